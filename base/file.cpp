@@ -1,0 +1,112 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace millrace {
+
+UniqueFd::~UniqueFd() {
+  if (fd_ >= 0) close(fd_);
+}
+
+// O_NONBLOCK keeps a named pipe from blocking the open, and means nothing for a regular file.
+InputFile::InputFile(Path path)
+    : path_(std::move(path)), fd_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  struct stat status{};
+  if (fd_.get() < 0 || fstat(fd_.get(), &status) != 0) {
+    fail_errno(Kind::kInvalid, "open", path_.native());
+  }
+  if (!S_ISREG(status.st_mode)) {
+    fail(Kind::kInvalid, "{} is {}, where a regular file is needed.", path_.native(),
+         S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
+  }
+  size_ = status.st_size;
+}
+
+std::string InputFile::read_text(std::uint64_t limit) const {
+  if (size_ > limit) {
+    fail(Kind::kInvalid, "{} is {} long, and the limit is {}. Is it the right file?",
+         path_.native(), human_bytes(size_), human_bytes(limit));
+  }
+  std::string text(size_, '\0');
+  read(0, std::span(text));
+  return text;
+}
+
+void InputFile::read_bytes(std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t got = pread(fd_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) fail_errno(Kind::kInvalid, "read", path_.native());
+    if (got == 0) {
+      fail(Kind::kInvalid, "{} shrank while it was being read. Is something still writing it?",
+           path_.native());
+    }
+    offset += got;
+    out = out.subspan(got);
+  }
+}
+
+OutputFile::OutputFile(Path path)
+    : path_(std::move(path)),
+      fd_(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666)) {
+  if (fd_.get() < 0) fail_errno(Kind::kFailed, "create", path_.native());
+}
+
+void OutputFile::write_bytes(std::uint64_t offset, std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t put = pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) fail_errno(Kind::kFailed, "write", path_.native());
+    offset += put;
+    bytes = bytes.subspan(put);
+  }
+}
+
+void OutputFile::sync() const {
+  if (fsync(fd_.get()) != 0) fail_errno(Kind::kFailed, "write", path_.native());
+}
+
+bool entry_exists(const Path& path) {
+  struct stat status{};
+  return lstat(path.c_str(), &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+void rename_durably(const Path& from, const Path& to) {
+  if (rename(from.c_str(), to.c_str()) != 0) fail_errno(Kind::kFailed, "create", to.native());
+  const Path folder = std::filesystem::absolute(to).parent_path();
+  const UniqueFd fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // EINVAL comes from file systems that cannot sync a folder.
+  if (fd.get() < 0 || (fsync(fd.get()) != 0 && errno != EINVAL)) {
+    fail_errno(Kind::kFailed, "sync", folder.native());
+  }
+}
+
+void write_atomically(const Path& path, std::string_view content) {
+  const Path temporary = path.native() + ".partial";
+  try {
+    const OutputFile file(temporary);
+    file.write(0, std::span(content));
+    file.sync();
+    rename_durably(temporary, path);
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+std::string read_system_file(const Path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+}  // namespace millrace

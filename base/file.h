@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace millrace {
+
+using Path = std::filesystem::path;
+
+/// Owns a file descriptor.
+class UniqueFd {
+ public:
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  UniqueFd& operator=(UniqueFd other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~UniqueFd();
+
+  int get() const { return fd_; }
+
+ private:
+  int fd_ = -1;
+};
+
+/// A regular file, open for reading from any number of threads. Its errors are Kind::kInvalid.
+class InputFile {
+ public:
+  explicit InputFile(Path path);
+
+  const Path& path() const { return path_; }
+  std::uint64_t size() const { return size_; }
+  int fd() const { return fd_.get(); }
+
+  /// Fills `out` from the file taken as an array of T, starting at element `first`.
+  template <class T>
+  void read(std::uint64_t first, std::span<T> out) const {
+    read_bytes(first * sizeof(T), std::as_writable_bytes(out));
+  }
+
+  /// The whole file. Refuses one longer than `limit` bytes.
+  std::string read_text(std::uint64_t limit) const;
+
+ private:
+  void read_bytes(std::uint64_t offset, std::span<std::byte> out) const;
+
+  Path path_;
+  UniqueFd fd_;
+  std::uint64_t size_ = 0;
+};
+
+/// A new, empty file, open for writing from any number of threads.
+class OutputFile {
+ public:
+  explicit OutputFile(Path path);
+
+  /// Writes `values` to the file taken as an array of T, starting at element `first`.
+  template <class T>
+  void write(std::uint64_t first, std::span<T> values) const {
+    write_bytes(first * sizeof(T), std::as_bytes(values));
+  }
+
+  void sync() const;
+
+ private:
+  void write_bytes(std::uint64_t offset, std::span<const std::byte> bytes) const;
+
+  Path path_;
+  UniqueFd fd_;
+};
+
+/// Whether the folder has this entry. A broken link counts, so that opening it reports the fault.
+bool entry_exists(const Path& path);
+
+/// Renames `from` to `to`, and syncs their folder so that the new name survives a power cut.
+void rename_durably(const Path& from, const Path& to);
+
+/// Gives `path` the new content whole, or leaves it as it was.
+void write_atomically(const Path& path, std::string_view content);
+
+/// The text of a file under /proc or /sys; empty if there is none.
+std::string read_system_file(const Path& path);
+
+}  // namespace millrace

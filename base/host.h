@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/file.h"
+
+namespace millrace {
+
+/// Memory that can be taken now without swapping or being killed.
+struct MemoryBudget {
+  std::uint64_t bytes = 0;
+  std::string source;  ///< What sets it, to follow the amount: "free on this host".
+};
+
+/// The least of the host's available memory and the room under every enclosing cgroup's limit.
+/// Page cache counts as free. /proc and /sys are looked up under `root`.
+MemoryBudget available_memory(const Path& root = "/");
+
+/// The cores that this process may use, by its affinity mask and its cgroups' CPU quotas.
+int available_cores(const Path& root = "/");
+
+/// This process's resident memory.
+struct ProcessMemory {
+  std::uint64_t resident = 0;
+  std::uint64_t own = 0;     ///< The part that is neither shared memory nor a mapped file.
+  std::uint64_t shared = 0;  ///< The pages of shared segments that it has touched.
+};
+
+ProcessMemory process_memory();
+
+}  // namespace millrace

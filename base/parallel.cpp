@@ -1,0 +1,49 @@
+#include "base/parallel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/host.h"
+
+namespace millrace {
+
+void for_each_chunk(std::uint64_t total, std::uint64_t chunk, const std::stop_token& stop,
+                    const std::function<void(std::uint64_t, std::uint64_t)>& work) {
+  std::atomic<std::uint64_t> next = 0;
+  std::mutex mutex;
+  std::uint64_t failed_at = total;
+  std::exception_ptr failure;
+
+  // Pieces are handed out in order, so all those before a failed one have already been started.
+  const auto run = [&] {
+    for (std::uint64_t first = 0; (first = next.fetch_add(chunk)) < total;) {
+      try {
+        if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+        work(first, std::min(chunk, total - first));
+      } catch (...) {
+        next = total;
+        const std::scoped_lock lock(mutex);
+        if (first < failed_at) {
+          failed_at = first;
+          failure = std::current_exception();
+        }
+      }
+    }
+  };
+  {
+    const auto threads =
+        std::min<std::uint64_t>(std::min(available_cores(), 16), ceil_div(total, chunk));
+    std::vector<std::jthread> helpers;
+    for (std::uint64_t i = 1; i < threads; ++i) helpers.emplace_back(run);
+    run();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace millrace

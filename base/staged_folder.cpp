@@ -1,0 +1,51 @@
+#include "base/staged_folder.h"
+
+#include <unistd.h>
+
+#include <system_error>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace millrace {
+
+namespace fs = std::filesystem;
+
+StagedFolder::StagedFolder(const Path& destination, std::uint64_t bytes) {
+  std::error_code error;
+  destination_ = fs::weakly_canonical(fs::absolute(destination, error), error);
+  if (error) fail(Kind::kInvalid, "cannot create {}: {}", destination.native(), error.message());
+  if (!destination_.has_filename()) destination_ = destination_.parent_path();
+  if (entry_exists(destination_) &&
+      !(fs::is_directory(destination_, error) && fs::is_empty(destination_, error))) {
+    fail(Kind::kInvalid,
+         "{} already exists and is not an empty folder. Choose another, or remove it.",
+         destination.native());
+  }
+  create_folder(destination_.parent_path());
+  if (const std::uint64_t free = fs::space(destination_.parent_path()).available; bytes > free) {
+    fail(Kind::kNoRoom, "{} needs about {}, and its disk has {} free.", destination.native(),
+         human_bytes(bytes), human_bytes(free));
+  }
+  staging_ = fmt::format("{}.partial-{}", destination_.native(), getpid());
+  create_folder(staging_);
+}
+
+StagedFolder::~StagedFolder() {
+  std::error_code ignored;
+  fs::remove_all(staging_, ignored);
+}
+
+void StagedFolder::commit() const {
+  rename_durably(staging_, destination_);
+}
+
+void create_folder(const Path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    fail(Kind::kInvalid, "cannot create the folder {}: {}", folder.native(), error.message());
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/file.h"
+
+namespace millrace {
+
+/// A folder that appears whole or not at all. It is filled under a temporary name beside its
+/// destination, which the destructor removes unless `commit` has renamed it.
+class StagedFolder {
+ public:
+  /// Refuses a destination that holds anything, or whose disk has less than `bytes` free.
+  StagedFolder(const Path& destination, std::uint64_t bytes);
+  StagedFolder(const StagedFolder&) = delete;
+  StagedFolder& operator=(const StagedFolder&) = delete;
+  ~StagedFolder();
+
+  const Path& path() const { return staging_; }
+
+  /// The files inside must have been synced.
+  void commit() const;
+
+ private:
+  Path destination_;
+  Path staging_;
+};
+
+/// Creates `folder` and its parents. Throws Error{Kind::kInvalid} if it cannot.
+void create_folder(const Path& folder);
+
+}  // namespace millrace

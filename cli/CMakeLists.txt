@@ -1,0 +1,10 @@
+add_executable(millrace
+  dataset_commands.cpp
+  job_client.cpp
+  job_display.cpp
+  job_text.cpp
+  main.cpp
+  private_cluster.cpp
+  train_command.cpp
+  train_flags.cpp)
+target_link_libraries(millrace PRIVATE millrace_common CLI11::CLI11 nlohmann_json::nlohmann_json)

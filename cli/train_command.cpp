@@ -1,0 +1,106 @@
+#include "cli/train_command.h"
+
+#include <future>
+#include <optional>
+
+#include "base/version.h"
+#include "cli/job_client.h"
+#include "cli/job_display.h"
+#include "cli/job_text.h"
+#include "services/common/job_json.h"
+#include "services/common/job_spec.h"
+#include "services/common/messages.h"
+
+namespace millrace {
+namespace {
+
+using std::chrono::milliseconds;
+
+/// How long a cancelled job has to end by itself, which includes saving its model.
+constexpr milliseconds kPatienceToCancel{4500};
+
+/// How long the coordinator has to report a lost node.
+constexpr milliseconds kPatienceAfterDeath{300};
+
+/// Runs `talk` on another thread while this one, which the cluster's processes live by, watches
+/// them. Its calls are aborted if one of those dies, or when `interrupt` has not ended them in
+/// time.
+void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, milliseconds patience,
+               const std::function<void(const std::stop_token& abort)>& talk) {
+  std::stop_source abort;
+  std::future<void> done = std::async(std::launch::async, talk, abort.get_token());
+  Deadline give_up = Deadline::max();
+  while (done.wait_for(milliseconds(50)) != std::future_status::ready) {
+    if (interrupt.stop_requested()) give_up = std::min(give_up, Clock::now() + patience);
+    if (cluster.death()) give_up = std::min(give_up, Clock::now() + kPatienceAfterDeath);
+    if (Clock::now() >= give_up) abort.request_stop();
+  }
+  try {
+    done.get();
+  } catch (const Error&) {
+    if (interrupt.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    if (const auto death = cluster.death(Clock::now() + milliseconds(50))) throw Error(*death);
+    throw;
+  }
+}
+
+void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
+  PrivateCluster cluster(request.cluster);
+  const JobClient client(cluster.address(), cluster.token());
+  supervise(cluster, interrupt, {}, [&](const std::stop_token& abort) {
+    const v1::ValidateJobResponse answer = client.validate(request.spec, abort);
+    fmt::print(stderr, "{}", plan_text(answer.spec(), answer.plan()));
+    fmt::print(stderr,
+               "The job fits. Nothing was run; `millrace dataset check` reads every value.\n");
+    if (request.json) fmt::print("{}", plan_json(answer.spec(), answer.plan()));
+  });
+}
+
+/// Keeps `job` up to date, so that the caller has the last word on it even if this throws.
+void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Job& job) {
+  PrivateCluster cluster(request.cluster);
+  const JobClient client(cluster.address(), cluster.token());
+  supervise(cluster, interrupt, {},
+            [&](const std::stop_token& abort) { job = client.submit(request.spec, abort); });
+  supervise(cluster, interrupt, kPatienceToCancel, [&](const std::stop_token& abort) {
+    const std::string id = job.id();
+    const std::stop_callback cancel(interrupt, [&] { client.request_cancel(id); });
+    JobDisplay display;
+    client.watch(id, abort, [&](const v1::WatchJobResponse& news) {
+      job = news.job();
+      display.show(news);
+    });
+    if (job.state() == v1::JOB_STATE_CANCELLED) fail(Kind::kCancelled, "interrupted");
+    if (job.state() != v1::JOB_STATE_SUCCEEDED) throw from_message(job.failure());
+  });
+}
+
+}  // namespace
+
+int run_train(const TrainRequest& request, const std::stop_token& interrupt) {
+  fmt::print(stderr, "millrace {}\n", version());
+  for (const std::string& warning : request.warnings) fmt::print(stderr, "warning: {}\n", warning);
+  v1::Job job;
+  try {
+    check_spec(request.spec);
+    if (request.dry_run) {
+      dry_run(request, interrupt);
+      return 0;
+    }
+    train(request, interrupt, job);
+  } catch (...) {
+    const Error error = current_error();
+    const v1::JobEvent ending = ending_with(error);
+    job.set_state(ending.ended().state());
+    job.clear_failure();
+    if (ending.ended().has_failure()) *job.mutable_failure() = ending.ended().failure();
+    if (request.json) fmt::print("{}", job.id().empty() ? error_json(error) : result_json(job));
+    fmt::print(stderr, "{}", saved_text(job));
+    throw;
+  }
+  fmt::print(stderr, "{}", summary_text(job));
+  if (request.json) fmt::print("{}", result_json(job));
+  return 0;
+}
+
+}  // namespace millrace

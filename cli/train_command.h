@@ -1,0 +1,24 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "cli/private_cluster.h"
+#include "millrace/v1/job.pb.h"
+
+namespace millrace {
+
+struct TrainRequest {
+  v1::JobSpec spec;
+  ClusterOptions cluster;
+  bool dry_run = false;
+  bool json = false;
+  std::vector<std::string> warnings;  ///< About flags that have no effect.
+};
+
+/// Starts a private coordinator and node, runs the job through their public API, and shows it.
+/// Returns the exit status.
+int run_train(const TrainRequest& request, const std::stop_token& interrupt);
+
+}  // namespace millrace

@@ -1,0 +1,156 @@
+#include <ucc/api/ucc.h>
+
+#include <cstring>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "engine/collective/collective.h"
+
+namespace millrace {
+
+class Collective::Team {
+ public:
+  explicit Team(Group group) : group_(std::move(group)) {
+    ucc_lib_config_h library_config = nullptr;
+    check(ucc_lib_config_read(nullptr, nullptr, &library_config), "read its settings");
+    ucc_lib_params_t library_params{};
+    library_params.mask = UCC_LIB_PARAM_FIELD_THREAD_MODE;
+    library_params.thread_mode = UCC_THREAD_SINGLE;
+    const ucc_status_t started = ucc_init(&library_params, library_config, &library_);
+    ucc_lib_config_release(library_config);
+    check(started, "start");
+
+    ucc_context_config_h context_config = nullptr;
+    check(ucc_context_config_read(library_, nullptr, &context_config), "read its settings");
+    ucc_context_params_t context_params{};
+    context_params.mask = UCC_CONTEXT_PARAM_FIELD_OOB;
+    context_params.oob = out_of_band();
+    const ucc_status_t created =
+        ucc_context_create(library_, &context_params, context_config, &context_);
+    ucc_context_config_release(context_config);
+    check(created, "create a context");
+
+    ucc_team_params_t team_params{};
+    team_params.mask =
+        UCC_TEAM_PARAM_FIELD_EP | UCC_TEAM_PARAM_FIELD_EP_RANGE | UCC_TEAM_PARAM_FIELD_OOB;
+    team_params.ep = group_.rank;
+    team_params.ep_range = UCC_COLLECTIVE_EP_RANGE_CONTIG;
+    team_params.oob = out_of_band();
+    check(ucc_team_create_post(&context_, 1, &team_params, &team_), "form a team");
+    await([&] { return ucc_team_create_test(team_); }, "form a team");
+  }
+
+  void sum(void* values, std::size_t count, ucc_datatype_t type) {
+    ucc_coll_args_t args{};
+    args.mask = UCC_COLL_ARGS_FIELD_FLAGS;
+    args.flags = UCC_COLL_ARGS_FLAG_IN_PLACE;
+    args.coll_type = UCC_COLL_TYPE_ALLREDUCE;
+    args.op = UCC_OP_SUM;
+    args.dst.info = {values, count, type, UCC_MEMORY_TYPE_HOST};
+    args.src.info = args.dst.info;
+    ucc_coll_req_h request = nullptr;
+    check(ucc_collective_init(&args, &request, team_), "prepare an all-reduce");
+    check(ucc_collective_post(request), "start an all-reduce");
+    await([&] { return ucc_collective_test(request); }, "complete an all-reduce");
+    check(ucc_collective_finalize(request), "complete an all-reduce");
+  }
+
+  void leave() {
+    await([&] { return ucc_team_destroy(team_); }, "leave its team");
+    check(ucc_context_destroy(context_), "close its context");
+    check(ucc_finalize(library_), "shut down");
+  }
+
+ private:
+  void check(ucc_status_t status, std::string_view action) const {
+    if (rendezvous_failure_) std::rethrow_exception(rendezvous_failure_);
+    if (status != UCC_OK)
+      fail(Kind::kFailed, "UCC could not {}: {}", action, ucc_status_string(status));
+  }
+
+  /// Polls with a deadline of its own, because UCC's does not fire when a peer has died. It spins
+  /// through a short wait, then sleeps so that a slower peer can have the core.
+  template <class Test>
+  void await(const Test& test, std::string_view action) {
+    using std::chrono::microseconds;
+    Clock::duration waited{};
+    auto last = Clock::now();
+    ucc_status_t status = UCC_INPROGRESS;
+    while ((status = test()) == UCC_INPROGRESS) {
+      if (group_.abandoned()) fail(Kind::kCancelled, "the job was stopped");
+      if (waited > group_.timeout) {
+        fail(Kind::kTimeout, "UCC could not {} in {}: another trainer is stuck.", action,
+             human_seconds(std::chrono::duration<double>(group_.timeout).count()));
+      }
+      for (int i = 0; i < 64; ++i) check(ucc_context_progress(context_), action);
+      if (waited < microseconds(1000)) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(microseconds(50));
+      }
+      // Time spent suspended, as by Ctrl-Z, does not count.
+      const auto now = Clock::now();
+      waited += std::min<Clock::duration>(now - std::exchange(last, now), std::chrono::seconds(1));
+    }
+    check(status, action);
+  }
+
+  /// UCC's bootstrap calls back through C, so an exception is parked until `check`.
+  static ucc_status_t allgather(void* mine, void* all, std::size_t size, void* self,
+                                void** request) {
+    Team& team = *static_cast<Team*>(self);
+    *request = self;
+    try {
+      auto* next = static_cast<char*>(all);
+      const auto parts = team.group_.allgather(std::string(static_cast<char*>(mine), size));
+      for (int rank = 0; rank < team.group_.size; ++rank) {
+        if (parts.at(rank).size() != size) fail(Kind::kFailed, "the trainers are out of step");
+        next = std::ranges::copy(parts[rank], next).out;
+      }
+      return UCC_OK;
+    } catch (...) {
+      team.rendezvous_failure_ = std::current_exception();
+      return UCC_ERR_NO_MESSAGE;
+    }
+  }
+
+  ucc_oob_coll_t out_of_band() {
+    const auto already_done = [](void* /*request*/) { return UCC_OK; };
+    return {.allgather = allgather,
+            .req_test = already_done,
+            .req_free = already_done,
+            .coll_info = this,
+            .n_oob_eps = static_cast<std::uint32_t>(group_.size),
+            .oob_ep = static_cast<std::uint32_t>(group_.rank)};
+  }
+
+  Group group_;
+  std::exception_ptr rendezvous_failure_;
+  ucc_lib_h library_ = nullptr;
+  ucc_context_h context_ = nullptr;
+  ucc_team_h team_ = nullptr;
+};
+
+Collective::Collective(Group group) {
+  if (group.size > 1) team_ = std::make_unique<Team>(std::move(group));
+}
+
+Collective::~Collective() = default;
+
+void Collective::sum(std::span<float> values) {
+  if (team_) team_->sum(values.data(), values.size(), UCC_DT_FLOAT32);
+}
+
+void Collective::sum(std::span<double> values) {
+  if (team_) team_->sum(values.data(), values.size(), UCC_DT_FLOAT64);
+}
+
+void Collective::leave() {
+  if (const std::unique_ptr<Team> team = std::move(team_)) team->leave();
+}
+
+}  // namespace millrace

@@ -1,0 +1,146 @@
+#include "engine/dataset/contents.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::uint64_t kValuesPerChunk = 1 << 16;
+
+void check_ids(std::span<const NodeId> ids, std::uint64_t first, std::uint64_t nodes,
+               const InputFile& file) {
+  // A loop with no exit vectorises; the search runs only once something is known to be wrong.
+  const auto limit = static_cast<NodeId>(nodes);
+  NodeId any_wrong = 0;
+  for (const NodeId id : ids) any_wrong |= static_cast<NodeId>(id >= limit);
+  if (any_wrong == 0) return;
+
+  const auto wrong = std::ranges::find_if(ids, [&](NodeId id) { return id >= limit; });
+  std::string cause =
+      "Ids must be renumbered from 0 without gaps, and saved as little-endian 32-bit integers.";
+  if (*wrong == nodes) {
+    cause = "The ids probably count from 1: subtract 1 from each.";
+  } else if (const auto negative = static_cast<std::int32_t>(*wrong);
+             negative < 0 && negative >= -100) {
+    cause = fmt::format("As a signed number that is {}: remove the padding.", negative);
+  }
+  fail(Kind::kInvalid,
+       "{} holds node id {} at position {}, but meta.txt says NUM_NODE {}, so ids run from 0 to "
+       "{}.\n{}",
+       file.path().native(), commas(*wrong), commas(first + (wrong - ids.begin())), commas(nodes),
+       commas(nodes - 1), cause);
+}
+
+void load_ids(const InputFile& file, std::uint64_t nodes, std::span<NodeId> out,
+              const std::stop_token& stop) {
+  const std::uint64_t total = file.size() / sizeof(NodeId);
+  for_each_chunk(total, kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<NodeId> scratch(out.empty() ? count : 0);
+    const std::span<NodeId> ids = out.empty() ? std::span(scratch) : out.subspan(first, count);
+    file.read(first, ids);
+    check_ids(ids, first, nodes, file);
+  });
+}
+
+void check_offsets(const Path& path, std::span<const EdgeOffset> offsets) {
+  if (offsets[0] != 0) {
+    fail(Kind::kInvalid, "{} starts at offset {}, and must start at 0.\n{}", path.native(),
+         commas(offsets[0]),
+         offsets[0] == 1 ? "The offsets probably count from 1: subtract 1 from each."
+                         : "It should hold 0 and then the running sum of the nodes' degrees.");
+  }
+  for (std::size_t i = 1; i < offsets.size(); ++i) {
+    if (offsets[i] < offsets[i - 1]) {
+      fail(Kind::kInvalid,
+           "{} falls from {} to {} at position {}, and offsets can only rise.\n"
+           "It is damaged, or is not the running sum of the nodes' degrees.",
+           path.native(), commas(offsets[i - 1]), commas(offsets[i]), commas(i));
+    }
+    if (offsets[i] - offsets[i - 1] > UINT32_MAX) {
+      fail(Kind::kInvalid, "{} gives node {} {}, and the limit is {}. It is probably damaged.",
+           path.native(), commas(i - 1), counted(offsets[i] - offsets[i - 1], "neighbour"),
+           commas(UINT32_MAX));
+    }
+  }
+}
+
+/// Warns of evaluation nodes that are also trained on.
+void note_leaks(std::span<const NodeId> seeds, std::uint64_t nodes, LoadedSplits& loaded) {
+  std::vector<bool> trained(nodes);
+  for (const NodeId id : seeds.first(loaded.sizes[kTrainSplit])) trained[id] = true;
+  seeds = seeds.subspan(loaded.sizes[kTrainSplit]);
+  for (const Split split : {kValidSplit, kTestSplit}) {
+    const std::uint64_t size = loaded.sizes.at(split);
+    const auto shared =
+        std::ranges::count_if(seeds.first(size), [&](NodeId id) { return trained[id]; });
+    if (shared > 0) {
+      loaded.warnings.push_back(
+          fmt::format("{} shares {} with train_set.bin, so its accuracy will read too high.",
+                      kSplitFiles.at(split), counted(shared, "node")));
+    }
+    seeds = seeds.subspan(size);
+  }
+}
+
+}  // namespace
+
+void load_offsets(const Dataset& dataset, std::span<EdgeOffset> out, const std::stop_token& stop) {
+  for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
+    if (dataset.wide_offsets()) {
+      dataset.offsets.read(first, out.subspan(first, count));
+    } else {
+      std::vector<std::uint32_t> narrow(count);
+      dataset.offsets.read(first, std::span(narrow));
+      std::ranges::copy(narrow, out.subspan(first).begin());
+    }
+  });
+  check_offsets(dataset.offsets.path(), out);
+}
+
+void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop) {
+  load_ids(dataset.neighbors, dataset.shape.nodes, out, stop);
+}
+
+LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
+                         std::span<NodeId> out, const std::stop_token& stop) {
+  require_training_nodes(dataset);
+  LoadedSplits loaded;
+  std::span<NodeId> rest = out;
+  for (const Split split : kSplits) {
+    const auto& file = dataset.splits.at(split);
+    if (!file) continue;
+    const std::span<NodeId> ids = rest.first(dataset.shape.splits.at(split));
+    load_ids(*file, dataset.shape.nodes, ids, stop);
+    const std::uint64_t dropped =
+        std::ranges::remove_if(ids, [&](NodeId id) { return labels[id] == kUnlabelled; }).size();
+    if (split == kTrainSplit && dropped == ids.size()) {
+      fail(Kind::kInvalid,
+           "label.bin has no label for any of the {} in {}, so there is nothing to learn.\n"
+           "Are both indexed by the same node ids?",
+           counted(ids.size(), "node"), file->path().native());
+    }
+    if (dropped > 0) {
+      loaded.warnings.push_back(
+          fmt::format("{} lists {} among its {}; those are left out.", kSplitFiles.at(split),
+                      counted(dropped, "unlabelled node"), commas(ids.size())));
+    }
+    loaded.sizes.at(split) = ids.size() - dropped;
+    rest = rest.subspan(ids.size() - dropped);
+  }
+  if (dataset.labels) note_leaks(out, dataset.shape.nodes, loaded);
+  return loaded;
+}
+
+void require_training_nodes(const Dataset& dataset) {
+  if (dataset.shape.splits[kTrainSplit] > 0) return;
+  fail(Kind::kInvalid,
+       "{} has no training nodes. Save their 32-bit ids in train_set.bin, and give their number "
+       "as NUM_TRAIN_SET in meta.txt.",
+       dataset.folder.native());
+}
+
+}  // namespace millrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "engine/dataset/dataset.h"
+#include "engine/dataset/labels.h"
+#include "engine/graph/graph.h"
+
+namespace millrace {
+
+// Each function reads into the caller's memory and checks every value on the way. A wrong value
+// throws Error{Kind::kInvalid} with its position and the likely cause.
+
+/// `out` has one entry more than there are nodes.
+void load_offsets(const Dataset& dataset, std::span<EdgeOffset> out, const std::stop_token& stop);
+
+/// `out` has an entry for each edge, or none if the file is only to be checked.
+void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop);
+
+struct LoadedSplits {
+  SplitSizes sizes{};
+  std::vector<std::string> warnings;
+};
+
+/// Writes the labelled nodes of each split to `out`, one split after another. `out` has room for
+/// `dataset.shape.seeds()`. Refuses a dataset with nothing to train on.
+LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
+                         std::span<NodeId> out, const std::stop_token& stop);
+
+/// Refuses a dataset whose training split is empty.
+void require_training_nodes(const Dataset& dataset);
+
+}  // namespace millrace

@@ -1,0 +1,181 @@
+#include "engine/dataset/dataset.h"
+
+#include <strings.h>
+
+#include <system_error>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "engine/dataset/file_sizes.h"
+#include "engine/dataset/manifest.h"
+#include "engine/dataset/meta.h"
+#include "engine/graph/graph.h"
+
+namespace millrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kRandomFeatureDim = 128;
+constexpr std::uint64_t kRandomClasses = 2;
+
+/// The first of the folder's entries that `matches`, by name, among the first thousand listed.
+template <class Predicate>
+std::optional<Path> find_entry(const Path& folder, Predicate matches) {
+  std::optional<Path> found;
+  std::error_code error;
+  fs::directory_iterator entry(folder, error);
+  for (int seen = 0; seen < 1000 && entry != fs::directory_iterator(); ++seen) {
+    if (matches(entry->path()) && (!found || entry->path() < *found)) found = entry->path();
+    entry.increment(error);
+  }
+  return found;
+}
+
+/// Points at a file that may be the missing `name`: feat.npy or Features.bin for feat.bin.
+std::string lookalike_hint(const Path& folder, const Path& name) {
+  const std::string stem = name.stem();
+  const auto other = find_entry(folder, [&](const Path& entry) {
+    return strncasecmp(entry.filename().c_str(), stem.c_str(), stem.size()) == 0;
+  });
+  if (!other) return "";
+  return fmt::format(" The folder has {}, but only the exact name {} is read.",
+                     excerpt(other->filename().native()), name.native());
+}
+
+Meta read_meta(const Path& folder) {
+  std::error_code error;
+  const fs::file_status status = fs::status(folder, error);
+  if (error) {
+    fail(Kind::kInvalid, "cannot open the dataset {}: {}. Give the folder that holds meta.txt.",
+         folder.native(), error.message());
+  }
+  if (!fs::is_directory(status)) {
+    fail(Kind::kInvalid, "{} is a file. Give the folder that holds meta.txt and indices.bin.",
+         folder.native());
+  }
+  const Path path = folder / "meta.txt";
+  if (!entry_exists(path)) {
+    const auto inner = find_entry(
+        folder, [&](const Path& entry) { return fs::is_regular_file(entry / "meta.txt", error); });
+    if (inner) {
+      fail(Kind::kInvalid, "{} is missing. The folder {} inside it has one: did you mean that?",
+           path.native(), excerpt(inner->filename().native()));
+    }
+    fail(Kind::kInvalid,
+         "{} is missing, so this is not a dataset, or its conversion did not finish.{}\n"
+         "It needs a line each for NUM_NODE, NUM_EDGE, FEAT_DIM, NUM_CLASS, NUM_TRAIN_SET, "
+         "NUM_VALID_SET and NUM_TEST_SET, as in \"NUM_NODE 2708\".",
+         path.native(), lookalike_hint(folder, "meta.txt"));
+  }
+  return parse_meta(InputFile(path).read_text(kMiB), path);
+}
+
+class Opener {
+ public:
+  explicit Opener(const Path& folder) : folder_(folder), meta_(read_meta(folder)) {}
+
+  Dataset open() {
+    check_manifest(folder_);
+    DatasetShape shape;
+    shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
+    shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
+    shape.feature_type = meta_.feature_type.value_or(FeatureType::kF32);
+    const bool wide = entry_exists(folder_ / "indptr64.bin") &&
+                      (shape.edges > UINT32_MAX || !entry_exists(folder_ / "indptr.bin"));
+    Dataset dataset{.folder = folder_,
+                    .shape = shape,
+                    .offsets = required(wide ? "indptr64.bin" : "indptr.bin", "the graph needs it"),
+                    .neighbors = required("indices.bin", "the graph needs it"),
+                    .features = optional("feat.bin"),
+                    .labels = optional("label.bin"),
+                    .splits = {},
+                    .warnings = meta_.warnings};
+    settle_features(dataset);
+    settle_labels(dataset);
+    for (const Split split : kSplits) settle_split(split, dataset);
+    check_file_sizes(dataset);
+    return dataset;
+  }
+
+ private:
+  std::uint64_t number(std::optional<std::uint64_t> value, std::string_view key,
+                       std::string_view meaning, std::uint64_t least) const {
+    const Path path = folder_ / "meta.txt";
+    if (!value) {
+      fail(Kind::kInvalid, "{} has no {} line. Add one that gives {}.{}", path.native(), key,
+           meaning, meta_.warnings.empty() ? "" : "\n" + meta_.warnings.front());
+    }
+    if (*value < least) {
+      fail(Kind::kInvalid, "{} says {} {}. Set it to {}.", path.native(), key, *value, meaning);
+    }
+    return *value;
+  }
+
+  std::optional<InputFile> optional(const Path& name) const {
+    if (!entry_exists(folder_ / name)) return std::nullopt;
+    return InputFile(folder_ / name);
+  }
+
+  InputFile required(const Path& name, std::string_view reason) const {
+    if (!entry_exists(folder_ / name)) {
+      fail(Kind::kInvalid, "{} is missing, and {}. Did the copy or conversion finish?{}",
+           (folder_ / name).native(), reason, lookalike_hint(folder_, name));
+    }
+    return InputFile(folder_ / name);
+  }
+
+  void settle_features(Dataset& dataset) const {
+    std::uint64_t& dim = dataset.shape.feature_dim;
+    if (dataset.features) {
+      dim = number(meta_.feature_dim, "FEAT_DIM", "the number of features a node has", 1);
+      return;
+    }
+    dim = meta_.feature_dim.value_or(0);
+    if (dim == 0) dim = kRandomFeatureDim;
+    dataset.warnings.push_back(fmt::format("there is no feat.bin, so training uses {} a node.{}",
+                                           counted(dim, "random feature"),
+                                           lookalike_hint(folder_, "feat.bin")));
+  }
+
+  void settle_labels(Dataset& dataset) const {
+    std::uint64_t& classes = dataset.shape.classes;
+    if (dataset.labels) {
+      classes = number(meta_.classes, "NUM_CLASS", "the highest label plus one", 1);
+      return;
+    }
+    classes = meta_.classes.value_or(0);
+    if (classes == 0) classes = kRandomClasses;
+    dataset.warnings.push_back(
+        "there is no label.bin, so training uses random labels and reports no accuracy." +
+        lookalike_hint(folder_, "label.bin"));
+  }
+
+  void settle_split(Split split, Dataset& dataset) const {
+    const Path name = kSplitFiles.at(split);
+    const std::string_view key = kSplitKeys.at(split);
+    const std::optional<std::uint64_t> stated = meta_.splits.at(split);
+    std::optional<InputFile>& file = dataset.splits.at(split);
+    file =
+        stated.value_or(0) == 0
+            ? optional(name)
+            : required(name, fmt::format("meta.txt says {} {}", key, commas(stated.value_or(0))));
+    if (!file) return;
+    dataset.shape.splits.at(split) = number(
+        stated, key,
+        fmt::format("the number of ids in {} ({})", name.native(), file->size() / sizeof(NodeId)),
+        0);
+  }
+
+  Path folder_;
+  Meta meta_;
+};
+
+}  // namespace
+
+Dataset open_dataset(const Path& folder) {
+  return Opener(folder).open();
+}
+
+}  // namespace millrace

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "engine/dataset/shape.h"
+
+namespace millrace {
+
+/// A folder in GNNLab's layout, with its files open and their sizes agreeing with `shape`.
+struct Dataset {
+  Path folder;
+  DatasetShape shape;
+  InputFile offsets;  ///< indptr.bin or indptr64.bin.
+  InputFile neighbors;
+  std::optional<InputFile> features;
+  std::optional<InputFile> labels;
+  std::array<std::optional<InputFile>, 3> splits;  ///< An empty split may have no file.
+  std::vector<std::string> warnings;
+
+  bool wide_offsets() const { return offsets.path().filename() == "indptr64.bin"; }
+};
+
+/// Takes the same short time at any size, since it reads meta.txt and little else.
+/// Throws Error{Kind::kInvalid} naming the file, the numbers that disagree and the likely cause.
+Dataset open_dataset(const Path& folder);
+
+}  // namespace millrace

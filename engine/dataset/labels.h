@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <stop_token>
+
+#include "engine/dataset/dataset.h"
+
+namespace millrace {
+
+/// A class number, or kUnlabelled.
+using Label = std::int32_t;
+constexpr Label kUnlabelled = -1;
+
+/// Fills `out` with a label for each node. label.bin may hold integers or floats, of 32 or 64
+/// bits; negative values and NaN mean unlabelled. Without the file, labels are random, and the
+/// same on every call.
+void load_labels(const Dataset& dataset, std::span<Label> out, const std::stop_token& stop);
+
+}  // namespace millrace

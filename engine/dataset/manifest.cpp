@@ -1,0 +1,55 @@
+#include "engine/dataset/manifest.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr const char* kFormat = "millrace-dataset";
+constexpr int kFormatVersion = 1;
+
+}  // namespace
+
+void check_manifest(const Path& folder) {
+  const Path path = folder / "manifest.json";
+  if (!entry_exists(path)) return;
+  const std::string text = InputFile(path).read_text(64 * kMiB);
+  // Other tools leave files of this name too.
+  if (text.find(kFormat) == std::string::npos) return;
+
+  const auto refuse_deep_nesting = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > 32) fail(Kind::kInvalid, "{} is nested more than 32 deep.", path.native());
+    return true;
+  };
+  const Json manifest = Json::parse(text, refuse_deep_nesting, /*allow_exceptions=*/false);
+  if (!manifest.is_object() || !manifest.value("format_version", Json()).is_number_integer() ||
+      !manifest.value("requires", Json()).is_array()) {
+    fail(Kind::kInvalid,
+         "{} is damaged: it should be a JSON object with a \"format_version\" number and a "
+         "\"requires\" list. Copy the dataset again.",
+         path.native());
+  }
+  if (manifest["format_version"] > kFormatVersion) {
+    fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
+         path.native(), manifest["format_version"].dump(), kFormatVersion);
+  }
+  if (const Json& required = manifest["requires"]; !required.empty()) {
+    fail(Kind::kInvalid, "{} requires {}, which this release cannot read. Upgrade Millrace.",
+         path.native(),
+         excerpt(required[0].is_string() ? required[0].get<std::string>() : required[0].dump()));
+  }
+}
+
+std::string plain_manifest() {
+  const Json manifest{
+      {"format", kFormat}, {"format_version", kFormatVersion}, {"requires", Json::array()}};
+  return manifest.dump(2) + "\n";
+}
+
+}  // namespace millrace

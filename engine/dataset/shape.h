@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "engine/features/row_table.h"
+
+namespace millrace {
+
+/// The splits, in the order that every per-split array uses.
+enum Split : std::uint8_t { kTrainSplit, kValidSplit, kTestSplit };
+constexpr std::array kSplits{kTrainSplit, kValidSplit, kTestSplit};
+constexpr std::array<std::string_view, 3> kSplitFiles{"train_set.bin", "valid_set.bin",
+                                                      "test_set.bin"};
+using SplitSizes = std::array<std::uint64_t, 3>;
+
+constexpr std::uint64_t kMaxNodes = 0xFFFF'FFFF;
+constexpr std::uint64_t kMaxEdges = std::uint64_t{1} << 48;
+constexpr std::uint64_t kMaxFeatureDim = 1 << 20;
+constexpr std::uint64_t kMaxClasses = 1 << 20;
+
+/// A dataset's sizes.
+struct DatasetShape {
+  std::uint64_t nodes = 0;
+  std::uint64_t edges = 0;
+  std::uint64_t feature_dim = 0;
+  std::uint64_t classes = 0;
+  SplitSizes splits{};
+  FeatureType feature_type = FeatureType::kF32;
+
+  std::uint64_t seeds() const {
+    return splits[kTrainSplit] + splits[kValidSplit] + splits[kTestSplit];
+  }
+};
+
+}  // namespace millrace

@@ -1,0 +1,44 @@
+#include "engine/nn/autograd.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <utility>
+
+namespace millrace {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct Operation : torch::CustomClassHolder {
+  at::Tensor output;
+  Backward backward;
+};
+
+struct Recorded : torch::autograd::Function<Recorded> {
+  static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/,
+                            const c10::intrusive_ptr<Operation>& operation) {
+    context->saved_data["operation"] = c10::IValue::make_capsule(operation);
+    return operation->output.detach();
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const auto operation =
+        c10::static_intrusive_pointer_cast<Operation>(context->saved_data["operation"].toCapsule());
+    variable_list results = operation->backward(gradients[0].contiguous());
+    results.emplace_back();  // Every argument of forward needs an entry, tensor or not.
+    return results;
+  }
+};
+
+}  // namespace
+
+at::Tensor with_gradient(const at::Tensor& output, const std::vector<at::Tensor>& inputs,
+                         Backward backward) {
+  const auto operation = c10::make_intrusive<Operation>();
+  operation->output = output;
+  operation->backward = std::move(backward);
+  return Recorded::apply(at::TensorList(inputs), operation);
+}
+
+}  // namespace millrace

@@ -1,0 +1,87 @@
+#include "engine/nn/cpu/activation.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/nn/cpu/activation.cpp"
+#include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToUnsigned<Floats>;
+
+HWY_INLINE hn::Vec<Words> mix(hn::Vec<Words> x) {
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(Words(), Dropout::kMixFirst));
+  return hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(Words(), Dropout::kMixSecond));
+}
+
+void activate_kernel(RowRange rows, const float* bias, const Dropout* dropout, float* values) {
+  const Floats d;
+  const Words w;
+  const std::size_t lanes = hn::Lanes(d);
+  const bool drops = dropout && dropout->threshold() > 0;
+  const auto threshold = hn::Set(w, drops ? dropout->threshold() : 0);
+  const auto scale = hn::Set(d, drops ? dropout->scale() : 1);
+  const auto first_columns = hn::Mul(hn::Iota(w, 0), hn::Set(w, Dropout::kColumnStep));
+  const auto stride = hn::Set(w, static_cast<std::uint32_t>(lanes * Dropout::kColumnStep));
+  for (std::size_t row = 0; row < rows.count; ++row, values += rows.width) {
+    auto counter =
+        hn::Add(first_columns, hn::Set(w, drops ? dropout->row_key(rows.first + row) : 0));
+    for (std::size_t column = 0; column < rows.width; column += lanes) {
+      const std::size_t left = rows.width - column;
+      auto y = hn::Add(hn::LoadN(d, values + column, left), hn::LoadN(d, bias + column, left));
+      if (dropout) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(d)), y);
+      if (drops) {
+        const auto dropped = hn::RebindMask(d, hn::Lt(mix(counter), threshold));
+        y = hn::Mul(y, hn::IfThenZeroElse(dropped, scale));
+        counter = hn::Add(counter, stride);
+      }
+      hn::StoreN(y, d, values + column, left);
+    }
+  }
+}
+
+void gradient_kernel(RowRange rows, const Dropout* dropout, const float* output,
+                     const float* gradient, float* out, float* bias_gradient) {
+  const Floats d;
+  const auto scale = hn::Set(d, dropout ? dropout->scale() : 1);
+  for (std::size_t row = 0; row < rows.count; ++row) {
+    for (std::size_t column = 0; column < rows.width; column += hn::Lanes(d)) {
+      const std::size_t at = row * rows.width + column;
+      const std::size_t left = rows.width - column;
+      auto g = hn::LoadN(d, gradient + at, left);
+      if (dropout) {
+        const auto active = hn::Gt(hn::LoadN(d, output + at, left), hn::Zero(d));
+        g = hn::IfThenElseZero(active, hn::Mul(g, scale));
+      }
+      hn::StoreN(g, d, out + at, left);
+      hn::StoreN(hn::Add(hn::LoadN(d, bias_gradient + column, left), g), d, bias_gradient + column,
+                 left);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace millrace::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace {
+
+HWY_EXPORT(activate_kernel);
+HWY_EXPORT(gradient_kernel);
+
+void activate(RowRange rows, const float* bias, const Dropout* dropout, float* values) {
+  HWY_DYNAMIC_DISPATCH(activate_kernel)(rows, bias, dropout, values);
+}
+
+void activation_gradient(RowRange rows, const Dropout* dropout, const float* output,
+                         const float* gradient, float* out, float* bias_gradient) {
+  HWY_DYNAMIC_DISPATCH(gradient_kernel)(rows, dropout, output, gradient, out, bias_gradient);
+}
+
+}  // namespace millrace
+#endif

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+#include "engine/nn/dropout.h"
+
+namespace millrace {
+
+/// A run of a matrix's rows.
+struct RowRange {
+  std::size_t first = 0;
+  std::size_t count = 0;
+  std::size_t width = 0;
+};
+
+// Pointers below are to the first row of the range.
+
+/// Adds `bias` to each row in place and then, unless `dropout` is null, applies ReLU and dropout.
+/// NaN passes through both, so that a bad input shows in the loss.
+void activate(RowRange rows, const float* bias, const Dropout* dropout, float* values);
+
+/// Writes to `out` the gradient from before `activate`, given its `output` and the `gradient` of
+/// that, and adds each row of it to `bias_gradient`. An output is positive just where the ReLU was
+/// active and dropout kept it, so no mask is needed.
+void activation_gradient(RowRange rows, const Dropout* dropout, const float* output,
+                         const float* gradient, float* out, float* bias_gradient);
+
+}  // namespace millrace

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "engine/sampling/batch.h"
+
+namespace millrace {
+
+// What a model needs of memory, known without libtorch so that a plan can be made before any
+// trainer starts.
+
+struct ModelShape {
+  std::uint64_t features = 0;
+  std::uint64_t hidden = 0;
+  std::uint64_t classes = 0;
+  std::uint64_t layers = 0;
+
+  std::uint64_t inputs(std::uint64_t layer) const { return layer == 0 ? features : hidden; }
+  std::uint64_t outputs(std::uint64_t layer) const {
+    return layer + 1 == layers ? classes : hidden;
+  }
+};
+
+/// Dense layers work on this many rows at a time, so that a tile stays in a core's cache from the
+/// product through the activation.
+constexpr std::uint64_t kTileRows = 192;
+
+/// A weight gradient is summed in this many fixed parts: enough to keep the threads level, and
+/// independent of which thread takes which.
+constexpr std::uint64_t gradient_parts(std::uint64_t rows, std::uint64_t threads) {
+  return std::clamp<std::uint64_t>(rows / (4 * kTileRows), 1, threads == 1 ? 1 : 8 * threads);
+}
+
+std::uint64_t parameter_count(const ModelShape& shape);
+
+/// The workspace that the largest batch takes, forward and backward.
+std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds,
+                              std::uint64_t threads);
+
+/// All that a Learner takes: the workspace, the weights and their companions, and the loss.
+std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
+                            std::uint64_t threads);
+
+}  // namespace millrace

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/graph/graph.h"
+#include "engine/random.h"
+
+namespace millrace {
+
+constexpr std::size_t kMaxLayers = 16;
+
+/// Positions inside a batch count 32-bit words, so this keeps them within 32 bits.
+constexpr std::uint64_t kMaxBatchBytes = std::uint64_t{1} << 33;
+
+/// One number per layer, from the input layer on: the last applies to the seeds.
+using Fanout = std::vector<std::int32_t>;
+constexpr std::int32_t kAllNeighbors = -1;
+
+/// The values key random numbers: never renumber.
+enum class Phase : std::uint8_t { kTrain = 0, kValid = 1, kTest = 2 };
+
+/// With the dataset and the job's spec, all that a batch depends on.
+struct BatchKey {
+  Phase phase = Phase::kTrain;
+  std::uint64_t epoch = 0;
+  std::uint64_t index = 0;
+
+  bool operator==(const BatchKey&) const = default;
+
+  constexpr Random random(std::uint64_t seed, Purpose purpose) const {
+    return Random(seed, purpose).at(static_cast<std::uint64_t>(phase)).at(epoch).at(index);
+  }
+};
+
+/// One layer's edges in CSC form: destination i hears from `sources[offsets[i]]` up to
+/// `sources[offsets[i + 1]]`.
+struct Block {
+  std::span<const std::uint32_t> offsets;
+  std::span<const std::uint32_t> sources;
+
+  std::size_t destinations() const { return offsets.size() - 1; }
+};
+
+/// A view of a batch, in place.
+///
+/// `nodes` maps local ids to the graph's: the seeds as given, then each sampled node at its first
+/// appearance. Every block's destinations are the first so many local ids. Its sources are local
+/// ids too, except in the input block, which holds the graph's ids and so reads features directly.
+struct Batch {
+  BatchKey key;
+  std::span<const NodeId> nodes;
+  std::vector<Block> blocks;  ///< The input block first.
+
+  std::span<const NodeId> seeds() const { return nodes.first(blocks.back().destinations()); }
+  std::uint64_t edges() const;
+};
+
+/// Opens what a BatchWriter wrote.
+Batch read_batch(std::span<const std::byte> bytes);
+
+/// Lays a batch out in a slot, from the seeds' block down to the input block.
+/// A batch that outgrows the slot throws an Error that names --slot-bytes.
+class BatchWriter {
+ public:
+  BatchWriter(std::span<std::byte> slot, const BatchKey& key);
+
+  /// Starts a block. Returns its `destinations + 1` offsets, to be filled.
+  std::span<std::uint32_t> add_offsets(std::uint64_t destinations);
+
+  /// Completes the block. Returns its sources, to be filled.
+  std::span<std::uint32_t> add_sources(std::uint64_t edges);
+
+  /// Completes the batch, and returns the bytes that it takes.
+  std::size_t finish(std::span<const NodeId> nodes);
+
+ private:
+  std::span<std::uint32_t> take(std::uint64_t words);
+
+  std::span<std::uint32_t> slot_;
+  std::uint64_t used_ = 0;
+  std::span<std::uint32_t> header_;
+  std::size_t blocks_ = 0;
+};
+
+/// The most that a batch can hold.
+struct BatchBounds {
+  struct Layer {
+    std::uint64_t destinations = 0;
+    std::uint64_t edges = 0;
+  };
+  std::vector<Layer> layers;  ///< The input layer first.
+
+  std::uint64_t bytes() const;
+
+  /// These bounds, less what could not fit in `slot_bytes`.
+  BatchBounds within(std::uint64_t slot_bytes) const;
+};
+
+/// Bounds a batch by its fanouts and by the size of the graph. The bounds always hold, except where
+/// a fanout of kAllNeighbors meets a seed that is repeated.
+BatchBounds bound_batch(std::uint64_t seeds, const Fanout& fanout, std::uint64_t nodes,
+                        std::uint64_t edges);
+
+}  // namespace millrace

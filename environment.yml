@@ -1,0 +1,38 @@
+# What `./dev` installs into .conda/ to build, test and lint Millrace.
+name: millrace
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  # Engine
+  - libtorch=2.10.0=cpu_mkl*
+  - onednn=3.13=omp*
+  - libhwy=1.4
+  - ucc=1.8
+  - ucx=1.22
+  - libboost-headers=1.91
+  - fmt=12.1
+  - nlohmann_json=3.12
+  # Services and command line
+  - libgrpc=1.80
+  - libprotobuf=6.33
+  - prometheus-cpp=1.3
+  - cli11=2.7
+  - spdlog=1.17
+  # Tests and linters
+  - gtest=1.18
+  - clang-tools=22.1
+  - clang-format=22.1
+  - python=3.12
+  - pytest=9.1
+  - numpy=2.5
+  - safetensors=0.8
+  - prometheus_client=0.*
+  - ruff=0.16
+  - mypy=1.20

@@ -1,0 +1,33 @@
+find_package(CLI11 REQUIRED GLOBAL)
+find_package(nlohmann_json REQUIRED GLOBAL)
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(spdlog REQUIRED)
+
+add_library(millrace_common STATIC
+  common/address.cpp
+  common/job_json.cpp
+  common/job_spec.cpp
+  common/messages.cpp
+  common/metrics.cpp
+  common/rpc.cpp
+  common/worker_main.cpp)
+target_link_libraries(millrace_common
+  PUBLIC millrace_proto millrace_worker
+  PRIVATE nlohmann_json::nlohmann_json prometheus-cpp::pull)
+
+add_library(millrace_coordinator STATIC
+  coordinator/cluster.cpp coordinator/job_table.cpp coordinator/services.cpp)
+target_link_libraries(millrace_coordinator PUBLIC millrace_common spdlog::spdlog)
+add_executable(millrace-coordinator coordinator/main.cpp)
+target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator CLI11::CLI11)
+
+add_executable(millrace-node
+  node/job_run.cpp node/main.cpp node/node.cpp node/planning.cpp node/run_folder.cpp
+  node/worker_hub.cpp)
+target_link_libraries(millrace-node PRIVATE millrace_common CLI11::CLI11 spdlog::spdlog)
+
+add_executable(millrace-sampler sampler/main.cpp)
+target_link_libraries(millrace-sampler PRIVATE millrace_common)
+
+add_executable(millrace-trainer trainer/main.cpp)
+target_link_libraries(millrace-trainer PRIVATE millrace_common millrace_trainer_loop)

@@ -1,0 +1,148 @@
+#include "services/common/job_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/version.h"
+#include "services/common/messages.h"
+#include "worker/meter.h"
+
+namespace millrace {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+
+Json value_if(bool present, const Json& value) {
+  return present ? value : Json();
+}
+
+Json header(std::string_view state) {
+  return {{"format_version", kFormatVersion}, {"millrace_version", version()}, {"state", state}};
+}
+
+std::string text_of(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json options(const v1::JobSpec& spec) {
+  return {{"dataset", spec.dataset()},
+          {"out", spec.out_dir()},
+          {"model", spec.model()},
+          {"fanout", std::vector(spec.fanout().begin(), spec.fanout().end())},
+          {"batch_size", spec.batch_size()},
+          {"hidden", spec.hidden()},
+          {"epochs", spec.epochs()},
+          {"max_steps", value_if(spec.has_max_steps(), spec.max_steps())},
+          {"lr", spec.learning_rate()},
+          {"dropout", spec.dropout()},
+          {"weight_decay", spec.weight_decay()},
+          {"seed", spec.seed()},
+          {"no_eval", spec.no_eval()},
+          {"samplers", spec.samplers()},
+          {"trainers", spec.trainers()},
+          {"batches_per_step", spec.batches_per_step()},
+          {"threads", spec.threads()},
+          {"queue_slots", spec.queue_slots()}};
+}
+
+Json describe(const v1::Plan& plan) {
+  Json memory = Json::object();
+  for (const v1::Plan::Item& item : plan.memory()) memory[item.name()] = item.bytes();
+  return {{"nodes", plan.dataset().nodes()},
+          {"edges", plan.dataset().edges()},
+          {"feature_dim", plan.dataset().feature_dim()},
+          {"classes", plan.dataset().classes()},
+          {"feature_dtype", name_of(from_message(plan.feature_dtype()))},
+          {"feature_store", plan.features_mapped() ? "mapped" : "memory"},
+          {"graph_store", plan.graph_mapped() ? "mapped" : "memory"},
+          {"slot_bytes", plan.slot_bytes()},
+          {"matrix_library", plan.matrix_library()},
+          {"memory_bytes", memory},
+          {"needed_bytes", plan.needed_bytes()},
+          {"available_bytes", plan.available_bytes()}};
+}
+
+Json describe(const v1::Work& work) {
+  Json seconds = Json::object();
+  for (const std::string_view stage : kStageNames) {
+    if (work.stage_seconds().contains(stage)) seconds[stage] = seconds_in(work, stage);
+  }
+  return {{"batches", work.batches()},
+          {"seeds", work.seeds()},
+          {"edges", work.edges()},
+          {"feature_bytes", work.feature_bytes()},
+          {"stage_seconds", seconds}};
+}
+
+Json ratio(double amount, std::uint64_t count) {
+  return count > 0 ? Json(amount / static_cast<double>(count)) : Json();
+}
+
+}  // namespace
+
+std::string result_json(const v1::Job& job) {
+  const v1::Progress& progress = job.progress();
+  const v1::Work& trained = progress.trainers();
+  const v1::SavedModel& model = job.model();
+  const auto limit = limiting_side(progress);
+  Json json = header(name_of(job.state()));
+  json.update(
+      Json{{"error", value_if(job.has_failure(), job.failure().message())},
+           {"job_id", job.id()},
+           {"steps", progress.steps()},
+           {"epochs", progress.epoch()},
+           {"best_epoch", value_if(model.has_valid_accuracy(), model.epoch())},
+           {"valid_accuracy", value_if(model.has_valid_accuracy(), model.valid_accuracy())},
+           {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
+           {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
+           {"model_steps", value_if(job.has_model(), model.steps())},
+           {"edges_per_batch",
+            ratio(static_cast<double>(trained.train_edges()), trained.train_batches())},
+           {"restarts", job.restarts()},
+           {"seconds", progress.seconds()},
+           {"load_seconds", progress.load_seconds()},
+           {"seconds_per_step", ratio(progress.step_seconds(), progress.steps())},
+           {"limited_by", value_if(limit.has_value(), limit.value_or(""))},
+           {"samplers", describe(progress.samplers())},
+           {"trainers", describe(trained)},
+           {"options", options(job.spec())},
+           {"plan", describe(job.plan())},
+           {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
+  return text_of(json, 2);
+}
+
+std::string plan_json(const v1::JobSpec& spec, const v1::Plan& plan) {
+  Json json = header("planned");
+  json["options"] = options(spec);
+  json["plan"] = describe(plan);
+  json["warnings"] = std::vector(plan.warnings().begin(), plan.warnings().end());
+  return text_of(json, 2);
+}
+
+std::string error_json(const Error& error) {
+  Json json = header(name_of(ending_with(error).ended().state()));
+  json["error"] = error.what();
+  return text_of(json, 2);
+}
+
+std::string epoch_json(const v1::Epoch& epoch) {
+  return text_of({{"format_version", kFormatVersion},
+                  {"epoch", epoch.epoch()},
+                  {"steps", epoch.steps()},
+                  {"train_loss", epoch.train_loss()},
+                  {"train_accuracy", value_if(epoch.has_train_accuracy(), epoch.train_accuracy())},
+                  {"valid_loss", value_if(epoch.has_valid_loss(), epoch.valid_loss())},
+                  {"valid_accuracy", value_if(epoch.has_valid_accuracy(), epoch.valid_accuracy())},
+                  {"seconds", epoch.seconds()}},
+                 -1);
+}
+
+std::optional<std::string_view> limiting_side(const v1::Progress& progress) {
+  if (progress.trainers().batches() == 0) return std::nullopt;
+  double total = 0;
+  for (const auto& [stage, seconds] : progress.trainers().stage_seconds()) total += seconds;
+  return seconds_in(progress.trainers(), kStageNames[kWait]) > total / 10 ? "samplers" : "trainers";
+}
+
+}  // namespace millrace

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "millrace/v1/job.pb.h"
+
+namespace millrace {
+
+// The JSON that users' programs read; docs/options.md lists the keys. Each ends with a newline.
+
+/// result.json, and what `train --json` prints.
+std::string result_json(const v1::Job& job);
+
+/// What `train --dry-run --json` prints.
+std::string plan_json(const v1::JobSpec& spec, const v1::Plan& plan);
+
+/// What `--json` prints for a command that ends with no job or dataset to describe.
+std::string error_json(const Error& error);
+
+/// A line of history.jsonl.
+std::string epoch_json(const v1::Epoch& epoch);
+
+/// "samplers" if the trainers spent over a tenth of their time waiting for batches, and otherwise
+/// "trainers". Nothing before the first batch.
+std::optional<std::string_view> limiting_side(const v1::Progress& progress);
+
+}  // namespace millrace

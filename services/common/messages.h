@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+#include "engine/dataset/shape.h"
+#include "millrace/v1/job.pb.h"
+
+namespace millrace {
+
+// Plain structs to messages and back.
+v1::FeatureDtype to_message(FeatureType type);
+FeatureType from_message(v1::FeatureDtype type);
+v1::DatasetShape to_message(const DatasetShape& shape);
+DatasetShape from_message(const v1::DatasetShape& shape);
+v1::Failure to_message(const Error& error);
+Error from_message(const v1::Failure& failure);
+
+bool is_final(v1::JobState state);
+
+/// "queued", "running", "succeeded" and so on.
+std::string name_of(v1::JobState state);
+
+/// The event that ends a job with `error`: as cancelled if that is its kind, and else as failed.
+v1::JobEvent ending_with(const Error& error);
+
+/// Brings `job` up to date with `event`. This is the only way that a job's state changes.
+/// Returns false, and changes nothing, for an event that the job's state does not allow.
+bool apply_event(const v1::JobEvent& event, v1::Job& job);
+
+void add_work(const v1::Work& work, v1::Work& sum);
+
+/// The seconds that `work` spent in a stage.
+double seconds_in(const v1::Work& work, std::string_view stage);
+
+}  // namespace millrace

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <grpcpp/client_context.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_context.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "services/common/address.h"
+
+namespace millrace {
+
+/// Carries a server's token to its children, since a command line can be read by any user.
+constexpr const char* kTokenVariable = "MILLRACE_TOKEN";
+
+/// Empty if the variable is not set.
+std::string token_from_environment();
+
+/// Random hexadecimal digits from the operating system.
+std::string random_hex(int digits);
+
+/// A running gRPC server. Destroying it cancels the calls in progress and waits for their handlers.
+class RpcServer {
+ public:
+  RpcServer(const Address& listen, const std::vector<grpc::Service*>& services);
+  RpcServer(const RpcServer&) = delete;
+  RpcServer& operator=(const RpcServer&) = delete;
+  ~RpcServer();
+
+  const Address& address() const { return address_; }
+
+ private:
+  Address address_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+/// Runs a handler's `body` if the call carries `token`, or if that is empty, and turns whatever it
+/// throws into a status.
+grpc::Status serve_call(const grpc::ServerContext& context, const std::string& token,
+                        const std::function<void()>& body);
+
+/// A channel that goes straight to `address`, whatever proxy the environment names.
+std::shared_ptr<grpc::Channel> open_channel(const Address& address);
+
+void add_token(grpc::ClientContext& context, const std::string& token);
+
+/// Throws the Error that `serve_call` turned into `status`.
+void check_status(const grpc::Status& status);
+
+/// The sending half of a stream, for use from several threads and after the stream has gone.
+template <class Message>
+class Outbox {
+ public:
+  template <class Stream>
+  explicit Outbox(Stream* stream)
+      : write_([stream](const Message& message) { stream->Write(message); }) {}
+
+  /// A message to a peer that has gone is dropped: the stream's reader is the one to notice.
+  void send(const Message& message) {
+    const std::scoped_lock lock(mutex_);
+    if (write_) write_(message);
+  }
+
+  /// Must be called before the stream ends.
+  void close() {
+    const std::scoped_lock lock(mutex_);
+    write_ = nullptr;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::function<void(const Message&)> write_;
+};
+
+}  // namespace millrace

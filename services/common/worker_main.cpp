@@ -1,0 +1,179 @@
+#include "services/common/worker_main.h"
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <optional>
+#include <thread>
+
+#include "base/version.h"
+#include "millrace/v1/worker_service.grpc.pb.h"
+#include "services/common/job_spec.h"
+#include "services/common/messages.h"
+#include "services/common/metrics.h"
+#include "services/common/rpc.h"
+
+namespace millrace {
+namespace {
+
+v1::Work work_in(Role role, const Tally& tally) {
+  v1::Work work;
+  work.set_batches(tally.batches);
+  work.set_seeds(tally.seeds);
+  work.set_edges(tally.edges);
+  work.set_feature_bytes(tally.feature_bytes);
+  work.set_train_batches(tally.train_batches);
+  work.set_train_edges(tally.train_edges);
+  const std::vector stages =
+      role == Role::kSampler ? std::vector{kWait, kSample}
+                             : std::vector{kWait, kGather, kForward, kBackward, kReduce, kUpdate};
+  for (const Stage stage : stages) {
+    (*work.mutable_stage_seconds())[kStageNames.at(stage)] = tally.seconds.at(stage);
+  }
+  return work;
+}
+
+v1::Progress progress_in(Role role, const Tally& tally) {
+  v1::Progress progress;
+  if (role == Role::kSampler) {
+    *progress.mutable_samplers() = work_in(role, tally);
+    return progress;
+  }
+  constexpr std::array kPhases{v1::PHASE_TRAIN, v1::PHASE_VALID, v1::PHASE_TEST};
+  *progress.mutable_trainers() = work_in(role, tally);
+  progress.set_phase(kPhases.at(static_cast<std::size_t>(tally.phase)));
+  progress.set_epoch(tally.epoch);
+  progress.set_steps(tally.steps);
+  progress.set_step_seconds(tally.step_seconds);
+  progress.set_loss(tally.loss);
+  return progress;
+}
+
+void collect(Role role, const Tally& tally, Scrape& scrape) {
+  const v1::Work work = work_in(role, tally);
+  scrape.throughput(work, /*with_features=*/role == Role::kTrainer);
+  scrape.stages(work);
+  if (role == Role::kSampler) return;
+  scrape.counter("steps_total", "Optimizer steps.", tally.steps);
+  scrape.counter("step_seconds_total", "Wall time inside those steps.", tally.step_seconds);
+  if (tally.train_batches > 0)
+    scrape.gauge("loss", "The last training batch's mean loss.", tally.loss);
+}
+
+class Worker {
+ public:
+  Worker(Role role, const Address& node)
+      : role_(role), stub_(v1::WorkerService::NewStub(open_channel(node))) {
+    add_token(call_, token_from_environment());
+    stream_ = stub_->Attach(&call_);
+    outbox_ = std::make_unique<Outbox<v1::AttachRequest>>(stream_.get());
+  }
+
+  /// Returns the exit status. By then the node has acted on everything sent to it.
+  int run(const std::function<void(WorkerContext&)>& loop) {
+    int status = 0;
+    try {
+      start();
+      const std::jthread reporter([this](const std::stop_token& stop) { keep_reporting(stop); });
+      loop(context_);
+    } catch (...) {
+      const Error error = current_error();
+      if (error.kind() != Kind::kCancelled) {
+        v1::AttachRequest request;
+        *request.mutable_failure() = to_message(error);
+        outbox_->send(request);
+        status = 1;
+      }
+    }
+    report_progress();
+    stream_->WritesDone();
+    for (v1::AttachResponse unread; stream_->Read(&unread);) {
+    }
+    check_status(stream_->Finish());
+    return status;
+  }
+
+ private:
+  v1::AttachResponse ask(const v1::AttachRequest& request) {
+    outbox_->send(request);
+    v1::AttachResponse response;
+    if (!stream_->Read(&response) || response.has_stop())
+      fail(Kind::kCancelled, "the job was stopped");
+    return response;
+  }
+
+  void start() {
+    v1::AttachRequest hello;
+    hello.set_hello(getpid());
+    const v1::Assignment assignment = ask(hello).assignment();
+    context_.config = to_config(assignment.spec());
+    context_.job.shape = from_message(assignment.shape());
+    for (int piece = 0; piece < assignment.descriptors_size(); ++piece) {
+      context_.job.descriptors.at(piece) = assignment.descriptors(piece);
+    }
+    context_.rank = assignment.rank();
+    context_.report = [this](const v1::JobEvent& event) {
+      v1::AttachRequest request;
+      *request.mutable_event() = event;
+      outbox_->send(request);
+    };
+    context_.allgather = [this](const std::string& mine) {
+      v1::AttachRequest request;
+      request.mutable_rendezvous()->add_parts(mine);
+      const v1::AttachResponse response = ask(request);
+      return std::vector(response.rendezvous().parts().begin(),
+                         response.rendezvous().parts().end());
+    };
+
+    metrics_ = std::make_unique<MetricsServer>(
+        name_of(role_), parse_address(assignment.metrics_listen(), "the metrics address"),
+        MetricLabels{{"job_id", assignment.job_id()}, {"rank", std::to_string(context_.rank)}},
+        [this](Scrape& scrape) { collect(role_, context_.meter.read(), scrape); });
+    v1::JobEvent joined;
+    *joined.mutable_process() = metrics_->process(context_.rank);
+    context_.report(joined);
+  }
+
+  void report_progress() {
+    v1::AttachRequest request;
+    *request.mutable_progress() = progress_in(role_, context_.meter.read());
+    outbox_->send(request);
+  }
+
+  void keep_reporting(const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any sleeper;
+    while (!sleeper.wait_for(lock, stop, std::chrono::milliseconds(100),
+                             [&] { return stop.stop_requested(); })) {
+      report_progress();
+    }
+  }
+
+  Role role_;
+  std::unique_ptr<v1::WorkerService::Stub> stub_;
+  grpc::ClientContext call_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::AttachRequest, v1::AttachResponse>> stream_;
+  std::unique_ptr<Outbox<v1::AttachRequest>> outbox_;
+  WorkerContext context_;
+  std::unique_ptr<MetricsServer> metrics_;
+};
+
+}  // namespace
+
+void worker_main(Role role, std::span<char*> arguments,
+                 const std::function<void(WorkerContext&)>& loop) {
+  try {
+    if (arguments.size() != 3 || std::string_view(arguments[1]) != "--node") {
+      fail(Kind::kInvalid, "millrace-{} {} is started by a node. To train, run `millrace train`.",
+           name_of(role), version());
+    }
+    Worker worker(role, parse_address(arguments[2], "--node"));
+    // Nothing is left to flush, and stopping the servers' threads would only delay the job's end.
+    _exit(worker.run(loop));
+  } catch (...) {
+    _exit(report_current_error());
+  }
+}
+
+}  // namespace millrace

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "services/common/address.h"
+
+namespace millrace {
+
+struct NodeOptions {
+  Address coordinator;
+  Address metrics_listen;
+  std::optional<PortRange> worker_ports;  ///< For the workers' metrics. Any free ones, if absent.
+};
+
+/// Joins the coordinator and runs its jobs, until a signal says to stop or the coordinator is lost.
+/// Either ends the running job first. Call it from the main thread, before any other has started.
+void run_node(const NodeOptions& options);
+
+}  // namespace millrace

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <mutex>
+#include <string_view>
+
+#include "engine/sampling/batch.h"
+
+namespace millrace {
+
+/// What a worker can be spending its time on.
+enum Stage : std::uint8_t { kWait, kSample, kGather, kForward, kBackward, kReduce, kUpdate };
+constexpr std::array<std::string_view, 7> kStageNames{"wait",     "sample", "gather", "forward",
+                                                      "backward", "reduce", "update"};
+
+/// What one worker has done so far.
+struct Tally {
+  std::uint64_t batches = 0;  ///< In every phase, as are the next three.
+  std::uint64_t seeds = 0;
+  std::uint64_t edges = 0;
+  std::uint64_t feature_bytes = 0;
+  std::uint64_t train_batches = 0;
+  std::uint64_t train_edges = 0;
+  std::array<double, kStageNames.size()> seconds{};
+
+  // Trainers only.
+  Phase phase = Phase::kTrain;
+  std::uint64_t epoch = 0;  ///< The last one begun, from 1.
+  std::uint64_t steps = 0;
+  double step_seconds = 0;  ///< Wall time inside steps, waiting included.
+  double loss = 0;          ///< The mean over the last training batch.
+
+  void count(const Batch& batch) {
+    const std::uint64_t sampled = batch.edges();
+    ++batches;
+    seeds += batch.seeds().size();
+    edges += sampled;
+    if (batch.key.phase == Phase::kTrain) {
+      ++train_batches;
+      train_edges += sampled;
+    }
+  }
+};
+
+/// A Tally that the worker's loop updates and other threads read.
+class Meter {
+ public:
+  template <class Change>
+  void update(const Change& change) {
+    const std::scoped_lock lock(mutex_);
+    change(tally_);
+  }
+
+  void add_time(Stage stage, double seconds) {
+    update([&](Tally& tally) { tally.seconds.at(stage) += seconds; });
+  }
+
+  Tally read() const {
+    const std::scoped_lock lock(mutex_);
+    return tally_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  Tally tally_;
+};
+
+}  // namespace millrace

@@ -1,0 +1,84 @@
+#include "worker/schedule.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace millrace {
+
+Schedule::Schedule(const JobConfig& config, const SplitSizes& splits)
+    : splits_(splits),
+      evaluate_(config.evaluate),
+      seed_(config.seed),
+      batch_size_(config.batch_size),
+      batches_per_step_(config.batches_per_step),
+      steps_per_epoch_(ceil_div(batches_of(kTrainSplit), batches_per_step_)),
+      total_steps_(
+          std::min(config.epochs * steps_per_epoch_, config.max_steps.value_or(UINT64_MAX))) {}
+
+std::uint64_t Schedule::batches_of(Split split) const {
+  return split == kTrainSplit || evaluate_ ? ceil_div(splits_.at(split), batch_size_) : 0;
+}
+
+Ticket Schedule::tickets_per_epoch() const {
+  return batches_of(kTrainSplit) + batches_of(kValidSplit);
+}
+
+Ticket Schedule::first_test_ticket() const {
+  const std::uint64_t last = epochs() - 1;
+  return last * tickets_per_epoch() + batches_in(Phase::kTrain, last) + batches_of(kValidSplit);
+}
+
+Ticket Schedule::tickets() const {
+  return first_test_ticket() + batches_of(kTestSplit);
+}
+
+std::uint64_t Schedule::steps_in(std::uint64_t epoch) const {
+  return std::min(steps_per_epoch_, total_steps_ - epoch * steps_per_epoch_);
+}
+
+std::uint64_t Schedule::batches_in(Phase phase, std::uint64_t epoch) const {
+  if (phase != Phase::kTrain) return batches_of(phase == Phase::kValid ? kValidSplit : kTestSplit);
+  return std::min(batches_of(kTrainSplit), steps_in(epoch) * batches_per_step_);
+}
+
+Schedule::Step Schedule::step(std::uint64_t index) const {
+  const std::uint64_t first = index * batches_per_step_;
+  const std::uint64_t batches = std::min(batches_per_step_, batches_of(kTrainSplit) - first);
+  return {.first_batch = first,
+          .batches = batches,
+          .seeds = std::min(batches * batch_size_, splits_[kTrainSplit] - first * batch_size_)};
+}
+
+BatchKey Schedule::key(Ticket ticket) const {
+  if (ticket >= first_test_ticket()) return {Phase::kTest, 0, ticket - first_test_ticket()};
+  const std::uint64_t epoch = ticket / tickets_per_epoch();
+  const std::uint64_t index = ticket % tickets_per_epoch();
+  const std::uint64_t training = batches_in(Phase::kTrain, epoch);
+  if (index < training) return {Phase::kTrain, epoch, index};
+  return {Phase::kValid, epoch, index - training};
+}
+
+Ticket Schedule::ticket(const BatchKey& key) const {
+  if (key.phase == Phase::kTest) return first_test_ticket() + key.index;
+  const std::uint64_t before =
+      key.phase == Phase::kValid ? batches_in(Phase::kTrain, key.epoch) : 0;
+  return key.epoch * tickets_per_epoch() + before + key.index;
+}
+
+std::vector<NodeId> Schedule::seeds(const BatchKey& key, std::span<const NodeId> splits) const {
+  const auto [train, valid, test] = splits_;
+  std::span<const NodeId> split = splits.first(train);
+  if (key.phase == Phase::kValid) split = splits.subspan(train, valid);
+  if (key.phase == Phase::kTest) split = splits.subspan(train + valid, test);
+
+  const std::uint64_t first = key.index * batch_size_;
+  std::vector<NodeId> seeds(std::min(batch_size_, split.size() - first));
+  const Permutation shuffle(split.size(), Random(seed_, Purpose::kShuffle).at(key.epoch));
+  for (std::size_t i = 0; i < seeds.size(); ++i) {
+    seeds[i] = split[key.phase == Phase::kTrain ? shuffle[first + i] : first + i];
+  }
+  return seeds;
+}
+
+}  // namespace millrace

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/dataset/dataset.h"
+#include "shm/segment.h"
+#include "worker/job_config.h"
+#include "worker/memory_plan.h"
+
+namespace millrace {
+
+/// The pieces of memory that a job's processes share.
+enum Piece : std::uint8_t { kOffsets, kNeighbors, kSeeds, kFeatureTable, kLabelTable, kBatchQueue };
+constexpr std::array<std::string_view, 6> kPieceNames{"offsets",  "neighbors", "splits",
+                                                      "features", "labels",    "queue"};
+
+/// All that a worker needs, besides the JobConfig, to find its data in inherited descriptors.
+struct SharedJob {
+  /// The splits count labelled nodes only, and the feature type is that of the bytes shared.
+  DatasetShape shape;
+  std::array<int, kPieceNames.size()> descriptors{};
+
+  Mapping map(Piece piece) const {
+    return {descriptors.at(piece), piece == kBatchQueue ? Access::kWrite : Access::kRead};
+  }
+};
+
+/// A host's one copy of a job's data, and the job's empty queue.
+struct LoadedJob {
+  SharedJob shared;
+  std::array<UniqueFd, kPieceNames.size()> owned;
+  std::array<std::uint64_t, kPieceNames.size()> segment_bytes{};  ///< 0 for a mapped file.
+  std::vector<std::string> warnings;
+};
+
+/// Reads the dataset into shared memory as `plan` says, checking each value. Only mapped features
+/// are left unread. Throws Error{Kind::kCancelled} soon after `stop` is requested.
+LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
+                   const std::stop_token& stop);
+
+}  // namespace millrace

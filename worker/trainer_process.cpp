@@ -1,0 +1,22 @@
+#include "worker/trainer_process.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "engine/collective/collective.h"
+
+namespace millrace {
+
+Environment trainer_environment(int threads) {
+  Environment environment = collective_environment();
+  environment["OMP_NUM_THREADS"] = environment["MKL_NUM_THREADS"] = std::to_string(threads);
+  // A spinning thread would take its core from a sampler.
+  environment["OMP_WAIT_POLICY"] = "passive";
+  return environment;
+}
+
+void remove_openmp_registration(pid_t pid) {
+  unlink(fmt::format("/dev/shm/__KMP_REGISTERED_LIB_{}_{}", pid, getuid()).c_str());
+}
+
+}  // namespace millrace
