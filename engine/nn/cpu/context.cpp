@@ -1,7 +1,8 @@
 #include "engine/nn/cpu/context.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
-#include <ATen/cpu/FlushDenormal.h>
+
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
 #include <omp.h>
@@ -21,7 +22,7 @@ Context::Context(int threads, MatrixLibrary library, std::uint64_t workspace_byt
                  "a trainer's workspace; lower --batch-size, --fanout or --hidden") {
   at::set_num_threads(threads);
   // A confident model has subnormal gradients, and arithmetic on those is many times slower.
-  at::cpu::set_flush_denormal(true);
+  at::Context::setFlushDenormal(true);
 }
 
 void Context::parallel(std::uint64_t tasks, const std::function<void(std::uint64_t)>& work) const {
@@ -31,7 +32,7 @@ void Context::parallel(std::uint64_t tasks, const std::function<void(std::uint64
 #pragma omp parallel num_threads(threads_) if (tasks > 1)
   {
     at::internal::lazy_init_num_threads();
-    at::cpu::set_flush_denormal(true);
+    at::Context::setFlushDenormal(true);
     omp_set_num_threads(1);  // Until this region ends.
     try {
       for (std::uint64_t task = 0; (task = next++) < tasks;) work(task);
