@@ -7,4 +7,4 @@ add_executable(millrace
   private_cluster.cpp
   train_command.cpp
   train_flags.cpp)
-target_link_libraries(millrace PRIVATE millrace_common CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(millrace PRIVATE millrace_common millrace_cli11 nlohmann_json::nlohmann_json)

@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(Torch REQUIRED GLOBAL)
 find_package(ucc REQUIRED)
-find_package(dnnl CONFIG QUIET)
+find_package(dnnl CONFIG QUIET GLOBAL)
 
 # One variant of each vector kernel per instruction set that changes its speed.
 add_library(millrace_highway INTERFACE)
@@ -12,6 +12,11 @@ target_compile_definitions(millrace_highway INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
 # Without fused multiply-adds that the source did not ask for, the variants round alike.
 target_compile_options(millrace_highway INTERFACE -ffp-contract=off)
+
+# Link this, never torch itself: oneDNN must be loaded first. libtorch has a copy of oneDNN inside
+# and exports a few of the same symbols. Bound to those, ours silently runs its slow reference code.
+add_library(millrace_torch INTERFACE)
+target_link_libraries(millrace_torch INTERFACE $<TARGET_NAME_IF_EXISTS:DNNL::dnnl> torch)
 
 # All that needs no libtorch.
 add_library(millrace_engine STATIC
@@ -47,9 +52,8 @@ add_library(millrace_nn STATIC
   nn/parameters.cpp)
 target_link_libraries(millrace_nn
   PUBLIC millrace_engine
-  PRIVATE millrace_highway torch OpenMP::OpenMP_CXX)
+  PRIVATE millrace_highway millrace_torch OpenMP::OpenMP_CXX)
 if(dnnl_FOUND)
-  target_link_libraries(millrace_nn PRIVATE DNNL::dnnl)
   set_source_files_properties(nn/matrix_library.cpp nn/cpu/matmul.cpp PROPERTIES
     COMPILE_DEFINITIONS MILLRACE_HAS_ONEDNN)
 endif()

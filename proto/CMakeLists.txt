@@ -22,5 +22,4 @@ add_custom_command(
 add_library(millrace_proto STATIC ${sources})
 target_include_directories(millrace_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(millrace_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
-# Generated code is not ours to tidy, and carries only control messages.
-target_compile_options(millrace_proto PRIVATE -w -O1)
+target_compile_options(millrace_proto PRIVATE -w)

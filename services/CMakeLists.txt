@@ -1,7 +1,16 @@
-find_package(CLI11 REQUIRED GLOBAL)
+find_path(CLI11_INCLUDE_DIR CLI/impl/App_inl.hpp REQUIRED)
 find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED)
+
+# CLI11, compiled once instead of in each file that parses flags.
+file(GLOB cli11_parts RELATIVE ${CLI11_INCLUDE_DIR} ${CLI11_INCLUDE_DIR}/CLI/impl/*_inl.hpp)
+list(TRANSFORM cli11_parts REPLACE ".+" "#include <\\0>")
+list(JOIN cli11_parts "\n" cli11_source)
+file(CONFIGURE OUTPUT cli11.cpp CONTENT "#include <CLI/CLI.hpp>\n${cli11_source}\n")
+add_library(millrace_cli11 STATIC ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
+target_compile_definitions(millrace_cli11 PUBLIC CLI11_COMPILE)
+target_include_directories(millrace_cli11 SYSTEM PUBLIC ${CLI11_INCLUDE_DIR})
 
 add_library(millrace_common STATIC
   common/address.cpp
@@ -19,12 +28,12 @@ add_library(millrace_coordinator STATIC
   coordinator/cluster.cpp coordinator/job_table.cpp coordinator/services.cpp)
 target_link_libraries(millrace_coordinator PUBLIC millrace_common spdlog::spdlog)
 add_executable(millrace-coordinator coordinator/main.cpp)
-target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator CLI11::CLI11)
+target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator millrace_cli11)
 
 add_executable(millrace-node
   node/job_run.cpp node/main.cpp node/node.cpp node/planning.cpp node/run_folder.cpp
   node/worker_hub.cpp)
-target_link_libraries(millrace-node PRIVATE millrace_common CLI11::CLI11 spdlog::spdlog)
+target_link_libraries(millrace-node PRIVATE millrace_common millrace_cli11 spdlog::spdlog)
 
 add_executable(millrace-sampler sampler/main.cpp)
 target_link_libraries(millrace-sampler PRIVATE millrace_common)

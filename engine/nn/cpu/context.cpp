@@ -21,6 +21,8 @@ Context::Context(int threads, MatrixLibrary library, std::uint64_t workspace_byt
       workspace_(round_up(workspace_bytes, kCacheLine),
                  "a trainer's workspace; lower --batch-size, --fanout or --hidden") {
   at::set_num_threads(threads);
+  // libtorch's own copy of oneDNN shares symbols with ours, so it must not run.
+  at::globalContext().setUserEnabledMkldnn(false);
   // A confident model has subnormal gradients, and arithmetic on those is many times slower.
   at::Context::setFlushDenormal(true);
 }
