@@ -1,0 +1,54 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(millrace_test_support STATIC support/files.cpp support/ranks.cpp)
+target_link_libraries(millrace_test_support PUBLIC millrace_worker GTest::gmock GTest::gtest_main)
+
+function(millrace_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX "${name}."
+    NO_PRETTY_VALUES)
+endfunction()
+
+millrace_test(core_tests
+  SOURCES
+    base/file_test.cpp
+    base/host_test.cpp
+    base/process_test.cpp
+    engine/dataset_test.cpp
+    engine/features_test.cpp
+    engine/meta_test.cpp
+    engine/sampler_test.cpp
+    shm/batch_queue_test.cpp
+    shm/queue_kill_test.cpp
+    shm/segment_test.cpp
+    worker/memory_plan_test.cpp
+    worker/schedule_test.cpp
+  LIBRARIES millrace_test_support millrace_highway)
+
+millrace_test(nn_tests
+  SOURCES engine/learner_test.cpp engine/ops_test.cpp
+  LIBRARIES millrace_test_support millrace_nn millrace_torch millrace_highway)
+
+# Apart from nn_tests, because these fork, which a process cannot do once it has used OpenMP.
+millrace_test(ranks_tests
+  SOURCES engine/collective_test.cpp worker/loops_test.cpp
+  LIBRARIES millrace_test_support millrace_trainer_loop)
+
+# The queue's own sources, compiled again under ThreadSanitizer.
+millrace_test(tsan_tests
+  SOURCES shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm/futex.cpp
+  LIBRARIES millrace_base GTest::gmock GTest::gtest_main)
+target_compile_options(tsan_tests PRIVATE -fsanitize=thread -g)
+target_link_options(tsan_tests PRIVATE -fsanitize=thread)
+
+if(MILLRACE_SERVICES)
+  millrace_test(services_tests
+    SOURCES services/job_api_test.cpp services/job_spec_test.cpp services/job_table_test.cpp
+    LIBRARIES millrace_test_support millrace_coordinator)
+  target_compile_definitions(services_tests PRIVATE MILLRACE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  add_dependencies(services_tests executables)
+endif()

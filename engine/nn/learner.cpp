@@ -2,13 +2,14 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/_fused_adam.h>
-#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/_log_softmax.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 #include <fmt/format.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "engine/nn/cpu/context.h"
 #include "engine/nn/graph_sage.h"
 #include "engine/nn/safetensors.h"
@@ -17,6 +18,19 @@ namespace millrace {
 namespace {
 
 constexpr const char* kModelFormatVersion = "1";
+
+/// Runs `work`, and rethrows libtorch's errors in words, without their pages of backtrace.
+template <class Work>
+auto plainly(const Work& work) {
+  try {
+    return work();
+  } catch (const c10::Error& error) {
+    const std::string_view message = error.what_without_backtrace();
+    if (message.find("can't allocate memory") == std::string_view::npos)
+      fail(Kind::kFailed, "libtorch: {}", message);
+    fail(Kind::kFailed, "out of memory: lower --batch-size, --fanout or --hidden.\n{}", message);
+  }
+}
 
 /// Adam with PyTorch's defaults: weight decay is added to the gradient.
 class Adam {
@@ -61,23 +75,32 @@ struct Learner::State {
         optimizer(parameters, config.learning_rate, config.weight_decay),
         kept(parameters.values().clone()) {}
 
-  /// Returns the summed loss, and fills in all of `score` but the backward time.
-  at::Tensor forward(const Batch& batch, double dropout, BatchScore& score) {
+  /// Scores the batch and, given a `weight`, adds that much of its gradient.
+  BatchScore run(const Batch& batch, std::optional<double> weight) {
+    const at::AutoGradMode record_gradients(weight.has_value());
     context.reset();
+    BatchScore score;
     Stopwatch watch;
     const at::Tensor gathered = mean_and_self(context, features, batch.blocks.front(), batch.nodes);
     score.gather_seconds = watch.lap();
 
-    const at::Tensor logits = model.forward(
-        context, batch, gathered, {dropout, batch.key.random(config.seed, Purpose::kDropout)});
-    const at::Tensor targets = at::empty({logits.size(0)}, at::kLong);
+    const Dropout dropout{weight ? config.dropout : 0,
+                          batch.key.random(config.seed, Purpose::kDropout)};
+    const at::Tensor logits = model.forward(context, batch, gathered, dropout);
+    const at::Tensor targets = at::empty({logits.size(0), 1}, at::kLong);
     std::ranges::transform(batch.seeds(), targets.data_ptr<std::int64_t>(),
                            [&](NodeId seed) { return labels[seed]; });
-    at::Tensor loss = at::cross_entropy_loss(logits, targets, {}, at::Reduction::Sum);
-    score.loss = loss.item<double>();
-    score.correct = logits.argmax(1).eq(targets).sum().item<std::int64_t>();
+    at::Tensor log_softmax = context.tensor(logits.sizes());
+    at::_log_softmax_out(log_softmax, logits.detach(), 1, /*half_to_float=*/false);
+    score.loss = -log_softmax.gather(1, targets).sum(at::kDouble).item<double>();
+    score.correct = logits.argmax(1, /*keepdim=*/true).eq(targets).sum().item<std::int64_t>();
     score.forward_seconds = watch.lap();
-    return loss;
+
+    // The cross-entropy's gradient, softmax less one-hot, is taken in place in the workspace:
+    // autograd would allocate it, and with many classes it is large.
+    if (weight) logits.backward(log_softmax.exp_().scatter_(1, targets, -1, "add").mul_(*weight));
+    score.backward_seconds = watch.lap();
+    return score;
   }
 
   LearnerConfig config;
@@ -92,24 +115,16 @@ struct Learner::State {
 
 Learner::Learner(const LearnerConfig& config, const RowTable& features,
                  std::span<const Label> labels)
-    : state_(std::make_unique<State>(config, features, labels)) {}
+    : state_(plainly([&] { return std::make_unique<State>(config, features, labels); })) {}
 
 Learner::~Learner() = default;
 
 BatchScore Learner::learn(const Batch& batch, double weight) {
-  BatchScore score;
-  const at::Tensor loss = state_->forward(batch, state_->config.dropout, score);
-  const Stopwatch watch;
-  loss.mul(weight).backward();
-  score.backward_seconds = watch.seconds();
-  return score;
+  return plainly([&] { return state_->run(batch, weight); });
 }
 
 BatchScore Learner::evaluate(const Batch& batch) {
-  const at::NoGradGuard no_gradients;
-  BatchScore score;
-  state_->forward(batch, 0, score);
-  return score;
+  return plainly([&] { return state_->run(batch, std::nullopt); });
 }
 
 std::span<float> Learner::gradient() {
@@ -132,10 +147,13 @@ void Learner::restore_weights() {
 }
 
 std::string Learner::export_weights() {
-  const at::Tensor present = state_->parameters.values().clone();
-  restore_weights();
-  const auto weights = state_->model.state_dict();
-  state_->parameters.values().copy_(present);
+  const auto weights = plainly([&] {
+    const at::Tensor present = state_->parameters.values().clone();
+    restore_weights();
+    auto copies = state_->model.state_dict();
+    state_->parameters.values().copy_(present);
+    return copies;
+  });
 
   std::vector<NamedArray> arrays;
   arrays.reserve(weights.size());

@@ -14,7 +14,7 @@ std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds
                               std::uint64_t threads) {
   // Covers rounding each of a layer's tensors up to a cache line.
   constexpr std::uint64_t kSlack = 16 * kCacheLine;
-  std::uint64_t words = 0;
+  std::uint64_t words = bounds.layers.back().destinations * shape.classes;  // The loss.
   for (std::uint64_t layer = 0; layer < shape.layers; ++layer) {
     const auto [rows, edges] = bounds.layers[layer];
     const std::uint64_t joined = 2 * shape.inputs(layer);
@@ -35,11 +35,8 @@ std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
                             std::uint64_t threads) {
   // Weights, gradient, Adam's two moments, the best weights, and the copies made to reduce or save.
   constexpr std::uint64_t kWeightCopies = 8;
-  // The log-softmax of the logits, and the gradients of both.
-  constexpr std::uint64_t kLogitCopies = 3;
-  const std::uint64_t words = kWeightCopies * parameter_count(shape) +
-                              kLogitCopies * bounds.layers.back().destinations * shape.classes;
-  return workspace_bytes(shape, bounds, threads) + capped_product({words, sizeof(float)});
+  return workspace_bytes(shape, bounds, threads) +
+         capped_product({kWeightCopies, parameter_count(shape), sizeof(float)});
 }
 
 }  // namespace millrace

@@ -40,7 +40,7 @@ std::uint64_t parameter_count(const ModelShape& shape);
 std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds,
                               std::uint64_t threads);
 
-/// All that a Learner takes: the workspace, the weights and their companions, and the loss.
+/// All that a Learner takes: the workspace, and the weights with their companions.
 std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
                             std::uint64_t threads);
 

@@ -1,0 +1,97 @@
+"""Measure Millrace's standard step from outside, through /metrics and /proc."""
+
+import re
+import signal
+import subprocess
+import tempfile
+import time
+import urllib.request
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+MILLRACE = BUILD / "bin" / "millrace"
+STANDARD_FLAGS = [
+    "--fanout",
+    "10",
+    "10",
+    "10",
+    "--batch-size",
+    "1024",
+    "--hidden",
+    "256",
+    "--dropout",
+    "0.5",
+    "--no-eval",
+]
+UNTIMED_STEPS, TIMED_STEPS = 5, 20
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Measurement:
+    step_ms: float
+    edges_per_batch: float
+    memory_mib: float
+
+
+def scrape(url: str) -> dict[str, float]:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, timeout=10) as response:
+        families = text_string_to_metric_families(response.read().decode())
+    return {sample.name: sample.value for family in families for sample in family.samples}
+
+
+def scrape_at_step(url: str, step: float) -> dict[str, float]:
+    while (values := scrape(url))["millrace_trainer_steps_total"] < step:
+        time.sleep(0.2)
+    return values
+
+
+def memory_mib(pids: list[int]) -> float:
+    """Each process's anonymous memory, page tables and share of libraries, and each segment."""
+    own_kib = 0
+    segments: dict[int, int] = {}
+    for pid in pids:
+        proc = Path("/proc", str(pid))
+        text = (proc / "smaps_rollup").read_text() + (proc / "status").read_text()
+        own_kib += sum(map(int, re.findall(r"^(?:Anonymous|Pss_File|VmPTE):\s+(\d+)", text, re.M)))
+        for fd in (proc / "fd").iterdir():
+            try:
+                if str(fd.readlink()).startswith("/memfd:"):
+                    segments[fd.stat().st_ino] = fd.stat().st_size
+            except FileNotFoundError:  # A connection that has closed since the listing.
+                continue
+    return (own_kib * 1024 + sum(segments.values())) / MIB
+
+
+def measure(dataset: Path, *flags: str) -> Measurement:
+    """Time steps in the middle of a longer job, so that each pays for one batch's sampling."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [str(MILLRACE), "train", str(dataset), *STANDARD_FLAGS, "--out", out, *flags]
+        log = Path(out, "log")
+        with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as job:
+            try:
+                while not (trainer := re.search(r"trainer 0 .*(http\S+)\n", log.read_text())):
+                    if job.poll() is not None:
+                        raise SystemExit(log.read_text())
+                    time.sleep(0.1)
+                first = scrape_at_step(trainer[1], UNTIMED_STEPS)
+                last = scrape_at_step(
+                    trainer[1], first["millrace_trainer_steps_total"] + TIMED_STEPS
+                )
+                pids = [job.pid, *map(int, re.findall(r"pid (\d+)", log.read_text()))]
+                memory = memory_mib(pids)
+            finally:
+                job.send_signal(signal.SIGINT)
+
+    def rise(name: str) -> float:
+        return last[f"millrace_trainer_{name}_total"] - first[f"millrace_trainer_{name}_total"]
+
+    return Measurement(
+        step_ms=1000 * rise("step_seconds") / rise("steps"),
+        edges_per_batch=rise("edges") / rise("batches"),
+        memory_mib=memory,
+    )

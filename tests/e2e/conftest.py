@@ -1,0 +1,46 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import Job, millrace
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def graph(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "graph"
+    millrace("dataset", "generate", folder, "--nodes", 5000, "--features", 20, "--classes", 5)
+    return folder
+
+
+@pytest.fixture
+def own_graph(graph, tmp_path):
+    """A copy that the test may change."""
+    return shutil.copytree(graph, tmp_path / "graph")
+
+
+@pytest.fixture
+def cora():
+    if "MILLRACE_TEST_DATA" not in os.environ:
+        pytest.skip("MILLRACE_TEST_DATA does not name a folder of real graphs")
+    return Path(os.environ["MILLRACE_TEST_DATA"], "cora")
+
+
+@pytest.fixture
+def start(tmp_path):
+    jobs = []
+
+    def start_job(*args):
+        folder = tmp_path / f"job{len(jobs)}"
+        folder.mkdir()
+        jobs.append(Job(folder, *args))
+        return jobs[-1]
+
+    yield start_job
+    for job in jobs:
+        job.kill()

@@ -1,0 +1,126 @@
+"""Runs the built executables as a user would, and looks at them from outside."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+BIN = Path(__file__).resolve().parents[2] / "build" / "bin"
+MILLRACE = BIN / "millrace"
+# No environment is activated, and nothing of the test runner's leaks in.
+ENV = {"PATH": "/usr/bin:/bin"}
+SMALL = ["--fanout", "5", "5", "--hidden", "32", "--batch-size", "128"]
+FOREVER = ["--epochs", "1000000"]
+
+
+def millrace(*args, status=0, wrapper=(), **options):
+    command = [*wrapper, MILLRACE, *map(str, args)]
+    options.setdefault("env", ENV)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def train(*args, **options):
+    return json.loads(millrace("train", *args, "--json", **options).stdout)
+
+
+def model_bytes(result):
+    return Path(result["model"]).read_bytes()
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return value
+
+
+def scrape(url):
+    """Maps "name" or "name{label=value}" to its value; a worker's own labels are left out."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, timeout=10) as response:
+        families = text_string_to_metric_families(response.read().decode())
+    values = {}
+    for sample in (sample for family in families for sample in family.samples):
+        labels = [f"{k}={v}" for k, v in sample.labels.items() if k not in ("job_id", "rank")]
+        values[sample.name + ("{" + ",".join(labels) + "}" if labels else "")] = sample.value
+    return values
+
+
+def living_in_session(session):
+    """The pid and name of each process in the session that is not a zombie."""
+    found = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            head, tail = stat.read_text().rsplit(")", 1)
+        except OSError:
+            continue
+        state, _parent, _group, its_session = tail.split()[:4]
+        if int(its_session) == session and state != "Z":
+            found[int(stat.parent.name)] = head.split("(", 1)[1]
+    return found
+
+
+def named_shared_memory():
+    system_v = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
+    return {line.split()[1] for line in system_v} | set(os.listdir("/dev/shm"))
+
+
+class Job:
+    """`millrace train` in the background, in a session of its own."""
+
+    def __init__(self, folder, *args):
+        self.out, self.log_path = folder / "out", folder / "log"
+        self.shared_before = named_shared_memory()
+        with self.log_path.open("w") as log, (folder / "json").open("w") as stdout:
+            self.process = subprocess.Popen(
+                [MILLRACE, "train", *map(str, args), "--out", self.out, "--json"],
+                stdout=stdout,
+                stderr=log,
+                env=ENV,
+                start_new_session=True,
+            )
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def wait_for_line(self, pattern):
+        def seen():
+            ended = self.process.poll() is not None
+            found = re.search(pattern, self.log, re.M)
+            assert found or not ended, self.log
+            return found
+
+        return wait_for(seen)
+
+    def pid(self, name):
+        return int(self.wait_for_line(rf"^process +{name} +pid (\d+) ")[1])
+
+    def url(self, name):
+        return self.wait_for_line(rf"^process +{name} .*(http\S+)\n")[1]
+
+    def wait_until_training(self):
+        self.wait_for_line(r"^epoch +2/")
+
+    def finish(self, status, within=5):
+        assert self.process.wait(within) == status, self.log
+        return json.loads((self.log_path.parent / "json").read_text())
+
+    def assert_nothing_left(self):
+        # A memfd has no name, so it is gone once the processes that hold it are.
+        wait_for(lambda: not living_in_session(self.process.pid), 5)
+        wait_for(lambda: named_shared_memory() <= self.shared_before, 5)
+
+    def kill(self):
+        if living_in_session(self.process.pid):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()

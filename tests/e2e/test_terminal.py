@@ -1,0 +1,45 @@
+import contextlib
+import fcntl
+import os
+import pty
+import re
+import struct
+import subprocess
+import termios
+
+from harness import ENV, MILLRACE, SMALL, millrace
+
+
+def test_off_a_terminal_there_are_plain_lines_and_stdout_is_left_alone(graph):
+    done = millrace("train", graph, *SMALL, "--epochs", 3)
+    assert done.stdout == ""
+    assert not re.search(r"[\r\x1b]", done.stderr)
+    assert done.stderr.startswith(millrace("--version").stdout)
+    titles = [line.split()[0] for line in done.stderr.splitlines() if not line.startswith(" ")]
+    assert titles.count("epoch") == 3
+    assert titles[1:7] == ["dataset", "model", "training", "workers", "memory", "output"]
+    assert titles[-6:] == ["accuracy", "time", "trainers", "samplers", "limit", "saved"]
+
+
+def test_a_long_epoch_gives_progress_lines_off_a_terminal(graph, start):
+    job = start(graph, "--fanout", -1, -1, -1, "--hidden", 2048, "--batch-size", 1)
+    line = job.wait_for_line(r"^ *\d+% +step .*$")[0]
+    assert re.search(r"step [\d,]+/10,000 +[\d.]+ steps/s +.* left", line)
+
+
+def test_a_terminal_gets_a_bar_that_fits_and_is_erased(graph):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 70, 0, 0))
+    command = [MILLRACE, "train", graph, "--epochs", "30", "--batch-size", "200"]
+    screen = b""
+    with subprocess.Popen(command, stderr=theirs, env=ENV | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        with contextlib.suppress(OSError):
+            while chunk := os.read(ours, 65536):
+                screen += chunk
+    os.close(ours)
+    assert process.returncode == 0
+    bars = re.findall(r"(\[=*>? *\] +\d+% [^\r\n]*)\r\x1b\[K", screen.decode())
+    assert len(set(bars)) > 2
+    assert all(len(bar) < 70 and "steps/s" in bar and "left" in bar for bar in bars)
+    assert screen.decode().rsplit("\x1b[K", 1)[1].startswith("accuracy")

@@ -1,0 +1,179 @@
+#include "engine/nn/learner.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/from_blob.h>
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <numeric>
+
+#include "engine/nn/graph_sage.h"
+#include "tests/engine/aten_twins.h"
+#include "tests/support/errors.h"
+#include "tests/support/graphs.h"
+
+namespace millrace {
+namespace {
+
+struct Problem {
+  Problem(TestGraph its_graph, std::int64_t seed_count, const Fanout& fanout, std::uint64_t hidden)
+      : graph(std::move(its_graph)),
+        sampler(graph.view(), fanout, 0),
+        seeds(seed_count),
+        features(graph.view().nodes() * 24),
+        labels(graph.view().nodes()),
+        config{.shape = {24, hidden, 5, fanout.size()},
+               .bounds = bound_batch(seed_count, fanout, labels.size(), graph.neighbors.size()),
+               .learning_rate = 0.01,
+               .weight_decay = 0.05,
+               .dropout = 0.3,
+               .seed = 4,
+               .threads = 2,
+               .library = preferred_matrix_library()} {
+    const Random random(0, Purpose::kFeatures);
+    std::iota(seeds.begin(), seeds.end(), 0);
+    for (std::size_t i = 0; i < features.size(); ++i) features[i] = random.at(i).bell();
+    for (std::size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<Label>(i % 5);
+  }
+
+  RowTable table() const { return {reinterpret_cast<const std::byte*>(features.data()), 24}; }
+
+  TestGraph graph;
+  UniformSampler sampler;
+  std::vector<NodeId> seeds;
+  std::vector<float> features;
+  std::vector<Label> labels;
+  LearnerConfig config;
+};
+
+/// The model and Adam from their definitions, on one flat tensor of weights.
+class TwinLearner {
+ public:
+  explicit TwinLearner(Problem& problem) : problem_(&problem) {
+    Parameters start(static_cast<std::int64_t>(parameter_count(problem.config.shape)),
+                     problem.config.seed);
+    const GraphSage model(problem.config.shape, start);
+    weights_ = start.values().clone().requires_grad_();
+    mean_ = square_ = at::zeros(weights_.sizes());
+  }
+
+  /// Returns the summed loss, and the gradient of `weight` times that.
+  std::pair<double, at::Tensor> step(const Batch& batch, double weight) {
+    const LearnerConfig& config = problem_->config;
+    const at::Tensor loss = at::cross_entropy_loss(
+        logits(batch), twin::indices(batch.seeds()).remainder(5), {}, at::Reduction::Sum);
+    loss.mul(weight).backward();
+    const at::Tensor gradient = weights_.grad();
+
+    const at::Tensor decayed = gradient.add(weights_.detach(), config.weight_decay);
+    ++steps_;
+    mean_ = mean_.mul(0.9).add(decayed, 0.1);
+    square_ = square_.mul(0.999).add(decayed.square(), 0.001);
+    const at::Tensor move = mean_.div(1 - std::pow(0.9, steps_))
+                                .div(square_.div(1 - std::pow(0.999, steps_)).sqrt().add(1e-8));
+    weights_ = weights_.detach().sub(move, config.learning_rate).requires_grad_();
+    return {loss.item<double>(), gradient};
+  }
+
+ private:
+  at::Tensor logits(const Batch& batch) const {
+    const LearnerConfig& config = problem_->config;
+    at::Tensor h = at::from_blob(problem_->features.data(), {std::ssize(problem_->labels), 24});
+    at::Tensor selves = twin::indices(batch.nodes);
+    std::int64_t used = 0;
+    for (std::size_t i = 0; i < batch.blocks.size(); ++i) {
+      const auto rows = static_cast<std::int64_t>(batch.blocks[i].destinations());
+      if (i > 0) selves = at::arange(rows, at::kLong);
+      h = twin::mean_and_self(h, batch.blocks[i], selves);
+      const auto outputs = static_cast<std::int64_t>(config.shape.outputs(i));
+      const at::Tensor layer =
+          weights_.narrow(0, used, (h.size(1) + 1) * outputs).view({-1, outputs});
+      used += layer.numel();
+      std::optional<Dropout> activation;
+      if (i + 1 < batch.blocks.size()) {
+        activation = {config.dropout, batch.key.random(config.seed, Purpose::kDropout).at(i)};
+      }
+      h = twin::dense(h, layer.narrow(0, 0, h.size(1)), layer[-1], activation);
+    }
+    return h;
+  }
+
+  Problem* problem_;
+  at::Tensor weights_;
+  at::Tensor mean_;
+  at::Tensor square_;
+  int steps_ = 0;
+};
+
+TEST(Learner, FollowsAPlainAtenModelAndAdamStepForStep) {
+  std::mt19937 generator(1);
+  Problem problem(TestGraph::random(800, 9, generator), 50, {4, 4, 4}, 20);
+  Learner learner(problem.config, problem.table(), problem.labels);
+  TwinLearner reference(problem);
+  for (std::uint64_t step = 0; step < 5; ++step) {
+    const TestBatch batch(problem.sampler, problem.seeds, {Phase::kTrain, 0, step});
+    const auto [loss, gradient] = reference.step(batch.view, 0.02);
+    EXPECT_NEAR(learner.learn(batch.view, 0.02).loss, loss, 1e-4 * loss);
+    EXPECT_TRUE(
+        twin::close(at::from_blob(learner.gradient().data(), gradient.sizes()), gradient, 1e-3));
+    learner.update();
+  }
+}
+
+TEST(Learner, ExportsAndRestoresTheWeightsThatItKept) {
+  std::mt19937 generator(1);
+  Problem problem(TestGraph::random(100, 9, generator), 50, {4, 4}, 8);
+  Learner learner(problem.config, problem.table(), problem.labels);
+  const TestBatch batch(problem.sampler, problem.seeds);
+  const double before = learner.evaluate(batch.view).loss;
+  ASSERT_TRUE(learner.keep_weights());
+  const std::string kept = learner.export_weights();
+
+  learner.learn(batch.view, 1);
+  learner.update();
+  EXPECT_EQ(learner.export_weights(), kept);
+  EXPECT_LT(learner.evaluate(batch.view).loss, before);
+
+  learner.gradient()[0] = NAN;
+  learner.update();
+  EXPECT_FALSE(learner.keep_weights());
+  learner.restore_weights();
+  EXPECT_EQ(learner.evaluate(batch.view).loss, before);
+}
+
+/// A tree, in which no sampled node is met twice within a hop.
+Problem worst_case() {
+  constexpr NodeId kSeeds = 600;
+  std::vector<std::vector<NodeId>> rows(200'000);
+  for (NodeId node = 0; node < rows.size(); ++node) {
+    for (NodeId i = 0; i < 4; ++i) rows[node].push_back((kSeeds + 4 * node + i) % rows.size());
+  }
+  return {TestGraph(rows), kSeeds, {4, 4, 4}, 128};
+}
+
+TEST(Learner, ABatchAtItsBoundsFitsThePlannedWorkspaceAndLaterStepsTakeNoNewMemory) {
+  // Any block of 256 kB or more is now mapped afresh, so that allocating one costs 64 page faults.
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);  // NOLINT(concurrency-mt-unsafe): no other thread is busy.
+  Problem problem = worst_case();
+  const TestBatch batch(problem.sampler, problem.seeds);
+  ASSERT_EQ(batch.view.blocks[1].destinations(), problem.config.bounds.layers[1].destinations);
+  problem.config.bounds.layers[0] = {batch.view.blocks[0].destinations(),
+                                     batch.view.blocks[0].sources.size()};
+  Learner exact(problem.config, problem.table(), problem.labels);
+
+  const auto page_faults_after = [&](int steps) {
+    for (int step = 0; step < steps; ++step) {
+      exact.learn(batch.view, 1e-3);
+      exact.update();
+    }
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+  };
+  const std::int64_t warm = page_faults_after(10);
+  EXPECT_LT(page_faults_after(40) - warm, 40 * 32);
+}
+
+}  // namespace
+}  // namespace millrace

@@ -1,0 +1,175 @@
+#include "engine/nn/ops.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/randint.h>
+#include <ATen/ops/randn.h>
+
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "engine/nn/cpu/context.h"
+#include "tests/engine/aten_twins.h"
+#include "tests/support/errors.h"
+#include "tests/support/graphs.h"
+#include "tests/support/vector_targets.h"
+
+namespace millrace {
+namespace {
+
+using twin::close;
+using Tensors = std::vector<at::Tensor>;
+
+/// The output, followed by the gradient of each input for a fixed random gradient of the output.
+template <class Operation>
+Tensors values_and_gradients(const Tensors& inputs, const at::Tensor& upstream,
+                             Operation operation) {
+  Tensors leaves;
+  for (const at::Tensor& input : inputs) leaves.push_back(input.clone().requires_grad_());
+  const at::Tensor output = operation(leaves);
+  output.backward(upstream);
+  Tensors results{output.detach().clone()};
+  for (const at::Tensor& leaf : leaves) results.push_back(leaf.grad().clone());
+  return results;
+}
+
+void expect_all_close(const Tensors& actual, const Tensors& expected) {
+  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i])) << i;
+}
+
+/// Multiples of 1/8, whose products and sums are exact, so that both sides agree on which
+/// activations are positive.
+at::Tensor eighths(at::IntArrayRef shape) {
+  return at::randint(-8, 9, shape, at::kFloat).div(8);
+}
+
+void check_dense(std::int64_t rows, std::int64_t in, std::int64_t out,
+                 const std::optional<Dropout>& activation) {
+  const Tensors inputs{eighths({rows, in}), eighths({in, out}), eighths({out})};
+  const at::Tensor upstream = at::randn({rows, out});
+  const Tensors expected = values_and_gradients(inputs, upstream, [&](const Tensors& x) {
+    return twin::dense(x[0], x[1], x[2], activation);
+  });
+  for (const MatrixLibrary library : {MatrixLibrary::kLibtorch, preferred_matrix_library()}) {
+    for (const int threads : {1, 3}) {
+      SCOPED_TRACE(
+          fmt::format("{}x{}x{}, {}, {} threads", rows, in, out, name_of(library), threads));
+      Context context(threads, library, 64 * kMiB);
+      expect_all_close(values_and_gradients(inputs, upstream,
+                                            [&](const Tensors& x) {
+                                              return dense(context, x[0], x[1], x[2], activation);
+                                            }),
+                       expected);
+    }
+  }
+}
+
+class Ops : public testing::Test {
+ protected:
+  void SetUp() override { at::manual_seed(1); }
+
+  std::mt19937 generator{1};
+  Random random{3, Purpose::kDropout};
+};
+
+TEST_F(Ops, DenseMatchesItsTwinInValuesAndGradients) {
+  for_each_vector_target([&] {
+    for (const auto& activation : {std::optional<Dropout>(), {{0, random}}, {{0.4, random}}}) {
+      check_dense(1, 1, 1, activation);
+      check_dense(192, 32, 16, activation);
+      check_dense(193, 7, 47, activation);
+      check_dense(4000, 200, 65, activation);
+    }
+  });
+}
+
+TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
+  const TestGraph graph = TestGraph::random(2000, 12, generator);
+  std::vector<NodeId> seeds(600);
+  for (NodeId& seed : seeds) seed = generator() % 2000;
+  UniformSampler sampler(graph.view(), {1, 8}, 0);
+  const TestBatch batch(sampler, seeds);
+  const Block& block = batch.view.blocks[1];
+  for_each_vector_target([&] {
+    for (const std::int64_t width : {1, 16, 37}) {
+      const Tensors inputs{at::randn({std::ssize(batch.view.nodes), width})};
+      const at::Tensor upstream = at::randn({600, 2 * width});
+      Context context(2, preferred_matrix_library(), 64 * kMiB);
+      expect_all_close(values_and_gradients(
+                           inputs, upstream,
+                           [&](const Tensors& x) { return mean_and_self(context, x[0], block); }),
+                       values_and_gradients(inputs, upstream, [&](const Tensors& x) {
+                         return twin::mean_and_self(x[0], block, at::arange(600, at::kLong));
+                       }));
+    }
+  });
+}
+
+TEST_F(Ops, GatheringMatchesItsTwinAndGivesTheSameBitsFromEveryStoreOfHalves) {
+  const TestGraph graph = TestGraph::random(900, 12, generator);
+  UniformSampler sampler(graph.view(), {5, 5}, 0);
+  std::vector<NodeId> seeds(200);
+  std::iota(seeds.begin(), seeds.end(), 700);
+  const TestBatch batch(sampler, seeds);
+  const Block& block = batch.view.blocks[0];
+  const at::Tensor selves = twin::indices(batch.view.nodes);
+  const at::Tensor wide = at::randn({900, 100});
+  const at::Tensor narrow = wide.to(at::kHalf);
+  Context context(2, preferred_matrix_library(), 64 * kMiB);
+  const auto gather = [&](const at::Tensor& table, FeatureType stored, FeatureType read_as) {
+    return mean_and_self(context, {static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as},
+                         block, batch.view.nodes);
+  };
+  using enum FeatureType;
+  const at::Tensor from_halves = gather(narrow, kF16, kF16);
+  EXPECT_TRUE(close(from_halves, twin::mean_and_self(narrow.to(at::kFloat), block, selves)));
+  for_each_vector_target([&] {
+    EXPECT_TRUE(close(gather(wide, kF32, kF32), twin::mean_and_self(wide, block, selves)));
+    EXPECT_TRUE(gather(narrow, kF16, kF16).equal(from_halves));
+    EXPECT_TRUE(gather(wide, kF32, kF16).equal(from_halves));
+  });
+}
+
+TEST_F(Ops, ANodeWithoutNeighboursHasAZeroNeighbourTerm) {
+  const at::Tensor features = at::ones({3, 5});
+  // No edges at all; then an isolated seed, and the highest id isolated.
+  for (const TestGraph& graph : {TestGraph({{}, {}, {}}), TestGraph({{}, {1}, {}})}) {
+    UniformSampler sampler(graph.view(), {3}, 0);
+    const TestBatch batch(sampler, {0, 2});
+    Context context(1, preferred_matrix_library(), kMiB);
+    const at::Tensor joined =
+        mean_and_self(context, {static_cast<std::byte*>(features.data_ptr()), 5},
+                      batch.view.blocks[0], batch.view.nodes);
+    EXPECT_TRUE(joined.equal(at::cat({at::zeros({2, 5}), at::ones({2, 5})}, 1)));
+  }
+}
+
+TEST_F(Ops, DropoutDropsItsShareIndependently) {
+  Context context(1, preferred_matrix_library(), 64 * kMiB);
+  const auto dropped = [&](Random key) {
+    return dense(context, at::zeros({4000, 1}), at::zeros({1, 256}), at::ones({256}),
+                 Dropout{0.3, key})
+        .eq(0);
+  };
+  const auto share = [](const at::Tensor& mask) {
+    return mask.to(at::kDouble).mean().item<double>();
+  };
+  const at::Tensor mask = dropped(random);
+  EXPECT_NEAR(share(mask), 0.3, 0.002);
+  EXPECT_NEAR(share(mask.logical_and(mask.roll(1, 0))), 0.09, 0.002);
+  EXPECT_NEAR(share(mask.logical_and(mask.roll(1, 1))), 0.09, 0.002);
+  EXPECT_NEAR(share(mask.logical_and(dropped(random.at(0)))), 0.09, 0.002);
+}
+
+TEST_F(Ops, TheWorkspaceIsNotReusedWhileATensorLivesInIt) {
+  Context context(1, preferred_matrix_library(), kMiB);
+  at::Tensor tensor = context.tensor({4});
+  EXPECT_TRUE(throws(Kind::kFailed, [&] { context.reset(); }));
+  tensor.reset();
+  context.reset();
+  EXPECT_EQ(context.bytes_in_use(), 0U);
+}
+
+}  // namespace
+}  // namespace millrace

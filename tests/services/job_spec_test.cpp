@@ -1,0 +1,56 @@
+#include "services/common/job_spec.h"
+
+#include <google/protobuf/text_format.h>
+
+#include "tests/support/errors.h"
+
+namespace millrace {
+namespace {
+
+v1::JobSpec spec_of(const std::string& fields) {
+  v1::JobSpec spec;
+  spec.set_dataset("/data");
+  spec.set_out_dir("/out");
+  EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(fields, &spec));
+  return spec;
+}
+
+TEST(JobSpec, WhatDecidesTheModelDoesNotDependOnTheSamplers) {
+  for (const std::string samplers : {"1", "7"}) {
+    const v1::JobSpec spec = settle_spec(spec_of("trainers: 3 samplers: " + samplers), 16);
+    EXPECT_EQ(spec.threads(), 5);
+    EXPECT_EQ(spec.batches_per_step(), 3);
+  }
+}
+
+TEST(JobSpec, WhatIsGivenReplacesTheDefaultEvenWhenItIsZero) {
+  const v1::JobSpec spec = settle_spec(spec_of("dropout: 0 fanout: 4"), 1);
+  EXPECT_EQ(spec.dropout(), 0);
+  EXPECT_THAT(spec.fanout(), testing::ElementsAre(4));
+}
+
+TEST(JobSpec, MaxStepsAloneIsNotCutShortByTheDefaultEpochs) {
+  EXPECT_EQ(settle_spec(spec_of("max_steps: 500"), 1).epochs(), 500);
+  EXPECT_EQ(settle_spec(spec_of("max_steps: 500 epochs: 2"), 1).epochs(), 2);
+}
+
+TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
+  for (const auto& [fields, flag] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"learning_rate: nan", "--lr"},
+           {"learning_rate: 0", "--lr"},
+           {"dropout: 1", "--dropout"},
+           {"weight_decay: inf", "--weight-decay"},
+           {"batch_size: 0", "--batch-size"},
+           {"queue_slots: 1000000000", "--queue-slots"},
+           {"trainers: -1", "--trainers"},
+           {"fanout: [5, 0]", "--fanout"},
+           {"fanout: 1000000", "--fanout"},
+           {"model: 'gin'", "--model"},
+           {"dataset: 'relative'", "absolute path"},
+           {"device: 9", "device"}}) {
+    EXPECT_TRUE(throws(Kind::kInvalid, [&] { settle_spec(spec_of(fields), 1); }, {flag})) << fields;
+  }
+}
+
+}  // namespace
+}  // namespace millrace

@@ -1,0 +1,72 @@
+#include "worker/memory_plan.h"
+
+#include "tests/support/errors.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::uint64_t kGB = 1'000'000'000;
+
+class Mag240m : public testing::Test {
+ protected:
+  void SetUp() override {
+    config.fanout = {25, 10};
+    config.batch_size = 1024;
+    config.hidden = 256;
+    config.queue_slots = 4;
+  }
+
+  MemoryPlan plan(std::uint64_t bytes) const {
+    return plan_memory(config, shape, true, {bytes, "here"});
+  }
+
+  JobConfig config;
+  DatasetShape shape{121'751'666,      1'297'748'926, 768, 153, {1'112'392, 138'949, 88'092},
+                     FeatureType::kF16};
+};
+
+TEST_F(Mag240m, FeaturesAreMappedFirstAndTheGraphOnlyThen) {
+  const MemoryPlan roomy = plan(256 * kGB);
+  EXPECT_FALSE(roomy.features_mapped || roomy.graph_mapped);
+  EXPECT_EQ(roomy.items[1].bytes, 121'751'666ULL * 768 * 2);
+  EXPECT_FALSE(plan(roomy.total()).features_mapped);
+  EXPECT_TRUE(plan(roomy.total() - 1).features_mapped);
+  EXPECT_FALSE(plan(24 * kGB).graph_mapped);
+  EXPECT_TRUE(plan(4 * kGB).graph_mapped);
+}
+
+TEST_F(Mag240m, ARefusalGivesTheBytesNeededTheBytesThereAndTheFlags) {
+  config.feature_store = FeatureStore::kMemory;
+  config.feature_type = FeatureType::kF32;
+  EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(24 * kGB); },
+                     {"needs 376 GB", "24 GB here", "374 GB",
+                      "--feature-dtype f16 to hold them in 187 GB", "--feature-store mapped"}));
+}
+
+TEST_F(Mag240m, TheRemedyFollowsWhatIsLarge) {
+  config.queue_slots = 4096;
+  config.slot_bytes = kGB;
+  EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(24 * kGB); }, {"lower --queue-slots"}));
+  config.queue_slots = 1;
+  config.batch_size = 1'000'000;
+  EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(24 * kGB); }, {"lower --batch-size"}));
+}
+
+TEST_F(Mag240m, AMemoryLimitOnlyEverLowersTheBudget) {
+  config.memory_limit = kGB;
+  EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(256 * kGB); }, {"1 GB allowed by --memory-limit"}));
+  config.memory_limit = 256 * kGB;
+  EXPECT_TRUE(plan(24 * kGB).features_mapped);
+}
+
+TEST_F(Mag240m, AbsurdSizesDoNotWrapAroundIntoSmallOnes) {
+  shape = {kMaxNodes, kMaxEdges, kMaxFeatureDim, kMaxClasses, {kMaxNodes, 0, 0}};
+  config.fanout = Fanout(kMaxLayers, 100'000);
+  config.batch_size = 100'000'000;
+  config.hidden = 65'536;
+  config.trainers = 256;
+  EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(1'000'000 * kGB); }));
+}
+
+}  // namespace
+}  // namespace millrace

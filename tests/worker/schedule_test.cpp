@@ -1,0 +1,100 @@
+#include "worker/schedule.h"
+
+#include <numeric>
+#include <random>
+
+#include "tests/support/errors.h"
+
+namespace millrace {
+namespace {
+
+std::vector<NodeId> counting(std::uint64_t count) {
+  std::vector<NodeId> ids(count);
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
+}
+
+/// The keys in the order that the trainers' loop asks for them.
+std::vector<BatchKey> keys_in_order(const Schedule& schedule) {
+  std::vector<BatchKey> keys;
+  for (std::uint64_t epoch = 0; epoch < schedule.epochs(); ++epoch) {
+    for (std::uint64_t index = 0; index < schedule.steps_in(epoch); ++index) {
+      const Schedule::Step step = schedule.step(index);
+      for (std::uint64_t i = 0; i < step.batches; ++i)
+        keys.push_back({Phase::kTrain, epoch, step.first_batch + i});
+    }
+    for (std::uint64_t i = 0; i < schedule.batches_in(Phase::kValid, epoch); ++i)
+      keys.push_back({Phase::kValid, epoch, i});
+  }
+  for (std::uint64_t i = 0; i < schedule.batches_in(Phase::kTest, 0); ++i)
+    keys.push_back({Phase::kTest, 0, i});
+  return keys;
+}
+
+TEST(Schedule, TicketsAreConsecutiveInTheOrderThatTrainersAskForThem) {
+  std::mt19937 generator(1);
+  for (int trial = 0; trial < 500; ++trial) {
+    JobConfig config;
+    config.batch_size = 1 + generator() % 9;
+    config.batches_per_step = 1 + generator() % 5;
+    config.epochs = 1 + generator() % 4;
+    config.evaluate = generator() % 4 != 0;
+    if (generator() % 2 == 0) config.max_steps = 1 + generator() % 12;
+    const Schedule schedule(config, {1 + generator() % 40, generator() % 20, generator() % 20});
+    const std::vector<BatchKey> keys = keys_in_order(schedule);
+    ASSERT_EQ(keys.size(), schedule.tickets());
+    ASSERT_LE(schedule.total_steps(), config.max_steps.value_or(UINT64_MAX));
+    for (Ticket ticket = 0; ticket < keys.size(); ++ticket) {
+      ASSERT_EQ(schedule.key(ticket), keys[ticket]);
+      ASSERT_EQ(schedule.ticket(keys[ticket]), ticket);
+    }
+  }
+}
+
+TEST(Guarantee2, EachSeedIsUsedOnceAnEpochAndAStepNeverSpansTwo) {
+  JobConfig config;
+  config.batch_size = 1024;
+  config.batches_per_step = 4;
+  config.epochs = 2;
+  const Schedule schedule(config, {4097, 3, 2});
+  const std::vector<NodeId> splits = counting(4102);
+  EXPECT_EQ(schedule.total_steps(), 4U);
+  EXPECT_EQ(schedule.step(0).seeds, 4096U);
+  EXPECT_EQ(schedule.step(1).seeds, 1U);
+  EXPECT_EQ(schedule.step(1).batches, 1U);
+
+  std::array<std::vector<NodeId>, 2> epochs;
+  for (const BatchKey& key : keys_in_order(schedule)) {
+    if (key.phase == Phase::kTrain)
+      std::ranges::copy(schedule.seeds(key, splits), std::back_inserter(epochs.at(key.epoch)));
+  }
+  EXPECT_NE(epochs[0], epochs[1]);
+  for (std::vector<NodeId>& used : epochs) {
+    std::ranges::sort(used);
+    EXPECT_EQ(used, counting(4097));
+  }
+  EXPECT_THAT(schedule.seeds({Phase::kValid, 1, 0}, splits),
+              testing::ElementsAre(4097, 4098, 4099));
+  EXPECT_THAT(schedule.seeds({Phase::kTest, 0, 0}, splits), testing::ElementsAre(4100, 4101));
+}
+
+TEST(Schedule, TheShufflePutsEachSeedInEachPlaceEquallyOften) {
+  constexpr std::uint64_t kSeeds = 10;
+  constexpr double kExpected = 2000;
+  JobConfig config;
+  config.batch_size = kSeeds;
+  const Schedule schedule(config, {kSeeds, 0, 0});
+  std::vector<double> counts(kSeeds * kSeeds);
+  for (std::uint64_t epoch = 0; epoch < kSeeds * 2000; ++epoch) {
+    const std::vector<NodeId> order = schedule.seeds({Phase::kTrain, epoch, 0}, counting(kSeeds));
+    for (std::size_t place = 0; place < kSeeds; ++place) ++counts[place * kSeeds + order[place]];
+  }
+  double statistic = 0;
+  for (const double count : counts)
+    statistic += (count - kExpected) * (count - kExpected) / kExpected;
+  // With 81 degrees of freedom, exceeded by chance once in a thousand.
+  EXPECT_LT(statistic * (kSeeds - 1) / kSeeds, 126.1);
+}
+
+}  // namespace
+}  // namespace millrace
