@@ -43,7 +43,7 @@ PrivateCluster::PrivateCluster(const ClusterOptions& options) : token_(random_he
   const auto command = [&](const std::string& program, const Address& metrics_listen) {
     return Command{
         .program = sibling_program(program),
-        .arguments = {"--log-level", "warning", "--metrics-listen", metrics_listen.text()},
+        .arguments = {"--log-level", "error", "--metrics-listen", metrics_listen.text()},
         .environment = {{kTokenVariable, token_}},
         .inherited = {}};
   };

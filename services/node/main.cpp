@@ -21,8 +21,7 @@ int run(int argc, char** argv) {
   if (!worker_ports.empty()) {
     options.worker_ports = parse_port_range(worker_ports, "--worker-metrics-ports");
   }
-  run_node(options);
-  return 0;
+  return run_node(options);
 }
 
 }  // namespace

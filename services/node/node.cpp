@@ -76,7 +76,7 @@ class Node {
         hub_server_(Address{}, {&hub_}),
         stub_(v1::NodeService::NewStub(open_channel(options_.coordinator))) {}
 
-  void run() {
+  int run() {
     add_token(call_, token_from_environment());
     stream_ = stub_->Join(&call_);
     v1::JoinRequest hello;
@@ -86,9 +86,9 @@ class Node {
     spdlog::info("serving metrics on {}", metrics_.process().metrics_address());
     serve();
     const grpc::Status status = stream_->Finish();
-    if (told_to_stop_) return;
-    fail(Kind::kFailed, "the node has no coordinator at {}: {}", options_.coordinator.text(),
-         status.error_message());
+    if (told_to_stop_) return 0;
+    spdlog::warn("no coordinator at {}: {}", options_.coordinator.text(), status.error_message());
+    return exit_status(Kind::kFailed);
   }
 
  private:
@@ -186,8 +186,6 @@ class Node {
 
 }  // namespace
 
-void run_node(const NodeOptions& options) {
-  Node(options).run();
-}
+int run_node(const NodeOptions& options) { return Node(options).run(); }
 
 }  // namespace millrace

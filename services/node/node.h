@@ -13,7 +13,8 @@ struct NodeOptions {
 };
 
 /// Joins the coordinator and runs its jobs, until a signal says to stop or the coordinator is lost.
-/// Either ends the running job first. Call it from the main thread, before any other has started.
-void run_node(const NodeOptions& options);
+/// Either ends the running job first. Returns the exit status.
+/// Call it from the main thread, before any other has started.
+int run_node(const NodeOptions& options);
 
 }  // namespace millrace
