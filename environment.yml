@@ -28,6 +28,7 @@ dependencies:
   # Tests and linters
   - gtest=1.18
   - clang-tools=22.1
+  - clang-22=22.1  # has the built-in headers that clang-tidy needs
   - clang-format=22.1
   - python=3.12
   - pytest=9.1

@@ -37,8 +37,8 @@ void for_each_chunk(std::uint64_t total, std::uint64_t chunk, const std::stop_to
     }
   };
   {
-    const auto threads =
-        std::min<std::uint64_t>(std::min(available_cores(), 16), ceil_div(total, chunk));
+    const auto threads = std::min<std::uint64_t>(
+        {static_cast<std::uint64_t>(available_cores()), 16, ceil_div(total, chunk)});
     std::vector<std::jthread> helpers;
     for (std::uint64_t i = 1; i < threads; ++i) helpers.emplace_back(run);
     run();

@@ -6,12 +6,17 @@
 
 namespace millrace {
 
-SignalWatcher::SignalWatcher(const std::vector<int>& signals, std::function<void(int)> handle)
-    : wake_signal_(signals.at(0)) {
+sigset_t block_signals(const std::vector<int>& signals) {
   sigset_t set;
   sigemptyset(&set);
   for (const int signal : signals) sigaddset(&set, signal);
   pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  return set;
+}
+
+SignalWatcher::SignalWatcher(const std::vector<int>& signals, std::function<void(int)> handle)
+    : wake_signal_(signals.at(0)) {
+  const sigset_t set = block_signals(signals);
   thread_ = std::jthread([set, handle = std::move(handle)](const std::stop_token& stop) {
     for (int signal = 0; sigwait(&set, &signal) == 0 && !stop.stop_requested();) handle(signal);
   });

@@ -7,8 +7,11 @@
 
 namespace millrace {
 
-/// Turns signals into calls on a thread of its own, where any code may run.
-/// Construct it before any other thread starts, since threads inherit the signal mask.
+/// Holds these signals back from this thread and from the threads that it starts from now on.
+sigset_t block_signals(const std::vector<int>& signals);
+
+/// Turns signals into calls on a thread of its own, where any code may run. Construct it, or call
+/// `block_signals`, before any other thread starts.
 class SignalWatcher {
  public:
   SignalWatcher(const std::vector<int>& signals, std::function<void(int)> handle);

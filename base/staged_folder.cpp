@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <system_error>
+#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -16,18 +17,20 @@ StagedFolder::StagedFolder(const Path& destination, std::uint64_t bytes) {
   destination_ = fs::weakly_canonical(fs::absolute(destination, error), error);
   if (error) fail(Kind::kInvalid, "cannot create {}: {}", destination.native(), error.message());
   if (!destination_.has_filename()) destination_ = destination_.parent_path();
-  if (entry_exists(destination_) &&
-      !(fs::is_directory(destination_, error) && fs::is_empty(destination_, error))) {
+  const bool exists = entry_exists(destination_);
+  if (exists && !(fs::is_directory(destination_, error) && fs::is_empty(destination_, error))) {
     fail(Kind::kInvalid,
          "{} already exists and is not an empty folder. Choose another, or remove it.",
          destination.native());
   }
-  create_folder(destination_.parent_path());
-  if (const std::uint64_t free = fs::space(destination_.parent_path()).available; bytes > free) {
+  // A folder that exists is kept: it may be a mount point, or some shell's working directory.
+  const Path home = exists ? destination_ : destination_.parent_path();
+  create_folder(home);
+  if (const std::uint64_t free = fs::space(home).available; bytes > free) {
     fail(Kind::kNoRoom, "{} needs about {}, and its disk has {} free.", destination.native(),
          human_bytes(bytes), human_bytes(free));
   }
-  staging_ = fmt::format("{}.partial-{}", destination_.native(), getpid());
+  staging_ = home / fmt::format("{}.partial-{}", destination_.filename().native(), getpid());
   create_folder(staging_);
 }
 
@@ -36,8 +39,16 @@ StagedFolder::~StagedFolder() {
   fs::remove_all(staging_, ignored);
 }
 
-void StagedFolder::commit() const {
-  rename_durably(staging_, destination_);
+void StagedFolder::commit(const Path& last) const {
+  if (staging_.parent_path() != destination_) {
+    rename_durably(staging_, destination_);
+    return;
+  }
+  const std::vector<Path> files(fs::directory_iterator(staging_), {});
+  for (const Path& file : files) {
+    if (file.filename() != last) rename_durably(file, destination_ / file.filename());
+  }
+  rename_durably(staging_ / last, destination_ / last);
 }
 
 void create_folder(const Path& folder) {

@@ -6,8 +6,8 @@
 
 namespace millrace {
 
-/// A folder that appears whole or not at all. It is filled under a temporary name beside its
-/// destination, which the destructor removes unless `commit` has renamed it.
+/// A folder that appears whole or not at all. It is filled under a temporary name,
+/// which the destructor removes unless `commit` has renamed it.
 class StagedFolder {
  public:
   /// Refuses a destination that holds anything, or whose disk has less than `bytes` free.
@@ -18,8 +18,9 @@ class StagedFolder {
 
   const Path& path() const { return staging_; }
 
-  /// The files inside must have been synced.
-  void commit() const;
+  /// The files inside must have been synced. Into a folder that already existed they move one by
+  /// one, with the file `last`, whose presence marks the whole, at the end.
+  void commit(const Path& last) const;
 
  private:
   Path destination_;

@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,14 @@ def compare_memory(graph: Path) -> None:
     )
 
 
+def time_refusal(graph: Path) -> None:
+    command = [str(MILLRACE), "train", str(graph), "--memory-limit", "100M"]
+    started = time.perf_counter()
+    if subprocess.run(command, capture_output=True, check=False).returncode != 2:
+        raise SystemExit("a job that cannot fit was not refused")
+    show("refusing a job that cannot fit", [1000 * (time.perf_counter() - started)], "ms")
+
+
 def compare_accuracy(work: Path, cora: Path) -> None:
     recipes = [[*CORA_RECIPE.split(), "--seed", str(seed)] for seed in range(5)]
     scores = {}
@@ -130,6 +139,7 @@ def main() -> None:
     compare_speed(work, graph, args.rounds)
     compare_libraries()
     compare_memory(graph)
+    time_refusal(graph)
     if args.cora:
         compare_accuracy(work, args.cora)
 

@@ -21,7 +21,7 @@ void run(const Path& folder) {
   config.epochs = kUntimed + kTimed;
   config.evaluate = false;
 
-  Dataset dataset = open_dataset(folder);
+  const Dataset dataset = open_dataset(folder);
   MemoryPlan plan =
       plan_memory(config, dataset.shape, dataset.features.has_value(), available_memory());
   plan.features_mapped = true;  // A sampler never reads them.

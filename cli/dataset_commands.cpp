@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/flags.h"
 #include "cli/job_text.h"
+#include "cli/say.h"
 #include "engine/dataset/check.h"
 #include "services/common/job_json.h"
 
@@ -73,11 +75,12 @@ DatasetCommands::DatasetCommands(CLI::App& parent)
     command->add_flag("--json", json_, "Describe it on stdout as one JSON object");
   }
   generate_->option_defaults()->always_capture_default();
-  generate_->add_option("--nodes", recipe_.nodes, "Nodes in the graph")->type_name("N");
-  generate_->add_option("--degree", recipe_.degree, "Neighbours a node, on average")
+  decimal(generate_->add_option("--nodes", recipe_.nodes, "Nodes in the graph"))->type_name("N");
+  decimal(generate_->add_option("--degree", recipe_.degree, "Neighbours a node, on average"))
       ->type_name("X");
-  generate_->add_option("--features", recipe_.feature_dim, "Features a node")->type_name("N");
-  generate_->add_option("--classes", recipe_.classes, "Classes")->type_name("N");
+  decimal(generate_->add_option("--features", recipe_.feature_dim, "Features a node"))
+      ->type_name("N");
+  decimal(generate_->add_option("--classes", recipe_.classes, "Classes"))->type_name("N");
   generate_
       ->add_option("--split", recipe_.split, "Shares of the nodes to train, validate and test on")
       ->delimiter(',')
@@ -86,7 +89,8 @@ DatasetCommands::DatasetCommands(CLI::App& parent)
   generate_->add_option("--feature-dtype", feature_type_, "Type of feat.bin")
       ->transform(CLI::IsMember({"f32", "f16"}, CLI::ignore_case))
       ->type_name("");
-  generate_->add_option("--seed", recipe_.seed, "Decides every random choice")->type_name("N");
+  decimal(generate_->add_option("--seed", recipe_.seed, "Decides every random choice"))
+      ->type_name("N");
 }
 
 int DatasetCommands::run(const std::stop_token& interrupt) const {
@@ -108,8 +112,8 @@ int DatasetCommands::describe(const std::stop_token& interrupt) const {
   if (!json_) print_table(dataset);
   const Findings findings = check_->parsed() ? check_dataset(dataset, interrupt)
                                              : Findings{.errors = {}, .warnings = dataset.warnings};
-  for (const std::string& warning : findings.warnings) fmt::print(stderr, "warning: {}\n", warning);
-  for (const std::string& error : findings.errors) fmt::print(stderr, "error: {}\n", error);
+  for (const std::string& warning : findings.warnings) say("warning: {}\n", warning);
+  for (const std::string& error : findings.errors) say("error: {}\n", error);
   if (json_) {
     print_json(dataset, findings);
   } else if (check_->parsed() && findings.errors.empty()) {

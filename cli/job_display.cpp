@@ -18,7 +18,7 @@ constexpr double kSecondsOfSilence = 5;
 
 bool can_redraw() {
   const char* const term = secure_getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && !(term && std::string_view(term) == "dumb");
+  return isatty(STDERR_FILENO) != 0 && (term == nullptr || std::string_view(term) != "dumb");
 }
 
 /// The progress, cut to fit: a line that wraps could not be erased.

@@ -6,7 +6,9 @@
 
 #include <array>
 #include <csignal>
+#include <thread>
 
+#include "services/common/patience.h"
 #include "services/common/rpc.h"
 
 namespace millrace {
@@ -14,13 +16,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kPatienceToStart{30'000};
 
-/// Long enough for the node to stop a job that is still running, and to save its model.
-constexpr std::chrono::seconds kPatienceToStop{4};
-
-std::optional<Error> death_of(std::optional<ChildProcess>& child, std::string_view name,
-                              Deadline deadline) {
+std::optional<Error> death_of(std::optional<ChildProcess>& child, std::string_view name) {
   if (!child) return std::nullopt;
-  const std::optional<ExitStatus> status = child->wait(deadline);
+  const std::optional<ExitStatus> status = child->wait();
   if (!status) return std::nullopt;
   // It has printed why.
   if (status->code == exit_status(Kind::kInvalid)) {
@@ -41,11 +39,10 @@ PrivateCluster::PrivateCluster(const ClusterOptions& options) : token_(random_he
   const Address node_metrics =
       listen_address(options.node_metrics_listen, "--node-metrics-listen", {metrics.host, 0});
   const auto command = [&](const std::string& program, const Address& metrics_listen) {
-    return Command{
-        .program = sibling_program(program),
-        .arguments = {"--log-level", "error", "--metrics-listen", metrics_listen.text()},
-        .environment = {{kTokenVariable, token_}},
-        .inherited = {}};
+    return Command{.program = sibling_program(program),
+                   .arguments = {"--log-level", "error", "--metrics-listen", metrics_listen.text()},
+                   .environment = {{kTokenVariable, token_}},
+                   .inherited = {}};
   };
   Command node = command("millrace-node", node_metrics);
   if (!options.worker_metrics_ports.empty()) {
@@ -75,21 +72,25 @@ PrivateCluster::PrivateCluster(const ClusterOptions& options) : token_(random_he
   node_.emplace(node);
 }
 
-PrivateCluster::~PrivateCluster() {
-  // A node that has lost its coordinator is still stopping its job. Otherwise the job has ended or
-  // been given up on, and neither service holds anything that killing it would lose.
+void PrivateCluster::stop_node() noexcept {
+  if (!node_) return;
   try {
-    if (node_ && death_of(coordinator_, "coordinator", {}))
-      node_->wait(Clock::now() + kPatienceToStop);
+    node_->signal(SIGTERM);
+    node_->wait(Clock::now() + kGraceAfterFailure + std::chrono::seconds(1));
   } catch (...) {
     report_current_error();
   }
 }
 
 std::optional<Error> PrivateCluster::death(Deadline deadline) {
-  // The coordinator first, since its death also ends the node.
-  if (auto death = death_of(coordinator_, "coordinator", deadline)) return death;
-  return death_of(node_, "node", deadline);
+  while (true) {
+    // A node exits with status 1 when it loses its coordinator, whose own end is then the news.
+    if (auto death = death_of(coordinator_, "coordinator")) return death;
+    const bool orphaned = node_ && node_->wait().value_or(ExitStatus{}).code == 1;
+    const bool out_of_time = Clock::now() >= deadline;
+    if (auto death = death_of(node_, "node"); out_of_time || (death && !orphaned)) return death;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
 }
 
 }  // namespace millrace

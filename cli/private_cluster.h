@@ -22,9 +22,10 @@ class PrivateCluster {
  public:
   /// Returns once the coordinator is serving.
   explicit PrivateCluster(const ClusterOptions& options);
-  PrivateCluster(const PrivateCluster&) = delete;
-  PrivateCluster& operator=(const PrivateCluster&) = delete;
-  ~PrivateCluster();
+
+  /// Gives the node time to stop its job and save the model. Destruction alone kills both services,
+  /// which loses nothing once the job has ended.
+  void stop_node() noexcept;
 
   const Address& address() const { return address_; }
   const std::string& token() const { return token_; }

@@ -1,5 +1,7 @@
 #include "cli/train_command.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <future>
 #include <optional>
 
@@ -7,17 +9,16 @@
 #include "cli/job_client.h"
 #include "cli/job_display.h"
 #include "cli/job_text.h"
+#include "cli/say.h"
 #include "services/common/job_json.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
+#include "services/common/patience.h"
 
 namespace millrace {
 namespace {
 
 using std::chrono::milliseconds;
-
-/// How long a cancelled job has to end by itself, which includes saving its model.
-constexpr milliseconds kPatienceToCancel{4500};
 
 /// How long the coordinator has to report a lost node.
 constexpr milliseconds kPatienceAfterDeath{300};
@@ -27,7 +28,7 @@ constexpr milliseconds kPatienceAfterDeath{300};
 /// time.
 void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, milliseconds patience,
                const std::function<void(const std::stop_token& abort)>& talk) {
-  std::stop_source abort;
+  std::stop_source abort;  // NOLINT(misc-const-correctness): request_stop is not const everywhere.
   std::future<void> done = std::async(std::launch::async, talk, abort.get_token());
   Deadline give_up = Deadline::max();
   while (done.wait_for(milliseconds(50)) != std::future_status::ready) {
@@ -37,9 +38,12 @@ void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, millis
   }
   try {
     done.get();
-  } catch (const Error&) {
+  } catch (const Error& error) {
     if (interrupt.stop_requested()) fail(Kind::kCancelled, "interrupted");
-    if (const auto death = cluster.death(Clock::now() + milliseconds(50))) throw Error(*death);
+    // A call or a job that nobody here cancelled was ended by a service on its way out.
+    const bool cut_off = error.kind() == Kind::kCancelled || error.kind() == Kind::kTimeout;
+    if (const auto death = cluster.death(Clock::now() + milliseconds(cut_off ? 3000 : 50)))
+      throw Error(*death);
     throw;
   }
 }
@@ -49,9 +53,8 @@ void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
   const JobClient client(cluster.address(), cluster.token());
   supervise(cluster, interrupt, {}, [&](const std::stop_token& abort) {
     const v1::ValidateJobResponse answer = client.validate(request.spec, abort);
-    fmt::print(stderr, "{}", plan_text(answer.spec(), answer.plan()));
-    fmt::print(stderr,
-               "The job fits. Nothing was run; `millrace dataset check` reads every value.\n");
+    say("{}", plan_text(answer.spec(), answer.plan()));
+    say("The job fits. Nothing was run; `millrace dataset check` reads every value.\n");
     if (request.json) fmt::print("{}", plan_json(answer.spec(), answer.plan()));
   });
 }
@@ -60,9 +63,12 @@ void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
 void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Job& job) {
   PrivateCluster cluster(request.cluster);
   const JobClient client(cluster.address(), cluster.token());
+  const absl::Cleanup let_it_save = [&] {
+    if (!job.id().empty() && !is_final(job.state())) cluster.stop_node();
+  };
   supervise(cluster, interrupt, {},
             [&](const std::stop_token& abort) { job = client.submit(request.spec, abort); });
-  supervise(cluster, interrupt, kPatienceToCancel, [&](const std::stop_token& abort) {
+  supervise(cluster, interrupt, kPatienceToStop, [&](const std::stop_token& abort) {
     const std::string id = job.id();
     const std::stop_callback cancel(interrupt, [&] { client.request_cancel(id); });
     JobDisplay display;
@@ -78,8 +84,8 @@ void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Jo
 }  // namespace
 
 int run_train(const TrainRequest& request, const std::stop_token& interrupt) {
-  fmt::print(stderr, "millrace {}\n", version());
-  for (const std::string& warning : request.warnings) fmt::print(stderr, "warning: {}\n", warning);
+  say("millrace {}\n", version());
+  for (const std::string& warning : request.warnings) say("warning: {}\n", warning);
   v1::Job job;
   try {
     check_spec(request.spec);
@@ -95,10 +101,10 @@ int run_train(const TrainRequest& request, const std::stop_token& interrupt) {
     job.clear_failure();
     if (ending.ended().has_failure()) *job.mutable_failure() = ending.ended().failure();
     if (request.json) fmt::print("{}", job.id().empty() ? error_json(error) : result_json(job));
-    fmt::print(stderr, "{}", saved_text(job));
+    say("{}", saved_text(job));
     throw;
   }
-  fmt::print(stderr, "{}", summary_text(job));
+  say("{}", summary_text(job));
   if (request.json) fmt::print("{}", result_json(job));
   return 0;
 }

@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "base/text.h"
+#include "cli/flags.h"
 #include "services/common/job_spec.h"
 
 namespace millrace {
@@ -24,9 +25,8 @@ struct Group {
   template <class T>
   CLI::Option* number(const std::string& names, void (Spec::*set)(T),
                       const std::string& help) const {
-    return command
-        ->add_option_function<T>(
-            names, [to = spec, set](T value) { (to->*set)(value); }, help)
+    const auto store = [to = spec, set](T value) { (to->*set)(value); };
+    return decimal(command->add_option_function<T>(names, store, help))
         ->type_name(std::is_integral_v<T> ? "N" : "X")
         ->group(title);
   }
@@ -34,7 +34,8 @@ struct Group {
   CLI::Option* size(const std::string& name, void (Spec::*set)(std::int64_t),
                     const std::string& help) const {
     CLI::Validator units = CLI::AsSizeValue(/*kb_is_1000=*/true);
-    return number(name, set, help)->transform(units.description(""))->type_name("SIZE");
+    // The transform added last runs first.
+    return decimal(number(name, set, help)->transform(units.description("")))->type_name("SIZE");
   }
 
   /// A flag that takes one of a few words, in any letter case.
@@ -76,7 +77,7 @@ void add_fanout(std::string_view word, Spec& spec) {
 /// Absolute, since the path is opened by another process, and with no trailing slash.
 Path full_path(const Path& path) {
   std::error_code error;
-  Path full = std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
+  const Path full = std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
   if (error) fail(Kind::kInvalid, "cannot follow the path {}: {}", path.native(), error.message());
   return full.has_filename() ? full : full.parent_path();
 }

@@ -59,7 +59,7 @@ class Random {
 class Permutation {
  public:
   constexpr Permutation(std::uint64_t size, Random random)
-      : size_(size), half_((static_cast<int>(std::bit_width(size)) + 1) / 2), random_(random) {}
+      : size_(size), half_((65 - std::countl_zero(size)) / 2), random_(random) {}
 
   /// `index` must be below the size.
   constexpr std::uint64_t operator[](std::uint64_t index) const {

@@ -12,8 +12,9 @@ foreach(name job job_service node_service worker_service)
   endif()
 endforeach()
 
+list(TRANSFORM sources REPLACE "cc$" "h" OUTPUT_VARIABLE headers)
 add_custom_command(
-  OUTPUT ${sources}
+  OUTPUT ${sources} ${headers}
   COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} --cpp_out ${generated}
     --grpc_out ${generated} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${protos}
   DEPENDS ${protos}

@@ -2,6 +2,7 @@ find_path(CLI11_INCLUDE_DIR CLI/impl/App_inl.hpp REQUIRED)
 find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(absl CONFIG REQUIRED)
 
 # CLI11, compiled once instead of in each file that parses flags.
 file(GLOB cli11_parts RELATIVE ${CLI11_INCLUDE_DIR} ${CLI11_INCLUDE_DIR}/CLI/impl/*_inl.hpp)
@@ -22,7 +23,7 @@ add_library(millrace_common STATIC
   common/worker_main.cpp)
 target_link_libraries(millrace_common
   PUBLIC millrace_proto millrace_worker
-  PRIVATE nlohmann_json::nlohmann_json prometheus-cpp::pull)
+  PRIVATE absl::log_globals nlohmann_json::nlohmann_json prometheus-cpp::pull)
 
 add_library(millrace_coordinator STATIC
   coordinator/cluster.cpp coordinator/job_table.cpp coordinator/services.cpp)

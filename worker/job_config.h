@@ -50,11 +50,25 @@ inline ModelShape model_shape(const JobConfig& config, const DatasetShape& datas
           .layers = config.fanout.size()};
 }
 
-/// The bounds of the job's largest batch.
-inline BatchBounds batch_bounds(const JobConfig& config, const DatasetShape& dataset) {
+/// What the job's fanouts and graph allow a batch to hold.
+inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& dataset) {
   const std::uint64_t seeds = std::min(config.batch_size, std::ranges::max(dataset.splits));
-  return bound_batch(seeds, config.fanout, dataset.nodes, dataset.edges)
-      .within(config.slot_bytes.value_or(kMaxBatchBytes));
+  return bound_batch(seeds, config.fanout, dataset.nodes, dataset.edges);
+}
+
+inline std::uint64_t slot_bytes(const JobConfig& config, const DatasetShape& dataset) {
+  return config.slot_bytes.value_or(
+      std::min(natural_bounds(config, dataset).bytes(), kMaxBatchBytes));
+}
+
+/// Bounds that hold for every batch that fits a slot.
+inline BatchBounds batch_bounds(const JobConfig& config, const DatasetShape& dataset) {
+  BatchBounds bounds = natural_bounds(config, dataset);
+  for (std::size_t layer = 0; layer < config.fanout.size(); ++layer) {
+    // With all neighbours taken, repeated seeds can bring more edges than the graph has.
+    if (config.fanout[layer] == kAllNeighbors) bounds.layers[layer].edges = kSizeCeiling;
+  }
+  return bounds.within(slot_bytes(config, dataset));
 }
 
 }  // namespace millrace

@@ -31,7 +31,7 @@ MemoryPlan::Item each_of(const char* name, int count, std::uint64_t bytes) {
 
 void itemise(const JobConfig& config, const DatasetShape& dataset, MemoryPlan& plan) {
   const BatchBounds bounds = batch_bounds(config, dataset);
-  plan.slot_bytes = config.slot_bytes.value_or(std::min(bounds.bytes(), kMaxBatchBytes));
+  plan.slot_bytes = slot_bytes(config, dataset);
   const std::uint64_t offsets = (dataset.nodes + 1) * sizeof(EdgeOffset);
   const std::uint64_t edges = dataset.edges * sizeof(NodeId);
   const std::string_view type = name_of(plan.feature_type);
@@ -74,6 +74,8 @@ std::string remedy(ItemIndex item, const JobConfig& config, const DatasetShape& 
     case kSamplers:
       return config.samplers > 1 ? "lower --samplers" : "";
     case kTrainers:
+      if (std::ranges::count(config.fanout, kAllNeighbors) > 0)
+        return "lower --slot-bytes, or give --fanout a limit in place of -1";
       return fmt::format("lower --batch-size, --fanout{}",
                          config.trainers > 1 ? ", --hidden or --trainers" : " or --hidden");
     default:

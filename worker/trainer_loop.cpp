@@ -79,6 +79,7 @@ class Trainer {
   /// Saves what has been learnt, when the loop is cut short.
   void salvage() {
     const bool validated = kept_ && kept_->valid_accuracy;
+    if (diverged_ && !validated) return;
     if (!validated && steps_ > (kept_ ? kept_->steps : 0)) keep(std::nullopt);
     save();
   }
@@ -174,14 +175,15 @@ class Trainer {
   }
 
   /// A mapped table was not checked on loading, so its rows are the first suspects.
-  [[noreturn]] void explain_bad_loss(const Batch& batch) const {
+  [[noreturn]] void explain_bad_loss(const Batch& batch) {
     for (const std::span<const NodeId> rows : {batch.nodes, batch.blocks.front().sources}) {
       for (const NodeId row : rows) check_row(features_, row, config_->dataset / "feat.bin");
     }
     diverged();
   }
 
-  [[noreturn]] void diverged() const {
+  [[noreturn]] void diverged() {
+    diverged_ = true;
     fail(Kind::kFailed,
          "training diverged: after step {} the model no longer gives finite numbers.\n"
          "Lower --lr (now {}), or scale the features to about unit size.",
@@ -218,6 +220,7 @@ class Trainer {
   std::optional<SavedModel> kept_;
   std::uint64_t saved_steps_ = 0;
   Stopwatch since_save_;
+  bool diverged_ = false;
 };
 
 }  // namespace
@@ -232,7 +235,8 @@ void run_trainer(const JobConfig& config, const SharedJob& job, int rank, Meter&
     try {
       trainer.salvage();
     } catch (...) {
-      throw Error(first.kind(), first.what());
+      const std::string second = current_error().what();
+      if (second != first.what()) hooks.on_warning("the latest weights were not saved: " + second);
     }
     throw;
   }

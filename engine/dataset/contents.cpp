@@ -115,6 +115,12 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
     if (!file) continue;
     const std::span<NodeId> ids = rest.first(dataset.shape.splits.at(split));
     load_ids(*file, dataset.shape.nodes, ids, stop);
+    if (ids.size() == dataset.shape.nodes && ids.size() > 2 && std::ranges::max(ids) <= 1) {
+      fail(Kind::kInvalid,
+           "{} holds a 0 or a 1 for each of the {}, so it is a mask and not a list of ids.\nSave "
+           "numpy.flatnonzero(mask) instead, and give its length in meta.txt.",
+           file->path().native(), counted(ids.size(), "node"));
+    }
     const std::uint64_t dropped =
         std::ranges::remove_if(ids, [&](NodeId id) { return labels[id] == kUnlabelled; }).size();
     if (split == kTrainSplit && dropped == ids.size()) {

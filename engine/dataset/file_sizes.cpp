@@ -18,6 +18,14 @@ constexpr std::string_view kWideIds =
     "That is exactly twice as many: it probably holds 64-bit ids. Save it with "
     "array.astype(numpy.uint32).tofile(path).";
 
+/// Enough of a file's start to tell its type by.
+template <class Word>
+std::vector<Word> first_words(const InputFile& file) {
+  std::vector<Word> words(std::min(file.size(), 4 * kMiB) / sizeof(Word));
+  file.read(0, std::span(words));
+  return words;
+}
+
 /// Says what the file is instead of a bare array, if its first bytes tell.
 std::optional<std::string> foreign_format(const InputFile& file) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kSignatures{{
@@ -126,12 +134,26 @@ void check_neighbors(const Dataset& dataset) {
   }
 }
 
+/// 32-bit integers have the size of f32. Read as that they are subnormal, and would train as zeros.
+void refuse_integer_features(const InputFile& file) {
+  constexpr std::uint32_t kSmallestNormalFloat = 0x0080'0000;
+  const std::vector words = first_words<std::uint32_t>(file);
+  const std::uint32_t largest = std::ranges::max(words);
+  if (largest == 0 || largest >= kSmallestNormalFloat) return;
+  fail(Kind::kInvalid,
+       "{} holds 32-bit integers (up to {} at its start), where f32 is needed.\nSave it with "
+       "array.astype(numpy.float32).tofile(path).",
+       file.path().native(), commas(largest));
+}
+
 void check_features(const InputFile& file, const DatasetShape& shape) {
   const std::uint64_t column_bytes = shape.nodes * size_of(shape.feature_type);
   const std::uint64_t expected = column_bytes * shape.feature_dim;
-  if (file.size() == expected) return;
-
   const bool half = shape.feature_type == FeatureType::kF16;
+  if (file.size() == expected) {
+    if (!half) refuse_integer_features(file);
+    return;
+  }
   std::string cause;
   if (!half && 2 * file.size() == expected) {
     cause = "That is exactly half: if it holds f16, add the line \"FEAT_DATA_TYPE F16\". ";
@@ -154,8 +176,7 @@ void check_features(const InputFile& file, const DatasetShape& shape) {
 
 /// Tells 32-bit labels from half a file of 64-bit ones, whose odd words hold nothing but a sign.
 bool has_narrow_labels(const InputFile& file) {
-  std::vector<std::int32_t> words(std::min(file.size(), 4 * kMiB) / sizeof(std::int32_t));
-  file.read(0, std::span(words));
+  const std::vector words = first_words<std::int32_t>(file);
   for (std::size_t i = 1; i < words.size(); i += 2) {
     if (words[i] != 0 && words[i] != -1 && words[i] != INT32_MIN) return true;
   }

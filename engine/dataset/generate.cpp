@@ -184,8 +184,8 @@ DatasetShape generate_dataset(const GraphRecipe& recipe, const Path& folder,
       .feature_type = recipe.feature_type};
   const std::uint64_t node_bytes =
       shape.feature_dim * size_of(shape.feature_type) + sizeof(EdgeOffset) + sizeof(std::int64_t);
-  StagedFolder staged(folder,
-                      shape.nodes * node_bytes + (shape.edges + shape.seeds()) * sizeof(NodeId));
+  const StagedFolder staged(
+      folder, shape.nodes * node_bytes + (shape.edges + shape.seeds()) * sizeof(NodeId));
 
   const PlantedGraph graph(recipe);
   shape.edges = write_graph(graph, recipe, staged.path(), stop);
@@ -201,7 +201,7 @@ DatasetShape generate_dataset(const GraphRecipe& recipe, const Path& folder,
   }
   write_atomically(staged.path() / "manifest.json", plain_manifest());
   write_atomically(staged.path() / "meta.txt", format_meta(shape));
-  staged.commit();
+  staged.commit("meta.txt");
   return shape;
 }
 

@@ -17,8 +17,8 @@ enum HeaderWord : std::uint8_t {
   kIndex,
   kLayers,
   kDestinations,  // One word for each block.
-  kHeaderWords = kDestinations + kMaxLayers,
 };
+constexpr std::uint64_t kHeaderWords = kDestinations + kMaxLayers;
 
 }  // namespace
 

@@ -43,7 +43,8 @@ Json options(const v1::JobSpec& spec) {
           {"trainers", spec.trainers()},
           {"batches_per_step", spec.batches_per_step()},
           {"threads", spec.threads()},
-          {"queue_slots", spec.queue_slots()}};
+          {"queue_slots", spec.queue_slots()},
+          {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())}};
 }
 
 Json describe(const v1::Plan& plan) {

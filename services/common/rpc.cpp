@@ -1,5 +1,6 @@
 #include "services/common/rpc.h"
 
+#include <absl/log/globals.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
@@ -59,7 +60,7 @@ RpcServer::RpcServer(const Address& listen, const std::vector<grpc::Service*>& s
 }
 
 RpcServer::~RpcServer() {
-  server_->Shutdown(std::chrono::system_clock::now());
+  server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
 }
 
 grpc::Status serve_call(const grpc::ServerContext& context, const std::string& token,
@@ -80,6 +81,8 @@ grpc::Status serve_call(const grpc::ServerContext& context, const std::string& t
 }
 
 std::shared_ptr<grpc::Channel> open_channel(const Address& address) {
+  // A peer that shuts down is reported through the call, and needs no log line from gRPC besides.
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return grpc::CreateCustomChannel(address.text(), grpc::InsecureChannelCredentials(), arguments);

@@ -24,7 +24,7 @@ std::string token_from_environment();
 /// Random hexadecimal digits from the operating system.
 std::string random_hex(int digits);
 
-/// A running gRPC server. Destroying it cancels the calls in progress and waits for their handlers.
+/// A running gRPC server. Destroying it gives the calls in progress a moment, then cancels them.
 class RpcServer {
  public:
   RpcServer(const Address& listen, const std::vector<grpc::Service*>& services);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/signals.h"
 #include "base/version.h"
 #include "millrace/v1/worker_service.grpc.pb.h"
 #include "services/common/job_spec.h"
@@ -74,18 +75,22 @@ class Worker {
     int status = 0;
     try {
       start();
+      // SIGTERM goes to every process under `timeout`, systemd or Slurm. The node then stops the
+      // job in its own order, so that the model is saved first.
+      const SignalWatcher signals({SIGTERM}, [this](int /*signal*/) {
+        report_failure({Kind::kFailed, "told to stop by SIGTERM."});
+      });
       const std::jthread reporter([this](const std::stop_token& stop) { keep_reporting(stop); });
       loop(context_);
     } catch (...) {
       const Error error = current_error();
       if (error.kind() != Kind::kCancelled) {
-        v1::AttachRequest request;
-        *request.mutable_failure() = to_message(error);
-        outbox_->send(request);
+        report_failure(error);
         status = 1;
       }
     }
     report_progress();
+    outbox_->close();
     stream_->WritesDone();
     for (v1::AttachResponse unread; stream_->Read(&unread);) {
     }
@@ -134,6 +139,12 @@ class Worker {
     context_.report(joined);
   }
 
+  void report_failure(const Error& error) {
+    v1::AttachRequest request;
+    *request.mutable_failure() = to_message(error);
+    outbox_->send(request);
+  }
+
   void report_progress() {
     v1::AttachRequest request;
     *request.mutable_progress() = progress_in(role_, context_.meter.read());
@@ -168,6 +179,7 @@ void worker_main(Role role, std::span<char*> arguments,
       fail(Kind::kInvalid, "millrace-{} {} is started by a node. To train, run `millrace train`.",
            name_of(role), version());
     }
+    block_signals({SIGTERM});
     Worker worker(role, parse_address(arguments[2], "--node"));
     // Nothing is left to flush, and stopping the servers' threads would only delay the job's end.
     _exit(worker.run(loop));

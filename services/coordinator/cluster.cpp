@@ -6,6 +6,7 @@
 #include "base/version.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
+#include "services/common/patience.h"
 
 namespace millrace {
 namespace {
@@ -60,6 +61,17 @@ void Cluster::cancel(const std::string& id) {
   }
 }
 
+void Cluster::drain() {
+  std::unique_lock lock(mutex_);
+  for (const std::string& id : std::exchange(queued_, {}))
+    jobs_->record(id, ending_with({Kind::kCancelled, "cancelled"}));
+  if (running_.empty()) return;
+  v1::JoinResponse message;
+  message.set_cancel(running_);
+  send(message);
+  changed_.wait_for(lock, kPatienceToStop, [&] { return running_.empty(); });
+}
+
 void Cluster::join(const v1::JoinRequest::Hello& hello, std::shared_ptr<NodeOutbox> outbox) {
   if (hello.version() != version()) {
     fail(Kind::kInvalid, "the node is release {} and the coordinator {}. They must be the same.",
@@ -107,6 +119,7 @@ void Cluster::end_running() {
   spdlog::info("job {} ended: {}", running_, name_of(jobs_->get(running_).state()));
   running_.clear();
   rendezvous_.clear();
+  changed_.notify_all();
   start_next();
 }
 

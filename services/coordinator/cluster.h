@@ -29,6 +29,9 @@ class Cluster {
   v1::Job submit(const v1::JobSpec& spec);
   void cancel(const std::string& id);
 
+  /// Cancels every job, and waits for the running one to save its model and end.
+  void drain();
+
   /// Refuses a node of another release, or a second one.
   void join(const v1::JoinRequest::Hello& hello, std::shared_ptr<NodeOutbox> outbox);
   void receive(const v1::JoinRequest& message);

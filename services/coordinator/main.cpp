@@ -62,6 +62,7 @@ int run(int argc, char** argv) {
       fail_errno(Kind::kFailed, "write", "--ready-fd");
   }
   stop.wait(false);
+  cluster.drain();
   return 0;
 }
 

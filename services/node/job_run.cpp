@@ -5,6 +5,7 @@
 
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
+#include "services/common/patience.h"
 #include "services/node/planning.h"
 #include "worker/schedule.h"
 #include "worker/trainer_process.h"
@@ -13,9 +14,6 @@ namespace millrace {
 namespace {
 
 constexpr std::chrono::milliseconds kReportPeriod{100};
-
-/// How long trainer 0 has to finish its batch and save the model, once the job is stopping.
-constexpr std::chrono::seconds kGraceToSave{3};
 
 std::string likely_cause(const ExitStatus& status) {
   if (status.signal == SIGKILL) {
@@ -128,6 +126,7 @@ void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
         event.mutable_epoch()->clear_train_accuracy();
       report(&event);
       if (event.has_epoch() && folder_) folder_->add_epoch(event.epoch());
+      if (event.has_saved() && folder_) folder_->replace_earlier_run();
     } else if (message.has_rendezvous()) {
       v1::JoinRequest request;
       *request.mutable_rendezvous() = message.rendezvous();
@@ -155,7 +154,8 @@ void JobRun::stop(const Error& reason) {
   stop_reason_ = reason;
   loader_.request_stop();
   if (queue_) queue_->close();
-  kill_at_ = Clock::now() + kGraceToSave;
+  kill_at_ =
+      Clock::now() + (reason.kind() == Kind::kCancelled ? kGraceAfterCancel : kGraceAfterFailure);
   v1::AttachResponse response;
   response.set_stop(true);
   for (const Worker& worker : workers_) {
@@ -175,16 +175,27 @@ void JobRun::poll() {
       if (!stop_reason_) start_workers();
     });
   }
-  if (Clock::now() >= kill_at_) {
-    for (const Worker& worker : workers_) worker.process.signal(SIGKILL);
-  }
   reap();
+  if (Clock::now() >= kill_at_) end_grace();
   if (!loading_.valid() && std::ranges::all_of(workers_, &Worker::reaped)) {
     finish();
   } else if (Clock::now() >= next_report_) {
     next_report_ = Clock::now() + kReportPeriod;
     update_progress();
     report(nullptr);
+  }
+}
+
+void JobRun::end_grace() {
+  kill_at_ = Deadline::max();
+  for (const Worker& worker : workers_) {
+    worker.process.signal(SIGKILL);
+    if (worker.reaped || !worker.holds_model() || worker.progress.steps() == 0) continue;
+    v1::JobEvent event;
+    event.set_warning(fmt::format(
+        "{} did not stop in time to save the model. What it learnt after step {} is lost.",
+        worker.name(), job_.model().steps()));
+    report(&event);
   }
 }
 

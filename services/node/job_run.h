@@ -75,6 +75,7 @@ class JobRun {
   void start_workers();
   void start_worker(Role role, int rank);
   void assign(const Worker& worker) const;
+  void end_grace();
   void reap();
   void update_progress();
   void report(const v1::JobEvent* event);

@@ -128,7 +128,7 @@ class Node {
     mailbox_.post([this, signal] {
       if (signal == SIGCHLD) return;
       told_to_stop_ = true;
-      if (run_) run_->stop({Kind::kFailed, "the node was told by a signal to stop."});
+      if (run_) run_->stop({Kind::kCancelled, "cancelled"});
     });
   }
 
@@ -186,6 +186,8 @@ class Node {
 
 }  // namespace
 
-int run_node(const NodeOptions& options) { return Node(options).run(); }
+int run_node(const NodeOptions& options) {
+  return Node(options).run();
+}
 
 }  // namespace millrace

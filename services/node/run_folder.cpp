@@ -13,7 +13,7 @@
 namespace millrace {
 namespace {
 
-UniqueFd take_over(const Path& folder, bool overwrite) {
+UniqueFd lock_folder(const Path& folder, bool overwrite) {
   create_folder(folder);
   UniqueFd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (lock.get() < 0) fail_errno(Kind::kInvalid, "open", folder.native());
@@ -22,11 +22,6 @@ UniqueFd take_over(const Path& folder, bool overwrite) {
     fail(Kind::kInvalid, "another job is writing to {}. Choose another --out.", folder.native());
   }
   RunFolder::check(folder, overwrite);
-  for (const char* const name : {"result.json", "history.jsonl", "model.safetensors"}) {
-    if (unlinkat(lock.get(), name, 0) != 0 && errno != ENOENT) {
-      fail_errno(Kind::kInvalid, "replace", (folder / name).native());
-    }
-  }
   return lock;
 }
 
@@ -45,16 +40,35 @@ void RunFolder::check(const Path& folder, bool overwrite) {
 }
 
 RunFolder::RunFolder(const Path& folder, bool overwrite)
-    : folder_(folder), lock_(take_over(folder, overwrite)), history_(folder / "history.jsonl") {}
+    : folder_(folder), lock_(lock_folder(folder, overwrite)) {
+  if (!entry_exists(folder / "model.safetensors")) replace_earlier_run();
+}
+
+void RunFolder::replace_earlier_run() {
+  if (history_) return;
+  for (const char* const name : {"result.json", "history.jsonl"}) {
+    if (unlinkat(lock_.get(), name, 0) != 0 && errno != ENOENT) {
+      fail_errno(Kind::kFailed, "replace", (folder_ / name).native());
+    }
+  }
+  history_.emplace(folder_ / "history.jsonl");
+  write_history();
+}
 
 void RunFolder::add_epoch(const v1::Epoch& epoch) {
-  const std::string line = epoch_json(epoch);
-  history_.write(history_bytes_, std::span(line));
-  history_bytes_ += line.size();
+  unwritten_history_ += epoch_json(epoch);
+  write_history();
+}
+
+void RunFolder::write_history() {
+  if (!history_) return;
+  history_->write(history_bytes_, std::span(unwritten_history_));
+  history_bytes_ += std::exchange(unwritten_history_, {}).size();
 }
 
 void RunFolder::write_result(const v1::Job& job) const {
-  history_.sync();
+  if (!history_) return;
+  history_->sync();
   write_atomically(folder_ / "result.json", result_json(job));
 }
 

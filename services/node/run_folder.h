@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "base/file.h"
 #include "millrace/v1/job.pb.h"
@@ -14,17 +16,24 @@ class RunFolder {
   /// Refuses a folder that cannot be written, or that has a model and is not to be overwritten.
   static void check(const Path& folder, bool overwrite);
 
-  /// Creates the folder, and clears an earlier run's files from it.
+  /// Creates the folder. An earlier run's model, history and result stay as they are until
+  /// `replace_earlier_run`, so a job that fails before it has a model destroys nothing.
   RunFolder(const Path& folder, bool overwrite);
+
+  /// Call it once this job's model has been saved.
+  void replace_earlier_run();
 
   void add_epoch(const v1::Epoch& epoch);
   void write_result(const v1::Job& job) const;
 
  private:
+  void write_history();
+
   Path folder_;
   UniqueFd lock_;
-  OutputFile history_;
+  std::optional<OutputFile> history_;  ///< Absent while the files are still an earlier run's.
   std::uint64_t history_bytes_ = 0;
+  std::string unwritten_history_;
 };
 
 }  // namespace millrace

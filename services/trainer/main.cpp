@@ -36,6 +36,11 @@ void train(WorkerContext& worker) {
     model.mutable_saved()->set_test_accuracy(accuracy);
     worker.report(model);
   };
+  hooks.on_warning = [&](const std::string& warning) {
+    v1::JobEvent event;
+    event.set_warning(warning);
+    worker.report(event);
+  };
   run_trainer(worker.config, worker.job, worker.rank, worker.meter, hooks);
 }
 

@@ -47,7 +47,7 @@ TEST(StagedFolder, AppearsOnlyWhenCommitted) {
   EXPECT_EQ(entries_in(dir.path()), 0);
   const StagedFolder staged(dir / "out/", 0);
   write_text(staged.path() / "a", "2");
-  staged.commit();
+  staged.commit("a");
   EXPECT_EQ(read_text(dir / "out/a"), "2");
 }
 

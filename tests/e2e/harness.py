@@ -69,9 +69,11 @@ def living_in_session(session):
     return found
 
 
-def named_shared_memory():
-    system_v = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
-    return {line.split()[1] for line in system_v} | set(os.listdir("/dev/shm"))
+def named_shared_memory(pids):
+    """The System V segments that these processes made, and /dev/shm's files with their pids."""
+    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
+    files = [name for name in os.listdir("/dev/shm") if pids & set(re.findall(r"\d+", name))]
+    return [row for row in rows if row[4] in pids] + files
 
 
 class Job:
@@ -79,7 +81,6 @@ class Job:
 
     def __init__(self, folder, *args):
         self.out, self.log_path = folder / "out", folder / "log"
-        self.shared_before = named_shared_memory()
         with self.log_path.open("w") as log, (folder / "json").open("w") as stdout:
             self.process = subprocess.Popen(
                 [MILLRACE, "train", *map(str, args), "--out", self.out, "--json"],
@@ -118,7 +119,7 @@ class Job:
     def assert_nothing_left(self):
         # A memfd has no name, so it is gone once the processes that hold it are.
         wait_for(lambda: not living_in_session(self.process.pid), 5)
-        wait_for(lambda: named_shared_memory() <= self.shared_before, 5)
+        wait_for(lambda: not named_shared_memory(set(re.findall(r"pid (\d+)", self.log))), 5)
 
     def kill(self):
         if living_in_session(self.process.pid):

@@ -29,6 +29,20 @@ def test_generate_follows_its_seed_and_never_overwrites():
     assert "its disk has" in millrace("dataset", "generate", "d", *huge, status=2).stderr
 
 
+def test_generate_fills_an_empty_working_directory():
+    millrace("dataset", "generate", ".", "--nodes", 300)
+    assert len(list(Path().iterdir())) == 9
+    millrace("dataset", "check", ".")
+
+
+def test_a_hub_repeated_among_the_seeds_trains_with_all_its_neighbours(own_graph):
+    degrees = np.diff(np.fromfile(own_graph / "indptr.bin", np.uint32))
+    np.full(1000, degrees.argmax(), np.uint32).tofile(own_graph / "train_set.bin")
+    flags = [own_graph, "--fanout", -1, -1, "--hidden", 4, "--epochs", 1, "--no-eval"]
+    assert "Raise --slot-bytes" in train(*flags, status=1)["error"]
+    assert train(*flags, "--slot-bytes", "64M")["edges_per_batch"] > 2 * degrees.sum()
+
+
 def test_a_file_of_halves_trains_as_its_f32_original_does_when_rounded():
     for dtype in ("f32", "f16"):
         millrace("dataset", "generate", dtype, "--nodes", 1000, "--feature-dtype", dtype)

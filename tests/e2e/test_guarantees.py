@@ -131,6 +131,17 @@ def test_5_a_death_ends_the_job_and_is_the_error_reported(graph, start, victim):
         assert load_file(job.out / "model.safetensors")
 
 
+@pytest.mark.parametrize("victim", ["sampler 0", "trainer 0", "node", "coordinator"])
+def test_5_sigterm_to_one_process_ends_the_job_names_it_and_keeps_the_model(graph, start, victim):
+    job = start(graph, *SMALL, *WORKERS, *FOREVER)
+    job.wait_until_training()
+    os.kill(job.pid(victim), signal.SIGTERM)
+    result = job.finish(1)
+    assert re.search(rf"{victim} \(pid \d+\).* told to stop", result["error"])
+    assert load_file(result["model"])
+    job.assert_nothing_left()
+
+
 def test_5_a_trainer_that_dies_while_another_waits_in_the_all_reduce_ends_the_job(graph, start):
     job = start(graph, *SMALL, *WORKERS, *FOREVER)
     job.wait_until_training()
@@ -148,10 +159,11 @@ def test_5_a_trainer_that_dies_while_another_waits_in_the_all_reduce_ends_the_jo
 
 def test_5_a_stuck_trainer_cannot_keep_a_failed_job_alive(graph, start):
     job = start(graph, *SMALL, *WORKERS, *FOREVER)
-    job.wait_until_training()
+    wait_for(lambda: "millrace_coordinator_loss" in scrape(job.url("coordinator")))
     os.kill(job.pid("trainer 0"), signal.SIGSTOP)
     os.kill(job.pid("sampler 0"), signal.SIGSEGV)
     assert re.match(r"sampler 0 .* SIGSEGV", job.finish(1)["error"])
+    assert "did not stop in time to save" in job.log
     job.assert_nothing_left()
 
 
@@ -167,7 +179,17 @@ def test_5_running_out_of_memory_is_reported_as_that(graph):
 def test_5_a_workers_own_error_arrives_with_its_cause(graph):
     overflow = train(graph, *SMALL, *WORKERS, "--slot-bytes", 1000, status=1)["error"]
     assert re.match(r"sampler \d \(pid \d+\): a batch needs.*--slot-bytes", overflow, re.S)
-    assert "Lower --lr" in train(graph, *SMALL, *WORKERS, "--lr", 1e30, status=1)["error"]
+    diverged = train(graph, *SMALL, *WORKERS, "--lr", 1e30, status=1)
+    assert "Lower --lr" in diverged["error"]
+    assert diverged["model"] is None
+
+
+def test_a_save_that_fails_on_ctrl_c_is_reported(graph, start):
+    job = start(graph, *SMALL, "--no-eval", *FOREVER)
+    job.wait_until_training()
+    resource.prlimit(job.pid("trainer 0"), resource.RLIMIT_FSIZE, (100, 100))
+    os.killpg(job.process.pid, signal.SIGINT)
+    assert re.search(r"not saved.*model.safetensors.*errno 27", job.finish(130)["warnings"][0])
 
 
 def test_5_a_model_that_cannot_be_written_fails_with_path_and_errno(graph, start):
@@ -203,14 +225,17 @@ def test_6_nothing_is_left_after_a_job_that_finishes(graph, start):
     job.assert_nothing_left()
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("evaluation", [[], ["--no-eval"]])
-def test_ctrl_c_keeps_what_was_learnt(graph, start, evaluation):
+def test_an_interruption_keeps_what_was_learnt(graph, start, evaluation, number):
     job = start(graph, *SMALL, *WORKERS, *FOREVER, *evaluation)
     job.wait_until_training()
-    os.killpg(job.process.pid, signal.SIGINT)
+    os.killpg(job.process.pid, number)
     result = job.finish(130)
     assert (result["state"], result["error"]) == ("cancelled", None)
     assert "error" not in job.log
+    assert job.log.endswith(")\ninterrupted\n")
+    assert (job.out / "result.json").exists()
     unbroken = train(graph, *SMALL, *WORKERS, "--no-eval", "--max-steps", result["model_steps"])
     assert model_bytes(result) == model_bytes(unbroken)
 

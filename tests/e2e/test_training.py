@@ -125,8 +125,20 @@ def test_a_model_is_replaced_only_when_asked(graph):
     flags = [graph, *SMALL, "--epochs", 1, "--out", "run"]
     first = model_bytes(train(*flags))
     assert "--overwrite" in millrace("train", *flags, "--seed", 1, status=2).stderr
+    train(*flags, "--overwrite", "--slot-bytes", 1000, status=1)
     assert Path("run/model.safetensors").read_bytes() == first
-    assert model_bytes(train(*flags, "--seed", 1, "--overwrite")) != first
+    assert json.loads(Path("run/result.json").read_text())["state"] == "succeeded"
+    second = train(*flags, "--epochs", 3, "--overwrite")
+    assert model_bytes(second) != first
+    assert json.loads(Path("run/result.json").read_text()) == second
+    assert len(Path("run/history.jsonl").read_text().splitlines()) == 3
+
+
+def test_numbers_are_decimal_even_with_leading_zeros(graph):
+    flags = ["--seed", "08", "--batch-size", "0100", "--slot-bytes", "010k", "--dropout", "0.25"]
+    result = train(graph, *flags, "--dry-run")
+    assert [result["options"][key] for key in ("seed", "batch_size", "dropout")] == [8, 100, 0.25]
+    assert result["plan"]["slot_bytes"] == 10_000
 
 
 @pytest.mark.parametrize(
@@ -135,6 +147,7 @@ def test_a_model_is_replaced_only_when_asked(graph):
         (["--fanout", "10", "ten"], '--fanout has "ten"'),
         (["--lr", "nan"], "--lr is nan"),
         (["--trainers", "0"], "--trainers is 0"),
+        (["--dropout", ""], "--dropout"),
         (["--batchsize", "4"], "--batchsize"),
         (["--device", "cuda"], "this release has auto, cpu"),
         (["--sample-type", "khop1"], "khop0 or khop2"),
@@ -144,5 +157,5 @@ def test_a_model_is_replaced_only_when_asked(graph):
     ],
 )
 def test_a_wrong_flag_is_refused_by_name(graph, flags, cause):
-    assert cause in millrace("train", graph, *flags, status=2).stderr
+    assert cause in train(graph, *flags, status=2)["error"]
     assert not Path("millrace-runs").exists()

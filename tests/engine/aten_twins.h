@@ -36,10 +36,10 @@ inline at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const
   at::Tensor output = input.mm(weight).add(bias);
   if (!activation) return output;
   const at::Tensor mask = at::empty(output.sizes(), at::kBool);
-  bool* next = mask.data_ptr<bool>();
+  auto kept = mask.accessor<bool, 2>();
   for (std::int64_t row = 0; row < mask.size(0); ++row) {
     for (std::int64_t column = 0; column < mask.size(1); ++column)
-      *next++ = activation->keeps(row, column);
+      kept[row][column] = activation->keeps(row, column);
   }
   return output.relu().mul(mask).div(1 - activation->rate);
 }

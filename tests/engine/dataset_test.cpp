@@ -131,6 +131,17 @@ TEST_F(SmallDataset, FeaturesOfAnotherTypeOrWidthAreExplained) {
   EXPECT_TRUE(refused({"NaN at row 1, column 1"}));
 }
 
+TEST_F(SmallDataset, IntegerFeaturesAreNotReadAsZeros) {
+  write_values(dir / "feat.bin", Ids{0, 1, 0, 0, 7, 1});
+  EXPECT_TRUE(refused({"feat.bin holds 32-bit integers", "float32"}));
+}
+
+TEST_F(SmallDataset, AMaskIsNotReadAsAListOfIds) {
+  set_meta("NUM_EDGE 4\nFEAT_DIM 2\nNUM_TEST_SET 3\n");
+  write_values(dir / "test_set.bin", Ids{0, 0, 1});
+  EXPECT_TRUE(refused({"test_set.bin", "a mask", "flatnonzero"}));
+}
+
 TEST_F(SmallDataset, LabelsStoredAsFloatsLeaveNanUnlabelled) {
   write_values(dir / "label.bin", std::vector<float>{0, NAN, 1});
   EXPECT_THAT(labels(), ElementsAre(0, kUnlabelled, 1));

@@ -125,7 +125,9 @@ TEST_F(JobApi, BothServicesStopCleanlyOnSigterm) {
   const std::string id = submit("a", 1'000'000);
   const Deadline deadline = Clock::now() + std::chrono::seconds(30);
   node.value().signal(SIGTERM);
-  EXPECT_EQ(watch(id).job().state(), v1::JOB_STATE_FAILED);
+  // It fails if the signal overtakes it on its way to the node.
+  EXPECT_THAT(watch(id).job().state(),
+              testing::AnyOf(v1::JOB_STATE_CANCELLED, v1::JOB_STATE_FAILED));
   EXPECT_TRUE(node.value().wait(deadline).value().ok());
   coordinator.value().signal(SIGTERM);
   EXPECT_TRUE(coordinator.value().wait(deadline).value().ok());

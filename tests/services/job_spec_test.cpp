@@ -2,6 +2,8 @@
 
 #include <google/protobuf/text_format.h>
 
+#include <map>
+
 #include "tests/support/errors.h"
 
 namespace millrace {
@@ -35,19 +37,19 @@ TEST(JobSpec, MaxStepsAloneIsNotCutShortByTheDefaultEpochs) {
 }
 
 TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
-  for (const auto& [fields, flag] : std::initializer_list<std::pair<const char*, const char*>>{
-           {"learning_rate: nan", "--lr"},
-           {"learning_rate: 0", "--lr"},
-           {"dropout: 1", "--dropout"},
-           {"weight_decay: inf", "--weight-decay"},
-           {"batch_size: 0", "--batch-size"},
-           {"queue_slots: 1000000000", "--queue-slots"},
-           {"trainers: -1", "--trainers"},
-           {"fanout: [5, 0]", "--fanout"},
-           {"fanout: 1000000", "--fanout"},
-           {"model: 'gin'", "--model"},
-           {"dataset: 'relative'", "absolute path"},
-           {"device: 9", "device"}}) {
+  for (const auto& [fields, flag] :
+       std::map<std::string, std::string>{{"learning_rate: nan", "--lr"},
+                                          {"learning_rate: 0", "--lr"},
+                                          {"dropout: 1", "--dropout"},
+                                          {"weight_decay: inf", "--weight-decay"},
+                                          {"batch_size: 0", "--batch-size"},
+                                          {"queue_slots: 1000000000", "--queue-slots"},
+                                          {"trainers: -1", "--trainers"},
+                                          {"fanout: [5, 0]", "--fanout"},
+                                          {"fanout: 1000000", "--fanout"},
+                                          {"model: 'gin'", "--model"},
+                                          {"dataset: 'relative'", "absolute path"},
+                                          {"device: 9", "device"}}) {
     EXPECT_TRUE(throws(Kind::kInvalid, [&] { settle_spec(spec_of(fields), 1); }, {flag})) << fields;
   }
 }

@@ -45,13 +45,12 @@ void train(const BatchQueue& queue, Owner rank, Ledger& ledger) {
 /// Whether each trainer gets `more` batches further, in good time.
 bool advances(const Ledger& ledger, Ticket more) {
   const Deadline deadline = Clock::now() + std::chrono::seconds(30);
-  for (const std::atomic<Ticket>& count : ledger.read) {
-    for (const Ticket goal = count + more; count < goal;) {
-      if (Clock::now() > deadline) return false;
+  return std::ranges::all_of(ledger.read, [&](const std::atomic<Ticket>& count) {
+    const Ticket goal = count + more;
+    while (count < goal && Clock::now() < deadline)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-  }
-  return true;
+    return count >= goal;
+  });
 }
 
 class QueueUnderKills : public testing::TestWithParam<int> {};

@@ -24,7 +24,8 @@ std::vector<float> train(const JobConfig& config) {
   for (int rank = 0; rank < config.trainers; ++rank) {
     workers.emplace_back([&] {
       const auto ignore = [](const auto& /*news*/) {};
-      run_trainer(config, job.shared, rank, meter, {rendezvous.join(rank), ignore, ignore, ignore});
+      run_trainer(config, job.shared, rank, meter,
+                  {rendezvous.join(rank), ignore, ignore, ignore, ignore});
     });
   }
   for (int rank = 0; rank < config.samplers; ++rank) {
@@ -93,9 +94,18 @@ TEST_F(Guarantee5, RunningOutOfMemoryIsReportedAndNotTheFailureToSaveThatFollows
     config.out_dir = dir / "missing";
     TrainerHooks hooks;
     hooks.on_epoch = [](const EpochReport& /*report*/) { throw std::bad_alloc(); };
-    const auto run = [&] { run_trainer(config, job.shared, 0, meter, hooks); };
+    std::string warning;
+    hooks.on_warning = [&](const std::string& text) { warning = text; };
+    const auto run = [&] {
+      try {
+        run_trainer(config, job.shared, 0, meter, hooks);
+      } catch (...) {
+        throw current_error();
+      }
+    };
     const testing::AssertionResult reported = throws(Kind::kFailed, run, {"out of memory"});
     if (!reported) throw Error(Kind::kFailed, reported.message());
+    if (warning.find("errno 2") == std::string::npos) fail(Kind::kFailed, "no second error");
   });
   EXPECT_TRUE(trainer.succeeded());
 }

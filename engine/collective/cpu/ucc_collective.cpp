@@ -34,6 +34,7 @@ class Collective::Team {
     ucc_context_config_release(context_config);
     check(created, "create a context");
 
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): UCC reads only masked fields.
     ucc_team_params_t team_params{};
     team_params.mask =
         UCC_TEAM_PARAM_FIELD_EP | UCC_TEAM_PARAM_FIELD_EP_RANGE | UCC_TEAM_PARAM_FIELD_OOB;
@@ -45,6 +46,7 @@ class Collective::Team {
   }
 
   void sum(void* values, std::size_t count, ucc_datatype_t type) {
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the type is set below.
     ucc_coll_args_t args{};
     args.mask = UCC_COLL_ARGS_FIELD_FLAGS;
     args.flags = UCC_COLL_ARGS_FLAG_IN_PLACE;

@@ -22,7 +22,7 @@ void activate_kernel(RowRange rows, const float* bias, const Dropout* dropout, f
   const Floats d;
   const Words w;
   const std::size_t lanes = hn::Lanes(d);
-  const bool drops = dropout && dropout->threshold() > 0;
+  const bool drops = dropout != nullptr && dropout->threshold() > 0;
   const auto threshold = hn::Set(w, drops ? dropout->threshold() : 0);
   const auto scale = hn::Set(d, drops ? dropout->scale() : 1);
   const auto first_columns = hn::Mul(hn::Iota(w, 0), hn::Set(w, Dropout::kColumnStep));

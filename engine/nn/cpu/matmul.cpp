@@ -4,6 +4,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include <map>
+#include <utility>
 
 #include "engine/nn/model_shape.h"
 
@@ -79,7 +80,7 @@ class Kernel {
 };
 
 void run_onednn(const Product& p, const float* a, const float* b, float* c) {
-  if ((p.outer ? p.k : p.m) == kTileRows) {
+  if (std::cmp_equal(p.outer ? p.k : p.m, kTileRows)) {
     thread_local std::map<Product, Kernel> kernels;
     kernels.try_emplace(p, p).first->second.run(a, b, c);
     return;
