@@ -1,6 +1,6 @@
 """Time Millrace against DGL GraphBolt and PyG in one run, and print ratios with their spread.
 
-The first run installs both peers and writes the standard graph, about 8 GB in all.
+The first run installs both peers and writes the standard graph, about 6 GB in all.
 """
 
 import argparse
