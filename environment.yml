@@ -2,7 +2,6 @@
 name: millrace
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   # Toolchain
   - gxx_linux-64=14.4
