@@ -10,7 +10,24 @@
 
 namespace millrace {
 
+namespace {
+
 namespace fs = std::filesystem;
+
+void require_empty_folder(const Path& folder) {
+  std::error_code error;
+  const fs::directory_iterator first(folder, error);
+  if (error)
+    fail(Kind::kInvalid, "{} already exists, and cannot be used as a folder: {}", folder.native(),
+         error.message());
+  if (first == fs::directory_iterator()) return;
+  const std::string name = first->path().filename();
+  fail(Kind::kInvalid, "{} already exists and holds {}{}. Choose another folder, or empty it.",
+       folder.native(), excerpt(name),
+       name.find(".partial-") == std::string::npos ? "" : ", from a run that did not finish");
+}
+
+}  // namespace
 
 StagedFolder::StagedFolder(const Path& destination, std::uint64_t bytes) {
   std::error_code error;
@@ -18,11 +35,7 @@ StagedFolder::StagedFolder(const Path& destination, std::uint64_t bytes) {
   if (error) fail(Kind::kInvalid, "cannot create {}: {}", destination.native(), error.message());
   if (!destination_.has_filename()) destination_ = destination_.parent_path();
   const bool exists = entry_exists(destination_);
-  if (exists && !(fs::is_directory(destination_, error) && fs::is_empty(destination_, error))) {
-    fail(Kind::kInvalid,
-         "{} already exists and is not an empty folder. Choose another, or remove it.",
-         destination.native());
-  }
+  if (exists) require_empty_folder(destination_);
   // A folder that exists is kept: it may be a mount point, or some shell's working directory.
   const Path home = exists ? destination_ : destination_.parent_path();
   create_folder(home);

@@ -45,6 +45,10 @@ JobDisplay::~JobDisplay() {
   if (terminal_) std::fputs(kEraseLine, stderr);
 }
 
+void JobDisplay::note(const std::string& line) const {
+  std::fputs(((terminal_ ? kEraseLine : "") + line + "\n").c_str(), stderr);
+}
+
 void JobDisplay::show(const v1::WatchJobResponse& news) {
   const v1::Job& job = news.job();
   std::string text;

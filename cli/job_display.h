@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/clock.h"
 #include "millrace/v1/job_service.pb.h"
 
@@ -17,6 +19,9 @@ class JobDisplay {
   ~JobDisplay();
 
   void show(const v1::WatchJobResponse& news);
+
+  /// Prints a line above the bar. Safe from any thread.
+  void note(const std::string& line) const;
 
  private:
   bool terminal_;

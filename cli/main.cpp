@@ -47,7 +47,10 @@ int run(int argc, char** argv) {
   const SignalWatcher watcher(signals, [&](int signal) {
     // A second Ctrl-C quits at once, but not the copy of a signal sent to the whole group as well.
     if (interrupt.request_stop()) since_first.lap();
-    if (signal == SIGINT && since_first.seconds() > 1) _exit(exit_status(Kind::kCancelled));
+    if (signal == SIGINT && since_first.seconds() > 1) {
+      std::fputs("\nquit without saving\n", stderr);
+      _exit(exit_status(Kind::kCancelled));
+    }
   });
   // A write to a closed pipe, or past `ulimit -f`, then fails instead of killing the job.
   for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);

@@ -70,8 +70,11 @@ void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Jo
             [&](const std::stop_token& abort) { job = client.submit(request.spec, abort); });
   supervise(cluster, interrupt, kPatienceToStop, [&](const std::stop_token& abort) {
     const std::string id = job.id();
-    const std::stop_callback cancel(interrupt, [&] { client.request_cancel(id); });
     JobDisplay display;
+    const std::stop_callback cancel(interrupt, [&] {
+      display.note("stopping, and saving the model. Ctrl-C again quits without it.");
+      client.request_cancel(id);
+    });
     client.watch(id, abort, [&](const v1::WatchJobResponse& news) {
       job = news.job();
       display.show(news);

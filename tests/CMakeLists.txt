@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+set(program_folder ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_library(millrace_test_support STATIC support/files.cpp support/ranks.cpp)
 target_link_libraries(millrace_test_support PUBLIC millrace_worker GTest::gmock GTest::gtest_main)
 
@@ -8,7 +11,6 @@ function(millrace_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX "${name}."
     NO_PRETTY_VALUES)
 endfunction()
@@ -39,16 +41,21 @@ millrace_test(ranks_tests
   LIBRARIES millrace_test_support millrace_trainer_loop)
 
 # The queue's own sources, compiled again under ThreadSanitizer.
-millrace_test(tsan_tests
-  SOURCES shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm/futex.cpp
-  LIBRARIES millrace_base GTest::gmock GTest::gtest_main)
+add_executable(tsan_tests shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm/futex.cpp)
+target_link_libraries(tsan_tests PRIVATE millrace_base GTest::gmock GTest::gtest_main)
 target_compile_options(tsan_tests PRIVATE -fsanitize=thread -g)
 target_link_options(tsan_tests PRIVATE -fsanitize=thread)
+# It cannot start under the wide address randomisation of some kernels, so turn that off if allowed.
+execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_status ERROR_QUIET)
+if(setarch_status EQUAL 0)
+  set(fixed_addresses setarch -R)
+endif()
+add_test(NAME tsan_tests.BatchQueue COMMAND ${fixed_addresses} $<TARGET_FILE:tsan_tests>)
 
 if(MILLRACE_SERVICES)
   millrace_test(services_tests
     SOURCES services/job_api_test.cpp services/job_spec_test.cpp services/job_table_test.cpp
     LIBRARIES millrace_test_support millrace_coordinator)
-  target_compile_definitions(services_tests PRIVATE MILLRACE_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  target_compile_definitions(services_tests PRIVATE MILLRACE_BIN="${program_folder}")
   add_dependencies(services_tests executables)
 endif()

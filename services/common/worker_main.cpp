@@ -75,9 +75,10 @@ class Worker {
     int status = 0;
     try {
       start();
-      // SIGTERM goes to every process under `timeout`, systemd or Slurm. The node then stops the
-      // job in its own order, so that the model is saved first.
+      // SIGTERM goes to every process under `timeout`, systemd or Slurm, and must not cost the
+      // model. The pause lets the node's copy of it, if there is one, cancel the job first.
       const SignalWatcher signals({SIGTERM}, [this](int /*signal*/) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(500));
         report_failure({Kind::kFailed, "told to stop by SIGTERM."});
       });
       const std::jthread reporter([this](const std::stop_token& stop) { keep_reporting(stop); });

@@ -55,6 +55,9 @@ TEST(StagedFolder, RefusesAFolderInUseAndADiskTooSmall) {
   const TempDir dir;
   write_text(dir / "out/a", "1");
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { StagedFolder(dir / "out", 0); }, {"already exists"}));
+  write_text(dir / "killed/killed.partial-7/a", "1");
+  EXPECT_TRUE(throws(Kind::kInvalid, [&] { StagedFolder(dir / "killed", 0); },
+                     {"killed.partial-7", "did not finish"}));
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { StagedFolder(dir / "new", 1ULL << 60); }, {"1.15 EB"}));
 }
 

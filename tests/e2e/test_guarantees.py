@@ -1,9 +1,11 @@
 """The design's guarantees, on the whole system. docs/architecture.md states them."""
 
+import json
 import os
 import re
 import resource
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -184,6 +186,19 @@ def test_5_a_workers_own_error_arrives_with_its_cause(graph):
     assert diverged["model"] is None
 
 
+def test_ctrl_c_answers_at_once_and_a_second_quits_without_waiting(graph, start):
+    job = start(graph, *SMALL, *FOREVER)
+    job.wait_until_training()
+    os.kill(job.pid("trainer 0"), signal.SIGSTOP)
+    os.killpg(job.process.pid, signal.SIGINT)
+    job.wait_for_line("^stopping")
+    time.sleep(1.2)  # A signal sooner than this is taken for a copy of the first.
+    os.killpg(job.process.pid, signal.SIGINT)
+    assert job.process.wait(5) == 130
+    assert job.log.endswith("quit without saving\n")
+    job.assert_nothing_left()
+
+
 def test_a_save_that_fails_on_ctrl_c_is_reported(graph, start):
     job = start(graph, *SMALL, "--no-eval", *FOREVER)
     job.wait_until_training()
@@ -235,7 +250,7 @@ def test_an_interruption_keeps_what_was_learnt(graph, start, evaluation, number)
     assert (result["state"], result["error"]) == ("cancelled", None)
     assert "error" not in job.log
     assert job.log.endswith(")\ninterrupted\n")
-    assert (job.out / "result.json").exists()
+    assert json.loads((job.out / "result.json").read_text()) == result
     unbroken = train(graph, *SMALL, *WORKERS, "--no-eval", "--max-steps", result["model_steps"])
     assert model_bytes(result) == model_bytes(unbroken)
 
