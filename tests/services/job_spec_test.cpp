@@ -50,7 +50,8 @@ TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
                                           {"model: 'gin'", "--model"},
                                           {"dataset: 'relative'", "absolute path"},
                                           {"device: 9", "device"}}) {
-    EXPECT_TRUE(throws(Kind::kInvalid, [&] { settle_spec(spec_of(fields), 1); }, {flag})) << fields;
+    const v1::JobSpec spec = spec_of(fields);
+    EXPECT_TRUE(throws(Kind::kInvalid, [&] { settle_spec(spec, 1); }, {flag})) << fields;
   }
 }
 
