@@ -24,7 +24,7 @@ if(MILLRACE_TESTS)
   add_subdirectory(bench)
 endif()
 
-# Nothing below runs per batch, and it compiles in half the time this way.
+# Nothing below runs per batch, and it compiles faster this way.
 add_compile_options($<$<CONFIG:Release>:-Og>)
 if(MILLRACE_SERVICES)
   add_subdirectory(proto)

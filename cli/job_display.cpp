@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "cli/job_text.h"
+#include "cli/say.h"
 #include "services/common/messages.h"
 
 namespace millrace {
@@ -46,7 +47,7 @@ JobDisplay::~JobDisplay() {
 }
 
 void JobDisplay::note(const std::string& line) const {
-  std::fputs(((terminal_ ? kEraseLine : "") + line + "\n").c_str(), stderr);
+  say("{}{}\n", terminal_ ? kEraseLine : "", line);
 }
 
 void JobDisplay::show(const v1::WatchJobResponse& news) {
@@ -60,7 +61,7 @@ void JobDisplay::show(const v1::WatchJobResponse& news) {
     text = progress_text(job, 0) + "\n";
   }
   if (text.empty()) return;
-  std::fputs(text.c_str(), stderr);
+  say("{}", text);
   silence_.lap();
 }
 

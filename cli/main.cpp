@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "base/version.h"
 #include "cli/dataset_commands.h"
+#include "cli/say.h"
 #include "cli/train_command.h"
 #include "cli/train_flags.h"
 #include "services/common/job_json.h"
@@ -48,7 +49,7 @@ int run(int argc, char** argv) {
     // A second Ctrl-C quits at once, but not the copy of a signal sent to the whole group as well.
     if (interrupt.request_stop()) since_first.lap();
     if (signal == SIGINT && since_first.seconds() > 1) {
-      std::fputs("\nquit without saving\n", stderr);
+      say("\nquit without saving\n");
       _exit(exit_status(Kind::kCancelled));
     }
   });
@@ -75,7 +76,7 @@ int run(int argc, char** argv) {
 
   if (request) return run_train(*request, interrupt.get_token());
   if (dataset.parsed()) return dataset_commands.run(interrupt.get_token());
-  std::fputs(app.help().c_str(), stderr);
+  say("{}", app.help());
   return exit_status(Kind::kInvalid);
 }
 

@@ -51,24 +51,14 @@ v1::Job Cluster::submit(const v1::JobSpec& spec) {
 
 void Cluster::cancel(const std::string& id) {
   const std::scoped_lock lock(mutex_);
-  if (!running_.empty() && id == running_) {
-    v1::JoinResponse message;
-    message.set_cancel(id);
-    send(message);
-  } else {
-    jobs_->record(id, ending_with({Kind::kCancelled, "cancelled"}));
-    std::erase(queued_, id);
-  }
+  stop_job(id);
 }
 
 void Cluster::drain() {
   std::unique_lock lock(mutex_);
-  for (const std::string& id : std::exchange(queued_, {}))
-    jobs_->record(id, ending_with({Kind::kCancelled, "cancelled"}));
+  for (const std::string& id : std::exchange(queued_, {})) stop_job(id);
   if (running_.empty()) return;
-  v1::JoinResponse message;
-  message.set_cancel(running_);
-  send(message);
+  stop_job(running_);
   changed_.wait_for(lock, kPatienceToStop, [&] { return running_.empty(); });
 }
 
@@ -104,6 +94,17 @@ void Cluster::leave() {
   if (running_.empty()) return;
   jobs_->record(running_, ending_with({Kind::kFailed, "the job's node was lost."}));
   end_running();
+}
+
+void Cluster::stop_job(const std::string& id) {
+  if (!running_.empty() && id == running_) {
+    v1::JoinResponse message;
+    message.set_cancel(id);
+    send(message);
+  } else {
+    jobs_->record(id, ending_with({Kind::kCancelled, "cancelled"}));
+    std::erase(queued_, id);
+  }
 }
 
 void Cluster::start_next() {

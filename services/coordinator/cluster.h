@@ -46,6 +46,7 @@ class Cluster {
   };
 
   // Called with the mutex held.
+  void stop_job(const std::string& id);
   void start_next();
   void end_running();
   void send(const v1::JoinResponse& message) const;

@@ -28,8 +28,9 @@ def test_two_trainers_match_one_with_two_batches_a_step_on_cora(cora):
     one = train(cora, *RECIPE.split(), "--batches-per-step", 2)
     assert two["steps"] == one["steps"] == 100
     assert two["test_accuracy"] > 0.77
+    expected = load_file(one["model"])
     for name, weights in load_file(two["model"]).items():
-        np.testing.assert_allclose(weights, load_file(one["model"])[name], atol=1e-4)
+        np.testing.assert_allclose(weights, expected[name], atol=1e-4)
 
 
 def test_a_generated_graph_is_learnt_from_its_edges(own_graph):
