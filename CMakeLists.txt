@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(millrace VERSION 0.1.0 LANGUAGES CXX)
 
 option(MILLRACE_SERVICES "Build the gRPC services and the command line" ON)
+option(MILLRACE_CUDA "Build for NVIDIA GPUs, with a libtorch that has CUDA" OFF)
 option(MILLRACE_TESTS "Build the tests and benchmarks" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -12,9 +13,18 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_compile_options(-Wall -Wextra -Wshadow)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
 # Only the trainer should pay for loading libtorch, and nobody for unused parts of Abseil.
 add_link_options(LINKER:--as-needed)
+
+if(MILLRACE_CUDA)
+  # Torch's package turns this into nvcc's flags. The PTX serves later GPUs.
+  set(TORCH_CUDA_ARCH_LIST "8.0;9.0+PTX" CACHE STRING "The GPU architectures to compile for")
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  set(CMAKE_CUDA_STANDARD 20)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+endif()
 
 add_subdirectory(base)
 add_subdirectory(shm)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdint>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -36,6 +37,9 @@ template <class... Args>
 
 /// Throws "cannot ACTION SUBJECT: REASON (errno N)" for the current `errno`.
 [[noreturn]] void fail_errno(Kind kind, std::string_view action, std::string_view subject);
+
+/// Takes something that the user should know, and that does not stop the work.
+using Warn = std::function<void(const std::string&)>;
 
 /// The exception being handled, of whatever type, as an Error. Call it inside a catch block.
 Error current_error();

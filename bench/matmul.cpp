@@ -11,7 +11,6 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "engine/nn/cpu/context.h"
-#include "engine/nn/ops.h"
 
 namespace millrace {
 namespace {
@@ -41,7 +40,7 @@ double gflops(Context& context, std::span<const Layer> layers) {
   const Stopwatch watch;
   for (const Layer& layer : layers) {
     context.reset();
-    dense(context, layer.input, layer.weight, layer.bias, Dropout{0.5, {0, Purpose::kDropout}})
+    context.dense(layer.input, layer.weight, layer.bias, Dropout{0.5, {0, Purpose::kDropout}})
         .backward(layer.gradient, {}, /*create_graph=*/false, at::TensorList(layer.weight));
     flop += layer.flop();
   }
@@ -50,8 +49,8 @@ double gflops(Context& context, std::span<const Layer> layers) {
 
 void run() {
   const std::array layers{Layer(107'000, 200, 256, false), Layer(11'000, 512, 256, true)};
-  Context libtorch(available_cores(), MatrixLibrary::kLibtorch, 1024 * kMiB);
-  Context preferred(available_cores(), preferred_matrix_library(), 1024 * kMiB);
+  CpuContext libtorch(available_cores(), MatrixLibrary::kLibtorch, 1024 * kMiB);
+  CpuContext preferred(available_cores(), preferred_matrix_library(), 1024 * kMiB);
   double libtorch_rate = 0;
   double preferred_rate = 0;
   for (int round = 0; round < 10; ++round) {

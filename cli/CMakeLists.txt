@@ -1,5 +1,6 @@
 add_executable(millrace
   dataset_commands.cpp
+  doctor_command.cpp
   job_client.cpp
   job_display.cpp
   job_text.cpp

@@ -32,6 +32,8 @@ std::string status_line(const v1::Job& job) {
 
 std::string event_text(const v1::JobEvent& event, const v1::Job& job) {
   if (event.has_planned()) return plan_text(job.spec(), event.planned());
+  if (event.has_placed()) return placed_text(event.placed().spec(), event.placed().plan());
+  if (event.has_rebalanced()) return rebalanced_text(event.rebalanced());
   if (event.has_process()) return process_text(event.process());
   if (event.has_warning()) return "warning: " + event.warning() + "\n";
   if (event.has_epoch()) return epoch_text(event.epoch(), job.progress().total_epochs());

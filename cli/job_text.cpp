@@ -1,5 +1,6 @@
 #include "cli/job_text.h"
 
+#include <absl/strings/str_split.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -61,6 +62,53 @@ std::string shares(const v1::Work& work, std::string_view waiting_for) {
   return text + fmt::format("waiting for {} {:.0f}%", waiting_for, share(kStageNames[kWait]));
 }
 
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+
+/// "cpu" if they all are, and else each one.
+std::string device_list(const Names& devices) {
+  return std::ranges::count(devices, "cpu") == devices.size()
+             ? "cpu"
+             : fmt::to_string(fmt::join(devices, ","));
+}
+
+std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  std::string samplers = counted(spec.samplers(), "sampler");
+  if (spec.max_samplers() > spec.samplers())
+    samplers += fmt::format(" (up to {})", spec.max_samplers());
+  std::string trainers = counted(spec.trainers(), "trainer");
+  if (!plan.gpus().empty()) samplers += " on " + device_list(spec.sampler_devices());
+  if (const std::string devices = device_list(spec.trainer_devices()); devices != "cpu") {
+    trainers += fmt::format(" on {}, in {}", devices, name_of(from_message(spec.precision())));
+  } else {
+    trainers += fmt::format(" with {}{}, on the CPU with {}", counted(spec.threads(), "thread"),
+                            spec.trainers() > 1 ? " each" : "", plan.matrix_library());
+  }
+  std::string text = row("workers", "{}, {}", samplers, trainers);
+  if (plan.provisional()) text += row("", "a first guess, until a few batches have been timed");
+  for (const std::string_view line : absl::StrSplit(plan.reason(), '\n', absl::SkipEmpty()))
+    text += row("", "{}", line);
+  return text;
+}
+
+std::string item_rows(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
+  std::string text;
+  for (const v1::Plan::Item& item : items) {
+    text += row("", "{:<9}{:>8}  {}", item.name(), human_bytes(item.bytes()), item.detail());
+  }
+  return text;
+}
+
+std::string gpus_text(const v1::Plan& plan) {
+  std::string text;
+  for (const v1::Plan::GpuUse& use : plan.gpus()) {
+    text += row(use.gpu().device(), "at most {}, of {} free on this {}",
+                human_bytes(use.needed_bytes()), human_bytes(use.gpu().free_bytes()),
+                use.gpu().name()) +
+            item_rows(use.memory());
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string shape_text(const DatasetShape& shape) {
@@ -87,25 +135,37 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
                                    : counted(spec.epochs(), "epoch"),
               counted(spec.batches_per_step(), "batch", "batches"), commas(spec.batch_size()),
               spec.learning_rate(), spec.weight_decay(), spec.seed());
-  text +=
-      row("workers", "{}, {} with {}{}, on the CPU with {}", counted(spec.samplers(), "sampler"),
-          counted(spec.trainers(), "trainer"), counted(spec.threads(), "thread"),
-          spec.trainers() > 1 ? " each" : "", plan.matrix_library());
+  text += workers_text(spec, plan);
   text += row("memory", "at most {}, of {} {}", human_bytes(plan.needed_bytes()),
               human_bytes(plan.available_bytes()), plan.available_source());
-  for (const v1::Plan::Item& item : plan.memory()) {
-    text += row("", "{:<9}{:>8}  {}", item.name(), human_bytes(item.bytes()), item.detail());
-  }
+  text += item_rows(plan.memory()) + gpus_text(plan);
   text += row("output", "{}", spec.out_dir());
   for (const std::string& warning : plan.warnings()) text += fmt::format("warning: {}\n", warning);
   return text;
 }
 
+std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  const std::string trainers = device_list(spec.trainer_devices());
+  return workers_text(spec, plan) +
+         row("repeat",
+             "--samplers {} --sampler-devices {} --trainers {} --trainer-devices {} "
+             "--batches-per-step {}{}",
+             spec.samplers(), device_list(spec.sampler_devices()), spec.trainers(), trainers,
+             spec.batches_per_step(),
+             trainers == "cpu" ? fmt::format(" --threads {}", spec.threads()) : "") +
+         gpus_text(plan);
+}
+
+std::string rebalanced_text(const v1::JobEvent::Rebalanced& change) {
+  return row("samplers", "now {}: {}", change.samplers(), change.reason());
+}
+
 std::string process_text(const v1::Process& process) {
   const bool worker = process.role() == "sampler" || process.role() == "trainer";
-  return row("process", "{:<12} pid {:<8} http://{}/metrics",
+  return row("process", "{:<12} pid {:<8} {}http://{}/metrics",
              worker ? fmt::format("{} {}", process.role(), process.rank()) : process.role(),
-             process.pid(), process.metrics_address());
+             process.pid(), process.device().starts_with("cuda") ? process.device() + "  " : "",
+             process.metrics_address());
 }
 
 std::string epoch_text(const v1::Epoch& epoch, std::uint64_t epochs) {
@@ -122,7 +182,9 @@ std::string epoch_text(const v1::Epoch& epoch, std::uint64_t epochs) {
 std::string progress_text(const v1::Job& job, std::size_t bar_width) {
   const v1::Progress& progress = job.progress();
   if (job.state() != v1::JOB_STATE_RUNNING) {
-    return fmt::format("loading and checking the dataset, {}", human_seconds(progress.seconds()));
+    return fmt::format("loading and checking the dataset{}, {}",
+                       job.plan().provisional() ? ", and timing the workers" : "",
+                       human_seconds(progress.seconds()));
   }
   if (progress.steps() == 0) return "starting the first step";
   const double share =
@@ -161,6 +223,10 @@ std::string summary_text(const v1::Job& job) {
               commas(trained.train_edges() / std::max<std::uint64_t>(1, trained.train_batches())));
   text += row("trainers", "{}", shares(trained, "batches"));
   text += row("samplers", "{}", shares(progress.samplers(), "free slots"));
+  if (const std::optional<double> rate = hit_rate(trained)) {
+    text += row("cache", "served {} of the reads; {} came from the tier below", percent(*rate),
+                human_bytes(trained.moved_bytes()));
+  }
   text +=
       row("limit", "{}",
           limiting_side(progress) == "samplers"

@@ -14,6 +14,11 @@ namespace millrace {
 std::string shape_text(const DatasetShape& shape);
 
 std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan);
+
+/// The workers that a timing chose, why, and the flags that choose them again.
+std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan);
+
+std::string rebalanced_text(const v1::JobEvent::Rebalanced& change);
 std::string process_text(const v1::Process& process);
 std::string epoch_text(const v1::Epoch& epoch, std::uint64_t epochs);
 

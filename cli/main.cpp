@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "base/version.h"
 #include "cli/dataset_commands.h"
+#include "cli/doctor_command.h"
 #include "cli/say.h"
 #include "cli/train_command.h"
 #include "cli/train_flags.h"
@@ -64,6 +65,10 @@ int run(int argc, char** argv) {
   TrainFlags train_flags(train);  // NOLINT(misc-const-correctness): parsing writes into it.
   CLI::App& dataset = *app.add_subcommand("dataset", "Generate, describe or check a dataset");
   DatasetCommands dataset_commands(dataset);  // NOLINT(misc-const-correctness): likewise.
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Show versions, devices and limits, and test each device");
+  const CLI::Option& doctor_json =
+      *doctor.add_flag("--json", "Print the report as one JSON object");
   std::optional<TrainRequest> request;
   try {
     if (!parse(app, argc, argv)) return 0;
@@ -76,6 +81,7 @@ int run(int argc, char** argv) {
 
   if (request) return run_train(*request, interrupt.get_token());
   if (dataset.parsed()) return dataset_commands.run(interrupt.get_token());
+  if (doctor.parsed()) return run_doctor(doctor_json.count() > 0, interrupt.get_token());
   say("{}", app.help());
   return exit_status(Kind::kInvalid);
 }

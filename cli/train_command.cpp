@@ -88,7 +88,6 @@ void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Jo
 
 int run_train(const TrainRequest& request, const std::stop_token& interrupt) {
   say("millrace {}\n", version());
-  for (const std::string& warning : request.warnings) say("warning: {}\n", warning);
   v1::Job job;
   try {
     check_spec(request.spec);

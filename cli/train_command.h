@@ -1,8 +1,6 @@
 #pragma once
 
 #include <stop_token>
-#include <string>
-#include <vector>
 
 #include "cli/private_cluster.h"
 #include "millrace/v1/job.pb.h"
@@ -14,7 +12,6 @@ struct TrainRequest {
   ClusterOptions cluster;
   bool dry_run = false;
   bool json = false;
-  std::vector<std::string> warnings;  ///< About flags that have no effect.
 };
 
 /// Starts a private coordinator and node, runs the job through their public API, and shows it.

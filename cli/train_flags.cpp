@@ -38,6 +38,39 @@ struct Group {
     return decimal(number(name, set, help)->transform(units.description("")))->type_name("SIZE");
   }
 
+  /// A number of workers, or "auto".
+  void workers(const std::string& names, void (Spec::*set)(std::int64_t), void (Spec::*clear)(),
+               const std::string& help) const {
+    const auto store = [=, to = spec](const std::string& given) {
+      if (CLI::detail::to_lower(given) == "auto") {
+        (to->*clear)();
+        return to->set_time_workers(true);
+      }
+      std::int64_t count = 0;
+      if (!CLI::detail::lexical_cast(given, count)) {
+        fail(Kind::kInvalid, "{} is {}. Give a number, or auto.", names.substr(0, names.find(',')),
+             excerpt(given));
+      }
+      (to->*set)(count);
+    };
+    decimal(command->add_option_function<std::string>(names, store, help))
+        ->type_name("N|auto")
+        ->group(title);
+  }
+
+  /// One word, since a list of words would swallow the dataset after it.
+  void devices(const std::string& name, google::protobuf::RepeatedPtrField<std::string>* list,
+               const std::string& help) const {
+    const auto store = [=](const std::string& given) {
+      list->Clear();
+      for (const std::string& word : CLI::detail::split(given, ','))
+        list->Add(name_of(parse_device(CLI::detail::trim_copy(word), name)));
+    };
+    command->add_option_function<std::string>(name, store, help)
+        ->type_name("A,B,...")
+        ->group(title);
+  }
+
   /// A flag that takes one of a few words, in any letter case.
   template <class Enum>
   void choice(const std::string& name, void (Spec::*set)(Enum),
@@ -97,6 +130,7 @@ TrainFlags::TrainFlags(CLI::App& command) {
   command.add_option("DATASET", dataset_, "A folder in GNNLab's layout")->type_name("");
   add_model_flags(command);
   add_resource_flags(command);
+  add_cache_flags(command);
   add_output_flags(command);
   add_gnnlab_flags(command);
 }
@@ -145,22 +179,35 @@ void TrainFlags::add_model_flags(CLI::App& command) {
 }
 
 void TrainFlags::add_resource_flags(CLI::App& command) {
-  const Spec defaults = default_spec();
-  const Group group{&command, &request_.spec, "Resources"};
-  group.number("--samplers,--num-sample-worker", &Spec::set_samplers, "Sampler processes")
-      ->default_str(fmt::to_string(defaults.samplers()));
-  group.number("--trainers,--num-train-worker", &Spec::set_trainers, "Trainer processes")
-      ->default_str(fmt::to_string(defaults.trainers()));
+  Spec& spec = request_.spec;
+  const Group group{&command, &spec, "Resources"};
+  group.workers(
+      "--samplers,--num-sample-worker", &Spec::set_samplers, &Spec::clear_samplers,
+      "Sampler processes; auto times a few batches [auto with GPUs; else 1, and more if needed]");
+  group.workers("--trainers,--num-train-worker", &Spec::set_trainers, &Spec::clear_trainers,
+                "Trainer processes [auto with GPUs; else 1]");
+  group.number("--max-samplers", &Spec::set_max_samplers,
+               "Add samplers up to this many while trainers wait, and retire idle ones [the free "
+               "cores and GPUs, unless --samplers is a number]");
+  group.devices("--sampler-devices", spec.mutable_sampler_devices(),
+                "cpu, or the samplers' GPUs, as in 0,1");
+  group.devices("--trainer-devices", spec.mutable_trainer_devices(),
+                "cpu, or the trainers' GPUs, as in 2,3");
+  command
+      .add_flag_callback(
+          "--single-gpu", [&] { spec.set_single_gpu(true); }, "Sample and train on one GPU")
+      ->group(group.title);
   group.number("--threads", &Spec::set_threads, "Threads in each trainer [cores / trainers]");
   group.number("--queue-slots", &Spec::set_queue_slots,
-               "Batches that the queue holds [samplers + 2 x trainers + 1]");
+               "Batches that the queue holds [samplers + 2 x trainers + 1, and spares]");
   group.size("--slot-bytes", &Spec::set_slot_bytes,
              "Size of a slot, as in 64M [the largest batch]");
   group.size("--memory-limit", &Spec::set_memory_limit_bytes,
              "Plan within this much memory, as in 8G");
-  group.choice("--device", &Spec::set_device,
-               {{"auto", v1::DEVICE_UNSPECIFIED}, {"cpu", v1::DEVICE_CPU}},
-               "Where to train [auto]");
+  group.choice(
+      "--device", &Spec::set_device,
+      {{"auto", v1::DEVICE_UNSPECIFIED}, {"cpu", v1::DEVICE_CPU}, {"cuda", v1::DEVICE_CUDA}},
+      "Where to train; auto takes GPUs if there are any [auto]");
   group.choice("--feature-store", &Spec::set_feature_store,
                {{"auto", v1::FEATURE_STORE_UNSPECIFIED},
                 {"memory", v1::FEATURE_STORE_MEMORY},
@@ -169,8 +216,27 @@ void TrainFlags::add_resource_flags(CLI::App& command) {
   group.choice("--feature-dtype", &Spec::set_feature_dtype,
                {{"f32", v1::FEATURE_DTYPE_F32}, {"f16", v1::FEATURE_DTYPE_F16}},
                "Type to hold features in [the file's]");
-  group.choice("--precision", &Spec::set_precision, {{"f32", v1::PRECISION_F32}},
-               "Type of the model's arithmetic [f32]");
+  group.choice(
+      "--precision", &Spec::set_precision,
+      {{"f32", v1::PRECISION_F32}, {"tf32", v1::PRECISION_TF32}, {"bf16", v1::PRECISION_BF16}},
+      "Type of the model's arithmetic; tf32 and bf16 are faster on GPUs [f32]");
+}
+
+void TrainFlags::add_cache_flags(CLI::App& command) {
+  Spec& spec = request_.spec;
+  const Group group{&command, &spec, "Feature cache"};
+  command
+      .add_option_function<std::string>(
+          "--cache-policy",
+          [&](const std::string& name) { spec.set_cache_policy(CLI::detail::to_lower(name)); },
+          fmt::format("How a cache chooses its rows [{}]", kDefaultCachePolicy))
+      ->type_name("pre_sample|degree|random")
+      ->group(group.title);
+  group.number("--cache-percentage", &Spec::set_cache_percentage,
+               "Share of the rows, from 0 to 1, to cache on each GPU, or on the CPU in memory over "
+               "mapped features [what fits]");
+  group.number("--presample-epoch", &Spec::set_presample_epochs, "Epochs that pre_sample samples")
+      ->default_str(fmt::to_string(default_spec().presample_epochs()));
 }
 
 void TrainFlags::add_output_flags(CLI::App& command) {
@@ -218,17 +284,6 @@ void TrainFlags::add_gnnlab_flags(CLI::App& command) {
                                         "Uniform, without replacement")
       ->type_name("khop0|khop2");
 
-  // None of these can change a model, so a command line that has them still means the same.
-  const auto for_gpus = [this](const std::string& flag) {
-    request_.warnings.push_back(flag + " concerns GPUs, and has no effect on the CPU.");
-  };
-  command.add_flag_callback("--single-gpu", [=] { for_gpus("--single-gpu"); })->group("");
-  for (const std::string flag : {"--cache-policy", "--cache-percentage", "--presample-epoch"}) {
-    command
-        .add_option_function<std::string>(flag,
-                                          [=](const std::string& /*value*/) { for_gpus(flag); })
-        ->group("");
-  }
   for (const std::string flag : {"--random-walk-length", "--random-walk-restart-prob",
                                  "--num-random-walk", "--num-neighbor", "--num-layer"}) {
     const auto refuse = [flag](const std::string& /*value*/) {

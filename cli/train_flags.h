@@ -23,6 +23,7 @@ class TrainFlags {
  private:
   void add_model_flags(CLI::App& command);
   void add_resource_flags(CLI::App& command);
+  void add_cache_flags(CLI::App& command);
   void add_output_flags(CLI::App& command);
   void add_gnnlab_flags(CLI::App& command);
 

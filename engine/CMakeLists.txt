@@ -1,8 +1,12 @@
 find_package(hwy REQUIRED)
-find_package(nlohmann_json REQUIRED)
+find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(OpenMP REQUIRED)
 find_package(Torch REQUIRED GLOBAL)
-find_package(ucc REQUIRED)
+if(MILLRACE_SERVICES)
+  find_package(ucc REQUIRED GLOBAL)
+else()
+  find_package(ucc QUIET GLOBAL)
+endif()
 find_package(dnnl CONFIG QUIET GLOBAL)
 
 # One variant of each vector kernel per instruction set that changes its speed.
@@ -28,9 +32,12 @@ add_library(millrace_engine STATIC
   dataset/labels.cpp
   dataset/manifest.cpp
   dataset/meta.cpp
+  features/cache.cpp
   features/cpu/convert.cpp
   features/cpu/row_sums.cpp
   features/load.cpp
+  features/ranking.cpp
+  gpu/device.cpp
   nn/matrix_library.cpp
   nn/model_shape.cpp
   nn/safetensors.cpp
@@ -42,8 +49,10 @@ target_link_libraries(millrace_engine
 
 add_library(millrace_nn STATIC
   nn/autograd.cpp
+  nn/context.cpp
   nn/cpu/activation.cpp
   nn/cpu/aggregate.cpp
+  nn/cpu/backend.cpp
   nn/cpu/context.cpp
   nn/cpu/dense.cpp
   nn/cpu/matmul.cpp
@@ -58,5 +67,46 @@ if(dnnl_FOUND)
     COMPILE_DEFINITIONS MILLRACE_HAS_ONEDNN)
 endif()
 
-add_library(millrace_collective STATIC collective/cpu/ucc_collective.cpp)
-target_link_libraries(millrace_collective PUBLIC millrace_base PRIVATE ucc::ucc)
+add_library(millrace_collective STATIC collective/collective.cpp)
+target_link_libraries(millrace_collective PUBLIC millrace_base)
+if(ucc_FOUND)
+  target_sources(millrace_collective PRIVATE collective/cpu/ucc_collective.cpp)
+  target_link_libraries(millrace_collective PRIVATE ucc::ucc)
+else()
+  target_sources(millrace_collective PRIVATE collective/cpu/no_ucc.cpp)
+endif()
+
+# The libraries above call into the GPU code, and each executable names which they get: millrace_gpu
+# to list GPUs or sample, and with it millrace_gpu_nn to train. The tests have a pair for the host.
+if(NOT MILLRACE_CUDA)
+  add_library(millrace_gpu OBJECT gpu/none.cpp)
+  target_link_libraries(millrace_gpu PUBLIC millrace_engine)
+  add_library(millrace_gpu_nn INTERFACE)
+  return()
+endif()
+
+if(NOT TARGET torch_cuda)
+  message(FATAL_ERROR "MILLRACE_CUDA needs a libtorch with CUDA, and ${Torch_DIR} has none.")
+endif()
+# A PyTorch wheel has NCCL beside it, and must run with that copy.
+set(wheel_nccl ${TORCH_INSTALL_PREFIX}/../nvidia/nccl)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${wheel_nccl}/include ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
+find_library(NCCL_LIBRARY NAMES libnccl.so.2 nccl HINTS ${wheel_nccl}/lib ${CUDAToolkit_LIBRARY_DIR}
+  REQUIRED)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;-lineinfo>")
+
+add_library(millrace_gpu OBJECT gpu/cuda/runtime.cpp gpu/memory.cpp sampling/cuda/uniform_sampler.cu)
+target_link_libraries(millrace_gpu PUBLIC millrace_engine CUDA::cudart ${CMAKE_DL_LIBS})
+
+# What is the same on a GPU and on the tests' host.
+add_library(millrace_gpu_trainer OBJECT
+  features/cuda/gpu_store.cpp nn/cuda/backend.cpp nn/cuda/context.cpp)
+target_link_libraries(millrace_gpu_trainer PUBLIC millrace_nn PRIVATE millrace_torch)
+
+add_library(millrace_gpu_nn OBJECT
+  collective/cuda/nccl_collective.cpp features/cuda/kernels.cu nn/cuda/kernels.cu)
+target_include_directories(millrace_gpu_nn SYSTEM BEFORE PRIVATE ${NCCL_INCLUDE_DIR})
+target_link_libraries(millrace_gpu_nn
+  PUBLIC millrace_collective CUDA::cudart ${NCCL_LIBRARY}
+  INTERFACE millrace_gpu_trainer $<TARGET_OBJECTS:millrace_gpu_trainer>)

@@ -14,6 +14,7 @@ enum class Purpose : std::uint8_t {
   kFeatures = 5,
   kLabels = 6,
   kGraph = 7,
+  kCache = 8,
 };
 
 /// A counter-based random number: a pure function of the seed and of the path of `at` calls that

@@ -1,7 +1,5 @@
-find_path(CLI11_INCLUDE_DIR CLI/impl/App_inl.hpp REQUIRED)
-find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(prometheus-cpp CONFIG REQUIRED)
-find_package(spdlog REQUIRED)
+find_package(spdlog REQUIRED GLOBAL)
 find_package(absl CONFIG REQUIRED)
 
 # CLI11, compiled once instead of in each file that parses flags.
@@ -26,18 +24,32 @@ target_link_libraries(millrace_common
   PRIVATE absl::log_globals nlohmann_json::nlohmann_json prometheus-cpp::pull)
 
 add_library(millrace_coordinator STATIC
-  coordinator/cluster.cpp coordinator/job_table.cpp coordinator/services.cpp)
+  coordinator/cluster.cpp coordinator/job_table.cpp coordinator/services.cpp
+  coordinator/staffing.cpp)
 target_link_libraries(millrace_coordinator PUBLIC millrace_common spdlog::spdlog)
 add_executable(millrace-coordinator coordinator/main.cpp)
 target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator millrace_cli11)
 
-add_executable(millrace-node
-  node/job_run.cpp node/main.cpp node/node.cpp node/planning.cpp node/run_folder.cpp
+add_library(millrace_node_main OBJECT
+  node/crew.cpp node/job_run.cpp node/main.cpp node/node.cpp node/planning.cpp node/run_folder.cpp
   node/worker_hub.cpp)
-target_link_libraries(millrace-node PRIVATE millrace_common millrace_cli11 spdlog::spdlog)
+target_link_libraries(millrace_node_main PUBLIC millrace_common millrace_cli11 spdlog::spdlog)
 
-add_executable(millrace-sampler sampler/main.cpp)
-target_link_libraries(millrace-sampler PRIVATE millrace_common)
+add_library(millrace_sampler_main OBJECT sampler/main.cpp)
+target_link_libraries(millrace_sampler_main PUBLIC millrace_common)
 
-add_executable(millrace-trainer trainer/main.cpp)
-target_link_libraries(millrace-trainer PRIVATE millrace_common millrace_trainer_loop)
+add_library(millrace_trainer_main OBJECT trainer/doctor.cpp trainer/main.cpp)
+target_link_libraries(millrace_trainer_main
+  PUBLIC millrace_common millrace_trainer_loop PRIVATE nlohmann_json::nlohmann_json)
+
+# The three programs that touch GPUs, as PREFIX-node and so on, on the GPU code named `gpu`.
+function(millrace_gpu_programs prefix gpu folder)
+  foreach(role node sampler trainer)
+    add_executable(${prefix}-${role})
+    target_link_libraries(${prefix}-${role} PRIVATE millrace_${role}_main ${gpu})
+    set_target_properties(${prefix}-${role} PROPERTIES
+      OUTPUT_NAME millrace-${role} RUNTIME_OUTPUT_DIRECTORY ${folder})
+  endforeach()
+  target_link_libraries(${prefix}-trainer PRIVATE ${gpu}_nn)
+endfunction()
+millrace_gpu_programs(millrace millrace_gpu ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

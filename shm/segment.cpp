@@ -48,12 +48,12 @@ ipc::mapped_region map_aligned(int fd, std::uint64_t bytes, Access access) {
   }
 }
 
+}  // namespace
+
 bool is_segment(int fd) {
   const int seals = fcntl(fd, F_GET_SEALS);
   return seals >= 0 && (seals & F_SEAL_SHRINK) != 0;
 }
-
-}  // namespace
 
 UniqueFd create_segment(const std::string& label, std::uint64_t bytes,
                         const std::stop_token& stop) {

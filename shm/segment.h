@@ -17,6 +17,9 @@ namespace millrace {
 UniqueFd create_segment(const std::string& label, std::uint64_t bytes,
                         const std::stop_token& stop = {});
 
+/// Whether `fd` is such a segment, and not a file.
+bool is_segment(int fd);
+
 enum class Access : std::uint8_t { kRead, kWrite };
 
 /// The whole of a segment, or of a regular file, mapped into this process.

@@ -4,8 +4,8 @@ include(GoogleTest)
 set(program_folder ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(millrace_test_support STATIC support/files.cpp support/ranks.cpp)
-target_link_libraries(millrace_test_support PUBLIC millrace_worker GTest::gmock GTest::gtest_main)
+add_library(millrace_test_support STATIC support/files.cpp)
+target_link_libraries(millrace_test_support PUBLIC millrace_fork GTest::gmock GTest::gtest_main)
 
 function(millrace_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
@@ -27,18 +27,32 @@ millrace_test(core_tests
     shm/batch_queue_test.cpp
     shm/queue_kill_test.cpp
     shm/segment_test.cpp
+    worker/cache_test.cpp
+    worker/gpu_plan_test.cpp
     worker/memory_plan_test.cpp
+    worker/placement_test.cpp
+    worker/rebalancer_test.cpp
     worker/schedule_test.cpp
-  LIBRARIES millrace_test_support millrace_highway)
+  LIBRARIES millrace_test_support millrace_gpu millrace_highway)
 
 millrace_test(nn_tests
   SOURCES engine/learner_test.cpp engine/ops_test.cpp
-  LIBRARIES millrace_test_support millrace_nn millrace_torch millrace_highway)
+  LIBRARIES millrace_test_support millrace_nn millrace_gpu millrace_gpu_nn millrace_torch
+    millrace_highway)
+
+add_library(millrace_collective_cases OBJECT engine/collective_suite.cpp)
+target_link_libraries(millrace_collective_cases PUBLIC millrace_test_support)
 
 # Apart from nn_tests, because these fork, which a process cannot do once it has used OpenMP.
-millrace_test(ranks_tests
-  SOURCES engine/collective_test.cpp worker/loops_test.cpp
-  LIBRARIES millrace_test_support millrace_trainer_loop)
+if(TARGET ucc::ucc)
+  millrace_test(ranks_tests
+    SOURCES engine/ucc_test.cpp worker/loops_test.cpp
+    LIBRARIES millrace_collective_cases millrace_local_job millrace_gpu millrace_gpu_nn)
+endif()
+
+if(MILLRACE_CUDA)
+  add_subdirectory(gpu)
+endif()
 
 # The queue's own sources, compiled again under ThreadSanitizer.
 add_executable(tsan_tests shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm/futex.cpp)

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "engine/dataset/shape.h"
+#include "engine/features/ranking.h"
+#include "engine/gpu/device.h"
 #include "engine/nn/model_shape.h"
 #include "engine/sampling/batch.h"
 
@@ -34,14 +39,54 @@ struct JobConfig {
   // These change only its rounding.
   int trainers = 1;
   int threads = 1;
+  Precision precision = Precision::kF32;
+  std::vector<Device> trainer_devices;  ///< One for each trainer, or none for the CPU.
 
   // These change nothing in it.
   int samplers = 1;
+  std::vector<Device> sampler_devices;  ///< Likewise.
+  bool provisional = false;  ///< The workers above are a first guess, until they have been timed.
   std::uint64_t queue_slots = 1;
   std::optional<std::uint64_t> slot_bytes;
   FeatureStore feature_store = FeatureStore::kAuto;
   std::optional<std::uint64_t> memory_limit;
+  std::optional<std::string> cache_policy;
+  std::optional<double> cache_share;  ///< Of the rows, from 0 to 1. Automatic, if absent.
+  std::uint64_t presample_epochs = 1;
 };
+
+inline Device device_of(const std::vector<Device>& devices, int rank) {
+  return devices.empty() ? kCpu : devices.at(rank);
+}
+
+inline bool trains_on_gpu(const JobConfig& config) {
+  return device_of(config.trainer_devices, 0).is_gpu();
+}
+
+inline std::string cache_policy(const JobConfig& config) {
+  return config.cache_policy.value_or(std::string(kDefaultCachePolicy));
+}
+
+/// The job's view of a table of the dataset's type, without its cache.
+inline RowTable feature_table(const JobConfig& config, const DatasetShape& dataset,
+                              std::span<const std::byte> bytes) {
+  return {bytes.data(), dataset.feature_dim, dataset.feature_type,
+          config.feature_type.value_or(dataset.feature_type)};
+}
+
+/// The most that a row takes in a cache, however the table is stored.
+inline std::uint64_t cached_row_bytes(const JobConfig& config, const DatasetShape& dataset) {
+  return dataset.feature_dim * size_of(config.feature_type.value_or(dataset.feature_type));
+}
+
+/// The advice for a job whose batches take too much. `others` goes on from "--batch-size,
+/// --fanout".
+inline std::string smaller_batches(const JobConfig& config, const std::string& others) {
+  if (std::ranges::count(config.fanout, kAllNeighbors) > 0)
+    return "lower --slot-bytes, or give --fanout a limit in place of -1";
+  return others.empty() ? "lower --batch-size or --fanout"
+                        : "lower --batch-size, --fanout" + others;
+}
 
 inline ModelShape model_shape(const JobConfig& config, const DatasetShape& dataset) {
   return {.features = dataset.feature_dim,

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/labels.h"
+#include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/uniform_sampler.h"
 #include "shm/batch_queue.h"
 
@@ -13,100 +14,207 @@ namespace millrace {
 namespace {
 
 // A process's own memory before it does any work, with room to spare: code's data, stacks, gRPC,
-// and for a trainer libtorch, UCX and the matrix library's buffers.
+// and for a trainer libtorch, UCX and the matrix library's buffers. On a GPU, CUDA's too.
 constexpr std::uint64_t kSamplerOverhead = 16 * kMiB;
 constexpr std::uint64_t kTrainerOverhead = 128 * kMiB;
 constexpr std::uint64_t kThreadOverhead = 8 * kMiB;
+constexpr std::uint64_t kGpuSamplerOverhead = 384 * kMiB;
+constexpr std::uint64_t kGpuTrainerOverhead = 1536 * kMiB;
 
-enum ItemIndex : std::uint8_t { kGraph, kFeatures, kLabels, kQueue, kSamplers, kTrainers };
+class Planner {
+ public:
+  Planner(const JobConfig& config, const DatasetShape& dataset, bool has_feature_file,
+          MemoryPlan plan)
+      : config_(&config),
+        dataset_(dataset),
+        bounds_(batch_bounds(config, dataset)),
+        has_feature_file_(has_feature_file),
+        plan_(std::move(plan)) {}
 
-std::uint64_t table_bytes(const DatasetShape& dataset, FeatureType type) {
-  return dataset.nodes * dataset.feature_dim * size_of(type);
-}
+  MemoryPlan lay_out() {
+    const bool pins_graph = std::ranges::any_of(plan_.gpus, [](const GpuPlan& gpu) {
+      return gpu.tenants.samplers > 0 && gpu.graph_home == GraphHome::kHost;
+    });
+    const FeatureStore store = config_->feature_store;
+    bool fits = fits_with(store == FeatureStore::kMapped);
+    if (!fits && store == FeatureStore::kAuto && has_feature_file_) fits = fits_with(true);
+    if (fits && plan_.features_mapped) size_cache();
+    plan_.graph_mapped = !fits && !pins_graph;
+    return checked();
+  }
 
-MemoryPlan::Item each_of(const char* name, int count, std::uint64_t bytes) {
-  return {name, capped_product({static_cast<std::uint64_t>(count), bytes}),
-          fmt::format("{} x {}", count, human_bytes(bytes))};
-}
-
-void itemise(const JobConfig& config, const DatasetShape& dataset, MemoryPlan& plan) {
-  const BatchBounds bounds = batch_bounds(config, dataset);
-  plan.slot_bytes = slot_bytes(config, dataset);
-  const std::uint64_t offsets = (dataset.nodes + 1) * sizeof(EdgeOffset);
-  const std::uint64_t edges = dataset.edges * sizeof(NodeId);
-  const std::string_view type = name_of(plan.feature_type);
-  const auto mapped = [](std::uint64_t bytes) {
-    return fmt::format("{} mapped from the file", human_bytes(bytes));
-  };
-  plan.items = {
-      {"graph", offsets + (plan.graph_mapped ? 0 : edges),
-       plan.graph_mapped ? "with " + mapped(edges) : "in shared memory"},
-      {"features", plan.features_mapped ? 0 : table_bytes(dataset, plan.feature_type),
-       fmt::format("{}, {}", type,
-                   plan.features_mapped ? mapped(table_bytes(dataset, dataset.feature_type))
-                                        : "in shared memory")},
-      {"labels", dataset.nodes * sizeof(Label) + dataset.seeds() * sizeof(NodeId), "and splits"},
-      {"queue", BatchQueue::bytes_needed({config.queue_slots, plan.slot_bytes, 0}),
-       fmt::format("{} of {}", counted(config.queue_slots, "slot"), human_bytes(plan.slot_bytes))},
-      each_of("samplers", config.samplers,
-              kSamplerOverhead + UniformSampler::memory_needed(dataset.nodes, bounds)),
-      each_of("trainers", config.trainers,
-              kTrainerOverhead + config.threads * kThreadOverhead +
-                  learner_bytes(model_shape(config, dataset), bounds, config.threads)),
-  };
-}
-
-/// The flags that shrink an item, or nothing if none does.
-std::string remedy(ItemIndex item, const JobConfig& config, const DatasetShape& dataset,
-                   const MemoryPlan& plan, bool has_feature_file) {
-  switch (item) {
-    case kFeatures: {
-      std::string text = has_feature_file ? "use --feature-store mapped to read them from the file"
-                                          : "lower FEAT_DIM in meta.txt";
-      if (plan.feature_type == FeatureType::kF32) {
-        text += fmt::format(", or --feature-dtype f16 to hold them in {}",
-                            human_bytes(table_bytes(dataset, FeatureType::kF16)));
-      }
-      return text;
+  MemoryPlan checked() {
+    itemise();
+    if (plan_.total() > plan_.budget.bytes) {
+      fail(Kind::kNoRoom, "this job needs {} of memory, and there is {} {}.{}",
+           human_bytes(plan_.total()), human_bytes(plan_.budget.bytes), plan_.budget.source,
+           items_text(plan_.items));
     }
-    case kQueue:
-      return "lower --queue-slots or --slot-bytes";
-    case kSamplers:
-      return config.samplers > 1 ? "lower --samplers" : "";
-    case kTrainers:
-      if (std::ranges::count(config.fanout, kAllNeighbors) > 0)
-        return "lower --slot-bytes, or give --fanout a limit in place of -1";
-      return fmt::format("lower --batch-size, --fanout{}",
-                         config.trainers > 1 ? ", --hidden or --trainers" : " or --hidden");
-    default:
-      return "";
+    const std::uint64_t each = cpu_sampler_bytes() + plan_.slot_bytes;
+    plan_.spare_samplers = (plan_.budget.bytes - plan_.total()) / each;
+    const std::uint64_t later =
+        total_of(std::span(plan_.items).subspan(kLoadedItems)) - rank_bytes();
+    plan_.presample_threads = static_cast<int>(std::clamp<std::uint64_t>(later / each, 1, 16));
+    return plan_;
   }
-}
 
-[[noreturn]] void refuse(const JobConfig& config, const DatasetShape& dataset,
-                         const MemoryPlan& plan, bool has_feature_file) {
-  std::string text =
-      fmt::format("this job needs {} of memory, and there is {} {}.", human_bytes(plan.total()),
-                  human_bytes(plan.budget.bytes), plan.budget.source);
-  for (const ItemIndex index : {kGraph, kFeatures, kLabels, kQueue, kSamplers, kTrainers}) {
-    const MemoryPlan::Item& item = plan.items[index];
-    text += fmt::format("\n  {:<9}{:>8}  {}", item.name, human_bytes(item.bytes), item.detail);
-    const std::string flags = remedy(index, config, dataset, plan, has_feature_file);
-    if (item.bytes >= plan.total() / 10 && !flags.empty()) text += ": " + flags;
+ private:
+  /// The graph, the features and the labels, which are there before the rows are ranked.
+  static constexpr std::size_t kLoadedItems = 3;
+
+  /// The fewest rows that a trainer has on its GPU. Before the workers are timed, a sampler may
+  /// yet come to share that GPU.
+  std::uint64_t smallest_gpu_cache() const {
+    std::uint64_t rows = trains_on_gpu(*config_) ? dataset_.nodes : 0;
+    for (const GpuPlan& gpu : plan_.gpus) {
+      if (!gpu.tenants.trainer) continue;
+      rows = std::min(rows, gpu.cache_rows);
+      if (!config_->provisional) continue;
+      const GpuPlan shared = plan_gpu(*config_, dataset_, gpu.gpu, {true, false, 1});
+      if (shared.fits() && shared.cache_rows > 0) rows = std::min(rows, shared.cache_rows);
+    }
+    return rows;
   }
-  throw Error(Kind::kNoRoom, text);
-}
+
+  bool gpus_choose_rows() const {
+    return smallest_gpu_cache() < dataset_.nodes &&
+           std::ranges::any_of(plan_.gpus, [](const GpuPlan& gpu) { return gpu.cache_rows > 0; });
+  }
+
+  /// --cache-percentage sizes the tier next to the trainers, which is this one only on the CPU.
+  std::optional<std::uint64_t> asked_rows() const {
+    return trains_on_gpu(*config_) ? std::nullopt : asked_cache_rows(*config_, dataset_);
+  }
+
+  void set_cache(std::uint64_t rows) {
+    plan_.cache_rows = rows;
+    plan_.ranked = rows > 0 || gpus_choose_rows();
+  }
+
+  bool fits_with(bool features_mapped) {
+    plan_.features_mapped = features_mapped;
+    set_cache(features_mapped ? asked_rows().value_or(0) : 0);
+    itemise();
+    return plan_.total() <= plan_.budget.bytes;
+  }
+
+  /// Takes three quarters of what is left, and leaves the rest to the page cache. If that can hold
+  /// the whole file there is nothing to gain, unless a policy was asked for.
+  void size_cache() {
+    const std::uint64_t left = plan_.budget.bytes - plan_.total();
+    const std::uint64_t ranks = plan_.ranked ? 0 : dataset_.nodes * sizeof(std::uint32_t);
+    const bool file_fits = table_bytes(dataset_.feature_type) <= left;
+    if (asked_rows() || left <= ranks || (file_fits && !config_->cache_policy)) return;
+    const std::uint64_t rows =
+        std::min((left - ranks) / 4 * 3 / cached_row_bytes(*config_, dataset_),
+                 useful_cache_rows(*config_, dataset_));
+    if (rows > smallest_gpu_cache()) set_cache(rows);
+  }
+
+  std::uint64_t table_bytes(FeatureType type) const {
+    return dataset_.nodes * dataset_.feature_dim * size_of(type);
+  }
+
+  std::uint64_t rank_bytes() const {
+    return plan_.ranked ? dataset_.nodes * sizeof(std::uint32_t) : 0;
+  }
+
+  std::uint64_t cpu_sampler_bytes() const {
+    return kSamplerOverhead + UniformSampler::memory_needed(dataset_.nodes, bounds_);
+  }
+
+  static std::string mapped(std::uint64_t bytes) {
+    return fmt::format("{} mapped from the file", human_bytes(bytes));
+  }
+
+  static PlanItem each_of(const char* name, int count, std::uint64_t bytes, std::string remedy) {
+    return {name, capped_product({static_cast<std::uint64_t>(count), bytes}),
+            fmt::format("{} x {}", count, human_bytes(bytes)), std::move(remedy)};
+  }
+
+  PlanItem features() const {
+    const std::string_view type = name_of(plan_.feature_type);
+    if (plan_.features_mapped)
+      return {"features", 0,
+              fmt::format("{}, {}", type, mapped(table_bytes(dataset_.feature_type)))};
+    std::string remedy = has_feature_file_ ? "use --feature-store mapped to read them from the file"
+                                           : "lower FEAT_DIM in meta.txt";
+    if (plan_.feature_type == FeatureType::kF32) {
+      remedy += fmt::format(", or --feature-dtype f16 to hold them in {}",
+                            human_bytes(table_bytes(FeatureType::kF16)));
+    }
+    return {"features", table_bytes(plan_.feature_type), fmt::format("{}, in shared memory", type),
+            remedy};
+  }
+
+  PlanItem samplers() const {
+    const bool on_gpus = has_gpu(config_->sampler_devices);
+    return each_of("samplers", config_->samplers,
+                   std::max(cpu_sampler_bytes(), on_gpus ? kGpuSamplerOverhead : 0),
+                   config_->samplers > 1 ? "lower --samplers" : "");
+  }
+
+  PlanItem trainers() const {
+    const ModelShape model = model_shape(*config_, dataset_);
+    std::uint64_t bytes = kTrainerOverhead + config_->threads * kThreadOverhead +
+                          learner_bytes(model, bounds_, config_->threads);
+    if (trains_on_gpu(*config_)) {
+      bytes = kGpuTrainerOverhead + weight_bytes(model);
+      const GpuStoreLayout store(dataset_.nodes, smallest_gpu_cache(), bounds_);
+      if (plan_.features_mapped && store.staged > 0) {
+        bytes += store.staged * (cached_row_bytes(*config_, dataset_) + 2 * sizeof(NodeId)) +
+                 dataset_.nodes * sizeof(std::uint32_t) + plan_.slot_bytes;
+      }
+    }
+    return each_of("trainers", config_->trainers, bytes,
+                   smaller_batches(*config_, config_->trainers > 1 ? ", --hidden or --trainers"
+                                                                   : " or --hidden"));
+  }
+
+  void itemise() {
+    plan_.slot_bytes = slot_bytes(*config_, dataset_);
+    const std::uint64_t offsets = (dataset_.nodes + 1) * sizeof(EdgeOffset);
+    const std::uint64_t edges = dataset_.edges * sizeof(NodeId);
+    plan_.items = {
+        {"graph", offsets + (plan_.graph_mapped ? 0 : edges),
+         plan_.graph_mapped ? "with " + mapped(edges) : "in shared memory"},
+        features(),
+        {"labels", dataset_.nodes * sizeof(Label) + dataset_.seeds() * sizeof(NodeId),
+         "and splits"},
+        {"queue", BatchQueue::bytes_needed({config_->queue_slots, plan_.slot_bytes, 0}),
+         fmt::format("{} of {}", counted(config_->queue_slots, "slot"),
+                     human_bytes(plan_.slot_bytes)),
+         "lower --queue-slots or --slot-bytes"},
+        samplers(),
+        trainers(),
+    };
+    if (!plan_.ranked) return;
+    const std::string order = fmt::format("ranked by {}", cache_policy(*config_));
+    plan_.items.push_back(
+        {"cache", rank_bytes() + plan_.cache_rows * cached_row_bytes(*config_, dataset_),
+         plan_.cache_rows > 0 ? rows_text(plan_.cache_rows, dataset_.nodes) + ", " + order
+                              : "the GPUs' rows, " + order,
+         "lower --cache-percentage"});
+  }
+
+  const JobConfig* config_;
+  DatasetShape dataset_;
+  BatchBounds bounds_;
+  bool has_feature_file_;
+  MemoryPlan plan_;
+};
 
 }  // namespace
 
-std::uint64_t MemoryPlan::total() const {
-  std::uint64_t sum = 0;
-  for (const Item& item : items) sum += item.bytes;
-  return sum;
+Seat MemoryPlan::seat(int rank, Device device) const {
+  for (const GpuPlan& plan : gpus) {
+    if (plan.gpu.device == device) return {rank, device, plan.graph_home, plan.cache_rows};
+  }
+  return {rank};
 }
 
 MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, bool has_feature_file,
-                       MemoryBudget budget) {
+                       MemoryBudget budget, const GpuList& gpus) {
   if (config.feature_store == FeatureStore::kMapped && !has_feature_file) {
     fail(Kind::kInvalid,
          "--feature-store mapped needs a feat.bin, and {} has none. Leave the flag out.",
@@ -118,20 +226,14 @@ MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, boo
   if (config.memory_limit && *config.memory_limit < plan.budget.bytes) {
     plan.budget = {*config.memory_limit, "allowed by --memory-limit"};
   }
-  const auto fits = [&] {
-    itemise(config, dataset, plan);
-    return plan.total() <= plan.budget.bytes;
-  };
+  plan.gpus = plan_gpus(config, dataset, gpus);
+  return Planner(config, dataset, has_feature_file, std::move(plan)).lay_out();
+}
 
-  plan.features_mapped = config.feature_store == FeatureStore::kMapped;
-  if (fits()) return plan;
-  if (config.feature_store == FeatureStore::kAuto && has_feature_file) {
-    plan.features_mapped = true;
-    if (fits()) return plan;
-  }
-  plan.graph_mapped = true;
-  if (fits()) return plan;
-  refuse(config, dataset, plan, has_feature_file);
+MemoryPlan plan_workers_anew(const JobConfig& config, const DatasetShape& dataset,
+                             MemoryPlan earlier, const GpuList& gpus) {
+  earlier.gpus = plan_gpus(config, dataset, gpus);
+  return Planner(config, dataset, /*has_feature_file=*/true, std::move(earlier)).checked();
 }
 
 }  // namespace millrace

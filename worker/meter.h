@@ -23,8 +23,12 @@ struct Tally {
   std::uint64_t train_batches = 0;
   std::uint64_t train_edges = 0;
   std::array<double, kStageNames.size()> seconds{};
+  std::uint64_t gpu_bytes = 0;  ///< Allocated on its GPU.
 
   // Trainers only.
+  std::uint64_t cache_hits = 0;  ///< These three are sums of BatchScore's.
+  std::uint64_t cache_misses = 0;
+  std::uint64_t moved_bytes = 0;
   Phase phase = Phase::kTrain;
   std::uint64_t epoch = 0;  ///< The last one begun, from 1.
   std::uint64_t steps = 0;

@@ -4,32 +4,98 @@
 #include "engine/sampling/cpu/uniform_sampler.h"
 #include "shm/batch_queue.h"
 #include "worker/schedule.h"
+#include "worker/trial.h"
 
 namespace millrace {
+namespace {
 
-void run_sampler(const JobConfig& config, const SharedJob& job, int rank, Meter& meter) {
-  const Mapping offsets = job.map(kOffsets);
-  const Mapping neighbors = job.map(kNeighbors);
-  const Mapping splits = job.map(kSeeds);
-  const Mapping queue_memory = job.map(kBatchQueue);
-  const BatchQueue queue = BatchQueue::attach(queue_memory.bytes());
-  const Schedule schedule(config, job.shape.splits);
-  UniformSampler sampler({offsets.as<EdgeOffset>(), neighbors.as<NodeId>()}, config.fanout,
-                         config.seed);
+/// A sampler's view of the job's shared memory.
+class Workplace {
+ public:
+  Workplace(const JobConfig& config, const SharedJob& job, const Seat& seat)
+      : config_(&config),
+        shape_(job.shape),
+        seat_(seat),
+        pins_graph_(seat.device.is_gpu() && seat.graph_home == GraphHome::kHost &&
+                    job.in_memory(kNeighbors)),
+        offsets_(job.map(kOffsets, pins_graph_)),
+        neighbors_(job.map(kNeighbors, pins_graph_)),
+        splits_(job.map(kSeeds)),
+        queue_(job.map(kBatchQueue)),
+        schedule_(config, job.shape.splits) {}
+
+  std::span<std::byte> queue_memory() const { return queue_.bytes(); }
+  const Schedule& schedule() const { return schedule_; }
+
+  std::unique_ptr<Sampler> on_cpu() const {
+    return std::make_unique<UniformSampler>(graph(), config_->fanout, config_->seed);
+  }
+
+  /// Null unless the seat is on a GPU that can reach the graph.
+  std::unique_ptr<Sampler> on_gpu(const Warn& warn) const {
+    if (!seat_.device.is_gpu() || (seat_.graph_home == GraphHome::kHost && !pins_graph_))
+      return nullptr;
+    select_gpu(seat_.device);
+    return make_gpu_sampler({graph(), seat_.graph_home, config_->fanout, config_->seed,
+                             batch_bounds(*config_, shape_), queue_memory(), warn});
+  }
+
+  void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
+    sampler.sample(key, schedule_.seeds(key, splits_.as<NodeId>()), slot);
+  }
+
+ private:
+  Graph graph() const { return {offsets_.as<EdgeOffset>(), neighbors_.as<NodeId>()}; }
+
+  const JobConfig* config_;
+  DatasetShape shape_;
+  Seat seat_;
+  bool pins_graph_;
+  Mapping offsets_;
+  Mapping neighbors_;
+  Mapping splits_;
+  Mapping queue_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+void run_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
+                 const Warn& warn, const std::stop_token& retire) {
+  const Workplace place(config, job, seat);
+  const BatchQueue queue = BatchQueue::attach(place.queue_memory());
+  std::unique_ptr<Sampler> sampler = place.on_gpu(warn);
+  if (!sampler) sampler = place.on_cpu();
+  meter.update([](Tally& tally) { tally.gpu_bytes = gpu_bytes_held(); });
 
   // Trainers own slots under their ranks, and samplers under the numbers after those.
-  const auto owner = static_cast<Owner>(config.trainers + rank);
+  const auto owner = static_cast<Owner>(config.trainers + seat.rank);
   Stopwatch watch;
-  while (std::optional<WriteLease> lease = queue.claim(owner)) {
+  while (!retire.stop_requested()) {
+    std::optional<WriteLease> lease = queue.claim(owner);
+    if (!lease) return;
     meter.add_time(kWait, watch.lap());
-    const BatchKey key = schedule.key(lease->ticket());
-    sampler.sample(key, schedule.seeds(key, splits.as<NodeId>()), lease->bytes());
+    place.sample(*sampler, place.schedule().key(lease->ticket()), lease->bytes());
     meter.update([&](Tally& tally) {
       tally.count(read_batch(lease->bytes()));
       tally.seconds[kSample] += watch.lap();
     });
     lease->publish();
   }
+}
+
+SamplingTimes time_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat,
+                           const Warn& warn) {
+  const Workplace place(config, job, seat);
+  const auto time = [&](Sampler& sampler) {
+    return median_seconds([&](std::uint64_t i) {
+      place.sample(sampler, {Phase::kPresample, i, 0},
+                   place.queue_memory().first(slot_bytes(config, job.shape)));
+    });
+  };
+  SamplingTimes times{time(*place.on_cpu()), std::nullopt};
+  if (const std::unique_ptr<Sampler> sampler = place.on_gpu(warn)) times.gpu = time(*sampler);
+  return times;
 }
 
 }  // namespace millrace

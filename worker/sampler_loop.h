@@ -1,12 +1,28 @@
 #pragma once
 
+#include <optional>
+#include <stop_token>
+
+#include "base/error.h"
 #include "worker/job_config.h"
+#include "worker/memory_plan.h"
 #include "worker/meter.h"
 #include "worker/shared_job.h"
 
 namespace millrace {
 
-/// Fills the queue's slots until every batch has been read or the queue is closed.
-void run_sampler(const JobConfig& config, const SharedJob& job, int rank, Meter& meter);
+/// Fills the queue's slots until every batch has been read or the queue is closed. Once `retire` is
+/// requested, it ends after its next batch.
+void run_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
+                 const Warn& warn, const std::stop_token& retire = {});
+
+struct SamplingTimes {
+  double cpu = 0;
+  std::optional<double> gpu;  ///< If the seat is on one, and it can reach the graph.
+};
+
+/// The seconds that a batch takes to sample. It writes over the queue.
+SamplingTimes time_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat,
+                           const Warn& warn);
 
 }  // namespace millrace

@@ -74,9 +74,12 @@ std::vector<NodeId> Schedule::seeds(const BatchKey& key, std::span<const NodeId>
 
   const std::uint64_t first = key.index * batch_size_;
   std::vector<NodeId> seeds(std::min(batch_size_, split.size() - first));
-  const Permutation shuffle(split.size(), Random(seed_, Purpose::kShuffle).at(key.epoch));
+  const bool shuffled = key.phase == Phase::kTrain || key.phase == Phase::kPresample;
+  const Random random = Random(seed_, Purpose::kShuffle).at(key.epoch);
+  const Permutation shuffle(split.size(),
+                            key.phase == Phase::kTrain ? random : random.at(UINT32_MAX));
   for (std::size_t i = 0; i < seeds.size(); ++i) {
-    seeds[i] = split[key.phase == Phase::kTrain ? shuffle[first + i] : first + i];
+    seeds[i] = split[shuffled ? shuffle[first + i] : first + i];
   }
   return seeds;
 }

@@ -39,7 +39,7 @@ class Schedule {
   Ticket ticket(const BatchKey& key) const;
 
   /// A batch's seeds, from `splits`, which holds the splits one after another. Training seeds are
-  /// shuffled afresh each epoch.
+  /// shuffled afresh each epoch, and for each epoch of pre-sampling, which has no tickets.
   std::vector<NodeId> seeds(const BatchKey& key, std::span<const NodeId> splits) const;
 
  private:

@@ -15,9 +15,18 @@
 namespace millrace {
 
 /// The pieces of memory that a job's processes share.
-enum Piece : std::uint8_t { kOffsets, kNeighbors, kSeeds, kFeatureTable, kLabelTable, kBatchQueue };
-constexpr std::array<std::string_view, 6> kPieceNames{"offsets",  "neighbors", "splits",
-                                                      "features", "labels",    "queue"};
+enum Piece : std::uint8_t {
+  kOffsets,
+  kNeighbors,
+  kSeeds,
+  kFeatureTable,
+  kLabelTable,
+  kBatchQueue,
+  kRanks,
+  kFeatureCache
+};
+constexpr std::array<std::string_view, 8> kPieceNames{"offsets", "neighbors", "splits", "features",
+                                                      "labels",  "queue",     "ranks",  "cache"};
 
 /// All that a worker needs, besides the JobConfig, to find its data in inherited descriptors.
 struct SharedJob {
@@ -25,8 +34,11 @@ struct SharedJob {
   DatasetShape shape;
   std::array<int, kPieceNames.size()> descriptors{};
 
-  Mapping map(Piece piece) const {
-    return {descriptors.at(piece), piece == kBatchQueue ? Access::kWrite : Access::kRead};
+  bool in_memory(Piece piece) const { return is_segment(descriptors.at(piece)); }
+
+  /// Not every GPU can pin memory that is mapped read-only.
+  Mapping map(Piece piece, bool to_pin = false) const {
+    return {descriptors.at(piece), to_pin || piece == kBatchQueue ? Access::kWrite : Access::kRead};
   }
 };
 
@@ -39,8 +51,12 @@ struct LoadedJob {
 };
 
 /// Reads the dataset into shared memory as `plan` says, checking each value. Only mapped features
-/// are left unread. Throws Error{Kind::kCancelled} soon after `stop` is requested.
+/// that no cache holds are left unread. Throws Error{Kind::kCancelled} soon after `stop` is
+/// requested.
 LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
                    const std::stop_token& stop);
+
+/// Gives the job an empty queue, in place of any that it had.
+void renew_queue(const JobConfig& config, LoadedJob& job);
 
 }  // namespace millrace

@@ -31,23 +31,24 @@ struct SavedModel {
   std::optional<double> valid_accuracy;
 };
 
-/// Only rank 0 calls the `on_` hooks.
+/// Only rank 0 reports epochs, saves and the test.
 struct TrainerHooks {
   /// As Group::allgather.
   std::function<std::vector<std::string>(const std::string&)> allgather;
   std::function<void(const EpochReport&)> on_epoch;
   std::function<void(const SavedModel&)> on_saved;
   std::function<void(double accuracy)> on_tested;
-  std::function<void(const std::string&)> on_warning;
+  Warn on_warning;
 };
 
 /// Trains, validates and tests, in step with the other ranks.
 ///
 /// Rank 0 writes the best validation epoch's weights, or without validation the latest, to
 /// model.safetensors: after an epoch if five seconds have passed, and however the loop ends.
-/// After divergence it saves only weights that were validated.
-/// Throws Error{Kind::kCancelled} if the queue is closed first.
-void run_trainer(const JobConfig& config, const SharedJob& job, int rank, Meter& meter,
+/// After divergence it saves only weights that were validated, and after a sum that was cut short
+/// on a GPU none newer than the last epoch's. Throws Error{Kind::kCancelled} if the queue is closed
+/// first.
+void run_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
                  const TrainerHooks& hooks);
 
 }  // namespace millrace

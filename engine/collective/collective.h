@@ -5,6 +5,8 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/child_process.h"
@@ -22,48 +24,55 @@ struct Group {
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
 };
 
-/// Synchronous sums across a job's trainers, through UCC. Every rank gets the same bits, and the
-/// same bits on every run. A group of one does nothing.
+/// Sums across a job's trainers. Every rank gets the same bits, and the same bits on every run.
+/// This base class serves a group of one, which has nothing to add.
 ///
 /// Waits throw Error{Kind::kCancelled} once the group is abandoned, and Error{Kind::kTimeout} after
-/// its timeout. The collective cannot be used after either.
+/// its timeout. Only `abort` may be called after either.
 class Collective {
  public:
-  explicit Collective(Group group);
+  explicit Collective(Group group) : group_(std::move(group)) {}
   Collective(const Collective&) = delete;
   Collective& operator=(const Collective&) = delete;
+  virtual ~Collective() = default;
 
-  /// Without `leave`, UCC's resources stay until the process ends: releasing them would wait for
-  /// ranks that may be dead.
-  ~Collective();
+  /// Sums values in the trainer's device. On a GPU it only queues that on the compute stream.
+  virtual void sum_gradient(std::span<float> /*values*/) {}
 
-  void sum(std::span<float> values);
-  void sum(std::span<double> values);
+  /// Sums values in the host's memory, and waits for the result.
+  virtual void sum(std::span<double> /*values*/) {}
 
   /// Releases everything, together with the other ranks.
-  void leave();
+  virtual void leave() {}
+
+  /// Gives up without the other ranks, so that no queued work waits for them any more. Returns
+  /// false if that cut a sum short, in which case the work queued after it has used wrong values.
+  virtual bool abort() noexcept { return true; }
+
+  /// Polls `done`, for work that may be waiting on the other ranks. `action` follows "could not".
+  void await(const std::function<bool()>& done, std::string_view action);
+
+ protected:
+  const Group& group() const { return group_; }
+
+  /// Called during every wait, to move the library on and to throw what it has found wrong.
+  virtual void attend(std::string_view /*action*/) {}
 
  private:
-  class Team;
-  std::unique_ptr<Team> team_;
+  Group group_;
 };
 
-/// What a member's process must be started with, since UCX reads some of it as it is loaded.
-inline Environment collective_environment() {
-  return {
-      // System V segments need neither a socket nor room in /dev/shm.
-      {"UCX_TLS", "sysv,self"},
-      {"UCC_CLS", "basic"},
-      {"UCC_CL_BASIC_TLS", "ucp"},
-      // Each value is summed by one rank and copied to the rest, so replicas cannot drift apart.
-      {"UCC_TL_UCP_TUNE", "allreduce:0-inf:@sra_knomial"},
-      // Leave signals and the allocator alone.
-      {"UCX_ERROR_SIGNALS", ""},
-      {"UCX_DEBUG_SIGNO", "0"},
-      {"UCX_MEM_EVENTS", "no"},
-      {"UCX_VFS_ENABLE", "no"},
-      {"UCX_WARN_UNUSED_ENV_VARS", "no"},
-  };
-}
+/// For trainers on the CPU. Without `leave`, UCC's resources stay until the process ends: releasing
+/// them would wait for ranks that may be dead.
+std::unique_ptr<Collective> make_ucc_collective(const Group& group);
+
+/// For trainers that have each selected a GPU of their own.
+std::unique_ptr<Collective> make_nccl_collective(const Group& group);
+
+std::string ucc_version();
+std::string nccl_version();
+
+/// What a member's process must be started with, since the libraries read some of it as they load.
+Environment collective_environment();
 
 }  // namespace millrace

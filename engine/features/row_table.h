@@ -19,6 +19,22 @@ constexpr std::string_view name_of(FeatureType type) {
   return type == FeatureType::kF16 ? "f16" : "f32";
 }
 
+/// The type that loses nothing of a table that is stored as one type and read as another.
+constexpr FeatureType narrower(FeatureType a, FeatureType b) {
+  return a == FeatureType::kF16 ? a : b;
+}
+
+/// Copies of a table's hottest rows in faster memory, hottest first. Every tier of a host's store
+/// follows one ranking, so one array finds a row in any of them.
+struct RowCache {
+  const std::byte* data = nullptr;
+  std::uint64_t rows = 0;
+  const std::uint32_t* ranks = nullptr;  ///< For each of the table's rows. Null: its own number.
+
+  constexpr std::uint32_t rank(std::uint32_t index) const { return ranks ? ranks[index] : index; }
+  constexpr bool holds(std::uint32_t index) const { return rank(index) < rows; }
+};
+
 /// A view of a row-major table, of features or of a layer's activations.
 struct RowTable {
   const std::byte* data = nullptr;
@@ -27,9 +43,19 @@ struct RowTable {
   /// With f16 here and f32 stored, values are rounded as they are read, so a mapped f32 file gives
   /// what its converted copy in memory would.
   FeatureType read_as = FeatureType::kF32;
+  RowCache cache = {};  ///< In the type `cached_as()`.
 
-  std::uint64_t row_bytes() const { return width * size_of(stored); }
-  const std::byte* row(std::uint64_t index) const { return data + index * row_bytes(); }
+  constexpr std::uint64_t row_bytes() const { return width * size_of(stored); }
+  constexpr const std::byte* row(std::uint64_t index) const { return data + index * row_bytes(); }
+
+  constexpr FeatureType cached_as() const { return narrower(stored, read_as); }
+  constexpr std::uint64_t cached_row_bytes() const { return width * size_of(cached_as()); }
+
+  /// The cache's copy of a row, or null if it has none.
+  constexpr const std::byte* cached_row(std::uint32_t index) const {
+    const std::uint32_t rank = cache.rank(index);
+    return rank < cache.rows ? cache.data + rank * cached_row_bytes() : nullptr;
+  }
 };
 
 }  // namespace millrace

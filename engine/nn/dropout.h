@@ -21,11 +21,14 @@ struct Dropout {
   constexpr std::uint32_t row_key(std::uint64_t row) const { return random.at(row).bits32(); }
 
   /// A 32-bit hash, because vector units multiply those fastest.
-  constexpr bool keeps(std::uint64_t row, std::uint32_t column) const {
-    std::uint32_t x = row_key(row) + column * kColumnStep;
+  static constexpr std::uint32_t hash(std::uint32_t key, std::uint32_t column) {
+    std::uint32_t x = key + column * kColumnStep;
     x = (x ^ x >> 16) * kMixFirst;
-    x = (x ^ x >> 15) * kMixSecond;
-    return x >= threshold();
+    return (x ^ x >> 15) * kMixSecond;
+  }
+
+  constexpr bool keeps(std::uint64_t row, std::uint32_t column) const {
+    return hash(row_key(row), column) >= threshold();
   }
 };
 

@@ -18,10 +18,10 @@ at::Tensor GraphSage::forward(Context& context, const Batch& batch, const at::Te
                               const Dropout& dropout) const {
   at::Tensor h = gathered;
   for (std::size_t i = 0; i < layers_.size(); ++i) {
-    if (i > 0) h = mean_and_self(context, h, batch.blocks[i]);
+    if (i > 0) h = context.mean_and_self(h, batch.blocks[i]);
     std::optional<Dropout> activation;
     if (i + 1 < layers_.size()) activation = {dropout.rate, dropout.random.at(i)};
-    h = dense(context, h, layers_[i].weight, layers_[i].bias, activation);
+    h = context.dense(h, layers_[i].weight, layers_[i].bias, activation);
   }
   return h;
 }
@@ -31,7 +31,8 @@ std::vector<std::pair<std::string, at::Tensor>> GraphSage::state_dict() const {
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     const std::string prefix = "convs." + std::to_string(i);
     const auto add = [&](const char* name, const at::Tensor& tensor) {
-      weights.emplace_back(prefix + name, tensor.detach().clone(at::MemoryFormat::Contiguous));
+      weights.emplace_back(prefix + name,
+                           tensor.detach().cpu().clone(at::MemoryFormat::Contiguous));
     };
     const std::vector<at::Tensor> halves = layers_[i].weight.t().chunk(2, /*dim=*/1);
     add(".lin_l.weight", halves[0]);

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/nn/context.h"
 #include "engine/nn/model_shape.h"
-#include "engine/nn/ops.h"
 #include "engine/nn/parameters.h"
 
 namespace millrace {
@@ -17,11 +17,11 @@ class GraphSage {
  public:
   GraphSage(const ModelShape& shape, Parameters& parameters);
 
-  /// The seeds' logits, from `gathered`: `mean_and_self` of the features over the input block.
+  /// The seeds' logits, from `gathered`: `Context::gather` of the features over the input block.
   at::Tensor forward(Context& context, const Batch& batch, const at::Tensor& gathered,
                      const Dropout& dropout) const;
 
-  /// Copies of the weights, with the names and shapes of PyG's state dict.
+  /// Copies of the weights on the CPU, with the names and shapes of PyG's state dict.
   std::vector<std::pair<std::string, at::Tensor>> state_dict() const;
 
  private:

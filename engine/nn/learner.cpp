@@ -3,14 +3,16 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_log_softmax.h>
-#include <ATen/ops/empty.h>
+#include <ATen/ops/sum.h>
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
+#include <c10/core/AutogradState.h>
 #include <fmt/format.h>
+#include <torch/version.h>
 
-#include "base/clock.h"
 #include "base/error.h"
-#include "engine/nn/cpu/context.h"
+#include "engine/gpu/memory.h"
+#include "engine/nn/backend.h"
 #include "engine/nn/graph_sage.h"
 #include "engine/nn/safetensors.h"
 
@@ -24,8 +26,19 @@ template <class Work>
 auto plainly(const Work& work) {
   try {
     return work();
+  } catch (const c10::OutOfMemoryError& error) {
+    // "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has ..."
+    constexpr std::string_view kLead = "Tried to allocate ";
+    std::string_view asked = error.what_without_backtrace();
+    const std::size_t lead = asked.find(kLead);
+    asked = lead == std::string_view::npos ? "more" : asked.substr(lead + kLead.size());
+    gpu::fail_out_of_memory(asked.substr(0, asked.find(". ")), gpu::Use::kLibraries);
   } catch (const c10::Error& error) {
     const std::string_view message = error.what_without_backtrace();
+    for (const char* const sign : {"CUBLAS_STATUS_ALLOC_FAILED", "CUDA error: out of memory"}) {
+      if (message.find(sign) != std::string_view::npos)
+        gpu::fail_out_of_memory("more", gpu::Use::kLibraries);
+    }
     if (message.find("can't allocate memory") == std::string_view::npos)
       fail(Kind::kFailed, "libtorch: {}", message);
     fail(Kind::kFailed, "out of memory: lower --batch-size, --fanout or --hidden.\n{}", message);
@@ -40,7 +53,7 @@ class Adam {
         gradient_(parameters.gradient()),
         mean_(at::zeros_like(values_)),
         square_(at::zeros_like(values_)),
-        step_(at::zeros({}, at::kFloat)),
+        step_(at::zeros({}, values_.options())),
         learning_rate_(learning_rate),
         weight_decay_(weight_decay) {}
 
@@ -64,67 +77,71 @@ class Adam {
 }  // namespace
 
 struct Learner::State {
-  State(LearnerConfig given, const RowTable& table, std::span<const Label> node_labels)
+  State(LearnerConfig given, const LearnerData& data)
       : config(std::move(given)),
-        features(table),
-        labels(node_labels),
-        context(config.threads, config.library,
-                workspace_bytes(config.shape, config.bounds, config.threads)),
-        parameters(static_cast<std::int64_t>(parameter_count(config.shape)), config.seed),
+        feature_type(data.features.read_as),
+        backend(config.on_gpu ? make_gpu_backend(config, data) : make_cpu_backend(config, data)),
+        parameters(static_cast<std::int64_t>(parameter_count(config.shape)), config.seed,
+                   backend->context().device()),
         model(config.shape, parameters),
         optimizer(parameters, config.learning_rate, config.weight_decay),
         kept(parameters.values().clone()) {}
 
-  /// Scores the batch and, given a `weight`, adds that much of its gradient.
-  BatchScore run(const Batch& batch, std::optional<double> weight) {
+  /// Scores the batch and, given a `weight`, adds that much of its gradient. Nothing here reads a
+  /// tensor's value, which would make the host wait for a GPU.
+  void run(const Batch& given, std::optional<double> weight) const {
     const at::AutoGradMode record_gradients(weight.has_value());
+    // Or autograd would hand a GPU's backward pass to a thread of its own.
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+    Context& context = backend->context();
     context.reset();
-    BatchScore score;
-    Stopwatch watch;
-    const at::Tensor gathered = mean_and_self(context, features, batch.blocks.front(), batch.nodes);
-    score.gather_seconds = watch.lap();
+    at::Tensor gathered;
+    at::Tensor targets;
+    at::Tensor sums;
+    const Batch batch = backend->begin(given, gathered, targets, sums);
 
     const Dropout dropout{weight ? config.dropout : 0,
                           batch.key.random(config.seed, Purpose::kDropout)};
-    const at::Tensor logits = model.forward(context, batch, gathered, dropout);
-    const at::Tensor targets = at::empty({logits.size(0), 1}, at::kLong);
-    std::ranges::transform(batch.seeds(), targets.data_ptr<std::int64_t>(),
-                           [&](NodeId seed) { return labels[seed]; });
+    const at::Tensor logits = model.forward(context, batch, gathered, dropout).to(at::kFloat);
     at::Tensor log_softmax = context.tensor(logits.sizes());
     at::_log_softmax_out(log_softmax, logits.detach(), 1, /*half_to_float=*/false);
-    score.loss = -log_softmax.gather(1, targets).sum(at::kDouble).item<double>();
-    score.correct = logits.argmax(1, /*keepdim=*/true).eq(targets).sum().item<std::int64_t>();
-    score.forward_seconds = watch.lap();
+    const auto add_up = [](at::Tensor total, const at::Tensor& column) {
+      at::sum_out(total, column, at::IntArrayRef{0, 1}, /*keepdim=*/false, at::kDouble);
+    };
+    add_up(sums[0], log_softmax.gather(1, targets));
+    add_up(sums[1], logits.argmax(1, /*keepdim=*/true).eq(targets));
+    backend->end_forward();
 
     // The cross-entropy's gradient, softmax less one-hot, is taken in place in the workspace:
     // autograd would allocate it, and with many classes it is large.
     if (weight) logits.backward(log_softmax.exp_().scatter_(1, targets, -1, "add").mul_(*weight));
-    score.backward_seconds = watch.lap();
-    return score;
+    backend->end();
   }
 
   LearnerConfig config;
-  RowTable features;
-  std::span<const Label> labels;
-  Context context;
+  FeatureType feature_type;
+  std::unique_ptr<Backend> backend;
   Parameters parameters;
   GraphSage model;
   Adam optimizer;
   at::Tensor kept;
 };
 
-Learner::Learner(const LearnerConfig& config, const RowTable& features,
-                 std::span<const Label> labels)
-    : state_(plainly([&] { return std::make_unique<State>(config, features, labels); })) {}
+Learner::Learner(const LearnerConfig& config, const LearnerData& data)
+    : state_(plainly([&] { return std::make_unique<State>(config, data); })) {}
 
 Learner::~Learner() = default;
 
-BatchScore Learner::learn(const Batch& batch, double weight) {
-  return plainly([&] { return state_->run(batch, weight); });
+void Learner::learn(const Batch& batch, double weight) {
+  plainly([&] { state_->run(batch, weight); });
 }
 
-BatchScore Learner::evaluate(const Batch& batch) {
-  return plainly([&] { return state_->run(batch, std::nullopt); });
+void Learner::evaluate(const Batch& batch) {
+  plainly([&] { state_->run(batch, std::nullopt); });
+}
+
+std::vector<BatchScore> Learner::take_scores(std::size_t running) {
+  return state_->backend->take_scores(running);
 }
 
 std::span<float> Learner::gradient() {
@@ -132,18 +149,25 @@ std::span<float> Learner::gradient() {
   return {gradient.data_ptr<float>(), static_cast<std::size_t>(gradient.numel())};
 }
 
+std::vector<float> Learner::read_gradient() {
+  const at::Tensor copy = plainly([&] { return state_->parameters.gradient().cpu(); });
+  return {copy.const_data_ptr<float>(), copy.const_data_ptr<float>() + copy.numel()};
+}
+
 void Learner::update() {
-  state_->optimizer.step();
+  plainly([&] { state_->optimizer.step(); });
 }
 
 bool Learner::keep_weights() {
-  if (!std::isfinite(state_->parameters.values().sum().item<double>())) return false;
-  state_->kept.copy_(state_->parameters.values());
-  return true;
+  return plainly([&] {
+    if (!std::isfinite(state_->parameters.values().sum().item<double>())) return false;
+    state_->kept.copy_(state_->parameters.values());
+    return true;
+  });
 }
 
 void Learner::restore_weights() {
-  state_->parameters.values().copy_(state_->kept);
+  plainly([&] { state_->parameters.values().copy_(state_->kept); });
 }
 
 std::string Learner::export_weights() {
@@ -173,7 +197,11 @@ std::string Learner::export_weights() {
                              {"out_channels", std::to_string(shape.classes)},
                              {"num_layers", std::to_string(shape.layers)},
                              {"dropout", fmt::to_string(state_->config.dropout)},
-                             {"feature_dtype", std::string(name_of(state_->features.read_as))}});
+                             {"feature_dtype", std::string(name_of(state_->feature_type))}});
+}
+
+std::string libtorch_version() {
+  return TORCH_VERSION;
 }
 
 }  // namespace millrace

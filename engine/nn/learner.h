@@ -1,52 +1,40 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
-#include "engine/dataset/labels.h"
-#include "engine/features/row_table.h"
-#include "engine/nn/matrix_library.h"
-#include "engine/nn/model_shape.h"
-#include "engine/sampling/batch.h"
+#include "engine/nn/learner_config.h"
 
 namespace millrace {
 
-struct LearnerConfig {
-  ModelShape shape;
-  BatchBounds bounds;
-  double learning_rate = 0;
-  double weight_decay = 0;
-  double dropout = 0;
-  std::uint64_t seed = 0;
-  int threads = 1;
-  MatrixLibrary library = MatrixLibrary::kLibtorch;
-};
-
-/// What came of one batch.
-struct BatchScore {
-  double loss = 0;  ///< The cross-entropy, summed over the seeds.
-  std::uint64_t correct = 0;
-  double gather_seconds = 0;
-  double forward_seconds = 0;
-  double backward_seconds = 0;
-};
-
 /// One replica of the model, with its loss and its optimizer (Adam). Replicas with the same config
 /// start equal, and stay so while they are given equal gradients. No libtorch type shows here.
+///
+/// On a GPU, `learn`, `evaluate` and `update` only queue their work, in order. A batch's memory is
+/// not read once its call has returned.
 class Learner {
  public:
-  Learner(const LearnerConfig& config, const RowTable& features, std::span<const Label> labels);
+  Learner(const LearnerConfig& config, const LearnerData& data);
   ~Learner();
 
   /// Adds `weight` times the gradient of the batch's summed loss to `gradient()`.
-  BatchScore learn(const Batch& batch, double weight);
+  void learn(const Batch& batch, double weight);
 
   /// Scores the batch without dropout.
-  BatchScore evaluate(const Batch& batch);
+  void evaluate(const Batch& batch);
 
+  /// Waits until at most `running` batches are unfinished, and returns the scores of those that
+  /// have finished since the last call, in order.
+  std::vector<BatchScore> take_scores(std::size_t running = 0);
+
+  /// In the memory of the learner's device.
   std::span<float> gradient();
+
+  /// A copy of that in the host's.
+  std::vector<float> read_gradient();
 
   /// Takes one step along `gradient()`, and zeroes it.
   void update();
@@ -65,5 +53,7 @@ class Learner {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+std::string libtorch_version();
 
 }  // namespace millrace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -11,6 +12,21 @@ namespace millrace {
 
 // What a model needs of memory, known without libtorch so that a plan can be made before any
 // trainer starts.
+
+/// The arithmetic of the dense layers. Weights and sums are f32 in all of them.
+enum class Precision : std::uint8_t {
+  kF32,
+  kTf32,  ///< A GPU may round a product's inputs to 11 bits. The CPU does not.
+  kBf16,  ///< Activations and their gradients are bf16. Only on a GPU.
+};
+
+constexpr std::string_view name_of(Precision precision) {
+  if (precision == Precision::kF32) return "f32";
+  return precision == Precision::kTf32 ? "tf32" : "bf16";
+}
+
+/// The batches that a GPU holds at once: one being computed, and the next.
+constexpr std::size_t kBatchesInFlight = 2;
 
 struct ModelShape {
   std::uint64_t features = 0;
@@ -43,5 +59,12 @@ std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds
 /// All that a Learner takes: the workspace, and the weights with their companions.
 std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
                             std::uint64_t threads);
+
+// The same two on a GPU, in any precision, without the feature cache.
+std::uint64_t gpu_workspace_bytes(const ModelShape& shape, const BatchBounds& bounds);
+std::uint64_t gpu_learner_bytes(const ModelShape& shape, const BatchBounds& bounds);
+
+/// The weights with their companions.
+std::uint64_t weight_bytes(const ModelShape& shape);
 
 }  // namespace millrace

@@ -7,19 +7,20 @@
 
 namespace millrace {
 
-Parameters::Parameters(std::int64_t count, std::uint64_t seed)
-    : values_(at::zeros({count}, at::kFloat)),
-      gradient_(at::zeros({count}, at::kFloat)),
+Parameters::Parameters(std::int64_t count, std::uint64_t seed, at::Device device)
+    : values_(at::zeros({count}, at::dtype(at::kFloat).device(device))),
+      gradient_(at::zeros({count}, values_.options())),
       seed_(seed) {}
 
 at::Tensor Parameters::add(at::IntArrayRef shape, double bound) {
   const std::int64_t count = c10::multiply_integers(shape);
-  at::Tensor parameter = values_.narrow(0, used_, count).view(shape).detach();
+  const at::Tensor drawn = at::zeros(shape, at::kFloat);
   const Random random(seed_, Purpose::kWeights);
-  auto* const values = parameter.data_ptr<float>();
+  auto* const values = drawn.data_ptr<float>();
   for (std::int64_t i = 0; i < count; ++i) {
     values[i] = static_cast<float>(bound * (2.0 * random.at(used_ + i).unit() - 1));
   }
+  at::Tensor parameter = values_.narrow(0, used_, count).view(shape).copy_(drawn).detach();
   parameter.requires_grad_();
   parameter.mutable_grad() = gradient_.narrow(0, used_, count).view(shape);
   used_ += count;

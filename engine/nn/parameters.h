@@ -11,7 +11,7 @@ namespace millrace {
 class Parameters {
  public:
   /// Makes room for `count` values in all.
-  Parameters(std::int64_t count, std::uint64_t seed);
+  Parameters(std::int64_t count, std::uint64_t seed, at::Device device = at::kCPU);
 
   /// The next parameter, drawn uniformly from [-bound, bound). Autograd adds into its gradient.
   at::Tensor add(at::IntArrayRef shape, double bound);

@@ -28,6 +28,21 @@ std::uint64_t Batch::edges() const {
   return total;
 }
 
+Batch Batch::moved_to(const std::byte* copy) const {
+  const auto move = [&](std::span<const std::uint32_t>& words) {
+    const auto offset = std::as_bytes(words).data() - bytes.data();
+    words = {reinterpret_cast<const std::uint32_t*>(copy + offset), words.size()};
+  };
+  Batch moved = *this;
+  moved.bytes = {copy, bytes.size()};
+  move(moved.nodes);
+  for (Block& block : moved.blocks) {
+    move(block.offsets);
+    move(block.sources);
+  }
+  return moved;
+}
+
 Batch read_batch(std::span<const std::byte> bytes) {
   const auto* const header = reinterpret_cast<const std::uint32_t*>(bytes.data());
   Batch batch;
@@ -41,6 +56,7 @@ Batch read_batch(std::span<const std::byte> bytes) {
     next += block.offsets.size() + block.sources.size();
   }
   batch.nodes = {next, batch.blocks.front().destinations()};
+  batch.bytes = std::as_bytes(std::span(header, next + batch.nodes.size()));
   return batch;
 }
 
@@ -64,18 +80,17 @@ std::span<std::uint32_t> BatchWriter::add_sources(std::uint64_t edges) {
   return take(edges);
 }
 
-std::size_t BatchWriter::finish(std::span<const NodeId> nodes) {
-  std::ranges::copy(nodes, take(nodes.size()).begin());
-  return used_ * sizeof(std::uint32_t);
-}
-
-std::span<std::uint32_t> BatchWriter::take(std::uint64_t words) {
+void BatchWriter::require(std::uint64_t words) const {
   if (words > slot_.size() - used_) {
     fail(Kind::kFailed,
          "a batch needs at least {}, and a slot of the queue holds {}.\n"
          "Raise --slot-bytes, or lower --batch-size or --fanout.",
          counted((used_ + words) * sizeof(std::uint32_t), "byte"), commas(slot_.size_bytes()));
   }
+}
+
+std::span<std::uint32_t> BatchWriter::take(std::uint64_t words) {
+  require(words);
   used_ += words;
   return slot_.subspan(used_ - words, words);
 }

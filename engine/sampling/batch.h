@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,7 +21,7 @@ using Fanout = std::vector<std::int32_t>;
 constexpr std::int32_t kAllNeighbors = -1;
 
 /// The values key random numbers: never renumber.
-enum class Phase : std::uint8_t { kTrain = 0, kValid = 1, kTest = 2 };
+enum class Phase : std::uint8_t { kTrain = 0, kValid = 1, kTest = 2, kPresample = 3 };
 
 /// With the dataset and the job's spec, all that a batch depends on.
 struct BatchKey {
@@ -52,10 +53,20 @@ struct Block {
 struct Batch {
   BatchKey key;
   std::span<const NodeId> nodes;
-  std::vector<Block> blocks;  ///< The input block first.
+  std::vector<Block> blocks;         ///< The input block first.
+  std::span<const std::byte> bytes;  ///< All of it.
 
   std::span<const NodeId> seeds() const { return nodes.first(blocks.back().destinations()); }
   std::uint64_t edges() const;
+
+  /// The nodes whose features the input layer reads, each as often as it is read.
+  std::array<std::span<const NodeId>, 2> feature_rows() const {
+    return {nodes, blocks.front().sources};
+  }
+  std::uint64_t feature_reads() const { return nodes.size() + blocks.front().sources.size(); }
+
+  /// The view of a copy of `bytes` at `copy`, which is not read and so may be a GPU's address.
+  Batch moved_to(const std::byte* copy) const;
 };
 
 /// Opens what a BatchWriter wrote.
@@ -73,10 +84,16 @@ class BatchWriter {
   /// Completes the block. Returns its sources, to be filled.
   std::span<std::uint32_t> add_sources(std::uint64_t edges);
 
-  /// Completes the batch, and returns the bytes that it takes.
-  std::size_t finish(std::span<const NodeId> nodes);
+  /// Completes the batch. Returns its nodes, to be filled.
+  std::span<NodeId> add_nodes(std::uint64_t count) { return take(count); }
+
+  /// Throws now unless the next block's offsets, and as many nodes, will fit.
+  void expect_destinations(std::uint64_t count) const { require(2 * count + 1); }
+
+  std::size_t bytes() const { return used_ * sizeof(std::uint32_t); }
 
  private:
+  void require(std::uint64_t words) const;
   std::span<std::uint32_t> take(std::uint64_t words);
 
   std::span<std::uint32_t> slot_;

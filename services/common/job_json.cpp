@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/version.h"
+#include "engine/features/ranking.h"
 #include "services/common/messages.h"
 #include "worker/meter.h"
 
@@ -44,12 +45,35 @@ Json options(const v1::JobSpec& spec) {
           {"batches_per_step", spec.batches_per_step()},
           {"threads", spec.threads()},
           {"queue_slots", spec.queue_slots()},
-          {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())}};
+          {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
+          {"precision", name_of(from_message(spec.precision()))},
+          {"sampler_devices",
+           std::vector(spec.sampler_devices().begin(), spec.sampler_devices().end())},
+          {"trainer_devices",
+           std::vector(spec.trainer_devices().begin(), spec.trainer_devices().end())},
+          {"max_samplers", value_if(spec.has_max_samplers(), spec.max_samplers())},
+          {"cache_policy", spec.has_cache_policy() ? spec.cache_policy() : kDefaultCachePolicy},
+          {"cache_percentage", value_if(spec.has_cache_percentage(), spec.cache_percentage())},
+          {"presample_epochs", spec.presample_epochs()}};
+}
+
+Json describe(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
+  Json memory = Json::object();
+  for (const v1::Plan::Item& item : items) memory[item.name()] = item.bytes();
+  return memory;
 }
 
 Json describe(const v1::Plan& plan) {
-  Json memory = Json::object();
-  for (const v1::Plan::Item& item : plan.memory()) memory[item.name()] = item.bytes();
+  Json gpus = Json::array();
+  for (const v1::Plan::GpuUse& use : plan.gpus()) {
+    gpus.push_back({{"device", use.gpu().device()},
+                    {"name", use.gpu().name()},
+                    {"cache_rows", use.cache_rows()},
+                    {"holds_graph", use.holds_graph()},
+                    {"memory_bytes", describe(use.memory())},
+                    {"needed_bytes", use.needed_bytes()},
+                    {"available_bytes", use.gpu().free_bytes()}});
+  }
   return {{"nodes", plan.dataset().nodes()},
           {"edges", plan.dataset().edges()},
           {"feature_dim", plan.dataset().feature_dim()},
@@ -59,9 +83,13 @@ Json describe(const v1::Plan& plan) {
           {"graph_store", plan.graph_mapped() ? "mapped" : "memory"},
           {"slot_bytes", plan.slot_bytes()},
           {"matrix_library", plan.matrix_library()},
-          {"memory_bytes", memory},
+          {"memory_bytes", describe(plan.memory())},
           {"needed_bytes", plan.needed_bytes()},
-          {"available_bytes", plan.available_bytes()}};
+          {"available_bytes", plan.available_bytes()},
+          {"cache_rows", plan.cache_rows()},
+          {"gpus", gpus},
+          {"provisional", plan.provisional()},
+          {"reason", value_if(!plan.reason().empty(), plan.reason())}};
 }
 
 Json describe(const v1::Work& work) {
@@ -73,6 +101,7 @@ Json describe(const v1::Work& work) {
           {"seeds", work.seeds()},
           {"edges", work.edges()},
           {"feature_bytes", work.feature_bytes()},
+          {"moved_bytes", work.moved_bytes()},
           {"stage_seconds", seconds}};
 }
 
@@ -88,28 +117,30 @@ std::string result_json(const v1::Job& job) {
   const v1::SavedModel& model = job.model();
   const auto limit = limiting_side(progress);
   Json json = header(name_of(job.state()));
-  json.update(
-      Json{{"error", value_if(job.has_failure(), job.failure().message())},
-           {"job_id", job.id()},
-           {"steps", progress.steps()},
-           {"epochs", progress.epoch()},
-           {"best_epoch", value_if(model.has_valid_accuracy(), model.epoch())},
-           {"valid_accuracy", value_if(model.has_valid_accuracy(), model.valid_accuracy())},
-           {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
-           {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
-           {"model_steps", value_if(job.has_model(), model.steps())},
-           {"edges_per_batch",
-            ratio(static_cast<double>(trained.train_edges()), trained.train_batches())},
-           {"restarts", job.restarts()},
-           {"seconds", progress.seconds()},
-           {"load_seconds", progress.load_seconds()},
-           {"seconds_per_step", ratio(progress.step_seconds(), progress.steps())},
-           {"limited_by", value_if(limit.has_value(), limit.value_or(""))},
-           {"samplers", describe(progress.samplers())},
-           {"trainers", describe(trained)},
-           {"options", options(job.spec())},
-           {"plan", describe(job.plan())},
-           {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
+  json.update(Json{
+      {"error", value_if(job.has_failure(), job.failure().message())},
+      {"job_id", job.id()},
+      {"steps", progress.steps()},
+      {"epochs", progress.epoch()},
+      {"best_epoch", value_if(model.has_valid_accuracy(), model.epoch())},
+      {"valid_accuracy", value_if(model.has_valid_accuracy(), model.valid_accuracy())},
+      {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
+      {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
+      {"model_steps", value_if(job.has_model(), model.steps())},
+      {"edges_per_batch",
+       ratio(static_cast<double>(trained.train_edges()), trained.train_batches())},
+      {"restarts", job.restarts()},
+      {"rebalances", job.rebalances()},
+      {"cache_hit_rate", value_if(hit_rate(trained).has_value(), hit_rate(trained).value_or(0))},
+      {"seconds", progress.seconds()},
+      {"load_seconds", progress.load_seconds()},
+      {"seconds_per_step", ratio(progress.step_seconds(), progress.steps())},
+      {"limited_by", value_if(limit.has_value(), limit.value_or(""))},
+      {"samplers", describe(progress.samplers())},
+      {"trainers", describe(trained)},
+      {"options", options(job.spec())},
+      {"plan", describe(job.plan())},
+      {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
   return text_of(json, 2);
 }
 

@@ -14,7 +14,6 @@ namespace millrace {
 namespace {
 
 constexpr std::int64_t kMaxEpochs = 1'000'000;
-constexpr std::int64_t kMaxWorkers = 256;
 constexpr std::int64_t kMaxQueueSlots = 4096;
 constexpr std::int32_t kMaxFanout = 100'000;
 
@@ -59,6 +58,25 @@ void check_rates(const v1::JobSpec& spec) {
         "at least 0 and below 1");
   check("--weight-decay", spec.weight_decay(), spec.weight_decay() >= 0,
         "a finite number of at least 0");
+  check("--cache-percentage", spec.cache_percentage(),
+        spec.cache_percentage() >= 0 && spec.cache_percentage() <= 1,
+        "from 0 to 1, as in GNNLab: 0.1 is a tenth of the rows");
+}
+
+std::vector<Device> to_devices(const google::protobuf::RepeatedPtrField<std::string>& names,
+                               std::string_view flag) {
+  if (names.size() > kMaxWorkers)
+    fail(Kind::kInvalid, "{} names {} devices, and the limit is {}.", flag, names.size(),
+         kMaxWorkers);
+  std::vector<Device> devices;
+  for (const std::string& name : names) devices.push_back(parse_device(name, flag));
+  return devices;
+}
+
+void set_devices(const std::vector<Device>& devices,
+                 google::protobuf::RepeatedPtrField<std::string>& names) {
+  names.Clear();
+  for (const Device device : devices) names.Add(name_of(device));
 }
 
 }  // namespace
@@ -75,8 +93,7 @@ v1::JobSpec default_spec() {
   spec.set_learning_rate(0.003);
   spec.set_dropout(0.5);
   spec.set_weight_decay(0);
-  spec.set_samplers(1);
-  spec.set_trainers(1);
+  spec.set_presample_epochs(1);
   return spec;
 }
 
@@ -95,6 +112,8 @@ void check_spec(const v1::JobSpec& spec) {
   check_range("--max-steps", spec.has_max_steps(), spec.max_steps(), 1, 1'000'000'000'000);
   check_range("--samplers", spec.has_samplers(), spec.samplers(), 1, kMaxWorkers);
   check_range("--trainers", spec.has_trainers(), spec.trainers(), 1, kMaxWorkers);
+  check_range("--max-samplers", spec.has_max_samplers(), spec.max_samplers(), 1, kMaxWorkers);
+  check_range("--presample-epoch", spec.has_presample_epochs(), spec.presample_epochs(), 1, 100);
   check_range("--batches-per-step", spec.has_batches_per_step(), spec.batches_per_step(), 1,
               65'536);
   check_range("--threads", spec.has_threads(), spec.threads(), 1, 1024);
@@ -108,20 +127,57 @@ void check_spec(const v1::JobSpec& spec) {
          "the job's device, feature store, feature type or precision is one that this release "
          "does not have.");
   }
+  if (spec.has_cache_policy()) check_cache_policy(spec.cache_policy());
+  check_wishes(to_wishes(spec));
 }
 
-v1::JobSpec settle_spec(const v1::JobSpec& given, int cores) {
-  check_spec(given);
+v1::JobSpec with_defaults(const v1::JobSpec& given) {
   v1::JobSpec spec = default_spec();
   if (given.fanout_size() > 0) spec.clear_fanout();
   if (given.has_max_steps()) spec.set_epochs(std::min(given.max_steps(), kMaxEpochs));
   spec.MergeFrom(given);
+  if (!spec.has_batches_per_step() && spec.has_trainers())
+    spec.set_batches_per_step(spec.trainers());
+  return spec;
+}
 
-  // Neither of these two may depend on the samplers, or the sampler count would change the model.
-  if (!spec.has_batches_per_step()) spec.set_batches_per_step(spec.trainers());
-  if (!spec.has_threads()) spec.set_threads(std::max<std::int64_t>(1, cores / spec.trainers()));
-  // A slot for each worker to hold, and a batch ready for each trainer.
-  if (!spec.has_queue_slots()) spec.set_queue_slots(spec.samplers() + 2 * spec.trainers() + 1);
+Wishes to_wishes(const v1::JobSpec& spec) {
+  Wishes wishes;
+  if (spec.device() == v1::DEVICE_CPU) wishes.device = DeviceChoice::kCpuOnly;
+  if (spec.device() == v1::DEVICE_CUDA) wishes.device = DeviceChoice::kCuda;
+  if (spec.has_samplers()) wishes.samplers = spec.samplers();
+  if (spec.has_trainers()) wishes.trainers = spec.trainers();
+  if (spec.has_max_samplers()) wishes.max_samplers = spec.max_samplers();
+  if (spec.has_batches_per_step()) wishes.batches_per_step = spec.batches_per_step();
+  wishes.sampler_devices = to_devices(spec.sampler_devices(), "--sampler-devices");
+  wishes.trainer_devices = to_devices(spec.trainer_devices(), "--trainer-devices");
+  wishes.single_gpu = spec.single_gpu();
+  wishes.timed = spec.time_workers();
+  return wishes;
+}
+
+v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, int cores,
+                        std::uint64_t slot_bytes) {
+  v1::JobSpec spec = given;
+  spec.set_samplers(std::ssize(placement.samplers));
+  spec.set_trainers(std::ssize(placement.trainers));
+  spec = with_defaults(spec);
+  set_devices(placement.samplers, *spec.mutable_sampler_devices());
+  set_devices(placement.trainers, *spec.mutable_trainer_devices());
+  spec.clear_single_gpu();  // The devices say it now.
+  if (placement.max_samplers) spec.set_max_samplers(*placement.max_samplers);
+
+  // Like the batches in a step, this must not depend on the samplers, or they would change the
+  // model.
+  const std::int64_t threads = has_gpu(placement.trainers) ? 1 : cores / spec.trainers();
+  if (!spec.has_threads()) spec.set_threads(std::max<std::int64_t>(1, threads));
+  // A slot for each worker to hold, a batch ready for each trainer, and where slots are cheap, one
+  // for each sampler that may be added.
+  constexpr std::uint64_t kSpareSlotBytes = 256 * kMiB;
+  const std::int64_t spare = std::clamp(spec.max_samplers() - spec.samplers(), std::int64_t{0},
+                                        static_cast<std::int64_t>(kSpareSlotBytes / slot_bytes));
+  if (!spec.has_queue_slots())
+    spec.set_queue_slots(spec.samplers() + 2 * spec.trainers() + 1 + spare);
   return spec;
 }
 
@@ -139,13 +195,19 @@ JobConfig to_config(const v1::JobSpec& spec) {
   config.weight_decay = spec.weight_decay();
   config.seed = spec.seed();
   config.evaluate = !spec.no_eval();
-  config.batches_per_step = spec.batches_per_step();
+  if (spec.has_batches_per_step()) config.batches_per_step = spec.batches_per_step();
   if (spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED) {
     config.feature_type = from_message(spec.feature_dtype());
   }
   config.trainers = static_cast<int>(spec.trainers());
   config.threads = static_cast<int>(spec.threads());
   config.samplers = static_cast<int>(spec.samplers());
+  config.trainer_devices = to_devices(spec.trainer_devices(), "--trainer-devices");
+  config.sampler_devices = to_devices(spec.sampler_devices(), "--sampler-devices");
+  config.precision = from_message(spec.precision());
+  if (spec.has_cache_policy()) config.cache_policy = spec.cache_policy();
+  if (spec.has_cache_percentage()) config.cache_share = spec.cache_percentage();
+  config.presample_epochs = spec.presample_epochs();
   config.queue_slots = spec.queue_slots();
   if (spec.has_slot_bytes()) config.slot_bytes = spec.slot_bytes();
   if (spec.feature_store() == v1::FEATURE_STORE_MEMORY)

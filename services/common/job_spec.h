@@ -2,6 +2,7 @@
 
 #include "millrace/v1/job.pb.h"
 #include "worker/job_config.h"
+#include "worker/placement.h"
 
 namespace millrace {
 
@@ -13,10 +14,17 @@ v1::JobSpec default_spec();
 /// Throws Error{Kind::kInvalid}, naming the flag, for a field that is set to something unusable.
 void check_spec(const v1::JobSpec& spec);
 
-/// Checks `given` and fills in every default, for a host with `cores` cores.
-v1::JobSpec settle_spec(const v1::JobSpec& given, int cores);
+/// `given` with the defaults that do not depend on its workers.
+v1::JobSpec with_defaults(const v1::JobSpec& given);
 
-/// A settled spec as the workers' plain struct.
+/// What a checked spec fixes of its workers.
+Wishes to_wishes(const v1::JobSpec& spec);
+
+/// A checked spec with its workers and every default, for a host with `cores` cores.
+v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, int cores,
+                        std::uint64_t slot_bytes);
+
+/// A spec with its defaults as the workers' plain struct. Until it is settled it has no workers.
 JobConfig to_config(const v1::JobSpec& spec);
 
 }  // namespace millrace

@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 
+#include <algorithm>
+
 namespace millrace {
 namespace {
 
@@ -15,6 +17,9 @@ v1::JobState next_state(v1::JobState state, const v1::JobEvent& event) {
       return state == v1::JOB_STATE_QUEUED ? v1::JOB_STATE_LOADING : kIllegal;
     case v1::JobEvent::kLoaded:
       return state == v1::JOB_STATE_LOADING ? v1::JOB_STATE_RUNNING : kIllegal;
+    case v1::JobEvent::kPlaced:
+      return state == v1::JOB_STATE_LOADING ? state : kIllegal;
+    case v1::JobEvent::kRebalanced:
     case v1::JobEvent::kEpoch:
     case v1::JobEvent::kSaved:
       return state == v1::JOB_STATE_RUNNING ? state : kIllegal;
@@ -60,6 +65,37 @@ DatasetShape from_message(const v1::DatasetShape& shape) {
           .feature_type = from_message(shape.feature_dtype())};
 }
 
+Precision from_message(v1::Precision precision) {
+  if (precision == v1::PRECISION_TF32) return Precision::kTf32;
+  return precision == v1::PRECISION_BF16 ? Precision::kBf16 : Precision::kF32;
+}
+
+v1::Gpu to_message(const Gpu& gpu) {
+  v1::Gpu message;
+  message.set_device(name_of(gpu.device));
+  message.set_name(gpu.name);
+  message.set_total_bytes(gpu.total_bytes);
+  message.set_free_bytes(gpu.free_bytes);
+  message.set_taken(gpu.taken);
+  return message;
+}
+
+v1::GpuList to_message(const GpuList& list) {
+  v1::GpuList message;
+  for (const Gpu& gpu : list.gpus) *message.add_gpus() = to_message(gpu);
+  message.set_why_none(list.why_none);
+  return message;
+}
+
+GpuList from_message(const v1::GpuList& list) {
+  GpuList result{{}, list.why_none()};
+  for (const v1::Gpu& gpu : list.gpus()) {
+    result.gpus.push_back({parse_device(gpu.device(), "the node's list"), gpu.name(), "",
+                           gpu.total_bytes(), gpu.free_bytes(), gpu.taken()});
+  }
+  return result;
+}
+
 v1::Failure to_message(const Error& error) {
   v1::Failure failure;
   if (error.kind() == Kind::kInvalid) failure.set_kind(v1::Failure::KIND_INVALID);
@@ -100,6 +136,18 @@ bool apply_event(const v1::JobEvent& event, v1::Job& job) {
     *job.mutable_plan() = event.planned();
     job.mutable_warnings()->MergeFrom(event.planned().warnings());
   }
+  if (event.has_placed()) {
+    *job.mutable_spec() = event.placed().spec();
+    *job.mutable_plan() = event.placed().plan();
+  }
+  if (event.has_rebalanced()) {
+    job.set_rebalances(job.rebalances() + 1);
+    auto& processes = *job.mutable_processes();
+    const auto retired = [&](const v1::Process& process) {
+      return process.role() == "sampler" && process.rank() >= event.rebalanced().samplers();
+    };
+    processes.erase(std::ranges::remove_if(processes, retired).begin(), processes.end());
+  }
   if (event.has_process()) *job.add_processes() = event.process();
   if (event.has_warning()) job.add_warnings(event.warning());
   if (event.has_saved()) *job.mutable_model() = event.saved();
@@ -114,9 +162,18 @@ void add_work(const v1::Work& work, v1::Work& sum) {
   sum.set_feature_bytes(sum.feature_bytes() + work.feature_bytes());
   sum.set_train_batches(sum.train_batches() + work.train_batches());
   sum.set_train_edges(sum.train_edges() + work.train_edges());
+  sum.set_cache_hits(sum.cache_hits() + work.cache_hits());
+  sum.set_cache_misses(sum.cache_misses() + work.cache_misses());
+  sum.set_moved_bytes(sum.moved_bytes() + work.moved_bytes());
   for (const auto& [stage, seconds] : work.stage_seconds()) {
     (*sum.mutable_stage_seconds())[stage] += seconds;
   }
+}
+
+std::optional<double> hit_rate(const v1::Work& work) {
+  const std::uint64_t reads = work.cache_hits() + work.cache_misses();
+  if (reads == 0) return std::nullopt;
+  return static_cast<double>(work.cache_hits()) / static_cast<double>(reads);
 }
 
 double seconds_in(const v1::Work& work, std::string_view stage) {

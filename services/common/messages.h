@@ -1,10 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/error.h"
 #include "engine/dataset/shape.h"
-#include "millrace/v1/job.pb.h"
+#include "engine/gpu/device.h"
+#include "engine/nn/model_shape.h"
+#include "millrace/v1/node_service.pb.h"
 
 namespace millrace {
 
@@ -13,6 +16,10 @@ v1::FeatureDtype to_message(FeatureType type);
 FeatureType from_message(v1::FeatureDtype type);
 v1::DatasetShape to_message(const DatasetShape& shape);
 DatasetShape from_message(const v1::DatasetShape& shape);
+Precision from_message(v1::Precision precision);
+v1::Gpu to_message(const Gpu& gpu);
+v1::GpuList to_message(const GpuList& list);
+GpuList from_message(const v1::GpuList& list);
 v1::Failure to_message(const Error& error);
 Error from_message(const v1::Failure& failure);
 
@@ -29,6 +36,9 @@ v1::JobEvent ending_with(const Error& error);
 bool apply_event(const v1::JobEvent& event, v1::Job& job);
 
 void add_work(const v1::Work& work, v1::Work& sum);
+
+/// The share of the reads that the cache served. Nothing where there is no cache.
+std::optional<double> hit_rate(const v1::Work& work);
 
 /// The seconds that `work` spent in a stage.
 double seconds_in(const v1::Work& work, std::string_view stage);

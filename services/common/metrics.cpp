@@ -74,6 +74,13 @@ void Scrape::throughput(const v1::Work& work, bool with_features) {
   counter("edges_total", "Sampled edges in those batches.", work.edges());
   if (with_features) {
     counter("feature_bytes_total", "Bytes read from the feature store.", work.feature_bytes());
+    counter("cache_hits_total", "Reads of a row of features that the cache served.",
+            work.cache_hits());
+    counter("cache_misses_total", "Reads that the cache did not serve.", work.cache_misses());
+    counter("cache_moved_bytes_total", "Bytes fetched for those from the tier below.",
+            work.moved_bytes());
+    if (const std::optional<double> rate = hit_rate(work))
+      gauge("cache_hit_ratio", "The share of all reads so far that the cache served.", *rate);
   }
 }
 

@@ -36,7 +36,7 @@ class Scrape {
         {true, std::move(name), std::move(help), static_cast<double>(value), std::move(labels)});
   }
 
-  /// The counters of batches, seeds and edges, and of feature bytes if `with_features`.
+  /// The counters of batches, seeds and edges, and of features and their cache if `with_features`.
   void throughput(const v1::Work& work, bool with_features);
 
   /// A worker's time, by stage.

@@ -25,6 +25,9 @@ v1::Work work_in(Role role, const Tally& tally) {
   work.set_feature_bytes(tally.feature_bytes);
   work.set_train_batches(tally.train_batches);
   work.set_train_edges(tally.train_edges);
+  work.set_cache_hits(tally.cache_hits);
+  work.set_cache_misses(tally.cache_misses);
+  work.set_moved_bytes(tally.moved_bytes);
   const std::vector stages =
       role == Role::kSampler ? std::vector{kWait, kSample}
                              : std::vector{kWait, kGather, kForward, kBackward, kReduce, kUpdate};
@@ -54,6 +57,9 @@ void collect(Role role, const Tally& tally, Scrape& scrape) {
   const v1::Work work = work_in(role, tally);
   scrape.throughput(work, /*with_features=*/role == Role::kTrainer);
   scrape.stages(work);
+  if (tally.gpu_bytes > 0)
+    scrape.gauge("gpu_memory_bytes", "Allocated on its GPU, without what CUDA's libraries take.",
+                 tally.gpu_bytes);
   if (role == Role::kSampler) return;
   scrape.counter("steps_total", "Optimizer steps.", tally.steps);
   scrape.counter("step_seconds_total", "Wall time inside those steps.", tally.step_seconds);
@@ -71,18 +77,28 @@ class Worker {
   }
 
   /// Returns the exit status. By then the node has acted on everything sent to it.
-  int run(const std::function<void(WorkerContext&)>& loop) {
+  int run(const Duties& duties) {
     int status = 0;
     try {
-      start();
+      const bool trial = start();
       // SIGTERM goes to every process under `timeout`, systemd or Slurm, and must not cost the
       // model. The pause lets the node's copy of it, if there is one, cancel the job first.
-      const SignalWatcher signals({SIGTERM}, [this](int /*signal*/) {
+      const SignalWatcher signals({SIGTERM, kRetireSignal}, [this](int signal) {
+        if (signal == kRetireSignal) {
+          retirement_.request_stop();
+          return;
+        }
         std::this_thread::sleep_for(std::chrono::milliseconds(500));
         report_failure({Kind::kFailed, "told to stop by SIGTERM."});
       });
       const std::jthread reporter([this](const std::stop_token& stop) { keep_reporting(stop); });
-      loop(context_);
+      if (trial) {
+        v1::AttachRequest request;
+        *request.mutable_timings() = duties.trial(context_);
+        outbox_->send(request);
+      } else {
+        duties.loop(context_);
+      }
     } catch (...) {
       const Error error = current_error();
       if (error.kind() != Kind::kCancelled) {
@@ -108,7 +124,8 @@ class Worker {
     return response;
   }
 
-  void start() {
+  /// Returns whether this is only a trial.
+  bool start() {
     v1::AttachRequest hello;
     hello.set_hello(getpid());
     const v1::Assignment assignment = ask(hello).assignment();
@@ -117,7 +134,15 @@ class Worker {
     for (int piece = 0; piece < assignment.descriptors_size(); ++piece) {
       context_.job.descriptors.at(piece) = assignment.descriptors(piece);
     }
-    context_.rank = assignment.rank();
+    context_.seat = {assignment.rank(), parse_device(assignment.device(), "the assignment"),
+                     assignment.holds_graph() ? GraphHome::kGpu : GraphHome::kHost,
+                     assignment.cache_rows()};
+    context_.retire = retirement_.get_token();
+    context_.warn = [this](const std::string& warning) {
+      v1::JobEvent event;
+      event.set_warning(warning);
+      context_.report(event);
+    };
     context_.report = [this](const v1::JobEvent& event) {
       v1::AttachRequest request;
       *request.mutable_event() = event;
@@ -131,13 +156,16 @@ class Worker {
                          response.rendezvous().parts().end());
     };
 
+    if (assignment.trial()) return true;
     metrics_ = std::make_unique<MetricsServer>(
         name_of(role_), parse_address(assignment.metrics_listen(), "the metrics address"),
-        MetricLabels{{"job_id", assignment.job_id()}, {"rank", std::to_string(context_.rank)}},
+        MetricLabels{{"job_id", assignment.job_id()}, {"rank", std::to_string(assignment.rank())}},
         [this](Scrape& scrape) { collect(role_, context_.meter.read(), scrape); });
     v1::JobEvent joined;
-    *joined.mutable_process() = metrics_->process(context_.rank);
+    *joined.mutable_process() = metrics_->process(assignment.rank());
+    joined.mutable_process()->set_device(assignment.device());
     context_.report(joined);
+    return false;
   }
 
   void report_failure(const Error& error) {
@@ -167,23 +195,23 @@ class Worker {
   grpc::ClientContext call_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::AttachRequest, v1::AttachResponse>> stream_;
   std::unique_ptr<Outbox<v1::AttachRequest>> outbox_;
+  std::stop_source retirement_;
   WorkerContext context_;
   std::unique_ptr<MetricsServer> metrics_;
 };
 
 }  // namespace
 
-void worker_main(Role role, std::span<char*> arguments,
-                 const std::function<void(WorkerContext&)>& loop) {
+void worker_main(Role role, std::span<char*> arguments, const Duties& duties) {
   try {
     if (arguments.size() != 3 || std::string_view(arguments[1]) != "--node") {
       fail(Kind::kInvalid, "millrace-{} {} is started by a node. To train, run `millrace train`.",
            name_of(role), version());
     }
-    block_signals({SIGTERM});
+    block_signals({SIGTERM, kRetireSignal});
     Worker worker(role, parse_address(arguments[2], "--node"));
     // Nothing is left to flush, and stopping the servers' threads would only delay the job's end.
-    _exit(worker.run(loop));
+    _exit(worker.run(duties));
   } catch (...) {
     _exit(report_current_error());
   }

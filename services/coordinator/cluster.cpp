@@ -15,33 +15,47 @@ constexpr std::chrono::seconds kPatience{30};
 
 }  // namespace
 
-v1::Job Cluster::validate(const v1::JobSpec& spec) {
+v1::JoinRequest::Answer Cluster::ask(std::unique_lock<std::mutex>& lock, const v1::Order& about,
+                                     const v1::JoinResponse& request) {
+  const auto awaited = awaited_.try_emplace(about.job_id()).first;
+  send(request);
+  changed_.wait_for(lock, kPatience, [&] { return awaited->second || !node_; });
+  const auto answer = std::move(awaited->second);
+  awaited_.erase(awaited);
+  if (!answer)
+    fail(Kind::kTimeout, "the node did not answer when asked to open {}", about.spec().dataset());
+  if (answer->has_failure()) throw from_message(answer->failure());
+  return *answer;
+}
+
+Cluster::Planned Cluster::plan(const v1::JobSpec& spec) {
   check_spec(spec);
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, kPatience, [&] { return node_.has_value(); });
   if (!node_) fail(Kind::kTimeout, "no node has joined the coordinator.");
+  const int cores = node_->cores;
 
-  v1::JoinResponse request;
-  v1::Job& job = *request.mutable_plan();
+  v1::Job job;
   job.set_id(random_hex(12));
   job.set_state(v1::JOB_STATE_QUEUED);
-  *job.mutable_spec() = settle_spec(spec, node_->cores);
-  const auto awaited = awaited_plans_.try_emplace(job.id()).first;
-  send(request);
-  changed_.wait_for(lock, kPatience, [&] { return awaited->second || !node_; });
-  const auto answer = std::move(awaited->second);
-  awaited_plans_.erase(awaited);
+  v1::JoinResponse request;
+  request.mutable_survey()->set_job_id(job.id());
+  *request.mutable_survey()->mutable_spec() = spec;
+  Staffing staffing(job.id(), spec, cores, ask(lock, request.survey(), request).survey());
+  *request.mutable_plan() = staffing.order();
+  *job.mutable_spec() = request.plan().spec();
+  *job.mutable_plan() = ask(lock, request.plan(), request).plan();
+  return {job, staffing};
+}
 
-  if (!answer)
-    fail(Kind::kTimeout, "the node did not answer when asked to open {}", spec.dataset());
-  if (answer->has_failure()) throw from_message(answer->failure());
-  *job.mutable_plan() = answer->plan();
-  return job;
+v1::Job Cluster::validate(const v1::JobSpec& spec) {
+  return plan(spec).job;
 }
 
 v1::Job Cluster::submit(const v1::JobSpec& spec) {
-  v1::Job job = validate(spec);
+  const auto [job, staffing] = plan(spec);
   const std::scoped_lock lock(mutex_);
+  staffing_.emplace(job.id(), staffing);
   jobs_->add(job);
   queued_.push_back(job.id());
   spdlog::info("job {} is queued", job.id());
@@ -79,9 +93,8 @@ void Cluster::receive(const v1::JoinRequest& message) {
   const std::scoped_lock lock(mutex_);
   if (message.has_report()) on_report(message.report());
   if (message.has_rendezvous()) on_rendezvous(message.rendezvous());
-  if (const auto awaited = awaited_plans_.find(message.planned().job_id());
-      awaited != awaited_plans_.end()) {
-    awaited->second = message.planned();
+  if (const auto awaited = awaited_.find(message.answer().job_id()); awaited != awaited_.end()) {
+    awaited->second = message.answer();
     changed_.notify_all();
   }
 }
@@ -104,6 +117,7 @@ void Cluster::stop_job(const std::string& id) {
   } else {
     jobs_->record(id, ending_with({Kind::kCancelled, "cancelled"}));
     std::erase(queued_, id);
+    staffing_.erase(id);
   }
 }
 
@@ -112,12 +126,13 @@ void Cluster::start_next() {
   running_ = queued_.front();
   queued_.pop_front();
   v1::JoinResponse message;
-  *message.mutable_start() = jobs_->get(running_);
+  *message.mutable_start() = staffing_.at(running_).order();
   send(message);
 }
 
 void Cluster::end_running() {
   spdlog::info("job {} ended: {}", running_, name_of(jobs_->get(running_).state()));
+  staffing_.erase(running_);
   running_.clear();
   rendezvous_.clear();
   changed_.notify_all();
@@ -129,10 +144,24 @@ void Cluster::send(const v1::JoinResponse& message) const {
 }
 
 void Cluster::on_report(const v1::JoinRequest::Report& report) {
-  if (report.job_id() != running_) return;
+  if (running_.empty() || report.job_id() != running_) return;
   jobs_->set_progress(running_, report.progress());
+  Staffing& staffing = staffing_.at(running_);
+  v1::JoinResponse message;
+  if (report.has_timings()) {
+    staffing.on_timings(report.timings());
+    *message.mutable_place() = staffing.order();
+    send(message);
+  } else if (const auto samplers = staffing.on_progress(report.progress())) {
+    spdlog::info("job {} has {}: {}", running_, counted(samplers->devices_size(), "sampler"),
+                 samplers->reason());
+    *message.mutable_samplers() = *samplers;
+    send(message);
+  }
   if (!report.has_event() || !jobs_->record(running_, report.event())) return;
+  if (report.event().has_placed()) staffing.on_plan(report.event().placed().plan());
   if (report.event().has_planned()) {
+    staffing.on_plan(report.event().planned());
     v1::JobEvent joined;
     *joined.mutable_process() = self_;
     jobs_->record(running_, joined);

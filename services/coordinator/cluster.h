@@ -11,6 +11,7 @@
 #include "millrace/v1/node_service.pb.h"
 #include "services/common/rpc.h"
 #include "services/coordinator/job_table.h"
+#include "services/coordinator/staffing.h"
 
 namespace millrace {
 
@@ -23,7 +24,8 @@ class Cluster {
   /// `self` is listed among each job's processes.
   Cluster(JobTable& jobs, v1::Process self) : jobs_(&jobs), self_(std::move(self)) {}
 
-  /// Settles the spec and has the node plan it. Throws the reason if the job would be refused.
+  /// Places the job, settles its spec and has the node plan it. Throws the reason if the job would
+  /// be refused.
   v1::Job validate(const v1::JobSpec& spec);
 
   v1::Job submit(const v1::JobSpec& spec);
@@ -45,7 +47,16 @@ class Cluster {
     std::shared_ptr<NodeOutbox> outbox;
   };
 
+  struct Planned {
+    v1::Job job;
+    Staffing staffing;
+  };
+
+  Planned plan(const v1::JobSpec& spec);
+
   // Called with the mutex held.
+  v1::JoinRequest::Answer ask(std::unique_lock<std::mutex>& lock, const v1::Order& about,
+                              const v1::JoinResponse& request);
   void stop_job(const std::string& id);
   void start_next();
   void end_running();
@@ -58,7 +69,8 @@ class Cluster {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<Node> node_;
-  std::map<std::string, std::optional<v1::JoinRequest::Planned>> awaited_plans_;
+  std::map<std::string, std::optional<v1::JoinRequest::Answer>> awaited_;
+  std::map<std::string, Staffing> staffing_;  ///< Of the jobs that are queued or running.
   std::deque<std::string> queued_;
   std::string running_;
   std::map<int, std::string> rendezvous_;  ///< The running job's parts so far, by rank.

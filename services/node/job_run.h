@@ -3,18 +3,18 @@
 #include <array>
 #include <functional>
 #include <future>
-#include <list>
 #include <memory>
 #include <optional>
 #include <string>
 #include <thread>
 
-#include "base/child_process.h"
 #include "millrace/v1/node_service.pb.h"
-#include "services/common/worker_main.h"
+#include "services/node/crew.h"
+#include "services/node/planning.h"
 #include "services/node/run_folder.h"
 #include "services/node/worker_hub.h"
 #include "shm/batch_queue.h"
+#include "worker/gpu_leases.h"
 #include "worker/shared_job.h"
 
 namespace millrace {
@@ -27,15 +27,17 @@ struct NodeFacilities {
   std::string metrics_host;
   std::optional<PortRange> worker_ports;
   std::function<void(const v1::JoinRequest&)> tell_coordinator;
+  std::function<GpuList(const v1::JobSpec&)> survey_gpus;
   std::function<void()> wake;  ///< Has `poll` called soon. Safe from any thread.
 };
 
-/// One job on this host, from its plan to its result: it loads the dataset, starts the workers,
-/// watches and reaps them. The first thing to go wrong decides how it ends. Only the node's main
-/// thread may call it, because workers die with the thread that forked them.
+/// One job on this host, from its plan to its result: it loads the dataset, times the workers if
+/// the order is provisional, starts them, watches and reaps them. The first thing to go wrong
+/// decides how it ends. Only the node's main thread may call it, because workers die with the
+/// thread that forked them.
 class JobRun {
  public:
-  JobRun(v1::Job job, NodeFacilities node);
+  JobRun(const v1::Order& order, NodeFacilities node);
 
   /// Moves the job on. Call it after every event, and by `next_poll()` at the latest.
   void poll();
@@ -48,7 +50,14 @@ class JobRun {
                  const std::shared_ptr<WorkerOutbox>& outbox);
   void on_rendezvous(const v1::Rendezvous& complete);
 
+  /// The answer to the job's timings.
+  void on_place(const v1::Order& order);
+  void on_samplers(const v1::SamplerSet& wanted);
+
   const v1::Job& job() const { return job_; }
+
+  /// The GPUs as they were before the job took any.
+  GpuList gpus() const { return planned_ ? planned_->gpus() : GpuList(); }
 
   /// The size of each shared segment, as in LoadedJob.
   std::array<std::uint64_t, kPieceNames.size()> segment_bytes() const {
@@ -56,29 +65,26 @@ class JobRun {
   }
 
  private:
-  struct Worker {
-    Worker(Role its_role, int its_rank, const Command& command)
-        : role(its_role), rank(its_rank), process(command) {}
-
-    Role role;
-    int rank;
-    ChildProcess process;
-    bool reaped = false;
-    std::shared_ptr<WorkerOutbox> outbox;
-    v1::Progress progress;
-
-    std::string name() const;
-    bool holds_model() const { return role == Role::kTrainer && rank == 0; }
+  enum class Step : std::uint8_t {
+    kLoading,
+    kTimingSampler,
+    kTimingTrainer,
+    kAwaitingOrder,
+    kRunning
   };
 
-  void begin_loading();
+  void begin_loading(const v1::Order& order);
+  void lease_planned_gpus();
+  void advance();
   void start_workers();
-  void start_worker(Role role, int rank);
-  void assign(const Worker& worker) const;
+  void start_worker(Role role, const Seat& seat);
+  void match_samplers();
+  void assign(const CrewMember& worker) const;
+  void on_event(v1::JobEvent event);
   void end_grace();
   void reap();
   void update_progress();
-  void report(const v1::JobEvent* event);
+  void report(const v1::JobEvent* event, const v1::Timings* timings = nullptr);
   void finish();
 
   /// Runs `step`, and stops the job with whatever it throws.
@@ -87,13 +93,19 @@ class JobRun {
   v1::Job job_;
   NodeFacilities node_;
   Stopwatch age_;
+  Step step_ = Step::kLoading;
+  std::unique_ptr<PlannedJob> planned_;
+  GpuLeases leases_;
+  Device trial_sampler_;
+  v1::Timings timings_;
   std::future<LoadedJob> loading_;
   std::jthread loader_;
   LoadedJob data_;
   std::optional<Mapping> queue_memory_;
   std::optional<BatchQueue> queue_;
   std::optional<RunFolder> folder_;
-  std::list<Worker> workers_;
+  Crew crew_;
+  std::vector<Device> wanted_samplers_;
   std::optional<Error> stop_reason_;
   Deadline kill_at_ = Deadline::max();
   Deadline next_report_;

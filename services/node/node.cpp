@@ -3,6 +3,8 @@
 #include <absl/cleanup/cleanup.h>
 #include <spdlog/spdlog.h>
 
+#include <atomic>
+
 #include "base/host.h"
 #include "base/signals.h"
 #include "base/version.h"
@@ -30,7 +32,16 @@ class NodeGauges {
     segment_bytes_ = ended ? decltype(segment_bytes_){} : run.segment_bytes();
   }
 
+  /// Call it once a job has had the driver started, which a scrape should not do.
+  void watch_gpus() { watching_gpus_ = true; }
+
   void collect(Scrape& scrape) const {
+    for (const Gpu& gpu : watching_gpus_ ? list_gpus().gpus : std::vector<Gpu>()) {
+      const MetricLabels labels{{"device", name_of(gpu.device)}};
+      scrape.gauge("gpu_memory_total_bytes", "Each GPU's memory.", gpu.total_bytes, labels);
+      scrape.gauge("gpu_memory_free_bytes", "The part that no process has taken.", gpu.free_bytes,
+                   labels);
+    }
     const std::scoped_lock lock(mutex_);
     v1::Work samplers = past_samplers_;
     v1::Work trainers = past_trainers_;
@@ -47,6 +58,7 @@ class NodeGauges {
   }
 
  private:
+  std::atomic<bool> watching_gpus_ = false;
   mutable std::mutex mutex_;
   v1::Work past_samplers_;
   v1::Work past_trainers_;
@@ -134,11 +146,15 @@ class Node {
 
   void on_coordinator(const v1::JoinResponse& message) {
     if (told_to_stop_) return;
-    if (message.has_plan()) {
-      answer_plan(message.plan());
+    if (message.has_survey() || message.has_plan()) {
+      answer(message);
     } else if (message.has_start()) {
-      spdlog::info("job {} is starting", message.start().id());
+      spdlog::info("job {} is starting", message.start().job_id());
       run_ = std::make_unique<JobRun>(message.start(), facilities());
+    } else if (run_ && message.place().job_id() == run_->job().id()) {
+      run_->on_place(message.place());
+    } else if (run_ && message.samplers().job_id() == run_->job().id()) {
+      run_->on_samplers(message.samplers());
     } else if (run_ && message.cancel() == run_->job().id()) {
       run_->stop({Kind::kCancelled, "cancelled"});
     } else if (run_ && message.rendezvous().job_id() == run_->job().id()) {
@@ -146,12 +162,26 @@ class Node {
     }
   }
 
-  void answer_plan(const v1::Job& job) {
+  /// A job that is asked about while another runs will start only when that has ended, and so is
+  /// shown the GPUs as that one found them.
+  GpuList gpus_for(const v1::JobSpec& spec) {
+    if (!may_use_gpus(spec)) return {};
+    gauges_.watch_gpus();
+    return run_ && !run_->gpus().gpus.empty() ? run_->gpus() : survey_gpus();
+  }
+
+  void answer(const v1::JoinResponse& question) {
+    const v1::Order& order = question.has_survey() ? question.survey() : question.plan();
     v1::JoinRequest request;
-    v1::JoinRequest::Planned& answer = *request.mutable_planned();
-    answer.set_job_id(job.id());
+    v1::JoinRequest::Answer& answer = *request.mutable_answer();
+    answer.set_job_id(order.job_id());
     try {
-      *answer.mutable_plan() = plan_job(job.spec(), options_.worker_ports).message();
+      const GpuList gpus = gpus_for(order.spec());
+      if (question.has_survey()) {
+        *answer.mutable_survey() = survey_job(order.spec(), gpus);
+      } else {
+        *answer.mutable_plan() = PlannedJob(order, gpus, options_.worker_ports).message();
+      }
     } catch (...) {
       *answer.mutable_failure() = to_message(current_error());
     }
@@ -165,6 +195,7 @@ class Node {
             .metrics_host = options_.metrics_listen.host,
             .worker_ports = options_.worker_ports,
             .tell_coordinator = [this](const v1::JoinRequest& request) { stream_->Write(request); },
+            .survey_gpus = [this](const v1::JobSpec& spec) { return gpus_for(spec); },
             .wake = [this] { mailbox_.wake(); }};
   }
 

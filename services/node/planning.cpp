@@ -9,53 +9,124 @@
 #include "worker/schedule.h"
 
 namespace millrace {
+namespace {
 
-v1::Plan PlannedJob::message() const {
-  v1::Plan plan;
-  *plan.mutable_dataset() = to_message(dataset.shape);
-  plan.set_labelled(dataset.labels.has_value());
-  plan.set_feature_dtype(to_message(memory.feature_type));
-  plan.set_features_mapped(memory.features_mapped);
-  plan.set_graph_mapped(memory.graph_mapped);
-  plan.set_slot_bytes(memory.slot_bytes);
-  plan.set_matrix_library(name_of(preferred_matrix_library()));
-  for (const MemoryPlan::Item& item : memory.items) {
-    v1::Plan::Item& added = *plan.add_memory();
+Dataset open_for_training(const Path& folder) {
+  Dataset dataset = open_dataset(folder);
+  require_training_nodes(dataset);
+  return dataset;
+}
+
+void add_items(std::span<const PlanItem> items,
+               google::protobuf::RepeatedPtrField<v1::Plan::Item>& to) {
+  for (const PlanItem& item : items) {
+    v1::Plan::Item& added = *to.Add();
     added.set_name(item.name);
     added.set_bytes(item.bytes);
     added.set_detail(item.detail);
   }
-  plan.set_needed_bytes(memory.total());
-  plan.set_available_bytes(memory.budget.bytes);
-  plan.set_available_source(memory.budget.source);
-  for (const std::string& warning : dataset.warnings) plan.add_warnings(warning);
-  if (std::cmp_less(config.batches_per_step, config.trainers)) {
-    plan.add_warnings(fmt::format("a step has {} for {}, so some trainers will stand idle.",
-                                  counted(config.batches_per_step, "batch", "batches"),
-                                  counted(config.trainers, "trainer")));
-  }
-  return plan;
 }
 
-PlannedJob plan_job(const v1::JobSpec& spec, const std::optional<PortRange>& worker_ports) {
-  JobConfig config = to_config(spec);
-  const int workers = config.samplers + config.trainers;
-  if (worker_ports && worker_ports->first + workers - 1 > worker_ports->last) {
-    fail(Kind::kInvalid,
-         "--worker-metrics-ports has {}, and the job has {} workers. Widen the range.",
-         counted(worker_ports->last - worker_ports->first + 1, "port"), workers);
-  }
-  Dataset dataset = open_dataset(config.dataset);
-  require_training_nodes(dataset);
-  if (const Ticket batches = Schedule(config, dataset.shape.splits).tickets();
+int port_count(const PortRange& ports) {
+  return ports.last - ports.first + 1;
+}
+
+}  // namespace
+
+bool may_use_gpus(const v1::JobSpec& spec) {
+  const Wishes wishes = to_wishes(spec);
+  if (wishes.trainer_devices.empty()) return wishes.device != DeviceChoice::kCpuOnly;
+  return has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices);
+}
+
+v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus) {
+  v1::Survey survey;
+  *survey.mutable_dataset() = to_message(open_for_training(spec.dataset()).shape);
+  *survey.mutable_gpus() = to_message(gpus);
+  return survey;
+}
+
+PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus,
+                       const std::optional<PortRange>& worker_ports)
+    : gpus_(std::move(gpus)),
+      worker_ports_(worker_ports),
+      dataset_(open_for_training(order.spec().dataset())) {
+  take_order(order);
+  if (const Ticket batches = Schedule(config_, dataset_.shape.splits).tickets();
       batches > BatchQueue::kMaxTickets) {
     fail(Kind::kInvalid, "the job has {} batches, and the limit is {}. Lower --epochs.",
          commas(batches), commas(BatchQueue::kMaxTickets));
   }
-  MemoryPlan memory =
-      plan_memory(config, dataset.shape, dataset.features.has_value(), available_memory());
-  RunFolder::check(config.out_dir, spec.overwrite());
-  return {std::move(config), std::move(dataset), std::move(memory)};
+  memory_ = plan_memory(config_, dataset_.shape, dataset_.features.has_value(), available_memory(),
+                        gpus_);
+  if (memory_.ranked) open_ranking(config_.dataset, cache_policy(config_), dataset_.shape.nodes);
+  RunFolder::check(config_.out_dir, order.spec().overwrite());
+}
+
+void PlannedJob::take_order(const v1::Order& order) {
+  config_ = to_config(order.spec());
+  config_.provisional = order.provisional();
+  reason_ = order.reason();
+  const int workers = config_.samplers + config_.trainers;
+  if (worker_ports_ && workers > port_count(*worker_ports_)) {
+    fail(Kind::kInvalid,
+         "--worker-metrics-ports has {}, and the job has {} workers. Widen the range.",
+         counted(port_count(*worker_ports_), "port"), workers);
+  }
+}
+
+void PlannedJob::place(const v1::Order& order) {
+  take_order(order);
+  memory_ = plan_workers_anew(config_, dataset_.shape, memory_, gpus_);
+}
+
+Seat PlannedJob::seat_sampler(int rank, Device device) const {
+  if (!device.is_gpu()) return {rank};
+  return {rank, device,
+          plan_gpu(config_, dataset_.shape, gpus_.at(device), {.samplers = 1}).graph_home};
+}
+
+v1::Plan PlannedJob::message() const {
+  v1::Plan plan;
+  *plan.mutable_dataset() = to_message(dataset_.shape);
+  plan.set_labelled(dataset_.labels.has_value());
+  plan.set_feature_dtype(to_message(memory_.feature_type));
+  plan.set_features_mapped(memory_.features_mapped);
+  plan.set_graph_mapped(memory_.graph_mapped);
+  plan.set_cache_rows(memory_.cache_rows);
+  plan.set_slot_bytes(memory_.slot_bytes);
+  plan.set_matrix_library(trains_on_gpu(config_) ? "cuBLAS" : name_of(preferred_matrix_library()));
+  add_items(memory_.items, *plan.mutable_memory());
+  plan.set_needed_bytes(memory_.total());
+  plan.set_available_bytes(memory_.budget.bytes);
+  plan.set_available_source(memory_.budget.source);
+  for (const GpuPlan& gpu : memory_.gpus) {
+    v1::Plan::GpuUse& use = *plan.add_gpus();
+    *use.mutable_gpu() = to_message(gpu.gpu);
+    add_items(gpu.items, *use.mutable_memory());
+    use.set_needed_bytes(gpu.total());
+    use.set_cache_rows(gpu.cache_rows);
+    use.set_holds_graph(gpu.tenants.samplers > 0 && gpu.graph_home == GraphHome::kGpu);
+  }
+  plan.set_reason(reason_);
+  plan.set_provisional(config_.provisional);
+  const int by_ports = worker_ports_ ? port_count(*worker_ports_) - config_.trainers : kMaxWorkers;
+  plan.set_sampler_room(static_cast<int>(
+      std::min<std::uint64_t>(config_.samplers + memory_.spare_samplers, by_ports)));
+
+  for (const std::string& warning : dataset_.warnings) plan.add_warnings(warning);
+  if (std::cmp_less(config_.batches_per_step, config_.trainers)) {
+    plan.add_warnings(fmt::format("a step has {} for {}, so some trainers will stand idle.",
+                                  counted(config_.batches_per_step, "batch", "batches"),
+                                  counted(config_.trainers, "trainer")));
+  }
+  if ((config_.cache_policy || config_.cache_share) && !trains_on_gpu(config_) &&
+      !memory_.features_mapped) {
+    plan.add_warnings(
+        "the cache's flags have no effect, since all the features are in memory and the trainers "
+        "are on the CPU. With --feature-store mapped, memory holds only the cache.");
+  }
+  return plan;
 }
 
 }  // namespace millrace

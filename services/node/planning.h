@@ -3,24 +3,47 @@
 #include <optional>
 
 #include "engine/dataset/dataset.h"
-#include "millrace/v1/job.pb.h"
+#include "millrace/v1/node_service.pb.h"
 #include "services/common/address.h"
 #include "worker/job_config.h"
 #include "worker/memory_plan.h"
 
 namespace millrace {
 
+/// Whether the job could get a GPU. If not, the driver need not be started.
+bool may_use_gpus(const v1::JobSpec& spec);
+
+/// What the coordinator must know to place a job. Throws the reason if its dataset is unusable.
+v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus);
+
 /// A job that this host can run, with its dataset open.
-struct PlannedJob {
-  JobConfig config;
-  Dataset dataset;
-  MemoryPlan memory;
+class PlannedJob {
+ public:
+  /// Makes every check that is quick at any size, changes nothing, and throws the reason if the job
+  /// must be refused.
+  PlannedJob(const v1::Order& order, GpuList gpus, const std::optional<PortRange>& worker_ports);
 
+  /// Takes the workers of a later order, and leaves the data where it was planned.
+  void place(const v1::Order& order);
+
+  /// The seat of a sampler that the plan did not foresee.
+  Seat seat_sampler(int rank, Device device) const;
+
+  const JobConfig& config() const { return config_; }
+  const Dataset& dataset() const { return dataset_; }
+  const GpuList& gpus() const { return gpus_; }
+  const MemoryPlan& memory() const { return memory_; }
   v1::Plan message() const;
-};
 
-/// Makes every check that is quick at any size, changes nothing, and throws the reason if the job
-/// must be refused. `spec` is settled.
-PlannedJob plan_job(const v1::JobSpec& spec, const std::optional<PortRange>& worker_ports);
+ private:
+  void take_order(const v1::Order& order);
+
+  GpuList gpus_;
+  std::optional<PortRange> worker_ports_;
+  Dataset dataset_;
+  JobConfig config_;
+  std::string reason_;
+  MemoryPlan memory_;
+};
 
 }  // namespace millrace

@@ -1,4 +1,6 @@
 #include "services/common/worker_main.h"
+#include "services/trainer/doctor.h"
+#include "worker/replica.h"
 #include "worker/trainer_loop.h"
 
 namespace millrace {
@@ -36,17 +38,28 @@ void train(WorkerContext& worker) {
     model.mutable_saved()->set_test_accuracy(accuracy);
     worker.report(model);
   };
-  hooks.on_warning = [&](const std::string& warning) {
-    v1::JobEvent event;
-    event.set_warning(warning);
-    worker.report(event);
-  };
-  run_trainer(worker.config, worker.job, worker.rank, worker.meter, hooks);
+  hooks.on_warning = worker.warn;
+  run_trainer(worker.config, worker.job, worker.seat, worker.meter, hooks);
+}
+
+v1::Timings time_training(WorkerContext& worker) {
+  v1::Timings timings;
+  timings.set_train(time_trainer(worker.config, worker.job, worker.seat, worker.warn));
+  return timings;
 }
 
 }  // namespace
 }  // namespace millrace
 
 int main(int argc, char** argv) {
-  millrace::worker_main(millrace::Role::kTrainer, {argv, argv + argc}, millrace::train);
+  using namespace millrace;
+  if (argc != 4 || std::string_view(argv[1]) != "--doctor") {
+    worker_main(Role::kTrainer, {argv, argv + argc}, {train, time_training});
+  }
+  try {
+    write_doctor_report(argv[2], std::stoi(argv[3]));
+    return 0;
+  } catch (...) {
+    return report_current_error();
+  }
 }

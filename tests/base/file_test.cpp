@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
-#include "tests/support/ranks.h"
+#include "worker/runner/fork.h"
 
 namespace millrace {
 namespace {

@@ -13,8 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 BIN = Path(__file__).resolve().parents[2] / "build" / "bin"
 MILLRACE = BIN / "millrace"
-# No environment is activated, and nothing of the test runner's leaks in.
-ENV = {"PATH": "/usr/bin:/bin"}
+# No environment is activated, and nothing of the test runner's leaks in. Any GPU is hidden.
+ENV = {"PATH": "/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": ""}
 SMALL = ["--fanout", "5", "5", "--hidden", "32", "--batch-size", "128"]
 FOREVER = ["--epochs", "1000000"]
 

@@ -109,12 +109,13 @@ class TwinLearner {
 TEST(Learner, FollowsAPlainAtenModelAndAdamStepForStep) {
   std::mt19937 generator(1);
   Problem problem(TestGraph::random(800, 9, generator), 50, {4, 4, 4}, 20);
-  Learner learner(problem.config, problem.table(), problem.labels);
+  Learner learner(problem.config, {problem.table(), problem.labels});
   TwinLearner reference(problem);
   for (std::uint64_t step = 0; step < 5; ++step) {
     const TestBatch batch(problem.sampler, problem.seeds, {Phase::kTrain, 0, step});
     const auto [loss, gradient] = reference.step(batch.view, 0.02);
-    EXPECT_NEAR(learner.learn(batch.view, 0.02).loss, loss, 1e-4 * loss);
+    learner.learn(batch.view, 0.02);
+    EXPECT_NEAR(learner.take_scores().at(0).loss, loss, 1e-4 * loss);
     EXPECT_TRUE(
         twin::close(at::from_blob(learner.gradient().data(), gradient.sizes()), gradient, 1e-3));
     learner.update();
@@ -124,22 +125,26 @@ TEST(Learner, FollowsAPlainAtenModelAndAdamStepForStep) {
 TEST(Learner, ExportsAndRestoresTheWeightsThatItKept) {
   std::mt19937 generator(1);
   Problem problem(TestGraph::random(100, 9, generator), 50, {4, 4}, 8);
-  Learner learner(problem.config, problem.table(), problem.labels);
+  Learner learner(problem.config, {problem.table(), problem.labels});
   const TestBatch batch(problem.sampler, problem.seeds);
-  const double before = learner.evaluate(batch.view).loss;
+  const auto loss = [&] {
+    learner.evaluate(batch.view);
+    return learner.take_scores().back().loss;
+  };
+  const double before = loss();
   ASSERT_TRUE(learner.keep_weights());
   const std::string kept = learner.export_weights();
 
   learner.learn(batch.view, 1);
   learner.update();
   EXPECT_EQ(learner.export_weights(), kept);
-  EXPECT_LT(learner.evaluate(batch.view).loss, before);
+  EXPECT_LT(loss(), before);
 
   learner.gradient()[0] = NAN;
   learner.update();
   EXPECT_FALSE(learner.keep_weights());
   learner.restore_weights();
-  EXPECT_EQ(learner.evaluate(batch.view).loss, before);
+  EXPECT_EQ(loss(), before);
 }
 
 /// A tree, in which no sampled node is met twice within a hop.
@@ -160,12 +165,13 @@ TEST(Learner, ABatchAtItsBoundsFitsThePlannedWorkspaceAndLaterStepsTakeNoNewMemo
   ASSERT_EQ(batch.view.blocks[1].destinations(), problem.config.bounds.layers[1].destinations);
   problem.config.bounds.layers[0] = {batch.view.blocks[0].destinations(),
                                      batch.view.blocks[0].sources.size()};
-  Learner exact(problem.config, problem.table(), problem.labels);
+  Learner exact(problem.config, {problem.table(), problem.labels});
 
   const auto page_faults_after = [&](int steps) {
     for (int step = 0; step < steps; ++step) {
       exact.learn(batch.view, 1e-3);
       exact.update();
+      exact.take_scores();
     }
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);

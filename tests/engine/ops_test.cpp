@@ -1,16 +1,13 @@
-#include "engine/nn/ops.h"
-
 #include <ATen/Context.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/ones.h>
-#include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
 
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "engine/nn/cpu/context.h"
-#include "tests/engine/aten_twins.h"
+#include "tests/engine/gradients.h"
 #include "tests/support/errors.h"
 #include "tests/support/graphs.h"
 #include "tests/support/vector_targets.h"
@@ -19,20 +16,6 @@ namespace millrace {
 namespace {
 
 using twin::close;
-using Tensors = std::vector<at::Tensor>;
-
-/// The output, followed by the gradient of each input for a fixed random gradient of the output.
-template <class Operation>
-Tensors values_and_gradients(const Tensors& inputs, const at::Tensor& upstream,
-                             Operation operation) {
-  Tensors leaves;
-  for (const at::Tensor& input : inputs) leaves.push_back(input.clone().requires_grad_());
-  const at::Tensor output = operation(leaves);
-  output.backward(upstream);
-  Tensors results{output.detach().clone()};
-  for (const at::Tensor& leaf : leaves) results.push_back(leaf.grad().clone());
-  return results;
-}
 
 void expect_all_close(const Tensors& actual, const Tensors& expected) {
   for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i])) << i;
@@ -55,10 +38,10 @@ void check_dense(std::int64_t rows, std::int64_t in, std::int64_t out,
     for (const int threads : {1, 3}) {
       SCOPED_TRACE(
           fmt::format("{}x{}x{}, {}, {} threads", rows, in, out, name_of(library), threads));
-      Context context(threads, library, 64 * kMiB);
+      CpuContext context(threads, library, 64 * kMiB);
       expect_all_close(values_and_gradients(inputs, upstream,
                                             [&](const Tensors& x) {
-                                              return dense(context, x[0], x[1], x[2], activation);
+                                              return context.dense(x[0], x[1], x[2], activation);
                                             }),
                        expected);
     }
@@ -95,10 +78,10 @@ TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
     for (const std::int64_t width : {1, 16, 37}) {
       const Tensors inputs{at::randn({std::ssize(batch.view.nodes), width})};
       const at::Tensor upstream = at::randn({600, 2 * width});
-      Context context(2, preferred_matrix_library(), 64 * kMiB);
+      CpuContext context(2, preferred_matrix_library(), 64 * kMiB);
       expect_all_close(values_and_gradients(
                            inputs, upstream,
-                           [&](const Tensors& x) { return mean_and_self(context, x[0], block); }),
+                           [&](const Tensors& x) { return context.mean_and_self(x[0], block); }),
                        values_and_gradients(inputs, upstream, [&](const Tensors& x) {
                          return twin::mean_and_self(x[0], block, at::arange(600, at::kLong));
                        }));
@@ -116,10 +99,10 @@ TEST_F(Ops, GatheringMatchesItsTwinAndGivesTheSameBitsFromEveryStoreOfHalves) {
   const at::Tensor selves = twin::indices(batch.view.nodes);
   const at::Tensor wide = at::randn({900, 100});
   const at::Tensor narrow = wide.to(at::kHalf);
-  Context context(2, preferred_matrix_library(), 64 * kMiB);
+  CpuContext context(2, preferred_matrix_library(), 64 * kMiB);
   const auto gather = [&](const at::Tensor& table, FeatureType stored, FeatureType read_as) {
-    return mean_and_self(context, {static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as},
-                         block, batch.view.nodes);
+    return context.gather({static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as}, block,
+                          batch.view.nodes);
   };
   using enum FeatureType;
   const at::Tensor from_halves = gather(narrow, kF16, kF16);
@@ -137,19 +120,18 @@ TEST_F(Ops, ANodeWithoutNeighboursHasAZeroNeighbourTerm) {
   for (const TestGraph& graph : {TestGraph({{}, {}, {}}), TestGraph({{}, {1}, {}})}) {
     UniformSampler sampler(graph.view(), {3}, 0);
     const TestBatch batch(sampler, {0, 2});
-    Context context(1, preferred_matrix_library(), kMiB);
-    const at::Tensor joined =
-        mean_and_self(context, {static_cast<std::byte*>(features.data_ptr()), 5},
-                      batch.view.blocks[0], batch.view.nodes);
+    CpuContext context(1, preferred_matrix_library(), kMiB);
+    const at::Tensor joined = context.gather({static_cast<std::byte*>(features.data_ptr()), 5},
+                                             batch.view.blocks[0], batch.view.nodes);
     EXPECT_TRUE(joined.equal(at::cat({at::zeros({2, 5}), at::ones({2, 5})}, 1)));
   }
 }
 
 TEST_F(Ops, DropoutDropsItsShareIndependently) {
-  Context context(1, preferred_matrix_library(), 64 * kMiB);
+  CpuContext context(1, preferred_matrix_library(), 64 * kMiB);
   const auto dropped = [&](Random key) {
-    return dense(context, at::zeros({4000, 1}), at::zeros({1, 256}), at::ones({256}),
-                 Dropout{0.3, key})
+    return context
+        .dense(at::zeros({4000, 1}), at::zeros({1, 256}), at::ones({256}), Dropout{0.3, key})
         .eq(0);
   };
   const auto share = [](const at::Tensor& mask) {
@@ -163,7 +145,7 @@ TEST_F(Ops, DropoutDropsItsShareIndependently) {
 }
 
 TEST_F(Ops, TheWorkspaceIsNotReusedWhileATensorLivesInIt) {
-  Context context(1, preferred_matrix_library(), kMiB);
+  CpuContext context(1, preferred_matrix_library(), kMiB);
   at::Tensor tensor = context.tensor({4});
   EXPECT_TRUE(throws(Kind::kFailed, [&] { context.reset(); }));
   tensor.reset();

@@ -7,7 +7,7 @@
 #include "shm/batch_queue.h"
 #include "tests/shm/payload.h"
 #include "tests/support/errors.h"
-#include "tests/support/ranks.h"
+#include "worker/runner/fork.h"
 
 namespace millrace {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "tests/support/errors.h"
-#include "tests/support/ranks.h"
+#include "worker/runner/fork.h"
 
 namespace millrace {
 namespace {

@@ -35,6 +35,25 @@ TEST_F(Mag240m, FeaturesAreMappedFirstAndTheGraphOnlyThen) {
   EXPECT_TRUE(plan(4 * kGB).graph_mapped);
 }
 
+TEST_F(Mag240m, MappedFeaturesGetACacheOfThreeQuartersOfWhatIsLeftOrOfWhatIsAsked) {
+  const MemoryPlan automatic = plan(64 * kGB);
+  const std::uint64_t cached = automatic.cache_rows * 768 * 2;
+  EXPECT_NEAR(cached, 3.0 * (64 * kGB - automatic.total()), 1e-4 * cached);
+  config.max_steps = 1;
+  config.evaluate = false;
+  EXPECT_EQ(plan(64 * kGB).cache_rows, 1024U * 11 * 26) << "all that one batch can read";
+  config.cache_share = 0.25;
+  EXPECT_EQ(plan(64 * kGB).cache_rows, 30'437'917U);
+  config.cache_share = 0.5;
+  EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(64 * kGB); }, {"lower --cache-percentage"}));
+}
+
+TEST_F(Mag240m, AMappedFileThatThePageCacheCanHoldIsNotCopied) {
+  config.feature_store = FeatureStore::kMapped;
+  EXPECT_EQ(plan(256 * kGB).cache_rows, 0U);
+  EXPECT_FALSE(plan(256 * kGB).ranked);
+}
+
 TEST_F(Mag240m, ARefusalGivesTheBytesNeededTheBytesThereAndTheFlags) {
   config.feature_store = FeatureStore::kMemory;
   config.feature_type = FeatureType::kF32;

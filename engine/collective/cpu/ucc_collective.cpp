@@ -2,19 +2,16 @@
 
 #include <cstring>
 #include <exception>
-#include <thread>
-#include <utility>
 
-#include "base/clock.h"
 #include "base/error.h"
-#include "base/text.h"
 #include "engine/collective/collective.h"
 
 namespace millrace {
+namespace {
 
-class Collective::Team {
+class UccCollective final : public Collective {
  public:
-  explicit Team(Group group) : group_(std::move(group)) {
+  explicit UccCollective(const Group& members) : Collective(members) {
     ucc_lib_config_h library_config = nullptr;
     check(ucc_lib_config_read(nullptr, nullptr, &library_config), "read its settings");
     ucc_lib_params_t library_params{};
@@ -38,14 +35,29 @@ class Collective::Team {
     ucc_team_params_t team_params{};
     team_params.mask =
         UCC_TEAM_PARAM_FIELD_EP | UCC_TEAM_PARAM_FIELD_EP_RANGE | UCC_TEAM_PARAM_FIELD_OOB;
-    team_params.ep = group_.rank;
+    team_params.ep = group().rank;
     team_params.ep_range = UCC_COLLECTIVE_EP_RANGE_CONTIG;
     team_params.oob = out_of_band();
     check(ucc_team_create_post(&context_, 1, &team_params, &team_), "form a team");
-    await([&] { return ucc_team_create_test(team_); }, "form a team");
+    complete([&] { return ucc_team_create_test(team_); }, "form a team");
   }
 
-  void sum(void* values, std::size_t count, ucc_datatype_t type) {
+  void sum_gradient(std::span<float> values) override {
+    reduce(values.data(), values.size(), UCC_DT_FLOAT32);
+  }
+
+  void sum(std::span<double> values) override {
+    reduce(values.data(), values.size(), UCC_DT_FLOAT64);
+  }
+
+  void leave() override {
+    complete([&] { return ucc_team_destroy(team_); }, "leave its team");
+    check(ucc_context_destroy(context_), "close its context");
+    check(ucc_finalize(library_), "shut down");
+  }
+
+ private:
+  void reduce(void* values, std::size_t count, ucc_datatype_t type) {
     // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the type is set below.
     ucc_coll_args_t args{};
     args.mask = UCC_COLL_ARGS_FIELD_FLAGS;
@@ -57,59 +69,36 @@ class Collective::Team {
     ucc_coll_req_h request = nullptr;
     check(ucc_collective_init(&args, &request, team_), "prepare an all-reduce");
     check(ucc_collective_post(request), "start an all-reduce");
-    await([&] { return ucc_collective_test(request); }, "complete an all-reduce");
+    complete([&] { return ucc_collective_test(request); }, "complete an all-reduce");
     check(ucc_collective_finalize(request), "complete an all-reduce");
   }
 
-  void leave() {
-    await([&] { return ucc_team_destroy(team_); }, "leave its team");
-    check(ucc_context_destroy(context_), "close its context");
-    check(ucc_finalize(library_), "shut down");
-  }
-
- private:
   void check(ucc_status_t status, std::string_view action) const {
     if (rendezvous_failure_) std::rethrow_exception(rendezvous_failure_);
     if (status != UCC_OK)
       fail(Kind::kFailed, "UCC could not {}: {}", action, ucc_status_string(status));
   }
 
-  /// Polls with a deadline of its own, because UCC's does not fire when a peer has died. It spins
-  /// through a short wait, then sleeps so that a slower peer can have the core.
+  void attend(std::string_view action) override {
+    for (int i = 0; i < 64; ++i) check(ucc_context_progress(context_), action);
+  }
+
   template <class Test>
-  void await(const Test& test, std::string_view action) {
-    using std::chrono::microseconds;
-    Clock::duration waited{};
-    auto last = Clock::now();
+  void complete(const Test& test, std::string_view action) {
     ucc_status_t status = UCC_INPROGRESS;
-    while ((status = test()) == UCC_INPROGRESS) {
-      if (group_.abandoned()) fail(Kind::kCancelled, "the job was stopped");
-      if (waited > group_.timeout) {
-        fail(Kind::kTimeout, "UCC could not {} in {}: another trainer is stuck.", action,
-             human_seconds(std::chrono::duration<double>(group_.timeout).count()));
-      }
-      for (int i = 0; i < 64; ++i) check(ucc_context_progress(context_), action);
-      if (waited < microseconds(1000)) {
-        std::this_thread::yield();
-      } else {
-        std::this_thread::sleep_for(microseconds(50));
-      }
-      // Time spent suspended, as by Ctrl-Z, does not count.
-      const auto now = Clock::now();
-      waited += std::min<Clock::duration>(now - std::exchange(last, now), std::chrono::seconds(1));
-    }
+    await([&] { return (status = test()) != UCC_INPROGRESS; }, action);
     check(status, action);
   }
 
   /// UCC's bootstrap calls back through C, so an exception is parked until `check`.
   static ucc_status_t allgather(void* mine, void* all, std::size_t size, void* self,
                                 void** request) {
-    Team& team = *static_cast<Team*>(self);
+    auto& team = *static_cast<UccCollective*>(self);
     *request = self;
     try {
       auto* next = static_cast<char*>(all);
-      const auto parts = team.group_.allgather(std::string(static_cast<char*>(mine), size));
-      for (int rank = 0; rank < team.group_.size; ++rank) {
+      const auto parts = team.group().allgather(std::string(static_cast<char*>(mine), size));
+      for (int rank = 0; rank < team.group().size; ++rank) {
         if (parts.at(rank).size() != size) fail(Kind::kFailed, "the trainers are out of step");
         next = std::ranges::copy(parts[rank], next).out;
       }
@@ -126,33 +115,24 @@ class Collective::Team {
             .req_test = already_done,
             .req_free = already_done,
             .coll_info = this,
-            .n_oob_eps = static_cast<std::uint32_t>(group_.size),
-            .oob_ep = static_cast<std::uint32_t>(group_.rank)};
+            .n_oob_eps = static_cast<std::uint32_t>(group().size),
+            .oob_ep = static_cast<std::uint32_t>(group().rank)};
   }
 
-  Group group_;
   std::exception_ptr rendezvous_failure_;
   ucc_lib_h library_ = nullptr;
   ucc_context_h context_ = nullptr;
   ucc_team_h team_ = nullptr;
 };
 
-Collective::Collective(Group group) {
-  if (group.size > 1) team_ = std::make_unique<Team>(std::move(group));
+}  // namespace
+
+std::unique_ptr<Collective> make_ucc_collective(const Group& group) {
+  return std::make_unique<UccCollective>(group);
 }
 
-Collective::~Collective() = default;
-
-void Collective::sum(std::span<float> values) {
-  if (team_) team_->sum(values.data(), values.size(), UCC_DT_FLOAT32);
-}
-
-void Collective::sum(std::span<double> values) {
-  if (team_) team_->sum(values.data(), values.size(), UCC_DT_FLOAT64);
-}
-
-void Collective::leave() {
-  if (const std::unique_ptr<Team> team = std::move(team_)) team->leave();
+std::string ucc_version() {
+  return ucc_get_version_string();
 }
 
 }  // namespace millrace

@@ -37,10 +37,32 @@ struct Reader {
   }
 };
 
+/// Reads a table that has no cache.
+template <class Read>
+struct OneTier {
+  template <bool kWhole>
+  static HWY_INLINE Vector read(const RowTable& table, std::uint32_t index, std::size_t column,
+                                std::size_t count) {
+    return Read::template read<kWhole>(table.row(index), column, count);
+  }
+};
+
+template <class ReadCache, class ReadTable>
+struct TwoTiers {
+  template <bool kWhole>
+  static HWY_INLINE Vector read(const RowTable& table, std::uint32_t index, std::size_t column,
+                                std::size_t count) {
+    const std::byte* const cached = table.cached_row(index);
+    return cached ? ReadCache::template read<kWhole>(cached, column, count)
+                  : ReadTable::template read<kWhole>(table.row(index), column, count);
+  }
+};
+
 /// Asks for a row's cache lines, into the second-level cache.
 HWY_INLINE void prefetch_row(const RowTable& table, std::uint32_t index) {
-  const std::byte* const row = table.row(index);
-  const std::size_t bytes = table.row_bytes();
+  const std::byte* const cached = table.cached_row(index);
+  const std::byte* const row = cached ? cached : table.row(index);
+  const std::size_t bytes = cached ? table.cached_row_bytes() : table.row_bytes();
   for (std::size_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(row + at, 0, 2);
   __builtin_prefetch(row + bytes - 1, 0, 2);
 }
@@ -75,12 +97,12 @@ HWY_INLINE void mean_and_self_columns(const RowTable& table, std::span<const std
   const std::size_t count = kWhole ? hn::Lanes(d) : table.width - column;
   Vector sum = hn::Zero(d);
   for (const std::uint32_t row : rows) {
-    sum = hn::Add(sum, Read::template read<kWhole>(table.row(row), column, count));
+    sum = hn::Add(sum, Read::template read<kWhole>(table, row, column, count));
   }
   const float share = 1.0F / static_cast<float>(std::max<std::size_t>(rows.size(), 1));
   hn::StoreN(hn::Mul(sum, hn::Set(d, share)), d, out + column, count);
-  hn::StoreN(Read::template read<kWhole>(table.row(self), column, count), d,
-             out + table.width + column, count);
+  hn::StoreN(Read::template read<kWhole>(table, self, column, count), d, out + table.width + column,
+             count);
 }
 
 template <class Read>
@@ -103,15 +125,26 @@ void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_
   }
 }
 
+template <FeatureType kStored, FeatureType kReadAs>
+void mean_and_self_as(const RowTable& table, RowLists lists, const std::uint32_t* selves,
+                      float* out) {
+  using ReadTable = Reader<kStored, kReadAs>;
+  if (table.cache.rows > 0) {
+    mean_and_self_with<TwoTiers<Reader<kReadAs, kReadAs>, ReadTable>>(table, lists, selves, out);
+  } else {
+    mean_and_self_with<OneTier<ReadTable>>(table, lists, selves, out);
+  }
+}
+
 void mean_and_self_kernel(const RowTable& table, RowLists lists, const std::uint32_t* selves,
                           float* out) {
   using enum FeatureType;
   if (table.stored == kF16) {
-    mean_and_self_with<Reader<kF16, kF16>>(table, lists, selves, out);
+    mean_and_self_as<kF16, kF16>(table, lists, selves, out);
   } else if (table.read_as == kF16) {
-    mean_and_self_with<Reader<kF32, kF16>>(table, lists, selves, out);
+    mean_and_self_as<kF32, kF16>(table, lists, selves, out);
   } else {
-    mean_and_self_with<Reader<kF32, kF32>>(table, lists, selves, out);
+    mean_and_self_as<kF32, kF32>(table, lists, selves, out);
   }
 }
 

@@ -5,14 +5,13 @@
 #include "engine/features/cpu/row_sums.h"
 #include "engine/nn/autograd.h"
 #include "engine/nn/cpu/context.h"
-#include "engine/nn/ops.h"
 
 namespace millrace {
 namespace {
 
 /// Calls `work(first, count)` in parallel on runs of `rows` rows.
 template <class Work>
-void for_row_runs(const Context& context, std::uint64_t rows, const Work& work) {
+void for_row_runs(const CpuContext& context, std::uint64_t rows, const Work& work) {
   constexpr std::uint64_t kRowsPerTask = 256;
   context.parallel(ceil_div(rows, kRowsPerTask), [&](std::uint64_t task) {
     work(task * kRowsPerTask, std::min(kRowsPerTask, rows - task * kRowsPerTask));
@@ -31,7 +30,7 @@ struct ReversedBlock {
   const float* weights;
 };
 
-ReversedBlock reverse(Context& context, const Block& block, std::uint64_t sources) {
+ReversedBlock reverse(CpuContext& context, const Block& block, std::uint64_t sources) {
   const std::size_t entries = block.sources.size() + block.destinations();
   const std::span rows = context.array<std::uint32_t>(entries);
   const std::span weights = context.array<float>(entries);
@@ -60,8 +59,8 @@ ReversedBlock reverse(Context& context, const Block& block, std::uint64_t source
 
 /// Gathers along the reversed edges. Scattering along the edges would need atomic additions, whose
 /// order, and so whose rounding, would vary from run to run.
-at::Tensor backward(Context& context, const Block& block, std::int64_t sources, std::int64_t width,
-                    const at::Tensor& gradient) {
+at::Tensor backward(CpuContext& context, const Block& block, std::int64_t sources,
+                    std::int64_t width, const at::Tensor& gradient) {
   const ReversedBlock reversed = reverse(context, block, sources);
   const RowTable table = table_of(gradient, width);
   at::Tensor result = context.tensor({sources, width});
@@ -75,29 +74,29 @@ at::Tensor backward(Context& context, const Block& block, std::int64_t sources, 
 
 }  // namespace
 
-at::Tensor mean_and_self(Context& context, const RowTable& features, const Block& block,
-                         std::span<const NodeId> nodes) {
+at::Tensor CpuContext::gather(const RowTable& features, const Block& block,
+                              std::span<const NodeId> nodes) {
   const std::uint64_t joined = 2 * features.width;
-  at::Tensor result = context.tensor(
-      {static_cast<std::int64_t>(block.destinations()), static_cast<std::int64_t>(joined)});
+  at::Tensor result =
+      tensor({static_cast<std::int64_t>(block.destinations()), static_cast<std::int64_t>(joined)});
   auto* const out = result.data_ptr<float>();
   const RowLists lists{block.offsets, block.sources.data()};
-  for_row_runs(context, block.destinations(), [&](std::uint64_t first, std::uint64_t count) {
+  for_row_runs(*this, block.destinations(), [&](std::uint64_t first, std::uint64_t count) {
     mean_and_self_rows(features, lists.slice(first, count), &nodes[first], out + first * joined);
   });
   return result;
 }
 
-at::Tensor mean_and_self(Context& context, const at::Tensor& input, const Block& block) {
+at::Tensor CpuContext::mean_and_self(const at::Tensor& input, const Block& block) {
   TORCH_CHECK(input.is_contiguous() && std::cmp_less_equal(block.destinations(), input.size(0)),
               "mean_and_self: ", input.sizes(), " has no row for some of the destinations");
   const std::int64_t sources = input.size(0);
   const std::int64_t width = input.size(1);
-  const std::span selves = context.array<std::uint32_t>(block.destinations());
+  const std::span selves = array<std::uint32_t>(block.destinations());
   std::iota(selves.begin(), selves.end(), 0);
-  return with_gradient(mean_and_self(context, table_of(input, width), block, selves), {input},
-                       [&context, block, sources, width](const at::Tensor& gradient) {
-                         return std::vector{backward(context, block, sources, width, gradient)};
+  return with_gradient(gather(table_of(input, width), block, selves), {input},
+                       [this, block, sources, width](const at::Tensor& gradient) {
+                         return std::vector{backward(*this, block, sources, width, gradient)};
                        });
 }
 

@@ -2,24 +2,23 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
-
-#include <ATen/ops/from_blob.h>
-#include <c10/util/accumulate.h>
 #include <omp.h>
 
+#include <atomic>
 #include <exception>
 #include <mutex>
 
 #include "base/arithmetic.h"
-#include "base/error.h"
 
 namespace millrace {
 
-Context::Context(int threads, MatrixLibrary library, std::uint64_t workspace_bytes)
-    : threads_(threads),
+CpuContext::CpuContext(int threads, MatrixLibrary library, std::uint64_t workspace_bytes)
+    : Context(at::kCPU, kCacheLine),
+      threads_(threads),
       library_(library),
-      workspace_(round_up(workspace_bytes, kCacheLine),
-                 "a trainer's workspace; lower --batch-size, --fanout or --hidden") {
+      memory_(round_up(workspace_bytes, kCacheLine),
+              "a trainer's workspace; lower --batch-size, --fanout or --hidden") {
+  set_workspace(memory_.as<std::byte>());
   at::set_num_threads(threads);
   // libtorch's own copy of oneDNN shares symbols with ours, so it must not run.
   at::globalContext().setUserEnabledMkldnn(false);
@@ -27,7 +26,8 @@ Context::Context(int threads, MatrixLibrary library, std::uint64_t workspace_byt
   at::Context::setFlushDenormal(true);
 }
 
-void Context::parallel(std::uint64_t tasks, const std::function<void(std::uint64_t)>& work) const {
+void CpuContext::parallel(std::uint64_t tasks,
+                          const std::function<void(std::uint64_t)>& work) const {
   std::mutex mutex;
   std::exception_ptr failure;
   std::atomic<std::uint64_t> next = 0;
@@ -44,27 +44,6 @@ void Context::parallel(std::uint64_t tasks, const std::function<void(std::uint64
     }
   }
   if (failure) std::rethrow_exception(failure);
-}
-
-at::Tensor Context::tensor(at::IntArrayRef shape) {
-  void* const data = take(c10::multiply_integers(shape) * sizeof(float));
-  ++live_tensors_;
-  return at::from_blob(data, shape, [this](void* /*data*/) { --live_tensors_; }, at::kFloat);
-}
-
-void Context::reset() {
-  if (live_tensors_ != 0) fail(Kind::kFailed, "a tensor outlived its batch: this is a bug");
-  used_ = 0;
-}
-
-void* Context::take(std::uint64_t bytes) {
-  const std::span free = workspace_.as<std::byte>().subspan(used_);
-  if (bytes > free.size()) {
-    fail(Kind::kFailed, "a batch outgrew the planned workspace by {} bytes: this is a bug",
-         bytes - free.size());
-  }
-  used_ += round_up(bytes, kCacheLine);
-  return free.data();
 }
 
 }  // namespace millrace

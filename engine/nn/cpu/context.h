@@ -1,22 +1,24 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <atomic>
 #include <cstdint>
 #include <functional>
-#include <span>
 
 #include "base/huge_buffer.h"
+#include "engine/nn/context.h"
 #include "engine/nn/matrix_library.h"
 
 namespace millrace {
 
-/// What the CPU operations run on: threads, a matrix library, and a workspace that is reserved
-/// once and handed out afresh for each batch, so that no step allocates anything large.
-class Context {
+/// The operations on the CPU, in f32, on a number of threads and a matrix library.
+class CpuContext final : public Context {
  public:
-  Context(int threads, MatrixLibrary library, std::uint64_t workspace_bytes);
+  CpuContext(int threads, MatrixLibrary library, std::uint64_t workspace_bytes);
+
+  at::Tensor gather(const RowTable& features, const Block& block,
+                    std::span<const NodeId> nodes) override;
+  at::Tensor mean_and_self(const at::Tensor& input, const Block& block) override;
+  at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                   const std::optional<Dropout>& activation) override;
 
   int threads() const { return threads_; }
   MatrixLibrary library() const { return library_; }
@@ -25,28 +27,10 @@ class Context {
   /// holding one of the cores. Libraries called from `work` stay on that thread.
   void parallel(std::uint64_t tasks, const std::function<void(std::uint64_t task)>& work) const;
 
-  /// An uninitialised f32 tensor in the workspace.
-  at::Tensor tensor(at::IntArrayRef shape);
-
-  /// An uninitialised array in the workspace.
-  template <class T>
-  std::span<T> array(std::uint64_t count) {
-    return {static_cast<T*>(take(count * sizeof(T))), count};
-  }
-
-  /// Frees the whole workspace. Throws if a tensor in it is still alive.
-  void reset();
-
-  std::uint64_t bytes_in_use() const { return used_; }
-
  private:
-  void* take(std::uint64_t bytes);
-
   int threads_;
   MatrixLibrary library_;
-  HugeBuffer workspace_;
-  std::uint64_t used_ = 0;
-  std::atomic<int> live_tensors_ = 0;
+  HugeBuffer memory_;
 };
 
 }  // namespace millrace

@@ -5,7 +5,6 @@
 #include "engine/nn/cpu/context.h"
 #include "engine/nn/cpu/matmul.h"
 #include "engine/nn/model_shape.h"
-#include "engine/nn/ops.h"
 
 namespace millrace {
 namespace {
@@ -37,7 +36,7 @@ float* row_of(const at::Tensor& matrix, std::uint64_t row) {
   return matrix.data_ptr<float>() + row * matrix.stride(0);
 }
 
-void forward(const Context& context, const Dense& op, const at::Tensor& bias) {
+void forward(const CpuContext& context, const Dense& op, const at::Tensor& bias) {
   context.parallel(op.tiles(), [&](std::uint64_t index) {
     const RowRange tile = op.tile(index);
     float* const out = row_of(op.output, tile.first);
@@ -48,7 +47,7 @@ void forward(const Context& context, const Dense& op, const at::Tensor& bias) {
 }
 
 /// Adds the later parts to the first, in order.
-void sum_parts(const Context& context, const at::Tensor& parts) {
+void sum_parts(const CpuContext& context, const at::Tensor& parts) {
   constexpr std::uint64_t kValuesPerTask = 8192;
   const std::uint64_t size = parts.stride(0);
   if (parts.size(0) == 1) return;
@@ -64,7 +63,7 @@ void sum_parts(const Context& context, const at::Tensor& parts) {
 
 /// Each tile of the gradient is masked, summed for the bias and used in both products while it is
 /// in cache, so the masked gradient never reaches memory.
-std::vector<at::Tensor> backward(Context& context, const Dense& op, const at::Tensor& gradient) {
+std::vector<at::Tensor> backward(CpuContext& context, const Dense& op, const at::Tensor& gradient) {
   const auto parts = static_cast<std::int64_t>(gradient_parts(op.rows(), context.threads()));
   // A part's last row is for the bias.
   const at::Tensor sums = context.tensor({parts, op.inputs() + 1, op.outputs()});
@@ -98,16 +97,16 @@ std::vector<at::Tensor> backward(Context& context, const Dense& op, const at::Te
 
 }  // namespace
 
-at::Tensor dense(Context& context, const at::Tensor& input, const at::Tensor& weight,
-                 const at::Tensor& bias, const std::optional<Dropout>& activation) {
+at::Tensor CpuContext::dense(const at::Tensor& input, const at::Tensor& weight,
+                             const at::Tensor& bias, const std::optional<Dropout>& activation) {
   TORCH_CHECK(input.is_contiguous() && weight.is_contiguous() && bias.is_contiguous() &&
                   input.size(1) == weight.size(0) && bias.size(0) == weight.size(1),
               "dense: cannot apply ", weight.sizes(), " and ", bias.sizes(), " to ", input.sizes());
-  const Dense op{input, weight, context.tensor({input.size(0), weight.size(1)}), activation};
-  forward(context, op, bias);
-  return with_gradient(
-      op.output, {input, weight, bias},
-      [&context, op](const at::Tensor& gradient) { return backward(context, op, gradient); });
+  const Dense op{input, weight, tensor({input.size(0), weight.size(1)}), activation};
+  forward(*this, op, bias);
+  return with_gradient(op.output, {input, weight, bias}, [this, op](const at::Tensor& gradient) {
+    return backward(*this, op, gradient);
+  });
 }
 
 }  // namespace millrace

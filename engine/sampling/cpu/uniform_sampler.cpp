@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "engine/sampling/floyd.h"
 
 namespace millrace {
 namespace {
@@ -40,7 +41,8 @@ std::size_t UniformSampler::sample(const BatchKey& key, std::span<const NodeId> 
     draw(random.at(hop), offsets, sources);
     if (hop + 1 < fanout_.size()) relabel(sources);
   }
-  return writer.finish(nodes_);
+  std::ranges::copy(nodes_, writer.add_nodes(nodes_.size()).begin());
+  return writer.bytes();
 }
 
 void UniformSampler::start(std::span<const NodeId> seeds) {
@@ -76,12 +78,12 @@ std::uint64_t UniformSampler::find_rows(std::uint32_t fanout, std::span<std::uin
   return edges;
 }
 
-/// Floyd's algorithm: every subset is equally likely, for one random number per member.
+/// Floyd's algorithm, turn by turn.
 void UniformSampler::draw_positions(Row row, Random random, std::span<std::uint32_t> positions) {
   std::uint64_t* const taken = taken_.data();
   auto last = static_cast<std::uint32_t>(row.degree - positions.size());
   for (std::uint32_t& position : positions) {
-    const std::uint32_t drawn = random.at(last).below(last + 1);
+    const std::uint32_t drawn = floyd_draw(random, last);
     const std::uint32_t chosen = (taken[drawn / 64] >> drawn % 64 & 1) != 0 ? last : drawn;
     taken[chosen / 64] |= std::uint64_t{1} << chosen % 64;
     __builtin_prefetch(row.neighbors + chosen, 0, 2);

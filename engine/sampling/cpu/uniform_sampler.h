@@ -6,20 +6,19 @@
 #include <vector>
 
 #include "base/huge_buffer.h"
-#include "engine/graph/graph.h"
-#include "engine/sampling/batch.h"
+#include "engine/sampling/sampler.h"
 
 namespace millrace {
 
 /// Samples neighbours uniformly, without replacement, on one core. Each hop samples for every node
 /// gathered so far. What it draws for a node depends only on the seed, the batch's key, the hop and
 /// that node.
-class UniformSampler {
+class UniformSampler final : public Sampler {
  public:
   UniformSampler(Graph graph, Fanout fanout, std::uint64_t seed);
 
-  /// Writes the batch for `seeds` into `slot`, and returns the bytes that it takes.
-  std::size_t sample(const BatchKey& key, std::span<const NodeId> seeds, std::span<std::byte> slot);
+  std::size_t sample(const BatchKey& key, std::span<const NodeId> seeds,
+                     std::span<std::byte> slot) override;
 
   /// The most private memory that a sampler takes.
   static std::uint64_t memory_needed(std::uint64_t nodes, const BatchBounds& bounds);

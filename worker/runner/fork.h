@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ class Fork {
   Fork& operator=(const Fork&) = delete;
   ~Fork() { kill(); }
 
+  /// Reaps the child if it has ended, without waiting.
+  bool ended();
+
   /// Waits for the child. Returns whether it exited with 0.
   bool succeeded();
 
@@ -26,13 +30,16 @@ class Fork {
   void kill();
 
  private:
+  bool reap(int options);
+
   pid_t pid_;
+  std::optional<int> status_;
 };
 
 /// Zeroed memory that later forks share with this process.
 Mapping shared_memory(std::uint64_t bytes);
 
-/// Does the coordinator's part in a rendezvous, for up to four forked ranks.
+/// Does the coordinator's part in a rendezvous, for forked ranks.
 class ForkRendezvous {
  public:
   explicit ForkRendezvous(int size);
@@ -41,7 +48,6 @@ class ForkRendezvous {
   std::function<std::vector<std::string>(const std::string&)> join(int rank) const;
 
  private:
-  int size_;
   Mapping memory_;
 };
 

@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Builds the engine against a PyTorch wheel, and runs every GPU test and the GPU benchmark, on a
+# host with no network. bench/pack.py packs the rest of what it needs.
+#
+# usage: [PYTHON=python3] bench/gpu_host.sh [build] [test] [sanitize] [bench]    (default: all)
+set -euo pipefail
+cd "$(dirname "$(readlink -f "$0")")/.."
+python=${PYTHON:-python3}
+work=$PWD/build/gpu-host
+pack=$work/pack
+
+# The first GPU's architecture, as in "9.0". Nothing, if there is no GPU.
+architecture=$("$python" -c 'import torch
+if torch.cuda.is_available(): print("%d.%d" % torch.cuda.get_device_capability())')
+
+step_build() {
+  if [[ ! -f gpu-pack/pack.tar.gz ]]; then
+    echo "error: there is no gpu-pack/pack.tar.gz. Run bench/pack.py where ./dev has built." >&2
+    exit 2
+  fi
+  mkdir -p "$pack"
+  tar -xzf gpu-pack/pack.tar.gz -C "$pack"
+  local torch
+  torch=$("$python" -c 'import torch; print(torch.utils.cmake_prefix_path)')
+  cmake -S . -B "$work" -G Ninja --log-level=ERROR -DCMAKE_PREFIX_PATH="$pack;$torch" \
+    -DCMAKE_EXE_LINKER_FLAGS="-L$pack/lib" -DMILLRACE_SERVICES=OFF -DMILLRACE_TESTS=ON \
+    -DMILLRACE_CUDA=ON -DTORCH_CUDA_ARCH_LIST="${architecture:-9.0}"
+  cmake --build "$work" --parallel "$(nproc)" --target gpu_tests gpu_job_tests millrace-runner
+}
+
+step_test() {
+  ctest --test-dir "$work" --tests-regex '^gpu_' --output-on-failure --no-tests=error --timeout 300
+}
+
+step_sanitize() {
+  if [[ -z $architecture ]]; then
+    echo "compute-sanitizer: skipped, as there is no GPU"
+    return
+  fi
+  # One test left out fails an allocation on purpose, and the other pins 17 GB. No kernel here has
+  # shared memory or a barrier, which is what the other two tools check.
+  for tool in memcheck initcheck; do
+    PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$tool" --error-exitcode 1 \
+      "$work/tests/gpu_tests" --gtest_brief=1 --gtest_filter='-*OutOfMemory*:*Past32Bits'
+  done
+}
+
+step_bench() {
+  "$python" bench/gpu_step.py --runner "$work/bench/millrace-runner" --cora "$pack/cora" \
+    --work "$work"
+}
+
+[[ $# -gt 0 ]] || set -- build test sanitize bench
+for step; do
+  if ! declare -F "step_$step" >/dev/null; then
+    echo "error: there is no step '$step'. The steps are build, test, sanitize and bench." >&2
+    exit 2
+  fi
+  "step_$step"
+done

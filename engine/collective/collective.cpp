@@ -1,0 +1,58 @@
+#include "engine/collective/collective.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace millrace {
+
+/// Has a deadline of its own, because neither library's fires when a peer has died. It spins
+/// through a short wait, then sleeps so that a slower peer can have the core.
+void Collective::await(const std::function<bool()>& done, std::string_view action) {
+  using std::chrono::microseconds;
+  Clock::duration waited{};
+  auto last = Clock::now();
+  while (!done()) {
+    if (group_.abandoned()) fail(Kind::kCancelled, "the job was stopped");
+    if (waited > group_.timeout) {
+      fail(Kind::kTimeout, "could not {} in {}: {} is stuck.", action,
+           human_seconds(std::chrono::duration<double>(group_.timeout).count()),
+           group_.size > 1 ? "another trainer" : "the GPU");
+    }
+    attend(action);
+    if (waited < microseconds(1000)) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(microseconds(50));
+    }
+    // Time spent suspended, as by Ctrl-Z, does not count.
+    const auto now = Clock::now();
+    waited += std::min<Clock::duration>(now - std::exchange(last, now), std::chrono::seconds(1));
+  }
+}
+
+Environment collective_environment() {
+  return {
+      // System V segments need neither a socket nor room in /dev/shm.
+      {"UCX_TLS", "sysv,self"},
+      {"UCC_CLS", "basic"},
+      {"UCC_CL_BASIC_TLS", "ucp"},
+      // Each value is summed by one rank and copied to the rest, so replicas cannot drift apart.
+      {"UCC_TL_UCP_TUNE", "allreduce:0-inf:@sra_knomial"},
+      // Leave signals and the allocator alone.
+      {"UCX_ERROR_SIGNALS", ""},
+      {"UCX_DEBUG_SIGNO", "0"},
+      {"UCX_MEM_EVENTS", "no"},
+      {"UCX_VFS_ENABLE", "no"},
+      {"UCX_WARN_UNUSED_ENV_VARS", "no"},
+      // NCCL's sockets stay on loopback, and it opens none for its monitoring service.
+      {"NCCL_SOCKET_IFNAME", "=lo"},
+      {"NCCL_NET", "Socket"},
+      {"NCCL_RAS_ENABLE", "0"},
+  };
+}
+
+}  // namespace millrace

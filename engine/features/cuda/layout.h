@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/arithmetic.h"
+#include "engine/sampling/batch.h"
+
+namespace millrace {
+
+/// The sizes of a GPU's feature store, known without CUDA so that a plan can count them.
+struct GpuStoreLayout {
+  /// A cache is filled through a buffer of this size, or of one row if that is more.
+  static constexpr std::uint64_t kFillBytes = 32 * kMiB;
+
+  GpuStoreLayout(std::uint64_t its_nodes, std::uint64_t cache_rows, const BatchBounds& bounds)
+      : nodes(its_nodes),
+        cached(std::min(cache_rows, nodes)),
+        staged(std::min(nodes - cached,
+                        bounds.layers.front().destinations + bounds.layers.front().edges)) {}
+
+  /// Room for staging is always planned: whether pinning works is known only once it is tried.
+  std::uint64_t bytes(std::uint64_t row_bytes) const {
+    const std::uint64_t ranks = cached > 0 && cached < nodes ? nodes * sizeof(std::uint32_t) : 0;
+    return capped_product({cached + staged, row_bytes}) + ranks;
+  }
+
+  std::uint64_t nodes;
+  std::uint64_t cached;
+  std::uint64_t staged;  ///< The most rows that one batch can miss.
+};
+
+}  // namespace millrace

@@ -1,0 +1,145 @@
+#include "engine/features/ranking.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <numeric>
+#include <vector>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::uint64_t kChunk = 1 << 16;
+
+void count_each(std::span<const NodeId> nodes, std::span<std::uint32_t> counts) {
+  constexpr std::size_t kAhead = 16;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (i + kAhead < nodes.size()) __builtin_prefetch(&counts[nodes[i + kAhead]], 1);
+    std::atomic_ref(counts[nodes[i]]).fetch_add(1, std::memory_order_relaxed);
+  }
+}
+
+/// Turns counts into ranks, in place. Equal counts go by the length of the node's row, since most
+/// nodes are seen once or never. It is a counting sort on the top 20 bits of a float.
+void rank_by_count(const Graph& graph, std::span<std::uint32_t> counts) {
+  constexpr std::uint32_t kLevels = 1 << 20;
+  std::vector<std::uint32_t> next(kLevels);
+  for (std::size_t node = 0; node < counts.size(); ++node) {
+    const auto degree = static_cast<float>(graph.offsets[node + 1] - graph.offsets[node]);
+    const float heat = static_cast<float>(counts[node]) + degree / (degree + 64);
+    counts[node] = kLevels - 1 - (std::bit_cast<std::uint32_t>(heat) >> 11);
+    ++next[counts[node]];
+  }
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), 0U);
+  for (std::uint32_t& level : counts) level = next[level]++;
+}
+
+void by_presampling(const Evidence& evidence, std::span<std::uint32_t> ranks) {
+  evidence.presample([&](const Batch& batch) {
+    for (const std::span<const NodeId> rows : batch.feature_rows()) count_each(rows, ranks);
+  });
+  rank_by_count(evidence.graph, ranks);
+}
+
+/// By out-degree: a node's features are read when it sends along an edge.
+void by_degree(const Evidence& evidence, std::span<std::uint32_t> ranks) {
+  const std::span<const NodeId> senders = evidence.graph.neighbors;
+  for_each_chunk(senders.size(), kChunk, evidence.stop,
+                 [&](std::uint64_t first, std::uint64_t count) {
+                   count_each(senders.subspan(first, count), ranks);
+                 });
+  rank_by_count(evidence.graph, ranks);
+}
+
+void at_random(const Evidence& evidence, std::span<std::uint32_t> ranks) {
+  const Permutation order(ranks.size(), Random(evidence.seed, Purpose::kCache));
+  for_each_chunk(ranks.size(), kChunk, evidence.stop,
+                 [&](std::uint64_t first, std::uint64_t count) {
+                   for (std::uint64_t node = first; node < first + count; ++node)
+                     ranks[node] = order[node];
+                 });
+}
+
+struct Policy {
+  std::string_view name;
+  /// Null where only GNNLab's file can give the ranking.
+  void (*rank)(const Evidence&, std::span<std::uint32_t>);
+};
+
+constexpr std::array<Policy, 6> kPolicies{{{kDefaultCachePolicy, by_presampling},
+                                           {"degree", by_degree},
+                                           {"random", at_random},
+                                           {"heuristic", nullptr},
+                                           {"degree_hop", nullptr},
+                                           {"fake_optimal", nullptr}}};
+
+const Policy& find_policy(std::string_view name) {
+  const auto* const found = std::ranges::find(kPolicies, name, &Policy::name);
+  if (found == kPolicies.end()) {
+    fail(Kind::kInvalid, "--cache-policy is {}, and must be pre_sample, degree or random.",
+         excerpt(name));
+  }
+  return *found;
+}
+
+}  // namespace
+
+void check_cache_policy(std::string_view policy) {
+  find_policy(policy);
+}
+
+std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
+                                      std::uint64_t nodes) {
+  const bool computable = find_policy(policy).rank != nullptr;
+  const Path path = dataset / fmt::format("cache_by_{}.bin", policy);
+  if (!entry_exists(path)) {
+    if (computable) return std::nullopt;
+    fail(Kind::kInvalid,
+         "--cache-policy {} needs {}, which GNNLab's tools write. Without it, use pre_sample, "
+         "degree or random.",
+         policy, path.native());
+  }
+  InputFile file(path);
+  if (file.size() != nodes * sizeof(NodeId)) {
+    fail(Kind::kInvalid,
+         "{} has {}, and a ranking of {} takes {}: a 32-bit id for each.\n"
+         "It may be another graph's. Remove it, and Millrace ranks the nodes itself.",
+         path.native(), counted(file.size(), "byte"), counted(nodes, "node"),
+         commas(nodes * sizeof(NodeId)));
+  }
+  return file;
+}
+
+void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
+                  const std::stop_token& stop) {
+  // Ranks count from 1 until the end, so that 0 marks a node not yet listed.
+  std::vector<NodeId> ids;
+  for (std::uint64_t first = 0; first < ranks.size(); first += kChunk) {
+    if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    ids.resize(std::min(kChunk, ranks.size() - first));
+    file.read(first, std::span(ids));
+    for (std::uint64_t place = first; const NodeId id : ids) {
+      if (id >= ranks.size() || ranks[id] != 0) {
+        fail(Kind::kInvalid,
+             "{} has the id {} at position {} (counting from 0), and {}.\n"
+             "It must list each node once. Remove it, and Millrace ranks the nodes itself.",
+             file.path().native(), commas(id), commas(place),
+             id >= ranks.size() ? "the graph has " + counted(ranks.size(), "node")
+                                : "also at " + commas(ranks[id] - 1));
+      }
+      ranks[id] = ++place;
+    }
+  }
+  for (std::uint32_t& rank : ranks) --rank;
+}
+
+void rank_nodes(std::string_view policy, const Evidence& evidence, std::span<std::uint32_t> ranks) {
+  find_policy(policy).rank(evidence, ranks);
+}
+
+}  // namespace millrace

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string_view>
+
+#include "base/file.h"
+#include "engine/graph/graph.h"
+#include "engine/sampling/batch.h"
+
+namespace millrace {
+
+constexpr std::string_view kDefaultCachePolicy = "pre_sample";
+
+/// Refuses a policy that neither Millrace nor GNNLab has.
+void check_cache_policy(std::string_view policy);
+
+/// The dataset's cache_by_POLICY.bin, if it has one. Refuses one of the wrong size, and the lack of
+/// one for a policy that only GNNLab's tools compute.
+std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
+                                      std::uint64_t nodes);
+
+// Both of these fill `ranks`, which is zeroed, with each node's place from the hottest down.
+
+/// Refuses a file that does not list each node once.
+void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
+                  const std::stop_token& stop);
+
+/// What a policy may judge by.
+struct Evidence {
+  Graph graph;
+  std::uint64_t seed = 0;
+  /// Samples batches like the job's and shows each to the callback, on several threads at once.
+  std::function<void(const std::function<void(const Batch&)>&)> presample;
+  std::stop_token stop;
+};
+
+void rank_nodes(std::string_view policy, const Evidence& evidence, std::span<std::uint32_t> ranks);
+
+}  // namespace millrace

@@ -1,0 +1,96 @@
+#include "engine/gpu/memory.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "base/text.h"
+#include "engine/gpu/runtime.h"
+
+namespace millrace {
+namespace {
+
+struct Account {
+  std::string_view name;
+  std::string_view remedy;
+  std::atomic<std::uint64_t> bytes = 0;
+};
+
+/// In the order of gpu::Use.
+std::array<Account, 6> accounts{{
+    {"the graph", "sample on the CPU with --sampler-devices cpu"},
+    {"the sampler's tables", "lower --batch-size or --fanout, or use --sampler-devices cpu"},
+    {"the feature cache", "lower --cache-percentage"},
+    {"batches on their way", "lower --batch-size or --fanout"},
+    {"the trainer's workspace", "lower --batch-size, --fanout or --hidden"},
+    {"CUDA's, libtorch's or NCCL's own use", "lower --batch-size or --hidden"},
+}};
+
+Account& account_of(gpu::Use use) {
+  return accounts.at(static_cast<std::size_t>(use));
+}
+
+}  // namespace
+
+std::uint64_t gpu_bytes_held() {
+  std::uint64_t sum = 0;
+  for (const Account& account : accounts) sum += account.bytes;
+  return sum;
+}
+
+namespace gpu {
+
+void fail_out_of_memory(std::string_view asked, Use use) {
+  const Gpu gpu = current();
+  std::string text = fmt::format(
+      "{} is out of memory: {} was asked for {}, and {} of its {} is free.", gpu.title(), asked,
+      account_of(use).name, human_bytes(gpu.free_bytes), human_bytes(gpu.total_bytes));
+  const auto add_row = [&](std::uint64_t bytes, std::string_view holder) {
+    if (bytes > 0) text += fmt::format("\n  {:>8}  {}", human_bytes(bytes), holder);
+  };
+  for (const Account& account : accounts) add_row(account.bytes, account.name);
+  const std::uint64_t used = gpu.total_bytes - gpu.free_bytes;
+  add_row(used - std::min(used, gpu_bytes_held()),
+          "libraries, and other processes, which nvidia-smi lists");
+  // A cache is the one thing that can give way without changing the job.
+  const Use lower = account_of(Use::kCache).bytes > 0 ? Use::kCache : use;
+  fail(Kind::kFailed, "{}\nTo make room, {}.", text, account_of(lower).remedy);
+}
+
+Buffer::Buffer(std::uint64_t bytes, Use use) : use_(use) {
+  if (bytes == 0) return;
+  std::byte* const memory = allocate(bytes);
+  if (!memory) fail_out_of_memory(human_bytes(bytes), use);
+  memory_ = {memory, bytes};
+  account_of(use).bytes += bytes;
+}
+
+Buffer::~Buffer() {
+  if (memory_.empty()) return;
+  quiesce();
+  release(memory_.data());
+  account_of(use_).bytes -= memory_.size();
+}
+
+Pin::Pin(std::span<std::byte> memory, const Warn& warn) : memory_(memory.data()) {
+  if (memory.empty()) return;
+  const PinResult result = pin(memory);
+  on_gpu_ = result.on_gpu;
+  static std::atomic_flag warned;
+  if (on_gpu_ || warned.test_and_set()) return;
+  // The same words from every worker, so that the job shows them once.
+  warn(fmt::format(
+      "host memory cannot be pinned for the GPU ({}), so data goes by slower, staged copies, and "
+      "a graph that does not fit its GPU is sampled on the CPU. Raise `ulimit -l` (in Docker, "
+      "--ulimit memlock=-1), or free some of the host's memory.",
+      result.failure));
+}
+
+Pin::~Pin() {
+  if (!on_gpu_) return;
+  quiesce();
+  unpin(memory_);
+}
+
+}  // namespace gpu
+}  // namespace millrace

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/gpu/memory.h"
+#include "engine/nn/context.h"
+#include "engine/nn/model_shape.h"
+
+namespace millrace {
+
+/// The operations on the selected GPU. They queue their work on the compute stream and return, so
+/// the workspace can be handed out again while the last batch is still running.
+class GpuContext final : public Context {
+ public:
+  GpuContext(Precision precision, std::uint64_t workspace_bytes);
+
+  at::Tensor gather(const RowTable& features, const Block& block,
+                    std::span<const NodeId> nodes) override;
+  at::Tensor mean_and_self(const at::Tensor& input, const Block& block) override;
+  at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                   const std::optional<Dropout>& activation) override;
+
+ private:
+  at::ScalarType type_;  ///< Of activations and their gradients.
+  gpu::Buffer memory_;
+};
+
+}  // namespace millrace

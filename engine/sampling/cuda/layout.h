@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "engine/gpu/scratch.h"
+#include "engine/sampling/batch.h"
+
+namespace millrace {
+
+/// The sizes of a GPU sampler's arrays, known without CUDA so that a plan can count them.
+struct GpuSamplerLayout {
+  GpuSamplerLayout(std::uint64_t graph_nodes, const BatchBounds& bounds) : nodes(graph_nodes) {
+    for (const BatchBounds::Layer& layer : bounds.layers) {
+      rows = std::max(rows, layer.destinations);
+      edges = std::max(edges, layer.edges);
+      if (&layer != &bounds.layers.front()) relabelled = std::max(relabelled, layer.edges);
+    }
+    scratch = gpu::scan_scratch_bytes(std::max(rows, relabelled));
+  }
+
+  /// Without the graph.
+  std::uint64_t bytes() const {
+    return 4 * (nodes + edges + relabelled) + 16 * (rows + 1) + scratch;
+  }
+
+  std::uint64_t nodes;
+  std::uint64_t rows = 0;
+  std::uint64_t edges = 0;
+  std::uint64_t relabelled = 0;  ///< The most edges of a block that has local ids.
+  std::uint64_t scratch = 0;
+};
+
+}  // namespace millrace

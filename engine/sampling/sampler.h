@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/error.h"
+#include "engine/graph/graph.h"
+#include "engine/sampling/batch.h"
+
+namespace millrace {
+
+/// Cuts batches from a graph. The CPU's and the GPU's write the same bytes.
+class Sampler {
+ public:
+  virtual ~Sampler() = default;
+
+  /// Writes the batch for `seeds` into `slot`, and returns the bytes that it takes.
+  virtual std::size_t sample(const BatchKey& key, std::span<const NodeId> seeds,
+                             std::span<std::byte> slot) = 0;
+};
+
+enum class GraphHome : std::uint8_t {
+  kGpu,   ///< Copied into the GPU's memory.
+  kHost,  ///< Pinned where it is, which must be writable memory of its own, and read from there.
+};
+
+struct GpuSamplerConfig {
+  Graph graph;
+  GraphHome home = GraphHome::kGpu;
+  Fanout fanout;
+  std::uint64_t seed = 0;
+  BatchBounds bounds;          ///< Of every batch that fits a slot.
+  std::span<std::byte> slots;  ///< The memory that holds the slots, to be pinned.
+  Warn warn;
+};
+
+/// A uniform sampler on the selected GPU. Returns null if the graph had to be pinned and could not.
+std::unique_ptr<Sampler> make_gpu_sampler(const GpuSamplerConfig& config);
+
+}  // namespace millrace

@@ -1,0 +1,128 @@
+"""The whole product on GPUs that the host plays: see tests/gpu/host/runtime.cpp."""
+
+import json
+import re
+import signal
+import uuid
+
+import harness
+import numpy as np
+import pytest
+from harness import FOREVER, SMALL, millrace, model_bytes, scrape, train
+from safetensors.numpy import load_file
+
+BIN = harness.BIN.parent / "tests" / "gpu" / "bin"
+QUICK = [*SMALL, "--epochs", 2]
+SHARED = [*QUICK, "--single-gpu", "--cache-percentage", 0.2]
+CACHE = (harness.BIN.parent / "CMakeCache.txt").read_text()
+
+pytestmark = pytest.mark.skipif("MILLRACE_CUDA:BOOL=ON" not in CACHE, reason="needs --cuda")
+
+
+@pytest.fixture(autouse=True)
+def host(monkeypatch):
+    """Sets what the GPUs are like. There are three by default."""
+
+    def configure(**settings):
+        for name, value in settings.items():
+            monkeypatch.setitem(harness.ENV, f"MILLRACE_TEST_{name.upper()}", value)
+
+    monkeypatch.setattr(harness, "MILLRACE", BIN / "millrace")
+    configure(gpus="8000,8000,8000", gpu_host=uuid.uuid4().hex)
+    return configure
+
+
+def assert_equal_to_rounding(result, expected):
+    weights = load_file(result["model"])
+    for name, values in load_file(expected["model"]).items():
+        np.testing.assert_allclose(weights[name], values, atol=1e-4)
+
+
+def test_by_default_it_times_chooses_and_prints_flags_that_give_the_same_model(graph):
+    done = millrace("train", graph, *QUICK, "--json")
+    chosen = json.loads(done.stdout)
+    assert re.search(r"ms on a core or [\d.]+ ms on a GPU", chosen["plan"]["reason"])
+    assert "Predicted: " in done.stderr
+    assert not chosen["plan"]["provisional"]
+    assert chosen["cache_hit_rate"] == 1
+    again = train(graph, *QUICK, *re.search(r"^repeat +(.*)", done.stderr, re.M)[1].split())
+    assert again["plan"]["reason"] is None
+    for key in ("sampler_devices", "trainer_devices"):
+        assert again["options"][key] == chosen["options"][key]
+    assert model_bytes(again) == model_bytes(chosen)
+    steps = ["--batches-per-step", chosen["options"]["batches_per_step"]]
+    assert_equal_to_rounding(chosen, train(graph, *QUICK, *steps, "--device", "cpu"))
+
+
+def test_named_devices_are_used_and_their_memory_is_a_metric(graph, start):
+    job = start(graph, *SMALL, *FOREVER, "--sampler-devices", 1, "--trainer-devices", "cuda:2,0")
+    job.wait_until_training()
+    for worker, device in {"sampler 0": 1, "trainer 0": 2, "trainer 1": 0}.items():
+        job.wait_for_line(rf"^process +{worker} +pid \d+ +cuda:{device} ")
+        assert scrape(job.url(worker))[f"millrace_{worker[:7]}_gpu_memory_bytes"] > 400_000
+    assert scrape(job.url("node"))["millrace_node_gpu_memory_total_bytes{device=cuda:2}"] == 8e9
+    job.process.send_signal(signal.SIGINT)
+    assert job.finish(130)["model"]
+    job.assert_nothing_left()
+
+
+def test_two_jobs_never_share_a_gpu(graph, start):
+    job = start(graph, *SMALL, *FOREVER, "--sampler-devices", 0, "--trainer-devices", 2)
+    job.wait_until_training()
+    beside = train(graph, *QUICK, "--dry-run")
+    assert [gpu["device"] for gpu in beside["plan"]["gpus"]] == ["cuda:1"]
+    refusal = train(graph, *QUICK, "--trainer-devices", 2, status=2)["error"]
+    assert "cuda:2 (host) is held by another Millrace job" in refusal
+    job.kill()
+    job.assert_nothing_left()
+    assert len(train(graph, *QUICK, "--dry-run")["plan"]["gpus"]) == 3
+
+
+def test_a_failed_pin_gives_one_warning_and_the_same_model(graph, host):
+    pinned = train(graph, *SHARED)
+    host(gpu_fault="pin")
+    staged = train(graph, *SHARED)
+    assert (len(pinned["warnings"]), len(staged["warnings"])) == (0, 1)
+    assert "cannot be pinned" in staged["warnings"][0]
+    assert model_bytes(staged) == model_bytes(pinned)
+    assert staged["cache_hit_rate"] == pinned["cache_hit_rate"]
+    assert 0 < staged["trainers"]["moved_bytes"] < pinned["trainers"]["moved_bytes"]
+
+
+def test_a_graph_that_fits_no_gpu_is_pinned_or_else_sampled_on_the_cpu(graph, host):
+    flags = [graph, *QUICK, "--sampler-devices", 0, "--trainer-devices", "cpu"]
+    resident = train(*flags)
+    gpu = resident["plan"]["gpus"][0]
+    host(gpus=str((gpu["needed_bytes"] - 1000) / 1e6))
+    pinned = train(*flags)
+    assert (gpu["holds_graph"], pinned["plan"]["gpus"][0]["holds_graph"]) == (True, False)
+    host(gpu_fault="pin")
+    on_cpu = train(*flags)
+    assert len(on_cpu["warnings"]) == 1
+    assert model_bytes(resident) == model_bytes(pinned) == model_bytes(on_cpu)
+
+
+def test_a_gpu_too_small_is_refused_and_one_that_fills_up_is_reported_as_such(graph, host):
+    flags = [graph, *QUICK, "--trainers", 1, "--samplers", 1, "--sampler-devices", "cpu"]
+    host(gpu_fault="1")
+    error = train(*flags, status=1)["error"]
+    assert re.search(r"trainer 0 on cuda:0 .* is out of memory: [\d.]+ MB was asked for", error)
+    assert "other processes" in error
+    assert "lower --batch-size" in error
+    host(gpus="500")
+    assert "500 MB of its 500 MB is free" in train(*flags, status=2)["error"]
+
+
+def test_cora_keeps_its_accuracy_in_bf16_from_f16_features(cora):
+    recipe = "--fanout 10 10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 64 --epochs 8"
+    flags = ["--single-gpu", "--precision", "bf16", "--feature-dtype", "f16"]
+    assert train(cora, *recipe.split(), *flags)["test_accuracy"] > 0.76
+
+
+def test_the_doctor_tests_each_gpu_and_fails_with_one_that_fails(host):
+    host(gpus="8000,4000")
+    report = json.loads(millrace("doctor", "--json").stdout)
+    assert [gpu["total_bytes"] for gpu in report["gpus"]] == [8e9, 4e9]
+    assert [len(report["self_tests"][name]) for name in ("cuda:0", "cuda:1")] == [7, 7]
+    host(gpus="1")
+    assert re.search(r"FAILED sampler.* out of memory", millrace("doctor", status=1).stdout)

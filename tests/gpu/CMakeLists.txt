@@ -1,0 +1,49 @@
+# One set of tests, linked twice: to CUDA, where they skip without a GPU, and to a runtime that the
+# host plays, with the same kernels compiled by the C++ compiler.
+
+add_library(millrace_gpu_cases OBJECT learner_test.cpp ops_test.cpp sampler_test.cpp)
+target_link_libraries(millrace_gpu_cases PUBLIC millrace_test_support millrace_nn millrace_torch)
+
+# Apart, because these fork, which a process cannot do once it has used CUDA.
+add_library(millrace_gpu_job_cases OBJECT jobs_test.cpp)
+target_link_libraries(millrace_gpu_job_cases PUBLIC millrace_test_support millrace_local_job)
+
+millrace_test(gpu_tests LIBRARIES millrace_gpu_cases millrace_gpu millrace_gpu_nn)
+millrace_test(gpu_job_tests
+  SOURCES nccl_test.cpp
+  LIBRARIES millrace_gpu_job_cases millrace_collective_cases millrace_gpu millrace_gpu_nn)
+
+if(NOT TARGET ucc::ucc)  # It plays NCCL.
+  return()
+endif()
+
+find_path(THRUST_INCLUDE_DIR thrust/sort.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
+add_library(millrace_host_thrust INTERFACE)
+target_include_directories(millrace_host_thrust SYSTEM INTERFACE
+  ${THRUST_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(millrace_host_thrust INTERFACE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+target_compile_options(millrace_host_thrust INTERFACE -O2 -fno-strict-aliasing)
+
+add_library(millrace_host_gpu OBJECT host/runtime.cpp host/sampler.cpp ../../engine/gpu/memory.cpp)
+target_link_libraries(millrace_host_gpu
+  PUBLIC millrace_engine millrace_collective PRIVATE millrace_host_thrust)
+add_library(millrace_host_gpu_nn OBJECT host/feature_kernels.cpp host/nn_kernels.cpp)
+target_link_libraries(millrace_host_gpu_nn
+  PUBLIC millrace_engine
+  PRIVATE millrace_host_thrust
+  INTERFACE millrace_gpu_trainer $<TARGET_OBJECTS:millrace_gpu_trainer>)
+
+millrace_test(host_gpu_tests LIBRARIES millrace_gpu_cases millrace_host_gpu millrace_host_gpu_nn)
+millrace_test(host_gpu_job_tests
+  LIBRARIES millrace_gpu_job_cases millrace_host_gpu millrace_host_gpu_nn)
+
+# The whole product on such GPUs, for the end-to-end tests.
+if(MILLRACE_SERVICES)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/bin)
+  millrace_gpu_programs(host_gpu millrace_host_gpu ${folder})
+  add_custom_target(host_gpu_programs ALL
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different
+      $<TARGET_FILE:millrace> $<TARGET_FILE:millrace-coordinator> ${folder}
+    DEPENDS millrace millrace-coordinator)
+endif()

@@ -1,0 +1,2 @@
+// The GPU source, compiled for the host.
+#include "engine/sampling/cuda/uniform_sampler.cu"  // NOLINT(bugprone-suspicious-include)

@@ -1,0 +1,179 @@
+#include "engine/nn/learner.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "engine/features/cache.h"
+#include "engine/features/load.h"
+#include "tests/gpu/on_gpu.h"
+#include "tests/support/errors.h"
+#include "tests/support/graphs.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::uint64_t kNodes = 3000;
+constexpr std::uint64_t kWidth = 24;
+
+struct Outcome {
+  std::vector<BatchScore> scores;
+  std::string weights;
+  std::uint64_t gpu_bytes = 0;
+};
+
+class GpuLearner : public OnGpu {
+ protected:
+  GpuLearner() {
+    random_features(FeatureType::kF32, table.as<std::byte>(), {});
+    for (NodeId node = 0; node < kNodes; ++node) {
+      labels[node] = static_cast<Label>(node % 5);
+      ranks[node] = Permutation(kNodes, {1, Purpose::kCache})[node];
+    }
+    std::iota(seeds.begin(), seeds.end(), 0);
+    config.await = [](const std::function<bool()>& done) {
+      while (!done()) {
+      }
+    };
+    config.warn = warn;
+  }
+
+  /// Every batch passes through one slot, which is spoilt as soon as the learner has returned.
+  Outcome train(int steps = 6) {
+    Learner learner(config, data);
+    Outcome outcome{.scores = {}, .weights = {}, .gpu_bytes = gpu_bytes_held()};
+    UniformSampler sampler(graph.view(), fanout, 0);
+    for (int step = 0; step <= steps; ++step) {
+      sampler.sample({Phase::kTrain, 0, static_cast<std::uint64_t>(step)}, seeds,
+                     slot.as<std::byte>());
+      const Batch batch = read_batch(slot.as<std::byte>());
+      expected_hits.push_back(count_hits({nullptr, config.cache_rows, ranks.data()}, batch));
+      if (step < steps) {
+        learner.learn(batch, 0.02);
+        learner.update();
+      } else {
+        learner.evaluate(batch);
+      }
+      std::ranges::fill(slot.as<std::byte>(), std::byte{0xFF});
+    }
+    outcome.scores = learner.take_scores();
+    EXPECT_TRUE(learner.keep_weights());
+    outcome.weights = learner.export_weights();
+    return outcome;
+  }
+
+  std::mt19937 generator{1};
+  TestGraph graph = TestGraph::random(kNodes, 9, generator);
+  Fanout fanout{4, 4, 4};
+  std::vector<NodeId> seeds = std::vector<NodeId>(50);
+  std::vector<Label> labels = std::vector<Label>(kNodes);
+  std::vector<std::uint32_t> ranks = std::vector<std::uint32_t>(kNodes);
+  std::vector<std::uint64_t> expected_hits;
+  LearnerConfig config{.shape = {kWidth, 20, 5, 3},
+                       .bounds = bound_batch(50, fanout, kNodes, graph.neighbors.size()),
+                       .learning_rate = 0.01,
+                       .weight_decay = 0.05,
+                       .dropout = 0.3,
+                       .on_gpu = true,
+                       .cache_rows = kNodes / 4};
+  HugeBuffer table{kNodes * kWidth * sizeof(float), "a test"};
+  HugeBuffer slot{config.bounds.bytes(), "a test"};
+  LearnerData data{.features = {.data = table.as<std::byte>().data(),
+                                .width = kWidth,
+                                .cache = {.ranks = ranks.data()}},
+                   .labels = labels,
+                   .feature_file = "feat.bin",
+                   .feature_memory = table.as<std::byte>(),
+                   .batch_memory = slot.as<std::byte>()};
+};
+
+TEST_F(GpuLearner, FollowsTheCpusStepForStepInEveryPrecision) {
+  config.on_gpu = false;
+  const Outcome expected = train();
+  config.on_gpu = true;
+  for (const auto& [precision, tolerance] :
+       {std::pair(Precision::kF32, 1e-4), {Precision::kTf32, 1e-2}, {Precision::kBf16, 3e-2}}) {
+    config.precision = precision;
+    const Outcome actual = train();
+    ASSERT_EQ(actual.scores.size(), expected.scores.size());
+    for (std::size_t i = 0; i < expected.scores.size(); ++i) {
+      EXPECT_NEAR(actual.scores[i].loss / expected.scores[i].loss, 1, tolerance)
+          << name_of(precision) << ", batch " << i;
+      EXPECT_NEAR(actual.scores[i].correct, expected.scores[i].correct,
+                  precision == Precision::kF32 ? 0 : 5);
+    }
+  }
+}
+
+TEST_F(GpuLearner, NeitherTheCacheNorPinningChangesABitOfTheWeights) {
+  const std::string expected = train().weights;
+  for (const bool pinned : {true, false}) {
+    if (!pinned) data.feature_memory = data.batch_memory = {};
+    for (const std::uint64_t rows :
+         {std::uint64_t{0}, std::uint64_t{1}, kNodes / 2, kNodes - 1, kNodes, 2 * kNodes}) {
+      config.cache_rows = rows;
+      expected_hits.clear();
+      const Outcome outcome = train();
+      EXPECT_EQ(outcome.weights, expected) << rows << " rows, pinned " << pinned;
+      for (std::size_t i = 0; i < outcome.scores.size(); ++i) {
+        const BatchScore& score = outcome.scores[i];
+        EXPECT_EQ(score.cache_hits, expected_hits[i]);
+        EXPECT_EQ(score.moved_bytes > 0, score.cache_misses > 0);
+        EXPECT_LE(score.moved_bytes, score.cache_misses * kWidth * sizeof(float));
+      }
+    }
+  }
+}
+
+TEST_F(GpuLearner, AMappedF32TableReadAsF16GivesWhatItsConvertedCopyDoes) {
+  data.features.read_as = FeatureType::kF16;
+  data.feature_memory = {};
+  const std::string mapped = train().weights;
+  data.feature_memory = table.as<std::byte>().first(kNodes * kWidth * sizeof(Half));
+  random_features(FeatureType::kF16, data.feature_memory, {});
+  data.features.stored = FeatureType::kF16;
+  EXPECT_EQ(train().weights, mapped);
+}
+
+TEST_F(GpuLearner, ABadValueInAMappedTableIsRefusedWithItsRow) {
+  table.as<float>()[7 * kWidth + 3] = NAN;
+  data.feature_memory = {};
+  for (config.cache_rows = 0; config.cache_rows <= kNodes; config.cache_rows += kNodes) {
+    EXPECT_TRUE(
+        throws(Kind::kInvalid, [&] { train(); }, {"feat.bin holds NaN at row 7, column 3"}));
+  }
+}
+
+TEST_F(GpuLearner, ABatchAtItsBoundsFitsThePlannedMemory) {
+  UniformSampler sampler(graph.view(), fanout, 0);
+  const TestBatch batch(sampler, seeds);
+  for (std::size_t layer = 0; layer < fanout.size(); ++layer) {
+    const Block& block = batch.view.blocks[layer];
+    config.bounds.layers[layer] = {block.destinations(), block.sources.size()};
+  }
+  config.shape.hidden = 2048;  // So that the tensors dwarf the slack.
+  config.cache_rows = kNodes;
+  for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
+    config.precision = precision;
+    Learner learner(config, data);
+    EXPECT_LE(gpu_bytes_held(),
+              gpu_learner_bytes(config.shape, config.bounds) + table.as<std::byte>().size());
+    learner.learn(batch.view, 1);
+    EXPECT_TRUE(std::isfinite(learner.take_scores().at(0).loss));
+    config.shape.hidden = 64;  // The host is slow in bf16.
+  }
+}
+
+TEST_F(GpuLearner, RunningOutOfMemorySaysWhatWasAskedWhatHoldsTheRestAndWhichFlagToLower) {
+  config.bounds.layers.front().destinations = 10'000'000'000;
+  EXPECT_TRUE(throws(
+      Kind::kFailed, [&] { train(); },
+      {"is out of memory", " TB was asked for the trainer's workspace", "lower --batch-size"}));
+  const gpu::Buffer cache(3'000'000, gpu::Use::kCache);
+  EXPECT_TRUE(throws(Kind::kFailed, [&] { train(); },
+                     {"3 MB  the feature cache", "lower --cache-percentage"}));
+  config.bounds = bound_batch(50, fanout, kNodes, graph.neighbors.size());
+  EXPECT_EQ(train().scores.size(), 7U) << "the failure must not stay on CUDA's record";
+}
+
+}  // namespace
+}  // namespace millrace

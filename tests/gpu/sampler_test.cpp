@@ -1,0 +1,119 @@
+#include <numeric>
+
+#include "base/host.h"
+#include "tests/gpu/on_gpu.h"
+#include "tests/support/errors.h"
+#include "tests/support/graphs.h"
+
+namespace millrace {
+namespace {
+
+/// A sampler of each kind on one graph.
+class Pair {
+ public:
+  Pair(const TestGraph& graph, const Fanout& fanout, std::uint64_t seeds, GraphHome home,
+       const Warn& warn, std::uint64_t slot_bytes = 4 << 20)
+      : offsets_(graph.offsets),
+        neighbors_(graph.neighbors),
+        slot_(slot_bytes, "a test"),
+        cpu_(graph.view(), fanout, 7),
+        gpu_(make_gpu_sampler(
+            {{offsets_.values(), neighbors_.values()},
+             home,
+             fanout,
+             7,
+             bound_batch(seeds, fanout, graph.view().nodes(), kMaxBatchBytes).within(slot_bytes),
+             slot_.as<std::byte>(),
+             warn})) {}
+
+  std::span<const std::byte> on_gpu(const BatchKey& key, const std::vector<NodeId>& seeds) {
+    return slot_.as<std::byte>().first(gpu_->sample(key, seeds, slot_.as<std::byte>()));
+  }
+
+  bool agree(const BatchKey& key, const std::vector<NodeId>& seeds) {
+    const TestBatch expected(cpu_, seeds, key);
+    return std::ranges::equal(on_gpu(key, seeds), expected.bytes);
+  }
+
+ private:
+  Pinnable<EdgeOffset> offsets_;
+  Pinnable<NodeId> neighbors_;
+  HugeBuffer slot_;
+  UniformSampler cpu_;
+  std::unique_ptr<Sampler> gpu_;
+};
+
+using GpuSampler = OnGpu;
+
+TEST_F(GpuSampler, WritesTheCpusBytesOnSeededRandomGraphs) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    std::mt19937 generator(seed);
+    const NodeId nodes = 1 + generator() % (seed % 3 == 0 ? 20 : 2000);
+    const TestGraph graph = TestGraph::random(nodes, generator() % 40, generator);
+    Fanout fanout(1 + generator() % 4);
+    for (std::int32_t& each : fanout)
+      each = generator() % 6 == 0 ? kAllNeighbors : 1 + static_cast<int>(generator() % 25);
+    Pair pair(graph, fanout, 300, seed % 2 == 0 ? GraphHome::kGpu : GraphHome::kHost, warn);
+    for (std::uint64_t index = 0; index < 3; ++index) {
+      std::vector<NodeId> seeds(1 + generator() % 300);  // With repeats.
+      for (NodeId& node : seeds) node = generator() % nodes;
+      ASSERT_TRUE(pair.agree({static_cast<Phase>(index), seed, index}, seeds)) << "seed " << seed;
+    }
+  }
+}
+
+TEST_F(GpuSampler, WritesTheCpusBytesWhereNearlyEveryDrawCollides) {
+  std::vector<std::vector<NodeId>> rows(700);
+  for (NodeId node = 0; node < 100; ++node) {
+    rows[node].resize(600 + node);
+    std::iota(rows[node].begin(), rows[node].end(), 0);
+  }
+  std::vector<NodeId> seeds(110);
+  std::iota(seeds.begin(), seeds.end(), 0);
+  EXPECT_TRUE(Pair(TestGraph(rows), {600}, 110, GraphHome::kGpu, warn).agree({}, seeds));
+}
+
+TEST_F(GpuSampler, TakesAGraphWithNoEdges) {
+  for (const GraphHome home : {GraphHome::kGpu, GraphHome::kHost}) {
+    EXPECT_TRUE(Pair(TestGraph({{}, {}, {}}), {3, 3}, 2, home, warn).agree({}, {2, 0}));
+  }
+}
+
+TEST_F(GpuSampler, ABatchTooLargeForItsSlotNamesTheFlagAndSpoilsNoLaterOne) {
+  std::mt19937 generator(1);
+  const TestGraph graph = TestGraph::random(5000, 30, generator);
+  std::vector<NodeId> many(100);
+  std::iota(many.begin(), many.end(), 0);
+  for (std::uint64_t bytes = 800; bytes < 30'000; bytes = bytes * 5 / 4) {
+    Pair pair(graph, {10, 10}, many.size(), GraphHome::kGpu, warn, bytes);
+    EXPECT_TRUE(throws(Kind::kFailed, [&] { pair.on_gpu({}, many); }, {"--slot-bytes"})) << bytes;
+    EXPECT_TRUE(pair.agree({}, {5})) << bytes;
+  }
+}
+
+TEST_F(GpuSampler, FindsNeighboursAtOffsetsPast32Bits) {
+  // Node 0's row is 2^32 - 1 zeros that are never read, so on the host they take no memory. A GPU
+  // pins them all.
+  constexpr std::uint64_t kHuge = UINT32_MAX;
+  const Pinnable<EdgeOffset> offsets({0, kHuge, kHuge + 40, kHuge + 43, kHuge + 43});
+  const std::uint64_t bytes = offsets.values().back() * sizeof(NodeId);
+  if (gpu::torch_device() != "cpu" && available_memory().bytes < 2 * bytes)
+    GTEST_SKIP() << "it pins 17 GB";
+  const HugeBuffer memory(bytes, "a test");
+  const std::span neighbors = memory.as<NodeId>();
+  for (std::uint64_t e = kHuge; e < neighbors.size(); ++e) neighbors[e] = 1 + e % 3;
+
+  const Graph graph{offsets.values(), neighbors};
+  const Fanout fanout{7, 7};
+  const std::vector<NodeId> seeds{2, 1};
+  const HugeBuffer slot(4096, "a test");
+  const auto sampler =
+      make_gpu_sampler({graph, GraphHome::kHost, fanout, 0,
+                        bound_batch(2, fanout, 4, neighbors.size()), slot.as<std::byte>(), warn});
+  const std::size_t size = sampler->sample({}, seeds, slot.as<std::byte>());
+  UniformSampler cpu(graph, fanout, 0);
+  EXPECT_TRUE(std::ranges::equal(slot.as<std::byte>().first(size), TestBatch(cpu, seeds).bytes));
+}
+
+}  // namespace
+}  // namespace millrace

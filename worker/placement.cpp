@@ -1,0 +1,345 @@
+#include "worker/placement.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "worker/gpu_plan.h"
+
+namespace millrace {
+namespace {
+
+using Devices = std::vector<Device>;
+
+/// Samplers on cores get this much more capacity than the trainers need, since batches vary.
+constexpr double kHeadroom = 1.25;
+
+/// Predictions this close count as equal.
+constexpr double kTie = 0.98;
+
+enum Arrangement : std::uint8_t { kOnCores, kOnOwnGpus, kSharing };
+constexpr std::array<std::string_view, 3> kArrangementNames{
+    "samplers on CPU cores", "samplers on their own GPUs", "a shared GPU"};
+
+struct Split {
+  Arrangement arrangement;
+  Devices trainers;
+  Devices samplers;
+  double rate = 0;  ///< Predicted batches a second.
+
+  std::size_t gpus() const {
+    std::set all(trainers.begin(), trainers.end());
+    all.insert(samplers.begin(), samplers.end());
+    return all.size() - all.count(kCpu);
+  }
+};
+
+bool has(const Devices& devices, Device device) {
+  return std::ranges::count(devices, device) > 0;
+}
+
+/// A trainer on a GPU keeps a core busy. One on the CPU leaves its cores idle whenever it waits,
+/// which is just when more samplers are wanted.
+int cores_for_samplers(const Host& host, const Devices& trainers) {
+  return std::max(1, host.cores - (has_gpu(trainers) ? static_cast<int>(trainers.size()) : 0));
+}
+
+/// The free GPUs that could have a sampler, smallest first, which leaves the larger ones to the
+/// caches. If any can hold the graph, only those count.
+Devices sampling_gpus(const JobConfig& config, const DatasetShape& dataset, const Host& host,
+                      const Devices& in_use) {
+  std::vector<GpuPlan> plans;
+  for (const Gpu& gpu : host.gpus.gpus) {
+    const GpuPlan plan = plan_gpu(config, dataset, gpu, {.samplers = 1});
+    if (!gpu.taken && !has(in_use, gpu.device) && plan.fits()) plans.push_back(plan);
+  }
+  std::ranges::stable_sort(plans, {}, [](const GpuPlan& plan) {
+    return std::pair(plan.graph_home, plan.gpu.free_bytes);
+  });
+  Devices devices;
+  for (const GpuPlan& plan : plans) {
+    if (plan.graph_home == plans.front().graph_home) devices.push_back(plan.gpu.device);
+  }
+  return devices;
+}
+
+std::string milliseconds(double seconds) {
+  return fmt::format("{:.{}f} ms", 1000 * seconds, seconds < 0.01 ? 2 : 0);
+}
+
+std::string rate_text(double rate) {
+  return rate < 10 ? fmt::format("{:.2f}", rate) : commas(std::llround(rate));
+}
+
+class Placer {
+ public:
+  Placer(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
+         const Host& host, const std::optional<StageTimes>& times)
+      : wishes_(&wishes),
+        config_(&config),
+        dataset_(&dataset),
+        host_(&host),
+        times_(times),
+        samplers_(wishes.samplers) {
+    const Devices& named = wishes.sampler_devices;
+    if (!samplers_ && (has_gpu(named) || named.size() > 1)) samplers_ = named.size();
+  }
+
+  Placement run() {
+    for (const Devices* named : {&wishes_->trainer_devices, &wishes_->sampler_devices}) {
+      for (const Device device : *named) require_free(device);
+    }
+    const bool on_gpu = trains_on_gpu();
+    if (on_gpu) {
+      list_gpu_splits();
+    } else {
+      list_cpu_split();
+    }
+    const Split& chosen = choose();
+    Placement placement{chosen.trainers, chosen.samplers, most_samplers(chosen), reason(chosen)};
+    const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores);
+    placement.provisional = !times_ && open && (on_gpu || wishes_->timed);
+    if (placement.provisional) placement.reason.clear();
+    for (const Split& split : splits_) {
+      if (!placement.provisional || placement.trial_sampler.is_gpu()) break;
+      placement.trial_sampler = std::ranges::max(split.samplers);
+    }
+    return placement;
+  }
+
+ private:
+  void require_free(Device device) const {
+    if (!device.is_gpu() || !host_->gpus.at(device).taken) return;
+    fail(Kind::kNoRoom, "{} is held by another Millrace job. Wait for it, or name another GPU.",
+         host_->gpus.at(device).title());
+  }
+
+  bool trains_on_gpu() const {
+    if (!wishes_->trainer_devices.empty()) return has_gpu(wishes_->trainer_devices);
+    if (wishes_->device == DeviceChoice::kCuda && host_->gpus.gpus.empty()) {
+      fail(Kind::kInvalid, "--device is cuda, and {}\n--device auto trains on the CPU instead.",
+           host_->gpus.why_none);
+    }
+    return wishes_->device != DeviceChoice::kCpuOnly && !host_->gpus.gpus.empty();
+  }
+
+  /// The number of CPU trainers decides the model's rounding, so no timing may choose it.
+  void list_cpu_split() {
+    if (config_->precision == Precision::kBf16) {
+      fail(Kind::kInvalid, "--precision bf16 needs trainers on GPUs{}",
+           host_->gpus.why_none.empty() ? "." : ", and " + host_->gpus.why_none);
+    }
+    const Devices trainers(
+        wishes_->trainers.value_or(std::max<int>(1, std::ssize(wishes_->trainer_devices))), kCpu);
+    if (has_gpu(wishes_->sampler_devices)) {
+      add(kOnOwnGpus, trainers, named_samplers());
+    } else {
+      add_on_cores(trainers);
+    }
+  }
+
+  void list_gpu_splits() {
+    find_training_gpus();
+    if (wishes_->single_gpu) {
+      const Devices one = pick_trainers({}).front();
+      add(kSharing, one, Devices(samplers_.value_or(1), one.front()));
+    } else if (has_gpu(wishes_->sampler_devices)) {
+      const Devices samplers = named_samplers();
+      for (const Devices& trainers : pick_trainers(samplers)) add(kOnOwnGpus, trainers, samplers);
+      if (splits_.empty()) add(kSharing, pick_trainers({}).back(), samplers);
+    } else {
+      for (const Devices& trainers : pick_trainers({})) add_on_cores(trainers);
+      if (wishes_->sampler_devices.empty() && (!times_ || times_->gpu_sample)) add_gpu_samplers();
+    }
+  }
+
+  /// Largest first, for the largest caches.
+  void find_training_gpus() {
+    training_gpus_ = wishes_->trainer_devices;
+    if (!training_gpus_.empty()) return;
+    std::vector<Gpu> free = host_->gpus.gpus;
+    std::erase_if(free, [](const Gpu& gpu) { return gpu.taken; });
+    if (free.empty()) {
+      fail(Kind::kNoRoom,
+           "every GPU of this host is held by another Millrace job. Wait for it, or use --device "
+           "cpu.");
+    }
+    std::ranges::stable_sort(free, std::greater(), &Gpu::free_bytes);
+    const int wanted = wishes_->trainers.value_or(1);
+    if (wanted > std::ssize(free)) {
+      fail(Kind::kInvalid,
+           "--trainers is {}, each needs a GPU of its own, and this host has {} free.\n"
+           "Lower it (--batches-per-step {} keeps the same steps), or use --device cpu.",
+           wanted, commas(free.size()), wanted);
+    }
+    for (const Gpu& gpu : free) {
+      const int place = static_cast<int>(training_gpus_.size());
+      const GpuPlan plan =
+          plan_gpu(*config_, *dataset_, gpu, {true, std::max(wanted, place + 1) > 1});
+      if (place < wanted) require_fit(plan, *config_);
+      if (plan.fits()) training_gpus_.push_back(gpu.device);
+    }
+  }
+
+  /// Each set of trainers that the wishes allow without the GPUs in `reserved`, smallest first.
+  std::vector<Devices> pick_trainers(const Devices& reserved) const {
+    Devices left = training_gpus_;
+    std::erase_if(left, [&](Device device) { return has(reserved, device); });
+    if (!wishes_->trainer_devices.empty()) {
+      return left == training_gpus_ ? std::vector<Devices>{left} : std::vector<Devices>();
+    }
+    // A trainer that never gets a batch is of no use.
+    const std::uint64_t batches =
+        std::min(ceil_div(dataset_->splits[kTrainSplit], config_->batch_size),
+                 wishes_->batches_per_step.value_or(kMaxWorkers));
+    const int most = wishes_->trainers.value_or(std::min<std::uint64_t>(batches, kMaxWorkers));
+    std::vector<Devices> sets;
+    for (int count = wishes_->trainers.value_or(1); count <= std::min<int>(most, std::ssize(left));
+         ++count) {
+      std::ranges::sort(sets.emplace_back(left.begin(), left.begin() + count));
+    }
+    return sets;
+  }
+
+  Devices named_samplers() const {
+    const Devices& named = wishes_->sampler_devices;
+    Devices dealt(samplers_.value_or(1));
+    for (std::size_t i = 0; i < dealt.size(); ++i) dealt[i] = named[i % named.size()];
+    return dealt;
+  }
+
+  int sampler_limit() const { return wishes_->max_samplers.value_or(kMaxWorkers); }
+
+  void add_on_cores(const Devices& trainers) {
+    double wanted = has_gpu(trainers) ? static_cast<double>(trainers.size()) : 1;
+    if (times_)
+      wanted = std::ceil(kHeadroom * training_rate(trainers, *times_) * times_->cpu_sample);
+    const double most =
+        std::min({cores_for_samplers(*host_, trainers), host_->sampler_room, sampler_limit()});
+    const auto count = static_cast<int>(std::max(1.0, std::min(wanted, most)));
+    add(kOnCores, trainers, Devices(samplers_.value_or(count), kCpu));
+  }
+
+  void add_gpu_samplers() {
+    const Devices sampling = sampling_gpus(*config_, *dataset_, *host_, wishes_->trainer_devices);
+    const int most = std::min<int>(std::ssize(sampling), samplers_.value_or(sampler_limit()));
+    for (int count = samplers_.value_or(1); count <= most; ++count) {
+      Devices samplers(sampling.begin(), sampling.begin() + count);
+      std::ranges::sort(samplers);
+      for (const Devices& trainers : pick_trainers(samplers)) add(kOnOwnGpus, trainers, samplers);
+    }
+
+    const Devices one = pick_trainers({}).front();
+    if (one.size() > 1 || samplers_.value_or(1) > 1) return;
+    // The timing is of a sampler with a GPU to itself, and says nothing of one that reads the graph
+    // from elsewhere.
+    const Gpu& gpu = host_->gpus.at(one.front());
+    const GpuPlan shared = plan_gpu(*config_, *dataset_, gpu, {true, false, 1});
+    const GpuPlan alone = plan_gpu(*config_, *dataset_, gpu, {.samplers = 1});
+    if (shared.fits() && shared.graph_home == alone.graph_home) add(kSharing, one, one);
+  }
+
+  /// A step lasts as long as its busiest trainer's batches.
+  double training_rate(const Devices& trainers, const StageTimes& times) const {
+    const std::uint64_t step = wishes_->batches_per_step.value_or(trainers.size());
+    return static_cast<double>(step) /
+           (static_cast<double>(ceil_div(step, trainers.size())) * times.train);
+  }
+
+  void add(Arrangement arrangement, const Devices& trainers, const Devices& samplers) {
+    Split& split = splits_.emplace_back(Split{arrangement, trainers, samplers});
+    if (!times_) return;
+    const auto on_cores = static_cast<int>(std::ranges::count(samplers, kCpu));
+    const auto on_gpus = static_cast<double>(Split{arrangement, {}, samplers}.gpus());
+    const double sampling =
+        std::min(on_cores, cores_for_samplers(*host_, trainers)) / times_->cpu_sample +
+        on_gpus / times_->gpu_sample.value_or(times_->cpu_sample);
+    const double training = training_rate(trainers, *times_);
+    // Processes that share a GPU take turns on it.
+    split.rate =
+        arrangement == kSharing ? 1 / (1 / sampling + 1 / training) : std::min(sampling, training);
+  }
+
+  const Split& choose() const {
+    const double best = std::ranges::max(splits_, {}, &Split::rate).rate;
+    return *std::ranges::min_element(splits_, {}, [&](const Split& split) {
+      const std::int64_t trainers = std::ssize(split.trainers);
+      if (!times_) return std::tuple(false, -trainers, split.arrangement);
+      return std::tuple(split.rate < kTie * best, static_cast<std::int64_t>(split.gpus()),
+                        split.arrangement);
+    });
+  }
+
+  std::optional<int> most_samplers(const Split& split) const {
+    if (wishes_->max_samplers || samplers_ || wishes_->single_gpu) return wishes_->max_samplers;
+    const int on_gpus = has_gpu(split.trainers) && wishes_->sampler_devices.empty()
+                            ? static_cast<int>(host_->gpus.gpus.size() - split.trainers.size())
+                            : 0;
+    return std::clamp<int>(cores_for_samplers(*host_, split.trainers) + on_gpus,
+                           std::ssize(split.samplers), kMaxWorkers);
+  }
+
+  std::string reason(const Split& chosen) const {
+    if (!times_) {
+      const bool fell_back = wishes_->device == DeviceChoice::kAny && !has_gpu(chosen.trainers) &&
+                             wishes_->trainer_devices.empty();
+      return fell_back ? "no GPU is used: " + host_->gpus.why_none : "";
+    }
+    std::string text = fmt::format("a batch takes {} to train, and to sample {} on a core",
+                                   milliseconds(times_->train), milliseconds(times_->cpu_sample));
+    if (times_->gpu_sample)
+      text += fmt::format(" or {} on a GPU", milliseconds(*times_->gpu_sample));
+    text += fmt::format(".\nPredicted: {} batches a second with {}", rate_text(chosen.rate),
+                        kArrangementNames.at(chosen.arrangement));
+    for (const Arrangement other : {kOnCores, kOnOwnGpus, kSharing}) {
+      double best = 0;
+      for (const Split& split : splits_) {
+        if (split.arrangement == other) best = std::max(best, split.rate);
+      }
+      if (other == chosen.arrangement || best == 0) continue;
+      text += fmt::format(", {} with {}", rate_text(best), kArrangementNames.at(other));
+    }
+    return text + ".";
+  }
+
+  const Wishes* wishes_;
+  const JobConfig* config_;
+  const DatasetShape* dataset_;
+  const Host* host_;
+  std::optional<StageTimes> times_;
+  std::optional<int> samplers_;  ///< Their number, if the wishes fix it in one way or another.
+  Devices training_gpus_;
+  std::vector<Split> splits_;
+};
+
+}  // namespace
+
+Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
+                const Host& host, const std::optional<StageTimes>& times) {
+  check_wishes(wishes);
+  return Placer(wishes, config, dataset, host, times).run();
+}
+
+std::optional<Device> place_another_sampler(const Wishes& wishes, const JobConfig& config,
+                                            const DatasetShape& dataset, const Host& host,
+                                            const Placement& now) {
+  if (std::ssize(now.samplers) >= std::min(now.max_samplers.value_or(0), host.sampler_room))
+    return std::nullopt;
+  if (has_gpu(now.trainers) && wishes.sampler_devices.empty() && !wishes.single_gpu) {
+    Devices in_use = now.trainers;
+    in_use.insert(in_use.end(), now.samplers.begin(), now.samplers.end());
+    const Devices free = sampling_gpus(config, dataset, host, in_use);
+    if (!free.empty()) return free.front();
+  }
+  const bool core_free =
+      std::ranges::count(now.samplers, kCpu) < cores_for_samplers(host, now.trainers);
+  return core_free || wishes.max_samplers ? std::optional(kCpu) : std::nullopt;
+}
+
+}  // namespace millrace

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/dataset/shape.h"
+#include "engine/gpu/device.h"
+#include "worker/job_config.h"
+
+namespace millrace {
+
+// Which workers a job gets, and on what. These are pure functions, so hosts are tested as tables.
+
+constexpr int kMaxWorkers = 256;
+
+enum class DeviceChoice : std::uint8_t { kAny, kCpuOnly, kCuda };
+
+/// What the user has fixed. The rest is open.
+struct Wishes {
+  DeviceChoice device = DeviceChoice::kAny;
+  std::optional<int> samplers;
+  std::optional<int> trainers;
+  std::optional<int> max_samplers;
+  std::vector<Device> sampler_devices;  ///< Dealt out in turn, if there are more samplers.
+  std::vector<Device> trainer_devices;
+  std::optional<std::uint64_t> batches_per_step;
+  bool single_gpu = false;
+  bool timed = false;  ///< Time the workers even on the CPU, where by default one sampler starts.
+};
+
+/// Refuses wishes that contradict one another on any host.
+void check_wishes(const Wishes& wishes);
+
+struct Host {
+  int cores = 1;
+  GpuList gpus;
+  int sampler_room = kMaxWorkers;  ///< The samplers that its memory and ports have room for.
+};
+
+/// Seconds for one batch.
+struct StageTimes {
+  double train = 0;
+  double cpu_sample = 0;
+  std::optional<double> gpu_sample;
+};
+
+struct Placement {
+  std::vector<Device> trainers;
+  std::vector<Device> samplers;
+  std::optional<int> max_samplers;  ///< Set if samplers may come and go while the job runs.
+  std::string reason;
+  /// A first guess, with the most trainers that the job can get. Time them, and place it again.
+  bool provisional = false;
+  Device trial_sampler = kCpu;  ///< The GPU to time a sampler on, if any could have one.
+};
+
+/// Picks the split with the best predicted throughput, and of equal ones that with fewest GPUs.
+/// No GPU gets two trainers, and a taken one gets nothing. `config` need not have its workers yet.
+/// Throws Error{Kind::kInvalid} or Error{Kind::kNoRoom} if the wishes cannot be met.
+Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
+                const Host& host, const std::optional<StageTimes>& times = {});
+
+/// Where one more sampler would go, given the workers in `now`: on a free GPU, or else on a core.
+std::optional<Device> place_another_sampler(const Wishes& wishes, const JobConfig& config,
+                                            const DatasetShape& dataset, const Host& host,
+                                            const Placement& now);
+
+}  // namespace millrace

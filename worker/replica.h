@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "engine/nn/learner.h"
+#include "worker/job_config.h"
+#include "worker/memory_plan.h"
+#include "worker/shared_job.h"
+
+namespace millrace {
+
+/// A trainer's learner, with the job's shared memory that it reads.
+class Replica {
+ public:
+  /// The seat's GPU, if any, must have been selected. Batches will lie in `batch_memory`.
+  Replica(const JobConfig& config, const SharedJob& job, const Seat& seat,
+          std::span<std::byte> batch_memory, const Await& await, const Warn& warn);
+
+  Learner& learner() { return learner_; }
+  const RowTable& features() const { return features_; }
+
+ private:
+  bool pins_features_;
+  Mapping feature_memory_;
+  Mapping ranks_;
+  Mapping cache_;
+  Mapping labels_;
+  RowTable features_;
+  Learner learner_;
+};
+
+/// The seconds that a batch takes to train, with no other trainer. It writes over the queue.
+double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat,
+                    const Warn& warn);
+
+}  // namespace millrace

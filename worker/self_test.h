@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/gpu/device.h"
+
+namespace millrace {
+
+struct Check {
+  std::string name;
+  bool passed = false;
+  std::string detail;
+};
+
+/// Tries a device on a small random graph. A GPU's sampler and training step are held against the
+/// CPU's; the CPU has to learn. It selects the GPU, so each takes a process of its own. An error
+/// becomes a check that failed.
+std::vector<Check> self_test(Device device);
+
+}  // namespace millrace
