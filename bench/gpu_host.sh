@@ -2,7 +2,7 @@
 # Builds the engine against a PyTorch wheel, and runs every GPU test and the GPU benchmark, on a
 # host with no network. bench/pack.py packs the rest of what it needs.
 #
-# usage: [PYTHON=python3] bench/gpu_host.sh [build] [test] [sanitize] [bench]    (default: all)
+# usage: [PYTHON=python3] bench/gpu_host.sh [build] [test] [bench] [sanitize]    (default: all)
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 python=${PYTHON:-python3}
@@ -37,12 +37,16 @@ step_sanitize() {
     echo "compute-sanitizer: skipped, as there is no GPU"
     return
   fi
-  # One test left out fails an allocation on purpose, and the other pins 17 GB. No kernel here has
+  export PYTORCH_NO_CUDA_MEMORY_CACHING=1
+  check() {
+    compute-sanitizer --tool "$1" --error-exitcode 1 "$work/tests/gpu_tests" --gtest_brief=1 \
+      --gtest_filter="$2"
+  }
+  # One test left out fails an allocation on purpose, and another pins 17 GB.
+  check memcheck '-*OutOfMemory*:*Past32Bits'
+  # Only the tests without cuBLAS, whose writes this tool may not see. No kernel of Millrace's has
   # shared memory or a barrier, which is what the other two tools check.
-  for tool in memcheck initcheck; do
-    PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      "$work/tests/gpu_tests" --gtest_brief=1 --gtest_filter='-*OutOfMemory*:*Past32Bits'
-  done
+  check initcheck 'GpuSampler.*:*MeanAndSelf*:*Gather*-*Past32Bits'
 }
 
 step_bench() {
@@ -50,10 +54,10 @@ step_bench() {
     --work "$work"
 }
 
-[[ $# -gt 0 ]] || set -- build test sanitize bench
+[[ $# -gt 0 ]] || set -- build test bench sanitize
 for step; do
   if ! declare -F "step_$step" >/dev/null; then
-    echo "error: there is no step '$step'. The steps are build, test, sanitize and bench." >&2
+    echo "error: there is no step '$step'. The steps are build, test, bench and sanitize." >&2
     exit 2
   fi
   "step_$step"

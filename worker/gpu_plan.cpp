@@ -18,6 +18,9 @@ constexpr std::uint64_t kSamplerOverhead = 640 * kMiB;
 constexpr std::uint64_t kTrainerOverhead = 1280 * kMiB;
 constexpr std::uint64_t kNcclOverhead = 1536 * kMiB;
 
+// The GPU's page tables take 8 bytes for each 4 KiB of pinned memory.
+constexpr std::uint64_t kPinnedPerTableByte = 512;
+
 void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan) {
   const BatchBounds bounds = batch_bounds(config, dataset);
   const auto samplers = static_cast<std::uint64_t>(plan.tenants.samplers);
@@ -26,7 +29,8 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
     const std::uint64_t graph =
         (dataset.nodes + 1) * sizeof(EdgeOffset) + dataset.edges * sizeof(NodeId);
     const bool here = plan.graph_home == GraphHome::kGpu;
-    plan.items.push_back({"graph", here ? capped_product({samplers, graph}) : 0,
+    plan.items.push_back({"graph",
+                          capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),
                           here ? "on the GPU" : "read from the host's pinned memory"});
     plan.items.push_back(
         {"samplers",
@@ -37,7 +41,8 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
   if (!plan.tenants.trainer) return;
   plan.items.push_back({"trainer",
                         kTrainerOverhead + (plan.tenants.reduces ? kNcclOverhead : 0) +
-                            gpu_learner_bytes(model_shape(config, dataset), bounds),
+                            gpu_learner_bytes(model_shape(config, dataset), bounds) +
+                            dataset.nodes * cached_row_bytes(config, dataset) / kPinnedPerTableByte,
                         "with CUDA's libraries", smaller_batches(config, " or --hidden")});
   const GpuStoreLayout store(dataset.nodes, plan.cache_rows, bounds);
   plan.items.push_back(

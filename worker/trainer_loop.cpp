@@ -40,6 +40,7 @@ class Trainer {
         hooks_(&hooks),
         meter_(&meter),
         rank_(seat.rank),
+        snapshots_(seat.device.is_gpu() && config.trainers > 1 && seat.rank == 0),
         schedule_(config, job.shape.splits),
         queue_memory_(job.map(kBatchQueue)),
         queue_(BatchQueue::attach(queue_memory_.bytes())),
@@ -72,16 +73,10 @@ class Trainer {
     const bool sound = collective_->abort();
     const bool validated = kept_ && kept_->valid_accuracy;
     if (diverged_ && !validated) return;
-    if (const std::uint64_t kept_steps = kept_ ? kept_->steps : 0;
-        !validated && steps_ > kept_steps) {
-      if (sound) {
-        keep(std::nullopt);
-      } else if (rank_ == 0) {
-        hooks_->on_warning(
-            fmt::format("the trainers stopped in the middle of a sum, so what they learnt after "
-                        "step {} is lost.",
-                        kept_steps));
-      }
+    if (!sound) steps_ = sound_steps_;
+    if (!validated && steps_ > (kept_ ? kept_->steps : 0)) {
+      if (!sound) learner().restore_snapshot(steps_ % Learner::kSnapshots);
+      keep(std::nullopt);
     }
     save();
   }
@@ -116,16 +111,18 @@ class Trainer {
 
   void run_step(std::uint64_t epoch, const Schedule::Step& step, Totals& totals) {
     const Stopwatch whole;
+    if (snapshots_) learner().take_snapshot(steps_ % Learner::kSnapshots);
     for (std::uint64_t i = rank_; i < step.batches; i += config_->trainers) {
       run_batch({Phase::kTrain, epoch, step.first_batch + i}, 1.0 / static_cast<double>(step.seeds),
                 totals);
     }
+    // The step before has scored its last batch, so the sums that its snapshot rests on were whole.
+    if (snapshots_ && steps_ > 0) sound_steps_ = steps_ - 1;
     Stopwatch watch;
     collective_->sum_gradient(learner().gradient());
     meter_->add_time(kReduce, watch.lap());
     learner().update();
     ++steps_;
-    last_epoch_ = epoch + 1;
     meter_->update([&](Tally& tally) {
       tally.seconds[kUpdate] += watch.lap();
       tally.steps = steps_;
@@ -206,7 +203,9 @@ class Trainer {
 
   bool keep(std::optional<double> valid_accuracy) {
     if (!learner().keep_weights()) return false;
-    kept_ = {.epoch = last_epoch_, .steps = steps_, .valid_accuracy = valid_accuracy};
+    kept_ = {.epoch = ceil_div(steps_, schedule_.steps_in(0)),
+             .steps = steps_,
+             .valid_accuracy = valid_accuracy};
     return true;
   }
 
@@ -222,13 +221,16 @@ class Trainer {
   const TrainerHooks* hooks_;
   Meter* meter_;
   int rank_;
+  /// A GPU runs behind its host, so a stop can cut short a sum that later updates were queued
+  /// after. The weights to save must then come from before it.
+  bool snapshots_;
   Schedule schedule_;
   Mapping queue_memory_;
   BatchQueue queue_;
   std::unique_ptr<Collective> collective_;
   Replica replica_;
   std::uint64_t steps_ = 0;
-  std::uint64_t last_epoch_ = 0;
+  std::uint64_t sound_steps_ = 0;  ///< Those behind the latest snapshot that is known to be right.
   std::optional<SavedModel> kept_;
   std::uint64_t saved_steps_ = 0;
   Stopwatch since_save_;

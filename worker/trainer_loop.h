@@ -45,9 +45,8 @@ struct TrainerHooks {
 ///
 /// Rank 0 writes the best validation epoch's weights, or without validation the latest, to
 /// model.safetensors: after an epoch if five seconds have passed, and however the loop ends.
-/// After divergence it saves only weights that were validated, and after a sum that was cut short
-/// on a GPU none newer than the last epoch's. Throws Error{Kind::kCancelled} if the queue is closed
-/// first.
+/// After divergence it saves only weights that were validated.
+/// Throws Error{Kind::kCancelled} if the queue is closed first.
 void run_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
                  const TrainerHooks& hooks);
 

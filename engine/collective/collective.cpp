@@ -52,6 +52,10 @@ Environment collective_environment() {
       {"NCCL_SOCKET_IFNAME", "=lo"},
       {"NCCL_NET", "Socket"},
       {"NCCL_RAS_ENABLE", "0"},
+      // Summing in the NVSwitch gains little on a gradient this small, and fails on some hosts.
+      {"NCCL_NVLS_ENABLE", "0"},
+      // Take every buffer at the start, before the feature cache takes what is left.
+      {"NCCL_RUNTIME_CONNECT", "0"},
   };
 }
 

@@ -17,9 +17,12 @@
 
 #ifdef __CUDACC__
 #define MILLRACE_GPU __device__
+/// Lets a loop have several reads from memory under way at once.
+#define MILLRACE_UNROLL _Pragma("unroll 4")
 #else
 #include "engine/random.h"
 #define MILLRACE_GPU
+#define MILLRACE_UNROLL
 #endif
 
 namespace millrace::gpu {

@@ -85,7 +85,8 @@ struct Learner::State {
                    backend->context().device()),
         model(config.shape, parameters),
         optimizer(parameters, config.learning_rate, config.weight_decay),
-        kept(parameters.values().clone()) {}
+        kept(parameters.values().clone()),
+        snapshots(kept.new_empty({kSnapshots, kept.numel()})) {}
 
   /// Scores the batch and, given a `weight`, adds that much of its gradient. Nothing here reads a
   /// tensor's value, which would make the host wait for a GPU.
@@ -125,6 +126,7 @@ struct Learner::State {
   GraphSage model;
   Adam optimizer;
   at::Tensor kept;
+  at::Tensor snapshots;
 };
 
 Learner::Learner(const LearnerConfig& config, const LearnerData& data)
@@ -156,6 +158,18 @@ std::vector<float> Learner::read_gradient() {
 
 void Learner::update() {
   plainly([&] { state_->optimizer.step(); });
+}
+
+void Learner::take_snapshot(std::size_t place) {
+  plainly([&] {
+    state_->snapshots[static_cast<std::int64_t>(place)].copy_(state_->parameters.values());
+  });
+}
+
+void Learner::restore_snapshot(std::size_t place) {
+  plainly([&] {
+    state_->parameters.values().copy_(state_->snapshots[static_cast<std::int64_t>(place)]);
+  });
 }
 
 bool Learner::keep_weights() {

@@ -17,6 +17,9 @@ namespace millrace {
 /// not read once its call has returned.
 class Learner {
  public:
+  /// One for each batch in flight, and one from before them.
+  static constexpr std::size_t kSnapshots = kBatchesInFlight + 1;
+
   Learner(const LearnerConfig& config, const LearnerData& data);
   ~Learner();
 
@@ -38,6 +41,10 @@ class Learner {
 
   /// Takes one step along `gradient()`, and zeroes it.
   void update();
+
+  /// Copies the weights to one of `kSnapshots` places, without waiting for the device.
+  void take_snapshot(std::size_t place);
+  void restore_snapshot(std::size_t place);
 
   /// Sets the present weights aside. Returns false, and keeps the earlier ones, if any is not
   /// finite.

@@ -8,7 +8,7 @@ import uuid
 import harness
 import numpy as np
 import pytest
-from harness import FOREVER, SMALL, millrace, model_bytes, scrape, train
+from harness import FOREVER, SMALL, millrace, model_bytes, scrape, train, wait_for
 from safetensors.numpy import load_file
 
 BIN = harness.BIN.parent / "tests" / "gpu" / "bin"
@@ -66,6 +66,17 @@ def test_named_devices_are_used_and_their_memory_is_a_metric(graph, start):
     job.assert_nothing_left()
 
 
+def test_trainers_stopped_in_a_sum_save_the_weights_of_a_whole_step(graph, start):
+    flags = [graph, *SMALL, "--no-eval", "--trainer-devices", "0,1", "--sampler-devices", "cpu"]
+    flags += ["--samplers", 1, "--batch-size", 1]  # A long first epoch.
+    job = start(*flags, *FOREVER)
+    wait_for(lambda: scrape(job.url("trainer 0"))["millrace_trainer_steps_total"] > 5)
+    job.process.send_signal(signal.SIGINT)
+    result = job.finish(130)
+    assert result["steps"] - 2 <= result["model_steps"] <= result["steps"]
+    assert model_bytes(result) == model_bytes(train(*flags, "--max-steps", result["model_steps"]))
+
+
 def test_two_jobs_never_share_a_gpu(graph, start):
     job = start(graph, *SMALL, *FOREVER, "--sampler-devices", 0, "--trainer-devices", 2)
     job.wait_until_training()
@@ -116,7 +127,9 @@ def test_a_gpu_too_small_is_refused_and_one_that_fills_up_is_reported_as_such(gr
 def test_cora_keeps_its_accuracy_in_bf16_from_f16_features(cora):
     recipe = "--fanout 10 10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 64 --epochs 8"
     flags = ["--single-gpu", "--precision", "bf16", "--feature-dtype", "f16"]
-    assert train(cora, *recipe.split(), *flags)["test_accuracy"] > 0.76
+    on_cpu = train(cora, *recipe.split(), "--device", "cpu")["test_accuracy"]
+    assert on_cpu > 0.7
+    assert train(cora, *recipe.split(), *flags)["test_accuracy"] == pytest.approx(on_cpu, abs=0.01)
 
 
 def test_the_doctor_tests_each_gpu_and_fails_with_one_that_fails(host):

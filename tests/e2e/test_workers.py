@@ -4,19 +4,37 @@ import json
 import os
 import re
 import signal
+import time
 
 import pytest
-from harness import FOREVER, SMALL, living_in_session, millrace, model_bytes, train, wait_for
+from harness import (
+    FOREVER,
+    SMALL,
+    living_in_session,
+    millrace,
+    model_bytes,
+    scrape,
+    train,
+    wait_for,
+)
 
-SLOW_TO_SAMPLE = ["--fanout", 100, 100, "--hidden", 1, "--batch-size", 16, "--threads", 1]
+SLOW_TO_SAMPLE = ["--fanout", 100, 100, "--hidden", 1, "--batch-size", 200, "--threads", 1]
 SLOW_TO_TRAIN = ["--fanout", 2, 2, "--hidden", 2048, "--batch-size", 256, "--threads", 1]
 
 
-@pytest.fixture(scope="module")
-def dense_graph(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data") / "dense"
-    millrace("dataset", "generate", folder, "--nodes", 20_000, "--degree", 300, "--features", 1)
-    return folder
+def throttle_until(pid, condition):
+    """Lets a process run for a tenth of the time, as a crowded core would."""
+
+    def after_a_pause():
+        os.kill(pid, signal.SIGCONT)
+        time.sleep(0.001)
+        os.kill(pid, signal.SIGSTOP)
+        return condition()
+
+    try:
+        wait_for(after_a_pause)
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def samplers_of(job):
@@ -43,13 +61,14 @@ def test_auto_times_the_stages_and_prints_the_choice_its_reason_and_flags_that_r
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="no core is free for a sampler")
-def test_waiting_trainers_get_another_sampler_and_the_model_stays_the_same(dense_graph, start):
-    flags = [dense_graph, *SLOW_TO_SAMPLE, "--no-eval"]
+def test_waiting_trainers_get_another_sampler_and_the_model_stays_the_same(start):
+    millrace("dataset", "generate", "g", "--nodes", 20_000, "--degree", 300, "--features", 1)
+    flags = ["g", *SLOW_TO_SAMPLE, "--no-eval"]
     job = start(*flags, *FOREVER)
-    job.wait_for_line(r"^samplers +now 2: one more on cpu, as the trainers waited \d+% ")
-    job.pid("sampler 1")
-    epochs = len(re.findall("^epoch", job.log, re.M))
-    job.wait_for_line(rf"^epoch +{epochs + 1}/")
+    job.wait_until_training()
+    added = r"samplers +now 2: one more on cpu, as the trainers waited \d+% "
+    throttle_until(job.pid("sampler 0"), lambda: re.search(added, job.log))
+    wait_for(lambda: scrape(job.url("sampler 1"))["millrace_sampler_batches_total"] > 10)
     result, alone = stop_and_repeat(job, flags)
     assert result["rebalances"] >= 1
     assert model_bytes(result) == model_bytes(alone)

@@ -24,7 +24,9 @@ class Pair {
              7,
              bound_batch(seeds, fanout, graph.view().nodes(), kMaxBatchBytes).within(slot_bytes),
              slot_.as<std::byte>(),
-             warn})) {}
+             warn})) {
+    if (!gpu_) fail(Kind::kFailed, "the graph could not be pinned");
+  }
 
   std::span<const std::byte> on_gpu(const BatchKey& key, const std::vector<NodeId>& seeds) {
     return slot_.as<std::byte>().first(gpu_->sample(key, seeds, slot_.as<std::byte>()));
@@ -110,6 +112,7 @@ TEST_F(GpuSampler, FindsNeighboursAtOffsetsPast32Bits) {
   const auto sampler =
       make_gpu_sampler({graph, GraphHome::kHost, fanout, 0,
                         bound_batch(2, fanout, 4, neighbors.size()), slot.as<std::byte>(), warn});
+  ASSERT_TRUE(sampler);
   const std::size_t size = sampler->sample({}, seeds, slot.as<std::byte>());
   UniformSampler cpu(graph, fanout, 0);
   EXPECT_TRUE(std::ranges::equal(slot.as<std::byte>().first(size), TestBatch(cpu, seeds).bytes));

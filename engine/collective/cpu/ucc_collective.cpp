@@ -128,6 +128,7 @@ class UccCollective final : public Collective {
 }  // namespace
 
 std::unique_ptr<Collective> make_ucc_collective(const Group& group) {
+  if (group.size == 1) return std::make_unique<Collective>(group);  // UCC forms no team of one.
   return std::make_unique<UccCollective>(group);
 }
 

@@ -33,7 +33,7 @@ class NcclCollective final : public Collective {
     config.blocking = 0;
     complete(ncclCommInitRankConfig(&communicator_, group().size, id, group().rank, &config),
              "connect the trainers");
-    // NCCL connects, and takes its buffers, at the first sum. That must come before the cache.
+    // A first sum shows any fault before the cache is filled, and loads NCCL's kernels.
     double nothing = 0;
     sum({&nothing, 1});
   }

@@ -22,7 +22,9 @@ struct Results {
 struct Flight {
   explicit Flight(const BatchBounds& bounds)
       : batch(bounds.bytes(), gpu::Use::kBatches),
-        targets(bounds.layers.back().destinations * sizeof(std::int64_t), gpu::Use::kBatches) {}
+        targets(bounds.layers.back().destinations * sizeof(std::int64_t), gpu::Use::kBatches) {
+    gpu::fill(results.as(), 0);  // All of it is read back, though not all may be written.
+  }
 
   gpu::Buffer batch;
   gpu::Buffer targets;

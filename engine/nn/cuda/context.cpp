@@ -30,6 +30,9 @@ GpuContext::GpuContext(Precision precision, std::uint64_t workspace_bytes)
       type_(precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat),
       memory_(round_up(workspace_bytes, gpu::kAlignment), gpu::Use::kWorkspace) {
   set_workspace(memory_.as());
+  // The host has next to no arithmetic to do. This also starts the OpenMP runtime, as trainers
+  // expect.
+  at::set_num_threads(1);
   // As on the CPU, libtorch's own copy of oneDNN must not run.
   at::globalContext().setUserEnabledMkldnn(false);
   at::globalContext().setAllowTF32CuBLAS(precision == Precision::kTf32);

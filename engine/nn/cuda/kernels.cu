@@ -77,6 +77,7 @@ MILLRACE_GPU void write_mean_and_self(const Find& find, const std::uint32_t* off
   const std::uint32_t end = offsets[row + 1];
   const Floats<kCount> own = load<In, kCount>(find(self), pack);
   Floats<kCount> sum{};
+  MILLRACE_UNROLL
   for (std::uint32_t e = begin; e < end; ++e) {
     const Floats<kCount> values = load<In, kCount>(find(sources[e]), pack);
     for (int i = 0; i < kCount; ++i) sum[i] += values[i];
@@ -134,6 +135,7 @@ struct MeanAndSelfGradient {
     Floats<kCount> sum{};
     if (source < gradient.rows)
       sum = load<T, kCount>(row_of<T>(gradient, source) + out.width, pack);
+    MILLRACE_UNROLL
     for (std::uint32_t e = reversed_offsets[source]; e < reversed_offsets[source + 1]; ++e) {
       const std::uint32_t row = destinations[e];
       const float share = 1.0F / static_cast<float>(offsets[row + 1] - offsets[row]);

@@ -63,6 +63,21 @@ Queue& queue_of(gpu::Stream stream) {
   return queues.at(static_cast<std::size_t>(stream));
 }
 
+/// UCC, with the worst that NCCL can do when it is stopped: every abort cuts a sum short.
+class PlayedNccl final : public Collective {
+ public:
+  explicit PlayedNccl(const Group& members)
+      : Collective(members), ucc_(make_ucc_collective(members)) {}
+
+  void sum_gradient(std::span<float> values) override { ucc_->sum_gradient(values); }
+  void sum(std::span<double> values) override { ucc_->sum(values); }
+  void leave() override { ucc_->leave(); }
+  bool abort() noexcept override { return false; }
+
+ private:
+  std::unique_ptr<Collective> ucc_;
+};
+
 void require_gpu_memory(const void* address, std::size_t bytes) {
   auto* const start = static_cast<std::byte*>(const_cast<void*>(address));
   const auto after = allocations.upper_bound(start);
@@ -97,7 +112,7 @@ std::string nccl_version() {
 }
 
 std::unique_ptr<Collective> make_nccl_collective(const Group& group) {
-  return group.size > 1 ? make_ucc_collective(group) : std::make_unique<Collective>(group);
+  return std::make_unique<PlayedNccl>(group);
 }
 
 void select_gpu(Device device) {
