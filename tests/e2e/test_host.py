@@ -21,6 +21,14 @@ def test_it_runs_with_a_dev_shm_far_smaller_than_its_data():
     assert result["plan"]["memory_bytes"]["features"] == 80_000_000
 
 
+def test_without_a_gpu_auto_trains_on_the_cpu_and_says_why_and_cuda_is_refused(graph):
+    result = train(graph, *SMALL, "--epochs", 1)
+    assert result["options"]["trainer_devices"] == ["cpu"]
+    why = result["plan"]["reason"].removeprefix("no GPU is used: ")
+    assert re.search("has no CUDA|no NVIDIA driver|CUDA_VISIBLE_DEVICES", why)
+    assert f"--device is cuda, and {why}" in train(graph, "--device", "cuda", status=2)["error"]
+
+
 def test_it_needs_no_locked_memory_and_ignores_proxies(graph):
     def no_locking():
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0))

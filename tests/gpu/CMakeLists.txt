@@ -45,5 +45,7 @@ if(MILLRACE_SERVICES)
     COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
     COMMAND ${CMAKE_COMMAND} -E copy_if_different
       $<TARGET_FILE:millrace> $<TARGET_FILE:millrace-coordinator> ${folder}
-    DEPENDS millrace millrace-coordinator)
+    DEPENDS millrace millrace-coordinator host_gpu-node host_gpu-sampler host_gpu-trainer)
+  add_custom_target(gpu_checks DEPENDS executables host_gpu_programs ranks_tests
+    gpu_tests gpu_job_tests host_gpu_tests host_gpu_job_tests)
 endif()
