@@ -13,6 +13,10 @@ pack=$work/pack
 architecture=$("$python" -c 'import torch
 if torch.cuda.is_available(): print("%d.%d" % torch.cuda.get_device_capability())')
 
+tests=(gpu_tests gpu_job_tests)
+# Those all skip without a GPU, so the host then plays one.
+[[ -n $architecture ]] || tests+=(host_gpu_tests host_gpu_job_tests)
+
 step_build() {
   if [[ ! -f gpu-pack/pack.tar.gz ]]; then
     echo "error: there is no gpu-pack/pack.tar.gz. Run bench/pack.py where ./dev has built." >&2
@@ -23,13 +27,14 @@ step_build() {
   local torch
   torch=$("$python" -c 'import torch; print(torch.utils.cmake_prefix_path)')
   cmake -S . -B "$work" -G Ninja --log-level=ERROR -DCMAKE_PREFIX_PATH="$pack;$torch" \
-    -DCMAKE_EXE_LINKER_FLAGS="-L$pack/lib" -DMILLRACE_SERVICES=OFF -DMILLRACE_TESTS=ON \
-    -DMILLRACE_CUDA=ON -DTORCH_CUDA_ARCH_LIST="${architecture:-9.0}"
-  cmake --build "$work" --parallel "$(nproc)" --target gpu_tests gpu_job_tests millrace-runner
+    -DCMAKE_EXE_LINKER_FLAGS="-L$pack/lib -Wl,-rpath,$pack/lib" -DMILLRACE_SERVICES=OFF \
+    -DMILLRACE_TESTS=ON -DMILLRACE_CUDA=ON -DTORCH_CUDA_ARCH_LIST="${architecture:-9.0}"
+  cmake --build "$work" --parallel "$(nproc)" --target millrace-runner "${tests[@]}"
 }
 
 step_test() {
-  ctest --test-dir "$work" --tests-regex '^gpu_' --output-on-failure --no-tests=error --timeout 300
+  MILLRACE_TEST_GPUS=8000 ctest --test-dir "$work" --output-on-failure --no-tests=error \
+    --timeout 300 --tests-regex "^($(IFS='|' && echo "${tests[*]}"))\\."
 }
 
 step_sanitize() {

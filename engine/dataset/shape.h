@@ -10,7 +10,7 @@ namespace millrace {
 
 /// The splits, in the order that every per-split array uses.
 enum Split : std::uint8_t { kTrainSplit, kValidSplit, kTestSplit };
-constexpr std::array kSplits{kTrainSplit, kValidSplit, kTestSplit};
+constexpr std::array<Split, 3> kSplits{kTrainSplit, kValidSplit, kTestSplit};
 constexpr std::array<std::string_view, 3> kSplitFiles{"train_set.bin", "valid_set.bin",
                                                       "test_set.bin"};
 using SplitSizes = std::array<std::uint64_t, 3>;

@@ -13,10 +13,6 @@ millrace_test(gpu_job_tests
   SOURCES nccl_test.cpp
   LIBRARIES millrace_gpu_job_cases millrace_collective_cases millrace_gpu millrace_gpu_nn)
 
-if(NOT TARGET ucc::ucc)  # It plays NCCL.
-  return()
-endif()
-
 find_path(THRUST_INCLUDE_DIR thrust/sort.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
 add_library(millrace_host_thrust INTERFACE)
 target_include_directories(millrace_host_thrust SYSTEM INTERFACE

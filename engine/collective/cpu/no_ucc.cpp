@@ -5,7 +5,8 @@
 
 namespace millrace {
 
-std::unique_ptr<Collective> make_ucc_collective(const Group& /*group*/) {
+std::unique_ptr<Collective> make_ucc_collective(const Group& group) {
+  if (group.size == 1) return std::make_unique<Collective>(group);
   fail(Kind::kInvalid, "this build has no UCC, so it runs only one trainer on the CPU.");
 }
 
