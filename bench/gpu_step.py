@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 HERE = Path(__file__).resolve().parent
+TARGET_SECONDS = 0.5
 CORA = "--fanout 10,10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 64 --epochs 50"
 
 
@@ -69,14 +70,21 @@ def main() -> None:
     }
     if on_gpu:
         cases["bf16, f16, CPU samplers"] = f"--precision bf16 --feature-dtype f16 {on_cores}"
+    medians = []
     for name, flags in cases.items():
         result = train(graph, f"--no-eval --epochs 6 {flags}")
         show(name, result["epoch_seconds"][1:], result, peer_seconds)  # The first warms up.
+        medians.append(statistics.median(result["epoch_seconds"][1:]))
         stages = result["trainer_ms_per_batch"] | {
             "sample": result["sampler_ms_per_batch"]["sample"]
         }
         times = ", ".join(f"{stage} {ms:.2f}" for stage, ms in stages.items())
         print(f"    ms a batch: {times}; cache hit rate {result['cache_hit_rate']}")
+
+    if on_gpu:
+        best = min(medians[:2])
+        verdict = "met" if best <= TARGET_SECONDS and best < peer_seconds else "MISSED"
+        print(f"Target in tf32, {TARGET_SECONDS} s on an H100 and ahead of PyG: {verdict}")
 
     for precision in ("f32", "bf16") if on_gpu else ("f32",):
         flags = f"{CORA} {on_device} --precision {precision}"

@@ -48,7 +48,7 @@ Json self_test(const std::string& device, const std::stop_token& interrupt) {
     return ask_trainer(device, interrupt).at("checks");
   } catch (const Error& error) {
     if (error.kind() == Kind::kCancelled) throw;
-    return Json::array({{{"name", "self-test"}, {"passed", false}, {"detail", error.what()}}});
+    return Json::array({{{"name", "self-test"}, {"result", "FAILED"}, {"detail", error.what()}}});
   }
 }
 
@@ -122,10 +122,10 @@ int run_doctor(bool json, const std::stop_token& interrupt) {
     const Json& checks = report["self_tests"][device] = self_test(device, interrupt);
     std::string_view title = device;
     for (const Json& check : checks) {
-      passed = passed && check.at("passed");
+      passed = passed && check.at("result") != "FAILED";
       if (json) continue;
-      fmt::print("{:<10}{:<7}{}: {}\n", std::exchange(title, ""),
-                 check.at("passed") ? "ok" : "FAILED", check.at("name").get<std::string>(),
+      fmt::print("{:<10}{:<8}{}: {}\n", std::exchange(title, ""),
+                 check.at("result").get<std::string>(), check.at("name").get<std::string>(),
                  check.at("detail").get<std::string>());
     }
   }

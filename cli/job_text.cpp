@@ -145,6 +145,7 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
 }
 
 std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  if (plan.reason().empty()) return workers_text(spec, plan);  // It was moved, and not timed.
   const std::string trainers = device_list(spec.trainer_devices());
   return workers_text(spec, plan) +
          row("repeat",

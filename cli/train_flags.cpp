@@ -83,8 +83,9 @@ struct Group {
       for (const auto& [word, value] : choices) {
         if (word == CLI::detail::to_lower(given)) return (to->*set)(value);
       }
-      fail(Kind::kInvalid, "{} is {}, and this release has {}.", name, excerpt(given),
-           fmt::join(words, ", "));
+      fail(Kind::kInvalid, "{} is {}, and this release has {}.{}", name, excerpt(given),
+           fmt::join(words, ", "),
+           given.starts_with("cuda:") ? " --trainer-devices names a GPU." : "");
     };
     command->add_option_function<std::string>(name, choose, help)
         ->type_name(fmt::to_string(fmt::join(words, "|")))

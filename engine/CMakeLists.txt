@@ -19,8 +19,9 @@ target_compile_options(millrace_highway INTERFACE -ffp-contract=off)
 
 # Link this, never torch itself: oneDNN must be loaded first. libtorch has a copy of oneDNN inside
 # and exports a few of the same symbols. Bound to those, ours silently runs its slow reference code.
+# So must libstdc++: a wheel's libtorch exports a std::filesystem::remove_all that crashes.
 add_library(millrace_torch INTERFACE)
-target_link_libraries(millrace_torch INTERFACE $<TARGET_NAME_IF_EXISTS:DNNL::dnnl> torch)
+target_link_libraries(millrace_torch INTERFACE -lstdc++ $<TARGET_NAME_IF_EXISTS:DNNL::dnnl> torch)
 
 # All that needs no libtorch.
 add_library(millrace_engine STATIC

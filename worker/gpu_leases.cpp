@@ -50,6 +50,12 @@ void GpuLeases::take(const Gpu& gpu) {
          gpu.title());
 }
 
+GpuList GpuLeases::survey() const {
+  GpuList list = survey_gpus();
+  for (Gpu& gpu : list.gpus) gpu.taken = gpu.taken && !held_.contains(gpu.device);
+  return list;
+}
+
 void GpuLeases::keep_only(const std::vector<Device>& devices) {
   std::erase_if(held_,
                 [&](const auto& lease) { return std::ranges::count(devices, lease.first) == 0; });

@@ -22,6 +22,9 @@ class GpuLeases {
   /// Throws Error{Kind::kNoRoom} instead.
   void take(const Gpu& gpu);
 
+  /// `survey_gpus` as this job sees it: its own GPUs are not marked.
+  GpuList survey() const;
+
   /// Gives back all but these.
   void keep_only(const std::vector<Device>& devices);
 

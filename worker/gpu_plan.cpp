@@ -1,5 +1,7 @@
 #include "worker/gpu_plan.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -32,18 +34,18 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
     plan.items.push_back({"graph",
                           capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),
                           here ? "on the GPU" : "read from the host's pinned memory"});
-    plan.items.push_back(
-        {"samplers",
-         capped_product(
-             {samplers, kSamplerOverhead + GpuSamplerLayout(dataset.nodes, bounds).bytes()}),
-         std::to_string(samplers), "lower --batch-size or --fanout, or use --sampler-devices cpu"});
+    const std::uint64_t each = kSamplerOverhead + GpuSamplerLayout(dataset.nodes, bounds).bytes();
+    plan.items.push_back({"samplers", capped_product({samplers, each}),
+                          fmt::format("{} x {}", samplers, human_bytes(each)),
+                          samplers > 1 ? "lower --samplers" : ""});
   }
   if (!plan.tenants.trainer) return;
+  const std::uint64_t libraries = kTrainerOverhead + (plan.tenants.reduces ? kNcclOverhead : 0);
   plan.items.push_back({"trainer",
-                        kTrainerOverhead + (plan.tenants.reduces ? kNcclOverhead : 0) +
-                            gpu_learner_bytes(model_shape(config, dataset), bounds) +
+                        libraries + gpu_learner_bytes(model_shape(config, dataset), bounds) +
                             dataset.nodes * cached_row_bytes(config, dataset) / kPinnedPerTableByte,
-                        "with CUDA's libraries", smaller_batches(config, " or --hidden")});
+                        fmt::format("of which {} is for CUDA's libraries", human_bytes(libraries)),
+                        smaller_batches(config, " or --hidden")});
   const GpuStoreLayout store(dataset.nodes, plan.cache_rows, bounds);
   plan.items.push_back(
       {"cache", store.bytes(cached_row_bytes(config, dataset)),
@@ -91,14 +93,19 @@ GpuPlan plan_gpu(const JobConfig& config, const DatasetShape& dataset, const Gpu
   return plan;
 }
 
-void require_fit(const GpuPlan& plan, const JobConfig& config) {
+void require_fit(const GpuPlan& plan, const JobConfig& config, std::string_view way_out) {
   if (plan.fits()) return;
-  fail(Kind::kNoRoom, "this job needs {} on {}, and {} of its {} is free.{}\n{}",
+  std::vector<std::string_view> ways;
+  if (!way_out.empty()) ways.push_back(way_out);
+  if (plan.total() <= plan.gpu.total_bytes)
+    ways.emplace_back("free the memory, whose holders nvidia-smi lists");
+  if (plan.tenants.samplers > 0)
+    ways.emplace_back("sample on the CPU, with --sampler-devices cpu and no --single-gpu");
+  ways.emplace_back(config.precision == Precision::kBf16 ? "use --device cpu, in f32"
+                                                         : "use --device cpu");
+  fail(Kind::kNoRoom, "this job needs {} on {}, and {} of its {} is free.{}\nOr {}.",
        human_bytes(plan.total()), plan.gpu.title(), human_bytes(plan.gpu.free_bytes),
-       human_bytes(plan.gpu.total_bytes), items_text(plan.items),
-       config.precision == Precision::kBf16
-           ? "nvidia-smi lists what holds the rest."
-           : "nvidia-smi lists what holds the rest. --device cpu needs no GPU.");
+       human_bytes(plan.gpu.total_bytes), items_text(plan.items), fmt::join(ways, "; or "));
 }
 
 std::vector<GpuPlan> plan_gpus(const JobConfig& config, const DatasetShape& dataset,

@@ -38,8 +38,8 @@ class Planner {
     const FeatureStore store = config_->feature_store;
     bool fits = fits_with(store == FeatureStore::kMapped);
     if (!fits && store == FeatureStore::kAuto && has_feature_file_) fits = fits_with(true);
-    if (fits && plan_.features_mapped) size_cache();
     plan_.graph_mapped = !fits && !pins_graph;
+    if (plan_.features_mapped && fits_with(true)) size_cache();
     return checked();
   }
 
@@ -51,7 +51,6 @@ class Planner {
            items_text(plan_.items));
     }
     const std::uint64_t each = cpu_sampler_bytes() + plan_.slot_bytes;
-    plan_.spare_samplers = (plan_.budget.bytes - plan_.total()) / each;
     const std::uint64_t later =
         total_of(std::span(plan_.items).subspan(kLoadedItems)) - rank_bytes();
     plan_.presample_threads = static_cast<int>(std::clamp<std::uint64_t>(later / each, 1, 16));
@@ -98,16 +97,17 @@ class Planner {
     return plan_.total() <= plan_.budget.bytes;
   }
 
-  /// Takes three quarters of what is left, and leaves the rest to the page cache. If that can hold
-  /// the whole file there is nothing to gain, unless a policy was asked for.
+  /// Takes three quarters of what is left, or half if the graph is mapped too, and leaves the rest
+  /// to the page cache. If that can hold the whole file there is nothing to gain, unless a policy
+  /// was asked for.
   void size_cache() {
     const std::uint64_t left = plan_.budget.bytes - plan_.total();
     const std::uint64_t ranks = plan_.ranked ? 0 : dataset_.nodes * sizeof(std::uint32_t);
     const bool file_fits = table_bytes(dataset_.feature_type) <= left;
     if (asked_rows() || left <= ranks || (file_fits && !config_->cache_policy)) return;
-    const std::uint64_t rows =
-        std::min((left - ranks) / 4 * 3 / cached_row_bytes(*config_, dataset_),
-                 useful_cache_rows(*config_, dataset_));
+    const std::uint64_t rows = std::min(
+        (left - ranks) / 4 * (plan_.graph_mapped ? 2 : 3) / cached_row_bytes(*config_, dataset_),
+        useful_cache_rows(*config_, dataset_));
     if (rows > smallest_gpu_cache()) set_cache(rows);
   }
 

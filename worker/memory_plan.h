@@ -28,7 +28,6 @@ struct MemoryPlan {
   bool ranked = false;           ///< Some cache has to choose its rows.
   int presample_threads = 1;     ///< They borrow the memory that the workers take later.
   std::uint64_t slot_bytes = 0;
-  std::uint64_t spare_samplers = 0;  ///< How many more would fit on the CPU, each with a slot.
   std::vector<PlanItem> items;
   MemoryBudget budget;
   std::vector<GpuPlan> gpus;

@@ -28,9 +28,10 @@ constexpr std::array<std::string_view, 3> kArrangementNames{
     "samplers on CPU cores", "samplers on their own GPUs", "a shared GPU"};
 
 struct Split {
-  Arrangement arrangement;
+  Arrangement arrangement = kOnCores;
   Devices trainers;
   Devices samplers;
+  Strain strain = Strain::kNone;
   double rate = 0;  ///< Predicted batches a second.
 
   std::size_t gpus() const {
@@ -80,11 +81,12 @@ std::string rate_text(double rate) {
 class Placer {
  public:
   Placer(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
-         const Host& host, const std::optional<StageTimes>& times)
+         const Host& host, const StrainOf& strain, const std::optional<StageTimes>& times)
       : wishes_(&wishes),
         config_(&config),
         dataset_(&dataset),
         host_(&host),
+        strain_(&strain),
         times_(times),
         samplers_(wishes.samplers) {
     const Devices& named = wishes.sampler_devices;
@@ -101,6 +103,7 @@ class Placer {
     } else {
       list_cpu_split();
     }
+    drop_strained_splits();
     const Split& chosen = choose();
     Placement placement{chosen.trainers, chosen.samplers, most_samplers(chosen), reason(chosen)};
     const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores);
@@ -133,7 +136,8 @@ class Placer {
   void list_cpu_split() {
     if (config_->precision == Precision::kBf16) {
       fail(Kind::kInvalid, "--precision bf16 needs trainers on GPUs{}",
-           host_->gpus.why_none.empty() ? "." : ", and " + host_->gpus.why_none);
+           host_->gpus.why_none.empty() ? ". Leave it out, or --device or --trainer-devices."
+                                        : ", and " + host_->gpus.why_none);
     }
     const Devices trainers(
         wishes_->trainers.value_or(std::max<int>(1, std::ssize(wishes_->trainer_devices))), kCpu);
@@ -147,6 +151,12 @@ class Placer {
   void list_gpu_splits() {
     find_training_gpus();
     if (wishes_->single_gpu) {
+      if (wishes_->trainers.value_or(1) > 1 || wishes_->trainer_devices.size() > 1 ||
+          !wishes_->sampler_devices.empty()) {
+        fail(Kind::kInvalid,
+             "--single-gpu puts one trainer and its samplers on one GPU, so it cannot go with more "
+             "trainers or with --sampler-devices.");
+      }
       const Devices one = pick_trainers({}).front();
       add(kSharing, one, Devices(samplers_.value_or(1), one.front()));
     } else if (has_gpu(wishes_->sampler_devices)) {
@@ -182,7 +192,7 @@ class Placer {
       const int place = static_cast<int>(training_gpus_.size());
       const GpuPlan plan =
           plan_gpu(*config_, *dataset_, gpu, {true, std::max(wanted, place + 1) > 1});
-      if (place < wanted) require_fit(plan, *config_);
+      if (place < wanted) require_fit(plan, *config_, place > 0 ? "lower --trainers" : "");
       if (plan.fits()) training_gpus_.push_back(gpu.device);
     }
   }
@@ -220,10 +230,23 @@ class Placer {
     double wanted = has_gpu(trainers) ? static_cast<double>(trainers.size()) : 1;
     if (times_)
       wanted = std::ceil(kHeadroom * training_rate(trainers, *times_) * times_->cpu_sample);
-    const double most =
-        std::min({cores_for_samplers(*host_, trainers), host_->sampler_room, sampler_limit()});
-    const auto count = static_cast<int>(std::max(1.0, std::min(wanted, most)));
-    add(kOnCores, trainers, Devices(samplers_.value_or(count), kCpu));
+    const double most = std::min(cores_for_samplers(*host_, trainers), sampler_limit());
+    Devices samplers(samplers_.value_or(static_cast<int>(std::clamp(wanted, 1.0, most))), kCpu);
+    const Strain least = strain_of(trainers, {kCpu});
+    while (!samplers_ && samplers.size() > 1 && strain_of(trainers, samplers) > least)
+      samplers.pop_back();
+    add(kOnCores, trainers, samplers);
+  }
+
+  Strain strain_of(const Devices& trainers, const Devices& samplers) const {
+    return (*strain_)({trainers, samplers, std::nullopt, ""});
+  }
+
+  /// If none has room, the first stays, which is the smallest: its plan will say what is lacking.
+  void drop_strained_splits() {
+    const Strain least = std::ranges::min(splits_, {}, &Split::strain).strain;
+    if (least == Strain::kNoRoom) splits_.resize(1);
+    std::erase_if(splits_, [&](const Split& split) { return split.strain > least; });
   }
 
   void add_gpu_samplers() {
@@ -253,7 +276,8 @@ class Placer {
   }
 
   void add(Arrangement arrangement, const Devices& trainers, const Devices& samplers) {
-    Split& split = splits_.emplace_back(Split{arrangement, trainers, samplers});
+    Split& split =
+        splits_.emplace_back(Split{arrangement, trainers, samplers, strain_of(trainers, samplers)});
     if (!times_) return;
     const auto on_cores = static_cast<int>(std::ranges::count(samplers, kCpu));
     const auto on_gpus = static_cast<double>(Split{arrangement, {}, samplers}.gpus());
@@ -277,7 +301,8 @@ class Placer {
   }
 
   std::optional<int> most_samplers(const Split& split) const {
-    if (wishes_->max_samplers || samplers_ || wishes_->single_gpu) return wishes_->max_samplers;
+    if (wishes_->max_samplers || samplers_ || (wishes_->single_gpu && has_gpu(split.trainers)))
+      return wishes_->max_samplers;
     const int on_gpus = has_gpu(split.trainers) && wishes_->sampler_devices.empty()
                             ? static_cast<int>(host_->gpus.gpus.size() - split.trainers.size())
                             : 0;
@@ -312,6 +337,7 @@ class Placer {
   const JobConfig* config_;
   const DatasetShape* dataset_;
   const Host* host_;
+  const StrainOf* strain_;
   std::optional<StageTimes> times_;
   std::optional<int> samplers_;  ///< Their number, if the wishes fix it in one way or another.
   Devices training_gpus_;
@@ -321,25 +347,36 @@ class Placer {
 }  // namespace
 
 Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
-                const Host& host, const std::optional<StageTimes>& times) {
+                const Host& host, const StrainOf& strain, const std::optional<StageTimes>& times) {
   check_wishes(wishes);
-  return Placer(wishes, config, dataset, host, times).run();
+  return Placer(wishes, config, dataset, host, strain, times).run();
 }
 
 std::optional<Device> place_another_sampler(const Wishes& wishes, const JobConfig& config,
                                             const DatasetShape& dataset, const Host& host,
+                                            const StrainOf& strain,
+                                            const std::optional<StageTimes>& times,
                                             const Placement& now) {
-  if (std::ssize(now.samplers) >= std::min(now.max_samplers.value_or(0), host.sampler_room))
-    return std::nullopt;
-  if (has_gpu(now.trainers) && wishes.sampler_devices.empty() && !wishes.single_gpu) {
+  if (std::ssize(now.samplers) >= now.max_samplers.value_or(0)) return std::nullopt;
+  const auto has_room = [&](Device device) {
+    Placement grown = now;
+    grown.samplers.push_back(device);
+    return strain(grown) != Strain::kNoRoom;
+  };
+  // Batches are read in order, so one slow sampler would hold all the others back.
+  const bool gpus_keep_up = !times || times->gpu_sample.value_or(HUGE_VAL) <= times->cpu_sample;
+  if (gpus_keep_up && has_gpu(now.trainers) && wishes.sampler_devices.empty() &&
+      !wishes.single_gpu) {
     Devices in_use = now.trainers;
     in_use.insert(in_use.end(), now.samplers.begin(), now.samplers.end());
-    const Devices free = sampling_gpus(config, dataset, host, in_use);
-    if (!free.empty()) return free.front();
+    for (const Device device : sampling_gpus(config, dataset, host, in_use)) {
+      const GpuPlan plan = plan_gpu(config, dataset, host.gpus.at(device), {.samplers = 1});
+      if (plan.graph_home == GraphHome::kGpu && has_room(device)) return device;
+    }
   }
   const bool core_free =
       std::ranges::count(now.samplers, kCpu) < cores_for_samplers(host, now.trainers);
-  return core_free || wishes.max_samplers ? std::optional(kCpu) : std::nullopt;
+  return (core_free || wishes.max_samplers) && has_room(kCpu) ? std::optional(kCpu) : std::nullopt;
 }
 
 }  // namespace millrace

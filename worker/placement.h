@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,7 +37,6 @@ void check_wishes(const Wishes& wishes);
 struct Host {
   int cores = 1;
   GpuList gpus;
-  int sampler_room = kMaxWorkers;  ///< The samplers that its memory and ports have room for.
 };
 
 /// Seconds for one batch.
@@ -56,15 +56,24 @@ struct Placement {
   Device trial_sampler = kCpu;  ///< The GPU to time a sampler on, if any could have one.
 };
 
-/// Picks the split with the best predicted throughput, and of equal ones that with fewest GPUs.
-/// No GPU gets two trainers, and a taken one gets nothing. `config` need not have its workers yet.
-/// Throws Error{Kind::kInvalid} or Error{Kind::kNoRoom} if the wishes cannot be met.
-Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
-                const Host& host, const std::optional<StageTimes>& times = {});
+/// What some workers would cost the host's memory and ports, from the best to the worst.
+enum class Strain : std::uint8_t { kNone, kFeaturesMapped, kGraphMapped, kNoRoom };
+using StrainOf = std::function<Strain(const Placement&)>;
 
-/// Where one more sampler would go, given the workers in `now`: on a free GPU, or else on a core.
+/// Of the splits that strain the host least, picks the one with the best predicted throughput, and
+/// of equal ones that with fewest GPUs. No GPU gets two trainers, and a taken one gets nothing.
+/// `config` need not have its workers yet. Throws Error{Kind::kInvalid} or Error{Kind::kNoRoom} if
+/// the wishes cannot be met.
+Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
+                const Host& host, const StrainOf& strain,
+                const std::optional<StageTimes>& times = {});
+
+/// Where one more sampler would go, given the workers in `now`: on a free GPU that holds the graph,
+/// unless GPUs were timed as slower, or else on a core.
 std::optional<Device> place_another_sampler(const Wishes& wishes, const JobConfig& config,
                                             const DatasetShape& dataset, const Host& host,
+                                            const StrainOf& strain,
+                                            const std::optional<StageTimes>& times,
                                             const Placement& now);
 
 }  // namespace millrace

@@ -9,6 +9,7 @@
 #include "base/huge_buffer.h"
 #include "engine/collective/collective.h"
 #include "engine/features/load.h"
+#include "engine/gpu/memory.h"
 #include "engine/nn/learner.h"
 #include "engine/sampling/cpu/uniform_sampler.h"
 #include "worker/trainer_process.h"
@@ -53,7 +54,7 @@ class Trial {
     UniformSampler cpu(graph_, fanout_, 0);
     const std::unique_ptr<Sampler> gpu =
         make_gpu_sampler({graph_, home, fanout_, 0, bounds_, slot(), warn_});
-    if (!gpu) return {"", true, "not tried"};
+    if (!gpu) return unpinned();
     std::vector<std::byte> expected(slot().size());
     for (std::uint64_t round = 0; round < kRounds; ++round) {
       const BatchKey key{Phase::kTrain, 0, round};
@@ -69,6 +70,7 @@ class Trial {
   /// With half of the features in the GPU's cache.
   Check step(FeatureType type, Precision precision, bool pinned) {
     const LearnerData data = data_of(type, pinned);
+    if (pinned && !gpu::Pin(data.feature_memory, warn_).on_gpu()) return unpinned();
     LearnerConfig config = learner_config();
     Learner cpu(config, data);
     config.on_gpu = true;
@@ -116,6 +118,8 @@ class Trial {
   }
 
  private:
+  static Check unpinned() { return {"", false, "memory cannot be pinned", /*skipped=*/true}; }
+
   std::span<std::byte> slot() const { return slot_.as<std::byte>(); }
 
   Batch next_batch() {
@@ -191,7 +195,7 @@ std::vector<Check> self_test(Device device) {
   run("sampler, graph pinned", [&] { return trial.sampler(GraphHome::kHost); });
   run("step, f32 pinned", [&] { return trial.step(kF32, Precision::kF32, /*pinned=*/true); });
   run("step, f16 staged", [&] { return trial.step(kF16, Precision::kF32, /*pinned=*/false); });
-  run("step in bf16", [&] { return trial.step(kF16, Precision::kBf16, /*pinned=*/true); });
+  run("step in bf16", [&] { return trial.step(kF16, Precision::kBf16, /*pinned=*/false); });
   run("training, one NCCL rank", [&] { return trial.learning(/*on_gpu=*/true); });
   return checks;
 }

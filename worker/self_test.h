@@ -11,6 +11,13 @@ struct Check {
   std::string name;
   bool passed = false;
   std::string detail;
+  bool skipped = false;  ///< It could not be tried, which is no failure.
+
+  bool failed() const { return !passed && !skipped; }
+  const char* verdict() const {
+    if (skipped) return "skipped";
+    return passed ? "ok" : "FAILED";
+  }
 };
 
 /// Tries a device on a small random graph. A GPU's sampler and training step are held against the

@@ -45,9 +45,7 @@ void rank_rows(const JobConfig& config, const MemoryPlan& plan, const SharedJob&
 void load_cache(const JobConfig& config, const MemoryPlan& plan, LoadedJob& job,
                 const std::stop_token& stop) {
   const DatasetShape& shape = job.shared.shape;
-  const Mapping ranks =
-      create_piece(job, kRanks, plan.ranked ? shape.nodes * sizeof(std::uint32_t) : 0, stop);
-  if (plan.ranked) rank_rows(config, plan, job.shared, ranks.as<std::uint32_t>(), stop);
+  const Mapping ranks = job.shared.map(kRanks);
   const Mapping file = job.shared.map(kFeatureTable);
   const RowTable table = feature_table(config, shape, file.bytes());
   const Mapping cache =
@@ -97,6 +95,9 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const Memory
   } else {
     load_neighbors(dataset, create(kNeighbors, shape.edges * sizeof(NodeId)).as<NodeId>(), stop);
   }
+
+  const Mapping ranks = create(kRanks, plan.ranked ? shape.nodes * sizeof(std::uint32_t) : 0);
+  if (plan.ranked) rank_rows(config, plan, job.shared, ranks.as<std::uint32_t>(), stop);
 
   if (plan.features_mapped && dataset.features) {
     share_file(kFeatureTable, *dataset.features);

@@ -51,12 +51,6 @@ void check_wishes(const Wishes& wishes) {
   }
   if (wishes.device == DeviceChoice::kCuda && trainers_on_cpu)
     fail(Kind::kInvalid, "--device is cuda, and --trainer-devices is cpu. Leave one of them out.");
-  if (wishes.single_gpu && (wishes.trainers.value_or(1) > 1 || wishes.trainer_devices.size() > 1 ||
-                            !wishes.sampler_devices.empty())) {
-    fail(Kind::kInvalid,
-         "--single-gpu puts one trainer and its samplers on one GPU, so it cannot go with more "
-         "trainers or with --sampler-devices.");
-  }
 }
 
 }  // namespace millrace

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "engine/dataset/contents.h"
 #include "engine/features/load.h"
+#include "engine/features/ranking.h"
 
 namespace millrace {
 
@@ -40,6 +41,7 @@ Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
     findings.warnings.insert(findings.warnings.end(), splits.warnings.begin(),
                              splits.warnings.end());
   });
+  passes([&] { check_rankings(dataset.folder, shape.nodes, stop); });
   return findings;
 }
 

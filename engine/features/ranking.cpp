@@ -78,6 +78,10 @@ constexpr std::array<Policy, 6> kPolicies{{{kDefaultCachePolicy, by_presampling}
                                            {"degree_hop", nullptr},
                                            {"fake_optimal", nullptr}}};
 
+Path ranking_path(const Path& dataset, std::string_view policy) {
+  return dataset / fmt::format("cache_by_{}.bin", policy);
+}
+
 const Policy& find_policy(std::string_view name) {
   const auto* const found = std::ranges::find(kPolicies, name, &Policy::name);
   if (found == kPolicies.end()) {
@@ -96,7 +100,7 @@ void check_cache_policy(std::string_view policy) {
 std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
                                       std::uint64_t nodes) {
   const bool computable = find_policy(policy).rank != nullptr;
-  const Path path = dataset / fmt::format("cache_by_{}.bin", policy);
+  const Path path = ranking_path(dataset, policy);
   if (!entry_exists(path)) {
     if (computable) return std::nullopt;
     fail(Kind::kInvalid,
@@ -106,11 +110,12 @@ std::optional<InputFile> open_ranking(const Path& dataset, std::string_view poli
   }
   InputFile file(path);
   if (file.size() != nodes * sizeof(NodeId)) {
-    fail(Kind::kInvalid,
-         "{} has {}, and a ranking of {} takes {}: a 32-bit id for each.\n"
-         "It may be another graph's. Remove it, and Millrace ranks the nodes itself.",
-         path.native(), counted(file.size(), "byte"), counted(nodes, "node"),
-         commas(nodes * sizeof(NodeId)));
+    fail(
+        Kind::kInvalid,
+        "{} has {}, and a ranking of {} takes {}: a 32-bit id for each.\n"
+        "It may be another graph's. Without it, Millrace can rank by pre_sample, degree or random.",
+        path.native(), counted(file.size(), "byte"), counted(nodes, "node"),
+        commas(nodes * sizeof(NodeId)));
   }
   return file;
 }
@@ -127,7 +132,8 @@ void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
       if (id >= ranks.size() || ranks[id] != 0) {
         fail(Kind::kInvalid,
              "{} has the id {} at position {} (counting from 0), and {}.\n"
-             "It must list each node once. Remove it, and Millrace ranks the nodes itself.",
+             "It must list each node once. Without it, Millrace can rank by pre_sample, degree or "
+             "random.",
              file.path().native(), commas(id), commas(place),
              id >= ranks.size() ? "the graph has " + counted(ranks.size(), "node")
                                 : "also at " + commas(ranks[id] - 1));
@@ -136,6 +142,15 @@ void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
     }
   }
   for (std::uint32_t& rank : ranks) --rank;
+}
+
+void check_rankings(const Path& dataset, std::uint64_t nodes, const std::stop_token& stop) {
+  for (const Policy& policy : kPolicies) {
+    if (!entry_exists(ranking_path(dataset, policy.name))) continue;
+    std::vector<std::uint32_t> ranks(nodes);
+    if (const auto file = open_ranking(dataset, policy.name, nodes))
+      read_ranking(*file, ranks, stop);
+  }
 }
 
 void rank_nodes(std::string_view policy, const Evidence& evidence, std::span<std::uint32_t> ranks) {

@@ -23,6 +23,9 @@ void check_cache_policy(std::string_view policy);
 std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
                                       std::uint64_t nodes);
 
+/// Reads each of the dataset's rankings, and refuses the first that is wrong.
+void check_rankings(const Path& dataset, std::uint64_t nodes, const std::stop_token& stop);
+
 // Both of these fill `ranks`, which is zeroed, with each node's place from the hottest down.
 
 /// Refuses a file that does not list each node once.

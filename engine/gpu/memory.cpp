@@ -19,7 +19,7 @@ struct Account {
 /// In the order of gpu::Use.
 std::array<Account, 6> accounts{{
     {"the graph", "sample on the CPU with --sampler-devices cpu"},
-    {"the sampler's tables", "lower --batch-size or --fanout, or use --sampler-devices cpu"},
+    {"the sampler's tables", "lower --batch-size or --fanout"},
     {"the feature cache", "lower --cache-percentage"},
     {"batches on their way", "lower --batch-size or --fanout"},
     {"the trainer's workspace", "lower --batch-size, --fanout or --hidden"},

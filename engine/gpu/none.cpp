@@ -38,6 +38,10 @@ void gpu::fail_out_of_memory(std::string_view /*asked*/, Use /*use*/) {
   throw std::bad_alloc();
 }
 
+gpu::Pin::Pin(std::span<std::byte> memory, const Warn& /*warn*/) : memory_(memory.data()) {}
+
+gpu::Pin::~Pin() = default;
+
 void select_gpu(Device /*device*/) {
   refuse();
 }

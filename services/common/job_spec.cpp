@@ -113,7 +113,7 @@ void check_spec(const v1::JobSpec& spec) {
   check_range("--samplers", spec.has_samplers(), spec.samplers(), 1, kMaxWorkers);
   check_range("--trainers", spec.has_trainers(), spec.trainers(), 1, kMaxWorkers);
   check_range("--max-samplers", spec.has_max_samplers(), spec.max_samplers(), 1, kMaxWorkers);
-  check_range("--presample-epoch", spec.has_presample_epochs(), spec.presample_epochs(), 1, 100);
+  check_range("--presample-epoch", spec.has_presample_epochs(), spec.presample_epochs(), 0, 100);
   check_range("--batches-per-step", spec.has_batches_per_step(), spec.batches_per_step(), 1,
               65'536);
   check_range("--threads", spec.has_threads(), spec.threads(), 1, 1024);
@@ -164,7 +164,7 @@ v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, in
   spec = with_defaults(spec);
   set_devices(placement.samplers, *spec.mutable_sampler_devices());
   set_devices(placement.trainers, *spec.mutable_trainer_devices());
-  spec.clear_single_gpu();  // The devices say it now.
+  if (has_gpu(placement.trainers)) spec.clear_single_gpu();  // The devices say it now.
   if (placement.max_samplers) spec.set_max_samplers(*placement.max_samplers);
 
   // Like the batches in a step, this must not depend on the samplers, or they would change the

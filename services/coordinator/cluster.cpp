@@ -148,9 +148,14 @@ void Cluster::on_report(const v1::JoinRequest::Report& report) {
   jobs_->set_progress(running_, report.progress());
   Staffing& staffing = staffing_.at(running_);
   v1::JoinResponse message;
-  if (report.has_timings()) {
-    staffing.on_timings(report.timings());
-    *message.mutable_place() = staffing.order();
+  if (report.has_reconsider()) {
+    try {
+      staffing.reconsider(report.reconsider());
+      *message.mutable_place() = staffing.order();
+    } catch (const Error& error) {
+      message.mutable_place()->set_job_id(running_);
+      *message.mutable_place()->mutable_failure() = to_message(error);
+    }
     send(message);
   } else if (const auto samplers = staffing.on_progress(report.progress())) {
     spdlog::info("job {} has {}: {}", running_, counted(samplers->devices_size(), "sampler"),
@@ -159,7 +164,6 @@ void Cluster::on_report(const v1::JoinRequest::Report& report) {
     send(message);
   }
   if (!report.has_event() || !jobs_->record(running_, report.event())) return;
-  if (report.event().has_placed()) staffing.on_plan(report.event().placed().plan());
   if (report.event().has_planned()) {
     staffing.on_plan(report.event().planned());
     v1::JobEvent joined;

@@ -12,15 +12,46 @@ Staffing::Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::S
       given_(std::move(given)),
       wishes_(to_wishes(given_)),
       config_(to_config(with_defaults(given_))),
+      survey_(survey),
       dataset_(from_message(survey.dataset())),
-      host_{cores, from_message(survey.gpus())},
-      placement_(place(wishes_, config_, dataset_, host_)) {}
+      host_{cores, from_message(survey.gpus())} {
+  place_job();
+}
+
+v1::JobSpec Staffing::settle(const Placement& placement, bool spare_slots) const {
+  return settle_spec(given_, placement, host_.cores,
+                     spare_slots ? slot_bytes(config_, dataset_) : kSizeCeiling);
+}
+
+/// Makes the plan that the node would.
+Strain Staffing::strain(const v1::JobSpec& settled) const {
+  if (survey_.has_worker_ports() &&
+      settled.samplers() + settled.trainers() > survey_.worker_ports())
+    return Strain::kNoRoom;
+  const JobConfig config = to_config(settled);
+  try {
+    const MemoryPlan plan = loaded_ ? plan_workers_anew(config, dataset_, *loaded_, host_.gpus)
+                                    : plan_memory(config, dataset_, survey_.has_features(),
+                                                  {survey_.memory_bytes(), ""}, host_.gpus);
+    if (plan.graph_mapped) return Strain::kGraphMapped;
+    return plan.features_mapped ? Strain::kFeaturesMapped : Strain::kNone;
+  } catch (const Error&) {
+    return Strain::kNoRoom;
+  }
+}
+
+void Staffing::place_job() {
+  const auto bare = [&](const Placement& placement) { return strain(settle(placement, false)); };
+  placement_ = place(wishes_, config_, dataset_, host_, bare, times_);
+  // Spare slots are had only where they cost nothing.
+  const Strain with_spares = strain(settle(placement_, true));
+  settled_ = settle(placement_, with_spares == bare(placement_) && with_spares != Strain::kNoRoom);
+}
 
 v1::Order Staffing::order() const {
   v1::Order order;
   order.set_job_id(job_id_);
-  *order.mutable_spec() =
-      settle_spec(given_, placement_, host_.cores, slot_bytes(config_, dataset_));
+  *order.mutable_spec() = settled_;
   order.set_reason(placement_.reason);
   order.set_provisional(placement_.provisional);
   order.set_trial_sampler(name_of(placement_.trial_sampler));
@@ -28,15 +59,24 @@ v1::Order Staffing::order() const {
 }
 
 void Staffing::on_plan(const v1::Plan& plan) {
-  host_.sampler_room = plan.sampler_room();
+  MemoryPlan& loaded = loaded_.emplace();
+  loaded.feature_type = from_message(plan.feature_dtype());
+  loaded.features_mapped = plan.features_mapped();
+  loaded.graph_mapped = plan.graph_mapped();
+  loaded.cache_rows = plan.cache_rows();
+  loaded.ranked = plan.ranked();
+  loaded.budget.bytes = plan.available_bytes();
 }
 
-void Staffing::on_timings(const v1::Timings& timings) {
-  constexpr double kShortest = 1e-6;
-  StageTimes times{
-      std::max(timings.train(), kShortest), std::max(timings.cpu_sample(), kShortest), {}};
-  if (timings.has_gpu_sample()) times.gpu_sample = std::max(timings.gpu_sample(), kShortest);
-  placement_ = place(wishes_, config_, dataset_, host_, times);
+void Staffing::reconsider(const v1::Reconsider& news) {
+  host_.gpus = from_message(news.gpus());
+  if (news.has_timings()) {
+    const auto positive = [](double seconds) { return std::max(seconds, 1e-6); };
+    const v1::Timings& timings = news.timings();
+    StageTimes& times = times_.emplace(positive(timings.train()), positive(timings.cpu_sample()));
+    if (timings.has_gpu_sample()) times.gpu_sample = positive(timings.gpu_sample());
+  }
+  place_job();
 }
 
 std::optional<v1::SamplerSet> Staffing::on_progress(const v1::Progress& progress) {
@@ -53,8 +93,13 @@ std::optional<v1::SamplerSet> Staffing::on_progress(const v1::Progress& progress
   v1::SamplerSet set;
   set.set_job_id(job_id_);
   if (advice->change > 0) {
+    const auto in_this_queue = [&](const Placement& grown) {
+      v1::JobSpec spec = settle(grown, false);
+      spec.set_queue_slots(settled_.queue_slots());
+      return strain(spec);
+    };
     const std::optional<Device> device =
-        place_another_sampler(wishes_, config_, dataset_, host_, placement_);
+        place_another_sampler(wishes_, config_, dataset_, host_, in_this_queue, times_, placement_);
     if (!device) return std::nullopt;
     samplers.push_back(*device);
     set.set_reason(fmt::format("one more on {}, as the trainers waited {:.0f}% of the time",

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "millrace/v1/node_service.pb.h"
+#include "worker/memory_plan.h"
 #include "worker/placement.h"
 #include "worker/rebalancer.h"
 
@@ -18,23 +19,31 @@ class Staffing {
   /// The job as it is placed now, with its spec settled.
   v1::Order order() const;
 
-  /// Learns how many samplers the node has room for.
+  /// Learns where the node is loading the data, which later placements must leave as it is.
   void on_plan(const v1::Plan& plan);
 
-  /// Places the job for good.
-  void on_timings(const v1::Timings& timings);
+  /// Places the job again, with the GPUs as they are now and any timings. Throws as above.
+  void reconsider(const v1::Reconsider& news);
 
   /// Returns the samplers that the job should have from now on, if that has changed.
   std::optional<v1::SamplerSet> on_progress(const v1::Progress& progress);
 
  private:
+  void place_job();
+  v1::JobSpec settle(const Placement& placement, bool spare_slots) const;
+  Strain strain(const v1::JobSpec& settled) const;
+
   std::string job_id_;
   v1::JobSpec given_;
   Wishes wishes_;
   JobConfig config_;  ///< Without its workers.
+  v1::Survey survey_;
   DatasetShape dataset_;
   Host host_;
+  std::optional<StageTimes> times_;
+  std::optional<MemoryPlan> loaded_;
   Placement placement_;
+  v1::JobSpec settled_;
   Rebalancer rebalancer_;
 };
 

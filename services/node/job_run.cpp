@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
@@ -20,25 +21,72 @@ JobRun::JobRun(const v1::Order& order, NodeFacilities node)
   job_.set_id(order.job_id());
   job_.set_state(v1::JOB_STATE_QUEUED);
   *job_.mutable_spec() = order.spec();
-  guarded([&] { begin_loading(order); });
+  guarded([&] {
+    if (may_use_gpus(order.spec())) gpus_ = survey_gpus();
+    take_order(order);
+  });
 }
 
-void JobRun::lease_planned_gpus() {
-  std::vector<Device> devices;
-  for (const GpuPlan& plan : planned_->memory().gpus) {
-    leases_.take(plan.gpu);
-    devices.push_back(plan.gpu.device);
+void JobRun::on_place(const v1::Order& order) {
+  if (step_ != Step::kAwaitingOrder || stop_reason_) return;
+  guarded([&] {
+    if (order.has_failure()) throw from_message(order.failure());
+    take_order(order);
+  });
+}
+
+void JobRun::take_order(const v1::Order& order) {
+  if (!lease_gpus(order)) {
+    ask_for_order();
+  } else if (!planned_) {
+    begin_loading(order);
+    if (lost_leases_ > 0) announce_workers(order);
+  } else {
+    planned_->place(order, gpus_);
+    renew_queue(planned_->config(), data_);
+    announce_workers(order);
+    start_workers();
   }
-  leases_.keep_only(devices);
+}
+
+/// Jobs that start together see the same GPUs free. The one that loses is placed again.
+bool JobRun::lease_gpus(const v1::Order& order) {
+  constexpr int kMostLostLeases = 64;
+  trial_sampler_ = parse_device(order.trial_sampler(), "the order");
+  const JobConfig config = to_config(order.spec());
+  std::set<Device> wanted{trial_sampler_};
+  wanted.insert(config.trainer_devices.begin(), config.trainer_devices.end());
+  wanted.insert(config.sampler_devices.begin(), config.sampler_devices.end());
+  wanted.erase(kCpu);
+  leases_.keep_only({wanted.begin(), wanted.end()});
+  return std::ranges::all_of(wanted, [&](Device device) {
+    if (lost_leases_ == kMostLostLeases) leases_.take(gpus_.at(device));
+    const bool taken = leases_.try_take(gpus_.at(device));
+    if (!taken) ++lost_leases_;
+    return taken;
+  });
+}
+
+void JobRun::ask_for_order() {
+  step_ = Step::kAwaitingOrder;
+  if (!gpus_.gpus.empty()) gpus_ = leases_.survey();
+  v1::Reconsider request;
+  *request.mutable_gpus() = to_message(gpus_);
+  if (planned_) *request.mutable_timings() = timings_;
+  report(nullptr, &request);
+}
+
+void JobRun::announce_workers(const v1::Order& order) {
+  v1::JobEvent event;
+  *event.mutable_placed()->mutable_spec() = order.spec();
+  *event.mutable_placed()->mutable_plan() = planned_->message();
+  report(&event);
 }
 
 void JobRun::begin_loading(const v1::Order& order) {
   // Planned afresh: the files and the free memory may have changed while the job was queued.
-  planned_ =
-      std::make_unique<PlannedJob>(order, node_.survey_gpus(order.spec()), node_.worker_ports);
-  lease_planned_gpus();
-  trial_sampler_ = parse_device(order.trial_sampler(), "the order");
-  if (trial_sampler_.is_gpu()) leases_.take(planned_->gpus().at(trial_sampler_));
+  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.worker_ports);
+  step_ = Step::kLoading;
   v1::JobEvent event;
   *event.mutable_planned() = planned_->message();
   report(&event);
@@ -70,23 +118,8 @@ void JobRun::advance() {
     start_worker(Role::kTrainer,
                  planned_->memory().seat(0, planned_->config().trainer_devices.at(0)));
   } else if (step_ == Step::kTimingTrainer) {
-    step_ = Step::kAwaitingOrder;
-    report(nullptr, &timings_);
+    ask_for_order();
   }
-}
-
-void JobRun::on_place(const v1::Order& order) {
-  if (step_ != Step::kAwaitingOrder || stop_reason_) return;
-  guarded([&] {
-    planned_->place(order);
-    lease_planned_gpus();
-    renew_queue(planned_->config(), data_);
-    v1::JobEvent event;
-    *event.mutable_placed()->mutable_spec() = order.spec();
-    *event.mutable_placed()->mutable_plan() = planned_->message();
-    report(&event);
-    start_workers();
-  });
 }
 
 void JobRun::start_workers() {
@@ -124,12 +157,21 @@ void JobRun::start_worker(Role role, const Seat& seat) {
 void JobRun::on_samplers(const v1::SamplerSet& wanted) {
   if (step_ != Step::kRunning || stop_reason_) return;
   guarded([&] {
-    wanted_samplers_.clear();
-    for (const std::string& name : wanted.devices())
-      wanted_samplers_.push_back(parse_device(name, "the order"));
     v1::JobEvent event;
     event.mutable_rebalanced()->set_samplers(wanted.devices_size());
-    event.mutable_rebalanced()->set_reason(wanted.reason());
+    std::string& reason = *event.mutable_rebalanced()->mutable_reason() = wanted.reason();
+    for (auto rank = std::ssize(wanted_samplers_); rank < wanted.devices_size(); ++rank) {
+      Device& device = wanted_samplers_.emplace_back(
+          parse_device(wanted.devices(static_cast<int>(rank)), "the order"));
+      if (!device.is_gpu()) continue;
+      // The coordinator knows the GPU as it was when the job began.
+      const Gpu gpu = list_gpus().at(device);
+      if (gpu.free_bytes >= gpus_.at(device).free_bytes / 100 * 99 && leases_.try_take(gpu))
+        continue;
+      reason += "; that GPU is no longer free, so it goes on the CPU";
+      device = kCpu;
+    }
+    wanted_samplers_.resize(wanted.devices_size());
     report(&event);
   });
 }
@@ -137,18 +179,13 @@ void JobRun::on_samplers(const v1::SamplerSet& wanted) {
 /// A rank gets a new sampler only once its last has ended, since the rank owns slots and a port.
 void JobRun::match_samplers() {
   crew_.retire_samplers(static_cast<int>(wanted_samplers_.size()));
-  leases_.keep_only(crew_.devices());
   for (int rank = 0; rank < std::ssize(wanted_samplers_); ++rank) {
-    if (!crew_.sampler_vacant(rank)) continue;
-    Device device = wanted_samplers_[rank];
-    if (device.is_gpu()) {
-      // The coordinator knows the GPU as it was when the job began.
-      const Gpu gpu = list_gpus().at(device);
-      const bool as_it_was = gpu.free_bytes >= planned_->gpus().at(device).free_bytes / 100 * 99;
-      if (!as_it_was || !leases_.try_take(gpu)) device = kCpu;
-    }
-    start_worker(Role::kSampler, planned_->seat_sampler(rank, device));
+    if (crew_.sampler_vacant(rank))
+      start_worker(Role::kSampler, planned_->seat_sampler(rank, wanted_samplers_[rank]));
   }
+  std::vector<Device> in_use = crew_.devices();
+  in_use.insert(in_use.end(), wanted_samplers_.begin(), wanted_samplers_.end());
+  leases_.keep_only(in_use);
 }
 
 void JobRun::assign(const CrewMember& worker) const {
@@ -281,14 +318,14 @@ void JobRun::update_progress() {
   progress.set_seconds(age_.seconds());
 }
 
-void JobRun::report(const v1::JobEvent* event, const v1::Timings* timings) {
-  v1::JoinRequest request;
-  v1::JoinRequest::Report& news = *request.mutable_report();
+void JobRun::report(const v1::JobEvent* event, const v1::Reconsider* request) {
+  v1::JoinRequest message;
+  v1::JoinRequest::Report& news = *message.mutable_report();
   news.set_job_id(job_.id());
   *news.mutable_progress() = job_.progress();
-  if (timings) *news.mutable_timings() = *timings;
+  if (request) *news.mutable_reconsider() = *request;
   if (event && apply_event(*event, job_)) *news.mutable_event() = *event;
-  node_.tell_coordinator(request);
+  node_.tell_coordinator(message);
 }
 
 void JobRun::finish() {

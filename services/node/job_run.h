@@ -27,7 +27,6 @@ struct NodeFacilities {
   std::string metrics_host;
   std::optional<PortRange> worker_ports;
   std::function<void(const v1::JoinRequest&)> tell_coordinator;
-  std::function<GpuList(const v1::JobSpec&)> survey_gpus;
   std::function<void()> wake;  ///< Has `poll` called soon. Safe from any thread.
 };
 
@@ -50,14 +49,14 @@ class JobRun {
                  const std::shared_ptr<WorkerOutbox>& outbox);
   void on_rendezvous(const v1::Rendezvous& complete);
 
-  /// The answer to the job's timings.
+  /// The answer to the job's request for another order.
   void on_place(const v1::Order& order);
   void on_samplers(const v1::SamplerSet& wanted);
 
   const v1::Job& job() const { return job_; }
 
   /// The GPUs as they were before the job took any.
-  GpuList gpus() const { return planned_ ? planned_->gpus() : GpuList(); }
+  const GpuList& gpus() const { return gpus_; }
 
   /// The size of each shared segment, as in LoadedJob.
   std::array<std::uint64_t, kPieceNames.size()> segment_bytes() const {
@@ -66,15 +65,18 @@ class JobRun {
 
  private:
   enum class Step : std::uint8_t {
+    kAwaitingOrder,
     kLoading,
     kTimingSampler,
     kTimingTrainer,
-    kAwaitingOrder,
     kRunning
   };
 
+  void take_order(const v1::Order& order);
+  bool lease_gpus(const v1::Order& order);
+  void ask_for_order();
   void begin_loading(const v1::Order& order);
-  void lease_planned_gpus();
+  void announce_workers(const v1::Order& order);
   void advance();
   void start_workers();
   void start_worker(Role role, const Seat& seat);
@@ -84,7 +86,7 @@ class JobRun {
   void end_grace();
   void reap();
   void update_progress();
-  void report(const v1::JobEvent* event, const v1::Timings* timings = nullptr);
+  void report(const v1::JobEvent* event, const v1::Reconsider* request = nullptr);
   void finish();
 
   /// Runs `step`, and stops the job with whatever it throws.
@@ -93,7 +95,9 @@ class JobRun {
   v1::Job job_;
   NodeFacilities node_;
   Stopwatch age_;
-  Step step_ = Step::kLoading;
+  Step step_ = Step::kAwaitingOrder;
+  int lost_leases_ = 0;
+  GpuList gpus_;  ///< As the last order, or the request for the next, saw them.
   std::unique_ptr<PlannedJob> planned_;
   GpuLeases leases_;
   Device trial_sampler_;

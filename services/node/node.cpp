@@ -178,7 +178,7 @@ class Node {
     try {
       const GpuList gpus = gpus_for(order.spec());
       if (question.has_survey()) {
-        *answer.mutable_survey() = survey_job(order.spec(), gpus);
+        *answer.mutable_survey() = survey_job(order.spec(), gpus, options_.worker_ports);
       } else {
         *answer.mutable_plan() = PlannedJob(order, gpus, options_.worker_ports).message();
       }
@@ -195,7 +195,7 @@ class Node {
             .metrics_host = options_.metrics_listen.host,
             .worker_ports = options_.worker_ports,
             .tell_coordinator = [this](const v1::JoinRequest& request) { stream_->Write(request); },
-            .survey_gpus = [this](const v1::JobSpec& spec) { return gpus_for(spec); },
+
             .wake = [this] { mailbox_.wake(); }};
   }
 

@@ -39,9 +39,14 @@ bool may_use_gpus(const v1::JobSpec& spec) {
   return has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices);
 }
 
-v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus) {
+v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus,
+                      const std::optional<PortRange>& worker_ports) {
+  const Dataset dataset = open_for_training(spec.dataset());
   v1::Survey survey;
-  *survey.mutable_dataset() = to_message(open_for_training(spec.dataset()).shape);
+  *survey.mutable_dataset() = to_message(dataset.shape);
+  survey.set_has_features(dataset.features.has_value());
+  survey.set_memory_bytes(available_memory().bytes);
+  if (worker_ports) survey.set_worker_ports(port_count(*worker_ports));
   *survey.mutable_gpus() = to_message(gpus);
   return survey;
 }
@@ -59,7 +64,10 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus,
   }
   memory_ = plan_memory(config_, dataset_.shape, dataset_.features.has_value(), available_memory(),
                         gpus_);
-  if (memory_.ranked) open_ranking(config_.dataset, cache_policy(config_), dataset_.shape.nodes);
+  if (memory_.ranked) {
+    const auto file = open_ranking(config_.dataset, cache_policy(config_), dataset_.shape.nodes);
+    if (file) ranking_file_ = file->path().filename();
+  }
   RunFolder::check(config_.out_dir, order.spec().overwrite());
 }
 
@@ -67,6 +75,7 @@ void PlannedJob::take_order(const v1::Order& order) {
   config_ = to_config(order.spec());
   config_.provisional = order.provisional();
   reason_ = order.reason();
+  single_gpu_ = order.spec().single_gpu();
   const int workers = config_.samplers + config_.trainers;
   if (worker_ports_ && workers > port_count(*worker_ports_)) {
     fail(Kind::kInvalid,
@@ -75,7 +84,8 @@ void PlannedJob::take_order(const v1::Order& order) {
   }
 }
 
-void PlannedJob::place(const v1::Order& order) {
+void PlannedJob::place(const v1::Order& order, GpuList gpus) {
+  gpus_ = std::move(gpus);
   take_order(order);
   memory_ = plan_workers_anew(config_, dataset_.shape, memory_, gpus_);
 }
@@ -97,6 +107,9 @@ v1::Plan PlannedJob::message() const {
   plan.set_slot_bytes(memory_.slot_bytes);
   plan.set_matrix_library(trains_on_gpu(config_) ? "cuBLAS" : name_of(preferred_matrix_library()));
   add_items(memory_.items, *plan.mutable_memory());
+  // The cache is the last of them.
+  if (!ranking_file_.empty())
+    *plan.mutable_memory()->rbegin()->mutable_detail() += " in " + ranking_file_;
   plan.set_needed_bytes(memory_.total());
   plan.set_available_bytes(memory_.budget.bytes);
   plan.set_available_source(memory_.budget.source);
@@ -110,9 +123,7 @@ v1::Plan PlannedJob::message() const {
   }
   plan.set_reason(reason_);
   plan.set_provisional(config_.provisional);
-  const int by_ports = worker_ports_ ? port_count(*worker_ports_) - config_.trainers : kMaxWorkers;
-  plan.set_sampler_room(static_cast<int>(
-      std::min<std::uint64_t>(config_.samplers + memory_.spare_samplers, by_ports)));
+  plan.set_ranked(memory_.ranked);
 
   for (const std::string& warning : dataset_.warnings) plan.add_warnings(warning);
   if (std::cmp_less(config_.batches_per_step, config_.trainers)) {
@@ -120,6 +131,7 @@ v1::Plan PlannedJob::message() const {
                                   counted(config_.batches_per_step, "batch", "batches"),
                                   counted(config_.trainers, "trainer")));
   }
+  if (single_gpu_) plan.add_warnings("--single-gpu has no effect, since the job is on the CPU.");
   if ((config_.cache_policy || config_.cache_share) && !trains_on_gpu(config_) &&
       !memory_.features_mapped) {
     plan.add_warnings(

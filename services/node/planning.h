@@ -14,7 +14,8 @@ namespace millrace {
 bool may_use_gpus(const v1::JobSpec& spec);
 
 /// What the coordinator must know to place a job. Throws the reason if its dataset is unusable.
-v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus);
+v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus,
+                      const std::optional<PortRange>& worker_ports);
 
 /// A job that this host can run, with its dataset open.
 class PlannedJob {
@@ -24,14 +25,13 @@ class PlannedJob {
   PlannedJob(const v1::Order& order, GpuList gpus, const std::optional<PortRange>& worker_ports);
 
   /// Takes the workers of a later order, and leaves the data where it was planned.
-  void place(const v1::Order& order);
+  void place(const v1::Order& order, GpuList gpus);
 
   /// The seat of a sampler that the plan did not foresee.
   Seat seat_sampler(int rank, Device device) const;
 
   const JobConfig& config() const { return config_; }
   const Dataset& dataset() const { return dataset_; }
-  const GpuList& gpus() const { return gpus_; }
   const MemoryPlan& memory() const { return memory_; }
   v1::Plan message() const;
 
@@ -43,6 +43,8 @@ class PlannedJob {
   Dataset dataset_;
   JobConfig config_;
   std::string reason_;
+  bool single_gpu_ = false;
+  std::string ranking_file_;
   MemoryPlan memory_;
 };
 

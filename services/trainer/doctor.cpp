@@ -35,9 +35,11 @@ Json describe_host() {
 }
 
 Json test_device(Device device) {
+  GpuLeases leases;
+  if (device.is_gpu()) leases.take(list_gpus().at(device));
   Json checks = Json::array();
   for (const Check& check : self_test(device)) {
-    checks.push_back({{"name", check.name}, {"passed", check.passed}, {"detail", check.detail}});
+    checks.push_back({{"name", check.name}, {"result", check.verdict()}, {"detail", check.detail}});
   }
   return {{"checks", checks}};
 }

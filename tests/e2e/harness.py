@@ -112,6 +112,24 @@ class Job:
     def wait_until_training(self):
         self.wait_for_line(r"^epoch +2/")
 
+    def throttle_until(self, pattern, names, pause):
+        """Lets these workers run for a millisecond after each pause, as a crowded core would."""
+        pids = [self.pid(name) for name in names]
+
+        def signal_all(number):
+            for pid in pids:
+                os.kill(pid, number)
+
+        def seen_after_a_pause():
+            signal_all(signal.SIGCONT)
+            time.sleep(0.001)
+            signal_all(signal.SIGSTOP)
+            time.sleep(pause)
+            return re.search(pattern, self.log)
+
+        wait_for(seen_after_a_pause)
+        signal_all(signal.SIGCONT)
+
     def finish(self, status, within=5):
         assert self.process.wait(within) == status, self.log
         return json.loads((self.log_path.parent / "json").read_text())

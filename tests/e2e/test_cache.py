@@ -45,6 +45,9 @@ def test_gnnlabs_ranking_is_used_where_there_is_one(own_graph):
     coldest_first = np.argsort(degrees).astype(np.uint32)
     coldest_first.tofile(own_graph / "cache_by_degree.bin")
     assert train(*flags)["cache_hit_rate"] < computed / 3
+    assert "by degree in cache_by_degree.bin" in millrace("train", *flags, "--dry-run").stderr
+    np.zeros(5000, np.uint32).tofile(own_graph / "cache_by_degree.bin")
+    assert "id 0 at position 1" in millrace("dataset", "check", own_graph, status=2).stderr
     coldest_first.astype(np.int64).tofile(own_graph / "cache_by_degree.bin")
     assert "cache_by_degree.bin has 40,000 bytes" in train(*flags, "--dry-run", status=2)["error"]
 
@@ -62,6 +65,7 @@ def test_hits_and_moved_bytes_are_metrics_and_end_the_summary(graph, start):
 
 
 def test_cache_flags_that_can_do_nothing_say_so(graph):
-    result = train(graph, *QUICK, "--cache-percentage", 0.1, "--dry-run")
-    assert "--feature-store mapped" in result["warnings"][0]
+    result = train(graph, *QUICK, "--cache-percentage", 0.1, "--single-gpu", "--dry-run")
+    assert "--single-gpu has no effect" in result["warnings"][0]
+    assert "--feature-store mapped" in result["warnings"][1]
     assert not Path("millrace-runs").exists()

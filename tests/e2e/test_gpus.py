@@ -73,7 +73,7 @@ def test_trainers_stopped_in_a_sum_save_the_weights_of_a_whole_step(graph, start
     wait_for(lambda: scrape(job.url("trainer 0"))["millrace_trainer_steps_total"] > 5)
     job.process.send_signal(signal.SIGINT)
     result = job.finish(130)
-    assert result["steps"] - 2 <= result["model_steps"] <= result["steps"]
+    assert result["steps"] - 2 <= result["model_steps"] < result["steps"]
     assert model_bytes(result) == model_bytes(train(*flags, "--max-steps", result["model_steps"]))
 
 
@@ -87,6 +87,34 @@ def test_two_jobs_never_share_a_gpu(graph, start):
     job.kill()
     job.assert_nothing_left()
     assert len(train(graph, *QUICK, "--dry-run")["plan"]["gpus"]) == 3
+
+
+def test_jobs_that_start_together_each_find_a_gpu(graph, start):
+    jobs = [start(graph, *SMALL, *FOREVER, "--single-gpu") for _ in range(3)]
+    devices = {job.wait_for_line(r"^process +trainer 0 .*(cuda:\d)")[1] for job in jobs}
+    assert len(devices) == 3
+    for job in jobs:
+        job.wait_until_training()
+
+
+def test_the_choice_stays_within_the_hosts_memory(graph):
+    flags = [graph, *QUICK]
+    two = train(*flags, "--trainers", 2, "--dry-run")["plan"]["needed_bytes"]
+    result = train(*flags, "--memory-limit", two + 100_000_000)
+    assert result["options"]["trainers"] <= 2
+    assert result["plan"]["feature_store"] == "memory"
+    assert result["plan"]["needed_bytes"] <= two + 100_000_000
+
+
+def test_waiting_trainers_get_a_sampler_on_a_free_gpu_which_the_job_then_holds(host, start):
+    host(gpus="8000,8000")
+    millrace("dataset", "generate", "g", "--nodes", 20_000, "--degree", 300, "--features", 1)
+    flags = ["g", "--fanout", 200, 200, "--hidden", 1, "--batch-size", 50, "--no-eval"]
+    job = start(*flags, *FOREVER, "--trainer-devices", 0, "--samplers", 2, "--max-samplers", 3)
+    job.pid("trainer 0")
+    job.throttle_until("now 3: one more on cuda:1", ["sampler 0", "sampler 1"], pause=0.08)
+    wait_for(lambda: scrape(job.url("sampler 2")).get("millrace_sampler_gpu_memory_bytes"))
+    assert "every GPU" in train(*flags, "--dry-run", status=2)["error"]
 
 
 def test_a_failed_pin_gives_one_warning_and_the_same_model(graph, host):
@@ -137,5 +165,7 @@ def test_the_doctor_tests_each_gpu_and_fails_with_one_that_fails(host):
     report = json.loads(millrace("doctor", "--json").stdout)
     assert [gpu["total_bytes"] for gpu in report["gpus"]] == [8e9, 4e9]
     assert [len(report["self_tests"][name]) for name in ("cuda:0", "cuda:1")] == [7, 7]
+    host(gpus="8000", gpu_fault="pin")
+    assert len(re.findall(r" skipped .*pinned", millrace("doctor").stdout)) == 2
     host(gpus="1")
-    assert re.search(r"FAILED sampler.* out of memory", millrace("doctor", status=1).stdout)
+    assert re.search(r"FAILED +sampler.* out of memory", millrace("doctor", status=1).stdout)

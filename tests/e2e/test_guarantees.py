@@ -93,7 +93,7 @@ def test_4_a_table_larger_than_memory_is_mapped_or_refused_with_figures(terabyte
 
 
 def test_4_less_memory_maps_the_features_then_the_graph_and_gives_the_same_model(graph):
-    flags = [graph, *SMALL, "--epochs", 1, "--cache-percentage", 0]
+    flags = [graph, *SMALL, "--epochs", 1, "--samplers", 1, "--cache-percentage", 0]
     results = [train(*flags)]
     for _ in range(2):
         results.append(train(*flags, "--memory-limit", results[-1]["plan"]["needed_bytes"] - 1))

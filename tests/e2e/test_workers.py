@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import time
 
 import pytest
 from harness import (
@@ -20,21 +19,6 @@ from harness import (
 
 SLOW_TO_SAMPLE = ["--fanout", 100, 100, "--hidden", 1, "--batch-size", 200, "--threads", 1]
 SLOW_TO_TRAIN = ["--fanout", 2, 2, "--hidden", 2048, "--batch-size", 256, "--threads", 1]
-
-
-def throttle_until(pid, condition):
-    """Lets a process run for a tenth of the time, as a crowded core would."""
-
-    def after_a_pause():
-        os.kill(pid, signal.SIGCONT)
-        time.sleep(0.001)
-        os.kill(pid, signal.SIGSTOP)
-        return condition()
-
-    try:
-        wait_for(after_a_pause)
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def samplers_of(job):
@@ -67,7 +51,7 @@ def test_waiting_trainers_get_another_sampler_and_the_model_stays_the_same(start
     job = start(*flags, *FOREVER)
     job.wait_until_training()
     added = r"samplers +now 2: one more on cpu, as the trainers waited \d+% "
-    throttle_until(job.pid("sampler 0"), lambda: re.search(added, job.log))
+    job.throttle_until(added, ["sampler 0"], pause=0.01)
     wait_for(lambda: scrape(job.url("sampler 1"))["millrace_sampler_batches_total"] > 10)
     result, alone = stop_and_repeat(job, flags)
     assert result["rebalances"] >= 1

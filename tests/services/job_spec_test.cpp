@@ -20,7 +20,8 @@ v1::JobSpec spec_of(const std::string& fields) {
 /// On a host without GPUs.
 v1::JobSpec settle_spec(const v1::JobSpec& given, int cores, std::uint64_t slot_bytes = kMiB) {
   check_spec(given);
-  return settle_spec(given, place(to_wishes(given), {}, {}, {cores, {}}), cores, slot_bytes);
+  const auto roomy = [](const Placement& /*placement*/) { return Strain::kNone; };
+  return settle_spec(given, place(to_wishes(given), {}, {}, {cores, {}}, roomy), cores, slot_bytes);
 }
 
 TEST(JobSpec, TheQueueHasSpareSlotsForSamplersThatMayComeUnlessSlotsAreLarge) {
@@ -69,13 +70,13 @@ TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
            {"cache_percentage: 10", "0.1 is a tenth"},
            {"cache_percentage: nan", "--cache-percentage"},
            {"cache_policy: 'lru'", "--cache-policy"},
-           {"presample_epochs: 0", "--presample-epoch"},
+           {"presample_epochs: -1", "--presample-epoch"},
            {"sampler_devices: 'gpu0'", "--sampler-devices"},
            {"trainer_devices: 'cuda:-1'", "--trainer-devices"},
            {"trainers: 3 trainer_devices: ['0', '1']", "one for each"},
            {"samplers: 1 sampler_devices: ['0', '1']", "names 2 devices"},
            {"samplers: 3 max_samplers: 2", "--max-samplers"},
-           {"single_gpu: true trainers: 2", "--single-gpu"},
+
            {"device: DEVICE_CPU sampler_devices: '0'", "--device is cpu"},
            {"device: DEVICE_CUDA trainer_devices: 'cpu'", "--device is cuda"},
            {"device: 9", "device"}}) {

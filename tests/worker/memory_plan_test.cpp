@@ -39,6 +39,7 @@ TEST_F(Mag240m, MappedFeaturesGetACacheOfThreeQuartersOfWhatIsLeftOrOfWhatIsAske
   const MemoryPlan automatic = plan(64 * kGB);
   const std::uint64_t cached = automatic.cache_rows * 768 * 2;
   EXPECT_NEAR(cached, 3.0 * (64 * kGB - automatic.total()), 1e-4 * cached);
+  EXPECT_TRUE(plan(4 * kGB).graph_mapped && plan(4 * kGB).cache_rows > 0);
   config.max_steps = 1;
   config.evaluate = false;
   EXPECT_EQ(plan(64 * kGB).cache_rows, 1024U * 11 * 26) << "all that one batch can read";

@@ -45,18 +45,19 @@ class Placements : public testing::Test {
     }
   }
 
-  Placement guess() const { return place(wishes, config, dataset, host); }
+  Placement guess() const { return place(wishes, config, dataset, host, strain); }
 
   Placement timed(double train, double cpu_sample, std::optional<double> gpu_sample) const {
     StageTimes times{train * kMs, cpu_sample * kMs, {}};
     if (gpu_sample) times.gpu_sample = *gpu_sample * kMs;
-    return place(wishes, config, dataset, host, times);
+    return place(wishes, config, dataset, host, strain, times);
   }
 
   Wishes wishes;
   JobConfig config;
   DatasetShape dataset{111'059'956, 1'615'685'872, 128, 172, {1'207'179, 125'265, 214'338}};
   Host host;
+  StrainOf strain = [](const Placement& /*placement*/) { return Strain::kNone; };
 };
 
 TEST_F(Placements, FollowTheTable) {
@@ -165,12 +166,17 @@ TEST_F(Placements, TakeNoGpuThatAStepOrAnEpochHasNoBatchFor) {
 }
 
 TEST_F(Placements, ThatCannotBeAreRefusedWithTheFlagThatHelps) {
+  wishes.trainers = 2;
+  wishes.single_gpu = true;
+  set_host(8, {80, 80});
+  EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"--single-gpu"}));
+  wishes.single_gpu = false;
   set_host(8, {80, 1});
   wishes.trainers = 3;
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"has 2 free", "--batches-per-step 3"}));
   wishes.trainers = 2;
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { guess(); },
-                     {"on cuda:1 (card)", "1 GB of its 80 GB", "lower --batch-size"}));
+                     {"on cuda:1 (card)", "1 GB of its 80 GB", "lower --trainers", "nvidia-smi"}));
   wishes.trainer_devices = {{0}, {0}};
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"names a GPU twice"}));
   wishes.trainer_devices = {{0}, kCpu};
@@ -211,15 +217,36 @@ TEST_F(Placements, AnotherSamplerGoesOnAFreeGpuThenOnCoresWhileThereIsRoom) {
   set_host(4, {80, 80, 80, 80});
   host.gpus.gpus[2].taken = true;
   Placement now{{{0}}, {{1}}, 8, ""};
+  std::optional<StageTimes> times;
   const auto grow = [&] {
-    while (const auto device = place_another_sampler(wishes, config, dataset, host, now))
+    while (const auto device =
+               place_another_sampler(wishes, config, dataset, host, strain, times, now))
       now.samplers.push_back(*device);
     return text_of(now);
   };
-  host.sampler_room = 3;
+  std::size_t room = 3;
+  strain = [&](const Placement& grown) {
+    return grown.samplers.size() > room ? Strain::kNoRoom : Strain::kNone;
+  };
   EXPECT_EQ(grow(), "1 3 c > 0");
-  host.sampler_room = 100;
+  room = 100;
   EXPECT_EQ(grow(), "1 3 c c c > 0");
+
+  now.samplers = {kCpu};
+  times = {.train = 1, .cpu_sample = 2, .gpu_sample = 3};
+  EXPECT_EQ(grow(), "c c c > 0") << "a slower GPU would hold the cores back";
+}
+
+TEST_F(Placements, TakeOnlyTheWorkersThatLeaveTheDataInMemory) {
+  set_host(16, std::vector<std::uint64_t>(8, 80));
+  strain = [](const Placement& placement) {
+    const std::size_t workers = placement.trainers.size() + placement.samplers.size();
+    return workers > 4 || has_gpu(placement.samplers) ? Strain::kFeaturesMapped : Strain::kNone;
+  };
+  EXPECT_EQ(text_of(guess()), "c > 0 1 2");
+  EXPECT_EQ(text_of(timed(2, 20, 1)), "c c c > 0");
+  strain = [](const Placement& /*placement*/) { return Strain::kNoRoom; };
+  EXPECT_EQ(text_of(guess()), "c > 0") << "the smallest is the one to refuse";
 }
 
 }  // namespace

@@ -52,8 +52,8 @@ Json describe(const LocalResult& result) {
 int run_self_test(Device device) {
   bool passed = true;
   for (const Check& check : self_test(device)) {
-    fmt::print("{:<7}{}: {}\n", check.passed ? "ok" : "FAILED", check.name, check.detail);
-    passed = passed && check.passed;
+    fmt::print("{:<8}{}: {}\n", check.verdict(), check.name, check.detail);
+    passed = passed && !check.failed();
   }
   return passed ? 0 : 1;
 }
