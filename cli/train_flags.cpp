@@ -44,7 +44,8 @@ struct Group {
     const auto store = [=, to = spec](const std::string& given) {
       if (CLI::detail::to_lower(given) == "auto") {
         (to->*clear)();
-        return to->set_time_workers(true);
+        to->set_time_workers(true);
+        return;
       }
       std::int64_t count = 0;
       if (!CLI::detail::lexical_cast(given, count)) {

@@ -41,6 +41,10 @@ struct Split {
   }
 };
 
+int count_of(const Devices& devices) {
+  return static_cast<int>(devices.size());
+}
+
 bool has(const Devices& devices, Device device) {
   return std::ranges::count(devices, device) > 0;
 }
@@ -48,7 +52,7 @@ bool has(const Devices& devices, Device device) {
 /// A trainer on a GPU keeps a core busy. One on the CPU leaves its cores idle whenever it waits,
 /// which is just when more samplers are wanted.
 int cores_for_samplers(const Host& host, const Devices& trainers) {
-  return std::max(1, host.cores - (has_gpu(trainers) ? static_cast<int>(trainers.size()) : 0));
+  return std::max(1, host.cores - (has_gpu(trainers) ? count_of(trainers) : 0));
 }
 
 /// The free GPUs that could have a sampler, smallest first, which leaves the larger ones to the
@@ -140,7 +144,7 @@ class Placer {
                                         : ", and " + host_->gpus.why_none);
     }
     const Devices trainers(
-        wishes_->trainers.value_or(std::max<int>(1, std::ssize(wishes_->trainer_devices))), kCpu);
+        wishes_->trainers.value_or(std::max(1, count_of(wishes_->trainer_devices))), kCpu);
     if (has_gpu(wishes_->sampler_devices)) {
       add(kOnOwnGpus, trainers, named_samplers());
     } else {
@@ -189,7 +193,7 @@ class Placer {
            wanted, commas(free.size()), wanted);
     }
     for (const Gpu& gpu : free) {
-      const int place = static_cast<int>(training_gpus_.size());
+      const int place = count_of(training_gpus_);
       const GpuPlan plan =
           plan_gpu(*config_, *dataset_, gpu, {true, std::max(wanted, place + 1) > 1});
       if (place < wanted) require_fit(plan, *config_, place > 0 ? "lower --trainers" : "");
@@ -210,7 +214,7 @@ class Placer {
                  wishes_->batches_per_step.value_or(kMaxWorkers));
     const int most = wishes_->trainers.value_or(std::min<std::uint64_t>(batches, kMaxWorkers));
     std::vector<Devices> sets;
-    for (int count = wishes_->trainers.value_or(1); count <= std::min<int>(most, std::ssize(left));
+    for (int count = wishes_->trainers.value_or(1); count <= std::min(most, count_of(left));
          ++count) {
       std::ranges::sort(sets.emplace_back(left.begin(), left.begin() + count));
     }
@@ -251,7 +255,7 @@ class Placer {
 
   void add_gpu_samplers() {
     const Devices sampling = sampling_gpus(*config_, *dataset_, *host_, wishes_->trainer_devices);
-    const int most = std::min<int>(std::ssize(sampling), samplers_.value_or(sampler_limit()));
+    const int most = std::min(count_of(sampling), samplers_.value_or(sampler_limit()));
     for (int count = samplers_.value_or(1); count <= most; ++count) {
       Devices samplers(sampling.begin(), sampling.begin() + count);
       std::ranges::sort(samplers);
@@ -306,8 +310,8 @@ class Placer {
     const int on_gpus = has_gpu(split.trainers) && wishes_->sampler_devices.empty()
                             ? static_cast<int>(host_->gpus.gpus.size() - split.trainers.size())
                             : 0;
-    return std::clamp<int>(cores_for_samplers(*host_, split.trainers) + on_gpus,
-                           std::ssize(split.samplers), kMaxWorkers);
+    return std::clamp(cores_for_samplers(*host_, split.trainers) + on_gpus,
+                      count_of(split.samplers), kMaxWorkers);
   }
 
   std::string reason(const Split& chosen) const {

@@ -70,7 +70,7 @@ class Trial {
   /// With half of the features in the GPU's cache.
   Check step(FeatureType type, Precision precision, bool pinned) {
     const LearnerData data = data_of(type, pinned);
-    if (pinned && !gpu::Pin(data.feature_memory, warn_).on_gpu()) return unpinned();
+    if (pinned && gpu::Pin(data.feature_memory, warn_).on_gpu() == nullptr) return unpinned();
     LearnerConfig config = learner_config();
     Learner cpu(config, data);
     config.on_gpu = true;

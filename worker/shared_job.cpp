@@ -30,8 +30,10 @@ Mapping create_piece(LoadedJob& job, Piece piece, std::uint64_t bytes,
 void rank_rows(const JobConfig& config, const MemoryPlan& plan, const SharedJob& job,
                std::span<std::uint32_t> ranks, const std::stop_token& stop) {
   const std::string policy = cache_policy(config);
-  if (const std::optional<InputFile> file = open_ranking(config.dataset, policy, ranks.size()))
-    return read_ranking(*file, ranks, stop);
+  if (const std::optional<InputFile> file = open_ranking(config.dataset, policy, ranks.size())) {
+    read_ranking(*file, ranks, stop);
+    return;
+  }
   const Mapping offsets = job.map(kOffsets);
   const Mapping neighbors = job.map(kNeighbors);
   const Mapping splits = job.map(kSeeds);

@@ -211,10 +211,11 @@ class Trainer {
 
   void save() {
     if (rank_ != 0 || !kept_ || kept_->steps == saved_steps_) return;
+    const SavedModel kept = *kept_;
     write_atomically(config_->out_dir / "model.safetensors", learner().export_weights());
-    saved_steps_ = kept_->steps;
+    saved_steps_ = kept.steps;
     since_save_.lap();
-    hooks_->on_saved(*kept_);
+    hooks_->on_saved(kept);
   }
 
   const JobConfig* config_;

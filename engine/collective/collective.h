@@ -55,10 +55,10 @@ class Collective {
  protected:
   const Group& group() const { return group_; }
 
+ private:
   /// Called during every wait, to move the library on and to throw what it has found wrong.
   virtual void attend(std::string_view /*action*/) {}
 
- private:
   Group group_;
 };
 

@@ -40,7 +40,7 @@ void gpu::fail_out_of_memory(std::string_view /*asked*/, Use /*use*/) {
 
 gpu::Pin::Pin(std::span<std::byte> memory, const Warn& /*warn*/) : memory_(memory.data()) {}
 
-gpu::Pin::~Pin() = default;
+gpu::Pin::~Pin() {}  // NOLINT(modernize-use-equals-default): the real one has work to do.
 
 void select_gpu(Device /*device*/) {
   refuse();

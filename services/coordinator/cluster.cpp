@@ -41,7 +41,7 @@ Cluster::Planned Cluster::plan(const v1::JobSpec& spec) {
   v1::JoinResponse request;
   request.mutable_survey()->set_job_id(job.id());
   *request.mutable_survey()->mutable_spec() = spec;
-  Staffing staffing(job.id(), spec, cores, ask(lock, request.survey(), request).survey());
+  const Staffing staffing(job.id(), spec, cores, ask(lock, request.survey(), request).survey());
   *request.mutable_plan() = staffing.order();
   *job.mutable_spec() = request.plan().spec();
   *job.mutable_plan() = ask(lock, request.plan(), request).plan();

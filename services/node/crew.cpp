@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ranges>
 
 #include "services/common/messages.h"
 #include "worker/trainer_process.h"
@@ -36,10 +37,10 @@ void Crew::start(Role role, const Seat& seat, bool trial, const SharedJob& job, 
 
 CrewMember* Crew::find(pid_t pid) {
   // From the back: a pid may have been used again.
-  const auto found = std::find_if(members_.rbegin(), members_.rend(), [&](const CrewMember& each) {
-    return each.process.pid() == pid;
-  });
-  return found == members_.rend() ? nullptr : &*found;
+  for (CrewMember& worker : std::views::reverse(members_)) {
+    if (worker.process.pid() == pid) return &worker;
+  }
+  return nullptr;
 }
 
 void Crew::reap(const std::function<void(const Error&)>& on_failure) {

@@ -42,7 +42,7 @@ class Crew {
   /// `threads` is for a trainer.
   void start(Role role, const Seat& seat, bool trial, const SharedJob& job, int threads);
 
-  /// Null if no living worker has this pid.
+  /// Null if no worker has this pid.
   CrewMember* find(pid_t pid);
 
   /// Calls `on_failure` for each worker that has ended badly since the last call.

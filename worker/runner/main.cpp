@@ -109,10 +109,10 @@ int run(int argc, char** argv) {
   if (!type.empty()) config.feature_type = type == "f16" ? FeatureType::kF16 : FeatureType::kF32;
   if (config.precision == Precision::kBf16 && !trains_on_gpu(config))
     fail(Kind::kInvalid, "--precision bf16 needs trainers on GPUs.");
-  config.samplers = std::max<int>(1, std::ssize(config.sampler_devices));
-  config.trainers = std::max<int>(1, std::ssize(config.trainer_devices));
+  config.samplers = std::max(1, static_cast<int>(config.sampler_devices.size()));
+  config.trainers = std::max(1, static_cast<int>(config.trainer_devices.size()));
   config.batches_per_step = config.trainers;
-  config.queue_slots = 2 * (config.samplers + config.trainers);
+  config.queue_slots = std::uint64_t{2} * (config.samplers + config.trainers);
   create_folder(config.out_dir);
   fmt::print("{}\n", describe(run_local_job(config, list_gpus_in_a_fork())).dump());
   return 0;

@@ -75,7 +75,7 @@ class NcclCollective final : public Collective {
   }
 
  private:
-  void check(ncclResult_t result, std::string_view action) const {
+  static void check(ncclResult_t result, std::string_view action) {
     if (result == ncclSuccess || result == ncclInProgress) return;
     const std::string_view detail = ncclGetLastError(nullptr);
     if (result == ncclUnhandledCudaError &&

@@ -159,8 +159,11 @@ void upload(void* to, std::span<const std::byte> from, Stream stream) {
   if (from.empty()) return;
   require_gpu_memory(to, from.size());
   const auto copy = [=] { std::memcpy(to, from.data(), from.size()); };
-  if (stream == Stream::kCompute) return copy();  // The next kernel must see it.
-  queue_of(stream).waiting.emplace_back(copy);
+  if (stream == Stream::kCompute) {
+    copy();  // The next kernel must see it.
+  } else {
+    queue_of(stream).waiting.emplace_back(copy);
+  }
 }
 
 void download(std::span<std::byte> to, const void* from, Stream stream) {
