@@ -18,8 +18,12 @@ dependencies:
   - libboost-headers=1.91
   - fmt=12.1
   - nlohmann_json=3.12
+  # Import
+  - libarrow=24.0.*=*cpu
+  - libparquet=24.0
+  - libzip=1.12
   # Services and command line
-  - libgrpc=1.80
+  - libgrpc=1.78  # the one that Arrow is built with
   - libprotobuf=6.33
   - prometheus-cpp=1.3
   - cli11=2.7
@@ -32,6 +36,7 @@ dependencies:
   - python=3.12
   - pytest=9.1
   - numpy=2.5
+  - pyarrow-core=24.0
   - safetensors=0.8
   - prometheus_client=0.*
   - ruff=0.16

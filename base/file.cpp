@@ -71,8 +71,20 @@ void OutputFile::write_bytes(std::uint64_t offset, std::span<const std::byte> by
   }
 }
 
+void OutputFile::start_sync() const {
+  sync_file_range(fd_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);  // `sync` reports any failure.
+}
+
 void OutputFile::sync() const {
   if (fsync(fd_.get()) != 0) fail_errno(Kind::kFailed, "write", path_.native());
+}
+
+Path full_path(const Path& path) {
+  std::error_code error;
+  Path full = std::filesystem::absolute(path, error);
+  if (!error) full = std::filesystem::weakly_canonical(full, error);
+  if (error) fail(Kind::kInvalid, "cannot follow the path {}: {}", path.native(), error.message());
+  return full.has_filename() ? full : full.parent_path();
 }
 
 bool entry_exists(const Path& path) {

@@ -67,6 +67,9 @@ class OutputFile {
     write_bytes(first * sizeof(T), std::as_bytes(values));
   }
 
+  /// Starts sending what has been written to the disk, so that `sync` has less to wait for.
+  void start_sync() const;
+
   void sync() const;
 
  private:
@@ -75,6 +78,9 @@ class OutputFile {
   Path path_;
   UniqueFd fd_;
 };
+
+/// `path` from the root, without links or a final slash. It need not exist.
+Path full_path(const Path& path);
 
 /// Whether the folder has this entry. A broken link counts, so that opening it reports the fault.
 bool entry_exists(const Path& path);

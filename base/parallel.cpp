@@ -14,7 +14,7 @@
 namespace millrace {
 
 void for_each_chunk(std::uint64_t total, std::uint64_t chunk, const std::stop_token& stop,
-                    const std::function<void(std::uint64_t, std::uint64_t)>& work) {
+                    const std::function<void(std::uint64_t, std::uint64_t)>& work, int threads) {
   std::atomic<std::uint64_t> next = 0;
   std::mutex mutex;
   std::uint64_t failed_at = total;
@@ -37,10 +37,10 @@ void for_each_chunk(std::uint64_t total, std::uint64_t chunk, const std::stop_to
     }
   };
   {
-    const auto threads = std::min<std::uint64_t>(
-        {static_cast<std::uint64_t>(available_cores()), 16, ceil_div(total, chunk)});
+    const auto used =
+        std::min<std::uint64_t>(std::min(available_cores(), threads), ceil_div(total, chunk));
     std::vector<std::jthread> helpers;
-    for (std::uint64_t i = 1; i < threads; ++i) helpers.emplace_back(run);
+    for (std::uint64_t i = 1; i < used; ++i) helpers.emplace_back(run);
     run();
   }
   if (failure) std::rethrow_exception(failure);

@@ -29,13 +29,10 @@ void require_empty_folder(const Path& folder) {
 
 }  // namespace
 
-StagedFolder::StagedFolder(const Path& destination, std::uint64_t bytes) {
-  std::error_code error;
-  destination_ = fs::weakly_canonical(fs::absolute(destination, error), error);
-  if (error) fail(Kind::kInvalid, "cannot create {}: {}", destination.native(), error.message());
-  if (!destination_.has_filename()) destination_ = destination_.parent_path();
+StagedFolder::StagedFolder(const Path& destination, std::uint64_t bytes, Replaces replaces)
+    : destination_(full_path(destination)), replaces_(std::move(replaces)) {
   const bool exists = entry_exists(destination_);
-  if (exists) require_empty_folder(destination_);
+  if (exists && !(replaces_ && fs::is_directory(destination_))) require_empty_folder(destination_);
   // A folder that exists is kept: it may be a mount point, or some shell's working directory.
   const Path home = exists ? destination_ : destination_.parent_path();
   create_folder(home);
@@ -56,6 +53,12 @@ void StagedFolder::commit(const Path& last) const {
   if (staging_.parent_path() != destination_) {
     rename_durably(staging_, destination_);
     return;
+  }
+  if (replaces_) {
+    fs::remove(destination_ / last);
+    for (const Path& file : std::vector<Path>(fs::directory_iterator(destination_), {})) {
+      if (replaces_(file.filename())) fs::remove(file);
+    }
   }
   const std::vector<Path> files(fs::directory_iterator(staging_), {});
   for (const Path& file : files) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 
 #include "base/file.h"
 
@@ -10,8 +12,12 @@ namespace millrace {
 /// which the destructor removes unless `commit` has renamed it.
 class StagedFolder {
  public:
-  /// Refuses a destination that holds anything, or whose disk has less than `bytes` free.
-  StagedFolder(const Path& destination, std::uint64_t bytes);
+  /// Says, by its name, whether a file in the destination belongs to what is being replaced.
+  using Replaces = std::function<bool(const std::string&)>;
+
+  /// Refuses a destination whose disk has less than `bytes` free and, without `replaces`, one that
+  /// holds anything.
+  StagedFolder(const Path& destination, std::uint64_t bytes, Replaces replaces = {});
   StagedFolder(const StagedFolder&) = delete;
   StagedFolder& operator=(const StagedFolder&) = delete;
   ~StagedFolder();
@@ -19,12 +25,14 @@ class StagedFolder {
   const Path& path() const { return staging_; }
 
   /// The files inside must have been synced. Into a folder that already existed they move one by
-  /// one, with the file `last`, whose presence marks the whole, at the end.
+  /// one, with the file `last`, whose presence marks the whole, at the end. The files that they
+  /// replace are removed just before, and `last` first among those.
   void commit(const Path& last) const;
 
  private:
   Path destination_;
   Path staging_;
+  Replaces replaces_;
 };
 
 /// Creates `folder` and its parents. Throws Error{Kind::kInvalid} if it cannot.

@@ -110,13 +110,6 @@ void add_fanout(std::string_view word, Spec& spec) {
 }
 
 /// Absolute, since the path is opened by another process, and with no trailing slash.
-Path full_path(const Path& path) {
-  std::error_code error;
-  const Path full = std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
-  if (error) fail(Kind::kInvalid, "cannot follow the path {}: {}", path.native(), error.message());
-  return full.has_filename() ? full : full.parent_path();
-}
-
 Path default_out_dir(const Path& dataset) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};

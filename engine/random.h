@@ -15,6 +15,7 @@ enum class Purpose : std::uint8_t {
   kLabels = 6,
   kGraph = 7,
   kCache = 8,
+  kSplit = 9,
 };
 
 /// A counter-based random number: a pure function of the seed and of the path of `at` calls that
