@@ -8,6 +8,17 @@
 
 namespace millrace {
 
+struct ImportCommand {
+  std::string_view name;
+  std::string_view help;
+};
+
+/// The `dataset` commands that millrace-import runs.
+constexpr std::array<ImportCommand, 2> kImportCommands{{
+    {"import", "Make a dataset of edge lists, tables, arrays or an OGB folder"},
+    {"convert", "Copy a dataset with its features in another type"},
+}};
+
 /// `millrace dataset generate`, `info` and `check`.
 class DatasetCommands {
  public:

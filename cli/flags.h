@@ -18,4 +18,11 @@ inline CLI::Option* decimal(CLI::Option* option) {
   return option->transform(CLI::Validator(tidy, ""));
 }
 
+/// Makes a flag take a number of bytes, as in 64M or 2GiB.
+inline CLI::Option* sized(CLI::Option* option) {
+  CLI::Validator units = CLI::AsSizeValue(/*kb_is_1000=*/true);
+  // The transform added last runs first.
+  return decimal(option->transform(units.description("")))->type_name("SIZE");
+}
+
 }  // namespace millrace

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "cli/status_line.h"
 #include "services/common/job_json.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
@@ -41,11 +42,6 @@ double seconds_left(const v1::Job& job) {
     forward += seconds_in(work, kStageNames.at(stage));
   return steps * per(progress.step_seconds(), progress.steps()) +
          evaluations * per(forward, work.batches() * job.spec().trainers());
-}
-
-std::string bar(double share, std::size_t width) {
-  const auto filled = static_cast<std::size_t>(share * static_cast<double>(width));
-  return fmt::format("[{:<{}}] ", std::string(filled, '=') + (filled < width ? ">" : ""), width);
 }
 
 std::string shares(const v1::Work& work, std::string_view waiting_for) {
@@ -193,11 +189,10 @@ std::string progress_text(const v1::Job& job, std::size_t bar_width) {
   std::string doing = fmt::format("loss {:.3f}", progress.loss());
   if (progress.phase() == v1::PHASE_VALID) doing = "validating";
   if (progress.phase() == v1::PHASE_TEST) doing = "testing";
-  return fmt::format("{}{:3.0f}%  step {}/{}  {:.1f} steps/s  {} left  {}",
-                     bar_width > 0 ? bar(share, bar_width) : "", std::floor(100 * share),
-                     commas(progress.steps()), commas(progress.total_steps()),
-                     1 / per(progress.step_seconds(), progress.steps()),
-                     human_seconds(seconds_left(job)), doing);
+  return fmt::format(
+      "{}{:3.0f}%  step {}/{}  {:.1f} steps/s  {} left  {}", bar(share, bar_width),
+      std::floor(100 * share), commas(progress.steps()), commas(progress.total_steps()),
+      1 / per(progress.step_seconds(), progress.steps()), human_seconds(seconds_left(job)), doing);
 }
 
 std::string saved_text(const v1::Job& job) {

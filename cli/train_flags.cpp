@@ -33,9 +33,7 @@ struct Group {
 
   CLI::Option* size(const std::string& name, void (Spec::*set)(std::int64_t),
                     const std::string& help) const {
-    CLI::Validator units = CLI::AsSizeValue(/*kb_is_1000=*/true);
-    // The transform added last runs first.
-    return decimal(number(name, set, help)->transform(units.description("")))->type_name("SIZE");
+    return sized(number(name, set, help));
   }
 
   /// A number of workers, or "auto".

@@ -33,6 +33,7 @@ add_library(millrace_engine STATIC
   dataset/labels.cpp
   dataset/manifest.cpp
   dataset/meta.cpp
+  dataset/shares.cpp
   features/cache.cpp
   features/cpu/convert.cpp
   features/cpu/row_sums.cpp

@@ -17,9 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint64_t kRandomFeatureDim = 128;
-constexpr std::uint64_t kRandomClasses = 2;
-
 /// The first of the folder's entries that `matches`, by name, among the first thousand listed.
 template <class Predicate>
 std::optional<Path> find_entry(const Path& folder, Predicate matches) {
@@ -77,7 +74,7 @@ class Opener {
   explicit Opener(const Path& folder) : folder_(folder), meta_(read_meta(folder)) {}
 
   Dataset open() {
-    check_manifest(folder_);
+    read_manifest(folder_);
     DatasetShape shape;
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
     shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);

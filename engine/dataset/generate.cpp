@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "engine/dataset/manifest.h"
 #include "engine/dataset/meta.h"
+#include "engine/dataset/shares.h"
 #include "engine/features/convert.h"
 #include "engine/graph/graph.h"
 #include "engine/random.h"
@@ -33,14 +34,7 @@ void check_recipe(const GraphRecipe& recipe) {
   if (std::isnan(recipe.degree) || recipe.degree < 0 || recipe.degree > kMaxDegree) {
     fail(Kind::kInvalid, "--degree is {}, and must be from 0 to {}.", recipe.degree, kMaxDegree);
   }
-  const auto [train, valid, test] = recipe.split;
-  const bool shares = train > 0 && valid >= 0 && test >= 0 && train + valid + test <= 1 + 1e-9;
-  if (!shares) {
-    fail(Kind::kInvalid,
-         "--split is {},{},{}. Give the shares of training, validation and test nodes: the first "
-         "above 0, and together at most 1.",
-         train, valid, test);
-  }
+  check_shares(recipe.split);
 }
 
 /// The graph as pure functions of a node's id. Node v is of class v mod `classes`.
@@ -158,18 +152,6 @@ void write_features(const PlantedGraph& graph, const DatasetShape& shape, const 
   file.sync();
 }
 
-SplitSizes split_sizes(const GraphRecipe& recipe) {
-  SplitSizes sizes{};
-  std::uint64_t left = recipe.nodes;
-  for (const Split split : kSplits) {
-    const std::uint64_t share =
-        std::llround(recipe.split.at(split) * static_cast<double>(recipe.nodes));
-    sizes.at(split) = std::clamp<std::uint64_t>(share, split == kTrainSplit ? 1 : 0, left);
-    left -= sizes.at(split);
-  }
-  return sizes;
-}
-
 }  // namespace
 
 DatasetShape generate_dataset(const GraphRecipe& recipe, const Path& folder,
@@ -180,7 +162,7 @@ DatasetShape generate_dataset(const GraphRecipe& recipe, const Path& folder,
       .edges = static_cast<std::uint64_t>(recipe.degree * static_cast<double>(recipe.nodes)),
       .feature_dim = recipe.feature_dim,
       .classes = recipe.classes,
-      .splits = split_sizes(recipe),
+      .splits = split_sizes(recipe.split, recipe.nodes),
       .feature_type = recipe.feature_type};
   const std::uint64_t node_bytes =
       shape.feature_dim * size_of(shape.feature_type) + sizeof(EdgeOffset) + sizeof(std::int64_t);

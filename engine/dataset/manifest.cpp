@@ -16,12 +16,12 @@ constexpr int kFormatVersion = 1;
 
 }  // namespace
 
-void check_manifest(const Path& folder) {
+std::optional<std::string> read_manifest(const Path& folder) {
   const Path path = folder / "manifest.json";
-  if (!entry_exists(path)) return;
-  const std::string text = InputFile(path).read_text(64 * kMiB);
+  if (!entry_exists(path)) return std::nullopt;
+  std::string text = InputFile(path).read_text(64 * kMiB);
   // Other tools leave files of this name too.
-  if (text.find(kFormat) == std::string::npos) return;
+  if (text.find(kFormat) == std::string::npos) return std::nullopt;
 
   const auto refuse_deep_nesting = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
     if (depth > 32) fail(Kind::kInvalid, "{} is nested more than 32 deep.", path.native());
@@ -44,6 +44,7 @@ void check_manifest(const Path& folder) {
          path.native(),
          excerpt(required[0].is_string() ? required[0].get<std::string>() : required[0].dump()));
   }
+  return text;
 }
 
 std::string plain_manifest() {

@@ -15,6 +15,10 @@ namespace millrace {
 constexpr std::array<std::string_view, 3> kSplitKeys{"NUM_TRAIN_SET", "NUM_VALID_SET",
                                                      "NUM_TEST_SET"};
 
+/// The sizes of a dataset that has no features or no labels, unless its meta.txt gives others.
+constexpr std::uint64_t kRandomFeatureDim = 128;
+constexpr std::uint64_t kRandomClasses = 2;
+
 /// What a meta.txt says. Each number is within its limit.
 struct Meta {
   std::optional<std::uint64_t> nodes;

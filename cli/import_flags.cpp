@@ -1,0 +1,224 @@
+#include "cli/import_flags.h"
+
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/flags.h"
+
+namespace millrace {
+namespace {
+
+using importers::IdType;
+using importers::ImportOptions;
+using importers::TextOptions;
+
+/// Adds flags under one title of the help.
+struct Group {
+  CLI::App* command;
+  std::string title;
+
+  /// Refuses an empty value, which is usually a shell variable that was never set.
+  CLI::Option* take(const std::string& name, const std::string& type, const std::string& help,
+                    const std::function<void(const std::string&)>& store) const {
+    const auto checked = [=](const std::string& given) {
+      if (given.empty())
+        fail(Kind::kInvalid, "{} is empty. Give it a value, or leave it out.", name);
+      store(given);
+    };
+    return command->add_option_function<std::string>(name, checked, help)
+        ->type_name(type)
+        ->group(title);
+  }
+
+  void text(const std::string& name, const std::string& type, std::string& to,
+            const std::string& help) const {
+    take(name, type, help, [&to](const std::string& given) { to = given; });
+  }
+
+  /// Values between commas. The flag may also be repeated.
+  void list(const std::string& name, const std::string& type, const std::string& help,
+            const std::function<void(const std::string&)>& add) const {
+    take(name, type, help, [=](const std::string& given) {
+      for (const std::string& item : CLI::detail::split(given, ','))
+        add(CLI::detail::trim_copy(item));
+    })->trigger_on_parse();
+  }
+
+  template <class T>
+  void choice(const std::string& name, std::optional<T>& to,
+              const std::vector<std::pair<std::string, T>>& choices,
+              const std::string& help) const {
+    std::vector<std::string> words;
+    words.reserve(choices.size());
+    for (const auto& [word, value] : choices) words.push_back(word);
+    take(name, fmt::to_string(fmt::join(words, "|")), help, [=, &to](const std::string& given) {
+      const auto found = std::ranges::find(words, CLI::detail::to_lower(given));
+      if (found == words.end())
+        fail(Kind::kInvalid, "{} is {}, and must be one of {}.", name, excerpt(given),
+             fmt::join(words, ", "));
+      to = choices[found - words.begin()].second;
+    });
+  }
+
+  template <class T>
+  CLI::Option* number(const std::string& name, T& to, const std::string& help) const {
+    return decimal(command->add_option(name, to, help))->type_name("N")->group(title);
+  }
+
+  void flag(const std::string& name, bool& to, const std::string& help) const {
+    command->add_flag(name, to, help)->group(title);
+  }
+};
+
+char parse_separator(const std::string& given, const std::string& flag) {
+  const std::string word = CLI::detail::to_lower(given);
+  if (word == "tab" || word == "\\t") return '\t';
+  if (word == "space") return ' ';
+  if (word == "comma") return ',';
+  if (word == "semicolon") return ';';
+  if (given.size() != 1 || given.find_first_of("\"\r\n.+-") == 0 ||
+      std::isalnum(static_cast<unsigned char>(given[0])) != 0) {
+    fail(Kind::kInvalid,
+         "{} is {}. Give tab, space, comma, semicolon, or one character that is no part of a "
+         "number or a quote.",
+         flag, excerpt(given));
+  }
+  return given[0];
+}
+
+void add_text_flags(const Group& group, TextOptions& text, const std::string& files) {
+  const std::string separator = text.prefix + "separator";
+  group.take(separator, "CHAR",
+             "Between the fields of " + files + ": tab, space, comma, semicolon or any character",
+             [&text, separator](const std::string& given) {
+               text.separator = parse_separator(given, separator);
+             });
+  group.choice(text.prefix + "header", text.header, {{"yes", true}, {"no", false}},
+               "Whether the first row names the columns");
+  group.number(text.prefix + "skip-lines", text.skip_lines, "Lines to pass over first");
+}
+
+void add_feature_type(const Group& group, ImportOptions& options, const std::string& help) {
+  group.choice("--feature-dtype", options.feature_type,
+               {{"f32", FeatureType::kF32}, {"f16", FeatureType::kF16}}, help);
+}
+
+void add_output_flags(CLI::App& command, ImportRequest& request) {
+  command.add_option("OUT", request.options.out.folder, "The new dataset's folder")
+      ->required()
+      ->type_name("");
+  const Group group{&command, "Output"};
+  sized(group.number("--memory-limit", request.memory_limit,
+                     "Memory to work in, beside a few bytes a node [1G]"));
+  group.flag("--overwrite", request.options.out.overwrite,
+             "Replace a dataset in OUT, once the new one is whole");
+  group.flag("--json", request.json, "Print the summary on stdout as one JSON object");
+}
+
+void add_edge_flags(const Group& group, ImportOptions& options) {
+  CLI::App& command = *group.command;
+  CLI::Option* const undirected = command
+                                      .add_flag_callback(
+                                          "--undirected", [&options] { options.undirected = true; },
+                                          "Add each edge's reverse, and drop duplicates")
+                                      ->group(group.title);
+  command
+      .add_flag_callback(
+          "--directed", [&options] { options.undirected = false; },
+          "Add none, even if the source says that it is undirected")
+      ->excludes(undirected)
+      ->group(group.title);
+  group.flag("--drop-duplicates", options.drop_duplicates,
+             "Keep one of each set of parallel edges");
+  group.flag("--drop-self-loops", options.drop_self_loops, "Drop edges from a node to itself");
+  group.text("--src-column", "COLUMN", options.src_column,
+             "Where edges start. A column is a name, a number from 1, or last");
+  group.text("--dst-column", "COLUMN", options.dst_column, "Where edges end");
+  group.text("--weight-column", "COLUMN", options.weight_column, "Their weights, or none");
+  group.choice("--edges-in", options.edges_in_rows, {{"rows", true}, {"columns", false}},
+               "Whether an array is E x 2 or 2 x E");
+}
+
+void add_node_flags(const Group& group, ImportOptions& options) {
+  group.text("--features", "FILE", options.features,
+             "A table, a folder of its parts, a .npy or FILE.npz:KEY");
+  group.text("--labels", "FILE", options.labels, "Likewise; it may be the same table");
+  group.text("--id-column", "COLUMN", options.id_column,
+             "The tables' node ids, or none if row k is node k");
+  group.text("--label-column", "COLUMN", options.label_column, "The labels, or none");
+  group.list("--unlabelled", "A,B,...",
+             "The labels that stand for no label, or none [NA, null and negative numbers]",
+             [&options](const std::string& label) {
+               if (!options.unlabelled) options.unlabelled.emplace();
+               if (label != "none") options.unlabelled->push_back(label);
+             });
+  group.list("--one-hot", "COLUMN,...", "Make a feature of each value in these columns",
+             [&options](const std::string& column) { options.one_hot.push_back(column); });
+  group.list("--drop-columns", "COLUMN,...", "Leave these out of the features",
+             [&options](const std::string& column) { options.drop_columns.push_back(column); });
+  group.number("--fill", options.fill, "Put this number in empty and NaN features")->type_name("X");
+  add_feature_type(group, options, "Type of feat.bin [f16 for an array of f16, else f32]");
+  group.choice("--id-type", options.id_type,
+               {{"integer", IdType::kInteger}, {"text", IdType::kText}},
+               "Whether ids are numbers or names");
+  group.text("--node-ids", "FILE", options.node_ids,
+             "The id of each row of the files that have no ids");
+  group.number("--first-id", options.first_id, "Or the id of their first row [0]");
+  group.number("--nodes", options.nodes, "The number of nodes, to keep ids that no edge has");
+}
+
+void add_split_flags(const Group& group, ImportOptions& options) {
+  CLI::Option* const shares = group.command->add_option_function<std::array<double, 3>>(
+      "--split", [&options](const std::array<double, 3>& given) { options.split = given; },
+      "Draw the splits at random, with these shares [the source's splits, or 0.6,0.2,0.2]");
+  shares->delimiter(',')->type_name("X,X,X")->group(group.title);
+  group.number("--seed", options.seed, "Decides that draw [0]");
+  group.text("--train", "FILE", options.split_files[0],
+             "The nodes to train on: a list of ids, or a mask");
+  group.text("--valid", "FILE", options.split_files[1], "Those to validate on");
+  group.text("--test", "FILE", options.split_files[2], "Those to test on");
+  group.text("--split-column", "COLUMN", options.split_column,
+             "A node table's column of train, valid and test, or none");
+  group.text("--split-name", "NAME", options.split_name,
+             "Which of the source's splits: OGB's name for it, or a number from 0");
+  shares->excludes("--train", "--valid", "--test", "--split-name");
+}
+
+}  // namespace
+
+void add_import_flags(CLI::App& command, ImportRequest& request) {
+  ImportOptions& options = request.options;
+  command
+      .add_option("SOURCE", options.source,
+                  "An edge list, Parquet, Matrix Market, .npy or .npz file, or a folder")
+      ->required()
+      ->type_name("");
+  add_edge_flags({&command, "Edges"}, options);
+  add_node_flags({&command, "Nodes"}, options);
+  add_split_flags({&command, "Splits"}, options);
+  const Group text{&command, "Text, if it cannot be told from the files"};
+  add_text_flags(text, options.edge_text, "the edges");
+  add_text_flags(text, options.node_text, "the nodes' files");
+  text.take("--comments", "CHARS", "What starts a comment, or none [#%]",
+            [&options](const std::string& given) {
+              options.edge_text.comments = CLI::detail::to_lower(given) == "none" ? "" : given;
+            });
+  text.choice("--decimal-mark", options.edge_text.decimal_mark, {{"point", '.'}, {"comma", ','}},
+              "In numbers");
+  command.callback([&options] {
+    options.node_text.comments = options.edge_text.comments;
+    options.node_text.decimal_mark = options.edge_text.decimal_mark;
+  });
+  add_output_flags(command, request);
+}
+
+void add_convert_flags(CLI::App& command, ImportRequest& request) {
+  command.add_option("DIR", request.options.source, "The dataset's folder")
+      ->required()
+      ->type_name("");
+  add_feature_type({&command, "Output"}, request.options, "Type of the new feat.bin [f16]");
+  add_output_flags(command, request);
+}
+
+}  // namespace millrace

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "importers/options.h"
+
+namespace millrace {
+
+/// What `dataset import` or `dataset convert` was asked to do. Converting uses only the source, the
+/// destination and the feature type.
+struct ImportRequest {
+  importers::ImportOptions options;
+  std::uint64_t memory_limit = 1'000'000'000;
+  bool json = false;
+};
+
+/// These add the flags to `command`, which writes into `request` as it parses.
+void add_import_flags(CLI::App& command, ImportRequest& request);
+void add_convert_flags(CLI::App& command, ImportRequest& request);
+
+}  // namespace millrace

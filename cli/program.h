@@ -1,0 +1,17 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <stop_token>
+
+namespace millrace {
+
+/// The body of a command-line program's `main`. Ctrl-C and SIGTERM request the stop, and an
+/// exception becomes a message and an exit status.
+int run_program(const std::function<int(const std::stop_token& interrupt)>& run);
+
+/// Returns false if the command line asked only for the help or the version, which it prints.
+/// Then calls `settle`. If either finds a fault and --json was given, prints that as JSON too.
+bool parse(CLI::App& app, int argc, char** argv, const std::function<void()>& settle = [] {});
+
+}  // namespace millrace

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "importers/options.h"
+#include "importers/report.h"
+#include "importers/work.h"
+
+namespace millrace::importers {
+
+/// Copies a dataset with its features as `type`, a piece at a time. The destination ends up holding
+/// a whole dataset, or as it was.
+Report convert_dataset(const Path& folder, const Destination& out, FeatureType type,
+                       const Work& work);
+
+}  // namespace millrace::importers

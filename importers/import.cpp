@@ -1,0 +1,81 @@
+#include "importers/import.h"
+
+#include "engine/dataset/meta.h"
+#include "engine/dataset/shares.h"
+#include "importers/sources/recognise.h"
+#include "importers/writers/feature_file.h"
+#include "importers/writers/features.h"
+#include "importers/writers/graph.h"
+#include "importers/writers/labels.h"
+#include "importers/writers/manifest.h"
+#include "importers/writers/splits.h"
+#include "importers/writers/staging.h"
+
+namespace millrace::importers {
+namespace {
+
+/// The most that the dataset and the scratch files take at one time, as far as the files' starts
+/// tell.
+std::uint64_t disk_needed(const Parts& parts, const FeaturePlan& features,
+                          std::optional<std::uint64_t> known_nodes, const ImportOptions& options,
+                          const Work& work) {
+  const std::uint64_t rows = std::min(parts.edges.table->estimated_rows, kMaxEdges);
+  const std::uint64_t edges = rows * (is_undirected(parts.edges, options) ? 2 : 1);
+  const bool weighted = parts.edges.weight.has_value();
+  const auto beyond = [](std::uint64_t bytes, std::uint64_t memory) {
+    return bytes - std::min(bytes, memory);
+  };
+  const std::uint64_t unnumbered =
+      known_nodes ? 0 : beyond(rows * (weighted ? 12 : 8), work.memory / 4);
+  const std::uint64_t sorting = beyond(edges * (weighted ? 16 : 8), work.memory / 2);
+  const std::uint64_t graph = edges * (weighted ? 12 : 4);
+
+  const auto* table = std::get_if<FeatureTable>(&parts.features);
+  const std::uint64_t nodes = known_nodes.value_or(table ? table->nodes.table->estimated_rows : 0);
+  const auto* array = std::get_if<Array>(&parts.features);
+  const std::uint64_t feature_bytes =
+      array ? bytes_to_copy(*array, features.type)
+            : capped_product({nodes, features.width, size_of(features.type)});
+  // An offset, a label and a place in a split.
+  const std::uint64_t node_bytes = capped_product({nodes, 4 + 8 + 4});
+  return std::max(sorting + std::max(unnumbered, graph), graph + feature_bytes) + node_bytes;
+}
+
+}  // namespace
+
+Report import_dataset(const ImportOptions& options, const Work& work) {
+  if (options.split) check_shares(*options.split);
+  check_destination(options.out, options.source);
+  Report report;
+  work.progress->begin("looking at the files");
+  const Parts parts = find_parts(options, report);
+  const FeaturePlan features = plan_features(parts.features, options, work);
+  Numbering numbering(parts, options, work, report);
+  const auto staged = stage_dataset(
+      options.out, disk_needed(parts, features, numbering.known_size(), options, work));
+  const Path& folder = staged->path();
+
+  numbering.settle(folder / "numbering");
+  DatasetShape shape{.nodes = numbering.ids().size(),
+                     .feature_dim = features.width,
+                     .feature_type = features.type};
+  shape.edges = write_graph(numbering, parts.edges, options, folder, work, report);
+  Terms terms{
+      write_original_ids(numbering.ids(), folder, report), features.columns, {}, report.undirected};
+  // Before the features, which take longest, so that a fault here is met early.
+  Labels labels = write_labels(parts.labels, numbering, options, folder, work, report);
+  shape.classes = labels.class_names.size();
+  shape.splits = write_splits(parts, numbering, labels.of_node, options, folder, work, report);
+  terms.class_names = std::exchange(labels, {}).class_names;
+  write_features(parts.features, features, numbering, options.fill, folder, work, report);
+
+  write_manifest(folder, shape, parts, terms);
+  // GNNLab sizes its random features and labels by these.
+  if (shape.feature_dim == 0) shape.feature_dim = kRandomFeatureDim;
+  if (shape.classes == 0) shape.classes = kRandomClasses;
+  if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+  commit_dataset(*staged, shape);
+  return report;
+}
+
+}  // namespace millrace::importers

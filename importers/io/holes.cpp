@@ -1,0 +1,24 @@
+#include "importers/io/holes.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace millrace::importers {
+
+bool is_hole(const InputFile& file, std::uint64_t offset, std::uint64_t bytes) {
+  const off_t data = lseek(file.fd(), static_cast<off_t>(offset), SEEK_DATA);
+  return data < 0 ? errno == ENXIO : static_cast<std::uint64_t>(data) - offset >= bytes;
+}
+
+std::uint64_t bytes_outside_holes(const InputFile& file) {
+  std::uint64_t total = 0;
+  for (off_t data = 0, hole = 0; (data = lseek(file.fd(), hole, SEEK_DATA)) >= 0;) {
+    hole = lseek(file.fd(), data, SEEK_HOLE);
+    if (hole <= data) return file.size();
+    total += hole - data;
+  }
+  return errno == ENXIO ? total : file.size();
+}
+
+}  // namespace millrace::importers

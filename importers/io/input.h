@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+
+namespace millrace::importers {
+
+enum class Format : std::uint8_t { kText, kMatrixMarket, kParquet, kNpy, kNpz };
+
+/// One file, or the parts of one table, of a format that can be read.
+struct Input {
+  std::string name;  ///< As the user would say it.
+  std::vector<Path> files;
+  Format format = Format::kText;
+  std::string key = {};  ///< The array of an .npz that was asked for, if one was.
+};
+
+/// The way round a pickle, for messages.
+constexpr std::string_view kUnpickle =
+    "Millrace does not open pickles, since they can run code. Load it in Python and save plain "
+    "arrays, as in numpy.savez(\"graph.npz\", edge_index=..., x=..., y=...).";
+
+/// Tells the format from the first bytes, whatever the name. Refuses any other format by name,
+/// with the way round it.
+Format format_of(const Path& file);
+
+/// The entries of a folder that may hold data, in order: no hidden files, READMEs or markers.
+std::vector<Path> data_entries(const Path& folder);
+
+/// The input made of these files, and of all those under these folders.
+Input gather_input(std::string name, const std::vector<Path>& entries);
+
+/// The input that the user named: a file, a folder of parts, or FILE.npz:KEY.
+Input open_input(const std::string& given);
+
+}  // namespace millrace::importers

@@ -1,0 +1,128 @@
+#include "importers/nodes/gathered_ids.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.h"
+#include "engine/dataset/shape.h"
+
+namespace millrace::importers {
+
+// A bit for each id and a 32-bit count for each 64 of them.
+GatheredIds::GatheredIds(IdCells cells, std::uint64_t memory)
+    : cells_(cells),
+      small_limit_(cells.type == IdType::kText ? 0 : std::min<std::uint64_t>(memory / 2, 1 << 30)),
+      small_(small_limit_) {}
+
+std::optional<std::uint32_t> GatheredIds::small_id(const Rows& rows, std::size_t column,
+                                                   std::size_t row) const {
+  if (cells_.type == IdType::kText) return std::nullopt;
+  const Integer id = cells_.integer(rows, column, row);
+  return id >= 0 && id < small_limit_ ? std::optional<std::uint32_t>(id) : std::nullopt;
+}
+
+void GatheredIds::gather(const Rows& rows, std::size_t column, std::span<std::uint32_t> keys) {
+  const std::span<const std::int64_t> integers = rows.columns[column].integers;
+  const std::uint64_t limit = small_limit_;
+  std::uint64_t end = 0;
+  std::string scratch;
+  for (std::size_t row = 0; row < keys.size(); ++row) {
+    const std::uint64_t id =
+        integers.empty() ? small_id(rows, column, row).value_or(UINT32_MAX) : integers[row];
+    if (id < limit) {
+      keys[row] = id;
+      end = std::max(end, id + 1);
+      small_.add(id);
+      continue;
+    }
+    const std::string_view key = cells_.key(rows, column, row, scratch);
+    const auto [number, is_new] = others_.add(key);
+    if (is_new && cells_.type == IdType::kText) check_name(key, rows, row);
+    if (limit + number >= kMaxNodes) {
+      rows.refuse(row,
+                  "there are more than {} such ids, which is the limit. Number the nodes from 0, "
+                  "and pass --nodes.",
+                  commas(kMaxNodes - limit));
+    }
+    keys[row] = limit + number;
+  }
+  for (std::uint64_t seen = small_end_;
+       seen < end && !small_end_.compare_exchange_weak(seen, end);) {
+  }
+}
+
+std::span<const std::uint64_t> GatheredIds::used_words() const {
+  return small_.words().first(ceil_div(small_end_, 64));
+}
+
+GatheredIds::Extent GatheredIds::extent() const {
+  Extent extent{others_.size(), 0, std::max<std::uint64_t>(small_end_, 1) - 1};
+  for (const std::uint64_t word : used_words()) extent.count += std::popcount(word);
+  while (extent.least < extent.largest && !small_.has(extent.least)) ++extent.least;
+  return extent;
+}
+
+void GatheredIds::seal() {
+  sorted_others_ = others_.entries();
+  std::ranges::sort(sorted_others_, {}, &Names::Entry::text);
+  if (cells_.type == IdType::kInteger) {
+    negatives_ = std::ranges::count_if(
+        sorted_others_, [](Names::Entry entry) { return integer_of_key(entry.text()) < 0; });
+  }
+  size_ = negatives_;
+  first_of_word_.reserve(used_words().size());
+  for (const std::uint64_t word : used_words()) {
+    first_of_word_.push_back(size_);
+    size_ += std::popcount(word);
+  }
+  node_of_other_.resize(sorted_others_.size());
+  for (std::size_t i = 0; i < sorted_others_.size(); ++i) {
+    node_of_other_[sorted_others_[i].number()] = i < negatives_ ? i : size_++;
+  }
+}
+
+void GatheredIds::resolve(std::span<std::uint32_t> keys) const {
+  const std::span<const std::uint64_t> words = small_.words();
+  const std::uint64_t limit = small_limit_;
+  for (std::uint32_t& key : keys) {
+    const std::uint64_t below = (std::uint64_t{1} << key % 64) - 1;
+    key = key < limit ? first_of_word_[key / 64] + std::popcount(words[key / 64] & below)
+                      : node_of_other_[key - limit];
+  }
+}
+
+void GatheredIds::find(const Rows& rows, std::size_t column, std::span<NodeId> out) const {
+  std::string scratch;
+  for (std::size_t row = 0; row < rows.count; ++row) {
+    std::optional<std::uint32_t> key = small_id(rows, column, row);
+    if (!key) {
+      key = others_.find(cells_.key(rows, column, row, scratch));
+      if (key) *key += small_limit_;
+    }
+    if (!key || (*key < small_limit_ && !small_.has(*key))) {
+      rows.refuse(row,
+                  "no edge, feature or label has the node id {}. Remove that row, or check that "
+                  "the files use the same ids.",
+                  excerpt(to_text(rows.columns[column].at(row))));
+    }
+    out[row] = *key;
+  }
+  resolve(out.first(rows.count));
+}
+
+void GatheredIds::for_each(const std::function<void(Integer, std::string_view)>& visit) const {
+  const auto visit_others = [&](std::span<const Names::Entry> entries) {
+    for (const Names::Entry entry : entries) {
+      visit(cells_.type == IdType::kInteger ? integer_of_key(entry.text()) : 0, entry.text());
+    }
+  };
+  visit_others(std::span(sorted_others_).first(negatives_));
+  Integer base = 0;
+  for (std::uint64_t word : used_words()) {
+    for (; word != 0; word &= word - 1) visit(base + std::countr_zero(word), {});
+    base += 64;
+  }
+  visit_others(std::span(sorted_others_).subspan(negatives_));
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace millrace::importers {
+
+/// Numbers distinct strings from 0, in the order that they arrive. Each takes its length and at
+/// most 18 bytes.
+class Names {
+ public:
+  static constexpr std::size_t kLongest = 4096;
+
+  /// One of the strings. It lasts until another is added.
+  class Entry {
+   public:
+    explicit Entry(const char* bytes) : bytes_(bytes) {}
+    std::uint32_t number() const;
+    std::string_view text() const;
+
+   private:
+    const char* bytes_;
+  };
+
+  struct Added {
+    std::uint64_t number;  ///< Past 32 bits, the caller must give up.
+    bool is_new;
+  };
+
+  Names();
+  Names(const Names&) = delete;
+  Names& operator=(const Names&) = delete;
+  ~Names();
+
+  /// Safe from any number of threads. `text` is no longer than kLongest.
+  Added add(std::string_view text);
+
+  /// The rest are for when no thread is adding.
+  std::optional<std::uint32_t> find(std::string_view text) const;
+  std::uint64_t size() const { return size_; }
+
+  /// In the order of their numbers.
+  std::vector<Entry> entries() const;
+
+ private:
+  class Shard;
+
+  std::vector<std::unique_ptr<Shard>> shards_;
+  std::atomic<std::uint64_t> size_ = 0;
+};
+
+}  // namespace millrace::importers

@@ -1,0 +1,308 @@
+#include "importers/nodes/numbering.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/text.h"
+
+namespace millrace::importers {
+namespace {
+
+/// The tables that say something of their nodes, as a list of a split's nodes does not.
+std::vector<const NodeTable*> node_tables(const Parts& parts) {
+  std::vector<const NodeTable*> tables;
+  const auto add = [&](const NodeTable& nodes) {
+    if (std::ranges::count(tables, nodes.table, &NodeTable::table) == 0) tables.push_back(&nodes);
+  };
+  if (const auto* features = std::get_if<FeatureTable>(&parts.features)) add(features->nodes);
+  if (const auto* labels = std::get_if<LabelTable>(&parts.labels)) add(labels->nodes);
+  for (const SplitRule& rule : parts.splits) {
+    if (!rule.lists_nodes) add(rule.nodes);
+  }
+  return tables;
+}
+
+float weight_of(const Rows& rows, std::size_t column, std::size_t row) {
+  const Cell cell = rows.columns[column].at(row);
+  const auto weight = static_cast<float>(to_number(cell, rows.decimal_mark).value_or(NAN));
+  if (!std::isfinite(weight)) {
+    const std::string text = to_text(cell);
+    rows.refuse(row, "the weight {} is no finite number. {}, or pass --weight-column none.",
+                excerpt(text),
+                text.find_first_of(".,") != std::string::npos && looks_numeric(text)
+                    ? "Pass --decimal-mark point or comma"
+                    : "Mend that row");
+  }
+  return weight + 0.0F;  // Turns -0 into 0.
+}
+
+/// A block is its edges' sources, then their targets, and then any weights.
+Edges edges_of(int thread, std::span<const std::uint32_t> block, bool weighted) {
+  const std::size_t count = block.size() / (weighted ? 3 : 2);
+  return {thread,
+          block.first(count),
+          block.subspan(count, count),
+          {reinterpret_cast<const float*>(block.data() + 2 * count), weighted ? count : 0}};
+}
+
+}  // namespace
+
+Numbering::Numbering(const Parts& parts, const ImportOptions& options, const Work& work,
+                     Report& report)
+    : parts_(&parts), options_(&options), work_(&work), report_(&report) {
+  const EdgeSource& edges = parts.edges;
+  const auto cells_for = [&](std::initializer_list<const Field*> columns) {
+    return IdCells{options.id_type.value_or(id_type_of(columns)),
+                   options.id_type == IdType::kInteger};
+  };
+  const IdCells cells =
+      cells_for({&edges.table->fields[edges.src], &edges.table->fields[edges.dst]});
+  if (const auto& listed = parts.row_ids) {
+    const std::size_t column = listed->id_column.value_or(0);
+    work.progress->begin("reading the nodes' ids");
+    ids_ = listed_ids(*listed->table, column, cells_for({&listed->table->fields[column]}), work);
+    report.note("ids", "each row's is in {}", listed->table->name);
+  }
+  const std::optional<Stated> count = count_rows();
+  if (!count) {
+    if (options.first_id)
+      fail(Kind::kInvalid,
+           "--first-id gives the id of an array's first row, and these files name their nodes by "
+           "id. Leave it out, or add --nodes.");
+    auto gathered = std::make_unique<GatheredIds>(cells, work.memory);
+    gathered_ = gathered.get();
+    ids_ = std::move(gathered);
+    return;
+  }
+  const std::string why = fmt::format("{} {}", count->by, counted(count->number, "node"));
+  if (count->number == 0 || count->number > kMaxNodes)
+    fail(Kind::kInvalid, "{}, and a graph has from 1 to {}.", why, commas(kMaxNodes));
+  const IdCells numbers{IdType::kInteger, true};
+  rows_ = counted_ids(0, count->number, why, numbers);
+  if (edges.rows_from) edge_rows_ = counted_ids(*edges.rows_from, count->number, why, numbers);
+  if (ids_) return;
+  if (cells.type == IdType::kText && !edges.rows_from) {
+    fail(Kind::kInvalid,
+         "{} calls its nodes by name, but {}, known only by their order.\nPass --node-ids with a "
+         "file of each row's name.",
+         edges.table->name, why);
+  }
+  ids_ = counted_ids(options.first_id.value_or(edges.rows_from.value_or(0)), count->number, why,
+                     cells);
+}
+
+/// The number of nodes, if a flag or file states it or some part has a row for each. They must
+/// agree.
+std::optional<Stated> Numbering::count_rows() const {
+  std::vector<Stated> counts;
+  if (options_->nodes) counts.push_back({*options_->nodes, "--nodes says"});
+  if (parts_->nodes) counts.push_back(*parts_->nodes);
+  if (const auto& listed = parts_->row_ids)
+    counts.push_back({ids_->size(), listed->table->name + " lists"});
+  if (const auto* array = std::get_if<Array>(&parts_->features); array && !array->shape.empty()) {
+    counts.push_back({array->shape[0], array->name + " has rows for"});
+  }
+  if (const auto* sparse = std::get_if<SparseFeatures>(&parts_->features))
+    counts.push_back({sparse->rows, "the sparse features have rows for"});
+  for (const NodeTable* nodes : node_tables(*parts_)) {
+    // Any others are counted as they are read.
+    if (nodes->id_column || !counts.empty()) continue;
+    work_->progress->begin("counting the nodes");
+    const std::uint64_t rows = nodes->table->scan(std::array<std::size_t, 1>{}, Order::kAny, *work_,
+                                                  [](const Rows& /*rows*/) {});
+    counts.push_back({rows, nodes->table->name + " has rows for"});
+  }
+  if (counts.empty()) return std::nullopt;
+  for (const Stated& other : counts) {
+    if (other.number == counts[0].number) continue;
+    fail(Kind::kInvalid,
+         "{} {}, but {} {}. Are they from the same graph? An array needs a row for each node, in "
+         "its first dimension.",
+         counts[0].by, counted(counts[0].number, "node"), other.by, commas(other.number));
+  }
+  return counts[0];
+}
+
+std::optional<std::uint64_t> Numbering::known_size() const {
+  return gathered_ ? std::nullopt : std::optional(ids_->size());
+}
+
+std::uint64_t Numbering::expected_edges() const {
+  return gathered_ ? report_->counts.edges_read : parts_->edges.table->estimated_rows;
+}
+
+void Numbering::settle(const Path& scratch_file) {
+  if (!gathered_) return;
+  Spool& spool = spool_.emplace(scratch_file, work_->memory / 4);
+  read_edges([&](const Rows& rows, std::size_t column,
+                 std::span<NodeId> keys) { gathered_->gather(rows, column, keys); },
+             [&](int /*thread*/, std::span<std::uint32_t> block) {
+               spool.push(spooled_, std::as_bytes(block));
+             });
+  const GatheredIds::Extent of_edges = gathered_->extent();
+  if (of_edges.count == 0) fail(Kind::kInvalid, "{} holds no edges.", parts_->edges.table->name);
+  for (const NodeTable* nodes : node_tables(*parts_)) gather_table(*nodes, of_edges);
+  work_->progress->begin("numbering the nodes");
+  gathered_->seal();
+  check_edge_count();
+}
+
+void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& of_edges) {
+  const Table& table = *nodes.table;
+  const std::size_t column = nodes.id_column.value_or(0);
+  const std::uint64_t before = gathered_->extent().count;
+  work_->progress->begin("reading the nodes' ids");
+  const std::uint64_t rows =
+      table.scan(std::array{column}, Order::kAny, *work_, [&](const Rows& some) {
+        std::vector<std::uint32_t> keys(some.count);
+        gathered_->gather(some, 0, keys);
+      });
+  const GatheredIds::Extent all = gathered_->extent();
+  const std::uint64_t matched = rows - (all.count - before);
+  if (2 * matched < std::min(rows, of_edges.count) || matched == 0) {
+    const EdgeSource& edges = parts_->edges;
+    const auto example = [](const Field& field) {
+      return excerpt(field.sample.empty() ? "" : field.sample[0]);
+    };
+    const std::string text = fmt::format(
+        "only {} of the {} in {} of {} are among the edges' ids: it has {} where they have {}.",
+        commas(matched), counted(rows, "id"), table.title(column), table.name,
+        example(table.fields[column]), example(edges.table->fields[edges.src]));
+    if (matched == 0 || nodes.id_guessed)
+      fail(Kind::kInvalid,
+           "{}\nSpell the ids alike in both, or name the column of ids with --id-column.", text);
+    report_->warn("{}", text);
+  } else if (rows + 1 == all.count && all.count == all.largest - all.least + 1 &&
+             (all.least + 1 == of_edges.least) != (all.largest == of_edges.largest + 1)) {
+    report_->warn(
+        "the edges' ids run from {} to {}, and those of {} seem to be off by one. If one file "
+        "counts from 0 and the other from 1, every node has its neighbour's row.",
+        of_edges.least, of_edges.largest, table.name);
+  }
+}
+
+void Numbering::read_edges(const Translate& translate,
+                           const std::function<void(int, std::span<std::uint32_t>)>& visit) {
+  const EdgeSource& edges = parts_->edges;
+  std::vector columns{edges.src, edges.dst};
+  if (edges.weight) columns.push_back(*edges.weight);
+  for (const std::size_t column : columns) {
+    if (edges.table->fields[column].list_width == 0) continue;
+    fail(Kind::kInvalid,
+         "{} of {} holds lists, and a row must be one edge. Use DataFrame.explode first.",
+         edges.table->title(column), edges.table->name);
+  }
+  std::vector<std::vector<std::uint32_t>> blocks(work_->threads);
+  work_->progress->begin("reading the edges");
+  report_->counts.edges_read =
+      edges.table->scan(columns, Order::kAny, *work_, [&](const Rows& rows) {
+        std::vector<std::uint32_t>& block = blocks[rows.thread];
+        block.resize(columns.size() * rows.count);
+        for (const std::size_t end : {0, 1})
+          translate(rows, end, std::span(block).subspan(end * rows.count, rows.count));
+        for (std::size_t row = 0; edges.weight && row < rows.count; ++row) {
+          block[2 * rows.count + row] = std::bit_cast<std::uint32_t>(weight_of(rows, 2, row));
+        }
+        visit(rows.thread, block);
+      });
+}
+
+void Numbering::check_edge_count() const {
+  const EdgeSource& edges = parts_->edges;
+  const Table& table = *edges.table;
+  const std::uint64_t read = report_->counts.edges_read;
+  // SNAP counts an undirected edge once, even where its file has both directions.
+  if (edges.count && edges.count->number != read &&
+      (edges.count_binds || 2 * edges.count->number != read)) {
+    const std::string text = fmt::format(
+        "{} holds {}, but {} {}.{}", table.name, counted(read, "edge"), edges.count->by,
+        commas(edges.count->number), read < edges.count->number ? " It may be cut short." : "");
+    if (edges.count_binds) fail(Kind::kInvalid, "{} Copy it again, or correct the number.", text);
+    report_->warn("{}", text);
+  }
+  constexpr std::uint64_t kFewestToTell = 10;
+  if (read > kFewestToTell && !edges.rows_from && !table.fields[0].sample.empty() &&
+      table.fields[edges.dst].sample[0] == std::to_string(read - 1) &&
+      to_integer(table.fields[edges.src].sample[0]).value_or(0) + 2 >= ids_->size()) {
+    report_->warn(
+        "the first row of {} was read as an edge, but may give the numbers of nodes and edges. If "
+        "so, pass --skip-lines 1.",
+        table.name);
+  }
+}
+
+void Numbering::for_each_edge(const std::function<void(const Edges&)>& visit) {
+  const bool weighted = parts_->edges.weight.has_value();
+  if (!spool_) {
+    const NodeIds& ends = edge_rows_ ? *edge_rows_ : *ids_;
+    read_edges([&](const Rows& rows, std::size_t column,
+                   std::span<NodeId> out) { ends.find(rows, column, out); },
+               [&](int thread, std::span<std::uint32_t> block) {
+                 visit(edges_of(thread, block, weighted));
+               });
+    check_edge_count();
+    return;
+  }
+  work_->progress->begin("numbering the edges", spooled_.bytes);
+  std::vector<std::vector<std::uint32_t>> blocks(work_->threads);
+  const Spool& spool = *spool_;
+  const auto take = [&](int thread) {
+    blocks[thread].resize(spooled_.top.bytes / sizeof(std::uint32_t));
+    return spooled_.bytes > 0 &&
+           spool.pop(spooled_, std::as_writable_bytes(std::span(blocks[thread]))) > 0;
+  };
+  run_pipeline(*work_, take, [&](int thread, const InTurn& /*in_turn*/) {
+    const std::span block(blocks[thread]);
+    const Edges edges = edges_of(thread, block, weighted);
+    gathered_->resolve(block.first(2 * edges.src.size()));
+    visit(edges);
+    work_->progress->advance(block.size_bytes());
+  });
+  spool_.reset();
+}
+
+std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::size_t> columns,
+                                       Order order, const NodeVisit& visit, bool may_repeat) const {
+  const Table& table = *nodes.table;
+  const std::size_t id_at = columns.size();
+  if (nodes.id_column) columns.push_back(*nodes.id_column);
+  const NodeIds& known = nodes.ids_are_rows && rows_ ? *rows_ : *ids_;
+  Bits seen(ids_->size());
+  std::atomic<bool> in_order = true;
+  const std::uint64_t total = table.scan(columns, order, *work_, [&](const Rows& rows) {
+    std::vector<NodeId> found(rows.count);
+    if (nodes.id_column) known.find(rows, id_at, found);
+    if (!nodes.id_column && rows.first + rows.count > ids_->size()) return;  // Only counted.
+    for (std::size_t row = 0; row < rows.count; ++row) {
+      if (!nodes.id_column) found[row] = rows.first + row;
+      if (found[row] != rows.first + row && in_order) in_order = false;
+      if (nodes.id_column && !seen.add(found[row]) && !may_repeat) {
+        rows.refuse(row, "node {} has another row too. Keep one row for each node.",
+                    excerpt(to_text(rows.columns[id_at].at(row))));
+      }
+    }
+    visit(rows, found);
+  });
+  if (!nodes.id_column && total != ids_->size()) {
+    fail(Kind::kInvalid,
+         "{} has {} and no column of ids, but there are {}.\nGive it a row for each node, in "
+         "order, or a column of ids.",
+         table.name, counted(total, "row"), counted(ids_->size(), "node"));
+  }
+  if (!in_order && !may_repeat && total == ids_->size()) warn_of_row_order(nodes);
+  return total;
+}
+
+/// An array that was saved beside a table often has the table's order, and not that of the ids.
+void Numbering::warn_of_row_order(const NodeTable& nodes) const {
+  if (gathered_ || parts_->row_ids || parts_->nodes || options_->nodes || options_->first_id)
+    return;
+  const std::string text = fmt::format(
+      "{0} is not in the order of its ids, and row k of a file without ids was taken to be node k. "
+      "If those rows follow that table's, pass --node-ids {0}.",
+      nodes.table->name);
+  if (std::ranges::count(report_->warnings, text) == 0) report_->warn("{}", text);
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "engine/features/row_table.h"
+
+namespace millrace::importers {
+
+/// What the user says of a text file. Whatever is unset is told from the file's first lines.
+struct TextOptions {
+  std::string prefix = "--";           ///< Of the flags that set the next three, for messages.
+  std::optional<char> separator = {};  ///< A space stands for any run of spaces and tabs.
+  std::optional<bool> header = {};
+  std::uint64_t skip_lines = 0;
+  std::optional<std::string> comments = {};  ///< The characters that start a comment line.
+  std::optional<char> decimal_mark = {};
+};
+
+enum class IdType : std::uint8_t { kInteger, kText };
+
+/// Where a dataset goes, and what becomes of one that is there.
+struct Destination {
+  Path folder;
+  bool overwrite = false;
+};
+
+/// The flags of `dataset import`. An input is a file, a folder of parts or "FILE.npz:KEY". A column
+/// is a name, a number from 1, "last" or, where it is optional, "none". Empty means not given.
+struct ImportOptions {
+  std::string source;
+  Destination out;
+  std::string features;
+  std::string labels;
+  std::string node_ids;
+  std::array<std::string, 3> split_files;
+
+  TextOptions edge_text;
+  TextOptions node_text{.prefix = "--node-"};
+
+  std::string src_column;
+  std::string dst_column;
+  std::string weight_column;
+  std::optional<bool> edges_in_rows;
+  std::optional<bool> undirected;
+  bool drop_duplicates = false;
+  bool drop_self_loops = false;
+
+  std::string id_column;
+  std::optional<IdType> id_type;
+  std::optional<std::uint64_t> nodes;
+  std::optional<std::int64_t> first_id;
+
+  std::vector<std::string> drop_columns;
+  std::vector<std::string> one_hot;
+  std::optional<float> fill;
+  std::optional<FeatureType> feature_type;
+
+  std::string label_column;
+  std::optional<std::vector<std::string>> unlabelled;
+
+  std::optional<std::array<double, 3>> split;
+  std::string split_column;
+  std::string split_name;
+  std::uint64_t seed = 0;
+};
+
+}  // namespace millrace::importers

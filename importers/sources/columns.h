@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "importers/io/input.h"
+#include "importers/options.h"
+#include "importers/tables/column_names.h"
+#include "importers/tables/table.h"
+
+namespace millrace::importers {
+
+/// An input that is text or Parquet.
+TablePtr open_table(const Input& input, const TextOptions& options);
+
+/// Whether a flag's value is "none", in any case.
+bool is_none(std::string_view given);
+
+/// The column that `flag` names: by its name in any case, by its number from 1, or as "last".
+std::size_t find_column(const Table& table, const std::string& given, std::string_view flag);
+
+/// The one column whose name has this meaning, if any. Refuses two, and names `flag`.
+std::optional<std::size_t> column_meaning(const Table& table, Meaning meaning,
+                                          std::string_view flag);
+
+/// Whether the column holds the row labels that pandas or R saves, by its name or its lack of one.
+bool is_index(const Table& table, std::size_t column);
+
+/// All but the nameless, empty columns that a separator at the start or end of each line makes.
+std::vector<std::size_t> live_columns(const Table& table);
+
+/// The first few of the columns' titles: `"a", "b", "c" and 12 more`.
+std::string list_columns(const Table& table, std::span<const std::size_t> columns);
+
+/// Whether most of the sample's values are neither numbers nor missing.
+bool is_mostly_text(const Field& field);
+
+/// Whether the sample counts its rows, from 0 or 1.
+bool counts_rows(const Field& field);
+
+}  // namespace millrace::importers

@@ -1,0 +1,81 @@
+#include "importers/sources/id_column.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "importers/sources/columns.h"
+
+namespace millrace::importers {
+namespace {
+
+/// Why the column cannot hold ids. Empty if it can.
+std::string objection(const Field& field) {
+  if (field.list_width > 0) return "holds lists";
+  std::set<std::string_view> seen;
+  for (const std::string& cell : field.sample) {
+    if (cell.empty()) return "has empty cells";
+    if (looks_numeric(cell) && !to_integer(cell)) return "holds " + excerpt(cell);
+    if (!seen.insert(cell).second) return fmt::format("holds {} twice", excerpt(cell));
+  }
+  return "";
+}
+
+/// "user_id" and "paperId", but not "paid".
+bool ends_in_id(std::string_view name) {
+  return std::ranges::any_of(std::array{"_id", " id", ".id", "Id", "ID"},
+                             [&](const char* ending) { return name.ends_with(ending); });
+}
+
+[[noreturn]] void refuse(const Table& table, std::string_view why) {
+  fail(Kind::kInvalid,
+       "{} is {}. No column is named like a node id, and {}.\nName that column with --id-column, "
+       "or pass --id-column none if row k is about node k.",
+       table.name, table.description, why);
+}
+
+}  // namespace
+
+NodeTable find_ids(TablePtr table, const std::string& id_column) {
+  const Table& seen = *table;
+  std::vector<std::size_t> columns = live_columns(seen);
+  if (is_none(id_column) || columns.size() == 1) return {std::move(table)};
+  if (!id_column.empty()) return {std::move(table), find_column(seen, id_column, "--id-column")};
+  if (const auto named = column_meaning(seen, Meaning::kId, "--id-column"))
+    return {std::move(table), named};
+
+  const auto index =
+      std::ranges::find_if(columns, [&](std::size_t column) { return is_index(seen, column); });
+  const std::optional<std::size_t> index_column =
+      index == columns.end() ? std::nullopt : std::optional(*index);
+  if (index_column) columns.erase(index);
+  const std::size_t first = columns.front();
+  const std::string why_not = objection(seen.fields[first]);
+  if (ends_in_id(seen.fields[first].name) && why_not.empty())
+    return {std::move(table), first, false, true};
+  if (const auto named = column_meaning(seen, Meaning::kLooseId, "--id-column");
+      named && !index_column) {
+    return {std::move(table), named, false, true};
+  }
+  if (index_column) {
+    if (why_not.empty() && counts_rows(seen.fields[*index_column])) {
+      refuse(seen,
+             fmt::format("either {} or {} could be", seen.title(*index_column), seen.title(first)));
+    }
+    return {std::move(table), index_column, false, true};
+  }
+  if (!why_not.empty()) refuse(seen, "the first " + why_not);
+  return {std::move(table), first, false, true};
+}
+
+NodeTable require_ids(TablePtr table, const std::string& id_column) {
+  const std::vector<std::size_t> columns = live_columns(*table);
+  if (columns.size() == 1) return {std::move(table), columns[0]};
+  if (columns.size() > 3 && table->fields[0].sample.size() == 1 && !table->has_names()) {
+    fail(Kind::kInvalid, "{} is one row of {}. Put each id on a line of its own.", table->name,
+         counted(columns.size(), "value"));
+  }
+  return find_ids(std::move(table), is_none(id_column) ? "" : id_column);
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "importers/sources/parts.h"
+
+namespace millrace::importers {
+
+/// Finds the column of node ids: the one that --id-column gives, one named like an id, or else the
+/// first if it can be one. A table of one column has none. Refuses where it cannot tell.
+NodeTable find_ids(TablePtr table, const std::string& id_column);
+
+/// Likewise for a table that is there only for its ids, so that a lone column holds them.
+NodeTable require_ids(TablePtr table, const std::string& id_column);
+
+}  // namespace millrace::importers

@@ -1,0 +1,82 @@
+#include "importers/sources/matrix_market.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "importers/sources/edge_list.h"
+#include "importers/tables/column_names.h"
+#include "importers/tables/text_fields.h"
+#include "importers/tables/text_table.h"
+
+namespace millrace::importers {
+namespace {
+
+struct Preamble {
+  std::string banner;
+  std::string sizes;
+  std::uint64_t lines = 0;
+};
+
+Preamble read_preamble(const Path& file) {
+  const Dialect dialect;
+  BlockReader reader(file, dialect, 0);
+  Preamble preamble;
+  for (TextBlock block; reader.next(block);) {
+    for (const Record& record : split_records(block.text, dialect)) {
+      if (preamble.banner.empty()) {
+        preamble.banner = record.text;
+      } else if (!dialect.is_comment(record.text)) {
+        preamble.sizes = record.text;
+        preamble.lines = block.first_line + record.line;
+        return preamble;
+      }
+    }
+  }
+  fail(Kind::kInvalid, "{} ends before the line that gives its sizes. It is cut short.",
+       file.native());
+}
+
+}  // namespace
+
+Parts open_matrix_market(const Input& input, const ImportOptions& options, Report& report) {
+  const Preamble preamble = read_preamble(input.files.front());
+  std::vector<std::string> words = fields_of(preamble.banner, kBlanks);
+  for (std::string& word : words) word = simplified(word);
+  const auto says = [&](std::string_view word) { return std::ranges::count(words, word) > 0; };
+  const bool symmetric = says("symmetric");
+  if (!says("coordinate") || says("complex") || (!symmetric && !says("general"))) {
+    fail(Kind::kInvalid,
+         "{} starts with {}. Millrace reads coordinate matrices that are real, integer or pattern, "
+         "and general or symmetric.\nLoad it with scipy.io.mmread, and save it with "
+         "scipy.sparse.save_npz.",
+         input.name, excerpt(preamble.banner));
+  }
+  std::vector<std::uint64_t> sizes;
+  const std::vector<std::string> numbers = fields_of(preamble.sizes, kBlanks);
+  for (const std::string& number : numbers) {
+    if (const Integer size = to_integer(number).value_or(-1); size >= 0) sizes.push_back(size);
+  }
+  if (sizes.size() != 3 || numbers.size() != 3) {
+    fail(Kind::kInvalid, "{}, line {}: {} should give the numbers of rows, columns and entries.",
+         input.name, preamble.lines, excerpt(preamble.sizes));
+  }
+  if (sizes[0] != sizes[1]) {
+    fail(Kind::kInvalid,
+         "{} is a {} x {} matrix, and a graph's is square. If its rows and columns are different "
+         "nodes, list its entries as edges, with other ids for the columns.",
+         input.name, commas(sizes[0]), commas(sizes[1]));
+  }
+
+  Parts parts;
+  parts.nodes = Stated{sizes[0], input.name + " says"};
+  const TextOptions entries{
+      .separator = kBlanks, .header = false, .skip_lines = preamble.lines, .comments = "%#"};
+  report.note("source", "a Matrix Market file");
+  parts.edges = ordered_edges(open_text_table(input, entries), options, report);
+  parts.edges.rows_from = 1;
+  parts.edges.count = Stated{sizes[2], fmt::format("its line {} says", preamble.lines)};
+  if (symmetric) parts.edges.undirected_because = "the matrix's symmetry";
+  return parts;
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,179 @@
+#include "importers/sources/ogb.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "importers/sources/columns.h"
+#include "importers/sources/edge_list.h"
+#include "importers/sources/numpy.h"
+#include "importers/sources/splits.h"
+#include "importers/tables/array_table.h"
+
+namespace millrace::importers {
+namespace {
+
+/// NAME.csv.gz, or NAME.csv if it has been unpacked. Null if there is neither.
+TablePtr open_csv(const Path& stem) {
+  for (const char* const ending : {".csv.gz", ".csv"}) {
+    const std::string file = stem.native() + ending;
+    if (entry_exists(file))
+      return open_table(open_input(file), {.separator = ',', .header = false});
+  }
+  return nullptr;
+}
+
+bool has_file(const Path& stem) {
+  return std::ranges::any_of(std::array{".csv.gz", ".csv", ".npz"}, [&](const char* ending) {
+    return entry_exists(stem.native() + ending);
+  });
+}
+
+std::optional<Stated> read_count(const TablePtr& table) {
+  if (!table) return std::nullopt;
+  const std::string& text = table->fields[0].sample.at(0);
+  const Integer count = to_integer(text).value_or(-1);
+  if (count < 0)
+    fail(Kind::kInvalid, "{} holds {}, where a count is needed.", table->name, excerpt(text));
+  return Stated{static_cast<std::uint64_t>(count), table->name + " says"};
+}
+
+void refuse_other_tasks(const Path& folder) {
+  const Path raw = folder / "raw";
+  if (has_file(raw / "triplet-type-list") || has_file(raw / "edge_index_dict")) {
+    fail(Kind::kInvalid,
+         "{} is an OGB graph with several types of node and edge, and Millrace has one of "
+         "each.\nImport one relation's edges, from raw/relations/, with its nodes' files as "
+         "--features and --labels.",
+         folder.native());
+  }
+  std::uint64_t graphs = 1;
+  if (const TablePtr sizes = open_csv(raw / "num-node-list")) {
+    Progress unseen;
+    graphs = sizes->scan(std::array<std::size_t, 1>{}, Order::kAny, {&unseen, {}},
+                         [](const Rows& /*rows*/) {});
+  }
+  if (graphs > 1 || has_file(raw / "graph-label")) {
+    fail(Kind::kInvalid,
+         "{} holds {}{}, and Millrace learns the labels of the nodes of one graph.\nUse one of "
+         "OGB's node datasets (ogbn-), or a library for graph classification.",
+         folder.native(), graphs > 1 ? counted(graphs, "graph") : "graphs",
+         has_file(raw / "graph-label") ? " with graph-level labels" : "");
+  }
+}
+
+Parts open_csv_layout(const Path& raw, const ImportOptions& options, Report& report) {
+  Parts parts;
+  parts.edges = ordered_edges(open_csv(raw / "edge"), options, report);
+  parts.edges.count = read_count(open_csv(raw / "num-edge-list"));
+  parts.nodes = read_count(open_csv(raw / "num-node-list"));
+  if (const TablePtr table = options.features.empty() ? open_csv(raw / "node-feat") : nullptr) {
+    FeatureTable features{{table}, {}};
+    for (std::size_t column = 0; column < table->fields.size(); ++column)
+      features.columns.push_back({column});
+    parts.features = std::move(features);
+  }
+  if (has_file(raw / "edge-feat")) report.note("not used", "the edges' features");
+  return parts;
+}
+
+void add_labels(const Path& raw, const ImportOptions& options, Parts& parts) {
+  if (!options.labels.empty() || is_none(options.label_column)) return;
+  if (entry_exists(raw / "node-label.npz")) {
+    parts.labels = open_numpy_labels(open_input(raw / "node-label.npz"));
+  } else if (const TablePtr table = open_csv(raw / "node-label")) {
+    if (table->fields.size() > 1 && options.label_column.empty()) {
+      fail(Kind::kInvalid,
+           "{} has {} a node, and Millrace learns one. Choose it with --label-column N, or pass "
+           "--label-column none.",
+           table->name, counted(table->fields.size(), "label"));
+    }
+    const NodeTable nodes{table};
+    const std::size_t column = options.label_column.empty()
+                                   ? 0
+                                   : find_column(*table, options.label_column, "--label-column");
+    parts.labels = LabelTable{nodes, column};
+  }
+}
+
+void add_splits(const Path& folder, const ImportOptions& options, Parts& parts) {
+  if (options.split || !entry_exists(folder)) return;
+  std::vector<std::string> names;
+  for (const Path& entry : data_entries(folder)) {
+    if (has_file(entry / "train")) names.push_back(entry.filename());
+  }
+  if (names.empty()) return;
+  const std::string name =
+      options.split_name.empty() && names.size() == 1 ? names[0] : options.split_name;
+  if (std::ranges::count(names, name) == 0) {
+    fail(Kind::kInvalid, "{} has the splits {}. Choose one with --split-name.", folder.native(),
+         names);
+  }
+  constexpr std::array kFiles{"train", "valid", "test"};
+  for (const Split split : kSplits) {
+    const Path stem = folder / name / kFiles.at(split);
+    const TablePtr table = open_csv(stem);
+    if (!table)
+      fail(Kind::kInvalid, "{}.csv.gz is missing. Did the download finish?", stem.native());
+    parts.splits.push_back(listed_split(table, 0, split, true));
+  }
+  parts.splits_from = folder / name;
+}
+
+/// OGB keeps its own split in a pickle. By its description, labelled papers before 2019 train and
+/// those of 2019 validate, and the test papers' labels are replaced by -1.
+std::optional<Split> split_by_year(const Rows& rows, std::size_t row) {
+  constexpr double kValidationYear = 2019;
+  const Cell label = rows.columns[0].at(row);
+  if (is_missing(label)) return std::nullopt;
+  const double year = to_number(rows.columns[1].at(row)).value_or(0);
+  if (to_number(label).value_or(-1) < 0 || year > kValidationYear) return kTestSplit;
+  return year < kValidationYear ? kTrainSplit : kValidSplit;
+}
+
+}  // namespace
+
+std::optional<Parts> open_ogb(const Path& folder, const ImportOptions& options, Report& report) {
+  const Path raw = folder / "raw";
+  const bool binary = entry_exists(raw / "data.npz");
+  const bool text = entry_exists(raw / "edge.csv.gz") || entry_exists(raw / "edge.csv");
+  if (!binary && !text && !has_file(raw / "triplet-type-list")) return std::nullopt;
+  refuse_other_tasks(folder);
+  report.note("source", "an OGB folder");
+  Parts parts = binary ? open_numpy_graph(open_input(raw / "data.npz"), options, report)
+                       : open_csv_layout(raw, options, report);
+  parts.edges.rows_from = 0;
+  // Only OGB's Python package records which graphs store an edge once for both directions.
+  for (const auto& [split, graph] :
+       {std::pair{"sales_ranking", "ogbn-products"}, {"species", "ogbn-proteins"}}) {
+    if (entry_exists(folder / "split" / split))
+      parts.edges.undirected_because = fmt::format("OGB's definition of {}", graph);
+  }
+  add_labels(raw, options, parts);
+  add_splits(folder / "split", options, parts);
+  return parts;
+}
+
+std::optional<Parts> open_mag240m(const Path& folder, const ImportOptions& options,
+                                  Report& report) {
+  const Path papers = folder / "processed" / "paper";
+  const Path citations = folder / "processed" / "paper___cites___paper";
+  if (!entry_exists(citations)) return std::nullopt;
+  report.note("source",
+              "MAG240M: its papers and their citations, without authors and institutions");
+  Parts parts = open_numpy_graph(open_input(citations / "edge_index.npy"), options, report);
+  parts.edges.rows_from = 0;
+  if (options.features.empty()) parts.features = open_npy(papers / "node_feat.npy");
+  const Array labels = open_npy(papers / "node_label.npy");
+  parts.nodes = Stated{labels.size(), labels.name + " has"};
+  if (!is_none(options.label_column)) parts.labels = open_numpy_labels(open_input(labels.file));
+  const TablePtr years = array_table(
+      labels.name, "", {whole_lane(labels), whole_lane(open_npy(papers / "node_year.npy"))});
+  parts.splits.push_back(
+      {.nodes = {years}, .columns = {0, 1}, .assign = split_by_year, .hidden_tests = true});
+  parts.splits_from = "the papers' years: before 2019, 2019, and later";
+  return parts;
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/dataset/dataset.h"
+#include "importers/tables/array.h"
+#include "importers/tables/table.h"
+
+namespace millrace::importers {
+
+/// A number that a file states, and who states it: "graph.mtx says".
+struct Stated {
+  std::uint64_t number = 0;
+  std::string by;
+};
+
+struct EdgeSource {
+  TablePtr table;
+  std::size_t src = 0;
+  std::size_t dst = 1;
+  std::optional<std::size_t> weight = {};
+  /// Set if the format numbers nodes by their row, from this number, and not by their ids.
+  std::optional<std::int64_t> rows_from = {};
+  std::string undirected_because = {};  ///< Set if the source says that the graph is.
+  std::optional<Stated> count = {};
+  bool count_binds = true;  ///< Otherwise another number of rows is worth only a warning.
+};
+
+/// A table each of whose rows is about one node.
+struct NodeTable {
+  TablePtr table;
+  std::optional<std::size_t> id_column = {};  ///< Without one, row k is about node k.
+  bool ids_are_rows = false;                  ///< That column has rows' numbers, and not ids.
+  bool id_guessed = false;                    ///< Neither a flag nor its name marked that column.
+};
+
+struct FeatureTable {
+  struct Source {
+    std::size_t column = 0;
+    bool one_hot = false;
+  };
+
+  NodeTable nodes;
+  std::vector<Source> columns;
+};
+
+struct SparseFeatures {
+  TablePtr entries;  ///< Row, column and value, with rows that never fall.
+  std::uint64_t rows = 0;
+  std::uint64_t width = 0;
+};
+
+using FeatureSource = std::variant<std::monostate, Array, SparseFeatures, FeatureTable>;
+
+struct LabelTable {
+  NodeTable nodes;
+  std::size_t column = 0;
+  std::vector<std::string> class_names = {};  ///< If given, the labels are positions in it.
+};
+
+using LabelSource = std::variant<std::monostate, LabelTable, std::shared_ptr<const Dataset>>;
+
+/// Puts some of a table's nodes into splits.
+struct SplitRule {
+  NodeTable nodes;
+  std::vector<std::size_t> columns;
+  std::function<std::optional<Split>(const Rows&, std::size_t row)> assign;
+  bool lists_nodes = false;   ///< The table only names nodes: it adds none, and may repeat one.
+  bool hidden_tests = false;  ///< Its test nodes have labels, which the source withholds.
+};
+
+/// Where each part of a dataset comes from. Only the starts of the files have been read.
+struct Parts {
+  EdgeSource edges;
+  FeatureSource features;
+  LabelSource labels;
+  std::vector<SplitRule> splits;
+  std::string splits_from;           ///< For the summary.
+  std::optional<NodeTable> row_ids;  ///< The id of each row of the parts that have no ids.
+  std::optional<Stated> nodes;
+};
+
+}  // namespace millrace::importers

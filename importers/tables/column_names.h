@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace millrace::importers {
+
+/// What a column holds, by the names that people give such columns.
+enum class Meaning : std::uint8_t {
+  kSource,
+  kTarget,
+  kWeight,
+  kId,
+  kLooseId,  ///< The id if no other column is: "name", say.
+  kIndex,    ///< The row labels that pandas saves, which may be ids or only a count.
+  kLabel,
+  kLooseLabel,  ///< The label in a file of labels, and maybe a feature in any other.
+  kSplit,
+  kTrain,
+  kValid,
+  kTest,
+};
+
+/// In lower case, and with only its letters and digits: "nodeid" for "Node ID".
+std::string simplified(std::string_view name);
+
+bool name_means(std::string_view name, Meaning meaning);
+
+/// Whether the name has any of those meanings.
+bool is_column_name(std::string_view name);
+
+}  // namespace millrace::importers

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "importers/tables/cell.h"
+#include "importers/work.h"
+
+namespace millrace::importers {
+
+/// One column of some rows. A column of lists has each row's values one after another.
+struct Column {
+  std::vector<std::int64_t> integers;  ///< The values, if a reader could give them all as such.
+  std::vector<Cell> cells;             ///< The values otherwise.
+
+  Cell at(std::size_t index) const { return cells.empty() ? Cell(integers[index]) : cells[index]; }
+
+  void clear() {
+    integers.clear();
+    cells.clear();
+  }
+};
+
+/// Consecutive rows of a table. Its text lives only as long as the visit.
+struct Rows {
+  int thread = 0;
+  std::uint64_t first = 0;  ///< In the whole table, from 0.
+  std::size_t count = 0;
+  std::vector<Column> columns;
+  char decimal_mark = '.';
+
+  std::string_view file;
+  bool has_lines = false;
+  std::uint64_t first_place = 0;       ///< The line of a text file, or the row of any other.
+  std::vector<std::uint32_t> offsets;  ///< Of each row's place from that. Empty: 0, 1, 2 and so on.
+
+  /// "edges.csv, line 12".
+  std::string place(std::size_t row) const;
+
+  template <class... Args>
+  [[noreturn]] void refuse(std::size_t row, fmt::format_string<Args...> format,
+                           Args&&... args) const {
+    fail(Kind::kInvalid, "{}: {}", place(row), fmt::format(format, std::forward<Args>(args)...));
+  }
+};
+
+struct Field {
+  std::string name;                      ///< Empty if it has none.
+  std::vector<std::string> sample = {};  ///< Its first values. All fields have equally many.
+  std::size_t list_width = 0;            ///< 0 unless the file stores a list in each row.
+};
+
+enum class Order : std::uint8_t {
+  kAny,   ///< Visits run at once, on several threads.
+  kRows,  ///< They run one at a time, from the first row to the last.
+};
+
+/// Text, Parquet or arrays, seen as rows and columns that can be read again and again.
+class Table {
+ public:
+  using Visit = std::function<void(const Rows&)>;
+
+  Table() = default;
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+  virtual ~Table() = default;
+
+  /// Visits every row of the columns `wanted`, which differ, and returns the number of rows.
+  virtual std::uint64_t scan(std::span<const std::size_t> wanted, Order order, const Work& work,
+                             const Visit& visit) const = 0;
+
+  /// `"age"`, or `column 3` for one that has no name.
+  std::string title(std::size_t column) const;
+
+  /// What to pass to a flag that takes this column.
+  std::string flag_value(std::size_t column) const;
+
+  bool has_names() const;
+
+  std::string name;
+  std::string description;  ///< How it is being read.
+  std::vector<Field> fields;
+  std::vector<std::string> comments;  ///< The lines of comment above its first row.
+  std::uint64_t estimated_rows = 0;
+};
+
+using TablePtr = std::shared_ptr<const Table>;
+
+/// How many rows a field's sample has, if the table has that many and they are not huge.
+constexpr std::size_t kSampleRows = 1000;
+
+}  // namespace millrace::importers

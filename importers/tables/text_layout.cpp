@@ -1,0 +1,313 @@
+#include "importers/tables/text_layout.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "engine/dataset/shape.h"
+#include "importers/tables/column_names.h"
+#include "importers/tables/text_fields.h"
+
+namespace millrace::importers {
+namespace {
+
+constexpr std::size_t kMostTitles = 20;
+constexpr std::size_t kMostComments = 100;
+constexpr std::size_t kWidestTable = kMaxFeatureDim + 100;
+
+using Fields = std::vector<std::string>;
+
+/// The start of a file, from its last few comments to well into its rows.
+struct Head {
+  std::string text;
+  std::uint64_t first_line = 1;
+  std::vector<std::string> comments;  ///< Above `text`.
+  double packing = 1;                 ///< Bytes on disk for each byte of text.
+};
+
+Head read_head(const Path& file, const TextOptions& options, const Dialect& by_line) {
+  BlockReader reader(file, by_line, options.skip_lines);
+  Head head;
+  std::size_t rows = 0;
+  std::size_t bytes = 1;
+  for (TextBlock block;
+       rows < kMostTitles && head.text.size() < kLongestRecord / 4 && reader.next(block);) {
+    if (rows == 0) {
+      for (const Record& comment :
+           split_records(head.text, by_line, kMostComments - head.comments.size())) {
+        head.comments.emplace_back(comment.text);
+      }
+      head.text.clear();
+      head.first_line = block.first_line;
+    }
+    head.text += block.text;
+    bytes += block.text.size();
+    rows += std::ranges::count_if(split_records(block.text, by_line), [&](const Record& record) {
+      return !by_line.is_comment(record.text);
+    });
+  }
+  head.packing = std::min(1.0, static_cast<double>(reader.consumed()) / static_cast<double>(bytes));
+  return head;
+}
+
+/// The head as one separator divides it.
+struct Reading {
+  Dialect dialect;
+  std::vector<Record> records;  ///< No comments.
+  std::vector<Fields> rows;
+  std::size_t width = 0;     ///< The commonest number of fields.
+  double regularity = 0;     ///< The share of the rows that have that many.
+  double numeric_share = 0;  ///< The share of those that are all numbers.
+};
+
+Reading read_with(std::string_view text, Dialect dialect) {
+  constexpr std::size_t kMostCells = 200'000;
+  Reading reading{.dialect = std::move(dialect), .records = {}, .rows = {}};
+  std::map<std::size_t, std::size_t> widths;
+  std::size_t cells = 0;
+  for (const Record& record : split_records(text, reading.dialect)) {
+    if (reading.dialect.is_comment(record.text)) continue;
+    if (reading.rows.size() == kSampleRows || (cells > kMostCells && reading.rows.size() > 2))
+      break;
+    reading.records.push_back(record);
+    const std::size_t width =
+        reading.rows.emplace_back(fields_of(record.text, reading.dialect.separator)).size();
+    cells += width;
+    // A tie goes to the later rows, since titles come first.
+    if (++widths[width] >= widths[reading.width]) reading.width = width;
+  }
+  if (reading.rows.empty()) return reading;
+  const auto regular = static_cast<double>(widths[reading.width]);
+  const auto numeric = std::ranges::count_if(reading.rows, [&](const Fields& row) {
+    return row.size() == reading.width && std::ranges::all_of(row, looks_numeric);
+  });
+  reading.regularity = regular / static_cast<double>(reading.rows.size());
+  reading.numeric_share = static_cast<double>(numeric) / regular;
+  return reading;
+}
+
+/// Takes the separator that gives the most rows one width. Text often has spaces inside its fields,
+/// so those win only where they leave numbers, or where no other separator divides the rows.
+Reading choose_reading(std::string_view text, const TextOptions& options,
+                       const std::string& comments) {
+  if (options.separator) return read_with(text, {*options.separator, comments});
+  Reading best;
+  for (const char separator : {'\t', ';', ',', '|'}) {
+    if (text.find(separator) == std::string_view::npos) continue;
+    Reading reading = read_with(text, {separator, comments});
+    if (reading.width > 1 && reading.regularity > best.regularity) best = std::move(reading);
+  }
+  Reading blanks = read_with(text, {kBlanks, comments});
+  const bool leaves_numbers = blanks.width >= best.width && blanks.numeric_share > 0.5 &&
+                              (best.numeric_share < 0.5 || blanks.regularity > best.regularity);
+  if (blanks.width > 1 && (best.width == 0 || leaves_numbers)) return blanks;
+  return best.width > 0 ? best : read_with(text, {',', comments});
+}
+
+/// Tells titles and a header from rows.
+class Top {
+ public:
+  Top(const Reading& reading, const TextOptions& options)
+      : reading_(&reading), options_(&options), numeric_(reading.width) {
+    for (std::size_t column = 0; column < reading.width; ++column) {
+      int numbers = 0;
+      int words = 0;
+      for (const Fields& row : reading.rows) {
+        if (row.size() != reading.width || is_missing(row[column])) continue;
+        ++(looks_numeric(row[column]) || row[column].starts_with('[') ? numbers : words);
+      }
+      numeric_[column] = numbers > 0 && numbers >= words;
+    }
+  }
+
+  bool is_numeric(std::size_t column) const { return numeric_[column]; }
+
+  bool is_title(std::size_t index) const {
+    if (index >= kMostTitles || index + 1 >= reading_->rows.size()) return false;
+    const Fields& row = reading_->rows[index];
+    const auto first = std::ranges::find_if_not(row, &std::string::empty);
+    if (first == row.end() || looks_numeric(*first)) return false;
+    if (row.size() != reading_->width) {
+      // A header of the wrong width is a fault to report.
+      const bool of_names = row.size() > 1 && std::ranges::all_of(row, [](const std::string& cell) {
+                              return cell.empty() || is_column_name(cell);
+                            });
+      return !of_names;
+    }
+    const bool lone = row.size() > 1 && std::ranges::count(row, "") + 1 == std::ssize(row) &&
+                      first == row.begin();
+    return lone || (words_over_numbers(row) && words_over_numbers(reading_->rows[index + 1]));
+  }
+
+  /// Returns nothing if the row could be either.
+  std::optional<bool> is_header(std::size_t index) const {
+    const Fields& row = reading_->rows[index];
+    if (row.size() != reading_->width) return false;
+    if (options_->header) return options_->header;
+    if (words_over_numbers(row) || numbers_its_columns(row)) return true;
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      if (numeric_[column] && is_column_name(row[column])) return true;
+    }
+    if (std::ranges::count(numeric_, true) > 0 || recurs(index)) return false;
+    if (std::ranges::any_of(row, is_column_name)) return true;
+    // A header that is misread in a single column is found out later, as an id or a row too many.
+    if (row.size() == 1 || std::ranges::any_of(row, looks_numeric)) return false;
+    return std::nullopt;
+  }
+
+ private:
+  bool words_over_numbers(const Fields& row) const {
+    bool any = false;
+    for (std::size_t column = 0; column < row.size() && row.size() == numeric_.size(); ++column) {
+      if (!numeric_[column] || is_missing(row[column])) continue;
+      if (looks_numeric(row[column]) || row[column].starts_with('[')) return false;
+      any = true;
+    }
+    return any;
+  }
+
+  /// As pandas heads a matrix: ",0,1,2" or "id,0,1,2".
+  static bool numbers_its_columns(const Fields& row) {
+    std::size_t next = 0;
+    for (const std::string& cell : row) {
+      if (looks_numeric(cell) && cell != std::to_string(next++)) return false;
+    }
+    return row[0].empty() ? next >= 2 : next >= 1 && row[0].size() > 1 && is_column_name(row[0]);
+  }
+
+  bool recurs(std::size_t index) const {
+    const Fields& row = reading_->rows[index];
+    return std::ranges::any_of(
+        std::span(reading_->rows).subspan(index + 1), [&](const Fields& later) {
+          return later != row &&
+                 std::ranges::any_of(std::span(row).first(std::min<std::size_t>(row.size(), 8)),
+                                     [&](const std::string& cell) {
+                                       return !cell.empty() && std::ranges::count(later, cell) > 0;
+                                     });
+        });
+  }
+
+  const Reading* reading_;
+  const TextOptions* options_;
+  std::vector<bool> numeric_;
+};
+
+/// SNAP and numpy.savetxt put the header in the last comment.
+Fields header_in_comment(std::string_view comment, const Reading& reading) {
+  comment.remove_prefix(
+      std::min(comment.find_first_not_of(reading.dialect.comments + " \t"), comment.size()));
+  for (const char separator : {reading.dialect.separator, kBlanks}) {
+    Fields names = fields_of(comment, separator);
+    const auto known = std::ranges::count_if(names, is_column_name);
+    if (names.size() == reading.width && known >= (separator == kBlanks ? 2 : 1)) return names;
+  }
+  return {};
+}
+
+/// A comma, if some number has one that cannot mark thousands and no number has a point.
+char find_decimal_mark(const std::vector<Field>& fields) {
+  bool comma = false;
+  for (const Field& field : fields) {
+    for (const std::string& cell : field.sample) {
+      const std::size_t mark = cell.find_first_of(".,");
+      if (mark == std::string::npos || !looks_numeric(cell)) continue;
+      const std::size_t start = cell.find_first_not_of("+-");
+      if (mark + 4 == cell.size() && mark - start <= 3 && cell[start] != '0') continue;
+      if (cell[mark] == '.') return '.';
+      comma = true;
+    }
+  }
+  return comma ? ',' : '.';
+}
+
+std::vector<Field> sample_fields(const Reading& reading, std::size_t first_row,
+                                 const Fields& names) {
+  std::vector<Field> fields(reading.width);
+  for (std::size_t column = 0; column < names.size(); ++column) fields[column].name = names[column];
+  for (const Fields& row : std::span(reading.rows).subspan(first_row)) {
+    if (row.size() != reading.width || row == names) continue;
+    for (std::size_t column = 0; column < row.size(); ++column)
+      fields[column].sample.push_back(row[column]);
+  }
+  return fields;
+}
+
+}  // namespace
+
+TextLayout find_layout(const Path& file, const TextOptions& options) {
+  const Dialect by_line{kBlanks, options.comments.value_or("#%")};
+  const Head head = read_head(file, options, by_line);
+  const Reading reading = choose_reading(head.text, options, by_line.comments);
+  if (reading.width == 0) {
+    fail(Kind::kInvalid,
+         "{} has no rows, only empty lines and comments, or a quote that never closes.{}",
+         file.native(),
+         head.text.find_first_of(by_line.comments) == std::string::npos
+             ? ""
+             : " If rows start with # or %, pass --comments none.");
+  }
+  if (reading.width > kWidestTable) {
+    fail(Kind::kInvalid, "{} has {} columns, and the limit is {}.", file.native(),
+         commas(reading.width), commas(kWidestTable));
+  }
+
+  TextLayout layout;
+  layout.dialect = reading.dialect;
+  const Top top(reading, options);
+  std::size_t row = 0;
+  for (; top.is_title(row); ++row) layout.titles.emplace_back(reading.records[row].text);
+  const Record& first = reading.records[row];
+  const std::optional<bool> has_header = top.is_header(row);
+  if (!has_header) {
+    fail(Kind::kInvalid,
+         "{0}, line {1}: {2} could be a header or a row. Pass {3}header yes or {3}header no.",
+         file.native(), head.first_line + first.line, excerpt(first.text), options.prefix);
+  }
+  layout.lines_above = head.first_line - 1 + first.line;
+  Fields names;
+  if (*has_header) {
+    layout.header = first.text;
+    layout.lines_above += 1 + std::ranges::count(first.text, '\n');
+    names = reading.rows[row++];
+  }
+
+  std::vector<Record> comments =
+      split_records(std::string_view(head.text.data(), first.text.data()), by_line);
+  std::erase_if(comments, [&](const Record& record) { return !by_line.is_comment(record.text); });
+  layout.comments = head.comments;
+  for (const Record& comment : comments) layout.comments.emplace_back(comment.text);
+  if (!*has_header && !comments.empty() && options.header.value_or(true)) {
+    names = header_in_comment(comments.back().text, reading);
+    if (!names.empty()) comments.pop_back();
+  }
+  layout.fields = sample_fields(reading, row, names);
+  layout.decimal_mark = options.decimal_mark.value_or(find_decimal_mark(layout.fields));
+  layout.comments_in_doubt = !options.comments && !top.is_numeric(0);
+  if (!*has_header) {
+    for (const Record& comment : comments)
+      refuse_doubtful_comment(comment.text, layout, file, head.first_line + comment.line);
+  }
+
+  // Sorted files start with their shortest rows, so the later part of the head is the better guide.
+  const std::string_view late = std::string_view(head.text).substr(head.text.size() / 2);
+  layout.bytes_per_row = head.packing * static_cast<double>(late.size()) /
+                         static_cast<double>(std::ranges::count(late, '\n'));
+  return layout;
+}
+
+void refuse_doubtful_comment(std::string_view comment, const TextLayout& layout, const Path& file,
+                             std::uint64_t line) {
+  const std::string_view text = trimmed(comment);
+  if (!layout.comments_in_doubt || text.size() < 2 || text.find_first_of(" \t#%-=", 1) == 1 ||
+      fields_of(text, layout.dialect.separator).size() != layout.fields.size()) {
+    return;
+  }
+  fail(Kind::kInvalid,
+       "{}, line {}: {} could be a comment, or a row whose first name starts with {}. Pass "
+       "--comments none if it is a row, or --comments '{}'.",
+       file.native(), line, excerpt(text), text[0], text[0]);
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,164 @@
+#include "importers/writers/feature_file.h"
+
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "engine/features/convert.h"
+#include "importers/io/holes.h"
+
+namespace millrace::importers {
+namespace {
+
+void store(const Array& matrix, FeatureFile& file, std::uint64_t first, std::span<float> values) {
+  file.mend(values, [&](std::size_t index) {
+    return fmt::format("{}, row {}, column {} (counting from 0)", matrix.name,
+                       commas((first + index) / file.width()),
+                       commas((first + index) % file.width()));
+  });
+  file.write(first, values);
+}
+
+void copy_rows(const Array& matrix, FeatureFile& file, const Work& work) {
+  const InputFile source(matrix.file);
+  const std::unique_ptr<Stream> stream = matrix.open(0);
+  struct Piece {
+    std::uint64_t first = 0;
+    std::vector<char> bytes;
+    std::vector<float> values;
+  };
+  std::vector<Piece> pieces(work.threads);
+  std::uint64_t next = 0;
+  const auto take = [&](int thread) {
+    while (next < matrix.size()) {
+      const std::uint64_t count = std::min(kValuesPerPiece, matrix.size() - next);
+      const std::uint64_t first = std::exchange(next, next + count);
+      const std::uint64_t bytes = count * matrix.dtype.bytes;
+      work.progress->advance(count);
+      if (!matrix.member && is_hole(source, matrix.offset + first * matrix.dtype.bytes, bytes)) {
+        stream->skip(bytes);
+        continue;
+      }
+      Piece& piece = pieces[thread];
+      piece.first = first;
+      piece.bytes.resize(bytes);
+      piece.values.resize(count);
+      matrix.read(*stream, piece.bytes);
+      return true;
+    }
+    return false;
+  };
+  run_pipeline(work, take, [&](int thread, const InTurn& /*in_turn*/) {
+    auto& [first, bytes, values] = pieces[thread];
+    decode_floats(matrix.dtype, bytes, values);
+    store(matrix, file, first, values);
+  });
+}
+
+void copy_columns(const Array& matrix, FeatureFile& file, const Work& work) {
+  const InputFile source(matrix.file);
+  const std::uint64_t rows = matrix.shape[0];
+  const std::uint64_t width = file.width();
+  const auto copy = [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<char> bytes(count * matrix.dtype.bytes);
+    std::vector<float> column_values(count);
+    std::vector<float> values(count * width);
+    for (std::uint64_t column = 0; column < width; ++column) {
+      source.read(matrix.offset + (column * rows + first) * matrix.dtype.bytes, std::span(bytes));
+      decode_floats(matrix.dtype, bytes, column_values);
+      for (std::uint64_t row = 0; row < count; ++row)
+        values[row * width + column] = column_values[row];
+    }
+    store(matrix, file, first * width, values);
+    work.progress->advance(values.size());
+  };
+  for_each_chunk(rows, ceil_div(4 * kValuesPerPiece, width), work.stop, copy, work.threads);
+}
+
+Array unpack(const Array& matrix, const Path& path, const Work& work) {
+  const std::unique_ptr<Stream> stream = matrix.open(0);
+  const OutputFile file(path);
+  std::vector<char> bytes(kMiB);
+  for (std::uint64_t done = 0, size = matrix.size() * matrix.dtype.bytes; done < size;
+       done += kMiB) {
+    if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    const std::span piece = std::span(bytes).first(std::min(kMiB, size - done));
+    matrix.read(*stream, piece);
+    file.write(done, piece);
+  }
+  return {matrix.name, path, matrix.dtype, matrix.shape, matrix.fortran_order};
+}
+
+bool is_by_column(const Array& matrix) {
+  return matrix.fortran_order && matrix.shape.size() == 2 && matrix.shape[1] > 1;
+}
+
+}  // namespace
+
+FeatureFile::FeatureFile(const Path& folder, std::uint64_t nodes, std::uint64_t width,
+                         FeatureType type, std::optional<float> fill)
+    : file_(folder / "feat.bin"), width_(width), type_(type), fill_(fill) {
+  if (fill && find_unusable({&*fill, 1}, type) == 0)
+    fail(Kind::kInvalid, "--fill is {}, which {} cannot hold.", *fill, name_of(type));
+  constexpr char kZero = 0;
+  file_.write(nodes * width * size_of(type) - 1, std::span(&kZero, 1));
+}
+
+void FeatureFile::mend(std::span<float> values, const Place& place) {
+  std::uint64_t filled = 0;
+  for (std::size_t at = 0; (at += find_unusable(values.subspan(at), type_)) < values.size();
+       ++filled) {
+    if (std::isnan(values[at]) && fill_) {
+      values[at] = *fill_;
+    } else if (std::isnan(values[at])) {
+      fail(Kind::kInvalid,
+           "{}: the feature is empty or NaN. Fill it in, or pass --fill 0 to put that number in "
+           "every such cell.",
+           place(at));
+    } else if (std::isinf(values[at])) {
+      fail(Kind::kInvalid,
+           "{}: the feature is infinite, or too large for f32. Give it a finite value.", place(at));
+    } else {
+      fail(Kind::kInvalid,
+           "{}: the feature is {}, and f16 reaches only 65,504. Scale that column down, or pass "
+           "--feature-dtype f32.",
+           place(at), values[at]);
+    }
+  }
+  filled_ += filled;
+}
+
+void FeatureFile::write(std::uint64_t first, std::span<const float> values) const {
+  if (type_ == FeatureType::kF32) {
+    file_.write(first, values);
+    return;
+  }
+  std::vector<Half> halves(values.size());
+  to_half(values, halves);
+  file_.write(first, std::span(halves));
+}
+
+void copy_matrix(const Array& matrix, FeatureFile& file, const Path& scratch_file,
+                 const Work& work) {
+  work.progress->expect(matrix.size());
+  if (!is_by_column(matrix)) {
+    copy_rows(matrix, file, work);
+  } else if (!matrix.member) {
+    copy_columns(matrix, file, work);
+  } else {
+    copy_columns(unpack(matrix, scratch_file, work), file, work);
+    std::filesystem::remove(scratch_file);
+  }
+}
+
+std::uint64_t bytes_to_copy(const Array& matrix, FeatureType type) {
+  if (is_by_column(matrix) || matrix.member) {
+    return capped_product(
+        {matrix.size(),
+         size_of(type) + (is_by_column(matrix) && matrix.member ? matrix.dtype.bytes : 0)});
+  }
+  return bytes_outside_holes(InputFile(matrix.file)) / matrix.dtype.bytes * size_of(type);
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,331 @@
+#include "importers/writers/graph.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "base/text.h"
+#include "importers/io/record_sorter.h"
+#include "importers/writers/appender.h"
+
+namespace millrace::importers {
+namespace {
+
+constexpr std::size_t kValuesPerWrite = 1 << 17;
+
+/// Maps floats to integers in the opposite order, and back.
+std::uint32_t falling(std::uint32_t bits) {
+  return bits >> 31 != 0 ? bits : bits ^ 0x7FFF'FFFF;
+}
+
+/// An edge as one integer that sorts into CSC order: its target, its source, and any weight.
+template <class Record>
+struct Packing {
+  static constexpr bool kWeighted = sizeof(Record) > sizeof(std::uint64_t);
+  static constexpr int kWeightBits = kWeighted ? 32 : 0;
+
+  Record pack(NodeId src, NodeId dst, float weight) const {
+    const Record ends = Record{std::uint64_t{dst} << node_bits | src} << kWeightBits;
+    return kWeighted ? ends | falling(std::bit_cast<std::uint32_t>(weight)) : ends;
+  }
+
+  static std::uint64_t ends(Record record) { return record >> kWeightBits; }
+  NodeId dst(Record record) const { return ends(record) >> node_bits; }
+  NodeId src(Record record) const { return ends(record) & ((std::uint64_t{1} << node_bits) - 1); }
+  static float weight(Record record) {
+    return std::bit_cast<float>(falling(static_cast<std::uint32_t>(record)));
+  }
+
+  std::uint32_t node_bits;
+};
+
+/// Counted by each thread for itself.
+struct alignas(kCacheLine) Tally {
+  std::uint64_t rising = 0;
+  std::uint64_t falling = 0;
+  std::uint64_t loops_read = 0;
+  std::uint64_t loops_stored = 0;
+  std::uint64_t duplicates = 0;
+  std::uint64_t other_weights = 0;  ///< Duplicates that weigh other than the edge before them.
+  std::uint64_t not_one = 0;
+  std::uint64_t negative = 0;
+};
+
+template <class Record>
+class GraphWriter {
+ public:
+  GraphWriter(std::uint64_t nodes, bool undirected, const ImportOptions& options, Path folder,
+              const Work& work)
+      : folder_(std::move(folder)),
+        work_(&work),
+        undirected_(undirected),
+        drop_duplicates_(undirected || options.drop_duplicates),
+        drop_loops_(options.drop_self_loops),
+        packing_{static_cast<std::uint32_t>(std::bit_width(nodes - 1))},
+        degree_buffer_(nodes * sizeof(std::uint32_t), "the nodes' degrees"),
+        degrees_(degree_buffer_.as<std::uint32_t>()),
+        sends_(undirected ? 0 : nodes),
+        neighbors_(folder_ / "indices.bin"),
+        tallies_(work.threads) {
+    if (Packed::kWeighted) weights_.emplace(folder_ / "edge_weight.bin");
+  }
+
+  std::uint64_t write(Numbering& numbering, Report& report) {
+    {
+      const auto last = static_cast<NodeId>(degrees_.size() - 1);
+      const Record largest =
+          packing_.pack(last, last, 0) | ((Record{1} << Packed::kWeightBits) - 1);
+      RecordSorter<Record> sorter(largest, numbering.expected_edges() * (undirected_ ? 2 : 1),
+                                  folder_ / "sorting", *work_);
+      numbering.for_each_edge([&](const Edges& edges) { add(edges, sorter); });
+      work_->progress->begin("sorting the edges");
+      sorter.drain(
+          [&](std::span<Record> records, const InTurn& in_turn) { store(records, in_turn); });
+    }
+    work_->progress->begin("saving the graph");
+    write_offsets(degrees_, folder_);
+    neighbors_.sync();
+    summarise(report);
+    if (weights_) finish_weights(*weights_, report);
+    return stored_;
+  }
+
+ private:
+  using Packed = Packing<Record>;
+
+  void add(const Edges& edges, RecordSorter<Record>& sorter) {
+    constexpr std::size_t kStep = 1024;
+    std::array<Record, 2 * kStep> records{};
+    Tally tally = tallies_[edges.thread];
+    const Packed packing = packing_;
+    for (std::size_t first = 0; first < edges.src.size(); first += kStep) {
+      Record* out = records.data();
+      for (std::size_t i = first; i < std::min(first + kStep, edges.src.size()); ++i) {
+        const NodeId src = edges.src[i];
+        const NodeId dst = edges.dst[i];
+        const float weight = Packed::kWeighted ? edges.weights[i] : 1;
+        tally.not_one += static_cast<int>(weight != 1);
+        tally.negative += static_cast<int>(weight < 0);
+        tally.rising += static_cast<int>(src < dst);
+        tally.falling += static_cast<int>(src > dst);
+        if (src == dst) {
+          ++tally.loops_read;
+          if (!drop_loops_) *out++ = packing.pack(src, dst, weight);
+          continue;
+        }
+        *out++ = packing.pack(src, dst, weight);
+        if (undirected_) {
+          *out++ = packing.pack(dst, src, weight);  // NOLINT(readability-suspicious-call-argument)
+        } else {
+          sends_.add(src);
+        }
+      }
+      sorter.add(edges.thread, {records.data(), out});
+    }
+    tallies_[edges.thread] = tally;
+  }
+
+  void store(std::span<Record> records, const InTurn& in_turn) {
+    std::uint64_t duplicates = 0;
+    std::uint64_t other_weights = 0;
+    const auto is_duplicate = [&](Record before, Record record) {
+      if (Packed::ends(before) != Packed::ends(record)) return false;
+      ++duplicates;
+      other_weights += static_cast<int>(before != record);
+      return true;
+    };
+    const Record last = records.back();
+    Record before = records.front();
+    std::size_t kept = 1;
+    for (const Record record : records.subspan(1)) {
+      if (!is_duplicate(std::exchange(before, record), record) || !drop_duplicates_)
+        records[kept++] = record;
+    }
+    records = records.first(kept);
+    std::uint64_t offset = 0;
+    in_turn([&] {
+      if (last_ && is_duplicate(*last_, records.front()) && drop_duplicates_)
+        records = records.subspan(1);
+      last_ = last;
+      offset = std::exchange(stored_, stored_ + records.size());
+      // Sums need no thread of their own.
+      tallies_[0].duplicates += duplicates;
+      tallies_[0].other_weights += other_weights;
+    });
+    for (std::size_t first = 0; first < records.size(); first += kValuesPerWrite) {
+      write_records(records.subspan(first, std::min(kValuesPerWrite, records.size() - first)),
+                    offset + first);
+    }
+    neighbors_.start_sync();
+  }
+
+  void write_records(std::span<const Record> records, std::uint64_t offset) {
+    const Packed packing = packing_;
+    std::vector<NodeId> sources(records.size());
+    std::uint64_t loops = 0;
+    for (std::size_t i = 0; i < records.size();) {
+      const std::size_t start = i;
+      const NodeId dst = packing.dst(records[i]);
+      for (; i < records.size() && packing.dst(records[i]) == dst; ++i) {
+        sources[i] = packing.src(records[i]);
+        loops += static_cast<int>(sources[i] == dst);
+      }
+      // Only the first and the last row can be shared with another thread.
+      const std::atomic_ref degree(degrees_[dst]);
+      if (start > 0 && i < records.size()) {
+        degree.store(i - start, std::memory_order_relaxed);
+      } else if (degree.fetch_add(i - start, std::memory_order_relaxed) + (i - start) >
+                 UINT32_MAX) {
+        fail(Kind::kInvalid,
+             "more than {} edges lead to one node, which is the limit. Pass --drop-duplicates.",
+             commas(UINT32_MAX));
+      }
+    }
+    std::atomic_ref(tallies_[0].loops_stored) += loops;
+    neighbors_.write(offset, std::span(sources));
+    if (!weights_) return;
+    std::vector<float> weights(records.size());
+    std::ranges::transform(records, weights.begin(), Packed::weight);
+    weights_->write(offset, std::span(weights));
+  }
+
+  std::uint64_t total(std::uint64_t Tally::* field) const {
+    std::uint64_t sum = 0;
+    for (const Tally& tally : tallies_) sum += tally.*field;
+    return sum;
+  }
+
+  void summarise(Report& report) const {
+    Counts& counts = report.counts;
+    const std::uint64_t rising = total(&Tally::rising);
+    const std::uint64_t falling = total(&Tally::falling);
+    if (undirected_) counts.reverse_edges_added = rising + falling;
+    (drop_duplicates_ ? counts.duplicates_dropped : counts.duplicates_kept) =
+        total(&Tally::duplicates);
+    counts.self_loops_kept = total(&Tally::loops_stored);
+    if (drop_loops_) counts.self_loops_dropped = total(&Tally::loops_read);
+    for (std::size_t node = 0; node < degrees_.size(); ++node) {
+      if (degrees_[node] == 0 && (undirected_ || !sends_.has(node))) ++counts.isolated_nodes;
+    }
+    constexpr std::uint64_t kFewestToTell = 20;
+    if (!undirected_ && std::min(rising, falling) == 0 && rising + falling >= kFewestToTell) {
+      report.warn(
+          "every edge leads to a {} id, as when an undirected graph is stored once. If it is one, "
+          "pass --undirected.",
+          rising > 0 ? "higher" : "lower");
+    }
+  }
+
+  void finish_weights(const OutputFile& file, Report& report) const {
+    const Path path = folder_ / "edge_weight.bin";
+    if (total(&Tally::not_one) == 0) {
+      std::filesystem::remove(path);
+      report.note("weights", "all 1, so not stored");
+      return;
+    }
+    file.sync();
+    report.weighted = true;
+    if (const std::uint64_t count = total(&Tally::other_weights); count > 0 && drop_duplicates_) {
+      report.note("weights", "{} had another weight, and the largest was kept",
+                  counted(count, "duplicate"));
+    }
+    if (const std::uint64_t count = total(&Tally::negative); count > 0) {
+      report.note("weights", "{} below 0, so there is no prob_prefix_table.bin to sample by",
+                  commas(count));
+      return;
+    }
+    const InputFile weights(path);
+    Appender<float> sums(folder_ / "prob_prefix_table.bin");
+    std::vector<float> some(kValuesPerWrite);
+    std::uint64_t edge = 0;
+    for (const std::uint32_t degree : degrees_) {
+      double sum = 0;
+      for (const std::uint64_t end = edge + degree; edge < end; ++edge) {
+        if (edge % some.size() == 0) {
+          if (work_->stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+          weights.read(edge, std::span(some).first(std::min(some.size(), stored_ - edge)));
+        }
+        sum += some[edge % kValuesPerWrite];
+        sums.add(static_cast<float>(sum));
+      }
+    }
+    sums.finish();
+  }
+
+  Path folder_;
+  const Work* work_;
+  bool undirected_;
+  bool drop_duplicates_;
+  bool drop_loops_;
+  Packed packing_;
+  HugeBuffer degree_buffer_;
+  std::span<std::uint32_t> degrees_;
+  Bits sends_;
+  OutputFile neighbors_;
+  std::optional<OutputFile> weights_;
+  std::vector<Tally> tallies_;
+  std::optional<Record> last_;
+  std::uint64_t stored_ = 0;
+};
+
+template <class Offset>
+void write_sums(std::span<const std::uint32_t> degrees, const Path& path) {
+  Appender<Offset> file(path);
+  Offset sum = 0;
+  file.add(sum);
+  for (const std::uint32_t degree : degrees) file.add(sum += degree);
+  file.finish();
+}
+
+}  // namespace
+
+bool is_undirected(const EdgeSource& source, const ImportOptions& options) {
+  return options.undirected.value_or(!source.undirected_because.empty());
+}
+
+std::uint64_t write_graph(Numbering& numbering, const EdgeSource& source,
+                          const ImportOptions& options, const Path& folder, const Work& work,
+                          Report& report) {
+  const std::uint64_t nodes = numbering.ids().size();
+  const bool undirected = report.undirected = is_undirected(source, options);
+  const std::uint64_t stored =
+      source.weight
+          ? GraphWriter<Uint128>(nodes, undirected, options, folder, work).write(numbering, report)
+          : GraphWriter<std::uint64_t>(nodes, undirected, options, folder, work)
+                .write(numbering, report);
+  const Counts& counts = report.counts;
+  if (undirected) {
+    report.note("direction", "undirected, by {}: {} read, {} added",
+                options.undirected ? "--undirected" : source.undirected_because,
+                counted(counts.edges_read, "edge"),
+                counted(counts.reverse_edges_added, "reverse edge"));
+  } else {
+    report.note("direction", "as given: {} read (--undirected adds their reverses)",
+                counted(counts.edges_read, "edge"));
+  }
+  const auto note_fate = [&](const char* topic, std::uint64_t dropped, std::uint64_t kept,
+                             std::string_view flag) {
+    if (kept > 0) {
+      report.note(topic, "{} kept ({} drops them)", commas(kept), flag);
+    } else {
+      report.note(topic, "{}", dropped > 0 ? commas(dropped) + " dropped" : "none");
+    }
+  };
+  note_fate("duplicates", counts.duplicates_dropped, counts.duplicates_kept, "--drop-duplicates");
+  note_fate("self-loops", counts.self_loops_dropped, counts.self_loops_kept, "--drop-self-loops");
+  report.note("isolated", "{}",
+              counts.isolated_nodes > 0
+                  ? counted(counts.isolated_nodes, "node") + " with no edge, kept"
+                  : "none");
+  return stored;
+}
+
+void write_offsets(std::span<const std::uint32_t> degrees, const Path& folder) {
+  if (std::accumulate(degrees.begin(), degrees.end(), std::uint64_t{0}) > UINT32_MAX) {
+    write_sums<std::uint64_t>(degrees, folder / "indptr64.bin");
+  } else {
+    write_sums<std::uint32_t>(degrees, folder / "indptr.bin");
+  }
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "importers/nodes/numbering.h"
+
+namespace millrace::importers {
+
+/// Writes the edges as CSC, each row in ascending order, and returns their number. Weights go to
+/// edge_weight.bin and, as GNNLab wants them, to prob_prefix_table.bin. Of duplicates that are
+/// dropped, the one with the largest weight stays. Holds 4 bytes a node beside `work.memory`.
+std::uint64_t write_graph(Numbering& numbering, const EdgeSource& source,
+                          const ImportOptions& options, const Path& folder, const Work& work,
+                          Report& report);
+
+/// Writes indptr.bin or, if the rows hold 2^32 edges or more, indptr64.bin.
+void write_offsets(std::span<const std::uint32_t> degrees, const Path& folder);
+
+bool is_undirected(const EdgeSource& source, const ImportOptions& options);
+
+}  // namespace millrace::importers

@@ -1,0 +1,203 @@
+#include "importers/writers/labels.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "base/text.h"
+#include "importers/writers/appender.h"
+
+namespace millrace::importers {
+namespace {
+
+constexpr std::size_t kLongestClassName = 1000;
+
+/// Numbers a table's distinct labels as they come, and then puts them in order.
+class Classes {
+ public:
+  Classes(const LabelTable& source, const ImportOptions& options)
+      : source_(&source), unlabelled_(&options.unlabelled) {}
+
+  Label add(const Rows& rows, std::size_t row) {
+    const Cell cell = rows.columns[0].at(row);
+    const auto* text = std::get_if<std::string_view>(&cell);
+    if (!text && is_missing(cell)) return kUnlabelled;
+    const std::optional<Integer> number =
+        text && is_zero_padded(*text) ? std::nullopt : to_integer(cell, rows.decimal_mark);
+    const auto [entry, is_new] =
+        numbers_.try_emplace(number ? fmt::to_string(*number) : to_text(cell), values_.size());
+    if (!is_new) return entry->second;
+
+    const std::string& name = entry->first;
+    check_name(name, rows, row);
+    if (name.size() > kLongestClassName || values_.size() == kMaxClasses) {
+      rows.refuse(row,
+                  "the label {} passes the limit of {} classes, or of {} bytes a name. Is {} the "
+                  "right --label-column?",
+                  excerpt(name), commas(kMaxClasses), commas(kLongestClassName), title());
+    }
+    if (!number && !is_zero_padded(name) && name.find_first_of(".,") != std::string::npos &&
+        looks_numeric(name) && !is_listed(name)) {
+      rows.refuse(row,
+                  "the label {} is a fraction, and Millrace learns classes. Put the values into "
+                  "classes, or choose another --label-column (or none).",
+                  excerpt(name));
+    }
+    values_.push_back({name, number});
+    return entry->second;
+  }
+
+  /// Gives `labels` their final numbers and names.
+  void settle(Labels& labels, Report& report) {
+    const std::vector<std::size_t> kept = choose_classes(report);
+    const bool numeric = std::ranges::all_of(
+        kept, [&](std::size_t i) { return values_[i].number.value_or(-1) >= 0; });
+    const Integer largest = numeric ? values_[kept.back()].number.value_or(0) : 0;
+    labels.class_names = source_->class_names;
+    // A class or two may be absent from a sample of a graph, and its numbers should still hold.
+    const bool as_they_are =
+        numeric &&
+        (!labels.class_names.empty() ||
+         (values_[kept[0]].number == 0 && largest < std::min(2 * kept.size() + 100, kMaxClasses)));
+    if (!as_they_are) {
+      labels.class_names.clear();
+    } else if (labels.class_names.empty()) {
+      for (int number = 0; number <= largest; ++number)
+        labels.class_names.push_back(std::to_string(number));
+    } else if (largest >= labels.class_names.size()) {
+      fail(Kind::kInvalid, "{} has the label {}, but there are only {}.",
+           source_->nodes.table->name, largest, counted(labels.class_names.size(), "class name"));
+    }
+    std::vector<Label> final_numbers(values_.size(), kUnlabelled);
+    for (const std::size_t i : kept) {
+      final_numbers[i] = static_cast<Label>(as_they_are ? values_[i].number.value_or(0)
+                                                        : labels.class_names.size());
+      if (!as_they_are) labels.class_names.push_back(values_[i].name);
+    }
+    for (Label& label : labels.of_node) {
+      if (label != kUnlabelled) label = final_numbers[label];
+    }
+    report.note("labels", "{}: {}{}{}", source_->nodes.table->name,
+                source_->nodes.table->fields.size() > 1 ? title() + ", " : "",
+                counted(labels.class_names.size(), "class", "classes"),
+                as_they_are
+                    ? ""
+                    : fmt::format(", numbered from {} to {}", excerpt(labels.class_names.front()),
+                                  excerpt(labels.class_names.back())));
+    warn_of_spellings(labels.class_names, report);
+  }
+
+ private:
+  struct Value {
+    std::string name;
+    std::optional<Integer> number;
+  };
+
+  std::string title() const { return source_->nodes.table->title(source_->column); }
+
+  bool is_listed(const std::string& name) const {
+    return *unlabelled_ && std::ranges::count(**unlabelled_, name) > 0;
+  }
+
+  /// The values that are classes, in order.
+  std::vector<std::size_t> choose_classes(Report& report) const {
+    std::vector<std::size_t> kept;
+    std::set<std::string> passed_over;
+    for (std::size_t i = 0; i < values_.size(); ++i) {
+      const auto& [name, number] = values_[i];
+      if (*unlabelled_ ? is_listed(name) : is_missing(name) || number.value_or(0) < 0) {
+        passed_over.insert(name);
+      } else {
+        kept.push_back(i);
+      }
+    }
+    const std::string& file = source_->nodes.table->name;
+    const auto is_negative = [](const std::string& name) { return name.starts_with('-'); };
+    if (!*unlabelled_ && ((kept.size() == 1 && passed_over.contains("-1")) ||
+                          std::ranges::count_if(passed_over, is_negative) > 2)) {
+      fail(Kind::kInvalid,
+           "{} has negative labels, which may be classes or may mean that a node has no "
+           "label.\nPass --unlabelled none if they are classes, or --unlabelled=-1 with those that "
+           "are not.",
+           file);
+    }
+    if (kept.empty())
+      fail(Kind::kInvalid,
+           "{} gives no node a label in {}. Choose another --label-column (or none).", file,
+           title());
+    if (!passed_over.empty())
+      report.note("labels", "taken to mean no label: {} (--unlabelled chooses)",
+                  fmt::join(passed_over, ", "));
+    std::ranges::sort(kept, {}, [&](std::size_t i) {
+      return std::tuple(!values_[i].number, values_[i].number, std::string_view(values_[i].name));
+    });
+    return kept;
+  }
+
+  static void warn_of_spellings(const std::vector<std::string>& names, Report& report) {
+    std::map<std::string, std::string_view> seen;
+    for (const std::string& name : names) {
+      if (const auto [other, is_new] = seen.try_emplace(boost::to_lower_copy(name), name);
+          !is_new) {
+        report.warn(
+            "the labels {} and {} differ only in letter case, and are two classes. If they are "
+            "one, spell them alike.",
+            excerpt(other->second), excerpt(name));
+        return;
+      }
+    }
+  }
+
+  const LabelTable* source_;
+  const std::optional<std::vector<std::string>>* unlabelled_;
+  std::unordered_map<std::string, Label> numbers_;
+  std::vector<Value> values_;
+};
+
+}  // namespace
+
+Labels write_labels(const LabelSource& source, const Numbering& numbering,
+                    const ImportOptions& options, const Path& folder, const Work& work,
+                    Report& report) {
+  const std::uint64_t nodes = numbering.ids().size();
+  if (std::holds_alternative<std::monostate>(source)) {
+    report.counts.unlabelled_nodes = nodes;
+    report.note("labels", "none (--labels gives them)");
+    return {};
+  }
+  work.progress->begin("reading the labels");
+  Labels labels{std::vector<Label>(nodes, kUnlabelled), {}};
+  if (const auto* table = std::get_if<LabelTable>(&source)) {
+    Classes classes(*table, options);
+    numbering.for_each_node(table->nodes, {table->column}, Order::kRows,
+                            [&](const Rows& rows, std::span<const NodeId> found) {
+                              for (std::size_t row = 0; row < rows.count; ++row)
+                                labels.of_node[found[row]] = classes.add(rows, row);
+                            });
+    classes.settle(labels, report);
+  } else {
+    const Dataset& dataset = *std::get<std::shared_ptr<const Dataset>>(source);
+    load_labels(dataset, labels.of_node, work.stop);
+    for (std::uint64_t number = 0; number < dataset.shape.classes; ++number)
+      labels.class_names.push_back(std::to_string(number));
+    report.note("labels", "the dataset's own: {}",
+                counted(dataset.shape.classes, "class", "classes"));
+  }
+  report.counts.unlabelled_nodes = std::ranges::count(labels.of_node, kUnlabelled);
+  report.note("labels", "{}",
+              report.counts.unlabelled_nodes == 0
+                  ? "every node has one"
+                  : counted(report.counts.unlabelled_nodes, "node") + " without one");
+
+  work.progress->begin("saving the labels");
+  Appender<std::int64_t> file(folder / "label.bin");
+  for (const Label label : labels.of_node) file.add(label);
+  file.finish();
+  return labels;
+}
+
+}  // namespace millrace::importers

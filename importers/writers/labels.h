@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/dataset/labels.h"
+#include "importers/nodes/numbering.h"
+
+namespace millrace::importers {
+
+struct Labels {
+  std::vector<Label> of_node;  ///< Empty if there are no labels.
+  std::vector<std::string> class_names;
+};
+
+/// Writes label.bin. Labels that already number their classes from 0 are kept. Any others are
+/// numbered in ascending order: integers by value, and names by their bytes.
+Labels write_labels(const LabelSource& source, const Numbering& numbering,
+                    const ImportOptions& options, const Path& folder, const Work& work,
+                    Report& report);
+
+}  // namespace millrace::importers

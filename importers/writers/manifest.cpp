@@ -1,0 +1,133 @@
+#include "importers/writers/manifest.h"
+
+#include <boost/hash2/xxhash.hpp>
+#include <nlohmann/json.hpp>
+
+#include "base/arithmetic.h"
+#include "engine/dataset/manifest.h"
+
+namespace millrace::importers {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json list_arrays(const Path& folder, const DatasetShape& shape, const Json& ids) {
+  Json arrays = Json::object();
+  const auto add = [&](std::string_view file, std::string_view type,
+                       const std::vector<std::uint64_t>& sizes) {
+    if (entry_exists(folder / file))
+      arrays[Path(file).stem()] = {{"file", file}, {"type", type}, {"shape", sizes}};
+  };
+  add("indptr.bin", "u32", {shape.nodes + 1});
+  add("indptr64.bin", "u64", {shape.nodes + 1});
+  add("indices.bin", "u32", {shape.edges});
+  add("edge_weight.bin", "f32", {shape.edges});
+  add("prob_prefix_table.bin", "f32", {shape.edges});
+  add("feat.bin", name_of(shape.feature_type), {shape.nodes, shape.feature_dim});
+  add("label.bin", "i64", {shape.nodes});
+  for (const Split split : kSplits) add(kSplitFiles.at(split), "u32", {shape.splits.at(split)});
+  if (ids.contains("file"))
+    add(ids["file"].get<std::string>(), ids["type"].get<std::string>(), {shape.nodes});
+  return arrays;
+}
+
+/// Of each array's size and content. One above 16 MiB is sampled, at 256 evenly spaced places.
+std::string fingerprint(const Path& folder, const Json& arrays) {
+  constexpr std::uint64_t kPiece = 64 * kKiB;
+  constexpr std::uint64_t kPieces = 256;
+  boost::hash2::xxhash_64 hash;
+  std::vector<char> bytes(kPiece);
+  for (const Json& array : arrays) {
+    const InputFile file(folder / Path(array.at("file").get<std::string>()).filename());
+    const std::uint64_t size = file.size();
+    hash.update(&size, sizeof size);
+    for (std::uint64_t offset = 0; offset < size; offset += std::max(kPiece, size / kPieces)) {
+      const std::span piece = std::span(bytes).first(std::min(kPiece, size - offset));
+      file.read(offset, piece);
+      hash.update(piece.data(), piece.size());
+    }
+  }
+  return fmt::format("{:016x}", hash.result());
+}
+
+Json name_or_null(const std::string& name) {
+  return name.empty() ? Json() : Json(name);
+}
+
+Json list_columns(const Parts& parts) {
+  const auto name = [](const TablePtr& table, std::optional<std::size_t> column) {
+    return column ? name_or_null(table->fields[*column].name) : Json();
+  };
+  const EdgeSource& edges = parts.edges;
+  Json columns{{"source", name(edges.table, edges.src)},
+               {"target", name(edges.table, edges.dst)},
+               {"weight", name(edges.table, edges.weight)},
+               {"id", nullptr},
+               {"label", nullptr}};
+  if (const auto* labels = std::get_if<LabelTable>(&parts.labels)) {
+    columns["id"] = name(labels->nodes.table, labels->nodes.id_column);
+    columns["label"] = name(labels->nodes.table, labels->column);
+  }
+  if (const auto* features = std::get_if<FeatureTable>(&parts.features);
+      features && features->nodes.id_column) {
+    columns["id"] = name(features->nodes.table, features->nodes.id_column);
+  }
+  return columns;
+}
+
+/// Empty unless some column has a name or categories.
+Json list_features(const std::vector<FeatureColumn>& columns) {
+  Json features = Json::array();
+  if (std::ranges::all_of(columns, [](const FeatureColumn& column) {
+        return column.name.empty() && !column.one_hot;
+      }))
+    return features;
+  for (const FeatureColumn& column : columns) {
+    Json entry{{"name", name_or_null(column.name)}, {"width", column.width}};
+    if (column.one_hot) entry["one_hot"] = column.categories;
+    features.push_back(std::move(entry));
+  }
+  return features;
+}
+
+void save(const Path& folder, const Json& manifest) {
+  write_atomically(folder / "manifest.json",
+                   manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+}  // namespace
+
+void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& parts,
+                    const Terms& terms) {
+  const OriginalIds& original = terms.ids;
+  const Json ids = original.first ? Json{{"first", *original.first}}
+                                  : Json{{"file", original.file}, {"type", original.type}};
+  const Json arrays = list_arrays(folder, shape, ids);
+  Json manifest = Json::parse(plain_manifest());
+  manifest["fingerprint"] = fingerprint(folder, arrays);
+  manifest["undirected"] = terms.undirected;
+  manifest["node_ids"] = ids;
+  manifest["columns"] = list_columns(parts);
+  manifest["class_names"] = terms.class_names;
+  manifest["features"] = list_features(terms.features);
+  manifest["arrays"] = arrays;
+  save(folder, manifest);
+}
+
+void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape) {
+  Json manifest = Json::parse(read_manifest(from).value_or(plain_manifest()));
+  if (manifest.contains("arrays")) {
+    try {
+      manifest["arrays"].at("feat")["type"] = name_of(shape.feature_type);
+      manifest["fingerprint"] = fingerprint(folder, manifest["arrays"]);
+    } catch (const Json::exception&) {
+      fail(
+          Kind::kInvalid,
+          "the \"arrays\" in {} do not describe that dataset. Import it again, or remove that key.",
+          (from / "manifest.json").native());
+    }
+  }
+  save(folder, manifest);
+}
+
+}  // namespace millrace::importers

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "importers/sources/parts.h"
+#include "importers/writers/features.h"
+#include "importers/writers/original_ids.h"
+
+namespace millrace::importers {
+
+/// The user's terms for what a dataset holds.
+struct Terms {
+  OriginalIds ids;
+  std::vector<FeatureColumn> features;
+  std::vector<std::string> class_names;
+  bool undirected = false;
+};
+
+/// Writes the manifest.json of the arrays in `folder`. It has no path or time in it.
+void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& parts,
+                    const Terms& terms);
+
+/// Writes the manifest of `from`, if it has one, as it is now true of the arrays in `folder`.
+void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape);
+
+}  // namespace millrace::importers

@@ -1,0 +1,45 @@
+#include "importers/writers/staging.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "engine/dataset/dataset.h"
+#include "engine/dataset/meta.h"
+
+namespace millrace::importers {
+bool belongs_to_dataset(const std::string& name) {
+  constexpr std::array<std::string_view, 13> kNames{
+      "meta.txt",        "manifest.json",         "indptr.bin",
+      "indptr64.bin",    "indices.bin",           "feat.bin",
+      "label.bin",       "node_ids.bin",          "node_ids.txt",
+      "edge_weight.bin", "prob_prefix_table.bin", "prob_table.bin",
+      "alias_table.bin"};
+  return std::ranges::count(kNames, name) > 0 || std::ranges::count(kSplitFiles, name) > 0 ||
+         (name.starts_with("cache_by_") && name.ends_with(".bin"));
+}
+
+void check_destination(const Destination& out, const Path& source) {
+  if (out.folder.empty())
+    fail(Kind::kInvalid, "OUT is empty. Give the folder to write the dataset into.");
+  if (full_path(out.folder) == full_path(source)) {
+    fail(Kind::kInvalid, "{} is the source itself. Write the dataset into another folder.",
+         out.folder.native());
+  }
+  if (!out.overwrite && entry_exists(out.folder / "meta.txt")) {
+    fail(Kind::kInvalid, "{} already holds a dataset. Choose another folder, or pass --overwrite.",
+         out.folder.native());
+  }
+}
+
+std::unique_ptr<StagedFolder> stage_dataset(const Destination& out, std::uint64_t bytes) {
+  return std::make_unique<StagedFolder>(
+      out.folder, bytes, out.overwrite ? belongs_to_dataset : StagedFolder::Replaces());
+}
+
+void commit_dataset(const StagedFolder& staged, const DatasetShape& shape) {
+  write_atomically(staged.path() / "meta.txt", format_meta(shape));
+  open_dataset(staged.path());
+  staged.commit("meta.txt");
+}
+
+}  // namespace millrace::importers
