@@ -39,12 +39,16 @@ def run_peer(work: Path, peer: str, dataset: Path, *flags: str) -> dict[str, Any
     return run_json(work / peer / "bin/python", HERE / "peer.py", peer, dataset, *flags)
 
 
+def install_peer(work: Path, peer: str, conda: str) -> None:
+    if not (work / peer / "bin/python").exists():
+        print(f"installing {peer}", file=sys.stderr)
+        create = [conda, "create", "-qy", "-p", str(work / peer), "--override-channels"]
+        subprocess.run([*create, "-c", "conda-forge", *PEER_PACKAGES[peer].split()], check=True)
+
+
 def prepare(work: Path, conda: str) -> Path:
-    for peer, packages in PEER_PACKAGES.items():
-        if not (work / peer / "bin/python").exists():
-            print(f"installing {peer}", file=sys.stderr)
-            create = [conda, "create", "-qy", "-p", str(work / peer), "--override-channels"]
-            subprocess.run([*create, "-c", "conda-forge", *packages.split()], check=True)
+    for peer in PEER_PACKAGES:
+        install_peer(work, peer, conda)
     graph = work / "products"
     if not (graph / "meta.txt").exists():
         subprocess.run([work / "graphbolt/bin/python", HERE / "make_graph.py", graph], check=True)

@@ -59,7 +59,7 @@ add_executable(tsan_tests shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm
 target_link_libraries(tsan_tests PRIVATE millrace_base GTest::gmock GTest::gtest_main)
 target_compile_options(tsan_tests PRIVATE -fsanitize=thread -g)
 target_link_options(tsan_tests PRIVATE -fsanitize=thread)
-# It cannot start under the wide address randomisation of some kernels, so turn that off if allowed.
+# A sanitizer cannot start under the wide address randomisation of some kernels, so turn that off if allowed.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_status ERROR_QUIET)
 if(setarch_status EQUAL 0)
   set(fixed_addresses setarch -R)
@@ -67,6 +67,14 @@ endif()
 add_test(NAME tsan_tests.BatchQueue COMMAND ${fixed_addresses} $<TARGET_FILE:tsan_tests>)
 
 if(MILLRACE_SERVICES)
+  # On the importers as compiled with AddressSanitizer and UBSan.
+  add_executable(import_tests importers/fuzz_test.cpp importers/sorting_test.cpp)
+  target_link_libraries(import_tests
+    PRIVATE millrace_importers_sanitized millrace_test_support millrace_gpu ${ZIP_LIBRARY})
+  foreach(suite Fuzz Sorting)
+    add_test(NAME import_tests.${suite}
+      COMMAND ${fixed_addresses} $<TARGET_FILE:import_tests> --gtest_filter=${suite}.*)
+  endforeach()
   millrace_test(services_tests
     SOURCES services/job_api_test.cpp services/job_spec_test.cpp services/job_table_test.cpp
     LIBRARIES millrace_test_support millrace_coordinator)

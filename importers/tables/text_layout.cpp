@@ -138,7 +138,11 @@ class Top {
     }
     const bool lone = row.size() > 1 && std::ranges::count(row, "") + 1 == std::ssize(row) &&
                       first == row.begin();
-    return lone || (words_over_numbers(row) && words_over_numbers(reading_->rows[index + 1]));
+    const Fields& next = reading_->rows[index + 1];
+    return lone || (options_->header.value_or(true) && words_over_numbers(row) &&
+                    words_over_numbers(next) &&
+                    std::ranges::count_if(next, is_column_name) >
+                        std::ranges::count_if(row, is_column_name));
   }
 
   /// Returns nothing if the row could be either.

@@ -25,19 +25,20 @@ bool has_label(std::span<const Label> labels, std::uint64_t node) {
 void draw(std::span<const Label> labels, const ImportOptions& options, Membership& member,
           Report& report) {
   const Shares shares = options.split.value_or(kUsualShares);
-  const std::uint64_t count = member.size() - std::ranges::count(labels, kUnlabelled);
-  const SplitSizes sizes = split_sizes(shares, count);
-  const Permutation order(count, Random(options.seed, Purpose::kSplit));
-  std::uint64_t next = 0;
+  std::uint64_t left = member.size() - std::ranges::count(labels, kUnlabelled);
+  SplitSizes places = split_sizes(shares, left);
+  const Random random(options.seed, Purpose::kSplit);
+  // Each node takes one of the places that are left, so the sizes come out exact.
   for (std::uint64_t node = 0; node < member.size(); ++node) {
     if (!has_label(labels, node)) continue;
-    std::uint64_t place = order[next++];
+    std::uint64_t place = random.at(node).below(left--);
     for (const Split split : kSplits) {
-      if (place < sizes.at(split)) {
+      if (place < places.at(split)) {
         member[node] = 1U << split;
+        --places.at(split);
         break;
       }
-      place -= sizes.at(split);
+      place -= places.at(split);
     }
   }
   report.note("split", "{} of the {}nodes, drawn with --seed {}{}", fmt::join(shares, ","),

@@ -25,10 +25,15 @@ def own_graph(graph, tmp_path):
 
 
 @pytest.fixture
-def cora():
+def real():
     if "MILLRACE_TEST_DATA" not in os.environ:
         pytest.skip("MILLRACE_TEST_DATA does not name a folder of real graphs")
-    return Path(os.environ["MILLRACE_TEST_DATA"], "cora")
+    return Path(os.environ["MILLRACE_TEST_DATA"])
+
+
+@pytest.fixture
+def cora(real):
+    return real / "cora"
 
 
 @pytest.fixture

@@ -54,11 +54,12 @@ def test_every_socket_listens_on_loopback_and_no_command_line_has_a_token(graph,
     assert all(host.endswith("0100007F") for host in hosts)
 
 
-def test_only_the_trainer_loads_libtorch_and_it_loads_onednn_first():
+def test_only_the_importer_loads_arrow_and_only_the_trainer_libtorch_after_onednn():
     programs = sorted(BIN.iterdir())
-    assert len(programs) == 5
+    assert len(programs) == 6
     for program in programs:
         libraries = subprocess.run(["ldd", program], capture_output=True, text=True, env=ENV).stdout
         assert ("libtorch" in libraries) == (program.name == "millrace-trainer")
+        assert ("libarrow" in libraries) == (program.name == "millrace-import")
         if "libtorch" in libraries:
             assert libraries.index("libdnnl") < libraries.index("libtorch")

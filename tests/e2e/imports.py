@@ -1,0 +1,82 @@
+"""Imports as a user would, and reads the dataset back in the user's terms."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from harness import millrace
+
+
+class Imported:
+    def __init__(self, folder, summary=None):
+        self.folder, self.summary = Path(folder), summary
+        self.manifest = json.loads((self.folder / "manifest.json").read_text())
+
+    def array(self, name):
+        entry = self.manifest["arrays"][name]
+        if entry["type"] == "text":
+            return np.array((self.folder / entry["file"]).read_text().splitlines())
+        dtype = f"<{entry['type'][0]}{int(entry['type'][1:]) // 8}"
+        return np.fromfile(self.folder / entry["file"], dtype).reshape(entry["shape"])
+
+    @property
+    def ids(self):
+        if "first" in self.manifest["node_ids"]:
+            return np.arange(len(self.array("indptr")) - 1) + self.manifest["node_ids"]["first"]
+        return self.array("node_ids")
+
+    @property
+    def edges(self):
+        """Sorted (source, target) or (source, target, weight)."""
+        columns = [self.ids[self.array("indices")], self.ids.repeat(np.diff(self.array("indptr")))]
+        if "edge_weight" in self.manifest["arrays"]:
+            columns.append(self.array("edge_weight"))
+        return sorted(zip(*(column.tolist() for column in columns), strict=True))
+
+    @property
+    def features(self):
+        return dict(zip(self.ids.tolist(), self.array("feat").tolist(), strict=True))
+
+    @property
+    def labels(self):
+        names = self.manifest["class_names"]
+        pairs = zip(self.ids.tolist(), self.array("label"), strict=True)
+        return {node: names[label] for node, label in pairs if label >= 0}
+
+    @property
+    def splits(self):
+        return [self.ids[self.array(f"{name}_set")].tolist() for name in ("train", "valid", "test")]
+
+    @property
+    def counts(self):
+        return self.summary["import"]
+
+    @property
+    def said(self):
+        lines = [f"{each['topic']}: {each['text']}" for each in self.counts["decisions"]]
+        return "\n".join(lines + self.summary["warnings"])
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data = text.encode() if isinstance(text, str) else text
+    path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+    return path
+
+
+def imported(source, *flags, **options):
+    shutil.rmtree("out", ignore_errors=True)
+    done = millrace("dataset", "import", source, "out", *flags, "--json", **options)
+    return Imported("out", json.loads(done.stdout))
+
+
+def refusal(source, *flags):
+    """The message, after checking that nothing was left behind."""
+    before = set(Path().iterdir())
+    done = millrace("dataset", "import", source, "refused", *flags, "--json", status=2)
+    assert set(Path().iterdir()) == before
+    assert json.loads(done.stdout)["error"].split()[-1] in done.stderr
+    return done.stderr

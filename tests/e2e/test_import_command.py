@@ -1,0 +1,196 @@
+"""What holds of any import: real graphs, the tutorial, memory, disk, endings and overwriting."""
+
+import json
+import re
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+from harness import BIN, ENV, MILLRACE, millrace, train, wait_for
+from imports import Imported, imported, refusal, write
+
+REAL = {
+    "cora": (2708, 10556, 1433, 7),
+    "cora-linqs": (2708, 5429, 1433, 7),
+    "cora-npz": (2708, 5429, 1433, 7),
+    "tolokers": (11758, 519000, 10, 2),
+    "wiki-vote": (7115, 103689, None, None),
+    "lastfm-asia": (7624, 27806, None, 18),
+    "netscience": (1589, 2742, None, None),
+}
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_graphs_import_with_their_published_counts(real, name):
+    summary = imported(real / name).summary
+    features = summary["feature_dim"] if summary["has_features"] else None
+    classes = summary["classes"] if summary["has_labels"] else None
+    assert (summary["nodes"], summary["import"]["edges_read"], features, classes) == REAL[name]
+    millrace("dataset", "check", "out")
+
+
+def test_real_graphs_in_two_formats_agree(real):
+    def content(result):
+        return result.edges, result.features, result.labels
+
+    table = content(imported(real / "cora-linqs", "--undirected"))
+    assert content(imported(real / "cora-npz", "--undirected")) == table
+    matrix = imported(real / "netscience/netscience.mtx", "--first-id", 0)
+    fingerprint = matrix.manifest["fingerprint"]
+    assert matrix.counts["isolated_nodes"] == 128
+    assert (
+        imported(real / "netscience/netscience.csv", "--nodes", 1589).manifest["fingerprint"]
+        == fingerprint
+    )
+
+
+def test_an_imported_cora_learns_and_a_set_of_molecules_is_refused(real):
+    imported(real / "cora-linqs", "--undirected")
+    flags = "--fanout 10 10 --hidden 64 --lr 0.01 --batch-size 256 --epochs 5"
+    assert train("out", *flags.split())["test_accuracy"] > 0.8
+    assert "1,513 graphs with graph-level labels" in refusal(real / "ogb-molbace")
+
+
+def stand_ins():
+    """Small files with the names and layouts of those that the tutorial downloads."""
+    random = np.random.default_rng(0)
+    pairs, labels = random.integers(100, size=(400, 2)), random.integers(3, size=100)
+    x = random.random((100, 4))
+
+    def save(name, array, form="%d", **options):
+        np.savetxt(write(name, ""), array, form, **{"delimiter": ",", **options})
+
+    save("com-friendster.ungraph.txt.gz", pairs * 7, delimiter="\t", header="Undirected graph: x")
+    save("products/raw/edge.csv.gz", pairs)
+    save("products/raw/node-feat.csv.gz", x, "%f")
+    save("products/raw/node-label.csv.gz", labels)
+    for split, ids in zip(
+        ("train", "valid", "test"), np.split(np.arange(100), [60, 80]), strict=True
+    ):
+        save(f"products/split/sales_ranking/{split}.csv.gz", ids)
+    for name, array in {
+        "paper/node_feat": x.astype("f2"),
+        "paper/node_label": labels.astype(float),
+        "paper/node_year": random.integers(2016, 2020, size=100),
+        "paper___cites___paper/edge_index": pairs.T.copy(),
+    }.items():
+        np.save(write(f"mag240m_kddcup2021/processed/{name}.npy", ""), array)
+
+
+def test_the_tutorials_commands_run_and_print_what_it_shows():
+    text = (BIN.parents[1] / "docs/tutorial.md").read_text()
+    stand_ins()
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
+    env = ENV | {"PATH": f"{BIN}:{ENV['PATH']}"}
+    done = subprocess.run(["bash", "-eu", "-c", script], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    shown = "".join(re.findall(r"```text\n(.*?)```", text, re.S)).splitlines()
+    assert shown
+    assert [line for line in shown if line not in (done.stdout + done.stderr).splitlines()] == []
+    assert json.loads(Path("shop-run/result.json").read_text())["test_accuracy"] > 0.8
+
+
+@pytest.fixture(scope="module")
+def many_edges(tmp_path_factory):
+    """Sorted in memory, these would take 240 MB."""
+    path = tmp_path_factory.mktemp("edges") / "edges.csv"
+    src, dst = np.random.default_rng(0).integers(100_000, size=(2, 10_000_000), dtype="i4")
+    dst[::2] = 0  # One node has more edges than the memory holds.
+    pyarrow.csv.write_csv(pa.table({"src": src, "dst": dst}), path)
+    return path
+
+
+def test_a_source_larger_than_the_memory_limit_finishes_within_it(many_edges):
+    flags = ["--undirected", "--memory-limit", "128M", "--json"]
+    done = millrace(
+        "dataset",
+        "import",
+        many_edges,
+        "out",
+        *flags,
+        wrapper=[sys.executable, BIN.parents[1] / "bench/peak_memory.py"],
+    )
+    assert int(done.stderr.split()[-1]) < 128e6
+    roomy = json.loads(
+        millrace("dataset", "import", many_edges, "roomy", "--undirected", "--json").stdout
+    )
+    assert json.loads(done.stdout) == roomy
+    assert Path("out/indices.bin").read_bytes() == Path("roomy/indices.bin").read_bytes()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_import_that_is_stopped_leaves_the_old_dataset_whole(many_edges, number):
+    before = imported(write("edges", "1 2\n")).edges
+    command = [MILLRACE, "dataset", "import", many_edges, "out", "--undirected", "--overwrite"]
+    with subprocess.Popen(command, env=ENV, stderr=subprocess.DEVNULL) as process:
+        wait_for(lambda: list(Path("out").glob("*.partial-*")))
+        process.send_signal(number)
+    assert process.returncode == (130 if number == signal.SIGINT else -number)
+    assert Imported("out").edges == before
+    assert number == signal.SIGKILL or not list(Path("out").glob("*.partial-*"))
+
+
+def test_a_disk_that_is_too_small_or_fills_up_leaves_nothing(many_edges):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+
+    millrace("dataset", "import", many_edges, "out", status=1, preexec_fn=limit_files)
+    assert list(Path().iterdir()) == []
+    np.savez(
+        "x.npz",
+        format=b"csr",
+        shape=[10**7, 10**6],
+        indptr=np.zeros(10**7 + 1, "u1"),
+        indices=[],
+        data=[],
+    )
+    assert re.search(
+        "needs about 40 TB, and its disk has",
+        refusal(write("edges", "1 2\n"), "--features", "x.npz"),
+    )
+
+
+def test_overwriting_needs_the_flag_and_replaces_only_the_dataset():
+    imported(write("old", "10 20 0.5\n"))
+    write("out/cache_by_degree.bin", "stale")
+    write("out/notes.txt", "mine")
+    assert "--overwrite" in millrace("dataset", "import", "old", "out", status=2).stderr
+    millrace("dataset", "import", write("bad", "1 2\n3\n4 5\n"), "out", "--overwrite", status=2)
+    assert Imported("out").edges == [(10, 20, 0.5)]
+    millrace("dataset", "import", write("new", "0 1\n"), "out", "--overwrite")
+    listed = {entry["file"] for entry in Imported("out").manifest["arrays"].values()}
+    assert {path.name for path in Path("out").iterdir()} == listed | {
+        "meta.txt",
+        "manifest.json",
+        "notes.txt",
+    }
+
+
+def test_meta_txt_has_only_what_gnnlab_reads():
+    imported(write("edges", "0 1\n1 2\n2 3\n3 4\n"))
+    assert Path("out/meta.txt").read_text() == (
+        "NUM_NODE\t5\nNUM_EDGE\t4\nFEAT_DIM\t128\nNUM_CLASS\t2\n"
+        "NUM_TRAIN_SET\t3\nNUM_VALID_SET\t1\nNUM_TEST_SET\t1\n"
+    )
+    assert np.fromfile("out/indptr.bin", "<u4").tolist() == [0, 0, 1, 2, 3, 4]
+
+
+def test_converting_changes_the_features_type_and_nothing_else():
+    nodes = write("nodes", "id,a,label\na,0.1,x\nb,65519,y\n")
+    full = imported(write("edges", "from to\na b\n"), "--features", nodes)
+    millrace("dataset", "convert", "out", "half", "--feature-dtype", "f16")
+    half = Imported("half")
+    assert half.array("feat").tobytes() == full.array("feat").astype("f2").tobytes()
+    assert (half.edges, half.labels, half.splits) == (full.edges, full.labels, full.splits)
+    assert half.manifest["fingerprint"] != full.manifest["fingerprint"]
+    millrace("dataset", "convert", "half", "wide", "--feature-dtype", "f32")
+    assert Imported("wide").features == half.features
+    np.array([1, 65520], "f4").tofile("out/feat.bin")
+    assert "row 1, column 0" in millrace("dataset", "convert", "out", "over", status=2).stderr
+    assert not list(Path().glob("over*"))

@@ -1,0 +1,151 @@
+import bz2
+import gzip
+import pickle
+import re
+
+import pytest
+from imports import imported, refusal, write
+
+EDGES = [(1, 20), (20, 300), (300, 1), (300, 20)]
+
+
+def lines(pattern, edges=EDGES):
+    return "".join(pattern.format(*edge, i=i) for i, edge in enumerate(edges))
+
+
+FORMS = {
+    "tabs": lines("{}\t{}\n"),
+    "aligned": lines(" {:4}  {:4} \n"),
+    "tabs and spaces": "1\t20\n20 300\n300\t1\n300 \t 20\n",
+    "comma and space": lines("{}, {}\n"),
+    "semicolons, CRLF and a mark": "\ufeffSOURCE;Target\r\n" + lines("{};{}\r\n"),
+    "CR and no last one": lines("{}|{}\r")[:-1],
+    "quotes": '"a","b"\n' + lines('"{}","{}"\n'),
+    "columns in another order": "Target,Type,Source\n" + lines("{1},Directed,{0}\n"),
+    "title and empty rows": "My graph,\n,\n\nfrom,to\n" + lines("{},{}\n,\n"),
+    "title of two words": "My graph\nsrc dst\n" + lines("{} {}\n"),
+    "comments": "# a, b; c\n% it's \"d\n" + lines("{} {} # why\n# more\n"),
+    "header in a comment": "# target,source\n" + lines("{1},{0}\n"),
+    "pandas' index": ",x,y\n" + lines("{i},{},{}\n"),
+    "separators at both ends": lines(",{},{},\n"),
+    "floats": lines("{:.18e} {:.1f}\n"),
+    "NetworkX": lines("{} {} {{}}\n"),
+    "KONECT": "% asym unweighted\n% 4 3 3\n" + lines("{} {} 1 1234\n"),
+    "joined parts": lines("src,dst\n{},{}\n"),
+    "gzip in two members": gzip.compress(b"1 20\n20 3") + gzip.compress(b"00\n300 1\n300 20\n"),
+    "bzip2": bz2.compress(lines("{} {}\n").encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_usual_form_of_an_edge_list_gives_the_same_graph(form):
+    assert imported(write("edges", FORMS[form])).edges == EDGES
+
+
+def test_ids_may_be_names_or_any_64_bit_numbers():
+    names = imported(write("a.csv", 'from,to\nNew York,"Zürich, CH"\n007,New York\n7,007\n'))
+    assert names.edges == [("007", "New York"), ("7", "007"), ("New York", "Zürich, CH")]
+    for edges in ([(-(2**63), 5), (5, 2**63 - 1)], [(0, 2**64 - 1), (2**32, 123456789)]):
+        assert imported(write("b.txt", lines("{} {}\n", edges))).edges == edges
+
+
+def test_weights_are_kept_with_either_decimal_mark():
+    for text in ("1 2 0.25\n2 3 1e1\n", "a;b;Weight\n1;2;0,25\n2;3;10\n", "1 2 0,25\n2 3 10\n"):
+        assert imported(write("edges", text)).edges == [(1, 2, 0.25), (2, 3, 10)]
+    assert imported("edges", "--weight-column", "none").edges == [(1, 2), (2, 3)]
+
+
+def test_the_counts_reported_are_the_counts_stored():
+    write("edges", "1 2\n2 1\n1 2\n3 3\n2 4\n")
+    both = imported("edges", "--undirected")
+    assert both.edges == [(1, 2), (2, 1), (2, 4), (3, 3), (4, 2)]
+    keys = ("edges_read", "reverse_edges_added", "duplicates_dropped", "self_loops_kept")
+    assert [both.summary["edges"], *map(both.counts.get, keys)] == [5, 5, 4, 4, 1]
+    assert imported("edges").counts["duplicates_kept"] == 1
+    bare = imported("edges", "--drop-duplicates", "--drop-self-loops")
+    assert bare.edges == [(1, 2), (2, 1), (2, 4)]
+    assert (bare.counts["self_loops_dropped"], bare.counts["isolated_nodes"]) == (1, 1)
+
+
+def test_a_source_that_says_it_is_undirected_is_believed_unless_told_otherwise():
+    for comment in ("% sym unweighted", "# Undirected graph: x.txt"):
+        assert imported(write("edges", f"{comment}\n1 2\n")).edges == [(1, 2), (2, 1)]
+    assert imported("edges", "--directed").edges == [(1, 2)]
+
+
+MANY = lines("{},{}\n", [(i % 97, i % 89) for i in range(100_000)])
+NUMBERED = lines("{i},{},{}\n", EDGES * 5)
+REFUSED = {
+    "short row": (MANY + "5\n" + MANY + "6\n", r'edges, line 100001: "5" has 1 field'),
+    "word": ("# c\n\n" + MANY + "5,x\n", r'edges, line 100003: the node id "x".*\n.*--id-type'),
+    "empty id": ("1,2\n3,\n4,5\n", "line 2: a node id is missing"),
+    "rounded id": ("1,2\n1.23457E+11,3\n", "line 2: .*\nA spreadsheet has probably rounded"),
+    "late zeros": (MANY + "007,1\n", "line 100001: .*\nPass --id-type"),
+    "thousands": ("1;2;1,234\n2;3;5\n", "line 1: .*--decimal-mark"),
+    "line after a quoted one": ('src,dst,x\n1,2,"a\nb"\n3,4\n5,6,c\n', "line 4: "),
+    "open quote": ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote opens and is never closed"),
+    "unnamed ends": ("a,b,c\n1,2,3\n", "--src-column and --dst-column"),
+    "four columns": ("1 2 3 4\n", "--src-column and --dst-column"),
+    "row numbers": (NUMBERED, "may only number the rows"),
+    "header or row": ("ann,bob\ncy,di\n", "--header yes or --header no"),
+    "hashtags": ("from,to\na,b\n#c,d\n", "line 3: .*--comments none"),
+    "bipartite": ("% bip unweighted\n1 1\n", "bipartite"),
+    "one column": ("1:2\n2:3\n", "--separator"),
+    "no rows": ("src,dst\n", "holds no edges"),
+    "empty": ("", "edges is empty"),
+    "Latin-1": ("from,to\nZürich,a\n".encode("latin-1"), "line 2: .* is not UTF-8"),
+    "UTF-16": ("1 2\n".encode("utf-16"), "UTF-16"),
+    "cut gzip": (gzip.compress(MANY.encode())[:-20], "cut short"),
+    "pickle": (pickle.dumps(EDGES), r"a pickle.\n.*numpy.savez"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_a_fault_or_a_doubt_is_refused_with_its_place_or_its_flag(case):
+    text, message = REFUSED[case]
+    assert re.search(message, refusal(write("edges", text)))
+
+
+def test_the_flags_that_refusals_name_settle_them():
+    def edges(case, *flags):
+        return imported(write("edges", REFUSED[case][0]), *flags).edges
+
+    assert edges("header or row", "--header", "yes") == [("cy", "di")]
+    assert edges("header or row", "--header", "no") == [("ann", "bob"), ("cy", "di")]
+    assert edges("hashtags", "--comments", "none") == [("#c", "d"), ("a", "b")]
+    assert edges("unnamed ends", "--src-column", "C", "--dst-column", 1) == [(3, 1)]
+    assert edges("one column", "--separator", ":") == [(1, 2), (2, 3)]
+    assert edges("thousands", "--decimal-mark", "comma")[0][2] == pytest.approx(1.234)
+    assert (7, 1) in edges("late zeros", "--id-type", "integer")
+
+
+def test_counts_in_the_file_that_disagree_with_it_give_a_warning():
+    assert "cut short" in imported(write("edges", "# Nodes: 3 Edges: 9\n1 2\n")).said
+    ring = lines("{} {}\n", [(i, (i + 1) % 12) for i in range(12)])
+    assert "--skip-lines 1" in imported(write("edges", "12 12\n" + ring)).said
+    assert imported("edges", "--skip-lines", 1).summary["edges"] == 12
+
+
+def test_a_folder_of_parts_is_one_table():
+    write("parts/part-2.csv.gz", "src,dst\n" + lines("{},{}\n", EDGES[:2]))
+    write("parts/part-10.csv.gz", lines("{},{}\n", EDGES[2:]))
+    write("parts/_SUCCESS", "")
+    assert imported("parts").edges == EDGES
+    write("parts/part-11.csv.gz", "dst,src\n1,2\n")
+    assert "Give every part the same columns" in refusal("parts")
+
+
+def test_matrix_market_keeps_its_size_symmetry_and_numbering():
+    head = "%%MatrixMarket matrix coordinate {}\n% A comment\n{}\n"
+    full = imported(write("a", head.format("real symmetric", "4 4 2") + "2 1 0.5\n3 3 2\n"))
+    assert (full.edges, full.summary["nodes"]) == ([(1, 2, 0.5), (2, 1, 0.5), (3, 3, 2)], 4)
+    assert imported(write("a.gz", head.format("PATTERN General", "2 2 1") + "2 1")).edges == [
+        (2, 1)
+    ]
+    for kind, sizes, message in [
+        ("pattern general", "3 3 2", "holds 1 edge, but its line 3 says 2"),
+        ("pattern general", "3 4 1", "a graph's is square"),
+        ("pattern general", "2 2 1", "line 4: there is no node 3"),
+        ("complex general", "3 3 1", "scipy.io.mmread"),
+    ]:
+        assert message in refusal(write("a", head.format(kind, sizes) + "3 1\n"))
