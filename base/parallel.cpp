@@ -37,8 +37,8 @@ void for_each_chunk(std::uint64_t total, std::uint64_t chunk, const std::stop_to
     }
   };
   {
-    const auto used =
-        std::min<std::uint64_t>(std::min(available_cores(), threads), ceil_div(total, chunk));
+    const std::uint64_t cores = std::min(available_cores(), threads);
+    const std::uint64_t used = std::min(cores, ceil_div(total, chunk));
     std::vector<std::jthread> helpers;
     for (std::uint64_t i = 1; i < used; ++i) helpers.emplace_back(run);
     run();

@@ -41,8 +41,14 @@ def edge_list(work: Path, lines: int) -> Path:
     return partial.replace(path)
 
 
+def warm(path: Path) -> None:
+    """Every timing starts with its source in the page cache."""
+    subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+
+
 def time_import(source: Path, out: Path) -> tuple[float, float]:
     """The seconds of the whole process, and its peak resident bytes."""
+    warm(source)
     flags = ["--undirected", "--memory-limit", "1G"]
     command = [sys.executable, HERE / "peak_memory.py", MILLRACE, "dataset", "import", source, out]
     started = time.perf_counter()
@@ -57,6 +63,7 @@ def compare_speed(work: Path, rounds: int) -> None:
         with tempfile.TemporaryDirectory(dir=work) as scratch:
             a, b = Path(scratch, "millrace"), Path(scratch, "peer")
             ours.append(time_import(small, a))
+            warm(small)
             peer = run_json(work / "graphbolt/bin/python", HERE / "import_peer.py", small, b)
             theirs.append((peer["seconds"], peer["peak_bytes"]))
             for name in ("indptr.bin", "indices.bin"):

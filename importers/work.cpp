@@ -69,8 +69,8 @@ Work plan_work(std::uint64_t memory_limit, Progress& progress, std::stop_token s
   // A limit above what the host has is no reason to be killed for using it.
   const std::uint64_t limit =
       std::max(kLeastLimit, std::min(memory_limit, available_memory().bytes / 4 * 3));
-  const auto threads = std::min<std::uint64_t>(std::min(available_cores(), kMostThreads),
-                                               (limit - kProgramBytes) / 2 / kThreadBytes);
+  const std::uint64_t cores = std::min(available_cores(), kMostThreads);
+  const std::uint64_t threads = std::min(cores, (limit - kProgramBytes) / 2 / kThreadBytes);
   return {&progress, std::move(stop), static_cast<int>(threads),
           limit - kProgramBytes - threads * kThreadBytes};
 }

@@ -139,7 +139,7 @@ Input gather_input(std::string name, const std::vector<Path>& entries) {
       std::error_code ignored;  // Opening it will give the reason.
       if (fs::is_directory(entry, ignored)) {
         std::ranges::move(data_entries(entry), std::back_inserter(below));
-      } else if (InputFile(entry).size() > 0) {
+      } else if (!open_unpacked(entry)->read_text(1).empty()) {
         input.files.push_back(entry);
       }
       if (depth > kDeepestParts || input.files.size() + below.size() > kMostParts) {
@@ -161,6 +161,18 @@ Input gather_input(std::string name, const std::vector<Path>& entries) {
         input.files.front().native(), file.native());
   }
   return input;
+}
+
+std::string describe_input(const Input& input, std::string_view format) {
+  if (input.files.size() == 1) return std::string(format);
+  const std::string folder = input.files[0].parent_path().filename();
+  const std::size_t key = folder.find('=');
+  return fmt::format("{}{} of {}", counted(input.files.size(), "part"),
+                     key == std::string::npos
+                         ? ""
+                         : fmt::format(" (without {}, which is only in their folders' names)",
+                                       excerpt(folder.substr(0, key))),
+                     format);
 }
 
 Input open_input(const std::string& given) {

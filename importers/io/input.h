@@ -34,6 +34,9 @@ std::vector<Path> data_entries(const Path& folder);
 /// The input made of these files, and of all those under these folders.
 Input gather_input(std::string name, const std::vector<Path>& entries);
 
+/// "12 parts of Parquet", for the summary.
+std::string describe_input(const Input& input, std::string_view format);
+
 /// The input that the user named: a file, a folder of parts, or FILE.npz:KEY.
 Input open_input(const std::string& given);
 

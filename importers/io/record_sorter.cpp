@@ -3,7 +3,10 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -12,6 +15,7 @@ namespace millrace::importers {
 namespace {
 
 constexpr std::uint64_t kMostBuckets = 1024;
+constexpr std::uint64_t kLongestBlock = 32 * kKiB;
 constexpr std::uint64_t kBucketBytes = 512 * kKiB;  // So that a bucket is sorted in the L2 cache.
 
 /// A thread's share of the memory for dealing records, and for sorting them.
@@ -25,7 +29,7 @@ std::uint64_t sorting_bytes(const Work& work) {
 
 std::uint64_t block_bytes(const Work& work) {
   return std::clamp<std::uint64_t>(std::bit_floor(dealing_bytes(work) / kMostBuckets), 4 * kKiB,
-                                   32 * kKiB);
+                                   kLongestBlock);
 }
 
 void sort(std::span<std::uint64_t> records) {
@@ -39,60 +43,92 @@ void sort(std::span<Uint128> records) {
 
 }  // namespace
 
-/// Deals the records from `least` to `largest` into piles that each cover an equal range.
+/// The records of one range. Only their low bytes are stored, which nearly halves the scratch file.
+template <class Record>
+struct Bucket {
+  std::uint64_t unpacked_bytes() const { return pile.bytes / width * sizeof(Record); }
+
+  /// Moves the top block to the start of `out`, and returns the number of its records.
+  std::size_t pop(const Spool& spool, std::span<Record> out) {
+    std::array<std::byte, kLongestBlock + sizeof(Record)> packed;
+    const std::size_t count = spool.pop(pile, packed) / width;
+    const Record mask = ~Record{0} >> 8 * (sizeof(Record) - width);
+    const Record first = least;
+    for (std::size_t i = 0, step = width; i < count; ++i) {
+      Record offset = 0;
+      std::memcpy(&offset, &packed[i * step], sizeof offset);
+      out[i] = first + (offset & mask);
+    }
+    return count;
+  }
+
+  Spool::Pile pile;
+  Record least = 0;
+  std::size_t width = 1;
+};
+
+/// Deals the records from `least` to `largest` into buckets that each cover an equal range.
 template <class Record>
 class Buckets {
  public:
   Buckets(Record least, Record largest, std::uint64_t wanted, Spool& spool, const Work& work)
       : spool_(&spool),
         least_(least),
-        block_(block_bytes(work) / sizeof(Record)),
-        // Without the extra line, all the blocks' ends would compete for one set of the cache.
-        stride_(block_ + kCacheLine / sizeof(Record)),
-        piles_(std::max<std::uint64_t>(
-            2, std::min({std::bit_ceil(wanted), kMostBuckets,
-                         dealing_bytes(work) / (stride_ * sizeof(Record))}))),
-        blocks_(work.threads * piles_.size() * stride_ * sizeof(Record), "sorting the edges"),
-        filled_(work.threads, std::vector<std::uint32_t>(piles_.size())) {
-    while ((largest - least) >> shift_ >= piles_.size()) ++shift_;
+        // The extra line takes the last record's spare bytes. Without it, too, all the blocks' ends
+        // would compete for one set of the cache.
+        stride_(block_bytes(work) + kCacheLine),
+        buckets_(std::max<std::uint64_t>(
+            2, std::min({std::bit_ceil(wanted), kMostBuckets, dealing_bytes(work) / stride_}))),
+        blocks_(work.threads * buckets_.size() * stride_, "sorting the edges"),
+        filled_(work.threads, std::vector<std::uint32_t>(buckets_.size())) {
+    while ((largest - least) >> shift_ >= buckets_.size()) ++shift_;
+    width_ = std::max<std::size_t>(1, ceil_div(shift_, 8));
+    full_ = block_bytes(work) / sizeof(Record) * width_;
+    for (std::size_t i = 0; i < buckets_.size(); ++i)
+      buckets_[i] = {{}, least + (Record{i} << shift_), width_};
   }
 
   void add(int thread, std::span<const Record> records) {
     std::uint32_t* const filled = filled_[thread].data();
-    Record* const blocks = block_of(thread, 0);
-    const Record least = least_;
-    const std::size_t shift = shift_;
-    const std::size_t stride = stride_;
+    std::byte* const blocks = block_of(thread, 0);
+    // Copies, since a store of bytes could change any member.
+    const auto [least, shift, stride, width, full] =
+        std::tuple(least_, shift_, stride_, width_, full_);
+    const Record mask = (Record{1} << shift) - 1;
     for (const Record record : records) {
       const auto bucket = static_cast<std::size_t>((record - least) >> shift);
-      blocks[bucket * stride + filled[bucket]] = record;
-      if (++filled[bucket] == block_) flush(thread, bucket);
+      const Record offset = (record - least) & mask;
+      const std::size_t used = filled[bucket];
+      std::memcpy(&blocks[bucket * stride + used], &offset, sizeof offset);
+      filled[bucket] = used + width;
+      if (used + width == full) flush(thread, bucket);
     }
   }
 
-  std::vector<Spool::Pile> finish() {
+  std::vector<Bucket<Record>> finish() {
     for (std::size_t thread = 0; thread < filled_.size(); ++thread) {
-      for (std::size_t bucket = 0; bucket < piles_.size(); ++bucket) flush(thread, bucket);
+      for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) flush(thread, bucket);
     }
-    return piles_;
+    return buckets_;
   }
 
  private:
-  Record* block_of(std::size_t thread, std::size_t bucket) const {
-    return &blocks_.as<Record>()[(thread * piles_.size() + bucket) * stride_];
+  std::byte* block_of(std::size_t thread, std::size_t bucket) const {
+    return &blocks_.as<std::byte>()[(thread * buckets_.size() + bucket) * stride_];
   }
 
   void flush(std::size_t thread, std::size_t bucket) {
-    const std::span block(block_of(thread, bucket), std::exchange(filled_[thread][bucket], 0));
-    spool_->push(piles_[bucket], std::as_bytes(block));
+    spool_->push(buckets_[bucket].pile,
+                 {block_of(thread, bucket), std::exchange(filled_[thread][bucket], 0)});
   }
 
   Spool* spool_;
   Record least_;
-  std::size_t shift_ = 0;
-  std::size_t block_;
   std::size_t stride_;
-  std::vector<Spool::Pile> piles_;
+  std::size_t shift_ = 0;
+  std::size_t width_ = 0;
+  std::size_t full_ = 0;
+  std::vector<Bucket<Record>> buckets_;
   HugeBuffer blocks_;
   std::vector<std::vector<std::uint32_t>> filled_;
 };
@@ -100,44 +136,44 @@ class Buckets {
 namespace {
 
 template <class Record, class Visit>
-void for_each_block(const Spool& spool, Spool::Pile pile, const Work& work, const Visit& visit) {
+void for_each_block(const Spool& spool, Bucket<Record> bucket, const Work& work,
+                    const Visit& visit) {
   std::vector<std::vector<Record>> blocks(work.threads);
   const auto take = [&](int thread) {
-    blocks[thread].resize(pile.top.bytes / sizeof(Record));
-    return pile.bytes > 0 && spool.pop(pile, std::as_writable_bytes(std::span(blocks[thread]))) > 0;
+    blocks[thread].resize(bucket.pile.top.bytes / bucket.width);
+    return bucket.pile.bytes > 0 && bucket.pop(spool, blocks[thread]) > 0;
   };
   run_pipeline(work, take, [&](int thread, const InTurn&) { visit(thread, blocks[thread]); });
 }
 
-/// Divides piles until each fits in `capacity` bytes, or holds copies of one record.
+/// Divides buckets until each fits in `capacity` bytes, or holds copies of one record.
 /// Returns them from the highest to the lowest.
 template <class Record>
-std::vector<Spool::Pile> divide(std::vector<Spool::Pile> waiting, std::uint64_t capacity,
-                                Spool& spool, const Work& work) {
-  std::vector<Spool::Pile> done;
+std::vector<Bucket<Record>> divide(std::vector<Bucket<Record>> waiting, std::uint64_t capacity,
+                                   Spool& spool, const Work& work) {
+  std::vector<Bucket<Record>> done;
   while (!waiting.empty()) {
-    const Spool::Pile pile = waiting.back();
+    const Bucket<Record> bucket = waiting.back();
     waiting.pop_back();
-    if (pile.bytes == 0) continue;
+    if (bucket.pile.bytes == 0) continue;
     std::vector<Record> least(work.threads, ~Record{0});
     std::vector<Record> largest(work.threads, 0);
-    if (pile.bytes > capacity) {
-      for_each_block<Record>(spool, pile, work, [&](int thread, std::span<const Record> block) {
+    if (bucket.unpacked_bytes() > capacity) {
+      for_each_block(spool, bucket, work, [&](int thread, std::span<const Record> block) {
         const auto [low, high] = std::ranges::minmax(block);
         least[thread] = std::min(least[thread], low);
         largest[thread] = std::max(largest[thread], high);
       });
     }
     if (std::ranges::min(least) >= std::ranges::max(largest)) {
-      done.push_back(pile);
+      done.push_back(bucket);
       continue;
     }
-    Buckets<Record> buckets(std::ranges::min(least), std::ranges::max(largest),
-                            32 * ceil_div(pile.bytes, capacity), spool, work);
-    for_each_block<Record>(spool, pile, work, [&](int thread, std::span<const Record> block) {
-      buckets.add(thread, block);
-    });
-    std::ranges::copy(buckets.finish(), std::back_inserter(waiting));
+    Buckets<Record> finer(std::ranges::min(least), std::ranges::max(largest),
+                          32 * ceil_div(bucket.unpacked_bytes(), capacity), spool, work);
+    for_each_block(spool, bucket, work,
+                   [&](int thread, std::span<const Record> block) { finer.add(thread, block); });
+    std::ranges::copy(finer.finish(), std::back_inserter(waiting));
   }
   return done;
 }
@@ -163,42 +199,41 @@ void RecordSorter<Record>::add(int thread, std::span<const Record> records) {
 
 template <class Record>
 void RecordSorter<Record>::drain(const Visit& visit) {
-  std::vector<Spool::Pile> piles = buckets_->finish();
+  std::vector<Bucket<Record>> buckets = buckets_->finish();
   buckets_.reset();
   const std::uint64_t capacity =
       std::max(sorting_bytes(work_) / kCacheLine * kCacheLine, block_bytes(work_));
   std::uint64_t total = 0;
-  for (const Spool::Pile& pile : piles) total += pile.bytes;
+  for (const Bucket<Record>& bucket : buckets) total += bucket.unpacked_bytes();
   work_.progress->expect(total);
-  piles = divide<Record>(std::move(piles), capacity, spool_, work_);
+  buckets = divide(std::move(buckets), capacity, spool_, work_);
 
   const HugeBuffer buffers(work_.threads * capacity, "sorting the edges");
   struct Piece {
-    Spool::Pile pile;
-    std::uint64_t bytes = 0;  ///< Already in the thread's buffer.
+    Bucket<Record> bucket;
+    std::size_t count = 0;  ///< Already in the thread's buffer.
   };
   std::vector<Piece> pieces(work_.threads);
-  const auto buffer_of = [&](int thread) {
-    return buffers.as<std::byte>().subspan(thread * capacity, capacity);
+  const auto buffer_of = [&, size = capacity / sizeof(Record)](int thread) {
+    return buffers.as<Record>().subspan(thread * size, size);
   };
   const auto take = [&](int thread) {
-    if (piles.empty()) return false;
-    if (piles.back().bytes > capacity) {
-      pieces[thread] = {{}, spool_.pop(piles.back(), buffer_of(thread))};
+    if (buckets.empty()) return false;
+    if (buckets.back().unpacked_bytes() > capacity) {
+      pieces[thread] = {{}, buckets.back().pop(spool_, buffer_of(thread))};
     } else {
-      pieces[thread] = {piles.back(), 0};
-      piles.pop_back();
+      pieces[thread] = {buckets.back(), 0};
+      buckets.pop_back();
     }
     return true;
   };
   run_pipeline(work_, take, [&](int thread, const InTurn& in_turn) {
-    auto [pile, bytes] = pieces[thread];
-    while (pile.bytes > 0) bytes += spool_.pop(pile, buffer_of(thread).subspan(bytes));
-    const std::span records(reinterpret_cast<Record*>(buffer_of(thread).data()),
-                            bytes / sizeof(Record));
+    auto [bucket, count] = pieces[thread];
+    while (bucket.pile.bytes > 0) count += bucket.pop(spool_, buffer_of(thread).subspan(count));
+    const std::span records = buffer_of(thread).first(count);
     sort(records);
     visit(records, in_turn);
-    work_.progress->advance(bytes);
+    work_.progress->advance(records.size_bytes());
   });
 }
 

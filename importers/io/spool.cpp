@@ -1,12 +1,20 @@
 #include "importers/io/spool.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
+
+#include "base/arithmetic.h"
 
 namespace millrace::importers {
 
 Spool::Spool(const Path& file, std::uint64_t memory)
-    : memory_(memory, "sorting the edges"), writer_(file), reader_(file) {
+    : memory_(memory, "sorting the edges"),
+      writer_(file),
+      reader_(file),
+      trimmer_(open(file.c_str(), O_WRONLY | O_CLOEXEC)) {
   std::filesystem::remove(file);
 }
 
@@ -27,6 +35,13 @@ std::uint64_t Spool::pop(Pile& pile, std::span<std::byte> out) const {
   read(top.offset + sizeof(Block), out.first(top.bytes));
   pile.bytes -= top.bytes;
   return top.bytes;
+}
+
+// Pages that are dropped before the kernel has written them out cost no I/O at all.
+void Spool::trim_to(const Pile& pile) {
+  const std::uint64_t needed = pile.top.offset + sizeof(Block) + pile.top.bytes;
+  if (end_ > needed + 64 * kMiB && ftruncate(trimmer_.get(), static_cast<off_t>(needed)) == 0)
+    end_ = needed;
 }
 
 // What does not fit in memory whole lies in the file, at the same offset.

@@ -35,6 +35,9 @@ class Spool {
   /// All pushes onto that pile must have returned.
   std::uint64_t pop(Pile& pile, std::span<std::byte> out) const;
 
+  /// Gives back the disk space above `pile`, which must be the only one.
+  void trim_to(const Pile& pile);
+
  private:
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
   void read(std::uint64_t offset, std::span<std::byte> out) const;
@@ -42,6 +45,7 @@ class Spool {
   HugeBuffer memory_;
   OutputFile writer_;
   InputFile reader_;
+  UniqueFd trimmer_;
   std::mutex mutex_;
   std::uint64_t end_ = 0;
 };

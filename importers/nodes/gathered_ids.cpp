@@ -8,6 +8,13 @@
 
 namespace millrace::importers {
 
+namespace {
+
+/// How many ids ahead the bitmap is fetched. From ten million nodes on, it outgrows a core's cache.
+constexpr std::size_t kAhead = 24;
+
+}  // namespace
+
 // A bit for each id and a 32-bit count for each 64 of them.
 GatheredIds::GatheredIds(IdCells cells, std::uint64_t memory)
     : cells_(cells),
@@ -18,15 +25,18 @@ std::optional<std::uint32_t> GatheredIds::small_id(const Rows& rows, std::size_t
                                                    std::size_t row) const {
   if (cells_.type == IdType::kText) return std::nullopt;
   const Integer id = cells_.integer(rows, column, row);
-  return id >= 0 && id < small_limit_ ? std::optional<std::uint32_t>(id) : std::nullopt;
+  return id >= 0 && id < Integer{small_limit_} ? std::optional<std::uint32_t>(id) : std::nullopt;
 }
 
 void GatheredIds::gather(const Rows& rows, std::size_t column, std::span<std::uint32_t> keys) {
   const std::span<const std::int64_t> integers = rows.columns[column].integers;
   const std::uint64_t limit = small_limit_;
   std::uint64_t end = 0;
+  const std::uint64_t* const words = small_.words().data();
   std::string scratch;
   for (std::size_t row = 0; row < keys.size(); ++row) {
+    if (row + kAhead < integers.size())
+      __builtin_prefetch(words + std::min<std::uint64_t>(integers[row + kAhead], limit) / 64);
     const std::uint64_t id =
         integers.empty() ? small_id(rows, column, row).value_or(UINT32_MAX) : integers[row];
     if (id < limit) {
@@ -63,6 +73,8 @@ GatheredIds::Extent GatheredIds::extent() const {
 }
 
 void GatheredIds::seal() {
+  if (const Extent all = extent(); others_.size() == 0 && all.count == all.largest - all.least + 1)
+    gapless_from_ = all.least;
   sorted_others_ = others_.entries();
   std::ranges::sort(sorted_others_, {}, &Names::Entry::text);
   if (cells_.type == IdType::kInteger) {
@@ -82,9 +94,18 @@ void GatheredIds::seal() {
 }
 
 void GatheredIds::resolve(std::span<std::uint32_t> keys) const {
+  if (const auto first = gapless_from_) {
+    for (std::uint32_t& key : keys) key -= *first;
+    return;
+  }
   const std::span<const std::uint64_t> words = small_.words();
   const std::uint64_t limit = small_limit_;
-  for (std::uint32_t& key : keys) {
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (i + kAhead < keys.size() && keys[i + kAhead] < limit) {
+      __builtin_prefetch(&words[keys[i + kAhead] / 64]);
+      __builtin_prefetch(&first_of_word_[keys[i + kAhead] / 64]);
+    }
+    std::uint32_t& key = keys[i];
     const std::uint64_t below = (std::uint64_t{1} << key % 64) - 1;
     key = key < limit ? first_of_word_[key / 64] + std::popcount(words[key / 64] & below)
                       : node_of_other_[key - limit];

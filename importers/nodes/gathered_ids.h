@@ -54,6 +54,7 @@ class GatheredIds final : public NodeIds {
   Names others_;
 
   std::uint64_t size_ = 0;
+  std::optional<std::uint32_t> gapless_from_;  ///< The first id, if they are small and consecutive.
   std::vector<NodeId> first_of_word_;
   std::vector<NodeId> node_of_other_;
   std::vector<Names::Entry> sorted_others_;

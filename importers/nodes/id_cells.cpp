@@ -51,7 +51,7 @@ Integer IdCells::integer(const Rows& rows, std::size_t column, std::size_t row) 
   const Cell cell = rows.columns[column].at(row);
   const std::optional<Integer> id = to_integer(cell, rows.decimal_mark);
   const auto* text = std::get_if<std::string_view>(&cell);
-  if (!id || (text && !padded_is_integer && is_zero_padded(*text))) refuse_integer(cell, rows, row);
+  if (!id || (text && !is_certain && is_zero_padded(*text))) refuse_integer(cell, rows, row);
   return *id;
 }
 
@@ -61,6 +61,12 @@ std::string_view IdCells::key(const Rows& rows, std::size_t column, std::size_t 
   const Cell cell = rows.columns[column].at(row);
   const auto* text = std::get_if<std::string_view>(&cell);
   if (!text) return scratch = fmt::to_string(integer(rows, column, row));
+  if (!is_certain && is_missing(cell)) {
+    rows.refuse(row,
+                "the node id is {}, which usually marks a missing value. Remove that row or, if it "
+                "is a name, pass --id-type text.",
+                excerpt(*text));
+  }
   if (text->size() > Names::kLongest) {
     rows.refuse(row, "the node id {} is longer than {} bytes, which is the limit.", excerpt(*text),
                 commas(Names::kLongest));

@@ -16,7 +16,7 @@ IdType id_type_of(std::span<const Field* const> columns);
 /// Reads node ids out of cells, and refuses those that are none, with their place.
 struct IdCells {
   IdType type = IdType::kInteger;
-  bool padded_is_integer = false;  ///< The user has said that "007" is 7.
+  bool is_certain = false;  ///< The type was given, so "007" is 7, or "NA" is a name.
 
   Integer integer(const Rows& rows, std::size_t column, std::size_t row) const;
 

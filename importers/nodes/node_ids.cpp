@@ -19,7 +19,7 @@ class CountedIds final : public NodeIds {
     const std::vector<std::int64_t>& integers = rows.columns[column].integers;
     for (std::size_t row = 0; row < rows.count; ++row) {
       const Integer id = integers.empty() ? cells_.integer(rows, column, row) : integers[row];
-      if (id < first_ || id - first_ >= count_) refuse(id, rows, row);
+      if (id < first_ || id - first_ >= Integer{count_}) refuse(id, rows, row);
       out[row] = static_cast<NodeId>(id - first_);
     }
   }
@@ -31,7 +31,7 @@ class CountedIds final : public NodeIds {
  private:
   [[noreturn]] void refuse(Integer id, const Rows& rows, std::size_t row) const {
     std::string_view advice = "If the ids have gaps, pass --node-ids with a file of each row's id.";
-    if (first_ == 0 && id == count_) advice = "If they count from 1, pass --first-id 1.";
+    if (first_ == 0 && id == Integer{count_}) advice = "If they count from 1, pass --first-id 1.";
     if (first_ == 1 && id == 0) advice = "If they count from 0, pass --first-id 0.";
     rows.refuse(row, "there is no node {}: {}, so ids run from {} to {}.\n{}", id, why_, first_,
                 first_ + count_ - 1, advice);

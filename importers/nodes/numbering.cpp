@@ -53,8 +53,7 @@ Numbering::Numbering(const Parts& parts, const ImportOptions& options, const Wor
     : parts_(&parts), options_(&options), work_(&work), report_(&report) {
   const EdgeSource& edges = parts.edges;
   const auto cells_for = [&](std::initializer_list<const Field*> columns) {
-    return IdCells{options.id_type.value_or(id_type_of(columns)),
-                   options.id_type == IdType::kInteger};
+    return IdCells{options.id_type.value_or(id_type_of(columns)), options.id_type.has_value()};
   };
   const IdCells cells =
       cells_for({&edges.table->fields[edges.src], &edges.table->fields[edges.dst]});
@@ -88,8 +87,9 @@ Numbering::Numbering(const Parts& parts, const ImportOptions& options, const Wor
          "file of each row's name.",
          edges.table->name, why);
   }
-  ids_ = counted_ids(options.first_id.value_or(edges.rows_from.value_or(0)), count->number, why,
-                     cells);
+  ids_ =
+      counted_ids(options.first_id.value_or(parts.first_id.value_or(edges.rows_from.value_or(0))),
+                  count->number, why, cells);
 }
 
 /// The number of nodes, if a flag or file states it or some part has a row for each. They must
@@ -206,6 +206,20 @@ void Numbering::read_edges(const Translate& translate,
         }
         visit(rows.thread, block);
       });
+  if (const std::uint64_t lines = edges.table->comments_passed; lines > 0)
+    report_->note("edges", "{} among them passed over", counted(lines, "comment"));
+}
+
+/// A header that was counted as a row would move every node's row down by one.
+void Numbering::refuse_doubtful_header() const {
+  if (parts_->nodes || options_->nodes || std::holds_alternative<Array>(parts_->features)) return;
+  for (const NodeTable* nodes : node_tables(*parts_)) {
+    if (nodes->id_column || !nodes->table->may_have_header) continue;
+    fail(Kind::kInvalid,
+         "the first row of {} may be the numbers that pandas gives its columns, since no edge has "
+         "its last row's node. Pass --node-header yes or --node-header no.",
+         nodes->table->name);
+  }
 }
 
 void Numbering::check_edge_count() const {
@@ -236,18 +250,25 @@ void Numbering::for_each_edge(const std::function<void(const Edges&)>& visit) {
   const bool weighted = parts_->edges.weight.has_value();
   if (!spool_) {
     const NodeIds& ends = edge_rows_ ? *edge_rows_ : *ids_;
-    read_edges([&](const Rows& rows, std::size_t column,
-                   std::span<NodeId> out) { ends.find(rows, column, out); },
-               [&](int thread, std::span<std::uint32_t> block) {
-                 visit(edges_of(thread, block, weighted));
-               });
+    std::atomic<bool> last_has_edge = false;
+    read_edges(
+        [&](const Rows& rows, std::size_t column, std::span<NodeId> out) {
+          ends.find(rows, column, out);
+          if (!last_has_edge && std::ranges::count(out, static_cast<NodeId>(ends.size() - 1)) > 0)
+            last_has_edge = true;
+        },
+        [&](int thread, std::span<std::uint32_t> block) {
+          visit(edges_of(thread, block, weighted));
+        });
     check_edge_count();
+    if (!last_has_edge) refuse_doubtful_header();
     return;
   }
   work_->progress->begin("numbering the edges", spooled_.bytes);
   std::vector<std::vector<std::uint32_t>> blocks(work_->threads);
-  const Spool& spool = *spool_;
+  Spool& spool = *spool_;
   const auto take = [&](int thread) {
+    spool.trim_to(spooled_);
     blocks[thread].resize(spooled_.top.bytes / sizeof(std::uint32_t));
     return spooled_.bytes > 0 &&
            spool.pop(spooled_, std::as_writable_bytes(std::span(blocks[thread]))) > 0;
@@ -287,8 +308,9 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
   if (!nodes.id_column && total != ids_->size()) {
     fail(Kind::kInvalid,
          "{} has {} and no column of ids, but there are {}.\nGive it a row for each node, in "
-         "order, or a column of ids.",
-         table.name, counted(total, "row"), counted(ids_->size(), "node"));
+         "order, or a column of ids.{}",
+         table.name, counted(total, "row"), counted(ids_->size(), "node"),
+         total == ids_->size() + 1 ? " If its first row is a header, pass --node-header yes." : "");
   }
   if (!in_order && !may_repeat && total == ids_->size()) warn_of_row_order(nodes);
   return total;

@@ -55,6 +55,7 @@ class Numbering {
   void read_edges(const Translate& translate,
                   const std::function<void(int, std::span<std::uint32_t>)>& visit);
   void check_edge_count() const;
+  void refuse_doubtful_header() const;
   void gather_table(const NodeTable& nodes, const GatheredIds::Extent& of_edges);
   void warn_of_row_order(const NodeTable& nodes) const;
 

@@ -51,7 +51,7 @@ std::size_t find_column(const Table& table, const std::string& given, std::strin
   const std::vector<std::size_t> live = live_columns(table);
   if (boost::iequals(given, "last")) return live.back();
   const Integer number = to_integer(std::string_view(given)).value_or(0);
-  if (number >= 1 && number <= table.fields.size()) return number - 1;
+  if (number >= 1 && number <= std::ssize(table.fields)) return number - 1;
   fail(Kind::kInvalid,
        "{} is {}, and {} has no such column. It has {}. Give a name, or a number counting from 1.",
        flag, excerpt(given), table.name,
@@ -73,7 +73,8 @@ std::optional<std::size_t> column_meaning(const Table& table, Meaning meaning,
 
 bool is_index(const Table& table, std::size_t column) {
   const std::string& name = table.fields[column].name;
-  return name_means(name, Meaning::kIndex) || (column == 0 && name.empty() && table.has_names());
+  return table.fields[column].is_index || name_means(name, Meaning::kIndex) ||
+         (column == 0 && name.empty() && table.has_names());
 }
 
 std::vector<std::size_t> live_columns(const Table& table) {
@@ -109,13 +110,6 @@ bool is_mostly_text(const Field& field) {
     if (!is_missing(cell)) lead += looks_numeric(cell) ? -1 : 1;
   }
   return lead > 0;
-}
-
-bool counts_rows(const Field& field) {
-  if (field.sample.empty()) return false;
-  std::size_t next = field.sample[0] == "1" ? 1 : 0;
-  return std::ranges::all_of(
-      field.sample, [&](const std::string& cell) { return cell == std::to_string(next++); });
 }
 
 }  // namespace millrace::importers

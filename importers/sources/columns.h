@@ -38,7 +38,4 @@ std::string list_columns(const Table& table, std::span<const std::size_t> column
 /// Whether most of the sample's values are neither numbers nor missing.
 bool is_mostly_text(const Field& field);
 
-/// Whether the sample counts its rows, from 0 or 1.
-bool counts_rows(const Field& field);
-
 }  // namespace millrace::importers

@@ -54,6 +54,15 @@ bool heed_comments(EdgeSource& edges) {
        why);
 }
 
+/// As the numbers of a table's rows do, even once some have been filtered out.
+bool rises(const Field& field) {
+  Integer last = -1;
+  return std::ranges::all_of(field.sample, [&](const std::string& cell) {
+    const Integer before = std::exchange(last, to_integer(cell).value_or(-1));
+    return last > before;
+  });
+}
+
 /// Three nameless columns are source, target and weight, unless they look like something else.
 void check_nameless(const Table& table, std::span<const std::size_t> columns, bool konect) {
   constexpr std::size_t kFewestToCount = 10;
@@ -67,7 +76,7 @@ void check_nameless(const Table& table, std::span<const std::size_t> columns, bo
   const auto is_whole = [](const std::string& cell) {
     return cell.find_first_not_of("0123456789") == std::string::npos;
   };
-  if (first.sample.size() >= kFewestToCount && counts_rows(first) &&
+  if (first.sample.size() >= kFewestToCount && rises(first) &&
       std::ranges::all_of(third.sample, is_whole)) {
     refuse_to_choose(table, ", and the first may only number the rows");
   }
@@ -77,6 +86,19 @@ std::optional<std::size_t> flagged(const Table& table, const std::string& given,
                                    std::string_view flag) {
   if (given.empty()) return std::nullopt;
   return find_column(table, given, flag);
+}
+
+void note_columns(const EdgeSource& edges, Report& report) {
+  const Table& table = *edges.table;
+  std::vector<std::size_t> rest = live_columns(table);
+  std::erase_if(rest, [&](std::size_t column) {
+    return column == edges.src || column == edges.dst || column == edges.weight;
+  });
+
+  report.note("edges", "{}: {}", table.name, table.description);
+  report.note("edges", "from {} to {}{}{}", table.title(edges.src), table.title(edges.dst),
+              edges.weight ? ", weighted by " + table.title(*edges.weight) : "",
+              rest.empty() ? "" : "; not used: " + list_columns(table, rest));
 }
 
 /// `ordered` if the format fixes the order of the columns.
@@ -130,14 +152,7 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
          "--src-column, --dst-column and --weight-column must be different columns of {}.",
          table.name);
   }
-  std::erase_if(rest, [&](std::size_t column) {
-    return column == edges.src || column == edges.dst || column == edges.weight;
-  });
-
-  report.note("edges", "{}: {}", table.name, table.description);
-  report.note("edges", "from {} to {}{}{}", table.title(edges.src), table.title(edges.dst),
-              edges.weight ? ", weighted by " + table.title(*edges.weight) : "",
-              rest.empty() ? "" : "; not used: " + list_columns(table, rest));
+  note_columns(edges, report);
   return edges;
 }
 
@@ -149,6 +164,7 @@ EdgeSource ordered_edges(TablePtr table, const ImportOptions& options, Report& r
 
 EdgeSource listed_edges(TablePtr table, const ImportOptions& options, Report& report) {
   EdgeSource edges{.table = std::move(table)};
+
   const bool konect = heed_comments(edges);
   return choose_columns(std::move(edges), konect, options, report);
 }

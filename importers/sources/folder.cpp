@@ -76,9 +76,9 @@ void prefer_matrix(std::vector<Path>& edges, std::vector<Path>& unknown) {
   if (edges.empty()) edges.swap(unknown);
   const auto matrix = std::ranges::find(edges, ".mtx", &Path::extension);
   if (matrix == edges.end()) return;
-  const Path kept = *matrix;
+  const std::string stem = matrix->stem();
   std::erase_if(edges, [&](const Path& other) {
-    const bool twin = other != kept && other.stem() == kept.stem();
+    const bool twin = other.stem() == stem && other.extension() != ".mtx";
     if (twin) unknown.push_back(other);
     return twin;
   });

@@ -21,6 +21,11 @@ std::string objection(const Field& field) {
   return "";
 }
 
+bool could_hold_ids(const Field& field) {
+  return objection(field).empty() && !looks_numeric(field.name) &&
+         !name_means(field.name, Meaning::kLabel);
+}
+
 /// "user_id" and "paperId", but not "paid".
 bool ends_in_id(std::string_view name) {
   return std::ranges::any_of(std::array{"_id", " id", ".id", "Id", "ID"},
@@ -50,21 +55,22 @@ NodeTable find_ids(TablePtr table, const std::string& id_column) {
       index == columns.end() ? std::nullopt : std::optional(*index);
   if (index_column) columns.erase(index);
   const std::size_t first = columns.front();
-  const std::string why_not = objection(seen.fields[first]);
-  if (ends_in_id(seen.fields[first].name) && why_not.empty())
-    return {std::move(table), first, false, true};
-  if (const auto named = column_meaning(seen, Meaning::kLooseId, "--id-column");
-      named && !index_column) {
-    return {std::move(table), named, false, true};
-  }
+  std::erase_if(columns, [&](std::size_t column) { return !could_hold_ids(seen.fields[column]); });
+  std::vector<std::size_t> named = columns;
+  std::erase_if(named, [&](std::size_t column) { return !ends_in_id(seen.fields[column].name); });
+  if (named.size() > 1) refuse(seen, fmt::format("any of {} could be", list_columns(seen, named)));
+  if (named.size() == 1) return {std::move(table), named[0], false, true};
   if (index_column) {
-    if (why_not.empty() && counts_rows(seen.fields[*index_column])) {
-      refuse(seen,
-             fmt::format("either {} or {} could be", seen.title(*index_column), seen.title(first)));
-    }
+    // Sorting or filtering leaves the old rows' numbers there, which look like ids.
+    if (!columns.empty())
+      refuse(seen, fmt::format("either {} or {} could be", seen.title(*index_column),
+                               seen.title(columns[0])));
     return {std::move(table), index_column, false, true};
   }
-  if (!why_not.empty()) refuse(seen, "the first " + why_not);
+  if (const auto loose = column_meaning(seen, Meaning::kLooseId, "--id-column"))
+    return {std::move(table), loose, false, true};
+  if (const std::string why_not = objection(seen.fields[first]); !why_not.empty())
+    refuse(seen, "the first " + why_not);
   return {std::move(table), first, false, true};
 }
 
@@ -74,6 +80,12 @@ NodeTable require_ids(TablePtr table, const std::string& id_column) {
   if (columns.size() > 3 && table->fields[0].sample.size() == 1 && !table->has_names()) {
     fail(Kind::kInvalid, "{} is one row of {}. Put each id on a line of its own.", table->name,
          counted(columns.size(), "value"));
+  }
+  if (id_column.empty() && !table->has_names() && objection(table->fields[columns[1]]).empty()) {
+    fail(Kind::kInvalid,
+         "{} has no header, and its ids could be in {} or {}. Keep only their column (in pandas, "
+         "save with index=False), or name it with --id-column.",
+         table->name, table->title(columns[0]), table->title(columns[1]));
   }
   return find_ids(std::move(table), is_none(id_column) ? "" : id_column);
 }

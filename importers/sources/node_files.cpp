@@ -77,6 +77,7 @@ class NodeFiles {
     opened.free = live_columns(table);
     std::erase(opened.free, opened.nodes.id_column);
     std::vector<std::size_t> split_columns;
+    split_columns.reserve(opened.splits.size());
     for (const SplitRule& rule : opened.splits) split_columns.push_back(rule.columns[0]);
     for (const std::size_t column : split_columns) std::erase(opened.free, column);
     if (!opened.splits.empty()) {
@@ -146,14 +147,20 @@ class NodeFiles {
     for (const std::size_t column : opened.free) {
       const Field& field = table.fields[column];
       const bool coded = one_hot.erase(column) > 0;
-      const bool gives_answer =
-          name_means(field.name, Meaning::kLabel) ||
-          (!field.name.empty() && simplified(field.name) == simplified(label_name_));
+      const bool gives_answer = name_means(field.name, Meaning::kLabel) ||
+                                (!field.name.empty() && !looks_numeric(field.name) &&
+                                 simplified(field.name) == simplified(label_name_));
       if (dropped.contains(column) || (!coded && (gives_answer || is_index(table, column)))) {
         unused.push_back(column);
         continue;
       }
       if (!coded && is_mostly_text(field) && !holds_lists(field)) texts.push_back(column);
+      if (name_means(field.name, Meaning::kLooseLabel) && label_name_.empty() && !coded) {
+        report_->warn(
+            "{} of {} is a feature. If it holds the labels, pass it to --label-column or "
+            "--drop-columns.",
+            table.title(column), table.name);
+      }
       features.columns.push_back({column, coded});
     }
     if (!one_hot.empty()) {

@@ -167,6 +167,7 @@ std::vector<Lane> edge_lanes(const Array& array, const ImportOptions& options) {
     fail(Kind::kInvalid, "{} is {}, which does not fit --edges-in. Leave the flag out.", array.name,
          array.describe());
   std::vector<Lane> lanes;
+  lanes.reserve(array.shape[axis]);
   for (std::uint64_t i = 0; i < array.shape[axis]; ++i)
     lanes.push_back(matrix_lane(array, axis, i));
   return lanes;

@@ -64,7 +64,13 @@ struct LabelTable {
   std::vector<std::string> class_names = {};  ///< If given, the labels are positions in it.
 };
 
-using LabelSource = std::variant<std::monostate, LabelTable, std::shared_ptr<const Dataset>>;
+/// The label.bin of a dataset.
+struct StoredLabels {
+  std::shared_ptr<const Dataset> dataset;
+  std::vector<std::string> class_names;
+};
+
+using LabelSource = std::variant<std::monostate, LabelTable, StoredLabels>;
 
 /// Puts some of a table's nodes into splits.
 struct SplitRule {
@@ -81,9 +87,11 @@ struct Parts {
   FeatureSource features;
   LabelSource labels;
   std::vector<SplitRule> splits;
-  std::string splits_from;           ///< For the summary.
-  std::optional<NodeTable> row_ids;  ///< The id of each row of the parts that have no ids.
+  std::string splits_from;               ///< For the summary.
+  std::optional<NodeTable> row_ids;      ///< The id of each row of the parts that have no ids.
+  std::optional<std::int64_t> first_id;  ///< Or that of their first row, if the source gives it.
   std::optional<Stated> nodes;
+  std::optional<Path> named_by;  ///< The dataset whose manifest names these features.
 };
 
 }  // namespace millrace::importers

@@ -61,7 +61,7 @@ SplitRule array_split(const Array& array, Split split, bool ids_are_rows,
   const std::size_t axis = array.shape[0] <= array.shape[1] ? 0 : 1;
   const Integer index =
       options.split_name.empty() ? 0 : to_integer(options.split_name).value_or(-1);
-  if (index < 0 || index >= array.shape[axis]) {
+  if (index < 0 || index >= Integer{array.shape[axis]}) {
     fail(Kind::kInvalid, "--split-name is {}, and {} holds splits 0 to {}.",
          excerpt(options.split_name), array.name, array.shape[axis] - 1);
   }

@@ -53,7 +53,7 @@ class Cursor {
     }
     const Cell cell = offsets_.at(index % kBatchRows);
     const Integer offset = to_integer(cell).value_or(-1);
-    if (offset < row_end_ || offset > (index == 0 ? 0 : lane_->length)) {
+    if (offset < Integer{row_end_} || offset > Integer{index == 0 ? 0 : lane_->length}) {
       fail(Kind::kInvalid,
            "{} holds {} at position {}, and offsets must rise from 0 to {}, the number of entries. "
            "It is damaged.",

@@ -2,7 +2,6 @@
 
 #include <arrow/util/utf8.h>
 #include <fmt/format.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <array>
@@ -21,7 +20,8 @@ bool is_digit(char c) {
 }
 
 bool is_word(std::string_view text, std::string_view word) {
-  return text.size() == word.size() && strncasecmp(text.data(), word.data(), word.size()) == 0;
+  return std::ranges::equal(text, word, {},
+                            [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
 }
 
 template <class T>
@@ -89,8 +89,8 @@ Cell text_cell(std::string_view text) {
 }
 
 bool is_missing(const Cell& cell) {
-  constexpr std::array<std::string_view, 8> kWords{"",     "na",  "n/a",  "#n/a",
-                                                   "<na>", "nan", "null", "none"};
+  constexpr std::array<std::string_view, 9> kWords{"",    "na",   "n/a",  "#n/a", "<na>",
+                                                   "nan", "null", "none", "\\n"};
   if (const auto* text = std::get_if<std::string_view>(&cell)) {
     return std::ranges::any_of(kWords, [&](std::string_view word) { return is_word(*text, word); });
   }

@@ -21,7 +21,8 @@ std::string_view trimmed(std::string_view text);
 /// The cell of some text: trimmed, and empty if nothing is left.
 Cell text_cell(std::string_view text);
 
-/// Empty, NaN, or text that tools write for those: NA, N/A, #N/A, NaN, null or None in any case.
+/// Empty, NaN, or text that tools write for those: NA, N/A, #N/A, NaN, null, None or \N in any
+/// case.
 bool is_missing(const Cell& cell);
 
 /// True and false, in any case, are 1 and 0.

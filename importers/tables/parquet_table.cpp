@@ -5,11 +5,14 @@
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/float16.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 
 #include <algorithm>
 #include <deque>
+#include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/text.h"
@@ -151,6 +154,20 @@ class Part {
     return reader_->manifest().schema_fields;
   }
 
+  const std::set<std::string>& index_columns() {
+    if (index_columns_) return *index_columns_;
+    std::set<std::string>& names = index_columns_.emplace();
+    if (const auto& keys = metadata().key_value_metadata()) {
+      const auto pandas = nlohmann::json::parse(keys->Get("pandas").ValueOr(""), nullptr,
+                                                /*allow_exceptions=*/false);
+      if (!pandas.contains("index_columns")) return names;
+      for (const nlohmann::json& column : pandas["index_columns"]) {
+        if (column.is_string()) names.insert(column.get<std::string>());
+      }
+    }
+    return names;
+  }
+
   /// Refuses a column that is missing, or of a type that cannot be read.
   int leaf(const std::string& column) const {
     for (const parquet::arrow::SchemaField& field : fields()) {
@@ -181,13 +198,14 @@ class Part {
  private:
   std::string name_;
   std::unique_ptr<Reader> reader_;
+  std::optional<std::set<std::string>> index_columns_;
 };
 
 class ParquetTable final : public Table {
  public:
   explicit ParquetTable(const Input& input) : files_(input.files) {
     name = input.name;
-    description = files_.size() > 1 ? counted(files_.size(), "part") + " of Parquet" : "Parquet";
+    description = describe_input(input, "Parquet");
     for (std::size_t file = 0; file < files_.size(); ++file) {
       const Part part(files_[file]);
       std::uint64_t in_file = 0;
@@ -254,6 +272,7 @@ class ParquetTable final : public Table {
     const auto rows = std::min<std::size_t>(part.metadata().RowGroup(group)->num_rows(),
                                             part.fields().size() > 100 ? 100 : kSampleRows);
     Field field{source.name()};
+    field.is_index = part.index_columns().contains(field.name);
     if (Cells::is_scalar(*source.type())) {
       part.read(group, {part.leaf(field.name)}, static_cast<std::int64_t>(rows),
                 [&](const arrow::RecordBatch& batch) {

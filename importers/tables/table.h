@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -54,6 +55,7 @@ struct Field {
   std::string name;                      ///< Empty if it has none.
   std::vector<std::string> sample = {};  ///< Its first values. All fields have equally many.
   std::size_t list_width = 0;            ///< 0 unless the file stores a list in each row.
+  bool is_index = false;                 ///< The file says that pandas had its rows' labels in it.
 };
 
 enum class Order : std::uint8_t {
@@ -88,6 +90,9 @@ class Table {
   std::vector<Field> fields;
   std::vector<std::string> comments;  ///< The lines of comment above its first row.
   std::uint64_t estimated_rows = 0;
+  /// Its first row is 0, 1, 2 and so on, as pandas heads nameless columns, and was taken as data.
+  bool may_have_header = false;
+  mutable std::atomic<std::uint64_t> comments_passed = 0;  ///< Among the rows, by all scans so far.
 };
 
 using TablePtr = std::shared_ptr<const Table>;

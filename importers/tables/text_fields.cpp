@@ -50,7 +50,7 @@ arrow::csv::ParseOptions parse_options(char separator) {
 constexpr std::size_t kMostDigits = 18;
 
 /// Reads a natural number of up to 18 digits, with no zero in front, and moves `at` past it.
-bool read_natural(const char*& at, std::int64_t& value) {
+[[gnu::always_inline]] inline bool read_natural(const char*& at, std::int64_t& value) {
   // Up to eight digits at once: find the first byte that is none, then add neighbours in pairs.
   std::uint64_t word = 0;
   std::memcpy(&word, at, sizeof word);

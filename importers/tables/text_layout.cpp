@@ -72,8 +72,9 @@ Reading read_with(std::string_view text, Dialect dialect) {
     if (reading.rows.size() == kSampleRows || (cells > kMostCells && reading.rows.size() > 2))
       break;
     reading.records.push_back(record);
-    const std::size_t width =
-        reading.rows.emplace_back(fields_of(record.text, reading.dialect.separator)).size();
+    Fields& row = reading.rows.emplace_back(fields_of(record.text, reading.dialect.separator));
+    if (row.empty()) row.emplace_back();
+    const std::size_t width = row.size();
     cells += width;
     // A tie goes to the later rows, since titles come first.
     if (++widths[width] >= widths[reading.width]) reading.width = width;
@@ -104,6 +105,25 @@ Reading choose_reading(std::string_view text, const TextOptions& options,
                               (best.numeric_share < 0.5 || blanks.regularity > best.regularity);
   if (blanks.width > 1 && (best.width == 0 || leaves_numbers)) return blanks;
   return best.width > 0 ? best : read_with(text, {',', comments});
+}
+
+/// R writes no name for the column of its rows' names, and some programs none after a final
+/// separator.
+void widen_header(Reading& reading) {
+  for (std::size_t i = 0;
+       i < kMostTitles && i + 1 < reading.rows.size() && reading.rows[i].size() != reading.width;
+       ++i) {
+    Fields& row = reading.rows[i];
+    const Fields& next = reading.rows[i + 1];
+    if (row.size() + 1 != reading.width || next.size() != reading.width ||
+        std::ranges::any_of(row, looks_numeric) || std::ranges::any_of(next, is_column_name))
+      continue;
+    const bool quoted = row.size() > 1 && reading.records[i].text.starts_with('"');
+    if (quoted || std::ranges::count_if(row, is_column_name) >=
+                      std::min<std::ptrdiff_t>(2, std::ssize(row))) {
+      row.insert(next.back().empty() ? row.end() : row.begin(), "");
+    }
+  }
 }
 
 /// Tells titles and a header from rows.
@@ -173,12 +193,13 @@ class Top {
   }
 
   /// As pandas heads a matrix: ",0,1,2" or "id,0,1,2".
-  static bool numbers_its_columns(const Fields& row) {
+  bool numbers_its_columns(const Fields& row) const {
     std::size_t next = 0;
     for (const std::string& cell : row) {
       if (looks_numeric(cell) && cell != std::to_string(next++)) return false;
     }
-    return row[0].empty() ? next >= 2 : next >= 1 && row[0].size() > 1 && is_column_name(row[0]);
+    const bool heads_index = row[0].empty() && !reading_->rows.back()[0].empty();
+    return next >= 1 && (heads_index || (row[0].size() > 1 && is_column_name(row[0])));
   }
 
   bool recurs(std::size_t index) const {
@@ -243,7 +264,8 @@ std::vector<Field> sample_fields(const Reading& reading, std::size_t first_row,
 TextLayout find_layout(const Path& file, const TextOptions& options) {
   const Dialect by_line{kBlanks, options.comments.value_or("#%")};
   const Head head = read_head(file, options, by_line);
-  const Reading reading = choose_reading(head.text, options, by_line.comments);
+  Reading reading = choose_reading(head.text, options, by_line.comments);
+  if (options.header.value_or(true)) widen_header(reading);
   if (reading.width == 0) {
     fail(Kind::kInvalid,
          "{} has no rows, only empty lines and comments, or a quote that never closes.{}",
@@ -255,6 +277,14 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
   if (reading.width > kWidestTable) {
     fail(Kind::kInvalid, "{} has {} columns, and the limit is {}.", file.native(),
          commas(reading.width), commas(kWidestTable));
+  }
+
+  if (const std::string_view line = reading.records[0].text;
+      line.ends_with('}') && line.find(" {'") != std::string_view::npos) {
+    fail(Kind::kInvalid,
+         "{} has a Python dictionary in each row. If NetworkX wrote it, use "
+         "write_weighted_edgelist, or write_edgelist(graph, path, data=False).",
+         file.native());
   }
 
   TextLayout layout;
@@ -277,9 +307,10 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
     names = reading.rows[row++];
   }
 
-  std::vector<Record> comments =
-      split_records(std::string_view(head.text.data(), first.text.data()), by_line);
-  std::erase_if(comments, [&](const Record& record) { return !by_line.is_comment(record.text); });
+  std::vector<Record> comments = split_records(head.text, by_line);
+  std::erase_if(comments, [&](const Record& record) {
+    return record.line >= first.line || !by_line.is_comment(record.text);
+  });
   layout.comments = head.comments;
   for (const Record& comment : comments) layout.comments.emplace_back(comment.text);
   if (!*has_header && !comments.empty() && options.header.value_or(true)) {
@@ -288,7 +319,8 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
   }
   layout.fields = sample_fields(reading, row, names);
   layout.decimal_mark = options.decimal_mark.value_or(find_decimal_mark(layout.fields));
-  layout.comments_in_doubt = !options.comments && !top.is_numeric(0);
+  layout.comments_are_guessed = !options.comments;
+  layout.starts_with_number = top.is_numeric(0);
   if (!*has_header) {
     for (const Record& comment : comments)
       refuse_doubtful_comment(comment.text, layout, file, head.first_line + comment.line);
@@ -304,8 +336,17 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
 void refuse_doubtful_comment(std::string_view comment, const TextLayout& layout, const Path& file,
                              std::uint64_t line) {
   const std::string_view text = trimmed(comment);
-  if (!layout.comments_in_doubt || text.size() < 2 || text.find_first_of(" \t#%-=", 1) == 1 ||
-      fields_of(text, layout.dialect.separator).size() != layout.fields.size()) {
+  if (!layout.comments_are_guessed || text.size() < 2 || text.find_first_of(" \t#%-=", 1) == 1)
+    return;
+  const Fields fields = fields_of(text, layout.dialect.separator);
+  if (fields.size() != layout.fields.size()) return;
+  if (layout.starts_with_number) {
+    if (text.starts_with("#N/A") ||
+        (text.starts_with('#') && fields[0].find_last_of("!?") + 1 == fields[0].size())) {
+      fail(Kind::kInvalid,
+           "{}, line {}: {} starts with a spreadsheet's error. Mend or remove that row.",
+           file.native(), line, excerpt(text));
+    }
     return;
   }
   fail(Kind::kInvalid,

@@ -19,9 +19,9 @@ struct TextLayout {
   std::uint64_t lines_above = 0;  ///< The first row, be they titles, comments or the header.
   std::vector<std::string> titles;
   std::vector<std::string> comments;
-  /// Rows start with a name and no flag says what starts a comment, so "#tag,#other" may be a row.
-  bool comments_in_doubt = false;
-  double bytes_per_row = 1;  ///< On disk.
+  bool comments_are_guessed = false;  ///< No flag says what starts one.
+  bool starts_with_number = false;    ///< Otherwise "#tag,#other" may be a row.
+  double bytes_per_row = 1;           ///< On disk.
 };
 
 /// Tells the separator, header, titles and decimal mark from the file's first 1,000 rows, unless

@@ -16,13 +16,25 @@ class TextTable final : public Table {
       : files_(input.files),
         prefix_(options.prefix),
         layout_(find_layout(files_.front(), options)) {
+    // Spark writes parts that have only the header.
+    while (files_.size() > 1 && layout_.fields[0].sample.empty()) {
+      TextLayout next = find_layout(files_[1], options);
+      if (next.header != layout_.header) break;
+      layout_ = std::move(next);
+      files_.erase(files_.begin());
+    }
     for (const Path& file : files_) bytes_ += InputFile(file).size();
     name = input.name;
+    may_have_header = !options.header &&
+                      std::ranges::all_of(layout_.fields, [next = 0](const Field& field) mutable {
+                        return field.name.empty() && !field.sample.empty() &&
+                               field.sample[0] == std::to_string(next++);
+                      });
     fields = layout_.fields;
     comments = layout_.comments;
     estimated_rows =
         static_cast<std::uint64_t>(static_cast<double>(bytes_) / layout_.bytes_per_row) + 1;
-    description = describe(options);
+    description = describe_input(input, "text") + describe(options);
   }
 
   std::uint64_t scan(std::span<const std::size_t> wanted, Order order, const Work& work,
@@ -67,9 +79,9 @@ class TextTable final : public Table {
   };
 
   std::string describe(const TextOptions& options) const {
-    std::string text = files_.size() > 1 ? counted(files_.size(), "part") + " of text" : "text";
-    text += fields.size() == 1 ? " in one column"
-                               : " separated by " + separator_name(layout_.dialect.separator);
+    std::string text = fields.size() == 1
+                           ? " in one column"
+                           : " separated by " + separator_name(layout_.dialect.separator);
     if (!layout_.header.empty()) {
       text += ", with a header";
     } else {
@@ -108,6 +120,7 @@ class TextTable final : public Table {
     std::erase_if(records, [&](const Record& record) {
       if (!layout_.dialect.is_comment(record.text)) return false;
       refuse_doubtful_comment(record.text, layout_, file, rows.first_place + record.line);
+      ++comments_passed;
       return true;
     });
     if (starts_part && !records.empty() && repeats_header(records.front(), file))

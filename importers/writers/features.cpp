@@ -201,7 +201,7 @@ void copy_sparse(const SparseFeatures& source, FeatureFile& file, const Work& wo
         for (std::size_t i = 0; i < rows.count; ++i) {
           const std::uint64_t row = rows.columns[0].integers[i];
           const Integer column = to_integer(rows.columns[1].at(i)).value_or(-1);
-          if (column < 0 || column >= width) {
+          if (column < 0 || column >= Integer{width}) {
             rows.refuse(i, "the matrix has {}, and so no column {}. It is damaged.",
                         counted(width, "column"), excerpt(to_text(rows.columns[1].at(i))));
           }
@@ -211,7 +211,7 @@ void copy_sparse(const SparseFeatures& source, FeatureFile& file, const Work& wo
             values.assign(std::min(step, source.rows - first) * width, 0);
           }
           // SciPy sums an entry that is there twice.
-          values[(row - first) * width + column] +=
+          values[(row - first) * width + static_cast<std::size_t>(column)] +=
               static_cast<float>(to_number(rows.columns[2].at(i)).value_or(NAN));
         }
       });

@@ -60,15 +60,15 @@ class Classes {
     labels.class_names = source_->class_names;
     // A class or two may be absent from a sample of a graph, and its numbers should still hold.
     const bool as_they_are =
-        numeric &&
-        (!labels.class_names.empty() ||
-         (values_[kept[0]].number == 0 && largest < std::min(2 * kept.size() + 100, kMaxClasses)));
+        numeric && (!labels.class_names.empty() ||
+                    (values_[kept[0]].number == 0 &&
+                     largest < Integer{std::min(2 * kept.size() + 100, kMaxClasses)}));
     if (!as_they_are) {
       labels.class_names.clear();
     } else if (labels.class_names.empty()) {
       for (int number = 0; number <= largest; ++number)
         labels.class_names.push_back(std::to_string(number));
-    } else if (largest >= labels.class_names.size()) {
+    } else if (largest >= std::ssize(labels.class_names)) {
       fail(Kind::kInvalid, "{} has the label {}, but there are only {}.",
            source_->nodes.table->name, largest, counted(labels.class_names.size(), "class name"));
     }
@@ -180,12 +180,10 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
                             });
     classes.settle(labels, report);
   } else {
-    const Dataset& dataset = *std::get<std::shared_ptr<const Dataset>>(source);
-    load_labels(dataset, labels.of_node, work.stop);
-    for (std::uint64_t number = 0; number < dataset.shape.classes; ++number)
-      labels.class_names.push_back(std::to_string(number));
-    report.note("labels", "the dataset's own: {}",
-                counted(dataset.shape.classes, "class", "classes"));
+    const auto& [dataset, class_names] = std::get<StoredLabels>(source);
+    load_labels(*dataset, labels.of_node, work.stop);
+    labels.class_names = class_names;
+    report.note("labels", "the dataset's own: {}", counted(class_names.size(), "class", "classes"));
   }
   report.counts.unlabelled_nodes = std::ranges::count(labels.of_node, kUnlabelled);
   report.note("labels", "{}",

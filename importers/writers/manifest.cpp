@@ -110,6 +110,11 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
   manifest["columns"] = list_columns(parts);
   manifest["class_names"] = terms.class_names;
   manifest["features"] = list_features(terms.features);
+  if (parts.named_by) {
+    const Json earlier = Json::parse(read_manifest(*parts.named_by).value_or("{}"));
+    for (const char* const key : {"columns", "features"})
+      manifest[key] = earlier.value(key, manifest[key]);
+  }
   manifest["arrays"] = arrays;
   save(folder, manifest);
 }

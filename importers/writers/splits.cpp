@@ -56,11 +56,12 @@ void follow_rules(const Parts& parts, const Numbering& numbering, std::span<cons
       for (std::size_t row = 0; row < rows.count; ++row) {
         const std::optional<Split> split = rule.assign(rows, row);
         if (!split) continue;
-        if (!has_label(labels, nodes[row])) {
-          const bool stays = rule.hidden_tests && split == kTestSplit;
-          ++(stays ? hidden : unlabelled);
-          if (!stays) continue;
+        const bool labelled = has_label(labels, nodes[row]);
+        if (!labelled && (!rule.hidden_tests || split != kTestSplit)) {
+          ++unlabelled;
+          continue;
         }
+        hidden += static_cast<int>(!labelled);
         repeated += member[nodes[row]] >> *split & 1U;
         member[nodes[row]] |= 1U << *split;
       }

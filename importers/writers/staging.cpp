@@ -21,7 +21,7 @@ bool belongs_to_dataset(const std::string& name) {
 void check_destination(const Destination& out, const Path& source) {
   if (out.folder.empty())
     fail(Kind::kInvalid, "OUT is empty. Give the folder to write the dataset into.");
-  if (full_path(out.folder) == full_path(source)) {
+  if (std::error_code absent; std::filesystem::equivalent(out.folder, source, absent)) {
     fail(Kind::kInvalid, "{} is the source itself. Write the dataset into another folder.",
          out.folder.native());
   }
@@ -32,8 +32,9 @@ void check_destination(const Destination& out, const Path& source) {
 }
 
 std::unique_ptr<StagedFolder> stage_dataset(const Destination& out, std::uint64_t bytes) {
-  return std::make_unique<StagedFolder>(
-      out.folder, bytes, out.overwrite ? belongs_to_dataset : StagedFolder::Replaces());
+  const bool replaces = out.overwrite && entry_exists(out.folder / "meta.txt");
+  return std::make_unique<StagedFolder>(out.folder, bytes,
+                                        replaces ? belongs_to_dataset : StagedFolder::Replaces());
 }
 
 void commit_dataset(const StagedFolder& staged, const DatasetShape& shape) {

@@ -4,8 +4,6 @@ Each has a small graph planted at its far end. It must train to the very weights
 that holds the same graph, which it can only do if every planted row is read rightly.
 """
 
-import json
-import time
 from pathlib import Path
 
 import numpy as np
@@ -62,10 +60,8 @@ def test_mag240m_imports_in_f16_trains_from_the_mapped_file_and_is_refused_as_f3
     assert result["steps"] == 20
     assert model_bytes(result) == expected
 
-    started = time.perf_counter()
     flags = ["--feature-dtype", "f32", "--feature-store", "memory", "--memory-limit", "24GiB"]
     refused = millrace("train", "out", *flags, status=2).stderr
-    print(json.dumps({"refusal_seconds": time.perf_counter() - started}))
     assert "374 GB" in refused
     assert "--feature-dtype f16 to hold them in 187 GB" in refused
     for name in ("mag/processed/paper/node_label.npy", "out/label.bin", "out/indptr.bin"):

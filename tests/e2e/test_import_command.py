@@ -172,6 +172,20 @@ def test_overwriting_needs_the_flag_and_replaces_only_the_dataset():
     }
 
 
+def test_overwriting_never_touches_a_folder_that_holds_no_dataset():
+    ids = write("mine/node_ids.txt", "2\n1\n")
+    millrace("dataset", "import", write("edges", "1 2\n"), "mine", "--overwrite", status=2)
+    assert list(Path("mine").iterdir()) == [ids]
+
+
+@pytest.mark.parametrize("ids", [(1, 2), (-5, 70), ("#a b", "c,d")])
+def test_a_dataset_that_is_imported_again_keeps_its_terms(ids):
+    write("edges", "from;to;weight\n{};{};2\n".format(*ids))
+    write("nodes", "id;a;label\n{};1;x\n{};2;y\n".format(*ids))
+    first = imported("edges", "--features", "nodes", "--undirected", "--comments", "none").manifest
+    assert imported(Path("out").rename("first")).manifest == first
+
+
 def test_meta_txt_has_only_what_gnnlab_reads():
     imported(write("edges", "0 1\n1 2\n2 3\n3 4\n"))
     assert Path("out/meta.txt").read_text() == (

@@ -19,7 +19,8 @@ def edges(in_scratch_folder):
         "Export;;\r\n\r\nA;B;Node ID\r\n5;6;30\r\n1,5;2;10\r\n;;\r\n7;8;99\r\n3;4;20\r\n",
         "30\t5\t6\n10\t1.5\t2\n99\t7\t8\n20\t3\t4\n",
         ",0,1\n30,5,6\n10,1.5,2\n99,7,8\n20,3,4\n",
-        ",user_id,a,b\n0,30,5,6\n1,10,1.5,2\n2,99,7,8\n3,20,3,4\n",
+        ",a,user_id,b\n2,5,30,6\n1,1.5,10,2\n0,7,99,8\n3,3,20,4\n",
+        '"id" "a" "b"\n"1" 30 5 6\n"2" 10 1.5 2\n"3" 99 7 8\n"4" 20 3 4\n',
         'id,x\n30,"[5, 6]"\n10,"[1.5\n 2. ]"\n99,"[7,8]"\n20,[3 4]\n',
     ],
 )
@@ -79,6 +80,8 @@ def test_labels_become_class_numbers(values, flags, names, numbers):
         ("--features", "id,a\n11,1\n21,2\n", "only 0 of the 2 ids"),
         ("--features", "0.5,1\n0.25,2\n", "--id-column none"),
         ("--features", 'id,a\n10,"[1, 2]"\n20,[1]\n', "line 3: .* a list of 2"),
+        ("--features", ",user,a\n20,10,0.5\n10,20,0.5\n", 'either column 1 or "user"'),
+        ("--train", "0,20\n1,10\n", "index=False"),
         ("--labels", "id,a,b\n10,1,2\n", "--label-column"),
         ("--labels", "id,label\n10,0.5\n", "line 2: .*fraction"),
         ("--labels", "id,label\n10,-1\n20,1\n", "--unlabelled none"),
@@ -89,6 +92,22 @@ def test_labels_become_class_numbers(values, flags, names, numbers):
 )
 def test_a_node_file_that_cannot_be_joined_safely_is_refused(flag, table, message):
     assert re.search(message, refusal("edges", flag, write("table", table)))
+
+
+def test_pandas_numbered_headers_never_shift_the_rows():
+    flags = [write("path", "0 1\n1 2\n"), "--labels"]
+    assert "--node-header yes" in refusal(*flags, write("plain", "0\n1\n1\n0\n"))
+    expected = {0: "1", 1: "1", 2: "0"}
+    assert imported(*flags, "plain", "--node-header", "yes").labels == expected
+    features = write("x", ",0\n0,5\n1,6\n2,7\n")
+    both = imported(*flags, write("y", ",0\n0,1\n1,1\n2,0\n"), "--features", features)
+    assert (both.labels, both.features[2]) == (expected, [7])
+
+
+def test_a_parquet_files_named_index_holds_the_ids():
+    table = pa.table({"a": [0.5, 1.5], "paper": [20, 10]})
+    pq.write_table(table.replace_schema_metadata({"pandas": '{"index_columns": ["paper"]}'}), "x")
+    assert imported("edges", "--features", "x").features[10] == [1.5]
 
 
 def test_ids_that_seem_off_by_one_give_a_warning():

@@ -27,6 +27,8 @@ FORMS = {
     "comments": "# a, b; c\n% it's \"d\n" + lines("{} {} # why\n# more\n"),
     "header in a comment": "# target,source\n" + lines("{1},{0}\n"),
     "pandas' index": ",x,y\n" + lines("{i},{},{}\n"),
+    "R's row names": '"a" "b"\n' + lines('"{i}" {} {}\n'),
+    "a separator after each row": "target,source\n" + lines("{1},{0},\n"),
     "separators at both ends": lines(",{},{},\n"),
     "floats": lines("{:.18e} {:.1f}\n"),
     "NetworkX": lines("{} {} {{}}\n"),
@@ -45,6 +47,7 @@ def test_every_usual_form_of_an_edge_list_gives_the_same_graph(form):
 def test_ids_may_be_names_or_any_64_bit_numbers():
     names = imported(write("a.csv", 'from,to\nNew York,"Zürich, CH"\n007,New York\n7,007\n'))
     assert names.edges == [("007", "New York"), ("7", "007"), ("New York", "Zürich, CH")]
+    assert '"Ann" and "ann" differ only' in imported(write("c", "from to\nann Ann\n")).said
     for edges in ([(-(2**63), 5), (5, 2**63 - 1)], [(0, 2**64 - 1), (2**32, 123456789)]):
         assert imported(write("b.txt", lines("{} {}\n", edges))).edges == edges
 
@@ -74,10 +77,13 @@ def test_a_source_that_says_it_is_undirected_is_believed_unless_told_otherwise()
 
 
 MANY = lines("{},{}\n", [(i % 97, i % 89) for i in range(100_000)])
-NUMBERED = lines("{i},{},{}\n", EDGES * 5)
+NUMBERED = lines("{i}0,{},{}\n", EDGES * 5).removeprefix("0")
 REFUSED = {
     "short row": (MANY + "5\n" + MANY + "6\n", r'edges, line 100001: "5" has 1 field'),
     "word": ("# c\n\n" + MANY + "5,x\n", r'edges, line 100003: the node id "x".*\n.*--id-type'),
+    "error cell": ("1,2\n#N/A,3\n", "line 2: .*spreadsheet's error"),
+    "missing name": ("from,to\na,b\nb,NA\n", "line 3: .*--id-type text"),
+    "attributes": ("0 1 {'weight': 1, 'c': 1}\n", "write_weighted_edgelist"),
     "empty id": ("1,2\n3,\n4,5\n", "line 2: a node id is missing"),
     "rounded id": ("1,2\n1.23457E+11,3\n", "line 2: .*\nA spreadsheet has probably rounded"),
     "late zeros": (MANY + "007,1\n", "line 100001: .*\nPass --id-type"),
@@ -129,6 +135,8 @@ def test_counts_in_the_file_that_disagree_with_it_give_a_warning():
 def test_a_folder_of_parts_is_one_table():
     write("parts/part-2.csv.gz", "src,dst\n" + lines("{},{}\n", EDGES[:2]))
     write("parts/part-10.csv.gz", lines("{},{}\n", EDGES[2:]))
+    write("parts/part-0.csv.gz", "")
+    write("parts/part-1.csv.gz", "src,dst\n")
     write("parts/_SUCCESS", "")
     assert imported("parts").edges == EDGES
     write("parts/part-11.csv.gz", "dst,src\n1,2\n")
