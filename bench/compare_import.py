@@ -21,7 +21,7 @@ from compare import HERE, install_peer, run_json, run_peer, show
 from standard_step import BUILD, MILLRACE
 
 LINES = 20_000_000
-RECIPE = "--fanout 10 10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 256 --epochs 20"
+RECIPE = "--fanout 10 10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 128 --epochs 40"
 
 
 def edge_list(work: Path, lines: int) -> Path:

@@ -10,7 +10,8 @@ namespace millrace::importers {
 
 namespace {
 
-/// How many ids ahead the bitmap is fetched. From ten million nodes on, it outgrows a core's cache.
+/// How many ids ahead their data is fetched. From ten million nodes on, even the bitmap outgrows a
+/// core's cache.
 constexpr std::size_t kAhead = 24;
 
 }  // namespace
@@ -75,11 +76,10 @@ GatheredIds::Extent GatheredIds::extent() const {
 void GatheredIds::seal() {
   if (const Extent all = extent(); others_.size() == 0 && all.count == all.largest - all.least + 1)
     gapless_from_ = all.least;
-  sorted_others_ = others_.entries();
-  std::ranges::sort(sorted_others_, {}, &Names::Entry::text);
+  sorted_others_ = others_.sorted();
   if (cells_.type == IdType::kInteger) {
-    negatives_ = std::ranges::count_if(
-        sorted_others_, [](Names::Entry entry) { return integer_of_key(entry.text()) < 0; });
+    const auto is_negative = [](Names::Entry entry) { return integer_of_key(entry.text()) < 0; };
+    negatives_ = std::ranges::partition_point(sorted_others_, is_negative) - sorted_others_.begin();
   }
   size_ = negatives_;
   first_of_word_.reserve(used_words().size());
@@ -89,6 +89,7 @@ void GatheredIds::seal() {
   }
   node_of_other_.resize(sorted_others_.size());
   for (std::size_t i = 0; i < sorted_others_.size(); ++i) {
+    if (i + kAhead < sorted_others_.size()) sorted_others_[i + kAhead].prefetch();
     node_of_other_[sorted_others_[i].number()] = i < negatives_ ? i : size_++;
   }
 }
@@ -133,7 +134,9 @@ void GatheredIds::find(const Rows& rows, std::size_t column, std::span<NodeId> o
 
 void GatheredIds::for_each(const std::function<void(Integer, std::string_view)>& visit) const {
   const auto visit_others = [&](std::span<const Names::Entry> entries) {
-    for (const Names::Entry entry : entries) {
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      if (i + kAhead < entries.size()) entries[i + kAhead].prefetch();
+      const Names::Entry entry = entries[i];
       visit(cells_.type == IdType::kInteger ? integer_of_key(entry.text()) : 0, entry.text());
     }
   };

@@ -1,8 +1,13 @@
 #include "importers/nodes/names.h"
 
+#include <hwy/contrib/sort/vqsort.h>
+
+#include <algorithm>
+#include <bit>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cstring>
 #include <mutex>
+#include <span>
 
 #include "base/error.h"
 
@@ -49,6 +54,40 @@ struct ByText {
   const std::vector<char>* entries;
 };
 
+/// How many entries ahead a walk fetches, since each lies somewhere else.
+constexpr std::size_t kEntriesAhead = 16;
+
+/// Sorts the entries that the items' values are, by eight bytes at a time. Comparing whole
+/// strings would miss the cache at every step.
+void sort_by_text(std::span<hwy::K64V64> items) {
+  const auto entry = [](const hwy::K64V64& item) {
+    return std::bit_cast<Names::Entry>(item.value);
+  };
+  std::vector<std::pair<std::span<hwy::K64V64>, std::size_t>> waiting{{items, 0}};
+  while (!waiting.empty()) {
+    const auto [some, depth] = waiting.back();
+    waiting.pop_back();
+    for (std::size_t i = 0; i < some.size(); ++i) {
+      if (i + kEntriesAhead < some.size()) entry(some[i + kEntriesAhead]).prefetch();
+      const std::string_view text = entry(some[i]).text();
+      std::uint64_t key = 0;
+      for (std::size_t at = depth; at < depth + 8; ++at)
+        key = key << 8 | (at < text.size() ? static_cast<unsigned char>(text[at]) : 0);
+      some[i].key = key;
+    }
+    hwy::VQSort(some.data(), some.size(), hwy::SortAscending());
+    for (std::size_t start = 0, end = 1; start < some.size(); start = end++) {
+      while (end < some.size() && some[end].key == some[start].key) ++end;
+      const std::span ties = some.subspan(start, end - start);
+      if (ties.size() > kEntriesAhead && depth < Names::kLongest) {
+        waiting.emplace_back(ties, depth + 8);
+      } else {
+        std::ranges::sort(ties, {}, [&](const hwy::K64V64& item) { return entry(item).text(); });
+      }
+    }
+  }
+}
+
 }  // namespace
 
 class Names::Shard {
@@ -76,10 +115,11 @@ class Names::Shard {
     return {number, true};
   }
 
-  void list(std::vector<Entry>& by_number) const {
+  template <class Visit>
+  void for_each(const Visit& visit) const {
     for (std::size_t offset = 0; offset < entries_.size();) {
       const Entry entry(&entries_[offset]);
-      by_number[entry.number()] = entry;
+      visit(entry);
       offset += kTextAt + entry.text().size();
     }
   }
@@ -117,8 +157,23 @@ std::optional<std::uint32_t> Names::find(std::string_view text) const {
 
 std::vector<Names::Entry> Names::entries() const {
   std::vector<Entry> by_number(size_, Entry(nullptr));
-  for (const auto& shard : shards_) shard->list(by_number);
+  for (const auto& shard : shards_)
+    shard->for_each([&](Entry entry) { by_number[entry.number()] = entry; });
   return by_number;
+}
+
+std::vector<Names::Entry> Names::sorted() const {
+  std::vector<hwy::K64V64> items;
+  items.reserve(size_);
+  for (const auto& shard : shards_) {
+    shard->for_each(
+        [&](Entry entry) { items.push_back({std::bit_cast<std::uint64_t>(entry), 0}); });
+  }
+  sort_by_text(items);
+  std::vector<Entry> in_order;
+  in_order.reserve(items.size());
+  for (const hwy::K64V64& item : items) in_order.push_back(std::bit_cast<Entry>(item.value));
+  return in_order;
 }
 
 }  // namespace millrace::importers

@@ -21,6 +21,7 @@ class Names {
     explicit Entry(const char* bytes) : bytes_(bytes) {}
     std::uint32_t number() const;
     std::string_view text() const;
+    void prefetch() const { __builtin_prefetch(bytes_); }
 
    private:
     const char* bytes_;
@@ -45,6 +46,9 @@ class Names {
 
   /// In the order of their numbers.
   std::vector<Entry> entries() const;
+
+  /// In the order of their bytes. No string may be another with zero bytes added.
+  std::vector<Entry> sorted() const;
 
  private:
   class Shard;

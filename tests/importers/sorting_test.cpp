@@ -1,11 +1,13 @@
 #include <map>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "base/arithmetic.h"
 #include "engine/dataset/dataset.h"
 #include "importers/import.h"
 #include "importers/io/record_sorter.h"
+#include "importers/nodes/names.h"
 #include "importers/writers/graph.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -53,6 +55,18 @@ TEST(Sorting, RecordsOfAnySkewAreSortedWithinTheMemory) {
     expect_sorted(wide);
   }
   expect_sorted<std::uint64_t>({});
+}
+
+TEST(Sorting, NamesAreSortedByTheirBytesHoweverLongTheyAgree) {
+  std::mt19937_64 random(3);  // NOLINT(bugprone-random-generator-seed)
+  Names names;
+  std::set<std::string> expected;
+  for (int i = 0; i < 3000; ++i) {
+    const std::string name =
+        std::string(random() % 30, 'x') + (i % 2 == 0 ? "é" : "") + std::to_string(random() % 90);
+    EXPECT_EQ(names.add(name).is_new, expected.insert(name).second);
+  }
+  EXPECT_TRUE(std::ranges::equal(names.sorted(), expected, {}, &Names::Entry::text));
 }
 
 TEST(Sorting, TheEarliestPiecesFaultIsTheOneReported) {
