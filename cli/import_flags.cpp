@@ -217,7 +217,9 @@ void add_convert_flags(CLI::App& command, ImportRequest& request) {
   command.add_option("DIR", request.options.source, "The dataset's folder")
       ->required()
       ->type_name("");
-  add_feature_type({&command, "Output"}, request.options, "Type of the new feat.bin [f16]");
+  const Group group{&command, "Output"};
+  add_feature_type(group, request.options, "Type of the new feat.bin [f16]");
+  group.number("--fill", request.options.fill, "Put this number in place of NaN")->type_name("X");
   add_output_flags(command, request);
 }
 

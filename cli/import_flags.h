@@ -7,7 +7,7 @@
 namespace millrace {
 
 /// What `dataset import` or `dataset convert` was asked to do. Converting uses only the source, the
-/// destination and the feature type.
+/// destination, the feature type and the fill.
 struct ImportRequest {
   importers::ImportOptions options;
   std::uint64_t memory_limit = 1'000'000'000;

@@ -26,7 +26,8 @@ Report run_showing_progress(const ImportRequest& request, bool converts,
   const importers::ImportOptions& options = request.options;
   std::future<Report> result = std::async(std::launch::async, [&] {
     return converts ? convert_dataset(options.source, options.out,
-                                      options.feature_type.value_or(FeatureType::kF16), work)
+                                      options.feature_type.value_or(FeatureType::kF16),
+                                      options.fill, work)
                     : import_dataset(options, work);
   });
   StatusLine line;

@@ -33,7 +33,7 @@ void copy_file(const Path& from, const Path& to, const Work& work) {
 }  // namespace
 
 Report convert_dataset(const Path& folder, const Destination& out, FeatureType type,
-                       const Work& work) {
+                       std::optional<float> fill, const Work& work) {
   check_destination(out, folder);
   const Dataset dataset = open_dataset(folder);
   if (!dataset.features)
@@ -57,9 +57,10 @@ Report convert_dataset(const Path& folder, const Destination& out, FeatureType t
   DatasetShape shape = dataset.shape;
   shape.feature_type = type;
   work.progress->begin("converting the features");
-  FeatureFile file(staged->path(), shape.nodes, shape.feature_dim, type, std::nullopt);
+  FeatureFile file(staged->path(), shape.nodes, shape.feature_dim, type, fill);
   copy_matrix(features, file, staged->path() / "unpacked", work);
   file.sync();
+  if (fill) report.note("features", "{} filled with {}", counted(file.filled(), "NaN"), *fill);
   for (const Path& other : others) copy_file(other, staged->path() / other.filename(), work);
   carry_manifest(folder, staged->path(), shape);
   commit_dataset(*staged, shape);

@@ -6,9 +6,9 @@
 
 namespace millrace::importers {
 
-/// Copies a dataset with its features as `type`, a piece at a time. The destination ends up holding
-/// a whole dataset, or as it was.
+/// Copies a dataset with its features as `type`, a piece at a time, and `fill` in place of any NaN.
+/// The destination ends up holding a whole dataset, or as it was.
 Report convert_dataset(const Path& folder, const Destination& out, FeatureType type,
-                       const Work& work);
+                       std::optional<float> fill, const Work& work);
 
 }  // namespace millrace::importers

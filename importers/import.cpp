@@ -27,7 +27,7 @@ std::uint64_t disk_needed(const Parts& parts, const FeaturePlan& features,
   };
   const std::uint64_t unnumbered =
       known_nodes ? 0 : beyond(rows * (weighted ? 12 : 8), work.memory / 4);
-  const std::uint64_t sorting = beyond(edges * (weighted ? 16 : 8), work.memory / 2);
+  const std::uint64_t sorting = beyond(edges * (weighted ? 10 : 6), work.memory / 2);
   const std::uint64_t graph = edges * (weighted ? 12 : 4);
 
   const auto* table = std::get_if<FeatureTable>(&parts.features);

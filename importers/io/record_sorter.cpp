@@ -41,8 +41,6 @@ void sort(std::span<Uint128> records) {
               hwy::SortAscending());
 }
 
-}  // namespace
-
 /// The records of one range. Only their low bytes are stored, which nearly halves the scratch file.
 template <class Record>
 struct Bucket {
@@ -66,6 +64,8 @@ struct Bucket {
   Record least = 0;
   std::size_t width = 1;
 };
+
+}  // namespace
 
 /// Deals the records from `least` to `largest` into buckets that each cover an equal range.
 template <class Record>

@@ -157,6 +157,16 @@ bool is_packed(const Path& file) {
   return packing_of(file).has_value();
 }
 
+double packing_ratio(const Path& file) {
+  if (!is_packed(file)) return 1;
+  const std::unique_ptr<Stream> stream = open_unpacked(file);
+  std::vector<char> piece(kMiB);
+  std::size_t bytes = 1;
+  // Enough that what Arrow reads ahead makes little difference.
+  for (int pieces = 0; pieces < 16; ++pieces) bytes += stream->read(piece);
+  return static_cast<double>(stream->consumed()) / static_cast<double>(bytes);
+}
+
 std::vector<Member> list_members(const Path& archive) {
   const Zip zip = open_zip(archive);
   std::vector<Member> members(std::min(zip_get_num_entries(zip.get(), 0), kMostMembers));

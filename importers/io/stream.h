@@ -40,6 +40,9 @@ std::unique_ptr<Stream> open_unpacked(const Path& file);
 
 bool is_packed(const Path& file);
 
+/// The bytes on disk for each byte that the file unpacks to, judged by its start.
+double packing_ratio(const Path& file);
+
 /// A file in a ZIP archive.
 struct Member {
   std::string name;

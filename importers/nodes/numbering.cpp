@@ -37,6 +37,16 @@ float weight_of(const Rows& rows, std::size_t column, std::size_t row) {
   return weight + 0.0F;  // Turns -0 into 0.
 }
 
+void require_row_each(const Table& table, std::uint64_t total, std::uint64_t nodes) {
+  if (total != nodes) {
+    fail(Kind::kInvalid,
+         "{} has {} and no column of ids, but there are {}.\nGive it a row for each node, in "
+         "order, or a column of ids.{}",
+         table.name, counted(total, "row"), counted(nodes, "node"),
+         total == nodes + 1 ? " If its first row is a header, pass --node-header yes." : "");
+  }
+}
+
 /// A block is its edges' sources, then their targets, and then any weights.
 Edges edges_of(int thread, std::span<const std::uint32_t> block, bool weighted) {
   const std::size_t count = block.size() / (weighted ? 3 : 2);
@@ -305,13 +315,7 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
     }
     visit(rows, found);
   });
-  if (!nodes.id_column && total != ids_->size()) {
-    fail(Kind::kInvalid,
-         "{} has {} and no column of ids, but there are {}.\nGive it a row for each node, in "
-         "order, or a column of ids.{}",
-         table.name, counted(total, "row"), counted(ids_->size(), "node"),
-         total == ids_->size() + 1 ? " If its first row is a header, pass --node-header yes." : "");
-  }
+  if (!nodes.id_column) require_row_each(table, total, ids_->size());
   if (!in_order && !may_repeat && total == ids_->size()) warn_of_row_order(nodes);
   return total;
 }

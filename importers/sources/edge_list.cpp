@@ -133,7 +133,8 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   std::erase_if(rest, [&](std::size_t column) {
     return column == src || column == dst || column == edges.weight;
   });
-  const std::size_t unchosen = (src ? 0 : 1) + (dst ? 0 : 1);
+  const std::size_t unchosen =
+      std::ranges::count(std::array{src.has_value(), dst.has_value()}, false);
   std::vector<std::size_t> candidates = rest;
   if (candidates.size() > unchosen)
     std::erase_if(candidates, [&](std::size_t column) { return is_index(table, column); });

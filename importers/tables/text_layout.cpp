@@ -24,14 +24,13 @@ struct Head {
   std::string text;
   std::uint64_t first_line = 1;
   std::vector<std::string> comments;  ///< Above `text`.
-  double packing = 1;                 ///< Bytes on disk for each byte of text.
 };
 
 Head read_head(const Path& file, const TextOptions& options, const Dialect& by_line) {
   BlockReader reader(file, by_line, options.skip_lines);
   Head head;
   std::size_t rows = 0;
-  std::size_t bytes = 1;
+
   for (TextBlock block;
        rows < kMostTitles && head.text.size() < kLongestRecord / 4 && reader.next(block);) {
     if (rows == 0) {
@@ -43,12 +42,11 @@ Head read_head(const Path& file, const TextOptions& options, const Dialect& by_l
       head.first_line = block.first_line;
     }
     head.text += block.text;
-    bytes += block.text.size();
+
     rows += std::ranges::count_if(split_records(block.text, by_line), [&](const Record& record) {
       return !by_line.is_comment(record.text);
     });
   }
-  head.packing = std::min(1.0, static_cast<double>(reader.consumed()) / static_cast<double>(bytes));
   return head;
 }
 
@@ -328,7 +326,7 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
 
   // Sorted files start with their shortest rows, so the later part of the head is the better guide.
   const std::string_view late = std::string_view(head.text).substr(head.text.size() / 2);
-  layout.bytes_per_row = head.packing * static_cast<double>(late.size()) /
+  layout.bytes_per_row = packing_ratio(file) * static_cast<double>(late.size()) /
                          static_cast<double>(std::ranges::count(late, '\n'));
   return layout;
 }

@@ -208,3 +208,6 @@ def test_converting_changes_the_features_type_and_nothing_else():
     np.array([1, 65520], "f4").tofile("out/feat.bin")
     assert "row 1, column 0" in millrace("dataset", "convert", "out", "over", status=2).stderr
     assert not list(Path().glob("over*"))
+    np.array([1, np.nan], "f4").tofile("out/feat.bin")
+    millrace("dataset", "convert", "out", "filled", "--fill", 3)
+    assert Imported("filled").features == {"a": [1], "b": [3]}
