@@ -107,7 +107,6 @@ void add_fanout(std::string_view word, Spec& spec) {
   }
 }
 
-/// Absolute, since the path is opened by another process, and with no trailing slash.
 Path default_out_dir(const Path& dataset) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
@@ -307,6 +306,7 @@ TrainRequest TrainFlags::request() const {
   for (const std::string& word : fanout) add_fanout(word, request.spec);
   if (!fanout.empty() && request.spec.fanout().empty())
     fail(Kind::kInvalid, "--fanout has no number.");
+  // Absolute, since another process opens them.
   dataset = full_path(dataset);
   request.spec.set_dataset(dataset.native());
   request.spec.set_out_dir(

@@ -19,6 +19,10 @@ struct Input {
   std::string key = {};  ///< The array of an .npz that was asked for, if one was.
 };
 
+inline bool is_numpy(const Input& input) {
+  return input.format == Format::kNpy || input.format == Format::kNpz;
+}
+
 /// The way round a pickle, for messages.
 constexpr std::string_view kUnpickle =
     "Millrace does not open pickles, since they can run code. Load it in Python and save plain "

@@ -39,10 +39,8 @@ constexpr Integer kKeyOrigin = Integer{1} << 64;
 IdType id_type_of(std::span<const Field* const> columns) {
   int lead = 0;
   for (const Field* field : columns) {
-    for (const std::string& cell : field->sample) {
-      if (is_zero_padded(cell)) return IdType::kText;
-      if (!is_missing(cell)) lead += looks_numeric(cell) ? -1 : 1;
-    }
+    if (std::ranges::any_of(field->sample, is_zero_padded)) return IdType::kText;
+    lead += text_lead(*field);
   }
   return lead > 0 ? IdType::kText : IdType::kInteger;
 }

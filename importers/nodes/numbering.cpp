@@ -119,9 +119,7 @@ std::optional<Stated> Numbering::count_rows() const {
     // Any others are counted as they are read.
     if (nodes->id_column || !counts.empty()) continue;
     work_->progress->begin("counting the nodes");
-    const std::uint64_t rows = nodes->table->scan(std::array<std::size_t, 1>{}, Order::kAny, *work_,
-                                                  [](const Rows& /*rows*/) {});
-    counts.push_back({rows, nodes->table->name + " has rows for"});
+    counts.push_back({nodes->table->count_rows(*work_), nodes->table->name + " has rows for"});
   }
   if (counts.empty()) return std::nullopt;
   for (const Stated& other : counts) {

@@ -105,11 +105,7 @@ std::string list_columns(const Table& table, std::span<const std::size_t> column
 }
 
 bool is_mostly_text(const Field& field) {
-  int lead = 0;
-  for (const std::string& cell : field.sample) {
-    if (!is_missing(cell)) lead += looks_numeric(cell) ? -1 : 1;
-  }
-  return lead > 0;
+  return text_lead(field) > 0;
 }
 
 }  // namespace millrace::importers

@@ -105,8 +105,8 @@ void note_columns(const EdgeSource& edges, Report& report) {
 EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& options,
                           Report& report) {
   const Table& table = *edges.table;
-  std::vector<std::size_t> rest = live_columns(table);
-  if (rest.size() < 2) {
+  std::vector<std::size_t> candidates = live_columns(table);
+  if (candidates.size() < 2) {
     fail(Kind::kInvalid,
          "{} has one column, where an edge needs two{}.\nIf its fields are not separated by "
          "spaces, tabs, commas, semicolons or bars, pass --separator.",
@@ -121,7 +121,7 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   if (!is_none(options.weight_column))
     edges.weight = flagged(table, options.weight_column, "--weight-column");
   const bool by_order = !table.has_names() && !src && !dst && !edges.weight;
-  if (by_order) check_nameless(table, rest, ordered);
+  if (by_order) check_nameless(table, candidates, ordered);
 
   const auto by_name = [&](Meaning meaning, std::string_view flag) {
     const auto column = column_meaning(table, meaning, flag);
@@ -130,12 +130,11 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   if (!src) src = by_name(Meaning::kSource, "--src-column");
   if (!dst) dst = by_name(Meaning::kTarget, "--dst-column");
   if (!weight_flagged) edges.weight = by_name(Meaning::kWeight, "--weight-column");
-  std::erase_if(rest, [&](std::size_t column) {
+  std::erase_if(candidates, [&](std::size_t column) {
     return column == src || column == dst || column == edges.weight;
   });
   const std::size_t unchosen =
       std::ranges::count(std::array{src.has_value(), dst.has_value()}, false);
-  std::vector<std::size_t> candidates = rest;
   if (candidates.size() > unchosen)
     std::erase_if(candidates, [&](std::size_t column) { return is_index(table, column); });
   if (candidates.size() < unchosen || (!by_order && unchosen > 0 && candidates.size() > unchosen))

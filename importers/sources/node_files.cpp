@@ -15,10 +15,6 @@
 namespace millrace::importers {
 namespace {
 
-bool is_numpy(const Input& input) {
-  return input.format == Format::kNpy || input.format == Format::kNpz;
-}
-
 /// A node table, and those of its columns that have no purpose yet.
 struct OpenTable {
   NodeTable nodes;

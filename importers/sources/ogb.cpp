@@ -51,8 +51,7 @@ void refuse_other_tasks(const Path& folder) {
   std::uint64_t graphs = 1;
   if (const TablePtr sizes = open_csv(raw / "num-node-list")) {
     Progress unseen;
-    graphs = sizes->scan(std::array<std::size_t, 1>{}, Order::kAny, {&unseen, {}},
-                         [](const Rows& /*rows*/) {});
+    graphs = sizes->count_rows({&unseen, {}});
   }
   if (graphs > 1 || has_file(raw / "graph-label")) {
     fail(Kind::kInvalid,

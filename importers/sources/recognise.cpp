@@ -38,8 +38,7 @@ std::optional<Parts> open_layout(const Path& folder, const ImportOptions& option
 
 Parts open_graph(const Input& input, const ImportOptions& options, Report& report) {
   if (input.format == Format::kMatrixMarket) return open_matrix_market(input, options, report);
-  if (input.format == Format::kNpy || input.format == Format::kNpz)
-    return open_numpy_graph(input, options, report);
+  if (is_numpy(input)) return open_numpy_graph(input, options, report);
   Parts parts;
   parts.edges = listed_edges(open_table(input, options.edge_text), options, report);
   return parts;

@@ -99,6 +99,10 @@ bool is_missing(const Cell& cell) {
   return std::holds_alternative<std::monostate>(cell);
 }
 
+bool is_empty(const Cell& cell) {
+  return !std::holds_alternative<std::string_view>(cell) && is_missing(cell);
+}
+
 std::optional<double> to_number(const Cell& cell, char decimal_mark) {
   return std::visit(
       [&]<class T>(const T& value) -> std::optional<double> {
@@ -136,6 +140,11 @@ bool looks_numeric(std::string_view text) {
 
 bool is_zero_padded(std::string_view text) {
   return text.size() > 1 && text[0] == '0' && is_digit(text[1]);
+}
+
+std::optional<Integer> to_unpadded_integer(const Cell& cell, char decimal_mark) {
+  const auto* text = std::get_if<std::string_view>(&cell);
+  return text && is_zero_padded(*text) ? std::nullopt : to_integer(cell, decimal_mark);
 }
 
 std::string to_text(const Cell& cell) {

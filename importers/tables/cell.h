@@ -25,6 +25,9 @@ Cell text_cell(std::string_view text);
 /// case.
 bool is_missing(const Cell& cell);
 
+/// Missing, and not by a word that could also be a name.
+bool is_empty(const Cell& cell);
+
 /// True and false, in any case, are 1 and 0.
 std::optional<double> to_number(const Cell& cell, char decimal_mark = '.');
 
@@ -37,6 +40,9 @@ bool looks_numeric(std::string_view text);
 
 /// "007", which as a number would be the same as "7".
 bool is_zero_padded(std::string_view text);
+
+/// As `to_integer`, for a label or category: "1" and "1.0" are one value, and "01" is a name.
+std::optional<Integer> to_unpadded_integer(const Cell& cell, char decimal_mark);
 
 std::string to_text(const Cell& cell);
 

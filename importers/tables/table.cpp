@@ -1,6 +1,7 @@
 #include "importers/tables/table.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 
@@ -10,6 +11,18 @@ std::string Rows::place(std::size_t row) const {
   const std::uint64_t number = first_place + (offsets.empty() ? row : offsets[row]);
   return has_lines ? fmt::format("{}, line {}", file, number)
                    : fmt::format("{}, row {} (counting from 0)", file, number);
+}
+
+int text_lead(const Field& field) {
+  int lead = 0;
+  for (const std::string& cell : field.sample) {
+    if (!is_missing(cell)) lead += looks_numeric(cell) ? -1 : 1;
+  }
+  return lead;
+}
+
+std::uint64_t Table::count_rows(const Work& work) const {
+  return scan(std::array<std::size_t, 1>{}, Order::kAny, work, [](const Rows& /*rows*/) {});
 }
 
 std::string Table::title(std::size_t column) const {

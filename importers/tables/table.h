@@ -58,6 +58,9 @@ struct Field {
   bool is_index = false;                 ///< The file says that pandas had its rows' labels in it.
 };
 
+/// How many more of the sample's values are text than numbers. Missing ones do not count.
+int text_lead(const Field& field);
+
 enum class Order : std::uint8_t {
   kAny,   ///< Visits run at once, on several threads.
   kRows,  ///< They run one at a time, from the first row to the last.
@@ -76,6 +79,9 @@ class Table {
   /// Visits every row of the columns `wanted`, which differ, and returns the number of rows.
   virtual std::uint64_t scan(std::span<const std::size_t> wanted, Order order, const Work& work,
                              const Visit& visit) const = 0;
+
+  /// Reads the whole table to count them.
+  std::uint64_t count_rows(const Work& work) const;
 
   /// `"age"`, or `column 3` for one that has no name.
   std::string title(std::size_t column) const;

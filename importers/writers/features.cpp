@@ -28,14 +28,8 @@ std::optional<std::vector<std::string_view>> list_items(std::string_view text) {
 
 /// So that 1 and 1.0 are one category.
 std::string category_of(const Cell& cell, char decimal_mark) {
-  const auto* text = std::get_if<std::string_view>(&cell);
-  const std::optional<Integer> number =
-      text && is_zero_padded(*text) ? std::nullopt : to_integer(cell, decimal_mark);
+  const std::optional<Integer> number = to_unpadded_integer(cell, decimal_mark);
   return number ? fmt::to_string(*number) : to_text(cell);
-}
-
-bool is_empty(const Cell& cell) {
-  return is_missing(cell) && !std::holds_alternative<std::string_view>(cell);
 }
 
 std::vector<std::string> find_categories(const Table& table, std::size_t column, const Work& work) {

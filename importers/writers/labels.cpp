@@ -24,10 +24,8 @@ class Classes {
 
   Label add(const Rows& rows, std::size_t row) {
     const Cell cell = rows.columns[0].at(row);
-    const auto* text = std::get_if<std::string_view>(&cell);
-    if (!text && is_missing(cell)) return kUnlabelled;
-    const std::optional<Integer> number =
-        text && is_zero_padded(*text) ? std::nullopt : to_integer(cell, rows.decimal_mark);
+    if (is_empty(cell)) return kUnlabelled;
+    const std::optional<Integer> number = to_unpadded_integer(cell, rows.decimal_mark);
     const auto [entry, is_new] =
         numbers_.try_emplace(number ? fmt::to_string(*number) : to_text(cell), values_.size());
     if (!is_new) return entry->second;
