@@ -28,8 +28,10 @@ dependencies:
   - prometheus-cpp=1.3
   - cli11=2.7
   - spdlog=1.17
+  - sqlitecpp=3.3
+  - yaml-cpp=0.8
   # Tests and linters
-  - gtest=1.18
+  - gtest=1.17  # the one that SQLiteCpp is built with
   - clang-tools=22.1
   - clang-22=22.1  # has the built-in headers that clang-tidy needs
   - clang-format=22.1
@@ -39,5 +41,9 @@ dependencies:
   - pyarrow-core=24.0
   - safetensors=0.8
   - prometheus_client=0.*
+  - grpcio=1.78
+  - protobuf=6.33
+  - grpcurl=1.9
+  - buf=1.66
   - ruff=0.16
   - mypy=1.20

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <thread>
 
@@ -71,7 +72,7 @@ ChildProcess::ChildProcess(const Command& command) {
   sigset_t none;
   sigemptyset(&none);
   pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  dup2(STDERR_FILENO, STDOUT_FILENO);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(command.output, fd);
   for (const int fd : command.inherited) fcntl(fd, F_SETFD, 0);
   execve(argv[0], argv.data(), envp.data());
   _exit(127);
@@ -102,6 +103,13 @@ std::optional<ExitStatus> ChildProcess::wait(Deadline deadline) {
     }
   }
   return status_;
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno(Kind::kFailed, "create", "a pipe");
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
 }
 
 Path sibling_program(const std::string& name) {

@@ -19,6 +19,7 @@ struct Command {
   std::vector<std::string> arguments;
   Environment environment;     ///< Set on top of this process's own.
   std::vector<int> inherited;  ///< Descriptors that stay open in the child, under their numbers.
+  int output = 2;              ///< The descriptor that its stdout and stderr go to.
 };
 
 /// How a process ended.
@@ -34,7 +35,7 @@ struct ExitStatus {
 
 /// A child that cannot outlive its parent: the kernel kills it when the thread that started it
 /// ends, and the destructor kills and reaps it. It ignores SIGINT and SIGHUP, which a terminal
-/// sends to the whole group and which are the parent's to act on. Its stdout goes to stderr.
+/// sends to the whole group and which are the parent's to act on.
 class ChildProcess {
  public:
   explicit ChildProcess(const Command& command);
@@ -54,6 +55,13 @@ class ChildProcess {
   pid_t pid_ = -1;
   std::optional<ExitStatus> status_;
 };
+
+struct Pipe {
+  UniqueFd read_end;  ///< Never blocks.
+  UniqueFd write_end;
+};
+
+Pipe make_pipe();
 
 /// The executable `name` in the folder of the running one.
 Path sibling_program(const std::string& name);

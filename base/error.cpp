@@ -29,14 +29,13 @@ Error current_error() {
 
 int exit_status(Kind kind) {
   switch (kind) {
-    case Kind::kInvalid:
-    case Kind::kNoRoom:
-    case Kind::kNotFound:
-      return 2;
+    case Kind::kFailed:
+    case Kind::kTimeout:
+      return 1;
     case Kind::kCancelled:
       return 130;
     default:
-      return 1;
+      return 2;
   }
 }
 

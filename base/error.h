@@ -18,6 +18,10 @@ enum class Kind : std::uint8_t {
   kFailed,     ///< Something broke while running.
   kTimeout,    ///< A wait reached its deadline.
   kCancelled,  ///< Somebody asked for the work to stop.
+  kNoToken,    ///< The caller has not shown the server's token.
+  kDenied,     ///< A path leads where jobs may not go.
+  kExists,     ///< The name is taken by something else.
+  kNotNow,     ///< The request is sound, and what it is about is in the wrong state for it.
 };
 
 /// The one exception type. Its message is for the user: what is wrong, where, and what to do.

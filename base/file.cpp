@@ -1,9 +1,11 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <sstream>
@@ -12,14 +14,32 @@
 #include "base/text.h"
 
 namespace millrace {
+namespace {
+
+UniqueFd open_within(const Path& path, const Path& root) {
+  // O_NONBLOCK keeps a named pipe from blocking the open, and means nothing for a regular file.
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+  if (root.empty()) return UniqueFd(open(path.c_str(), kFlags));
+  // O_PATH finds the file without opening it, which for a device would already have an effect.
+  const UniqueFd found(open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (found.get() < 0) return {};
+  const Path alias = fmt::format("/proc/self/fd/{}", found.get());
+  if (!is_within(std::filesystem::read_symlink(alias), root)) {
+    fail(Kind::kDenied,
+         "{} is a link that leads out of the data root, {}. Put the file itself under the root.",
+         path.native(), root.native());
+  }
+  return UniqueFd(open(alias.c_str(), kFlags));
+}
+
+}  // namespace
 
 UniqueFd::~UniqueFd() {
   if (fd_ >= 0) close(fd_);
 }
 
-// O_NONBLOCK keeps a named pipe from blocking the open, and means nothing for a regular file.
-InputFile::InputFile(Path path)
-    : path_(std::move(path)), fd_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(Path path, const Path& root)
+    : path_(std::move(path)), fd_(open_within(path_, root)) {
   struct stat status{};
   if (fd_.get() < 0 || fstat(fd_.get(), &status) != 0) {
     fail_errno(Kind::kInvalid, "open", path_.native());
@@ -29,6 +49,14 @@ InputFile::InputFile(Path path)
          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
   }
   size_ = status.st_size;
+}
+
+std::string InputFile::stamp() const {
+  struct stat status{};
+  if (fstat(fd_.get(), &status) != 0) fail_errno(Kind::kInvalid, "read", path_.native());
+  // Unlike the time of modification, that of the last change cannot be set back.
+  return fmt::format("{}:{}:{}:{}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 std::string InputFile::read_text(std::uint64_t limit) const {
@@ -87,6 +115,18 @@ Path full_path(const Path& path) {
   return full.has_filename() ? full : full.parent_path();
 }
 
+bool is_within(const Path& path, const Path& root) {
+  return std::ranges::mismatch(root, path).in1 == root.end();
+}
+
+std::optional<UniqueFd> try_lock_folder(const Path& folder) {
+  UniqueFd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (lock.get() < 0) fail_errno(Kind::kInvalid, "open", folder.native());
+  // Other errors come from file systems that have no locks.
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return std::nullopt;
+  return lock;
+}
+
 bool entry_exists(const Path& path) {
   struct stat status{};
   return lstat(path.c_str(), &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
@@ -103,10 +143,14 @@ void rename_durably(const Path& from, const Path& to) {
 }
 
 void write_atomically(const Path& path, std::string_view content) {
+  write_atomically(path, [&](const OutputFile& file) { file.write(0, std::span(content)); });
+}
+
+void write_atomically(const Path& path, const std::function<void(const OutputFile&)>& fill) {
   const Path temporary = path.native() + ".partial";
   try {
     const OutputFile file(temporary);
-    file.write(0, std::span(content));
+    fill(file);
     file.sync();
     rename_durably(temporary, path);
   } catch (...) {

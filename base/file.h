@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,11 +35,16 @@ class UniqueFd {
 /// A regular file, open for reading from any number of threads. Its errors are Kind::kInvalid.
 class InputFile {
  public:
-  explicit InputFile(Path path);
+  /// With a `root`, which is a full path, throws Error{Kind::kDenied} for a file outside it. That
+  /// is judged by the file that was reached, so a link that changes meanwhile gains nothing.
+  explicit InputFile(Path path, const Path& root = {});
 
   const Path& path() const { return path_; }
   std::uint64_t size() const { return size_; }
   int fd() const { return fd_.get(); }
+
+  /// Differs for another file, and for this one once it has been written to.
+  std::string stamp() const;
 
   /// Fills `out` from the file taken as an array of T, starting at element `first`.
   template <class T>
@@ -82,6 +89,12 @@ class OutputFile {
 /// `path` from the root, without links or a final slash. It need not exist.
 Path full_path(const Path& path);
 
+/// Whether `path` is `root` or below it. Both are full paths.
+bool is_within(const Path& path, const Path& root);
+
+/// Holds a folder against other processes until the descriptor is closed. Nothing if one has it.
+std::optional<UniqueFd> try_lock_folder(const Path& folder);
+
 /// Whether the folder has this entry. A broken link counts, so that opening it reports the fault.
 bool entry_exists(const Path& path);
 
@@ -90,6 +103,7 @@ void rename_durably(const Path& from, const Path& to);
 
 /// Gives `path` the new content whole, or leaves it as it was.
 void write_atomically(const Path& path, std::string_view content);
+void write_atomically(const Path& path, const std::function<void(const OutputFile&)>& fill);
 
 /// The text of a file under /proc or /sys; empty if there is none.
 std::string read_system_file(const Path& path);

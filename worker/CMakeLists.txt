@@ -7,6 +7,7 @@ add_library(millrace_worker STATIC
   rebalancer.cpp
   sampler_loop.cpp
   schedule.cpp
+  shared_array.cpp
   shared_job.cpp
   trainer_process.cpp
   wishes.cpp)

@@ -52,15 +52,12 @@ class Planner {
     }
     const std::uint64_t each = cpu_sampler_bytes() + plan_.slot_bytes;
     const std::uint64_t later =
-        total_of(std::span(plan_.items).subspan(kLoadedItems)) - rank_bytes();
+        total_of(std::span(plan_.items).subspan(MemoryPlan::kDatasetItems)) - rank_bytes();
     plan_.presample_threads = static_cast<int>(std::clamp<std::uint64_t>(later / each, 1, 16));
     return plan_;
   }
 
  private:
-  /// The graph, the features and the labels, which are there before the rows are ranked.
-  static constexpr std::size_t kLoadedItems = 3;
-
   /// The fewest rows that a trainer has on its GPU. Before the workers are timed, a sampler may
   /// yet come to share that GPU.
   std::uint64_t smallest_gpu_cache() const {

@@ -21,6 +21,8 @@ struct Seat {
 
 /// Where a job's data will live on a host and its GPUs, and the most memory that the job takes.
 struct MemoryPlan {
+  /// The first items are the dataset's: the graph, the features and the labels.
+  static constexpr std::size_t kDatasetItems = 3;
   FeatureType feature_type = FeatureType::kF32;
   bool features_mapped = false;  ///< Read from the file, through the page cache.
   bool graph_mapped = false;

@@ -27,10 +27,104 @@ Mapping create_piece(LoadedJob& job, Piece piece, std::uint64_t bytes,
   return {job.shared.descriptors.at(piece), Access::kWrite};
 }
 
-void rank_rows(const JobConfig& config, const MemoryPlan& plan, const SharedJob& job,
-               std::span<std::uint32_t> ranks, const std::stop_token& stop) {
+UniqueFd share_file(const InputFile& file) {
+  UniqueFd copy(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0));
+  if (copy.get() < 0) fail_errno(Kind::kFailed, "share", file.path().native());
+  return copy;
+}
+
+/// Gives a job the dataset's pieces, and reads those that no other job has.
+class ArrayLoader {
+ public:
+  ArrayLoader(const Dataset& dataset, LoadedJob& job, std::stop_token stop)
+      : dataset_(&dataset), job_(&job), stop_(std::move(stop)) {}
+
+  void labels_and_splits() {
+    DatasetShape& shape = job_->shared.shape;
+    in_memory(kLabelTable, shape.nodes * sizeof(Label),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_labels(*dataset_, out.as<Label>(), stop_);
+              });
+    const Contents& seeds =
+        in_memory(kSeeds, shape.seeds() * sizeof(NodeId), [&](const Mapping& out, Contents& array) {
+          array.splits = load_splits(*dataset_, job_->shared.map(kLabelTable).as<Label>(),
+                                     out.as<NodeId>(), stop_);
+        });
+    shape.splits = seeds.splits.sizes;
+    job_->warnings = seeds.splits.warnings;
+    if (!dataset_->labels) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
+  }
+
+  void graph(bool mapped) {
+    const DatasetShape& shape = dataset_->shape;
+    in_memory(kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_offsets(*dataset_, out.as<EdgeOffset>(), stop_);
+              });
+    if (mapped) {
+      get(kNeighbors, [&] {
+        load_neighbors(*dataset_, {}, stop_);
+        return Contents{share_file(dataset_->neighbors), 0, {}};
+      });
+      return;
+    }
+    in_memory(kNeighbors, shape.edges * sizeof(NodeId),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_neighbors(*dataset_, out.as<NodeId>(), stop_);
+              });
+  }
+
+  void features(bool mapped, FeatureType type) {
+    const DatasetShape& shape = dataset_->shape;
+    const std::optional<InputFile>& file = dataset_->features;
+    if (mapped && file) {
+      adopt(*job_, kFeatureTable, share_file(*file));
+      return;
+    }
+    job_->shared.shape.feature_type = type;
+    in_memory(kFeatureTable, shape.nodes * shape.feature_dim * size_of(type),
+              [&](const Mapping& out, Contents& /*array*/) {
+                if (file) {
+                  load_features(*file, shape.feature_dim, shape.feature_type, type, out.bytes(),
+                                stop_);
+                } else {
+                  random_features(type, out.bytes(), stop_);
+                }
+              });
+  }
+
+ private:
+  using Contents = SharedArray::Contents;
+
+  const Contents& get(Piece piece, const std::function<Contents()>& load) {
+    std::shared_ptr<SharedArray>& array = job_->arrays[piece];
+    if (!array) array = std::make_shared<SharedArray>();
+    const Contents& contents = array->get(stop_, load);
+    job_->shared.descriptors.at(piece) = contents.fd.get();
+    job_->segment_bytes.at(piece) = contents.bytes;
+    return contents;
+  }
+
+  const Contents& in_memory(Piece piece, std::uint64_t bytes,
+                            const std::function<void(const Mapping&, Contents&)>& fill) {
+    return get(piece, [&] {
+      Contents contents{
+          create_segment(std::string(kPieceNames.at(piece)), bytes, stop_), bytes, {}};
+      fill({contents.fd.get(), Access::kWrite}, contents);
+      return contents;
+    });
+  }
+
+  const Dataset* dataset_;
+  LoadedJob* job_;
+  std::stop_token stop_;
+};
+
+void rank_rows(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
+               const SharedJob& job, std::span<std::uint32_t> ranks, const std::stop_token& stop) {
   const std::string policy = cache_policy(config);
-  if (const std::optional<InputFile> file = open_ranking(config.dataset, policy, ranks.size())) {
+  if (const std::optional<InputFile> file =
+          open_ranking(dataset.folder, policy, ranks.size(), dataset.root)) {
     read_ranking(*file, ranks, stop);
     return;
   }
@@ -66,55 +160,28 @@ void renew_queue(const JobConfig& config, LoadedJob& job) {
                      queue);
 }
 
+std::map<Piece, std::string_view> dataset_pieces(const MemoryPlan& plan) {
+  std::map<Piece, std::string_view> pieces{{kLabelTable, ""},
+                                           {kSeeds, ""},
+                                           {kOffsets, ""},
+                                           {kNeighbors, plan.graph_mapped ? "mapped" : ""}};
+  if (!plan.features_mapped) pieces[kFeatureTable] = name_of(plan.feature_type);
+  return pieces;
+}
+
 LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
-                   const std::stop_token& stop) {
+                   const std::stop_token& stop, DatasetArrays arrays) {
   LoadedJob job;
-  DatasetShape& shape = job.shared.shape = dataset.shape;
-  const auto create = [&](Piece piece, std::uint64_t bytes) {
-    return create_piece(job, piece, bytes, stop);
-  };
-  const auto share_file = [&](Piece piece, const InputFile& file) {
-    UniqueFd copy(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0));
-    if (copy.get() < 0) fail_errno(Kind::kFailed, "share", file.path().native());
-    adopt(job, piece, std::move(copy));
-  };
-
+  job.shared.shape = dataset.shape;
+  job.arrays = std::move(arrays);
+  ArrayLoader load(dataset, job, stop);
   // The small files first, so that a fault in one is reported without a long wait.
-  const Mapping labels = create(kLabelTable, shape.nodes * sizeof(Label));
-  load_labels(dataset, labels.as<Label>(), stop);
-  LoadedSplits splits =
-      load_splits(dataset, labels.as<Label>(),
-                  create(kSeeds, shape.seeds() * sizeof(NodeId)).as<NodeId>(), stop);
-  shape.splits = splits.sizes;
-  job.warnings = std::move(splits.warnings);
-  if (!dataset.labels) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
-
-  load_offsets(dataset, create(kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset)).as<EdgeOffset>(),
-               stop);
-  if (plan.graph_mapped) {
-    load_neighbors(dataset, {}, stop);
-    share_file(kNeighbors, dataset.neighbors);
-  } else {
-    load_neighbors(dataset, create(kNeighbors, shape.edges * sizeof(NodeId)).as<NodeId>(), stop);
-  }
-
-  const Mapping ranks = create(kRanks, plan.ranked ? shape.nodes * sizeof(std::uint32_t) : 0);
-  if (plan.ranked) rank_rows(config, plan, job.shared, ranks.as<std::uint32_t>(), stop);
-
-  if (plan.features_mapped && dataset.features) {
-    share_file(kFeatureTable, *dataset.features);
-  } else {
-    shape.feature_type = plan.feature_type;
-    const Mapping table =
-        create(kFeatureTable, shape.nodes * shape.feature_dim * size_of(plan.feature_type));
-    if (dataset.features) {
-      load_features(*dataset.features, shape.feature_dim, dataset.shape.feature_type,
-                    plan.feature_type, table.bytes(), stop);
-    } else {
-      random_features(plan.feature_type, table.bytes(), stop);
-    }
-  }
-
+  load.labels_and_splits();
+  load.graph(plan.graph_mapped);
+  const Mapping ranks = create_piece(
+      job, kRanks, plan.ranked ? dataset.shape.nodes * sizeof(std::uint32_t) : 0, stop);
+  if (plan.ranked) rank_rows(config, dataset, plan, job.shared, ranks.as<std::uint32_t>(), stop);
+  load.features(plan.features_mapped, plan.feature_type);
   load_cache(config, plan, job, stop);
   renew_queue(config, job);
   return job;

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -11,6 +13,7 @@
 #include "shm/segment.h"
 #include "worker/job_config.h"
 #include "worker/memory_plan.h"
+#include "worker/shared_array.h"
 
 namespace millrace {
 
@@ -42,9 +45,16 @@ struct SharedJob {
   }
 };
 
+/// The pieces that are the dataset's, and so the same for every job that holds them in one way.
+using DatasetArrays = std::map<Piece, std::shared_ptr<SharedArray>>;
+
+/// Those pieces, each with the way that `plan` holds it: "mapped", "f16" and so on.
+std::map<Piece, std::string_view> dataset_pieces(const MemoryPlan& plan);
+
 /// A host's one copy of a job's data, and the job's empty queue.
 struct LoadedJob {
   SharedJob shared;
+  DatasetArrays arrays;
   std::array<UniqueFd, kPieceNames.size()> owned;
   std::array<std::uint64_t, kPieceNames.size()> segment_bytes{};  ///< 0 for a mapped file.
   std::vector<std::string> warnings;
@@ -52,9 +62,9 @@ struct LoadedJob {
 
 /// Reads the dataset into shared memory as `plan` says, checking each value. Only mapped features
 /// that no cache holds are left unread. Throws Error{Kind::kCancelled} soon after `stop` is
-/// requested.
+/// requested. Those of `arrays` that another job has loaded are not read again.
 LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
-                   const std::stop_token& stop);
+                   const std::stop_token& stop, DatasetArrays arrays = {});
 
 /// Gives the job an empty queue, in place of any that it had.
 void renew_queue(const JobConfig& config, LoadedJob& job);

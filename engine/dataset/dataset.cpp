@@ -41,7 +41,7 @@ std::string lookalike_hint(const Path& folder, const Path& name) {
                      excerpt(other->filename().native()), name.native());
 }
 
-Meta read_meta(const Path& folder) {
+Meta read_meta(const Path& folder, const Path& root) {
   std::error_code error;
   const fs::file_status status = fs::status(folder, error);
   if (error) {
@@ -66,15 +66,16 @@ Meta read_meta(const Path& folder) {
          "NUM_VALID_SET and NUM_TEST_SET, as in \"NUM_NODE 2708\".",
          path.native(), lookalike_hint(folder, "meta.txt"));
   }
-  return parse_meta(InputFile(path).read_text(kMiB), path);
+  return parse_meta(InputFile(path, root).read_text(kMiB), path);
 }
 
 class Opener {
  public:
-  explicit Opener(const Path& folder) : folder_(folder), meta_(read_meta(folder)) {}
+  Opener(const Path& folder, const Path& root)
+      : folder_(folder), root_(root), meta_(read_meta(folder, root)) {}
 
   Dataset open() {
-    read_manifest(folder_);
+    read_manifest(folder_, root_);
     DatasetShape shape;
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
     shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
@@ -82,6 +83,7 @@ class Opener {
     const bool wide = entry_exists(folder_ / "indptr64.bin") &&
                       (shape.edges > UINT32_MAX || !entry_exists(folder_ / "indptr.bin"));
     Dataset dataset{.folder = folder_,
+                    .root = root_,
                     .shape = shape,
                     .offsets = required(wide ? "indptr64.bin" : "indptr.bin", "the graph needs it"),
                     .neighbors = required("indices.bin", "the graph needs it"),
@@ -112,7 +114,7 @@ class Opener {
 
   std::optional<InputFile> optional(const Path& name) const {
     if (!entry_exists(folder_ / name)) return std::nullopt;
-    return InputFile(folder_ / name);
+    return InputFile(folder_ / name, root_);
   }
 
   InputFile required(const Path& name, std::string_view reason) const {
@@ -120,7 +122,7 @@ class Opener {
       fail(Kind::kInvalid, "{} is missing, and {}. Did the copy or conversion finish?{}",
            (folder_ / name).native(), reason, lookalike_hint(folder_, name));
     }
-    return InputFile(folder_ / name);
+    return InputFile(folder_ / name, root_);
   }
 
   void settle_features(Dataset& dataset) const {
@@ -166,13 +168,26 @@ class Opener {
   }
 
   Path folder_;
+  Path root_;
   Meta meta_;
 };
 
 }  // namespace
 
-Dataset open_dataset(const Path& folder) {
-  return Opener(folder).open();
+Dataset open_dataset(const Path& folder, const Path& root) {
+  return Opener(folder, root).open();
+}
+
+std::string identity_of(const Dataset& dataset) {
+  std::string text =
+      format_meta(dataset.shape) + dataset.offsets.stamp() + " " + dataset.neighbors.stamp();
+  const auto add = [&](const std::optional<InputFile>& file) {
+    text += file ? " " + file->stamp() : " -";
+  };
+  add(dataset.features);
+  add(dataset.labels);
+  for (const std::optional<InputFile>& split : dataset.splits) add(split);
+  return text;
 }
 
 }  // namespace millrace

@@ -13,6 +13,7 @@ namespace millrace {
 /// A folder in GNNLab's layout, with its files open and their sizes agreeing with `shape`.
 struct Dataset {
   Path folder;
+  Path root;  ///< Unless it is empty, no file outside it may be read.
   DatasetShape shape;
   InputFile offsets;  ///< indptr.bin or indptr64.bin.
   InputFile neighbors;
@@ -26,6 +27,9 @@ struct Dataset {
 
 /// Takes the same short time at any size, since it reads meta.txt and little else.
 /// Throws Error{Kind::kInvalid} naming the file, the numbers that disagree and the likely cause.
-Dataset open_dataset(const Path& folder);
+Dataset open_dataset(const Path& folder, const Path& root = {});
+
+/// The same for two datasets only if they have the very same files, unchanged, and read them alike.
+std::string identity_of(const Dataset& dataset);
 
 }  // namespace millrace

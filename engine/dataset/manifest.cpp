@@ -16,10 +16,10 @@ constexpr int kFormatVersion = 1;
 
 }  // namespace
 
-std::optional<std::string> read_manifest(const Path& folder) {
+std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
   const Path path = folder / "manifest.json";
   if (!entry_exists(path)) return std::nullopt;
-  std::string text = InputFile(path).read_text(64 * kMiB);
+  std::string text = InputFile(path, root).read_text(64 * kMiB);
   // Other tools leave files of this name too.
   if (text.find(kFormat) == std::string::npos) return std::nullopt;
 

@@ -98,7 +98,7 @@ void check_cache_policy(std::string_view policy) {
 }
 
 std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
-                                      std::uint64_t nodes) {
+                                      std::uint64_t nodes, const Path& root) {
   const bool computable = find_policy(policy).rank != nullptr;
   const Path path = ranking_path(dataset, policy);
   if (!entry_exists(path)) {
@@ -108,7 +108,7 @@ std::optional<InputFile> open_ranking(const Path& dataset, std::string_view poli
          "degree or random.",
          policy, path.native());
   }
-  InputFile file(path);
+  InputFile file(path, root);
   if (file.size() != nodes * sizeof(NodeId)) {
     fail(
         Kind::kInvalid,

@@ -21,7 +21,7 @@ void check_cache_policy(std::string_view policy);
 /// The dataset's cache_by_POLICY.bin, if it has one. Refuses one of the wrong size, and the lack of
 /// one for a policy that only GNNLab's tools compute.
 std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
-                                      std::uint64_t nodes);
+                                      std::uint64_t nodes, const Path& root = {});
 
 /// Reads each of the dataset's rankings, and refuses the first that is wrong.
 void check_rankings(const Path& dataset, std::uint64_t nodes, const std::stop_token& stop);
