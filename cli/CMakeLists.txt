@@ -1,16 +1,16 @@
-add_library(millrace_cli STATIC dataset_text.cpp job_text.cpp program.cpp status_line.cpp)
-target_link_libraries(millrace_cli PUBLIC millrace_common millrace_cli11 nlohmann_json::nlohmann_json)
+find_package(yaml-cpp CONFIG REQUIRED)
 
-add_executable(millrace
-  dataset_commands.cpp
-  doctor_command.cpp
-  job_client.cpp
-  job_display.cpp
-  main.cpp
-  private_cluster.cpp
-  train_command.cpp
-  train_flags.cpp)
-target_link_libraries(millrace PRIVATE millrace_cli)
+add_library(millrace_cli STATIC)
+millrace_unit(millrace_cli shared . dataset_text program status_line)
+target_link_libraries(millrace_cli PUBLIC millrace_common nlohmann_json::nlohmann_json)
 
-add_executable(millrace-import import_flags.cpp import_main.cpp)
+add_executable(millrace)
+millrace_unit(millrace flags . dataset_commands doctor_command job_file job_flags main
+  serve_command service_commands train_flags)
+millrace_unit(millrace clients . job_client job_display private_cluster progress_text remote_jobs
+  service_process service_text train_command)
+target_link_libraries(millrace PRIVATE millrace_cli yaml-cpp::yaml-cpp)
+
+add_executable(millrace-import)
+millrace_unit(millrace-import import . import_flags import_main)
 target_link_libraries(millrace-import PRIVATE millrace_cli millrace_importers)

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "cli/dataset_text.h"
-#include "cli/flags.h"
 #include "cli/say.h"
 #include "engine/dataset/check.h"
+#include "services/common/flags.h"
 #include "services/common/job_json.h"
 
 namespace millrace {

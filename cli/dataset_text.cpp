@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/job_text.h"
+#include "services/common/job_text.h"
 
 namespace millrace {
 namespace {

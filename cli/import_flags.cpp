@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/flags.h"
+#include "services/common/flags.h"
 
 namespace millrace {
 namespace {

@@ -1,70 +1,233 @@
 #include "cli/job_client.h"
 
+#include <thread>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/version.h"
 #include "millrace/v1/job_service.grpc.pb.h"
+#include "services/common/file_chunks.h"
 #include "services/common/rpc.h"
 
 namespace millrace {
+namespace {
+
+using Stub = v1::JobService::Stub;
+
+/// How long a server that was there may be away. It covers a reboot.
+constexpr std::chrono::minutes kPatienceWithServer{10};
+
+template <class Request>
+Request about_job(const std::string& id) {
+  Request request;
+  request.set_job_id(id);
+  return request;
+}
+
+void set_timeout(grpc::ClientContext& context, int seconds) {
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(seconds));
+}
+
+}  // namespace
 
 struct JobClient::Connection {
-  std::unique_ptr<v1::JobService::Stub> stub;
-  std::string token;
+  using Call = std::function<grpc::Status(grpc::ClientContext&)>;
 
-  grpc::Status call(const std::stop_token& abort,
-                    const std::function<grpc::Status(grpc::ClientContext*)>& body) const {
+  Endpoint server;
+  std::unique_ptr<Stub> stub;
+  Warn warn = {};                        ///< Set once the server has been greeted.
+  std::optional<Deadline> give_up = {};  ///< Set while it is away.
+
+  grpc::Status once(const std::stop_token& abort, const Call& call) const {
     grpc::ClientContext context;
-    add_token(context, token);
+    add_token(context, server.token);
     const std::stop_callback cancel(abort, [&] { context.TryCancel(); });
-    return body(&context);
+    return call(context);
+  }
+
+  void persist(const std::stop_token& abort, const Call& call) {
+    for (give_up.reset();; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
+      const grpc::Status status = once(abort, call);
+      if (!status.ok() && abort.stop_requested()) fail(Kind::kCancelled, "interrupted");
+      const grpc::StatusCode code = status.error_code();
+      if (code == grpc::UNIMPLEMENTED)
+        fail(Kind::kNotNow, "the server's release does not have this call. Upgrade it.");
+      if (!warn || (code != grpc::UNAVAILABLE && code != grpc::CANCELLED)) {
+        check_status(status);
+        return;
+      }
+      if (!give_up) {
+        give_up = Clock::now() + kPatienceWithServer;
+        warn(fmt::format("the server is away. Waiting up to {} minutes for it.",
+                         kPatienceWithServer.count()));
+      }
+      if (Clock::now() >= *give_up)
+        fail(Kind::kTimeout, "the server at {} has not come back: {}", server.address.text(),
+             status.error_message());
+    }
+  }
+
+  template <class Request, class Response>
+  Response ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+               const Request& request, const std::stop_token& abort) {
+    Response response;
+    persist(abort, [&](grpc::ClientContext& context) {
+      return (*stub.*method)(&context, request, &response);
+    });
+    return response;
+  }
+
+  /// All the pages as one.
+  template <class Request, class Response>
+  Response ask_pages(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                     Request request, const std::stop_token& abort) {
+    Response all;
+    do {
+      const Response page = ask(method, request, abort);
+      all.MergeFrom(page);
+      request.set_page_token(page.next_page_token());
+    } while (!request.page_token().empty());
+    return all;
   }
 };
 
-JobClient::JobClient(const Address& server, std::string token)
-    : connection_(std::make_unique<Connection>(v1::JobService::NewStub(open_channel(server)),
-                                               std::move(token))) {}
+JobClient::JobClient(const Endpoint& server)
+    : connection_(
+          std::make_unique<Connection>(server, v1::JobService::NewStub(open_channel(server)))) {}
 
 JobClient::~JobClient() = default;
+
+void JobClient::greet(const Warn& warn, const std::stop_token& abort) {
+  v1::GetServerResponse about;
+  const grpc::Status status = connection_->once(abort, [&](grpc::ClientContext& context) {
+    set_timeout(context, 10);
+    return connection_->stub->GetServer(&context, {}, &about);
+  });
+  if (abort.stop_requested()) fail(Kind::kCancelled, "interrupted");
+  const std::string address = connection_->server.address.text();
+  if (status.error_code() == grpc::UNIMPLEMENTED)
+    fail(Kind::kInvalid, "{} serves gRPC, and not Millrace's jobs. Check --server.", address);
+  if (status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::DEADLINE_EXCEEDED) {
+    const char* advice = connection_->server.tls
+                             ? "Check that it serves TLS, that --tls-ca signed its certificate for "
+                               "this name, and whether it wants --tls-cert."
+                             : "Check --server, and add --tls-ca if it serves TLS.";
+    if (status.error_message().find("Connection refused") != std::string::npos)
+      advice = "Start one with `millrace serve`, or name another with --server.";
+    fail(Kind::kTimeout, "no server answers at {}. {}\ngRPC says: {}", address, advice,
+         status.error_message());
+  }
+  check_status(status);
+  if (about.version() != version()) {
+    warn(
+        fmt::format("this client is release {}, and the server {}. What only the later one has "
+                    "will be refused.",
+                    version(), excerpt(about.version())));
+  }
+  connection_->warn = warn;
+}
 
 v1::ValidateJobResponse JobClient::validate(const v1::JobSpec& spec,
                                             const std::stop_token& abort) const {
   v1::ValidateJobRequest request;
   *request.mutable_spec() = spec;
   v1::ValidateJobResponse response;
-  check_status(connection_->call(abort, [&](grpc::ClientContext* context) {
-    return connection_->stub->ValidateJob(context, request, &response);
+  // Once only, since UNAVAILABLE may be the server's own answer.
+  check_status(connection_->once(abort, [&](grpc::ClientContext& context) {
+    return connection_->stub->ValidateJob(&context, request, &response);
   }));
   return response;
 }
 
-v1::Job JobClient::submit(const v1::JobSpec& spec, const std::stop_token& abort) const {
+v1::Job JobClient::submit(const v1::JobSpec& spec, const std::string& request_id,
+                          const std::stop_token& abort) const {
   v1::SubmitJobRequest request;
   *request.mutable_spec() = spec;
-  v1::SubmitJobResponse response;
-  check_status(connection_->call(abort, [&](grpc::ClientContext* context) {
-    return connection_->stub->SubmitJob(context, request, &response);
-  }));
-  return response.job();
+  request.set_request_id(request_id);
+  return connection_->ask(&Stub::SubmitJob, request, abort).job();
 }
 
-void JobClient::watch(const std::string& id, const std::stop_token& abort,
+v1::Job JobClient::get(const std::string& id, const std::stop_token& abort) const {
+  return connection_->ask(&Stub::GetJob, about_job<v1::GetJobRequest>(id), abort).job();
+}
+
+v1::ListJobsResponse JobClient::list(v1::ListJobsRequest request, int limit,
+                                     const std::stop_token& abort) const {
+  v1::ListJobsResponse all;
+  do {
+    request.set_page_size(limit - all.jobs_size());
+    const v1::ListJobsResponse page = connection_->ask(&Stub::ListJobs, request, abort);
+    all.MergeFrom(page);
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty() && all.jobs_size() < limit);
+  return all;
+}
+
+void JobClient::watch(const std::string& id, std::uint64_t sequence, const std::stop_token& abort,
                       const std::function<void(const v1::WatchJobResponse&)>& on_news) const {
-  v1::WatchJobRequest request;
-  request.set_job_id(id);
-  check_status(connection_->call(abort, [&](grpc::ClientContext* context) {
-    const auto stream = connection_->stub->WatchJob(context, request);
-    for (v1::WatchJobResponse news; stream->Read(&news);) on_news(news);
+  auto request = about_job<v1::WatchJobRequest>(id);
+  connection_->persist(abort, [&](grpc::ClientContext& context) {
+    request.set_after_sequence(sequence);
+    const auto stream = connection_->stub->WatchJob(&context, request);
+    for (v1::WatchJobResponse news; stream->Read(&news);) {
+      connection_->give_up.reset();
+      sequence += news.events_size();
+      on_news(news);
+    }
     return stream->Finish();
-  }));
+  });
+}
+
+v1::Job JobClient::cancel(const std::string& id, const std::stop_token& abort) const {
+  return connection_->ask(&Stub::CancelJob, about_job<v1::CancelJobRequest>(id), abort).job();
 }
 
 bool JobClient::request_cancel(const std::string& id) const {
-  v1::CancelJobRequest request;
-  request.set_job_id(id);
   v1::CancelJobResponse response;
-  const grpc::Status status = connection_->call({}, [&](grpc::ClientContext* context) {
-    context->set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(2));
-    return connection_->stub->CancelJob(context, request, &response);
+  const grpc::Status status = connection_->once({}, [&](grpc::ClientContext& context) {
+    set_timeout(context, 2);
+    return connection_->stub->CancelJob(&context, about_job<v1::CancelJobRequest>(id), &response);
   });
   return status.ok();
+}
+
+void JobClient::remove(const std::string& id, const std::stop_token& abort) const {
+  connection_->ask(&Stub::DeleteJob, about_job<v1::DeleteJobRequest>(id), abort);
+}
+
+v1::ListLogEntriesResponse JobClient::log(const std::string& id,
+                                          const std::stop_token& abort) const {
+  return connection_->ask_pages(&Stub::ListLogEntries, about_job<v1::ListLogEntriesRequest>(id),
+                                abort);
+}
+
+v1::ListArtifactsResponse JobClient::artifacts(const std::string& id,
+                                               const std::stop_token& abort) const {
+  return connection_->ask(&Stub::ListArtifacts, about_job<v1::ListArtifactsRequest>(id), abort);
+}
+
+void JobClient::download(const std::string& id, const std::string& name, const Path& folder,
+                         const std::stop_token& abort) const {
+  check_file_name(name);
+  auto request = about_job<v1::ReadArtifactRequest>(id);
+  request.set_name(name);
+  connection_->persist(abort, [&](grpc::ClientContext& context) {
+    grpc::Status status;
+    try {
+      write_atomically(folder / name, [&](const OutputFile& file) {
+        const auto stream = connection_->stub->ReadArtifact(&context, request);
+        receive_chunks<v1::ReadArtifactResponse>(*stream, file);
+        check_status(status = stream->Finish());
+      });
+    } catch (const Error&) {
+      if (status.ok()) throw;  // It is this side's.
+    }
+    return status;
+  });
+}
+
+v1::ListNodesResponse JobClient::nodes(const std::stop_token& abort) const {
+  return connection_->ask_pages(&Stub::ListNodes, v1::ListNodesRequest(), abort);
 }
 
 }  // namespace millrace

@@ -1,32 +1,35 @@
 #include "cli/job_display.h"
 
-#include "cli/job_text.h"
-#include "services/common/messages.h"
+#include "cli/progress_text.h"
+#include "cli/say.h"
+#include "services/common/job_json.h"
+#include "services/common/job_state.h"
+#include "services/common/job_text.h"
 
 namespace millrace {
-namespace {
-
-std::string event_text(const v1::JobEvent& event, const v1::Job& job) {
-  if (event.has_planned()) return plan_text(job.spec(), event.planned());
-  if (event.has_placed()) return placed_text(event.placed().spec(), event.placed().plan());
-  if (event.has_rebalanced()) return rebalanced_text(event.rebalanced());
-  if (event.has_process()) return process_text(event.process());
-  if (event.has_warning()) return "warning: " + event.warning() + "\n";
-  if (event.has_epoch()) return epoch_text(event.epoch(), job.progress().total_epochs());
-  return "";
-}
-
-}  // namespace
 
 void JobDisplay::show(const v1::WatchJobResponse& news) {
   const v1::Job& job = news.job();
   std::string text;
-  for (const v1::JobEvent& event : news.events()) text += event_text(event, job);
-  const bool under_way = job.state() != v1::JOB_STATE_QUEUED && !is_final(job.state());
+  for (const v1::JobEvent& event : news.events()) {
+    // The summary tells of the first three.
+    if (event.has_loaded() || event.has_saved() || event.has_ended()) continue;
+    if (remote_ || !(event.has_assigned() || event.has_cancelling()))
+      text += event_text(event, job);
+  }
+  const bool waits_anew = std::exchange(waiting_for_, job.waiting_for()) != job.waiting_for();
+  if (remote_ && waits_anew && !waiting_for_.empty())
+    text += row("waiting", "for {}", waiting_for_);
   const StatusLine::Status status = [&](std::size_t bar_width) {
     return progress_text(job, bar_width);
   };
-  line_.show(std::move(text), under_way ? status : nullptr);
+  line_.show(std::move(text), is_active(job.state()) ? status : nullptr);
+}
+
+void show_plan(const v1::ValidateJobResponse& answer, bool json) {
+  say("{}", plan_text(answer.spec(), answer.plan()));
+  say("The job fits. Nothing was run; `millrace dataset check` reads every value.\n");
+  if (json) fmt::print("{}", plan_json(answer.spec(), answer.plan()));
 }
 
 }  // namespace millrace

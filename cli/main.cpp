@@ -7,6 +7,8 @@
 #include "cli/doctor_command.h"
 #include "cli/program.h"
 #include "cli/say.h"
+#include "cli/serve_command.h"
+#include "cli/service_commands.h"
 #include "cli/train_command.h"
 #include "cli/train_flags.h"
 
@@ -29,14 +31,20 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.require_subcommand(0, 1);
   CLI::App& train = *app.add_subcommand("train", "Train a model on a dataset");
-  TrainFlags train_flags(train);  // NOLINT(misc-const-correctness): parsing writes into it.
+  TrainFlags train_flags(train);
   CLI::App& dataset =
       *app.add_subcommand("dataset", "Import, generate, describe or check a dataset");
-  DatasetCommands dataset_commands(dataset);  // NOLINT(misc-const-correctness): likewise.
+  DatasetCommands dataset_commands(
+      dataset);  // NOLINT(misc-const-correctness): parsing writes into it.
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Show versions, devices and limits, and test each device");
   const CLI::Option& doctor_json =
       *doctor.add_flag("--json", "Print the report as one JSON object");
+  CLI::App& serve =
+      *app.add_subcommand("serve", "Run a coordinator and a node, and take jobs over gRPC")
+           ->group(kServiceGroup);
+  ServeCommand serve_command(serve);  // NOLINT(misc-const-correctness): likewise.
+  ServiceCommands service_commands(app);
   std::optional<TrainRequest> request;
   const auto settle = [&] {
     if (train.parsed()) request = train_flags.request();
@@ -44,6 +52,8 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   if (!parse(app, argc, argv, settle)) return 0;
 
   if (request) return run_train(*request, interrupt);
+  if (serve.parsed()) return serve_command.run(interrupt);
+  if (const std::optional<int> status = service_commands.run(interrupt)) return *status;
   if (dataset.parsed()) return dataset_commands.run(interrupt);
   if (doctor.parsed()) return run_doctor(doctor_json.count() > 0, interrupt);
   say("{}", app.help());

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "base/child_process.h"
 #include "base/error.h"
-#include "services/common/address.h"
+#include "cli/service_process.h"
+#include "services/common/endpoint.h"
 
 namespace millrace {
 
@@ -20,24 +20,22 @@ struct ClusterOptions {
 /// to nobody else, so other users of the host cannot run jobs through them.
 class PrivateCluster {
  public:
-  /// Returns once the coordinator is serving.
+  /// Returns once the node has joined the coordinator.
   explicit PrivateCluster(const ClusterOptions& options);
 
   /// Gives the node time to stop its job and save the model. Destruction alone kills both services,
   /// which loses nothing once the job has ended.
   void stop_node() noexcept;
 
-  const Address& address() const { return address_; }
-  const std::string& token() const { return token_; }
+  const Endpoint& endpoint() const { return endpoint_; }
 
   /// Says which of the two has died, and how, if either has by `deadline`.
   std::optional<Error> death(Deadline deadline = {});
 
  private:
-  std::string token_;
-  Address address_;
-  std::optional<ChildProcess> coordinator_;
-  std::optional<ChildProcess> node_;
+  Endpoint endpoint_;
+  ServiceProcess coordinator_{"coordinator"};
+  ServiceProcess node_{"node"};
 };
 
 }  // namespace millrace

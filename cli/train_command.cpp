@@ -8,10 +8,12 @@
 #include "base/version.h"
 #include "cli/job_client.h"
 #include "cli/job_display.h"
-#include "cli/job_text.h"
+#include "cli/progress_text.h"
 #include "cli/say.h"
 #include "services/common/job_json.h"
 #include "services/common/job_spec.h"
+#include "services/common/job_state.h"
+
 #include "services/common/messages.h"
 #include "services/common/patience.h"
 
@@ -50,32 +52,29 @@ void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, millis
 
 void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
   PrivateCluster cluster(request.cluster);
-  const JobClient client(cluster.address(), cluster.token());
+  const JobClient client(cluster.endpoint());
   supervise(cluster, interrupt, {}, [&](const std::stop_token& abort) {
-    const v1::ValidateJobResponse answer = client.validate(request.spec, abort);
-    say("{}", plan_text(answer.spec(), answer.plan()));
-    say("The job fits. Nothing was run; `millrace dataset check` reads every value.\n");
-    if (request.json) fmt::print("{}", plan_json(answer.spec(), answer.plan()));
+    show_plan(client.validate(request.spec, abort), request.json);
   });
 }
 
 /// Keeps `job` up to date, so that the caller has the last word on it even if this throws.
 void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Job& job) {
   PrivateCluster cluster(request.cluster);
-  const JobClient client(cluster.address(), cluster.token());
+  const JobClient client(cluster.endpoint());
   const absl::Cleanup let_it_save = [&] {
     if (!job.id().empty() && !is_final(job.state())) cluster.stop_node();
   };
   supervise(cluster, interrupt, {},
-            [&](const std::stop_token& abort) { job = client.submit(request.spec, abort); });
+            [&](const std::stop_token& abort) { job = client.submit(request.spec, "", abort); });
   supervise(cluster, interrupt, kPatienceToStop, [&](const std::stop_token& abort) {
     const std::string id = job.id();
-    JobDisplay display;
+    JobDisplay display(/*remote=*/false);
     const std::stop_callback cancel(interrupt, [&] {
       display.note("stopping, and saving the model. Ctrl-C again quits without it.");
       client.request_cancel(id);
     });
-    client.watch(id, abort, [&](const v1::WatchJobResponse& news) {
+    client.watch(id, 0, abort, [&](const v1::WatchJobResponse& news) {
       job = news.job();
       display.show(news);
     });

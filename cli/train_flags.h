@@ -1,38 +1,24 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <string>
-#include <vector>
 
+#include "cli/job_flags.h"
 #include "cli/train_command.h"
 
 namespace millrace {
 
-/// The flags of `millrace train`, GNNLab's spellings among them. They only fill in a JobSpec:
-/// its defaults and limits are in services/common/job_spec.h.
+/// The flags of `millrace train`.
 class TrainFlags {
  public:
   /// Adds the flags to `command`, which writes into this object as it parses.
   explicit TrainFlags(CLI::App& command);
-  TrainFlags(const TrainFlags&) = delete;
-  TrainFlags& operator=(const TrainFlags&) = delete;
 
-  /// What the parsed flags ask for.
-  TrainRequest request() const;
+  /// What the parsed flags ask for. Call it once.
+  TrainRequest request();
 
  private:
-  void add_model_flags(CLI::App& command);
-  void add_resource_flags(CLI::App& command);
-  void add_cache_flags(CLI::App& command);
-  void add_output_flags(CLI::App& command);
-  void add_gnnlab_flags(CLI::App& command);
-
+  JobFlags job_;
   TrainRequest request_;
-  std::string dataset_;
-  std::string root_path_;
-  std::string dataset_name_;
-  std::string out_;
-  std::vector<std::string> fanout_;
 };
 
 }  // namespace millrace

@@ -1,6 +1,7 @@
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED GLOBAL)
 find_package(absl CONFIG REQUIRED)
+find_package(SQLiteCpp CONFIG REQUIRED GLOBAL)
 
 # CLI11, compiled once instead of in each file that parses flags.
 file(GLOB cli11_parts RELATIVE ${CLI11_INCLUDE_DIR} ${CLI11_INCLUDE_DIR}/CLI/impl/*_inl.hpp)
@@ -11,29 +12,37 @@ add_library(millrace_cli11 STATIC ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
 target_compile_definitions(millrace_cli11 PUBLIC CLI11_COMPILE)
 target_include_directories(millrace_cli11 SYSTEM PUBLIC ${CLI11_INCLUDE_DIR})
 
-add_library(millrace_common STATIC
-  common/address.cpp
-  common/job_json.cpp
-  common/job_spec.cpp
-  common/messages.cpp
-  common/metrics.cpp
-  common/rpc.cpp
-  common/worker_main.cpp)
+# Adds files of `folder` to `target` as one unit, which reads protobuf's and gRPC's headers once.
+# That takes a fraction of the time, for clang-tidy too.
+function(millrace_unit target unit folder)
+  list(TRANSFORM ARGN REPLACE ".+" "${folder}/\\0.cpp" OUTPUT_VARIABLE files)
+  target_sources(${target} PRIVATE ${files})
+  set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${unit})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
+add_library(millrace_common STATIC)
+millrace_unit(millrace_common jobs common
+  address endpoint job_json job_spec job_state job_text messages out_folder plain_text)
+millrace_unit(millrace_common servers common metrics rpc worker_main)
+millrace_unit(millrace_common flags common service_flags service_main)
 target_link_libraries(millrace_common
-  PUBLIC millrace_proto millrace_worker
+  PUBLIC millrace_proto millrace_worker millrace_cli11 spdlog::spdlog
   PRIVATE absl::log_globals nlohmann_json::nlohmann_json prometheus-cpp::pull)
 
-add_library(millrace_coordinator STATIC
-  coordinator/cluster.cpp coordinator/job_table.cpp coordinator/services.cpp
-  coordinator/staffing.cpp)
-target_link_libraries(millrace_coordinator PUBLIC millrace_common spdlog::spdlog)
-add_executable(millrace-coordinator coordinator/main.cpp)
-target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator millrace_cli11)
+add_library(millrace_coordinator STATIC)
+millrace_unit(millrace_coordinator jobs coordinator admission artifacts cluster job_store job_table
+  ledger node_link scheduler staffing)
+target_link_libraries(millrace_coordinator PUBLIC millrace_common SQLiteCpp)
+add_executable(millrace-coordinator)
+millrace_unit(millrace-coordinator api coordinator job_service main node_service)
+target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::grpc++_reflection)
 
-add_library(millrace_node_main OBJECT
-  node/crew.cpp node/job_run.cpp node/main.cpp node/node.cpp node/planning.cpp node/run_folder.cpp
-  node/worker_hub.cpp)
-target_link_libraries(millrace_node_main PUBLIC millrace_common millrace_cli11 spdlog::spdlog)
+add_library(millrace_node_main OBJECT)
+millrace_unit(millrace_node_main node node coordinator_link crew delivery job_run main node
+  node_gauges planning run_folder shelf worker_hub)
+target_link_libraries(millrace_node_main PUBLIC millrace_common)
 
 add_library(millrace_sampler_main OBJECT sampler/main.cpp)
 target_link_libraries(millrace_sampler_main PUBLIC millrace_common)

@@ -1,9 +1,12 @@
 #include "services/common/job_json.h"
 
+#include <google/protobuf/util/time_util.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/version.h"
 #include "engine/features/ranking.h"
+#include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "worker/meter.h"
 
@@ -109,9 +112,53 @@ Json ratio(double amount, std::uint64_t count) {
   return count > 0 ? Json(amount / static_cast<double>(count)) : Json();
 }
 
-}  // namespace
+Json text_or_null(const std::string& text) {
+  return value_if(!text.empty(), text);
+}
 
-std::string result_json(const v1::Job& job) {
+/// What a server knows of a job besides its result.
+Json standing(const v1::Job& job) {
+  const auto time = [](bool known, const google::protobuf::Timestamp& stamp) {
+    return value_if(known, google::protobuf::util::TimeUtil::ToString(stamp));
+  };
+  return {{"name", text_or_null(job.spec().display_name())},
+          {"request_id", text_or_null(job.request_id())},
+          {"node", text_or_null(job.node())},
+          {"waiting_for", text_or_null(job.waiting_for())},
+          {"cancel_requested", job.cancel_requested()},
+          {"total_steps", value_if(job.progress().total_steps() > 0, job.progress().total_steps())},
+          {"create_time", time(job.has_create_time(), job.create_time())},
+          {"start_time", time(job.has_start_time(), job.start_time())},
+          {"end_time", time(job.has_end_time(), job.end_time())}};
+}
+
+Json describe(const v1::Node& node) {
+  Json gpus = Json::array();
+  for (const v1::Gpu& gpu : node.gpus()) {
+    gpus.push_back({{"device", gpu.device()},
+                    {"name", gpu.name()},
+                    {"total_bytes", gpu.total_bytes()},
+                    {"free_bytes", gpu.free_bytes()},
+                    {"taken", gpu.taken()}});
+  }
+  Json datasets = Json::array();
+  for (const v1::LoadedDataset& loaded : node.datasets())
+    datasets.push_back({{"dataset", loaded.dataset()},
+                        {"bytes", loaded.size_bytes()},
+                        {"in_use", loaded.in_use()}});
+  return {{"name", node.name()},
+          {"ready", node.ready()},
+          {"cores", node.cores()},
+          {"used_cores", node.used_cores()},
+          {"memory_bytes", node.memory_bytes()},
+          {"used_memory_bytes", node.used_memory_bytes()},
+          {"gpus", gpus},
+          {"job_ids", std::vector(node.job_ids().begin(), node.job_ids().end())},
+          {"datasets", datasets},
+          {"metrics_address", node.metrics_address()}};
+}
+
+Json result(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   const v1::Work& trained = progress.trainers();
   const v1::SavedModel& model = job.model();
@@ -139,9 +186,63 @@ std::string result_json(const v1::Job& job) {
       {"samplers", describe(progress.samplers())},
       {"trainers", describe(trained)},
       {"options", options(job.spec())},
-      {"plan", describe(job.plan())},
+      {"plan", value_if(job.has_plan(), describe(job.plan()))},
       {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
+  return json;
+}
+
+std::string list_json(const char* key, Json items, const Json& more = Json::object()) {
+  Json json = header("succeeded");
+  json["error"] = nullptr;
+  json.update(more);
+  json[key] = std::move(items);
   return text_of(json, 2);
+}
+
+}  // namespace
+
+std::string result_json(const v1::Job& job) {
+  return text_of(result(job), 2);
+}
+
+std::string job_json(const v1::Job& job) {
+  Json json = result(job);
+  json.update(standing(job));
+  return text_of(json, 2);
+}
+
+std::string jobs_json(const v1::ListJobsResponse& list) {
+  Json jobs = Json::array();
+  for (const v1::Job& job : list.jobs()) {
+    const Json whole = result(job);
+    Json brief{{"job_id", job.id()}, {"dataset", job.spec().dataset()}};
+    for (const char* const key :
+         {"state", "error", "steps", "valid_accuracy", "test_accuracy", "restarts"})
+      brief[key] = whole.at(key);
+    brief.update(standing(job));
+    jobs.push_back(std::move(brief));
+  }
+  return list_json("jobs", std::move(jobs), {{"total", list.total_size()}});
+}
+
+std::string nodes_json(const v1::ListNodesResponse& list) {
+  Json nodes = Json::array();
+  for (const v1::Node& node : list.nodes()) nodes.push_back(describe(node));
+  return list_json("nodes", std::move(nodes));
+}
+
+std::string log_json(const v1::ListLogEntriesResponse& list) {
+  Json entries = Json::array();
+  for (const v1::LogEntry& entry : list.log_entries()) {
+    entries.push_back({{"sequence", entry.sequence()},
+                       {"time", google::protobuf::util::TimeUtil::ToString(entry.log_time())},
+                       {"text", entry.text()}});
+  }
+  return list_json("entries", std::move(entries));
+}
+
+std::string names_json(const char* key, const std::vector<std::string>& names) {
+  return list_json(key, names);
 }
 
 std::string plan_json(const v1::JobSpec& spec, const v1::Plan& plan) {

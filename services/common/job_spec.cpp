@@ -1,18 +1,19 @@
 #include "services/common/job_spec.h"
 
-#include <utf8_validity.h>
-
 #include <algorithm>
 #include <climits>
 #include <cmath>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/version.h"
 #include "services/common/messages.h"
+#include "services/common/plain_text.h"
 
 namespace millrace {
 namespace {
 
+constexpr std::size_t kMaxSpecBytes = 16 * kKiB;
 constexpr std::int64_t kMaxEpochs = 1'000'000;
 constexpr std::int64_t kMaxQueueSlots = 4096;
 constexpr std::int32_t kMaxFanout = 100'000;
@@ -25,12 +26,23 @@ void check_range(std::string_view flag, bool given, std::int64_t value, std::int
   }
 }
 
-void check_path(std::string_view what, const std::string& path) {
-  if (!path.starts_with('/') || path.size() >= PATH_MAX || path.find('\0') != std::string::npos ||
-      !utf8_range::IsStructurallyValid(path)) {
-    fail(Kind::kInvalid, "{} is {}, and must be an absolute path in UTF-8, of under {} bytes.",
-         what, excerpt(path), PATH_MAX);
+/// Quick at any size, so it comes first.
+void check_message(const v1::JobSpec& spec) {
+  if (const std::size_t bytes = spec.ByteSizeLong(); bytes > kMaxSpecBytes) {
+    fail(Kind::kInvalid, "the job's spec takes {}, and the limit is {}.", counted(bytes, "byte"),
+         commas(kMaxSpecBytes));
   }
+  // To skip it would train another model than was asked for.
+  if (const auto& unknown = spec.unknown_fields(); !unknown.empty()) {
+    fail(Kind::kInvalid,
+         "the job sets field {} of JobSpec, which this server's release, {}, does not have. The "
+         "client is of another release: upgrade the server, or leave that option out.",
+         unknown.field(0).number(), version());
+  }
+  if (spec.dataset().empty()) fail(Kind::kInvalid, "the job names no dataset.");
+  check_label("the dataset", spec.dataset(), PATH_MAX - 1);
+  check_label("--out", spec.out_dir(), PATH_MAX - 1);
+  check_label("--name", spec.display_name(), 100);
 }
 
 void check_fanout(const v1::JobSpec& spec) {
@@ -98,8 +110,7 @@ v1::JobSpec default_spec() {
 }
 
 void check_spec(const v1::JobSpec& spec) {
-  check_path("the dataset", spec.dataset());
-  check_path("--out", spec.out_dir());
+  check_message(spec);
   if (spec.has_model() && spec.model() != "sage") {
     fail(Kind::kInvalid, "--model is {}, and this release trains only sage (GraphSAGE).",
          excerpt(spec.model()));

@@ -1,39 +1,9 @@
 #include "services/common/messages.h"
 
-#include <absl/strings/ascii.h>
-
-#include <algorithm>
+#include "base/arithmetic.h"
+#include "services/common/plain_text.h"
 
 namespace millrace {
-namespace {
-
-/// The state that `event` leads to from `state`, or JOB_STATE_UNSPECIFIED if it cannot happen
-/// there.
-v1::JobState next_state(v1::JobState state, const v1::JobEvent& event) {
-  constexpr v1::JobState kIllegal = v1::JOB_STATE_UNSPECIFIED;
-  if (is_final(state)) return kIllegal;
-  switch (event.event_case()) {
-    case v1::JobEvent::kPlanned:
-      return state == v1::JOB_STATE_QUEUED ? v1::JOB_STATE_LOADING : kIllegal;
-    case v1::JobEvent::kLoaded:
-      return state == v1::JOB_STATE_LOADING ? v1::JOB_STATE_RUNNING : kIllegal;
-    case v1::JobEvent::kPlaced:
-      return state == v1::JOB_STATE_LOADING ? state : kIllegal;
-    case v1::JobEvent::kRebalanced:
-    case v1::JobEvent::kEpoch:
-    case v1::JobEvent::kSaved:
-      return state == v1::JOB_STATE_RUNNING ? state : kIllegal;
-    case v1::JobEvent::kEnded: {
-      const v1::JobState end = event.ended().state();
-      const bool earned = end != v1::JOB_STATE_SUCCEEDED || state == v1::JOB_STATE_RUNNING;
-      return is_final(end) && earned ? end : kIllegal;
-    }
-    default:
-      return state;
-  }
-}
-
-}  // namespace
 
 v1::FeatureDtype to_message(FeatureType type) {
   return type == FeatureType::kF16 ? v1::FEATURE_DTYPE_F16 : v1::FEATURE_DTYPE_F32;
@@ -96,11 +66,20 @@ GpuList from_message(const v1::GpuList& list) {
   return result;
 }
 
+v1::GpuList as_if_idle(v1::GpuList list) {
+  for (v1::Gpu& gpu : *list.mutable_gpus()) {
+    gpu.set_taken(false);
+    gpu.set_free_bytes(gpu.total_bytes());
+  }
+  return list;
+}
+
 v1::Failure to_message(const Error& error) {
   v1::Failure failure;
   if (error.kind() == Kind::kInvalid) failure.set_kind(v1::Failure::KIND_INVALID);
   if (error.kind() == Kind::kNoRoom) failure.set_kind(v1::Failure::KIND_NO_ROOM);
-  failure.set_message(error.what());
+  if (error.kind() == Kind::kDenied) failure.set_kind(v1::Failure::KIND_DENIED);
+  failure.set_message(plain_text(error.what(), 16 * kKiB));
   return failure;
 }
 
@@ -108,51 +87,8 @@ Error from_message(const v1::Failure& failure) {
   Kind kind = Kind::kFailed;
   if (failure.kind() == v1::Failure::KIND_INVALID) kind = Kind::kInvalid;
   if (failure.kind() == v1::Failure::KIND_NO_ROOM) kind = Kind::kNoRoom;
+  if (failure.kind() == v1::Failure::KIND_DENIED) kind = Kind::kDenied;
   return {kind, failure.message()};
-}
-
-bool is_final(v1::JobState state) {
-  return state == v1::JOB_STATE_SUCCEEDED || state == v1::JOB_STATE_FAILED ||
-         state == v1::JOB_STATE_CANCELLED;
-}
-
-std::string name_of(v1::JobState state) {
-  return absl::AsciiStrToLower(v1::JobState_Name(state)).substr(std::size("JOB_STATE_") - 1);
-}
-
-v1::JobEvent ending_with(const Error& error) {
-  v1::JobEvent event;
-  const bool cancelled = error.kind() == Kind::kCancelled;
-  event.mutable_ended()->set_state(cancelled ? v1::JOB_STATE_CANCELLED : v1::JOB_STATE_FAILED);
-  if (!cancelled) *event.mutable_ended()->mutable_failure() = to_message(error);
-  return event;
-}
-
-bool apply_event(const v1::JobEvent& event, v1::Job& job) {
-  const v1::JobState state = next_state(job.state(), event);
-  if (state == v1::JOB_STATE_UNSPECIFIED) return false;
-  job.set_state(state);
-  if (event.has_planned()) {
-    *job.mutable_plan() = event.planned();
-    job.mutable_warnings()->MergeFrom(event.planned().warnings());
-  }
-  if (event.has_placed()) {
-    *job.mutable_spec() = event.placed().spec();
-    *job.mutable_plan() = event.placed().plan();
-  }
-  if (event.has_rebalanced()) {
-    job.set_rebalances(job.rebalances() + 1);
-    auto& processes = *job.mutable_processes();
-    const auto retired = [&](const v1::Process& process) {
-      return process.role() == "sampler" && process.rank() >= event.rebalanced().samplers();
-    };
-    processes.erase(std::ranges::remove_if(processes, retired).begin(), processes.end());
-  }
-  if (event.has_process()) *job.add_processes() = event.process();
-  if (event.has_warning()) job.add_warnings(event.warning());
-  if (event.has_saved()) *job.mutable_model() = event.saved();
-  if (event.ended().has_failure()) *job.mutable_failure() = event.ended().failure();
-  return true;
 }
 
 void add_work(const v1::Work& work, v1::Work& sum) {

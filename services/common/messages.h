@@ -23,17 +23,8 @@ GpuList from_message(const v1::GpuList& list);
 v1::Failure to_message(const Error& error);
 Error from_message(const v1::Failure& failure);
 
-bool is_final(v1::JobState state);
-
-/// "queued", "running", "succeeded" and so on.
-std::string name_of(v1::JobState state);
-
-/// The event that ends a job with `error`: as cancelled if that is its kind, and else as failed.
-v1::JobEvent ending_with(const Error& error);
-
-/// Brings `job` up to date with `event`. This is the only way that a job's state changes.
-/// Returns false, and changes nothing, for an event that the job's state does not allow.
-bool apply_event(const v1::JobEvent& event, v1::Job& job);
+/// The GPUs as they would be if nothing were using them.
+v1::GpuList as_if_idle(v1::GpuList list);
 
 void add_work(const v1::Work& work, v1::Work& sum);
 

@@ -2,18 +2,32 @@
 
 #include <absl/log/globals.h>
 #include <grpcpp/create_channel.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
 
 #include <array>
-#include <cstdlib>
-#include <random>
+
+#include "services/common/plain_text.h"
 
 namespace millrace {
 namespace {
 
-constexpr std::array<std::pair<Kind, grpc::StatusCode>, 5> kStatusCodes{{
+constexpr int kLargestRequest = 1024 * 1024;
+constexpr int kMostCalls = 1024;
+constexpr int kPingEveryMs = 10'000;
+constexpr int kPingPatienceMs = 20'000;
+
+/// Clients drop a status of over 8 KiB, and a byte of it may take three on the wire.
+constexpr std::size_t kLongestStatus = 2500;
+
+constexpr std::array<std::pair<Kind, grpc::StatusCode>, 9> kStatusCodes{{
+    {Kind::kNoToken, grpc::UNAUTHENTICATED},
+    {Kind::kDenied, grpc::PERMISSION_DENIED},
+    {Kind::kExists, grpc::ALREADY_EXISTS},
+    {Kind::kNotNow, grpc::FAILED_PRECONDITION},
     {Kind::kInvalid, grpc::INVALID_ARGUMENT},
     {Kind::kNoRoom, grpc::RESOURCE_EXHAUSTED},
     {Kind::kNotFound, grpc::NOT_FOUND},
@@ -34,29 +48,51 @@ bool carries_token(const grpc::ServerContext& context, const std::string& token)
   return difference == 0;
 }
 
+std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::optional<Tls>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(
+      tls->authority.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                             : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->authority;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+std::vector<std::pair<std::string, int>> ping_settings(const Endpoint& endpoint) {
+  if (!endpoint.keep_alive) return {};
+  return {{GRPC_ARG_KEEPALIVE_TIME_MS, kPingEveryMs},
+          {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingPatienceMs},
+          {"grpc.http2.ping_timeout_ms", kPingPatienceMs},
+          {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+          {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kPingEveryMs / 2}};
+}
+
 }  // namespace
 
-std::string token_from_environment() {
-  const char* const token = secure_getenv(kTokenVariable);
-  return token ? token : "";
-}
-
-std::string random_hex(int digits) {
-  std::random_device device("/dev/urandom");
-  std::string text;
-  for (int i = 0; i < digits; ++i) text += fmt::format("{:x}", device() % 16);
-  return text;
-}
-
-RpcServer::RpcServer(const Address& listen, const std::vector<grpc::Service*>& services)
-    : address_(listen) {
+RpcServer::RpcServer(const Endpoint& listen, const std::vector<grpc::Service*>& services)
+    : address_(listen.address) {
   grpc::ServerBuilder builder;
   // Otherwise a second server on the same port would start, and silently share its calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddListeningPort(listen.text(), grpc::InsecureServerCredentials(), &address_.port);
+  for (const auto& [name, value] : ping_settings(listen)) builder.AddChannelArgument(name, value);
+  builder.SetMaxReceiveMessageSize(kLargestRequest);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCalls));
+  // With fewer, each burst of calls would start and end threads.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
+  builder.AddListeningPort(address_.text(), server_credentials(listen.tls), &address_.port);
   for (grpc::Service* const service : services) builder.RegisterService(service);
   server_ = builder.BuildAndStart();
-  if (!server_) fail(Kind::kInvalid, "cannot listen on {}. Is the port taken?", listen.text());
+  if (server_) return;
+  fail(Kind::kInvalid,
+       "cannot listen on {}: the port is taken or privileged, or the host is not this one{}.",
+       listen.address.text(), listen.tls ? ", or --tls-key is not the key of --tls-cert" : "");
+}
+
+void RpcServer::set_serving(const std::string& service, bool serving) const {
+  grpc::HealthCheckServiceInterface* const health = server_->GetHealthCheckService();
+  if (!health) return;
+  health->SetServingStatus(service, serving);
+  health->SetServingStatus(serving);
 }
 
 RpcServer::~RpcServer() {
@@ -66,26 +102,43 @@ RpcServer::~RpcServer() {
 grpc::Status serve_call(const grpc::ServerContext& context, const std::string& token,
                         const std::function<void()>& body) {
   if (!token.empty() && !carries_token(context, token)) {
-    return {grpc::UNAUTHENTICATED, "the call lacks the server's token"};
+    return {grpc::UNAUTHENTICATED,
+            fmt::format(
+                "the call {} the server's token. Give it with --token-file or in {}, or as the "
+                "metadata \"authorization: Bearer TOKEN\".",
+                context.client_metadata().contains("authorization") ? "has another than" : "lacks",
+                kTokenVariable)};
   }
   try {
     body();
     return grpc::Status::OK;
   } catch (...) {
     const Error error = current_error();
+    const std::string message = plain_text(error.what(), kLongestStatus);
     for (const auto& [kind, code] : kStatusCodes) {
-      if (kind == error.kind()) return {code, error.what()};
+      if (kind == error.kind()) return {code, message};
     }
-    return {grpc::INTERNAL, error.what()};
+    return {grpc::INTERNAL, message};
   }
 }
 
-std::shared_ptr<grpc::Channel> open_channel(const Address& address) {
+std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server) {
   // A peer that shuts down is reported through the call, and needs no log line from gRPC besides.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address.text(), grpc::InsecureChannelCredentials(), arguments);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetMaxReceiveMessageSize(64 * kLargestRequest);
+  for (const auto& [name, value] : ping_settings(server)) arguments.SetInt(name, value);
+  const std::optional<Tls>& tls = server.tls;
+  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+  // The scheme keeps a host named "unix" from being taken for one.
+  return grpc::CreateCustomChannel(
+      "dns:///" + server.address.text(),
+      tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
+          : grpc::InsecureChannelCredentials(),
+      arguments);
 }
 
 void add_token(grpc::ClientContext& context, const std::string& token) {

@@ -11,28 +11,22 @@
 #include <vector>
 
 #include "base/error.h"
-#include "services/common/address.h"
+#include "services/common/endpoint.h"
 
 namespace millrace {
-
-/// Carries a server's token to its children, since a command line can be read by any user.
-constexpr const char* kTokenVariable = "MILLRACE_TOKEN";
-
-/// Empty if the variable is not set.
-std::string token_from_environment();
-
-/// Random hexadecimal digits from the operating system.
-std::string random_hex(int digits);
 
 /// A running gRPC server. Destroying it gives the calls in progress a moment, then cancels them.
 class RpcServer {
  public:
-  RpcServer(const Address& listen, const std::vector<grpc::Service*>& services);
+  RpcServer(const Endpoint& listen, const std::vector<grpc::Service*>& services);
   RpcServer(const RpcServer&) = delete;
   RpcServer& operator=(const RpcServer&) = delete;
   ~RpcServer();
 
   const Address& address() const { return address_; }
+
+  /// Sets what the health service, if it is enabled, says of the server and of `service`.
+  void set_serving(const std::string& service, bool serving) const;
 
  private:
   Address address_;
@@ -44,8 +38,8 @@ class RpcServer {
 grpc::Status serve_call(const grpc::ServerContext& context, const std::string& token,
                         const std::function<void()>& body);
 
-/// A channel that goes straight to `address`, whatever proxy the environment names.
-std::shared_ptr<grpc::Channel> open_channel(const Address& address);
+/// A channel that goes straight to the server, whatever proxy the environment names.
+std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server);
 
 void add_token(grpc::ClientContext& context, const std::string& token);
 

@@ -70,7 +70,7 @@ void collect(Role role, const Tally& tally, Scrape& scrape) {
 class Worker {
  public:
   Worker(Role role, const Address& node)
-      : role_(role), stub_(v1::WorkerService::NewStub(open_channel(node))) {
+      : role_(role), stub_(v1::WorkerService::NewStub(open_channel({node}))) {
     add_token(call_, token_from_environment());
     stream_ = stub_->Attach(&call_);
     outbox_ = std::make_unique<Outbox<v1::AttachRequest>>(stream_.get());

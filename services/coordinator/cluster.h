@@ -1,79 +1,113 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
+#include <vector>
 
-#include "millrace/v1/node_service.pb.h"
-#include "services/common/rpc.h"
+#include "services/coordinator/artifacts.h"
 #include "services/coordinator/job_table.h"
+#include "services/coordinator/ledger.h"
+#include "services/coordinator/node_link.h"
+#include "services/coordinator/policy.h"
 #include "services/coordinator/staffing.h"
 
 namespace millrace {
 
-/// Gives jobs to the coordinator's node, one at a time and in order, and acts on what the node
-/// says. Any thread may call it.
+using Nodes = std::vector<std::shared_ptr<NodeLink>>;
+
+/// The nodes and the jobs that they have: it acts on what the nodes say, and queues a job again
+/// when it is interrupted. Any thread may call it, and no call waits for a node but `drain`.
 class Cluster {
  public:
-  using NodeOutbox = Outbox<v1::JoinResponse>;
-
+  /// The jobs that `jobs` has on nodes were an earlier coordinator's, and go back to the queue.
   /// `self` is listed among each job's processes.
-  Cluster(JobTable& jobs, v1::Process self) : jobs_(&jobs), self_(std::move(self)) {}
+  Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, v1::Process self);
 
-  /// Places the job, settles its spec and has the node plan it. Throws the reason if the job would
-  /// be refused.
-  v1::Job validate(const v1::JobSpec& spec);
+  const Policy& policy() const { return policy_; }
 
-  v1::Job submit(const v1::JobSpec& spec);
+  /// Refuses a node of another release. One whose name is taken gets a number after it.
+  std::shared_ptr<NodeLink> join(const v1::JoinRequest::Hello& hello);
+  void receive(NodeLink& node, const v1::JoinRequest& message);
+
+  /// Its jobs go back to the queue. `dropped` says that the coordinator hung up on it.
+  void leave(NodeLink& node, bool dropped);
+
+  /// By name.
+  Nodes nodes() const;
+  Nodes ready_nodes() const;
+
+  /// Nodes take a moment to find a coordinator that has just started.
+  void await_first_node() const;
+
+  /// Empty for a node that has left.
+  Ledger ledger_of(const NodeLink& node) const;
+
+  /// Gives a queued job to the node, or says what it must wait for. A job that has been cancelled
+  /// meanwhile needs nothing.
+  std::optional<std::string> start(const v1::Job& job, Staffing staffing, NodeLink& node,
+                                   const v1::Survey& survey);
+
   void cancel(const std::string& id);
 
-  /// Cancels every job, and waits for the running one to save its model and end.
+  /// Throws Error{Kind::kNotNow} unless a node has this attempt of the job.
+  void require_running(const std::string& id, std::uint64_t restarts) const;
+
+  /// Stores the return to the queue of the jobs whose node has gone. It may be tried again if the
+  /// database has no room.
+  void requeue_orphans();
+
+  /// Says that a queued job may now be able to start.
+  void nudge();
+
+  /// Waits for a nudge since the last call, or for `deadline`.
+  void await_nudge(const std::stop_token& stop, Deadline deadline);
+
+  /// Starts no more jobs, and waits for the running ones to save their models and stop.
   void drain();
 
-  /// Refuses a node of another release, or a second one.
-  void join(const v1::JoinRequest::Hello& hello, std::shared_ptr<NodeOutbox> outbox);
-  void receive(const v1::JoinRequest& message);
-
-  /// Fails the job that the node was running.
-  void leave();
-
  private:
-  struct Node {
-    int cores = 0;
-    std::shared_ptr<NodeOutbox> outbox;
+  struct Member {
+    std::shared_ptr<NodeLink> link;
+    Ledger ledger;
+    Offer offer;
   };
 
-  struct Planned {
-    v1::Job job;
+  struct Running {
+    Member* node;
     Staffing staffing;
+    std::uint64_t restarts = 0;
+    std::string interruption = {};  ///< Why the coordinator stopped it, if no user asked it to.
+    std::map<int, std::string> rendezvous = {};  ///< Its trainers' parts so far, by rank.
   };
-
-  Planned plan(const v1::JobSpec& spec);
 
   // Called with the mutex held.
-  v1::JoinRequest::Answer ask(std::unique_lock<std::mutex>& lock, const v1::Order& about,
-                              const v1::JoinResponse& request);
-  void stop_job(const std::string& id);
-  void start_next();
-  void end_running();
-  void send(const v1::JoinResponse& message) const;
-  void on_report(const v1::JoinRequest::Report& report);
-  void on_rendezvous(const v1::Rendezvous& part);
+  Running* running_on(const NodeLink& node, const std::string& id);
+  void on_report(Running& job, const v1::JoinRequest::Report& report);
+  void restaff(Running& job, const v1::JoinRequest::Report& report);
+  void on_ended(const std::string& id, Running& job, const v1::JobEvent& event);
+  void requeue(const std::string& id, const std::string& reason, bool node_lost);
+  void wake_scheduler();
+  static void on_rendezvous(Running& job, const v1::Rendezvous& part);
+  static void stop(const std::string& id, const Running& job);
 
+  Policy policy_;
   JobTable* jobs_;
+  const Artifacts* artifacts_;
   v1::Process self_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::optional<Node> node_;
-  std::map<std::string, std::optional<v1::JoinRequest::Answer>> awaited_;
-  std::map<std::string, Staffing> staffing_;  ///< Of the jobs that are queued or running.
-  std::deque<std::string> queued_;
-  std::string running_;
-  std::map<int, std::string> rendezvous_;  ///< The running job's parts so far, by rank.
+  Deadline first_node_due_;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable_any changed_;
+  std::map<std::string, Member> members_;
+  std::map<std::string, Running> running_;
+  std::map<std::string, v1::JobEvent::Requeued> orphans_;
+  bool nudged_ = false;
+  bool draining_ = false;
 };
 
 }  // namespace millrace

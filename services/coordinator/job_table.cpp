@@ -1,83 +1,218 @@
 #include "services/coordinator/job_table.h"
 
+#include <google/protobuf/util/time_util.h>
+
+#include <algorithm>
+
 #include "base/text.h"
+#include "services/common/job_state.h"
 #include "services/common/messages.h"
 
 namespace millrace {
-namespace {
 
-/// Keeps a message well under gRPC's limit of 4 MiB.
-constexpr int kEventsPerMessage = 1000;
+using google::protobuf::util::TimeUtil;
 
-auto& entry_in(auto& entries, const std::string& id) {
-  const auto found = entries.find(id);
-  if (found == entries.end()) fail(Kind::kNotFound, "there is no job {}", excerpt(id));
-  return found->second;
+JobTable::JobTable(const Path& database, std::uint64_t most_queued)
+    : store_(database), most_queued_(most_queued) {
+  const std::vector<JobNumber> queued = store_.numbers(v1::JOB_STATE_QUEUED);
+  queue_.assign(queued.rbegin(), queued.rend());
+  past_.jobs = store_.counts();
 }
 
-}  // namespace
-
-void JobTable::add(const v1::Job& job) {
-  const std::scoped_lock lock(mutex_);
-  entries_[job.id()].job = job;
+std::optional<v1::Job> JobTable::repeated(const std::string& request_id, v1::JobSpec spec) const {
+  std::optional<JobStore::Row> row =
+      request_id.empty() ? std::nullopt : store_.find_request(request_id);
+  if (!row) return std::nullopt;
+  const std::optional<Submission> first = store_.submission(row->number);
+  if (!first) return std::nullopt;
+  spec.set_out_dir(first->spec.out_dir());  // The server chose it.
+  if (spec.SerializeAsString() != first->spec.SerializeAsString()) {
+    fail(Kind::kExists,
+         "request id {} made job {}, which has other options. Give each job an id of its own.",
+         excerpt(request_id), row->job.id());
+  }
+  return as_it_stands(std::move(*row));
 }
 
-v1::Job JobTable::get(const std::string& id) const {
-  const std::scoped_lock lock(mutex_);
-  return entry_in(entries_, id).job;
+v1::Job JobTable::add(v1::Job job, const Submission& submission) {
+  const std::scoped_lock writing(writing_);
+  if (std::optional<v1::Job> first = repeated(job.request_id(), submission.spec))
+    return std::move(*first);
+  if (const std::scoped_lock lock(mutex_); queue_.size() >= most_queued_) {
+    fail(Kind::kNoRoom,
+         "the queue is full, with {}. Wait, cancel some, or raise the server's --max-queued.",
+         counted(queue_.size(), "job"));
+  }
+  job.set_state(v1::JOB_STATE_QUEUED);
+  *job.mutable_create_time() = TimeUtil::GetCurrentTime();
+  const JobNumber number = store_.insert(job, submission);
+  {
+    const std::scoped_lock lock(mutex_);
+    queue_.push_back(number);
+    ++past_.jobs[v1::JOB_STATE_QUEUED];
+  }
+  return as_it_stands({number, std::move(job)});
 }
 
 bool JobTable::record(const std::string& id, v1::JobEvent event) {
-  const std::scoped_lock lock(mutex_);
-  Entry& entry = entry_in(entries_, id);
-  if (!apply_event(event, entry.job)) return false;
-  if (!is_final(entry.job.state())) entry.last_live_state = entry.job.state();
-  event.set_sequence(entry.events.size() + 1);
-  entry.events.push_back(std::move(event));
-  ++entry.revision;
-  changed_.notify_all();
+  const std::scoped_lock writing(writing_);
+  JobStore::Row row = row_of(id);
+  row.job = as_it_stands(row);
+  row.job.clear_waiting_for();
+  const v1::JobState from = row.job.state();
+  event.set_sequence(row.job.last_sequence() + 1);
+  *event.mutable_event_time() = TimeUtil::GetCurrentTime();
+  if (!apply_event(event, row.job)) return false;
+  row.job.set_last_sequence(event.sequence());
+  // A small graph's epochs come faster than a disk syncs.
+  store_.append(row, event, /*sync=*/row.job.state() != from || event.has_cancelling());
+  note_move(row, from);
   return true;
+}
+
+void JobTable::note_move(const JobStore::Row& row, v1::JobState from) {
+  const std::scoped_lock lock(mutex_);
+  const v1::JobState to = row.job.state();
+  --past_.jobs[from];
+  ++past_.jobs[to];
+  const auto place = std::ranges::lower_bound(queue_, row.number);
+  if (from == v1::JOB_STATE_QUEUED) {
+    queue_.erase(place);
+    waiting_.erase(row.number);
+  } else if (to == v1::JOB_STATE_QUEUED) {
+    queue_.insert(place, row.number);
+  }
+  if (is_active(to)) {
+    active_[row.job.id()].revision = ++last_revision_;
+  } else if (const auto ended = active_.extract(row.job.id())) {
+    add_work(ended.mapped().progress.samplers(), past_.samplers);
+    add_work(ended.mapped().progress.trainers(), past_.trainers);
+  }
+  changed_.notify_all();
 }
 
 void JobTable::set_progress(const std::string& id, const v1::Progress& progress) {
   const std::scoped_lock lock(mutex_);
-  Entry& entry = entry_in(entries_, id);
-  if (is_final(entry.job.state())) return;
-  *entry.job.mutable_progress() = progress;
-  ++entry.revision;
+  const auto found = active_.find(id);
+  if (found == active_.end()) return;
+  found->second = {progress, ++last_revision_};
   changed_.notify_all();
 }
 
-std::optional<v1::WatchJobResponse> JobTable::next(const std::string& id, Cursor& cursor,
-                                                   Deadline deadline) const {
-  std::unique_lock lock(mutex_);
-  const Entry& entry = entry_in(entries_, id);
-  const auto behind = [&] { return cursor.sequence < entry.events.size(); };
-  if (!changed_.wait_until(lock, deadline,
-                           [&] { return behind() || cursor.revision != entry.revision; })) {
-    return std::nullopt;
+void JobTable::set_waiting(std::map<JobNumber, std::string> reasons) {
+  const std::scoped_lock lock(mutex_);
+  waiting_ = std::move(reasons);
+}
+
+void JobTable::erase(const std::string& id) {
+  const std::scoped_lock writing(writing_);
+  const JobStore::Row row = row_of(id);
+  store_.erase(row.number);
+  const std::scoped_lock lock(mutex_);
+  --past_.jobs[row.job.state()];
+}
+
+v1::Job JobTable::get(const std::string& id) const {
+  return as_it_stands(row_of(id));
+}
+
+JobTable::Page JobTable::list(const std::set<v1::JobState>& states, JobNumber end,
+                              int limit) const {
+  Page page;
+  std::set<JobNumber, std::greater<>> numbers;
+  for (const v1::JobState state : states) {
+    for (const JobNumber number : store_.numbers(state, end, limit + 1)) numbers.insert(number);
+    const std::scoped_lock lock(mutex_);
+    if (const auto count = past_.jobs.find(state); count != past_.jobs.end())
+      page.total += count->second;
   }
+  for (int seen = 0; const JobNumber number : numbers) {
+    if (seen++ == limit) {
+      page.next = number + 1;
+      break;
+    }
+    // It may have moved on since.
+    if (auto row = store_.find(number); row && states.contains(row->job.state()))
+      page.jobs.push_back(as_it_stands(std::move(*row)));
+  }
+  return page;
+}
+
+std::optional<JobTable::Queued> JobTable::next_queued(JobNumber after) const {
+  for (JobNumber number = after;;) {
+    {
+      const std::scoped_lock lock(mutex_);
+      const auto next = std::ranges::upper_bound(queue_, number);
+      if (next == queue_.end()) return std::nullopt;
+      number = *next;
+    }
+    std::optional<JobStore::Row> row = store_.find(number);
+    std::optional<Submission> submission = store_.submission(number);
+    if (row && submission) return Queued{number, std::move(row->job), std::move(*submission)};
+  }
+}
+
+v1::WatchJobResponse JobTable::history(const std::string& id, std::uint64_t sequence,
+                                       int limit) const {
+  JobStore::Row row = row_of(id);
+  const std::uint64_t last = row.job.last_sequence();
+  if (sequence > last)
+    fail(Kind::kInvalid, "job {} has had {}, so none follows event {}.", id, counted(last, "event"),
+         sequence);
   v1::WatchJobResponse response;
-  while (behind() && response.events_size() < kEventsPerMessage) {
-    *response.add_events() = entry.events[cursor.sequence++];
-  }
-  *response.mutable_job() = entry.job;
-  if (behind()) response.mutable_job()->set_state(entry.last_live_state);
-  cursor.revision = entry.revision;
+  const auto count = static_cast<int>(std::min<std::uint64_t>(limit, last - sequence));
+  for (v1::JobEvent& event : store_.events(row.number, sequence, count))
+    *response.add_events() = std::move(event);
+  *response.mutable_job() = as_it_stands(std::move(row));
   return response;
+}
+
+std::uint64_t JobTable::revision(const std::string& id) const {
+  const std::scoped_lock lock(mutex_);
+  return revision_of(id);
+}
+
+void JobTable::await_change(const std::string& id, std::uint64_t revision,
+                            Deadline deadline) const {
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, deadline, [&] { return revision_of(id) != revision; });
 }
 
 JobTable::Summary JobTable::summary() const {
   const std::scoped_lock lock(mutex_);
-  Summary summary;
-  for (const auto& [id, entry] : entries_) {
-    const v1::Progress& progress = entry.job.progress();
-    ++summary.jobs[entry.job.state()];
-    add_work(progress.samplers(), summary.samplers);
-    add_work(progress.trainers(), summary.trainers);
-    if (entry.job.state() == v1::JOB_STATE_RUNNING) summary.running[id] = progress;
+  Summary summary = past_;
+  for (const auto& [id, active] : active_) {
+    add_work(active.progress.samplers(), summary.samplers);
+    add_work(active.progress.trainers(), summary.trainers);
+    summary.active[id] = active.progress;
   }
   return summary;
+}
+
+JobStore::Row JobTable::row_of(const std::string& id) const {
+  if (id.empty()) fail(Kind::kInvalid, "the request names no job. Set job_id.");
+  std::optional<JobStore::Row> row = store_.find_id(id);
+  if (!row) fail(Kind::kNotFound, "there is no job {}. `millrace jobs` lists them.", excerpt(id));
+  return std::move(*row);
+}
+
+v1::Job JobTable::as_it_stands(JobStore::Row row) const {
+  const std::scoped_lock lock(mutex_);
+  const auto active = active_.find(row.job.id());
+  if (is_active(row.job.state()) && active != active_.end())
+    *row.job.mutable_progress() = active->second.progress;
+  if (row.job.state() == v1::JOB_STATE_QUEUED) {
+    const auto reason = waiting_.find(row.number);
+    const auto ahead = std::ranges::lower_bound(queue_, row.number) - queue_.begin();
+    const std::string turn = ahead == 0 ? "its turn" : "its turn, behind " + counted(ahead, "job");
+    row.job.set_waiting_for(reason != waiting_.end() ? reason->second : turn);
+  }
+  return std::move(row.job);
+}
+
+std::uint64_t JobTable::revision_of(const std::string& id) const {
+  const auto found = active_.find(id);
+  return found == active_.end() ? 0 : found->second.revision;
 }
 
 }  // namespace millrace

@@ -2,61 +2,103 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
 #include "millrace/v1/job_service.pb.h"
+#include "services/coordinator/job_store.h"
 
 namespace millrace {
 
-/// The coordinator's jobs and their events, for any number of threads.
-/// An unknown id throws Error{Kind::kNotFound}.
+/// The coordinator's jobs, for any number of threads: the store, behind the state machine, and
+/// what changes too often to be stored. An unknown id throws Error{Kind::kNotFound}.
 class JobTable {
  public:
-  void add(const v1::Job& job);
-  v1::Job get(const std::string& id) const;
+  /// `database` is as for JobStore.
+  JobTable(const Path& database, std::uint64_t most_queued);
+
+  /// The job that an earlier request with this id made. Refuses a `spec` that is not that one's.
+  std::optional<v1::Job> repeated(const std::string& request_id, v1::JobSpec spec) const;
+
+  /// Stores a queued job and returns it, or the one that its request id has made meanwhile.
+  v1::Job add(v1::Job job, const Submission& submission);
 
   /// Numbers and stores the event, unless the job's state does not allow it. Returns whether it
   /// did.
   bool record(const std::string& id, v1::JobEvent event);
 
-  /// Ignored once the job has ended.
+  /// Ignored unless the job has a node.
   void set_progress(const std::string& id, const v1::Progress& progress);
 
-  /// What a watcher has been sent.
-  struct Cursor {
-    std::uint64_t sequence = 0;
-    std::uint64_t revision = 0;
+  /// What the jobs at the front of the queue wait for. The others wait for their turn.
+  void set_waiting(std::map<JobNumber, std::string> reasons);
+
+  /// The job must have ended.
+  void erase(const std::string& id);
+
+  v1::Job get(const std::string& id) const;
+
+  struct Page {
+    std::vector<v1::Job> jobs;
+    std::optional<JobNumber> next;  ///< The `end` of the next page.
+    std::uint64_t total = 0;
   };
 
-  /// Waits for anything past `cursor`, and advances it. Returns nothing at `deadline`. The job is
-  /// shown in a final state only together with its last event.
-  std::optional<v1::WatchJobResponse> next(const std::string& id, Cursor& cursor,
-                                           Deadline deadline) const;
+  /// Up to `limit` of the jobs in `states` that came before `end`, the latest first.
+  Page list(const std::set<v1::JobState>& states, JobNumber end, int limit) const;
+
+  struct Queued {
+    JobNumber number = 0;
+    v1::Job job;
+    Submission submission;
+  };
+
+  /// The first queued job that came after this one.
+  std::optional<Queued> next_queued(JobNumber after) const;
+
+  /// The job, and up to `limit` of its events after `sequence`. None is later than the job.
+  v1::WatchJobResponse history(const std::string& id, std::uint64_t sequence, int limit) const;
+
+  /// Changes whenever a job that has a node does, and when it gets or loses one.
+  std::uint64_t revision(const std::string& id) const;
+  void await_change(const std::string& id, std::uint64_t revision, Deadline deadline) const;
 
   struct Summary {
     std::map<v1::JobState, std::uint64_t> jobs;
-    v1::Work samplers;
+    v1::Work samplers;  ///< Since this process started.
     v1::Work trainers;
-    std::map<std::string, v1::Progress> running;
+    std::map<std::string, v1::Progress> active;
   };
   Summary summary() const;
 
  private:
-  struct Entry {
-    v1::Job job;
-    std::vector<v1::JobEvent> events;
-    std::uint64_t revision = 1;
-    v1::JobState last_live_state = v1::JOB_STATE_QUEUED;
+  struct Active {
+    v1::Progress progress;
+    std::uint64_t revision = 0;
   };
 
-  mutable std::mutex mutex_;
+  JobStore::Row row_of(const std::string& id) const;
+  v1::Job as_it_stands(JobStore::Row row) const;
+  std::uint64_t revision_of(const std::string& id) const;
+  void note_move(const JobStore::Row& row, v1::JobState from);
+
+  JobStore store_;
+  std::uint64_t most_queued_;
+  std::mutex writing_;  ///< Held from reading a job to storing it, and taken before `mutex_`.
+
+  mutable std::mutex mutex_;  ///< Guards the rest, and is never held across a call of the store.
   mutable std::condition_variable changed_;
-  std::map<std::string, Entry> entries_;
+  std::deque<JobNumber> queue_;
+  std::map<JobNumber, std::string> waiting_;
+  std::map<std::string, Active> active_;
+  std::uint64_t last_revision_ = 0;
+  Summary past_;  ///< The counts of all jobs, and the work of those that are no longer active.
 };
 
 }  // namespace millrace

@@ -1,13 +1,19 @@
-#include <unistd.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <spdlog/spdlog.h>
 
 #include <atomic>
 
-#include "base/file.h"
 #include "base/signals.h"
-#include "services/common/messages.h"
+#include "grpc/health/v1/health.pb.h"
+#include "services/common/job_state.h"
 #include "services/common/metrics.h"
+#include "services/common/rpc.h"
+#include "services/common/service_flags.h"
 #include "services/common/service_main.h"
-#include "services/coordinator/services.h"
+#include "services/coordinator/job_service.h"
+#include "services/coordinator/node_service.h"
+#include "services/coordinator/scheduler.h"
 
 namespace millrace {
 namespace {
@@ -19,7 +25,7 @@ void collect(const JobTable& jobs, Scrape& scrape) {
     scrape.gauge("jobs", "Jobs, by state.", summary.jobs[state], {{"state", name_of(state)}});
   }
   scrape.totals(summary.samplers, summary.trainers);
-  for (const auto& [id, progress] : summary.running) {
+  for (const auto& [id, progress] : summary.active) {
     scrape.gauge("queue_depth", "A running job's batches that are ready and not yet taken.",
                  progress.queue_depth(), {{"job_id", id}});
     if (progress.steps() == 0) continue;
@@ -28,40 +34,86 @@ void collect(const JobTable& jobs, Scrape& scrape) {
   }
 }
 
-int run(int argc, char** argv) {
-  CLI::App app("Takes Millrace's jobs over gRPC and gives them to a node.", "millrace-coordinator");
-  std::string listen = "127.0.0.1:0";
-  std::string metrics_listen;
-  int ready_fd = -1;
-  app.add_option("--listen", listen, "HOST:PORT for gRPC, on loopback")->capture_default_str();
-  app.add_option("--ready-fd", ready_fd, "A descriptor to write the gRPC address to, once serving");
-  if (const auto status = start_service(app, argc, argv, metrics_listen)) return *status;
-  const Address address = parse_address(listen, "--listen");
-  if (!address.is_loopback()) {
-    fail(Kind::kInvalid, "--listen is {}, and this release serves jobs on loopback only.", listen);
+void warn_of_weak_doors(const Endpoint& listen) {
+  constexpr std::size_t kShortToken = 16;
+  if (listen.address.is_loopback()) return;
+  if (listen.token.empty()) {
+    spdlog::warn("there is no token: anybody who can reach {} can run jobs and read their results",
+                 listen.address.text());
+    return;
   }
+  if (listen.token.size() < kShortToken) spdlog::warn("the token is short enough to be guessed");
+  if (!listen.tls) spdlog::warn("without --tls-cert, the token crosses the network unencrypted");
+}
+
+UniqueFd lock_state(const Path& state) {
+  std::optional<UniqueFd> lock = try_lock_folder(state);
+  if (!lock)
+    fail(Kind::kInvalid, "another coordinator is using {}. Stop it, or choose another --state.",
+         state.native());
+  return std::move(*lock);
+}
+
+void enable_health_and_reflection() {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Takes Millrace's jobs over gRPC, keeps them, and gives them to nodes.",
+               "millrace-coordinator");
+  CoordinatorFlags flags;
+  flags.add_to(app);
+  std::string local_listen;
+  app.add_option("--local-listen", local_listen)->group("");
+  ServiceMain service;
+  if (const auto status = service.start(app, argc, argv)) return *status;
+  Endpoint listen = flags.endpoint();
+  listen.keep_alive = !service.is_private;
+  if (service.is_private && (listen.token.empty() || !listen.address.is_loopback()))
+    fail(Kind::kInvalid,
+         "--private is for `millrace train`, and needs a token and a loopback address.");
+  const Address metrics_listen = parse_address(service.metrics_listen, "--metrics-listen");
+  const Policy policy{service.is_private,
+                      service.is_private ? Path() : data_root_from(flags.data_root),
+                      static_cast<std::uint64_t>(flags.most_queued)};
+  const Path state = service.is_private ? Path() : state_folder_from(flags.state);
+  const UniqueFd state_lock = state.empty() ? UniqueFd() : lock_state(state);
+  warn_of_weak_doors(listen);
 
   std::atomic_flag stop;
   const SignalWatcher signals(stop_signals(), [&](int /*signal*/) {
     stop.test_and_set();
     stop.notify_all();
   });
-  JobTable jobs;
-  const MetricsServer metrics("coordinator", parse_address(metrics_listen, "--metrics-listen"), {},
+  JobTable jobs(state.empty() ? state : state / "jobs.db", policy.most_queued);
+  const Artifacts artifacts(state.empty() ? state : state / "jobs");
+  const MetricsServer metrics("coordinator", metrics_listen, {},
                               [&](Scrape& scrape) { collect(jobs, scrape); });
-  Cluster cluster(jobs, metrics.process());
-  JobService job_service(cluster, jobs, token_from_environment());
-  NodeService node_service(cluster, token_from_environment());
-  const RpcServer server(address, {&job_service, &node_service});
-  spdlog::info("serving jobs on {} and metrics on {}", server.address().text(),
-               metrics.process().metrics_address());
-  if (ready_fd >= 0) {
-    const UniqueFd ready(ready_fd);
-    const std::string text = server.address().text();
-    if (write(ready_fd, text.data(), text.size()) < 0)
-      fail_errno(Kind::kFailed, "write", "--ready-fd");
-  }
+  Cluster cluster(policy, jobs, artifacts, metrics.process());
+  const Scheduler scheduler(cluster, jobs);
+
+  // The node that `millrace serve` starts has a door of its own, so that it needs no certificate.
+  const std::string local_token = token_from_environment(kLocalTokenVariable);
+  NodeService local_nodes(cluster, artifacts, local_token);
+  std::optional<RpcServer> local;
+  if (!local_listen.empty() && !local_token.empty())
+    local.emplace(Endpoint{parse_address(local_listen, "--local-listen")},
+                  std::vector<grpc::Service*>{&local_nodes});
+
+  enable_health_and_reflection();
+  JobService job_service(cluster, jobs, artifacts, listen.token);
+  NodeService node_service(cluster, artifacts, listen.token);
+  const RpcServer server(listen, {&job_service, &node_service});
+  server.set_serving(v1::JobService::service_full_name(), true);
+  spdlog::info("serving jobs on {} and metrics on {}, with the datasets in {} and the state in {}",
+               server.address().text(), metrics.process().metrics_address(),
+               policy.data_root.native(), state.native());
+  service.announce(server.address().text() + (local ? " " + local->address().text() : ""));
+
   stop.wait(false);
+  server.set_serving(v1::JobService::service_full_name(), false);
   cluster.drain();
   return 0;
 }

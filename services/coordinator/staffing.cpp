@@ -15,6 +15,7 @@ Staffing::Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::S
       survey_(survey),
       dataset_(from_message(survey.dataset())),
       host_{cores, from_message(survey.gpus())} {
+  if (survey.has_worker_ports()) ports_ = survey.worker_ports();
   place_job();
 }
 
@@ -23,21 +24,53 @@ v1::JobSpec Staffing::settle(const Placement& placement, bool spare_slots) const
                      spare_slots ? slot_bytes(config_, dataset_) : kSizeCeiling);
 }
 
+v1::JobSpec Staffing::in_this_queue(const Placement& placement) const {
+  v1::JobSpec spec = settle(placement, false);
+  spec.set_queue_slots(settled_.queue_slots());
+  return spec;
+}
+
 /// Makes the plan that the node would.
-Strain Staffing::strain(const v1::JobSpec& settled) const {
-  if (survey_.has_worker_ports() &&
-      settled.samplers() + settled.trainers() > survey_.worker_ports())
-    return Strain::kNoRoom;
+MemoryPlan Staffing::plan(const v1::JobSpec& settled) const {
   const JobConfig config = to_config(settled);
+  if (loaded_) return plan_workers_anew(config, dataset_, *loaded_, host_.gpus);
+  return plan_memory(config, dataset_, survey_.has_features(),
+                     {survey_.memory_bytes(), survey_.memory_source()}, host_.gpus);
+}
+
+Strain Staffing::strain(const v1::JobSpec& settled) const {
+  if (ports_ && settled.samplers() + settled.trainers() > *ports_) return Strain::kNoRoom;
   try {
-    const MemoryPlan plan = loaded_ ? plan_workers_anew(config, dataset_, *loaded_, host_.gpus)
-                                    : plan_memory(config, dataset_, survey_.has_features(),
-                                                  {survey_.memory_bytes(), ""}, host_.gpus);
-    if (plan.graph_mapped) return Strain::kGraphMapped;
-    return plan.features_mapped ? Strain::kFeaturesMapped : Strain::kNone;
+    const MemoryPlan memory = plan(settled);
+    if (memory.graph_mapped) return Strain::kGraphMapped;
+    return memory.features_mapped ? Strain::kFeaturesMapped : Strain::kNone;
   } catch (const Error&) {
     return Strain::kNoRoom;
   }
+}
+
+Claim Staffing::claim() const {
+  const v1::JobSpec spec = in_this_queue(placement_);
+  const MemoryPlan memory = plan(spec);
+  Claim claim;
+  // Samplers take the cores that waiting trainers leave. A job that wants more than all runs alone.
+  if (!has_gpu(placement_.trainers))
+    claim.cores =
+        static_cast<int>(std::min<std::int64_t>(host_.cores, spec.trainers() * spec.threads()));
+  claim.ports = static_cast<int>(spec.samplers() + spec.trainers());
+  claim.own_bytes = total_of(std::span(memory.items).subspan(MemoryPlan::kDatasetItems));
+  // The size tells apart the ways of holding an array.
+  for (const PlanItem& item : std::span(memory.items).first(MemoryPlan::kDatasetItems))
+    claim.shared[fmt::format("{} {} {}", item.name, item.bytes, survey_.dataset_identity())] =
+        item.bytes;
+  return claim;
+}
+
+void Staffing::set_room(std::uint64_t bytes, std::optional<int> ports) {
+  if (loaded_)
+    loaded_->budget.bytes =
+        std::min({bytes, survey_.memory_bytes(), config_.memory_limit.value_or(bytes)});
+  ports_ = ports;
 }
 
 void Staffing::place_job() {
@@ -55,6 +88,8 @@ v1::Order Staffing::order() const {
   order.set_reason(placement_.reason);
   order.set_provisional(placement_.provisional);
   order.set_trial_sampler(name_of(placement_.trial_sampler));
+  order.set_memory_bytes(survey_.memory_bytes());
+  order.set_memory_source(survey_.memory_source());
   return order;
 }
 
@@ -65,7 +100,7 @@ void Staffing::on_plan(const v1::Plan& plan) {
   loaded.graph_mapped = plan.graph_mapped();
   loaded.cache_rows = plan.cache_rows();
   loaded.ranked = plan.ranked();
-  loaded.budget.bytes = plan.available_bytes();
+  loaded.budget = {plan.available_bytes(), "left for it on its node"};
 }
 
 void Staffing::reconsider(const v1::Reconsider& news) {
@@ -93,13 +128,9 @@ std::optional<v1::SamplerSet> Staffing::on_progress(const v1::Progress& progress
   v1::SamplerSet set;
   set.set_job_id(job_id_);
   if (advice->change > 0) {
-    const auto in_this_queue = [&](const Placement& grown) {
-      v1::JobSpec spec = settle(grown, false);
-      spec.set_queue_slots(settled_.queue_slots());
-      return strain(spec);
-    };
+    const auto strain_of = [&](const Placement& grown) { return strain(in_this_queue(grown)); };
     const std::optional<Device> device =
-        place_another_sampler(wishes_, config_, dataset_, host_, in_this_queue, times_, placement_);
+        place_another_sampler(wishes_, config_, dataset_, host_, strain_of, times_, placement_);
     if (!device) return std::nullopt;
     samplers.push_back(*device);
     set.set_reason(fmt::format("one more on {}, as the trainers waited {:.0f}% of the time",

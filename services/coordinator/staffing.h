@@ -4,6 +4,7 @@
 #include <string>
 
 #include "millrace/v1/node_service.pb.h"
+#include "services/coordinator/ledger.h"
 #include "worker/memory_plan.h"
 #include "worker/placement.h"
 #include "worker/rebalancer.h"
@@ -19,6 +20,13 @@ class Staffing {
   /// The job as it is placed now, with its spec settled.
   v1::Order order() const;
 
+  /// What the job takes of its node with the workers that it has now. Throws the reason if they do
+  /// not fit.
+  Claim claim() const;
+
+  /// Keeps later placements within what the job holds and what is free beside it.
+  void set_room(std::uint64_t bytes, std::optional<int> ports);
+
   /// Learns where the node is loading the data, which later placements must leave as it is.
   void on_plan(const v1::Plan& plan);
 
@@ -31,6 +39,8 @@ class Staffing {
  private:
   void place_job();
   v1::JobSpec settle(const Placement& placement, bool spare_slots) const;
+  MemoryPlan plan(const v1::JobSpec& settled) const;
+  v1::JobSpec in_this_queue(const Placement& placement) const;
   Strain strain(const v1::JobSpec& settled) const;
 
   std::string job_id_;
@@ -42,6 +52,7 @@ class Staffing {
   Host host_;
   std::optional<StageTimes> times_;
   std::optional<MemoryPlan> loaded_;
+  std::optional<int> ports_;  ///< For the workers' metrics, if they are limited.
   Placement placement_;
   v1::JobSpec settled_;
   Rebalancer rebalancer_;

@@ -1,10 +1,13 @@
 #include "services/node/crew.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <csignal>
-#include <ranges>
 
 #include "services/common/messages.h"
+#include "services/common/plain_text.h"
 #include "worker/trainer_process.h"
 
 namespace millrace {
@@ -32,22 +35,49 @@ void Crew::start(Role role, const Seat& seat, bool trial, const SharedJob& job, 
       .environment = role == Role::kTrainer ? trainer_environment(threads) : Environment(),
       .inherited = {job.descriptors.begin(), job.descriptors.end()}};
   command.environment[kTokenVariable] = hub_token_;
-  members_.emplace_back(role, seat, trial, command);
+  Pipe output = on_output_ ? make_pipe() : Pipe();
+  if (on_output_) command.output = output.write_end.get();
+  CrewMember& worker = members_.emplace_back(role, seat, trial, command);
+  worker.output = std::move(output.read_end);
+  if (!trial) worker.port = ports_->take();
 }
 
-CrewMember* Crew::find(pid_t pid) {
-  // From the back: a pid may have been used again.
-  for (CrewMember& worker : std::views::reverse(members_)) {
-    if (worker.process.pid() == pid) return &worker;
+CrewMember* Crew::find(pid_t pid, const std::shared_ptr<WorkerOutbox>& outbox) {
+  // The pid of a worker that has been reaped may be another's by now.
+  const auto found = std::ranges::find_if(members_, [&](const CrewMember& worker) {
+    return worker.outbox ? worker.outbox == outbox : !worker.reaped && worker.process.pid() == pid;
+  });
+  return found == members_.end() ? nullptr : &*found;
+}
+
+/// One read empties the pipe. A line that goes on for too long is passed on in pieces.
+void Crew::read_output(CrewMember& worker) const {
+  constexpr std::size_t kLongestLine = 1000;
+  if (worker.output.get() < 0) return;
+  std::array<char, 64 * kKiB> bytes;
+  const ssize_t got = read(worker.output.get(), bytes.data(), bytes.size());
+  std::string& text = worker.unfinished_line;
+  if (got > 0) text.append(bytes.data(), got);
+  if (worker.reaped) worker.output = {};
+  std::string_view rest = text;
+  while (!rest.empty()) {
+    const std::size_t end = std::min(rest.find('\n'), kLongestLine);
+    if (end > rest.size() && !worker.reaped) break;
+    const std::string_view line = rest.substr(0, end);
+    if (!line.empty())
+      on_output_(fmt::format("{} {}: {}", name_of(worker.role), worker.seat.rank,
+                             plain_text(line, kLongestLine)));
+    rest.remove_prefix(line.size() + (rest.substr(line.size()).starts_with('\n') ? 1 : 0));
   }
-  return nullptr;
+  text.erase(0, text.size() - rest.size());
 }
 
 void Crew::reap(const std::function<void(const Error&)>& on_failure) {
   for (CrewMember& worker : members_) {
     const std::optional<ExitStatus> status = worker.reaped ? std::nullopt : worker.process.wait();
+    if (status) worker.reaped = true;
+    read_output(worker);
     if (!status) continue;
-    worker.reaped = true;
     if (worker.role == Role::kTrainer) remove_openmp_registration(worker.process.pid());
     if (!status->ok()) {
       on_failure({Kind::kFailed, fmt::format("{} {}.{}", worker.name(), status->describe(),

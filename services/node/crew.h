@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "services/common/address.h"
 #include "services/common/worker_main.h"
+#include "services/node/port_pool.h"
 #include "services/node/worker_hub.h"
 
 namespace millrace {
@@ -23,6 +24,9 @@ struct CrewMember {
   Seat seat;
   bool trial;  ///< It only times a few batches.
   ChildProcess process;
+  std::shared_ptr<const int> port;  ///< For its metrics.
+  UniqueFd output;                  ///< What it prints, if that is captured.
+  std::string unfinished_line;
   bool retiring = false;
   bool reaped = false;
   std::shared_ptr<WorkerOutbox> outbox;
@@ -36,16 +40,24 @@ struct CrewMember {
 /// Starts a job's workers and reaps them. Only the node's main thread may call it.
 class Crew {
  public:
-  Crew(Address hub, std::string hub_token)
-      : hub_(std::move(hub)), hub_token_(std::move(hub_token)) {}
+  /// Takes a line that a worker printed, after its role and rank.
+  using OnOutput = std::function<void(const std::string&)>;
+
+  /// Without `on_output`, the workers print to this process's stderr.
+  Crew(Address hub, std::string hub_token, PortPool& ports, OnOutput on_output)
+      : hub_(std::move(hub)),
+        hub_token_(std::move(hub_token)),
+        ports_(&ports),
+        on_output_(std::move(on_output)) {}
 
   /// `threads` is for a trainer.
   void start(Role role, const Seat& seat, bool trial, const SharedJob& job, int threads);
 
-  /// Null if no worker has this pid.
-  CrewMember* find(pid_t pid);
+  /// The worker that has this stream, or with none yet this pid. Null if it is another job's.
+  CrewMember* find(pid_t pid, const std::shared_ptr<WorkerOutbox>& outbox);
 
-  /// Calls `on_failure` for each worker that has ended badly since the last call.
+  /// Passes on what the workers have printed, and calls `on_failure` for each that has ended badly
+  /// since the last call.
   void reap(const std::function<void(const Error&)>& on_failure);
 
   bool all_reaped() const;
@@ -65,8 +77,12 @@ class Crew {
   const std::list<CrewMember>& members() const { return members_; }
 
  private:
+  void read_output(CrewMember& worker) const;
+
   Address hub_;
   std::string hub_token_;
+  PortPool* ports_;
+  OnOutput on_output_;
   std::list<CrewMember> members_;
   v1::Work retired_;  ///< What the samplers did that are no longer among the members.
 };

@@ -4,9 +4,12 @@
 #include <csignal>
 #include <set>
 
+#include "base/text.h"
 #include "services/common/job_spec.h"
+#include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "services/common/patience.h"
+#include "services/common/plain_text.h"
 #include "worker/schedule.h"
 
 namespace millrace {
@@ -17,9 +20,14 @@ constexpr std::chrono::milliseconds kReportPeriod{100};
 }  // namespace
 
 JobRun::JobRun(const v1::Order& order, NodeFacilities node)
-    : node_(std::move(node)), crew_(node_.hub, node_.hub_token) {
+    : node_(std::move(node)),
+      crew_(
+          node_.hub, node_.hub_token, *node_.ports,
+          node_.site.is_private ? Crew::OnOutput()
+                                : [this](const std::string& line) { on_output(line); }) {
   job_.set_id(order.job_id());
-  job_.set_state(v1::JOB_STATE_QUEUED);
+  job_.set_state(v1::JOB_STATE_LOADING);
+  job_.set_restarts(order.restarts());
   *job_.mutable_spec() = order.spec();
   guarded([&] {
     if (may_use_gpus(order.spec())) gpus_ = survey_gpus();
@@ -85,7 +93,7 @@ void JobRun::announce_workers(const v1::Order& order) {
 
 void JobRun::begin_loading(const v1::Order& order) {
   // Planned afresh: the files and the free memory may have changed while the job was queued.
-  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.worker_ports);
+  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.site);
   step_ = Step::kLoading;
   v1::JobEvent event;
   *event.mutable_planned() = planned_->message();
@@ -93,17 +101,24 @@ void JobRun::begin_loading(const v1::Order& order) {
   *event.mutable_process() = node_.process;
   report(&event);
 
-  std::packaged_task<LoadedJob(const std::stop_token&)> load(
-      [planned = planned_.get()](const std::stop_token& stop) {
-        return load_job(planned->config(), planned->dataset(), planned->memory(), stop);
-      });
-  std::future<LoadedJob> result = load.get_future();
-  loader_ = std::jthread(
-      [load = std::move(load), wake = node_.wake](const std::stop_token& stop) mutable {
-        load(stop);
-        wake();
-      });
-  loading_ = std::move(result);
+  const MemoryPlan& plan = planned_->memory();
+  // What is mapped needs the page cache, which no plan counts.
+  const std::uint64_t spare = plan.features_mapped || plan.graph_mapped ? 0 : order.spare_bytes();
+  const auto arrays = std::make_shared<DatasetArrays>(
+      node_.shelf->take(order.spec().dataset(), planned_->identity(), plan));
+  const auto load = [planned = planned_.get(), shelf = node_.shelf, spare,
+                     arrays](const std::stop_token& stop) {
+    shelf->trim(spare);
+    return load_job(planned->config(), planned->dataset(), planned->memory(), stop,
+                    std::move(*arrays));
+  };
+  loading_.start(load, node_.wake);
+}
+
+PieceBytes JobRun::own_bytes() const {
+  PieceBytes bytes = data_.segment_bytes;
+  for (const auto& [piece, array] : data_.arrays) bytes.at(piece) = 0;
+  return bytes;
 }
 
 /// The two trials run one after the other, so that neither slows the other or takes its memory.
@@ -126,11 +141,19 @@ void JobRun::start_workers() {
   step_ = Step::kRunning;
   const JobConfig& config = planned_->config();
   folder_.emplace(config.out_dir, job_.spec().overwrite());
+  if (!node_.site.is_private) {
+    delivery_.emplace(
+        config.out_dir,
+        [link = node_.coordinator, job = job_](const Path& file, const std::stop_token& stop) {
+          link->deliver(job, file, stop);
+        },
+        node_.wake);
+  }
   queue_ = BatchQueue::attach(queue_memory_.emplace(data_.shared.map(kBatchQueue)).bytes());
 
   v1::JobEvent event;
   for (const std::string& warning : data_.warnings) {
-    event.set_warning(warning);
+    event.set_warning(plain_text(warning, 4 * kKiB));
     report(&event);
   }
   const Schedule schedule(config, data_.shared.shape.splits);
@@ -193,15 +216,14 @@ void JobRun::assign(const CrewMember& worker) const {
   if (stop_reason_) {
     response.set_stop(true);
   } else {
-    const auto before =
-        static_cast<int>(worker.role == Role::kSampler ? job_.spec().trainers() : 0);
-    const int port = node_.worker_ports ? node_.worker_ports->first + before + worker.seat.rank : 0;
     v1::Assignment& assignment = *response.mutable_assignment();
     assignment.set_job_id(job_.id());
     *assignment.mutable_spec() = job_.spec();
+    assignment.mutable_spec()->set_out_dir(planned_->config().out_dir.native());
     *assignment.mutable_shape() = to_message(data_.shared.shape);
     for (const int fd : data_.shared.descriptors) assignment.add_descriptors(fd);
-    assignment.set_metrics_listen(Address{node_.metrics_host, port}.text());
+    assignment.set_metrics_listen(
+        Address{node_.metrics_host, worker.port ? *worker.port : 0}.text());
     assignment.set_rank(worker.seat.rank);
     assignment.set_device(name_of(worker.seat.device));
     assignment.set_holds_graph(worker.seat.graph_home == GraphHome::kGpu);
@@ -213,7 +235,7 @@ void JobRun::assign(const CrewMember& worker) const {
 
 void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
                        const std::shared_ptr<WorkerOutbox>& outbox) {
-  CrewMember* const worker = crew_.find(pid);
+  CrewMember* const worker = crew_.find(pid, outbox);
   if (!worker) return;
   guarded([&] {
     if (message.has_hello()) {
@@ -230,7 +252,7 @@ void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
       *request.mutable_rendezvous() = message.rendezvous();
       request.mutable_rendezvous()->set_job_id(job_.id());
       request.mutable_rendezvous()->set_rank(worker->seat.rank);
-      node_.tell_coordinator(request);
+      node_.coordinator->send(request);
     } else if (message.has_failure()) {
       const std::string name = worker->name();
       reap();  // If another worker has died, this error may only follow from that.
@@ -247,6 +269,18 @@ void JobRun::on_event(v1::JobEvent event) {
   report(&event);
   if (event.has_epoch() && folder_) folder_->add_epoch(event.epoch());
   if (event.has_saved() && folder_) folder_->replace_earlier_run();
+  if (event.has_saved() && delivery_) delivery_->request();
+}
+
+void JobRun::on_output(const std::string& line) {
+  constexpr int kMostLines = 10'000;
+  if (output_lines_ > kMostLines) return;
+  v1::JobEvent event;
+  event.set_output(output_lines_++ < kMostLines
+                       ? line
+                       : fmt::format("The workers have printed {} lines. The rest is left out.",
+                                     commas(kMostLines)));
+  report(&event);
 }
 
 void JobRun::on_rendezvous(const v1::Rendezvous& complete) {
@@ -258,9 +292,9 @@ void JobRun::on_rendezvous(const v1::Rendezvous& complete) {
 }
 
 void JobRun::stop(const Error& reason) {
-  if (stop_reason_) return;
+  if (stop_reason_ || step_ == Step::kDelivering) return;
   stop_reason_ = reason;
-  loader_.request_stop();
+  loading_.request_stop();
   if (queue_) queue_->close();
   kill_at_ =
       Clock::now() + (reason.kind() == Kind::kCancelled ? kGraceAfterCancel : kGraceAfterFailure);
@@ -277,15 +311,15 @@ void JobRun::stop(const Error& reason) {
 }
 
 void JobRun::poll() {
-  if (loading_.valid() && loading_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-    guarded([&] { data_ = loading_.get(); });
-  }
+  if (loading_.ready()) guarded([&] { data_ = loading_.take(); });
   reap();
   if (Clock::now() >= kill_at_) end_grace();
-  const auto idle = [&] { return !loading_.valid() && crew_.all_reaped(); };
+  const auto idle = [&] { return !loading_.pending() && crew_.all_reaped(); };
   if (!stop_reason_ && idle()) guarded([&] { advance(); });
   if (!stop_reason_ && !idle() && step_ == Step::kRunning) guarded([&] { match_samplers(); });
-  if (idle() && (stop_reason_ || step_ == Step::kRunning)) {
+  if (idle() && step_ != Step::kDelivering && (stop_reason_ || step_ == Step::kRunning)) wind_up();
+  const bool delivered = !delivery_ || delivery_->poll();
+  if (step_ == Step::kDelivering && delivered) {
     finish();
   } else if (Clock::now() >= next_report_) {
     next_report_ = Clock::now() + kReportPeriod;
@@ -325,24 +359,36 @@ void JobRun::report(const v1::JobEvent* event, const v1::Reconsider* request) {
   *news.mutable_progress() = job_.progress();
   if (request) *news.mutable_reconsider() = *request;
   if (event && apply_event(*event, job_)) *news.mutable_event() = *event;
-  node_.tell_coordinator(message);
+  node_.coordinator->send(message);
 }
 
-void JobRun::finish() {
-  const auto ending = [&] {
-    v1::JobEvent success;
-    success.mutable_ended()->set_state(v1::JOB_STATE_SUCCEEDED);
-    return stop_reason_ ? ending_with(*stop_reason_) : success;
-  };
-  // The result is on disk before anyone hears that the job has ended.
+v1::JobEvent JobRun::ending() const {
+  v1::JobEvent success;
+  success.mutable_ended()->set_state(v1::JOB_STATE_SUCCEEDED);
+  return stop_reason_ ? ending_with(*stop_reason_) : success;
+}
+
+/// The result is on disk, and the coordinator's, before anyone hears that the job has ended.
+void JobRun::wind_up() {
   guarded([&] {
     update_progress();
     v1::Job ended = job_;
     apply_event(ending(), ended);
     if (folder_) folder_->write_result(ended);
   });
-  folder_.reset();
+  step_ = Step::kDelivering;
   leases_.keep_only({});
+  if (delivery_) delivery_->request();
+}
+
+void JobRun::finish() {
+  try {
+    if (delivery_) delivery_->finish();
+  } catch (...) {
+    // The first error stands, and a cancellation is none.
+    if (!stop_reason_ || stop_reason_->kind() == Kind::kCancelled) stop_reason_ = current_error();
+  }
+  folder_.reset();
   const v1::JobEvent event = ending();
   report(&event);
 }

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <array>
 #include <functional>
-#include <future>
 #include <memory>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "millrace/v1/node_service.pb.h"
+#include "services/node/coordinator_link.h"
 #include "services/node/crew.h"
+#include "services/node/delivery.h"
+#include "services/node/errand.h"
 #include "services/node/planning.h"
 #include "services/node/run_folder.h"
+#include "services/node/shelf.h"
 #include "services/node/worker_hub.h"
 #include "shm/batch_queue.h"
 #include "worker/gpu_leases.h"
@@ -21,19 +22,21 @@ namespace millrace {
 
 /// What a job needs of its node.
 struct NodeFacilities {
+  Site site;
   v1::Process process;
   Address hub;
   std::string hub_token;
   std::string metrics_host;
-  std::optional<PortRange> worker_ports;
-  std::function<void(const v1::JoinRequest&)> tell_coordinator;
+  PortPool* ports = nullptr;
+  Shelf* shelf = nullptr;
+  std::shared_ptr<CoordinatorLink> coordinator;
   std::function<void()> wake;  ///< Has `poll` called soon. Safe from any thread.
 };
 
 /// One job on this host, from its plan to its result: it loads the dataset, times the workers if
-/// the order is provisional, starts them, watches and reaps them. The first thing to go wrong
-/// decides how it ends. Only the node's main thread may call it, because workers die with the
-/// thread that forked them.
+/// the order is provisional, starts them, watches and reaps them, and delivers its files. The first
+/// thing to go wrong decides how it ends. Only the node's main thread may call it, because workers
+/// die with the thread that forked them.
 class JobRun {
  public:
   JobRun(const v1::Order& order, NodeFacilities node);
@@ -42,7 +45,7 @@ class JobRun {
   void poll();
   Deadline next_poll() const { return next_report_; }
 
-  /// Begins to end the job for this reason, unless there already is one.
+  /// Begins to end the job for this reason, unless there already is one or it has a result.
   void stop(const Error& reason);
 
   void on_worker(pid_t pid, const v1::AttachRequest& message,
@@ -55,13 +58,8 @@ class JobRun {
 
   const v1::Job& job() const { return job_; }
 
-  /// The GPUs as they were before the job took any.
-  const GpuList& gpus() const { return gpus_; }
-
-  /// The size of each shared segment, as in LoadedJob.
-  std::array<std::uint64_t, kPieceNames.size()> segment_bytes() const {
-    return data_.segment_bytes;
-  }
+  /// The size of each shared segment that is this job's alone.
+  PieceBytes own_bytes() const;
 
  private:
   enum class Step : std::uint8_t {
@@ -69,7 +67,8 @@ class JobRun {
     kLoading,
     kTimingSampler,
     kTimingTrainer,
-    kRunning
+    kRunning,
+    kDelivering
   };
 
   void take_order(const v1::Order& order);
@@ -87,6 +86,9 @@ class JobRun {
   void reap();
   void update_progress();
   void report(const v1::JobEvent* event, const v1::Reconsider* request = nullptr);
+  void on_output(const std::string& line);
+  void wind_up();
+  v1::JobEvent ending() const;
   void finish();
 
   /// Runs `step`, and stops the job with whatever it throws.
@@ -102,13 +104,14 @@ class JobRun {
   GpuLeases leases_;
   Device trial_sampler_;
   v1::Timings timings_;
-  std::future<LoadedJob> loading_;
-  std::jthread loader_;
+  Errand<LoadedJob> loading_;
   LoadedJob data_;
   std::optional<Mapping> queue_memory_;
   std::optional<BatchQueue> queue_;
   std::optional<RunFolder> folder_;
+  std::optional<Delivery> delivery_;
   Crew crew_;
+  int output_lines_ = 0;
   std::vector<Device> wanted_samplers_;
   std::optional<Error> stop_reason_;
   Deadline kill_at_ = Deadline::max();

@@ -12,7 +12,8 @@
 
 namespace millrace {
 
-/// Carries work from any thread to the node's main thread, which alone touches the node's state.
+/// Carries work from any thread to the one that runs it, such as the node's main thread, which
+/// alone touches the node's state.
 class Mailbox {
  public:
   void post(std::function<void()> work) {

@@ -1,25 +1,64 @@
+#include <unistd.h>
+
+#include <array>
+
 #include "base/error.h"
+#include "base/host.h"
+#include "services/common/plain_text.h"
+#include "services/common/service_flags.h"
 #include "services/common/service_main.h"
+#include "services/node/delivery.h"
 #include "services/node/node.h"
 
 namespace millrace {
 namespace {
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 && name[0] != '\0' ? name.data() : "node";
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Runs a coordinator's jobs on this host.", "millrace-node");
   std::string coordinator;
-  std::string metrics_listen;
-  std::string worker_ports;
-  app.add_option("--coordinator", coordinator, "The coordinator's HOST:PORT")->required();
-  app.add_option("--worker-metrics-ports", worker_ports,
-                 "FIRST-LAST: ports for the workers' /metrics (default: any free ones)");
-  if (const auto status = start_service(app, argc, argv, metrics_listen)) return *status;
+  std::string data_root;
+  std::string state = CoordinatorFlags::kDefaultState;
+  app.add_option("--coordinator", coordinator, "The address that it serves on")
+      ->type_name("HOST:PORT")
+      ->required();
+  app.add_option("--data-root", data_root,
+                 "Jobs read only below this folder [the coordinator's path]")
+      ->type_name("DIR");
+  app.add_option("--state", state, "Running jobs write only below this folder")
+      ->type_name("DIR")
+      ->capture_default_str();
+  NodeFlags flags;
+  flags.add_to(app);
+  SecurityFlags security;
+  security.add_for_client(app);
+  ServiceMain service;
+  if (const auto status = service.start(app, argc, argv)) return *status;
 
   NodeOptions options;
-  options.coordinator = parse_address(coordinator, "--coordinator");
-  options.metrics_listen = parse_address(metrics_listen, "--metrics-listen");
-  if (!worker_ports.empty()) {
-    options.worker_ports = parse_port_range(worker_ports, "--worker-metrics-ports");
+  const Address address = parse_address(coordinator, "--coordinator");
+  // A parent's token is the only one that counts, whatever else the environment names.
+  const bool has_parent = service.ready_fd >= 0;
+  options.coordinator =
+      has_parent ? Endpoint{address, token_from_environment()} : security.endpoint(address);
+  options.metrics_listen = parse_address(service.metrics_listen, "--metrics-listen");
+  options.name = flags.name.empty() ? host_name() : flags.name;
+  check_label("--node-name", options.name, 255);
+  options.cores = flags.cores.value_or(available_cores());
+  options.memory_limit = flags.memory_limit;
+  options.on_joined = [&] { service.announce("joined"); };
+  Site& site = options.site;
+  site.is_private = service.is_private;
+  if (!flags.worker_ports.empty())
+    site.worker_ports = parse_port_range(flags.worker_ports, "--worker-metrics-ports");
+  if (!data_root.empty()) site.data_root = data_root_from(data_root);
+  if (!site.is_private) {
+    site.state = state_folder_from(state);
+    sweep_working_folders(site.state);
   }
   return run_node(options);
 }

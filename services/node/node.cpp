@@ -3,69 +3,25 @@
 #include <absl/cleanup/cleanup.h>
 #include <spdlog/spdlog.h>
 
-#include <atomic>
+#include <map>
 
 #include "base/host.h"
 #include "base/signals.h"
 #include "base/version.h"
-#include "millrace/v1/node_service.grpc.pb.h"
+#include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "services/common/metrics.h"
+#include "services/common/service_flags.h"
+#include "services/node/coordinator_link.h"
 #include "services/node/job_run.h"
+#include "services/node/node_gauges.h"
 #include "services/node/planning.h"
 
 namespace millrace {
 namespace {
 
-/// What the node's metrics show. The main thread writes it and the metrics server reads it.
-class NodeGauges {
- public:
-  void show(const JobRun& run) {
-    const std::scoped_lock lock(mutex_);
-    const bool ended = is_final(run.job().state());
-    if (ended) {
-      add_work(run.job().progress().samplers(), past_samplers_);
-      add_work(run.job().progress().trainers(), past_trainers_);
-    }
-    progress_ = ended ? v1::Progress() : run.job().progress();
-    queue_slots_ = ended ? 0 : run.job().spec().queue_slots();
-    segment_bytes_ = ended ? decltype(segment_bytes_){} : run.segment_bytes();
-  }
-
-  /// Call it once a job has had the driver started, which a scrape should not do.
-  void watch_gpus() { watching_gpus_ = true; }
-
-  void collect(Scrape& scrape) const {
-    for (const Gpu& gpu : watching_gpus_ ? list_gpus().gpus : std::vector<Gpu>()) {
-      const MetricLabels labels{{"device", name_of(gpu.device)}};
-      scrape.gauge("gpu_memory_total_bytes", "Each GPU's memory.", gpu.total_bytes, labels);
-      scrape.gauge("gpu_memory_free_bytes", "The part that no process has taken.", gpu.free_bytes,
-                   labels);
-    }
-    const std::scoped_lock lock(mutex_);
-    v1::Work samplers = past_samplers_;
-    v1::Work trainers = past_trainers_;
-    add_work(progress_.samplers(), samplers);
-    add_work(progress_.trainers(), trainers);
-    scrape.totals(samplers, trainers);
-    scrape.gauge("queue_depth", "Batches that are ready and not yet taken.",
-                 progress_.queue_depth());
-    scrape.gauge("queue_slots", "The batches that the queue can hold.", queue_slots_);
-    for (std::size_t piece = 0; piece < kPieceNames.size(); ++piece) {
-      scrape.gauge("segment_bytes", "The full size of each shared segment, counted once.",
-                   segment_bytes_.at(piece), {{"segment", std::string(kPieceNames.at(piece))}});
-    }
-  }
-
- private:
-  std::atomic<bool> watching_gpus_ = false;
-  mutable std::mutex mutex_;
-  v1::Work past_samplers_;
-  v1::Work past_trainers_;
-  v1::Progress progress_;
-  std::int64_t queue_slots_ = 0;
-  std::array<std::uint64_t, kPieceNames.size()> segment_bytes_{};
-};
+constexpr std::chrono::milliseconds kRejoinPeriod{500};
+constexpr std::chrono::seconds kMemoryWatchPeriod{1};
 
 std::vector<int> watched_signals() {
   std::vector<int> signals = stop_signals();
@@ -77,141 +33,230 @@ class Node {
  public:
   explicit Node(NodeOptions options)
       : options_(std::move(options)),
+        site_(options_.site),
         signals_(watched_signals(), [this](int signal) { on_signal(signal); }),
+        ports_(site_.worker_ports),
         metrics_("node", options_.metrics_listen, {},
-                 [this](Scrape& scrape) { gauges_.collect(scrape); }),
+                 [this](Scrape& scrape) { gauges_.collect(shelf_, scrape); }),
         hub_(mailbox_, hub_token_,
              [this](pid_t pid, const v1::AttachRequest& message,
                     const std::shared_ptr<WorkerOutbox>& outbox) {
-               if (run_) run_->on_worker(pid, message, outbox);
+               for (const auto& [id, run] : runs_) run->on_worker(pid, message, outbox);
              }),
-        hub_server_(Address{}, {&hub_}),
-        stub_(v1::NodeService::NewStub(open_channel(options_.coordinator))) {}
+        hub_server_(Endpoint{}, {&hub_}) {}
 
   int run() {
-    add_token(call_, token_from_environment());
-    stream_ = stub_->Join(&call_);
-    v1::JoinRequest hello;
-    hello.mutable_hello()->set_version(version());
-    hello.mutable_hello()->set_cores(available_cores());
-    stream_->Write(hello);
+    const absl::Cleanup close = [this] { mailbox_.close(); };
+    const std::jthread surveyor([this](const std::stop_token& stop) { keep_answering(stop); });
     spdlog::info("serving metrics on {}", metrics_.process().metrics_address());
-    serve();
-    const grpc::Status status = stream_->Finish();
-    if (told_to_stop_) return 0;
-    spdlog::warn("no coordinator at {}: {}", options_.coordinator.text(), status.error_message());
-    return exit_status(Kind::kFailed);
+    for (std::string last_trouble; !told_to_stop_;) {
+      const grpc::Status status = serve();
+      if (told_to_stop_) break;
+      const std::string trouble =
+          fmt::format("no coordinator at {}: {}", options_.coordinator.address.text(),
+                      status.ok() ? "it hung up" : status.error_message());
+      if (site_.is_private) return exit_status(Kind::kFailed);
+      const grpc::StatusCode code = status.error_code();
+      if (code == grpc::UNAUTHENTICATED || code == grpc::FAILED_PRECONDITION ||
+          code == grpc::INVALID_ARGUMENT)
+        fail(Kind::kInvalid, "the coordinator at {} turned this node away: {}",
+             options_.coordinator.address.text(), status.error_message());
+      if (std::exchange(last_trouble, trouble) != trouble || welcomed_)
+        spdlog::warn("{}. Still trying.", trouble);
+      run_until(Clock::now() + kRejoinPeriod, [&] { return told_to_stop_; });
+    }
+    return 0;
   }
 
  private:
-  void serve() {
-    const std::jthread reader([this] {
-      for (v1::JoinResponse message; stream_->Read(&message);) {
-        mailbox_.post([this, message] { on_coordinator(message); });
-      }
-      mailbox_.post([this] {
-        connected_ = false;
-        if (run_) run_->stop({Kind::kFailed, "the node lost its coordinator."});
-      });
-    });
-    const absl::Cleanup hang_up = [this] {
-      mailbox_.close();
-      call_.TryCancel();
+  /// Returns once the stream has ended, or the node is to stop, and no job is left.
+  grpc::Status serve() {
+    welcomed_ = false;
+    ending_.reset();
+    const auto on_message = [this](const v1::JoinResponse& message) {
+      mailbox_.post([this, message] { on_coordinator(message); });
     };
-    while (run_ || (connected_ && !told_to_stop_)) {
-      mailbox_.run(run_ ? run_->next_poll() : Clock::now() + std::chrono::hours(1));
-      if (run_) poll(*run_);
+    const auto on_end = [this](const grpc::Status& status) {
+      mailbox_.post([this, status] {
+        ending_ = status;
+        stop_jobs({Kind::kFailed, "the node lost its coordinator."});
+      });
+    };
+    link_ = std::make_shared<CoordinatorLink>(options_.coordinator, on_message, on_end);
+    v1::JoinRequest hello;
+    hello.mutable_hello()->set_version(version());
+    hello.mutable_hello()->set_cores(options_.cores);
+    hello.mutable_hello()->set_name(options_.name);
+    hello.mutable_hello()->set_metrics_address(metrics_.process().metrics_address());
+    link_->send(hello);
+    while (!runs_.empty() || (!ending_ && !told_to_stop_)) {
+      Deadline next = Clock::now() + std::chrono::hours(1);
+      for (const auto& [id, run] : runs_) next = std::min(next, run->next_poll());
+      mailbox_.run(next);
+      std::erase_if(runs_, [&](const auto& entry) { return poll(*entry.second); });
     }
-    // The coordinator hangs up in turn, once it has read the last report.
-    stream_->WritesDone();
-    const Deadline deadline = Clock::now() + std::chrono::seconds(1);
-    while (connected_ && Clock::now() < deadline) mailbox_.run(deadline);
+    link_->hang_up();
+    run_until(Clock::now() + std::chrono::seconds(1), [&] { return ending_.has_value(); });
+    link_.reset();
+    return ending_.value_or(grpc::Status::CANCELLED);
   }
 
-  void poll(JobRun& run) {
+  void run_until(Deadline deadline, const std::function<bool()>& done) {
+    while (!done() && Clock::now() < deadline) mailbox_.run(deadline);
+  }
+
+  /// Returns whether the job has ended.
+  bool poll(JobRun& run) {
     run.poll();
     gauges_.show(run);
-    if (!is_final(run.job().state())) return;
-    spdlog::info("job {} ended: {}", run.job().id(), name_of(run.job().state()));
-    run_.reset();
+    if (!is_final(run.job().state())) return false;
+    spdlog::info("job {} has left this node", run.job().id());
+    return true;
+  }
+
+  void stop_jobs(const Error& reason) {
+    for (const auto& [id, run] : runs_) run->stop(reason);
   }
 
   void on_signal(int signal) {
     mailbox_.post([this, signal] {
-      if (signal == SIGCHLD) return;
-      told_to_stop_ = true;
-      if (run_) run_->stop({Kind::kCancelled, "cancelled"});
+      if (signal == SIGCHLD || std::exchange(told_to_stop_, true)) return;
+      v1::JoinRequest leaving;
+      leaving.set_leaving(true);
+      if (link_) link_->send(leaving);
+      stop_jobs({Kind::kCancelled, "cancelled"});
     });
   }
 
   void on_coordinator(const v1::JoinResponse& message) {
-    if (told_to_stop_) return;
-    if (message.has_survey() || message.has_plan()) {
-      answer(message);
+    if (!link_) return;
+    if (message.has_welcome()) {
+      on_welcome(message.welcome());
+    } else if (message.has_survey() || message.has_plan()) {
+      ask_surveyor(message);
     } else if (message.has_start()) {
-      spdlog::info("job {} is starting", message.start().job_id());
-      run_ = std::make_unique<JobRun>(message.start(), facilities());
-    } else if (run_ && message.place().job_id() == run_->job().id()) {
-      run_->on_place(message.place());
-    } else if (run_ && message.samplers().job_id() == run_->job().id()) {
-      run_->on_samplers(message.samplers());
-    } else if (run_ && message.cancel() == run_->job().id()) {
-      run_->stop({Kind::kCancelled, "cancelled"});
-    } else if (run_ && message.rendezvous().job_id() == run_->job().id()) {
-      run_->on_rendezvous(message.rendezvous());
+      start(message.start());
+    } else if (JobRun* const placed = find(message.place().job_id())) {
+      shelf_.trim(message.place().spare_bytes());
+      placed->on_place(message.place());
+    } else if (JobRun* const rebalanced = find(message.samplers().job_id())) {
+      shelf_.trim(message.samplers().spare_bytes());
+      rebalanced->on_samplers(message.samplers());
+    } else if (JobRun* const cancelled = find(message.cancel())) {
+      cancelled->stop({Kind::kCancelled, "cancelled"});
+    } else if (JobRun* const meeting = find(message.rendezvous().job_id())) {
+      meeting->on_rendezvous(message.rendezvous());
     }
   }
 
-  /// A job that is asked about while another runs will start only when that has ended, and so is
-  /// shown the GPUs as that one found them.
-  GpuList gpus_for(const v1::JobSpec& spec) {
-    if (!may_use_gpus(spec)) return {};
-    gauges_.watch_gpus();
-    return run_ && !run_->gpus().gpus.empty() ? run_->gpus() : survey_gpus();
+  JobRun* find(const std::string& id) const {
+    const auto found = runs_.find(id);
+    return found == runs_.end() ? nullptr : found->second.get();
   }
 
-  void answer(const v1::JoinResponse& question) {
+  void on_welcome(const v1::JoinResponse::Welcome& welcome) {
+    welcomed_ = true;
+    if (!site_.is_private && options_.site.data_root.empty())
+      site_.data_root = data_root_from(welcome.data_root());
+    spdlog::info("joined as {}, with the datasets in {}", welcome.name(), site_.data_root.native());
+    options_.on_joined();
+  }
+
+  void start(const v1::Order& order) {
+    spdlog::info("job {} is starting", order.job_id());
+    const NodeFacilities facilities{.site = site_,
+                                    .process = metrics_.process(),
+                                    .hub = hub_server_.address(),
+                                    .hub_token = hub_token_,
+                                    .metrics_host = options_.metrics_listen.host,
+                                    .ports = &ports_,
+                                    .shelf = &shelf_,
+                                    .coordinator = link_,
+                                    .wake = [this] { mailbox_.wake(); }};
+    const auto& run = runs_[order.job_id()] = std::make_unique<JobRun>(order, facilities);
+    // The order has crossed the news that this node is leaving.
+    if (told_to_stop_) run->stop({Kind::kCancelled, "cancelled"});
+  }
+
+  /// The memory for all jobs together can be measured only while none is taking any.
+  void measure_memory(v1::Survey& survey) {
+    const Shelf::Contents loaded = shelf_.contents();
+    const MemoryBudget now = available_memory();
+    if (runs_.empty() || now.bytes + loaded.bytes > capacity_.bytes)
+      capacity_ = {now.bytes + loaded.bytes, now.source};
+    if (options_.memory_limit && *options_.memory_limit < capacity_.bytes)
+      capacity_ = {*options_.memory_limit, "allowed by the node's --memory-limit"};
+    survey.set_memory_bytes(capacity_.bytes);
+    survey.set_memory_source(capacity_.source);
+    survey.set_free_bytes(now.bytes + loaded.unused_bytes);
+    survey.mutable_loaded()->Assign(loaded.datasets.begin(), loaded.datasets.end());
+  }
+
+  /// Opening a dataset may take any time, and the running jobs must not wait for it.
+  void ask_surveyor(const v1::JoinResponse& question) {
+    v1::Survey survey;
+    if (question.has_survey()) measure_memory(survey);
+    questions_.post([this, question, survey, site = site_, link = std::weak_ptr(link_)] {
+      v1::JoinRequest request;
+      *request.mutable_answer() = answer(question, survey, site);
+      mailbox_.post([link, request] {
+        if (const auto same = link.lock()) same->send(request);
+      });
+    });
+  }
+
+  v1::JoinRequest::Answer answer(const v1::JoinResponse& question, const v1::Survey& memory,
+                                 const Site& site) {
     const v1::Order& order = question.has_survey() ? question.survey() : question.plan();
-    v1::JoinRequest request;
-    v1::JoinRequest::Answer& answer = *request.mutable_answer();
-    answer.set_job_id(order.job_id());
+    v1::JoinRequest::Answer answer;
+    answer.set_question(question.question());
     try {
-      const GpuList gpus = gpus_for(order.spec());
+      GpuList gpus;
+      if (may_use_gpus(order.spec())) {
+        gauges_.watch_gpus();
+        gpus = survey_gpus();
+      }
+      if (order.idle_gpus()) gpus = from_message(as_if_idle(to_message(gpus)));
       if (question.has_survey()) {
-        *answer.mutable_survey() = survey_job(order.spec(), gpus, options_.worker_ports);
+        *answer.mutable_survey() = survey_job(order.spec(), gpus, site);
+        answer.mutable_survey()->MergeFrom(memory);
       } else {
-        *answer.mutable_plan() = PlannedJob(order, gpus, options_.worker_ports).message();
+        *answer.mutable_plan() = PlannedJob(order, gpus, site).message();
       }
     } catch (...) {
       *answer.mutable_failure() = to_message(current_error());
     }
-    stream_->Write(request);
+    return answer;
   }
 
-  NodeFacilities facilities() {
-    return {.process = metrics_.process(),
-            .hub = hub_server_.address(),
-            .hub_token = hub_token_,
-            .metrics_host = options_.metrics_listen.host,
-            .worker_ports = options_.worker_ports,
-            .tell_coordinator = [this](const v1::JoinRequest& request) { stream_->Write(request); },
-
-            .wake = [this] { mailbox_.wake(); }};
+  void keep_answering(const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { questions_.wake(); });
+    for (Deadline next_look; !stop.stop_requested(); questions_.run(next_look)) {
+      if (Clock::now() < next_look) continue;
+      next_look = Clock::now() + kMemoryWatchPeriod;
+      // Other programs get the unused datasets' memory too: those may take no more than nine times
+      // what is still free.
+      if (shelf_.contents().unused_bytes > 0) shelf_.trim(9 * available_memory().bytes);
+    }
   }
 
   NodeOptions options_;
+  Site site_;
   Mailbox mailbox_;
+  Mailbox questions_;  ///< For the surveyor's thread.
   SignalWatcher signals_;
+  Shelf shelf_;
+  PortPool ports_;
   NodeGauges gauges_;
   MetricsServer metrics_;
   std::string hub_token_ = random_hex(32);
   WorkerHub hub_;
   RpcServer hub_server_;
-  std::unique_ptr<v1::NodeService::Stub> stub_;
-  grpc::ClientContext call_;
-  std::unique_ptr<grpc::ClientReaderWriter<v1::JoinRequest, v1::JoinResponse>> stream_;
-  std::unique_ptr<JobRun> run_;
-  bool connected_ = true;
+  std::shared_ptr<CoordinatorLink> link_;
+  std::optional<grpc::Status> ending_;  ///< Of the link's stream.
+  std::map<std::string, std::unique_ptr<JobRun>> runs_;
+  MemoryBudget capacity_;
+  bool welcomed_ = false;
   bool told_to_stop_ = false;
 };
 

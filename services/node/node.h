@@ -1,19 +1,28 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <optional>
+#include <string>
 
-#include "services/common/address.h"
+#include "services/common/endpoint.h"
+#include "services/node/site.h"
 
 namespace millrace {
 
 struct NodeOptions {
-  Address coordinator;
+  Endpoint coordinator;
   Address metrics_listen;
-  std::optional<PortRange> worker_ports;  ///< For the workers' metrics. Any free ones, if absent.
+  std::string name;
+  int cores = 1;
+  std::optional<std::uint64_t> memory_limit;
+  Site site;  ///< With an empty data root, the coordinator's is taken.
+  std::function<void()> on_joined;
 };
 
-/// Joins the coordinator and runs its jobs, until a signal says to stop or the coordinator is lost.
-/// Either ends the running job first. Returns the exit status.
+/// Joins the coordinator and runs its jobs, until a signal says to stop. If the coordinator is
+/// lost, the node stops its jobs and joins again, or ends if it is private. Returns the exit
+/// status, and throws if the coordinator turns it away.
 /// Call it from the main thread, before any other has started.
 int run_node(const NodeOptions& options);
 

@@ -3,16 +3,21 @@
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/nn/matrix_library.h"
+#include "services/common/data_root.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
-#include "services/node/run_folder.h"
+#include "services/common/out_folder.h"
+#include "services/common/plain_text.h"
+#include "services/node/delivery.h"
 #include "worker/schedule.h"
 
 namespace millrace {
 namespace {
 
-Dataset open_for_training(const Path& folder) {
-  Dataset dataset = open_dataset(folder);
+Dataset open_for_training(const std::string& name, const Site& site) {
+  Dataset dataset = site.is_private
+                        ? open_dataset(name)
+                        : open_dataset(resolve_dataset(name, site.data_root), site.data_root);
   require_training_nodes(dataset);
   return dataset;
 }
@@ -39,48 +44,52 @@ bool may_use_gpus(const v1::JobSpec& spec) {
   return has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices);
 }
 
-v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus,
-                      const std::optional<PortRange>& worker_ports) {
-  const Dataset dataset = open_for_training(spec.dataset());
+v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& site) {
   v1::Survey survey;
+  if (site.worker_ports) survey.set_worker_ports(port_count(*site.worker_ports));
+  *survey.mutable_gpus() = to_message(gpus);
+  if (spec.dataset().empty()) return survey;
+  const Dataset dataset = open_for_training(spec.dataset(), site);
   *survey.mutable_dataset() = to_message(dataset.shape);
   survey.set_has_features(dataset.features.has_value());
-  survey.set_memory_bytes(available_memory().bytes);
-  if (worker_ports) survey.set_worker_ports(port_count(*worker_ports));
-  *survey.mutable_gpus() = to_message(gpus);
+  survey.set_dataset_identity(identity_of(dataset));
   return survey;
 }
 
-PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus,
-                       const std::optional<PortRange>& worker_ports)
+PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)
     : gpus_(std::move(gpus)),
-      worker_ports_(worker_ports),
-      dataset_(open_for_training(order.spec().dataset())) {
+      site_(std::move(site)),
+      dataset_(open_for_training(order.spec().dataset(), site_)) {
+  identity_ = identity_of(dataset_);
   take_order(order);
   if (const Ticket batches = Schedule(config_, dataset_.shape.splits).tickets();
       batches > BatchQueue::kMaxTickets) {
     fail(Kind::kInvalid, "the job has {} batches, and the limit is {}. Lower --epochs.",
          commas(batches), commas(BatchQueue::kMaxTickets));
   }
-  memory_ = plan_memory(config_, dataset_.shape, dataset_.features.has_value(), available_memory(),
-                        gpus_);
+  memory_ = plan_memory(config_, dataset_.shape, dataset_.features.has_value(),
+                        {order.memory_bytes(), order.memory_source()}, gpus_);
   if (memory_.ranked) {
-    const auto file = open_ranking(config_.dataset, cache_policy(config_), dataset_.shape.nodes);
+    const auto file =
+        open_ranking(dataset_.folder, cache_policy(config_), dataset_.shape.nodes, dataset_.root);
     if (file) ranking_file_ = file->path().filename();
   }
-  RunFolder::check(config_.out_dir, order.spec().overwrite());
+  if (site_.is_private) check_out_folder(config_.out_dir, order.spec().overwrite());
 }
 
 void PlannedJob::take_order(const v1::Order& order) {
   config_ = to_config(order.spec());
+  config_.dataset = dataset_.folder;
+  if (!site_.is_private)
+    config_.out_dir = working_folder(site_.state, order.job_id(), order.restarts());
   config_.provisional = order.provisional();
   reason_ = order.reason();
   single_gpu_ = order.spec().single_gpu();
   const int workers = config_.samplers + config_.trainers;
-  if (worker_ports_ && workers > port_count(*worker_ports_)) {
+  if (site_.worker_ports && workers > port_count(*site_.worker_ports)) {
     fail(Kind::kInvalid,
          "--worker-metrics-ports has {}, and the job has {} workers. Widen the range.",
-         counted(port_count(*worker_ports_), "port"), workers);
+         counted(port_count(*site_.worker_ports), "port"), workers);
   }
 }
 
@@ -125,7 +134,8 @@ v1::Plan PlannedJob::message() const {
   plan.set_provisional(config_.provisional);
   plan.set_ranked(memory_.ranked);
 
-  for (const std::string& warning : dataset_.warnings) plan.add_warnings(warning);
+  for (const std::string& warning : dataset_.warnings)
+    plan.add_warnings(plain_text(warning, 4 * kKiB));
   if (std::cmp_less(config_.batches_per_step, config_.trainers)) {
     plan.add_warnings(fmt::format("a step has {} for {}, so some trainers will stand idle.",
                                   counted(config_.batches_per_step, "batch", "batches"),

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <optional>
+#include <string>
 
 #include "engine/dataset/dataset.h"
 #include "millrace/v1/node_service.pb.h"
-#include "services/common/address.h"
+#include "services/node/site.h"
 #include "worker/job_config.h"
 #include "worker/memory_plan.h"
 
@@ -13,16 +13,16 @@ namespace millrace {
 /// Whether the job could get a GPU. If not, the driver need not be started.
 bool may_use_gpus(const v1::JobSpec& spec);
 
-/// What the coordinator must know to place a job. Throws the reason if its dataset is unusable.
-v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus,
-                      const std::optional<PortRange>& worker_ports);
+/// What the coordinator must know to place a job, but for the memory. Throws the reason if the job
+/// names a dataset that is unusable.
+v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& site);
 
 /// A job that this host can run, with its dataset open.
 class PlannedJob {
  public:
   /// Makes every check that is quick at any size, changes nothing, and throws the reason if the job
   /// must be refused.
-  PlannedJob(const v1::Order& order, GpuList gpus, const std::optional<PortRange>& worker_ports);
+  PlannedJob(const v1::Order& order, GpuList gpus, Site site);
 
   /// Takes the workers of a later order, and leaves the data where it was planned.
   void place(const v1::Order& order, GpuList gpus);
@@ -32,6 +32,8 @@ class PlannedJob {
 
   const JobConfig& config() const { return config_; }
   const Dataset& dataset() const { return dataset_; }
+  /// `identity_of` the dataset, from before any of it was loaded.
+  const std::string& identity() const { return identity_; }
   const MemoryPlan& memory() const { return memory_; }
   v1::Plan message() const;
 
@@ -39,8 +41,9 @@ class PlannedJob {
   void take_order(const v1::Order& order);
 
   GpuList gpus_;
-  std::optional<PortRange> worker_ports_;
+  Site site_;
   Dataset dataset_;
+  std::string identity_;
   JobConfig config_;
   std::string reason_;
   bool single_gpu_ = false;

@@ -13,9 +13,6 @@ namespace millrace {
 /// The node writes the history and the result; the model is trainer 0's to write.
 class RunFolder {
  public:
-  /// Refuses a folder that cannot be written, or that has a model and is not to be overwritten.
-  static void check(const Path& folder, bool overwrite);
-
   /// Creates the folder. An earlier run's model, history and result stay as they are until
   /// `replace_earlier_run`, so a job that fails before it has a model destroys nothing.
   RunFolder(const Path& folder, bool overwrite);

@@ -1,0 +1,108 @@
+#include "cli/progress_text.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "cli/status_line.h"
+#include "services/common/job_json.h"
+#include "services/common/job_text.h"
+#include "services/common/messages.h"
+#include "worker/meter.h"
+
+namespace millrace {
+namespace {
+
+double per(double amount, std::uint64_t count) {
+  return count == 0 ? 0 : amount / static_cast<double>(count);
+}
+
+/// Evaluation is timed as the forward half of the batches so far.
+double seconds_left(const v1::Job& job) {
+  const v1::Progress& progress = job.progress();
+  const v1::Work& work = progress.trainers();
+  const auto steps = static_cast<double>(progress.total_steps() - progress.steps());
+  const double evaluations =
+      std::max(0.0, static_cast<double>(progress.total_batches() - work.batches()) -
+                        steps * per(static_cast<double>(work.train_batches()), progress.steps()));
+  double forward = 0;
+  for (const Stage stage : {kWait, kGather, kForward})
+    forward += seconds_in(work, kStageNames.at(stage));
+  return steps * per(progress.step_seconds(), progress.steps()) +
+         evaluations * per(forward, work.batches() * job.spec().trainers());
+}
+
+std::string shares(const v1::Work& work, std::string_view waiting_for) {
+  double total = 0;
+  for (const auto& [stage, seconds] : work.stage_seconds()) total += seconds;
+  const auto share = [&](std::string_view stage) {
+    return 100 * seconds_in(work, stage) / std::max(total, 1e-9);
+  };
+  std::string text;
+  for (const std::string_view stage : std::span(kStageNames).subspan(kWait + 1)) {
+    if (work.stage_seconds().contains(stage))
+      text += fmt::format("{} {:.0f}%, ", stage, share(stage));
+  }
+  return text + fmt::format("waiting for {} {:.0f}%", waiting_for, share(kStageNames[kWait]));
+}
+
+}  // namespace
+
+std::string progress_text(const v1::Job& job, std::size_t bar_width) {
+  const v1::Progress& progress = job.progress();
+  if (job.state() != v1::JOB_STATE_RUNNING) {
+    return fmt::format("loading and checking the dataset{}, {}",
+                       job.plan().provisional() ? ", and timing the workers" : "",
+                       human_seconds(progress.seconds()));
+  }
+  if (progress.steps() == 0) return "starting the first step";
+  const double share =
+      per(static_cast<double>(progress.trainers().batches()), progress.total_batches());
+  std::string doing = fmt::format("loss {:.3f}", progress.loss());
+  if (progress.phase() == v1::PHASE_VALID) doing = "validating";
+  if (progress.phase() == v1::PHASE_TEST) doing = "testing";
+  return fmt::format(
+      "{}{:3.0f}%  step {}/{}  {:.1f} steps/s  {} left  {}", bar(share, bar_width),
+      std::floor(100 * share), commas(progress.steps()), commas(progress.total_steps()),
+      1 / per(progress.step_seconds(), progress.steps()), human_seconds(seconds_left(job)), doing);
+}
+
+std::string saved_text(const v1::Job& job) {
+  if (!job.has_model()) return "";
+  return row("saved", "{}/model.safetensors (epoch {}, step {})", job.spec().out_dir(),
+             job.model().epoch(), commas(job.model().steps()));
+}
+
+std::string summary_text(const v1::Job& job) {
+  const v1::Progress& progress = job.progress();
+  const v1::SavedModel& model = job.model();
+  const v1::Work& trained = progress.trainers();
+  std::vector<std::string> scores;
+  if (model.has_test_accuracy()) scores.push_back("test " + percent(model.test_accuracy()));
+  if (model.has_valid_accuracy()) {
+    scores.push_back(fmt::format("validation {} (best, at epoch {})",
+                                 percent(model.valid_accuracy()), model.epoch()));
+  }
+  std::string text = scores.empty() ? "" : row("accuracy", "{}", fmt::join(scores, ", "));
+  text += row("time", "{}, of which {} loading and {} in {} ({:.1f} ms each, {} edges a batch)",
+              human_seconds(progress.seconds()), human_seconds(progress.load_seconds()),
+              human_seconds(progress.step_seconds()), counted(progress.steps(), "step"),
+              1000 * per(progress.step_seconds(), progress.steps()),
+              commas(trained.train_edges() / std::max<std::uint64_t>(1, trained.train_batches())));
+  text += row("trainers", "{}", shares(trained, "batches"));
+  text += row("samplers", "{}", shares(progress.samplers(), "free slots"));
+  if (const std::optional<double> rate = hit_rate(trained)) {
+    text += row("cache", "served {} of the reads; {} came from the tier below", percent(*rate),
+                human_bytes(trained.moved_bytes()));
+  }
+  text +=
+      row("limit", "{}",
+          limiting_side(progress) == "samplers"
+              ? "the samplers: trainers waited for batches. Try more --samplers or --queue-slots."
+              : "the trainers: the samplers kept ahead of them.");
+  return text + saved_text(job);
+}
+
+}  // namespace millrace

@@ -1,0 +1,177 @@
+#include "cli/remote_jobs.h"
+
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "cli/job_display.h"
+#include "cli/progress_text.h"
+#include "cli/say.h"
+#include "cli/service_text.h"
+#include "services/common/job_json.h"
+#include "services/common/job_spec.h"
+#include "services/common/job_state.h"
+#include "services/common/messages.h"
+#include "services/common/out_folder.h"
+
+namespace millrace {
+
+RemoteJobs::RemoteJobs(const Endpoint& server, bool json, std::stop_token interrupt)
+    : client_(server),
+      is_local_(server.address.is_loopback()),
+      json_(json),
+      interrupt_(std::move(interrupt)) {
+  client_.greet([](const std::string& warning) { StatusLine().note("warning: " + warning); },
+                interrupt_);
+}
+
+int RemoteJobs::submit(v1::JobSpec spec, const SubmitOptions& options) const {
+  const LocalCopy copy{spec.out_dir().empty() ? Path() : full_path(spec.out_dir()),
+                       spec.overwrite()};
+  if (!copy.folder.empty() && !options.wait && !options.dry_run) {
+    fail(Kind::kInvalid,
+         "--out needs --wait, since a server keeps a job's files in its own state folder. Without "
+         "--wait, `millrace fetch JOB --out DIR` copies them later.");
+  }
+  if (!copy.folder.empty()) check_out_folder(copy.folder, copy.overwrite);
+  spec.clear_out_dir();
+  spec.clear_overwrite();
+  // On the server's own host, a path means what it means in the shell. Any other is from the data
+  // root.
+  if (std::error_code unknown; is_local_ && std::filesystem::exists(spec.dataset(), unknown))
+    spec.set_dataset(full_path(spec.dataset()).native());
+  check_spec(spec);
+  if (options.dry_run) {
+    show_plan(client_.validate(spec, interrupt_), json_);
+    return 0;
+  }
+
+  const v1::Job job = client_.submit(
+      spec, options.request_id.empty() ? random_hex(32) : options.request_id, interrupt_);
+  if (!json_) fmt::print("{}\n", job.id());
+  std::fflush(stdout);
+  if (options.wait) return watch(job.id(), copy);
+  for (const std::string& warning : job.warnings()) say("warning: {}\n", warning);
+  say("The job is {}. `millrace watch {}` follows it.\n", name_of(job.state()), job.id());
+  if (json_) fmt::print("{}", job_json(job));
+  return 0;
+}
+
+void RemoteJobs::list(const v1::ListJobsRequest& request, int limit) const {
+  const v1::ListJobsResponse list = client_.list(request, limit, interrupt_);
+  fmt::print("{}", json_ ? jobs_json(list) : jobs_table(list));
+  if (list.jobs_size() == limit && list.total_size() > limit)
+    say("These are the newest {} of {}. --all lists every one.\n", commas(limit),
+        counted(list.total_size(), "job"));
+}
+
+void RemoteJobs::status(const std::string& id) const {
+  const v1::Job job = client_.get(id, interrupt_);
+  fmt::print("{}", json_ ? job_json(job) : status_text(job));
+}
+
+int RemoteJobs::watch(const std::string& id, const LocalCopy& copy) const {
+  v1::Job job;
+  try {
+    JobDisplay display(/*remote=*/true);
+    client_.watch(id, 0, interrupt_, [&](const v1::WatchJobResponse& news) {
+      job = news.job();
+      display.show(news);
+    });
+  } catch (const Error& error) {
+    if (error.kind() != Kind::kCancelled || job.id().empty()) throw;
+    say("Job {0} goes on. `millrace watch {0}` follows it again, and `millrace cancel {0}` stops "
+        "it.\n",
+        id);
+    if (json_) fmt::print("{}", job_json(job));
+    return exit_status(Kind::kCancelled);
+  }
+  if (!copy.folder.empty() && job.has_model() && !copy_files(id, copy).empty())
+    job.mutable_spec()->set_out_dir(copy.folder.native());
+  const bool succeeded = job.state() == v1::JOB_STATE_SUCCEEDED;
+  say("{}", succeeded ? summary_text(job) : saved_text(job));
+  if (copy.folder.empty() && job.has_model())
+    say("`millrace fetch {} --out DIR` copies its files from the server.\n", id);
+  if (json_) fmt::print("{}", job_json(job));
+  if (succeeded) return 0;
+  const Error error = job.has_failure() ? from_message(job.failure())
+                                        : Error(Kind::kFailed, "the job was cancelled.");
+  say("error: {}\n", error.what());
+  return exit_status(error.kind());
+}
+
+void RemoteJobs::cancel(const std::vector<std::string>& ids) const {
+  // The queued ones go first, or they would start in the others' place.
+  std::multimap<v1::JobState, std::string> by_state;
+  for (const std::string& id : ids) by_state.emplace(client_.get(id, interrupt_).state(), id);
+  v1::ListJobsResponse list;
+  for (const auto& [state, id] : by_state) *list.add_jobs() = client_.cancel(id, interrupt_);
+  for (v1::Job& job : *list.mutable_jobs()) {
+    if (is_final(job.state())) continue;
+    client_.watch(std::string(job.id()), job.last_sequence(), interrupt_,
+                  [&](const v1::WatchJobResponse& news) { job = news.job(); });
+  }
+  list.set_total_size(list.jobs_size());
+  fmt::print("{}", json_ ? jobs_json(list) : jobs_table(list));
+}
+
+void RemoteJobs::remove(const std::vector<std::string>& ids) const {
+  const std::set<std::string> unique(ids.begin(), ids.end());
+  for (const std::string& id : unique) {
+    if (const v1::JobState state = client_.get(id, interrupt_).state(); !is_final(state))
+      fail(Kind::kNotNow, "job {} is {}. Cancel it first. Nothing was deleted.", id,
+           name_of(state));
+  }
+  for (const std::string& id : unique) {
+    client_.remove(id, interrupt_);
+    if (!json_) fmt::print("deleted {}\n", id);
+  }
+  if (json_) fmt::print("{}", names_json("deleted", {unique.begin(), unique.end()}));
+}
+
+void RemoteJobs::log(const std::string& id) const {
+  const v1::ListLogEntriesResponse list = client_.log(id, interrupt_);
+  fmt::print("{}", json_ ? log_json(list) : log_text(list));
+}
+
+void RemoteJobs::fetch(const std::string& id, LocalCopy copy) const {
+  const v1::Job job = client_.get(id, interrupt_);
+  copy.folder = full_path(copy.folder.empty() ? Path("millrace-runs") / id : copy.folder);
+  const std::vector<std::string> files = copy_files(id, copy);
+  if (files.empty())
+    fail(Kind::kNotNow, "job {} is {}, and has left no files.", id, name_of(job.state()));
+  if (!is_final(job.state()))
+    say("warning: the job is still {}, so these are its files so far.\n", name_of(job.state()));
+  if (json_) {
+    fmt::print("{}", names_json("files", files));
+    return;
+  }
+  for (const std::string& file : files) fmt::print("{}\n", file);
+}
+
+void RemoteJobs::nodes() const {
+  const v1::ListNodesResponse list = client_.nodes(interrupt_);
+  fmt::print("{}", json_ ? nodes_json(list) : nodes_table(list));
+}
+
+std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
+                                                const LocalCopy& copy) const {
+  const v1::ListArtifactsResponse list = client_.artifacts(id, interrupt_);
+  std::vector<std::string> files;
+  if (list.artifacts().empty()) return files;
+  const UniqueFd lock = lock_out_folder(copy.folder, copy.overwrite);
+  // An earlier run's files must not pass for this job's.
+  for (const std::string name : {"model.safetensors", "result.json"}) {
+    if (entry_exists(copy.folder / name) &&
+        std::ranges::count(list.artifacts(), name, &v1::Artifact::name) == 0)
+      fail(Kind::kInvalid, "job {} has no {}, and {} has another run's. Choose another --out.", id,
+           name, copy.folder.native());
+  }
+  for (const v1::Artifact& artifact : list.artifacts()) {
+    client_.download(id, artifact.name(), copy.folder, interrupt_);
+    files.push_back(copy.folder / artifact.name());
+  }
+  return files;
+}
+
+}  // namespace millrace

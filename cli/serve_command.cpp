@@ -1,0 +1,140 @@
+#include "cli/serve_command.h"
+
+#include <absl/strings/str_split.h>
+
+#include <deque>
+#include <thread>
+
+#include "base/version.h"
+#include "cli/say.h"
+#include "cli/service_process.h"
+#include "services/common/patience.h"
+
+namespace millrace {
+namespace {
+
+using Words = std::vector<std::string>;
+
+template <class Flags>
+std::vector<CLI::Option*> add_flags(Flags& flags, CLI::App& command) {
+  const auto others = std::ssize(command.get_options());
+  flags.add_to(command);
+  const std::vector<CLI::Option*> all = command.get_options();
+  return {all.begin() + others, all.end()};
+}
+
+/// `words`, and those of the options that were given, for a child that has the same flags.
+Words passed_on(Words words, const std::vector<CLI::Option*>& options) {
+  for (const CLI::Option* const option : options) {
+    if (option->count() == 0 || option->check_lname("listen")) continue;
+    words.push_back(option->get_name() + "=" + option->results().back());
+  }
+  return words;
+}
+
+class Service {
+ public:
+  Service(Words coordinator, Words node, std::string listen)
+      : coordinator_words_(std::move(coordinator)),
+        node_words_(std::move(node)),
+        listen_(std::move(listen)) {
+    start_coordinator();
+    start_node();
+  }
+
+  const std::string& address() const { return listen_; }
+
+  /// Starts again whichever has died. Returns false if one was told to stop.
+  bool tend() {
+    const std::optional<ExitStatus> coordinator = coordinator_.status();
+    const std::optional<ExitStatus> node = node_.status();
+    if ((coordinator && coordinator->ok()) || (node && node->ok())) return false;
+    if (const std::optional<Error> death = coordinator_.death()) {
+      allow_restart(*death);
+      start_coordinator();
+    }
+    if (const std::optional<Error> death = node_.death()) {
+      allow_restart(*death);
+      start_node();
+    }
+    return true;
+  }
+
+  /// The coordinator goes first, since it takes the jobs' models before it queues them again.
+  void stop() {
+    coordinator_.stop(kPatienceToStop + std::chrono::seconds(2));
+    node_.stop(kGraceAfterFailure + std::chrono::seconds(2));
+  }
+
+ private:
+  /// A later coordinator takes the ports that the first was given.
+  void start_coordinator() {
+    Words words = coordinator_words_;
+    words.insert(words.end(), {"--listen=" + listen_, "--local-listen=" + local_listen_});
+    std::tie(listen_, local_listen_) = std::pair<std::string, std::string>(
+        absl::StrSplit(coordinator_.start(words, {{kLocalTokenVariable, local_token_}}), ' '));
+  }
+
+  void start_node() {
+    Words words = node_words_;
+    words.push_back("--coordinator=" + local_listen_);
+    node_.start(words, {{kTokenVariable, local_token_}});
+  }
+
+  void allow_restart(const Error& death) {
+    constexpr std::size_t kMostDeathsInAMinute = 10;
+    deaths_.push_back(Clock::now());
+    while (deaths_.front() < deaths_.back() - std::chrono::minutes(1)) deaths_.pop_front();
+    if (deaths_.size() > kMostDeathsInAMinute)
+      fail(Kind::kFailed,
+           "{} That makes {} deaths in a minute, so the service stops. Its jobs stay queued.",
+           death.what(), deaths_.size());
+    say("{} Starting it again.\n", death.what());
+  }
+
+  Words coordinator_words_;
+  Words node_words_;
+  std::string listen_;
+  std::string local_listen_ = "127.0.0.1:0";
+  std::string local_token_ = random_hex(32);
+  ServiceProcess coordinator_{"coordinator"};
+  ServiceProcess node_{"node"};
+  std::deque<Deadline> deaths_;
+};
+
+}  // namespace
+
+ServeCommand::ServeCommand(CLI::App& command)
+    : coordinator_options_(add_flags(coordinator_, command)) {
+  command
+      .add_option("--metrics-listen", metrics_listen_,
+                  "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")
+      ->type_name("HOST:PORT");
+  command.add_option("--log-level", log_level_)
+      ->check(CLI::IsMember({"info", "warning", "error", "off"}))
+      ->capture_default_str();
+  node_options_ = add_flags(node_, command);
+  command.add_option("--node-metrics-listen", node_metrics_listen_, "Its /metrics")
+      ->type_name("HOST:PORT")
+      ->group("Node");
+}
+
+int ServeCommand::run(const std::stop_token& interrupt) const {
+  coordinator_.endpoint();  // So that a refusal comes before anything is started.
+  const auto [metrics, node_metrics] = metrics_addresses(metrics_listen_, node_metrics_listen_);
+  const std::string level = "--log-level=" + log_level_;
+  say("millrace {}\n", version());
+  Service service(
+      passed_on({level, "--metrics-listen=" + metrics.text()}, coordinator_options_),
+      passed_on({level, "--metrics-listen=" + node_metrics.text(), "--state=" + coordinator_.state},
+                node_options_),
+      coordinator_.listen);
+  say("ready for jobs on {}\n", service.address());
+  while (!interrupt.stop_requested() && service.tend())
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  say("stopping. Running jobs go back to the queue.\n");
+  service.stop();
+  return 0;
+}
+
+}  // namespace millrace

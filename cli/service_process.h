@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/child_process.h"
+#include "base/error.h"
+#include "services/common/address.h"
+
+namespace millrace {
+
+/// The coordinator or the node, as a child of this process. Destroying it kills the child.
+class ServiceProcess {
+ public:
+  explicit ServiceProcess(std::string role) : role_(std::move(role)) {}
+
+  /// Kills any earlier child. Returns what the new one announces once it is up, or throws why it
+  /// is not.
+  std::string start(std::vector<std::string> arguments, const Environment& environment);
+
+  /// Sends SIGTERM, and waits this long for the child to end.
+  void stop(std::chrono::milliseconds patience) noexcept;
+
+  /// How the child has ended, if it has.
+  std::optional<ExitStatus> status();
+
+  /// The same in words.
+  std::optional<Error> death();
+
+ private:
+  std::string role_;
+  std::optional<ChildProcess> child_;
+};
+
+/// The addresses for the coordinator's metrics and the node's, from the flags that name them.
+/// An empty one means a free port.
+std::pair<Address, Address> metrics_addresses(const std::string& coordinator,
+                                              const std::string& node);
+
+}  // namespace millrace

@@ -1,0 +1,7 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+    - COMMENTS
+  ignore:
+    - grpc  # Its names are gRPC's to choose.

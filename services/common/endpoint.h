@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "services/common/address.h"
+
+namespace millrace {
+
+/// Carries a token to a process, since a command line can be read by any user.
+constexpr const char* kTokenVariable = "MILLRACE_TOKEN";
+
+/// Likewise the token that `millrace serve` makes for its own node.
+constexpr const char* kLocalTokenVariable = "MILLRACE_LOCAL_TOKEN";
+
+constexpr const char* kDefaultServer = "127.0.0.1:7470";
+
+/// The texts of PEM files.
+struct Tls {
+  /// Whom the peer's certificate must be signed by. If it is empty, a server asks for none, and a
+  /// client trusts the system's authorities.
+  std::string authority;
+  std::string certificate;
+  std::string key;
+  std::string server_name;  ///< For a client: the name to expect, if not the address's host.
+};
+
+/// One end of a gRPC connection: where the server is, and what this side shows or demands.
+struct Endpoint {
+  Address address;
+  std::string token = {};  ///< Empty for none.
+  std::optional<Tls> tls = {};
+  /// Drops a peer that answers no ping for half a minute. It is off between a parent and its
+  /// child, where a death is seen at once and a pause is somebody's Ctrl-Z.
+  bool keep_alive = false;
+};
+
+/// Empty if the variable is not set.
+std::string token_from_environment(const char* variable = kTokenVariable);
+
+/// Random hexadecimal digits from the operating system.
+std::string random_hex(int digits);
+
+}  // namespace millrace

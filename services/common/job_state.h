@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+#include "millrace/v1/job.pb.h"
+
+namespace millrace {
+
+// A job's state machine:
+//
+//   queued ──assigned──► loading ──loaded──► running ──ended──► succeeded
+//      ▲────── requeued ────┴───────────────────┘
+//
+// `ended` also leads from any of the first three to failed or cancelled. Nothing follows it.
+
+/// Brings `job` up to date with `event`. This is the only way that a job's state changes.
+/// Returns false, and changes nothing, for an event that the job's state does not allow.
+bool apply_event(const v1::JobEvent& event, v1::Job& job);
+
+bool is_final(v1::JobState state);
+
+/// Whether a job in this state has a node.
+bool is_active(v1::JobState state);
+
+/// "queued", "running", "succeeded" and so on.
+std::string name_of(v1::JobState state);
+
+/// The event that ends a job with `error`: as cancelled if that is its kind, and else as failed.
+v1::JobEvent ending_with(const Error& error);
+
+}  // namespace millrace

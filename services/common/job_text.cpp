@@ -1,0 +1,179 @@
+#include "services/common/job_text.h"
+
+#include <absl/strings/str_split.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "services/common/job_spec.h"
+#include "services/common/job_state.h"
+#include "services/common/messages.h"
+
+namespace millrace {
+namespace {
+
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+
+/// "cpu" if they all are, and else each one.
+std::string device_list(const Names& devices) {
+  return std::ranges::count(devices, "cpu") == devices.size()
+             ? "cpu"
+             : fmt::to_string(fmt::join(devices, ","));
+}
+
+std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  std::string samplers = counted(spec.samplers(), "sampler");
+  if (spec.max_samplers() > spec.samplers())
+    samplers += fmt::format(" (up to {})", spec.max_samplers());
+  std::string trainers = counted(spec.trainers(), "trainer");
+  if (!plan.gpus().empty()) samplers += " on " + device_list(spec.sampler_devices());
+  if (const std::string devices = device_list(spec.trainer_devices()); devices != "cpu") {
+    trainers += fmt::format(" on {}, in {}", devices, name_of(from_message(spec.precision())));
+  } else {
+    trainers += fmt::format(" with {}{}, on the CPU with {}", counted(spec.threads(), "thread"),
+                            spec.trainers() > 1 ? " each" : "", plan.matrix_library());
+  }
+  std::string text = row("workers", "{}, {}", samplers, trainers);
+  if (plan.provisional()) text += row("", "a first guess, until a few batches have been timed");
+  for (const std::string_view line : absl::StrSplit(plan.reason(), '\n', absl::SkipEmpty()))
+    text += row("", "{}", line);
+  return text;
+}
+
+std::string item_rows(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
+  std::string text;
+  for (const v1::Plan::Item& item : items) {
+    text += row("", "{:<9}{:>8}  {}", item.name(), human_bytes(item.bytes()), item.detail());
+  }
+  return text;
+}
+
+std::string gpus_text(const v1::Plan& plan) {
+  std::string text;
+  for (const v1::Plan::GpuUse& use : plan.gpus()) {
+    text += row(use.gpu().device(), "at most {}, of {} free on this {}",
+                human_bytes(use.needed_bytes()), human_bytes(use.gpu().free_bytes()),
+                use.gpu().name()) +
+            item_rows(use.memory());
+  }
+  return text;
+}
+
+/// The workers that a timing chose, why, and the flags that choose them again.
+std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  if (plan.reason().empty()) return workers_text(spec, plan);  // It was moved, and not timed.
+  const std::string trainers = device_list(spec.trainer_devices());
+  return workers_text(spec, plan) +
+         row("repeat",
+             "--samplers {} --sampler-devices {} --trainers {} --trainer-devices {} "
+             "--batches-per-step {}{}",
+             spec.samplers(), device_list(spec.sampler_devices()), spec.trainers(), trainers,
+             spec.batches_per_step(),
+             trainers == "cpu" ? fmt::format(" --threads {}", spec.threads()) : "") +
+         gpus_text(plan);
+}
+
+std::string process_text(const v1::Process& process) {
+  const bool worker = process.role() == "sampler" || process.role() == "trainer";
+  return row("process", "{:<12} pid {:<8} {}http://{}/metrics",
+             worker ? fmt::format("{} {}", process.role(), process.rank()) : process.role(),
+             process.pid(), process.device().starts_with("cuda") ? process.device() + "  " : "",
+             process.metrics_address());
+}
+
+std::string epoch_text(const v1::Epoch& epoch, std::uint64_t epochs) {
+  std::string text =
+      fmt::format("epoch {:>{}}{}  loss {:.4f}", epoch.epoch(), std::to_string(epochs).size(),
+                  epochs > 0 ? fmt::format("/{}", epochs) : "", epoch.train_loss());
+  if (epoch.has_train_accuracy())
+    text += fmt::format("  train {:>6}", percent(epoch.train_accuracy()));
+  if (epoch.has_valid_accuracy())
+    text += fmt::format("  valid {:>6}", percent(epoch.valid_accuracy()));
+  return text +
+         fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
+}
+
+std::string model_text(const v1::SavedModel& model) {
+  if (model.has_test_accuracy())
+    return row("tested", "accuracy {}", percent(model.test_accuracy()));
+  return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));
+}
+
+}  // namespace
+
+std::string percent(double share) {
+  return fmt::format("{:.1f}%", 100 * share);
+}
+
+std::string shape_text(const DatasetShape& shape) {
+  return row("", "{}, {}, {} in {}, {}", counted(shape.nodes, "node"), counted(shape.edges, "edge"),
+             counted(shape.feature_dim, "feature"), name_of(shape.feature_type),
+             counted(shape.classes, "class", "classes")) +
+         row("", "{} to train, {} to validate, {} to test", commas(shape.splits[kTrainSplit]),
+             commas(shape.splits[kValidSplit]), commas(shape.splits[kTestSplit]));
+}
+
+std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  const DatasetShape dataset = from_message(plan.dataset());
+  const ModelShape model = model_shape(to_config(spec), dataset);
+  std::vector widths{model.features};
+  for (std::uint64_t layer = 0; layer < model.layers; ++layer)
+    widths.push_back(model.outputs(layer));
+
+  std::string text = row("dataset", "{}", spec.dataset()) + shape_text(dataset);
+  text +=
+      row("model", "GraphSAGE {}, fanout {}, dropout {}, {}", fmt::join(widths, " > "),
+          fmt::join(spec.fanout(), " "), spec.dropout(), counted(parameter_count(model), "weight"));
+  text += row("training", "{}, {} of {} a step, lr {}, weight decay {}, seed {}",
+              spec.has_max_steps() ? "up to " + counted(spec.max_steps(), "step")
+                                   : counted(spec.epochs(), "epoch"),
+              counted(spec.batches_per_step(), "batch", "batches"), commas(spec.batch_size()),
+              spec.learning_rate(), spec.weight_decay(), spec.seed());
+  text += workers_text(spec, plan);
+  text += row("memory", "at most {}, of {} {}", human_bytes(plan.needed_bytes()),
+              human_bytes(plan.available_bytes()), plan.available_source());
+  text += item_rows(plan.memory()) + gpus_text(plan);
+  text += row("output", "{}", spec.out_dir());
+  for (const std::string& warning : plan.warnings()) text += fmt::format("warning: {}\n", warning);
+  return text;
+}
+
+std::string event_text(const v1::JobEvent& event, const v1::Job& job) {
+  switch (event.event_case()) {
+    case v1::JobEvent::kAssigned:
+      return row("node", "{}", event.assigned().node());
+    case v1::JobEvent::kPlanned:
+      return plan_text(job.spec(), event.planned());
+    case v1::JobEvent::kPlaced:
+      return placed_text(event.placed().spec(), event.placed().plan());
+    case v1::JobEvent::kLoaded:
+      return row("loaded", "in {}", human_seconds(event.loaded().load_seconds()));
+    case v1::JobEvent::kProcess:
+      return process_text(event.process());
+    case v1::JobEvent::kRebalanced:
+      return row("samplers", "now {}: {}", event.rebalanced().samplers(),
+                 event.rebalanced().reason());
+    case v1::JobEvent::kEpoch:
+      return epoch_text(event.epoch(), job.progress().total_epochs());
+    case v1::JobEvent::kSaved:
+      return model_text(event.saved());
+    case v1::JobEvent::kWarning:
+      return "warning: " + event.warning() + "\n";
+    case v1::JobEvent::kOutput:
+      return event.output() + "\n";
+    case v1::JobEvent::kCancelling:
+      return row("stopping", "on request");
+    case v1::JobEvent::kRequeued:
+      return row("queued", "again, to start over: {}", event.requeued().reason());
+    case v1::JobEvent::kEnded:
+      if (event.ended().has_failure())
+        return row("failed", "{}", event.ended().failure().message());
+      return name_of(event.ended().state()) + "\n";
+    case v1::JobEvent::EVENT_NOT_SET:
+      break;
+  }
+  return "";
+}
+
+}  // namespace millrace

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+
+#include "engine/dataset/shape.h"
+#include "millrace/v1/job.pb.h"
+
+namespace millrace {
+
+// A job's plan and events in words, for terminals and logs. Each text is whole lines.
+
+/// A line with a title in the margin.
+template <class... Args>
+std::string row(std::string_view title, fmt::format_string<Args...> format, Args&&... args) {
+  return fmt::format("{:<10}{}\n", title, fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// "81.5%".
+std::string percent(double share);
+
+/// "2,708 nodes, 10,556 edges, ..." and the splits, as two rows.
+std::string shape_text(const DatasetShape& shape);
+
+std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan);
+
+/// What the event of `job` tells.
+std::string event_text(const v1::JobEvent& event, const v1::Job& job);
+
+}  // namespace millrace

@@ -1,0 +1,31 @@
+#include "services/common/out_folder.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/staged_folder.h"
+
+namespace millrace {
+
+void check_out_folder(const Path& folder, bool overwrite) {
+  Path existing = folder;
+  while (!entry_exists(existing)) existing = existing.parent_path();
+  if (access((existing / ".").c_str(), W_OK | X_OK) != 0) {
+    fail_errno(Kind::kInvalid, "use --out, since nothing can be written in", existing.native());
+  }
+  if (!overwrite && entry_exists(folder / "model.safetensors")) {
+    fail(Kind::kInvalid, "{} already holds a model. Choose another --out, or add --overwrite.",
+         folder.native());
+  }
+}
+
+UniqueFd lock_out_folder(const Path& folder, bool overwrite) {
+  create_folder(folder);
+  std::optional<UniqueFd> lock = try_lock_folder(folder);
+  if (!lock)
+    fail(Kind::kInvalid, "another job is writing to {}. Choose another --out.", folder.native());
+  check_out_folder(folder, overwrite);
+  return std::move(*lock);
+}
+
+}  // namespace millrace

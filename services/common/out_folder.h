@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/file.h"
+
+namespace millrace {
+
+/// Refuses a folder that cannot be written, or that has a model and is not to be overwritten.
+void check_out_folder(const Path& folder, bool overwrite);
+
+/// Creates and checks the folder, and holds it against other jobs until the result is closed.
+UniqueFd lock_out_folder(const Path& folder, bool overwrite);
+
+}  // namespace millrace

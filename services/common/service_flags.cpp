@@ -1,0 +1,179 @@
+#include "services/common/service_flags.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/staged_folder.h"
+#include "services/common/flags.h"
+#include "services/common/plain_text.h"
+
+namespace millrace {
+namespace {
+
+constexpr const char* kSecurityGroup = "Security";
+constexpr std::size_t kLongestToken = 1024;
+
+CLI::Option* add_file_flag(CLI::App& command, const std::string& name, std::string& path,
+                           const std::string& help) {
+  return command.add_option(name, path, help)->type_name("FILE")->group(kSecurityGroup);
+}
+
+CLI::Option* add_token_flags(CLI::App& command, std::string& token_file) {
+  // As an unknown flag, it would be echoed in the error with its value.
+  const auto refuse = [](const std::string& /*token*/) {
+    fail(Kind::kInvalid,
+         "there is no --token, since any user of this host can read a command line. Use "
+         "--token-file, or set {}.",
+         kTokenVariable);
+  };
+  command.add_option_function<std::string>("--token", refuse)->trigger_on_parse()->group("");
+  return add_file_flag(command, "--token-file", token_file,
+                       fmt::format("A file with the token, in place of ${}", kTokenVariable));
+}
+
+/// No message shows any part of it.
+std::string read_token(const std::string& file) {
+  const std::string text =
+      file.empty() ? token_from_environment() : InputFile(file).read_text(kMiB);
+  const std::string_view token =
+      absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  if (token.empty() && !file.empty())
+    fail(Kind::kInvalid, "{} is empty. Make a token with `openssl rand -hex 32`.", file);
+  if (token.size() > kLongestToken || !std::ranges::all_of(token, absl::ascii_isgraph)) {
+    fail(Kind::kInvalid,
+         "the token in {} must be one word of up to {} ASCII characters, such as `openssl rand "
+         "-hex 32` makes.",
+         file.empty() ? kTokenVariable : file, kLongestToken);
+  }
+  return std::string(token);
+}
+
+std::string read_pem(const std::string& file, std::string_view label) {
+  if (file.empty()) return "";
+  std::string text = InputFile(file).read_text(16 * kMiB);
+  if (text.find(fmt::format("{}-----", label)) == std::string::npos)
+    fail(Kind::kInvalid, "{} has no \"BEGIN {}\" line. Give a file in PEM format.", file, label);
+  // OpenSSL would stop to ask for it.
+  if (text.find("ENCRYPTED") != std::string::npos)
+    fail(Kind::kInvalid, "{} has a passphrase. `openssl pkey` writes a copy without.", file);
+  return text;
+}
+
+}  // namespace
+
+void SecurityFlags::add_for_server(CLI::App& command) {
+  add_token_flags(command, token_file);
+  CLI::Option* const own =
+      add_file_flag(command, "--tls-cert", certificate, "Serve TLS with this certificate chain");
+  own->needs(add_file_flag(command, "--tls-key", key, "Its private key")->needs(own));
+  add_file_flag(command, "--tls-client-ca", authority,
+                "Demand client certificates that this authority signed")
+      ->needs(own);
+}
+
+void SecurityFlags::add_for_client(CLI::App& command) {
+  add_token_flags(command, token_file)->envname("MILLRACE_TOKEN_FILE");
+  command.add_flag("--tls", tls, "Use TLS, and trust the system's authorities")
+      ->envname("MILLRACE_TLS")
+      ->group(kSecurityGroup);
+  add_file_flag(command, "--tls-ca", authority, "Use TLS, and trust this authority")
+      ->envname("MILLRACE_TLS_CA");
+  CLI::Option* const own =
+      add_file_flag(command, "--tls-cert", certificate, "A certificate, for mutual TLS")
+          ->envname("MILLRACE_TLS_CERT");
+  own->needs(add_file_flag(command, "--tls-key", key, "Its private key")
+                 ->envname("MILLRACE_TLS_KEY")
+                 ->needs(own));
+  command
+      .add_option("--tls-server-name", server_name,
+                  "The name in the server's certificate, if not its address")
+      ->type_name("NAME")
+      ->envname("MILLRACE_TLS_SERVER_NAME")
+      ->group(kSecurityGroup);
+}
+
+Endpoint SecurityFlags::endpoint(const Address& address) const {
+  Endpoint endpoint{.address = address, .token = read_token(token_file), .keep_alive = true};
+  if (tls || !authority.empty() || !certificate.empty() || !server_name.empty()) {
+    endpoint.tls = {read_pem(authority, "CERTIFICATE"), read_pem(certificate, "CERTIFICATE"),
+                    read_pem(key, "PRIVATE KEY"), server_name};
+  }
+  return endpoint;
+}
+
+void CoordinatorFlags::add_to(CLI::App& command) {
+  command.add_option("--listen", listen, "Where to serve the API")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  command.add_option("--state", state, "The folder for the job database and the jobs' files")
+      ->type_name("DIR")
+      ->capture_default_str();
+  command
+      .add_option("--data-root", data_root, "Jobs read only below this folder [the current one]")
+      ->type_name("DIR");
+  decimal(command.add_option("--max-queued", most_queued, "The most jobs that may wait"))
+      ->check(CLI::Range(1, 10'000'000).description(""))
+      ->type_name("N")
+      ->capture_default_str();
+  command.add_flag("--insecure", insecure, "Serve other hosts without a token")
+      ->group(kSecurityGroup);
+  security.add_for_server(command);
+}
+
+Endpoint CoordinatorFlags::endpoint() const {
+  Endpoint endpoint = security.endpoint(parse_address(listen, "--listen"));
+  if (!endpoint.address.is_loopback() && endpoint.token.empty() && !insecure) {
+    fail(Kind::kInvalid,
+         "--listen {} is open to other hosts, and there is no token, so anybody could run jobs.\n"
+         "Make one with `openssl rand -hex 32 > token` and add --token-file token, or add "
+         "--insecure.",
+         listen);
+  }
+  return endpoint;
+}
+
+void NodeFlags::add_to(CLI::App& command) {
+  constexpr const char* kGroup = "Node";
+  command.add_option("--node-name", name, "Its name [the host's]")
+      ->type_name("NAME")
+      ->group(kGroup);
+  decimal(command.add_option("--cores", cores, "The cores that its jobs share [all]"))
+      ->check(CLI::Range(1, 65'536).description(""))
+      ->type_name("N")
+      ->group(kGroup);
+  sized(command.add_option("--memory-limit", memory_limit,
+                           "The memory that its jobs and datasets share, as in 64G [what is free]"))
+      ->group(kGroup);
+  command
+      .add_option("--worker-metrics-ports", worker_ports,
+                  "Ports for the workers' /metrics [any free ones]")
+      ->type_name("FIRST-LAST")
+      ->group(kGroup);
+}
+
+Path data_root_from(const std::string& flag) {
+  Path root = full_path(flag.empty() ? "." : flag);
+  check_label("--data-root", root.native(), PATH_MAX);
+  if (std::error_code error; !std::filesystem::is_directory(root, error))
+    fail(Kind::kInvalid, "--data-root {} is not a folder. Give the one that holds the datasets.",
+         flag);
+  // Service managers start programs there.
+  if (flag.empty() && root == "/")
+    fail(Kind::kInvalid, "the current folder is /, so jobs could read any file. Give --data-root.");
+  return root;
+}
+
+Path state_folder_from(const std::string& flag) {
+  Path folder = full_path(flag);
+  check_label("--state", folder.native(), PATH_MAX);
+  if (entry_exists(folder)) return folder;
+  create_folder(folder);
+  std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
+  return folder;
+}
+
+}  // namespace millrace

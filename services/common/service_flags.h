@@ -1,0 +1,66 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "services/common/endpoint.h"
+
+namespace millrace {
+
+// Flags that several programs share. Each command writes into the struct as it parses.
+
+/// The token and TLS.
+struct SecurityFlags {
+  void add_for_server(CLI::App& command);
+
+  /// These may also come from the environment.
+  void add_for_client(CLI::App& command);
+
+  /// Reads the files that the flags name.
+  Endpoint endpoint(const Address& address) const;
+
+  std::string token_file;
+  std::string authority;
+  std::string certificate;
+  std::string key;
+  std::string server_name;
+  bool tls = false;
+};
+
+/// Of `millrace serve` and millrace-coordinator.
+struct CoordinatorFlags {
+  void add_to(CLI::App& command);
+
+  /// Refuses to serve other hosts without a token, unless --insecure says so.
+  Endpoint endpoint() const;
+
+  std::string listen = kDefaultServer;
+  std::string state = kDefaultState;
+  std::string data_root;
+  std::int64_t most_queued = 100'000;
+  bool insecure = false;
+  SecurityFlags security;
+
+  static constexpr const char* kDefaultState = "millrace-state";
+};
+
+/// Of `millrace serve` and millrace-node.
+struct NodeFlags {
+  void add_to(CLI::App& command);
+
+  std::string name;
+  std::optional<int> cores;
+  std::optional<std::uint64_t> memory_limit;
+  std::string worker_ports;
+};
+
+/// The full path of --data-root, which must be a folder. Empty means the current one.
+Path data_root_from(const std::string& flag);
+
+/// The full path of --state. A new one is made, for its owner alone.
+Path state_folder_from(const std::string& flag);
+
+}  // namespace millrace

@@ -1,0 +1,44 @@
+#include "services/common/service_main.h"
+
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/version.h"
+
+namespace millrace {
+
+std::optional<int> ServiceMain::start(CLI::App& app, int argc, char** argv) {
+  std::string level = "info";
+  app.set_version_flag("--version", version());
+  app.add_option("--metrics-listen", metrics_listen, "Where to serve /metrics")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  app.add_option("--log-level", level)
+      ->check(CLI::IsMember({"info", "warning", "error", "off"}))
+      ->capture_default_str();
+  app.add_flag("--private", is_private)->group("");
+  app.add_option("--ready-fd", ready_fd)->group("");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
+  spdlog::set_default_logger(spdlog::stderr_color_mt(app.get_name()));
+  spdlog::set_level(spdlog::level::from_str(level));
+  return std::nullopt;
+}
+
+void ServiceMain::announce(const std::string& text) {
+  if (ready_fd < 0) return;
+  const UniqueFd ready(std::exchange(ready_fd, -1));
+  if (write(ready.get(), text.data(), text.size()) < 0)
+    fail_errno(Kind::kFailed, "write", "--ready-fd");
+}
+
+}  // namespace millrace

@@ -1,0 +1,119 @@
+#include "services/coordinator/admission.h"
+
+#include <absl/strings/ascii.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "services/common/data_root.h"
+#include "services/common/endpoint.h"
+#include "services/common/job_spec.h"
+#include "services/common/messages.h"
+#include "services/common/plain_text.h"
+
+namespace millrace {
+namespace {
+
+constexpr int kIdDigits = 12;
+constexpr std::size_t kLongestRequestId = 128;
+
+void check_request_id(const std::string& id) {
+  if (id.size() <= kLongestRequestId && std::ranges::all_of(id, absl::ascii_isprint)) return;
+  fail(Kind::kInvalid, "the request id is {}, and must be up to {} printable ASCII characters.",
+       excerpt(id), kLongestRequestId);
+}
+
+/// A node that gave no answer may yet take the job, and one that lacks only room has its dataset.
+int weight_of(const Error& refusal) {
+  if (refusal.kind() == Kind::kTimeout) return 2;
+  return refusal.kind() == Kind::kNoRoom ? 1 : 0;
+}
+
+}  // namespace
+
+Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
+                     const NodeLink& node, v1::Survey survey) {
+  if (!policy.is_private) *survey.mutable_gpus() = as_if_idle(survey.gpus());
+  Staffing staffing(id, spec, node.hello().cores(), survey);
+  staffing.claim();
+  return staffing;
+}
+
+v1::ValidateJobResponse Admission::validate(const v1::JobSpec& given) const {
+  const std::string id = "job-id";
+  return ask_nodes(id, confine(given, id));
+}
+
+v1::Job Admission::submit(const v1::SubmitJobRequest& request) const {
+  check_request_id(request.request_id());
+  v1::Job job;
+  job.set_id(random_hex(kIdDigits));
+  job.set_request_id(request.request_id());
+  Submission submission{confine(request.spec(), job.id()), ""};
+  if (std::optional<v1::Job> first = jobs_->repeated(job.request_id(), submission.spec))
+    return std::move(*first);
+  try {
+    v1::ValidateJobResponse fit = ask_nodes(job.id(), submission.spec);
+    submission.fits_node = fit.node();
+    *job.mutable_warnings() = fit.plan().warnings();
+    job.mutable_spec()->Swap(fit.mutable_spec());
+    job.mutable_plan()->Swap(fit.mutable_plan());
+  } catch (const Error& error) {
+    if (error.kind() != Kind::kTimeout || cluster_->policy().is_private) throw;
+    *job.mutable_spec() = with_defaults(submission.spec);
+    job.add_warnings(
+        fmt::format("the dataset and the job's size are not checked yet: {}", error.what()));
+  }
+  v1::Job stored = jobs_->add(job, submission);
+  if (stored.id() == job.id()) spdlog::info("job {} is queued", job.id());
+  cluster_->nudge();
+  return stored;
+}
+
+v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) const {
+  check_spec(given);
+  const Policy& policy = cluster_->policy();
+  if (policy.is_private) return given;
+  if (!given.out_dir().empty()) {
+    fail(Kind::kDenied,
+         "out_dir is {}, and jobs write only in the server's state folder. Leave it out, and fetch "
+         "the job's artifacts.",
+         excerpt(given.out_dir()));
+  }
+  v1::JobSpec spec = given;
+  // Nodes may have the root elsewhere.
+  const std::string dataset =
+      resolve_dataset(given.dataset(), policy.data_root).lexically_relative(policy.data_root);
+  check_label("the folder that the dataset leads to", dataset, PATH_MAX);
+  spec.set_dataset(dataset);
+  spec.set_out_dir(artifacts_->folder_of(id).native());
+  return spec;
+}
+
+v1::ValidateJobResponse Admission::ask_nodes(const std::string& id, const v1::JobSpec& spec) const {
+  cluster_->await_first_node();
+  const Nodes nodes = cluster_->ready_nodes();
+  std::optional<Error> refusal;
+  for (const auto& node : nodes) {
+    try {
+      v1::Order order =
+          staff_alone(cluster_->policy(), id, spec, *node, node->survey(spec)).order();
+      order.set_idle_gpus(!cluster_->policy().is_private);
+      v1::ValidateJobResponse fit;
+      *fit.mutable_plan() = node->plan(order);
+      *fit.mutable_spec() = order.spec();
+      fit.set_node(node->name());
+      return fit;
+    } catch (const Error& error) {
+      if (refusal && weight_of(error) <= weight_of(*refusal)) continue;
+      refusal = error;
+      if (nodes.size() == 1 || error.kind() == Kind::kTimeout) continue;
+      refusal = Error(error.kind(), fmt::format("none of the {} nodes can run this job. On {}: {}",
+                                                nodes.size(), node->name(), error.what()));
+    }
+  }
+  throw refusal.value_or(Error(Kind::kTimeout, "the coordinator has no node that is ready."));
+}
+
+}  // namespace millrace

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "millrace/v1/job_service.pb.h"
+#include "services/coordinator/cluster.h"
+
+namespace millrace {
+
+/// The job as a node could run it with no other job there. Throws the reason if it could not.
+Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
+                     const NodeLink& node, v1::Survey survey);
+
+/// Decides which jobs may join the queue: those that keep to the paths that they are allowed, and
+/// that some node could run. Each call throws the reason for a refusal.
+class Admission {
+ public:
+  Admission(Cluster& cluster, JobTable& jobs, const Artifacts& artifacts)
+      : cluster_(&cluster), jobs_(&jobs), artifacts_(&artifacts) {}
+
+  v1::ValidateJobResponse validate(const v1::JobSpec& given) const;
+
+  /// If no node can be asked, the job is taken, and checked once one can.
+  v1::Job submit(const v1::SubmitJobRequest& request) const;
+
+ private:
+  v1::JobSpec confine(const v1::JobSpec& given, const std::string& id) const;
+
+  /// Throws Error{Kind::kTimeout} unless some node takes the job, or every one refuses it.
+  v1::ValidateJobResponse ask_nodes(const std::string& id, const v1::JobSpec& spec) const;
+
+  Cluster* cluster_;
+  JobTable* jobs_;
+  const Artifacts* artifacts_;
+};
+
+}  // namespace millrace

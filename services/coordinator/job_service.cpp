@@ -1,0 +1,222 @@
+#include "services/coordinator/job_service.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/strip.h>
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include "base/version.h"
+#include "services/common/file_chunks.h"
+#include "services/common/job_state.h"
+#include "services/common/job_text.h"
+#include "services/common/plain_text.h"
+#include "services/common/rpc.h"
+#include "services/coordinator/paging.h"
+
+namespace millrace {
+namespace {
+
+constexpr int kDefaultPage = 50;
+
+/// Keeps a message well under the 4 MiB that clients accept by default.
+constexpr int kEventsPerMessage = 500;
+
+/// How soon a watcher notices that its client has gone, or that its job waits for something else.
+constexpr std::chrono::milliseconds kWatchPeriod{250};
+
+auto take_place(std::counting_semaphore<>& places, int limit, std::string_view what) {
+  if (!places.try_acquire())
+    fail(Kind::kNoRoom, "the server has {} {}, which is its limit. Try again later.", limit, what);
+  return absl::Cleanup([&places] { places.release(); });
+}
+
+std::set<v1::JobState> states_in(const v1::ListJobsRequest& request) {
+  std::set<v1::JobState> states;
+  for (const int state : request.states()) {
+    if (!v1::JobState_IsValid(state) || state == v1::JOB_STATE_UNSPECIFIED)
+      fail(Kind::kInvalid, "states has {}, which no job of this release can be in.", state);
+    states.insert(static_cast<v1::JobState>(state));
+  }
+  for (int state = v1::JOB_STATE_QUEUED; request.states().empty() && state <= v1::JobState_MAX;
+       ++state)
+    states.insert(static_cast<v1::JobState>(state));
+  return states;
+}
+
+v1::Node describe_node(NodeLink& link, const Ledger& ledger) {
+  v1::Node node;
+  node.set_name(link.name());
+  node.set_cores(link.hello().cores());
+  node.set_metrics_address(link.hello().metrics_address());
+  node.set_used_cores(ledger.total().cores);
+  node.set_used_memory_bytes(ledger.total().bytes());
+  for (const std::string& id : ledger.job_ids()) node.add_job_ids(id);
+  if (!link.ready()) return node;
+  try {
+    const v1::Survey survey = link.survey({});
+    node.set_memory_bytes(survey.memory_bytes());
+    *node.mutable_gpus() = survey.gpus().gpus();
+    *node.mutable_datasets() = survey.loaded();
+    node.set_ready(true);
+  } catch (const Error& error) {
+    spdlog::warn("node {} cannot describe itself: {}", link.name(), error.what());
+  }
+  return node;
+}
+
+}  // namespace
+
+grpc::Status JobService::GetServer(grpc::ServerContext* context,
+                                   const v1::GetServerRequest* /*request*/,
+                                   v1::GetServerResponse* response) {
+  return serve_call(*context, token_, [&] {
+    response->set_version(version());
+    response->set_data_root(cluster_->policy().data_root.native());
+  });
+}
+
+grpc::Status JobService::ValidateJob(grpc::ServerContext* context,
+                                     const v1::ValidateJobRequest* request,
+                                     v1::ValidateJobResponse* response) {
+  return serve_call(*context, token_, [&] { *response = admission_.validate(request->spec()); });
+}
+
+grpc::Status JobService::SubmitJob(grpc::ServerContext* context,
+                                   const v1::SubmitJobRequest* request,
+                                   v1::SubmitJobResponse* response) {
+  return serve_call(*context, token_,
+                    [&] { *response->mutable_job() = admission_.submit(*request); });
+}
+
+grpc::Status JobService::GetJob(grpc::ServerContext* context, const v1::GetJobRequest* request,
+                                v1::GetJobResponse* response) {
+  return serve_call(*context, token_,
+                    [&] { *response->mutable_job() = jobs_->get(request->job_id()); });
+}
+
+grpc::Status JobService::ListJobs(grpc::ServerContext* context, const v1::ListJobsRequest* request,
+                                  v1::ListJobsResponse* response) {
+  return serve_call(*context, token_, [&] {
+    const std::set<v1::JobState> states = states_in(*request);
+    const PageTokens tokens(
+        fmt::format("jobs {}", fmt::join(std::vector<int>(states.begin(), states.end()), ",")));
+    JobTable::Page page = jobs_->list(states, tokens.number(request->page_token(), INT64_MAX),
+                                      page_size(request->page_size(), kDefaultPage));
+    for (v1::Job& job : page.jobs) {
+      job.clear_plan();
+      job.clear_processes();
+      job.clear_warnings();
+      // So that a full page stays within a client's limit, whatever its jobs hold.
+      if (job.has_failure())
+        job.mutable_failure()->set_message(plain_text(job.failure().message(), 1000));
+      *response->add_jobs() = std::move(job);
+    }
+    if (page.next) response->set_next_page_token(tokens.make(std::to_string(*page.next)));
+    response->set_total_size(static_cast<int>(page.total));
+  });
+}
+
+grpc::Status JobService::WatchJob(grpc::ServerContext* context, const v1::WatchJobRequest* request,
+                                  grpc::ServerWriter<v1::WatchJobResponse>* stream) {
+  return serve_call(*context, token_, [&] {
+    const auto place = take_place(watchers_, kMostWatchers, "watchers");
+    const std::string& id = request->job_id();
+    std::uint64_t sequence = request->after_sequence();
+    std::optional<std::pair<std::uint64_t, std::string>> shown;
+    while (!context->IsCancelled()) {
+      const std::uint64_t revision = jobs_->revision(id);
+      const v1::WatchJobResponse news = jobs_->history(id, sequence, kEventsPerMessage);
+      const std::pair now(revision, news.job().waiting_for());
+      const bool changed = std::exchange(shown, now) != now || !news.events().empty();
+      if (changed && !stream->Write(news)) break;
+      sequence += news.events_size();
+      if (sequence < news.job().last_sequence()) continue;
+      if (is_final(news.job().state())) return;
+      jobs_->await_change(id, revision, Clock::now() + kWatchPeriod);
+    }
+    fail(Kind::kTimeout, "the stream was closed before the job ended.");
+  });
+}
+
+grpc::Status JobService::CancelJob(grpc::ServerContext* context,
+                                   const v1::CancelJobRequest* request,
+                                   v1::CancelJobResponse* response) {
+  return serve_call(*context, token_, [&] {
+    cluster_->cancel(request->job_id());
+    *response->mutable_job() = jobs_->get(request->job_id());
+  });
+}
+
+grpc::Status JobService::DeleteJob(grpc::ServerContext* context,
+                                   const v1::DeleteJobRequest* request,
+                                   v1::DeleteJobResponse* /*response*/) {
+  return serve_call(*context, token_, [&] {
+    const v1::Job job = jobs_->get(request->job_id());
+    if (!is_final(job.state()))
+      fail(Kind::kNotNow, "job {} is {}. Cancel it first.", job.id(), name_of(job.state()));
+    // In this order, a crash leaves a job that can be deleted again, and not files that nobody
+    // sees.
+    artifacts_->remove_all(job.id());
+    jobs_->erase(job.id());
+    spdlog::info("job {} is deleted", job.id());
+  });
+}
+
+grpc::Status JobService::ListLogEntries(grpc::ServerContext* context,
+                                        const v1::ListLogEntriesRequest* request,
+                                        v1::ListLogEntriesResponse* response) {
+  return serve_call(*context, token_, [&] {
+    const PageTokens tokens("log " + request->job_id());
+    std::uint64_t sequence = tokens.number(request->page_token(), 0);
+    const v1::WatchJobResponse history =
+        jobs_->history(request->job_id(), sequence, page_size(request->page_size(), kLargestPage));
+    for (const v1::JobEvent& event : history.events()) {
+      v1::LogEntry& entry = *response->add_log_entries();
+      entry.set_sequence(sequence = event.sequence());
+      *entry.mutable_log_time() = event.event_time();
+      entry.set_text(absl::StripSuffix(event_text(event, history.job()), "\n"));
+    }
+    if (sequence < history.job().last_sequence())
+      response->set_next_page_token(tokens.make(std::to_string(sequence)));
+  });
+}
+
+grpc::Status JobService::ListArtifacts(grpc::ServerContext* context,
+                                       const v1::ListArtifactsRequest* request,
+                                       v1::ListArtifactsResponse* response) {
+  return serve_call(*context, token_, [&] {
+    for (const v1::Artifact& artifact : artifacts_->list(jobs_->get(request->job_id()).id()))
+      *response->add_artifacts() = artifact;
+  });
+}
+
+grpc::Status JobService::ReadArtifact(grpc::ServerContext* context,
+                                      const v1::ReadArtifactRequest* request,
+                                      grpc::ServerWriter<v1::ReadArtifactResponse>* stream) {
+  return serve_call(*context, token_, [&] {
+    const auto place = take_place(downloads_, kMostDownloads, "downloads");
+    const InputFile file = artifacts_->open(jobs_->get(request->job_id()).id(), request->name());
+    if (!send_chunks<v1::ReadArtifactResponse>(file, *stream))
+      fail(Kind::kTimeout, "the stream was closed before the file's end.");
+  });
+}
+
+grpc::Status JobService::ListNodes(grpc::ServerContext* context,
+                                   const v1::ListNodesRequest* request,
+                                   v1::ListNodesResponse* response) {
+  return serve_call(*context, token_, [&] {
+    const PageTokens tokens("nodes");
+    const std::string first = tokens.position(request->page_token());
+    const int limit = page_size(request->page_size(), kDefaultPage);
+    for (const auto& link : cluster_->nodes()) {
+      if (link->name() < first) continue;
+      if (response->nodes_size() == limit) {
+        response->set_next_page_token(tokens.make(link->name()));
+        break;
+      }
+      *response->add_nodes() = describe_node(*link, cluster_->ledger_of(*link));
+    }
+  });
+}
+
+}  // namespace millrace

@@ -1,0 +1,58 @@
+#include "services/coordinator/node_link.h"
+
+#include "services/common/messages.h"
+
+namespace millrace {
+
+v1::Survey NodeLink::survey(const v1::JobSpec& spec) {
+  v1::JoinResponse question;
+  *question.mutable_survey()->mutable_spec() = spec;
+  return ask(std::move(question)).survey();
+}
+
+v1::Plan NodeLink::plan(const v1::Order& order) {
+  v1::JoinResponse question;
+  *question.mutable_plan() = order;
+  return ask(std::move(question)).plan();
+}
+
+v1::JoinRequest::Answer NodeLink::ask(v1::JoinResponse question) {
+  // A driver can take this long to start on eight GPUs.
+  constexpr std::chrono::seconds kPatienceToAnswer{30};
+  const auto gone = [&] { fail(Kind::kTimeout, "node {} has left.", name_); };
+  std::unique_lock lock(mutex_);
+  if (closed_) gone();
+  const std::uint64_t number = ++last_question_;
+  std::future<v1::JoinRequest::Answer> awaited = awaited_[number].get_future();
+  question.set_question(number);
+  outbox_.send(std::move(question));
+  lock.unlock();
+
+  awaited.wait_for(kPatienceToAnswer);
+  lock.lock();
+  if (closed_) gone();
+  if (awaited_.erase(number) > 0) {
+    silent_ = true;
+    fail(Kind::kTimeout, "node {} did not answer in {} s. Is the dataset's file system stuck?",
+         name_, kPatienceToAnswer.count());
+  }
+  lock.unlock();
+  v1::JoinRequest::Answer answer = awaited.get();
+  if (answer.has_failure()) throw from_message(answer.failure());
+  return answer;
+}
+
+void NodeLink::on_answer(const v1::JoinRequest::Answer& answer) {
+  const std::scoped_lock lock(mutex_);
+  silent_ = false;
+  if (const auto awaited = awaited_.extract(answer.question())) awaited.mapped().set_value(answer);
+}
+
+void NodeLink::close() {
+  const std::scoped_lock lock(mutex_);
+  leaving_ = closed_ = true;
+  awaited_.clear();
+  outbox_.close();
+}
+
+}  // namespace millrace

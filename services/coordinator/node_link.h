@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <future>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "millrace/v1/node_service.pb.h"
+#include "services/common/send_queue.h"
+
+namespace millrace {
+
+/// The coordinator's end of one node's stream. Any thread may call it.
+class NodeLink {
+ public:
+  NodeLink(std::string name, v1::JoinRequest::Hello hello)
+      : name_(std::move(name)), hello_(std::move(hello)) {}
+
+  const std::string& name() const { return name_; }
+  const v1::JoinRequest::Hello& hello() const { return hello_; }
+  SendQueue<v1::JoinResponse>& outbox() { return outbox_; }
+
+  // These two wait for the node's answer, and throw its refusal, or Error{Kind::kTimeout} if none
+  // comes.
+  v1::Survey survey(const v1::JobSpec& spec);
+  v1::Plan plan(const v1::Order& order);
+
+  void on_answer(const v1::JoinRequest::Answer& answer);
+  void on_leaving() { leaving_ = true; }
+
+  /// Ends every wait for an answer.
+  void close();
+
+  /// Not once it is leaving, nor from a question that it has left unanswered to its next answer.
+  bool ready() const { return !leaving_ && !silent_; }
+
+ private:
+  v1::JoinRequest::Answer ask(v1::JoinResponse question);
+
+  std::string name_;
+  v1::JoinRequest::Hello hello_;
+  SendQueue<v1::JoinResponse> outbox_;
+  std::atomic<bool> leaving_ = false;
+  std::atomic<bool> silent_ = false;
+  std::mutex mutex_;
+  bool closed_ = false;
+  std::uint64_t last_question_ = 0;
+  std::map<std::uint64_t, std::promise<v1::JoinRequest::Answer>> awaited_;
+};
+
+}  // namespace millrace

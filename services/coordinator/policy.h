@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/file.h"
+
+namespace millrace {
+
+/// What a coordinator lets its jobs do.
+struct Policy {
+  /// It serves one `millrace train`. The job names any paths, and never waits or starts over.
+  bool is_private = false;
+  Path data_root;
+  std::uint64_t most_queued = 1;
+};
+
+}  // namespace millrace

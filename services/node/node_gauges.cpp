@@ -1,0 +1,54 @@
+#include "services/node/node_gauges.h"
+
+#include "services/common/job_state.h"
+#include "services/common/messages.h"
+
+namespace millrace {
+
+void NodeGauges::show(const JobRun& run) {
+  const v1::Job& job = run.job();
+  const std::scoped_lock lock(mutex_);
+  if (!is_final(job.state())) {
+    jobs_[job.id()] = {job.progress(), job.spec().queue_slots(), run.own_bytes()};
+    return;
+  }
+  jobs_.erase(job.id());
+  add_work(job.progress().samplers(), past_samplers_);
+  add_work(job.progress().trainers(), past_trainers_);
+}
+
+void NodeGauges::collect(const Shelf& shelf, Scrape& scrape) const {
+  for (const Gpu& gpu : watching_gpus_ ? list_gpus().gpus : std::vector<Gpu>()) {
+    const MetricLabels labels{{"device", name_of(gpu.device)}};
+    scrape.gauge("gpu_memory_total_bytes", "Each GPU's memory.", gpu.total_bytes, labels);
+    scrape.gauge("gpu_memory_free_bytes", "The part that no process has taken.", gpu.free_bytes,
+                 labels);
+  }
+  const Shelf::Contents loaded = shelf.contents();
+  const std::scoped_lock lock(mutex_);
+  v1::Work samplers = past_samplers_;
+  v1::Work trainers = past_trainers_;
+  std::uint64_t depth = 0;
+  std::int64_t slots = 0;
+  for (const auto& [id, job] : jobs_) {
+    add_work(job.progress.samplers(), samplers);
+    add_work(job.progress.trainers(), trainers);
+    depth += job.progress.queue_depth();
+    slots += job.queue_slots;
+  }
+  scrape.totals(samplers, trainers);
+  scrape.gauge("jobs", "The jobs that it is running.", jobs_.size());
+  scrape.gauge("queue_depth", "Batches that are ready and not yet taken.", depth);
+  scrape.gauge("queue_slots", "The batches that the jobs' queues can hold.", slots);
+  for (std::size_t piece = 0; piece < kPieceNames.size(); ++piece) {
+    std::uint64_t bytes = loaded.by_piece.at(piece);
+    for (const auto& [id, job] : jobs_) bytes += job.own_bytes.at(piece);
+    scrape.gauge("segment_bytes",
+                 "The full size of the shared segments of each kind, counted once.", bytes,
+                 {{"segment", std::string(kPieceNames.at(piece))}});
+  }
+  scrape.gauge("unused_dataset_bytes", "The part of those that is kept only for later jobs.",
+               loaded.unused_bytes);
+}
+
+}  // namespace millrace

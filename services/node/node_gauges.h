@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "services/common/metrics.h"
+#include "services/node/job_run.h"
+
+namespace millrace {
+
+/// What the node's metrics show. The main thread writes it and the metrics server reads it.
+class NodeGauges {
+ public:
+  /// Call it once only after the job has ended.
+  void show(const JobRun& run);
+
+  /// Call it once a job has had the driver started, which a scrape should not do.
+  void watch_gpus() { watching_gpus_ = true; }
+
+  void collect(const Shelf& shelf, Scrape& scrape) const;
+
+ private:
+  struct Shown {
+    v1::Progress progress;
+    std::int64_t queue_slots = 0;
+    PieceBytes own_bytes{};
+  };
+
+  std::atomic<bool> watching_gpus_ = false;
+  mutable std::mutex mutex_;
+  v1::Work past_samplers_;
+  v1::Work past_trainers_;
+  std::map<std::string, Shown> jobs_;
+};
+
+}  // namespace millrace

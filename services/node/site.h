@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+#include "base/file.h"
+#include "services/common/address.h"
+
+namespace millrace {
+
+/// Where a node's jobs may read, write and listen.
+struct Site {
+  /// It serves one `millrace train`, whose job names any paths, and whose workers print to stderr.
+  bool is_private = false;
+  Path data_root;
+  Path state;
+  std::optional<PortRange> worker_ports;  ///< For the workers' metrics. Any free ones, if absent.
+};
+
+}  // namespace millrace
