@@ -111,13 +111,14 @@ def measure_refusals(server: Server) -> None:
 
     submit = Api(server.address, TOKEN).SubmitJob
     show_latency("Refusing no token", partial(refused, Api(server.address).SubmitJob, SMALL), 500)
-    for title, change in {
+    changes: dict[str, dict[str, object]] = {
         "a path outside": {"dataset": "../../etc"},
         "a billion slots": {"queue_slots": 10**9},
         "ten fanouts of a million": {"fanout": [10**6] * 10},
         "a NaN rate": {"learning_rate": float("nan")},
         "what fits no node": {"queue_slots": 4096, "slot_bytes": 2**33},
-    }.items():
+    }
+    for title, change in changes.items():
         show_latency(f"Refusing {title}", partial(refused, submit, SMALL | change), 500)
 
 

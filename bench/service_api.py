@@ -42,8 +42,11 @@ def state_of(job: Any) -> str:
 class Api:
     """Has a connection of its own. `api.GetJob(job_id=...)` makes that call."""
 
-    def __init__(self, address: str, token: str | None = None) -> None:
+    def __init__(
+        self, address: str, token: str | None = None, options: Mapping[str, int] = {}
+    ) -> None:
         options = {
+            **options,
             "grpc.use_local_subchannel_pool": 1,
             "grpc.enable_http_proxy": 0,
             "grpc.initial_reconnect_backoff_ms": 100,

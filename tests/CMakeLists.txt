@@ -1,7 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-set(program_folder ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(millrace_test_support STATIC support/files.cpp)
@@ -33,6 +32,7 @@ millrace_test(core_tests
     worker/placement_test.cpp
     worker/rebalancer_test.cpp
     worker/schedule_test.cpp
+    worker/shared_array_test.cpp
   LIBRARIES millrace_test_support millrace_gpu millrace_highway)
 
 millrace_test(nn_tests
@@ -76,8 +76,8 @@ if(MILLRACE_SERVICES)
       COMMAND ${fixed_addresses} $<TARGET_FILE:import_tests> --gtest_filter=${suite}.*)
   endforeach()
   millrace_test(services_tests
-    SOURCES services/job_api_test.cpp services/job_spec_test.cpp services/job_table_test.cpp
+    SOURCES services/job_spec_test.cpp services/job_state_test.cpp services/job_table_test.cpp
+      services/ledger_test.cpp
     LIBRARIES millrace_test_support millrace_coordinator)
-  target_compile_definitions(services_tests PRIVATE MILLRACE_BIN="${program_folder}")
-  add_dependencies(services_tests executables)
+  set_target_properties(services_tests PROPERTIES UNITY_BUILD ON)
 endif()

@@ -87,6 +87,8 @@ class JobStore::Connection {
         db_ = std::make_unique<SQLite::Database>(file_.empty() ? ":memory:" : file_.c_str(),
                                                  SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
                                                  kBusyPatienceMs);
+        // In KiB. The kernel caches the file too, and more here would only grow with the jobs.
+        db_->exec("PRAGMA cache_size = -256");
       }
       return work(*db_);
     } catch (const SQLite::Exception& error) {

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import Job, millrace
+from serving import Service
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +50,18 @@ def start(tmp_path):
     yield start_job
     for job in jobs:
         job.kill()
+
+
+@pytest.fixture
+def serve(graph, tmp_path):
+    """Starts `millrace serve` on two cores, with a data root that holds `graph`."""
+    shutil.copytree(graph, tmp_path / "data" / "graph")
+    services = []
+
+    def start_service(*flags, **options):
+        services.append(Service(tmp_path, *flags, **options))
+        return services[-1]
+
+    yield start_service
+    for service in services:
+        service.close()

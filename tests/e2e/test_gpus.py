@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from harness import FOREVER, SMALL, millrace, model_bytes, scrape, train, wait_for
 from safetensors.numpy import load_file
+from serving import ENDLESS, refusal
 
 BIN = harness.BIN.parent / "tests" / "gpu" / "bin"
 QUICK = [*SMALL, "--epochs", 2]
@@ -169,3 +170,23 @@ def test_the_doctor_tests_each_gpu_and_fails_with_one_that_fails(host):
     assert len(re.findall(r" skipped .*pinned", millrace("doctor").stdout)) == 2
     host(gpus="1")
     assert re.search(r"FAILED +sampler.* out of memory", millrace("doctor", status=1).stdout)
+
+
+def test_a_servers_jobs_queue_for_gpus_and_one_that_ends_passes_its_own_on(serve, graph, start):
+    service = serve()
+    outsider = start(graph, *SMALL, *FOREVER, "--sampler-devices", 0, "--trainer-devices", 0)
+    outsider.wait_until_training()
+    first, second = (service.submit(**ENDLESS, single_gpu=True) for _ in range(2))
+    held = [service.wait_until_training(job).spec.trainer_devices[0] for job in (first, second)]
+    assert sorted(held) == ["cuda:1", "cuda:2"]
+    pair = service.submit(trainers=2, sampler_devices=["cpu"])
+    service.wait_until_waiting(pair, "^GPUs: node first has 0 free, of 3")
+    never = {"dataset": "graph", "trainers": 4}
+    assert "has 3 free" in refusal("INVALID_ARGUMENT", service.api.SubmitJob, spec=never)
+    service.api.CancelJob(job_id=first)
+    service.wait_until_waiting(pair, "1 free")
+    outsider.kill()
+    ended = service.api.finish(pair)
+    assert ended.HasField("model")
+    assert set(ended.spec.trainer_devices) == {"cuda:0", held[0]}
+    assert service.state_of(second) == "running"

@@ -1,19 +1,16 @@
 #include "services/common/job_spec.h"
 
-#include <google/protobuf/text_format.h>
-
 #include <map>
 
 #include "tests/support/errors.h"
+#include "tests/support/messages.h"
 
 namespace millrace {
 namespace {
 
 v1::JobSpec spec_of(const std::string& fields) {
-  v1::JobSpec spec;
-  spec.set_dataset("/data");
-  spec.set_out_dir("/out");
-  EXPECT_TRUE(google::protobuf::TextFormat::MergeFromString(fields, &spec));
+  auto spec = parsed<v1::JobSpec>("dataset: '/data' out_dir: '/out'");
+  spec.MergeFrom(parsed<v1::JobSpec>(fields));
   return spec;
 }
 
@@ -66,7 +63,7 @@ TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
            {"fanout: [5, 0]", "--fanout"},
            {"fanout: 1000000", "--fanout"},
            {"model: 'gin'", "--model"},
-           {"dataset: 'relative'", "absolute path"},
+           {"dataset: 'two\\nlines'", "control characters"},
            {"cache_percentage: 10", "0.1 is a tenth"},
            {"cache_percentage: nan", "--cache-percentage"},
            {"cache_policy: 'lru'", "--cache-policy"},

@@ -1,9 +1,9 @@
 #include "services/coordinator/job_table.h"
 
-#include <google/protobuf/text_format.h>
-
-#include "services/common/messages.h"
+#include "services/common/job_state.h"
 #include "tests/support/errors.h"
+#include "tests/support/files.h"
+#include "tests/support/messages.h"
 
 namespace millrace {
 namespace {
@@ -11,51 +11,60 @@ namespace {
 class JobTableTest : public testing::Test {
  protected:
   void SetUp() override {
-    v1::Job job;
-    job.set_id("j");
-    job.set_state(v1::JOB_STATE_QUEUED);
-    jobs.add(job);
+    reopen();
+    for (const std::string id : {"a", "b", "c"}) jobs->add(parsed<v1::Job>("id: '" + id + "'"), {});
   }
 
-  bool record(const std::string& text) {
-    v1::JobEvent event;
-    EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &event));
-    return jobs.record("j", event);
+  void reopen() {
+    jobs.reset();
+    jobs = std::make_unique<JobTable>(dir / "jobs.db", 3);
   }
 
-  JobTable jobs;
+  bool record(const std::string& id, const std::string& event) const {
+    return jobs->record(id, parsed<v1::JobEvent>(event));
+  }
+
+  std::string queue() const {
+    std::string ids;
+    for (auto next = jobs->next_queued(0); next; next = jobs->next_queued(next->number))
+      ids += next->job.id();
+    return ids;
+  }
+
+  TempDir dir;
+  std::unique_ptr<JobTable> jobs;
 };
 
-TEST_F(JobTableTest, AJobMovesOnlyForwards) {
-  EXPECT_FALSE(record("loaded {}"));
-  EXPECT_FALSE(record("ended { state: JOB_STATE_SUCCEEDED }"));
-  EXPECT_TRUE(record("planned {}"));
-  EXPECT_FALSE(record("planned {}"));
-  EXPECT_FALSE(record("epoch {}"));
-  EXPECT_TRUE(record("loaded {}"));
-  EXPECT_FALSE(record("ended { state: JOB_STATE_QUEUED }"));
-  EXPECT_EQ(jobs.get("j").state(), v1::JOB_STATE_RUNNING);
+TEST_F(JobTableTest, TheFirstEndingStandsAndARefusedEventIsNotStored) {
+  EXPECT_TRUE(jobs->record("a", ending_with({Kind::kFailed, "first"})));
+  EXPECT_FALSE(jobs->record("a", ending_with({Kind::kFailed, "second"})));
+  reopen();
+  EXPECT_EQ(jobs->get("a").failure().message(), "first");
+  EXPECT_EQ(jobs->history("a", 0, 10).events_size(), 1);
 }
 
-TEST_F(JobTableTest, TheFirstEndingStands) {
-  EXPECT_TRUE(jobs.record("j", ending_with({Kind::kFailed, "first"})));
-  EXPECT_FALSE(jobs.record("j", ending_with({Kind::kFailed, "second"})));
-  EXPECT_FALSE(jobs.record("j", ending_with({Kind::kCancelled, ""})));
-  EXPECT_EQ(jobs.get("j").failure().message(), "first");
+TEST_F(JobTableTest, AnInterruptedJobGetsItsPlaceBackEvenInAFullQueue) {
+  record("a", "assigned {}");
+  record("b", "assigned {}");
+  jobs->add(parsed<v1::Job>("id: 'd'"), {});
+  jobs->add(parsed<v1::Job>("id: 'e'"), {});
+  record("b", "requeued {}");
+  record("a", "requeued {}");
+  EXPECT_EQ(queue(), "abcde");
+  reopen();
+  EXPECT_EQ(queue(), "abcde");
+  EXPECT_EQ(jobs->get("c").waiting_for(), "its turn, behind 2 jobs");
 }
 
-TEST_F(JobTableTest, AWatcherThatIsFarBehindGetsEveryEventBeforeTheFinalState) {
-  for (int i = 0; i < 2500; ++i) record("warning: 'w'");
-  record("ended { state: JOB_STATE_CANCELLED }");
-  JobTable::Cursor cursor;
-  std::uint64_t seen = 0;
-  for (bool ended = false; !ended;) {
-    const v1::WatchJobResponse news = jobs.next("j", cursor, {}).value();
-    for (const v1::JobEvent& event : news.events()) ASSERT_EQ(event.sequence(), ++seen);
-    ended = is_final(news.job().state());
-  }
-  EXPECT_EQ(seen, 2501U);
-  EXPECT_FALSE(jobs.next("j", cursor, {}));
+TEST_F(JobTableTest, ProgressIsStoredWithEachEventAndDeletingAJobTakesItsEvents) {
+  record("c", "assigned {}");
+  jobs->set_progress("c", parsed<v1::Progress>("steps: 7"));
+  record("c", "ended { state: JOB_STATE_CANCELLED }");
+  jobs->set_progress("c", parsed<v1::Progress>("steps: 8"));
+  EXPECT_EQ(jobs->get("c").progress().steps(), 7U);
+  jobs->erase("c");
+  EXPECT_EQ(jobs->summary().jobs[v1::JOB_STATE_CANCELLED], 0U);
+  EXPECT_THAT(JobStore(dir / "jobs.db").events(3, 0, 10), testing::IsEmpty());
 }
 
 }  // namespace

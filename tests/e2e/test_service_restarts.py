@@ -1,0 +1,143 @@
+"""An acknowledged job is never lost."""
+
+import json
+import os
+import resource
+import signal
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import grpc
+import pytest
+from harness import SMALL, living_in_session, millrace, model_bytes, train, wait_for
+from service import flood
+from serving import ENDLESS, QUICK, refusal
+
+LONG = {"epochs": 60}
+
+
+def test_a_sigkill_in_a_flood_of_submissions_loses_and_doubles_none(serve):
+    result = flood(serve(), None, count=1500, clients=32)
+    assert result.retried > 0
+    assert (len(result.stored), result.lost, result.doubled) == (1500, 0, 0)
+
+
+@pytest.mark.parametrize("victim", ["coordinator", "node"])
+def test_a_job_outlives_a_killed_service_with_the_same_model_and_a_watch_goes_on(
+    serve, graph, victim
+):
+    service = serve()
+    job, behind = service.submit(**LONG), service.submit()
+    watch = service.background("millrace", "watch", job)
+    wait_for(lambda: "epoch  2/60" in watch.log.read_text())
+    os.kill(service.pid(victim), signal.SIGKILL)
+    assert watch.wait(120) == 0
+    shown = watch.log.read_text()
+    assert (shown.count("epoch  1/60"), shown.count("epoch 60/60")) == (2, 1)
+    assert {"node": "its node, first, was lost", "coordinator": "was restarted"}[victim] in shown
+    assert service.model(job) == model_bytes(train(graph, *SMALL, "--epochs", 60, "--threads", 2))
+    ended = service.api.job(job)
+    assert ended.restarts == 1
+    assert service.api.finish(behind).start_time.ToDatetime() >= ended.end_time.ToDatetime()
+    assert os.listdir(service.state / "node") == []
+
+
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM), (os.killpg, signal.SIGKILL)],
+)
+def test_a_stopped_service_starts_again_where_its_queue_was(serve, send, number):
+    service = serve()
+    done = service.submit()
+    running, queued, cancelled = (service.submit(**ENDLESS) for _ in range(3))
+    service.api.CancelJob(job_id=cancelled)
+    service.wait_until_training(running)
+    before, model = service.api.job(done), service.model(done)
+    send(service.process.pid, number)
+    assert service.process.wait(30) == (0 if number == signal.SIGTERM else -number)
+    wait_for(lambda: not living_in_session(service.process.pid))
+
+    service = serve()
+    assert (service.api.job(done), service.model(done)) == (before, model)
+    assert service.wait_until_training(running).restarts == 1
+    assert [service.state_of(job) for job in (queued, cancelled)] == ["queued", "cancelled"]
+
+
+def test_a_cancellation_outlives_the_coordinator(serve):
+    service = serve()
+    job = service.submit(**ENDLESS)
+    service.wait_until_training(job)
+    os.kill(service.worker(job, "trainer"), signal.SIGSTOP)
+    service.api.CancelJob(job_id=job)
+    service.kill()
+    assert serve().state_of(job) == "cancelled"
+
+
+def test_a_job_that_keeps_losing_its_node_fails_and_the_queue_moves_on(serve):
+    service = serve()
+    job, behind = service.submit(**ENDLESS), service.submit()
+    for attempt in range(3):
+        wait_for(lambda attempt=attempt: service.api.job(job).restarts == attempt)
+        os.kill(service.worker(job, "node"), signal.SIGKILL)
+    assert "happened 3 times" in service.api.finish(job).failure.message
+    assert service.ending(behind) == "succeeded"
+
+
+def test_with_no_node_a_job_is_taken_and_checked_when_one_joins(serve):
+    service = serve()
+    # It cannot start the node again while it is stopped.
+    service.process.send_signal(signal.SIGSTOP)
+    os.kill(service.pid("node"), signal.SIGKILL)
+    wait_for(lambda: not service.api.ListNodes().nodes)
+    sound, wrong = service.submit(), service.submit(dataset="no-such")
+    assert "not checked yet" in service.api.job(wrong).warnings[0]
+    service.wait_until_waiting(sound, "^a node")
+    refusal("UNAVAILABLE", service.api.ValidateJob, spec=QUICK)
+    service.process.send_signal(signal.SIGCONT)
+    assert [service.ending(job) for job in (sound, wrong)] == ["succeeded", "failed"]
+
+
+def test_a_database_that_cannot_be_written_refuses_new_jobs_and_loses_no_old_one(serve):
+    service = serve("--log-level", "off")
+    job = service.submit(**LONG)
+    service.wait_until_training(job)
+    coordinator, unlimited = service.pid("coordinator"), resource.RLIM_INFINITY
+    resource.prlimit(coordinator, resource.RLIMIT_FSIZE, (0, unlimited))
+    with pytest.raises(grpc.RpcError, match="Is its disk full"):
+        service.submit()
+    wait_for(lambda: "millrace-traine" not in living_in_session(service.process.pid).values())
+    resource.prlimit(coordinator, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    assert service.ending(job) == "succeeded"
+    assert (service.api.ListJobs().total_size, service.pid("coordinator")) == (1, coordinator)
+
+
+def test_files_that_the_coordinator_cannot_store_stay_on_the_node(serve):
+    service = serve()
+    (service.state / "jobs").write_text("in the way")
+    message = service.api.finish(service.submit()).failure.message
+    kept = Path(message.rsplit(" in ", 1)[1].removesuffix("."))
+    assert json.loads((kept / "result.json").read_text())["state"] == "succeeded"
+    service.kill()
+    serve()
+    assert (kept / "model.safetensors").exists()
+
+
+def test_a_state_folder_that_is_in_use_later_or_damaged_is_refused_and_left_as_it_is(serve):
+    service = serve()
+    command = ["serve", "--listen", "127.0.0.1:0", "--state", service.state]
+    assert "another coordinator is using" in millrace(*command, status=2).stderr
+    service.kill()
+    wait_for(lambda: not living_in_session(service.process.pid))
+    path = service.state / "jobs.db"
+    with closing(sqlite3.connect(path)) as database:
+        settings = [database.execute(f"PRAGMA {name}") for name in ("journal_mode", "user_version")]
+        assert [setting.fetchall() for setting in settings] == [[("wal",)], [(1,)]]
+        database.execute("PRAGMA user_version = 2")
+    for content, status, cause in [
+        (path.read_bytes(), 2, "schema version 2, and this release reads up to 1"),
+        (b"not a database" * 100, 1, "is damaged"),
+    ]:
+        path.write_bytes(content)
+        assert cause in millrace(*command, status=status).stderr
+        assert path.read_bytes() == content
