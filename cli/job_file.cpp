@@ -96,7 +96,7 @@ void set_option(CLI::Option& option, const std::string& key, const std::string& 
   } catch (const CLI::ParseError&) {
     const std::string type = option.get_type_name();
     const std::map<std::string, std::string> kinds{
-        {"N", "a whole number"}, {"X", "a number"}, {"SIZE", "a size, as in 64M"}};
+        {"N", "a whole number"}, {"X", "a number, as in 0.5"}, {"SIZE", "a size, as in 64M"}};
     fail(Kind::kInvalid, "{} is {}, and must be {}.", key, excerpt(word),
          kinds.contains(type) ? kinds.at(type) : "true or false");
   }

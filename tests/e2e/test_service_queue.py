@@ -17,8 +17,9 @@ def wide_graph(service, name, seed=0):
 
 
 def loaded(service):
+    """Those of the wide graphs whose features are in memory."""
     (node,) = service.api.ListNodes().nodes
-    return {dataset.dataset for dataset in node.datasets}
+    return {dataset.dataset for dataset in node.datasets if dataset.size_bytes > 80e6}
 
 
 def test_jobs_run_side_by_side_where_they_fit_and_none_overtakes_one_that_waits(serve):
@@ -97,9 +98,7 @@ def test_a_job_that_fails_or_is_cancelled_in_any_state_frees_all_and_disturbs_no
     # A terabyte of edges, as a hole in a file, takes long to check.
     slow = shutil.copytree(graph, service.root / "slow")
     edges = 2**38
-    offsets = np.fromfile(slow / "indptr.bin", np.uint32).astype(np.uint64)
-    offsets[-1] = edges
-    offsets.tofile(slow / "indptr64.bin")
+    np.linspace(0, edges, 5001).astype(np.uint64).tofile(slow / "indptr64.bin")
     os.truncate(slow / "indices.bin", 4 * edges)
     meta = re.sub(r"NUM_EDGE\t\d+", f"NUM_EDGE {edges}", (slow / "meta.txt").read_text())
     (slow / "meta.txt").write_text(meta)

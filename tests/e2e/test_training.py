@@ -142,6 +142,12 @@ def test_numbers_are_decimal_even_with_leading_zeros(graph):
     assert result["plan"]["slot_bytes"] == 10_000
 
 
+def test_a_comma_in_a_number_is_taken_only_where_it_must_be_between_thousands(graph):
+    assert train(graph, "--batch-size", "12,500", "--dry-run")["options"]["batch_size"] == 12_500
+    for flags in ("--lr 0,01", "--lr 1,000", "--hidden 1,5", "--seed 0,100", "--memory-limit 1,5G"):
+        assert "has a comma" in train(graph, *flags.split(), status=2)["error"]
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
