@@ -108,12 +108,9 @@ void JobClient::greet(const Warn& warn, const std::stop_token& abort) {
   if (status.error_code() == grpc::UNIMPLEMENTED)
     fail(Kind::kInvalid, "{} serves gRPC, and not Millrace's jobs. Check --server.", address);
   if (status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::DEADLINE_EXCEEDED) {
-    const char* advice = connection_->server.tls
-                             ? "Check that it serves TLS, that --tls-ca signed its certificate for "
-                               "this name, and whether it wants --tls-cert."
-                             : "Check --server, and add --tls-ca if it serves TLS.";
-    if (status.error_message().find("Connection refused") != std::string::npos)
-      advice = "Start one with `millrace serve`, or name another with --server.";
+    const char* const advice =
+        was_refused(status) ? "Start one with `millrace serve`, or name another with --server."
+                            : connection_advice(connection_->server);
     fail(Kind::kTimeout, "no server answers at {}. {}\ngRPC says: {}", address, advice,
          status.error_message());
   }

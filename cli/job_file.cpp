@@ -58,7 +58,11 @@ class Keys {
   CLI::Option& find(const std::string& key) const {
     const std::string letters = letters_of(key);
     if (const auto found = keys_.find(letters); found != keys_.end()) return *found->second.option;
-    const auto distance = [&](const auto& known) { return edit_distance(letters, known.first); };
+    // The flags without a group are there only to be refused.
+    const auto distance = [&](const auto& known) {
+      return known.second.option->get_group().empty() ? SIZE_MAX
+                                                      : edit_distance(letters, known.first);
+    };
     const auto nearest = std::ranges::min_element(keys_, {}, distance);
     const bool near = distance(*nearest) <= std::max<std::size_t>(2, letters.size() / 3);
     fail(Kind::kInvalid, "there is no key {}. {}", excerpt(key),
@@ -85,7 +89,12 @@ std::string word_for(const std::string& key, const YAML::Node& value, const CLI:
   }
   if (parts.empty() || std::ranges::count(parts, "") > 0)
     fail(Kind::kInvalid, "{} needs {}.", key,
-         takes_list ? "a list of values, as in [1, 2]" : "one value, and not a list or a table");
+         takes_list ? "a list of values, as in [1, 2]" : "one value that is not empty");
+  // The API's DEVICE_CPU is the flag's cpu.
+  const std::string enum_prefix =
+      absl::StrReplaceAll(absl::AsciiStrToUpper(option.get_lnames()[0]), {{"-", "_"}}) + "_";
+  if (option.get_type_name().find('|') != std::string::npos && parts[0].starts_with(enum_prefix))
+    parts[0].erase(0, enum_prefix.size());
   return fmt::to_string(fmt::join(parts, ","));
 }
 
@@ -95,8 +104,9 @@ void set_option(CLI::Option& option, const std::string& key, const std::string& 
     option.run_callback();
   } catch (const CLI::ParseError&) {
     const std::string type = option.get_type_name();
-    const std::map<std::string, std::string> kinds{
-        {"N", "a whole number"}, {"X", "a number, as in 0.5"}, {"SIZE", "a size, as in 64M"}};
+    const std::map<std::string, std::string> kinds{{"N", "a whole number in its range"},
+                                                   {"X", "a number, as in 0.5"},
+                                                   {"SIZE", "a size, as in 64M"}};
     fail(Kind::kInvalid, "{} is {}, and must be {}.", key, excerpt(word),
          kinds.contains(type) ? kinds.at(type) : "true or false");
   }

@@ -30,12 +30,13 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   app.set_version_flag("--version", fmt::format("millrace {}", version()));
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.require_subcommand(0, 1);
+  refuse_token_flag(app);
   CLI::App& train = *app.add_subcommand("train", "Train a model on a dataset");
   TrainFlags train_flags(train);
   CLI::App& dataset =
       *app.add_subcommand("dataset", "Import, generate, describe or check a dataset");
-  DatasetCommands dataset_commands(
-      dataset);  // NOLINT(misc-const-correctness): parsing writes into it.
+  // NOLINTNEXTLINE(misc-const-correctness): parsing writes into it.
+  DatasetCommands dataset_commands(dataset);
   CLI::App& doctor =
       *app.add_subcommand("doctor", "Show versions, devices and limits, and test each device");
   const CLI::Option& doctor_json =

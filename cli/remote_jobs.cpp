@@ -1,6 +1,7 @@
 #include "cli/remote_jobs.h"
 
 #include <map>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/text.h"
@@ -15,6 +16,19 @@
 #include "services/common/out_folder.h"
 
 namespace millrace {
+namespace {
+
+/// The id of the job whose result is in the folder. Empty if there is none.
+std::string job_in(const Path& folder) {
+  if (!entry_exists(folder / "result.json")) return "";
+  const auto result = nlohmann::json::parse(InputFile(folder / "result.json").read_text(16 * kMiB),
+                                            nullptr, /*allow_exceptions=*/false);
+  return result.contains("job_id") && result["job_id"].is_string()
+             ? result["job_id"].get<std::string>()
+             : "";
+}
+
+}  // namespace
 
 RemoteJobs::RemoteJobs(const Endpoint& server, bool json, std::stop_token interrupt)
     : client_(server),
@@ -33,13 +47,16 @@ int RemoteJobs::submit(v1::JobSpec spec, const SubmitOptions& options) const {
          "--out needs --wait, since a server keeps a job's files in its own state folder. Without "
          "--wait, `millrace fetch JOB --out DIR` copies them later.");
   }
-  if (!copy.folder.empty()) check_out_folder(copy.folder, copy.overwrite);
+  // With a request id, what is there may be this very job's.
+  if (!copy.folder.empty())
+    check_out_folder(copy.folder, copy.overwrite || (!options.request_id.empty() &&
+                                                     !job_in(copy.folder).empty()));
   spec.clear_out_dir();
   spec.clear_overwrite();
   // On the server's own host, a path means what it means in the shell. Any other is from the data
   // root.
   if (std::error_code unknown; is_local_ && std::filesystem::exists(spec.dataset(), unknown))
-    spec.set_dataset(full_path(spec.dataset()).native());
+    spec.set_dataset(std::filesystem::absolute(spec.dataset()).native());
   check_spec(spec);
   if (options.dry_run) {
     show_plan(client_.validate(spec, interrupt_), json_);
@@ -159,7 +176,7 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
   const v1::ListArtifactsResponse list = client_.artifacts(id, interrupt_);
   std::vector<std::string> files;
   if (list.artifacts().empty()) return files;
-  const UniqueFd lock = lock_out_folder(copy.folder, copy.overwrite);
+  const UniqueFd lock = lock_out_folder(copy.folder, copy.overwrite || job_in(copy.folder) == id);
   // An earlier run's files must not pass for this job's.
   for (const std::string name : {"model.safetensors", "result.json"}) {
     if (entry_exists(copy.folder / name) &&

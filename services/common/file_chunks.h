@@ -43,7 +43,7 @@ inline bool is_file_name(const std::string& name) {
 
 inline void check_file_name(const std::string& name) {
   if (!is_file_name(name))
-    fail(Kind::kInvalid, "{} cannot be an artifact's name, as \"model.safetensors\" is.",
+    fail(Kind::kInvalid, "{} is no artifact's name. Give a plain one, such as model.safetensors.",
          excerpt(name));
 }
 

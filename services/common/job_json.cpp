@@ -30,6 +30,8 @@ std::string text_of(const Json& json, int indent) {
 }
 
 Json options(const v1::JobSpec& spec) {
+  const bool own_type = spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED;
+  const char* const store = spec.feature_store() == v1::FEATURE_STORE_MAPPED ? "mapped" : "memory";
   return {{"dataset", spec.dataset()},
           {"out", spec.out_dir()},
           {"model", spec.model()},
@@ -49,6 +51,9 @@ Json options(const v1::JobSpec& spec) {
           {"threads", spec.threads()},
           {"queue_slots", spec.queue_slots()},
           {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
+          {"slot_bytes", value_if(spec.has_slot_bytes(), spec.slot_bytes())},
+          {"feature_store", spec.feature_store() == v1::FEATURE_STORE_UNSPECIFIED ? "auto" : store},
+          {"feature_dtype", value_if(own_type, name_of(from_message(spec.feature_dtype())))},
           {"precision", name_of(from_message(spec.precision()))},
           {"sampler_devices",
            std::vector(spec.sampler_devices().begin(), spec.sampler_devices().end())},

@@ -7,6 +7,7 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/support/server_interceptor.h>
 
 #include <array>
 
@@ -58,6 +59,38 @@ std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::optional<
   return grpc::SslServerCredentials(options);
 }
 
+/// Reflection needs no token, and each of its streams holds a thread. Those past a limit are
+/// cancelled.
+class ReflectionLimit : public grpc::experimental::ServerInterceptorFactoryInterface {
+ public:
+  grpc::experimental::Interceptor* CreateServerInterceptor(
+      grpc::experimental::ServerRpcInfo* call) override {
+    if (!std::string_view(call->method()).starts_with("/grpc.reflection.")) return nullptr;
+    return new Stream(streams_, call->server_context());
+  }
+
+ private:
+  class Stream : public grpc::experimental::Interceptor {
+   public:
+    Stream(std::shared_ptr<int> streams, grpc::ServerContextBase* context)
+        : streams_(std::move(streams)), context_(context) {}
+
+    void Intercept(grpc::experimental::InterceptorBatchMethods* batch) override {
+      constexpr int kMostStreams = 64;
+      const bool starts = batch->QueryInterceptionHookPoint(
+          grpc::experimental::InterceptionHookPoints::POST_RECV_INITIAL_METADATA);
+      if (starts && streams_.use_count() - 1 > kMostStreams) context_->TryCancel();
+      batch->Proceed();
+    }
+
+   private:
+    std::shared_ptr<int> streams_;
+    grpc::ServerContextBase* context_;
+  };
+
+  std::shared_ptr<int> streams_ = std::make_shared<int>();  ///< Each open stream has a copy.
+};
+
 std::vector<std::pair<std::string, int>> ping_settings(const Endpoint& endpoint) {
   if (!endpoint.keep_alive) return {};
   return {{GRPC_ARG_KEEPALIVE_TIME_MS, kPingEveryMs},
@@ -77,6 +110,9 @@ RpcServer::RpcServer(const Endpoint& listen, const std::vector<grpc::Service*>& 
   for (const auto& [name, value] : ping_settings(listen)) builder.AddChannelArgument(name, value);
   builder.SetMaxReceiveMessageSize(kLargestRequest);
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCalls));
+  std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> limits;
+  limits.push_back(std::make_unique<ReflectionLimit>());
+  builder.experimental().SetInterceptorCreators(std::move(limits));
   // With fewer, each burst of calls would start and end threads.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   builder.AddListeningPort(address_.text(), server_credentials(listen.tls), &address_.port);
@@ -139,6 +175,16 @@ std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server) {
       tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
           : grpc::InsecureChannelCredentials(),
       arguments);
+}
+
+bool was_refused(const grpc::Status& status) {
+  return status.error_message().find("Connection refused") != std::string::npos;
+}
+
+const char* connection_advice(const Endpoint& server) {
+  if (!server.tls) return "Check the address, and add --tls-ca if it serves TLS.";
+  return "Check that it serves TLS, that --tls-ca signed its certificate for this name, and "
+         "whether it wants --tls-cert.";
 }
 
 void add_token(grpc::ClientContext& context, const std::string& token) {

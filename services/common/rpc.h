@@ -41,6 +41,12 @@ grpc::Status serve_call(const grpc::ServerContext& context, const std::string& t
 /// A channel that goes straight to the server, whatever proxy the environment names.
 std::shared_ptr<grpc::Channel> open_channel(const Endpoint& server);
 
+/// Whether the call failed because nothing listens at the address.
+bool was_refused(const grpc::Status& status);
+
+/// What to check if something listens, and a call cannot reach it.
+const char* connection_advice(const Endpoint& server);
+
 void add_token(grpc::ClientContext& context, const std::string& token);
 
 /// Throws the Error that `serve_call` turned into `status`.

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -22,21 +23,17 @@ CLI::Option* add_file_flag(CLI::App& command, const std::string& name, std::stri
   return command.add_option(name, path, help)->type_name("FILE")->group(kSecurityGroup);
 }
 
-CLI::Option* add_token_flags(CLI::App& command, std::string& token_file) {
-  // As an unknown flag, it would be echoed in the error with its value.
-  const auto refuse = [](const std::string& /*token*/) {
-    fail(Kind::kInvalid,
-         "there is no --token, since any user of this host can read a command line. Use "
-         "--token-file, or set {}.",
-         kTokenVariable);
-  };
-  command.add_option_function<std::string>("--token", refuse)->trigger_on_parse()->group("");
-  return add_file_flag(command, "--token-file", token_file,
-                       fmt::format("A file with the token, in place of ${}", kTokenVariable));
+void add_token_flags(CLI::App& command, std::string& token_file) {
+  refuse_token_flag(command);
+  add_file_flag(command, "--token-file", token_file,
+                fmt::format("A file with the token, in place of ${}", kTokenVariable))
+      ->envname("MILLRACE_TOKEN_FILE");
 }
 
 /// No message shows any part of it.
 std::string read_token(const std::string& file) {
+  if (!file.empty() && !entry_exists(file))
+    fail(Kind::kInvalid, "--token-file names no file. Give the path of one that holds the token.");
   const std::string text =
       file.empty() ? token_from_environment() : InputFile(file).read_text(kMiB);
   const std::string_view token =
@@ -65,6 +62,16 @@ std::string read_pem(const std::string& file, std::string_view label) {
 
 }  // namespace
 
+void refuse_token_flag(CLI::App& command) {
+  const auto refuse = [](const std::string& /*token*/) {
+    fail(Kind::kInvalid,
+         "there is no --token, since any user of this host can read a command line. Use "
+         "--token-file, or set {}.",
+         kTokenVariable);
+  };
+  command.add_option_function<std::string>("--token", refuse)->trigger_on_parse()->group("");
+}
+
 void SecurityFlags::add_for_server(CLI::App& command) {
   add_token_flags(command, token_file);
   CLI::Option* const own =
@@ -76,7 +83,7 @@ void SecurityFlags::add_for_server(CLI::App& command) {
 }
 
 void SecurityFlags::add_for_client(CLI::App& command) {
-  add_token_flags(command, token_file)->envname("MILLRACE_TOKEN_FILE");
+  add_token_flags(command, token_file);
   command.add_flag("--tls", tls, "Use TLS, and trust the system's authorities")
       ->envname("MILLRACE_TLS")
       ->group(kSecurityGroup);
@@ -118,6 +125,13 @@ void CoordinatorFlags::add_to(CLI::App& command) {
   decimal(command.add_option("--max-queued", most_queued, "The most jobs that may wait"))
       ->check(CLI::Range(1, 10'000'000).description(""))
       ->type_name("N")
+      ->capture_default_str();
+  decimal(
+      command.add_option(
+          "--dataset-grace", dataset_grace,
+          "How long a node that has joined may lack a queued job's dataset before the job fails"))
+      ->check(CLI::Range(0, INT32_MAX).description(""))
+      ->type_name("SECONDS")
       ->capture_default_str();
   command.add_flag("--insecure", insecure, "Serve other hosts without a token")
       ->group(kSecurityGroup);
@@ -170,9 +184,8 @@ Path data_root_from(const std::string& flag) {
 Path state_folder_from(const std::string& flag) {
   Path folder = full_path(flag);
   check_label("--state", folder.native(), PATH_MAX);
-  if (entry_exists(folder)) return folder;
+  umask(S_IRWXG | S_IRWXO);
   create_folder(folder);
-  std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
   return folder;
 }
 

@@ -12,6 +12,9 @@ namespace millrace {
 
 // Flags that several programs share. Each command writes into the struct as it parses.
 
+/// Refuses --token, which as an unknown flag would be echoed in the error with its value.
+void refuse_token_flag(CLI::App& command);
+
 /// The token and TLS.
 struct SecurityFlags {
   void add_for_server(CLI::App& command);
@@ -41,6 +44,7 @@ struct CoordinatorFlags {
   std::string state = kDefaultState;
   std::string data_root;
   std::int64_t most_queued = 100'000;
+  int dataset_grace = 600;
   bool insecure = false;
   SecurityFlags security;
 
@@ -60,7 +64,8 @@ struct NodeFlags {
 /// The full path of --data-root, which must be a folder. Empty means the current one.
 Path data_root_from(const std::string& flag);
 
-/// The full path of --state. A new one is made, for its owner alone.
+/// The full path of --state. It is made if need be. From then on, what this process and its
+/// children create is for their owner alone.
 Path state_folder_from(const std::string& flag);
 
 }  // namespace millrace

@@ -42,20 +42,20 @@ Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobS
 
 v1::ValidateJobResponse Admission::validate(const v1::JobSpec& given) const {
   const std::string id = "job-id";
-  return ask_nodes(id, confine(given, id));
+  return ask_nodes(id, confine(given, id)).answer;
 }
 
 v1::Job Admission::submit(const v1::SubmitJobRequest& request) const {
   check_request_id(request.request_id());
+  if (std::optional<v1::Job> first = jobs_->repeated(request.request_id(), request.spec()))
+    return std::move(*first);
   v1::Job job;
   job.set_id(random_hex(kIdDigits));
   job.set_request_id(request.request_id());
-  Submission submission{confine(request.spec(), job.id()), ""};
-  if (std::optional<v1::Job> first = jobs_->repeated(job.request_id(), submission.spec))
-    return std::move(*first);
+  Submission submission{request.spec(), confine(request.spec(), job.id()), ""};
   try {
-    v1::ValidateJobResponse fit = ask_nodes(job.id(), submission.spec);
-    submission.fits_node = fit.node();
+    auto [fit, site] = ask_nodes(job.id(), submission.spec);
+    submission.fits_node = site;
     *job.mutable_warnings() = fit.plan().warnings();
     job.mutable_spec()->Swap(fit.mutable_spec());
     job.mutable_plan()->Swap(fit.mutable_plan());
@@ -91,8 +91,8 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
   return spec;
 }
 
-v1::ValidateJobResponse Admission::ask_nodes(const std::string& id, const v1::JobSpec& spec) const {
-  cluster_->await_first_node();
+Admission::Fit Admission::ask_nodes(const std::string& id, const v1::JobSpec& spec) const {
+  cluster_->await_nodes();
   const Nodes nodes = cluster_->ready_nodes();
   std::optional<Error> refusal;
   for (const auto& node : nodes) {
@@ -104,7 +104,7 @@ v1::ValidateJobResponse Admission::ask_nodes(const std::string& id, const v1::Jo
       *fit.mutable_plan() = node->plan(order);
       *fit.mutable_spec() = order.spec();
       fit.set_node(node->name());
-      return fit;
+      return {std::move(fit), node->site()};
     } catch (const Error& error) {
       if (refusal && weight_of(error) <= weight_of(*refusal)) continue;
       refusal = error;

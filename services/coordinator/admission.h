@@ -25,10 +25,15 @@ class Admission {
   v1::Job submit(const v1::SubmitJobRequest& request) const;
 
  private:
+  struct Fit {
+    v1::ValidateJobResponse answer;
+    std::string site;  ///< Of the node that gave it.
+  };
+
   v1::JobSpec confine(const v1::JobSpec& given, const std::string& id) const;
 
   /// Throws Error{Kind::kTimeout} unless some node takes the job, or every one refuses it.
-  v1::ValidateJobResponse ask_nodes(const std::string& id, const v1::JobSpec& spec) const;
+  Fit ask_nodes(const std::string& id, const v1::JobSpec& spec) const;
 
   Cluster* cluster_;
   JobTable* jobs_;

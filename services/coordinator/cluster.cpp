@@ -30,7 +30,8 @@ Cluster::Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, v1::
       jobs_(&jobs),
       artifacts_(&artifacts),
       self_(std::move(self)),
-      first_node_due_(Clock::now() + std::chrono::seconds(policy_.is_private ? 30 : 3)) {
+      nodes_due_(Clock::now() + std::chrono::milliseconds(1500)),
+      has_served_(!jobs.summary().jobs.empty()) {
   const JobTable::Page interrupted =
       jobs.list({v1::JOB_STATE_LOADING, v1::JOB_STATE_RUNNING}, INT64_MAX, INT32_MAX - 1);
   for (const v1::Job& job : interrupted.jobs)
@@ -44,15 +45,19 @@ std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello) {
          excerpt(hello.version()), version());
   }
   check_label("--node-name", hello.name(), 255);
+  check_label("--data-root", hello.data_root(), PATH_MAX);
   if (hello.name().empty() || hello.cores() < 1)
     fail(Kind::kInvalid, "the node has no name or no core.");
   const std::scoped_lock lock(mutex_);
   if (members_.size() == kMostNodes)
     fail(Kind::kNoRoom, "the coordinator has {} nodes, which is its limit.", kMostNodes);
+  // A private node has no other to turn to, and starts the GPUs' driver only when it is first
+  // asked.
+  const std::chrono::seconds patience(policy_.is_private ? 30 : 3);
   std::string name = hello.name();
   for (int copy = 2; members_.contains(name); ++copy)
     name = fmt::format("{}-{}", hello.name(), copy);
-  const auto node = members_[name].link = std::make_shared<NodeLink>(name, hello);
+  const auto node = members_[name].link = std::make_shared<NodeLink>(name, hello, patience);
   v1::JoinResponse message;
   message.mutable_welcome()->set_name(name);
   message.mutable_welcome()->set_data_root(policy_.data_root.native());
@@ -103,10 +108,11 @@ Nodes Cluster::ready_nodes() const {
   return ready;
 }
 
-void Cluster::await_first_node() const {
-  if (Clock::now() >= first_node_due_) return;
+void Cluster::await_nodes() const {
+  if (Clock::now() >= nodes_due_) return;
   std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, first_node_due_, [&] { return !members_.empty() || draining_; });
+  changed_.wait_until(lock, nodes_due_,
+                      [&] { return draining_ || (!has_served_ && !members_.empty()); });
 }
 
 Ledger Cluster::ledger_of(const NodeLink& node) const {
@@ -133,6 +139,7 @@ std::optional<std::string> Cluster::start(const v1::Job& job, Staffing staffing,
   *assigned.mutable_assigned()->mutable_spec() = order.spec();
   if (!jobs_->record(job.id(), assigned)) return std::nullopt;
   order.set_restarts(job.restarts());
+  order.set_earlier_model(job.has_model());
   order.set_spare_bytes(std::min(member.ledger.unclaimed(member.offer), member.offer.free_bytes) -
                         member.ledger.added_by(claim));
   member.ledger.set(job.id(), std::move(claim));
@@ -219,7 +226,7 @@ void Cluster::on_report(Running& job, const v1::JoinRequest::Report& report) {
 }
 
 /// Changes the job's workers if it asks for that or its progress calls for it.
-void Cluster::restaff(Running& job, const v1::JoinRequest::Report& report) {
+void Cluster::restaff(Running& job, const v1::JoinRequest::Report& report) const {
   const std::string& id = report.job_id();
   Ledger& ledger = job.node->ledger;
   const Offer& offer = job.node->offer;

@@ -42,7 +42,9 @@ class Cluster {
   Nodes ready_nodes() const;
 
   /// Nodes take a moment to find a coordinator that has just started.
-  void await_first_node() const;
+  /// One that has served before may have several on their way back, and the first may lack a
+  /// dataset.
+  void await_nodes() const;
 
   /// Empty for a node that has left.
   Ledger ledger_of(const NodeLink& node) const;
@@ -88,7 +90,7 @@ class Cluster {
   // Called with the mutex held.
   Running* running_on(const NodeLink& node, const std::string& id);
   void on_report(Running& job, const v1::JoinRequest::Report& report);
-  void restaff(Running& job, const v1::JoinRequest::Report& report);
+  void restaff(Running& job, const v1::JoinRequest::Report& report) const;
   void on_ended(const std::string& id, Running& job, const v1::JobEvent& event);
   void requeue(const std::string& id, const std::string& reason, bool node_lost);
   void wake_scheduler();
@@ -99,7 +101,8 @@ class Cluster {
   JobTable* jobs_;
   const Artifacts* artifacts_;
   v1::Process self_;
-  Deadline first_node_due_;
+  Deadline nodes_due_;
+  bool has_served_;
 
   mutable std::mutex mutex_;
   mutable std::condition_variable_any changed_;

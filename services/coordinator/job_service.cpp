@@ -106,7 +106,7 @@ grpc::Status JobService::ListJobs(grpc::ServerContext* context, const v1::ListJo
       job.clear_plan();
       job.clear_processes();
       job.clear_warnings();
-      // So that a full page stays within a client's limit, whatever its jobs hold.
+      // A full page of long errors would pass the 4 MiB that clients accept by default.
       if (job.has_failure())
         job.mutable_failure()->set_message(plain_text(job.failure().message(), 1000));
       *response->add_jobs() = std::move(job);

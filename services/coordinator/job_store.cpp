@@ -23,7 +23,8 @@ constexpr std::array kMigrations{R"(
     request_id TEXT UNIQUE,
     state INTEGER NOT NULL,
     fits_node TEXT NOT NULL,
-    submitted_spec BLOB NOT NULL,
+    sent_spec BLOB NOT NULL,
+    confined_spec BLOB NOT NULL,
     job BLOB NOT NULL
   ) STRICT;
   CREATE INDEX jobs_by_state ON jobs (state, number);
@@ -146,12 +147,13 @@ JobNumber JobStore::insert(const v1::Job& job, const Submission& submission) {
     db.exec("PRAGMA synchronous = FULL");
     SQLite::Statement insert(
         db,
-        "INSERT INTO jobs (id, request_id, state, fits_node, submitted_spec, job) "
-        "VALUES (?, nullif(?, ''), ?, ?, ?, ?)");
+        "INSERT INTO jobs (id, request_id, state, fits_node, sent_spec, confined_spec, job) "
+        "VALUES (?, nullif(?, ''), ?, ?, ?, ?, ?)");
     SQLite::bind(insert, job.id(), job.request_id(), static_cast<int>(job.state()),
                  submission.fits_node);
-    bind_message(insert, 5, submission.spec);
-    bind_message(insert, 6, job);
+    bind_message(insert, 5, submission.sent);
+    bind_message(insert, 6, submission.spec);
+    bind_message(insert, 7, job);
     insert.exec();
     return db.getLastInsertRowid();
   });
@@ -196,10 +198,11 @@ std::optional<JobStore::Row> JobStore::find_request(const std::string& request_i
 
 std::optional<Submission> JobStore::submission(JobNumber number) const {
   const auto read = [](SQLite::Statement& row) {
-    return Submission{message_in<v1::JobSpec>(row.getColumn(0)), row.getColumn(1).getString()};
+    return Submission{message_in<v1::JobSpec>(row.getColumn(0)),
+                      message_in<v1::JobSpec>(row.getColumn(1)), row.getColumn(2).getString()};
   };
-  auto rows =
-      reader_->select("SELECT submitted_spec, fits_node FROM jobs WHERE number = ?", read, number);
+  auto rows = reader_->select(
+      "SELECT sent_spec, confined_spec, fits_node FROM jobs WHERE number = ?", read, number);
   return rows.empty() ? std::nullopt : std::optional(std::move(rows[0]));
 }
 

@@ -19,14 +19,14 @@ JobTable::JobTable(const Path& database, std::uint64_t most_queued)
   past_.jobs = store_.counts();
 }
 
-std::optional<v1::Job> JobTable::repeated(const std::string& request_id, v1::JobSpec spec) const {
+std::optional<v1::Job> JobTable::repeated(const std::string& request_id,
+                                          const v1::JobSpec& spec) const {
   std::optional<JobStore::Row> row =
       request_id.empty() ? std::nullopt : store_.find_request(request_id);
   if (!row) return std::nullopt;
   const std::optional<Submission> first = store_.submission(row->number);
   if (!first) return std::nullopt;
-  spec.set_out_dir(first->spec.out_dir());  // The server chose it.
-  if (spec.SerializeAsString() != first->spec.SerializeAsString()) {
+  if (spec.SerializeAsString() != first->sent.SerializeAsString()) {
     fail(Kind::kExists,
          "request id {} made job {}, which has other options. Give each job an id of its own.",
          excerpt(request_id), row->job.id());
@@ -36,7 +36,7 @@ std::optional<v1::Job> JobTable::repeated(const std::string& request_id, v1::Job
 
 v1::Job JobTable::add(v1::Job job, const Submission& submission) {
   const std::scoped_lock writing(writing_);
-  if (std::optional<v1::Job> first = repeated(job.request_id(), submission.spec))
+  if (std::optional<v1::Job> first = repeated(job.request_id(), submission.sent))
     return std::move(*first);
   if (const std::scoped_lock lock(mutex_); queue_.size() >= most_queued_) {
     fail(Kind::kNoRoom,

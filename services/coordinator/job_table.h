@@ -24,7 +24,7 @@ class JobTable {
   JobTable(const Path& database, std::uint64_t most_queued);
 
   /// The job that an earlier request with this id made. Refuses a `spec` that is not that one's.
-  std::optional<v1::Job> repeated(const std::string& request_id, v1::JobSpec spec) const;
+  std::optional<v1::Job> repeated(const std::string& request_id, const v1::JobSpec& spec) const;
 
   /// Stores a queued job and returns it, or the one that its request id has made meanwhile.
   v1::Job add(v1::Job job, const Submission& submission);

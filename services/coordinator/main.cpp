@@ -69,15 +69,16 @@ int run(int argc, char** argv) {
   app.add_option("--local-listen", local_listen)->group("");
   ServiceMain service;
   if (const auto status = service.start(app, argc, argv)) return *status;
+  if (service.is_private) flags.security.token_file.clear();  // Its parent's token is the one.
   Endpoint listen = flags.endpoint();
   listen.keep_alive = !service.is_private;
   if (service.is_private && (listen.token.empty() || !listen.address.is_loopback()))
     fail(Kind::kInvalid,
          "--private is for `millrace train`, and needs a token and a loopback address.");
   const Address metrics_listen = parse_address(service.metrics_listen, "--metrics-listen");
-  const Policy policy{service.is_private,
-                      service.is_private ? Path() : data_root_from(flags.data_root),
-                      static_cast<std::uint64_t>(flags.most_queued)};
+  const Policy policy{
+      service.is_private, service.is_private ? Path() : data_root_from(flags.data_root),
+      static_cast<std::uint64_t>(flags.most_queued), std::chrono::seconds(flags.dataset_grace)};
   const Path state = service.is_private ? Path() : state_folder_from(flags.state);
   const UniqueFd state_lock = state.empty() ? UniqueFd() : lock_state(state);
   warn_of_weak_doors(listen);

@@ -1,5 +1,7 @@
 #include "services/coordinator/node_link.h"
 
+#include <algorithm>
+
 #include "services/common/messages.h"
 
 namespace millrace {
@@ -17,8 +19,6 @@ v1::Plan NodeLink::plan(const v1::Order& order) {
 }
 
 v1::JoinRequest::Answer NodeLink::ask(v1::JoinResponse question) {
-  // A driver can take this long to start on eight GPUs.
-  constexpr std::chrono::seconds kPatienceToAnswer{30};
   const auto gone = [&] { fail(Kind::kTimeout, "node {} has left.", name_); };
   std::unique_lock lock(mutex_);
   if (closed_) gone();
@@ -26,15 +26,17 @@ v1::JoinRequest::Answer NodeLink::ask(v1::JoinResponse question) {
   std::future<v1::JoinRequest::Answer> awaited = awaited_[number].get_future();
   question.set_question(number);
   outbox_.send(std::move(question));
+  const Deadline asked = Clock::now();
+  const Deadline deadline = asked + patience_;
   lock.unlock();
 
-  awaited.wait_for(kPatienceToAnswer);
+  awaited.wait_until(deadline);
   lock.lock();
   if (closed_) gone();
   if (awaited_.erase(number) > 0) {
-    silent_ = true;
-    fail(Kind::kTimeout, "node {} did not answer in {} s. Is the dataset's file system stuck?",
-         name_, kPatienceToAnswer.count());
+    if (!silent_.exchange(true)) unanswered_since_ = asked;
+    fail(Kind::kTimeout, "node {} does not answer. Is its host or the dataset's file system stuck?",
+         name_);
   }
   lock.unlock();
   v1::JoinRequest::Answer answer = awaited.get();
@@ -44,7 +46,9 @@ v1::JoinRequest::Answer NodeLink::ask(v1::JoinResponse question) {
 
 void NodeLink::on_answer(const v1::JoinRequest::Answer& answer) {
   const std::scoped_lock lock(mutex_);
-  silent_ = false;
+  constexpr Clock::duration kMostPatience = std::chrono::minutes(1);
+  if (silent_.exchange(false))
+    patience_ = std::clamp(2 * (Clock::now() - unanswered_since_), patience_, kMostPatience);
   if (const auto awaited = awaited_.extract(answer.question())) awaited.mapped().set_value(answer);
 }
 

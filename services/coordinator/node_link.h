@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "base/clock.h"
 #include "millrace/v1/node_service.pb.h"
 #include "services/common/send_queue.h"
 
@@ -15,12 +16,20 @@ namespace millrace {
 /// The coordinator's end of one node's stream. Any thread may call it.
 class NodeLink {
  public:
-  NodeLink(std::string name, v1::JoinRequest::Hello hello)
-      : name_(std::move(name)), hello_(std::move(hello)) {}
+  /// The wait for an answer starts at `patience`, and grows for a node that proves slower.
+  NodeLink(std::string name, v1::JoinRequest::Hello hello, Clock::duration patience)
+      : name_(std::move(name)), hello_(std::move(hello)), patience_(patience) {}
 
   const std::string& name() const { return name_; }
   const v1::JoinRequest::Hello& hello() const { return hello_; }
   SendQueue<v1::JoinResponse>& outbox() { return outbox_; }
+  std::chrono::system_clock::time_point join_time() const { return join_time_; }
+
+  /// The name that it asked for, and its data root. Unlike `name`, this does not depend on the
+  /// order in which nodes join.
+  std::string site() const {
+    return hello_.name() + (hello_.data_root().empty() ? "" : " with " + hello_.data_root());
+  }
 
   // These two wait for the node's answer, and throw its refusal, or Error{Kind::kTimeout} if none
   // comes.
@@ -42,9 +51,12 @@ class NodeLink {
   std::string name_;
   v1::JoinRequest::Hello hello_;
   SendQueue<v1::JoinResponse> outbox_;
+  std::chrono::system_clock::time_point join_time_ = std::chrono::system_clock::now();
   std::atomic<bool> leaving_ = false;
   std::atomic<bool> silent_ = false;
   std::mutex mutex_;
+  Clock::duration patience_;
+  Deadline unanswered_since_;  ///< While it is silent.
   bool closed_ = false;
   std::uint64_t last_question_ = 0;
   std::map<std::uint64_t, std::promise<v1::JoinRequest::Answer>> awaited_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 #include "base/file.h"
@@ -12,6 +13,8 @@ struct Policy {
   bool is_private = false;
   Path data_root;
   std::uint64_t most_queued = 1;
+  /// How long a node that has joined may lack a queued job's dataset, as before its mounts are up.
+  std::chrono::seconds dataset_grace{};
 };
 
 }  // namespace millrace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <numeric>
 #include <set>
 
 #include "base/text.h"
@@ -28,6 +29,7 @@ JobRun::JobRun(const v1::Order& order, NodeFacilities node)
   job_.set_id(order.job_id());
   job_.set_state(v1::JOB_STATE_LOADING);
   job_.set_restarts(order.restarts());
+  earlier_model_ = order.earlier_model();
   *job_.mutable_spec() = order.spec();
   guarded([&] {
     if (may_use_gpus(order.spec())) gpus_ = survey_gpus();
@@ -113,6 +115,13 @@ void JobRun::begin_loading(const v1::Order& order) {
                     std::move(*arrays));
   };
   loading_.start(load, node_.wake);
+}
+
+std::uint64_t JobRun::bytes_to_come() const {
+  if (!planned_ || job_.progress().steps() > 0) return 0;
+  const std::uint64_t total = planned_->memory().total();
+  return total -
+         std::min(total, std::reduce(data_.segment_bytes.begin(), data_.segment_bytes.end()));
 }
 
 PieceBytes JobRun::own_bytes() const {
@@ -378,7 +387,7 @@ void JobRun::wind_up() {
   });
   step_ = Step::kDelivering;
   leases_.keep_only({});
-  if (delivery_) delivery_->request();
+  if (delivery_ && (job_.has_model() || !earlier_model_)) delivery_->request();
 }
 
 void JobRun::finish() {

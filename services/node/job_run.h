@@ -61,6 +61,9 @@ class JobRun {
   /// The size of each shared segment that is this job's alone.
   PieceBytes own_bytes() const;
 
+  /// At most the memory that it has yet to take. It is taken to have all by its first step.
+  std::uint64_t bytes_to_come() const;
+
  private:
   enum class Step : std::uint8_t {
     kAwaitingOrder,
@@ -112,6 +115,7 @@ class JobRun {
   std::optional<Delivery> delivery_;
   Crew crew_;
   int output_lines_ = 0;
+  bool earlier_model_ = false;
   std::vector<Device> wanted_samplers_;
   std::optional<Error> stop_reason_;
   Deadline kill_at_ = Deadline::max();

@@ -49,6 +49,8 @@ class Node {
     const absl::Cleanup close = [this] { mailbox_.close(); };
     const std::jthread surveyor([this](const std::stop_token& stop) { keep_answering(stop); });
     spdlog::info("serving metrics on {}", metrics_.process().metrics_address());
+    // The driver may take longer to start than the coordinator waits for an answer.
+    if (!site_.is_private) list_gpus();
     for (std::string last_trouble; !told_to_stop_;) {
       const grpc::Status status = serve();
       if (told_to_stop_) break;
@@ -61,9 +63,12 @@ class Node {
           code == grpc::INVALID_ARGUMENT)
         fail(Kind::kInvalid, "the coordinator at {} turned this node away: {}",
              options_.coordinator.address.text(), status.error_message());
+      // Something that answers and will not talk is unlikely to change its mind soon.
+      const bool away = welcomed_ || was_refused(status);
       if (std::exchange(last_trouble, trouble) != trouble || welcomed_)
-        spdlog::warn("{}. Still trying.", trouble);
-      run_until(Clock::now() + kRejoinPeriod, [&] { return told_to_stop_; });
+        spdlog::warn("{}. {} Still trying.", trouble,
+                     away ? "It may be restarting." : connection_advice(options_.coordinator));
+      run_until(Clock::now() + kRejoinPeriod * (away ? 1 : 10), [&] { return told_to_stop_; });
     }
     return 0;
   }
@@ -88,6 +93,7 @@ class Node {
     hello.mutable_hello()->set_cores(options_.cores);
     hello.mutable_hello()->set_name(options_.name);
     hello.mutable_hello()->set_metrics_address(metrics_.process().metrics_address());
+    hello.mutable_hello()->set_data_root(options_.site.data_root.native());
     link_->send(hello);
     while (!runs_.empty() || (!ending_ && !told_to_stop_)) {
       Deadline next = Clock::now() + std::chrono::hours(1);
@@ -156,8 +162,15 @@ class Node {
 
   void on_welcome(const v1::JoinResponse::Welcome& welcome) {
     welcomed_ = true;
-    if (!site_.is_private && options_.site.data_root.empty())
+    if (!site_.is_private && options_.site.data_root.empty()) {
+      if (!entry_exists(welcome.data_root())) {
+        fail(Kind::kInvalid,
+             "the coordinator's data root, {}, is not on this host. Mount it, or give this node a "
+             "--data-root.",
+             welcome.data_root());
+      }
       site_.data_root = data_root_from(welcome.data_root());
+    }
     spdlog::info("joined as {}, with the datasets in {}", welcome.name(), site_.data_root.native());
     options_.on_joined();
   }
@@ -188,7 +201,9 @@ class Node {
       capacity_ = {*options_.memory_limit, "allowed by the node's --memory-limit"};
     survey.set_memory_bytes(capacity_.bytes);
     survey.set_memory_source(capacity_.source);
-    survey.set_free_bytes(now.bytes + loaded.unused_bytes);
+    std::uint64_t free = now.bytes + loaded.unused_bytes;
+    for (const auto& [id, run] : runs_) free -= std::min(free, run->bytes_to_come());
+    survey.set_free_bytes(free);
     survey.mutable_loaded()->Assign(loaded.datasets.begin(), loaded.datasets.end());
   }
 

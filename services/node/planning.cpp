@@ -142,8 +142,8 @@ v1::Plan PlannedJob::message() const {
                                   counted(config_.trainers, "trainer")));
   }
   if (single_gpu_) plan.add_warnings("--single-gpu has no effect, since the job is on the CPU.");
-  if ((config_.cache_policy || config_.cache_share) && !trains_on_gpu(config_) &&
-      !memory_.features_mapped) {
+  if ((cache_policy(config_) != kDefaultCachePolicy || config_.cache_share) &&
+      !trains_on_gpu(config_) && !memory_.features_mapped) {
     plan.add_warnings(
         "the cache's flags have no effect, since all the features are in memory and the trainers "
         "are on the CPU. With --feature-store mapped, memory holds only the cache.");

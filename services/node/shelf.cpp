@@ -11,13 +11,14 @@ DatasetArrays Shelf::take(const std::string& name, const std::string& identity,
     if (entry.name == name) entry.stale = entry.identity != identity;
   }
   DatasetArrays arrays;
-  for (const auto& [piece, form] : dataset_pieces(plan)) {
+  for (const auto& wanted : dataset_pieces(plan)) {
+    const Piece piece = wanted.first;
+    const std::string form(wanted.second);
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
       return entry.identity == identity && entry.piece == piece && entry.form == form;
     });
     if (found == entries_.end()) {
-      entries_.push_front(
-          {name, identity, piece, std::string(form), std::make_shared<SharedArray>()});
+      entries_.push_front({name, identity, piece, form, std::make_shared<SharedArray>()});
     } else {
       entries_.splice(entries_.begin(), entries_, found);
     }

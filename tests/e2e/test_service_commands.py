@@ -25,13 +25,25 @@ def test_submit_with_wait_and_out_is_train_on_the_server(serve, graph):
     for key in ("state", "steps", "valid_accuracy", "test_accuracy", "edges_per_batch"):
         assert remote[key] == local[key]
     job = remote["job_id"]
-    assert "already holds a model" in service.run("fetch", job, "--out", "copy", status=2).stderr
-    assert len(service.json("fetch", job, "--out", "copy", "--overwrite")["files"]) == 3
+    others = ["fetch", job, "--out", Path(local["model"]).parent]
+    assert "already holds a model" in service.run(*others, status=2).stderr
+    assert len(service.json(*others, "--overwrite")["files"]) == 3
     assert "--out needs --wait" in service.json("submit", "graph", "--out", "x", status=2)["error"]
     assert service.json("submit", "graph", "--dry-run")["state"] == "planned"
     failed = service.json("submit", "graph", *QUICK, "--lr", 1e30, "--wait", status=1)
     assert "Lower --lr" in failed["error"]
     assert service.json("jobs")["total"] == 2
+
+
+def test_a_script_with_a_request_id_can_be_run_again_even_after_its_link_has_moved(serve):
+    service = serve()
+    latest = service.root / "latest"
+    latest.symlink_to("graph")
+    script = ["submit", latest, *QUICK, "--request-id", "nightly", "--wait", "--out", "copy"]
+    first = service.json(*script)
+    latest.unlink()
+    latest.symlink_to(".")
+    assert service.json(*script) == first
 
 
 def test_the_tables_and_the_json_tell_the_same(serve):
@@ -116,7 +128,7 @@ def test_a_node_of_another_release_is_turned_away(serve):
 YAML = "# a job\ndataset: GRAPH\nfanout: [4, 3]\nbatch_size: 64\nlr: 0.01\nno_eval: true\nseed: 5\n"
 FLAGS = ["--fanout", 4, 3, "--batch-size", 64, "--lr", 0.01, "--no-eval", "--seed", 5]
 AS_JSON = {"dataset": "GRAPH", "fanout": [4, 3], "batchSize": "64", "learningRate": 1e-2}
-AS_JSON |= {"noEval": True, "seed": 5, "maxSteps": None}
+AS_JSON |= {"noEval": True, "seed": 5, "maxSteps": None, "precision": "PRECISION_F32"}
 
 
 def options(*args):
@@ -135,10 +147,16 @@ def test_a_job_file_as_people_write_it_means_what_the_flags_mean(graph):
     ]:
         Path(name).write_bytes(text.replace("GRAPH", str(graph)).encode(encoding))
         assert options(name) == expected, text
-    Path("again.json").write_text(json.dumps(expected))
-    assert options("again.json") == expected
     changed = options(graph, "-f", "job.yaml", "--seed", 0, "--fanout", 2)
     assert changed == expected | {"seed": 0, "fanout": [2]}
+
+
+def test_a_results_options_are_a_job_file_that_trains_the_same_model(graph):
+    first = train(graph, *QUICK, "--feature-dtype", "f16", "--slot-bytes", "1M", "--dropout", 0.1)
+    Path("again.json").write_text(json.dumps(first["options"] | {"out": None}))
+    again = train("again.json")
+    assert model_bytes(again) == model_bytes(first)
+    assert (again["plan"]["memory_bytes"], again["warnings"]) == (first["plan"]["memory_bytes"], [])
 
 
 @pytest.mark.parametrize(

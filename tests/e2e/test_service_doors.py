@@ -3,10 +3,11 @@
 import os
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
-from harness import BIN, ENV, SMALL, living_in_session, millrace
+from harness import BIN, ENV, SMALL, living_in_session, millrace, wait_for
 from service_api import Api, schema
 from serving import ENDLESS, QUICK, refusal
 
@@ -38,7 +39,12 @@ def test_every_call_and_every_node_needs_the_token_and_nothing_shows_it(serve):
     Path("token").write_bytes(b"\xef\xbb\xbf" + TOKEN.encode() + b"\r\n")
     client = ["jobs", "--server", service.address]
     shown = millrace(*client, status=2).stderr + millrace(*client, "--token-file", "token").stderr
-    shown += millrace(*client, "--token", TOKEN, status=2).stderr
+    for wrong in (
+        [*client, "--token", TOKEN],
+        ["--token", TOKEN, *client],
+        [*client, "--token-file", TOKEN],
+    ):
+        shown += millrace(*wrong, status=2).stderr
     second = service.add_node("second")
     job = service.submit(**ENDLESS)
     service.wait_until_training(job)
@@ -47,6 +53,33 @@ def test_every_call_and_every_node_needs_the_token_and_nothing_shows_it(serve):
     assert TOKEN not in Path(f"/proc/{service.worker(job, 'trainer')}/environ").read_text()
     shown += service.log + second.log.read_text() + service.run("logs", job).stdout
     assert TOKEN not in shown
+
+
+def test_the_variable_that_names_a_token_file_locks_a_server_and_does_not_disturb_train(
+    serve, graph, monkeypatch
+):
+    Path("token").write_text(TOKEN)
+    monkeypatch.setitem(ENV, "MILLRACE_TOKEN_FILE", "token")
+    service = serve()
+    refusal("UNAUTHENTICATED", service.api.ListJobs)
+    service.run("jobs")
+    millrace("train", graph, "--dry-run")
+
+
+def test_idle_streams_of_reflection_cannot_take_the_servers_threads(serve):
+    service = serve(token=TOKEN)
+    stranger, done = Api(service.address), threading.Event()
+    method = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"
+    try:
+        streams = [
+            stranger.channel.stream_stream(method)(iter(done.wait, True)) for _ in range(100)
+        ]
+        wait_for(lambda: sum(stream.done() for stream in streams) >= 100 - 64)
+        assert not all(stream.done() for stream in streams)
+        assert service.api.ListJobs().total_size == 0
+    finally:
+        done.set()
+        stranger.channel.close()
 
 
 def certify(name, authority=None):
@@ -120,7 +153,7 @@ def test_no_path_leads_out_of_the_data_root(serve, graph, tmp_path):
 
 
 def test_a_link_made_while_the_job_waits_leads_nowhere_either(serve, graph):
-    service = serve()
+    service = serve("--dataset-grace", 0)
     swapped = shutil.copytree(graph, service.root / "swapped")
     blocker, job = service.submit(**ENDLESS), service.submit(dataset="swapped")
     (swapped / "feat.bin").unlink()
@@ -130,6 +163,7 @@ def test_a_link_made_while_the_job_waits_leads_nowhere_either(serve, graph):
 
 
 def test_jobs_write_and_artifacts_are_read_only_in_the_state_folder(serve, tmp_path):
+    (tmp_path / "state").mkdir(0o755)
     service = serve()
     api = service.api
     for out in (tmp_path / "out", "../out", service.state / "jobs" / "x"):
@@ -141,7 +175,7 @@ def test_jobs_write_and_artifacts_are_read_only_in_the_state_folder(serve, tmp_p
     refusal("NOT_FOUND", api.ReadArtifact, job_id="..", name="jobs.db")
     refusal("NOT_FOUND", api.DeleteJob, job_id="' OR ''='")
     assert sorted(os.listdir(tmp_path)) == ["data", "serve.log", "state"]
-    assert service.state.stat().st_mode & 0o777 == 0o700
+    assert not any(path.stat().st_mode & 0o077 for path in service.state.rglob("*"))
 
 
 def test_absurd_specs_are_refused_with_the_limit_and_so_is_a_job_past_the_queues(serve):

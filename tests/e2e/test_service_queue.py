@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 from harness import SMALL, living_in_session, millrace, model_bytes, scrape, train, wait_for
@@ -137,19 +138,34 @@ def test_a_job_that_fails_or_is_cancelled_in_any_state_frees_all_and_disturbs_no
     assert held() == (0, 0, 3, 0)
 
 
-def test_a_job_whose_dataset_goes_while_it_waits_fails_and_the_next_runs(serve, graph):
-    service = serve()
-    shutil.copytree(graph, service.root / "brief")
-    blocker, doomed = service.submit(**ENDLESS), service.submit(dataset="brief")
-    last = service.submit()
-    shutil.rmtree(service.root / "brief")
+def test_a_job_waits_for_a_dataset_that_has_gone_and_fails_only_if_it_stays_away(serve, graph):
+    service = serve("--dataset-grace", 1)
+    for name in ("moved", "removed"):
+        shutil.copytree(graph, service.root / name)
+    blocker = service.submit(**ENDLESS)
+    spared, doomed = service.submit(dataset="moved"), service.submit(dataset="removed")
+    (service.root / "moved").rename("aside")
+    shutil.rmtree(service.root / "removed")
+    service.wait_until_waiting(spared, "^a node that can run it. On first: cannot open the dataset")
+    wait_for(lambda: service.api.job(blocker).progress.seconds > 3)
+    Path("aside").rename(service.root / "moved")
     service.api.CancelJob(job_id=blocker)
+    assert service.ending(spared) == "succeeded"
     assert "cannot open the dataset" in service.api.finish(doomed).failure.message
-    assert service.ending(last) == "succeeded"
+
+
+def test_a_frozen_node_delays_one_call_and_no_job(serve):
+    service = serve()
+    frozen = service.add_node("a-frozen")
+    frozen.send_signal(signal.SIGSTOP)
+    assert service.api.finish(service.submit()).node == "first"
+    assert [node.ready for node in service.api.ListNodes().nodes] == [False, True]
+    frozen.send_signal(signal.SIGCONT)
+    wait_for(lambda: service.api.ListNodes().nodes[0].ready)
 
 
 def test_a_second_node_takes_jobs_and_their_files_outlast_it(serve, graph, tmp_path):
-    service = serve()
+    service = serve("--dataset-grace", 0)
     own_root = tmp_path / "elsewhere"
     for name in ("graph", "only-there"):
         shutil.copytree(graph, own_root / name)
@@ -168,7 +184,7 @@ def test_a_second_node_takes_jobs_and_their_files_outlast_it(serve, graph, tmp_p
     local = train(graph, *SMALL, "--epochs", 2, "--trainers", 2, "--threads", 1)
     assert service.model(beside) == model_bytes(local)
     # It holds up no job that can run without that node.
-    service.wait_until_waiting(stranded, "^node first-2, or another that can run it")
+    service.wait_until_waiting(stranded, f"^node first with {own_root}, or another that can")
     service.api.CancelJob(job_id=busy)
     assert service.ending(service.submit()) == "succeeded"
     service.add_node("third", "--data-root", own_root)

@@ -74,6 +74,22 @@ def test_a_cancellation_outlives_the_coordinator(serve):
     assert serve().state_of(job) == "cancelled"
 
 
+def test_an_attempt_that_saves_no_model_leaves_the_last_ones_files_as_they_are(serve):
+    service = serve()
+    job = service.submit(**ENDLESS)
+    wait_for(lambda: service.api.job(job).progress.epoch > 2)
+    service.process.terminate()
+    service.process.wait(30)
+    folder = service.state / "jobs" / job
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    assert sorted(files) == ["history.jsonl", "model.safetensors"]
+    service = serve()
+    os.kill(service.worker(job, "sampler"), signal.SIGKILL)
+    ended = service.api.finish(job)
+    assert (ended.progress.steps, ended.HasField("model")) == (0, True)
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == files
+
+
 def test_a_job_that_keeps_losing_its_node_fails_and_the_queue_moves_on(serve):
     service = serve()
     job, behind = service.submit(**ENDLESS), service.submit()
@@ -95,7 +111,11 @@ def test_with_no_node_a_job_is_taken_and_checked_when_one_joins(serve):
     service.wait_until_waiting(sound, "^a node")
     refusal("UNAVAILABLE", service.api.ValidateJob, spec=QUICK)
     service.process.send_signal(signal.SIGCONT)
-    assert [service.ending(job) for job in (sound, wrong)] == ["succeeded", "failed"]
+    assert service.ending(sound) == "succeeded"
+    # The node has only just joined, and may have yet to mount the dataset.
+    service.wait_until_waiting(wrong, "^a node that can run it. On first: cannot open")
+    service.kill()
+    assert serve("--dataset-grace", 0).ending(wrong) == "failed"
 
 
 def test_a_database_that_cannot_be_written_refuses_new_jobs_and_loses_no_old_one(serve):

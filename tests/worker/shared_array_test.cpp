@@ -25,8 +25,8 @@ TEST(SharedArray, AJobThatWaitsForOneThatIsCancelledLoadsItItselfAndNoLaterJobDo
     return array.get(stop, [&] { return SharedArray::Contents{{}, bytes, {}}; }).bytes;
   };
   std::future<std::uint64_t> second = std::async(std::launch::async, load, 2, std::stop_token());
-  std::stop_source
-      impatient;  // NOLINT(misc-const-correctness): request_stop is not const everywhere.
+  // NOLINTNEXTLINE(misc-const-correctness): request_stop is not const everywhere.
+  std::stop_source impatient;
   impatient.request_stop();
   EXPECT_THROW(load(3, impatient.get_token()), Error);
   cancelled.count_down();
