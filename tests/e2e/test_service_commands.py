@@ -79,7 +79,7 @@ def test_the_tables_and_the_json_tell_the_same(serve):
 def test_ctrl_c_ends_the_watch_and_not_the_job(serve):
     service = serve()
     client = service.background("millrace", "submit", "graph", *SMALL, *FOREVER, "--wait")
-    wait_for(lambda: "epoch" in client.log.read_text())
+    wait_for(lambda: "\nepoch" in client.log.read_text())
     client.send_signal(signal.SIGINT)
     assert client.wait(10) == 130
     assert service.state_of(re.search(r"Job (\w+) goes on", client.log.read_text())[1]) == "running"
