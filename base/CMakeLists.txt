@@ -3,7 +3,7 @@ find_package(Threads REQUIRED)
 
 add_library(millrace_base STATIC
   child_process.cpp error.cpp file.cpp host.cpp huge_buffer.cpp parallel.cpp
-  signals.cpp staged_folder.cpp text.cpp version.cpp)
+  signals.cpp staged_folder.cpp text.cpp version.cpp vital_signs.cpp)
 target_include_directories(millrace_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(millrace_base PUBLIC fmt::fmt Threads::Threads)
 set_source_files_properties(version.cpp PROPERTIES

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <sstream>
 #include <thread>
 #include <vector>
@@ -97,6 +98,17 @@ int available_cores(const Path& root) {
     cores = std::min(cores, cores_in_cgroup(folder).value_or(cores));
   }
   return static_cast<int>(cores);
+}
+
+std::uint64_t out_of_memory_kills(const Path& root) {
+  const std::vector<Path> folders = cgroup_folders(root, "memory");
+  for (const Path& folder : std::views::reverse(folders)) {
+    for (const char* const name : {"memory.events", "memory.oom_control"}) {
+      if (const std::string text = read_system_file(folder / name); !text.empty())
+        return field(text, "oom_kill");
+    }
+  }
+  return field(read_system_file(root / "proc/vmstat"), "oom_kill");
 }
 
 ProcessMemory process_memory() {

@@ -20,6 +20,10 @@ MemoryBudget available_memory(const Path& root = "/");
 /// The cores that this process may use, by its affinity mask and its cgroups' CPU quotas.
 int available_cores(const Path& root = "/");
 
+/// How many processes the kernel has killed for lack of memory, in this process's cgroup or, if
+/// that keeps no count, on the host.
+std::uint64_t out_of_memory_kills(const Path& root = "/");
+
 /// This process's resident memory.
 struct ProcessMemory {
   std::uint64_t resident = 0;

@@ -49,8 +49,13 @@ def install_peer(work: Path, peer: str, conda: str) -> None:
 def prepare(work: Path, conda: str) -> Path:
     for peer in PEER_PACKAGES:
         install_peer(work, peer, conda)
+    return standard_graph(work, conda)
+
+
+def standard_graph(work: Path, conda: str) -> Path:
     graph = work / "products"
     if not (graph / "meta.txt").exists():
+        install_peer(work, "graphbolt", conda)
         subprocess.run([work / "graphbolt/bin/python", HERE / "make_graph.py", graph], check=True)
     return graph
 

@@ -12,8 +12,9 @@ void JobDisplay::show(const v1::WatchJobResponse& news) {
   const v1::Job& job = news.job();
   std::string text;
   for (const v1::JobEvent& event : news.events()) {
-    // The summary tells of the first three.
-    if (event.has_loaded() || event.has_saved() || event.has_ended()) continue;
+    // The summary tells of these.
+    if (event.has_loaded() || event.has_saved() || event.has_checkpointed() || event.has_ended())
+      continue;
     if (remote_ || !(event.has_assigned() || event.has_cancelling()))
       text += event_text(event, job);
   }

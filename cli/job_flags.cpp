@@ -119,10 +119,11 @@ JobFlags::JobFlags(CLI::App& command, const std::string& dataset_help, const std
   add_model_flags(command);
   add_resource_flags(command);
   add_cache_flags(command);
+  add_recovery_flags(command);
   command.option_defaults()->group("Output");
   command.add_option("--out", *spec_.mutable_out_dir(), out_help)->type_name("DIR");
   command.add_flag_callback(
-      "--overwrite", [this] { spec_.set_overwrite(true); }, "Replace a model in --out");
+      "--overwrite", [this] { spec_.set_overwrite(true); }, "Replace a run in --out");
   command.add_option("--name", *spec_.mutable_display_name(), "A label for the job")
       ->type_name("TEXT");
   add_gnnlab_flags(command);
@@ -167,7 +168,7 @@ void JobFlags::add_model_flags(CLI::App& command) {
   group.number("--seed", &Spec::set_seed, "Decides every random choice")
       ->default_str(fmt::to_string(defaults.seed()));
   group.number("--batches-per-step", &Spec::set_batches_per_step,
-               "Batches averaged in a step [the number of trainers]");
+               "Batches averaged in a step [the number of trainers on all hosts]");
   command
       .add_flag_callback(
           "--no-eval", [&] { spec.set_no_eval(true); }, "Skip validation and the test")
@@ -177,6 +178,8 @@ void JobFlags::add_model_flags(CLI::App& command) {
 void JobFlags::add_resource_flags(CLI::App& command) {
   Spec& spec = spec_;
   const Group group{&command, &spec, "Resources"};
+  group.number("--hosts", &Spec::set_hosts,
+               "A server's nodes to run on; the flags below apply to each [1]");
   group.workers(
       "--samplers,--num-sample-worker", &Spec::set_samplers, &Spec::clear_samplers,
       "Sampler processes; auto times a few batches [auto with GPUs; else 1, and more if needed]");
@@ -233,6 +236,35 @@ void JobFlags::add_cache_flags(CLI::App& command) {
                "mapped features [what fits]");
   group.number("--presample-epoch", &Spec::set_presample_epochs, "Epochs that pre_sample samples")
       ->default_str(fmt::to_string(default_spec().presample_epochs()));
+}
+
+void JobFlags::add_recovery_flags(CLI::App& command) {
+  const Spec defaults = default_spec();
+  Spec& spec = spec_;
+  const Group group{&command, &spec, "Recovery"};
+  command
+      .add_flag_callback(
+          "--resume", [&] { spec.set_resume(true); }, "Go on from the newest checkpoint in --out")
+      ->group(group.title);
+  group.number("--checkpoint-steps", &Spec::set_checkpoint_steps, "Steps between checkpoints");
+  group.number("--checkpoint-seconds", &Spec::set_checkpoint_seconds,
+               "Seconds between checkpoints [10, or more if they would take 1% of the time]");
+  group
+      .number("--keep-checkpoints", &Spec::set_keep_checkpoints,
+              "The newest checkpoints to keep; 0 makes none")
+      ->default_str(fmt::to_string(defaults.keep_checkpoints()));
+  group
+      .number("--max-restarts", &Spec::set_max_restarts,
+              "Dead or hung workers and lost nodes to recover from")
+      ->default_str(fmt::to_string(defaults.max_restarts()));
+  group
+      .number("--stall-seconds", &Spec::set_stall_seconds,
+              "A worker that makes no progress for this long has hung")
+      ->default_str(fmt::to_string(defaults.stall_seconds()));
+  group
+      .number("--min-hosts", &Spec::set_min_hosts,
+              "The fewest of --hosts to go on with, after losing some")
+      ->default_str(fmt::to_string(defaults.min_hosts()));
 }
 
 void JobFlags::add_gnnlab_flags(CLI::App& command) {

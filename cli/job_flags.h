@@ -25,6 +25,7 @@ class JobFlags {
   void add_model_flags(CLI::App& command);
   void add_resource_flags(CLI::App& command);
   void add_cache_flags(CLI::App& command);
+  void add_recovery_flags(CLI::App& command);
   void add_gnnlab_flags(CLI::App& command);
 
   v1::JobSpec spec_;

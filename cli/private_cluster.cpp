@@ -6,7 +6,7 @@
 
 namespace millrace {
 
-PrivateCluster::PrivateCluster(const ClusterOptions& options) {
+void PrivateCluster::start(const ClusterOptions& options, std::uint64_t earlier_faults) {
   endpoint_.token = random_hex(32);
   const auto [metrics, node_metrics] =
       metrics_addresses(options.metrics_listen, options.node_metrics_listen);
@@ -17,8 +17,9 @@ PrivateCluster::PrivateCluster(const ClusterOptions& options) {
   };
   if (!options.worker_metrics_ports.empty())
     parse_port_range(options.worker_metrics_ports, "--worker-metrics-ports");
-  const std::string address =
-      coordinator_.start(arguments(metrics, "--listen=127.0.0.1:0"), secret);
+  std::vector<std::string> coordinator = arguments(metrics, "--listen=127.0.0.1:0");
+  coordinator.push_back(fmt::format("--earlier-faults={}", earlier_faults));
+  const std::string address = coordinator_.start(coordinator, secret);
   endpoint_.address = parse_address(address, "the coordinator's address");
   std::vector<std::string> node = arguments(node_metrics, "--coordinator=" + address);
   if (!options.worker_metrics_ports.empty())

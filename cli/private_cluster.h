@@ -20,8 +20,8 @@ struct ClusterOptions {
 /// to nobody else, so other users of the host cannot run jobs through them.
 class PrivateCluster {
  public:
-  /// Returns once the node has joined the coordinator.
-  explicit PrivateCluster(const ClusterOptions& options);
+  /// Returns once the node has joined the coordinator. `earlier_faults` count for its job.
+  void start(const ClusterOptions& options, std::uint64_t earlier_faults = 0);
 
   /// Gives the node time to stop its job and save the model. Destruction alone kills both services,
   /// which loses nothing once the job has ended.
@@ -31,6 +31,8 @@ class PrivateCluster {
 
   /// Says which of the two has died, and how, if either has by `deadline`.
   std::optional<Error> death(Deadline deadline = {});
+
+  bool was_killed() { return coordinator_.was_killed() || node_.was_killed(); }
 
  private:
   Endpoint endpoint_;

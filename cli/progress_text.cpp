@@ -24,14 +24,15 @@ double seconds_left(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
   const v1::Work& work = progress.trainers();
   const auto steps = static_cast<double>(progress.total_steps() - progress.steps());
-  const double evaluations =
-      std::max(0.0, static_cast<double>(progress.total_batches() - work.batches()) -
-                        steps * per(static_cast<double>(work.train_batches()), progress.steps()));
+  const auto trainers = static_cast<std::uint64_t>(job.spec().hosts() * job.spec().trainers());
+  const double evaluations = std::max(
+      0.0, static_cast<double>(progress.total_batches() - progress.done_batches()) -
+               steps * per(static_cast<double>(work.train_batches()), progress.timed_steps()));
   double forward = 0;
   for (const Stage stage : {kWait, kGather, kForward})
     forward += seconds_in(work, kStageNames.at(stage));
-  return steps * per(progress.step_seconds(), progress.steps()) +
-         evaluations * per(forward, work.batches() * job.spec().trainers());
+  return steps * per(progress.step_seconds(), progress.timed_steps()) +
+         evaluations * per(forward, work.batches() * trainers);
 }
 
 std::string shares(const v1::Work& work, std::string_view waiting_for) {
@@ -57,16 +58,16 @@ std::string progress_text(const v1::Job& job, std::size_t bar_width) {
                        job.plan().provisional() ? ", and timing the workers" : "",
                        human_seconds(progress.seconds()));
   }
-  if (progress.steps() == 0) return "starting the first step";
-  const double share =
-      per(static_cast<double>(progress.trainers().batches()), progress.total_batches());
+  if (progress.timed_steps() == 0) return "starting the workers";
+  const double share = per(static_cast<double>(progress.done_batches()), progress.total_batches());
   std::string doing = fmt::format("loss {:.3f}", progress.loss());
   if (progress.phase() == v1::PHASE_VALID) doing = "validating";
   if (progress.phase() == v1::PHASE_TEST) doing = "testing";
-  return fmt::format(
-      "{}{:3.0f}%  step {}/{}  {:.1f} steps/s  {} left  {}", bar(share, bar_width),
-      std::floor(100 * share), commas(progress.steps()), commas(progress.total_steps()),
-      1 / per(progress.step_seconds(), progress.steps()), human_seconds(seconds_left(job)), doing);
+  return fmt::format("{}{:3.0f}%  step {}/{}  {:.1f} steps/s  {} left  {}", bar(share, bar_width),
+                     std::floor(100 * share), commas(progress.steps()),
+                     commas(progress.total_steps()),
+                     1 / per(progress.step_seconds(), progress.timed_steps()),
+                     human_seconds(seconds_left(job)), doing);
 }
 
 std::string saved_text(const v1::Job& job) {
@@ -88,8 +89,8 @@ std::string summary_text(const v1::Job& job) {
   std::string text = scores.empty() ? "" : row("accuracy", "{}", fmt::join(scores, ", "));
   text += row("time", "{}, of which {} loading and {} in {} ({:.1f} ms each, {} edges a batch)",
               human_seconds(progress.seconds()), human_seconds(progress.load_seconds()),
-              human_seconds(progress.step_seconds()), counted(progress.steps(), "step"),
-              1000 * per(progress.step_seconds(), progress.steps()),
+              human_seconds(progress.step_seconds()), counted(progress.timed_steps(), "step"),
+              1000 * per(progress.step_seconds(), progress.timed_steps()),
               commas(trained.train_edges() / std::max<std::uint64_t>(1, trained.train_batches())));
   text += row("trainers", "{}", shares(trained, "batches"));
   text += row("samplers", "{}", shares(progress.samplers(), "free slots"));
@@ -102,6 +103,7 @@ std::string summary_text(const v1::Job& job) {
           limiting_side(progress) == "samplers"
               ? "the samplers: trainers waited for batches. Try more --samplers or --queue-slots."
               : "the trainers: the samplers kept ahead of them.");
+  if (job.restarts() > 0) text += row("restarts", "{}", job.restarts());
   return text + saved_text(job);
 }
 

@@ -14,6 +14,7 @@
 #include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "services/common/out_folder.h"
+#include "worker/checkpoint_folder.h"
 
 namespace millrace {
 namespace {
@@ -184,9 +185,15 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
       fail(Kind::kInvalid, "job {} has no {}, and {} has another run's. Choose another --out.", id,
            name, copy.folder.native());
   }
+  if (job_in(copy.folder) != id) remove_checkpoints(copy.folder);
   for (const v1::Artifact& artifact : list.artifacts()) {
-    client_.download(id, artifact.name(), copy.folder, interrupt_);
-    files.push_back(copy.folder / artifact.name());
+    try {
+      client_.download(id, artifact.name(), copy.folder, interrupt_);
+      files.push_back(copy.folder / artifact.name());
+    } catch (const Error& error) {
+      // A running job's older checkpoints make way for new ones.
+      if (error.kind() != Kind::kNotFound || !checkpoint_steps(artifact.name())) throw;
+    }
   }
   return files;
 }

@@ -39,7 +39,7 @@ class Service {
         node_words_(std::move(node)),
         listen_(std::move(listen)) {
     start_coordinator();
-    start_node();
+    node_.start(node_arguments(), {{kTokenVariable, local_token_}});
   }
 
   const std::string& address() const { return listen_; }
@@ -51,11 +51,15 @@ class Service {
     if ((coordinator && coordinator->ok()) || (node && node->ok())) return false;
     if (const std::optional<Error> death = coordinator_.death()) {
       allow_restart(*death);
-      start_coordinator();
+      try {
+        start_coordinator();
+      } catch (const Error&) {
+        if (!coordinator_.was_killed()) throw;
+      }
     }
     if (const std::optional<Error> death = node_.death()) {
       allow_restart(*death);
-      start_node();
+      node_.launch(node_arguments(), {{kTokenVariable, local_token_}});
     }
     return true;
   }
@@ -75,10 +79,10 @@ class Service {
         absl::StrSplit(coordinator_.start(words, {{kLocalTokenVariable, local_token_}}), ' '));
   }
 
-  void start_node() {
+  Words node_arguments() const {
     Words words = node_words_;
     words.push_back("--coordinator=" + local_listen_);
-    node_.start(words, {{kTokenVariable, local_token_}});
+    return words;
   }
 
   void allow_restart(const Error& death) {
@@ -132,7 +136,7 @@ int ServeCommand::run(const std::stop_token& interrupt) const {
   say("ready for jobs on {}\n", service.address());
   while (!interrupt.stop_requested() && service.tend())
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  say("stopping. Running jobs go back to the queue.\n");
+  say("stopping. Running jobs make a checkpoint, and go back to the queue.\n");
   service.stop();
   return 0;
 }

@@ -8,22 +8,28 @@
 
 namespace millrace {
 
-std::string ServiceProcess::start(std::vector<std::string> arguments,
-                                  const Environment& environment) {
-  constexpr int kPatienceToStartMs = 60'000;
+void ServiceProcess::launch(std::vector<std::string> arguments, const Environment& environment) {
   Pipe ready = make_pipe();
   arguments.push_back(fmt::format("--ready-fd={}", ready.write_end.get()));
   child_.emplace(Command{sibling_program("millrace-" + role_),
                          std::move(arguments),
                          environment,
                          {ready.write_end.get()}});
-  ready.write_end = {};
-  pollfd readable{.fd = ready.read_end.get(), .events = POLLIN, .revents = 0};
+  signs_.emplace(child_->pid());
+  hung_ = false;
+  announcement_ = std::move(ready.read_end);
+}
+
+std::string ServiceProcess::start(std::vector<std::string> arguments,
+                                  const Environment& environment) {
+  constexpr int kPatienceToStartMs = 60'000;
+  launch(std::move(arguments), environment);
+  pollfd readable{.fd = announcement_.get(), .events = POLLIN, .revents = 0};
   std::array<char, 1024> text{};
   if (poll(&readable, 1, kPatienceToStartMs) == 1 &&
       read(readable.fd, text.data(), text.size() - 1) > 0)
     return text.data();
-  child_->wait(Clock::now() + std::chrono::seconds(3));
+  if (child_) child_->wait(Clock::now() + std::chrono::seconds(3));
   throw death().value_or(
       Error(Kind::kTimeout, fmt::format("the {} did not start in time.", role_)));
 }
@@ -39,17 +45,25 @@ void ServiceProcess::stop(std::chrono::milliseconds patience) noexcept {
 }
 
 std::optional<ExitStatus> ServiceProcess::status() {
-  return child_ ? child_->wait() : std::nullopt;
+  constexpr double kFrozenSeconds = 30;
+  if (!child_ || !signs_) return std::nullopt;
+  const std::optional<ExitStatus> ended = child_->wait();
+  if (!ended && signs_->look(/*heard=*/false) > kFrozenSeconds && signs_->stopped()) {
+    hung_ = true;
+    child_->signal(SIGKILL);
+  }
+  return ended;
 }
 
 std::optional<Error> ServiceProcess::death() {
   const std::optional<ExitStatus> ended = status();
-  if (!child_ || !ended) return std::nullopt;
+  if (!child_ || !signs_ || !ended) return std::nullopt;
   // It has printed why.
   if (ended->code == exit_status(Kind::kInvalid))
     return Error(Kind::kInvalid, fmt::format("the {} could not start.", role_));
-  return Error(Kind::kFailed, fmt::format("the {} (pid {}) {}.", role_, child_->pid(),
-                                          ended->ok() ? "was told to stop" : ended->describe()));
+  std::string how = hung_ ? "hung" : signs_->describe(*ended);
+  if (ended->ok()) how = "was told to stop";
+  return Error(Kind::kFailed, fmt::format("the {} (pid {}) {}.", role_, child_->pid(), how));
 }
 
 std::pair<Address, Address> metrics_addresses(const std::string& coordinator,

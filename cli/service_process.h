@@ -8,6 +8,7 @@
 
 #include "base/child_process.h"
 #include "base/error.h"
+#include "base/vital_signs.h"
 #include "services/common/address.h"
 
 namespace millrace {
@@ -21,18 +22,28 @@ class ServiceProcess {
   /// is not.
   std::string start(std::vector<std::string> arguments, const Environment& environment);
 
+  /// As `start`, but does not wait.
+  void launch(std::vector<std::string> arguments, const Environment& environment);
+
   /// Sends SIGTERM, and waits this long for the child to end.
   void stop(std::chrono::milliseconds patience) noexcept;
 
-  /// How the child has ended, if it has.
+  /// How the child has ended, if it has. While this is called often, it kills a child that stays
+  /// stopped, as by SIGSTOP, for half a minute.
   std::optional<ExitStatus> status();
 
   /// The same in words.
   std::optional<Error> death();
 
+  /// Whether a signal has ended it, and not its own decision.
+  bool was_killed() { return status().value_or(ExitStatus()).signal != 0; }
+
  private:
   std::string role_;
   std::optional<ChildProcess> child_;
+  UniqueFd announcement_;
+  std::optional<VitalSigns> signs_;
+  bool hung_ = false;
 };
 
 /// The addresses for the coordinator's metrics and the node's, from the flags that name them.

@@ -64,11 +64,14 @@ std::string status_text(const v1::Job& job) {
   if (!job.spec().display_name().empty()) text += row("name", "{}", job.spec().display_name());
   text += row("dataset", "{}", job.spec().dataset());
   text +=
-      row("state", "{}{}", state_text(job), job.node().empty() ? "" : ", on node " + job.node());
+      row("state", "{}{}", state_text(job),
+          job.nodes().empty() ? ""
+                              : fmt::format(", on {} {}", job.nodes_size() > 1 ? "nodes" : "node",
+                                            fmt::join(job.nodes(), ", ")));
   text += row("submitted", "{}", local_time(job.create_time()));
   if (job.has_start_time()) text += row("started", "{}", local_time(job.start_time()));
   if (job.has_end_time()) text += row("ended", "{}", local_time(job.end_time()));
-  if (job.restarts() > 0)
+  if (job.restarts() > 0 && job.state() != v1::JOB_STATE_SUCCEEDED)
     text += row("restarts", "{}: `millrace logs {}` says why", job.restarts(), job.id());
   if (job.state() == v1::JOB_STATE_QUEUED) text += row("waiting", "for {}", job.waiting_for());
   if (is_active(job.state()))
@@ -82,9 +85,10 @@ std::string status_text(const v1::Job& job) {
 std::string jobs_table(const v1::ListJobsResponse& list) {
   std::vector<Cells> rows{{"JOB", "NAME", "DATASET", "STATE", "NODE", "SUBMITTED", "DETAIL"}};
   for (const v1::Job& job : list.jobs()) {
-    rows.push_back({job.id(), job.spec().display_name(), job.spec().dataset(), state_text(job),
-                    job.node(), local_time(job.create_time()),
-                    std::string(absl::StripAsciiWhitespace(remark(job)))});
+    rows.push_back(
+        {job.id(), job.spec().display_name(), job.spec().dataset(), state_text(job),
+         job.node() + (job.nodes_size() > 1 ? fmt::format(" +{}", job.nodes_size() - 1) : ""),
+         local_time(job.create_time()), std::string(absl::StripAsciiWhitespace(remark(job)))});
   }
   return table(rows);
 }

@@ -5,6 +5,7 @@
 #include <future>
 #include <optional>
 
+#include "base/text.h"
 #include "base/version.h"
 #include "cli/job_client.h"
 #include "cli/job_display.h"
@@ -13,9 +14,10 @@
 #include "services/common/job_json.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
-
+#include "services/common/job_text.h"
 #include "services/common/messages.h"
 #include "services/common/patience.h"
+#include "worker/checkpoint_folder.h"
 
 namespace millrace {
 namespace {
@@ -50,8 +52,23 @@ void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, millis
   }
 }
 
+/// The options that a run settled for itself stay as they were, on whatever host it goes on.
+void take_settled_options(v1::JobSpec& spec) {
+  const std::optional<CheckpointFile> file =
+      newest_checkpoint(spec.out_dir(), [](const std::string& /*the_node_warns*/) {});
+  if (!file) return;
+  const Checkpoint& earlier = file->state();
+  const std::int64_t trainers = std::stoll(earlier.rounding.at("trainers"));
+  if (!spec.has_batches_per_step())
+    spec.set_batches_per_step(std::stoll(earlier.model.at("batches-per-step")));
+  if (!spec.has_threads() && earlier.rounding.at("library") != "cuBLAS" &&
+      trainers == std::max<std::int64_t>(1, spec.trainers()))
+    spec.set_threads(std::stoll(earlier.rounding.at("threads")));
+}
+
 void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
-  PrivateCluster cluster(request.cluster);
+  PrivateCluster cluster;
+  cluster.start(request.cluster);
   const JobClient client(cluster.endpoint());
   supervise(cluster, interrupt, {}, [&](const std::stop_token& abort) {
     show_plan(client.validate(request.spec, abort), request.json);
@@ -59,8 +76,9 @@ void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
 }
 
 /// Keeps `job` up to date, so that the caller has the last word on it even if this throws.
-void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Job& job) {
-  PrivateCluster cluster(request.cluster);
+void train_on(PrivateCluster& cluster, const TrainRequest& request,
+              const std::stop_token& interrupt, v1::Job& job) {
+  cluster.start(request.cluster, job.faults());
   const JobClient client(cluster.endpoint());
   const absl::Cleanup let_it_save = [&] {
     if (!job.id().empty() && !is_final(job.state())) cluster.stop_node();
@@ -71,7 +89,8 @@ void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Jo
     const std::string id = job.id();
     JobDisplay display(/*remote=*/false);
     const std::stop_callback cancel(interrupt, [&] {
-      display.note("stopping, and saving the model. Ctrl-C again quits without it.");
+      display.note(
+          "stopping, and saving the model and a checkpoint. Ctrl-C again quits without them.");
       client.request_cancel(id);
     });
     client.watch(id, 0, abort, [&](const v1::WatchJobResponse& news) {
@@ -83,13 +102,37 @@ void train(const TrainRequest& request, const std::stop_token& interrupt, v1::Jo
   });
 }
 
+/// The cluster recovers from the death of a worker, and this from the cluster's.
+void train(TrainRequest request, const std::stop_token& interrupt, v1::Job& job) {
+  *job.mutable_spec() = with_defaults(request.spec);
+  while (true) {
+    PrivateCluster cluster;
+    try {
+      train_on(cluster, request, interrupt, job);
+      return;
+    } catch (const Error& error) {
+      if (interrupt.stop_requested() || !cluster.was_killed()) throw;
+      if (const std::optional<Error> last = out_of_restarts(job, error.what())) throw Error(*last);
+      say("{}", row("restart", "{} The job starts again.", error.what()));
+    }
+    job.set_faults(job.faults() + 1);
+    // Until the job has loaded, the folder may still have an earlier run's checkpoints.
+    if (!job.id().empty()) request.spec.set_overwrite(true);
+    if (job.progress().total_steps() > 0) {
+      request.spec = with_same_steps(request.spec, job.spec());
+      request.spec.set_resume(true);
+    }
+  }
+}
+
 }  // namespace
 
-int run_train(const TrainRequest& request, const std::stop_token& interrupt) {
+int run_train(TrainRequest request, const std::stop_token& interrupt) {
   say("millrace {}\n", version());
   v1::Job job;
   try {
     check_spec(request.spec);
+    if (request.spec.resume()) take_settled_options(request.spec);
     if (request.dry_run) {
       dry_run(request, interrupt);
       return 0;
@@ -103,6 +146,10 @@ int run_train(const TrainRequest& request, const std::stop_token& interrupt) {
     if (ending.ended().has_failure()) *job.mutable_failure() = ending.ended().failure();
     if (request.json) fmt::print("{}", job.id().empty() ? error_json(error) : result_json(job));
     say("{}", saved_text(job));
+    if (job.checkpoint_step() > 0) {
+      say("{}", row("resume", "from step {}: run it again with --resume --out {}",
+                    commas(job.checkpoint_step()), job.spec().out_dir()));
+    }
     throw;
   }
   say("{}", summary_text(job));

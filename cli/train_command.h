@@ -16,6 +16,6 @@ struct TrainRequest {
 
 /// Starts a private coordinator and node, runs the job through their public API, and shows it.
 /// Returns the exit status.
-int run_train(const TrainRequest& request, const std::stop_token& interrupt);
+int run_train(TrainRequest request, const std::stop_token& interrupt);
 
 }  // namespace millrace

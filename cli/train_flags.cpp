@@ -40,6 +40,8 @@ TrainFlags::TrainFlags(CLI::App& command)
 
 TrainRequest TrainFlags::request() {
   v1::JobSpec& spec = request_.spec = job_.spec();
+  if (spec.resume() && spec.out_dir().empty())
+    fail(Kind::kInvalid, "--resume needs --out, with the folder of the run to go on with.");
   // Absolute, since another process opens them.
   const Path dataset = full_path(spec.dataset());
   spec.set_dataset(dataset.native());

@@ -29,6 +29,7 @@ add_library(millrace_engine STATIC
   dataset/contents.cpp
   dataset/dataset.cpp
   dataset/file_sizes.cpp
+  dataset/fingerprint.cpp
   dataset/generate.cpp
   dataset/labels.cpp
   dataset/manifest.cpp
@@ -48,6 +49,7 @@ add_library(millrace_engine STATIC
 target_link_libraries(millrace_engine
   PUBLIC millrace_base
   PRIVATE millrace_highway nlohmann_json::nlohmann_json)
+target_include_directories(millrace_engine SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 add_library(millrace_nn STATIC
   nn/autograd.cpp

@@ -32,16 +32,16 @@ target_link_libraries(millrace_common
   PRIVATE absl::log_globals nlohmann_json::nlohmann_json prometheus-cpp::pull)
 
 add_library(millrace_coordinator STATIC)
-millrace_unit(millrace_coordinator jobs coordinator admission artifacts cluster job_store job_table
-  ledger node_link scheduler staffing)
+millrace_unit(millrace_coordinator jobs coordinator admission artifacts attempt cluster job_store
+  job_table ledger node_link scheduler staffing team)
 target_link_libraries(millrace_coordinator PUBLIC millrace_common SQLiteCpp)
 add_executable(millrace-coordinator)
 millrace_unit(millrace-coordinator api coordinator job_service main node_service)
 target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::grpc++_reflection)
 
 add_library(millrace_node_main OBJECT)
-millrace_unit(millrace_node_main node node coordinator_link crew delivery job_run main node
-  node_gauges planning run_folder shelf worker_hub)
+millrace_unit(millrace_node_main node node coordinator_link crew crew_member delivery file_store
+  job_run main node node_gauges planning run_folder shelf starting_point worker_hub working_folder)
 target_link_libraries(millrace_node_main PUBLIC millrace_common)
 
 add_library(millrace_sampler_main OBJECT sampler/main.cpp)

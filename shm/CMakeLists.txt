@@ -1,4 +1,4 @@
-find_path(BOOST_INCLUDE_DIR boost/interprocess/mapped_region.hpp REQUIRED)
+find_path(BOOST_INCLUDE_DIR boost/hash2/xxhash.hpp REQUIRED)
 
 add_library(millrace_shm STATIC batch_queue.cpp futex.cpp segment.cpp)
 target_include_directories(millrace_shm SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})

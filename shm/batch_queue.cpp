@@ -88,7 +88,7 @@ BatchQueue BatchQueue::create(std::span<std::byte> memory, const QueueShape& sha
   }
   Header* const header = std::construct_at(reinterpret_cast<Header*>(memory.data()));
   header->shape = shape;
-  for (Ticket ticket = 0; ticket < shape.slots; ++ticket) {
+  for (Ticket ticket = shape.first; ticket < shape.first + shape.slots; ++ticket) {
     std::construct_at(&header->slot(ticket))->give(pack(ticket, State::kFree));
   }
   return BatchQueue(header);

@@ -19,7 +19,8 @@ using Owner = std::uint16_t;
 struct QueueShape {
   std::uint64_t slots = 0;
   std::uint64_t slot_bytes = 0;
-  Ticket tickets = 0;  ///< How many batches pass through in all.
+  Ticket tickets = 0;  ///< One past the last.
+  Ticket first = 0;    ///< Those before it never pass through.
 };
 
 class WriteLease;

@@ -21,12 +21,14 @@ millrace_test(core_tests
     base/process_test.cpp
     engine/dataset_test.cpp
     engine/features_test.cpp
+    engine/fingerprint_test.cpp
     engine/meta_test.cpp
     engine/sampler_test.cpp
     shm/batch_queue_test.cpp
     shm/queue_kill_test.cpp
     shm/segment_test.cpp
     worker/cache_test.cpp
+    worker/checkpoint_test.cpp
     worker/gpu_plan_test.cpp
     worker/memory_plan_test.cpp
     worker/placement_test.cpp
@@ -34,6 +36,7 @@ millrace_test(core_tests
     worker/schedule_test.cpp
     worker/shared_array_test.cpp
   LIBRARIES millrace_test_support millrace_gpu millrace_highway)
+target_include_directories(core_tests SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 millrace_test(nn_tests
   SOURCES engine/learner_test.cpp engine/ops_test.cpp

@@ -1,17 +1,23 @@
 add_library(millrace_worker STATIC
+  checkpoint.cpp
+  checkpoint_folder.cpp
+  checkpointer.cpp
   gpu_leases.cpp
   gpu_plan.cpp
   memory_plan.cpp
   placement.cpp
   presample.cpp
   rebalancer.cpp
+  resume.cpp
   sampler_loop.cpp
   schedule.cpp
   shared_array.cpp
   shared_job.cpp
   trainer_process.cpp
   wishes.cpp)
-target_link_libraries(millrace_worker PUBLIC millrace_engine millrace_shm millrace_collective)
+target_link_libraries(millrace_worker
+  PUBLIC millrace_engine millrace_shm millrace_collective PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(millrace_worker SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 # Apart, so that only the trainer links libtorch.
 add_library(millrace_trainer_loop STATIC replica.cpp self_test.cpp trainer_loop.cpp)

@@ -111,7 +111,8 @@ void require_fit(const GpuPlan& plan, const JobConfig& config, std::string_view 
 std::vector<GpuPlan> plan_gpus(const JobConfig& config, const DatasetShape& dataset,
                                const GpuList& gpus) {
   std::map<Device, Tenants> tenants;
-  for (const Device device : config.trainer_devices) tenants[device] = {true, config.trainers > 1};
+  for (const Device device : config.trainer_devices)
+    tenants[device] = {true, all_trainers(config) > 1};
   for (const Device device : config.sampler_devices) ++tenants[device].samplers;
   tenants.erase(kCpu);
   std::vector<GpuPlan> plans;

@@ -37,7 +37,8 @@ struct JobConfig {
   std::optional<FeatureType> feature_type;  ///< The file's, if absent.
 
   // These change only its rounding.
-  int trainers = 1;
+  int hosts = 1;
+  int trainers = 1;  ///< On each host, as are all the workers below.
   int threads = 1;
   Precision precision = Precision::kF32;
   std::vector<Device> trainer_devices;  ///< One for each trainer, or none for the CPU.
@@ -53,7 +54,16 @@ struct JobConfig {
   std::optional<std::string> cache_policy;
   std::optional<double> cache_share;  ///< Of the rows, from 0 to 1. Automatic, if absent.
   std::uint64_t presample_epochs = 1;
+  int host = 0;  ///< Which of them this is.
+  std::optional<std::uint64_t> checkpoint_steps;
+  std::optional<double> checkpoint_seconds;  ///< With neither, checkpoints are paced by their cost.
+  std::uint64_t keep_checkpoints = 0;
 };
+
+/// Over all the hosts.
+inline int all_trainers(const JobConfig& config) {
+  return config.hosts * config.trainers;
+}
 
 inline Device device_of(const std::vector<Device>& devices, int rank) {
   return devices.empty() ? kCpu : devices.at(rank);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <string_view>
 
@@ -24,16 +25,20 @@ struct Tally {
   std::uint64_t train_edges = 0;
   std::array<double, kStageNames.size()> seconds{};
   std::uint64_t gpu_bytes = 0;  ///< Allocated on its GPU.
+  bool waiting = false;         ///< For the queue, the other trainers or its GPU.
+  std::uint64_t turns = 0;      ///< The times that it began or ended a wait.
 
   // Trainers only.
   std::uint64_t cache_hits = 0;  ///< These three are sums of BatchScore's.
   std::uint64_t cache_misses = 0;
   std::uint64_t moved_bytes = 0;
   Phase phase = Phase::kTrain;
-  std::uint64_t epoch = 0;  ///< The last one begun, from 1.
-  std::uint64_t steps = 0;
-  double step_seconds = 0;  ///< Wall time inside steps, waiting included.
-  double loss = 0;          ///< The mean over the last training batch.
+  std::uint64_t epoch = 0;         ///< The last one begun, from 1.
+  std::uint64_t steps = 0;         ///< Since the job began.
+  std::uint64_t done_batches = 0;  ///< Likewise, of all the trainers.
+  std::uint64_t timed_steps = 0;   ///< Those that this process took.
+  double step_seconds = 0;         ///< Wall time inside them, waiting included.
+  double loss = 0;                 ///< The mean over the last training batch.
 
   void count(const Batch& batch) {
     const std::uint64_t sampled = batch.edges();
@@ -58,6 +63,17 @@ class Meter {
 
   void add_time(Stage stage, double seconds) {
     update([&](Tally& tally) { tally.seconds.at(stage) += seconds; });
+  }
+
+  /// Returns what `wait` does. Meanwhile a lack of progress is not this worker's fault.
+  template <class Wait>
+  auto waiting(const Wait& wait) {
+    const auto turn = [](Meter* meter) {
+      meter->update([](Tally& tally) { tally.waiting = ++tally.turns % 2 == 1; });
+    };
+    turn(this);
+    const std::unique_ptr<Meter, decltype(turn)> turn_back(this, turn);
+    return wait();
   }
 
   Tally read() const {

@@ -194,8 +194,8 @@ class Placer {
     }
     for (const Gpu& gpu : free) {
       const int place = count_of(training_gpus_);
-      const GpuPlan plan =
-          plan_gpu(*config_, *dataset_, gpu, {true, std::max(wanted, place + 1) > 1});
+      const GpuPlan plan = plan_gpu(*config_, *dataset_, gpu,
+                                    {true, config_->hosts * std::max(wanted, place + 1) > 1});
       if (place < wanted) require_fit(plan, *config_, place > 0 ? "lower --trainers" : "");
       if (plan.fits()) training_gpus_.push_back(gpu.device);
     }

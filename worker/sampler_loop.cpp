@@ -68,11 +68,10 @@ void run_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat
   if (!sampler) sampler = place.on_cpu();
   meter.update([](Tally& tally) { tally.gpu_bytes = gpu_bytes_held(); });
 
-  // Trainers own slots under their ranks, and samplers under the numbers after those.
-  const auto owner = static_cast<Owner>(config.trainers + seat.rank);
+  const Owner owner = sampler_owner(config, seat.rank);
   Stopwatch watch;
   while (!retire.stop_requested()) {
-    std::optional<WriteLease> lease = queue.claim(owner);
+    std::optional<WriteLease> lease = meter.waiting([&] { return queue.claim(owner); });
     if (!lease) return;
     meter.add_time(kWait, watch.lap());
     place.sample(*sampler, place.schedule().key(lease->ticket()), lease->bytes());

@@ -4,12 +4,18 @@
 #include <stop_token>
 
 #include "base/error.h"
+#include "shm/batch_queue.h"
 #include "worker/job_config.h"
 #include "worker/memory_plan.h"
 #include "worker/meter.h"
 #include "worker/shared_job.h"
 
 namespace millrace {
+
+/// Trainers own slots under their ranks, and samplers under the numbers after those.
+inline Owner sampler_owner(const JobConfig& config, int rank) {
+  return static_cast<Owner>(config.trainers + rank);
+}
 
 /// Fills the queue's slots until every batch has been read or the queue is closed. Once `retire` is
 /// requested, it ends after its next batch.

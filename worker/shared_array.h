@@ -19,6 +19,7 @@ class SharedArray {
     UniqueFd fd;
     std::uint64_t bytes = 0;  ///< 0 for a mapped file.
     LoadedSplits splits;      ///< Of the array that holds them.
+    std::string digest = {};  ///< Empty for a mapped file.
   };
 
   /// Calls `load` unless another call has, and waits for one that is doing so. If that one throws,

@@ -1,6 +1,7 @@
 #include "worker/shared_job.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "engine/dataset/contents.h"
@@ -93,6 +94,17 @@ class ArrayLoader {
               });
   }
 
+  /// What is mapped is not read as a whole, and must still be told from other data.
+  void sample_files() {
+    const DatasetShape& shape = dataset_->shape;
+    Fingerprint& parts = job_->shared.fingerprint;
+    parts["counts"] = fmt::format("{} {} {} {} {}", shape.nodes, shape.edges, shape.feature_dim,
+                                  shape.classes, fmt::join(shape.splits, " "));
+    parts["indices.bin"] = sampled_digest_of(dataset_->neighbors, stop_);
+    const std::optional<InputFile>& features = dataset_->features;
+    parts["feat.bin"] = features ? sampled_digest_of(*features, stop_) : "none";
+  }
+
  private:
   using Contents = SharedArray::Contents;
 
@@ -102,6 +114,8 @@ class ArrayLoader {
     const Contents& contents = array->get(stop_, load);
     job_->shared.descriptors.at(piece) = contents.fd.get();
     job_->segment_bytes.at(piece) = contents.bytes;
+    if (!contents.digest.empty())
+      job_->shared.fingerprint[std::string(kPieceNames.at(piece))] = contents.digest;
     return contents;
   }
 
@@ -110,7 +124,9 @@ class ArrayLoader {
     return get(piece, [&] {
       Contents contents{
           create_segment(std::string(kPieceNames.at(piece)), bytes, stop_), bytes, {}};
-      fill({contents.fd.get(), Access::kWrite}, contents);
+      const Mapping memory(contents.fd.get(), Access::kWrite);
+      fill(memory, contents);
+      contents.digest = digest_of(memory.bytes(), stop_);
       return contents;
     });
   }
@@ -152,10 +168,11 @@ void load_cache(const JobConfig& config, const MemoryPlan& plan, LoadedJob& job,
 
 }  // namespace
 
-void renew_queue(const JobConfig& config, LoadedJob& job) {
+void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps) {
   const DatasetShape& shape = job.shared.shape;
-  const QueueShape queue{config.queue_slots, slot_bytes(config, shape),
-                         Schedule(config, shape.splits).tickets()};
+  const Schedule schedule(config, shape.splits);
+  const QueueShape queue{config.queue_slots, slot_bytes(config, shape), schedule.tickets(),
+                         schedule.ticket_after(steps)};
   BatchQueue::create(create_piece(job, kBatchQueue, BatchQueue::bytes_needed(queue), {}).bytes(),
                      queue);
 }
@@ -182,6 +199,7 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const Memory
       job, kRanks, plan.ranked ? dataset.shape.nodes * sizeof(std::uint32_t) : 0, stop);
   if (plan.ranked) rank_rows(config, dataset, plan, job.shared, ranks.as<std::uint32_t>(), stop);
   load.features(plan.features_mapped, plan.feature_type);
+  load.sample_files();
   load_cache(config, plan, job, stop);
   renew_queue(config, job);
   return job;

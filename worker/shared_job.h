@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/dataset/dataset.h"
+#include "engine/dataset/fingerprint.h"
 #include "shm/segment.h"
 #include "worker/job_config.h"
 #include "worker/memory_plan.h"
@@ -36,6 +37,8 @@ struct SharedJob {
   /// The splits count labelled nodes only, and the feature type is that of the bytes shared.
   DatasetShape shape;
   std::array<int, kPieceNames.size()> descriptors{};
+  Fingerprint fingerprint;
+  Path checkpoint;  ///< The one that the queue starts from. Empty for the job's first step.
 
   bool in_memory(Piece piece) const { return is_segment(descriptors.at(piece)); }
 
@@ -66,7 +69,7 @@ struct LoadedJob {
 LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
                    const std::stop_token& stop, DatasetArrays arrays = {});
 
-/// Gives the job an empty queue, in place of any that it had.
-void renew_queue(const JobConfig& config, LoadedJob& job);
+/// Gives the job an empty queue, in place of any that it had, for the batches that follow `steps`.
+void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps = 0);
 
 }  // namespace millrace

@@ -7,23 +7,15 @@
 #include "base/error.h"
 #include "engine/collective/collective.h"
 #include "shm/batch_queue.h"
+#include "worker/checkpointer.h"
 #include "worker/replica.h"
+#include "worker/resume.h"
 #include "worker/schedule.h"
 
 namespace millrace {
 namespace {
 
 constexpr double kSecondsBetweenSaves = 5;
-
-/// Sums over seeds.
-struct Totals {
-  double loss = 0;
-  double correct = 0;
-  double seeds = 0;
-
-  double mean_loss() const { return loss / seeds; }
-  double accuracy() const { return correct / seeds; }
-};
 
 /// Selects the seat's GPU too, which NCCL needs.
 std::unique_ptr<Collective> join(const Seat& seat, const Group& group) {
@@ -39,44 +31,59 @@ class Trainer {
       : config_(&config),
         hooks_(&hooks),
         meter_(&meter),
-        rank_(seat.rank),
-        snapshots_(seat.device.is_gpu() && config.trainers > 1 && seat.rank == 0),
+        local_rank_(seat.rank),
+        rank_(config.host * config.trainers + seat.rank),
+        ranks_(all_trainers(config)),
+        snapshots_(seat.device.is_gpu() && ranks_ > 1 && local_rank_ == 0),
+        train_seeds_(job.shape.splits[kTrainSplit]),
         schedule_(config, job.shape.splits),
+        whole_schedule_(whole_schedule(config, job.shape.splits)),
         queue_memory_(job.map(kBatchQueue)),
         queue_(BatchQueue::attach(queue_memory_.bytes())),
-        collective_(join(seat, {.rank = rank_,
-                                .size = config.trainers,
-                                .allgather = hooks.allgather,
-                                .abandoned = [this] { return queue_.closed(); }})),
+        collective_(meter.waiting([&] {
+          return join(seat, {.rank = rank_,
+                             .size = ranks_,
+                             .allgather = hooks.allgather,
+                             .abandoned = [this] { return queue_.closed(); }});
+        })),
         replica_(
             config, job, seat, queue_memory_.bytes(),
             [this](const std::function<bool()>& done) {
-              collective_->await(done, "finish a batch");
+              meter_->waiting([&] { collective_->await(done, "finish a batch"); });
             },
-            hooks.on_warning) {
+            hooks.on_warning),
+        checkpointer_(config),
+        state_(first_checkpoint(config, job)) {
+    if (!job.checkpoint.empty()) resume(CheckpointFile(job.checkpoint));
     meter.update([](Tally& tally) { tally.gpu_bytes = gpu_bytes_held(); });
   }
 
   void run() {
-    for (std::uint64_t epoch = 0; epoch < schedule_.epochs(); ++epoch) run_epoch(epoch);
+    for (std::uint64_t epoch = schedule_.epoch_after(state_.steps); epoch < schedule_.epochs();
+         ++epoch)
+      run_epoch(epoch);
     save();
     if (schedule_.batches_in(Phase::kTest, 0) > 0) {
       learner().restore_weights();
       const Totals test = evaluate(Phase::kTest, 0);
       if (rank_ == 0) hooks_->on_tested(test.accuracy());
     }
-    collective_->leave();
+    meter_->waiting([&] { collective_->leave(); });
   }
 
   /// Saves what has been learnt, when the loop is cut short.
   void salvage() {
     const bool sound = collective_->abort();
-    const bool validated = kept_ && kept_->valid_accuracy;
+    if (local_rank_ != 0) return;
+    const bool validated = state_.kept && state_.kept->valid_accuracy;
     if (diverged_ && !validated) return;
-    if (!sound) steps_ = sound_steps_;
-    if (!validated && steps_ > (kept_ ? kept_->steps : 0)) {
-      if (!sound) learner().restore_snapshot(steps_ % Learner::kSnapshots);
-      keep(std::nullopt);
+    if (!diverged_ && (sound || sound_steps_ > checkpointed_steps_)) {
+      if (!sound) {
+        state_.steps = sound_steps_;
+        learner().restore_snapshot(sound_steps_ % Learner::kSnapshots);
+      }
+      if (!trained_) write_checkpoint();
+      if (!validated && state_.steps > (state_.kept ? state_.kept->steps : 0)) keep(std::nullopt);
     }
     save();
   }
@@ -84,62 +91,91 @@ class Trainer {
  private:
   Learner& learner() { return replica_.learner(); }
 
+  void resume(const CheckpointFile& file) {
+    const Checkpoint& earlier = file.state();
+    learner().load_arrays(file.arrays(), earlier.steps);
+    checkpointed_steps_ = state_.steps = earlier.steps;
+    state_.kept = earlier.kept;
+    state_.history = earlier.history;
+    // The trainers' totals are summed at the epoch's end.
+    state_.epoch_so_far = earlier.epoch_so_far.times(1.0 / ranks_);
+  }
+
   void run_epoch(std::uint64_t epoch) {
     const Stopwatch watch;
-    meter_->update([&](Tally& tally) { tally.epoch = epoch + 1; });
-    Totals train;
-    for (std::uint64_t step = 0; step < schedule_.steps_in(epoch); ++step) {
+    const bool resumed = epoch == schedule_.epoch_after(state_.steps);
+    meter_->update([&](Tally& tally) {
+      tally.epoch = epoch + 1;
+      tally.steps = state_.steps;
+    });
+    Totals train = resumed ? state_.epoch_so_far : Totals();
+    for (std::uint64_t step = resumed ? schedule_.steps_into_epoch(state_.steps) : 0;
+         step < schedule_.steps_in(epoch); ++step) {
       run_step(epoch, schedule_.step(step), train);
+      state_.epoch_so_far = train;
+      if (step + 1 < schedule_.steps_in(epoch)) checkpoint_if_due();
     }
-    train = finish_phase(train);
+    train = state_.epoch_so_far = finish_phase(train);
+    checkpoint_if_due();
+    trained_ = state_.steps == schedule_.total_steps();
+
     EpochReport report;
     report.epoch = epoch + 1;
-    report.steps = steps_;
+    report.steps = state_.steps;
     report.train_loss = train.mean_loss();
     report.train_accuracy = train.accuracy();
     if (schedule_.batches_in(Phase::kValid, epoch) > 0) {
       const Totals valid = evaluate(Phase::kValid, epoch);
+      const std::optional<SavedModel>& kept = state_.kept;
       report.valid_loss = valid.mean_loss();
       report.valid_accuracy = valid.accuracy();
-      report.best = !kept_ || report.valid_accuracy > kept_->valid_accuracy;
+      report.best =
+          !kept || kept->steps == state_.steps || report.valid_accuracy > kept->valid_accuracy;
     }
     if ((report.best || !report.valid_accuracy) && !keep(report.valid_accuracy)) diverged();
     report.seconds = watch.seconds();
+    state_.history.push_back(report);
     if (rank_ == 0) hooks_->on_epoch(report);
     if (since_save_.seconds() > kSecondsBetweenSaves) save();
   }
 
   void run_step(std::uint64_t epoch, const Schedule::Step& step, Totals& totals) {
     const Stopwatch whole;
-    if (snapshots_) learner().take_snapshot(steps_ % Learner::kSnapshots);
-    for (std::uint64_t i = rank_; i < step.batches; i += config_->trainers) {
+    if (snapshots_) learner().take_snapshot(state_.steps % Learner::kSnapshots);
+    for (std::uint64_t i = rank_; i < step.batches; i += ranks_) {
       run_batch({Phase::kTrain, epoch, step.first_batch + i}, 1.0 / static_cast<double>(step.seeds),
                 totals);
     }
     // The step before has scored its last batch, so the sums that its snapshot rests on were whole.
-    if (snapshots_ && steps_ > 0) sound_steps_ = steps_ - 1;
+    // A trainer without a batch has no such proof.
+    if (snapshots_ && std::cmp_greater_equal(rank_, step.batches)) await_sums();
+    if (snapshots_ && state_.steps > 0) sound_steps_ = state_.steps - 1;
     Stopwatch watch;
-    collective_->sum_gradient(learner().gradient());
+    meter_->waiting([&] { collective_->sum_gradient(learner().gradient()); });
     meter_->add_time(kReduce, watch.lap());
     learner().update();
-    ++steps_;
+    ++state_.steps;
     meter_->update([&](Tally& tally) {
       tally.seconds[kUpdate] += watch.lap();
-      tally.steps = steps_;
+      tally.steps = state_.steps;
+      ++tally.timed_steps;
       tally.step_seconds += whole.seconds();
     });
   }
 
   Totals evaluate(Phase phase, std::uint64_t epoch) {
     Totals totals;
-    for (std::uint64_t i = rank_; i < schedule_.batches_in(phase, epoch); i += config_->trainers) {
+    for (std::uint64_t i = rank_; i < schedule_.batches_in(phase, epoch); i += ranks_) {
       run_batch({phase, epoch, i}, 0, totals);
     }
     return finish_phase(totals);
   }
 
   void run_batch(const BatchKey& key, double weight, Totals& totals) {
-    meter_->update([&](Tally& tally) { tally.phase = key.phase; });
+    meter_->update([&](Tally& tally) {
+      tally.phase = key.phase;
+      tally.done_batches = whole_schedule_.ticket(key);
+    });
     feed(key, weight);
     add_scores(kBatchesInFlight - 1, totals);
   }
@@ -147,7 +183,8 @@ class Trainer {
   /// The slot is released on return, before any wait that the other trainers could prolong.
   void feed(const BatchKey& key, double weight) {
     const Stopwatch watch;
-    const std::optional<ReadLease> lease = queue_.acquire(schedule_.ticket(key), rank_);
+    const std::optional<ReadLease> lease =
+        meter_->waiting([&] { return queue_.acquire(schedule_.ticket(key), local_rank_); });
     if (!lease) fail(Kind::kCancelled, "the job was stopped");
     meter_->add_time(kWait, watch.seconds());
 
@@ -188,7 +225,7 @@ class Trainer {
     add_scores(0, mine);
     const Stopwatch watch;
     std::array values{mine.loss, mine.correct, mine.seeds};
-    collective_->sum(values);
+    meter_->waiting([&] { collective_->sum(values); });
     meter_->add_time(kReduce, watch.seconds());
     return {values[0], values[1], values[2]};
   }
@@ -198,41 +235,80 @@ class Trainer {
     fail(Kind::kFailed,
          "training diverged: after step {} the model no longer gives finite numbers.\n"
          "Lower --lr (now {}), or scale the features to about unit size.",
-         steps_, config_->learning_rate);
+         state_.steps, config_->learning_rate);
   }
 
   bool keep(std::optional<double> valid_accuracy) {
     if (!learner().keep_weights()) return false;
-    kept_ = {.epoch = ceil_div(steps_, schedule_.steps_in(0)),
-             .steps = steps_,
-             .valid_accuracy = valid_accuracy};
+    state_.kept = {.epoch = schedule_.epoch_after(state_.steps) + 1,
+                   .steps = state_.steps,
+                   .valid_accuracy = valid_accuracy};
     return true;
   }
 
   void save() {
-    if (rank_ != 0 || !kept_ || kept_->steps == saved_steps_) return;
-    const SavedModel kept = *kept_;
+    if (rank_ != 0 || !state_.kept || state_.kept->steps == saved_steps_) return;
+    const SavedModel kept = *state_.kept;
     write_atomically(config_->out_dir / "model.safetensors", learner().export_weights());
     saved_steps_ = kept.steps;
     since_save_.lap();
     hooks_->on_saved(kept);
   }
 
+  void await_sums() {
+    meter_->waiting([&] { collective_->await_sums(); });
+  }
+
+  void checkpoint_if_due() {
+    if (local_rank_ != 0 || config_->keep_checkpoints == 0) return;
+    if (state_.steps < schedule_.total_steps() && !checkpointer_.due(state_.steps)) return;
+    await_sums();
+    write_checkpoint();
+  }
+
+  /// It takes no collective, so it can follow a peer's death. In mid-epoch, the other trainers'
+  /// totals are therefore estimated from this one's. They decide no weight.
+  void write_checkpoint() {
+    if (config_->keep_checkpoints == 0 || state_.steps <= checkpointed_steps_) return;
+    const Stopwatch watch;
+    Checkpoint checkpoint = state_;
+    std::erase_if(checkpoint.history,
+                  [&](const EpochReport& epoch) { return epoch.steps >= state_.steps; });
+    const std::uint64_t seeds =
+        std::min(train_seeds_, schedule_.steps_into_epoch(state_.steps) *
+                                   config_->batches_per_step * config_->batch_size);
+    Totals& totals = checkpoint.epoch_so_far;
+    if (totals.seeds > 0) totals = totals.times(static_cast<double>(seeds) / totals.seeds);
+    learner().read_arrays([&](const LearnerArrays& arrays) {
+      if (!checkpointer_.write(checkpoint, arrays, hooks_->on_warning)) return;
+      checkpointed_steps_ = checkpoint.steps;
+      hooks_->on_checkpoint(checkpoint.steps, watch.seconds());
+    });
+  }
+
   const JobConfig* config_;
   const TrainerHooks* hooks_;
   Meter* meter_;
-  int rank_;
+  int local_rank_;
+  int rank_;  ///< Among the trainers of all hosts.
+  int ranks_;
   /// A GPU runs behind its host, so a stop can cut short a sum that later updates were queued
   /// after. The weights to save must then come from before it.
   bool snapshots_;
+  std::uint64_t train_seeds_;
   Schedule schedule_;
+  Schedule whole_schedule_;
   Mapping queue_memory_;
   BatchQueue queue_;
   std::unique_ptr<Collective> collective_;
   Replica replica_;
-  std::uint64_t steps_ = 0;
+  Checkpointer checkpointer_;
+  Checkpoint state_;  ///< As of the last whole step, with only this trainer's totals in mid-epoch.
+  std::uint64_t checkpointed_steps_ = 0;
   std::uint64_t sound_steps_ = 0;  ///< Those behind the latest snapshot that is known to be right.
-  std::optional<SavedModel> kept_;
+  /// The last step is past. What follows it belongs in no checkpoint, since a job may resume to
+  /// train for longer.
+  bool trained_ = false;
   std::uint64_t saved_steps_ = 0;
   Stopwatch since_save_;
   bool diverged_ = false;

@@ -7,8 +7,8 @@
 
 namespace millrace {
 
-Environment trainer_environment(int threads) {
-  Environment environment = collective_environment();
+Environment trainer_environment(int threads, const std::string& interface) {
+  Environment environment = collective_environment(interface);
   environment["OMP_NUM_THREADS"] = environment["MKL_NUM_THREADS"] = std::to_string(threads);
   // A spinning thread would take its core from a sampler.
   environment["OMP_WAIT_POLICY"] = "passive";

@@ -7,7 +7,8 @@
 namespace millrace {
 
 /// What a trainer's process must be started with: its libraries read these as they are loaded.
-Environment trainer_environment(int threads);
+/// `interface` is as for `collective_environment`.
+Environment trainer_environment(int threads, const std::string& interface = "");
 
 /// LLVM's OpenMP runtime registers each process with a file in /dev/shm, which a kill would leave
 /// there for good. A trainer removes its own once the runtime has started, and whoever reaps a

@@ -34,8 +34,8 @@ void Collective::await(const std::function<bool()>& done, std::string_view actio
   }
 }
 
-Environment collective_environment() {
-  return {
+Environment collective_environment(const std::string& interface) {
+  Environment environment{
       // System V segments need neither a socket nor room in /dev/shm.
       {"UCX_TLS", "sysv,self"},
       {"UCC_CLS", "basic"},
@@ -57,6 +57,12 @@ Environment collective_environment() {
       // Take every buffer at the start, before the feature cache takes what is left.
       {"NCCL_RUNTIME_CONNECT", "0"},
   };
+  if (interface.empty()) return environment;
+  environment["UCX_TLS"] = "tcp,sysv,self";
+  environment["UCX_NET_DEVICES"] = interface;
+  environment["NCCL_SOCKET_IFNAME"] = "=" + interface;
+  environment.erase("NCCL_NET");  // So that it takes InfiniBand where there is one.
+  return environment;
 }
 
 }  // namespace millrace

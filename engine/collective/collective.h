@@ -28,7 +28,7 @@ struct Group {
 /// This base class serves a group of one, which has nothing to add.
 ///
 /// Waits throw Error{Kind::kCancelled} once the group is abandoned, and Error{Kind::kTimeout} after
-/// its timeout. Only `abort` may be called after either.
+/// its timeout or when a peer cannot be reached. Only `abort` may be called after either.
 class Collective {
  public:
   explicit Collective(Group group) : group_(std::move(group)) {}
@@ -41,6 +41,9 @@ class Collective {
 
   /// Sums values in the host's memory, and waits for the result.
   virtual void sum(std::span<double> /*values*/) {}
+
+  /// Waits for the sums that are queued.
+  virtual void await_sums() {}
 
   /// Releases everything, together with the other ranks.
   virtual void leave() {}
@@ -73,6 +76,7 @@ std::string ucc_version();
 std::string nccl_version();
 
 /// What a member's process must be started with, since the libraries read some of it as they load.
-Environment collective_environment();
+/// With the name of a network `interface`, the members may be on several hosts.
+Environment collective_environment(const std::string& interface = "");
 
 }  // namespace millrace

@@ -3,12 +3,16 @@
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/_fused_adam.h>
 #include <ATen/ops/_log_softmax.h>
+#include <ATen/ops/from_blob.h>
 #include <ATen/ops/sum.h>
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/AutogradState.h>
 #include <fmt/format.h>
 #include <torch/version.h>
+
+#include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "engine/gpu/memory.h"
@@ -20,6 +24,9 @@ namespace millrace {
 namespace {
 
 constexpr const char* kModelFormatVersion = "1";
+
+/// How many of the LearnerArrays an update changes.
+constexpr std::int64_t kUpdated = 3;
 
 /// Runs `work`, and rethrows libtorch's errors in words, without their pages of backtrace.
 template <class Work>
@@ -64,6 +71,10 @@ class Adam {
     gradient_.zero_();
   }
 
+  const at::Tensor& mean() const { return mean_; }
+  const at::Tensor& square() const { return square_; }
+  void set_steps(std::uint64_t steps) { step_.fill_(static_cast<double>(steps)); }
+
  private:
   at::Tensor values_;
   at::Tensor gradient_;
@@ -86,7 +97,12 @@ struct Learner::State {
         model(config.shape, parameters),
         optimizer(parameters, config.learning_rate, config.weight_decay),
         kept(parameters.values().clone()),
-        snapshots(kept.new_empty({kSnapshots, kept.numel()})) {}
+        snapshots(kept.new_empty({kSnapshots, kUpdated, kept.numel()})) {}
+
+  /// As in LearnerArrays.
+  std::array<at::Tensor, 4> arrays() const {
+    return {parameters.values(), optimizer.mean(), optimizer.square(), kept};
+  }
 
   /// Scores the batch and, given a `weight`, adds that much of its gradient. Nothing here reads a
   /// tensor's value, which would make the host wait for a GPU.
@@ -162,13 +178,15 @@ void Learner::update() {
 
 void Learner::take_snapshot(std::size_t place) {
   plainly([&] {
-    state_->snapshots[static_cast<std::int64_t>(place)].copy_(state_->parameters.values());
+    for (std::int64_t i = 0; i < kUpdated; ++i)
+      state_->snapshots[static_cast<std::int64_t>(place)][i].copy_(state_->arrays().at(i));
   });
 }
 
 void Learner::restore_snapshot(std::size_t place) {
   plainly([&] {
-    state_->parameters.values().copy_(state_->snapshots[static_cast<std::int64_t>(place)]);
+    for (std::int64_t i = 0; i < kUpdated; ++i)
+      state_->arrays().at(i).copy_(state_->snapshots[static_cast<std::int64_t>(place)][i]);
   });
 }
 
@@ -212,6 +230,28 @@ std::string Learner::export_weights() {
                              {"num_layers", std::to_string(shape.layers)},
                              {"dropout", fmt::to_string(state_->config.dropout)},
                              {"feature_dtype", std::string(name_of(state_->feature_type))}});
+}
+
+void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read) {
+  std::array<at::Tensor, 4> copies = state_->arrays();
+  LearnerArrays arrays;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    const at::Tensor& copy = copies.at(i) = plainly([&] { return copies.at(i).cpu(); });
+    arrays.at(i) = {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())};
+    if (!std::ranges::all_of(arrays.at(i), [](float value) { return std::isfinite(value); }))
+      return;
+  }
+  read(arrays);
+}
+
+void Learner::load_arrays(const LearnerArrays& arrays, std::uint64_t steps) {
+  plainly([&] {
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      auto* const values = const_cast<float*>(arrays.at(i).data());
+      state_->arrays().at(i).copy_(at::from_blob(values, {std::ssize(arrays.at(i))}, at::kFloat));
+    }
+    state_->optimizer.set_steps(steps);
+  });
 }
 
 std::string libtorch_version() {

@@ -42,7 +42,8 @@ class Learner {
   /// Takes one step along `gradient()`, and zeroes it.
   void update();
 
-  /// Copies the weights to one of `kSnapshots` places, without waiting for the device.
+  /// Copies the weights and Adam's moments to one of `kSnapshots` places, without waiting for the
+  /// device. No update may follow the return to one.
   void take_snapshot(std::size_t place);
   void restore_snapshot(std::size_t place);
 
@@ -55,6 +56,12 @@ class Learner {
 
   /// The weights last set aside, as a safetensors file with the model's configuration.
   std::string export_weights();
+
+  /// Shows `read` the arrays in the host's memory, unless a value in them is not finite.
+  void read_arrays(const std::function<void(const LearnerArrays&)>& read);
+
+  /// Makes this learner what another was after `steps` updates.
+  void load_arrays(const LearnerArrays& arrays, std::uint64_t steps);
 
  private:
   struct State;

@@ -34,8 +34,8 @@ std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds
 }
 
 std::uint64_t weight_bytes(const ModelShape& shape) {
-  // Weights, gradient, Adam's two moments, the best weights, and the copies made to reduce or save.
-  constexpr std::uint64_t kWeightCopies = 8;
+  // Weights, gradient, Adam's two moments, the best weights, and a checkpoint while it is read.
+  constexpr std::uint64_t kWeightCopies = 9;
   return capped_product({kWeightCopies, parameter_count(shape), sizeof(float)});
 }
 
@@ -68,7 +68,8 @@ std::uint64_t gpu_learner_bytes(const ModelShape& shape, const BatchBounds& boun
   const std::uint64_t seeds = bounds.layers.back().destinations;
   // In bf16, libtorch's allocator holds the logits in f32 and their gradient.
   const std::uint64_t logits = capped_product({2, seeds, shape.classes, sizeof(float)});
-  const std::uint64_t snapshots = (kBatchesInFlight + 1) * parameter_count(shape) * sizeof(float);
+  const std::uint64_t snapshots =
+      3 * (kBatchesInFlight + 1) * parameter_count(shape) * sizeof(float);
   return gpu_workspace_bytes(shape, bounds) + weight_bytes(shape) + snapshots + logits +
          kBatchesInFlight * (bounds.bytes() + seeds * sizeof(std::int64_t));
 }

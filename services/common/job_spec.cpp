@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t kMaxSpecBytes = 16 * kKiB;
 constexpr std::int64_t kMaxEpochs = 1'000'000;
+constexpr std::int64_t kMaxSteps = 1'000'000'000'000;
 constexpr std::int64_t kMaxQueueSlots = 4096;
 constexpr std::int32_t kMaxFanout = 100'000;
 
@@ -73,6 +74,30 @@ void check_rates(const v1::JobSpec& spec) {
   check("--cache-percentage", spec.cache_percentage(),
         spec.cache_percentage() >= 0 && spec.cache_percentage() <= 1,
         "from 0 to 1, as in GNNLab: 0.1 is a tenth of the rows");
+  check("--checkpoint-seconds", spec.checkpoint_seconds(),
+        !spec.has_checkpoint_seconds() || spec.checkpoint_seconds() > 0, "a finite number above 0");
+  check("--stall-seconds", spec.stall_seconds(),
+        !spec.has_stall_seconds() || spec.stall_seconds() >= 1, "a finite number of at least 1");
+}
+
+void check_recovery(const v1::JobSpec& spec) {
+  constexpr std::int64_t kMaxHosts = 256;
+  check_range("--checkpoint-steps", spec.has_checkpoint_steps(), spec.checkpoint_steps(), 1,
+              kMaxSteps);
+  check_range("--keep-checkpoints", spec.has_keep_checkpoints(), spec.keep_checkpoints(), 0, 1000);
+  check_range("--max-restarts", spec.has_max_restarts(), spec.max_restarts(), 0, 10'000);
+  check_range("--hosts", spec.has_hosts(), spec.hosts(), 1, kMaxHosts);
+  if (const std::int64_t hosts = spec.has_hosts() ? spec.hosts() : 1;
+      spec.has_min_hosts() && (spec.min_hosts() < 1 || spec.min_hosts() > hosts)) {
+    fail(Kind::kInvalid, "--min-hosts is {}, and must be from 1 to --hosts, which is {}.",
+         spec.min_hosts(), hosts);
+  }
+  if (spec.has_keep_checkpoints() && spec.keep_checkpoints() == 0 &&
+      (spec.has_checkpoint_steps() || spec.has_checkpoint_seconds())) {
+    fail(Kind::kInvalid,
+         "--keep-checkpoints 0 turns checkpoints off, and another flag says when to make them. "
+         "Leave one of them out.");
+  }
 }
 
 std::vector<Device> to_devices(const google::protobuf::RepeatedPtrField<std::string>& names,
@@ -106,6 +131,11 @@ v1::JobSpec default_spec() {
   spec.set_dropout(0.5);
   spec.set_weight_decay(0);
   spec.set_presample_epochs(1);
+  spec.set_keep_checkpoints(3);
+  spec.set_max_restarts(10);
+  spec.set_stall_seconds(300);
+  spec.set_hosts(1);
+  spec.set_min_hosts(1);
   return spec;
 }
 
@@ -117,10 +147,11 @@ void check_spec(const v1::JobSpec& spec) {
   }
   check_fanout(spec);
   check_rates(spec);
+  check_recovery(spec);
   check_range("--batch-size", spec.has_batch_size(), spec.batch_size(), 1, 100'000'000);
   check_range("--hidden", spec.has_hidden(), spec.hidden(), 1, 65'536);
   check_range("--epochs", spec.has_epochs(), spec.epochs(), 1, kMaxEpochs);
-  check_range("--max-steps", spec.has_max_steps(), spec.max_steps(), 1, 1'000'000'000'000);
+  check_range("--max-steps", spec.has_max_steps(), spec.max_steps(), 1, kMaxSteps);
   check_range("--samplers", spec.has_samplers(), spec.samplers(), 1, kMaxWorkers);
   check_range("--trainers", spec.has_trainers(), spec.trainers(), 1, kMaxWorkers);
   check_range("--max-samplers", spec.has_max_samplers(), spec.max_samplers(), 1, kMaxWorkers);
@@ -148,7 +179,7 @@ v1::JobSpec with_defaults(const v1::JobSpec& given) {
   if (given.has_max_steps()) spec.set_epochs(std::min(given.max_steps(), kMaxEpochs));
   spec.MergeFrom(given);
   if (!spec.has_batches_per_step() && spec.has_trainers())
-    spec.set_batches_per_step(spec.trainers());
+    spec.set_batches_per_step(spec.hosts() * spec.trainers());
   return spec;
 }
 
@@ -192,6 +223,17 @@ v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, in
   return spec;
 }
 
+v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled) {
+  given.set_batches_per_step(settled.batches_per_step());
+  if (has_gpu(to_wishes(settled).trainer_devices)) {
+    given.set_device(v1::DEVICE_CUDA);
+    return given;
+  }
+  if (given.trainer_devices().empty()) given.add_trainer_devices(name_of(kCpu));
+  given.set_threads(settled.threads());
+  return given;
+}
+
 JobConfig to_config(const v1::JobSpec& spec) {
   JobConfig config;
   config.dataset = spec.dataset();
@@ -210,6 +252,7 @@ JobConfig to_config(const v1::JobSpec& spec) {
   if (spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED) {
     config.feature_type = from_message(spec.feature_dtype());
   }
+  config.hosts = std::max(1, static_cast<int>(spec.hosts()));
   config.trainers = static_cast<int>(spec.trainers());
   config.threads = static_cast<int>(spec.threads());
   config.samplers = static_cast<int>(spec.samplers());
@@ -226,6 +269,9 @@ JobConfig to_config(const v1::JobSpec& spec) {
   if (spec.feature_store() == v1::FEATURE_STORE_MAPPED)
     config.feature_store = FeatureStore::kMapped;
   if (spec.has_memory_limit_bytes()) config.memory_limit = spec.memory_limit_bytes();
+  if (spec.has_checkpoint_steps()) config.checkpoint_steps = spec.checkpoint_steps();
+  if (spec.has_checkpoint_seconds()) config.checkpoint_seconds = spec.checkpoint_seconds();
+  config.keep_checkpoints = spec.keep_checkpoints();
   return config;
 }
 

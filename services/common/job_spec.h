@@ -24,6 +24,9 @@ Wishes to_wishes(const v1::JobSpec& spec);
 v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, int cores,
                         std::uint64_t slot_bytes);
 
+/// `given`, with what decides the weights fixed as it was `settled`, so that any host gives them.
+v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled);
+
 /// A spec with its defaults as the workers' plain struct. Until it is settled it has no workers.
 JobConfig to_config(const v1::JobSpec& spec);
 

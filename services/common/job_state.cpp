@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "services/common/messages.h"
 
 namespace millrace {
@@ -23,6 +24,8 @@ v1::JobState next_state(v1::JobState state, const v1::JobEvent& event) {
     case v1::JobEvent::kLoaded:
       return move(state == v1::JOB_STATE_LOADING, v1::JOB_STATE_RUNNING);
     case v1::JobEvent::kRebalanced:
+    case v1::JobEvent::kCheckpointed:
+    case v1::JobEvent::kResumed:
     case v1::JobEvent::kEpoch:
     case v1::JobEvent::kSaved:
       return move(state == v1::JOB_STATE_RUNNING, state);
@@ -30,6 +33,7 @@ v1::JobState next_state(v1::JobState state, const v1::JobEvent& event) {
     case v1::JobEvent::kWarning:
     case v1::JobEvent::kOutput:
     case v1::JobEvent::kCancelling:
+    case v1::JobEvent::kRestarted:
       return move(is_active(state), state);
     case v1::JobEvent::kRequeued:
       return move(is_active(state), v1::JOB_STATE_QUEUED);
@@ -44,19 +48,43 @@ v1::JobState next_state(v1::JobState state, const v1::JobEvent& event) {
   return kIllegal;
 }
 
-void retire_samplers(int kept, v1::Job& job) {
+template <class Test>
+void forget_processes(v1::Job& job, const Test& gone) {
   auto& processes = *job.mutable_processes();
-  const auto retired = [&](const v1::Process& process) {
-    return process.role() == "sampler" && process.rank() >= kept;
-  };
-  processes.erase(std::ranges::remove_if(processes, retired).begin(), processes.end());
+  processes.erase(std::ranges::remove_if(processes, gone).begin(), processes.end());
+}
+
+void on_process(const v1::Process& joined, v1::Job& job) {
+  forget_processes(job, [&](const v1::Process& process) {
+    return process.role() == joined.role() && process.rank() == joined.rank() &&
+           process.node() == joined.node();
+  });
+  *job.add_processes() = joined;
+}
+
+void on_rebalanced(const v1::JobEvent::Rebalanced& change, v1::Job& job) {
+  job.set_rebalances(job.rebalances() + 1);
+  forget_processes(job, [&](const v1::Process& process) {
+    return process.role() == "sampler" && process.node() == change.node() &&
+           process.rank() >= change.samplers();
+  });
+}
+
+void on_restarted(const v1::JobEvent::Restarted& cause, v1::Job& job) {
+  job.set_restarts(job.restarts() + 1);
+  job.set_faults(job.faults() + 1);
+  if (cause.rollback())
+    forget_processes(job, [](const v1::Process& process) { return !process.device().empty(); });
 }
 
 /// The model stays, until the next attempt saves one.
-void start_over(const v1::JobEvent::Requeued& cause, v1::Job& job) {
+void on_requeued(const v1::JobEvent& event, v1::Job& job) {
   job.set_restarts(job.restarts() + 1);
-  if (cause.node_lost()) job.set_lost_nodes(job.lost_nodes() + 1);
+  if (event.requeued().fault()) job.set_faults(job.faults() + 1);
+  if (event.requeued().node_lost()) job.set_lost_nodes(job.lost_nodes() + 1);
+  *job.mutable_requeue_time() = event.event_time();
   job.clear_node();
+  job.clear_nodes();
   job.clear_start_time();
   job.clear_processes();
   job.clear_progress();
@@ -71,6 +99,8 @@ bool apply_event(const v1::JobEvent& event, v1::Job& job) {
   job.set_state(state);
   if (event.has_assigned()) {
     job.set_node(event.assigned().node());
+    *job.mutable_nodes() = event.assigned().nodes();
+    job.set_attempt(event.sequence());
     *job.mutable_spec() = event.assigned().spec();
     *job.mutable_start_time() = event.event_time();
     job.clear_warnings();
@@ -83,15 +113,15 @@ bool apply_event(const v1::JobEvent& event, v1::Job& job) {
     *job.mutable_spec() = event.placed().spec();
     *job.mutable_plan() = event.placed().plan();
   }
-  if (event.has_rebalanced()) {
-    job.set_rebalances(job.rebalances() + 1);
-    retire_samplers(event.rebalanced().samplers(), job);
-  }
-  if (event.has_process()) *job.add_processes() = event.process();
+  if (event.has_rebalanced()) on_rebalanced(event.rebalanced(), job);
+  if (event.has_process()) on_process(event.process(), job);
+  if (event.has_restarted()) on_restarted(event.restarted(), job);
+  if (event.has_checkpointed()) job.set_checkpoint_step(event.checkpointed().steps());
+  if (event.has_resumed()) job.set_checkpoint_step(event.resumed());
   if (event.has_warning()) job.add_warnings(event.warning());
   if (event.has_saved()) *job.mutable_model() = event.saved();
   if (event.has_cancelling()) job.set_cancel_requested(true);
-  if (event.has_requeued()) start_over(event.requeued(), job);
+  if (event.has_requeued()) on_requeued(event, job);
   if (event.has_ended()) *job.mutable_end_time() = event.event_time();
   if (event.ended().has_failure()) *job.mutable_failure() = event.ended().failure();
   return true;
@@ -109,6 +139,13 @@ bool is_active(v1::JobState state) {
 std::string name_of(v1::JobState state) {
   if (!v1::JobState_IsValid(state)) return "unknown";  // It is a later release's.
   return absl::AsciiStrToLower(v1::JobState_Name(state)).substr(std::size("JOB_STATE_") - 1);
+}
+
+std::optional<Error> out_of_restarts(const v1::Job& job, const std::string& fault) {
+  if (std::cmp_less(job.faults(), job.spec().max_restarts())) return std::nullopt;
+  return Error(Kind::kFailed,
+               fmt::format("{}\nThe job has recovered from {}, and --max-restarts allows no more.",
+                           fault, counted(job.faults(), "fault")));
 }
 
 v1::JobEvent ending_with(const Error& error) {

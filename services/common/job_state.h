@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -25,6 +26,9 @@ bool is_active(v1::JobState state);
 
 /// "queued", "running", "succeeded" and so on.
 std::string name_of(v1::JobState state);
+
+/// The error to fail the job with, if it may not recover from one more fault.
+std::optional<Error> out_of_restarts(const v1::Job& job, const std::string& fault);
 
 /// The event that ends a job with `error`: as cancelled if that is its kind, and else as failed.
 v1::JobEvent ending_with(const Error& error);

@@ -1,5 +1,6 @@
 #include "services/common/job_text.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fmt/ranges.h>
 
@@ -34,7 +35,9 @@ std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
     trainers += fmt::format(" with {}{}, on the CPU with {}", counted(spec.threads(), "thread"),
                             spec.trainers() > 1 ? " each" : "", plan.matrix_library());
   }
-  std::string text = row("workers", "{}, {}", samplers, trainers);
+  std::string text = row("workers", "{}{}, {}",
+                         spec.hosts() > 1 ? fmt::format("on each of {} hosts, ", spec.hosts()) : "",
+                         samplers, trainers);
   if (plan.provisional()) text += row("", "a first guess, until a few batches have been timed");
   for (const std::string_view line : absl::StrSplit(plan.reason(), '\n', absl::SkipEmpty()))
     text += row("", "{}", line);
@@ -74,12 +77,17 @@ std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan) {
          gpus_text(plan);
 }
 
-std::string process_text(const v1::Process& process) {
+/// Nothing for a job that has only one.
+std::string on_node(const std::string& node, const v1::Job& job) {
+  return job.spec().hosts() > 1 && !node.empty() ? "  on " + node : "";
+}
+
+std::string process_text(const v1::Process& process, const v1::Job& job) {
   const bool worker = process.role() == "sampler" || process.role() == "trainer";
-  return row("process", "{:<12} pid {:<8} {}http://{}/metrics",
+  return row("process", "{:<12} pid {:<8} {}http://{}/metrics{}",
              worker ? fmt::format("{} {}", process.role(), process.rank()) : process.role(),
              process.pid(), process.device().starts_with("cuda") ? process.device() + "  " : "",
-             process.metrics_address());
+             process.metrics_address(), on_node(process.node(), job));
 }
 
 std::string epoch_text(const v1::Epoch& epoch, std::uint64_t epochs) {
@@ -142,7 +150,9 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
 std::string event_text(const v1::JobEvent& event, const v1::Job& job) {
   switch (event.event_case()) {
     case v1::JobEvent::kAssigned:
-      return row("node", "{}", event.assigned().node());
+      return event.assigned().nodes_size() > 1
+                 ? row("nodes", "{}", fmt::join(event.assigned().nodes(), ", "))
+                 : row("node", "{}", event.assigned().node());
     case v1::JobEvent::kPlanned:
       return plan_text(job.spec(), event.planned());
     case v1::JobEvent::kPlaced:
@@ -150,10 +160,10 @@ std::string event_text(const v1::JobEvent& event, const v1::Job& job) {
     case v1::JobEvent::kLoaded:
       return row("loaded", "in {}", human_seconds(event.loaded().load_seconds()));
     case v1::JobEvent::kProcess:
-      return process_text(event.process());
+      return process_text(event.process(), job);
     case v1::JobEvent::kRebalanced:
-      return row("samplers", "now {}: {}", event.rebalanced().samplers(),
-                 event.rebalanced().reason());
+      return row("samplers", "now {}: {}{}", event.rebalanced().samplers(),
+                 event.rebalanced().reason(), on_node(event.rebalanced().node(), job));
     case v1::JobEvent::kEpoch:
       return epoch_text(event.epoch(), job.progress().total_epochs());
     case v1::JobEvent::kSaved:
@@ -165,7 +175,15 @@ std::string event_text(const v1::JobEvent& event, const v1::Job& job) {
     case v1::JobEvent::kCancelling:
       return row("stopping", "on request");
     case v1::JobEvent::kRequeued:
-      return row("queued", "again, to start over: {}", event.requeued().reason());
+      return row("queued", "again: {}", event.requeued().reason());
+    case v1::JobEvent::kRestarted:
+      return row("restart", "{} {}", absl::StrReplaceAll(event.restarted().reason(), {{"\n", " "}}),
+                 event.restarted().rollback() ? "The workers start again." : "It is replaced.");
+    case v1::JobEvent::kCheckpointed:
+      return row("saved", "a checkpoint of step {}, in {}", commas(event.checkpointed().steps()),
+                 human_seconds(event.checkpointed().seconds()));
+    case v1::JobEvent::kResumed:
+      return row("resumed", "from the checkpoint of step {}", commas(event.resumed()));
     case v1::JobEvent::kEnded:
       if (event.ended().has_failure())
         return row("failed", "{}", event.ended().failure().message());

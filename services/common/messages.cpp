@@ -91,6 +91,26 @@ Error from_message(const v1::Failure& failure) {
   return {kind, failure.message()};
 }
 
+v1::Epoch to_message(const EpochReport& report) {
+  v1::Epoch epoch;
+  epoch.set_epoch(report.epoch);
+  epoch.set_steps(report.steps);
+  epoch.set_train_loss(report.train_loss);
+  epoch.set_train_accuracy(report.train_accuracy);
+  if (report.valid_loss) epoch.set_valid_loss(*report.valid_loss);
+  if (report.valid_accuracy) epoch.set_valid_accuracy(*report.valid_accuracy);
+  epoch.set_best(report.best);
+  epoch.set_seconds(report.seconds);
+  return epoch;
+}
+
+v1::Setback make_setback(const std::string& reason, v1::Setback::Cause cause) {
+  v1::Setback setback;
+  setback.set_reason(plain_text(reason, 4 * kKiB));
+  setback.set_cause(cause);
+  return setback;
+}
+
 void add_work(const v1::Work& work, v1::Work& sum) {
   sum.set_batches(sum.batches() + work.batches());
   sum.set_seeds(sum.seeds() + work.seeds());

@@ -8,6 +8,7 @@
 #include "engine/gpu/device.h"
 #include "engine/nn/model_shape.h"
 #include "millrace/v1/node_service.pb.h"
+#include "worker/reports.h"
 
 namespace millrace {
 
@@ -22,6 +23,11 @@ v1::GpuList to_message(const GpuList& list);
 GpuList from_message(const v1::GpuList& list);
 v1::Failure to_message(const Error& error);
 Error from_message(const v1::Failure& failure);
+
+v1::Epoch to_message(const EpochReport& report);
+
+v1::Setback make_setback(const std::string& reason,
+                         v1::Setback::Cause cause = v1::Setback::CAUSE_UNSPECIFIED);
 
 /// The GPUs as they would be if nothing were using them.
 v1::GpuList as_if_idle(v1::GpuList list);

@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/staged_folder.h"
+#include "base/text.h"
+#include "worker/checkpoint_folder.h"
 
 namespace millrace {
 
@@ -13,7 +15,14 @@ void check_out_folder(const Path& folder, bool overwrite) {
   if (access((existing / ".").c_str(), W_OK | X_OK) != 0) {
     fail_errno(Kind::kInvalid, "use --out, since nothing can be written in", existing.native());
   }
-  if (!overwrite && entry_exists(folder / "model.safetensors")) {
+  if (overwrite) return;
+  if (const auto checkpoints = list_checkpoints(folder); !checkpoints.empty()) {
+    fail(Kind::kInvalid,
+         "{} already holds a run, at step {}. Choose another --out, or add --overwrite to replace "
+         "it. `millrace train --resume` goes on with it.",
+         folder.native(), commas(checkpoints.front()));
+  }
+  if (entry_exists(folder / "model.safetensors")) {
     fail(Kind::kInvalid, "{} already holds a model. Choose another --out, or add --overwrite.",
          folder.native());
   }

@@ -4,7 +4,8 @@
 
 namespace millrace {
 
-/// Refuses a folder that cannot be written, or that has a model and is not to be overwritten.
+/// Refuses a folder that cannot be written, or that has a model or a checkpoint and is not to be
+/// overwritten.
 void check_out_folder(const Path& folder, bool overwrite);
 
 /// Creates and checks the folder, and holds it against other jobs until the result is closed.

@@ -4,7 +4,8 @@
 
 namespace millrace {
 
-// How long trainer 0 has to finish its batch and save the model, once its job is stopping.
+// How long trainer 0 has to finish its batch and save its work, once its job is stopping or
+// rolling back.
 constexpr std::chrono::seconds kGraceAfterFailure{3};
 constexpr std::chrono::seconds kGraceAfterCancel{10};
 

@@ -133,6 +133,12 @@ void CoordinatorFlags::add_to(CLI::App& command) {
       ->check(CLI::Range(0, INT32_MAX).description(""))
       ->type_name("SECONDS")
       ->capture_default_str();
+  decimal(
+      command.add_option("--node-timeout", node_timeout,
+                         "How long a silent node keeps its jobs, and a job waits for a lost one"))
+      ->check(CLI::Range(1, 86'400).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
   command.add_flag("--insecure", insecure, "Serve other hosts without a token")
       ->group(kSecurityGroup);
   security.add_for_server(command);
@@ -166,6 +172,12 @@ void NodeFlags::add_to(CLI::App& command) {
       .add_option("--worker-metrics-ports", worker_ports,
                   "Ports for the workers' /metrics [any free ones]")
       ->type_name("FIRST-LAST")
+      ->group(kGroup);
+  command
+      .add_option("--collective-interface", collective_interface,
+                  "The network interface, as in eth0, on which its trainers meet those of other "
+                  "hosts, unauthenticated [none: only jobs of one host]")
+      ->type_name("NAME")
       ->group(kGroup);
 }
 

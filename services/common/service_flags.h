@@ -45,6 +45,7 @@ struct CoordinatorFlags {
   std::string data_root;
   std::int64_t most_queued = 100'000;
   int dataset_grace = 600;
+  int node_timeout = 30;
   bool insecure = false;
   SecurityFlags security;
 
@@ -59,6 +60,7 @@ struct NodeFlags {
   std::optional<int> cores;
   std::optional<std::uint64_t> memory_limit;
   std::string worker_ports;
+  std::string collective_interface;
 };
 
 /// The full path of --data-root, which must be a folder. Empty means the current one.

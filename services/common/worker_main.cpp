@@ -48,6 +48,8 @@ v1::Progress progress_in(Role role, const Tally& tally) {
   progress.set_phase(kPhases.at(static_cast<std::size_t>(tally.phase)));
   progress.set_epoch(tally.epoch);
   progress.set_steps(tally.steps);
+  progress.set_timed_steps(tally.timed_steps);
+  progress.set_done_batches(tally.done_batches);
   progress.set_step_seconds(tally.step_seconds);
   progress.set_loss(tally.loss);
   return progress;
@@ -61,7 +63,7 @@ void collect(Role role, const Tally& tally, Scrape& scrape) {
     scrape.gauge("gpu_memory_bytes", "Allocated on its GPU, without what CUDA's libraries take.",
                  tally.gpu_bytes);
   if (role == Role::kSampler) return;
-  scrape.counter("steps_total", "Optimizer steps.", tally.steps);
+  scrape.counter("steps_total", "Optimizer steps that this process took.", tally.timed_steps);
   scrape.counter("step_seconds_total", "Wall time inside those steps.", tally.step_seconds);
   if (tally.train_batches > 0)
     scrape.gauge("loss", "The last training batch's mean loss.", tally.loss);
@@ -82,14 +84,14 @@ class Worker {
     try {
       const bool trial = start();
       // SIGTERM goes to every process under `timeout`, systemd or Slurm, and must not cost the
-      // model. The pause lets the node's copy of it, if there is one, cancel the job first.
+      // model. The pause lets the node's copy of it, if there is one, stop the job first.
       const SignalWatcher signals({SIGTERM, kRetireSignal}, [this](int signal) {
         if (signal == kRetireSignal) {
           retirement_.request_stop();
           return;
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(500));
-        report_failure({Kind::kFailed, "told to stop by SIGTERM."});
+        report_setback(make_setback("told to stop by SIGTERM."));
       });
       const std::jthread reporter([this](const std::stop_token& stop) { keep_reporting(stop); });
       if (trial) {
@@ -131,6 +133,9 @@ class Worker {
     const v1::Assignment assignment = ask(hello).assignment();
     context_.config = to_config(assignment.spec());
     context_.job.shape = from_message(assignment.shape());
+    context_.config.host = assignment.host();
+    context_.job.fingerprint = {assignment.fingerprint().begin(), assignment.fingerprint().end()};
+    context_.job.checkpoint = assignment.checkpoint();
     for (int piece = 0; piece < assignment.descriptors_size(); ++piece) {
       context_.job.descriptors.at(piece) = assignment.descriptors(piece);
     }
@@ -168,7 +173,19 @@ class Worker {
     return false;
   }
 
+  void report_setback(const v1::Setback& setback) {
+    v1::AttachRequest request;
+    *request.mutable_setback() = setback;
+    outbox_->send(request);
+  }
+
   void report_failure(const Error& error) {
+    if (error.kind() == Kind::kTimeout) {
+      // If a peer has died, the pause lets that be the news.
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      report_setback(make_setback(error.what(), v1::Setback::CAUSE_NETWORK));
+      return;
+    }
     v1::AttachRequest request;
     *request.mutable_failure() = to_message(error);
     outbox_->send(request);
@@ -176,7 +193,10 @@ class Worker {
 
   void report_progress() {
     v1::AttachRequest request;
-    *request.mutable_progress() = progress_in(role_, context_.meter.read());
+    const Tally tally = context_.meter.read();
+    *request.mutable_progress() = progress_in(role_, tally);
+    request.set_waiting(tally.waiting);
+    request.set_turns(tally.turns);
     outbox_->send(request);
   }
 

@@ -34,6 +34,9 @@ int weight_of(const Error& refusal) {
 
 Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
                      const NodeLink& node, v1::Survey survey) {
+  if (spec.hosts() > 1 && !node.hello().spans_hosts())
+    fail(Kind::kInvalid,
+         "a job of several --hosts needs nodes that have a --collective-interface.");
   if (!policy.is_private) *survey.mutable_gpus() = as_if_idle(survey.gpus());
   Staffing staffing(id, spec, node.hello().cores(), survey);
   staffing.claim();
@@ -52,6 +55,8 @@ v1::Job Admission::submit(const v1::SubmitJobRequest& request) const {
   v1::Job job;
   job.set_id(random_hex(kIdDigits));
   job.set_request_id(request.request_id());
+  job.set_restarts(cluster_->policy().earlier_faults);
+  job.set_faults(job.restarts());
   Submission submission{request.spec(), confine(request.spec(), job.id()), ""};
   try {
     auto [fit, site] = ask_nodes(job.id(), submission.spec);
@@ -74,7 +79,16 @@ v1::Job Admission::submit(const v1::SubmitJobRequest& request) const {
 v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) const {
   check_spec(given);
   const Policy& policy = cluster_->policy();
+  if (policy.is_private && given.hosts() > 1) {
+    fail(Kind::kInvalid,
+         "--hosts is {}, and `millrace train` has only this one. Join the hosts to `millrace "
+         "serve`, "
+         "and use `millrace submit`.",
+         given.hosts());
+  }
   if (policy.is_private) return given;
+  if (given.resume())
+    fail(Kind::kInvalid, "--resume is for `millrace train`. A server resumes its jobs by itself.");
   if (!given.out_dir().empty()) {
     fail(Kind::kDenied,
          "out_dir is {}, and jobs write only in the server's state folder. Leave it out, and fetch "
@@ -95,6 +109,7 @@ Admission::Fit Admission::ask_nodes(const std::string& id, const v1::JobSpec& sp
   cluster_->await_nodes();
   const Nodes nodes = cluster_->ready_nodes();
   std::optional<Error> refusal;
+  std::vector<Fit> fits;
   for (const auto& node : nodes) {
     try {
       v1::Order order =
@@ -104,14 +119,23 @@ Admission::Fit Admission::ask_nodes(const std::string& id, const v1::JobSpec& sp
       *fit.mutable_plan() = node->plan(order);
       *fit.mutable_spec() = order.spec();
       fit.set_node(node->name());
-      return {std::move(fit), node->site()};
+      fits.push_back({std::move(fit), node->site()});
+      if (std::ssize(fits) >= spec.hosts()) return fits.front();
     } catch (const Error& error) {
       if (refusal && weight_of(error) <= weight_of(*refusal)) continue;
       refusal = error;
       if (nodes.size() == 1 || error.kind() == Kind::kTimeout) continue;
-      refusal = Error(error.kind(), fmt::format("none of the {} nodes can run this job. On {}: {}",
-                                                nodes.size(), node->name(), error.what()));
+      refusal = Error(error.kind(), fmt::format("On {}: {}", node->name(), error.what()));
     }
+  }
+  if (!nodes.empty() && (!refusal || refusal->kind() != Kind::kTimeout)) {
+    const Error cause = refusal.value_or(Error(Kind::kInvalid, "Lower it, or join more nodes."));
+    if (!fits.empty()) {
+      fail(cause.kind(), "--hosts is {}, and {} can run this job. {}", spec.hosts(),
+           counted(fits.size(), "node"), cause.what());
+    }
+    if (nodes.size() > 1)
+      fail(cause.kind(), "none of the {} nodes can run this job. {}", nodes.size(), cause.what());
   }
   throw refusal.value_or(Error(Kind::kTimeout, "the coordinator has no node that is ready."));
 }

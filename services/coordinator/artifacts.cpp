@@ -1,9 +1,15 @@
 #include "services/coordinator/artifacts.h"
 
+#include <absl/cleanup/cleanup.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/staged_folder.h"
+#include "services/common/endpoint.h"
 #include "services/common/file_chunks.h"
+#include "worker/checkpoint_folder.h"
 
 namespace millrace {
 
@@ -34,7 +40,33 @@ void Artifacts::store(const std::string& id, const std::string& name,
   check_file_name(name);
   if (root_.empty()) fail(Kind::kNotNow, "this coordinator keeps no files.");
   create_folder(folder_of(id));
-  write_atomically(folder_of(id) / name, fill);
+  const Path temporary = folder_of(id) / fmt::format(".{}.partial", random_hex(16));
+  const absl::Cleanup discard = [&] { unlink(temporary.c_str()); };
+  const OutputFile file(temporary);
+  fill(file);
+  file.sync();
+  rename_durably(temporary, folder_of(id) / name);
+}
+
+std::vector<std::uint64_t> Artifacts::checkpoints(const std::string& id) const {
+  return root_.empty() ? std::vector<std::uint64_t>() : list_checkpoints(folder_of(id));
+}
+
+void Artifacts::remove_partial(const std::string& id) const {
+  if (root_.empty()) return;
+  std::error_code none;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_of(id), none)) {
+    if (entry.path().extension() == ".partial") std::filesystem::remove(entry, none);
+  }
+}
+
+void Artifacts::amend_result(const std::string& id, const std::string& json) const {
+  const Path path = folder_of(id) / "result.json";
+  try {
+    if (entry_exists(path)) write_atomically(path, json);
+  } catch (const Error& error) {
+    spdlog::warn("the result of job {} counts only one host's work: {}", id, error.what());
+  }
 }
 
 void Artifacts::remove_result(const std::string& id) const {

@@ -18,11 +18,20 @@ class Artifacts {
   Path folder_of(const std::string& id) const { return root_ / id; }
 
   std::vector<v1::Artifact> list(const std::string& id) const;
+  /// As `list_checkpoints`.
+  std::vector<std::uint64_t> checkpoints(const std::string& id) const;
   InputFile open(const std::string& id, const std::string& name) const;
 
-  /// The file gets what `fill` writes, or stays as it was if that throws.
+  /// The file gets what `fill` writes, or stays as it was if that throws. Several calls may be at
+  /// the same one.
   void store(const std::string& id, const std::string& name,
              const std::function<void(const OutputFile&)>& fill) const;
+
+  /// Removes what calls of `store` have left that a kill cut short.
+  void remove_partial(const std::string& id) const;
+
+  /// Replaces the job's result, if it has one and there is room.
+  void amend_result(const std::string& id, const std::string& json) const;
 
   /// For a job that is to run again.
   void remove_result(const std::string& id) const;

@@ -1,9 +1,11 @@
 #include "services/coordinator/cluster.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include "base/text.h"
 #include "base/version.h"
+#include "services/common/job_json.h"
 #include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "services/common/patience.h"
@@ -13,9 +15,6 @@ namespace millrace {
 namespace {
 
 constexpr std::size_t kMostNodes = 256;
-
-/// A job that takes its node down, as by exhausting its memory, must not do so for ever.
-constexpr std::uint64_t kMostLostNodes = 3;
 
 Offer offer_of(const NodeLink& node, const v1::Survey& survey) {
   return {node.hello().cores(),
@@ -35,11 +34,14 @@ Cluster::Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, v1::
   const JobTable::Page interrupted =
       jobs.list({v1::JOB_STATE_LOADING, v1::JOB_STATE_RUNNING}, INT64_MAX, INT32_MAX - 1);
   for (const v1::Job& job : interrupted.jobs)
-    orphans_[job.id()].set_reason("the coordinator was restarted");
-  requeue_orphans();
+    outcomes_[job.id()].mutable_requeued()->set_reason("the coordinator was restarted");
+  store_outcomes();
+  if (!policy_.is_private)
+    watcher_ = std::jthread([this](const std::stop_token& stop) { watch_nodes(stop); });
 }
 
-std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello) {
+std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello,
+                                        std::function<void()> hang_up) {
   if (hello.version() != version()) {
     fail(Kind::kNotNow, "the node is release {} and the coordinator {}. They must be the same.",
          excerpt(hello.version()), version());
@@ -57,7 +59,8 @@ std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello) {
   std::string name = hello.name();
   for (int copy = 2; members_.contains(name); ++copy)
     name = fmt::format("{}-{}", hello.name(), copy);
-  const auto node = members_[name].link = std::make_shared<NodeLink>(name, hello, patience);
+  const auto node = members_[name].link =
+      std::make_shared<NodeLink>(name, hello, patience, std::move(hang_up));
   v1::JoinResponse message;
   message.mutable_welcome()->set_name(name);
   message.mutable_welcome()->set_data_root(policy_.data_root.native());
@@ -74,20 +77,50 @@ void Cluster::receive(NodeLink& node, const v1::JoinRequest& message) {
   }
   if (message.has_leaving()) node.on_leaving();
   const std::scoped_lock lock(mutex_);
-  if (Running* const job = running_on(node, message.report().job_id()))
-    on_report(*job, message.report());
-  if (Running* const job = running_on(node, message.rendezvous().job_id()))
-    on_rendezvous(*job, message.rendezvous());
+  members_.at(node.name()).heard = true;
+  const v1::JoinRequest::Report& report = message.report();
+  if (const auto job = running_.find(message.rendezvous().job_id()); job != running_.end())
+    job->second.on_rendezvous(node, message.rendezvous());
+  if (const auto job = running_.find(report.job_id()); job != running_.end()) {
+    job->second.on_report(node, report);
+    retire_if_over(report.job_id());
+    if (const auto outcome = outcomes_.find(report.job_id()); outcome != outcomes_.end()) {
+      store_outcome(outcome->first, outcome->second);
+      outcomes_.erase(outcome);
+    }
+  }
+  if (report.event().has_placed()) wake_scheduler();  // It may have given GPUs back.
+}
+
+/// A node that has jobs reports ten times a second.
+void Cluster::watch_nodes(const std::stop_token& stop) {
+  std::condition_variable_any sleeper;
+  std::unique_lock lock(mutex_);
+  while (!sleeper.wait_for(lock, stop, std::chrono::milliseconds(250),
+                           [&] { return stop.stop_requested(); })) {
+    for (auto& [name, member] : members_) {
+      const bool alive = std::exchange(member.heard, false) || member.ledger.job_ids().empty();
+      const std::chrono::duration<double> silence(member.silence.look(alive));
+      if (silence <= policy_.node_timeout) continue;
+      spdlog::warn("dropping node {}: it has been silent for {}", name,
+                   human_seconds(silence.count()));
+      member.heard = true;
+      member.link->drop();
+    }
+  }
 }
 
 void Cluster::leave(NodeLink& node, bool dropped) {
   node.close();
+  v1::JobEvent::Requeued cause;
+  cause.set_reason(dropped ? "the coordinator could not store its news"
+                           : fmt::format("its node, {}, was lost", node.name()));
+  cause.set_node_lost(!dropped);
+  cause.set_fault(!dropped);
   const std::scoped_lock lock(mutex_);
   for (const std::string& id : members_.at(node.name()).ledger.job_ids()) {
-    orphans_[id].set_reason(dropped ? "the coordinator could not store its news"
-                                    : fmt::format("its node, {}, was lost", node.name()));
-    orphans_[id].set_node_lost(!dropped);
-    running_.erase(id);
+    running_.at(id).on_node_gone(node, cause);
+    retire_if_over(id);
   }
   members_.erase(node.name());
   spdlog::info("node {} left", node.name());
@@ -122,30 +155,53 @@ Ledger Cluster::ledger_of(const NodeLink& node) const {
                                                                       : Ledger();
 }
 
-std::optional<std::string> Cluster::start(const v1::Job& job, Staffing staffing, NodeLink& node,
-                                          const v1::Survey& survey) {
-  Claim claim = staffing.claim();
+std::optional<std::string> Cluster::lacking(const Post& post) const {
   const std::scoped_lock lock(mutex_);
+  return lacking_now(post);
+}
+
+std::optional<std::string> Cluster::lacking_now(const Post& post) const {
+  const NodeLink& node = *post.node.link;
   // A node is not ready from before it is taken off the list.
   if (draining_ || !node.ready()) return "a node that is not stopping";
-  Member& member = members_.at(node.name());
-  member.offer = offer_of(node, survey);
-  if (auto lacking = member.ledger.lacking(claim, member.offer, node.name())) return lacking;
+  return members_.at(node.name())
+      .ledger.lacking(post.staffing.claim(), offer_of(node, post.node.survey), node.name());
+}
 
-  v1::JoinResponse message;
-  v1::Order& order = *message.mutable_start() = staffing.order();
-  v1::JobEvent assigned;
-  assigned.mutable_assigned()->set_node(node.name());
-  *assigned.mutable_assigned()->mutable_spec() = order.spec();
-  if (!jobs_->record(job.id(), assigned)) return std::nullopt;
-  order.set_restarts(job.restarts());
-  order.set_earlier_model(job.has_model());
-  order.set_spare_bytes(std::min(member.ledger.unclaimed(member.offer), member.offer.free_bytes) -
-                        member.ledger.added_by(claim));
-  member.ledger.set(job.id(), std::move(claim));
-  running_.emplace(job.id(), Running{&member, std::move(staffing), job.restarts()});
-  node.outbox().send(message);
-  spdlog::info("job {} starts on {}", job.id(), node.name());
+std::optional<std::string> Cluster::start(const std::string& id, std::vector<Post> team) {
+  const std::vector<std::uint64_t> checkpoints = artifacts_->checkpoints(id);
+  const std::scoped_lock lock(mutex_);
+  v1::JobEvent event;
+  v1::JobEvent::Assigned& assigned = *event.mutable_assigned();
+  for (const Post& post : team) {
+    if (std::optional<std::string> lack = lacking_now(post)) return lack;
+    assigned.add_nodes(post.node.link->name());
+  }
+  assigned.set_node(assigned.nodes(0));
+  *assigned.mutable_spec() = team.front().staffing.order().spec();
+  if (!jobs_->record(id, event)) return std::nullopt;
+
+  const v1::Job job = jobs_->get(id);
+  std::vector<Attempt::Part> parts;
+  for (Post& post : team) {
+    Member& member = members_.at(post.node.link->name());
+    member.offer = offer_of(*member.link, post.node.survey);
+    const Claim claim = post.staffing.claim();
+    v1::JoinResponse message;
+    v1::Order& order = *message.mutable_start() = post.staffing.order();
+    order.set_attempt(job.attempt());
+    order.set_host(static_cast<int>(parts.size()));
+    order.set_restarts(job.restarts());
+    order.set_earlier_model(job.has_model());
+    order.mutable_checkpoints()->Assign(checkpoints.begin(), checkpoints.end());
+    order.set_spare_bytes(std::min(member.ledger.unclaimed(member.offer), member.offer.free_bytes) -
+                          member.ledger.added_by(claim));
+    member.ledger.set(id, claim);
+    member.link->outbox().send(message);
+    parts.push_back({&member, std::move(post.staffing)});
+  }
+  running_.try_emplace(id, job, std::move(parts), *jobs_, self_, !policy_.is_private);
+  spdlog::info("job {} starts on {}", id, fmt::join(job.nodes(), ", "));
   return std::nullopt;
 }
 
@@ -155,27 +211,20 @@ void Cluster::cancel(const std::string& id) {
   if (running == running_.end()) {
     if (jobs_->record(id, ending_with({Kind::kCancelled, "cancelled"})))
       spdlog::info("job {} ended: cancelled", id);
-    orphans_.erase(id);
+    outcomes_.erase(id);
     wake_scheduler();
   } else if (!jobs_->get(id).cancel_requested()) {
     v1::JobEvent event;
     event.mutable_cancelling();
     jobs_->record(id, event);
-    stop(id, running->second);
+    running->second.interrupt("it was cancelled");
   }
 }
 
-void Cluster::require_running(const std::string& id, std::uint64_t restarts) const {
+void Cluster::store_outcomes() {
   const std::scoped_lock lock(mutex_);
-  const auto running = running_.find(id);
-  if (running == running_.end() || running->second.restarts != restarts)
-    fail(Kind::kNotNow, "job {} is no longer this node's.", excerpt(id));
-}
-
-void Cluster::requeue_orphans() {
-  const std::scoped_lock lock(mutex_);
-  for (auto orphan = orphans_.begin(); orphan != orphans_.end(); orphan = orphans_.erase(orphan))
-    requeue(orphan->first, orphan->second.reason(), orphan->second.node_lost());
+  for (auto next = outcomes_.begin(); next != outcomes_.end(); next = outcomes_.erase(next))
+    store_outcome(next->first, next->second);
 }
 
 void Cluster::nudge() {
@@ -193,139 +242,48 @@ void Cluster::drain() {
   std::unique_lock lock(mutex_);
   draining_ = true;
   changed_.notify_all();
-  for (auto& [id, job] : running_) {
-    job.interruption = "the coordinator was stopped";
-    stop(id, job);
-  }
+  for (auto& [id, job] : running_) job.interrupt("the coordinator was stopped");
   changed_.wait_for(lock, kPatienceToStop, [&] { return running_.empty(); });
 }
 
-Cluster::Running* Cluster::running_on(const NodeLink& node, const std::string& id) {
-  const auto found = running_.find(id);
-  return found != running_.end() && found->second.node->link.get() == &node ? &found->second
-                                                                            : nullptr;
-}
-
-void Cluster::on_report(Running& job, const v1::JoinRequest::Report& report) {
-  const std::string& id = report.job_id();
-  const v1::JobEvent& event = report.event();
-  jobs_->set_progress(id, report.progress());
-  if (event.has_ended()) {
-    on_ended(id, job, event);
-    return;
-  }
-  restaff(job, report);
-  if (!report.has_event() || !jobs_->record(id, event)) return;
-  if (event.has_planned()) {
-    job.staffing.on_plan(event.planned());
-    v1::JobEvent joined;
-    *joined.mutable_process() = self_;
-    jobs_->record(id, joined);
-  }
-  if (event.has_placed()) wake_scheduler();  // It may have given GPUs back.
-}
-
-/// Changes the job's workers if it asks for that or its progress calls for it.
-void Cluster::restaff(Running& job, const v1::JoinRequest::Report& report) const {
-  const std::string& id = report.job_id();
-  Ledger& ledger = job.node->ledger;
-  const Offer& offer = job.node->offer;
-  const int others_ports = ledger.total().ports - ledger.of(id).ports;
-  job.staffing.set_room(ledger.of(id).bytes() + ledger.unclaimed(offer),
-                        offer.ports ? std::optional(*offer.ports - others_ports) : std::nullopt);
-  v1::JoinResponse message;
-  try {
-    if (report.has_reconsider()) {
-      job.staffing.reconsider(report.reconsider());
-      ledger.set(id, job.staffing.claim());
-      *message.mutable_place() = job.staffing.order();
-      message.mutable_place()->set_restarts(job.restarts);
-      message.mutable_place()->set_spare_bytes(ledger.unclaimed(offer));
-    } else if (const auto samplers = job.staffing.on_progress(report.progress())) {
-      spdlog::info("job {} has {}: {}", id, counted(samplers->devices_size(), "sampler"),
-                   samplers->reason());
-      ledger.set(id, job.staffing.claim());
-      *message.mutable_samplers() = *samplers;
-      message.mutable_samplers()->set_spare_bytes(ledger.unclaimed(offer));
-    } else {
-      return;
-    }
-  } catch (const Error& error) {
-    if (policy_.is_private) {
-      message.mutable_place()->set_job_id(id);
-      *message.mutable_place()->mutable_failure() = to_message(error);
-    } else {
-      job.interruption = "another program took its GPUs or their memory";
-      message.set_cancel(id);
-    }
-  }
-  job.node->link->outbox().send(message);
-}
-
-void Cluster::on_ended(const std::string& id, Running& job, const v1::JobEvent& event) {
-  const v1::JobState state = event.ended().state();
-  if (state == v1::JOB_STATE_CANCELLED && !policy_.is_private) {
-    const std::string& node = job.node->link->name();
-    requeue(id,
-            job.interruption.empty() ? fmt::format("its node, {}, was stopped", node)
-                                     : job.interruption,
-            /*node_lost=*/false);
-  } else if (jobs_->record(id, event)) {
-    spdlog::info("job {} ended: {}", id, name_of(state));
-  } else {
-    fail(Kind::kInvalid, "job {} cannot end as {} now.", id, name_of(state));
-  }
-  job.node->ledger.drop(id);
+/// Its claims stay to the last, so that no later job takes a node that it will want back.
+void Cluster::retire_if_over(const std::string& id) {
+  const std::optional<v1::JobEvent> outcome = running_.at(id).outcome();
+  if (!outcome) return;
+  outcomes_[id] = *outcome;
+  for (auto& [name, member] : members_) member.ledger.drop(id);
   running_.erase(id);
   wake_scheduler();
 }
 
-/// Ends the job instead if it must not run again.
-void Cluster::requeue(const std::string& id, const std::string& reason, bool node_lost) {
-  const v1::Job job = jobs_->get(id);
-  v1::JobEvent event;
-  if (job.cancel_requested()) {
-    event = ending_with({Kind::kCancelled, "cancelled"});
-  } else if (policy_.is_private) {
-    event = ending_with({Kind::kFailed, "the job's node was lost."});
-  } else if (node_lost && job.lost_nodes() + 1 >= kMostLostNodes) {
-    event = ending_with(
-        {Kind::kFailed,
-         fmt::format("{}, and that has now happened {} times while this job ran. If the job took "
-                     "the host's memory, dmesg there will say.",
-                     reason, kMostLostNodes)});
-  } else {
-    artifacts_->remove_result(id);
-    event.mutable_requeued()->set_reason(reason);
-    event.mutable_requeued()->set_node_lost(node_lost);
+/// Ends a job that would be queued again, if it must not run again.
+void Cluster::store_outcome(const std::string& id, v1::JobEvent outcome) {
+  v1::Job job = jobs_->get(id);
+  if (outcome.has_requeued()) {
+    const v1::JobEvent::Requeued cause = outcome.requeued();
+    const std::optional<Error> error = out_of_restarts(job, cause.reason() + ".");
+    if (job.cancel_requested()) {
+      outcome = ending_with({Kind::kCancelled, "cancelled"});
+    } else if (policy_.is_private) {
+      outcome = ending_with({Kind::kFailed, "the job's node was lost."});
+    } else if (cause.fault() && error) {
+      outcome = ending_with(*error);
+    }
   }
-  jobs_->record(id, event);
+  artifacts_->remove_partial(id);
+  if (outcome.has_requeued()) artifacts_->remove_result(id);
+  // Host 0 wrote the result, and knows only its own share of the work.
+  if (outcome.has_ended() && job.nodes_size() > 1 && apply_event(outcome, job))
+    artifacts_->amend_result(id, result_json(job));
+  jobs_->record(id, outcome);
   spdlog::info("job {} {}", id,
-               event.has_ended() ? "ended: " + name_of(event.ended().state())
-                                 : "is queued again: " + reason);
+               outcome.has_ended() ? "ended: " + name_of(outcome.ended().state())
+                                   : "is queued again: " + outcome.requeued().reason());
 }
 
 void Cluster::wake_scheduler() {
   nudged_ = true;
   changed_.notify_all();
-}
-
-/// A trainer sends its next part only after it has everyone's last, so rounds cannot mix.
-void Cluster::on_rendezvous(Running& job, const v1::Rendezvous& part) {
-  if (part.parts_size() != 1) return;
-  job.rendezvous[part.rank()] = part.parts(0);
-  if (std::ssize(job.rendezvous) < job.staffing.order().spec().trainers()) return;
-  v1::JoinResponse message;
-  message.mutable_rendezvous()->set_job_id(part.job_id());
-  for (const auto& [rank, bytes] : job.rendezvous) message.mutable_rendezvous()->add_parts(bytes);
-  job.rendezvous.clear();
-  job.node->link->outbox().send(message);
-}
-
-void Cluster::stop(const std::string& id, const Running& job) {
-  v1::JoinResponse message;
-  message.set_cancel(id);
-  job.node->link->outbox().send(message);
 }
 
 }  // namespace millrace

@@ -7,21 +7,21 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "services/coordinator/artifacts.h"
-#include "services/coordinator/job_table.h"
-#include "services/coordinator/ledger.h"
-#include "services/coordinator/node_link.h"
+#include "services/coordinator/attempt.h"
 #include "services/coordinator/policy.h"
-#include "services/coordinator/staffing.h"
+#include "services/coordinator/team.h"
 
 namespace millrace {
 
 using Nodes = std::vector<std::shared_ptr<NodeLink>>;
 
-/// The nodes and the jobs that they have: it acts on what the nodes say, and queues a job again
-/// when it is interrupted. Any thread may call it, and no call waits for a node but `drain`.
+/// The nodes and the jobs that they have: it passes what the nodes say to their jobs, drops a
+/// node that falls silent, and queues a job again when it is interrupted. Any thread may call it,
+/// and no call waits for a node but `drain`.
 class Cluster {
  public:
   /// The jobs that `jobs` has on nodes were an earlier coordinator's, and go back to the queue.
@@ -31,7 +31,8 @@ class Cluster {
   const Policy& policy() const { return policy_; }
 
   /// Refuses a node of another release. One whose name is taken gets a number after it.
-  std::shared_ptr<NodeLink> join(const v1::JoinRequest::Hello& hello);
+  std::shared_ptr<NodeLink> join(const v1::JoinRequest::Hello& hello,
+                                 std::function<void()> hang_up);
   void receive(NodeLink& node, const v1::JoinRequest& message);
 
   /// Its jobs go back to the queue. `dropped` says that the coordinator hung up on it.
@@ -49,19 +50,18 @@ class Cluster {
   /// Empty for a node that has left.
   Ledger ledger_of(const NodeLink& node) const;
 
-  /// Gives a queued job to the node, or says what it must wait for. A job that has been cancelled
+  /// What the node lacks for its part of a job, if anything.
+  std::optional<std::string> lacking(const Post& post) const;
+
+  /// Gives a queued job to the nodes, or says what it must wait for. A job that has been cancelled
   /// meanwhile needs nothing.
-  std::optional<std::string> start(const v1::Job& job, Staffing staffing, NodeLink& node,
-                                   const v1::Survey& survey);
+  std::optional<std::string> start(const std::string& id, std::vector<Post> team);
 
   void cancel(const std::string& id);
 
-  /// Throws Error{Kind::kNotNow} unless a node has this attempt of the job.
-  void require_running(const std::string& id, std::uint64_t restarts) const;
-
-  /// Stores the return to the queue of the jobs whose node has gone. It may be tried again if the
+  /// Stores what has become of the jobs that have left their nodes. It may be tried again if the
   /// database has no room.
-  void requeue_orphans();
+  void store_outcomes();
 
   /// Says that a queued job may now be able to start.
   void nudge();
@@ -73,29 +73,13 @@ class Cluster {
   void drain();
 
  private:
-  struct Member {
-    std::shared_ptr<NodeLink> link;
-    Ledger ledger;
-    Offer offer;
-  };
-
-  struct Running {
-    Member* node;
-    Staffing staffing;
-    std::uint64_t restarts = 0;
-    std::string interruption = {};  ///< Why the coordinator stopped it, if no user asked it to.
-    std::map<int, std::string> rendezvous = {};  ///< Its trainers' parts so far, by rank.
-  };
+  void watch_nodes(const std::stop_token& stop);
 
   // Called with the mutex held.
-  Running* running_on(const NodeLink& node, const std::string& id);
-  void on_report(Running& job, const v1::JoinRequest::Report& report);
-  void restaff(Running& job, const v1::JoinRequest::Report& report) const;
-  void on_ended(const std::string& id, Running& job, const v1::JobEvent& event);
-  void requeue(const std::string& id, const std::string& reason, bool node_lost);
+  std::optional<std::string> lacking_now(const Post& post) const;
+  void retire_if_over(const std::string& id);
+  void store_outcome(const std::string& id, v1::JobEvent outcome);
   void wake_scheduler();
-  static void on_rendezvous(Running& job, const v1::Rendezvous& part);
-  static void stop(const std::string& id, const Running& job);
 
   Policy policy_;
   JobTable* jobs_;
@@ -107,10 +91,11 @@ class Cluster {
   mutable std::mutex mutex_;
   mutable std::condition_variable_any changed_;
   std::map<std::string, Member> members_;
-  std::map<std::string, Running> running_;
-  std::map<std::string, v1::JobEvent::Requeued> orphans_;
+  std::map<std::string, Attempt> running_;
+  std::map<std::string, v1::JobEvent> outcomes_;  ///< That are yet to be stored.
   bool nudged_ = false;
   bool draining_ = false;
+  std::jthread watcher_;
 };
 
 }  // namespace millrace

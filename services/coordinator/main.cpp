@@ -28,7 +28,7 @@ void collect(const JobTable& jobs, Scrape& scrape) {
   for (const auto& [id, progress] : summary.active) {
     scrape.gauge("queue_depth", "A running job's batches that are ready and not yet taken.",
                  progress.queue_depth(), {{"job_id", id}});
-    if (progress.steps() == 0) continue;
+    if (progress.timed_steps() == 0) continue;
     scrape.gauge("loss", "The mean loss of a running job's recent training batch.", progress.loss(),
                  {{"job_id", id}});
   }
@@ -67,6 +67,8 @@ int run(int argc, char** argv) {
   flags.add_to(app);
   std::string local_listen;
   app.add_option("--local-listen", local_listen)->group("");
+  std::uint64_t earlier_faults = 0;
+  app.add_option("--earlier-faults", earlier_faults)->group("");
   ServiceMain service;
   if (const auto status = service.start(app, argc, argv)) return *status;
   if (service.is_private) flags.security.token_file.clear();  // Its parent's token is the one.
@@ -76,9 +78,12 @@ int run(int argc, char** argv) {
     fail(Kind::kInvalid,
          "--private is for `millrace train`, and needs a token and a loopback address.");
   const Address metrics_listen = parse_address(service.metrics_listen, "--metrics-listen");
-  const Policy policy{
-      service.is_private, service.is_private ? Path() : data_root_from(flags.data_root),
-      static_cast<std::uint64_t>(flags.most_queued), std::chrono::seconds(flags.dataset_grace)};
+  const Policy policy{service.is_private,
+                      service.is_private ? Path() : data_root_from(flags.data_root),
+                      static_cast<std::uint64_t>(flags.most_queued),
+                      std::chrono::seconds(flags.dataset_grace),
+                      std::chrono::seconds(flags.node_timeout),
+                      earlier_faults};
   const Path state = service.is_private ? Path() : state_folder_from(flags.state);
   const UniqueFd state_lock = state.empty() ? UniqueFd() : lock_state(state);
   warn_of_weak_doors(listen);
@@ -97,7 +102,7 @@ int run(int argc, char** argv) {
 
   // The node that `millrace serve` starts has a door of its own, so that it needs no certificate.
   const std::string local_token = token_from_environment(kLocalTokenVariable);
-  NodeService local_nodes(cluster, artifacts, local_token);
+  NodeService local_nodes(cluster, jobs, artifacts, local_token);
   std::optional<RpcServer> local;
   if (!local_listen.empty() && !local_token.empty())
     local.emplace(Endpoint{parse_address(local_listen, "--local-listen")},
@@ -105,7 +110,7 @@ int run(int argc, char** argv) {
 
   enable_health_and_reflection();
   JobService job_service(cluster, jobs, artifacts, listen.token);
-  NodeService node_service(cluster, artifacts, listen.token);
+  NodeService node_service(cluster, jobs, artifacts, listen.token);
   const RpcServer server(listen, {&job_service, &node_service});
   server.set_serving(v1::JobService::service_full_name(), true);
   spdlog::info("serving jobs on {} and metrics on {}, with the datasets in {} and the state in {}",

@@ -52,6 +52,12 @@ void NodeLink::on_answer(const v1::JoinRequest::Answer& answer) {
   if (const auto awaited = awaited_.extract(answer.question())) awaited.mapped().set_value(answer);
 }
 
+void NodeLink::drop() {
+  const std::scoped_lock lock(mutex_);
+  leaving_ = true;
+  if (!closed_) hang_up_();
+}
+
 void NodeLink::close() {
   const std::scoped_lock lock(mutex_);
   leaving_ = closed_ = true;

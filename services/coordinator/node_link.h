@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <map>
 #include <mutex>
@@ -17,8 +18,13 @@ namespace millrace {
 class NodeLink {
  public:
   /// The wait for an answer starts at `patience`, and grows for a node that proves slower.
-  NodeLink(std::string name, v1::JoinRequest::Hello hello, Clock::duration patience)
-      : name_(std::move(name)), hello_(std::move(hello)), patience_(patience) {}
+  /// `hang_up` ends its stream, and is not called after `close`.
+  NodeLink(std::string name, v1::JoinRequest::Hello hello, Clock::duration patience,
+           std::function<void()> hang_up)
+      : name_(std::move(name)),
+        hello_(std::move(hello)),
+        hang_up_(std::move(hang_up)),
+        patience_(patience) {}
 
   const std::string& name() const { return name_; }
   const v1::JoinRequest::Hello& hello() const { return hello_; }
@@ -39,6 +45,9 @@ class NodeLink {
   void on_answer(const v1::JoinRequest::Answer& answer);
   void on_leaving() { leaving_ = true; }
 
+  /// Has the stream ended, whether or not the node is there to hear it.
+  void drop();
+
   /// Ends every wait for an answer.
   void close();
 
@@ -50,6 +59,7 @@ class NodeLink {
 
   std::string name_;
   v1::JoinRequest::Hello hello_;
+  std::function<void()> hang_up_;
   SendQueue<v1::JoinResponse> outbox_;
   std::chrono::system_clock::time_point join_time_ = std::chrono::system_clock::now();
   std::atomic<bool> leaving_ = false;

@@ -6,7 +6,9 @@
 #include <thread>
 
 #include "services/common/file_chunks.h"
+#include "services/common/job_state.h"
 #include "services/common/rpc.h"
+#include "worker/checkpoint_folder.h"
 
 namespace millrace {
 
@@ -16,7 +18,8 @@ grpc::Status NodeService::Join(
   return serve_call(*context, token_, [&] {
     v1::JoinRequest message;
     if (!stream->Read(&message)) return;
-    const std::shared_ptr<NodeLink> node = cluster_->join(message.hello());
+    const std::shared_ptr<NodeLink> node =
+        cluster_->join(message.hello(), [context] { context->TryCancel(); });
     std::jthread writer;
     bool dropped = false;
     const absl::Cleanup leave = [&] { cluster_->leave(*node, dropped); };
@@ -38,13 +41,39 @@ grpc::Status NodeService::Deliver(grpc::ServerContext* context,
   return serve_call(*context, token_, [&] {
     v1::DeliverRequest head;
     if (!stream->Read(&head)) fail(Kind::kInvalid, "the delivery is empty.");
-    cluster_->require_running(head.job_id(), head.restarts());
-    artifacts_->store(head.job_id(), head.artifact().name(), [&](const OutputFile& file) {
+    const v1::Job job = job_of(head);
+    const std::string& name = head.artifact().name();
+    artifacts_->store(job.id(), name, [&](const OutputFile& file) {
       if (std::cmp_not_equal(receive_chunks<v1::DeliverRequest>(*stream, file),
                              head.artifact().size_bytes()))
-        fail(Kind::kTimeout, "{} was cut short on its way.", head.artifact().name());
-      cluster_->require_running(head.job_id(), head.restarts());
+        fail(Kind::kTimeout, "{} was cut short on its way.", name);
+      file.sync();
+      job_of(head);
     });
+    if (const std::optional<std::uint64_t> steps = checkpoint_steps(name)) {
+      prune_checkpoints(artifacts_->folder_of(job.id()), *steps,
+                        std::max<std::int64_t>(1, job.spec().keep_checkpoints()));
+    }
+  });
+}
+
+v1::Job NodeService::job_of(const v1::DeliverRequest& head) const {
+  v1::Job job = jobs_->get(head.job_id());
+  // A job that is queued again can still use the work of the attempt that was cut short.
+  const bool wanted =
+      checkpoint_steps(head.artifact().name()) ? !is_final(job.state()) : is_active(job.state());
+  if (!wanted || job.attempt() != head.attempt())
+    fail(Kind::kNotNow, "job {} is no longer this node's.", job.id());
+  return job;
+}
+
+grpc::Status NodeService::Fetch(grpc::ServerContext* context, const v1::FetchRequest* request,
+                                grpc::ServerWriter<v1::FetchResponse>* stream) {
+  return serve_call(*context, token_, [&] {
+    const InputFile file =
+        artifacts_->open(jobs_->get(request->job_id()).id(), checkpoint_name(request->steps()));
+    if (!send_chunks<v1::FetchResponse>(file, *stream))
+      fail(Kind::kTimeout, "the stream was closed before the file's end.");
   });
 }
 

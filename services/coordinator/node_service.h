@@ -7,19 +7,25 @@
 
 namespace millrace {
 
-/// The API that a node joins through.
+/// Serves the nodes' streams, takes their jobs' files, and gives back checkpoints.
 class NodeService final : public v1::NodeService::Service {
  public:
-  NodeService(Cluster& cluster, const Artifacts& artifacts, std::string token)
-      : cluster_(&cluster), artifacts_(&artifacts), token_(std::move(token)) {}
+  NodeService(Cluster& cluster, const JobTable& jobs, const Artifacts& artifacts, std::string token)
+      : cluster_(&cluster), jobs_(&jobs), artifacts_(&artifacts), token_(std::move(token)) {}
 
   grpc::Status Join(grpc::ServerContext* context,
                     grpc::ServerReaderWriter<v1::JoinResponse, v1::JoinRequest>* stream) override;
   grpc::Status Deliver(grpc::ServerContext* context, grpc::ServerReader<v1::DeliverRequest>* stream,
                        v1::DeliverResponse* response) override;
+  grpc::Status Fetch(grpc::ServerContext* context, const v1::FetchRequest* request,
+                     grpc::ServerWriter<v1::FetchResponse>* stream) override;
 
  private:
+  /// Refuses the file unless it is of the job's latest attempt.
+  v1::Job job_of(const v1::DeliverRequest& head) const;
+
   Cluster* cluster_;
+  const JobTable* jobs_;
   const Artifacts* artifacts_;
   std::string token_;
 };

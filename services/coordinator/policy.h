@@ -9,12 +9,17 @@ namespace millrace {
 
 /// What a coordinator lets its jobs do.
 struct Policy {
-  /// It serves one `millrace train`. The job names any paths, and never waits or starts over.
+  /// It serves one `millrace train`. The job names any paths, and is never queued again.
   bool is_private = false;
   Path data_root;
   std::uint64_t most_queued = 1;
   /// How long a node that has joined may lack a queued job's dataset, as before its mounts are up.
   std::chrono::seconds dataset_grace{};
+  /// How long a node that has jobs may be silent, and how long a job that was queued again waits
+  /// for all its hosts before it goes on with fewer.
+  std::chrono::seconds node_timeout{};
+  /// For a private one: the faults that its job had under the coordinators before it.
+  std::uint64_t earlier_faults = 0;
 };
 
 }  // namespace millrace

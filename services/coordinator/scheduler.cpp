@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "services/common/job_spec.h"
 #include "services/common/job_state.h"
 #include "services/coordinator/admission.h"
 
@@ -22,6 +24,11 @@ constexpr std::chrono::seconds kRefusalPatience{10};
 std::string first_line(const Error& error) {
   const std::string text = error.what();
   return text.substr(0, text.find('\n'));
+}
+
+std::chrono::system_clock::time_point time_of(const google::protobuf::Timestamp& stamp) {
+  return std::chrono::system_clock::time_point(
+      std::chrono::microseconds(google::protobuf::util::TimeUtil::TimestampToMicroseconds(stamp)));
 }
 
 /// Since when each job has been refused by a node that has nothing else to do.
@@ -55,8 +62,7 @@ class Pass {
  private:
   /// A node that could run the job if it had no other.
   struct Candidate {
-    std::shared_ptr<NodeLink> node;
-    v1::Survey survey;
+    SurveyedNode node;
     bool busy = false;  ///< From before the survey, which may show a job that has ended since.
     bool has_dataset = false;
   };
@@ -68,33 +74,57 @@ class Pass {
 
   /// Returns what the job waits for, unless it has left the queue.
   std::optional<std::string> place(const JobTable::Queued& queued) {
+    const v1::Job& job = queued.job;
+    const v1::JobSpec spec = job.attempt() > 0 ? with_same_steps(queued.submission.spec, job.spec())
+                                               : queued.submission.spec;
     std::vector<Refusal> refusals;
-    std::optional<std::string> reason;
-    std::vector<Candidate> candidates = survey(queued, refusals);
+    std::vector<Candidate> candidates = survey(job.id(), spec, refusals);
+    if (candidates.empty()) return give_up_or_wait(queued, refusals);
     std::ranges::stable_sort(candidates, {}, [](const Candidate& each) {
       return std::pair(!each.has_dataset, each.busy);
     });
-    for (const Candidate& candidate : candidates) {
-      const std::optional<std::string> lacking = try_start(queued, candidate);
-      if (!lacking) return std::nullopt;
-      if (!reason) reason = lacking;
+
+    // A job that has run may go on with fewer hosts, once the others have had time to come back.
+    // Nodes that an earlier job has closed are not lost.
+    const std::int64_t wanted = with_defaults(spec).hosts();
+    const std::int64_t there = std::ssize(candidates) + std::ssize(closed_);
+    const bool may_shrink = job.attempt() > 0 && there >= with_defaults(spec).min_hosts();
+    const bool out_of_patience =
+        may_shrink && std::chrono::system_clock::now() >=
+                          time_of(job.requeue_time()) + cluster_->policy().node_timeout;
+    const std::int64_t hosts = out_of_patience ? std::min(wanted, there) : wanted;
+    std::optional<std::string> reason;
+    if (std::ssize(candidates) >= hosts) {
+      reason = try_start(job.id(), spec, candidates, hosts);
+      if (!reason) return std::nullopt;
+    } else {
+      reason =
+          fmt::format("{} that can run it, and has {}", counted(hosts, "node"), candidates.size());
+      if (!refusals.empty())
+        *reason += fmt::format(". On {}: {}", refusals.front().node->name(),
+                               first_line(refusals.front().error));
+      if (there < hosts && !may_shrink) return reason;
     }
+    // One that needs several nodes at once keeps the idle ones too.
+    const bool will_get_room =
+        std::ssize(candidates) < hosts || std::ranges::any_of(candidates, &Candidate::busy);
     for (const Candidate& candidate : candidates) {
-      if (candidate.busy) close(candidate.node);
+      if (candidate.busy || (hosts > 1 && will_get_room)) close(candidate.node.link);
     }
-    return reason ? reason : give_up_or_wait(queued, refusals);
+    return reason;
   }
 
-  std::vector<Candidate> survey(const JobTable::Queued& queued, std::vector<Refusal>& refusals) {
-    const v1::JobSpec& spec = queued.submission.spec;
+  std::vector<Candidate> survey(const std::string& id, const v1::JobSpec& spec,
+                                std::vector<Refusal>& refusals) {
     std::vector<Candidate> candidates;
     for (const auto& node : Nodes(open_)) {
       try {
         const bool busy = !cluster_->ledger_of(*node).job_ids().empty();
         const v1::Survey survey = node->survey(spec);
-        staff_alone(cluster_->policy(), queued.job.id(), spec, *node, survey);
+        staff_alone(cluster_->policy(), id, spec, *node, survey);
         candidates.push_back(
-            {node, survey, busy,
+            {{node, survey},
+             busy,
              std::ranges::count(survey.loaded(), spec.dataset(), &v1::LoadedDataset::dataset) > 0});
       } catch (const Error& error) {
         if (error.kind() == Kind::kTimeout) close(node);
@@ -104,25 +134,44 @@ class Pass {
     return candidates;
   }
 
-  std::optional<std::string> try_start(const JobTable::Queued& queued,
-                                       const Candidate& candidate) const {
-    std::optional<Staffing> staffing;
+  /// Starts the job on the first `hosts` candidates that have room. Else says what it waits for.
+  std::optional<std::string> try_start(const std::string& id, const v1::JobSpec& spec,
+                                       const std::vector<Candidate>& candidates,
+                                       std::int64_t hosts) const {
+    std::optional<std::string> reason;
+    std::vector<SurveyedNode> chosen;
+    for (const Candidate& candidate : candidates) {
+      if (std::optional<std::string> lack = lacking(id, spec, candidate.node)) {
+        if (!reason) reason = std::move(lack);
+        continue;
+      }
+      chosen.push_back(candidate.node);
+      if (std::ssize(chosen) < hosts) continue;
+      std::vector<Post> team;
+      try {
+        team = staff_team(id, spec, chosen);
+      } catch (const Error& error) {
+        return "nodes that can all have the same trainers: " + first_line(error);
+      }
+      return cluster_->start(id, std::move(team));
+    }
+    return reason;
+  }
+
+  std::optional<std::string> lacking(const std::string& id, const v1::JobSpec& spec,
+                                     const SurveyedNode& node) const {
     try {
-      staffing
-          .emplace(queued.job.id(), queued.submission.spec, candidate.node->hello().cores(),
-                   candidate.survey)
-          .claim();
+      return cluster_->lacking({node, Staffing(id, spec, node.link->hello().cores(), node.survey)});
     } catch (const Error& error) {
       // It fits the node with idle GPUs, so they are what it lacks.
-      const auto& gpus = candidate.survey.gpus().gpus();
+      const auto& gpus = node.survey.gpus().gpus();
       const auto taken = std::ranges::count_if(gpus, &v1::Gpu::taken);
       if (taken == 0)
-        return fmt::format("GPU memory that other programs hold on node {}: {}",
-                           candidate.node->name(), first_line(error));
-      return fmt::format("GPUs: node {} has {} free, of {}", candidate.node->name(),
-                         gpus.size() - taken, gpus.size());
+        return fmt::format("GPU memory that other programs hold on node {}: {}", node.link->name(),
+                           first_line(error));
+      return fmt::format("GPUs: node {} has {} free, of {}", node.link->name(), gpus.size() - taken,
+                         gpus.size());
     }
-    return cluster_->start(queued.job, std::move(*staffing), *candidate.node, candidate.survey);
   }
 
   /// For a job that no open node could run. It fails only on the word of the node that took it at
@@ -150,28 +199,26 @@ class Pass {
     const Kind kind = refusal.error.kind();
     const bool lasting = kind == Kind::kInvalid || kind == Kind::kDenied ||
                          (kind == Kind::kNoRoom && queued.submission.fits_node.empty());
-    if (!lasting || !all_open_ || !cluster_->ledger_of(*refusal.node).job_ids().empty())
+    if (!lasting || !closed_.empty() || !cluster_->ledger_of(*refusal.node).job_ids().empty())
       return false;
     const Deadline since = refused_[queued.number] =
         refused_before_.try_emplace(queued.number, Clock::now()).first->second;
     const std::chrono::seconds grace = cluster_->policy().dataset_grace;
     const auto joined = refusal.node->join_time();
-    const std::chrono::system_clock::time_point submitted(std::chrono::microseconds(
-        google::protobuf::util::TimeUtil::TimestampToMicroseconds(queued.job.create_time())));
-    const bool may_be_booting =
-        joined > submitted && std::chrono::system_clock::now() < joined + grace;
+    const bool may_be_booting = joined > time_of(queued.job.create_time()) &&
+                                std::chrono::system_clock::now() < joined + grace;
     return !may_be_booting && Clock::now() >= since + std::min(kRefusalPatience, grace);
   }
 
   void close(const std::shared_ptr<NodeLink>& node) {
     std::erase(open_, node);
-    all_open_ = false;
+    closed_.push_back(node);
   }
 
   Cluster* cluster_;
   JobTable* jobs_;
   Nodes open_;
-  bool all_open_ = true;
+  Nodes closed_;
   Refused refused_before_;
   Refused refused_;
 };
@@ -183,7 +230,7 @@ Scheduler::Scheduler(Cluster& cluster, JobTable& jobs)
         Refused refused;
         for (std::string last_error; !stop.stop_requested();) {
           try {
-            cluster.requeue_orphans();
+            cluster.store_outcomes();
             refused = Pass(cluster, jobs, refused).run(stop);
             last_error.clear();
           } catch (...) {

@@ -76,6 +76,11 @@ void Staffing::set_room(std::uint64_t bytes, std::optional<int> ports) {
 void Staffing::place_job() {
   const auto bare = [&](const Placement& placement) { return strain(settle(placement, false)); };
   placement_ = place(wishes_, config_, dataset_, host_, bare, times_);
+  // Every host must have as many trainers as the others, so none may choose by its own timing.
+  if (config_.hosts > 1) {
+    placement_.provisional = false;
+    placement_.trial_sampler = kCpu;
+  }
   // Spare slots are had only where they cost nothing.
   const Strain with_spares = strain(settle(placement_, true));
   settled_ = settle(placement_, with_spares == bare(placement_) && with_spares != Strain::kNoRoom);

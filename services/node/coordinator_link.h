@@ -2,10 +2,8 @@
 
 #include <functional>
 #include <memory>
-#include <stop_token>
 #include <thread>
 
-#include "base/file.h"
 #include "millrace/v1/node_service.grpc.pb.h"
 #include "services/common/endpoint.h"
 #include "services/common/send_queue.h"
@@ -13,7 +11,7 @@
 namespace millrace {
 
 /// One attempt of a node to join its coordinator, and the stream if it succeeds. Any thread may
-/// call it, and only `deliver` waits for the network.
+/// call it, and no call waits for the network.
 class CoordinatorLink {
  public:
   /// Both callbacks run on the link's own thread. `on_end` is the last, and always comes.
@@ -29,11 +27,7 @@ class CoordinatorLink {
   /// Ends the stream after what has been sent. The coordinator hangs up in turn.
   void hang_up() { outbox_.close(); }
 
-  /// Returns once the coordinator has the file on its disk.
-  void deliver(const v1::Job& job, const Path& path, const std::stop_token& stop) const;
-
  private:
-  std::string token_;
   std::unique_ptr<v1::NodeService::Stub> stub_;
   grpc::ClientContext call_;
   SendQueue<v1::JoinRequest> outbox_;

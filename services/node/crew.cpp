@@ -1,39 +1,37 @@
 #include "services/node/crew.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "services/common/messages.h"
-#include "services/common/plain_text.h"
 #include "worker/trainer_process.h"
 
 namespace millrace {
 namespace {
 
-std::string likely_cause(const ExitStatus& status) {
-  if (status.signal == SIGKILL) {
-    return "\nIf nobody killed it, the kernel did, for lack of memory: dmesg will say.";
-  }
-  if (status.signal == SIGBUS) return "\nA mapped dataset file was cut short or cannot be read.";
-  return "";
+void add_progress(const CrewMember& worker, v1::Progress& sum) {
+  if (worker.trial) return;
+  add_work(worker.progress.samplers(), *sum.mutable_samplers());
+  add_work(worker.progress.trainers(), *sum.mutable_trainers());
+  if (!worker.saves()) return;
+  sum.set_timed_steps(sum.timed_steps() + worker.progress.timed_steps());
+  sum.set_step_seconds(sum.step_seconds() + worker.progress.step_seconds());
+  if (worker.progress.epoch() == 0) return;
+  sum.set_phase(worker.progress.phase());
+  sum.set_epoch(worker.progress.epoch());
+  sum.set_steps(worker.progress.steps());
+  sum.set_done_batches(worker.progress.done_batches());
+  sum.set_loss(worker.progress.loss());
 }
 
 }  // namespace
 
-std::string CrewMember::name() const {
-  return fmt::format("{} {}{} (pid {})", name_of(role), seat.rank,
-                     seat.device.is_gpu() ? " on " + name_of(seat.device) : "", process.pid());
-}
-
-void Crew::start(Role role, const Seat& seat, bool trial, const SharedJob& job, int threads) {
-  Command command{
-      .program = sibling_program(fmt::format("millrace-{}", name_of(role))),
-      .arguments = {"--node", hub_.text()},
-      .environment = role == Role::kTrainer ? trainer_environment(threads) : Environment(),
-      .inherited = {job.descriptors.begin(), job.descriptors.end()}};
+void Crew::start(Role role, const Seat& seat, bool trial, const SharedJob& job,
+                 Environment environment) {
+  Command command{.program = sibling_program(fmt::format("millrace-{}", name_of(role))),
+                  .arguments = {"--node", hub_.text()},
+                  .environment = std::move(environment),
+                  .inherited = {job.descriptors.begin(), job.descriptors.end()}};
   command.environment[kTokenVariable] = hub_token_;
   Pipe output = on_output_ ? make_pipe() : Pipe();
   if (on_output_) command.output = output.write_end.get();
@@ -43,62 +41,64 @@ void Crew::start(Role role, const Seat& seat, bool trial, const SharedJob& job, 
 }
 
 CrewMember* Crew::find(pid_t pid, const std::shared_ptr<WorkerOutbox>& outbox) {
-  // The pid of a worker that has been reaped may be another's by now.
   const auto found = std::ranges::find_if(members_, [&](const CrewMember& worker) {
-    return worker.outbox ? worker.outbox == outbox : !worker.reaped && worker.process.pid() == pid;
+    return worker.outbox ? worker.outbox == outbox : worker.process.pid() == pid;
   });
   return found == members_.end() ? nullptr : &*found;
 }
 
-/// One read empties the pipe. A line that goes on for too long is passed on in pieces.
-void Crew::read_output(CrewMember& worker) const {
-  constexpr std::size_t kLongestLine = 1000;
-  if (worker.output.get() < 0) return;
-  std::array<char, 64 * kKiB> bytes;
-  const ssize_t got = read(worker.output.get(), bytes.data(), bytes.size());
-  std::string& text = worker.unfinished_line;
-  if (got > 0) text.append(bytes.data(), got);
-  if (worker.reaped) worker.output = {};
-  std::string_view rest = text;
-  while (!rest.empty()) {
-    const std::size_t end = std::min(rest.find('\n'), kLongestLine);
-    if (end > rest.size() && !worker.reaped) break;
-    const std::string_view line = rest.substr(0, end);
-    if (!line.empty())
-      on_output_(fmt::format("{} {}: {}", name_of(worker.role), worker.seat.rank,
-                             plain_text(line, kLongestLine)));
-    rest.remove_prefix(line.size() + (rest.substr(line.size()).starts_with('\n') ? 1 : 0));
+void Crew::tell_trainers(const v1::AttachResponse& message) const {
+  for (const CrewMember& worker : members_) {
+    if (worker.role == Role::kTrainer && worker.outbox) worker.outbox->send(message);
   }
-  text.erase(0, text.size() - rest.size());
 }
 
-void Crew::reap(const std::function<void(const Error&)>& on_failure) {
+void Crew::reap(const std::function<void(const CrewMember&, const ExitStatus&)>& on_end) {
   for (CrewMember& worker : members_) {
-    const std::optional<ExitStatus> status = worker.reaped ? std::nullopt : worker.process.wait();
-    if (status) worker.reaped = true;
-    read_output(worker);
+    const std::optional<ExitStatus> status = worker.process.wait();
+    worker.reaped = status.has_value();
+    worker.read_output(on_output_);
     if (!status) continue;
     if (worker.role == Role::kTrainer) remove_openmp_registration(worker.process.pid());
-    if (!status->ok()) {
-      on_failure({Kind::kFailed, fmt::format("{} {}.{}", worker.name(), status->describe(),
-                                             likely_cause(*status))});
-    }
+    add_progress(worker, past_);
+    on_end(worker, *status);
   }
-  std::erase_if(members_, [&](const CrewMember& worker) {
-    if (worker.reaped && worker.retiring) add_work(worker.progress.samplers(), retired_);
-    return worker.reaped && (worker.retiring || worker.trial);
-  });
+  std::erase_if(members_, [](const CrewMember& worker) { return worker.reaped; });
 }
 
-bool Crew::all_reaped() const {
-  return std::ranges::all_of(members_, &CrewMember::reaped);
+void Crew::watch(double stall_seconds) {
+  for (CrewMember& worker : members_) worker.watch(stall_seconds);
+}
+
+void Crew::halt() const {
+  v1::AttachResponse response;
+  response.set_stop(true);
+  for (const CrewMember& worker : members_) {
+    if (worker.saves() && worker.outbox) {
+      worker.outbox->send(response);
+    } else {
+      worker.process.signal(SIGKILL);
+    }
+  }
+}
+
+std::optional<std::string> Crew::kill_all() const {
+  std::optional<std::string> saver;
+  for (const CrewMember& worker : members_) {
+    worker.process.signal(SIGKILL);
+    if (worker.saves() && worker.progress.timed_steps() > 0) saver = worker.name();
+  }
+  return saver;
+}
+
+bool Crew::all_waiting() const {
+  return !empty() && std::ranges::all_of(members_, &CrewMember::waiting);
 }
 
 std::vector<Device> Crew::devices() const {
   std::vector<Device> devices;
-  for (const CrewMember& worker : members_) {
-    if (!worker.reaped) devices.push_back(worker.seat.device);
-  }
+  devices.reserve(members_.size());
+  for (const CrewMember& worker : members_) devices.push_back(worker.seat.device);
   return devices;
 }
 
@@ -110,26 +110,20 @@ void Crew::retire_samplers(int count) {
   }
 }
 
-bool Crew::sampler_vacant(int rank) const {
-  return std::ranges::none_of(members_, [&](const CrewMember& worker) {
+bool Crew::has_sampler(int rank) const {
+  return std::ranges::any_of(members_, [&](const CrewMember& worker) {
     return worker.role == Role::kSampler && worker.seat.rank == rank;
   });
 }
 
 void Crew::sum_progress(v1::Progress& progress) const {
-  *progress.mutable_samplers() = retired_;
-  progress.clear_trainers();
+  v1::Progress sum = past_;
   for (const CrewMember& worker : members_) {
-    if (worker.trial) continue;
-    add_work(worker.progress.samplers(), *progress.mutable_samplers());
-    add_work(worker.progress.trainers(), *progress.mutable_trainers());
-    if (!worker.holds_model()) continue;
-    progress.set_phase(worker.progress.phase());
-    progress.set_epoch(worker.progress.epoch());
-    progress.set_steps(worker.progress.steps());
-    progress.set_step_seconds(worker.progress.step_seconds());
-    progress.set_loss(worker.progress.loss());
+    if (!worker.reaped) add_progress(worker, sum);
   }
+  progress.clear_samplers();
+  progress.clear_trainers();
+  progress.MergeFrom(sum);
 }
 
 }  // namespace millrace

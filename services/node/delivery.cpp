@@ -1,76 +1,72 @@
 #include "services/node/delivery.h"
 
-#include <spdlog/spdlog.h>
-
-#include <set>
-
-#include "base/staged_folder.h"
-#include "services/common/file_chunks.h"
+#include "services/node/working_folder.h"
+#include "worker/checkpoint_folder.h"
 
 namespace millrace {
-namespace {
 
-constexpr const char* kWorkingSuffix = ".running";
-
-}  // namespace
-
-Path working_folder(const Path& state, const std::string& job_id, std::uint64_t restarts) {
-  const std::string name = fmt::format("{}-{}{}", job_id, restarts, kWorkingSuffix);
-  check_file_name(name);
-  return state / "node" / name;
-}
-
-void sweep_working_folders(const Path& state) {
-  create_folder(state / "node");
-  for (const auto& entry : std::filesystem::directory_iterator(state / "node")) {
-    // Another node may share the state folder, and be removing the same one.
-    try {
-      if (entry.path().extension() == kWorkingSuffix && try_lock_folder(entry))
-        std::filesystem::remove_all(entry);
-    } catch (const std::exception& error) {
-      spdlog::warn("{} stays: {}", entry.path().native(), error.what());
-    }
-  }
+void Delivery::abandon() {
+  abandoned_ = true;
+  copying_.request_stop();
 }
 
 bool Delivery::poll() {
   if (copying_.ready()) {
     failure_.reset();
     try {
-      copying_.take();
+      const std::optional<Error> refusal = copying_.take();
+      if (refusal && !std::exchange(warned_, true))
+        warn_(
+            fmt::format("a checkpoint is only on its node, since the coordinator could not store "
+                        "it: {}",
+                        refusal->what()));
     } catch (...) {
       failure_ = current_error();
     }
   }
   if (copying_.pending()) return false;
-  if (!std::exchange(wanted_, false)) return true;
-  const auto copy = [this](const std::stop_token& stop) {
-    // By name, which puts result.json last.
-    const std::set<Path> files(std::filesystem::directory_iterator(folder_), {});
-    for (const Path& file : files) {
-      if (is_file_name(file.filename())) send_(file, stop);
-    }
-  };
-  copying_.start(copy, wake_);
+  if (abandoned_ || !std::exchange(wanted_, false)) return true;
+  copying_.start(
+      [this, all = with_results_](const std::stop_token& stop) { return copy(all, stop); }, wake_);
   return false;
 }
 
+std::optional<Error> Delivery::copy(bool with_results, const std::stop_token& stop) {
+  std::optional<Error> refusal;
+  if (const std::vector<std::uint64_t> steps = list_checkpoints(folder_); !steps.empty()) {
+    const Path newest = folder_ / checkpoint_name(steps.front());
+    try {
+      send_if_new(newest, stop);
+    } catch (const Error& error) {
+      if (supersedes(error)) throw;
+      if (entry_exists(newest)) refusal = error;  // Else a newer one has taken its place.
+    }
+  }
+  for (const char* const name : {"history.jsonl", "model.safetensors", "result.json"}) {
+    if (with_results && entry_exists(folder_ / name)) send_if_new(folder_ / name, stop);
+  }
+  return refusal;
+}
+
+void Delivery::send_if_new(const Path& path, const std::stop_token& stop) {
+  const InputFile file(path);
+  const std::string stamp = path.filename().native() + file.stamp();
+  if (sent_[path.extension()] == stamp) return;
+  send_(file, stop);
+  sent_[path.extension()] = stamp;
+}
+
 void Delivery::finish() const {
-  // These say that the coordinator has gone or has taken the job back, and so will run it again.
-  const bool superseded =
-      failure_ && (failure_->kind() == Kind::kTimeout || failure_->kind() == Kind::kNotNow ||
-                   failure_->kind() == Kind::kCancelled);
-  if (!failure_ || superseded) {
-    std::error_code left;  // For the next sweep.
+  if (abandoned_ || (failure_ && supersedes(*failure_)))
+    fail(Kind::kCancelled, "the coordinator did not take the job's files.");
+  if (!failure_) {
+    std::error_code left;  // To be handed in.
     std::filesystem::remove_all(folder_, left);
-    if (superseded) fail(Kind::kCancelled, "{}", failure_->what());
     return;
   }
-  const Path kept = Path(folder_).replace_extension(".undelivered");
-  rename_durably(folder_, kept);
   fail(Kind::kFailed,
        "the coordinator could not store the job's files: {}\nThey are on its node, in {}.",
-       failure_->what(), kept.native());
+       failure_->what(), set_aside(folder_).native());
 }
 
 }  // namespace millrace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -11,38 +12,50 @@
 
 namespace millrace {
 
-/// The folder in the node's state where this attempt of a job writes.
-Path working_folder(const Path& state, const std::string& job_id, std::uint64_t restarts);
-
-/// Removes the working folders of nodes that were killed. Their jobs have been queued again.
-void sweep_working_folders(const Path& state);
-
-/// Copies a job's working folder to the coordinator in the background, so that its files outlast
-/// this node. Only the node's main thread may call it.
+/// Copies what is new in a job's working folder to the coordinator in the background, so that it
+/// outlasts this node. Only the node's main thread may call it.
 class Delivery {
  public:
-  using Send = std::function<void(const Path& file, const std::stop_token& stop)>;
+  using Send = std::function<void(const InputFile& file, const std::stop_token& stop)>;
 
-  Delivery(Path folder, Send send, std::function<void()> wake)
-      : folder_(std::move(folder)), send_(std::move(send)), wake_(std::move(wake)) {}
+  /// `warn` hears of a checkpoint that could not be stored, which fails no job.
+  Delivery(Path folder, Send send, Warn warn, std::function<void()> wake)
+      : folder_(std::move(folder)),
+        send_(std::move(send)),
+        warn_(std::move(warn)),
+        wake_(std::move(wake)) {}
 
-  /// Has the folder copied as it is now, or later.
-  void request() { wanted_ = true; }
+  /// Has the newest checkpoint copied, or that and the job's other files, as they are now or later.
+  void request_checkpoint() { wanted_ = true; }
+  void request_all() { wanted_ = with_results_ = true; }
+
+  /// Gives up on the coordinator.
+  void abandon();
 
   /// Returns whether nothing is left to do.
   bool poll();
 
-  /// Removes the folder, once nothing is left to do. If the last copy failed, moves it aside
-  /// instead, and throws an error that says where.
+  /// Removes the folder, once nothing is left to do. If the coordinator has gone, leaves it to be
+  /// handed in, and throws Error{Kind::kCancelled}. If that could not store the files, sets the
+  /// folder aside, and throws an error that says where.
   void finish() const;
 
  private:
+  /// Returns why the checkpoint was not stored, if it was not.
+  std::optional<Error> copy(bool with_results, const std::stop_token& stop);
+  void send_if_new(const Path& path, const std::stop_token& stop);
+
   Path folder_;
   Send send_;
+  Warn warn_;
   std::function<void()> wake_;
   bool wanted_ = false;
+  bool with_results_ = false;
+  bool warned_ = false;
+  bool abandoned_ = false;
   std::optional<Error> failure_;
-  Errand<void> copying_;
+  std::map<std::string, std::string> sent_;  ///< Stamps by extension, for the errand alone.
+  Errand<std::optional<Error>> copying_;
 };
 
 }  // namespace millrace

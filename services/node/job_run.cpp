@@ -1,7 +1,6 @@
 #include "services/node/job_run.h"
 
 #include <algorithm>
-#include <csignal>
 #include <numeric>
 #include <set>
 
@@ -11,7 +10,10 @@
 #include "services/common/messages.h"
 #include "services/common/patience.h"
 #include "services/common/plain_text.h"
+#include "worker/checkpoint_folder.h"
+#include "worker/sampler_loop.h"
 #include "worker/schedule.h"
+#include "worker/trainer_process.h"
 
 namespace millrace {
 namespace {
@@ -21,7 +23,8 @@ constexpr std::chrono::milliseconds kReportPeriod{100};
 }  // namespace
 
 JobRun::JobRun(const v1::Order& order, NodeFacilities node)
-    : node_(std::move(node)),
+    : order_(order),
+      node_(std::move(node)),
       crew_(
           node_.hub, node_.hub_token, *node_.ports,
           node_.site.is_private ? Crew::OnOutput()
@@ -29,7 +32,6 @@ JobRun::JobRun(const v1::Order& order, NodeFacilities node)
   job_.set_id(order.job_id());
   job_.set_state(v1::JOB_STATE_LOADING);
   job_.set_restarts(order.restarts());
-  earlier_model_ = order.earlier_model();
   *job_.mutable_spec() = order.spec();
   guarded([&] {
     if (may_use_gpus(order.spec())) gpus_ = survey_gpus();
@@ -39,10 +41,7 @@ JobRun::JobRun(const v1::Order& order, NodeFacilities node)
 
 void JobRun::on_place(const v1::Order& order) {
   if (step_ != Step::kAwaitingOrder || stop_reason_) return;
-  guarded([&] {
-    if (order.has_failure()) throw from_message(order.failure());
-    take_order(order);
-  });
+  guarded([&] { take_order(order); });
 }
 
 void JobRun::take_order(const v1::Order& order) {
@@ -53,9 +52,8 @@ void JobRun::take_order(const v1::Order& order) {
     if (lost_leases_ > 0) announce_workers(order);
   } else {
     planned_->place(order, gpus_);
-    renew_queue(planned_->config(), data_);
     announce_workers(order);
-    start_workers();
+    open_folder();
   }
 }
 
@@ -80,17 +78,18 @@ bool JobRun::lease_gpus(const v1::Order& order) {
 void JobRun::ask_for_order() {
   step_ = Step::kAwaitingOrder;
   if (!gpus_.gpus.empty()) gpus_ = leases_.survey();
-  v1::Reconsider request;
+  v1::JoinRequest::Report news;
+  v1::Reconsider& request = *news.mutable_reconsider();
   *request.mutable_gpus() = to_message(gpus_);
   if (planned_) *request.mutable_timings() = timings_;
-  report(nullptr, &request);
+  send(news);
 }
 
 void JobRun::announce_workers(const v1::Order& order) {
   v1::JobEvent event;
   *event.mutable_placed()->mutable_spec() = order.spec();
   *event.mutable_placed()->mutable_plan() = planned_->message();
-  report(&event);
+  report(event);
 }
 
 void JobRun::begin_loading(const v1::Order& order) {
@@ -99,9 +98,9 @@ void JobRun::begin_loading(const v1::Order& order) {
   step_ = Step::kLoading;
   v1::JobEvent event;
   *event.mutable_planned() = planned_->message();
-  report(&event);
+  report(event);
   *event.mutable_process() = node_.process;
-  report(&event);
+  report(event);
 
   const MemoryPlan& plan = planned_->memory();
   // What is mapped needs the page cache, which no plan counts.
@@ -118,7 +117,7 @@ void JobRun::begin_loading(const v1::Order& order) {
 }
 
 std::uint64_t JobRun::bytes_to_come() const {
-  if (!planned_ || job_.progress().steps() > 0) return 0;
+  if (!planned_ || job_.progress().timed_steps() > 0) return 0;
   const std::uint64_t total = planned_->memory().total();
   return total -
          std::min(total, std::reduce(data_.segment_bytes.begin(), data_.segment_bytes.end()));
@@ -133,7 +132,7 @@ PieceBytes JobRun::own_bytes() const {
 /// The two trials run one after the other, so that neither slows the other or takes its memory.
 void JobRun::advance() {
   if (step_ == Step::kLoading && !planned_->config().provisional) {
-    start_workers();
+    open_folder();
   } else if (step_ == Step::kLoading) {
     step_ = Step::kTimingSampler;
     start_worker(Role::kSampler, planned_->seat_sampler(0, trial_sampler_));
@@ -143,51 +142,123 @@ void JobRun::advance() {
                  planned_->memory().seat(0, planned_->config().trainer_devices.at(0)));
   } else if (step_ == Step::kTimingTrainer) {
     ask_for_order();
+  } else if (step_ == Step::kHalting) {
+    get_ready();
+  } else if (step_ == Step::kChoosing) {
+    report_ready();
+  } else if (step_ == Step::kFetching && Clock::now() >= start_at_) {
+    start_workers();
   }
 }
 
-void JobRun::start_workers() {
-  step_ = Step::kRunning;
+void JobRun::open_folder() {
   const JobConfig& config = planned_->config();
-  folder_.emplace(config.out_dir, job_.spec().overwrite());
+  folder_.emplace(config.out_dir, job_.spec().overwrite(), job_.spec().resume());
   if (!node_.site.is_private) {
     delivery_.emplace(
         config.out_dir,
-        [link = node_.coordinator, job = job_](const Path& file, const std::stop_token& stop) {
-          link->deliver(job, file, stop);
+        [this](const InputFile& file, const std::stop_token& stop) {
+          node_.files->deliver(order_.job_id(), order_.attempt(), file, stop);
         },
-        node_.wake);
+        [this](const std::string& warning) { warn(warning); }, node_.wake);
   }
-  queue_ = BatchQueue::attach(queue_memory_.emplace(data_.shared.map(kBatchQueue)).bytes());
-
-  v1::JobEvent event;
-  for (const std::string& warning : data_.warnings) {
-    event.set_warning(plain_text(warning, 4 * kKiB));
-    report(&event);
-  }
-  const Schedule schedule(config, data_.shared.shape.splits);
+  for (const std::string& warning : data_.warnings) warn(warning);
+  const Schedule schedule = whole_schedule(config, data_.shared.shape.splits);
   v1::Progress& progress = *job_.mutable_progress();
   progress.set_total_epochs(schedule.epochs());
   progress.set_total_steps(schedule.total_steps());
   progress.set_total_batches(schedule.tickets());
   progress.set_load_seconds(age_.seconds());
+  v1::JobEvent event;
   *event.mutable_loaded() = progress;
-  report(&event);
+  report(event);
+  wanted_samplers_ = config.sampler_devices;
+  get_ready();
+}
 
+void JobRun::get_ready() {
+  kill_at_ = Deadline::max();
+  if (!leads()) {
+    report_ready();
+    return;
+  }
+  step_ = Step::kChoosing;
+  preparing_.start(
+      [this](const std::stop_token& stop) {
+        return choose_starting_point(order_, planned_->config(), data_.shared, *node_.files, stop);
+      },
+      node_.wake);
+}
+
+void JobRun::take_starting_point() {
+  try {
+    start_ = preparing_.take();
+  } catch (const Error& error) {
+    // The coordinator could not be reached, which is not the job's fault.
+    throw supersedes(error) ? Error(Kind::kCancelled, error.what()) : error;
+  }
+}
+
+void JobRun::report_ready() {
+  step_ = Step::kReady;
+  for (const std::string& warning : start_.warnings) warn(warning);
+  v1::JoinRequest::Report news;
+  const Fingerprint& fingerprint = data_.shared.fingerprint;
+  news.mutable_ready()->mutable_fingerprint()->insert(fingerprint.begin(), fingerprint.end());
+  news.mutable_ready()->set_steps(start_.steps);
+  send(news);
+}
+
+void JobRun::on_begin(const v1::Begin& begin) {
+  if (step_ != Step::kReady || stop_reason_) return;
+  step_ = Step::kFetching;
+  start_at_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(
+                                 std::chrono::duration<double>(begin.delay_seconds()));
+  start_.steps = begin.steps();
+  if (leads() || start_.steps == 0) return;
+  preparing_.start(
+      [this, steps = start_.steps](const std::stop_token& stop) {
+        node_.files->fetch_checkpoint(order_.job_id(), steps, planned_->config().out_dir, stop);
+        return StartingPoint{steps, {}, {}};
+      },
+      node_.wake);
+}
+
+void JobRun::start_workers() {
+  step_ = Step::kRunning;
+  const JobConfig& config = planned_->config();
+  queue_.reset();
+  queue_memory_.reset();
+  if (queue_used_ || start_.steps > 0) renew_queue(config, data_, start_.steps);
+  queue_ = BatchQueue::attach(queue_memory_.emplace(data_.shared.map(kBatchQueue)).bytes());
+  all_sampled_ = false;
+  data_.shared.checkpoint =
+      start_.steps > 0 ? config.out_dir / checkpoint_name(start_.steps) : Path();
+  for (v1::Epoch& epoch : start_.history) {
+    if (!job_.plan().labelled()) epoch.clear_train_accuracy();
+  }
+  if (leads()) folder_->rewind(std::exchange(start_.history, {}));
+  if (start_.steps > 0) {
+    v1::JobEvent event;
+    event.set_resumed(start_.steps);
+    report(event);
+  }
+  job_.mutable_progress()->set_steps(start_.steps);
   for (int rank = 0; const Device device : config.trainer_devices)
     start_worker(Role::kTrainer, planned_->memory().seat(rank++, device));
-  for (int rank = 0; const Device device : config.sampler_devices)
-    start_worker(Role::kSampler, planned_->memory().seat(rank++, device));
-  wanted_samplers_ = config.sampler_devices;
 }
 
 void JobRun::start_worker(Role role, const Seat& seat) {
-  crew_.start(role, seat, /*trial=*/step_ != Step::kRunning, data_.shared,
-              planned_->config().threads);
+  queue_used_ = true;
+  const JobConfig& config = planned_->config();
+  const std::string interface = config.hosts > 1 ? node_.site.collective_interface : "";
+  crew_.start(
+      role, seat, /*trial=*/step_ != Step::kRunning, data_.shared,
+      role == Role::kTrainer ? trainer_environment(config.threads, interface) : Environment());
 }
 
 void JobRun::on_samplers(const v1::SamplerSet& wanted) {
-  if (step_ != Step::kRunning || stop_reason_) return;
+  if (!folder_ || stop_reason_) return;
   guarded([&] {
     v1::JobEvent event;
     event.mutable_rebalanced()->set_samplers(wanted.devices_size());
@@ -204,25 +275,26 @@ void JobRun::on_samplers(const v1::SamplerSet& wanted) {
       device = kCpu;
     }
     wanted_samplers_.resize(wanted.devices_size());
-    report(&event);
+    report(event);
   });
 }
 
 /// A rank gets a new sampler only once its last has ended, since the rank owns slots and a port.
 void JobRun::match_samplers() {
   crew_.retire_samplers(static_cast<int>(wanted_samplers_.size()));
-  for (int rank = 0; rank < std::ssize(wanted_samplers_); ++rank) {
-    if (crew_.sampler_vacant(rank))
+  for (int rank = 0; rank < std::ssize(wanted_samplers_) && !all_sampled_; ++rank) {
+    if (!crew_.has_sampler(rank))
       start_worker(Role::kSampler, planned_->seat_sampler(rank, wanted_samplers_[rank]));
   }
   std::vector<Device> in_use = crew_.devices();
-  in_use.insert(in_use.end(), wanted_samplers_.begin(), wanted_samplers_.end());
+  std::ranges::copy(wanted_samplers_, std::back_inserter(in_use));
+  std::ranges::copy(planned_->config().trainer_devices, std::back_inserter(in_use));
   leases_.keep_only(in_use);
 }
 
 void JobRun::assign(const CrewMember& worker) const {
   v1::AttachResponse response;
-  if (stop_reason_) {
+  if (stop_reason_ || step_ == Step::kHalting) {
     response.set_stop(true);
   } else {
     v1::Assignment& assignment = *response.mutable_assignment();
@@ -238,6 +310,10 @@ void JobRun::assign(const CrewMember& worker) const {
     assignment.set_holds_graph(worker.seat.graph_home == GraphHome::kGpu);
     assignment.set_cache_rows(worker.seat.cache_rows);
     assignment.set_trial(worker.trial);
+    assignment.set_host(order_.host());
+    const Fingerprint& fingerprint = data_.shared.fingerprint;
+    assignment.mutable_fingerprint()->insert(fingerprint.begin(), fingerprint.end());
+    assignment.set_checkpoint(data_.shared.checkpoint.native());
   }
   worker.outbox->send(response);
 }
@@ -251,7 +327,7 @@ void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
       worker->outbox = outbox;
       assign(*worker);
     } else if (message.has_progress()) {
-      worker->progress = message.progress();
+      worker->on_progress(message);
     } else if (message.has_event()) {
       on_event(message.event());
     } else if (message.has_timings()) {
@@ -262,23 +338,38 @@ void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
       request.mutable_rendezvous()->set_job_id(job_.id());
       request.mutable_rendezvous()->set_rank(worker->seat.rank);
       node_.coordinator->send(request);
-    } else if (message.has_failure()) {
-      const std::string name = worker->name();
-      reap();  // If another worker has died, this error may only follow from that.
-      const Error error = from_message(message.failure());
-      fail(error.kind(), "{}: {}", name, error.what());
+    } else if (message.has_setback() && worker->role == Role::kSampler) {
+      worker->dismiss(make_setback(worker->name() + ": " + message.setback().reason()));
+    } else {
+      on_trouble(*worker, message);
     }
   });
 }
 
+void JobRun::on_trouble(const CrewMember& worker, const v1::AttachRequest& message) {
+  const std::string name = worker.name();
+  reap();  // If another worker has died, this error may only follow from that.
+  if (step_ == Step::kHalting || all_trained_) return;
+  if (message.has_failure()) {
+    const Error error = from_message(message.failure());
+    fail(error.kind(), "{}: {}", name, error.what());
+  }
+  if (step_ != Step::kRunning || stop_reason_) return;
+  const v1::Setback& setback = message.setback();
+  report_setback(make_setback(name + ": " + setback.reason(), setback.cause()), /*rollback=*/true);
+}
+
 void JobRun::on_event(v1::JobEvent event) {
-  // Every worker may meet the same trouble.
-  if (event.has_warning() && std::ranges::count(job_.warnings(), event.warning()) > 0) return;
+  if (event.has_warning()) {
+    warn(event.warning());
+    return;
+  }
   if (event.has_epoch() && !job_.plan().labelled()) event.mutable_epoch()->clear_train_accuracy();
-  report(&event);
+  report(event);
   if (event.has_epoch() && folder_) folder_->add_epoch(event.epoch());
   if (event.has_saved() && folder_) folder_->replace_earlier_run();
-  if (event.has_saved() && delivery_) delivery_->request();
+  if (event.has_saved() && delivery_) delivery_->request_all();
+  if (event.has_checkpointed() && delivery_ && leads()) delivery_->request_checkpoint();
 }
 
 void JobRun::on_output(const std::string& line) {
@@ -289,41 +380,76 @@ void JobRun::on_output(const std::string& line) {
                        ? line
                        : fmt::format("The workers have printed {} lines. The rest is left out.",
                                      commas(kMostLines)));
-  report(&event);
+  report(event);
 }
 
 void JobRun::on_rendezvous(const v1::Rendezvous& complete) {
   v1::AttachResponse response;
   *response.mutable_rendezvous() = complete;
-  for (const CrewMember& worker : crew_.members()) {
-    if (worker.role == Role::kTrainer && worker.outbox) worker.outbox->send(response);
+  crew_.tell_trainers(response);
+}
+
+void JobRun::on_end(const CrewMember& worker, const ExitStatus& status) {
+  // Once the trainer that saves is done, nothing that the others do can matter.
+  if (stop_reason_ || step_ == Step::kHalting || all_trained_) return;
+  const bool samples = worker.role == Role::kSampler && !worker.trial;
+  if (status.ok()) {
+    if (samples && !worker.retiring) all_sampled_ = true;
+    if (worker.saves()) all_sampled_ = all_trained_ = true;
+    return;
   }
+  if (worker.trial) step_ = Step::kLoading;
+  if (samples && queue_) queue_->reclaim(sampler_owner(planned_->config(), worker.seat.rank));
+  report_setback(worker.setback(status), /*rollback=*/!samples && !worker.trial);
+}
+
+void JobRun::report_setback(v1::Setback setback, bool rollback) {
+  job_.set_restarts(job_.restarts() + 1);
+  setback.set_rollback(rollback);
+  v1::JoinRequest::Report news;
+  *news.mutable_setback() = std::move(setback);
+  send(news);
+  if (rollback) roll_back();
+}
+
+void JobRun::on_restart(const v1::Restart& restart) {
+  job_.set_restarts(restart.restarts());
+  if (restart.rollback()) roll_back();
+}
+
+void JobRun::roll_back() {
+  if (stop_reason_ || all_trained_ || (step_ != Step::kFetching && step_ != Step::kRunning)) return;
+  step_ = Step::kHalting;
+  halt(kGraceAfterFailure);
 }
 
 void JobRun::stop(const Error& reason) {
   if (stop_reason_ || step_ == Step::kDelivering) return;
   stop_reason_ = reason;
   loading_.request_stop();
+  preparing_.request_stop();
+  halt(reason.kind() == Kind::kCancelled ? kGraceAfterCancel : kGraceAfterFailure);
+}
+
+void JobRun::on_coordinator_lost() {
+  if (delivery_) delivery_->abandon();
+  stop(
+      {node_.site.is_private ? Kind::kFailed : Kind::kCancelled, "the node lost its coordinator."});
+}
+
+void JobRun::halt(std::chrono::seconds grace) {
   if (queue_) queue_->close();
-  kill_at_ =
-      Clock::now() + (reason.kind() == Kind::kCancelled ? kGraceAfterCancel : kGraceAfterFailure);
-  v1::AttachResponse response;
-  response.set_stop(true);
-  for (const CrewMember& worker : crew_.members()) {
-    if (worker.holds_model() && worker.outbox) {
-      worker.outbox->send(response);
-    } else {
-      worker.process.signal(SIGKILL);
-    }
-  }
+  kill_at_ = Clock::now() + grace;
+  crew_.halt();
   node_.wake();
 }
 
 void JobRun::poll() {
   if (loading_.ready()) guarded([&] { data_ = loading_.take(); });
+  if (preparing_.ready()) guarded([&] { take_starting_point(); });
   reap();
   if (Clock::now() >= kill_at_) end_grace();
-  const auto idle = [&] { return !loading_.pending() && crew_.all_reaped(); };
+  const auto idle = [&] { return !loading_.pending() && !preparing_.pending() && crew_.empty(); };
   if (!stop_reason_ && idle()) guarded([&] { advance(); });
   if (!stop_reason_ && !idle() && step_ == Step::kRunning) guarded([&] { match_samplers(); });
   if (idle() && step_ != Step::kDelivering && (stop_reason_ || step_ == Step::kRunning)) wind_up();
@@ -332,26 +458,25 @@ void JobRun::poll() {
     finish();
   } else if (Clock::now() >= next_report_) {
     next_report_ = Clock::now() + kReportPeriod;
+    if (!stop_reason_ && step_ != Step::kHalting) crew_.watch(job_.spec().stall_seconds());
     update_progress();
-    report(nullptr);
+    send();
   }
 }
 
 void JobRun::end_grace() {
   kill_at_ = Deadline::max();
-  for (const CrewMember& worker : crew_.members()) {
-    worker.process.signal(SIGKILL);
-    if (worker.reaped || !worker.holds_model() || worker.progress.steps() == 0) continue;
-    v1::JobEvent event;
-    event.set_warning(fmt::format(
-        "{} did not stop in time to save the model. What it learnt after step {} is lost.",
-        worker.name(), job_.model().steps()));
-    report(&event);
-  }
+  const std::optional<std::string> saver = crew_.kill_all();
+  if (!saver || !stop_reason_ || !leads()) return;
+  warn(
+      fmt::format("{} did not stop in time to save its work. What it learnt after step {} is lost.",
+                  *saver, std::max(job_.model().steps(), job_.checkpoint_step())));
 }
 
 void JobRun::reap() {
-  crew_.reap([&](const Error& error) { stop(error); });
+  crew_.reap([&](const CrewMember& worker, const ExitStatus& status) {
+    guarded([&] { on_end(worker, status); });
+  });
 }
 
 void JobRun::update_progress() {
@@ -361,14 +486,26 @@ void JobRun::update_progress() {
   progress.set_seconds(age_.seconds());
 }
 
-void JobRun::report(const v1::JobEvent* event, const v1::Reconsider* request) {
-  v1::JoinRequest message;
-  v1::JoinRequest::Report& news = *message.mutable_report();
+void JobRun::warn(const std::string& warning) {
+  v1::JobEvent event;
+  event.set_warning(plain_text(warning, 4 * kKiB));
+  // Every worker may meet the same trouble, and again after each restart.
+  if (std::ranges::count(job_.warnings(), event.warning()) == 0) report(event);
+}
+
+void JobRun::report(const v1::JobEvent& event) {
+  v1::JoinRequest::Report news;
+  if (apply_event(event, job_)) *news.mutable_event() = event;
+  send(news);
+}
+
+void JobRun::send(v1::JoinRequest::Report news) {
   news.set_job_id(job_.id());
   *news.mutable_progress() = job_.progress();
-  if (request) *news.mutable_reconsider() = *request;
-  if (event && apply_event(*event, job_)) *news.mutable_event() = *event;
-  node_.coordinator->send(message);
+  news.set_all_waiting(step_ == Step::kRunning && crew_.all_waiting());
+  v1::JoinRequest message;
+  *message.mutable_report() = std::move(news);
+  node_.coordinator->send(std::move(message));
 }
 
 v1::JobEvent JobRun::ending() const {
@@ -387,7 +524,10 @@ void JobRun::wind_up() {
   });
   step_ = Step::kDelivering;
   leases_.keep_only({});
-  if (delivery_ && (job_.has_model() || !earlier_model_)) delivery_->request();
+  if (!delivery_) return;
+  if (leads() && (job_.has_model() || !order_.earlier_model())) delivery_->request_all();
+  // Host 0 may be the one that was lost.
+  if (stop_reason_) delivery_->request_checkpoint();
 }
 
 void JobRun::finish() {
@@ -398,8 +538,7 @@ void JobRun::finish() {
     if (!stop_reason_ || stop_reason_->kind() == Kind::kCancelled) stop_reason_ = current_error();
   }
   folder_.reset();
-  const v1::JobEvent event = ending();
-  report(&event);
+  report(ending());
 }
 
 void JobRun::guarded(const std::function<void()>& step) {

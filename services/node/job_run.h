@@ -10,9 +10,11 @@
 #include "services/node/crew.h"
 #include "services/node/delivery.h"
 #include "services/node/errand.h"
+#include "services/node/file_store.h"
 #include "services/node/planning.h"
 #include "services/node/run_folder.h"
 #include "services/node/shelf.h"
+#include "services/node/starting_point.h"
 #include "services/node/worker_hub.h"
 #include "shm/batch_queue.h"
 #include "worker/gpu_leases.h"
@@ -29,14 +31,20 @@ struct NodeFacilities {
   std::string metrics_host;
   PortPool* ports = nullptr;
   Shelf* shelf = nullptr;
+  const FileStore* files = nullptr;
   std::shared_ptr<CoordinatorLink> coordinator;
   std::function<void()> wake;  ///< Has `poll` called soon. Safe from any thread.
 };
 
-/// One job on this host, from its plan to its result: it loads the dataset, times the workers if
-/// the order is provisional, starts them, watches and reaps them, and delivers its files. The first
-/// thing to go wrong decides how it ends. Only the node's main thread may call it, because workers
-/// die with the thread that forked them.
+/// This host's part of one attempt of a job, from its plan to its result: it loads the dataset,
+/// times the workers if the order is provisional, runs them, and delivers its files. After a
+/// setback it replaces a sampler, or stops all the workers and gets ready to start them again:
+///
+///   loading ─► [timing] ─► choosing a checkpoint ─► ready ─► fetching it ─► running ─► delivering
+///                                  ▲───────────── halting ◄───────┴────────────┘
+///
+/// The first error that no restart can mend decides how it ends. Only the node's main thread may
+/// call it, because workers die with the thread that forked them.
 class JobRun {
  public:
   JobRun(const v1::Order& order, NodeFacilities node);
@@ -48,6 +56,9 @@ class JobRun {
   /// Begins to end the job for this reason, unless there already is one or it has a result.
   void stop(const Error& reason);
 
+  /// Stops the job, and leaves its files to be handed in later.
+  void on_coordinator_lost();
+
   void on_worker(pid_t pid, const v1::AttachRequest& message,
                  const std::shared_ptr<WorkerOutbox>& outbox);
   void on_rendezvous(const v1::Rendezvous& complete);
@@ -55,6 +66,8 @@ class JobRun {
   /// The answer to the job's request for another order.
   void on_place(const v1::Order& order);
   void on_samplers(const v1::SamplerSet& wanted);
+  void on_begin(const v1::Begin& begin);
+  void on_restart(const v1::Restart& restart);
 
   const v1::Job& job() const { return job_; }
 
@@ -70,7 +83,11 @@ class JobRun {
     kLoading,
     kTimingSampler,
     kTimingTrainer,
+    kChoosing,
+    kReady,
+    kFetching,
     kRunning,
+    kHalting,
     kDelivering
   };
 
@@ -80,15 +97,26 @@ class JobRun {
   void begin_loading(const v1::Order& order);
   void announce_workers(const v1::Order& order);
   void advance();
+  void open_folder();
+  void get_ready();
+  void take_starting_point();
+  void report_ready();
   void start_workers();
   void start_worker(Role role, const Seat& seat);
   void match_samplers();
   void assign(const CrewMember& worker) const;
   void on_event(v1::JobEvent event);
+  void on_trouble(const CrewMember& worker, const v1::AttachRequest& message);
+  void on_end(const CrewMember& worker, const ExitStatus& status);
+  void report_setback(v1::Setback setback, bool rollback);
+  void roll_back();
+  void halt(std::chrono::seconds grace);
   void end_grace();
   void reap();
   void update_progress();
-  void report(const v1::JobEvent* event, const v1::Reconsider* request = nullptr);
+  void warn(const std::string& warning);
+  void report(const v1::JobEvent& event);
+  void send(v1::JoinRequest::Report news = {});
   void on_output(const std::string& line);
   void wind_up();
   v1::JobEvent ending() const;
@@ -97,6 +125,9 @@ class JobRun {
   /// Runs `step`, and stops the job with whatever it throws.
   void guarded(const std::function<void()>& step);
 
+  bool leads() const { return order_.host() == 0; }
+
+  v1::Order order_;  ///< The first.
   v1::Job job_;
   NodeFacilities node_;
   Stopwatch age_;
@@ -107,15 +138,20 @@ class JobRun {
   GpuLeases leases_;
   Device trial_sampler_;
   v1::Timings timings_;
-  Errand<LoadedJob> loading_;
   LoadedJob data_;
+  StartingPoint start_;
+  Errand<LoadedJob> loading_;
+  Errand<StartingPoint> preparing_;
+  Deadline start_at_;
+  bool queue_used_ = false;
   std::optional<Mapping> queue_memory_;
   std::optional<BatchQueue> queue_;
   std::optional<RunFolder> folder_;
   std::optional<Delivery> delivery_;
   Crew crew_;
   int output_lines_ = 0;
-  bool earlier_model_ = false;
+  bool all_sampled_ = false;
+  bool all_trained_ = false;
   std::vector<Device> wanted_samplers_;
   std::optional<Error> stop_reason_;
   Deadline kill_at_ = Deadline::max();

@@ -1,13 +1,16 @@
+#include <fmt/ranges.h>
+#include <ifaddrs.h>
 #include <unistd.h>
 
 #include <array>
+#include <set>
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/text.h"
 #include "services/common/plain_text.h"
 #include "services/common/service_flags.h"
 #include "services/common/service_main.h"
-#include "services/node/delivery.h"
 #include "services/node/node.h"
 
 namespace millrace {
@@ -16,6 +19,20 @@ namespace {
 std::string host_name() {
   std::array<char, 256> name{};
   return gethostname(name.data(), name.size() - 1) == 0 && name[0] != '\0' ? name.data() : "node";
+}
+
+void check_interface(const std::string& name) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) fail_errno(Kind::kFailed, "list", "the network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  std::set<std::string> names;
+  for (const ifaddrs* each = first; each; each = each->ifa_next) {
+    const int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
+    if (family == AF_INET || family == AF_INET6) names.insert(each->ifa_name);
+  }
+  if (names.contains(name)) return;
+  fail(Kind::kInvalid, "--collective-interface is {}, and those that have an address are: {}.",
+       excerpt(name), fmt::join(names, ", "));
 }
 
 int run(int argc, char** argv) {
@@ -55,11 +72,10 @@ int run(int argc, char** argv) {
   site.is_private = service.is_private;
   if (!flags.worker_ports.empty())
     site.worker_ports = parse_port_range(flags.worker_ports, "--worker-metrics-ports");
+  if (!flags.collective_interface.empty()) check_interface(flags.collective_interface);
+  site.collective_interface = flags.collective_interface;
   if (!data_root.empty()) site.data_root = data_root_from(data_root);
-  if (!site.is_private) {
-    site.state = state_folder_from(state);
-    sweep_working_folders(site.state);
-  }
+  if (!site.is_private) site.state = state_folder_from(state);
   return run_node(options);
 }
 

@@ -16,6 +16,7 @@
 #include "services/node/job_run.h"
 #include "services/node/node_gauges.h"
 #include "services/node/planning.h"
+#include "services/node/working_folder.h"
 
 namespace millrace {
 namespace {
@@ -34,6 +35,7 @@ class Node {
   explicit Node(NodeOptions options)
       : options_(std::move(options)),
         site_(options_.site),
+        files_(options_.coordinator),
         signals_(watched_signals(), [this](int signal) { on_signal(signal); }),
         ports_(site_.worker_ports),
         metrics_("node", options_.metrics_listen, {},
@@ -78,13 +80,14 @@ class Node {
   grpc::Status serve() {
     welcomed_ = false;
     ending_.reset();
+    if (grpc::Status status = hand_in(); !status.ok()) return status;
     const auto on_message = [this](const v1::JoinResponse& message) {
       mailbox_.post([this, message] { on_coordinator(message); });
     };
     const auto on_end = [this](const grpc::Status& status) {
       mailbox_.post([this, status] {
         ending_ = status;
-        stop_jobs({Kind::kFailed, "the node lost its coordinator."});
+        for (const auto& [id, run] : runs_) run->on_coordinator_lost();
       });
     };
     link_ = std::make_shared<CoordinatorLink>(options_.coordinator, on_message, on_end);
@@ -94,6 +97,7 @@ class Node {
     hello.mutable_hello()->set_name(options_.name);
     hello.mutable_hello()->set_metrics_address(metrics_.process().metrics_address());
     hello.mutable_hello()->set_data_root(options_.site.data_root.native());
+    hello.mutable_hello()->set_spans_hosts(!site_.collective_interface.empty());
     link_->send(hello);
     while (!runs_.empty() || (!ending_ && !told_to_stop_)) {
       Deadline next = Clock::now() + std::chrono::hours(1);
@@ -105,6 +109,24 @@ class Node {
     run_until(Clock::now() + std::chrono::seconds(1), [&] { return ending_.has_value(); });
     link_.reset();
     return ending_.value_or(grpc::Status::CANCELLED);
+  }
+
+  /// It comes before joining, so that this node's jobs go on from their latest work.
+  grpc::Status hand_in() {
+    if (site_.is_private) return {};
+    Errand<void> errand;
+    errand.start(
+        [this](const std::stop_token& stop) { hand_in_working_folders(site_.state, files_, stop); },
+        [this] { mailbox_.wake(); });
+    while (!errand.ready() && !told_to_stop_) mailbox_.run(Clock::now() + std::chrono::hours(1));
+    if (told_to_stop_) return grpc::Status::CANCELLED;
+    try {
+      errand.take();
+      return {};
+    } catch (const Error& error) {
+      if (!supersedes(error)) throw;
+      return {grpc::UNAVAILABLE, error.what()};
+    }
   }
 
   void run_until(Deadline deadline, const std::function<bool()>& done) {
@@ -120,17 +142,13 @@ class Node {
     return true;
   }
 
-  void stop_jobs(const Error& reason) {
-    for (const auto& [id, run] : runs_) run->stop(reason);
-  }
-
   void on_signal(int signal) {
     mailbox_.post([this, signal] {
       if (signal == SIGCHLD || std::exchange(told_to_stop_, true)) return;
       v1::JoinRequest leaving;
       leaving.set_leaving(true);
       if (link_) link_->send(leaving);
-      stop_jobs({Kind::kCancelled, "cancelled"});
+      for (const auto& [id, run] : runs_) run->stop({Kind::kCancelled, "cancelled"});
     });
   }
 
@@ -148,8 +166,13 @@ class Node {
     } else if (JobRun* const rebalanced = find(message.samplers().job_id())) {
       shelf_.trim(message.samplers().spare_bytes());
       rebalanced->on_samplers(message.samplers());
-    } else if (JobRun* const cancelled = find(message.cancel())) {
-      cancelled->stop({Kind::kCancelled, "cancelled"});
+    } else if (JobRun* const stopped = find(message.stop().job_id())) {
+      stopped->stop(message.stop().has_failure() ? from_message(message.stop().failure())
+                                                 : Error(Kind::kCancelled, "cancelled"));
+    } else if (JobRun* const begun = find(message.begin().job_id())) {
+      begun->on_begin(message.begin());
+    } else if (JobRun* const restarted = find(message.restart().job_id())) {
+      restarted->on_restart(message.restart());
     } else if (JobRun* const meeting = find(message.rendezvous().job_id())) {
       meeting->on_rendezvous(message.rendezvous());
     }
@@ -184,6 +207,7 @@ class Node {
                                     .metrics_host = options_.metrics_listen.host,
                                     .ports = &ports_,
                                     .shelf = &shelf_,
+                                    .files = &files_,
                                     .coordinator = link_,
                                     .wake = [this] { mailbox_.wake(); }};
     const auto& run = runs_[order.job_id()] = std::make_unique<JobRun>(order, facilities);
@@ -257,6 +281,7 @@ class Node {
 
   NodeOptions options_;
   Site site_;
+  FileStore files_;
   Mailbox mailbox_;
   Mailbox questions_;  ///< For the surveyor's thread.
   SignalWatcher signals_;

@@ -8,7 +8,9 @@
 #include "services/common/messages.h"
 #include "services/common/out_folder.h"
 #include "services/common/plain_text.h"
-#include "services/node/delivery.h"
+#include "services/node/working_folder.h"
+#include "worker/checkpoint_folder.h"
+#include "worker/resume.h"
 #include "worker/schedule.h"
 
 namespace millrace {
@@ -29,6 +31,23 @@ void add_items(std::span<const PlanItem> items,
     added.set_name(item.name);
     added.set_bytes(item.bytes);
     added.set_detail(item.detail);
+  }
+}
+
+void check_earlier_run(const v1::JobSpec& spec, const JobConfig& config,
+                       const DatasetShape& dataset) {
+  const Path& folder = config.out_dir;
+  check_out_folder(folder, spec.overwrite() || spec.resume());
+  if (!spec.resume()) return;
+  std::string damage;
+  const auto note = [&](const std::string& warning) { damage += "\n" + warning; };
+  if (const std::optional<CheckpointFile> file = newest_checkpoint(folder, note)) {
+    check_same_model(*file, config, dataset);
+  } else if (!spec.overwrite() && (!damage.empty() || entry_exists(folder / "model.safetensors"))) {
+    fail(Kind::kInvalid,
+         "{} holds a run, and no sound checkpoint to resume it from. Add --overwrite to start it "
+         "over, or choose another --out.{}",
+         folder.native(), damage);
   }
 }
 
@@ -59,10 +78,12 @@ v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& 
 PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)
     : gpus_(std::move(gpus)),
       site_(std::move(site)),
-      dataset_(open_for_training(order.spec().dataset(), site_)) {
+      dataset_(open_for_training(order.spec().dataset(), site_)),
+      host_(order.host()),
+      working_folder_(working_folder(site_.state, order)) {
   identity_ = identity_of(dataset_);
   take_order(order);
-  if (const Ticket batches = Schedule(config_, dataset_.shape.splits).tickets();
+  if (const Ticket batches = whole_schedule(config_, dataset_.shape.splits).tickets();
       batches > BatchQueue::kMaxTickets) {
     fail(Kind::kInvalid, "the job has {} batches, and the limit is {}. Lower --epochs.",
          commas(batches), commas(BatchQueue::kMaxTickets));
@@ -74,14 +95,14 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)
         open_ranking(dataset_.folder, cache_policy(config_), dataset_.shape.nodes, dataset_.root);
     if (file) ranking_file_ = file->path().filename();
   }
-  if (site_.is_private) check_out_folder(config_.out_dir, order.spec().overwrite());
+  if (site_.is_private) check_earlier_run(order.spec(), config_, dataset_.shape);
 }
 
 void PlannedJob::take_order(const v1::Order& order) {
   config_ = to_config(order.spec());
   config_.dataset = dataset_.folder;
-  if (!site_.is_private)
-    config_.out_dir = working_folder(site_.state, order.job_id(), order.restarts());
+  config_.host = host_;
+  if (!site_.is_private) config_.out_dir = working_folder_;
   config_.provisional = order.provisional();
   reason_ = order.reason();
   single_gpu_ = order.spec().single_gpu();
@@ -100,6 +121,9 @@ void PlannedJob::place(const v1::Order& order, GpuList gpus) {
 }
 
 Seat PlannedJob::seat_sampler(int rank, Device device) const {
+  const std::vector<Device>& planned = config_.sampler_devices;
+  if (!config_.provisional && rank < std::ssize(planned) && planned[rank] == device)
+    return memory_.seat(rank, device);
   if (!device.is_gpu()) return {rank};
   return {rank, device,
           plan_gpu(config_, dataset_.shape, gpus_.at(device), {.samplers = 1}).graph_home};
@@ -136,10 +160,10 @@ v1::Plan PlannedJob::message() const {
 
   for (const std::string& warning : dataset_.warnings)
     plan.add_warnings(plain_text(warning, 4 * kKiB));
-  if (std::cmp_less(config_.batches_per_step, config_.trainers)) {
+  if (std::cmp_less(config_.batches_per_step, all_trainers(config_))) {
     plan.add_warnings(fmt::format("a step has {} for {}, so some trainers will stand idle.",
                                   counted(config_.batches_per_step, "batch", "batches"),
-                                  counted(config_.trainers, "trainer")));
+                                  counted(all_trainers(config_), "trainer")));
   }
   if (single_gpu_) plan.add_warnings("--single-gpu has no effect, since the job is on the CPU.");
   if ((cache_policy(config_) != kDefaultCachePolicy || config_.cache_share) &&

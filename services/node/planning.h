@@ -27,7 +27,7 @@ class PlannedJob {
   /// Takes the workers of a later order, and leaves the data where it was planned.
   void place(const v1::Order& order, GpuList gpus);
 
-  /// The seat of a sampler that the plan did not foresee.
+  /// The seat of a sampler, which the plan need not have foreseen.
   Seat seat_sampler(int rank, Device device) const;
 
   const JobConfig& config() const { return config_; }
@@ -43,6 +43,8 @@ class PlannedJob {
   GpuList gpus_;
   Site site_;
   Dataset dataset_;
+  int host_;
+  Path working_folder_;
   std::string identity_;
   JobConfig config_;
   std::string reason_;

@@ -7,12 +7,22 @@
 #include "base/error.h"
 #include "services/common/job_json.h"
 #include "services/common/out_folder.h"
+#include "worker/checkpoint_folder.h"
 
 namespace millrace {
 
-RunFolder::RunFolder(const Path& folder, bool overwrite)
-    : folder_(folder), lock_(lock_out_folder(folder, overwrite)) {
-  if (!entry_exists(folder / "model.safetensors")) replace_earlier_run();
+RunFolder::RunFolder(const Path& folder, bool overwrite, bool resume)
+    : folder_(folder), lock_(lock_out_folder(folder, overwrite || resume)) {
+  if (!resume) remove_checkpoints(folder);
+}
+
+void RunFolder::rewind(const std::vector<v1::Epoch>& epochs) {
+  const bool own = history_ || !entry_exists(folder_ / "model.safetensors");
+  history_.reset();
+  history_bytes_ = 0;
+  unwritten_history_.clear();
+  for (const v1::Epoch& epoch : epochs) add_epoch(epoch);
+  if (own) replace_earlier_run();
 }
 
 void RunFolder::replace_earlier_run() {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "millrace/v1/job.pb.h"
@@ -10,12 +11,16 @@
 namespace millrace {
 
 /// A job's output folder, held against other jobs for as long as this object lives.
-/// The node writes the history and the result; the model is trainer 0's to write.
+/// The node writes the history and the result; the model and the checkpoints are trainer 0's.
 class RunFolder {
  public:
   /// Creates the folder. An earlier run's model, history and result stay as they are until
   /// `replace_earlier_run`, so a job that fails before it has a model destroys nothing.
-  RunFolder(const Path& folder, bool overwrite);
+  /// Its checkpoints go at once, unless the job is to `resume`: a restart must not find them.
+  RunFolder(const Path& folder, bool overwrite, bool resume);
+
+  /// Makes these the history's only epochs, when the workers start or start again.
+  void rewind(const std::vector<v1::Epoch>& epochs);
 
   /// Call it once this job's model has been saved.
   void replace_earlier_run();

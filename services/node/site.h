@@ -14,6 +14,7 @@ struct Site {
   Path data_root;
   Path state;
   std::optional<PortRange> worker_ports;  ///< For the workers' metrics. Any free ones, if absent.
+  std::string collective_interface;       ///< Empty if its trainers meet no other host's.
 };
 
 }  // namespace millrace

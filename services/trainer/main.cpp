@@ -1,3 +1,4 @@
+#include "services/common/messages.h"
 #include "services/common/worker_main.h"
 #include "services/trainer/doctor.h"
 #include "worker/replica.h"
@@ -5,19 +6,6 @@
 
 namespace millrace {
 namespace {
-
-v1::Epoch to_message(const EpochReport& report) {
-  v1::Epoch epoch;
-  epoch.set_epoch(report.epoch);
-  epoch.set_steps(report.steps);
-  epoch.set_train_loss(report.train_loss);
-  epoch.set_train_accuracy(report.train_accuracy);
-  if (report.valid_loss) epoch.set_valid_loss(*report.valid_loss);
-  if (report.valid_accuracy) epoch.set_valid_accuracy(*report.valid_accuracy);
-  epoch.set_best(report.best);
-  epoch.set_seconds(report.seconds);
-  return epoch;
-}
 
 void train(WorkerContext& worker) {
   v1::JobEvent model;
@@ -37,6 +25,12 @@ void train(WorkerContext& worker) {
   hooks.on_tested = [&](double accuracy) {
     model.mutable_saved()->set_test_accuracy(accuracy);
     worker.report(model);
+  };
+  hooks.on_checkpoint = [&](std::uint64_t steps, double seconds) {
+    v1::JobEvent event;
+    event.mutable_checkpointed()->set_steps(steps);
+    event.mutable_checkpointed()->set_seconds(seconds);
+    worker.report(event);
   };
   hooks.on_warning = worker.warn;
   run_trainer(worker.config, worker.job, worker.seat, worker.meter, hooks);

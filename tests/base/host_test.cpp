@@ -1,5 +1,6 @@
 #include "base/host.h"
 
+#include "base/stall_clock.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 
@@ -20,6 +21,27 @@ TEST_F(Host, WithoutLimitsTheBudgetIsTheHostsAvailableMemory) {
   write_text(root / "sys/fs/cgroup/memory.max", "max\n");
   write_text(root / "sys/fs/cgroup/memory.current", "5\n");
   EXPECT_EQ(available_memory(root.path()).bytes, 8000U * 1024);
+}
+
+TEST_F(Host, KillsForLackOfMemoryAreCountedInTheNearestCgroupOrElseOnTheHost) {
+  write_text(root / "proc/vmstat", "pgfault 3\noom_kill 7\n");
+  EXPECT_EQ(out_of_memory_kills(root.path()), 7U);
+  write_text(root / "proc/self/cgroup", "0::/pod/container\n");
+  write_text(root / "sys/fs/cgroup/pod/memory.events", "oom 9\noom_kill 5\n");
+  write_text(root / "sys/fs/cgroup/pod/container/memory.events", "oom 9\noom_kill 2\n");
+  EXPECT_EQ(out_of_memory_kills(root.path()), 2U);
+  write_text(root / "proc/self/cgroup", "4:memory:/docker/abc\n");
+  write_text(root / "sys/fs/cgroup/memory/memory.oom_control", "oom_kill_disable 0\noom_kill 4\n");
+  EXPECT_EQ(out_of_memory_kills(root.path()), 4U);
+}
+
+TEST(StallClock, TimeInWhichTheObserverDidNotLookHardlyCounts) {
+  const auto at = [](int tenths) { return Deadline(std::chrono::milliseconds(100 * tenths)); };
+  StallClock clock;
+  EXPECT_EQ(clock.look(false, at(10)), 0);
+  EXPECT_DOUBLE_EQ(clock.look(false, at(12)), 0.2);
+  EXPECT_DOUBLE_EQ(clock.look(false, at(9000)), 0.7);
+  EXPECT_EQ(clock.look(true, at(9001)), 0);
 }
 
 TEST_F(Host, AnAncestorsLimitCountsAndPageCacheIsFree) {

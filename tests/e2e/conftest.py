@@ -41,10 +41,10 @@ def cora(real):
 def start(tmp_path):
     jobs = []
 
-    def start_job(*args):
+    def start_job(*args, **options):
         folder = tmp_path / f"job{len(jobs)}"
         folder.mkdir()
-        jobs.append(Job(folder, *args))
+        jobs.append(Job(folder, *args, **options))
         return jobs[-1]
 
     yield start_job

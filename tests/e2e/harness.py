@@ -9,7 +9,10 @@ import time
 import urllib.request
 from pathlib import Path
 
+import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
+from safetensors.numpy import load
+from victims import named_shared_memory
 
 BIN = Path(__file__).resolve().parents[2] / "build" / "bin"
 MILLRACE = BIN / "millrace"
@@ -33,6 +36,22 @@ def train(*args, **options):
 
 def model_bytes(result):
     return Path(result["model"]).read_bytes()
+
+
+def checkpoints(folder):
+    return sorted(Path(folder).glob("*.ckpt"))
+
+
+def history(folder):
+    """Without the times."""
+    lines = Path(folder, "history.jsonl").read_text().splitlines()
+    return [json.loads(line) | {"seconds": None} for line in lines]
+
+
+def assert_equal_to_rounding(model, expected):
+    weights = load(model)
+    for name, values in load(expected).items():
+        np.testing.assert_allclose(weights[name], values, atol=1e-4)
 
 
 def wait_for(condition, seconds=60):
@@ -69,21 +88,16 @@ def living_in_session(session):
     return found
 
 
-def named_shared_memory(pids):
-    """The System V segments that these processes made, and /dev/shm's files with their pids."""
-    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
-    files = [name for name in os.listdir("/dev/shm") if pids & set(re.findall(r"\d+", name))]
-    return [row for row in rows if row[4] in pids] + files
-
-
 class Job:
     """`millrace train` in the background, in a session of its own."""
 
-    def __init__(self, folder, *args):
+    def __init__(self, folder, *args, wrapper=(), earlier=None):
         self.out, self.log_path = folder / "out", folder / "log"
+        if earlier:
+            earlier.rename(self.out)
         with self.log_path.open("w") as log, (folder / "json").open("w") as stdout:
             self.process = subprocess.Popen(
-                [MILLRACE, "train", *map(str, args), "--out", self.out, "--json"],
+                [*wrapper, MILLRACE, "train", *map(str, args), "--out", self.out, "--json"],
                 stdout=stdout,
                 stderr=log,
                 env=ENV,
@@ -104,7 +118,17 @@ class Job:
         return wait_for(seen)
 
     def pid(self, name):
-        return int(self.wait_for_line(rf"^process +{name} +pid (\d+) ")[1])
+        """Of the latest process of that name."""
+        pattern = rf"^process +{name} +pid (\d+) "
+        self.wait_for_line(pattern)
+        return int(re.findall(pattern, self.log, re.M)[-1])
+
+    def signal(self, name, number):
+        """Returns the pid, once a process of that name has taken its place or the job has ended."""
+        pid = self.pid(name)
+        os.kill(pid, number)
+        wait_for(lambda: self.process.poll() is not None or self.pid(name) != pid)
+        return pid
 
     def url(self, name):
         return self.wait_for_line(rf"^process +{name} .*(http\S+)\n")[1]

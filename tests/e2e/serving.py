@@ -42,7 +42,8 @@ class Service(Server):
         return process
 
     def add_node(self, name, *flags):
-        flags = ["--coordinator", self.address, "--node-name", name, "--cores", 2, *flags]
+        cores = [] if "--cores" in flags else ["--cores", 2]
+        flags = ["--coordinator", self.address, "--node-name", name, *cores, *flags]
         node = self.background("millrace-node", *flags)
         wait_for(lambda: "joined as" in node.log.read_text() or node.poll() is not None)
         assert node.poll() is None, node.log.read_text()
@@ -73,6 +74,9 @@ class Service(Server):
             return next((p for p in self.api.job(job_id).processes if p.role == role), None)
 
         return wait_for(joined).pid
+
+    def log_of(self, job_id):
+        return self.run("logs", job_id).stdout
 
     def model(self, job_id):
         chunks = self.api.ReadArtifact(job_id=job_id, name="model.safetensors")

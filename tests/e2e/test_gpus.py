@@ -6,10 +6,17 @@ import signal
 import uuid
 
 import harness
-import numpy as np
 import pytest
-from harness import FOREVER, SMALL, millrace, model_bytes, scrape, train, wait_for
-from safetensors.numpy import load_file
+from harness import (
+    FOREVER,
+    SMALL,
+    assert_equal_to_rounding,
+    millrace,
+    model_bytes,
+    scrape,
+    train,
+    wait_for,
+)
 from serving import ENDLESS, refusal
 
 BIN = harness.BIN.parent / "tests" / "gpu" / "bin"
@@ -33,12 +40,6 @@ def host(monkeypatch):
     return configure
 
 
-def assert_equal_to_rounding(result, expected):
-    weights = load_file(result["model"])
-    for name, values in load_file(expected["model"]).items():
-        np.testing.assert_allclose(weights[name], values, atol=1e-4)
-
-
 def test_by_default_it_times_chooses_and_prints_flags_that_give_the_same_model(graph):
     done = millrace("train", graph, *QUICK, "--json")
     chosen = json.loads(done.stdout)
@@ -52,7 +53,8 @@ def test_by_default_it_times_chooses_and_prints_flags_that_give_the_same_model(g
         assert again["options"][key] == chosen["options"][key]
     assert model_bytes(again) == model_bytes(chosen)
     steps = ["--batches-per-step", chosen["options"]["batches_per_step"]]
-    assert_equal_to_rounding(chosen, train(graph, *QUICK, *steps, "--device", "cpu"))
+    on_cpu = train(graph, *QUICK, *steps, "--device", "cpu")
+    assert_equal_to_rounding(model_bytes(chosen), model_bytes(on_cpu))
 
 
 def test_named_devices_are_used_and_their_memory_is_a_metric(graph, start):
@@ -76,6 +78,30 @@ def test_trainers_stopped_in_a_sum_save_the_weights_of_a_whole_step(graph, start
     result = job.finish(130)
     assert result["steps"] - 2 <= result["model_steps"] < result["steps"]
     assert model_bytes(result) == model_bytes(train(*flags, "--max-steps", result["model_steps"]))
+    assert result["checkpoint_step"] == result["model_steps"]
+    longer = [*flags, "--max-steps", result["steps"] + 20]
+    assert model_bytes(train(*longer, "--resume", "--out", job.out)) == model_bytes(train(*longer))
+
+
+def test_workers_on_gpus_are_replaced_on_the_same_ones_and_give_the_same_model(graph, start):
+    flags = [graph, *SMALL, "--epochs", 150, "--trainer-devices", "0,1", "--sampler-devices", 2]
+    job = start(*flags, "--checkpoint-steps", 10)
+    job.wait_until_training()
+    for victim in ("sampler 0", "trainer 1", "trainer 0"):
+        job.signal(victim, signal.SIGKILL)
+    assert "every GPU" in train(graph, *QUICK, "--dry-run", status=2)["error"]
+    result = job.finish(0, within=60)
+    assert (result["restarts"], model_bytes(result)) == (3, model_bytes(train(*flags)))
+
+
+def test_hosts_that_have_unequal_gpus_get_as_many_trainers_as_the_smaller(serve, host, graph):
+    service = serve("--collective-interface", "lo")
+    service.env |= {"MILLRACE_TEST_GPUS": "8000,8000", "MILLRACE_TEST_GPU_HOST": uuid.uuid4().hex}
+    service.add_node("second", "--collective-interface", "lo")
+    job = service.api.finish(service.submit(hosts=2))
+    assert (job.spec.trainers, job.spec.batches_per_step) == (2, 4), job.failure
+    on_cpu = train(graph, *QUICK, "--batches-per-step", 4, "--device", "cpu")
+    assert_equal_to_rounding(service.model(job.id), model_bytes(on_cpu))
 
 
 def test_two_jobs_never_share_a_gpu(graph, start):

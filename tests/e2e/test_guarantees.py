@@ -23,6 +23,7 @@ from harness import (
 from safetensors.numpy import load_file
 
 WORKERS = ["--samplers", 2, "--trainers", 2]
+NO_RESTARTS = ["--max-restarts", 0]
 
 
 def test_1_and_3_the_plumbing_never_changes_the_model(graph):
@@ -119,8 +120,8 @@ def test_4_a_running_job_stays_within_what_its_dry_run_planned(graph, start):
 
 
 @pytest.mark.parametrize("victim", ["sampler 1", "trainer 0", "trainer 1", "node", "coordinator"])
-def test_5_a_death_ends_the_job_and_is_the_error_reported(graph, start, victim):
-    job = start(graph, *SMALL, *WORKERS, *FOREVER)
+def test_5_a_death_that_ends_the_job_is_the_error_reported(graph, start, victim):
+    job = start(graph, *SMALL, *WORKERS, *FOREVER, *NO_RESTARTS)
     job.wait_until_training()
     pid = job.pid(victim)
     os.kill(pid, signal.SIGKILL)
@@ -135,7 +136,7 @@ def test_5_a_death_ends_the_job_and_is_the_error_reported(graph, start, victim):
 
 @pytest.mark.parametrize("victim", ["sampler 0", "trainer 0", "node", "coordinator"])
 def test_5_sigterm_to_one_process_ends_the_job_names_it_and_keeps_the_model(graph, start, victim):
-    job = start(graph, *SMALL, *WORKERS, *FOREVER)
+    job = start(graph, *SMALL, *WORKERS, *FOREVER, *NO_RESTARTS)
     job.wait_until_training()
     os.kill(job.pid(victim), signal.SIGTERM)
     result = job.finish(1)
@@ -144,8 +145,8 @@ def test_5_sigterm_to_one_process_ends_the_job_names_it_and_keeps_the_model(grap
     job.assert_nothing_left()
 
 
-def test_5_a_trainer_that_dies_while_another_waits_in_the_all_reduce_ends_the_job(graph, start):
-    job = start(graph, *SMALL, *WORKERS, *FOREVER)
+def test_5_a_trainer_that_dies_while_another_waits_in_the_all_reduce_is_noticed(graph, start):
+    job = start(graph, *SMALL, *WORKERS, *FOREVER, *NO_RESTARTS)
     job.wait_until_training()
     os.kill(job.pid("trainer 1"), signal.SIGSTOP)
     steps = []
@@ -160,7 +161,7 @@ def test_5_a_trainer_that_dies_while_another_waits_in_the_all_reduce_ends_the_jo
 
 
 def test_5_a_stuck_trainer_cannot_keep_a_failed_job_alive(graph, start):
-    job = start(graph, *SMALL, *WORKERS, *FOREVER)
+    job = start(graph, *SMALL, *WORKERS, *FOREVER, *NO_RESTARTS)
     wait_for(lambda: "millrace_coordinator_loss" in scrape(job.url("coordinator")))
     os.kill(job.pid("trainer 0"), signal.SIGSTOP)
     os.kill(job.pid("sampler 0"), signal.SIGSEGV)
@@ -183,7 +184,7 @@ def test_5_a_workers_own_error_arrives_with_its_cause(graph):
     assert re.match(r"sampler \d \(pid \d+\): a batch needs.*--slot-bytes", overflow, re.S)
     diverged = train(graph, *SMALL, *WORKERS, "--lr", 1e30, status=1)
     assert "Lower --lr" in diverged["error"]
-    assert diverged["model"] is None
+    assert (diverged["model"], diverged["restarts"], diverged["checkpoint_step"]) == (None, 0, None)
 
 
 def test_ctrl_c_answers_at_once_and_a_second_quits_without_waiting(graph, start):
@@ -204,7 +205,7 @@ def test_a_save_that_fails_on_ctrl_c_is_reported(graph, start):
     job.wait_until_training()
     resource.prlimit(job.pid("trainer 0"), resource.RLIMIT_FSIZE, (100, 100))
     os.killpg(job.process.pid, signal.SIGINT)
-    assert re.search(r"not saved.*model.safetensors.*errno 27", job.finish(130)["warnings"][0])
+    assert re.search(r"not saved.*model.safetensors.*errno 27", job.finish(130)["warnings"][-1])
 
 
 def test_5_a_model_that_cannot_be_written_fails_with_path_and_errno(graph, start):

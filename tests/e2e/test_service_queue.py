@@ -125,7 +125,7 @@ def test_a_job_that_fails_or_is_cancelled_in_any_state_frees_all_and_disturbs_no
         assert (service.ending(job), held()) == ("cancelled", alone)
     (slow / "indices.bin").unlink()
 
-    job = service.submit(**ENDLESS, threads=1)
+    job = service.submit(**ENDLESS, threads=1, max_restarts=0)
     os.kill(service.worker(job, "trainer"), signal.SIGKILL)
     assert "was killed by SIGKILL" in api.finish(job).failure.message
     assert "Lower --lr" in api.finish(service.submit(threads=1, learning_rate=1e30)).failure.message

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import sqlite3
@@ -10,11 +11,20 @@ from pathlib import Path
 
 import grpc
 import pytest
-from harness import SMALL, living_in_session, millrace, model_bytes, train, wait_for
+from harness import (
+    SMALL,
+    checkpoints,
+    history,
+    living_in_session,
+    millrace,
+    model_bytes,
+    train,
+    wait_for,
+)
 from service import flood
 from serving import ENDLESS, QUICK, refusal
 
-LONG = {"epochs": 60}
+LONG = {"epochs": 200}
 
 
 def test_a_sigkill_in_a_flood_of_submissions_loses_and_doubles_none(serve):
@@ -28,15 +38,18 @@ def test_a_job_outlives_a_killed_service_with_the_same_model_and_a_watch_goes_on
     serve, graph, victim
 ):
     service = serve()
-    job, behind = service.submit(**LONG), service.submit()
+    job, behind = service.submit(**LONG, checkpoint_steps=8), service.submit()
     watch = service.background("millrace", "watch", job)
-    wait_for(lambda: "epoch  2/60" in watch.log.read_text())
+    wait_for(lambda: "epoch   5/200" in watch.log.read_text())
     os.kill(service.pid(victim), signal.SIGKILL)
     assert watch.wait(120) == 0
     shown = watch.log.read_text()
-    assert (shown.count("epoch  1/60"), shown.count("epoch 60/60")) == (2, 1)
+    assert (shown.count("epoch   1/200"), shown.count("epoch 200/200")) == (1, 1)
     assert {"node": "its node, first, was lost", "coordinator": "was restarted"}[victim] in shown
-    assert service.model(job) == model_bytes(train(graph, *SMALL, "--epochs", 60, "--threads", 2))
+    unbroken = train(graph, *SMALL, "--epochs", 200, "--threads", 2, "--out", "unbroken")
+    assert service.model(job) == model_bytes(unbroken)
+    assert history(service.state / "jobs" / job) == history("unbroken")
+    assert len(checkpoints(service.state / "jobs" / job)) == 3
     ended = service.api.job(job)
     assert ended.restarts == 1
     assert service.api.finish(behind).start_time.ToDatetime() >= ended.end_time.ToDatetime()
@@ -64,6 +77,68 @@ def test_a_stopped_service_starts_again_where_its_queue_was(serve, send, number)
     assert [service.state_of(job) for job in (queued, cancelled)] == ["queued", "cancelled"]
 
 
+@pytest.mark.parametrize(
+    ("victim", "number"), [("serve", signal.SIGTERM), ("coordinator", signal.SIGKILL)]
+)
+def test_a_drain_or_a_lost_coordinator_costs_no_step(serve, victim, number):
+    service = serve()
+    job = service.submit(**ENDLESS, checkpoint_seconds=1000)
+    steps = service.wait_until_training(job).progress.steps
+    os.kill(service.process.pid if victim == "serve" else service.pid(victim), number)
+    if victim == "serve":
+        assert service.process.wait(30) == 0
+        service = serve()
+    resumed = wait_for(lambda: re.search(r"resumed .* step ([\d,]+)", service.log_of(job)))
+    assert int(resumed[1].replace(",", "")) >= steps
+    assert service.api.job(job).faults == 0
+
+
+def test_a_frozen_node_loses_its_job_and_can_change_nothing_when_it_wakes(serve, graph):
+    service = serve("--node-timeout", 1)
+    job = service.submit(**LONG, checkpoint_steps=8)
+    service.wait_until_training(job)
+    stale = service.pid("node")
+    os.kill(stale, signal.SIGSTOP)
+    service.add_node("second", "--cores", 1, "--state", "second")
+    ended = service.api.finish(job)
+    assert (ended.node, ended.lost_nodes, ended.spec.threads) == ("second", 1, 2)
+    files = {path: path.stat().st_ino for path in (service.state / "jobs" / job).iterdir()}
+    assert os.listdir(service.state / "node") != []
+    os.kill(stale, signal.SIGCONT)
+    wait_for(lambda: len(service.api.ListNodes().nodes) == 2)
+    assert os.listdir(service.state / "node") == []
+    assert {path: path.stat().st_ino for path in (service.state / "jobs" / job).iterdir()} == files
+    assert service.api.job(job) == ended
+    assert service.model(job) == model_bytes(train(graph, *SMALL, "--epochs", 200, "--threads", 2))
+
+
+def test_a_damaged_checkpoint_at_the_coordinator_gives_way_to_the_one_before(serve):
+    service = serve()
+    job = service.submit(**ENDLESS, checkpoint_steps=8)
+    wait_for(lambda: len(checkpoints(service.state / "jobs" / job)) == 3)
+    service.process.terminate()
+    service.process.wait(30)
+    *_, before, newest = checkpoints(service.state / "jobs" / job)
+    os.truncate(newest, 100)
+    service = serve()
+    assert f"{newest.name} is damaged" in service.wait_until_training(job).warnings[0]
+    assert f"checkpoint of step {int(before.stem.split('-')[1]):,}\n" in service.log_of(job)
+
+
+def test_when_the_coordinators_state_is_lost_a_nodes_checkpoint_resumes_by_hand(serve, graph):
+    service = serve()
+    job = service.submit(**ENDLESS, checkpoint_steps=8)
+    wait_for(lambda: service.api.job(job).checkpoint_step)
+    service.kill()
+    wait_for(lambda: not living_in_session(service.process.pid))
+    for path in service.state.glob("jobs.db*"):
+        path.unlink()
+    kept = re.search(r"does not know job \w+. Its checkpoints stay in (\S+)", serve().log)[1]
+    steps = int(checkpoints(kept)[-1].stem.split("-")[1]) + 10
+    flags = [graph, *SMALL, "--max-steps", steps, "--threads", 2]
+    assert model_bytes(train(*flags, "--resume", "--out", kept)) == model_bytes(train(*flags))
+
+
 def test_a_cancellation_outlives_the_coordinator(serve):
     service = serve()
     job = service.submit(**ENDLESS)
@@ -76,7 +151,7 @@ def test_a_cancellation_outlives_the_coordinator(serve):
 
 def test_an_attempt_that_saves_no_model_leaves_the_last_ones_files_as_they_are(serve):
     service = serve()
-    job = service.submit(**ENDLESS)
+    job = service.submit(**ENDLESS, max_restarts=0, keep_checkpoints=0)
     wait_for(lambda: service.api.job(job).progress.epoch > 2)
     service.process.terminate()
     service.process.wait(30)
@@ -92,11 +167,11 @@ def test_an_attempt_that_saves_no_model_leaves_the_last_ones_files_as_they_are(s
 
 def test_a_job_that_keeps_losing_its_node_fails_and_the_queue_moves_on(serve):
     service = serve()
-    job, behind = service.submit(**ENDLESS), service.submit()
+    job, behind = service.submit(**ENDLESS, max_restarts=2), service.submit()
     for attempt in range(3):
         wait_for(lambda attempt=attempt: service.api.job(job).restarts == attempt)
         os.kill(service.worker(job, "node"), signal.SIGKILL)
-    assert "happened 3 times" in service.api.finish(job).failure.message
+    assert "recovered from 2 faults" in service.api.finish(job).failure.message
     assert service.ending(behind) == "succeeded"
 
 

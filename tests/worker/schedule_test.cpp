@@ -14,40 +14,57 @@ std::vector<NodeId> counting(std::uint64_t count) {
   return ids;
 }
 
-/// The keys in the order that the trainers' loop asks for them.
-std::vector<BatchKey> keys_in_order(const Schedule& schedule) {
+/// The keys in the order that one host's trainers ask for them, and how many each step leaves
+/// behind.
+std::pair<std::vector<BatchKey>, std::vector<Ticket>> walk(const Schedule& schedule,
+                                                           const JobConfig& config) {
   std::vector<BatchKey> keys;
+  std::vector<Ticket> after_steps{0};
+  const auto deal = [&](Phase phase, std::uint64_t epoch, std::uint64_t first,
+                        std::uint64_t count) {
+    for (std::uint64_t i = 0; i < count; ++i) {
+      if (std::cmp_equal(i % all_trainers(config) / config.trainers, config.host))
+        keys.push_back({phase, epoch, first + i});
+    }
+  };
   for (std::uint64_t epoch = 0; epoch < schedule.epochs(); ++epoch) {
     for (std::uint64_t index = 0; index < schedule.steps_in(epoch); ++index) {
-      const Schedule::Step step = schedule.step(index);
-      for (std::uint64_t i = 0; i < step.batches; ++i)
-        keys.push_back({Phase::kTrain, epoch, step.first_batch + i});
+      deal(Phase::kTrain, epoch, schedule.step(index).first_batch, schedule.step(index).batches);
+      after_steps.push_back(keys.size());
     }
-    for (std::uint64_t i = 0; i < schedule.batches_in(Phase::kValid, epoch); ++i)
-      keys.push_back({Phase::kValid, epoch, i});
+    deal(Phase::kValid, epoch, 0, schedule.batches_in(Phase::kValid, epoch));
   }
-  for (std::uint64_t i = 0; i < schedule.batches_in(Phase::kTest, 0); ++i)
-    keys.push_back({Phase::kTest, 0, i});
-  return keys;
+  deal(Phase::kTest, 0, 0, schedule.batches_in(Phase::kTest, 0));
+  return {keys, after_steps};
 }
 
-TEST(Schedule, TicketsAreConsecutiveInTheOrderThatTrainersAskForThem) {
+TEST(Schedule, EachHostsTicketsAreConsecutiveInTheOrderThatItsTrainersAskForThem) {
   std::mt19937 generator(1);
-  for (int trial = 0; trial < 500; ++trial) {
+  for (int trial = 0; trial < 1000; ++trial) {
     JobConfig config;
     config.batch_size = 1 + generator() % 9;
-    config.batches_per_step = 1 + generator() % 5;
+    config.batches_per_step = 1 + generator() % 9;
     config.epochs = 1 + generator() % 4;
     config.evaluate = generator() % 4 != 0;
+    config.hosts = static_cast<int>(1 + generator() % 3);
+    config.trainers = static_cast<int>(1 + generator() % 3);
     if (generator() % 2 == 0) config.max_steps = 1 + generator() % 12;
-    const Schedule schedule(config, {1 + generator() % 40, generator() % 20, generator() % 20});
-    const std::vector<BatchKey> keys = keys_in_order(schedule);
-    ASSERT_EQ(keys.size(), schedule.tickets());
-    ASSERT_LE(schedule.total_steps(), config.max_steps.value_or(UINT64_MAX));
-    for (Ticket ticket = 0; ticket < keys.size(); ++ticket) {
-      ASSERT_EQ(schedule.key(ticket), keys[ticket]);
-      ASSERT_EQ(schedule.ticket(keys[ticket]), ticket);
+    const SplitSizes splits{1 + generator() % 40, generator() % 20, generator() % 20};
+    Ticket of_all_hosts = 0;
+    for (; config.host < config.hosts; ++config.host) {
+      const Schedule schedule(config, splits);
+      const auto [keys, after_steps] = walk(schedule, config);
+      ASSERT_EQ(keys.size(), schedule.tickets());
+      ASSERT_LE(schedule.total_steps(), config.max_steps.value_or(UINT64_MAX));
+      for (Ticket ticket = 0; ticket < keys.size(); ++ticket) {
+        ASSERT_EQ(schedule.key(ticket), keys[ticket]);
+        ASSERT_EQ(schedule.ticket(keys[ticket]), ticket);
+      }
+      for (std::uint64_t steps = 0; steps < after_steps.size(); ++steps)
+        ASSERT_EQ(schedule.ticket_after(steps), after_steps[steps]);
+      of_all_hosts += keys.size();
     }
+    ASSERT_EQ(of_all_hosts, whole_schedule(config, splits).tickets());
   }
 }
 
@@ -64,7 +81,7 @@ TEST(Guarantee2, EachSeedIsUsedOnceAnEpochAndAStepNeverSpansTwo) {
   EXPECT_EQ(schedule.step(1).batches, 1U);
 
   std::array<std::vector<NodeId>, 2> epochs;
-  for (const BatchKey& key : keys_in_order(schedule)) {
+  for (const BatchKey& key : walk(schedule, config).first) {
     if (key.phase == Phase::kTrain)
       std::ranges::copy(schedule.seeds(key, splits), std::back_inserter(epochs.at(key.epoch)));
   }

@@ -93,6 +93,7 @@ LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
                        },
                    .on_saved = [](const SavedModel& /*saved*/) {},
                    .on_tested = [&](double share) { tested = share; },
+                   .on_checkpoint = [](std::uint64_t /*steps*/, double /*seconds*/) {},
                    .on_warning = print_warning});
       trainers[rank] = meter.read();
     });

@@ -73,10 +73,12 @@ class UccCollective final : public Collective {
     check(ucc_collective_finalize(request), "complete an all-reduce");
   }
 
+  /// Once there is a context, what goes wrong is between the ranks.
   void check(ucc_status_t status, std::string_view action) const {
     if (rendezvous_failure_) std::rethrow_exception(rendezvous_failure_);
     if (status != UCC_OK)
-      fail(Kind::kFailed, "UCC could not {}: {}", action, ucc_status_string(status));
+      fail(context_ ? Kind::kTimeout : Kind::kFailed, "UCC could not {}: {}", action,
+           ucc_status_string(status));
   }
 
   void attend(std::string_view action) override {

@@ -56,6 +56,12 @@ class NcclCollective final : public Collective {
     }
   }
 
+  void await_sums() override {
+    constexpr std::string_view kAction = "complete an all-reduce";
+    await([&] { return summed_.reached(); }, kAction);
+    attend(kAction);
+  }
+
   void leave() override {
     await_sums();
     complete(ncclCommFinalize(communicator_), "part from the other trainers");
@@ -83,7 +89,7 @@ class NcclCollective final : public Collective {
          detail.find("Failed to CUDA") != std::string_view::npos)) {
       gpu::fail_out_of_memory("more", gpu::Use::kLibraries);
     }
-    fail(Kind::kFailed,
+    fail(result == ncclRemoteError ? Kind::kTimeout : Kind::kFailed,
          "NCCL could not {} ({}). {}\nNCCL_DEBUG=INFO shows more. In a container, NCCL needs room "
          "in /dev/shm (docker run --shm-size 1g).",
          action, ncclGetErrorString(result), detail);
@@ -113,12 +119,6 @@ class NcclCollective final : public Collective {
              "start an all-reduce");
     summed_.record(Stream::kCompute);
     queueing_ = false;
-  }
-
-  void await_sums() {
-    constexpr std::string_view kAction = "complete an all-reduce";
-    await([&] { return summed_.reached(); }, kAction);
-    attend(kAction);
   }
 
   gpu::Buffer figures_{64 * sizeof(double), gpu::Use::kLibraries};

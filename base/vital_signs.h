@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+
+#include "base/child_process.h"
+#include "base/stall_clock.h"
+
+namespace millrace {
+
+/// What the kernel tells of one child: whether it runs at all, and what killed it.
+class VitalSigns {
+ public:
+  explicit VitalSigns(pid_t pid);
+
+  /// Returns the seconds for which it has neither run nor been `heard` from. Call it as often as a
+  /// StallClock needs.
+  double look(bool heard);
+
+  /// Whether it was stopped, as by SIGSTOP, at the last look that did not hear from it.
+  bool stopped() const;
+
+  bool killed_for_memory(const ExitStatus& status) const;
+
+  /// As ExitStatus::describe, but for that case.
+  std::string describe(const ExitStatus& status) const;
+
+ private:
+  pid_t pid_;
+  std::string statistics_;
+  StallClock silence_;
+  /// The kernel's count of such kills, from when the child was last seen to be well.
+  std::uint64_t earlier_kills_;
+  std::uint64_t recent_kills_;
+  Stopwatch since_count_;
+};
+
+}  // namespace millrace

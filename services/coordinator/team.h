@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "services/coordinator/node_link.h"
+#include "services/coordinator/staffing.h"
+
+namespace millrace {
+
+/// A node, as it was when it was asked about a job.
+struct SurveyedNode {
+  std::shared_ptr<NodeLink> link;
+  v1::Survey survey;
+};
+
+/// A job's workers on one of its nodes.
+struct Post {
+  SurveyedNode node;
+  Staffing staffing;
+};
+
+/// Staffs a job on all of `nodes`. Each gets as many trainers as the one with fewest would have, of
+/// the first one's kind and threads. Throws the reason if one of them cannot.
+std::vector<Post> staff_team(const std::string& job_id, v1::JobSpec spec,
+                             std::span<const SurveyedNode> nodes);
+
+}  // namespace millrace

@@ -1,0 +1,45 @@
+#include "services/node/file_store.h"
+
+#include "services/common/file_chunks.h"
+#include "services/common/rpc.h"
+#include "worker/checkpoint_folder.h"
+
+namespace millrace {
+
+std::unique_ptr<v1::NodeService::Stub> FileStore::connect(grpc::ClientContext& call) const {
+  add_token(call, coordinator_.token);
+  return v1::NodeService::NewStub(open_channel(coordinator_));
+}
+
+void FileStore::deliver(const std::string& job_id, std::uint64_t attempt, const InputFile& file,
+                        const std::stop_token& stop) const {
+  grpc::ClientContext call;
+  const auto stub = connect(call);
+  const std::stop_callback cancel(stop, [&] { call.TryCancel(); });
+  v1::DeliverResponse response;
+  const auto stream = stub->Deliver(&call, &response);
+  v1::DeliverRequest head;
+  head.set_job_id(job_id);
+  head.set_attempt(attempt);
+  head.mutable_artifact()->set_name(file.path().filename().native());
+  head.mutable_artifact()->set_size_bytes(static_cast<std::int64_t>(file.size()));
+  if (stream->Write(head) && send_chunks<v1::DeliverRequest>(file, *stream)) stream->WritesDone();
+  check_status(stream->Finish());
+}
+
+void FileStore::fetch_checkpoint(const std::string& job_id, std::uint64_t steps, const Path& folder,
+                                 const std::stop_token& stop) const {
+  grpc::ClientContext call;
+  const auto stub = connect(call);
+  const std::stop_callback cancel(stop, [&] { call.TryCancel(); });
+  v1::FetchRequest request;
+  request.set_job_id(job_id);
+  request.set_steps(steps);
+  write_atomically(folder / checkpoint_name(steps), [&](const OutputFile& file) {
+    const auto stream = stub->Fetch(&call, request);
+    receive_chunks<v1::FetchResponse>(*stream, file);
+    check_status(stream->Finish());
+  });
+}
+
+}  // namespace millrace

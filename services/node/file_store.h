@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "millrace/v1/node_service.grpc.pb.h"
+#include "services/common/endpoint.h"
+
+namespace millrace {
+
+/// Whether a FileStore's error says that the coordinator has gone or has taken the job back, and so
+/// will run it again.
+inline bool supersedes(const Error& error) {
+  return error.kind() == Kind::kTimeout || error.kind() == Kind::kNotNow ||
+         error.kind() == Kind::kCancelled;
+}
+
+/// The jobs' files at the coordinator, as a node sees them. Any thread may call it, and each call
+/// waits for the network. A coordinator that is away gives Error{Kind::kTimeout}.
+class FileStore {
+ public:
+  explicit FileStore(Endpoint coordinator) : coordinator_(std::move(coordinator)) {}
+
+  /// Returns once the coordinator has the file on its disk. Throws Error{Kind::kNotNow} if the job
+  /// has ended or has a later attempt.
+  void deliver(const std::string& job_id, std::uint64_t attempt, const InputFile& file,
+               const std::stop_token& stop) const;
+
+  void fetch_checkpoint(const std::string& job_id, std::uint64_t steps, const Path& folder,
+                        const std::stop_token& stop) const;
+
+ private:
+  std::unique_ptr<v1::NodeService::Stub> connect(grpc::ClientContext& call) const;
+
+  Endpoint coordinator_;
+};
+
+}  // namespace millrace

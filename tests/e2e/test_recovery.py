@@ -1,0 +1,148 @@
+"""`millrace train` outlives its processes, and ends with the same weights."""
+
+import ctypes
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from chaos import JOBS, run_chaos
+from harness import FOREVER, SMALL, history, living_in_session, model_bytes, train, wait_for
+
+WORKERS = ["--samplers", 2, "--trainers", 2]
+LONG = [*SMALL, *WORKERS, "--epochs", 400]
+
+
+@pytest.fixture(scope="module")
+def unbroken(graph, tmp_path_factory):
+    return train(graph, *LONG, "--out", tmp_path_factory.mktemp("unbroken"))
+
+
+def test_a_dead_sampler_is_replaced_and_no_trainer_notices(graph, start, unbroken):
+    job = start(graph, *LONG)
+    job.wait_until_training()
+    pids = [job.signal("sampler 1", sent) for sent in (signal.SIGKILL, signal.SIGSEGV)]
+    result = job.finish(0, within=60)
+    assert (result["restarts"], model_bytes(result)) == (2, model_bytes(unbroken))
+    assert f"sampler 1 (pid {pids[1]}) was killed by SIGSEGV. It is replaced." in job.log
+    assert result["trainers"]["batches"] == unbroken["trainers"]["batches"]
+    assert history(job.out) == history(Path(unbroken["model"]).parent)
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "cause"),
+    [
+        ("trainer 0", signal.SIGKILL, "was killed by SIGKILL"),
+        ("trainer 1", signal.SIGKILL, "was killed by SIGKILL"),
+        ("trainer 1", signal.SIGSTOP, "hung: it did not run"),
+        ("node", signal.SIGKILL, "was killed by SIGKILL"),
+        ("coordinator", signal.SIGKILL, "was killed by SIGKILL"),
+    ],
+)
+def test_the_job_goes_on_from_a_checkpoint_to_the_same_model(
+    graph, start, unbroken, victim, number, cause
+):
+    job = start(graph, *LONG, "--checkpoint-steps", 10, "--stall-seconds", 2)
+    job.wait_for_line(r"^epoch +9/")
+    pid = job.signal(victim, number)
+    result = job.finish(0, within=60)
+    assert (result["restarts"], model_bytes(result)) == (1, model_bytes(unbroken))
+    assert re.search(rf"^restart .*{victim} \(pid {pid}\) {cause}[\s\S]*^resumed ", job.log, re.M)
+    assert job.log.count("epoch   1/") == 1
+    assert [line["epoch"] for line in history(job.out)] == list(range(1, 401))
+    job.assert_nothing_left()
+
+
+def test_with_no_checkpoint_yet_it_starts_over_and_not_from_an_earlier_runs(graph, start, unbroken):
+    train(graph, *SMALL, "--epochs", 1, "--out", "earlier")
+    job = start(graph, *LONG, "--overwrite", earlier=Path("earlier"))
+    job.wait_until_training()
+    job.signal("trainer 0", signal.SIGKILL)
+    assert model_bytes(job.finish(0, within=60)) == model_bytes(unbroken)
+    assert (job.log.count("epoch   1/"), "resumed" in job.log) == (2, False)
+
+
+def test_a_worker_that_still_reports_and_does_no_work_is_found(graph, start):
+    job = start(graph, *SMALL, *FOREVER, "--stall-seconds", 1, "--samplers", 1)
+    job.wait_until_training()
+    # A tracer can stop one thread alone.
+    pid, ptrace = job.pid("trainer 0"), ctypes.CDLL(None).ptrace
+    seize, interrupt = 0x4206, 0x4207
+    if ptrace(seize, pid, None, None) != 0:
+        pytest.skip("ptrace is not allowed")
+    ptrace(interrupt, pid, None, None)
+    while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
+        continue
+    job.wait_for_line(r"^restart .*(made no progress|waited for another)[\s\S]*^epoch")
+
+
+def test_a_pause_of_the_whole_job_is_no_hang(graph, start):
+    job = start(graph, *LONG, "--stall-seconds", 2)
+    job.wait_until_training()
+    os.killpg(job.process.pid, signal.SIGSTOP)
+    time.sleep(3)
+    os.killpg(job.process.pid, signal.SIGCONT)
+    assert job.finish(0, within=60)["restarts"] == 0
+
+
+def test_restarts_are_bounded_over_all_kinds_of_death(graph, start):
+    job = start(graph, *SMALL, *FOREVER, "--max-restarts", 3)
+    job.wait_until_training()
+    for victim in ("sampler 0", "node", "trainer 0", "trainer 0"):
+        job.signal(victim, signal.SIGKILL)
+    result = job.finish(1)
+    assert re.match(r"trainer 0 .* SIGKILL.\n.*3 faults, and --max-restarts", result["error"])
+    assert result["restarts"] == 3
+    job.assert_nothing_left()
+
+
+def test_a_crash_that_keeps_coming_before_any_checkpoint_fails_the_job(graph, start):
+    job = start(graph, *SMALL, *FOREVER)
+    for _ in range(3):
+        job.signal("trainer 0", signal.SIGSEGV)
+    assert "SIGSEGV.\nThat makes 3 such faults" in job.finish(1)["error"]
+
+
+def test_a_mapped_file_that_is_cut_short_fails_at_once(own_graph, start):
+    job = start(own_graph, *SMALL, *FOREVER, "--feature-store", "mapped")
+    job.wait_until_training()
+    os.truncate(own_graph / "feat.bin", 0)
+    result = job.finish(1)
+    assert (result["restarts"], "was cut short" in result["error"]) == (0, True)
+
+
+def test_a_kill_by_the_kernel_for_lack_of_memory_is_named(graph, start, tmp_path):
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode != 0:
+        pytest.skip("it needs a mount namespace")
+    # In the job's own mount namespace, a folder stands in for the kernel's count of such kills.
+    events = tmp_path / "cgroup" / "memory.events"
+    events.parent.mkdir()
+    events.write_text("oom_kill 4\n")
+    mount = f'mount --bind {events.parent} /sys/fs/cgroup && exec "$@"'
+    job = start(graph, *SMALL, *FOREVER, wrapper=["unshare", "--mount", "sh", "-c", mount, "sh"])
+    job.wait_until_training()
+    job.signal("sampler 0", signal.SIGKILL)
+    assert "lack of memory" not in job.log
+    events.write_text("oom_kill 5\n")
+    pid = job.signal("trainer 0", signal.SIGKILL)
+    assert f"(pid {pid}) was killed by the kernel, for lack of memory" in job.log
+
+
+def test_a_worker_that_dies_while_it_is_timed_is_timed_again(graph, start):
+    job = start(graph, *SMALL, "--epochs", 2, "--samplers", "auto")
+
+    def trial_trainer():
+        found = living_in_session(job.process.pid).items()
+        return next((pid for pid, name in found if name == "millrace-traine"), None)
+
+    os.kill(wait_for(trial_trainer), signal.SIGKILL)
+    assert job.finish(0, within=60)["restarts"] == 1
+
+
+def test_a_short_chaos_run(tmp_path):
+    chaos = run_chaos(tmp_path, faults=16, seed=0)
+    assert chaos.outcomes.total() >= len(JOBS)
+    assert chaos.outcomes["identical byte for byte"] >= len(JOBS) - 1

@@ -1,0 +1,43 @@
+"""What earlier releases stored still opens. tests/fixtures/README.md says what is there."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import assert_equal_to_rounding, history, model_bytes, train
+
+FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
+FLAGS = ["--fanout", 3, 3, "--hidden", 4, "--batch-size", 8, "--epochs", 300, "--lr", 0.001]
+
+pytestmark = pytest.mark.parametrize("stored", sorted(FIXTURES.glob("v*")), ids=lambda p: p.name)
+
+
+def test_a_stored_checkpoint_resumes_to_the_model_that_its_release_reached(stored):
+    shutil.copytree(stored / "run", "run")
+    result = train(stored / "tiny", *FLAGS, "--resume", "--out", "run")
+    assert result["trainers"]["batches"] < 5 * 300
+    assert_equal_to_rounding(model_bytes(result), (stored / "final.safetensors").read_bytes())
+    assert [line["epoch"] for line in history("run")] == list(range(1, 301))
+
+
+def test_a_stored_state_folder_keeps_its_jobs_and_finishes_the_one_that_was_running(
+    stored, serve, tmp_path
+):
+    shutil.copytree(stored / "state", tmp_path / "state")
+    shutil.copytree(stored / "tiny", tmp_path / "data" / "tiny")
+    service = serve()
+    jobs = {job.spec.display_name: job.id for job in service.api.ListJobs().jobs}
+    assert {name: service.ending(job) for name, job in jobs.items()} == {
+        "done": "succeeded",
+        "failed": "failed",
+        "cancelled": "cancelled",
+        "running": "succeeded",
+        "queued": "succeeded",
+    }
+    assert "--slot-bytes" in service.api.job(jobs["failed"]).failure.message
+    assert "epoch 2/2" in service.log_of(jobs["done"])
+    model = stored / "state" / "jobs" / jobs["done"] / "model.safetensors"
+    assert service.model(jobs["done"]) == model.read_bytes()
+    assert "from the checkpoint of step" in service.log_of(jobs["running"])
+    final = (stored / "final.safetensors").read_bytes()
+    assert_equal_to_rounding(service.model(jobs["running"]), final)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace millrace {
+
+/// Sums over seeds.
+struct Totals {
+  double loss = 0;
+  double correct = 0;
+  double seeds = 0;
+
+  double mean_loss() const { return seeds > 0 ? loss / seeds : 0; }
+  double accuracy() const { return seeds > 0 ? correct / seeds : 0; }
+  Totals times(double factor) const { return {loss * factor, correct * factor, seeds * factor}; }
+};
+
+/// An epoch's figures, over all trainers.
+struct EpochReport {
+  std::uint64_t epoch = 0;  ///< From 1.
+  std::uint64_t steps = 0;  ///< Since the job began.
+  double train_loss = 0;
+  double train_accuracy = 0;
+  std::optional<double> valid_loss;
+  std::optional<double> valid_accuracy;
+  bool best = false;  ///< Its validation accuracy is the highest so far.
+  double seconds = 0;
+};
+
+/// Says which weights were set aside, for model.safetensors.
+struct SavedModel {
+  std::uint64_t epoch = 0;  ///< From 1.
+  std::uint64_t steps = 0;
+  std::optional<double> valid_accuracy;
+};
+
+}  // namespace millrace

@@ -1,0 +1,91 @@
+#include "worker/resume.h"
+
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "engine/nn/matrix_library.h"
+#include "worker/schedule.h"
+
+namespace millrace {
+namespace {
+
+/// The epochs and the steps are left out, so that a run can be made longer.
+Settings model_settings(const JobConfig& config, const DatasetShape& dataset) {
+  return {
+      {"model", "sage"},
+      {"fanout", fmt::to_string(fmt::join(config.fanout, ","))},
+      {"batch-size", fmt::to_string(config.batch_size)},
+      {"batches-per-step", fmt::to_string(config.batches_per_step)},
+      {"hidden", fmt::to_string(config.hidden)},
+      {"lr", fmt::to_string(config.learning_rate)},
+      {"dropout", fmt::to_string(config.dropout)},
+      {"weight-decay", fmt::to_string(config.weight_decay)},
+      {"seed", fmt::to_string(config.seed)},
+      {"no-eval", fmt::to_string(!config.evaluate)},
+      {"feature-dtype", std::string(name_of(config.feature_type.value_or(dataset.feature_type)))}};
+}
+
+Settings rounding_settings(const JobConfig& config) {
+  const bool on_gpu = trains_on_gpu(config);
+  return {{"trainers", fmt::to_string(all_trainers(config))},
+          {"threads", fmt::to_string(config.threads)},
+          {"precision", std::string(name_of(on_gpu ? config.precision : Precision::kF32))},
+          {"library", std::string(on_gpu ? "cuBLAS" : name_of(preferred_matrix_library()))}};
+}
+
+/// "--hidden 32 (now 64)", for each.
+std::vector<std::string> changes(const Settings& then, const Settings& now,
+                                 std::string_view prefix) {
+  std::vector<std::string> found;
+  for (const auto& [name, value] : then) {
+    const auto present = now.find(name);
+    if (present != now.end() && present->second != value)
+      found.push_back(fmt::format("{}{} {} (now {})", prefix, name, value, present->second));
+  }
+  return found;
+}
+
+}  // namespace
+
+Checkpoint first_checkpoint(const JobConfig& config, const SharedJob& job) {
+  Checkpoint checkpoint;
+  checkpoint.model = model_settings(config, job.shape);
+  checkpoint.rounding = rounding_settings(config);
+  checkpoint.dataset = job.fingerprint;
+  return checkpoint;
+}
+
+void check_same_model(const CheckpointFile& file, const JobConfig& config,
+                      const DatasetShape& dataset) {
+  const auto changed = changes(file.state().model, model_settings(config, dataset), "--");
+  if (changed.empty()) return;
+  fail(Kind::kInvalid,
+       "{} is of another model: it was trained with {}.\nGive the flags that the run began with, "
+       "or start a new run in another --out.",
+       file.path().native(), fmt::join(changed, ", "));
+}
+
+std::optional<std::string> check_resumable(const CheckpointFile& file, const JobConfig& config,
+                                           const SharedJob& job) {
+  const Checkpoint& state = file.state();
+  check_same_model(file, config, job.shape);
+  if (const auto part = first_difference(state.dataset, job.fingerprint)) {
+    fail(Kind::kInvalid,
+         "{} is not the dataset that {} was trained on: they differ in their {}.\nPut the earlier "
+         "dataset back, or start a new run.",
+         config.dataset.native(), file.path().filename().native(), *part);
+  }
+  if (const std::uint64_t steps = Schedule(config, job.shape.splits).total_steps();
+      steps < state.steps) {
+    fail(Kind::kInvalid,
+         "{} is at step {}, and this job ends at step {}. Raise --epochs or --max-steps.",
+         file.path().native(), commas(state.steps), commas(steps));
+  }
+  const auto changed = changes(state.rounding, rounding_settings(config), "");
+  if (changed.empty()) return std::nullopt;
+  return fmt::format(
+      "the job ran with {}, so its weights will agree with an unbroken run's only to rounding.",
+      fmt::join(changed, ", "));
+}
+
+}  // namespace millrace

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "worker/checkpoint.h"
+#include "worker/job_config.h"
+#include "worker/shared_job.h"
+
+namespace millrace {
+
+// Whether a checkpoint belongs to a job. A refusal is Error{Kind::kInvalid}.
+
+/// A checkpoint of no steps, which says what job this is.
+Checkpoint first_checkpoint(const JobConfig& config, const SharedJob& job);
+
+/// Refuses options that give another model. It needs only the dataset's sizes.
+void check_same_model(const CheckpointFile& file, const JobConfig& config,
+                      const DatasetShape& dataset);
+
+/// Also refuses other data, and a job that ends before the checkpoint. Returns a warning if the
+/// weights can agree with an unbroken run's only to rounding.
+std::optional<std::string> check_resumable(const CheckpointFile& file, const JobConfig& config,
+                                           const SharedJob& job);
+
+}  // namespace millrace
