@@ -26,10 +26,13 @@ void CrewMember::on_progress(const v1::AttachRequest& message) {
 
 void CrewMember::watch(double stall_seconds) {
   constexpr double kFrozenSeconds = 10;
+  constexpr double kQuietSeconds = 0.5;
   // Loading libraries and filling a GPU's cache take longer than a batch.
   constexpr double kStartingFactor = 10;
   const double silent = signs_.look(std::exchange(heard_, false));
   const double stalled = stall_.look(std::exchange(watched_turns_, turns_) != turns_ || waiting_);
+  // One that has fallen silent may be frozen, whatever it last said.
+  if (silent > kQuietSeconds) waiting_ = false;
   const bool started = progress.samplers().batches() + progress.trainers().batches() > 0;
   if (silent > std::min(kFrozenSeconds, stall_seconds)) {
     dismiss(make_setback(

@@ -67,16 +67,21 @@ def test_with_no_checkpoint_yet_it_starts_over_and_not_from_an_earlier_runs(grap
 
 def test_a_worker_that_still_reports_and_does_no_work_is_found(graph, start):
     job = start(graph, *SMALL, *FOREVER, "--stall-seconds", 1, "--samplers", 1)
-    job.wait_until_training()
-    # A tracer can stop one thread alone.
-    pid, ptrace = job.pid("trainer 0"), ctypes.CDLL(None).ptrace
-    seize, interrupt = 0x4206, 0x4207
-    if ptrace(seize, pid, None, None) != 0:
-        pytest.skip("ptrace is not allowed")
-    ptrace(interrupt, pid, None, None)
-    while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
-        continue
-    job.wait_for_line(r"^restart .*(made no progress|waited for another)[\s\S]*^epoch")
+    ptrace, seize, interrupt = ctypes.CDLL(None).ptrace, 0x4206, 0x4207
+
+    def named_after_stopping_its_main_thread():
+        """The stop may find it waiting, or holding a lock that its reports need."""
+        job.wait_for_line(r"^epoch(?![\s\S]*^restart)")
+        pid = job.pid("trainer 0")
+        if ptrace(seize, pid, None, None) != 0:
+            pytest.skip("ptrace is not allowed")
+        ptrace(interrupt, pid, None, None)
+        while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
+            continue
+        wait_for(lambda: job.pid("trainer 0") != pid)
+        return f"(pid {pid}) hung: it made no progress" in job.log
+
+    assert any(named_after_stopping_its_main_thread() for _ in range(9))
 
 
 def test_a_pause_of_the_whole_job_is_no_hang(graph, start):
@@ -91,8 +96,12 @@ def test_a_pause_of_the_whole_job_is_no_hang(graph, start):
 def test_restarts_are_bounded_over_all_kinds_of_death(graph, start):
     job = start(graph, *SMALL, *FOREVER, "--max-restarts", 3)
     job.wait_until_training()
-    for victim in ("sampler 0", "node", "trainer 0", "trainer 0"):
+    first_trainer = job.pid("trainer 0")
+    for victim in ("sampler 0", "node"):
         job.signal(victim, signal.SIGKILL)
+    wait_for(lambda: job.pid("trainer 0") != first_trainer)
+    for _ in range(2):
+        job.signal("trainer 0", signal.SIGKILL)
     result = job.finish(1)
     assert re.match(r"trainer 0 .* SIGKILL.\n.*3 faults, and --max-restarts", result["error"])
     assert result["restarts"] == 3

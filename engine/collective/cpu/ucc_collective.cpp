@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <exception>
+#include <future>
 
 #include "base/error.h"
 #include "engine/collective/collective.h"
@@ -92,36 +93,59 @@ class UccCollective final : public Collective {
     check(status, action);
   }
 
-  /// UCC's bootstrap calls back through C, so an exception is parked until `check`.
-  static ucc_status_t allgather(void* mine, void* all, std::size_t size, void* self,
-                                void** request) {
+  /// It runs on a thread of its own, so that UCC goes on serving the other ranks meanwhile: over
+  /// TCP, one that is closing a connection waits for this one's answer. UCC has one at a time.
+  static ucc_status_t start_allgather(void* mine, void* all, std::size_t size, void* self,
+                                      void** request) {
     auto& team = *static_cast<UccCollective*>(self);
     *request = self;
+    return team.parking_errors([&] {
+      team.gathering_ = std::async(
+          std::launch::async,
+          [&group = team.group(), all, part = std::string(static_cast<char*>(mine), size)] {
+            auto* next = static_cast<char*>(all);
+            const auto parts = group.allgather(part);
+            for (int rank = 0; rank < group.size; ++rank) {
+              if (parts.at(rank).size() != part.size())
+                fail(Kind::kFailed, "the trainers are out of step");
+              next = std::ranges::copy(parts[rank], next).out;
+            }
+          });
+    });
+  }
+
+  static ucc_status_t test_allgather(void* self) {
+    auto& team = *static_cast<UccCollective*>(self);
+    if (team.gathering_.valid() &&
+        team.gathering_.wait_for(std::chrono::microseconds(500)) == std::future_status::timeout)
+      return UCC_INPROGRESS;
+    return team.parking_errors([&] {
+      if (team.gathering_.valid()) team.gathering_.get();
+    });
+  }
+
+  /// UCC's bootstrap calls back through C, so an exception is parked until `check`.
+  template <class Step>
+  ucc_status_t parking_errors(const Step& step) {
     try {
-      auto* next = static_cast<char*>(all);
-      const auto parts = team.group().allgather(std::string(static_cast<char*>(mine), size));
-      for (int rank = 0; rank < team.group().size; ++rank) {
-        if (parts.at(rank).size() != size) fail(Kind::kFailed, "the trainers are out of step");
-        next = std::ranges::copy(parts[rank], next).out;
-      }
-      return UCC_OK;
+      step();
     } catch (...) {
-      team.rendezvous_failure_ = std::current_exception();
-      return UCC_ERR_NO_MESSAGE;
+      rendezvous_failure_ = std::current_exception();
     }
+    return rendezvous_failure_ ? UCC_ERR_NO_MESSAGE : UCC_OK;
   }
 
   ucc_oob_coll_t out_of_band() {
-    const auto already_done = [](void* /*request*/) { return UCC_OK; };
-    return {.allgather = allgather,
-            .req_test = already_done,
-            .req_free = already_done,
+    return {.allgather = start_allgather,
+            .req_test = test_allgather,
+            .req_free = [](void* /*request*/) { return UCC_OK; },
             .coll_info = this,
             .n_oob_eps = static_cast<std::uint32_t>(group().size),
             .oob_ep = static_cast<std::uint32_t>(group().rank)};
   }
 
   std::exception_ptr rendezvous_failure_;
+  std::future<void> gathering_;
   ucc_lib_h library_ = nullptr;
   ucc_context_h context_ = nullptr;
   ucc_team_h team_ = nullptr;
