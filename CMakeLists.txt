@@ -4,6 +4,7 @@ project(millrace VERSION 0.1.0 LANGUAGES CXX)
 option(MILLRACE_SERVICES "Build the gRPC services and the command line" ON)
 option(MILLRACE_CUDA "Build for NVIDIA GPUs, with a libtorch that has CUDA" OFF)
 option(MILLRACE_TESTS "Build the tests and benchmarks" OFF)
+set(MILLRACE_REVISION "" CACHE STRING "The commit, for --version and millrace_build_info")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -13,6 +14,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# Installed programs find their libraries where the build did.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
 # Only the trainer should pay for loading libtorch, and nobody for unused parts of Abseil.
 add_link_options(LINKER:--as-needed)
@@ -47,8 +50,24 @@ if(MILLRACE_SERVICES)
   add_subdirectory(proto)
   add_subdirectory(services)
   add_subdirectory(cli)
-  add_custom_target(executables DEPENDS
+  set(executables
     millrace millrace-import millrace-coordinator millrace-node millrace-sampler millrace-trainer)
+  add_custom_target(executables DEPENDS ${executables})
+
+  include(GNUInstallDirs)
+  set(share ${CMAKE_INSTALL_DATADIR})
+  install(TARGETS ${executables})
+  install(FILES cli/completion/millrace.bash
+    DESTINATION ${share}/bash-completion/completions RENAME millrace)
+  install(FILES cli/completion/millrace.zsh
+    DESTINATION ${share}/zsh/site-functions RENAME _millrace)
+  install(FILES cli/completion/millrace.fish DESTINATION ${share}/fish/vendor_completions.d)
+  install(FILES proto/millrace/v1/job.proto proto/millrace/v1/job_service.proto
+    DESTINATION ${share}/millrace/proto/millrace/v1)
+  install(DIRECTORY deploy/monitoring/dashboards deploy/monitoring/prometheus
+    DESTINATION ${share}/millrace)
+  install(FILES README.md LICENSE TYPE DOC)
+  install(DIRECTORY docs TYPE DOC)
 endif()
 if(MILLRACE_TESTS)
   enable_testing()

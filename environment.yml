@@ -26,6 +26,7 @@ dependencies:
   - libgrpc=1.78  # the one that Arrow is built with
   - libprotobuf=6.33
   - prometheus-cpp=1.3
+  - cpp-httplib=0.43
   - cli11=2.7
   - spdlog=1.17
   - sqlitecpp=3.3
@@ -36,11 +37,14 @@ dependencies:
   - clang-22=22.1  # has the built-in headers that clang-tidy needs
   - clang-format=22.1
   - python=3.12
+  - pip
   - pytest=9.1
   - numpy=2.5
   - pyarrow-core=24.0
   - safetensors=0.8
   - prometheus_client=0.*
+  - tensorboard=2.20
+  - pyyaml=6.0
   - grpcio=1.78
   - protobuf=6.33
   - grpcurl=1.9

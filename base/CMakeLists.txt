@@ -6,5 +6,5 @@ add_library(millrace_base STATIC
   signals.cpp staged_folder.cpp text.cpp version.cpp vital_signs.cpp)
 target_include_directories(millrace_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(millrace_base PUBLIC fmt::fmt Threads::Threads)
-set_source_files_properties(version.cpp PROPERTIES
-  COMPILE_DEFINITIONS MILLRACE_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS
+  "MILLRACE_VERSION=\"${PROJECT_VERSION}\";MILLRACE_REVISION=\"${MILLRACE_REVISION}\"")

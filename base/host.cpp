@@ -50,7 +50,7 @@ std::vector<Path> cgroup_folders(const Path& root, const std::string& controller
   return folders;
 }
 
-std::optional<std::uint64_t> room_in_cgroup(const Path& folder) {
+std::optional<MemoryBudget> room_in_cgroup(const Path& folder) {
   const bool v2 = entry_exists(folder / "memory.max");
   const auto limit = number_in(folder / (v2 ? "memory.max" : "memory.limit_in_bytes"));
   const auto usage = number_in(folder / (v2 ? "memory.current" : "memory.usage_in_bytes"));
@@ -60,7 +60,8 @@ std::optional<std::uint64_t> room_in_cgroup(const Path& folder) {
   const std::uint64_t cache =
       field(stat, prefix + "active_file") + field(stat, prefix + "inactive_file");
   const std::uint64_t held = *usage - std::min(*usage, cache);
-  return *limit - std::min(*limit, held);
+  return MemoryBudget{*limit - std::min(*limit, held), "left under the cgroup's memory limit",
+                      *limit};
 }
 
 std::optional<std::uint64_t> cores_in_cgroup(const Path& folder) {
@@ -78,13 +79,13 @@ std::optional<std::uint64_t> cores_in_cgroup(const Path& folder) {
 
 MemoryBudget available_memory(const Path& root) {
   const Path meminfo = root / "proc/meminfo";
-  MemoryBudget budget{field(read_system_file(meminfo), "MemAvailable:") * kKiB,
-                      "free on this host"};
+  const std::string text = read_system_file(meminfo);
+  MemoryBudget budget{field(text, "MemAvailable:") * kKiB, "free on this host",
+                      field(text, "MemTotal:") * kKiB};
   if (budget.bytes == 0) fail(Kind::kFailed, "{} gives no MemAvailable.", meminfo.native());
   for (const Path& folder : cgroup_folders(root, "memory")) {
-    if (const auto room = room_in_cgroup(folder); room && *room < budget.bytes) {
-      budget = {*room, "left under the cgroup's memory limit"};
-    }
+    if (const auto room = room_in_cgroup(folder); room && room->bytes < budget.bytes)
+      budget = *room;
   }
   return budget;
 }

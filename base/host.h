@@ -10,7 +10,8 @@ namespace millrace {
 /// Memory that can be taken now without swapping or being killed.
 struct MemoryBudget {
   std::uint64_t bytes = 0;
-  std::string source;  ///< What sets it, to follow the amount: "free on this host".
+  std::string source;       ///< What sets it, to follow the amount: "free on this host".
+  std::uint64_t limit = 0;  ///< What it is left of: the host's memory, or that cgroup's limit.
 };
 
 /// The least of the host's available memory and the room under every enclosing cgroup's limit.

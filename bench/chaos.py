@@ -1,6 +1,6 @@
 """Kills and stops Millrace's processes at random, and holds the models against unbroken runs'.
 
-The seed decides the jobs, the victims and the pauses. Where each fault lands also depends on timing.
+The seed decides the jobs, the victims and the pauses. Where each lands also depends on timing.
 """
 
 import argparse
@@ -91,7 +91,7 @@ class Site:
         def all_ready() -> bool:
             self.revive()
             with suppress(grpc.RpcError):
-                return sum(node.ready for node in self.api.ListNodes().nodes) == 3
+                return len([node for node in self.api.ListNodes().nodes if node.ready]) == 3
             return False
 
         self.absent.clear()

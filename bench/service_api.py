@@ -93,7 +93,7 @@ class Server:
             self.process = subprocess.Popen(
                 [str(word) for word in command], stderr=log, env=env, start_new_session=True
             )
-        while not (ready := re.search(r"^ready for jobs on \S+:(\d+)\n", self.log, re.M)):
+        while not (ready := re.search(r"ready for jobs on \S+:(\d+)\b.*\n", self.log)):
             if self.process.poll() is not None:
                 raise RuntimeError(self.log)
             time.sleep(0.01)

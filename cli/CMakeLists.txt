@@ -1,7 +1,7 @@
 find_package(yaml-cpp CONFIG REQUIRED)
 
 add_library(millrace_cli STATIC)
-millrace_unit(millrace_cli shared . dataset_text program status_line)
+millrace_unit(millrace_cli shared . completion dataset_text program status_line)
 target_link_libraries(millrace_cli PUBLIC millrace_common nlohmann_json::nlohmann_json)
 
 add_executable(millrace)

@@ -3,6 +3,7 @@
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/version.h"
+#include "cli/completion.h"
 #include "cli/dataset_commands.h"
 #include "cli/doctor_command.h"
 #include "cli/program.h"
@@ -17,8 +18,9 @@ namespace {
 
 /// Importing is a program of its own, so that no other command pays for loading Arrow.
 void hand_over_import(std::span<char*> words) {
-  if (words.size() < 3 || words[1] != std::string_view("dataset")) return;
-  if (std::ranges::count(kImportCommands, words[2], &ImportCommand::name) == 0) return;
+  const auto command = words.subspan(words.size() > 1 && words[1] == kCompleteCommand ? 1 : 0);
+  if (command.size() < 3 || command[1] != std::string_view("dataset")) return;
+  if (std::ranges::count(kImportCommands, command[2], &ImportCommand::name) == 0) return;
   const Path program = sibling_program("millrace-import");
   execv(program.c_str(), words.data());
   fail_errno(Kind::kFailed, "run", program.native());
@@ -27,7 +29,7 @@ void hand_over_import(std::span<char*> words) {
 int run(int argc, char** argv, const std::stop_token& interrupt) {
   hand_over_import({argv, argv + argc});
   CLI::App app("Millrace trains graph neural networks on large graphs.", "millrace");
-  app.set_version_flag("--version", fmt::format("millrace {}", version()));
+  app.set_version_flag("--version", fmt::format("millrace {}", full_version()));
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.require_subcommand(0, 1);
   refuse_token_flag(app);

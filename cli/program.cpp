@@ -8,8 +8,10 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/signals.h"
+#include "cli/completion.h"
 #include "cli/say.h"
 #include "services/common/job_json.h"
+#include "services/common/logging.h"
 
 namespace millrace {
 namespace {
@@ -52,11 +54,15 @@ int run_program(const std::function<int(const std::stop_token&)>& run) {
     if (std::fflush(stdout) != 0) fail_errno(Kind::kFailed, "write to", "stdout");
     return status;
   } catch (...) {
-    return report_current_error();
+    return log_current_error();
   }
 }
 
 bool parse(CLI::App& app, int argc, char** argv, const std::function<void()>& settle) {
+  if (argc > 2 && argv[1] == kCompleteCommand) {
+    fmt::print("{}", completions(app, {argv + 2, argv + argc}));
+    return false;
+  }
   try {
     try {
       app.parse(argc, argv);

@@ -10,8 +10,9 @@ namespace millrace {
 /// exception becomes a message and an exit status.
 int run_program(const std::function<int(const std::stop_token& interrupt)>& run);
 
-/// Returns false if the command line asked only for the help or the version, which it prints.
-/// Then calls `settle`. If either finds a fault and --json was given, prints that as JSON too.
+/// Returns false if the command line asked only for the help, the version or completions, which it
+/// prints. Then calls `settle`. If either finds a fault and --json was given, prints that as JSON
+/// too.
 bool parse(CLI::App& app, int argc, char** argv, const std::function<void()>& settle = [] {});
 
 }  // namespace millrace

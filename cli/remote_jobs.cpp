@@ -9,6 +9,7 @@
 #include "cli/progress_text.h"
 #include "cli/say.h"
 #include "cli/service_text.h"
+#include "services/common/event_file.h"
 #include "services/common/job_json.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
@@ -185,14 +186,18 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
       fail(Kind::kInvalid, "job {} has no {}, and {} has another run's. Choose another --out.", id,
            name, copy.folder.native());
   }
-  if (job_in(copy.folder) != id) remove_checkpoints(copy.folder);
+  if (job_in(copy.folder) != id) {
+    remove_checkpoints(copy.folder);
+    remove_event_files(copy.folder);
+  }
   for (const v1::Artifact& artifact : list.artifacts()) {
     try {
       client_.download(id, artifact.name(), copy.folder, interrupt_);
       files.push_back(copy.folder / artifact.name());
     } catch (const Error& error) {
-      // A running job's older checkpoints make way for new ones.
-      if (error.kind() != Kind::kNotFound || !checkpoint_steps(artifact.name())) throw;
+      // A running job's older checkpoints and curves make way for new ones.
+      const bool passing = checkpoint_steps(artifact.name()) || is_event_file(artifact.name());
+      if (error.kind() != Kind::kNotFound || !passing) throw;
     }
   }
   return files;

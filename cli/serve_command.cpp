@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "base/version.h"
-#include "cli/say.h"
 #include "cli/service_process.h"
 #include "services/common/patience.h"
 
@@ -93,7 +92,7 @@ class Service {
       fail(Kind::kFailed,
            "{} That makes {} deaths in a minute, so the service stops. Its jobs stay queued.",
            death.what(), deaths_.size());
-    say("{} Starting it again.\n", death.what());
+    proclaim(fmt::format("{} Starting it again.", death.what()));
   }
 
   Words coordinator_words_;
@@ -114,9 +113,7 @@ ServeCommand::ServeCommand(CLI::App& command)
       .add_option("--metrics-listen", metrics_listen_,
                   "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")
       ->type_name("HOST:PORT");
-  command.add_option("--log-level", log_level_)
-      ->check(CLI::IsMember({"info", "warning", "error", "off"}))
-      ->capture_default_str();
+  log_.add_to(command);
   node_options_ = add_flags(node_, command);
   command.add_option("--node-metrics-listen", node_metrics_listen_, "Its /metrics")
       ->type_name("HOST:PORT")
@@ -124,19 +121,20 @@ ServeCommand::ServeCommand(CLI::App& command)
 }
 
 int ServeCommand::run(const std::stop_token& interrupt) const {
+  log_.start("millrace");
   coordinator_.endpoint();  // So that a refusal comes before anything is started.
   const auto [metrics, node_metrics] = metrics_addresses(metrics_listen_, node_metrics_listen_);
-  const std::string level = "--log-level=" + log_level_;
-  say("millrace {}\n", version());
-  Service service(
-      passed_on({level, "--metrics-listen=" + metrics.text()}, coordinator_options_),
-      passed_on({level, "--metrics-listen=" + node_metrics.text(), "--state=" + coordinator_.state},
-                node_options_),
-      coordinator_.listen);
-  say("ready for jobs on {}\n", service.address());
+  Words coordinator = passed_on(log_.words(), coordinator_options_);
+  coordinator.push_back("--metrics-listen=" + metrics.text());
+  Words node = passed_on(log_.words(), node_options_);
+  node.insert(node.end(),
+              {"--metrics-listen=" + node_metrics.text(), "--state=" + coordinator_.state});
+  proclaim(fmt::format("millrace {}", full_version()));
+  Service service(coordinator, node, coordinator_.listen);
+  proclaim("ready for jobs on " + service.address());
   while (!interrupt.stop_requested() && service.tend())
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  say("stopping. Running jobs make a checkpoint, and go back to the queue.\n");
+  proclaim("stopping. Running jobs make a checkpoint, and go back to the queue.");
   service.stop();
   return 0;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "services/common/logging.h"
 #include "services/common/service_flags.h"
 
 namespace millrace {
@@ -26,7 +27,7 @@ class ServeCommand {
   NodeFlags node_;
   std::string metrics_listen_;
   std::string node_metrics_listen_;
-  std::string log_level_ = "info";
+  LogFlags log_;
   std::vector<CLI::Option*> coordinator_options_;
   std::vector<CLI::Option*> node_options_;
 };

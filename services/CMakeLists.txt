@@ -2,6 +2,8 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED GLOBAL)
 find_package(absl CONFIG REQUIRED)
 find_package(SQLiteCpp CONFIG REQUIRED GLOBAL)
+# The header alone, since its CMake package would bring TLS.
+find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 
 # CLI11, compiled once instead of in each file that parses flags.
 file(GLOB cli11_parts RELATIVE ${CLI11_INCLUDE_DIR} ${CLI11_INCLUDE_DIR}/CLI/impl/*_inl.hpp)
@@ -22,19 +24,22 @@ function(millrace_unit target unit folder)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
-add_library(millrace_common STATIC)
+add_library(millrace_common STATIC common/http_server.cpp)
+target_include_directories(millrace_common SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 millrace_unit(millrace_common jobs common
-  address endpoint job_json job_spec job_state job_text messages out_folder plain_text)
+  address endpoint event_file job_json job_spec job_state job_text messages out_folder plain_text)
 millrace_unit(millrace_common servers common metrics rpc worker_main)
-millrace_unit(millrace_common flags common service_flags service_main)
+millrace_unit(millrace_common flags common logging service_flags service_main)
 target_link_libraries(millrace_common
   PUBLIC millrace_proto millrace_worker millrace_cli11 spdlog::spdlog
-  PRIVATE absl::log_globals nlohmann_json::nlohmann_json prometheus-cpp::pull)
+  PRIVATE absl::crc32c absl::log_globals absl::log_initialize absl::log_sink_registry
+    nlohmann_json::nlohmann_json prometheus-cpp::core)
 
 add_library(millrace_coordinator STATIC)
-millrace_unit(millrace_coordinator jobs coordinator admission artifacts attempt cluster job_store
-  job_table ledger node_link scheduler staffing team)
-target_link_libraries(millrace_coordinator PUBLIC millrace_common SQLiteCpp)
+millrace_unit(millrace_coordinator jobs coordinator admission artifacts attempt cluster curves
+  job_metrics job_store job_table ledger node_link roster scheduler staffing team)
+target_link_libraries(millrace_coordinator
+  PUBLIC millrace_common SQLiteCpp PRIVATE nlohmann_json::nlohmann_json)
 add_executable(millrace-coordinator)
 millrace_unit(millrace-coordinator api coordinator job_service main node_service)
 target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::grpc++_reflection)

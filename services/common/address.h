@@ -11,6 +11,7 @@ struct Address {
 
   std::string text() const { return host + ":" + std::to_string(port); }
   bool is_loopback() const;
+  bool is_wildcard() const { return host == "0.0.0.0" || host == "[::]"; }
 };
 
 /// Reads HOST:PORT, with an IPv6 host in brackets. `flag` is for the error.

@@ -1,8 +1,7 @@
 #include "services/common/metrics.h"
 
-#include <prometheus/collectable.h>
-#include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
 #include <unistd.h>
 
 #include <ctime>
@@ -16,57 +15,67 @@
 namespace millrace {
 namespace {
 
-class Collector : public prometheus::Collectable {
- public:
-  Collector(std::string service, MetricLabels labels, std::function<void(Scrape&)> collect)
-      : service_(std::move(service)), labels_(std::move(labels)), collect_(std::move(collect)) {}
+Scrape process_metrics() {
+  const ProcessMemory memory = process_memory();
+  Scrape scrape;
+  scrape.gauge("millrace_build_info", "Always 1. The labels give the release and its commit.", 1,
+               {{"version", version()}, {"revision", revision()}});
+  scrape.gauge("process_resident_memory_bytes", "Resident memory, of every kind.", memory.resident);
+  scrape.gauge("millrace_process_private_memory_bytes",
+               "Resident memory that is neither shared nor a mapped file.", memory.own);
+  scrape.gauge("millrace_process_shared_memory_bytes",
+               "Resident shared memory. Other processes count the same pages.", memory.shared);
+  scrape.counter("process_cpu_seconds_total", "User and system CPU time.",
+                 static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+  return scrape;
+}
 
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    const ProcessMemory memory = process_memory();
-    Scrape common;
-    common.gauge("millrace_build_info", "Always 1. The labels give the service and its release.", 1,
-                 {{"service", service_}, {"version", version()}});
-    common.gauge("process_resident_memory_bytes", "Resident memory, of every kind.",
-                 memory.resident);
-    common.gauge("millrace_process_private_memory_bytes",
-                 "Resident memory that is neither shared nor a mapped file.", memory.own);
-    common.gauge("millrace_process_shared_memory_bytes",
-                 "Resident shared memory. Other processes count the same pages.", memory.shared);
-    common.counter("process_cpu_seconds_total", "User and system CPU time.",
-                   static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
-    Scrape own;
-    collect_(own);
-
-    std::vector<prometheus::MetricFamily> families;
-    for (const Scrape::Sample& sample : common.samples()) add(sample.name, sample, families);
-    for (const Scrape::Sample& sample : own.samples()) {
-      add(fmt::format("millrace_{}_{}", service_, sample.name), sample, families);
-    }
-    return families;
-  }
-
- private:
-  void add(const std::string& name, const Scrape::Sample& sample,
-           std::vector<prometheus::MetricFamily>& families) const {
-    using prometheus::MetricType;
-    auto family = std::ranges::find(families, name, &prometheus::MetricFamily::name);
+Page exposition(const Scrape& scrape) {
+  using prometheus::MetricType;
+  std::vector<prometheus::MetricFamily> families;
+  for (const Scrape::Sample& sample : scrape.samples()) {
+    auto family = std::ranges::find(families, sample.name, &prometheus::MetricFamily::name);
     if (family == families.end()) {
       const MetricType type = sample.is_counter ? MetricType::Counter : MetricType::Gauge;
-      family = families.insert(family, {name, sample.help, type, {}});
+      family = families.insert(family, {sample.name, sample.help, type, {}});
     }
     prometheus::ClientMetric& metric = family->metric.emplace_back();
     (sample.is_counter ? metric.counter.value : metric.gauge.value) = sample.value;
-    for (const MetricLabels* labels : {&labels_, &sample.labels}) {
-      for (const auto& [key, value] : *labels) metric.label.push_back({key, value});
-    }
+    for (const auto& [key, value] : sample.labels) metric.label.push_back({key, value});
   }
+  return {prometheus::TextSerializer().Serialize(families),
+          "text/plain; version=0.0.4; charset=utf-8"};
+}
 
-  std::string service_;
-  MetricLabels labels_;
-  std::function<void(Scrape&)> collect_;
-};
+HttpServer serve_pages(const std::string& service, const Address& listen,
+                       const MetricLabels& labels, const std::function<void(Scrape&)>& collect,
+                       Pages pages) {
+  pages["/healthz"] = [](const std::string& /*host*/) { return Page{"ok\n"}; };
+  pages["/metrics"] = [=](const std::string& /*host*/) {
+    Scrape own;
+    collect(own);
+    Scrape all;
+    all.add("", labels, process_metrics());
+    all.add(fmt::format("millrace_{}_", service), labels, own);
+    return exposition(all);
+  };
+  try {
+    return {listen, pages};
+  } catch (const Error& error) {
+    fail(error.kind(), "the {} cannot serve metrics on {}: {}", service, listen.text(),
+         error.what());
+  }
+}
 
 }  // namespace
+
+void Scrape::add(const std::string& prefix, const MetricLabels& labels, const Scrape& part) {
+  for (Sample sample : part.samples_) {
+    sample.name.insert(0, prefix);
+    sample.labels.insert(labels.begin(), labels.end());
+    samples_.push_back(std::move(sample));
+  }
+}
 
 void Scrape::throughput(const v1::Work& work, bool with_features) {
   counter("batches_total", "Batches, in every phase.", work.batches());
@@ -84,12 +93,12 @@ void Scrape::throughput(const v1::Work& work, bool with_features) {
   }
 }
 
-void Scrape::stages(const v1::Work& work) {
+void Scrape::stages(const v1::Work& work, bool with_waiting) {
   for (const auto& [stage, seconds] : work.stage_seconds()) {
-    if (stage == kStageNames[kWait]) {
-      counter("wait_seconds_total", "Time spent waiting on the queue.", seconds);
-    } else {
+    if (stage != kStageNames[kWait]) {
       counter("stage_seconds_total", "Time spent working, by stage.", seconds, {{"stage", stage}});
+    } else if (with_waiting) {
+      counter("wait_seconds_total", "Time spent waiting on the queue.", seconds);
     }
   }
 }
@@ -102,39 +111,22 @@ void Scrape::totals(const v1::Work& samplers, const v1::Work& trainers) {
   }
 }
 
-struct MetricsServer::State {
-  std::string service;
-  Address address;
-  std::shared_ptr<Collector> collector;
-  std::unique_ptr<prometheus::Exposer> exposer;
-};
-
-MetricsServer::MetricsServer(const std::string& service, const Address& listen, MetricLabels labels,
-                             std::function<void(Scrape&)> collect)
-    : state_(std::make_unique<State>(
-          service, listen,
-          std::make_shared<Collector>(service, std::move(labels), std::move(collect)))) {
-  try {
-    state_->exposer = std::make_unique<prometheus::Exposer>(listen.text());
-  } catch (const std::exception&) {
-    fail(Kind::kInvalid,
-         "the {} cannot serve metrics on {}: the port is taken or privileged, or the host is not "
-         "this one. Choose another, or port 0 for any free one.",
-         service, listen.text());
-  }
-  state_->exposer->RegisterCollectable(state_->collector);
-  state_->address.port = state_->exposer->GetListeningPorts().at(0);
-}
-
-MetricsServer::~MetricsServer() = default;
+MetricsServer::MetricsServer(std::string service, const Address& listen, const MetricLabels& labels,
+                             const std::function<void(Scrape&)>& collect, Pages other_pages)
+    : service_(std::move(service)),
+      server_(serve_pages(service_, listen, labels, collect, std::move(other_pages))) {}
 
 v1::Process MetricsServer::process(int rank) const {
   v1::Process process;
-  process.set_role(state_->service);
+  process.set_role(service_);
   process.set_rank(rank);
   process.set_pid(getpid());
-  process.set_metrics_address(state_->address.text());
+  process.set_metrics_address(server_.address().text());
   return process;
+}
+
+Page readiness(bool ready, const std::string& why_not) {
+  return ready ? Page{"ok\n"} : Page{.text = why_not + "\n", .status = 503};
 }
 
 }  // namespace millrace

@@ -2,12 +2,12 @@
 
 #include <functional>
 #include <map>
-#include <memory>
+
 #include <string>
 #include <vector>
 
 #include "millrace/v1/job.pb.h"
-#include "services/common/address.h"
+#include "services/common/http_server.h"
 
 namespace millrace {
 
@@ -39,11 +39,14 @@ class Scrape {
   /// The counters of batches, seeds and edges, and of features and their cache if `with_features`.
   void throughput(const v1::Work& work, bool with_features);
 
-  /// A worker's time, by stage.
-  void stages(const v1::Work& work);
+  /// Workers' time, by stage.
+  void stages(const v1::Work& work, bool with_waiting);
 
   /// The throughput and the waiting of a host's or a cluster's workers, all jobs together.
   void totals(const v1::Work& samplers, const v1::Work& trainers);
+
+  /// Adds the samples of one part of the service, such as a job, with a prefix and its labels.
+  void add(const std::string& prefix, const MetricLabels& labels, const Scrape& part);
 
   const std::vector<Sample>& samples() const { return samples_; }
 
@@ -53,18 +56,21 @@ class Scrape {
 
 /// Serves /metrics: the process's memory and CPU time, and what `collect` adds. Values are read
 /// when scraped, on the server's thread, so the work that they measure pays nothing for them.
+/// It also serves /healthz, and `other_pages`.
 class MetricsServer {
  public:
-  MetricsServer(const std::string& service, const Address& listen, MetricLabels labels,
-                std::function<void(Scrape&)> collect);
-  ~MetricsServer();
+  MetricsServer(std::string service, const Address& listen, const MetricLabels& labels,
+                const std::function<void(Scrape&)>& collect, Pages other_pages = {});
 
   /// This process, with the address that it serves on.
   v1::Process process(int rank = 0) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::string service_;
+  HttpServer server_;
 };
+
+/// The answer to /readyz.
+Page readiness(bool ready, const std::string& why_not);
 
 }  // namespace millrace

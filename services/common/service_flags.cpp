@@ -139,6 +139,11 @@ void CoordinatorFlags::add_to(CLI::App& command) {
       ->check(CLI::Range(1, 86'400).description(""))
       ->type_name("SECONDS")
       ->capture_default_str();
+  decimal(command.add_option("--metrics-linger", metrics_linger,
+                             "How long a job that has ended stays in /metrics"))
+      ->check(CLI::Range(0, 86'400).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
   command.add_flag("--insecure", insecure, "Serve other hosts without a token")
       ->group(kSecurityGroup);
   security.add_for_server(command);

@@ -46,6 +46,7 @@ struct CoordinatorFlags {
   std::int64_t most_queued = 100'000;
   int dataset_grace = 600;
   int node_timeout = 30;
+  int metrics_linger = 120;
   bool insecure = false;
   SecurityFlags security;
 

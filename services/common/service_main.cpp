@@ -1,7 +1,5 @@
 #include "services/common/service_main.h"
 
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -9,18 +7,17 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/version.h"
+#include "services/common/logging.h"
 
 namespace millrace {
 
 std::optional<int> ServiceMain::start(CLI::App& app, int argc, char** argv) {
-  std::string level = "info";
-  app.set_version_flag("--version", version());
+  app.set_version_flag("--version", full_version());
   app.add_option("--metrics-listen", metrics_listen, "Where to serve /metrics")
       ->type_name("HOST:PORT")
       ->capture_default_str();
-  app.add_option("--log-level", level)
-      ->check(CLI::IsMember({"info", "warning", "error", "off"}))
-      ->capture_default_str();
+  LogFlags log;
+  log.add_to(app);
   app.add_flag("--private", is_private)->group("");
   app.add_option("--ready-fd", ready_fd)->group("");
   try {
@@ -29,8 +26,7 @@ std::optional<int> ServiceMain::start(CLI::App& app, int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
-  spdlog::set_default_logger(spdlog::stderr_color_mt(app.get_name()));
-  spdlog::set_level(spdlog::level::from_str(level));
+  log.start(app.get_name());
   return std::nullopt;
 }
 

@@ -58,7 +58,7 @@ v1::Progress progress_in(Role role, const Tally& tally) {
 void collect(Role role, const Tally& tally, Scrape& scrape) {
   const v1::Work work = work_in(role, tally);
   scrape.throughput(work, /*with_features=*/role == Role::kTrainer);
-  scrape.stages(work);
+  scrape.stages(work, /*with_waiting=*/true);
   if (tally.gpu_bytes > 0)
     scrape.gauge("gpu_memory_bytes", "Allocated on its GPU, without what CUDA's libraries take.",
                  tally.gpu_bytes);

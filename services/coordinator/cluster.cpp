@@ -24,13 +24,15 @@ Offer offer_of(const NodeLink& node, const v1::Survey& survey) {
 
 }  // namespace
 
-Cluster::Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, v1::Process self)
+Cluster::Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, Roster& roster,
+                 v1::Process self)
     : policy_(std::move(policy)),
       jobs_(&jobs),
       artifacts_(&artifacts),
+      roster_(&roster),
       self_(std::move(self)),
       nodes_due_(Clock::now() + std::chrono::milliseconds(1500)),
-      has_served_(!jobs.summary().jobs.empty()) {
+      has_served_(!jobs.counts().empty()) {
   const JobTable::Page interrupted =
       jobs.list({v1::JOB_STATE_LOADING, v1::JOB_STATE_RUNNING}, INT64_MAX, INT32_MAX - 1);
   for (const v1::Job& job : interrupted.jobs)
@@ -41,7 +43,7 @@ Cluster::Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, v1::
 }
 
 std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello,
-                                        std::function<void()> hang_up) {
+                                        const std::string& peer, std::function<void()> hang_up) {
   if (hello.version() != version()) {
     fail(Kind::kNotNow, "the node is release {} and the coordinator {}. They must be the same.",
          excerpt(hello.version()), version());
@@ -66,6 +68,7 @@ std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello,
   message.mutable_welcome()->set_data_root(policy_.data_root.native());
   node->outbox().send(message);
   spdlog::info("node {} joined, with {}", name, counted(hello.cores(), "core"));
+  roster_->on_join(name, hello.metrics_address(), peer);
   wake_scheduler();
   return node;
 }
@@ -123,6 +126,7 @@ void Cluster::leave(NodeLink& node, bool dropped) {
     retire_if_over(id);
   }
   members_.erase(node.name());
+  roster_->on_leave(node.name(), /*lost=*/!dropped && !node.said_farewell());
   spdlog::info("node {} left", node.name());
   wake_scheduler();
 }

@@ -13,6 +13,7 @@
 #include "services/coordinator/artifacts.h"
 #include "services/coordinator/attempt.h"
 #include "services/coordinator/policy.h"
+#include "services/coordinator/roster.h"
 #include "services/coordinator/team.h"
 
 namespace millrace {
@@ -26,12 +27,13 @@ class Cluster {
  public:
   /// The jobs that `jobs` has on nodes were an earlier coordinator's, and go back to the queue.
   /// `self` is listed among each job's processes.
-  Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, v1::Process self);
+  Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, Roster& roster,
+          v1::Process self);
 
   const Policy& policy() const { return policy_; }
 
   /// Refuses a node of another release. One whose name is taken gets a number after it.
-  std::shared_ptr<NodeLink> join(const v1::JoinRequest::Hello& hello,
+  std::shared_ptr<NodeLink> join(const v1::JoinRequest::Hello& hello, const std::string& peer,
                                  std::function<void()> hang_up);
   void receive(NodeLink& node, const v1::JoinRequest& message);
 
@@ -84,6 +86,7 @@ class Cluster {
   Policy policy_;
   JobTable* jobs_;
   const Artifacts* artifacts_;
+  Roster* roster_;
   v1::Process self_;
   Deadline nodes_due_;
   bool has_served_;

@@ -6,17 +6,19 @@
 
 #include "base/text.h"
 #include "services/common/job_state.h"
-#include "services/common/messages.h"
 
 namespace millrace {
 
 using google::protobuf::util::TimeUtil;
 
-JobTable::JobTable(const Path& database, std::uint64_t most_queued)
-    : store_(database), most_queued_(most_queued) {
+JobTable::JobTable(const Path& database, std::uint64_t most_queued,
+                   std::vector<JobObserver*> observers)
+    : store_(database),
+      most_queued_(most_queued),
+      observers_(std::move(observers)),
+      counts_(store_.counts()) {
   const std::vector<JobNumber> queued = store_.numbers(v1::JOB_STATE_QUEUED);
   queue_.assign(queued.rbegin(), queued.rend());
-  past_.jobs = store_.counts();
 }
 
 std::optional<v1::Job> JobTable::repeated(const std::string& request_id,
@@ -49,7 +51,7 @@ v1::Job JobTable::add(v1::Job job, const Submission& submission) {
   {
     const std::scoped_lock lock(mutex_);
     queue_.push_back(number);
-    ++past_.jobs[v1::JOB_STATE_QUEUED];
+    ++counts_[v1::JOB_STATE_QUEUED];
   }
   return as_it_stands({number, std::move(job)});
 }
@@ -66,6 +68,8 @@ bool JobTable::record(const std::string& id, v1::JobEvent event) {
   row.job.set_last_sequence(event.sequence());
   // A small graph's epochs come faster than a disk syncs.
   store_.append(row, event, /*sync=*/row.job.state() != from || event.has_cancelling());
+  // First, so that whoever hears of the event finds the observers up to date.
+  for (JobObserver* const observer : observers_) observer->on_event(row.job, event);
   note_move(row, from);
   return true;
 }
@@ -73,8 +77,8 @@ bool JobTable::record(const std::string& id, v1::JobEvent event) {
 void JobTable::note_move(const JobStore::Row& row, v1::JobState from) {
   const std::scoped_lock lock(mutex_);
   const v1::JobState to = row.job.state();
-  --past_.jobs[from];
-  ++past_.jobs[to];
+  --counts_[from];
+  ++counts_[to];
   const auto place = std::ranges::lower_bound(queue_, row.number);
   if (from == v1::JOB_STATE_QUEUED) {
     queue_.erase(place);
@@ -84,14 +88,14 @@ void JobTable::note_move(const JobStore::Row& row, v1::JobState from) {
   }
   if (is_active(to)) {
     active_[row.job.id()].revision = ++last_revision_;
-  } else if (const auto ended = active_.extract(row.job.id())) {
-    add_work(ended.mapped().progress.samplers(), past_.samplers);
-    add_work(ended.mapped().progress.trainers(), past_.trainers);
+  } else {
+    active_.erase(row.job.id());
   }
   changed_.notify_all();
 }
 
 void JobTable::set_progress(const std::string& id, const v1::Progress& progress) {
+  for (JobObserver* const observer : observers_) observer->on_progress(id, progress);
   const std::scoped_lock lock(mutex_);
   const auto found = active_.find(id);
   if (found == active_.end()) return;
@@ -109,7 +113,7 @@ void JobTable::erase(const std::string& id) {
   const JobStore::Row row = row_of(id);
   store_.erase(row.number);
   const std::scoped_lock lock(mutex_);
-  --past_.jobs[row.job.state()];
+  --counts_[row.job.state()];
 }
 
 v1::Job JobTable::get(const std::string& id) const {
@@ -123,8 +127,7 @@ JobTable::Page JobTable::list(const std::set<v1::JobState>& states, JobNumber en
   for (const v1::JobState state : states) {
     for (const JobNumber number : store_.numbers(state, end, limit + 1)) numbers.insert(number);
     const std::scoped_lock lock(mutex_);
-    if (const auto count = past_.jobs.find(state); count != past_.jobs.end())
-      page.total += count->second;
+    if (const auto count = counts_.find(state); count != counts_.end()) page.total += count->second;
   }
   for (int seen = 0; const JobNumber number : numbers) {
     if (seen++ == limit) {
@@ -178,15 +181,9 @@ void JobTable::await_change(const std::string& id, std::uint64_t revision,
   changed_.wait_until(lock, deadline, [&] { return revision_of(id) != revision; });
 }
 
-JobTable::Summary JobTable::summary() const {
+JobTable::Counts JobTable::counts() const {
   const std::scoped_lock lock(mutex_);
-  Summary summary = past_;
-  for (const auto& [id, active] : active_) {
-    add_work(active.progress.samplers(), summary.samplers);
-    add_work(active.progress.trainers(), summary.trainers);
-    summary.active[id] = active.progress;
-  }
-  return summary;
+  return counts_;
 }
 
 JobStore::Row JobTable::row_of(const std::string& id) const {

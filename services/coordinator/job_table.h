@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "millrace/v1/job_service.pb.h"
+#include "services/coordinator/job_observer.h"
 #include "services/coordinator/job_store.h"
 
 namespace millrace {
@@ -21,7 +22,8 @@ namespace millrace {
 class JobTable {
  public:
   /// `database` is as for JobStore.
-  JobTable(const Path& database, std::uint64_t most_queued);
+  JobTable(const Path& database, std::uint64_t most_queued,
+           std::vector<JobObserver*> observers = {});
 
   /// The job that an earlier request with this id made. Refuses a `spec` that is not that one's.
   std::optional<v1::Job> repeated(const std::string& request_id, const v1::JobSpec& spec) const;
@@ -69,13 +71,8 @@ class JobTable {
   std::uint64_t revision(const std::string& id) const;
   void await_change(const std::string& id, std::uint64_t revision, Deadline deadline) const;
 
-  struct Summary {
-    std::map<v1::JobState, std::uint64_t> jobs;
-    v1::Work samplers;  ///< Since this process started.
-    v1::Work trainers;
-    std::map<std::string, v1::Progress> active;
-  };
-  Summary summary() const;
+  using Counts = std::map<v1::JobState, std::uint64_t>;
+  Counts counts() const;
 
  private:
   struct Active {
@@ -90,6 +87,7 @@ class JobTable {
 
   JobStore store_;
   std::uint64_t most_queued_;
+  std::vector<JobObserver*> observers_;
   std::mutex writing_;  ///< Held from reading a job to storing it, and taken before `mutex_`.
 
   mutable std::mutex mutex_;  ///< Guards the rest, and is never held across a call of the store.
@@ -98,7 +96,7 @@ class JobTable {
   std::map<JobNumber, std::string> waiting_;
   std::map<std::string, Active> active_;
   std::uint64_t last_revision_ = 0;
-  Summary past_;  ///< The counts of all jobs, and the work of those that are no longer active.
+  Counts counts_;
 };
 
 }  // namespace millrace

@@ -7,10 +7,13 @@
 #include "base/signals.h"
 #include "grpc/health/v1/health.pb.h"
 #include "services/common/job_state.h"
+#include "services/common/logging.h"
 #include "services/common/metrics.h"
 #include "services/common/rpc.h"
 #include "services/common/service_flags.h"
 #include "services/common/service_main.h"
+#include "services/coordinator/curves.h"
+#include "services/coordinator/job_metrics.h"
 #include "services/coordinator/job_service.h"
 #include "services/coordinator/node_service.h"
 #include "services/coordinator/scheduler.h"
@@ -18,20 +21,16 @@
 namespace millrace {
 namespace {
 
-void collect(const JobTable& jobs, Scrape& scrape) {
-  JobTable::Summary summary = jobs.summary();
-  for (int number = v1::JOB_STATE_QUEUED; number <= v1::JobState_MAX; ++number) {
-    const auto state = static_cast<v1::JobState>(number);
-    scrape.gauge("jobs", "Jobs, by state.", summary.jobs[state], {{"state", name_of(state)}});
-  }
-  scrape.totals(summary.samplers, summary.trainers);
-  for (const auto& [id, progress] : summary.active) {
-    scrape.gauge("queue_depth", "A running job's batches that are ready and not yet taken.",
-                 progress.queue_depth(), {{"job_id", id}});
-    if (progress.timed_steps() == 0) continue;
-    scrape.gauge("loss", "The mean loss of a running job's recent training batch.", progress.loss(),
-                 {{"job_id", id}});
-  }
+void count_jobs(const JobTable& jobs, Scrape& scrape) {
+  JobTable::Counts counts = jobs.counts();
+  for (const v1::JobState state : job_states())
+    scrape.gauge("jobs", "Stored jobs, by state.", counts[state], {{"state", name_of(state)}});
+}
+
+/// Through a proxy or a forwarded port, the Host header has the only address that works.
+Address asked_address(const std::string& host) {
+  const bool has_port = host.find(':', host.rfind(']') + 1) != std::string::npos;
+  return parse_address(has_port ? host : host + ":80", "the Host header");
 }
 
 void warn_of_weak_doors(const Endpoint& listen) {
@@ -93,11 +92,28 @@ int run(int argc, char** argv) {
     stop.test_and_set();
     stop.notify_all();
   });
-  JobTable jobs(state.empty() ? state : state / "jobs.db", policy.most_queued);
-  const Artifacts artifacts(state.empty() ? state : state / "jobs");
-  const MetricsServer metrics("coordinator", metrics_listen, {},
-                              [&](Scrape& scrape) { collect(jobs, scrape); });
-  Cluster cluster(policy, jobs, artifacts, metrics.process());
+  const Path job_folders = state.empty() ? state : state / "jobs";
+  Curves curves(job_folders);
+  JobMetrics job_metrics{std::chrono::seconds(flags.metrics_linger)};
+  JobTable jobs(state.empty() ? state : state / "jobs.db", policy.most_queued,
+                {&curves, &job_metrics});
+  const Artifacts artifacts(job_folders);
+  Roster roster;
+  std::atomic<bool> serving = false;
+  const auto collect = [&](Scrape& scrape) {
+    count_jobs(jobs, scrape);
+    job_metrics.collect(scrape);
+    roster.collect(scrape);
+  };
+  const auto targets = [&](const std::string& host) {
+    return Page{roster.targets(asked_address(host), job_metrics.workers()), "application/json"};
+  };
+  const auto ready = [&](const std::string& /*host*/) {
+    return readiness(serving, "the coordinator is starting or stopping");
+  };
+  const MetricsServer metrics("coordinator", metrics_listen, {}, collect,
+                              {{"/targets", targets}, {"/readyz", ready}});
+  Cluster cluster(policy, jobs, artifacts, roster, metrics.process());
   const Scheduler scheduler(cluster, jobs);
 
   // The node that `millrace serve` starts has a door of its own, so that it needs no certificate.
@@ -113,6 +129,7 @@ int run(int argc, char** argv) {
   NodeService node_service(cluster, jobs, artifacts, listen.token);
   const RpcServer server(listen, {&job_service, &node_service});
   server.set_serving(v1::JobService::service_full_name(), true);
+  serving = true;
   spdlog::info("serving jobs on {} and metrics on {}, with the datasets in {} and the state in {}",
                server.address().text(), metrics.process().metrics_address(),
                policy.data_root.native(), state.native());
@@ -120,6 +137,7 @@ int run(int argc, char** argv) {
 
   stop.wait(false);
   server.set_serving(v1::JobService::service_full_name(), false);
+  serving = false;
   cluster.drain();
   return 0;
 }
@@ -131,6 +149,6 @@ int main(int argc, char** argv) {
   try {
     return millrace::run(argc, argv);
   } catch (...) {
-    return millrace::report_current_error();
+    return millrace::log_current_error();
   }
 }

@@ -19,7 +19,7 @@ grpc::Status NodeService::Join(
     v1::JoinRequest message;
     if (!stream->Read(&message)) return;
     const std::shared_ptr<NodeLink> node =
-        cluster_->join(message.hello(), [context] { context->TryCancel(); });
+        cluster_->join(message.hello(), context->peer(), [context] { context->TryCancel(); });
     std::jthread writer;
     bool dropped = false;
     const absl::Cleanup leave = [&] { cluster_->leave(*node, dropped); };

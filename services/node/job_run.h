@@ -70,6 +70,7 @@ class JobRun {
   void on_restart(const v1::Restart& restart);
 
   const v1::Job& job() const { return job_; }
+  std::vector<Device> devices() const { return crew_.devices(); }
 
   /// The size of each shared segment that is this job's alone.
   PieceBytes own_bytes() const;

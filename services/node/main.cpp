@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "base/text.h"
+#include "services/common/logging.h"
 #include "services/common/plain_text.h"
 #include "services/common/service_flags.h"
 #include "services/common/service_main.h"
@@ -86,6 +87,6 @@ int main(int argc, char** argv) {
   try {
     return millrace::run(argc, argv);
   } catch (...) {
-    return millrace::report_current_error();
+    return millrace::log_current_error();
   }
 }

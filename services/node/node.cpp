@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <spdlog/spdlog.h>
 
+#include <atomic>
 #include <map>
 
 #include "base/host.h"
@@ -38,8 +39,13 @@ class Node {
         files_(options_.coordinator),
         signals_(watched_signals(), [this](int signal) { on_signal(signal); }),
         ports_(site_.worker_ports),
+        gauges_(options_.cores),
         metrics_("node", options_.metrics_listen, {},
-                 [this](Scrape& scrape) { gauges_.collect(shelf_, scrape); }),
+                 [this](Scrape& scrape) { gauges_.collect(shelf_, scrape); },
+                 {{"/readyz",
+                   [this](const std::string& /*host*/) {
+                     return readiness(joined_, "the node has no coordinator, or is stopping");
+                   }}}),
         hub_(mailbox_, hub_token_,
              [this](pid_t pid, const v1::AttachRequest& message,
                     const std::shared_ptr<WorkerOutbox>& outbox) {
@@ -52,7 +58,7 @@ class Node {
     const std::jthread surveyor([this](const std::stop_token& stop) { keep_answering(stop); });
     spdlog::info("serving metrics on {}", metrics_.process().metrics_address());
     // The driver may take longer to start than the coordinator waits for an answer.
-    if (!site_.is_private) list_gpus();
+    if (!site_.is_private && !list_gpus().gpus.empty()) gauges_.watch_gpus();
     for (std::string last_trouble; !told_to_stop_;) {
       const grpc::Status status = serve();
       if (told_to_stop_) break;
@@ -87,6 +93,7 @@ class Node {
     const auto on_end = [this](const grpc::Status& status) {
       mailbox_.post([this, status] {
         ending_ = status;
+        joined_ = false;
         for (const auto& [id, run] : runs_) run->on_coordinator_lost();
       });
     };
@@ -145,6 +152,7 @@ class Node {
   void on_signal(int signal) {
     mailbox_.post([this, signal] {
       if (signal == SIGCHLD || std::exchange(told_to_stop_, true)) return;
+      joined_ = false;
       v1::JoinRequest leaving;
       leaving.set_leaving(true);
       if (link_) link_->send(leaving);
@@ -195,6 +203,7 @@ class Node {
       site_.data_root = data_root_from(welcome.data_root());
     }
     spdlog::info("joined as {}, with the datasets in {}", welcome.name(), site_.data_root.native());
+    joined_ = !told_to_stop_;
     options_.on_joined();
   }
 
@@ -288,6 +297,7 @@ class Node {
   Shelf shelf_;
   PortPool ports_;
   NodeGauges gauges_;
+  std::atomic<bool> joined_ = false;
   MetricsServer metrics_;
   std::string hub_token_ = random_hex(32);
   WorkerHub hub_;

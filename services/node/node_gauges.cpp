@@ -1,5 +1,6 @@
 #include "services/node/node_gauges.h"
 
+#include "base/host.h"
 #include "services/common/job_state.h"
 #include "services/common/messages.h"
 
@@ -9,7 +10,7 @@ void NodeGauges::show(const JobRun& run) {
   const v1::Job& job = run.job();
   const std::scoped_lock lock(mutex_);
   if (!is_final(job.state())) {
-    jobs_[job.id()] = {job.progress(), job.spec().queue_slots(), run.own_bytes()};
+    jobs_[job.id()] = {job.progress(), job.spec().queue_slots(), run.own_bytes(), run.devices()};
     return;
   }
   jobs_.erase(job.id());
@@ -18,12 +19,20 @@ void NodeGauges::show(const JobRun& run) {
 }
 
 void NodeGauges::collect(const Shelf& shelf, Scrape& scrape) const {
+  std::map<Device, int> workers{{kCpu, 0}};
   for (const Gpu& gpu : watching_gpus_ ? list_gpus().gpus : std::vector<Gpu>()) {
     const MetricLabels labels{{"device", name_of(gpu.device)}};
     scrape.gauge("gpu_memory_total_bytes", "Each GPU's memory.", gpu.total_bytes, labels);
     scrape.gauge("gpu_memory_free_bytes", "The part that no process has taken.", gpu.free_bytes,
                  labels);
+    workers[gpu.device] = 0;
   }
+  const MemoryBudget memory = available_memory();
+  scrape.gauge("memory_limit_bytes", "The host's memory, or a cgroup's limit that leaves less.",
+               memory.limit);
+  scrape.gauge("memory_used_bytes", "The part in use, by any program, without the page cache.",
+               memory.limit - std::min(memory.limit, memory.bytes));
+  scrape.gauge("cores", "The cores that its jobs share.", cores_);
   const Shelf::Contents loaded = shelf.contents();
   const std::scoped_lock lock(mutex_);
   v1::Work samplers = past_samplers_;
@@ -35,6 +44,11 @@ void NodeGauges::collect(const Shelf& shelf, Scrape& scrape) const {
     add_work(job.progress.trainers(), trainers);
     depth += job.progress.queue_depth();
     slots += job.queue_slots;
+    for (const Device device : job.devices) ++workers[device];
+  }
+  for (const auto& [device, count] : workers) {
+    scrape.gauge("workers", "The samplers and trainers on each device.", count,
+                 {{"device", name_of(device)}});
   }
   scrape.totals(samplers, trainers);
   scrape.gauge("jobs", "The jobs that it is running.", jobs_.size());

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "services/common/metrics.h"
 #include "services/node/job_run.h"
@@ -13,10 +14,12 @@ namespace millrace {
 /// What the node's metrics show. The main thread writes it and the metrics server reads it.
 class NodeGauges {
  public:
+  explicit NodeGauges(int cores) : cores_(cores) {}
+
   /// Call it once only after the job has ended.
   void show(const JobRun& run);
 
-  /// Call it once a job has had the driver started, which a scrape should not do.
+  /// Call it once the driver has been started, which a scrape should not do.
   void watch_gpus() { watching_gpus_ = true; }
 
   void collect(const Shelf& shelf, Scrape& scrape) const;
@@ -26,8 +29,10 @@ class NodeGauges {
     v1::Progress progress;
     std::int64_t queue_slots = 0;
     PieceBytes own_bytes{};
+    std::vector<Device> devices;  ///< One for each worker.
   };
 
+  int cores_;
   std::atomic<bool> watching_gpus_ = false;
   mutable std::mutex mutex_;
   v1::Work past_samplers_;

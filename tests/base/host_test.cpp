@@ -53,6 +53,7 @@ TEST_F(Host, AnAncestorsLimitCountsAndPageCacheIsFree) {
              "anon 400\ninactive_file 300\nactive_file 200\n");
   const MemoryBudget budget = available_memory(root.path());
   EXPECT_EQ(budget.bytes, 600U);
+  EXPECT_EQ(budget.limit, 1000U);
   EXPECT_THAT(budget.source, testing::HasSubstr("cgroup"));
 }
 

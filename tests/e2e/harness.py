@@ -62,11 +62,15 @@ def wait_for(condition, seconds=60):
     return value
 
 
+def fetch(url, **headers):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(urllib.request.Request(url, headers=headers), timeout=10) as response:
+        return response.read().decode()
+
+
 def scrape(url):
     """Maps "name" or "name{label=value}" to its value; a worker's own labels are left out."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(url, timeout=10) as response:
-        families = text_string_to_metric_families(response.read().decode())
+    families = text_string_to_metric_families(fetch(url))
     values = {}
     for sample in (sample for family in families for sample in family.samples):
         labels = [f"{k}={v}" for k, v in sample.labels.items() if k not in ("job_id", "rank")]

@@ -23,7 +23,7 @@ def is_possible():
 
 
 class Network:
-    """A coordinator on the bridge, and nodes that each have a link to it and a copy of the graph."""
+    """A coordinator on the bridge, and nodes that each have a link to it and their own graph."""
 
     def __init__(self, folder, graph):
         self.folder, self.graph = folder, graph

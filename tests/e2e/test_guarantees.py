@@ -162,7 +162,7 @@ def test_5_a_trainer_that_dies_while_another_waits_in_the_all_reduce_is_noticed(
 
 def test_5_a_stuck_trainer_cannot_keep_a_failed_job_alive(graph, start):
     job = start(graph, *SMALL, *WORKERS, *FOREVER, *NO_RESTARTS)
-    wait_for(lambda: "millrace_coordinator_loss" in scrape(job.url("coordinator")))
+    wait_for(lambda: "millrace_coordinator_job_loss" in scrape(job.url("coordinator")))
     os.kill(job.pid("trainer 0"), signal.SIGSTOP)
     os.kill(job.pid("sampler 0"), signal.SIGSEGV)
     assert re.match(r"sampler 0 .* SIGSEGV", job.finish(1)["error"])

@@ -6,7 +6,7 @@ THROUGHPUT = ["batches_total", "seeds_total", "edges_total"]
 ABOVE_ZERO = {
     "coordinator": [
         "feature_bytes_total",
-        "loss",
+        "job_loss",
         "jobs{state=running}",
         "wait_seconds_total{role=sampler}",
     ],
@@ -46,7 +46,7 @@ def free_ports(count):
 def test_each_service_serves_its_memory_and_a_rising_throughput(graph, start):
     job = start(graph, *SMALL, *FOREVER)
     job.wait_until_training()
-    wait_for(lambda: "millrace_coordinator_loss" in scrape(job.url("coordinator")))
+    wait_for(lambda: "millrace_coordinator_job_loss" in scrape(job.url("coordinator")))
     for process, names in ABOVE_ZERO.items():
         url, prefix = job.url(process), f"millrace_{process.split()[0]}_"
         first = scrape(url)
@@ -57,8 +57,8 @@ def test_each_service_serves_its_memory_and_a_rising_throughput(graph, start):
         assert (parts[1] > 0) == (process != "coordinator")
         edges = prefix + "edges_total"
         wait_for(lambda url=url, edges=edges, first=first: scrape(url)[edges] > first[edges])
-    for service in ("node", "coordinator"):
-        depth = f"millrace_{service}_queue_depth"
+    for service, name in (("node", "queue_depth"), ("coordinator", "job_queue_depth")):
+        depth = f"millrace_{service}_{name}"
         wait_for(lambda service=service, depth=depth: 0 < scrape(job.url(service))[depth] <= 4)
     assert scrape(job.url("node"))["millrace_node_segment_bytes{segment=features}"] == 5000 * 20 * 4
 

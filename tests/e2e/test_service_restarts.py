@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
 import sqlite3
 from contextlib import closing
@@ -236,3 +237,24 @@ def test_a_state_folder_that_is_in_use_later_or_damaged_is_refused_and_left_as_i
         path.write_bytes(content)
         assert cause in millrace(*command, status=status).stderr
         assert path.read_bytes() == content
+
+
+def test_a_backup_of_a_running_service_restores_its_models_and_its_running_job(serve, tmp_path):
+    service, state, backup = serve(), tmp_path / "state", tmp_path / "backup"
+    done = service.api.finish(service.submit()).id
+    running = service.submit(**ENDLESS, checkpoint_steps=100, keep_checkpoints=1000)
+    wait_for(lambda: list((state / "jobs" / running).glob("*.ckpt")))
+    backup.mkdir()
+    with (
+        closing(sqlite3.connect(state / "jobs.db")) as live,
+        closing(sqlite3.connect(backup / "jobs.db")) as copy,
+    ):
+        live.backup(copy)
+    shutil.copytree(state / "jobs", backup / "jobs", ignore=shutil.ignore_patterns("*.partial"))
+    model = service.model(done)
+    service.close()
+    state.rename(tmp_path / "lost")
+    backup.rename(state)
+    restored = serve()
+    assert restored.model(done) == model
+    wait_for(lambda: "from the checkpoint of step" in restored.log_of(running))

@@ -63,7 +63,7 @@ TEST_F(JobTableTest, ProgressIsStoredWithEachEventAndDeletingAJobTakesItsEvents)
   jobs->set_progress("c", parsed<v1::Progress>("steps: 8"));
   EXPECT_EQ(jobs->get("c").progress().steps(), 7U);
   jobs->erase("c");
-  EXPECT_EQ(jobs->summary().jobs[v1::JOB_STATE_CANCELLED], 0U);
+  EXPECT_EQ(jobs->counts()[v1::JOB_STATE_CANCELLED], 0U);
   EXPECT_THAT(JobStore(dir / "jobs.db").events(3, 0, 10), testing::IsEmpty());
 }
 

@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: Millrace
+    type: file
+    folder: Millrace
+    options:
+      path: /etc/grafana/dashboards

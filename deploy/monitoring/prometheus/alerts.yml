@@ -1,0 +1,45 @@
+# docs/operations.md says what to do about each.
+groups:
+  - name: millrace
+    rules:
+      - alert: MillraceJobStalled
+        expr: |
+          increase(millrace_coordinator_job_batches_total[5m]) == 0
+          and ignoring (state) millrace_coordinator_job_state{state="running"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.job_id }} is running, and has finished no batch for minutes.
+
+      # Datasets that no job uses are left out, since the node gives those up by itself.
+      - alert: MillraceMemoryNearLimit
+        expr: |
+          (millrace_node_memory_used_bytes - millrace_node_unused_dataset_bytes)
+          / millrace_node_memory_limit_bytes > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} uses {{ $value | humanizePercentage }} of its memory.
+
+      - alert: MillraceRestartLoop
+        expr: |
+          millrace_coordinator_job_restarts_total
+          - min_over_time(millrace_coordinator_job_restarts_total[15m]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.job_id }} has restarted {{ $value }} times in 15 minutes.
+
+      - alert: MillraceNodeLost
+        expr: millrace_coordinator_node_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} went away without being stopped, and has not come back.
+
+      # Without it, the alerts above are blind.
+      - alert: MillraceCoordinatorDown
+        expr: absent(millrace_coordinator_jobs)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Millrace's coordinator cannot be scraped.

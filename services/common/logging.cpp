@@ -1,0 +1,95 @@
+#include "services/common/logging.h"
+
+#include <absl/log/globals.h>
+#include <absl/log/initialize.h>
+#include <absl/log/log_sink.h>
+#include <absl/log/log_sink_registry.h>
+#include <absl/time/time.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace millrace {
+namespace {
+
+/// The name of a second logger, which only a JSON log has, and which no level silences.
+constexpr const char* kLoudLogger = "loud";
+
+class JsonLines : public spdlog::formatter {
+ public:
+  explicit JsonLines(std::string program) : program_(std::move(program)) {}
+
+  void format(const spdlog::details::log_msg& entry, spdlog::memory_buf_t& out) override {
+    const auto level = spdlog::level::to_string_view(entry.level);
+    const nlohmann::ordered_json line{
+        {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromChrono(entry.time),
+                                  absl::UTCTimeZone())},
+        {"level", std::string(level.begin(), level.end())},
+        {"program", program_},
+        {"message", std::string(entry.payload.begin(), entry.payload.end())}};
+    out.append(line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  }
+
+  std::unique_ptr<formatter> clone() const override {
+    return std::make_unique<JsonLines>(program_);
+  }
+
+ private:
+  std::string program_;
+};
+
+class GrpcLog : public absl::LogSink {
+  void Send(const absl::LogEntry& entry) override {
+    spdlog::error("gRPC: {}", entry.text_message());
+  }
+};
+
+}  // namespace
+
+void LogFlags::add_to(CLI::App& command) {
+  command.add_option("--log-level", level)
+      ->type_name("")
+      ->check(CLI::IsMember({"info", "warning", "error", "off"}))
+      ->capture_default_str();
+  command.add_option("--log-format", format)
+      ->type_name("")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+}
+
+void LogFlags::start(const std::string& program) const {
+  spdlog::set_default_logger(spdlog::stderr_color_mt(program));
+  spdlog::set_level(spdlog::level::from_str(level));
+  if (format != "json") return;
+  spdlog::stderr_color_mt(kLoudLogger)->set_level(spdlog::level::info);
+  spdlog::set_formatter(std::make_unique<JsonLines>(program));
+  static GrpcLog grpc_log;
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfinity);
+  absl::AddLogSink(&grpc_log);
+}
+
+std::vector<std::string> LogFlags::words() const {
+  return {"--log-level=" + level, "--log-format=" + format};
+}
+
+void proclaim(const std::string& text) {
+  if (const auto json = spdlog::get(kLoudLogger)) {
+    json->info(text);
+  } else {
+    std::fputs((text + "\n").c_str(), stderr);
+  }
+}
+
+int log_current_error() noexcept {
+  const auto json = spdlog::get(kLoudLogger);
+  if (!json) return report_current_error();
+  const Error error = current_error();
+  json->critical(error.what());
+  return exit_status(error.kind());
+}
+
+}  // namespace millrace

@@ -1,0 +1,84 @@
+rule_files: [../../deploy/monitoring/prometheus/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: only a running job stalls, and only until its next batch
+    interval: 1m
+    input_series:
+      - {series: 'millrace_coordinator_job_batches_total{job_id="stuck"}', values: 0+9x5 45x14 46+9x9}
+      - {series: 'millrace_coordinator_job_state{job_id="stuck", state="running"}', values: 1x30}
+      - {series: 'millrace_coordinator_job_batches_total{job_id="busy"}', values: 0+1x30}
+      - {series: 'millrace_coordinator_job_state{job_id="busy", state="running"}', values: 1x30}
+      - {series: 'millrace_coordinator_job_batches_total{job_id="loading"}', values: 0x30}
+      - {series: 'millrace_coordinator_job_state{job_id="loading", state="running"}', values: 0x30}
+      - {series: 'millrace_coordinator_job_state{job_id="loading", state="loading"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: MillraceJobStalled, eval_time: 12m}
+      - alertname: MillraceJobStalled
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {job_id: stuck, severity: warning}
+            exp_annotations:
+              summary: Job stuck is running, and has finished no batch for minutes.
+      - {alertname: MillraceJobStalled, eval_time: 23m}
+
+  - name: memory counts against the limit unless it holds unused datasets
+    interval: 1m
+    input_series:
+      - {series: 'millrace_node_memory_used_bytes{node="full"}', values: 89x10 95x10}
+      - {series: 'millrace_node_unused_dataset_bytes{node="full"}', values: 0x21}
+      - {series: 'millrace_node_memory_limit_bytes{node="full"}', values: 100x21}
+      - {series: 'millrace_node_memory_used_bytes{node="idle"}', values: 95x21}
+      - {series: 'millrace_node_unused_dataset_bytes{node="idle"}', values: 40x21}
+      - {series: 'millrace_node_memory_limit_bytes{node="idle"}', values: 100x21}
+    alert_rule_test:
+      - {alertname: MillraceMemoryNearLimit, eval_time: 14m}
+      - alertname: MillraceMemoryNearLimit
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {node: full, severity: warning}
+            exp_annotations:
+              summary: Node full uses 95% of its memory.
+
+  - name: three restarts close together are a loop, and three far apart are not
+    interval: 1m
+    input_series:
+      - {series: 'millrace_coordinator_job_restarts_total{job_id="loop"}', values: 0x30 1 2 3x30}
+      - {series: 'millrace_coordinator_job_restarts_total{job_id="old"}', values: 0x5 1x11 2x11 3x33}
+    alert_rule_test:
+      - {alertname: MillraceRestartLoop, eval_time: 32m}
+      - alertname: MillraceRestartLoop
+        eval_time: 34m
+        exp_alerts:
+          - exp_labels: {job_id: loop, severity: warning}
+            exp_annotations:
+              summary: Job loop has restarted 3 times in 15 minutes.
+      - {alertname: MillraceRestartLoop, eval_time: 50m}
+
+  - name: a node is lost unless it comes back or was stopped
+    interval: 1m
+    input_series:
+      - {series: 'millrace_coordinator_node_up{node="lost"}', values: 1x5 0x10}
+      - {series: 'millrace_coordinator_node_up{node="back"}', values: 1x7 0 1x8}
+      - {series: 'millrace_coordinator_node_up{node="stopped"}', values: 1x5 stale}
+    alert_rule_test:
+      - {alertname: MillraceNodeLost, eval_time: 7m}
+      - alertname: MillraceNodeLost
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {node: lost, severity: warning}
+            exp_annotations:
+              summary: Node lost went away without being stopped, and has not come back.
+
+  - name: the coordinator is missed
+    interval: 1m
+    input_series:
+      - {series: 'millrace_coordinator_jobs{state="queued"}', values: 0x5 stale}
+    alert_rule_test:
+      - {alertname: MillraceCoordinatorDown, eval_time: 7m}
+      - alertname: MillraceCoordinatorDown
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Millrace's coordinator cannot be scraped.
