@@ -15,8 +15,8 @@ void JobDisplay::show(const v1::WatchJobResponse& news) {
     // The summary tells of these.
     if (event.has_loaded() || event.has_saved() || event.has_checkpointed() || event.has_ended())
       continue;
-    if (remote_ || !(event.has_assigned() || event.has_cancelling()))
-      text += event_text(event, job);
+    const std::string told = teller_.tell(event, job);
+    if (remote_ || !(event.has_assigned() || event.has_cancelling())) text += told;
   }
   const bool waits_anew = std::exchange(waiting_for_, job.waiting_for()) != job.waiting_for();
   if (remote_ && waits_anew && !waiting_for_.empty())

@@ -4,6 +4,7 @@
 
 #include "cli/status_line.h"
 #include "millrace/v1/job_service.pb.h"
+#include "services/common/job_text.h"
 
 namespace millrace {
 
@@ -20,6 +21,7 @@ class JobDisplay {
 
  private:
   bool remote_;
+  EventTeller teller_;
   std::string waiting_for_;
   StatusLine line_;
 };

@@ -147,7 +147,7 @@ int run_train(TrainRequest request, const std::stop_token& interrupt) {
     if (request.json) fmt::print("{}", job.id().empty() ? error_json(error) : result_json(job));
     say("{}", saved_text(job));
     if (job.checkpoint_step() > 0) {
-      say("{}", row("resume", "from step {}: run it again with --resume --out {}",
+      say("{}", row("saved", "a checkpoint of step {}, for --resume --out {}",
                     commas(job.checkpoint_step()), job.spec().out_dir()));
     }
     throw;

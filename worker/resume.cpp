@@ -58,11 +58,18 @@ Checkpoint first_checkpoint(const JobConfig& config, const SharedJob& job) {
 void check_same_model(const CheckpointFile& file, const JobConfig& config,
                       const DatasetShape& dataset) {
   const auto changed = changes(file.state().model, model_settings(config, dataset), "--");
-  if (changed.empty()) return;
-  fail(Kind::kInvalid,
-       "{} is of another model: it was trained with {}.\nGive the flags that the run began with, "
-       "or start a new run in another --out.",
-       file.path().native(), fmt::join(changed, ", "));
+  if (!changed.empty()) {
+    fail(Kind::kInvalid,
+         "{} is of another model: it was trained with {}.\nGive the flags that the run began with, "
+         "or start a new run in another --out.",
+         file.path().native(), fmt::join(changed, ", "));
+  }
+  if (const std::uint64_t steps = Schedule(config, dataset.splits).total_steps();
+      steps < file.state().steps) {
+    fail(Kind::kInvalid,
+         "{} is at step {}, and this job ends at step {}. Raise --epochs or --max-steps.",
+         file.path().native(), commas(file.state().steps), commas(steps));
+  }
 }
 
 std::optional<std::string> check_resumable(const CheckpointFile& file, const JobConfig& config,
@@ -74,12 +81,6 @@ std::optional<std::string> check_resumable(const CheckpointFile& file, const Job
          "{} is not the dataset that {} was trained on: they differ in their {}.\nPut the earlier "
          "dataset back, or start a new run.",
          config.dataset.native(), file.path().filename().native(), *part);
-  }
-  if (const std::uint64_t steps = Schedule(config, job.shape.splits).total_steps();
-      steps < state.steps) {
-    fail(Kind::kInvalid,
-         "{} is at step {}, and this job ends at step {}. Raise --epochs or --max-steps.",
-         file.path().native(), commas(state.steps), commas(steps));
   }
   const auto changed = changes(state.rounding, rounding_settings(config), "");
   if (changed.empty()) return std::nullopt;

@@ -14,11 +14,12 @@ namespace millrace {
 /// A checkpoint of no steps, which says what job this is.
 Checkpoint first_checkpoint(const JobConfig& config, const SharedJob& job);
 
-/// Refuses options that give another model. It needs only the dataset's sizes.
+/// Refuses options that give another model, or end before the checkpoint. It needs only the
+/// dataset's sizes.
 void check_same_model(const CheckpointFile& file, const JobConfig& config,
                       const DatasetShape& dataset);
 
-/// Also refuses other data, and a job that ends before the checkpoint. Returns a warning if the
+/// Also refuses other data. Returns a warning if the
 /// weights can agree with an unbroken run's only to rounding.
 std::optional<std::string> check_resumable(const CheckpointFile& file, const JobConfig& config,
                                            const SharedJob& job);

@@ -234,7 +234,7 @@ class Trainer {
     diverged_ = true;
     fail(Kind::kFailed,
          "training diverged: after step {} the model no longer gives finite numbers.\n"
-         "Lower --lr (now {}), or scale the features to about unit size.",
+         "Lower --lr (now {}), or scale the features to about unit size, in a new run.",
          state_.steps, config_->learning_rate);
   }
 

@@ -78,16 +78,16 @@ std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan) {
 }
 
 /// Nothing for a job that has only one.
-std::string on_node(const std::string& node, const v1::Job& job) {
-  return job.spec().hosts() > 1 && !node.empty() ? "  on " + node : "";
+std::string on_node(const std::string& node, const v1::JobSpec& spec) {
+  return spec.hosts() > 1 && !node.empty() ? "  on " + node : "";
 }
 
-std::string process_text(const v1::Process& process, const v1::Job& job) {
+std::string process_text(const v1::Process& process, const v1::JobSpec& spec) {
   const bool worker = process.role() == "sampler" || process.role() == "trainer";
   return row("process", "{:<12} pid {:<8} {}http://{}/metrics{}",
              worker ? fmt::format("{} {}", process.role(), process.rank()) : process.role(),
              process.pid(), process.device().starts_with("cuda") ? process.device() + "  " : "",
-             process.metrics_address(), on_node(process.node(), job));
+             process.metrics_address(), on_node(process.node(), spec));
 }
 
 std::string epoch_text(const v1::Epoch& epoch, std::uint64_t epochs) {
@@ -147,23 +147,25 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   return text;
 }
 
-std::string event_text(const v1::JobEvent& event, const v1::Job& job) {
+std::string EventTeller::tell(const v1::JobEvent& event, const v1::Job& job) {
+  if (event.has_assigned()) spec_ = event.assigned().spec();
+  const v1::JobSpec& spec = spec_ ? *spec_ : job.spec();
   switch (event.event_case()) {
     case v1::JobEvent::kAssigned:
       return event.assigned().nodes_size() > 1
                  ? row("nodes", "{}", fmt::join(event.assigned().nodes(), ", "))
                  : row("node", "{}", event.assigned().node());
     case v1::JobEvent::kPlanned:
-      return plan_text(job.spec(), event.planned());
+      return plan_text(spec, event.planned());
     case v1::JobEvent::kPlaced:
       return placed_text(event.placed().spec(), event.placed().plan());
     case v1::JobEvent::kLoaded:
       return row("loaded", "in {}", human_seconds(event.loaded().load_seconds()));
     case v1::JobEvent::kProcess:
-      return process_text(event.process(), job);
+      return process_text(event.process(), spec);
     case v1::JobEvent::kRebalanced:
       return row("samplers", "now {}: {}{}", event.rebalanced().samplers(),
-                 event.rebalanced().reason(), on_node(event.rebalanced().node(), job));
+                 event.rebalanced().reason(), on_node(event.rebalanced().node(), spec));
     case v1::JobEvent::kEpoch:
       return epoch_text(event.epoch(), job.progress().total_epochs());
     case v1::JobEvent::kSaved:

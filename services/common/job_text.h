@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <optional>
 #include <string>
 
 #include "engine/dataset/shape.h"
@@ -25,7 +26,13 @@ std::string shape_text(const DatasetShape& shape);
 
 std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan);
 
-/// What the event of `job` tells.
-std::string event_text(const v1::JobEvent& event, const v1::Job& job);
+/// Tells a job's events, in their order, each with the options of its own attempt.
+class EventTeller {
+ public:
+  std::string tell(const v1::JobEvent& event, const v1::Job& job);
+
+ private:
+  std::optional<v1::JobSpec> spec_;
+};
 
 }  // namespace millrace

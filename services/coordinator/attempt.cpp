@@ -243,13 +243,15 @@ void Attempt::on_rendezvous(const NodeLink& node, const v1::Rendezvous& piece) {
 
 void Attempt::on_ended(Part& part, const v1::JobEvent& event) {
   part.ended = true;
-  const std::string stopped = fmt::format("its node, {}, was stopped", part.node->link->name());
   const v1::JobState state = event.ended().state();
   if (state == v1::JOB_STATE_FAILED) {
     const Error error = from_message(event.ended().failure());
     decide(ending_with({error.kind(), on_node(part, error.what())}));
   } else if (state == v1::JOB_STATE_CANCELLED) {
-    decide(may_requeue_ ? requeued(stopped) : event);
+    // A stop that somebody asked for has its verdict by now.
+    const std::string reason = fmt::format(
+        "its node, {}, could not exchange files with the coordinator", part.node->link->name());
+    decide(may_requeue_ ? requeued(reason, /*fault=*/true) : event);
   } else if (leads(part)) {
     decide(event);
   } else if (!begun_) {

@@ -81,6 +81,11 @@ void Cluster::receive(NodeLink& node, const v1::JoinRequest& message) {
   if (message.has_leaving()) node.on_leaving();
   const std::scoped_lock lock(mutex_);
   members_.at(node.name()).heard = true;
+  // At once, since the other hosts' trainers are about to miss this one's, and that is no fault.
+  if (message.has_leaving()) {
+    for (const std::string& id : members_.at(node.name()).ledger.job_ids())
+      running_.at(id).interrupt(fmt::format("its node, {}, was stopped", node.name()));
+  }
   const v1::JoinRequest::Report& report = message.report();
   if (const auto job = running_.find(message.rendezvous().job_id()); job != running_.end())
     job->second.on_rendezvous(node, message.rendezvous());

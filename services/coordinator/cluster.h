@@ -31,6 +31,7 @@ class Cluster {
           v1::Process self);
 
   const Policy& policy() const { return policy_; }
+  std::chrono::system_clock::time_point start_time() const { return start_time_; }
 
   /// Refuses a node of another release. One whose name is taken gets a number after it.
   std::shared_ptr<NodeLink> join(const v1::JoinRequest::Hello& hello, const std::string& peer,
@@ -89,6 +90,7 @@ class Cluster {
   Roster* roster_;
   v1::Process self_;
   Deadline nodes_due_;
+  std::chrono::system_clock::time_point start_time_ = std::chrono::system_clock::now();
   bool has_served_;
 
   mutable std::mutex mutex_;

@@ -31,19 +31,23 @@ std::chrono::system_clock::time_point time_of(const google::protobuf::Timestamp&
       std::chrono::microseconds(google::protobuf::util::TimeUtil::TimestampToMicroseconds(stamp)));
 }
 
-/// Since when each job has been refused by a node that has nothing else to do.
-using Refused = std::map<JobNumber, Deadline>;
+/// What one pass leaves for the next: since when each job has had a trouble, without a break.
+struct Troubles {
+  using Since = std::map<JobNumber, Deadline>;
+  Since refused;  ///< By a node that has nothing else to do.
+  Since short_of_hosts;
+};
 
 /// One walk through the queue.
 class Pass {
  public:
-  Pass(Cluster& cluster, JobTable& jobs, Refused before)
+  Pass(Cluster& cluster, JobTable& jobs, Troubles before)
       : cluster_(&cluster),
         jobs_(&jobs),
         open_(cluster.ready_nodes()),
-        refused_before_(std::move(before)) {}
+        before_(std::move(before)) {}
 
-  Refused run(const std::stop_token& stop) {
+  Troubles run(const std::stop_token& stop) {
     std::map<JobNumber, std::string> reasons;
     for (auto next = jobs_->next_queued(0);
          next && reasons.size() < kLookAhead && !stop.stop_requested();
@@ -56,7 +60,7 @@ class Pass {
         reasons[next->number] = std::move(*reason);
     }
     jobs_->set_waiting(std::move(reasons));
-    return refused_;
+    return now_;
   }
 
  private:
@@ -75,6 +79,8 @@ class Pass {
   /// Returns what the job waits for, unless it has left the queue.
   std::optional<std::string> place(const JobTable::Queued& queued) {
     const v1::Job& job = queued.job;
+    if (const std::optional<std::string> node = awaited_node(job))
+      return fmt::format("node {} to join again, since it may have a later checkpoint", *node);
     const v1::JobSpec spec = job.attempt() > 0 ? with_same_steps(queued.submission.spec, job.spec())
                                                : queued.submission.spec;
     std::vector<Refusal> refusals;
@@ -90,8 +96,8 @@ class Pass {
     const std::int64_t there = std::ssize(candidates) + std::ssize(closed_);
     const bool may_shrink = job.attempt() > 0 && there >= with_defaults(spec).min_hosts();
     const bool out_of_patience =
-        may_shrink && std::chrono::system_clock::now() >=
-                          time_of(job.requeue_time()) + cluster_->policy().node_timeout;
+        may_shrink && there < wanted &&
+        lasted(&Troubles::short_of_hosts, queued.number) >= cluster_->policy().node_timeout;
     const std::int64_t hosts = out_of_patience ? std::min(wanted, there) : wanted;
     std::optional<std::string> reason;
     if (std::ssize(candidates) >= hosts) {
@@ -112,6 +118,22 @@ class Pass {
       if (candidate.busy || (hosts > 1 && will_get_room)) close(candidate.node.link);
     }
     return reason;
+  }
+
+  /// The nodes that lost an earlier coordinator hand in their jobs' checkpoints before they join
+  /// this one, and a new attempt would make those void.
+  std::optional<std::string> awaited_node(const v1::Job& job) const {
+    const auto started = cluster_->start_time();
+    if (job.attempt() == 0 ||
+        std::chrono::system_clock::now() >= started + cluster_->policy().node_timeout)
+      return std::nullopt;
+    const v1::JobEvent last = jobs_->history(job.id(), job.attempt() - 1, 1).events(0);
+    if (time_of(last.event_time()) >= started) return std::nullopt;
+    for (const std::string& name : last.assigned().nodes()) {
+      const auto named = [&](const auto& node) { return node->name() == name; };
+      if (std::ranges::none_of(cluster_->nodes(), named)) return name;
+    }
+    return std::nullopt;
   }
 
   std::vector<Candidate> survey(const std::string& id, const v1::JobSpec& spec,
@@ -201,13 +223,19 @@ class Pass {
                          (kind == Kind::kNoRoom && queued.submission.fits_node.empty());
     if (!lasting || !closed_.empty() || !cluster_->ledger_of(*refusal.node).job_ids().empty())
       return false;
-    const Deadline since = refused_[queued.number] =
-        refused_before_.try_emplace(queued.number, Clock::now()).first->second;
+    const Clock::duration refused_for = lasted(&Troubles::refused, queued.number);
     const std::chrono::seconds grace = cluster_->policy().dataset_grace;
     const auto joined = refusal.node->join_time();
     const bool may_be_booting = joined > time_of(queued.job.create_time()) &&
                                 std::chrono::system_clock::now() < joined + grace;
-    return !may_be_booting && Clock::now() >= since + std::min(kRefusalPatience, grace);
+    return !may_be_booting && refused_for >= std::min(kRefusalPatience, grace);
+  }
+
+  /// Notes that the job has this trouble, and returns for how long it has.
+  Clock::duration lasted(Troubles::Since Troubles::* trouble, JobNumber job) {
+    const Deadline since = (now_.*trouble)[job] =
+        (before_.*trouble).try_emplace(job, Clock::now()).first->second;
+    return Clock::now() - since;
   }
 
   void close(const std::shared_ptr<NodeLink>& node) {
@@ -219,19 +247,19 @@ class Pass {
   JobTable* jobs_;
   Nodes open_;
   Nodes closed_;
-  Refused refused_before_;
-  Refused refused_;
+  Troubles before_;
+  Troubles now_;
 };
 
 }  // namespace
 
 Scheduler::Scheduler(Cluster& cluster, JobTable& jobs)
     : thread_([&cluster, &jobs](const std::stop_token& stop) {
-        Refused refused;
+        Troubles troubles;
         for (std::string last_error; !stop.stop_requested();) {
           try {
             cluster.store_outcomes();
-            refused = Pass(cluster, jobs, refused).run(stop);
+            troubles = Pass(cluster, jobs, troubles).run(stop);
             last_error.clear();
           } catch (...) {
             // A job may be deleted under a pass.

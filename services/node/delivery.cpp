@@ -15,6 +15,7 @@ bool Delivery::poll() {
     failure_.reset();
     try {
       const std::optional<Error> refusal = copying_.take();
+      refused_ = refusal.has_value();
       if (refusal && !std::exchange(warned_, true))
         warn_(
             fmt::format("a checkpoint is only on its node, since the coordinator could not store "
@@ -56,9 +57,16 @@ void Delivery::send_if_new(const Path& path, const std::stop_token& stop) {
   sent_[path.extension()] = stamp;
 }
 
-void Delivery::finish() const {
+void Delivery::finish(bool may_go_on) const {
   if (abandoned_ || (failure_ && supersedes(*failure_)))
     fail(Kind::kCancelled, "the coordinator did not take the job's files.");
+  if (!failure_ && refused_ && may_go_on) {
+    warn_(
+        fmt::format("the job's newest checkpoints stay on its node, in {}. `millrace train "
+                    "--resume --out` that folder goes on with them.",
+                    set_aside(folder_).native()));
+    return;
+  }
   if (!failure_) {
     std::error_code left;  // To be handed in.
     std::filesystem::remove_all(folder_, left);

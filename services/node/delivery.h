@@ -37,8 +37,9 @@ class Delivery {
 
   /// Removes the folder, once nothing is left to do. If the coordinator has gone, leaves it to be
   /// handed in, and throws Error{Kind::kCancelled}. If that could not store the files, sets the
-  /// folder aside, and throws an error that says where.
-  void finish() const;
+  /// folder aside, and throws an error that says where. A job that `may_go_on` also keeps it, with
+  /// a warning, for a checkpoint that is nowhere else.
+  void finish(bool may_go_on) const;
 
  private:
   /// Returns why the checkpoint was not stored, if it was not.
@@ -52,6 +53,7 @@ class Delivery {
   bool wanted_ = false;
   bool with_results_ = false;
   bool warned_ = false;
+  bool refused_ = false;  ///< The newest checkpoint was.
   bool abandoned_ = false;
   std::optional<Error> failure_;
   std::map<std::string, std::string> sent_;  ///< Stamps by extension, for the errand alone.

@@ -532,7 +532,7 @@ void JobRun::wind_up() {
 
 void JobRun::finish() {
   try {
-    if (delivery_) delivery_->finish();
+    if (delivery_) delivery_->finish(/*may_go_on=*/stop_reason_.has_value());
   } catch (...) {
     // The first error stands, and a cancellation is none.
     if (!stop_reason_ || stop_reason_->kind() == Kind::kCancelled) stop_reason_ = current_error();

@@ -117,7 +117,7 @@ def test_another_model_or_a_shorter_job_is_refused_and_the_run_stays_as_it_is(gr
         (["--fanout", 5, 6, "--dry-run"], "--fanout 5,5 (now 5,6)"),
         (["--batches-per-step", 2], "--batches-per-step 1 (now 2)"),
         (["--feature-dtype", "f16"], "--feature-dtype f32 (now f16)"),
-        (["--max-steps", 8], "at step 9, and this job ends at step 8"),
+        (["--max-steps", 8, "--dry-run"], "at step 9, and this job ends at step 8"),
     ]:
         assert cause in train(*flags, *change, *RESUME, status=2)["error"]
     assert files_in("run") == before

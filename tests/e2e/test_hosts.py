@@ -97,6 +97,7 @@ def test_a_lost_hosts_work_moves_to_the_others_with_the_same_step(hosts, graph, 
     assert sorted(result["nodes"]) == sorted(set("abc") - {lost})
     assert (result["options"]["batches_per_step"], result["restarts"]) == (3, 1)
     assert "trainers 3 (now 2)" in result["warnings"][0]
+    assert re.findall(r"on each of (\d) hosts", site.run("logs", job).stdout) == ["3", "2"]
     alone = train(graph, *LONG, "--batches-per-step", 3)
     assert_equal_to_rounding(model_bytes(result), model_bytes(alone))
     assert len(checkpoints(Path(result["model"]).parent)) == 3
@@ -115,6 +116,35 @@ def test_with_min_hosts_a_job_waits_for_a_node_and_lets_others_pass(serve):
     assert (list(running.nodes), running.restarts, running.faults) == (["first", "third"], 1, 0)
     assert re.search("its node, second, was stopped[\\s\\S]*resumed", service.log_of(job))
     assert service.json("cancel", job)["jobs"][0]["state"] == "cancelled"
+
+
+def test_a_drain_of_any_node_is_no_fault(serve):
+    service = serve(*SPANS)
+    wide = {"fanout": [2, 2, 2], "hidden": 1000, "trainers": 2, "threads": 1, "batch_size": 8}
+    second = service.add_node("second", *SPANS)
+    job = service.submit(**ENDLESS, **wide, hosts=2, min_hosts=2, max_restarts=0)
+    for _ in range(3):
+        service.wait_until_training(job)
+        second.terminate()
+        service.wait_until_waiting(job, "^2 nodes")
+        second.wait(30)
+        second = service.add_node("second", *SPANS)
+    assert service.log_of(job).count("its node, second, was stopped") == 3
+
+
+def test_the_time_that_a_service_is_down_does_not_count_as_waiting_for_a_host(serve):
+    flags = [*SPANS, "--node-timeout", 3]
+    service = serve(*flags)
+    service.add_node("second", *SPANS)
+    job = service.submit(**ENDLESS, hosts=2)
+    service.wait_until_training(job)
+    service.process.terminate()
+    service.process.wait(30)
+    service.close()
+    time.sleep(3)
+    service = serve(*flags)
+    service.add_node("second", *SPANS)
+    assert list(service.wait_until_training(job).nodes) == ["first", "second"]
 
 
 def test_a_job_of_several_hosts_is_not_starved_by_later_ones(serve):
