@@ -8,10 +8,9 @@
 namespace millrace {
 namespace {
 
-/// The help shows them in lower case, as in "f32|f16", "N|auto" or "{text,json}".
+/// The help shows them in lower case, as in "f32|f16" or "N|auto".
 std::vector<std::string> choices_of(const CLI::Option& option) {
-  std::vector<std::string> words =
-      absl::StrSplit(option.get_type_name(), absl::ByAnyChar("|{,}:"), absl::SkipEmpty());
+  std::vector<std::string> words = absl::StrSplit(option.get_type_name(), '|', absl::SkipEmpty());
   std::erase_if(words, [](const std::string& word) { return !absl::ascii_islower(word[0]); });
   return words;
 }

@@ -64,8 +64,8 @@ class Service {
   }
 
   /// The coordinator goes first, since it takes the jobs' models before it queues them again.
-  void stop() {
-    coordinator_.stop(kPatienceToStop + std::chrono::seconds(2));
+  void stop(std::chrono::seconds grace) {
+    coordinator_.stop(patience_to_stop(grace) + std::chrono::seconds(2));
     node_.stop(kGraceAfterFailure + std::chrono::seconds(2));
   }
 
@@ -135,7 +135,7 @@ int ServeCommand::run(const std::stop_token& interrupt) const {
   while (!interrupt.stop_requested() && service.tend())
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   proclaim("stopping. Running jobs make a checkpoint, and go back to the queue.");
-  service.stop();
+  service.stop(std::chrono::seconds(coordinator_.stop_seconds));
   return 0;
 }
 

@@ -101,7 +101,7 @@ void ServiceCommands::add_jobs(CLI::App& app) {
   command.add_option("--state", states_, "Only those in these states, as in queued,running")
       ->delimiter(',')
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->type_name("STATE");
+      ->type_name("queued|loading|running|succeeded|failed|cancelled");
   CLI::Option* const limit = decimal(command.add_option("--limit", limit_, "The most to list"))
                                  ->check(CLI::Range(1, INT32_MAX).description(""))
                                  ->type_name("N")

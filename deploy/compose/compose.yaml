@@ -49,6 +49,7 @@ services:
       - millrace-coordinator
       - --listen=0.0.0.0:7470
       - --metrics-listen=0.0.0.0:7471
+      - --stop-seconds=50
       - --state=/var/lib/millrace
       - --data-root=/data
     ports: ["127.0.0.1:7470:7470"]

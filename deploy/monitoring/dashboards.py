@@ -12,6 +12,7 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 ONE_JOB = 'job_id="$job_id"'
 WORKER = "{{node}} {{component}} {{rank}}"
+NAME_ONLY = options.BigValueTextMode.NAME
 JOB_LINK = "/d/millrace-job?var-job_id=${__data.fields.job_id}&${__url_time_range}"
 
 
@@ -19,8 +20,8 @@ def rate(series: str) -> str:
     return f"rate({series}[$__rate_interval])"
 
 
-def of_job(name: str) -> str:
-    return f"millrace_coordinator_job_{name}{{{ONE_JOB}}}"
+def of_job(name: str, *matchers: str) -> str:
+    return f"millrace_coordinator_job_{name}{{{', '.join([ONE_JOB, *matchers])}}}"
 
 
 def query(expression: str, legend: str, number: int = 0) -> prometheus.Dataquery:
@@ -28,13 +29,15 @@ def query(expression: str, legend: str, number: int = 0) -> prometheus.Dataquery
 
 
 def figure(title: str, expression: str, unit: str = "none") -> stat.Panel:
+    """The value now, or for a job, whose series end with it, its last."""
     last = common.ReduceDataOptions().calcs(["lastNotNull"])
+    target = query(expression, title)
     plain = dashboard.FieldColor().mode(model.FieldColorModeId.FIXED).fixed_color("text")
     return (
         stat.Panel()
         .title(title)
         .datasource(SOURCE)
-        .with_target(query(expression, title).range())
+        .with_target(target.range() if ONE_JOB in expression else target.instant())
         .unit(unit)
         .reduce_options(last)
         .graph_mode(options.BigValueGraphMode.NONE)
@@ -152,6 +155,8 @@ def cluster() -> dashboard.Dashboard:
             "bytes",
             {
                 "{{node}}": "millrace_node_memory_used_bytes",
+                "{{node}} planned": "millrace_node_memory_planned_bytes",
+                "{{node}} jobs' limit": "millrace_node_memory_allowed_bytes",
                 "{{node}} limit": "millrace_node_memory_limit_bytes",
             },
             "Without the page cache. In a container, the container's.",
@@ -191,8 +196,12 @@ def job() -> dashboard.Dashboard:
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
     )
     step, batches = of_job("step"), rate(of_job("batches_total"))
+    about = query(of_job("info"), "{{name}} {{dataset}}").range()
+    page.with_panel(
+        figure("Job", of_job("info")).targets([about]).text_mode(NAME_ONLY).span(24).height(3)
+    )
     page.with_panel(figure("Done", f"{step} / ({of_job('final_step')} > 0)", "percentunit"))
-    page.with_panel(figure("Steps a second", rate(of_job("steps_total")), "short"))
+    page.with_panel(figure("Steps", step, "locale"))
     page.with_panel(figure("Newest checkpoint's step", of_job("checkpoint_step"), "locale"))
     page.with_panel(figure("Restarts", of_job("restarts_total")))
     add_row(
@@ -209,13 +218,17 @@ def job() -> dashboard.Dashboard:
         f"{role}s, for {what}": f"avg({rate(f'millrace_{role}_wait_seconds_total{{{ONE_JOB}}}')})"
         for role, what in (("trainer", "batches"), ("sampler", "free slots"))
     }
+    for role, match in (("trainer", "!="), ("sampler", "=")):
+        waited = "sum(" + of_job("wait_seconds_total", f'role="{role}"') + ")"
+        worked = "sum(" + of_job("stage_seconds_total", f'stage{match}"sample"') + ")"
+        waits[f"{role}s, since the start"] = f"{waited} / ({waited} + {worked})"
     add_row(
         page,
         "Speed",
         chart(
             "Throughput",
             "cps",
-            {"edges": rate(of_job("edges_total")), "seeds": rate(of_job("seeds_total"))},
+            {kind: rate(of_job(f"{kind}_total")) for kind in ("edges", "seeds", "steps")},
         ),
         stacked(chart("Time for a batch, by stage", "s", {"{{stage}}": stages})),
         chart(
@@ -231,7 +244,11 @@ def job() -> dashboard.Dashboard:
             {"hits": f"{hits} / ({hits} + {misses} > 0)"},
             "Empty for a job without a feature cache.",
         ),
-        chart("Restarts", "none", {"restarts": of_job("restarts_total")}),
+        chart(
+            "Restarts and state",
+            "none",
+            {"restarts": of_job("restarts_total"), "{{state}}": f"{of_job('state')} == 1"},
+        ),
     )
     add_row(
         page,
@@ -265,6 +282,9 @@ def main() -> None:
         page = make().build()
         for number, panel in enumerate(page.panels or [], start=1):
             panel.id_val = number
+        # The SDK puts links into a menu, in which some releases of Grafana do not show these.
+        for link in page.links or []:
+            link.placement = None  # type: ignore[assignment]
         text = JSONEncoder(sort_keys=True, indent=2).encode(page)
         (out / f"{make.__name__}.json").write_text(text + "\n")
 

@@ -5,6 +5,7 @@
 #include <absl/log/log_sink.h>
 #include <absl/log/log_sink_registry.h>
 #include <absl/time/time.h>
+#include <fmt/ranges.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -50,14 +51,15 @@ class GrpcLog : public absl::LogSink {
 }  // namespace
 
 void LogFlags::add_to(CLI::App& command) {
-  command.add_option("--log-level", level)
-      ->type_name("")
-      ->check(CLI::IsMember({"info", "warning", "error", "off"}))
-      ->capture_default_str();
-  command.add_option("--log-format", format)
-      ->type_name("")
-      ->check(CLI::IsMember({"text", "json"}))
-      ->capture_default_str();
+  const auto add = [&](const char* name, std::string& value, const std::vector<std::string>& words,
+                       const char* help) {
+    command.add_option(name, value, help)
+        ->type_name(fmt::to_string(fmt::join(words, "|")))
+        ->check(CLI::IsMember(words).description(""))
+        ->capture_default_str();
+  };
+  add("--log-level", level, {"info", "warning", "error", "off"}, "The least that is logged");
+  add("--log-format", format, {"text", "json"}, "With json, each line is an object");
 }
 
 void LogFlags::start(const std::string& program) const {

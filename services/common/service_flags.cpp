@@ -139,6 +139,12 @@ void CoordinatorFlags::add_to(CLI::App& command) {
       ->check(CLI::Range(1, 86'400).description(""))
       ->type_name("SECONDS")
       ->capture_default_str();
+  decimal(command.add_option(
+              "--stop-seconds", stop_seconds,
+              "How long a job that is stopped has to finish its batch and make a checkpoint"))
+      ->check(CLI::Range(1, 86'400).description(""))
+      ->type_name("SECONDS")
+      ->capture_default_str();
   decimal(command.add_option("--metrics-linger", metrics_linger,
                              "How long a job that has ended stays in /metrics"))
       ->check(CLI::Range(0, 86'400).description(""))

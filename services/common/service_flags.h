@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "services/common/endpoint.h"
+#include "services/common/patience.h"
 
 namespace millrace {
 
@@ -46,6 +47,7 @@ struct CoordinatorFlags {
   std::int64_t most_queued = 100'000;
   int dataset_grace = 600;
   int node_timeout = 30;
+  int stop_seconds = kGraceAfterCancel.count();
   int metrics_linger = 120;
   bool insecure = false;
   SecurityFlags security;

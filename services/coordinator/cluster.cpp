@@ -66,9 +66,10 @@ std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello,
   v1::JoinResponse message;
   message.mutable_welcome()->set_name(name);
   message.mutable_welcome()->set_data_root(policy_.data_root.native());
+  message.mutable_welcome()->set_stop_seconds(policy_.stop_grace.count());
   node->outbox().send(message);
   spdlog::info("node {} joined, with {}", name, counted(hello.cores(), "core"));
-  roster_->on_join(name, hello.metrics_address(), peer);
+  roster_->on_join(name, hello, peer);
   wake_scheduler();
   return node;
 }
@@ -252,7 +253,7 @@ void Cluster::drain() {
   draining_ = true;
   changed_.notify_all();
   for (auto& [id, job] : running_) job.interrupt("the coordinator was stopped");
-  changed_.wait_for(lock, kPatienceToStop, [&] { return running_.empty(); });
+  changed_.wait_for(lock, patience_to_stop(policy_.stop_grace), [&] { return running_.empty(); });
 }
 
 /// Its claims stay to the last, so that no later job takes a node that it will want back.

@@ -47,6 +47,7 @@ void JobMetrics::on_event(const v1::Job& job, const v1::JobEvent& event) {
   if (is_active(shown.job.state()) && !is_active(job.state())) {
     past_.add(shown.progress);
     shown.progress.set_queue_depth(0);
+    if (event.has_requeued()) shown.progress.set_steps(job.checkpoint_step());
   }
   shown.job = job;
   if (event.has_epoch()) shown.epoch = event.epoch();

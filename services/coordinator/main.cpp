@@ -82,6 +82,7 @@ int run(int argc, char** argv) {
                       static_cast<std::uint64_t>(flags.most_queued),
                       std::chrono::seconds(flags.dataset_grace),
                       std::chrono::seconds(flags.node_timeout),
+                      std::chrono::seconds(flags.stop_seconds),
                       earlier_faults};
   const Path state = service.is_private ? Path() : state_folder_from(flags.state);
   const UniqueFd state_lock = state.empty() ? UniqueFd() : lock_state(state);

@@ -18,6 +18,8 @@ struct Policy {
   /// How long a node that has jobs may be silent, and how long a job that was queued again waits
   /// for all its hosts before it goes on with fewer.
   std::chrono::seconds node_timeout{};
+  /// How long a job that is cancelled or drained has to save its work.
+  std::chrono::seconds stop_grace{};
   /// For a private one: the faults that its job had under the coordinators before it.
   std::uint64_t earlier_faults = 0;
 };

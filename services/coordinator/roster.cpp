@@ -24,27 +24,30 @@ std::optional<Address> reach(Address listen, const Address& peer, const Address&
 
 }  // namespace
 
-void Roster::on_join(const std::string& node, const std::string& metrics_address,
+void Roster::on_join(const std::string& node, const v1::JoinRequest::Hello& hello,
                      const std::string& peer) {
   // As in "ipv6:%5B::1%5D:4711".
   const Address from = split_address(
       absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}));
-  if (!from.is_loopback() && split_address(metrics_address).is_loopback()) {
+  if (!from.is_loopback() && split_address(hello.metrics_address()).is_loopback()) {
     spdlog::info(
         "node {} serves metrics only to its own host, so /targets leaves it out. Its "
         "--metrics-listen changes that",
         node);
   }
   const std::scoped_lock lock(mutex_);
-  present_[node] = {metrics_address, from};
+  present_[node] = {hello.name(), hello.metrics_address(), from};
   lost_.erase(node);
 }
 
 void Roster::on_leave(const std::string& node, bool lost) {
   constexpr std::size_t kMostLost = 256;
   const std::scoped_lock lock(mutex_);
-  present_.erase(node);
-  if (lost) lost_[node] = Clock::now() + std::chrono::hours(1);
+  const Present gone = present_.extract(node).mapped();
+  const bool replaced = std::ranges::any_of(present_, [&](const auto& entry) {
+    return entry.second.asked_name == gone.asked_name && entry.second.since > gone.since;
+  });
+  if (lost && !replaced) lost_[node] = Clock::now() + std::chrono::hours(1);
   if (lost_.size() > kMostLost)
     lost_.erase(std::ranges::min_element(lost_, {}, [](const auto& each) { return each.second; }));
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "millrace/v1/node_service.pb.h"
 #include "services/common/metrics.h"
 
 namespace millrace {
@@ -15,10 +16,11 @@ namespace millrace {
 class Roster {
  public:
   /// `peer` is gRPC's name for the other end of the node's stream.
-  void on_join(const std::string& node, const std::string& metrics_address,
+  void on_join(const std::string& node, const v1::JoinRequest::Hello& hello,
                const std::string& peer);
 
-  /// One that was lost stays in the metrics for an hour, or until it joins again.
+  /// One that was lost stays in the metrics for an hour, or until it joins again, which it may do
+  /// before it is missed, and so under another name.
   void on_leave(const std::string& node, bool lost);
 
   void collect(Scrape& scrape);
@@ -29,8 +31,10 @@ class Roster {
 
  private:
   struct Present {
+    std::string asked_name;
     std::string metrics_address;
     Address peer;
+    Deadline since = Clock::now();
   };
 
   mutable std::mutex mutex_;

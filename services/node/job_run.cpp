@@ -123,6 +123,13 @@ std::uint64_t JobRun::bytes_to_come() const {
          std::min(total, std::reduce(data_.segment_bytes.begin(), data_.segment_bytes.end()));
 }
 
+std::uint64_t JobRun::own_planned_bytes() const {
+  std::uint64_t bytes = planned_ ? planned_->memory().total() : 0;
+  for (const auto& [piece, array] : data_.arrays)
+    bytes -= std::min(bytes, data_.segment_bytes.at(piece));
+  return bytes;
+}
+
 PieceBytes JobRun::own_bytes() const {
   PieceBytes bytes = data_.segment_bytes;
   for (const auto& [piece, array] : data_.arrays) bytes.at(piece) = 0;
@@ -428,7 +435,7 @@ void JobRun::stop(const Error& reason) {
   stop_reason_ = reason;
   loading_.request_stop();
   preparing_.request_stop();
-  halt(reason.kind() == Kind::kCancelled ? kGraceAfterCancel : kGraceAfterFailure);
+  halt(reason.kind() == Kind::kCancelled ? node_.site.stop_grace : kGraceAfterFailure);
 }
 
 void JobRun::on_coordinator_lost() {

@@ -75,6 +75,9 @@ class JobRun {
   /// The size of each shared segment that is this job's alone.
   PieceBytes own_bytes() const;
 
+  /// Its plan, less the dataset's arrays that it has loaded.
+  std::uint64_t own_planned_bytes() const;
+
   /// At most the memory that it has yet to take. It is taken to have all by its first step.
   std::uint64_t bytes_to_come() const;
 

@@ -39,7 +39,7 @@ class Node {
         files_(options_.coordinator),
         signals_(watched_signals(), [this](int signal) { on_signal(signal); }),
         ports_(site_.worker_ports),
-        gauges_(options_.cores),
+        gauges_(options_.cores, options_.memory_limit),
         metrics_("node", options_.metrics_listen, {},
                  [this](Scrape& scrape) { gauges_.collect(shelf_, scrape); },
                  {{"/readyz",
@@ -193,6 +193,7 @@ class Node {
 
   void on_welcome(const v1::JoinResponse::Welcome& welcome) {
     welcomed_ = true;
+    site_.stop_grace = std::chrono::seconds(welcome.stop_seconds());
     if (!site_.is_private && options_.site.data_root.empty()) {
       if (!entry_exists(welcome.data_root())) {
         fail(Kind::kInvalid,

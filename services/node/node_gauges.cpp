@@ -10,7 +10,8 @@ void NodeGauges::show(const JobRun& run) {
   const v1::Job& job = run.job();
   const std::scoped_lock lock(mutex_);
   if (!is_final(job.state())) {
-    jobs_[job.id()] = {job.progress(), job.spec().queue_slots(), run.own_bytes(), run.devices()};
+    jobs_[job.id()] = {job.progress(), job.spec().queue_slots(), run.own_bytes(),
+                       run.own_planned_bytes(), run.devices()};
     return;
   }
   jobs_.erase(job.id());
@@ -39,17 +40,23 @@ void NodeGauges::collect(const Shelf& shelf, Scrape& scrape) const {
   v1::Work trainers = past_trainers_;
   std::uint64_t depth = 0;
   std::int64_t slots = 0;
+  std::uint64_t planned = loaded.bytes - loaded.unused_bytes;
   for (const auto& [id, job] : jobs_) {
     add_work(job.progress.samplers(), samplers);
     add_work(job.progress.trainers(), trainers);
     depth += job.progress.queue_depth();
     slots += job.queue_slots;
+    planned += job.planned_bytes;
     for (const Device device : job.devices) ++workers[device];
   }
   for (const auto& [device, count] : workers) {
     scrape.gauge("workers", "The samplers and trainers on each device.", count,
                  {{"device", name_of(device)}});
   }
+  scrape.gauge("memory_planned_bytes", "The most that its jobs' plans take.", planned);
+  scrape.gauge("memory_allowed_bytes",
+               "What its jobs may take: --memory-limit, or the limit above.",
+               std::min(allowed_bytes_.value_or(memory.limit), memory.limit));
   scrape.totals(samplers, trainers);
   scrape.gauge("jobs", "The jobs that it is running.", jobs_.size());
   scrape.gauge("queue_depth", "Batches that are ready and not yet taken.", depth);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,8 @@ namespace millrace {
 /// What the node's metrics show. The main thread writes it and the metrics server reads it.
 class NodeGauges {
  public:
-  explicit NodeGauges(int cores) : cores_(cores) {}
+  NodeGauges(int cores, std::optional<std::uint64_t> allowed_bytes)
+      : cores_(cores), allowed_bytes_(allowed_bytes) {}
 
   /// Call it once only after the job has ended.
   void show(const JobRun& run);
@@ -29,10 +31,12 @@ class NodeGauges {
     v1::Progress progress;
     std::int64_t queue_slots = 0;
     PieceBytes own_bytes{};
+    std::uint64_t planned_bytes = 0;
     std::vector<Device> devices;  ///< One for each worker.
   };
 
   int cores_;
+  std::optional<std::uint64_t> allowed_bytes_;
   std::atomic<bool> watching_gpus_ = false;
   mutable std::mutex mutex_;
   v1::Work past_samplers_;

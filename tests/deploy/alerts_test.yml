@@ -22,7 +22,7 @@ tests:
               summary: Job stuck is running, and has finished no batch for minutes.
       - {alertname: MillraceJobStalled, eval_time: 23m}
 
-  - name: memory counts against the limit unless it holds unused datasets
+  - name: memory counts against the limit unless it holds unused datasets, or was planned
     interval: 1m
     input_series:
       - {series: 'millrace_node_memory_used_bytes{node="full"}', values: 89x10 95x10}
@@ -31,6 +31,12 @@ tests:
       - {series: 'millrace_node_memory_used_bytes{node="idle"}', values: 95x21}
       - {series: 'millrace_node_unused_dataset_bytes{node="idle"}', values: 40x21}
       - {series: 'millrace_node_memory_limit_bytes{node="idle"}', values: 100x21}
+      - {series: 'millrace_node_memory_planned_bytes{node="full"}', values: 80x21}
+      - {series: 'millrace_node_memory_planned_bytes{node="idle"}', values: 0x21}
+      - {series: 'millrace_node_memory_used_bytes{node="cache"}', values: 95x21}
+      - {series: 'millrace_node_unused_dataset_bytes{node="cache"}', values: 0x21}
+      - {series: 'millrace_node_memory_limit_bytes{node="cache"}', values: 100x21}
+      - {series: 'millrace_node_memory_planned_bytes{node="cache"}', values: 96x21}
     alert_rule_test:
       - {alertname: MillraceMemoryNearLimit, eval_time: 14m}
       - alertname: MillraceMemoryNearLimit
@@ -54,6 +60,32 @@ tests:
             exp_annotations:
               summary: Job loop has restarted 3 times in 15 minutes.
       - {alertname: MillraceRestartLoop, eval_time: 50m}
+
+  - name: restarts from before the first scrape count
+    interval: 1m
+    input_series:
+      - {series: 'millrace_coordinator_job_restarts_total{job_id="quick"}', values: _x20 10x2}
+    alert_rule_test:
+      - alertname: MillraceRestartLoop
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {job_id: quick, severity: warning}
+            exp_annotations:
+              summary: Job quick has restarted 10 times in 15 minutes.
+
+  - name: queued jobs need a node
+    interval: 1m
+    input_series:
+      - {series: 'millrace_coordinator_jobs{state="queued"}', values: 2x20}
+      - {series: 'millrace_coordinator_node_up{node="a"}', values: 1x8 stale}
+    alert_rule_test:
+      - {alertname: MillraceNoNodes, eval_time: 8m}
+      - alertname: MillraceNoNodes
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {state: queued, severity: critical}
+            exp_annotations:
+              summary: Jobs are queued, and no node has joined.
 
   - name: a node is lost unless it comes back or was stopped
     interval: 1m

@@ -27,6 +27,7 @@ def test_the_committed_dashboards_are_the_generators():
         for folder in (Path("made"), MONITORING / "dashboards")
     )
     assert made == committed, "run ./dev dashboards"
+    assert not any("inControlsMenu" in text for text in made.values())
 
 
 def test_every_file_names_this_release():

@@ -60,7 +60,7 @@ def test_the_api_server_accepts_the_manifests_and_their_pods_as_restricted(kubec
         text = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod})
         return kubectl("create", *flags, input=text)
 
-    for name in ("kubernetes/base", "kubernetes/gpu", "monitoring"):
+    for name in ("kubernetes/cpu", "kubernetes/gpu", "monitoring"):
         done = kubectl("apply", "--validate=strict", "--kustomize", deploy / name)
         assert done.returncode == 0, done.stderr
         objects = kustomized(deploy / name)
@@ -103,7 +103,7 @@ def ports_open_to(policy, labels):
 
 
 def test_the_pods_pass_their_probes_and_run_a_job_on_two_nodes(site, deploy, data, tmp_path):
-    objects = kustomized(deploy / "kubernetes/base", deploy / "monitoring")
+    objects = kustomized(deploy / "kubernetes/cpu", deploy / "monitoring")
 
     def start(name, kind):
         workload, address = objects[kind, name.split("-")[0]], site.address(name)

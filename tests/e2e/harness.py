@@ -42,6 +42,10 @@ def checkpoints(folder):
     return sorted(Path(folder).glob("*.ckpt"))
 
 
+def files_but_curves(folder):
+    return sorted(name for name in os.listdir(folder) if not name.startswith("events."))
+
+
 def history(folder):
     """Without the times."""
     lines = Path(folder, "history.jsonl").read_text().splitlines()

@@ -13,6 +13,7 @@ import pytest
 from harness import (
     FOREVER,
     SMALL,
+    files_but_curves,
     living_in_session,
     millrace,
     model_bytes,
@@ -212,7 +213,7 @@ def test_5_a_model_that_cannot_be_written_fails_with_path_and_errno(graph, start
     job = start(graph, *SMALL, "--no-eval", *FOREVER)
     resource.prlimit(job.pid("trainer 0"), resource.RLIMIT_FSIZE, (100, 100))
     assert re.search(r"model.safetensors.*errno 27", job.finish(1, within=30)["error"])
-    assert sorted(os.listdir(job.out)) == ["history.jsonl", "result.json"]
+    assert files_but_curves(job.out) == ["history.jsonl", "result.json"]
 
 
 @pytest.mark.parametrize(
@@ -250,7 +251,7 @@ def test_an_interruption_keeps_what_was_learnt(graph, start, evaluation, number)
     result = job.finish(130)
     assert (result["state"], result["error"]) == ("cancelled", None)
     assert "error" not in job.log
-    assert job.log.endswith(")\ninterrupted\n")
+    assert job.log.endswith(f" --resume --out {job.out}\ninterrupted\n")
     assert json.loads((job.out / "result.json").read_text()) == result
     unbroken = train(graph, *SMALL, *WORKERS, "--no-eval", "--max-steps", result["model_steps"])
     assert model_bytes(result) == model_bytes(unbroken)

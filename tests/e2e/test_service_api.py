@@ -110,6 +110,7 @@ def test_only_an_ended_job_is_deleted_and_then_nothing_of_it_is_left(serve):
     assert api.CancelJob(job_id=job_id).job == api.job(job_id)
     names = [artifact.name for artifact in api.ListArtifacts(job_id=job_id).artifacts]
     checkpoint = f"checkpoint-{api.job(job_id).checkpoint_step:09}.ckpt"
+    assert names.pop(1).startswith("events.out.tfevents.")
     assert names == [checkpoint, "history.jsonl", "model.safetensors", "result.json"]
     refusal("NOT_FOUND", api.ReadArtifact, job_id=job_id, name="other")
 

@@ -15,6 +15,7 @@ import pytest
 from harness import (
     SMALL,
     checkpoints,
+    files_but_curves,
     history,
     living_in_session,
     millrace,
@@ -89,6 +90,8 @@ def test_a_drain_or_a_lost_coordinator_costs_no_step(serve, victim, number):
     if victim == "serve":
         assert service.process.wait(30) == 0
         service = serve()
+    else:
+        wait_for(lambda: service.log.count("serving jobs on") == 2)
     resumed = wait_for(lambda: re.search(r"resumed .* step ([\d,]+)", service.log_of(job)))
     assert int(resumed[1].replace(",", "")) >= steps
     assert service.api.job(job).faults == 0
@@ -186,7 +189,7 @@ def test_an_attempt_that_saves_no_model_leaves_the_last_ones_files_as_they_are(s
     service.process.wait(30)
     folder = service.state / "jobs" / job
     files = {path.name: path.read_bytes() for path in folder.iterdir()}
-    assert sorted(files)[1:] == ["history.jsonl", "model.safetensors"]
+    assert files_but_curves(folder) == ["history.jsonl", "model.safetensors"]
     service = serve()
     os.kill(service.worker(job, "sampler"), signal.SIGKILL)
     ended = service.api.finish(job)
@@ -286,3 +289,13 @@ def test_a_backup_of_a_running_service_restores_its_models_and_its_running_job(s
     restored = serve()
     assert restored.model(done) == model
     wait_for(lambda: "from the checkpoint of step" in restored.log_of(running))
+
+
+def test_stop_seconds_is_how_long_a_drain_waits_for_a_slow_batch(serve):
+    service = serve("--stop-seconds", 1)
+    job = service.submit(**ENDLESS)
+    service.wait_until_training(job)
+    os.kill(service.worker(job, "trainer"), signal.SIGSTOP)
+    service.process.terminate()
+    assert service.process.wait(8) == 0
+    assert "did not stop in time" in serve().log_of(job)

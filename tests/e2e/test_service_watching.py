@@ -50,8 +50,11 @@ def test_a_lost_node_shows_a_stopped_one_does_not_and_a_jobs_counters_never_fall
     lost.kill()
     stopped.terminate()
     wait_for(lambda: scrape(url)[up % "lost"] == 0 and up % "stopped" not in scrape(url))
-    service.add_node("lost", "--memory-limit", "1M")
+    back = service.add_node("lost", "--memory-limit", "1M")
     assert scrape(url)[up % "lost"] == 1
+    service.add_node("lost", "--memory-limit", "1M")
+    back.kill()
+    wait_for(lambda: up % "lost" not in scrape(url))
 
     job = service.submit(**ENDLESS)
     service.wait_until_training(job)
@@ -73,7 +76,7 @@ def test_a_lost_node_shows_a_stopped_one_does_not_and_a_jobs_counters_never_fall
 
 
 def test_the_targets_are_the_live_services_as_the_asker_can_reach_them(serve):
-    service = serve()
+    service = serve("--memory-limit", "1G")
     url = pages_of(service) + "/targets"
 
     def targets(**headers):
@@ -87,6 +90,9 @@ def test_the_targets_are_the_live_services_as_the_asker_can_reach_them(serve):
         assert f"millrace_{component}_batches_total" in scrape(f"http://{address}/metrics")
         assert fetch(f"http://{address}/healthz") == "ok\n"
     assert targets(Host="head") == {"coordinator": "head:80"}
+    node = scrape(f"http://{targets()['node']}/metrics")
+    assert node["millrace_node_memory_planned_bytes"] == service.api.job(job).plan.needed_bytes
+    assert node["millrace_node_memory_allowed_bytes"] == 10**9
     service.run("cancel", job)
     assert set(targets()) == {"coordinator", "node"}
 

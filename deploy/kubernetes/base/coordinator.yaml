@@ -44,6 +44,7 @@ spec:
           args:
             - --listen=0.0.0.0:7470
             - --metrics-listen=0.0.0.0:7471
+            - --stop-seconds=50
             - --state=/var/lib/millrace
             - --data-root=/data
             - --log-format=json

@@ -1,6 +1,5 @@
-# A coordinator and nodes on CPUs. See docs/deploying.md.
+# What the cpu and gpu overlays share. Name the image in those, since they find it by this name.
 #   openssl rand -hex 32 > deploy/kubernetes/base/token
-#   kubectl apply -k deploy/kubernetes/base
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: millrace

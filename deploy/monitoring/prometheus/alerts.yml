@@ -11,11 +11,13 @@ groups:
         annotations:
           summary: Job {{ $labels.job_id }} is running, and has finished no batch for minutes.
 
-      # Datasets that no job uses are left out, since the node gives those up by itself.
+      # Datasets that no job uses are left out, since the node gives those up by itself. A job with
+      # a feature cache is planned to come close to the limit.
       - alert: MillraceMemoryNearLimit
         expr: |
           (millrace_node_memory_used_bytes - millrace_node_unused_dataset_bytes)
-          / millrace_node_memory_limit_bytes > 0.9
+          / millrace_node_memory_limit_bytes
+          > clamp(millrace_node_memory_planned_bytes / millrace_node_memory_limit_bytes, 0.9, 0.98)
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -24,7 +26,10 @@ groups:
       - alert: MillraceRestartLoop
         expr: |
           millrace_coordinator_job_restarts_total
-          - min_over_time(millrace_coordinator_job_restarts_total[15m]) >= 3
+          - (
+            last_over_time(millrace_coordinator_job_restarts_total[1h] offset 15m)
+            or 0 * millrace_coordinator_job_restarts_total
+          ) >= 3
         labels: {severity: warning}
         annotations:
           summary: Job {{ $labels.job_id }} has restarted {{ $value }} times in 15 minutes.
@@ -35,6 +40,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Node {{ $labels.node }} went away without being stopped, and has not come back.
+
+      - alert: MillraceNoNodes
+        expr: |
+          millrace_coordinator_jobs{state="queued"} > 0
+          unless on (instance) millrace_coordinator_node_up == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Jobs are queued, and no node has joined.
 
       # Without it, the alerts above are blind.
       - alert: MillraceCoordinatorDown
