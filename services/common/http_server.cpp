@@ -19,9 +19,9 @@ HttpServer::HttpServer(Address listen, const Pages& pages)
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   });
-  for (const auto& [path, make] : pages) {
-    server_->Get(path, [make](const httplib::Request& request, httplib::Response& response) {
-      const Page page = make(request.get_header_value("Host"));
+  for (const auto& [path, write] : pages) {
+    server_->Get(path, [write](const httplib::Request& request, httplib::Response& response) {
+      const Page page = write(request.get_header_value("Host"));
       response.status = page.status;
       response.set_content(page.text, page.content_type);
     });
@@ -29,8 +29,9 @@ HttpServer::HttpServer(Address listen, const Pages& pages)
 
   std::string host = address_.host;
   std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
-  if (address_.port == 0 ? (address_.port = server_->bind_to_any_port(host)) < 0
-                         : !server_->bind_to_port(host, address_.port)) {
+  const bool any_port = address_.port == 0;
+  if (any_port) address_.port = server_->bind_to_any_port(host);
+  if (any_port ? address_.port < 0 : !server_->bind_to_port(host, address_.port)) {
     fail(Kind::kInvalid,
          "the port is taken or privileged, or the host is not this one. Choose another, or port 0 "
          "for any free one.");

@@ -43,6 +43,7 @@ class JsonLines : public spdlog::formatter {
 };
 
 class GrpcLog : public absl::LogSink {
+ public:
   void Send(const absl::LogEntry& entry) override {
     spdlog::error("gRPC: {}", entry.text_message());
   }

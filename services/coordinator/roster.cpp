@@ -1,5 +1,7 @@
 #include "services/coordinator/roster.h"
 
+#include <absl/strings/numbers.h>
+
 #include <absl/strings/str_replace.h>
 #include <spdlog/spdlog.h>
 
@@ -13,7 +15,9 @@ namespace {
 /// "HOST:PORT", as a node or gRPC gives it.
 Address split_address(const std::string& text) {
   const std::size_t colon = text.rfind(':');
-  return {text.substr(0, colon), std::atoi(text.substr(colon + 1).c_str())};
+  Address address{text.substr(0, colon), 0};
+  if (!absl::SimpleAtoi(text.substr(colon + 1), &address.port)) address.port = 0;
+  return address;
 }
 
 std::optional<Address> reach(Address listen, const Address& peer, const Address& asked) {

@@ -244,7 +244,7 @@ void JobRun::start_workers() {
   for (v1::Epoch& epoch : start_.history) {
     if (!job_.plan().labelled()) epoch.clear_train_accuracy();
   }
-  if (leads()) folder_->rewind(std::exchange(start_.history, {}));
+  if (leads() && folder_) folder_->rewind(std::exchange(start_.history, {}));
   if (start_.steps > 0) {
     v1::JobEvent event;
     event.set_resumed(start_.steps);

@@ -21,7 +21,7 @@ TEST(Fingerprint, OneChangedByteOrTwoSwappedPiecesChangeTheDigest) {
 
 TEST(Fingerprint, ASampleCoversAllOfASmallFile) {
   const TempDir dir;
-  std::string text(100'000, 'a');
+  const std::string text(100'000, 'a');
   write_text(dir / "file", text);
   const std::string before = sampled_digest_of(InputFile(dir / "file"));
   for (const std::size_t at : {0, 16'383, 16'384, 99'999}) {

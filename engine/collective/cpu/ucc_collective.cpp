@@ -45,10 +45,12 @@ class UccCollective final : public Collective {
 
   void sum_gradient(std::span<float> values) override {
     reduce(values.data(), values.size(), UCC_DT_FLOAT32);
+    call_the_roll();
   }
 
   void sum(std::span<double> values) override {
     reduce(values.data(), values.size(), UCC_DT_FLOAT64);
+    call_the_roll();
   }
 
   void leave() override {
@@ -58,6 +60,15 @@ class UccCollective final : public Collective {
   }
 
  private:
+  /// When a send to a dead peer fails, UCC 1.8 skips the rest of the sum and reports success. So a
+  /// sum counts only once every rank has answered after it, with a number that no stale buffer has.
+  void call_the_roll() {
+    std::uint64_t answers = ++roll_calls_;
+    reduce(&answers, 1, UCC_DT_UINT64);
+    if (answers != roll_calls_ * group().size)
+      fail(Kind::kTimeout, "UCC could not complete an all-reduce: another trainer has gone.");
+  }
+
   void reduce(void* values, std::size_t count, ucc_datatype_t type) {
     // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the type is set below.
     ucc_coll_args_t args{};
@@ -144,6 +155,7 @@ class UccCollective final : public Collective {
             .oob_ep = static_cast<std::uint32_t>(group().rank)};
   }
 
+  std::uint64_t roll_calls_ = 0;
   std::exception_ptr rendezvous_failure_;
   std::future<void> gathering_;
   ucc_lib_h library_ = nullptr;
