@@ -18,6 +18,21 @@ constexpr std::uint64_t round_up(std::uint64_t a, std::uint64_t step) {
   return ceil_div(a, step) * step;
 }
 
+/// How many of the `count` rising values are below `value`. GPU kernels can call it.
+template <class T>
+constexpr std::uint32_t count_below(const T* values, std::uint32_t count, std::uint64_t value) {
+  std::uint32_t low = 0;
+  while (low < count) {
+    const std::uint32_t middle = low + (count - low) / 2;
+    if (values[middle] < value) {
+      low = middle + 1;
+    } else {
+      count = middle;
+    }
+  }
+  return low;
+}
+
 /// Where sizes computed from the user's numbers stop growing. It is far above any machine's
 /// memory, and low enough that sums of a hundred such sizes do not wrap.
 constexpr std::uint64_t kSizeCeiling = std::uint64_t{1} << 56;

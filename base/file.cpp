@@ -51,6 +51,10 @@ InputFile::InputFile(Path path, const Path& root)
   size_ = status.st_size;
 }
 
+InputFile::InputFile(Path path, int fd) : InputFile(fmt::format("/proc/self/fd/{}", fd)) {
+  path_ = std::move(path);
+}
+
 std::string InputFile::stamp() const {
   struct stat status{};
   if (fstat(fd_.get(), &status) != 0) fail_errno(Kind::kInvalid, "read", path_.native());

@@ -39,6 +39,9 @@ class InputFile {
   /// is judged by the file that was reached, so a link that changes meanwhile gains nothing.
   explicit InputFile(Path path, const Path& root = {});
 
+  /// The file that `fd` is open on, whatever has become of its `path` since.
+  InputFile(Path path, int fd);
+
   const Path& path() const { return path_; }
   std::uint64_t size() const { return size_; }
   int fd() const { return fd_.get(); }

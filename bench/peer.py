@@ -1,4 +1,4 @@
-"""Time GraphSAGE in DGL GraphBolt or PyG on a dataset in GNNLab's layout; print one JSON line.
+"""Time a model in DGL GraphBolt or PyG on a dataset in GNNLab's layout; print one JSON line.
 
 Each peer runs on its fastest documented CPU path: GraphBolt's fused sampler with 32-bit ids;
 pyg-lib's sampler with a CSR adjacency and per-layer trimming. `--fanout` has GNNLab's order: one
@@ -30,6 +30,8 @@ Batch: TypeAlias = Any
 Blocks: TypeAlias = list[Any]
 Data: TypeAlias = dict[str, Any]
 
+HEADS = 4
+
 
 def load(root: Path) -> Data:
     meta = dict(line.split() for line in (root / "meta.txt").read_text().splitlines() if line)
@@ -46,15 +48,23 @@ def load(root: Path) -> Data:
 
 
 class GraphBolt:
-    def __init__(self, data: Data, widths: list[int]) -> None:
+    def __init__(self, data: Data, widths: list[int], model: str) -> None:
         import dgl
         import dgl.graphbolt as gb
 
         self.gb, self.version = gb, dgl.__version__
         self.graph = gb.fused_csc_sampling_graph(data["indptr"], data["indices"])
-        self.layers = torch.nn.ModuleList(
-            dgl.nn.SAGEConv(a, b, "mean") for a, b in itertools.pairwise(widths)
-        )
+        self.model = model
+        self.layers = torch.nn.ModuleList()
+        for a, b in itertools.pairwise(widths):
+            if model == "gat":
+                width = b if len(self.layers) == len(widths) - 2 else b // HEADS
+                layer = dgl.nn.GATConv(a, width, HEADS, allow_zero_in_degree=True)
+            elif model == "gcn":
+                layer = dgl.nn.GraphConv(a, b, norm="right", allow_zero_in_degree=True)
+            else:
+                layer = dgl.nn.SAGEConv(a, b, "mean")
+            self.layers.append(layer)
 
     def batches(self, seeds: torch.Tensor, fanout: list[int], size: int) -> Iterable[Batch]:
         items = self.gb.ItemSampler(self.gb.ItemSet(seeds, names="seeds"), size, shuffle=True)
@@ -71,20 +81,31 @@ class GraphBolt:
         return list(batch.blocks)
 
     def layer(self, i: int, blocks: Blocks, h: torch.Tensor) -> torch.Tensor:
-        return self.layers[i](blocks[i], h)
+        h = self.layers[i](blocks[i], h)
+        if self.model == "gat":
+            h = h.mean(1) if i + 1 == len(self.layers) else h.flatten(1)
+        return h
 
 
 class PyG:
-    def __init__(self, data: Data, widths: list[int]) -> None:
+    def __init__(self, data: Data, widths: list[int], model: str) -> None:
         import pyg_lib
         import torch_geometric
 
         self.sample, self.version = pyg_lib.sampler.neighbor_sample, torch_geometric.__version__
         self.dtype = data["x"].dtype
         self.indptr, self.indices = data.pop("indptr").long(), data.pop("indices").long()
-        self.layers = torch.nn.ModuleList(
-            torch_geometric.nn.SAGEConv(a, b) for a, b in itertools.pairwise(widths)
-        )
+        self.model, nn = model, torch_geometric.nn
+        self.layers = torch.nn.ModuleList()
+        for a, b in itertools.pairwise(widths):
+            if model == "gat":
+                last = len(self.layers) == len(widths) - 2
+                width = b if last else b // HEADS
+                layer = nn.GATConv(a, width, HEADS, concat=not last, add_self_loops=False)
+            else:
+                # GCNConv takes no block, and multiplies every source before it sums.
+                layer = nn.SAGEConv(a, b, root_weight=model == "sage")
+            self.layers.append(layer)
 
     def batches(self, seeds: torch.Tensor, fanout: list[int], size: int) -> Iterable[Batch]:
         for chunk in seeds[torch.randperm(len(seeds))].long().split(size):
@@ -104,6 +125,11 @@ class PyG:
     def prepare(self, batch: Batch) -> Blocks:
         src, dst, _, _, nodes, edges = batch[1]
         nodes, edges = list(itertools.accumulate(nodes)), list(itertools.accumulate(edges))
+        if self.model == "gat":
+            return [
+                (torch.stack([src[: edges[hop]], dst[: edges[hop]]]), nodes[hop])
+                for hop in reversed(range(len(edges)))
+            ]
         rows = torch._convert_indices_from_coo_to_csr(dst, nodes[-2])
         return [
             torch.sparse_csr_tensor(
@@ -116,6 +142,8 @@ class PyG:
         ]
 
     def layer(self, i: int, blocks: Blocks, h: torch.Tensor) -> torch.Tensor:
+        if self.model == "gat":
+            return self.layers[i]((h, h[: blocks[i][1]]), blocks[i][0])
         return self.layers[i]((h, h[: blocks[i].size(0)]), blocks[i])
 
 
@@ -151,6 +179,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=["graphbolt", "pyg"])
     parser.add_argument("dataset", type=Path)
+    parser.add_argument("--model", choices=["sage", "gcn", "gat"], default="sage")
     parser.add_argument("--fanout", type=int, nargs="+", default=[10, 10, 10])
     parser.add_argument("--batch-size", type=int, default=1024)
     parser.add_argument("--hidden", type=int, default=256)
@@ -171,7 +200,7 @@ def main() -> None:
     if args.precision == "bf16":
         data["x"] = data["x"].bfloat16()
     widths = [data["x"].size(1), *[args.hidden] * (len(args.fanout) - 1), data["classes"]]
-    peer = GraphBolt(data, widths) if args.peer == "graphbolt" else PyG(data, widths)
+    peer = (GraphBolt if args.peer == "graphbolt" else PyG)(data, widths, args.model)
     optimizer = torch.optim.Adam(peer.layers.parameters(), args.lr, weight_decay=args.weight_decay)
     report = {"peer": args.peer, "version": peer.version, "threads": torch.get_num_threads()}
 

@@ -5,14 +5,24 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "engine/sampling/cpu/uniform_sampler.h"
+#include "engine/sampling/cpu/sampler.h"
+#include "worker/examples.h"
 #include "worker/schedule.h"
 #include "worker/shared_job.h"
 
 namespace millrace {
 namespace {
 
-void run(const Path& folder) {
+/// The nodes whose features the batch reads, each once.
+std::uint64_t input_nodes(const Batch& batch, std::uint64_t nodes) {
+  std::vector<bool> read(nodes);
+  for (const std::span<const NodeId> rows : batch.feature_rows()) {
+    for (const NodeId row : rows) read[row] = true;
+  }
+  return std::count(read.begin(), read.end(), true);
+}
+
+void run(const Path& folder, std::string_view method) {
   constexpr std::uint64_t kUntimed = 5;
   constexpr std::uint64_t kTimed = 100;
   JobConfig config;
@@ -20,29 +30,33 @@ void run(const Path& folder) {
   config.batch_size = 1024;
   config.epochs = kUntimed + kTimed;
   config.evaluate = false;
+  const auto* const named = std::ranges::find(kMethodNames, method, &MethodName::name);
+  if (named == kMethodNames.end()) fail(Kind::kInvalid, "there is no sample type {}", method);
+  config.method = named->method;
 
   const Dataset dataset = open_dataset(folder);
   MemoryPlan plan =
       plan_memory(config, dataset.shape, dataset.features.has_value(), available_memory());
   plan.features_mapped = true;  // A sampler never reads them.
   const LoadedJob job = load_job(config, dataset, plan, {});
-  const Mapping offsets = job.shared.map(kOffsets);
-  const Mapping neighbors = job.shared.map(kNeighbors);
-  const Mapping splits = job.shared.map(kSeeds);
+  const Examples examples(config, job.shared);
   const Mapping slot = job.shared.map(kBatchQueue);
   const Schedule schedule(config, job.shared.shape.splits);
-  UniformSampler sampler({offsets.as<EdgeOffset>(), neighbors.as<NodeId>()}, config.fanout, 0);
+  CpuSampler sampler(examples.graph(), sampling_of(config));
 
-  Stopwatch watch;
+  double seconds = 0;
   std::uint64_t edges = 0;
+  std::uint64_t inputs = 0;
   for (Ticket ticket = 0; ticket < kUntimed + kTimed; ++ticket) {
-    if (ticket == kUntimed) watch.lap();
-    const BatchKey key = schedule.key(ticket);
-    sampler.sample(key, schedule.seeds(key, splits.as<NodeId>()), slot.bytes());
-    if (ticket >= kUntimed) edges += read_batch(slot.bytes()).edges();
+    const Stopwatch watch;
+    examples.sample(sampler, schedule.key(ticket), slot.bytes());
+    if (ticket < kUntimed) continue;
+    seconds += watch.seconds();
+    edges += read_batch(slot.bytes()).edges();
+    inputs += input_nodes(read_batch(slot.bytes()), dataset.shape.nodes);
   }
-  fmt::print("{{\"sample_ms\": {:.2f}, \"edges_per_batch\": {}}}\n",
-             1000 * watch.seconds() / kTimed, edges / kTimed);
+  fmt::print("{{\"sample_ms\": {:.2f}, \"edges_per_batch\": {}, \"inputs_per_batch\": {}}}\n",
+             1000 * seconds / kTimed, edges / kTimed, inputs / kTimed);
 }
 
 }  // namespace
@@ -50,9 +64,10 @@ void run(const Path& folder) {
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 2)
-      millrace::fail(millrace::Kind::kInvalid, "usage: millrace-bench-sampler DATASET");
-    millrace::run(argv[1]);
+    if (argc != 2 && argc != 3)
+      millrace::fail(millrace::Kind::kInvalid,
+                     "usage: millrace-bench-sampler DATASET [SAMPLE_TYPE]");
+    millrace::run(argv[1], argc == 3 ? argv[2] : "uniform");
     return 0;
   } catch (...) {
     return millrace::report_current_error();

@@ -6,7 +6,7 @@ target_link_libraries(millrace_cli PUBLIC millrace_common nlohmann_json::nlohman
 
 add_executable(millrace)
 millrace_unit(millrace flags . dataset_commands doctor_command job_file job_flags main
-  serve_command service_commands train_flags)
+  model_flags serve_command service_commands train_flags)
 millrace_unit(millrace clients . job_client job_display private_cluster progress_text remote_jobs
   service_process service_text train_command)
 target_link_libraries(millrace PRIVATE millrace_cli yaml-cpp::yaml-cpp)

@@ -13,6 +13,7 @@ std::vector<const InputFile*> files_of(const Dataset& dataset) {
   std::vector files{&dataset.offsets, &dataset.neighbors};
   if (dataset.features) files.push_back(&*dataset.features);
   if (dataset.labels) files.push_back(&*dataset.labels);
+  for (const InputFile& file : dataset.weights) files.push_back(&file);
   for (const auto& split : dataset.splits) {
     if (split) files.push_back(&*split);
   }
@@ -33,6 +34,7 @@ Json dataset_json(const Dataset& dataset, const Findings& findings) {
               {"feature_dim", shape.feature_dim},
               {"feature_dtype", name_of(shape.feature_type)},
               {"classes", shape.classes},
+              {"task", name_of(shape.task)},
               {"train_nodes", shape.splits[kTrainSplit]},
               {"valid_nodes", shape.splits[kValidSplit]},
               {"test_nodes", shape.splits[kTestSplit]},
@@ -53,7 +55,7 @@ void print_table(const Dataset& dataset) {
              static_cast<double>(dataset.shape.edges) / static_cast<double>(dataset.shape.nodes));
   std::string_view title = "files";
   for (const InputFile* file : files_of(dataset)) {
-    fmt::print("{:<10}{:<14}{:>8}\n", std::exchange(title, ""), file->path().filename().native(),
+    fmt::print("{:<10}{:<22}{:>8}\n", std::exchange(title, ""), file->path().filename().native(),
                human_bytes(file->size()));
   }
   std::fflush(stdout);

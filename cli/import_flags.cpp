@@ -46,8 +46,8 @@ struct Group {
   }
 
   template <class T>
-  void choice(const std::string& name, std::optional<T>& to,
-              const std::vector<std::pair<std::string, T>>& choices,
+  void choice(const std::string& name, T& to,
+              const std::vector<std::pair<std::string, std::type_identity_t<T>>>& choices,
               const std::string& help) const {
     std::vector<std::string> words;
     words.reserve(choices.size());
@@ -146,7 +146,13 @@ void add_node_flags(const Group& group, ImportOptions& options) {
   group.text("--labels", "FILE", options.labels, "Likewise; it may be the same table");
   group.text("--id-column", "COLUMN", options.id_column,
              "The tables' node ids, or none if row k is node k");
-  group.text("--label-column", "COLUMN", options.label_column, "The labels, or none");
+  group.choice("--task", options.task,
+               {{"classification", Task::kClassification},
+                {"multilabel", Task::kMultilabel},
+                {"regression", Task::kRegression}},
+               "Whether a node has a class, several labels or values [classification]");
+  group.text("--label-column", "COLUMN", options.label_column,
+             "The labels, or none. For the last two tasks, several between commas");
   group.list("--unlabelled", "A,B,...",
              "The labels that stand for no label, or none [NA, null and negative numbers]",
              [&options](const std::string& label) {

@@ -58,11 +58,7 @@ class Keys {
   CLI::Option& find(const std::string& key) const {
     const std::string letters = letters_of(key);
     if (const auto found = keys_.find(letters); found != keys_.end()) return *found->second.option;
-    // The flags without a group are there only to be refused.
-    const auto distance = [&](const auto& known) {
-      return known.second.option->get_group().empty() ? SIZE_MAX
-                                                      : edit_distance(letters, known.first);
-    };
+    const auto distance = [&](const auto& known) { return edit_distance(letters, known.first); };
     const auto nearest = std::ranges::min_element(keys_, {}, distance);
     const bool near = distance(*nearest) <= std::max<std::size_t>(2, letters.size() / 3);
     fail(Kind::kInvalid, "there is no key {}. {}", excerpt(key),
@@ -81,7 +77,7 @@ class Keys {
 
 /// The value as a command line would have it.
 std::string word_for(const std::string& key, const YAML::Node& value, const CLI::Option& option) {
-  const bool takes_list = option.check_lname("fanout") || option.get_name().ends_with("-devices");
+  const bool takes_list = option.check_lname("fanout") || option.get_type_name().ends_with(",...");
   std::vector<std::string> parts;
   if (value.IsScalar()) parts.push_back(value.Scalar());
   if (value.IsSequence() && takes_list) {

@@ -1,112 +1,15 @@
 #include "cli/job_flags.h"
 
-#include <absl/strings/str_split.h>
 #include <fmt/ranges.h>
-
-#include <charconv>
 
 #include "base/text.h"
 #include "cli/job_file.h"
-#include "services/common/flags.h"
+#include "cli/model_flags.h"
+#include "cli/spec_group.h"
 #include "services/common/job_spec.h"
+#include "services/common/model_spec.h"
 
 namespace millrace {
-namespace {
-
-using Spec = v1::JobSpec;
-
-/// Adds flags to one group of the help.
-struct Group {
-  CLI::App* command;
-  Spec* spec;
-  const char* title;
-
-  template <class T>
-  CLI::Option* number(const std::string& names, void (Spec::*set)(T),
-                      const std::string& help) const {
-    const auto store = [to = spec, set](T value) { (to->*set)(value); };
-    return decimal(command->add_option_function<T>(names, store, help))
-        ->type_name(std::is_integral_v<T> ? "N" : "X")
-        ->group(title);
-  }
-
-  CLI::Option* size(const std::string& name, void (Spec::*set)(std::int64_t),
-                    const std::string& help) const {
-    return sized(number(name, set, help));
-  }
-
-  /// A number of workers, or "auto".
-  void workers(const std::string& names, void (Spec::*set)(std::int64_t), void (Spec::*clear)(),
-               const std::string& help) const {
-    const auto store = [=, to = spec](const std::string& given) {
-      if (CLI::detail::to_lower(given) == "auto") {
-        (to->*clear)();
-        to->set_time_workers(true);
-        return;
-      }
-      std::int64_t count = 0;
-      if (!CLI::detail::lexical_cast(given, count)) {
-        fail(Kind::kInvalid, "{} is {}. Give a number, or auto.", names.substr(0, names.find(',')),
-             excerpt(given));
-      }
-      (to->*set)(count);
-    };
-    decimal(command->add_option_function<std::string>(names, store, help))
-        ->type_name("N|auto")
-        ->group(title);
-  }
-
-  /// One word, since a list of words would swallow the dataset after it.
-  void devices(const std::string& name, google::protobuf::RepeatedPtrField<std::string>* list,
-               const std::string& help) const {
-    const auto store = [=](const std::string& given) {
-      list->Clear();
-      for (const std::string& word : CLI::detail::split(given, ','))
-        list->Add(name_of(parse_device(CLI::detail::trim_copy(word), name)));
-    };
-    command->add_option_function<std::string>(name, store, help)
-        ->type_name("A,B,...")
-        ->group(title);
-  }
-
-  /// A flag that takes one of a few words, in any letter case.
-  template <class Enum>
-  void choice(const std::string& name, void (Spec::*set)(Enum),
-              const std::vector<std::pair<std::string, Enum>>& choices,
-              const std::string& help) const {
-    std::vector<std::string> words;
-    words.reserve(choices.size());
-    for (const auto& [word, value] : choices) words.push_back(word);
-    const auto choose = [=, to = spec](const std::string& given) {
-      for (const auto& [word, value] : choices) {
-        if (word == CLI::detail::to_lower(given)) return (to->*set)(value);
-      }
-      fail(Kind::kInvalid, "{} is {}, and this release has {}.{}", name, excerpt(given),
-           fmt::join(words, ", "),
-           given.starts_with("cuda:") ? " --trainer-devices names a GPU." : "");
-    };
-    command->add_option_function<std::string>(name, choose, help)
-        ->type_name(fmt::to_string(fmt::join(words, "|")))
-        ->group(title);
-  }
-};
-
-void add_fanout(std::string_view word, Spec& spec) {
-  for (const std::string_view part : absl::StrSplit(word, absl::ByAnyChar(", "))) {
-    const std::string number(part);
-    if (number.empty()) continue;
-    std::int32_t value = 0;
-    const char* const last = number.data() + number.size();
-    if (const auto [end, error] = std::from_chars(number.data(), last, value);
-        error != std::errc() || end != last) {
-      fail(Kind::kInvalid, "--fanout has {}. Give a whole number for each layer, as in 15 10 5.",
-           excerpt(number));
-    }
-    spec.add_fanout(value);
-  }
-}
-
-}  // namespace
 
 JobFlags::JobFlags(CLI::App& command, const std::string& dataset_help, const std::string& out_help)
     : command_name_(command.get_name()) {
@@ -116,7 +19,8 @@ JobFlags::JobFlags(CLI::App& command, const std::string& dataset_help, const std
                   "A job in YAML or JSON, whose keys are these flags; a flag wins over its key")
       ->type_name("FILE");
   const std::size_t others = command.get_options().size();
-  add_model_flags(command);
+  add_usual_flags(command);
+  add_model_flags(command, spec_);
   add_resource_flags(command);
   add_cache_flags(command);
   add_recovery_flags(command);
@@ -132,16 +36,12 @@ JobFlags::JobFlags(CLI::App& command, const std::string& dataset_help, const std
   command.option_defaults()->group("Output");
 }
 
-void JobFlags::add_model_flags(CLI::App& command) {
+void JobFlags::add_usual_flags(CLI::App& command) {
   const Spec defaults = default_spec();
   Spec& spec = spec_;
-  const Group group{&command, &spec, "Model"};
-  command
-      .add_option_function<std::string>(
-          "--model", [&](const std::string& name) { spec.set_model(CLI::detail::to_lower(name)); },
-          "GraphSAGE with mean aggregation")
-      ->type_name("sage")
-      ->group(group.title);
+  const SpecGroup group{&command, &spec, "Model"};
+  group.word("--model", &Spec::mutable_model, "sage|gcn|gat|pinsage",
+             "GraphSAGE, GCN, GAT or PinSAGE [sage]");
   command
       .add_option_function<std::vector<std::string>>(
           "--fanout", [this](const std::vector<std::string>& words) { fanout_ = words; },
@@ -169,15 +69,12 @@ void JobFlags::add_model_flags(CLI::App& command) {
       ->default_str(fmt::to_string(defaults.seed()));
   group.number("--batches-per-step", &Spec::set_batches_per_step,
                "Batches averaged in a step [the number of trainers on all hosts]");
-  command
-      .add_flag_callback(
-          "--no-eval", [&] { spec.set_no_eval(true); }, "Skip validation and the test")
-      ->group(group.title);
+  group.flag("--no-eval", &Spec::set_no_eval, "Skip validation and the test");
 }
 
 void JobFlags::add_resource_flags(CLI::App& command) {
   Spec& spec = spec_;
-  const Group group{&command, &spec, "Resources"};
+  const SpecGroup group{&command, &spec, "Resources"};
   group.number("--hosts", &Spec::set_hosts,
                "A server's nodes to run on; the flags below apply to each [1]");
   group.workers(
@@ -192,10 +89,7 @@ void JobFlags::add_resource_flags(CLI::App& command) {
                 "cpu, or the samplers' GPUs, as in 0,1");
   group.devices("--trainer-devices", spec.mutable_trainer_devices(),
                 "cpu, or the trainers' GPUs, as in 2,3");
-  command
-      .add_flag_callback(
-          "--single-gpu", [&] { spec.set_single_gpu(true); }, "Sample and train on one GPU")
-      ->group(group.title);
+  group.flag("--single-gpu", &Spec::set_single_gpu, "Sample and train on one GPU");
   group.number("--threads", &Spec::set_threads, "Threads in each trainer [cores / trainers]");
   group.number("--queue-slots", &Spec::set_queue_slots,
                "Batches that the queue holds [samplers + 2 x trainers + 1, and spares]");
@@ -223,14 +117,9 @@ void JobFlags::add_resource_flags(CLI::App& command) {
 
 void JobFlags::add_cache_flags(CLI::App& command) {
   Spec& spec = spec_;
-  const Group group{&command, &spec, "Feature cache"};
-  command
-      .add_option_function<std::string>(
-          "--cache-policy",
-          [&](const std::string& name) { spec.set_cache_policy(CLI::detail::to_lower(name)); },
-          fmt::format("How a cache chooses its rows [{}]", kDefaultCachePolicy))
-      ->type_name("pre_sample|degree|random")
-      ->group(group.title);
+  const SpecGroup group{&command, &spec, "Feature cache"};
+  group.word("--cache-policy", &Spec::mutable_cache_policy, "pre_sample|degree|random",
+             fmt::format("How a cache chooses its rows [{}]", kDefaultCachePolicy));
   group.number("--cache-percentage", &Spec::set_cache_percentage,
                "Share of the rows, from 0 to 1, to cache on each GPU, or on the CPU in memory over "
                "mapped features [what fits]");
@@ -241,11 +130,8 @@ void JobFlags::add_cache_flags(CLI::App& command) {
 void JobFlags::add_recovery_flags(CLI::App& command) {
   const Spec defaults = default_spec();
   Spec& spec = spec_;
-  const Group group{&command, &spec, "Recovery"};
-  command
-      .add_flag_callback(
-          "--resume", [&] { spec.set_resume(true); }, "Go on from the newest checkpoint in --out")
-      ->group(group.title);
+  const SpecGroup group{&command, &spec, "Recovery"};
+  group.flag("--resume", &Spec::set_resume, "Go on from the newest checkpoint in --out");
   group.number("--checkpoint-steps", &Spec::set_checkpoint_steps, "Steps between checkpoints");
   group.number("--checkpoint-seconds", &Spec::set_checkpoint_seconds,
                "Seconds between checkpoints [10, or more if they would take 1% of the time]");
@@ -277,28 +163,14 @@ void JobFlags::add_gnnlab_flags(CLI::App& command) {
       ->type_name("DIR")
       ->needs(name);
   command.add_flag("--pipeline", "Always on");
-  const auto check_sampler = [](const std::string& type) {
-    if (type == "khop0" || type == "khop2") return;
-    fail(Kind::kInvalid,
-         "--sample-type is {}, and this release samples only uniformly without replacement: "
-         "khop0 or khop2.",
-         excerpt(type));
-  };
-  command
-      .add_option_function<std::string>("--sample-type", check_sampler,
-                                        "Uniform, without replacement")
-      ->type_name("khop0|khop2");
-
-  for (const std::string flag : {"--random-walk-length", "--random-walk-restart-prob",
-                                 "--num-random-walk", "--num-neighbor", "--num-layer"}) {
-    const auto refuse = [flag](const std::string& /*value*/) {
-      fail(Kind::kInvalid,
-           "{} is for PinSAGE, and this release trains only GraphSAGE, with one layer for each "
-           "number in --fanout.",
-           flag);
-    };
-    command.add_option_function<std::string>(flag, refuse)->group("");
-  }
+  decimal(command.add_option("--num-neighbor", neighbors_,
+                             "With --num-layer, another way to give --fanout"))
+      ->type_name("N")
+      ->excludes("--fanout");
+  decimal(command.add_option("--num-layer", layers_, "The layers"))
+      ->type_name("N")
+      ->check(CLI::Range(std::size_t{1}, kMaxLayers).description(""))
+      ->excludes("--fanout");
 }
 
 v1::JobSpec JobFlags::spec() {
@@ -319,8 +191,11 @@ v1::JobSpec JobFlags::spec() {
          "make one to try.",
          command_name_);
   }
-  for (const std::string& word : fanout_) add_fanout(word, spec_);
+  for (const std::string& word : fanout_) add_numbers("--fanout", word, *spec_.mutable_fanout());
   if (!fanout_.empty() && spec_.fanout().empty()) fail(Kind::kInvalid, "--fanout has no number.");
+  if (spec_.fanout().empty() && (neighbors_ || layers_))
+    spec_.mutable_fanout()->Resize(layers_.value_or(kPinSageLayers),
+                                   neighbors_.value_or(kPinSageNeighbors));
   spec_.set_dataset(dataset_);
   return spec_;
 }

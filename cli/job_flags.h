@@ -1,6 +1,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ class JobFlags {
   v1::JobSpec spec();
 
  private:
-  void add_model_flags(CLI::App& command);
+  void add_usual_flags(CLI::App& command);
   void add_resource_flags(CLI::App& command);
   void add_cache_flags(CLI::App& command);
   void add_recovery_flags(CLI::App& command);
@@ -36,6 +37,8 @@ class JobFlags {
   std::string root_path_;
   std::string dataset_name_;
   std::vector<std::string> fanout_;
+  std::optional<std::int32_t> neighbors_;
+  std::optional<int> layers_;
 };
 
 }  // namespace millrace

@@ -9,6 +9,7 @@
 #include "cli/status_line.h"
 #include "services/common/job_json.h"
 #include "services/common/job_text.h"
+#include "services/common/measure_text.h"
 #include "services/common/messages.h"
 #include "worker/meter.h"
 
@@ -78,15 +79,9 @@ std::string saved_text(const v1::Job& job) {
 
 std::string summary_text(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
-  const v1::SavedModel& model = job.model();
+
   const v1::Work& trained = progress.trainers();
-  std::vector<std::string> scores;
-  if (model.has_test_accuracy()) scores.push_back("test " + percent(model.test_accuracy()));
-  if (model.has_valid_accuracy()) {
-    scores.push_back(fmt::format("validation {} (best, at epoch {})",
-                                 percent(model.valid_accuracy()), model.epoch()));
-  }
-  std::string text = scores.empty() ? "" : row("accuracy", "{}", fmt::join(scores, ", "));
+  std::string text = scores_text(job);
   text += row("time", "{}, of which {} loading and {} in {} ({:.1f} ms each, {} edges a batch)",
               human_seconds(progress.seconds()), human_seconds(progress.load_seconds()),
               human_seconds(progress.step_seconds()), counted(progress.timed_steps(), "step"),

@@ -59,6 +59,8 @@ int RemoteJobs::submit(v1::JobSpec spec, const SubmitOptions& options) const {
   // root.
   if (std::error_code unknown; is_local_ && std::filesystem::exists(spec.dataset(), unknown))
     spec.set_dataset(std::filesystem::absolute(spec.dataset()).native());
+  if (std::error_code unknown; is_local_ && std::filesystem::exists(spec.init_from(), unknown))
+    spec.set_init_from(std::filesystem::absolute(spec.init_from()).native());
   check_spec(spec);
   if (options.dry_run) {
     show_plan(client_.validate(spec, interrupt_), json_);

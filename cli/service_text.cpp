@@ -13,6 +13,7 @@
 #include "cli/progress_text.h"
 #include "services/common/job_state.h"
 #include "services/common/job_text.h"
+#include "services/common/measure_text.h"
 
 namespace millrace {
 namespace {
@@ -52,8 +53,7 @@ std::string remark(const v1::Job& job) {
   if (is_active(job.state())) return progress_text(job, 0);
   if (job.has_failure())
     return job.failure().message().substr(0, job.failure().message().find('\n'));
-  if (model.has_test_accuracy()) return "test accuracy " + percent(model.test_accuracy());
-  if (model.has_valid_accuracy()) return "validation accuracy " + percent(model.valid_accuracy());
+  if (const std::optional<std::string> score = score_text(job)) return *score;
   return job.has_model() ? "a model of " + counted(model.steps(), "step") : "";
 }
 

@@ -47,6 +47,11 @@ TrainRequest TrainFlags::request() {
   spec.set_dataset(dataset.native());
   spec.set_out_dir(
       full_path(spec.out_dir().empty() ? default_out_dir(dataset) : Path(spec.out_dir())).native());
+  if (!spec.init_from().empty()) spec.set_init_from(full_path(spec.init_from()).native());
+  if (!spec.init_from().empty() && is_within(spec.init_from(), spec.out_dir()))
+    fail(Kind::kInvalid,
+         "--init-from is in --out, which the run writes over. Choose another --out, or go on with "
+         "that run by --resume.");
   return request_;
 }
 

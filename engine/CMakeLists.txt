@@ -31,21 +31,26 @@ add_library(millrace_engine STATIC
   dataset/file_sizes.cpp
   dataset/fingerprint.cpp
   dataset/generate.cpp
+  dataset/held_out.cpp
   dataset/labels.cpp
   dataset/manifest.cpp
   dataset/meta.cpp
   dataset/shares.cpp
+  dataset/weights.cpp
   features/cache.cpp
   features/cpu/convert.cpp
   features/cpu/row_sums.cpp
   features/load.cpp
   features/ranking.cpp
   gpu/device.cpp
+  nn/footprint.cpp
   nn/matrix_library.cpp
   nn/model_shape.cpp
   nn/safetensors.cpp
   sampling/batch.cpp
-  sampling/cpu/uniform_sampler.cpp)
+  sampling/cpu/sampler.cpp
+  task/measures.cpp
+  task/task.cpp)
 target_link_libraries(millrace_engine
   PUBLIC millrace_base
   PRIVATE millrace_highway nlohmann_json::nlohmann_json)
@@ -56,13 +61,32 @@ add_library(millrace_nn STATIC
   nn/context.cpp
   nn/cpu/activation.cpp
   nn/cpu/aggregate.cpp
+  nn/cpu/attend.cpp
   nn/cpu/backend.cpp
   nn/cpu/context.cpp
   nn/cpu/dense.cpp
+  nn/cpu/edge_rows.cpp
+  nn/cpu/finish.cpp
   nn/cpu/matmul.cpp
-  nn/graph_sage.cpp
+  nn/cpu/row_math.cpp
+  nn/layer.cpp
   nn/learner.cpp
+  nn/loss.cpp
+  nn/model.cpp
+  nn/models/gat.cpp
+  nn/models/gcn.cpp
+  nn/models/pinsage.cpp
+  nn/models/sage.cpp
   nn/parameters.cpp)
+# These are compiled in two units, which read libtorch's headers once each.
+set_source_files_properties(nn/layer.cpp nn/learner.cpp nn/loss.cpp
+  nn/model.cpp nn/models/gat.cpp nn/models/gcn.cpp nn/models/pinsage.cpp nn/models/sage.cpp
+  nn/parameters.cpp PROPERTIES UNITY_GROUP models)
+set_source_files_properties(nn/context.cpp nn/cpu/aggregate.cpp nn/cpu/attend.cpp nn/cpu/backend.cpp
+  nn/cpu/context.cpp nn/cpu/dense.cpp nn/cpu/edge_rows.cpp nn/cpu/finish.cpp
+  PROPERTIES UNITY_GROUP operations)
+set_target_properties(millrace_nn PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_compile_options(millrace_nn PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(millrace_nn
   PUBLIC millrace_engine
   PRIVATE millrace_highway millrace_torch OpenMP::OpenMP_CXX)
@@ -100,7 +124,7 @@ find_library(NCCL_LIBRARY NAMES libnccl.so.2 nccl HINTS ${wheel_nccl}/lib ${CUDA
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;-lineinfo>")
 
-add_library(millrace_gpu OBJECT gpu/cuda/runtime.cpp gpu/memory.cpp sampling/cuda/uniform_sampler.cu)
+add_library(millrace_gpu OBJECT gpu/cuda/runtime.cpp gpu/memory.cpp sampling/cuda/sampler.cu)
 target_link_libraries(millrace_gpu PUBLIC millrace_engine CUDA::cudart ${CMAKE_DL_LIBS})
 
 # What is the same on a GPU and on the tests' host.
@@ -109,7 +133,8 @@ add_library(millrace_gpu_trainer OBJECT
 target_link_libraries(millrace_gpu_trainer PUBLIC millrace_nn PRIVATE millrace_torch)
 
 add_library(millrace_gpu_nn OBJECT
-  collective/cuda/nccl_collective.cpp features/cuda/kernels.cu nn/cuda/kernels.cu)
+  collective/cuda/nccl_collective.cpp features/cuda/kernels.cu nn/cuda/attend.cu nn/cuda/kernels.cu
+  nn/cuda/normalize.cu)
 target_include_directories(millrace_gpu_nn SYSTEM BEFORE PRIVATE ${NCCL_INCLUDE_DIR})
 target_link_libraries(millrace_gpu_nn
   PUBLIC millrace_collective CUDA::cudart ${NCCL_LIBRARY}

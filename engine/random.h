@@ -16,6 +16,9 @@ enum class Purpose : std::uint8_t {
   kGraph = 7,
   kCache = 8,
   kSplit = 9,
+  kEdgeSplit = 10,
+  kNegatives = 11,
+  kDownsample = 12,
 };
 
 /// A counter-based random number: a pure function of the seed and of the path of `at` calls that

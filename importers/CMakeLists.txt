@@ -14,10 +14,10 @@ set(folders io nodes sources tables writers)
 set(io holes input record_sorter spool stream)
 set(nodes gathered_ids id_cells names node_ids numbering)
 set(sources columns edge_list folder gnnlab id_column matrix_market node_files numpy ogb recognise
-  splits)
+  splits targets)
 set(tables array array_table cell column_names parquet_table table text_fields text_layout
   text_records text_table)
-set(writers feature_file features graph labels manifest original_ids splits staging)
+set(writers feature_file features graph labels manifest original_ids splits staging targets)
 
 set(files convert.cpp import.cpp work.cpp)
 set_source_files_properties(${files} PROPERTIES UNITY_GROUP writers)

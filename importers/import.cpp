@@ -3,6 +3,7 @@
 #include "engine/dataset/meta.h"
 #include "engine/dataset/shares.h"
 #include "importers/sources/recognise.h"
+#include "importers/sources/targets.h"
 #include "importers/writers/feature_file.h"
 #include "importers/writers/features.h"
 #include "importers/writers/graph.h"
@@ -65,6 +66,11 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   // Before the features, which take longest, so that a fault here is met early.
   Labels labels = write_labels(parts.labels, numbering, options, folder, work, report);
   shape.classes = labels.class_names.size();
+  shape.task = labels.task;
+  if (wants_targets(options) && shape.task != options.task)
+    fail(Kind::kInvalid,
+         "--task is {}, and the source has no labels for that. Give them as --labels.",
+         name_of(options.task));
   shape.splits = write_splits(parts, numbering, labels.of_node, options, folder, work, report);
   terms.class_names = std::exchange(labels, {}).class_names;
   write_features(parts.features, features, numbering, options.fill, folder, work, report);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "engine/features/row_table.h"
+#include "engine/dataset/shape.h"
 
 namespace millrace::importers {
 
@@ -60,7 +60,8 @@ struct ImportOptions {
   std::optional<float> fill;
   std::optional<FeatureType> feature_type;
 
-  std::string label_column;
+  Task task = Task::kClassification;
+  std::string label_column;  ///< For a task with targets, several between commas.
   std::optional<std::vector<std::string>> unlabelled;
 
   std::optional<std::array<double, 3>> split;

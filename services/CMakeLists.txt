@@ -27,7 +27,8 @@ endfunction()
 add_library(millrace_common STATIC common/http_server.cpp)
 target_include_directories(millrace_common SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 millrace_unit(millrace_common jobs common
-  address endpoint event_file job_json job_spec job_state job_text messages out_folder plain_text)
+  address endpoint event_file job_json job_spec job_state job_text measure_text messages model_spec
+  out_folder plain_text)
 millrace_unit(millrace_common servers common metrics rpc worker_main)
 millrace_unit(millrace_common flags common logging service_flags service_main)
 target_link_libraries(millrace_common

@@ -68,6 +68,8 @@ struct alignas(kCacheLine) BatchQueue::Header {
   std::uint64_t magic = kMagic;
   QueueShape shape;
   std::atomic<bool> closed = false;
+  std::atomic<Ticket> skipped_from = kMaxTickets;
+  std::atomic<std::uint64_t> skipped = 0;
   alignas(kCacheLine) Futex freed;
   alignas(kCacheLine) Futex filled;
 
@@ -110,8 +112,9 @@ std::optional<WriteLease> BatchQueue::claim(Owner owner, Deadline deadline) cons
     bool unread_tickets = false;
     std::optional<Word> lowest;
     for (const Slot& slot : header_->slots()) {
-      const Word word = slot.look();
-      if (ticket_of(word) >= shape().tickets) continue;
+      // Acquire: whoever sees a ticket also sees any skip that came before its offer.
+      const Word word = slot.word.load(std::memory_order_acquire);
+      if (batch_of(ticket_of(word)) >= shape().tickets) continue;
       unread_tickets = true;
       if (state_of(word) == State::kFree) lowest = std::min(word, lowest.value_or(word));
     }
@@ -154,6 +157,15 @@ std::size_t BatchQueue::reclaim(Owner owner) const {
   header_->freed.notify_all();
   header_->filled.notify_all();
   return count;
+}
+
+void BatchQueue::skip(Ticket from, std::uint64_t count) const {
+  header_->skipped = count;
+  header_->skipped_from = from;
+}
+
+Ticket BatchQueue::batch_of(Ticket ticket) const {
+  return ticket < header_->skipped_from ? ticket : ticket + header_->skipped;
 }
 
 void BatchQueue::close() const {

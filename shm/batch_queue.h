@@ -59,6 +59,13 @@ class BatchQueue {
   /// claimed again, and a half-read one acquired again. Returns how many there were.
   std::size_t reclaim(Owner owner) const;
 
+  /// Leaves `count` batches of the work out, so that the tickets from `from` on stand for those
+  /// that many later. Call it once at most, before ticket `from` - `slots` is released.
+  void skip(Ticket from, std::uint64_t count) const;
+
+  /// The batch that a claimed ticket stands for: its own number, unless some were skipped.
+  Ticket batch_of(Ticket ticket) const;
+
   /// Ends every wait, now and later.
   void close() const;
   bool closed() const;

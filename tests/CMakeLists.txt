@@ -38,6 +38,12 @@ millrace_test(core_tests
   LIBRARIES millrace_test_support millrace_gpu millrace_highway)
 target_include_directories(core_tests SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
+millrace_test(task_tests
+  SOURCES engine/measures_test.cpp engine/methods_test.cpp worker/examples_test.cpp
+  LIBRARIES millrace_test_support millrace_gpu)
+set_target_properties(task_tests PROPERTIES UNITY_BUILD ON)
+target_compile_options(task_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
 millrace_test(nn_tests
   SOURCES engine/learner_test.cpp engine/ops_test.cpp
   LIBRARIES millrace_test_support millrace_nn millrace_gpu millrace_gpu_nn millrace_torch

@@ -2,9 +2,11 @@ add_library(millrace_worker STATIC
   checkpoint.cpp
   checkpoint_folder.cpp
   checkpointer.cpp
+  examples.cpp
   gpu_leases.cpp
   gpu_plan.cpp
   memory_plan.cpp
+  model_card.cpp
   placement.cpp
   presample.cpp
   rebalancer.cpp
@@ -13,8 +15,14 @@ add_library(millrace_worker STATIC
   schedule.cpp
   shared_array.cpp
   shared_job.cpp
+  suitability.cpp
   trainer_process.cpp
   wishes.cpp)
+set_target_properties(millrace_worker PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# The last two call into GPU code, which not every program links.
+set_source_files_properties(placement.cpp gpu_leases.cpp sampler_loop.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_compile_options(millrace_worker PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(millrace_worker
   PUBLIC millrace_engine millrace_shm millrace_collective PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(millrace_worker SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})

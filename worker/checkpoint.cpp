@@ -25,12 +25,29 @@ std::optional<double> number_in(const Json& json) {
   return json.is_null() ? std::nullopt : std::optional(json.get<double>());
 }
 
+Json describe(const Measures& measures) {
+  Json json = Json::object();
+  for (std::size_t i = 0; i < measures.size(); ++i) {
+    if (measures.at(i)) json[kMeasureNames.at(i)] = or_null(measures.at(i));
+  }
+  return json;
+}
+
+/// The loss and the accuracy have places of their own, and a file need not have the rest.
+Measures measures_in(const Json& all, const Json& loss, const Json& accuracy) {
+  Measures measures{number_in(loss), number_in(accuracy)};
+  for (std::size_t i = 0; i < measures.size(); ++i) {
+    if (all.contains(kMeasureNames.at(i))) measures.at(i) = number_in(all.at(kMeasureNames.at(i)));
+  }
+  return measures;
+}
+
 Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
   Json history = Json::array();
   for (const EpochReport& epoch : checkpoint.history) {
-    history.push_back({epoch.epoch, epoch.steps, epoch.train_loss, epoch.train_accuracy,
-                       or_null(epoch.valid_loss), or_null(epoch.valid_accuracy), epoch.best,
-                       epoch.seconds});
+    history.push_back({epoch.epoch, epoch.steps, epoch.train_loss, or_null(epoch.train_accuracy),
+                       or_null(epoch.valid[kLoss]), or_null(epoch.valid[kAccuracy]), epoch.best,
+                       epoch.seconds, describe(epoch.valid)});
   }
   const std::optional<SavedModel>& kept = checkpoint.kept;
   const Totals& totals = checkpoint.epoch_so_far;
@@ -45,7 +62,8 @@ Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
            {{"loss", totals.loss}, {"correct", totals.correct}, {"seeds", totals.seeds}}},
           {"kept", kept ? Json{{"epoch", kept->epoch},
                                {"steps", kept->steps},
-                               {"valid_accuracy", or_null(kept->valid_accuracy)}}
+                               {"valid_accuracy", or_null(kept->valid[kAccuracy])},
+                               {"valid", describe(kept->valid)}}
                         : Json()},
           {"history", history}};
 }
@@ -59,10 +77,13 @@ Checkpoint checkpoint_in(const Json& header) {
   const Json& totals = header.at("epoch_so_far");
   checkpoint.epoch_so_far = {totals.at("loss"), totals.at("correct"), totals.at("seeds")};
   if (const Json& kept = header.at("kept"); !kept.is_null())
-    checkpoint.kept = {kept.at("epoch"), kept.at("steps"), number_in(kept.at("valid_accuracy"))};
+    checkpoint.kept = {kept.at("epoch"), kept.at("steps"),
+                       measures_in(kept.value("valid", Json()), Json(), kept.at("valid_accuracy"))};
   for (const Json& row : header.at("history")) {
-    checkpoint.history.push_back({row.at(0), row.at(1), row.at(2), row.at(3), number_in(row.at(4)),
-                                  number_in(row.at(5)), row.at(6), row.at(7)});
+    checkpoint.history.push_back(
+        {row.at(0), row.at(1), row.at(2), number_in(row.at(3)),
+         measures_in(row.size() > 8 ? row.at(8) : Json(), row.at(4), row.at(5)), row.at(6),
+         row.at(7)});
   }
   return checkpoint;
 }

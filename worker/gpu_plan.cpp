@@ -16,8 +16,8 @@ namespace {
 
 // What a process takes of a GPU besides its own arrays, with room to spare: a CUDA context, and for
 // a trainer libtorch's kernels, cuBLAS's workspace and the buffer that fills the cache.
-constexpr std::uint64_t kSamplerOverhead = 640 * kMiB;
-constexpr std::uint64_t kTrainerOverhead = 1280 * kMiB;
+constexpr std::uint64_t kSamplerOnGpu = 640 * kMiB;
+constexpr std::uint64_t kTrainerOnGpu = 1280 * kMiB;
 constexpr std::uint64_t kNcclOverhead = 1536 * kMiB;
 
 // The GPU's page tables take 8 bytes for each 4 KiB of pinned memory.
@@ -28,19 +28,20 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
   const auto samplers = static_cast<std::uint64_t>(plan.tenants.samplers);
   plan.items.clear();
   if (samplers > 0) {
-    const std::uint64_t graph =
-        (dataset.nodes + 1) * sizeof(EdgeOffset) + dataset.edges * sizeof(NodeId);
+    const std::uint64_t graph = graph_bytes(config, dataset);
     const bool here = plan.graph_home == GraphHome::kGpu;
     plan.items.push_back({"graph",
                           capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),
                           here ? "on the GPU" : "read from the host's pinned memory"});
-    const std::uint64_t each = kSamplerOverhead + GpuSamplerLayout(dataset.nodes, bounds).bytes();
+    const std::uint64_t each =
+        kSamplerOnGpu +
+        GpuSamplerLayout(dataset.nodes, bounds, samples_plainly(config, dataset)).bytes();
     plan.items.push_back({"samplers", capped_product({samplers, each}),
                           fmt::format("{} x {}", samplers, human_bytes(each)),
                           samplers > 1 ? "lower --samplers" : ""});
   }
   if (!plan.tenants.trainer) return;
-  const std::uint64_t libraries = kTrainerOverhead + (plan.tenants.reduces ? kNcclOverhead : 0);
+  const std::uint64_t libraries = kTrainerOnGpu + (plan.tenants.reduces ? kNcclOverhead : 0);
   plan.items.push_back({"trainer",
                         libraries + gpu_learner_bytes(model_shape(config, dataset), bounds) +
                             dataset.nodes * cached_row_bytes(config, dataset) / kPinnedPerTableByte,

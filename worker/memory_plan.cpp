@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "engine/dataset/labels.h"
 #include "engine/features/cuda/layout.h"
-#include "engine/sampling/cpu/uniform_sampler.h"
+#include "engine/sampling/cpu/sampler.h"
 #include "shm/batch_queue.h"
 
 namespace millrace {
@@ -20,6 +20,11 @@ constexpr std::uint64_t kTrainerOverhead = 128 * kMiB;
 constexpr std::uint64_t kThreadOverhead = 8 * kMiB;
 constexpr std::uint64_t kGpuSamplerOverhead = 384 * kMiB;
 constexpr std::uint64_t kGpuTrainerOverhead = 1536 * kMiB;
+
+// What it takes to choose a batch's pairs, and to hold and sort the held-out edges as they are
+// found.
+constexpr std::uint64_t kBytesPerPair = 48;
+constexpr std::uint64_t kBytesPerHeldEdge = 24;
 
 class Planner {
  public:
@@ -38,7 +43,7 @@ class Planner {
     const FeatureStore store = config_->feature_store;
     bool fits = fits_with(store == FeatureStore::kMapped);
     if (!fits && store == FeatureStore::kAuto && has_feature_file_) fits = fits_with(true);
-    plan_.graph_mapped = !fits && !pins_graph;
+    plan_.graph_mapped = !fits && !pins_graph && !plan_.owns_graph;
     if (plan_.features_mapped && fits_with(true)) size_cache();
     return checked();
   }
@@ -117,7 +122,9 @@ class Planner {
   }
 
   std::uint64_t cpu_sampler_bytes() const {
-    return kSamplerOverhead + UniformSampler::memory_needed(dataset_.nodes, bounds_);
+    return kSamplerOverhead +
+           CpuSampler::memory_needed(dataset_.nodes, bounds_, samples_plainly(*config_, dataset_)) +
+           bounds_.pairs * kBytesPerPair;
   }
 
   static std::string mapped(std::uint64_t bytes) {
@@ -144,6 +151,30 @@ class Planner {
             remedy};
   }
 
+  PlanItem labels() const {
+    const auto [train, valid, test] = dataset_.splits;
+    if (dataset_.task == Task::kLink)
+      return {"labels", (valid + test) * kBytesPerHeldEdge, "the held-out edges",
+              "lower the last two shares of --edge-split"};
+    const std::uint64_t targets = dataset_.has_targets() ? dataset_.classes * sizeof(float) : 0;
+    return {"labels",
+            dataset_.nodes * (sizeof(Label) + targets) +
+                (dataset_.seeds() + (config_->downsample ? train : 0)) * sizeof(NodeId),
+            "and splits"};
+  }
+
+  /// A trainer gathers the outcomes of a whole split, and sorts a copy. It may list the training
+  /// nodes.
+  std::uint64_t scoring_bytes() const {
+    const auto [train, valid, test] = dataset_.splits;
+    const Objective objective{dataset_.task, dataset_.classes, config_->negatives};
+    const bool lists = config_->balance_classes || dataset_.task == Task::kRegression;
+    return (config_->evaluate ? capped_product({2, std::max(valid, test), objective.targets_each(),
+                                                sizeof(Outcome)})
+                              : 0) +
+           (lists ? train * sizeof(NodeId) : 0);
+  }
+
   PlanItem samplers() const {
     const bool on_gpus = has_gpu(config_->sampler_devices);
     return each_of("samplers", config_->samplers,
@@ -163,21 +194,20 @@ class Planner {
                  dataset_.nodes * sizeof(std::uint32_t) + plan_.slot_bytes;
       }
     }
-    return each_of("trainers", config_->trainers, bytes,
+    return each_of("trainers", config_->trainers, bytes + scoring_bytes(),
                    smaller_batches(*config_, config_->trainers > 1 ? ", --hidden or --trainers"
                                                                    : " or --hidden"));
   }
 
   void itemise() {
     plan_.slot_bytes = slot_bytes(*config_, dataset_);
-    const std::uint64_t offsets = (dataset_.nodes + 1) * sizeof(EdgeOffset);
+
     const std::uint64_t edges = dataset_.edges * sizeof(NodeId);
     plan_.items = {
-        {"graph", offsets + (plan_.graph_mapped ? 0 : edges),
+        {"graph", graph_bytes(*config_, dataset_) - (plan_.graph_mapped ? edges : 0),
          plan_.graph_mapped ? "with " + mapped(edges) : "in shared memory"},
         features(),
-        {"labels", dataset_.nodes * sizeof(Label) + dataset_.seeds() * sizeof(NodeId),
-         "and splits"},
+        labels(),
         {"queue", BatchQueue::bytes_needed({config_->queue_slots, plan_.slot_bytes, 0}),
          fmt::format("{} of {}", counted(config_->queue_slots, "slot"),
                      human_bytes(plan_.slot_bytes)),
@@ -220,6 +250,7 @@ MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, boo
   MemoryPlan plan;
   plan.feature_type = config.feature_type.value_or(dataset.feature_type);
   plan.budget = std::move(budget);
+  plan.owns_graph = dataset.task == Task::kLink;
   if (config.memory_limit && *config.memory_limit < plan.budget.bytes) {
     plan.budget = {*config.memory_limit, "allowed by --memory-limit"};
   }

@@ -4,24 +4,24 @@
 
 #include "base/huge_buffer.h"
 #include "base/parallel.h"
-#include "engine/sampling/cpu/uniform_sampler.h"
+#include "engine/sampling/cpu/sampler.h"
 #include "worker/schedule.h"
 
 namespace millrace {
 
-void presample(const JobConfig& config, const DatasetShape& shape, Graph graph,
-               std::span<const NodeId> splits, int threads, const std::stop_token& stop,
+void presample(const JobConfig& config, const DatasetShape& shape, const Examples& examples,
+               int threads, const std::stop_token& stop,
                const std::function<void(const Batch&)>& visit) {
   const Schedule schedule(config, shape.splits);
   const std::uint64_t per_epoch = schedule.batches_in(Phase::kTrain, 0);
   std::atomic<std::uint64_t> next = 0;
   for_each_chunk(threads, 1, stop, [&](std::uint64_t /*thread*/, std::uint64_t /*count*/) {
-    UniformSampler sampler(graph, config.fanout, config.seed);
+    CpuSampler sampler(examples.graph(), sampling_of(config));
     const HugeBuffer slot(slot_bytes(config, shape), "a batch for pre-sampling");
     for (std::uint64_t i = 0; (i = next++) < per_epoch * config.presample_epochs;) {
       if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
       const BatchKey key{Phase::kPresample, i / per_epoch, i % per_epoch};
-      sampler.sample(key, schedule.seeds(key, splits), slot.as<std::byte>());
+      examples.sample(sampler, key, slot.as<std::byte>());
       visit(read_batch(slot.as<std::byte>()));
     }
   });

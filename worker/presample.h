@@ -1,19 +1,19 @@
 #pragma once
 
 #include <functional>
-#include <span>
+
 #include <stop_token>
 
 #include "engine/dataset/shape.h"
-#include "engine/graph/graph.h"
+#include "worker/examples.h"
 #include "worker/job_config.h"
 
 namespace millrace {
 
 /// Samples the job's pre-sampling epochs, which are like its training epochs with other random
 /// numbers, and shows each batch to `visit`, on up to `threads` threads at once.
-void presample(const JobConfig& config, const DatasetShape& shape, Graph graph,
-               std::span<const NodeId> splits, int threads, const std::stop_token& stop,
+void presample(const JobConfig& config, const DatasetShape& shape, const Examples& examples,
+               int threads, const std::stop_token& stop,
                const std::function<void(const Batch&)>& visit);
 
 }  // namespace millrace

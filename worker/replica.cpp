@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "engine/collective/collective.h"
-#include "engine/sampling/cpu/uniform_sampler.h"
-#include "worker/schedule.h"
+#include "engine/sampling/cpu/sampler.h"
+#include "worker/examples.h"
+#include "worker/model_card.h"
 #include "worker/trainer_process.h"
 #include "worker/trial.h"
 
@@ -19,6 +20,22 @@ RowTable tiers(const JobConfig& config, const DatasetShape& shape, const Mapping
   return rows;
 }
 
+DatasetTerms terms_of(const SharedJob& job) {
+  const Mapping memory = job.map(kTerms);
+  const std::string text(memory.as<char>().begin(), memory.as<char>().end());
+  return {job.shape.task, text.substr(0, text.find('\n')), text.substr(text.find('\n') + 1)};
+}
+
+Objective objective_of(const JobConfig& config, const SharedJob& job, const Truth& truth) {
+  Objective objective{job.shape.task, job.shape.classes, config.negatives, config.class_weights};
+  if (config.balance_classes)
+    objective.class_weights =
+        balanced_weights(objective, truth, Examples(config, job).training_nodes());
+  if (objective.task == Task::kRegression)
+    standardize(objective, truth, Examples(config, job).training_nodes());
+  return objective;
+}
+
 }  // namespace
 
 Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat,
@@ -28,7 +45,10 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
       ranks_(job.map(kRanks)),
       cache_(job.map(kFeatureCache)),
       labels_(job.map(kLabelTable)),
+      targets_(job.map(kTargets)),
       features_(tiers(config, job.shape, feature_memory_, ranks_, cache_)),
+      truth_{labels_.as<Label>(), targets_.as<float>()},
+      objective_(objective_of(config, job, truth_)),
       learner_({.shape = model_shape(config, job.shape),
                 .bounds = batch_bounds(config, job.shape),
                 .learning_rate = config.learning_rate,
@@ -37,17 +57,25 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
                 .seed = config.seed,
                 .threads = config.threads,
                 .library = preferred_matrix_library(),
+                .input_dropout = config.input_dropout,
+                .clip_norm = config.clip_norm,
+                .objective = objective_,
+                .metadata = model_card(config, job.shape, objective_, terms_of(job)),
                 .on_gpu = seat.device.is_gpu(),
                 .precision = config.precision,
                 .cache_rows = seat.cache_rows,
                 .await = await,
                 .warn = warn},
                {.features = features_,
-                .labels = labels_.as<Label>(),
+                .nodes = job.shape.nodes,
+                .truth = truth_,
                 .feature_file = config.dataset / "feat.bin",
                 .feature_memory = pins_features_ ? feature_memory_.bytes() : std::span<std::byte>(),
                 .batch_memory = batch_memory}) {
   remove_openmp_registration(getpid());
+  if (config.init_from.empty() || !job.checkpoint.empty()) return;
+  const SafetensorsFile saved{InputFile(config.init_from, job.descriptors[kInitialModel])};
+  learner_.start_from(saved, inheritance(saved, config, job.shape, terms_of(job)).layers);
 }
 
 double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat,
@@ -55,18 +83,14 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& s
   const Mapping room = job.map(kBatchQueue);
   std::vector<Batch> batches;
   {
-    const Mapping offsets = job.map(kOffsets);
-    const Mapping neighbors = job.map(kNeighbors);
-    const Mapping splits = job.map(kSeeds);
-    UniformSampler sampler({offsets.as<EdgeOffset>(), neighbors.as<NodeId>()}, config.fanout,
-                           config.seed);
-    const Schedule schedule(config, job.shape.splits);
+    const Examples examples(config, job);
+    CpuSampler sampler(examples.graph(), sampling_of(config));
     const std::uint64_t size = slot_bytes(config, job.shape);
     for (std::uint64_t i = 0; i < std::min<std::uint64_t>(config.queue_slots, 4); ++i) {
       // Past the epochs that ranked the cache, whose batches would hit it more than others do.
       const BatchKey key{Phase::kPresample, config.presample_epochs + i, 0};
       const std::span slot = room.bytes().subspan(i * round_up(size, kCacheLine), size);
-      sampler.sample(key, schedule.seeds(key, splits.as<NodeId>()), slot);
+      examples.sample(sampler, key, slot);
       batches.push_back(read_batch(slot));
     }
   }
@@ -78,7 +102,7 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& s
       [&](const std::function<bool()>& done) { alone.await(done, "finish a batch"); }, warn);
   return median_seconds([&](std::uint64_t i) {
     const Batch& batch = batches[i % batches.size()];
-    replica.learner().learn(batch, 1.0 / static_cast<double>(batch.seeds().size()));
+    replica.learner().learn(batch, 1.0 / static_cast<double>(replica.objective().examples(batch)));
     replica.learner().update();
     replica.learner().take_scores(kBatchesInFlight - 1);
   });

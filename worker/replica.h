@@ -18,6 +18,7 @@ class Replica {
           std::span<std::byte> batch_memory, const Await& await, const Warn& warn);
 
   Learner& learner() { return learner_; }
+  const Objective& objective() const { return objective_; }
   const RowTable& features() const { return features_; }
 
  private:
@@ -26,7 +27,10 @@ class Replica {
   Mapping ranks_;
   Mapping cache_;
   Mapping labels_;
+  Mapping targets_;
   RowTable features_;
+  Truth truth_;
+  Objective objective_;
   Learner learner_;
 };
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "engine/task/measures.h"
+
 namespace millrace {
 
 /// Sums over seeds.
@@ -21,18 +23,20 @@ struct EpochReport {
   std::uint64_t epoch = 0;  ///< From 1.
   std::uint64_t steps = 0;  ///< Since the job began.
   double train_loss = 0;
-  double train_accuracy = 0;
-  std::optional<double> valid_loss;
-  std::optional<double> valid_accuracy;
-  bool best = false;  ///< Its validation accuracy is the highest so far.
+  std::optional<double> train_accuracy;  ///< Of a classification.
+  Measures valid = {};
+  bool best = false;  ///< It is the best so far, by the measure that the job selects by.
   double seconds = 0;
+  bool stops_early = false;
 };
 
 /// Says which weights were set aside, for model.safetensors.
 struct SavedModel {
   std::uint64_t epoch = 0;  ///< From 1.
   std::uint64_t steps = 0;
-  std::optional<double> valid_accuracy;
+  Measures valid = {};
+
+  bool validated() const { return valid != Measures(); }
 };
 
 }  // namespace millrace

@@ -9,10 +9,44 @@
 namespace millrace {
 namespace {
 
-/// The epochs and the steps are left out, so that a run can be made longer.
-Settings model_settings(const JobConfig& config, const DatasetShape& dataset) {
+/// These are recorded only where they are not the default.
+Settings optional_settings(const JobConfig& config) {
+  const auto text = [](const auto& value) { return value ? fmt::to_string(*value) : "none"; };
   return {
-      {"model", "sage"},
+      {"aggregation", std::string(kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
+      {"heads", fmt::to_string(config.heads)},
+      {"residual", fmt::to_string(config.residual)},
+      {"layer-norm", fmt::to_string(config.layer_norm)},
+      {"input-dropout", fmt::to_string(config.input_dropout)},
+      {"init-from", config.init_from.empty() ? "none" : "a model"},
+      {"sample-type", std::string(name_of(config.method))},
+      {"num-random-walk", fmt::to_string(config.walks.count)},
+      {"random-walk-length", fmt::to_string(config.walks.length)},
+      {"random-walk-restart-prob", fmt::to_string(config.walks.stop)},
+      {"eval-fanout",
+       config.eval_fanout.empty() ? "none" : fmt::to_string(fmt::join(config.eval_fanout, ","))},
+      {"task", config.task == Task::kLink ? "link" : "on nodes"},
+      {"negatives", fmt::to_string(config.negatives)},
+      {"edge-split", fmt::to_string(fmt::join(config.edge_split, ","))},
+      {"class-weights", config.class_weights.empty()
+                            ? "none"
+                            : fmt::to_string(fmt::join(config.class_weights, ","))},
+      {"balance-classes", fmt::to_string(config.balance_classes)},
+      {"downsample", text(config.downsample)},
+      {"lr-schedule",
+       std::string(kRateScheduleNames.at(static_cast<std::size_t>(config.rate_schedule)))},
+      {"warmup-steps", fmt::to_string(config.warmup_steps)},
+      {"clip-norm", text(config.clip_norm)},
+      {"eval-every", fmt::to_string(config.eval_every)},
+      {"select-metric",
+       std::string(config.select_metric ? kMeasureNames.at(*config.select_metric) : "none")}};
+}
+
+/// The epochs, the steps and the patience are left out, so that a run can be made longer, unless
+/// the learning rate depends on its length.
+Settings model_settings(const JobConfig& config, const DatasetShape& dataset) {
+  Settings settings{
+      {"model", std::string(traits_of(config.model).name)},
       {"fanout", fmt::to_string(fmt::join(config.fanout, ","))},
       {"batch-size", fmt::to_string(config.batch_size)},
       {"batches-per-step", fmt::to_string(config.batches_per_step)},
@@ -23,6 +57,17 @@ Settings model_settings(const JobConfig& config, const DatasetShape& dataset) {
       {"seed", fmt::to_string(config.seed)},
       {"no-eval", fmt::to_string(!config.evaluate)},
       {"feature-dtype", std::string(name_of(config.feature_type.value_or(dataset.feature_type)))}};
+  settings.merge(unusual_settings(config));
+  if (config.rate_schedule != RateSchedule::kConstant) {
+    settings["epochs"] = fmt::to_string(config.epochs);
+    settings["max-steps"] = config.max_steps ? fmt::to_string(*config.max_steps) : "none";
+  }
+  return settings;
+}
+
+Settings with_the_usual(Settings settings) {
+  settings.merge(optional_settings({}));
+  return settings;
 }
 
 Settings rounding_settings(const JobConfig& config) {
@@ -47,6 +92,14 @@ std::vector<std::string> changes(const Settings& then, const Settings& now,
 
 }  // namespace
 
+Settings unusual_settings(const JobConfig& config) {
+  const Settings usual = optional_settings({});
+  Settings settings = optional_settings(config);
+  std::erase_if(settings,
+                [&](const auto& setting) { return setting.second == usual.at(setting.first); });
+  return settings;
+}
+
 Checkpoint first_checkpoint(const JobConfig& config, const SharedJob& job) {
   Checkpoint checkpoint;
   checkpoint.model = model_settings(config, job.shape);
@@ -57,7 +110,8 @@ Checkpoint first_checkpoint(const JobConfig& config, const SharedJob& job) {
 
 void check_same_model(const CheckpointFile& file, const JobConfig& config,
                       const DatasetShape& dataset) {
-  const auto changed = changes(file.state().model, model_settings(config, dataset), "--");
+  const auto changed = changes(with_the_usual(file.state().model),
+                               with_the_usual(model_settings(config, dataset)), "--");
   if (!changed.empty()) {
     fail(Kind::kInvalid,
          "{} is of another model: it was trained with {}.\nGive the flags that the run began with, "

@@ -9,6 +9,9 @@
 
 namespace millrace {
 
+/// Of the options that most jobs leave alone, those that this one does not.
+Settings unusual_settings(const JobConfig& config);
+
 // Whether a checkpoint belongs to a job. A refusal is Error{Kind::kInvalid}.
 
 /// A checkpoint of no steps, which says what job this is.

@@ -1,8 +1,9 @@
 #include "worker/sampler_loop.h"
 
 #include "base/clock.h"
-#include "engine/sampling/cpu/uniform_sampler.h"
+#include "engine/sampling/cpu/sampler.h"
 #include "shm/batch_queue.h"
+#include "worker/examples.h"
 #include "worker/schedule.h"
 #include "worker/trial.h"
 
@@ -18,9 +19,7 @@ class Workplace {
         seat_(seat),
         pins_graph_(seat.device.is_gpu() && seat.graph_home == GraphHome::kHost &&
                     job.in_memory(kNeighbors)),
-        offsets_(job.map(kOffsets, pins_graph_)),
-        neighbors_(job.map(kNeighbors, pins_graph_)),
-        splits_(job.map(kSeeds)),
+        examples_(config, job, pins_graph_),
         queue_(job.map(kBatchQueue)),
         schedule_(config, job.shape.splits) {}
 
@@ -28,7 +27,7 @@ class Workplace {
   const Schedule& schedule() const { return schedule_; }
 
   std::unique_ptr<Sampler> on_cpu() const {
-    return std::make_unique<UniformSampler>(graph(), config_->fanout, config_->seed);
+    return std::make_unique<CpuSampler>(examples_.graph(), sampling_of(*config_));
   }
 
   /// Null unless the seat is on a GPU that can reach the graph.
@@ -36,24 +35,20 @@ class Workplace {
     if (!seat_.device.is_gpu() || (seat_.graph_home == GraphHome::kHost && !pins_graph_))
       return nullptr;
     select_gpu(seat_.device);
-    return make_gpu_sampler({graph(), seat_.graph_home, config_->fanout, config_->seed,
+    return make_gpu_sampler({examples_.graph(), seat_.graph_home, sampling_of(*config_),
                              batch_bounds(*config_, shape_), queue_memory(), warn});
   }
 
   void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
-    sampler.sample(key, schedule_.seeds(key, splits_.as<NodeId>()), slot);
+    examples_.sample(sampler, key, slot);
   }
 
  private:
-  Graph graph() const { return {offsets_.as<EdgeOffset>(), neighbors_.as<NodeId>()}; }
-
   const JobConfig* config_;
   DatasetShape shape_;
   Seat seat_;
   bool pins_graph_;
-  Mapping offsets_;
-  Mapping neighbors_;
-  Mapping splits_;
+  Examples examples_;
   Mapping queue_;
   Schedule schedule_;
 };
@@ -74,7 +69,7 @@ void run_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat
     std::optional<WriteLease> lease = meter.waiting([&] { return queue.claim(owner); });
     if (!lease) return;
     meter.add_time(kWait, watch.lap());
-    place.sample(*sampler, place.schedule().key(lease->ticket()), lease->bytes());
+    place.sample(*sampler, place.schedule().key(queue.batch_of(lease->ticket())), lease->bytes());
     meter.update([&](Tally& tally) {
       tally.count(read_batch(lease->bytes()));
       tally.seconds[kSample] += watch.lap();

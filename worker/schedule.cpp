@@ -1,6 +1,8 @@
 #include "worker/schedule.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "base/arithmetic.h"
 
@@ -9,7 +11,9 @@ namespace millrace {
 Schedule::Schedule(const JobConfig& config, const SplitSizes& splits)
     : splits_(splits),
       evaluate_(config.evaluate),
-      seed_(config.seed),
+      eval_every_(config.eval_every),
+      rate_schedule_(config.rate_schedule),
+      warmup_steps_(config.warmup_steps),
       batch_size_(config.batch_size),
       batches_per_step_(config.batches_per_step),
       steps_per_epoch_(ceil_div(batches_of(kTrainSplit), batches_per_step_)),
@@ -44,8 +48,13 @@ Ticket Schedule::training_tickets(std::uint64_t batches) const {
          share_of(batches % batches_per_step_);
 }
 
-Ticket Schedule::tickets_per_epoch() const {
-  return training_tickets(batches_of(kTrainSplit)) + share_of(batches_of(kValidSplit));
+bool Schedule::validates(std::uint64_t epoch) const {
+  return batches_of(kValidSplit) > 0 && ((epoch + 1) % eval_every_ == 0 || epoch + 1 == epochs());
+}
+
+Ticket Schedule::first_ticket(std::uint64_t epoch) const {
+  return epoch * training_tickets(batches_of(kTrainSplit)) +
+         epoch / eval_every_ * share_of(batches_of(kValidSplit));
 }
 
 Ticket Schedule::first_test_ticket() const {
@@ -67,7 +76,7 @@ std::uint64_t Schedule::steps_into_epoch(std::uint64_t steps) const {
 Ticket Schedule::ticket_after(std::uint64_t steps) const {
   const std::uint64_t batches =
       std::min(batches_of(kTrainSplit), steps_into_epoch(steps) * batches_per_step_);
-  return epoch_after(steps) * tickets_per_epoch() + training_tickets(batches);
+  return first_ticket(epoch_after(steps)) + training_tickets(batches);
 }
 
 std::uint64_t Schedule::steps_in(std::uint64_t epoch) const {
@@ -89,8 +98,13 @@ Schedule::Step Schedule::step(std::uint64_t index) const {
 
 BatchKey Schedule::key(Ticket ticket) const {
   if (ticket >= first_test_ticket()) return {Phase::kTest, 0, dealt(ticket - first_test_ticket())};
-  const std::uint64_t epoch = ticket / tickets_per_epoch();
-  const std::uint64_t n = ticket % tickets_per_epoch();
+  // The epochs come in rounds that end with a validation. The last round may be short.
+  const Ticket round = first_ticket(eval_every_);
+  const Ticket each = training_tickets(batches_of(kTrainSplit));
+  const std::uint64_t within = each == 0 ? eval_every_ : ticket % round / each;
+  const std::uint64_t epoch =
+      std::min(ticket / round * eval_every_ + std::min(within, eval_every_ - 1), epochs() - 1);
+  const std::uint64_t n = ticket - first_ticket(epoch);
   const Ticket training = training_tickets(batches_in(Phase::kTrain, epoch));
   if (n >= training) return {Phase::kValid, epoch, dealt(n - training)};
   const std::uint64_t per_step = share_of(batches_per_step_);
@@ -99,27 +113,19 @@ BatchKey Schedule::key(Ticket ticket) const {
 
 Ticket Schedule::ticket(const BatchKey& key) const {
   if (key.phase == Phase::kTest) return first_test_ticket() + share_of(key.index);
-  const Ticket first = key.epoch * tickets_per_epoch();
+  const Ticket first = first_ticket(key.epoch);
   if (key.phase == Phase::kTrain) return first + training_tickets(key.index);
   return first + training_tickets(batches_in(Phase::kTrain, key.epoch)) + share_of(key.index);
 }
 
-std::vector<NodeId> Schedule::seeds(const BatchKey& key, std::span<const NodeId> splits) const {
-  const auto [train, valid, test] = splits_;
-  std::span<const NodeId> split = splits.first(train);
-  if (key.phase == Phase::kValid) split = splits.subspan(train, valid);
-  if (key.phase == Phase::kTest) split = splits.subspan(train + valid, test);
-
-  const std::uint64_t first = key.index * batch_size_;
-  std::vector<NodeId> seeds(std::min(batch_size_, split.size() - first));
-  const bool shuffled = key.phase == Phase::kTrain || key.phase == Phase::kPresample;
-  const Random random = Random(seed_, Purpose::kShuffle).at(key.epoch);
-  const Permutation shuffle(split.size(),
-                            key.phase == Phase::kTrain ? random : random.at(UINT32_MAX));
-  for (std::size_t i = 0; i < seeds.size(); ++i) {
-    seeds[i] = split[shuffled ? shuffle[first + i] : first + i];
-  }
-  return seeds;
+double Schedule::rate_share(std::uint64_t steps) const {
+  if (steps < warmup_steps_)
+    return static_cast<double>(steps + 1) / static_cast<double>(warmup_steps_);
+  if (rate_schedule_ == RateSchedule::kConstant) return 1;
+  const double done = static_cast<double>(steps - warmup_steps_) /
+                      static_cast<double>(total_steps_ - warmup_steps_);
+  return rate_schedule_ == RateSchedule::kLinear ? 1 - done
+                                                 : (1 + std::cos(std::numbers::pi * done)) / 2;
 }
 
 }  // namespace millrace

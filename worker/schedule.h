@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <vector>
 
 #include "engine/dataset/shape.h"
 #include "engine/sampling/batch.h"
@@ -12,7 +10,7 @@
 namespace millrace {
 
 /// The order of a job's work, which every process computes alike. Tickets run through each epoch's
-/// training batches and then its validation batches, and at the end through the test batches.
+/// training batches and then any validation batches, and at the end through the test batches.
 ///
 /// The batches of a step, or of an evaluation, are dealt out in turn to the trainers of all hosts.
 /// A host's tickets number only its own trainers' batches.
@@ -50,9 +48,15 @@ class Schedule {
   BatchKey key(Ticket ticket) const;
   Ticket ticket(const BatchKey& key) const;
 
-  /// A batch's seeds, from `splits`, which holds the splits one after another. Training seeds are
-  /// shuffled afresh each epoch, and for each epoch of pre-sampling, which has no tickets.
-  std::vector<NodeId> seeds(const BatchKey& key, std::span<const NodeId> splits) const;
+  /// Every `eval_every`th epoch is validated, and the last.
+  bool validates(std::uint64_t epoch) const;
+
+  /// The first ticket of an epoch, and of the test.
+  Ticket first_ticket(std::uint64_t epoch) const;
+  Ticket first_test_ticket() const;
+
+  /// The share of the learning rate for the step that follows `steps`.
+  double rate_share(std::uint64_t steps) const;
 
  private:
   std::uint64_t batches_of(Split split) const;
@@ -61,12 +65,13 @@ class Schedule {
   std::uint64_t dealt(std::uint64_t n) const;
   /// Its share of an epoch's first `batches` training batches.
   Ticket training_tickets(std::uint64_t batches) const;
-  Ticket tickets_per_epoch() const;
-  Ticket first_test_ticket() const;
 
   SplitSizes splits_;
   bool evaluate_;
-  std::uint64_t seed_;
+  std::uint64_t eval_every_;
+  RateSchedule rate_schedule_;
+  std::uint64_t warmup_steps_;
+
   std::uint64_t batch_size_;
   std::uint64_t batches_per_step_;
   std::uint64_t steps_per_epoch_;

@@ -11,7 +11,7 @@
 #include "engine/features/load.h"
 #include "engine/gpu/memory.h"
 #include "engine/nn/learner.h"
-#include "engine/sampling/cpu/uniform_sampler.h"
+#include "engine/sampling/cpu/sampler.h"
 #include "worker/trainer_process.h"
 
 namespace millrace {
@@ -51,9 +51,9 @@ class Trial {
   std::string take_warning() { return std::exchange(warning_, {}); }
 
   Check sampler(GraphHome home) {
-    UniformSampler cpu(graph_, fanout_, 0);
+    CpuSampler cpu(graph_, sampling_);
     const std::unique_ptr<Sampler> gpu =
-        make_gpu_sampler({graph_, home, fanout_, 0, bounds_, slot(), warn_});
+        make_gpu_sampler({graph_, home, sampling_, bounds_, slot(), warn_});
     if (!gpu) return unpinned();
     std::vector<std::byte> expected(slot().size());
     for (std::uint64_t round = 0; round < kRounds; ++round) {
@@ -123,7 +123,7 @@ class Trial {
   std::span<std::byte> slot() const { return slot_.as<std::byte>(); }
 
   Batch next_batch() {
-    UniformSampler(graph_, fanout_, 0).sample({}, seeds_, slot());
+    CpuSampler(graph_, sampling_).sample({}, seeds_, slot());
     return read_batch(slot());
   }
 
@@ -144,13 +144,14 @@ class Trial {
         features_.as<std::byte>().first(kNodes * kModel.features * size_of(type));
     random_features(type, table, {});
     return {.features = {table.data(), kModel.features, type, type, {.ranks = ranks_.data()}},
-            .labels = labels_,
+            .nodes = kNodes,
+            .truth = {labels_},
             .feature_memory = pinned ? table : std::span<std::byte>(),
             .batch_memory = slot()};
   }
 
-  Fanout fanout_{5, 25, 10};
-  BatchBounds bounds_ = bound_batch(kSeedCount, fanout_, kNodes, kNodes* kMaxDegree);
+  Sampling sampling_{{5, 25, 10}};
+  BatchBounds bounds_ = bound_batch(kSeedCount, sampling_, kNodes, kNodes* kMaxDegree);
   HugeBuffer offsets_{(kNodes + 1) * sizeof(EdgeOffset), "the self-test"};
   HugeBuffer neighbors_{kNodes * kMaxDegree * sizeof(NodeId), "the self-test"};
   HugeBuffer features_{kNodes * kModel.features * sizeof(float), "the self-test"};

@@ -4,11 +4,15 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "engine/dataset/contents.h"
+#include "engine/dataset/held_out.h"
+#include "engine/dataset/weights.h"
 #include "engine/features/cache.h"
 #include "engine/features/load.h"
 #include "engine/features/ranking.h"
 #include "shm/batch_queue.h"
+#include "worker/examples.h"
 #include "worker/presample.h"
 #include "worker/schedule.h"
 
@@ -54,6 +58,87 @@ class ArrayLoader {
     shape.splits = seeds.splits.sizes;
     job_->warnings = seeds.splits.warnings;
     if (!dataset_->labels) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
+    if (!shape.has_targets()) return;
+    in_memory(kTargets, shape.nodes * shape.classes * sizeof(float),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_targets(*dataset_, out.as<float>(), stop_);
+              });
+  }
+
+  /// Leaves an epoch only `share` of the commonest class.
+  void downsample(double share) {
+    std::uint64_t& size = job_->shared.shape.splits[kTrainSplit];
+    const Mapping label_table = job_->shared.map(kLabelTable);
+    const Mapping splits = job_->shared.map(kSeeds);
+    const std::span labels = label_table.as<Label>();
+    const std::span nodes = splits.as<NodeId>().first(size);
+    std::vector<std::uint64_t> counts(dataset_->shape.classes);
+    for (const NodeId node : nodes) ++counts[labels[node]];
+    const auto common = static_cast<Label>(std::ranges::max_element(counts) - counts.begin());
+    const Mapping memory = create_piece(*job_, kByClass, (size + 1) * sizeof(NodeId), stop_);
+    const std::span out = memory.as<NodeId>();
+    out[0] = static_cast<NodeId>(size - counts[common]);
+    std::ranges::partition_copy(nodes, out.begin() + 1, out.begin() + 1 + out[0],
+                                [&](NodeId node) { return labels[node] != common; });
+    size =
+        out[0] + static_cast<std::uint64_t>(std::ceil(share * static_cast<double>(counts[common])));
+  }
+
+  /// The job's own graph, without the edges that it is validated and tested on.
+  void graph_and_held_out(const JobConfig& config) {
+    DatasetShape& shape = job_->shared.shape;
+    const Mapping offsets =
+        create_piece(*job_, kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset), stop_);
+    const Mapping neighbors = create_piece(*job_, kNeighbors, shape.edges * sizeof(NodeId), stop_);
+    const Mapping weights = create_piece(
+        *job_, kWeightSums, needs_weights(config.method) ? shape.edges * sizeof(float) : 0, stop_);
+    const Mapping norms = create_piece(
+        *job_, kNorms, config.model == ModelKind::kGcn ? shape.nodes * sizeof(float) : 0, stop_);
+    const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
+    load_offsets(*dataset_, offsets.as<EdgeOffset>(), stop_);
+    load_neighbors(*dataset_, neighbors.as<NodeId>(), stop_);
+    if (needs_weights(config.method)) load_weights(*dataset_, graph, weights.as<float>(), stop_);
+    const auto [valid, test] =
+        hold_out_edges(config.edge_split, config.seed, offsets.as<EdgeOffset>(),
+                       neighbors.as<NodeId>(), weights.as<float>(), stop_);
+    shape.splits = {graph.offsets.back(), valid.size(), test.size()};
+    if (shape.splits[kTrainSplit] == 0)
+      fail(Kind::kInvalid, "--edge-split leaves none of the {} to train on. Raise its first share.",
+           counted(shape.edges, "edge"));
+    if (needs_weights(config.method))
+      sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
+    if (config.model == ModelKind::kGcn) compute_norms(graph, norms.as<float>(), stop_);
+    const Mapping held =
+        create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(std::uint64_t), stop_);
+    std::ranges::copy(test, std::ranges::copy(valid, held.as<std::uint64_t>().begin()).out);
+    for (const Piece piece : {kOffsets, kNeighbors, kWeightSums})
+      job_->shared.fingerprint[std::string(kPieceNames.at(piece))] =
+          digest_of(job_->shared.map(piece).bytes(), stop_);
+  }
+
+  /// What a sampler needs besides the edges.
+  void weights_and_norms(const JobConfig& config) {
+    const Mapping offsets = job_->shared.map(kOffsets);
+    const Mapping neighbors = job_->shared.map(kNeighbors);
+    const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
+    if (needs_weights(config.method)) {
+      in_memory(kWeightSums, dataset_->shape.edges * sizeof(float),
+                [&](const Mapping& out, Contents& /*array*/) {
+                  load_weights(*dataset_, graph, out.as<float>(), stop_);
+                  sum_weights(graph.offsets, out.as<std::uint32_t>(), stop_);
+                });
+    }
+    if (config.model != ModelKind::kGcn) return;
+    in_memory(kNorms, graph.nodes() * sizeof(float), [&](const Mapping& out, Contents& /*array*/) {
+      compute_norms(graph, out.as<float>(), stop_);
+    });
+  }
+
+  void terms() {
+    const std::string text = dataset_->terms.class_names + "\n" + dataset_->terms.features;
+    const Mapping out = create_piece(*job_, kTerms, text.size(), stop_);
+    std::ranges::copy(text, out.as<char>().begin());
+    job_->segment_bytes[kTerms] = 0;  // No plan counts it.
   }
 
   void graph(bool mapped) {
@@ -144,12 +229,10 @@ void rank_rows(const JobConfig& config, const Dataset& dataset, const MemoryPlan
     read_ranking(*file, ranks, stop);
     return;
   }
-  const Mapping offsets = job.map(kOffsets);
-  const Mapping neighbors = job.map(kNeighbors);
-  const Mapping splits = job.map(kSeeds);
-  const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
+  const Examples examples(config, job);
+  const Graph graph = examples.graph();
   const auto sample = [&](const std::function<void(const Batch&)>& visit) {
-    presample(config, job.shape, graph, splits.as<NodeId>(), plan.presample_threads, stop, visit);
+    presample(config, job.shape, examples, plan.presample_threads, stop, visit);
   };
   rank_nodes(policy, {graph, config.seed, sample, stop}, ranks);
 }
@@ -177,24 +260,45 @@ void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps) {
                      queue);
 }
 
-std::map<Piece, std::string_view> dataset_pieces(const MemoryPlan& plan) {
-  std::map<Piece, std::string_view> pieces{{kLabelTable, ""},
-                                           {kSeeds, ""},
-                                           {kOffsets, ""},
-                                           {kNeighbors, plan.graph_mapped ? "mapped" : ""}};
+std::map<Piece, std::string_view> dataset_pieces(const JobConfig& config, const DatasetShape& shape,
+                                                 const MemoryPlan& plan) {
+  std::map<Piece, std::string_view> pieces;
   if (!plan.features_mapped) pieces[kFeatureTable] = name_of(plan.feature_type);
+  if (plan.owns_graph) return pieces;
+  pieces.insert({{kLabelTable, ""},
+                 {kSeeds, ""},
+                 {kOffsets, ""},
+                 {kNeighbors, plan.graph_mapped ? "mapped" : ""}});
+  if (shape.has_targets()) pieces[kTargets] = "";
+  if (needs_weights(config.method)) pieces[kWeightSums] = "";
+  if (config.model == ModelKind::kGcn) pieces[kNorms] = "";
   return pieces;
 }
 
 LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
                    const std::stop_token& stop, DatasetArrays arrays) {
   LoadedJob job;
-  job.shared.shape = dataset.shape;
+  job.shared.shape = shape_for(config, dataset.shape);
   job.arrays = std::move(arrays);
   ArrayLoader load(dataset, job, stop);
+  // A job that does not use one of these has it empty.
+  for (const Piece piece : {kLabelTable, kWeightSums, kNorms, kTargets, kByClass, kInitialModel})
+    create_piece(job, piece, 0, stop);
   // The small files first, so that a fault in one is reported without a long wait.
-  load.labels_and_splits();
-  load.graph(plan.graph_mapped);
+  load.terms();
+  if (!config.init_from.empty()) {
+    const InputFile model(config.init_from, dataset.root);
+    adopt(job, kInitialModel, share_file(model));
+    job.shared.fingerprint["--init-from model"] = sampled_digest_of(model, stop);
+  }
+  if (plan.owns_graph) {
+    load.graph_and_held_out(config);
+  } else {
+    load.labels_and_splits();
+    if (config.downsample) load.downsample(*config.downsample);
+    load.graph(plan.graph_mapped);
+    load.weights_and_norms(config);
+  }
   const Mapping ranks = create_piece(
       job, kRanks, plan.ranked ? dataset.shape.nodes * sizeof(std::uint32_t) : 0, stop);
   if (plan.ranked) rank_rows(config, dataset, plan, job.shared, ranks.as<std::uint32_t>(), stop);

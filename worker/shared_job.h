@@ -22,19 +22,27 @@ namespace millrace {
 enum Piece : std::uint8_t {
   kOffsets,
   kNeighbors,
-  kSeeds,
+  kSeeds,  ///< The splits' nodes, one split after another. For links, the held-out `pair_key`s.
   kFeatureTable,
   kLabelTable,
   kBatchQueue,
   kRanks,
-  kFeatureCache
+  kFeatureCache,
+  kWeightSums,
+  kNorms,
+  kTargets,
+  /// For downsampling: how many training nodes are not of the commonest class, those, and the rest.
+  kByClass,
+  kTerms,  ///< The two lists of DatasetTerms, on a line each.
+  kInitialModel,
 };
-constexpr std::array<std::string_view, 8> kPieceNames{"offsets", "neighbors", "splits", "features",
-                                                      "labels",  "queue",     "ranks",  "cache"};
+constexpr std::array<std::string_view, 14> kPieceNames{
+    "offsets", "neighbors", "splits", "features", "labels",   "queue", "ranks",
+    "cache",   "weights",   "norms",  "targets",  "by_class", "terms", "initial_model"};
 
 /// All that a worker needs, besides the JobConfig, to find its data in inherited descriptors.
 struct SharedJob {
-  /// The splits count labelled nodes only, and the feature type is that of the bytes shared.
+  /// The splits count an epoch's examples, and the feature type is that of the bytes shared.
   DatasetShape shape;
   std::array<int, kPieceNames.size()> descriptors{};
   Fingerprint fingerprint;
@@ -52,7 +60,8 @@ struct SharedJob {
 using DatasetArrays = std::map<Piece, std::shared_ptr<SharedArray>>;
 
 /// Those pieces, each with the way that `plan` holds it: "mapped", "f16" and so on.
-std::map<Piece, std::string_view> dataset_pieces(const MemoryPlan& plan);
+std::map<Piece, std::string_view> dataset_pieces(const JobConfig& config, const DatasetShape& shape,
+                                                 const MemoryPlan& plan);
 
 /// A host's one copy of a job's data, and the job's empty queue.
 struct LoadedJob {

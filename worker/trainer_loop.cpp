@@ -11,6 +11,7 @@
 #include "worker/replica.h"
 #include "worker/resume.h"
 #include "worker/schedule.h"
+#include "worker/suitability.h"
 
 namespace millrace {
 namespace {
@@ -35,7 +36,8 @@ class Trainer {
         rank_(config.host * config.trainers + seat.rank),
         ranks_(all_trainers(config)),
         snapshots_(seat.device.is_gpu() && ranks_ > 1 && local_rank_ == 0),
-        train_seeds_(job.shape.splits[kTrainSplit]),
+        splits_(job.shape.splits),
+        selected_(selected_measure(config, job.shape)),
         schedule_(config, job.shape.splits),
         whole_schedule_(whole_schedule(config, job.shape.splits)),
         queue_memory_(job.map(kBatchQueue)),
@@ -59,14 +61,13 @@ class Trainer {
   }
 
   void run() {
-    for (std::uint64_t epoch = schedule_.epoch_after(state_.steps); epoch < schedule_.epochs();
-         ++epoch)
+    for (std::uint64_t epoch = schedule_.epoch_after(state_.steps); !trained_; ++epoch)
       run_epoch(epoch);
     save();
     if (schedule_.batches_in(Phase::kTest, 0) > 0) {
       learner().restore_weights();
-      const Totals test = evaluate(Phase::kTest, 0);
-      if (rank_ == 0) hooks_->on_tested(test.accuracy());
+      const Measures test = evaluate(Phase::kTest, 0);
+      if (rank_ == 0) hooks_->on_tested(test);
     }
     meter_->waiting([&] { collective_->leave(); });
   }
@@ -75,7 +76,7 @@ class Trainer {
   void salvage() {
     const bool sound = collective_->abort();
     if (local_rank_ != 0) return;
-    const bool validated = state_.kept && state_.kept->valid_accuracy;
+    const bool validated = state_.kept && state_.kept->validated();
     if (diverged_ && !validated) return;
     if (!diverged_ && (sound || sound_steps_ > checkpointed_steps_)) {
       if (!sound) {
@@ -83,7 +84,7 @@ class Trainer {
         learner().restore_snapshot(sound_steps_ % Learner::kSnapshots);
       }
       if (!trained_) write_checkpoint();
-      if (!validated && state_.steps > (state_.kept ? state_.kept->steps : 0)) keep(std::nullopt);
+      if (!validated && state_.steps > (state_.kept ? state_.kept->steps : 0)) keep({});
     }
     save();
   }
@@ -123,20 +124,47 @@ class Trainer {
     report.epoch = epoch + 1;
     report.steps = state_.steps;
     report.train_loss = train.mean_loss();
-    report.train_accuracy = train.accuracy();
-    if (schedule_.batches_in(Phase::kValid, epoch) > 0) {
-      const Totals valid = evaluate(Phase::kValid, epoch);
-      const std::optional<SavedModel>& kept = state_.kept;
-      report.valid_loss = valid.mean_loss();
-      report.valid_accuracy = valid.accuracy();
-      report.best =
-          !kept || kept->steps == state_.steps || report.valid_accuracy > kept->valid_accuracy;
-    }
-    if ((report.best || !report.valid_accuracy) && !keep(report.valid_accuracy)) diverged();
+    if (replica_.objective().task == Task::kClassification)
+      report.train_accuracy = train.accuracy();
+    if (schedule_.validates(epoch)) validate(report);
+    if ((report.best || schedule_.batches_in(Phase::kValid, epoch) == 0) && !keep(report.valid))
+      diverged();
+    if (report.stops_early) stop_after(epoch);
     report.seconds = watch.seconds();
     state_.history.push_back(report);
     if (rank_ == 0) hooks_->on_epoch(report);
     if (since_save_.seconds() > kSecondsBetweenSaves) save();
+  }
+
+  void validate(EpochReport& report) {
+    report.valid = evaluate(Phase::kValid, report.epoch - 1);
+    const std::optional<double> score = report.valid.at(selected_);
+    if (!score) {
+      fail(Kind::kInvalid,
+           "the validation split has no {}, since it lacks either positives or negatives. Give it "
+           "both, or choose another --select-metric.",
+           kMeasureNames.at(selected_));
+    }
+    const SavedModel kept = state_.kept.value_or(SavedModel());
+    const std::optional<double> record = kept.valid.at(selected_);
+    report.best = !record || kept.steps == state_.steps ||
+                  (lower_is_better(selected_) ? score < record : score > record);
+    report.stops_early = !report.best && !trained_ && config_->patience &&
+                         (report.epoch - kept.epoch) / config_->eval_every >= *config_->patience;
+  }
+
+  /// Goes on to the test. The batches that samplers could already have begun are read and dropped.
+  void stop_after(std::uint64_t epoch) {
+    const Ticket next = schedule_.first_ticket(epoch + 1);
+    const Ticket untouched = std::min(next + queue_.shape().slots, schedule_.first_test_ticket());
+    skipped_ = schedule_.first_test_ticket() - untouched;
+    if (local_rank_ == 0) {
+      await_sums();
+      write_checkpoint();
+      queue_.skip(untouched, skipped_);
+      for (Ticket ticket = next; ticket < untouched; ++ticket) acquire(ticket);
+    }
+    trained_ = true;
   }
 
   void run_step(std::uint64_t epoch, const Schedule::Step& step, Totals& totals) {
@@ -153,7 +181,7 @@ class Trainer {
     Stopwatch watch;
     meter_->waiting([&] { collective_->sum_gradient(learner().gradient()); });
     meter_->add_time(kReduce, watch.lap());
-    learner().update();
+    learner().update(schedule_.rate_share(state_.steps));
     ++state_.steps;
     meter_->update([&](Tally& tally) {
       tally.seconds[kUpdate] += watch.lap();
@@ -163,12 +191,33 @@ class Trainer {
     });
   }
 
-  Totals evaluate(Phase phase, std::uint64_t epoch) {
+  Measures evaluate(Phase phase, std::uint64_t epoch) {
+    outcomes_.assign(splits_.at(phase == Phase::kValid ? kValidSplit : kTestSplit) *
+                         replica_.objective().targets_each(),
+                     {});
     Totals totals;
     for (std::uint64_t i = rank_; i < schedule_.batches_in(phase, epoch); i += ranks_) {
       run_batch({phase, epoch, i}, 0, totals);
     }
-    return finish_phase(totals);
+    totals = finish_phase(totals);
+    if (ranks_ > 1) share_outcomes();
+    Measures measures = measure(replica_.objective(), outcomes_);
+    measures[kLoss] = totals.mean_loss();
+    return measures;
+  }
+
+  /// Each trainer has zeros in place of the others'.
+  void share_outcomes() {
+    constexpr std::size_t kAtOnce = 1 << 15;
+    std::vector<double> values;
+    for (std::span rest(outcomes_); !rest.empty(); rest = rest.subspan(values.size() / 2)) {
+      values.clear();
+      for (const Outcome& outcome : rest.first(std::min(kAtOnce, rest.size())))
+        values.insert(values.end(), {outcome.said, outcome.truth});
+      meter_->waiting([&] { collective_->sum(values); });
+      for (std::size_t i = 0; i < values.size(); i += 2)
+        rest[i / 2] = {static_cast<float>(values[i]), static_cast<float>(values[i + 1])};
+    }
   }
 
   void run_batch(const BatchKey& key, double weight, Totals& totals) {
@@ -180,15 +229,19 @@ class Trainer {
     add_scores(kBatchesInFlight - 1, totals);
   }
 
-  /// The slot is released on return, before any wait that the other trainers could prolong.
-  void feed(const BatchKey& key, double weight) {
+  ReadLease acquire(Ticket ticket) {
     const Stopwatch watch;
-    const std::optional<ReadLease> lease =
-        meter_->waiting([&] { return queue_.acquire(schedule_.ticket(key), local_rank_); });
+    std::optional<ReadLease> lease =
+        meter_->waiting([&] { return queue_.acquire(ticket, local_rank_); });
     if (!lease) fail(Kind::kCancelled, "the job was stopped");
     meter_->add_time(kWait, watch.seconds());
+    return std::move(*lease);
+  }
 
-    const Batch batch = read_batch(lease->bytes());
+  /// The slot is released on return, before any wait that the other trainers could prolong.
+  void feed(const BatchKey& key, double weight) {
+    const ReadLease lease = acquire(schedule_.ticket(key) - skipped_);
+    const Batch batch = read_batch(lease.bytes());
     if (key.phase == Phase::kTrain) {
       learner().learn(batch, weight);
     } else {
@@ -204,6 +257,9 @@ class Trainer {
   void add_scores(std::size_t running, Totals& totals) {
     for (const BatchScore& score : learner().take_scores(running)) {
       if (!std::isfinite(score.loss)) diverged();
+      if (!score.outcomes.empty())
+        std::ranges::copy(score.outcomes, &outcomes_.at(score.key.index * config_->batch_size *
+                                                        replica_.objective().targets_each()));
       const auto seeds = static_cast<double>(score.seeds);
       totals.loss += score.loss;
       totals.correct += static_cast<double>(score.correct);
@@ -238,11 +294,10 @@ class Trainer {
          state_.steps, config_->learning_rate);
   }
 
-  bool keep(std::optional<double> valid_accuracy) {
+  bool keep(const Measures& valid) {
     if (!learner().keep_weights()) return false;
-    state_.kept = {.epoch = schedule_.epoch_after(state_.steps) + 1,
-                   .steps = state_.steps,
-                   .valid_accuracy = valid_accuracy};
+    state_.kept = {
+        .epoch = schedule_.epoch_after(state_.steps) + 1, .steps = state_.steps, .valid = valid};
     return true;
   }
 
@@ -275,8 +330,8 @@ class Trainer {
     std::erase_if(checkpoint.history,
                   [&](const EpochReport& epoch) { return epoch.steps >= state_.steps; });
     const std::uint64_t seeds =
-        std::min(train_seeds_, schedule_.steps_into_epoch(state_.steps) *
-                                   config_->batches_per_step * config_->batch_size);
+        std::min(splits_[kTrainSplit], schedule_.steps_into_epoch(state_.steps) *
+                                           config_->batches_per_step * config_->batch_size);
     Totals& totals = checkpoint.epoch_so_far;
     if (totals.seeds > 0) totals = totals.times(static_cast<double>(seeds) / totals.seeds);
     learner().read_arrays([&](const LearnerArrays& arrays) {
@@ -295,7 +350,8 @@ class Trainer {
   /// A GPU runs behind its host, so a stop can cut short a sum that later updates were queued
   /// after. The weights to save must then come from before it.
   bool snapshots_;
-  std::uint64_t train_seeds_;
+  SplitSizes splits_;
+  Measure selected_;
   Schedule schedule_;
   Schedule whole_schedule_;
   Mapping queue_memory_;
@@ -309,6 +365,8 @@ class Trainer {
   /// The last step is past. What follows it belongs in no checkpoint, since a job may resume to
   /// train for longer.
   bool trained_ = false;
+  std::uint64_t skipped_ = 0;      ///< The batches that stopping early has left out.
+  std::vector<Outcome> outcomes_;  ///< Of the split that is being evaluated.
   std::uint64_t saved_steps_ = 0;
   Stopwatch since_save_;
   bool diverged_ = false;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "engine/dataset/contents.h"
+#include "engine/dataset/weights.h"
 #include "engine/features/load.h"
 #include "engine/features/ranking.h"
 
@@ -40,6 +41,9 @@ Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
     const LoadedSplits splits = load_splits(dataset, labels, seeds, stop);
     findings.warnings.insert(findings.warnings.end(), splits.warnings.begin(),
                              splits.warnings.end());
+  });
+  passes([&] {
+    if (!dataset.weights.empty()) require_weights(dataset);
   });
   passes([&] { check_rankings(dataset.folder, shape.nodes, stop); });
   return findings;

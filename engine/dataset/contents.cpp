@@ -125,9 +125,10 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
         std::ranges::remove_if(ids, [&](NodeId id) { return labels[id] == kUnlabelled; }).size();
     if (split == kTrainSplit && dropped == ids.size()) {
       fail(Kind::kInvalid,
-           "label.bin has no label for any of the {} in {}, so there is nothing to learn.\n"
+           "{} has no label for any of the {} in {}, so there is nothing to learn.\n"
            "Are both indexed by the same node ids?",
-           counted(ids.size(), "node"), file->path().native());
+           dataset.shape.has_targets() ? "targets.bin" : "label.bin", counted(ids.size(), "node"),
+           file->path().native());
     }
     if (dropped > 0) {
       loaded.warnings.push_back(

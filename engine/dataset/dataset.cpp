@@ -75,22 +75,27 @@ class Opener {
       : folder_(folder), root_(root), meta_(read_meta(folder, root)) {}
 
   Dataset open() {
-    read_manifest(folder_, root_);
-    DatasetShape shape;
+    const DatasetTerms terms = read_terms(folder_, root_);
+    DatasetShape shape{.task = terms.task};
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
     shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
     shape.feature_type = meta_.feature_type.value_or(FeatureType::kF32);
     const bool wide = entry_exists(folder_ / "indptr64.bin") &&
                       (shape.edges > UINT32_MAX || !entry_exists(folder_ / "indptr.bin"));
-    Dataset dataset{.folder = folder_,
-                    .root = root_,
-                    .shape = shape,
-                    .offsets = required(wide ? "indptr64.bin" : "indptr.bin", "the graph needs it"),
-                    .neighbors = required("indices.bin", "the graph needs it"),
-                    .features = optional("feat.bin"),
-                    .labels = optional("label.bin"),
-                    .splits = {},
-                    .warnings = meta_.warnings};
+    Dataset dataset{
+        .folder = folder_,
+        .root = root_,
+        .shape = shape,
+        .offsets = required(wide ? "indptr64.bin" : "indptr.bin", "the graph needs it"),
+        .neighbors = required("indices.bin", "the graph needs it"),
+        .features = optional("feat.bin"),
+        .labels = shape.has_targets()
+                      ? required("targets.bin", "manifest.json has a \"task\" that needs it")
+                      : optional("label.bin"),
+        .splits = {},
+        .warnings = meta_.warnings,
+        .weights = weight_files(),
+        .terms = terms};
     settle_features(dataset);
     settle_labels(dataset);
     for (const Split split : kSplits) settle_split(split, dataset);
@@ -125,6 +130,17 @@ class Opener {
     return InputFile(folder_ / name, root_);
   }
 
+  std::vector<InputFile> weight_files() const {
+    std::vector<InputFile> files;
+    for (const char* const name : {"edge_weight.bin", "prob_prefix_table.bin", "prob_table.bin"}) {
+      if (files.empty() && entry_exists(folder_ / name)) files.emplace_back(folder_ / name, root_);
+    }
+    if (!files.empty() && files[0].path().filename() == "prob_table.bin" &&
+        entry_exists(folder_ / "alias_table.bin"))
+      files.emplace_back(folder_ / "alias_table.bin", root_);
+    return files;
+  }
+
   void settle_features(Dataset& dataset) const {
     std::uint64_t& dim = dataset.shape.feature_dim;
     if (dataset.features) {
@@ -146,7 +162,7 @@ class Opener {
     }
     classes = meta_.classes.value_or(0);
     if (classes == 0) classes = kRandomClasses;
-    dataset.warnings.push_back(
+    dataset.label_warning = dataset.warnings.emplace_back(
         "there is no label.bin, so training uses random labels and reports no accuracy." +
         lookalike_hint(folder_, "label.bin"));
   }
@@ -187,6 +203,8 @@ std::string identity_of(const Dataset& dataset) {
   add(dataset.features);
   add(dataset.labels);
   for (const std::optional<InputFile>& split : dataset.splits) add(split);
+  for (const InputFile& file : dataset.weights) text += " " + file.stamp();
+  text += name_of(dataset.shape.task);
   return text;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "engine/dataset/manifest.h"
 #include "engine/dataset/shape.h"
 
 namespace millrace {
@@ -18,9 +19,13 @@ struct Dataset {
   InputFile offsets;  ///< indptr.bin or indptr64.bin.
   InputFile neighbors;
   std::optional<InputFile> features;
-  std::optional<InputFile> labels;
+  std::optional<InputFile> labels;                 ///< label.bin or targets.bin.
   std::array<std::optional<InputFile>, 3> splits;  ///< An empty split may have no file.
   std::vector<std::string> warnings;
+  std::optional<std::string> label_warning = {};  ///< The one of those that a job on links ignores.
+  /// edge_weight.bin, or else GNNLab's prefix table, or else its two alias tables. Not yet checked.
+  std::vector<InputFile> weights = {};
+  DatasetTerms terms = {};
 
   bool wide_offsets() const { return offsets.path().filename() == "indptr64.bin"; }
 };

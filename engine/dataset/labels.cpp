@@ -1,5 +1,6 @@
 #include "engine/dataset/labels.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -52,7 +53,36 @@ void load_as(const InputFile& file, std::uint64_t classes, std::span<Label> out,
   });
 }
 
+/// Shows `visit` the checked rows of targets.bin, a few at a time and on several threads.
+void read_targets(
+    const InputFile& file, const DatasetShape& shape, const std::stop_token& stop,
+    const std::function<void(std::uint64_t first, std::span<const float> rows)>& visit) {
+  const bool binary = shape.task == Task::kMultilabel;
+  const std::uint64_t chunk = std::max<std::uint64_t>(1, kLabelsPerChunk / shape.classes);
+  for_each_chunk(shape.nodes, chunk, stop, [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<float> rows(count * shape.classes);
+    file.read(first * shape.classes, std::span(rows));
+    for (std::uint64_t i = 0; i < rows.size(); ++i) {
+      const float value = rows[i];
+      if (std::isnan(value) || (binary ? value == 0 || value == 1 : std::isfinite(value))) continue;
+      fail(Kind::kInvalid,
+           "{} gives node {} the value {} in column {}. Each must be {}, or NaN for none.",
+           file.path().native(), commas(first + i / shape.classes), value, i % shape.classes,
+           binary ? "0 or 1" : "finite");
+    }
+    visit(first, rows);
+  });
+}
+
 }  // namespace
+
+void load_targets(const Dataset& dataset, std::span<float> out, const std::stop_token& stop) {
+  if (!dataset.labels) return;
+  read_targets(*dataset.labels, dataset.shape, stop,
+               [&](std::uint64_t first, std::span<const float> rows) {
+                 std::ranges::copy(rows, out.subspan(first * dataset.shape.classes).begin());
+               });
+}
 
 void load_labels(const Dataset& dataset, std::span<Label> out, const std::stop_token& stop) {
   const std::uint64_t classes = dataset.shape.classes;
@@ -61,6 +91,15 @@ void load_labels(const Dataset& dataset, std::span<Label> out, const std::stop_t
     for (std::size_t node = 0; node < out.size(); ++node) {
       out[node] = static_cast<Label>(kRandom.at(node).below(classes));
     }
+  } else if (dataset.shape.has_targets()) {
+    read_targets(
+        *dataset.labels, dataset.shape, stop, [&](std::uint64_t node, std::span<const float> rows) {
+          for (; !rows.empty(); rows = rows.subspan(classes))
+            out[node++] = std::ranges::all_of(rows.first(classes),
+                                              [](float value) { return std::isnan(value); })
+                              ? kUnlabelled
+                              : 0;
+        });
   } else if (dataset.labels->size() == out.size() * sizeof(std::int64_t)) {
     load_as<std::int64_t, double>(*dataset.labels, classes, out, stop);
   } else {

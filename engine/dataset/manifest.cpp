@@ -39,12 +39,28 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
     fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
          path.native(), manifest["format_version"].dump(), kFormatVersion);
   }
-  if (const Json& required = manifest["requires"]; !required.empty()) {
+  for (const Json& required : manifest["requires"]) {
+    if (required == "targets") continue;
     fail(Kind::kInvalid, "{} requires {}, which this release cannot read. Upgrade Millrace.",
          path.native(),
-         excerpt(required[0].is_string() ? required[0].get<std::string>() : required[0].dump()));
+         excerpt(required.is_string() ? required.get<std::string>() : required.dump()));
   }
   return text;
+}
+
+DatasetTerms read_terms(const Path& folder, const Path& root) {
+  const Json manifest = Json::parse(read_manifest(folder, root).value_or(plain_manifest()));
+  DatasetTerms terms{.class_names = manifest.value("class_names", Json::array()).dump(),
+                     .features = manifest.value("features", Json::array()).dump()};
+  const Json task = manifest.value("task", Json());
+  if (task == name_of(Task::kMultilabel)) terms.task = Task::kMultilabel;
+  if (task == name_of(Task::kRegression)) terms.task = Task::kRegression;
+  if (terms.task == Task::kClassification && !manifest["requires"].empty()) {
+    fail(Kind::kInvalid,
+         R"({} requires "targets", so its "task" must be "multilabel" or "regression".)",
+         (folder / "manifest.json").native());
+  }
+  return terms;
 }
 
 std::string plain_manifest() {

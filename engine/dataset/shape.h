@@ -20,14 +20,27 @@ constexpr std::uint64_t kMaxEdges = std::uint64_t{1} << 48;
 constexpr std::uint64_t kMaxFeatureDim = 1 << 20;
 constexpr std::uint64_t kMaxClasses = 1 << 20;
 
+/// What is learnt. The first three are about nodes, and a dataset's labels are for one of them.
+enum class Task : std::uint8_t { kClassification, kMultilabel, kRegression, kLink };
+constexpr std::array<std::string_view, 4> kTaskNames{"classification", "multilabel", "regression",
+                                                     "link"};
+
+constexpr std::string_view name_of(Task task) {
+  return kTaskNames.at(static_cast<std::size_t>(task));
+}
+
 /// A dataset's sizes.
 struct DatasetShape {
   std::uint64_t nodes = 0;
   std::uint64_t edges = 0;
   std::uint64_t feature_dim = 0;
-  std::uint64_t classes = 0;
+  std::uint64_t classes = 0;  ///< Or the columns of targets.bin.
   SplitSizes splits{};
   FeatureType feature_type = FeatureType::kF32;
+  Task task = Task::kClassification;
+
+  /// Whether a node's label is a row of targets.bin, and not a class in label.bin.
+  bool has_targets() const { return task == Task::kMultilabel || task == Task::kRegression; }
 
   std::uint64_t seeds() const {
     return splits[kTrainSplit] + splits[kValidSplit] + splits[kTestSplit];

@@ -130,21 +130,6 @@ void for_each_index(std::uint64_t count, const Work& work) {
   for_each_cell(count, 1, ByRow<Work>{work});
 }
 
-/// How many of the `count` rising values are below `value`.
-MILLRACE_GPU inline std::uint32_t count_below(const std::uint32_t* values, std::uint32_t count,
-                                              std::uint64_t value) {
-  std::uint32_t low = 0;
-  while (low < count) {
-    const std::uint32_t middle = low + (count - low) / 2;
-    if (values[middle] < value) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
-}
-
 /// The row that entry `entry` belongs to, given the `rows + 1` offsets of a block.
 MILLRACE_GPU inline std::uint32_t row_of_entry(const std::uint32_t* offsets, std::uint32_t rows,
                                                std::uint64_t entry) {

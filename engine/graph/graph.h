@@ -8,12 +8,23 @@ namespace millrace {
 using NodeId = std::uint32_t;
 using EdgeOffset = std::uint64_t;
 
+constexpr NodeId kNoNode = UINT32_MAX;
+
+/// The same number for an edge and for its reverse.
+constexpr std::uint64_t pair_key(NodeId a, NodeId b) {
+  return a < b ? std::uint64_t{a} << 32 | b : std::uint64_t{b} << 32 | a;
+}
+
 /// A view of a graph in CSC form: the nodes that send to v are `neighbors[offsets[v]]` up to
 /// `neighbors[offsets[v + 1]]`. Offsets never fall, a row has fewer than 2^32 entries, and every
 /// neighbour is a node. Parallel edges are legal.
 struct Graph {
   std::span<const EdgeOffset> offsets;
   std::span<const NodeId> neighbors;
+  /// For weighted sampling: the edges' weights as integers, summed from the start of each row.
+  std::span<const std::uint32_t> weight_sums = {};
+  /// For GCN: one over the root of each node's degree, with exactly one self-loop.
+  std::span<const float> norms = {};
 
   std::uint64_t nodes() const { return offsets.size() - 1; }
 };

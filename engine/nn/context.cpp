@@ -1,10 +1,12 @@
 #include "engine/nn/context.h"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "engine/nn/autograd.h"
 
 namespace millrace {
 namespace {
@@ -28,6 +30,34 @@ at::Tensor Context::tensor(at::IntArrayRef shape, at::ScalarType type) {
 
 at::Tensor Context::view(void* data, at::IntArrayRef shape, at::ScalarType type) const {
   return maker(data, shape, type, device_).make_tensor();
+}
+
+std::span<const std::uint32_t> Context::iota(std::uint64_t count) {
+  const std::span numbers = array<std::uint32_t>(count);
+  at::Tensor whole = view(numbers.data(), {std::ssize(numbers)}, at::kInt);
+  at::arange_out(whole, std::ssize(numbers));
+  return numbers;
+}
+
+at::Tensor Context::select(const Source& source, std::span<const std::uint32_t> indices) {
+  return aggregate(source, {iota(indices.size() + 1), indices}, Reduce::kSum, /*with_self=*/false);
+}
+
+at::Tensor Context::leading_rows(const Source& source, std::int64_t count) {
+  if (!source.hidden.defined()) {
+    Source selves = source;
+    if (selves.dropout) selves.dropout->random = selves.dropout->random.at(UINT32_MAX);
+    return select(selves, source.nodes.first(count));
+  }
+  // Autograd's own slice would allocate the gradient.
+  return with_gradient(source.hidden.detach().narrow(0, 0, count), {source.hidden},
+                       [this, rows = source.hidden.size(0)](const at::Tensor& gradient) {
+                         const at::Tensor whole =
+                             tensor({rows, gradient.size(1)}, gradient.scalar_type());
+                         whole.narrow(0, 0, gradient.size(0)).copy_(gradient);
+                         whole.slice(0, gradient.size(0)).zero_();
+                         return std::vector{whole};
+                       });
 }
 
 void Context::reset() {

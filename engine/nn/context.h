@@ -9,9 +9,39 @@
 
 #include "engine/features/row_table.h"
 #include "engine/nn/dropout.h"
+#include "engine/nn/model_shape.h"
 #include "engine/sampling/batch.h"
 
 namespace millrace {
+
+/// The rows that a block's sources name: those of a table, read straight from its store, or of a
+/// hidden layer.
+struct Source {
+  RowTable table = {};
+  std::span<const NodeId> nodes = {};  ///< The table's row for each destination.
+  /// Of the table's values, afresh for each read. Edge e is its row e, and the destinations follow.
+  std::optional<Dropout> dropout = {};
+  at::Tensor hidden = {};  ///< Its first rows are the destinations'.
+
+  std::int64_t width() const {
+    return hidden.defined() ? hidden.size(1) : static_cast<std::int64_t>(table.width);
+  }
+  bool needs_gradient() const { return hidden.defined() && hidden.requires_grad(); }
+};
+
+/// How `finish` scales each row.
+struct RowNorm {
+  enum Kind : std::uint8_t {
+    kNone,
+    kLayer,   ///< To mean 0 and variance 1, and then by `weight` and `bias`.
+    kLength,  ///< So that its positive part has length 1.
+  };
+  static constexpr float kEpsilon = 1e-5F;
+
+  Kind kind = kNone;
+  at::Tensor weight = {};
+  at::Tensor bias = {};
+};
 
 /// The fused operations that models are composed from, on one device, and their workspace. That is
 /// reserved once and handed out afresh for each batch, so that no step allocates anything large.
@@ -22,19 +52,39 @@ class Context {
  public:
   virtual ~Context() = default;
 
-  /// For each destination, the mean of its neighbours' features and then its own features, read
-  /// straight from the store. `block` holds the table's rows, and `nodes` those of its
-  /// destinations.
-  virtual at::Tensor gather(const RowTable& features, const Block& block,
-                            std::span<const NodeId> nodes) = 0;
+  /// For each destination, its neighbours' rows reduced to one, which is zero if it has none.
+  /// With `with_self`, its own row follows.
+  virtual at::Tensor aggregate(const Source& source, const Block& block, Reduce reduce,
+                               bool with_self) = 0;
 
-  /// The same from the rows of a hidden layer, for a block of local ids.
-  virtual at::Tensor mean_and_self(const at::Tensor& input, const Block& block) = 0;
+  /// For each destination and head, a sum of its neighbours' rows whose weights are the softmax of
+  /// their scores, with `dropout` by edge and head. A score is LeakyReLU of the neighbour's row
+  /// times the head's row of `queries`, plus the destination's row times the row that many heads
+  /// later. Each destination's last edge is from itself.
+  virtual at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
+                            const Dropout& dropout) = 0;
 
   /// `input` times `weight`, which has a row for each of the input's columns, plus `bias`.
   /// With `activation`, ReLU and then that dropout follow. The parameters are f32.
+  ///
+  /// With a bias several times as wide as the weight, the input's columns and the weight's rows are
+  /// that many groups, each of which gives its own part of the output.
   virtual at::Tensor dense(const at::Tensor& input, const at::Tensor& weight,
                            const at::Tensor& bias, const std::optional<Dropout>& activation) = 0;
+
+  /// Adds `other` to `input` if it is defined, normalises each row, and applies `activation`
+  /// likewise.
+  virtual at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
+                            const std::optional<Dropout>& activation) = 0;
+
+  /// The rows that `indices` names.
+  at::Tensor select(const Source& source, std::span<const std::uint32_t> indices);
+
+  /// The rows of the first `count` destinations.
+  at::Tensor leading_rows(const Source& source, std::int64_t count);
+
+  /// 0, 1, 2 and so on.
+  std::span<const std::uint32_t> iota(std::uint64_t count);
 
   at::Device device() const { return device_; }
 

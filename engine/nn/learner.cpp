@@ -2,55 +2,28 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/_fused_adam.h>
-#include <ATen/ops/_log_softmax.h>
+
 #include <ATen/ops/from_blob.h>
-#include <ATen/ops/sum.h>
+
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 #include <c10/core/AutogradState.h>
-#include <fmt/format.h>
+
 #include <torch/version.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
-#include "engine/gpu/memory.h"
 #include "engine/nn/backend.h"
-#include "engine/nn/graph_sage.h"
-#include "engine/nn/safetensors.h"
+#include "engine/nn/loss.h"
+#include "engine/nn/model.h"
+#include "engine/nn/plainly.h"
 
 namespace millrace {
 namespace {
 
-constexpr const char* kModelFormatVersion = "1";
-
 /// How many of the LearnerArrays an update changes.
 constexpr std::int64_t kUpdated = 3;
-
-/// Runs `work`, and rethrows libtorch's errors in words, without their pages of backtrace.
-template <class Work>
-auto plainly(const Work& work) {
-  try {
-    return work();
-  } catch (const c10::OutOfMemoryError& error) {
-    // "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has ..."
-    constexpr std::string_view kLead = "Tried to allocate ";
-    std::string_view asked = error.what_without_backtrace();
-    const std::size_t lead = asked.find(kLead);
-    asked = lead == std::string_view::npos ? "more" : asked.substr(lead + kLead.size());
-    gpu::fail_out_of_memory(asked.substr(0, asked.find(". ")), gpu::Use::kLibraries);
-  } catch (const c10::Error& error) {
-    const std::string_view message = error.what_without_backtrace();
-    for (const char* const sign : {"CUBLAS_STATUS_ALLOC_FAILED", "CUDA error: out of memory"}) {
-      if (message.find(sign) != std::string_view::npos)
-        gpu::fail_out_of_memory("more", gpu::Use::kLibraries);
-    }
-    if (message.find("can't allocate memory") == std::string_view::npos)
-      fail(Kind::kFailed, "libtorch: {}", message);
-    fail(Kind::kFailed, "out of memory: lower --batch-size, --fanout or --hidden.\n{}", message);
-  }
-}
 
 /// Adam with PyTorch's defaults: weight decay is added to the gradient.
 class Adam {
@@ -64,10 +37,10 @@ class Adam {
         learning_rate_(learning_rate),
         weight_decay_(weight_decay) {}
 
-  void step() {
+  void step(double rate_share) {
     step_.add_(1);
-    at::_fused_adam_(values_, gradient_, mean_, square_, {}, step_, learning_rate_, 0.9, 0.999,
-                     weight_decay_, 1e-8, /*amsgrad=*/false, /*maximize=*/false);
+    at::_fused_adam_(values_, gradient_, mean_, square_, {}, step_, learning_rate_ * rate_share,
+                     0.9, 0.999, weight_decay_, 1e-8, /*amsgrad=*/false, /*maximize=*/false);
     gradient_.zero_();
   }
 
@@ -90,11 +63,11 @@ class Adam {
 struct Learner::State {
   State(LearnerConfig given, const LearnerData& data)
       : config(std::move(given)),
-        feature_type(data.features.read_as),
+        truth(data.truth),
         backend(config.on_gpu ? make_gpu_backend(config, data) : make_cpu_backend(config, data)),
-        parameters(static_cast<std::int64_t>(parameter_count(config.shape)), config.seed,
-                   backend->context().device()),
-        model(config.shape, parameters),
+        model(config.shape, config.seed, backend->context().device()),
+        parameters(model.parameters()),
+        loss(config.objective, backend->context()),
         optimizer(parameters, config.learning_rate, config.weight_decay),
         kept(parameters.values().clone()),
         snapshots(kept.new_empty({kSnapshots, kUpdated, kept.numel()})) {}
@@ -106,40 +79,40 @@ struct Learner::State {
 
   /// Scores the batch and, given a `weight`, adds that much of its gradient. Nothing here reads a
   /// tensor's value, which would make the host wait for a GPU.
-  void run(const Batch& given, std::optional<double> weight) const {
+  void run(const Batch& given, std::optional<double> weight) {
     const at::AutoGradMode record_gradients(weight.has_value());
     // Or autograd would hand a GPU's backward pass to a thread of its own.
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
     Context& context = backend->context();
     context.reset();
-    at::Tensor gathered;
-    at::Tensor targets;
-    at::Tensor sums;
-    const Batch batch = backend->begin(given, gathered, targets, sums);
+    write_targets(config.objective, truth, given, targets);
+    BatchScore score{.key = given.key, .seeds = config.objective.examples(given)};
+    if (!weight) {
+      for (const float target : targets) score.outcomes.push_back({.truth = target});
+    }
+    DeviceBatch there;
+    backend->begin(given, targets, std::move(score), there);
 
     const Dropout dropout{weight ? config.dropout : 0,
-                          batch.key.random(config.seed, Purpose::kDropout)};
-    const at::Tensor logits = model.forward(context, batch, gathered, dropout).to(at::kFloat);
-    at::Tensor log_softmax = context.tensor(logits.sizes());
-    at::_log_softmax_out(log_softmax, logits.detach(), 1, /*half_to_float=*/false);
-    const auto add_up = [](at::Tensor total, const at::Tensor& column) {
-      at::sum_out(total, column, at::IntArrayRef{0, 1}, /*keepdim=*/false, at::kDouble);
-    };
-    add_up(sums[0], log_softmax.gather(1, targets));
-    add_up(sums[1], logits.argmax(1, /*keepdim=*/true).eq(targets));
+                          given.key.random(config.seed, Purpose::kDropout)};
+    Source features{there.features, there.batch.nodes};
+    if (weight && config.input_dropout > 0)
+      features.dropout = {config.input_dropout, dropout.random.at(kMaxLayers)};
+    const at::Tensor outputs =
+        model.forward(context, features, there.batch, dropout, [&] { backend->end_gather(); });
+    const Loss::Scored scored = loss.score(context, outputs, there, weight.has_value());
     backend->end_forward();
-
-    // The cross-entropy's gradient, softmax less one-hot, is taken in place in the workspace:
-    // autograd would allocate it, and with many classes it is large.
-    if (weight) logits.backward(log_softmax.exp_().scatter_(1, targets, -1, "add").mul_(*weight));
+    if (weight) scored.outputs.backward(scored.gradient.mul_(*weight));
     backend->end();
   }
 
   LearnerConfig config;
-  FeatureType feature_type;
+  Truth truth;
+  std::vector<float> targets;
   std::unique_ptr<Backend> backend;
-  Parameters parameters;
-  GraphSage model;
+  Model model;
+  Parameters parameters;  ///< The model's own tensors.
+  Loss loss;
   Adam optimizer;
   at::Tensor kept;
   at::Tensor snapshots;
@@ -172,8 +145,19 @@ std::vector<float> Learner::read_gradient() {
   return {copy.const_data_ptr<float>(), copy.const_data_ptr<float>() + copy.numel()};
 }
 
-void Learner::update() {
-  plainly([&] { state_->optimizer.step(); });
+void Learner::update(double rate_share) {
+  plainly([&] {
+    // As torch.nn.utils.clip_grad_norm_ does.
+    if (const std::optional<double> most = state_->config.clip_norm) {
+      const at::Tensor& gradient = state_->parameters.gradient();
+      gradient.mul_(gradient.norm().add_(1e-6).reciprocal_().mul_(*most).clamp_max_(1));
+    }
+    state_->optimizer.step(rate_share);
+  });
+}
+
+void Learner::start_from(const SafetensorsFile& file, std::size_t layers) {
+  plainly([&] { state_->model.load(file, layers); });
 }
 
 void Learner::take_snapshot(std::size_t place) {
@@ -203,33 +187,13 @@ void Learner::restore_weights() {
 }
 
 std::string Learner::export_weights() {
-  const auto weights = plainly([&] {
+  return plainly([&] {
     const at::Tensor present = state_->parameters.values().clone();
     restore_weights();
-    auto copies = state_->model.state_dict();
+    std::string file = state_->model.encode(state_->config.metadata);
     state_->parameters.values().copy_(present);
-    return copies;
+    return file;
   });
-
-  std::vector<NamedArray> arrays;
-  arrays.reserve(weights.size());
-  for (const auto& [name, tensor] : weights) {
-    arrays.push_back({name,
-                      tensor.sizes().vec(),
-                      {tensor.const_data_ptr<float>(), static_cast<std::size_t>(tensor.numel())}});
-  }
-  const ModelShape& shape = state_->config.shape;
-  return encode_safetensors(arrays,
-                            {{"format", "pt"},
-                             {"format_version", kModelFormatVersion},
-                             {"model", "sage"},
-                             {"aggr", "mean"},
-                             {"in_channels", std::to_string(shape.features)},
-                             {"hidden_channels", std::to_string(shape.hidden)},
-                             {"out_channels", std::to_string(shape.classes)},
-                             {"num_layers", std::to_string(shape.layers)},
-                             {"dropout", fmt::to_string(state_->config.dropout)},
-                             {"feature_dtype", std::string(name_of(state_->feature_type))}});
 }
 
 void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read) {

@@ -39,8 +39,11 @@ class Learner {
   /// A copy of that in the host's.
   std::vector<float> read_gradient();
 
-  /// Takes one step along `gradient()`, and zeroes it.
-  void update();
+  /// Takes one step along `gradient()`, clipped, at this share of the learning rate, and zeroes it.
+  void update(double rate_share = 1);
+
+  /// Takes the weights of the first `layers` layers from a saved model.
+  void start_from(const SafetensorsFile& file, std::size_t layers);
 
   /// Copies the weights and Adam's moments to one of `kSnapshots` places, without waiting for the
   /// device. No update may follow the return to one.
@@ -54,7 +57,7 @@ class Learner {
   /// Goes back to the weights last set aside.
   void restore_weights();
 
-  /// The weights last set aside, as a safetensors file with the model's configuration.
+  /// The weights last set aside, as a safetensors file with the config's metadata.
   std::string export_weights();
 
   /// Shows `read` the arrays in the host's memory, unless a value in them is not finite.

@@ -3,15 +3,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
-#include "engine/dataset/labels.h"
+
 #include "engine/features/row_table.h"
 #include "engine/nn/matrix_library.h"
 #include "engine/nn/model_shape.h"
+#include "engine/nn/safetensors.h"
 #include "engine/sampling/batch.h"
+#include "engine/task/measures.h"
 
 namespace millrace {
 
@@ -27,6 +31,10 @@ struct LearnerConfig {
   std::uint64_t seed = 0;
   int threads = 1;
   MatrixLibrary library = MatrixLibrary::kLibtorch;
+  double input_dropout = 0;
+  std::optional<double> clip_norm = {};
+  Objective objective = {.outputs = shape.classes};
+  Metadata metadata = {};  ///< For the model's file.
 
   bool on_gpu = false;  ///< The one that `select_gpu` chose. The rest is for that case.
   Precision precision = Precision::kF32;
@@ -38,7 +46,8 @@ struct LearnerConfig {
 /// A learner's inputs, in the host's memory.
 struct LearnerData {
   RowTable features;
-  std::span<const Label> labels;
+  std::uint64_t nodes = 0;
+  Truth truth = {};
   Path feature_file = {};  ///< For messages.
   // Memory for a GPU to pin: the features' table unless it is a file, and where batches will lie.
   std::span<std::byte> feature_memory = {};
@@ -47,8 +56,9 @@ struct LearnerData {
 
 /// What came of one batch.
 struct BatchScore {
-  std::uint64_t seeds = 0;
-  double loss = 0;  ///< The cross-entropy, summed over the seeds.
+  BatchKey key = {};
+  std::uint64_t seeds = 0;  ///< Or true pairs.
+  double loss = 0;          ///< Summed over those.
   std::uint64_t correct = 0;
   std::uint64_t cache_hits = 0;
   std::uint64_t cache_misses = 0;  ///< Both are 0 on a CPU without a cache.
@@ -56,6 +66,7 @@ struct BatchScore {
   double gather_seconds = 0;
   double forward_seconds = 0;
   double backward_seconds = 0;
+  std::vector<Outcome> outcomes = {};  ///< Of a batch that was evaluated.
 };
 
 }  // namespace millrace

@@ -1,36 +1,105 @@
 #include "engine/nn/model_shape.h"
 
-#include "engine/gpu/scratch.h"
+#include "engine/nn/footprint.h"
 
 namespace millrace {
+namespace {
+
+/// The arrays of the outputs' size that a loss holds at once, outside the workspace.
+constexpr std::uint64_t kLossArrays = 6;
+
+void count_sage(Footprint& f) {
+  f.parameters += (2 * f.inputs + 1) * f.outputs;
+  f.aggregate(f.rows, f.edges, f.sources, f.inputs, /*with_self=*/true, f.first);
+  f.dense(f.rows, 2 * f.inputs, f.outputs, f.first);
+  f.ending();
+}
+
+void count_gcn(Footprint& f) {
+  f.parameters += (f.inputs + 1) * f.outputs;
+  f.aggregate(f.rows, f.edges, f.sources, f.inputs, /*with_self=*/false, f.first);
+  f.dense(f.rows, f.inputs, f.outputs, f.first);
+  f.ending();
+}
+
+void count_gat(Footprint& f) {
+  const std::uint64_t heads = f.shape.heads;
+  f.parameters += (f.inputs + 2) * f.outputs * (f.last ? heads : 1) + f.outputs;
+  f.attend(heads);
+  f.dense(f.rows, heads * f.inputs, f.outputs, /*from_table=*/false, f.last ? 1 : heads);
+  f.ending();
+}
+
+/// Any layer may read a table, as in inference, and then works on a row for each edge.
+void count_pinsage(Footprint& f) {
+  const std::uint64_t hidden = f.shape.hidden;
+  const std::uint64_t sources = std::max(f.edges, f.sources);
+  f.parameters += (f.inputs + 1) * hidden + (hidden + f.inputs + 1) * f.outputs;
+  f.aggregate(f.edges, f.edges, 0, f.inputs, /*with_self=*/false, /*from_table=*/true);
+  f.aggregate(f.rows, f.rows, 0, f.inputs, /*with_self=*/false, /*from_table=*/true);
+  f.leading_rows();
+  f.dense(sources, f.inputs, hidden, f.first);
+  f.aggregate(f.rows, f.edges, sources, hidden, /*with_self=*/false, /*from_table=*/false);
+  f.dense(f.rows, hidden, f.outputs, /*from_table=*/false);
+  f.dense(f.rows, f.inputs, f.outputs, f.first);
+  f.finish();
+  f.ending();
+  f.words += f.edges;
+}
+
+Footprint footprint(const ModelShape& shape, const BatchBounds& bounds, std::uint64_t layer,
+                    std::uint64_t threads) {
+  Footprint counted(shape, bounds, layer, threads);
+  traits_of(shape.kind).count(counted);
+  return counted;
+}
+
+/// For `threads` as Footprint takes them.
+std::uint64_t workspace_on(const ModelShape& shape, const BatchBounds& bounds,
+                           std::uint64_t threads) {
+  Footprint loss(shape, bounds, shape.layers - 1, threads);
+  if (bounds.pairs > 0) {
+    loss.aggregate(2 * bounds.pairs, 2 * bounds.pairs, loss.rows, shape.classes,
+                   /*with_self=*/false, /*from_table=*/false);
+    loss.words += capped_product({2, bounds.pairs, shape.classes}) + kKiB;
+  } else {
+    loss.words += capped_product({loss.rows, shape.classes}) + kKiB;
+  }
+  std::uint64_t words = loss.words;
+  for (std::uint64_t layer = 0; layer < shape.layers; ++layer)
+    words += footprint(shape, bounds, layer, threads).words;
+  return capped_product({words, sizeof(float)});
+}
+
+}  // namespace
+
+const std::array<ModelTraits, 4> kModels{{
+    {"sage", "GraphSAGE", count_sage},
+    {"gcn", "GCN", count_gcn},
+    {"gat", "GAT", count_gat},
+    {"pinsage", "PinSAGE", count_pinsage},
+}};
+
+Sampling suited_to(const ModelShape& shape, Sampling sampling) {
+  constexpr std::array kByReduce{EdgeValues::kMean, EdgeValues::kSum, EdgeValues::kNone};
+  sampling.values = kByReduce.at(static_cast<std::size_t>(shape.reduce));
+  if (shape.kind == ModelKind::kGcn) sampling.values = EdgeValues::kGcn;
+  if (shape.kind == ModelKind::kGat) sampling.values = EdgeValues::kNone;
+  sampling.self_loops = shape.kind == ModelKind::kGcn || shape.kind == ModelKind::kGat;
+  return sampling;
+}
 
 std::uint64_t parameter_count(const ModelShape& shape) {
+  const BatchBounds none{.layers = std::vector<BatchBounds::Layer>(shape.layers)};
   std::uint64_t count = 0;
-  for (std::uint64_t layer = 0; layer < shape.layers; ++layer) {
-    count += (2 * shape.inputs(layer) + 1) * shape.outputs(layer);
-  }
+  for (std::uint64_t layer = 0; layer < shape.layers; ++layer)
+    count += footprint(shape, none, layer, 1).parameters;
   return count;
 }
 
 std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds,
                               std::uint64_t threads) {
-  // Covers rounding each of a layer's tensors up to a cache line.
-  constexpr std::uint64_t kSlack = 16 * kCacheLine;
-  std::uint64_t words = bounds.layers.back().destinations * shape.classes;  // The loss.
-  for (std::uint64_t layer = 0; layer < shape.layers; ++layer) {
-    const auto [rows, edges] = bounds.layers[layer];
-    const std::uint64_t joined = 2 * shape.inputs(layer);
-    const std::uint64_t outputs = shape.outputs(layer);
-    const std::uint64_t parts = gradient_parts(rows, threads);
-    words += kSlack + rows * (joined + outputs + 1);                    // Forward.
-    words += capped_product({parts, joined + 1 + kTileRows, outputs});  // Weight gradient.
-    if (layer > 0) {
-      const std::uint64_t sources = bounds.layers[layer - 1].destinations;
-      words += (rows + outputs) * joined;                                 // Input gradient.
-      words += sources * (shape.inputs(layer) + 1) + 2 * (edges + rows);  // Reversed block.
-    }
-  }
-  return capped_product({words, sizeof(float)});
+  return workspace_on(shape, bounds, std::max<std::uint64_t>(1, threads));
 }
 
 std::uint64_t weight_bytes(const ModelShape& shape) {
@@ -41,37 +110,27 @@ std::uint64_t weight_bytes(const ModelShape& shape) {
 
 std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
                             std::uint64_t threads) {
-  return workspace_bytes(shape, bounds, threads) + weight_bytes(shape);
+  const std::uint64_t outputs =
+      bounds.pairs > 0 ? bounds.pairs
+                       : capped_product({bounds.layers.back().destinations, shape.classes});
+  return workspace_bytes(shape, bounds, threads) + weight_bytes(shape) +
+         capped_product({kLossArrays, outputs, sizeof(float)});
 }
 
 std::uint64_t gpu_workspace_bytes(const ModelShape& shape, const BatchBounds& bounds) {
-  // Covers aligning each of a layer's tensors.
-  constexpr std::uint64_t kSlack = 4 * gpu::kAlignment;
-  std::uint64_t words = bounds.layers.back().destinations * shape.classes;  // The loss.
-  for (std::uint64_t layer = 0; layer < shape.layers; ++layer) {
-    const auto [rows, edges] = bounds.layers[layer];
-    const std::uint64_t joined = 2 * shape.inputs(layer);
-    const std::uint64_t outputs = shape.outputs(layer);
-    words += kSlack + rows * (joined + outputs);  // Forward.
-    words += (rows + joined) * outputs;           // The masked gradient, and the weight's.
-    if (layer > 0) {
-      const std::uint64_t sources = bounds.layers[layer - 1].destinations;
-      words += rows * joined + sources * shape.inputs(layer);  // Input gradient.
-      words +=
-          sources + 2 * edges + gpu::sort_scratch_bytes(edges) / sizeof(float);  // Reversed block.
-    }
-  }
-  return capped_product({words, sizeof(float)});
+  return workspace_on(shape, bounds, 0);
 }
 
 std::uint64_t gpu_learner_bytes(const ModelShape& shape, const BatchBounds& bounds) {
   const std::uint64_t seeds = bounds.layers.back().destinations;
-  // In bf16, libtorch's allocator holds the logits in f32 and their gradient.
-  const std::uint64_t logits = capped_product({2, seeds, shape.classes, sizeof(float)});
+  // The flights' targets and outcomes, and in libtorch's allocator, the loss's terms.
+  const std::uint64_t logits =
+      capped_product({kLossArrays + 2 * kBatchesInFlight, std::max(seeds, bounds.pairs),
+                      shape.classes, sizeof(float)});
   const std::uint64_t snapshots =
       3 * (kBatchesInFlight + 1) * parameter_count(shape) * sizeof(float);
   return gpu_workspace_bytes(shape, bounds) + weight_bytes(shape) + snapshots + logits +
-         kBatchesInFlight * (bounds.bytes() + seeds * sizeof(std::int64_t));
+         kBatchesInFlight * bounds.bytes();
 }
 
 }  // namespace millrace

@@ -30,17 +30,54 @@ constexpr std::string_view name_of(Precision precision) {
 /// The batches that a GPU holds at once: one being computed, and the next.
 constexpr std::size_t kBatchesInFlight = 2;
 
+/// Each has a file in models/, and a line in `kModels` and in `Model`'s constructor.
+enum class ModelKind : std::uint8_t { kSage, kGcn, kGat, kPinSage };
+
+/// How a destination's neighbours become one row. A block's weights make the first two a weighted
+/// sum.
+enum class Reduce : std::uint8_t { kMean, kSum, kMax };
+constexpr std::array<std::string_view, 3> kReduceNames{"mean", "sum", "max"};
+
 struct ModelShape {
   std::uint64_t features = 0;
   std::uint64_t hidden = 0;
-  std::uint64_t classes = 0;
+  std::uint64_t classes = 0;  ///< The outputs, whatever they stand for.
   std::uint64_t layers = 0;
+  ModelKind kind = ModelKind::kSage;
+  Reduce reduce = Reduce::kMean;
+  std::uint64_t heads = 1;
+  bool residual = false;
+  bool layer_norm = false;
 
+  bool is_last(std::uint64_t layer) const { return layer + 1 == layers; }
   std::uint64_t inputs(std::uint64_t layer) const { return layer == 0 ? features : hidden; }
-  std::uint64_t outputs(std::uint64_t layer) const {
-    return layer + 1 == layers ? classes : hidden;
-  }
+  std::uint64_t outputs(std::uint64_t layer) const { return is_last(layer) ? classes : hidden; }
+
+  /// The hidden layers after the first are the ones whose input is as wide as their output.
+  bool skips(std::uint64_t layer) const { return residual && layer > 0 && !is_last(layer); }
+  bool normalizes(std::uint64_t layer) const { return layer_norm && !is_last(layer); }
 };
+
+class Footprint;
+
+struct ModelTraits {
+  std::string_view name;
+  std::string_view title;
+  /// Counts one layer's operations, as its file in models/ composes them.
+  void (*count)(Footprint& layer);
+};
+
+extern const std::array<ModelTraits, 4> kModels;
+
+inline const ModelTraits& traits_of(ModelKind kind) {
+  return kModels.at(static_cast<std::size_t>(kind));
+}
+
+/// `sampling`, with the edges and weights that the model needs in its blocks.
+Sampling suited_to(const ModelShape& shape, Sampling sampling);
+
+/// A gradient that sums over a GPU's rows without a matrix product does so in this many parts.
+constexpr std::uint64_t kGpuGradientParts = 256;
 
 /// Dense layers work on this many rows at a time, so that a tile stays in a core's cache from the
 /// product through the activation.

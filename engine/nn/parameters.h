@@ -13,8 +13,9 @@ class Parameters {
   /// Makes room for `count` values in all.
   Parameters(std::int64_t count, std::uint64_t seed, at::Device device = at::kCPU);
 
-  /// The next parameter, drawn uniformly from [-bound, bound). Autograd adds into its gradient.
-  at::Tensor add(at::IntArrayRef shape, double bound);
+  /// The next parameter, drawn uniformly from within `bound` of `centre`. Autograd adds into its
+  /// gradient.
+  at::Tensor add(at::IntArrayRef shape, double bound, double centre = 0);
 
   const at::Tensor& values() const { return values_; }
   const at::Tensor& gradient() const { return gradient_; }

@@ -1,16 +1,20 @@
 #include "engine/nn/safetensors.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 
 namespace millrace {
 
 static_assert(std::endian::native == std::endian::little);
 
-std::string encode_safetensors(const std::vector<NamedArray>& arrays,
-                               const std::map<std::string, std::string>& metadata) {
+std::string encode_safetensors(const std::vector<NamedArray>& arrays, const Metadata& metadata) {
   nlohmann::ordered_json index{{"__metadata__", metadata}};
   std::uint64_t offset = 0;
   for (const NamedArray& array : arrays) {
@@ -29,6 +33,59 @@ std::string encode_safetensors(const std::vector<NamedArray>& arrays,
     file.append(reinterpret_cast<const char*>(array.values.data()), array.values.size_bytes());
   }
   return file;
+}
+
+SafetensorsFile::SafetensorsFile(InputFile file) : file_(std::move(file)) {
+  const auto refuse = [&] {
+    fail(Kind::kInvalid,
+         "{} is damaged, or is no safetensors file. Give a run's model.safetensors.",
+         file_.path().native());
+  };
+  std::uint64_t length = 0;
+  if (file_.size() < sizeof length) refuse();
+  file_.read(0, std::span(&length, 1));
+  if (length > std::min(file_.size() - sizeof length, 128 * kMiB)) refuse();
+  std::string text(length, ' ');
+  file_.read(sizeof length, std::span(text));
+  const std::uint64_t start = sizeof length + length;
+  try {
+    const auto shallow = [&](int depth, nlohmann::json::parse_event_t /*event*/,
+                             nlohmann::json& /*value*/) {
+      if (depth > 4) refuse();
+      return true;
+    };
+    const nlohmann::json index = nlohmann::json::parse(text, shallow);
+    for (const auto& [name, entry] : index.items()) {
+      if (name == "__metadata__") {
+        metadata_ = entry;
+        continue;
+      }
+      const std::array<std::uint64_t, 2> offsets = entry.at("data_offsets");
+      if (offsets[0] > offsets[1] || offsets[1] > file_.size() - start) refuse();
+      entries_[name] = {entry.at("dtype"), entry.at("shape"), start + offsets[0],
+                        start + offsets[1]};
+    }
+  } catch (const nlohmann::json::exception&) {
+    refuse();
+  }
+}
+
+std::vector<float> SafetensorsFile::read(const std::string& name,
+                                         const std::vector<std::int64_t>& shape) const {
+  const std::string& path = file_.path().native();
+  const auto found = entries_.find(name);
+  std::uint64_t count = 1;
+  for (const std::int64_t size : shape) count *= size;
+  if (found == entries_.end() || found->second.type != "F32" || found->second.shape != shape ||
+      found->second.end - found->second.begin != count * sizeof(float)) {
+    fail(Kind::kInvalid, "{} has no array {} of {} f32 values, which the model needs.", path, name,
+         fmt::join(shape, " x "));
+  }
+  std::vector<float> values(count);
+  file_.read(found->second.begin, std::as_writable_bytes(std::span(values)));
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+    fail(Kind::kInvalid, "{} in {} has values that are not finite.", name, path);
+  return values;
 }
 
 }  // namespace millrace

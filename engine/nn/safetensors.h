@@ -6,7 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
+
 namespace millrace {
+
+using Metadata = std::map<std::string, std::string>;
 
 /// A row-major f32 array.
 struct NamedArray {
@@ -16,7 +20,30 @@ struct NamedArray {
 };
 
 /// The bytes of a safetensors file. They depend on the arguments alone.
-std::string encode_safetensors(const std::vector<NamedArray>& arrays,
-                               const std::map<std::string, std::string>& metadata);
+std::string encode_safetensors(const std::vector<NamedArray>& arrays, const Metadata& metadata);
+
+/// A safetensors file, with its header read. Its errors are Kind::kInvalid.
+class SafetensorsFile {
+ public:
+  explicit SafetensorsFile(InputFile file);
+
+  const InputFile& file() const { return file_; }
+  const Metadata& metadata() const { return metadata_; }
+
+  /// Refuses an array that is absent, of another shape or type, or not finite.
+  std::vector<float> read(const std::string& name, const std::vector<std::int64_t>& shape) const;
+
+ private:
+  struct Entry {
+    std::string type;
+    std::vector<std::int64_t> shape;
+    std::uint64_t begin = 0;  ///< In the file.
+    std::uint64_t end = 0;
+  };
+
+  InputFile file_;
+  Metadata metadata_;
+  std::map<std::string, Entry> entries_;
+};
 
 }  // namespace millrace

@@ -10,15 +10,40 @@ namespace millrace {
 namespace {
 
 /// A batch is an array of 32-bit words with no padding: this header; then for each block, from the
-/// seeds' down, its offsets and its sources; then the nodes.
+/// seeds' down, its offsets, its sources and any weights; then the nodes, and any pairs.
 enum HeaderWord : std::uint8_t {
   kPhase,
   kEpoch,
   kIndex,
   kLayers,
+  kWeighted,  // A bit for each block.
+  kPairWords,
   kDestinations,  // One word for each block.
 };
 constexpr std::uint64_t kHeaderWords = kDestinations + kMaxLayers;
+
+void require_room(std::uint64_t words, std::uint64_t slot_words) {
+  if (words <= slot_words) return;
+  fail(Kind::kFailed,
+       "a batch needs at least {}, and a slot of the queue holds {}.\n"
+       "Raise --slot-bytes, or lower --batch-size or --fanout.",
+       counted(words * sizeof(std::uint32_t), "byte"), commas(slot_words * sizeof(std::uint32_t)));
+}
+
+std::uint64_t bound_edges(const Sampling& sampling, std::int32_t fanout, std::uint64_t seeds,
+                          std::uint64_t destinations, std::uint64_t edges) {
+  const Method method = sampling.method;
+  if (method == Method::kWalks)
+    return capped_product({destinations, std::min(static_cast<std::uint32_t>(fanout),
+                                                  sampling.walks.count * sampling.walks.length)});
+  if (fanout == kAllNeighbors) return edges;
+  const auto each = static_cast<std::uint64_t>(fanout);
+  if (method == Method::kUniformRepeats || method == Method::kWeightedRepeats)
+    return capped_product({destinations, each});
+  // Each edge is drawn at most once, but for those of repeated seeds.
+  return std::min(capped_product({destinations, std::min(each, edges)}),
+                  edges + capped_product({seeds, std::min(each, edges)}));
+}
 
 }  // namespace
 
@@ -29,16 +54,19 @@ std::uint64_t Batch::edges() const {
 }
 
 Batch Batch::moved_to(const std::byte* copy) const {
-  const auto move = [&](std::span<const std::uint32_t>& words) {
+  const auto move = [&]<class Word>(std::span<const Word>& words) {
+    if (words.data() == nullptr) return;
     const auto offset = std::as_bytes(words).data() - bytes.data();
-    words = {reinterpret_cast<const std::uint32_t*>(copy + offset), words.size()};
+    words = {reinterpret_cast<const Word*>(copy + offset), words.size()};
   };
   Batch moved = *this;
   moved.bytes = {copy, bytes.size()};
   move(moved.nodes);
+  move(moved.pairs);
   for (Block& block : moved.blocks) {
     move(block.offsets);
     move(block.sources);
+    move(block.weights);
   }
   return moved;
 }
@@ -54,10 +82,27 @@ Batch read_batch(std::span<const std::byte> bytes) {
     block.offsets = {next, std::size_t{header[kDestinations + hop]} + 1};
     block.sources = {next + block.offsets.size(), block.offsets.back()};
     next += block.offsets.size() + block.sources.size();
+    if ((header[kWeighted] >> hop & 1) != 0)
+      block.weights = {reinterpret_cast<const float*>(next), block.sources.size()};
+    next += block.weights.size();
   }
   batch.nodes = {next, batch.blocks.front().destinations()};
-  batch.bytes = std::as_bytes(std::span(header, next + batch.nodes.size()));
+  batch.pairs = {next + batch.nodes.size(), header[kPairWords]};
+  batch.bytes = std::as_bytes(std::span(header, batch.pairs.data() + batch.pairs.size()));
   return batch;
+}
+
+void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs) {
+  auto* const header = reinterpret_cast<std::uint32_t*>(slot.data());
+  const std::uint64_t used = read_batch(slot).bytes.size() / sizeof(std::uint32_t);
+  require_room(used + pairs.size(), slot.size() / sizeof(std::uint32_t));
+  std::ranges::copy(pairs, header + used);
+  header[kPairWords] = static_cast<std::uint32_t>(pairs.size());
+}
+
+const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key) {
+  const bool evaluates = key.phase == Phase::kValid || key.phase == Phase::kTest;
+  return evaluates && !sampling.eval_fanout.empty() ? sampling.eval_fanout : sampling.fanout;
 }
 
 BatchWriter::BatchWriter(std::span<std::byte> slot, const BatchKey& key)
@@ -80,13 +125,17 @@ std::span<std::uint32_t> BatchWriter::add_sources(std::uint64_t edges) {
   return take(edges);
 }
 
+std::span<float> BatchWriter::add_weights(std::uint64_t edges) {
+  header_[kWeighted] |= 1U << (blocks_ - 1);
+  return {reinterpret_cast<float*>(take(edges).data()), edges};
+}
+
+void BatchWriter::expect_draws(std::uint64_t count, Method method) const {
+  if (method != Method::kWalks || count > UINT32_MAX) require(count);
+}
+
 void BatchWriter::require(std::uint64_t words) const {
-  if (words > slot_.size() - used_) {
-    fail(Kind::kFailed,
-         "a batch needs at least {}, and a slot of the queue holds {}.\n"
-         "Raise --slot-bytes, or lower --batch-size or --fanout.",
-         counted((used_ + words) * sizeof(std::uint32_t), "byte"), commas(slot_.size_bytes()));
-  }
+  require_room(used_ + words, slot_.size());
 }
 
 std::span<std::uint32_t> BatchWriter::take(std::uint64_t words) {
@@ -96,9 +145,17 @@ std::span<std::uint32_t> BatchWriter::take(std::uint64_t words) {
 }
 
 std::uint64_t BatchBounds::bytes() const {
-  std::uint64_t words = kHeaderWords + layers.front().destinations;
-  for (const Layer& layer : layers) words += layer.destinations + 1 + layer.edges;
+  std::uint64_t words = kHeaderWords + layers.front().destinations + 2 * pairs;
+  for (const Layer& layer : layers)
+    words += layer.destinations + 1 + layer.edges * (weighted ? 2 : 1);
   return capped_product({words, sizeof(std::uint32_t)});
+}
+
+std::uint64_t BatchBounds::most_draws() const {
+  std::uint64_t most = 0;
+  for (const Layer& layer : layers)
+    most = std::max({most, layer.edges, capped_product({layer.destinations, visits})});
+  return most;
 }
 
 BatchBounds BatchBounds::within(std::uint64_t slot_bytes) const {
@@ -112,20 +169,22 @@ BatchBounds BatchBounds::within(std::uint64_t slot_bytes) const {
   return smaller;
 }
 
-BatchBounds bound_batch(std::uint64_t seeds, const Fanout& fanout, std::uint64_t nodes,
+BatchBounds bound_batch(std::uint64_t seeds, const Sampling& sampling, std::uint64_t nodes,
                         std::uint64_t edges) {
-  BatchBounds bounds{.layers = std::vector<BatchBounds::Layer>(fanout.size())};
-  std::uint64_t destinations = seeds;
-  for (std::size_t layer = fanout.size(); layer-- > 0;) {
-    std::uint64_t sampled = edges;
-    if (fanout[layer] != kAllNeighbors) {
-      // Each edge is drawn at most once, but for those of repeated seeds.
-      const std::uint64_t each = std::min<std::uint64_t>(fanout[layer], edges);
-      sampled =
-          std::min(capped_product({destinations, each}), edges + capped_product({seeds, each}));
+  BatchBounds bounds{.layers = std::vector<BatchBounds::Layer>(sampling.fanout.size())};
+  if (sampling.method == Method::kWalks)
+    bounds.visits = std::uint64_t{sampling.walks.count} * sampling.walks.length;
+  for (const Fanout* const fanout : {&sampling.fanout, &sampling.eval_fanout}) {
+    std::uint64_t destinations = seeds;
+    for (std::size_t layer = fanout->size(); layer-- > 0;) {
+      const std::uint64_t sampled =
+          bound_edges(sampling, (*fanout)[layer], seeds, destinations, edges);
+      BatchBounds::Layer& most = bounds.layers[layer];
+      most.destinations = std::max(most.destinations, destinations);
+      most.edges = std::max(most.edges, sampled + (sampling.self_loops ? destinations : 0));
+      bounds.weighted |= sampling.weighs((*fanout)[layer]);
+      destinations = std::min(destinations + sampled, nodes + seeds);
     }
-    bounds.layers[layer] = {.destinations = destinations, .edges = sampled};
-    destinations = std::min(destinations + sampled, nodes + seeds);
   }
   return bounds;
 }

@@ -8,6 +8,7 @@
 
 #include "engine/graph/graph.h"
 #include "engine/random.h"
+#include "engine/sampling/sampling.h"
 
 namespace millrace {
 
@@ -15,10 +16,6 @@ constexpr std::size_t kMaxLayers = 16;
 
 /// Positions inside a batch count 32-bit words, so this keeps them within 32 bits.
 constexpr std::uint64_t kMaxBatchBytes = std::uint64_t{1} << 33;
-
-/// One number per layer, from the input layer on: the last applies to the seeds.
-using Fanout = std::vector<std::int32_t>;
-constexpr std::int32_t kAllNeighbors = -1;
 
 /// The values key random numbers: never renumber.
 enum class Phase : std::uint8_t { kTrain = 0, kValid = 1, kTest = 2, kPresample = 3 };
@@ -41,6 +38,7 @@ struct BatchKey {
 struct Block {
   std::span<const std::uint32_t> offsets;
   std::span<const std::uint32_t> sources;
+  std::span<const float> weights = {};  ///< One for each edge, or none.
 
   std::size_t destinations() const { return offsets.size() - 1; }
 };
@@ -53,7 +51,9 @@ struct Block {
 struct Batch {
   BatchKey key;
   std::span<const NodeId> nodes;
-  std::vector<Block> blocks;         ///< The input block first.
+  std::vector<Block> blocks;  ///< The input block first.
+  /// For link prediction: the local ids of the two ends of each pair to score.
+  std::span<const std::uint32_t> pairs;
   std::span<const std::byte> bytes;  ///< All of it.
 
   std::span<const NodeId> seeds() const { return nodes.first(blocks.back().destinations()); }
@@ -72,6 +72,12 @@ struct Batch {
 /// Opens what a BatchWriter wrote.
 Batch read_batch(std::span<const std::byte> bytes);
 
+/// Gives the finished batch in `slot` its pairs.
+void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs);
+
+/// The fanouts of a batch with this key.
+const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key);
+
 /// Lays a batch out in a slot, from the seeds' block down to the input block.
 /// A batch that outgrows the slot throws an Error that names --slot-bytes.
 class BatchWriter {
@@ -84,11 +90,17 @@ class BatchWriter {
   /// Completes the block. Returns its sources, to be filled.
   std::span<std::uint32_t> add_sources(std::uint64_t edges);
 
+  /// Gives that block weights, and returns them, to be filled.
+  std::span<float> add_weights(std::uint64_t edges);
+
   /// Completes the batch. Returns its nodes, to be filled.
   std::span<NodeId> add_nodes(std::uint64_t count) { return take(count); }
 
   /// Throws now unless the next block's offsets, and as many nodes, will fit.
   void expect_destinations(std::uint64_t count) const { require(2 * count + 1); }
+
+  /// Likewise for the draws that a block's edges are chosen from. Walks may make more than fit.
+  void expect_draws(std::uint64_t count, Method method) const;
 
   std::size_t bytes() const { return used_ * sizeof(std::uint32_t); }
 
@@ -109,8 +121,14 @@ struct BatchBounds {
     std::uint64_t edges = 0;
   };
   std::vector<Layer> layers;  ///< The input layer first.
+  bool weighted = false;
+  std::uint64_t visits = 0;  ///< The steps of each destination's random walks.
+  std::uint64_t pairs = 0;
 
   std::uint64_t bytes() const;
+
+  /// The most that a hop draws, before it leaves any out.
+  std::uint64_t most_draws() const;
 
   /// These bounds, less what could not fit in `slot_bytes`.
   BatchBounds within(std::uint64_t slot_bytes) const;
@@ -118,7 +136,7 @@ struct BatchBounds {
 
 /// Bounds a batch by its fanouts and by the size of the graph. The bounds always hold, except where
 /// a fanout of kAllNeighbors meets a seed that is repeated.
-BatchBounds bound_batch(std::uint64_t seeds, const Fanout& fanout, std::uint64_t nodes,
+BatchBounds bound_batch(std::uint64_t seeds, const Sampling& sampling, std::uint64_t nodes,
                         std::uint64_t edges);
 
 }  // namespace millrace

@@ -16,9 +16,17 @@ class Sampler {
  public:
   virtual ~Sampler() = default;
 
-  /// Writes the batch for `seeds` into `slot`, and returns the bytes that it takes.
-  virtual std::size_t sample(const BatchKey& key, std::span<const NodeId> seeds,
-                             std::span<std::byte> slot) = 0;
+  /// Writes the batch for `seeds` into `slot`, and returns the bytes that it takes. It has none of
+  /// the `hidden` edges, which join seeds and are given by their rising `pair_key`s, in either
+  /// direction.
+  std::size_t sample(const BatchKey& key, std::span<const NodeId> seeds, std::span<std::byte> slot,
+                     std::span<const std::uint64_t> hidden = {}) {
+    return write(key, seeds, slot, hidden);
+  }
+
+ private:
+  virtual std::size_t write(const BatchKey& key, std::span<const NodeId> seeds,
+                            std::span<std::byte> slot, std::span<const std::uint64_t> hidden) = 0;
 };
 
 enum class GraphHome : std::uint8_t {
@@ -29,14 +37,13 @@ enum class GraphHome : std::uint8_t {
 struct GpuSamplerConfig {
   Graph graph;
   GraphHome home = GraphHome::kGpu;
-  Fanout fanout;
-  std::uint64_t seed = 0;
+  Sampling sampling;
   BatchBounds bounds;          ///< Of every batch that fits a slot.
   std::span<std::byte> slots;  ///< The memory that holds the slots, to be pinned.
   Warn warn;
 };
 
-/// A uniform sampler on the selected GPU. Returns null if the graph had to be pinned and could not.
+/// A sampler on the selected GPU. Returns null if the graph had to be pinned and could not.
 std::unique_ptr<Sampler> make_gpu_sampler(const GpuSamplerConfig& config);
 
 }  // namespace millrace

@@ -17,6 +17,7 @@ std::vector<const NodeTable*> node_tables(const Parts& parts) {
   };
   if (const auto* features = std::get_if<FeatureTable>(&parts.features)) add(features->nodes);
   if (const auto* labels = std::get_if<LabelTable>(&parts.labels)) add(labels->nodes);
+  if (const auto* targets = std::get_if<TargetTable>(&parts.labels)) add(targets->nodes);
   for (const SplitRule& rule : parts.splits) {
     if (!rule.lists_nodes) add(rule.nodes);
   }

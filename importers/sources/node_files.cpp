@@ -10,6 +10,7 @@
 #include "importers/sources/id_column.h"
 #include "importers/sources/numpy.h"
 #include "importers/sources/splits.h"
+#include "importers/sources/targets.h"
 #include "importers/tables/array_table.h"
 
 namespace millrace::importers {
@@ -41,10 +42,13 @@ class NodeFiles {
     if (is_none(options_->label_column)) {
       parts_->labels = {};
     } else if (labels && is_numpy(*labels)) {
-      parts_->labels = open_numpy_labels(*labels);
+      parts_->labels = open_numpy_labels(*labels, *options_);
     } else if (labels && !same) {
       OpenTable own = open(*labels, true);
-      take_labels(own, true);
+      wants_targets(*options_) ? take_targets(own, /*has_features=*/false) : take_labels(own, true);
+    } else if (feature_table && wants_targets(*options_)) {
+      if (same || !options_->label_column.empty() || parts_->labels.index() == 0)
+        take_targets(*feature_table, /*has_features=*/true);
     } else if (feature_table) {
       // The LINQS datasets' .content files end each row with its class.
       take_labels(*feature_table,
@@ -113,7 +117,32 @@ class NodeFiles {
            table.title(*column), table.name);
     }
     parts_->labels = LabelTable{opened.nodes, *column};
-    label_name_ = table.fields[*column].name;
+    label_names_.insert(table.fields[*column].name);
+  }
+
+  /// Without --label-column: the one that is named like a label, or in a table of its own, all.
+  void take_targets(OpenTable& opened, bool has_features) {
+    const Table& table = opened.table();
+    std::vector<std::size_t> usual = opened.free;
+    std::erase_if(usual, [&](std::size_t column) {
+      return is_index(table, column) ||
+             (has_features && !name_means(table.fields[column].name, Meaning::kLabel));
+    });
+    const TargetTable targets = table_targets(opened.nodes, *options_, usual);
+    if (targets.columns.empty())
+      fail(Kind::kInvalid,
+           "{} has no column that is named like a label. Choose them with --label-column, between "
+           "commas.",
+           table.name);
+    for (const std::size_t column : targets.columns) {
+      if (std::erase(opened.free, column) == 0)
+        fail(Kind::kInvalid,
+             "{} of {} holds ids or splits, so it cannot hold labels. Choose another with "
+             "--label-column or --id-column.",
+             table.title(column), table.name);
+      label_names_.insert(table.fields[column].name);
+    }
+    parts_->labels = targets;
   }
 
   /// The only column left, or the last if it is the only one of text and there is no header.
@@ -143,15 +172,17 @@ class NodeFiles {
     for (const std::size_t column : opened.free) {
       const Field& field = table.fields[column];
       const bool coded = one_hot.erase(column) > 0;
-      const bool gives_answer = name_means(field.name, Meaning::kLabel) ||
-                                (!field.name.empty() && !looks_numeric(field.name) &&
-                                 simplified(field.name) == simplified(label_name_));
+      const bool gives_answer =
+          name_means(field.name, Meaning::kLabel) ||
+          (!field.name.empty() && !looks_numeric(field.name) &&
+           std::ranges::count(label_names_, simplified(field.name), simplified) > 0);
       if (dropped.contains(column) || (!coded && (gives_answer || is_index(table, column)))) {
         unused.push_back(column);
         continue;
       }
       if (!coded && is_mostly_text(field) && !holds_lists(field)) texts.push_back(column);
-      if (name_means(field.name, Meaning::kLooseLabel) && label_name_.empty() && !coded) {
+      if (name_means(field.name, Meaning::kLooseLabel) &&
+          std::ranges::all_of(label_names_, &std::string::empty) && !coded) {
         report_->warn(
             "{} of {} is a feature. If it holds the labels, pass it to --label-column or "
             "--drop-columns.",
@@ -245,7 +276,7 @@ class NodeFiles {
   const ImportOptions* options_;
   Parts* parts_;
   Report* report_;
-  std::string label_name_;
+  std::set<std::string> label_names_;
 };
 
 }  // namespace

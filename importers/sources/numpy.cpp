@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "importers/sources/edge_list.h"
 #include "importers/sources/splits.h"
+#include "importers/sources/targets.h"
 #include "importers/tables/array_table.h"
 #include "importers/tables/column_names.h"
 
@@ -214,11 +215,12 @@ void take_edges(Archive& archive, const Input& input, const ImportOptions& optio
   if (shape || simplified(name).ends_with("edgeindex")) parts.edges.rows_from = 0;
 }
 
-LabelTable array_labels(const Array& array) {
+LabelSource array_labels(const Array& array, const ImportOptions& options) {
+  if (wants_targets(options)) return array_targets(array);
   if (array.shape.size() == 2 && std::ranges::min(array.shape) > 1) {
     fail(Kind::kInvalid,
-         "{} is {}, and a node has one label. If they are one-hot, save labels.argmax(1). To "
-         "import without labels, pass --label-column none.",
+         "{} is {}, and a node has one class. If they are one-hot, save labels.argmax(1). "
+         "Otherwise pass --task multilabel or --task regression, or --label-column none.",
          array.name, array.describe());
   }
   LabelTable labels;
@@ -267,10 +269,10 @@ Parts open_numpy_graph(const Input& input, const ImportOptions& options, Report&
   }
   const bool wants_labels = options.labels.empty() && options.label_column.empty();
   if (const auto array = wants_labels ? archive.take(kLabelKeys) : std::nullopt) {
-    LabelTable labels = array_labels(*array);
-    if (const auto names = archive.take({"class_names"}))
-      labels.class_names = read_texts(*names, kMaxClasses);
-    parts.labels = std::move(labels);
+    parts.labels = array_labels(*array, options);
+    auto* const labels = std::get_if<LabelTable>(&parts.labels);
+    if (const auto names = labels ? archive.take({"class_names"}) : std::nullopt)
+      labels->class_names = read_texts(*names, kMaxClasses);
   }
   if (const auto ids = options.node_ids.empty()
                            ? archive.take({"node_ids", "node_names", "node_id"})
@@ -296,10 +298,11 @@ FeatureSource open_numpy_features(const Input& input) {
   return archive.choose(kFeatureKeys, "the features");
 }
 
-LabelTable open_numpy_labels(const Input& input) {
+LabelSource open_numpy_labels(const Input& input, const ImportOptions& options) {
   return array_labels(input.format == Format::kNpy
                           ? open_array(input)
-                          : Archive(input).choose(kLabelKeys, "the labels"));
+                          : Archive(input).choose(kLabelKeys, "the labels"),
+                      options);
 }
 
 Array open_array(const Input& input) {

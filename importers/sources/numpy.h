@@ -14,7 +14,7 @@ Parts open_numpy_graph(const Input& input, const ImportOptions& options, Report&
 FeatureSource open_numpy_features(const Input& input);
 
 /// One label a node. Refuses a matrix.
-LabelTable open_numpy_labels(const Input& input);
+LabelSource open_numpy_labels(const Input& input, const ImportOptions& options);
 
 /// A .npy file, or the array of an .npz that its key names or that is its only one.
 Array open_array(const Input& input);

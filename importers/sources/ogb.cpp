@@ -9,6 +9,7 @@
 #include "importers/sources/edge_list.h"
 #include "importers/sources/numpy.h"
 #include "importers/sources/splits.h"
+#include "importers/sources/targets.h"
 #include "importers/tables/array_table.h"
 
 namespace millrace::importers {
@@ -80,12 +81,16 @@ Parts open_csv_layout(const Path& raw, const ImportOptions& options, Report& rep
 void add_labels(const Path& raw, const ImportOptions& options, Parts& parts) {
   if (!options.labels.empty() || is_none(options.label_column)) return;
   if (entry_exists(raw / "node-label.npz")) {
-    parts.labels = open_numpy_labels(open_input(raw / "node-label.npz"));
+    parts.labels = open_numpy_labels(open_input(raw / "node-label.npz"), options);
   } else if (const TablePtr table = open_csv(raw / "node-label")) {
+    if (wants_targets(options)) {
+      parts.labels = table_targets({table}, options, live_columns(*table));
+      return;
+    }
     if (table->fields.size() > 1 && options.label_column.empty()) {
       fail(Kind::kInvalid,
-           "{} has {} a node, and Millrace learns one. Choose it with --label-column N, or pass "
-           "--label-column none.",
+           "{} has {} a node. Pass --task multilabel to learn them all, --label-column N to choose "
+           "one, or --label-column none.",
            table->name, counted(table->fields.size(), "label"));
     }
     const NodeTable nodes{table};
@@ -166,7 +171,8 @@ std::optional<Parts> open_mag240m(const Path& folder, const ImportOptions& optio
   if (options.features.empty()) parts.features = open_npy(papers / "node_feat.npy");
   const Array labels = open_npy(papers / "node_label.npy");
   parts.nodes = Stated{labels.size(), labels.name + " has"};
-  if (!is_none(options.label_column)) parts.labels = open_numpy_labels(open_input(labels.file));
+  if (!is_none(options.label_column))
+    parts.labels = open_numpy_labels(open_input(labels.file), options);
   const TablePtr years = array_table(
       labels.name, "", {whole_lane(labels), whole_lane(open_npy(papers / "node_year.npy"))});
   parts.splits.push_back(

@@ -64,13 +64,19 @@ struct LabelTable {
   std::vector<std::string> class_names = {};  ///< If given, the labels are positions in it.
 };
 
-/// The label.bin of a dataset.
+/// The label.bin or targets.bin of a dataset.
 struct StoredLabels {
   std::shared_ptr<const Dataset> dataset;
   std::vector<std::string> class_names;
 };
 
-using LabelSource = std::variant<std::monostate, LabelTable, StoredLabels>;
+/// A multi-label task's or a regression's columns.
+struct TargetTable {
+  NodeTable nodes;
+  std::vector<std::size_t> columns;
+};
+
+using LabelSource = std::variant<std::monostate, LabelTable, StoredLabels, TargetTable>;
 
 /// Puts some of a table's nodes into splits.
 struct SplitRule {

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "importers/writers/appender.h"
+#include "importers/writers/targets.h"
 
 namespace millrace::importers {
 namespace {
@@ -41,8 +42,8 @@ class Classes {
     if (!number && !is_zero_padded(name) && name.find_first_of(".,") != std::string::npos &&
         looks_numeric(name) && !is_listed(name)) {
       rows.refuse(row,
-                  "the label {} is a fraction, and Millrace learns classes. Put the values into "
-                  "classes, or choose another --label-column (or none).",
+                  "the label {} is a fraction, and so no class. Pass --task regression, or choose "
+                  "another --label-column (or none).",
                   excerpt(name));
     }
     values_.push_back({name, number});
@@ -177,8 +178,14 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
                                 labels.of_node[found[row]] = classes.add(rows, row);
                             });
     classes.settle(labels, report);
+  } else if (const auto* targets = std::get_if<TargetTable>(&source)) {
+    labels = write_targets(*targets, numbering, options, folder, report);
+  } else if (const auto& stored = std::get<StoredLabels>(source);
+             stored.dataset->shape.has_targets()) {
+    labels = copy_targets(stored, folder, work);
+    report.note("labels", "the dataset's own, for {}", name_of(labels.task));
   } else {
-    const auto& [dataset, class_names] = std::get<StoredLabels>(source);
+    const auto& [dataset, class_names] = stored;
     load_labels(*dataset, labels.of_node, work.stop);
     labels.class_names = class_names;
     report.note("labels", "the dataset's own: {}", counted(class_names.size(), "class", "classes"));
@@ -189,6 +196,7 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
                   ? "every node has one"
                   : counted(report.counts.unlabelled_nodes, "node") + " without one");
 
+  if (labels.task != Task::kClassification) return labels;
   work.progress->begin("saving the labels");
   Appender<std::int64_t> file(folder / "label.bin");
   for (const Label label : labels.of_node) file.add(label);

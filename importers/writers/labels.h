@@ -11,10 +11,11 @@ namespace millrace::importers {
 struct Labels {
   std::vector<Label> of_node;  ///< Empty if there are no labels.
   std::vector<std::string> class_names;
+  Task task = Task::kClassification;
 };
 
-/// Writes label.bin. Labels that already number their classes from 0 are kept. Any others are
-/// numbered in ascending order: integers by value, and names by their bytes.
+/// Writes label.bin, or targets.bin. Labels that already number their classes from 0 are kept. Any
+/// others are numbered in ascending order: integers by value, and names by their bytes.
 Labels write_labels(const LabelSource& source, const Numbering& numbering,
                     const ImportOptions& options, const Path& folder, const Work& work,
                     Report& report);

@@ -25,6 +25,7 @@ Json list_arrays(const Path& folder, const DatasetShape& shape, const Json& ids)
   add("prob_prefix_table.bin", "f32", {shape.edges});
   add("feat.bin", name_of(shape.feature_type), {shape.nodes, shape.feature_dim});
   add("label.bin", "i64", {shape.nodes});
+  add("targets.bin", "f32", {shape.nodes, shape.classes});
   for (const Split split : kSplits) add(kSplitFiles.at(split), "u32", {shape.splits.at(split)});
   if (ids.contains("file"))
     add(ids["file"].get<std::string>(), ids["type"].get<std::string>(), {shape.nodes});
@@ -68,6 +69,8 @@ Json list_columns(const Parts& parts) {
     columns["id"] = name(labels->nodes.table, labels->nodes.id_column);
     columns["label"] = name(labels->nodes.table, labels->column);
   }
+  if (const auto* targets = std::get_if<TargetTable>(&parts.labels))
+    columns["id"] = name(targets->nodes.table, targets->nodes.id_column);
   if (const auto* features = std::get_if<FeatureTable>(&parts.features);
       features && features->nodes.id_column) {
     columns["id"] = name(features->nodes.table, features->nodes.id_column);
@@ -104,6 +107,10 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
                                   : Json{{"file", original.file}, {"type", original.type}};
   const Json arrays = list_arrays(folder, shape, ids);
   Json manifest = Json::parse(plain_manifest());
+  if (shape.has_targets()) {
+    manifest["requires"].push_back("targets");
+    manifest["task"] = name_of(shape.task);
+  }
   manifest["fingerprint"] = fingerprint(folder, arrays);
   manifest["undirected"] = terms.undirected;
   manifest["node_ids"] = ids;

@@ -6,6 +6,7 @@
 
 #include "base/version.h"
 #include "engine/features/ranking.h"
+#include "services/common/job_spec.h"
 #include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "worker/meter.h"
@@ -29,10 +30,51 @@ std::string text_of(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+Json describe(const Measures& measures) {
+  Json json;
+  for (std::size_t i = 0; i < measures.size(); ++i) {
+    if (const auto value = measures.at(i)) json[kMeasureNames.at(i)] = *value;
+  }
+  return json;
+}
+
+/// One that the job has no use for is null.
+Json model_options(const v1::JobSpec& spec) {
+  const JobConfig config = to_config(spec);
+  const bool walks = config.method == Method::kWalks;
+  const bool links = config.task == Task::kLink;
+  return {{"aggregation", value_if(config.model == ModelKind::kSage,
+                                   kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
+          {"heads", value_if(spec.has_heads(), spec.heads())},
+          {"residual", spec.residual()},
+          {"layer_norm", spec.layer_norm()},
+          {"input_dropout", spec.input_dropout()},
+          {"init_from", value_if(!spec.init_from().empty(), spec.init_from())},
+          {"sample_type", name_of(config.method)},
+          {"num_random_walk", value_if(walks, config.walks.count)},
+          {"random_walk_length", value_if(walks, config.walks.length)},
+          {"random_walk_restart_prob", value_if(walks, config.walks.stop)},
+          {"eval_fanout", value_if(!config.eval_fanout.empty(), config.eval_fanout)},
+          {"task", value_if(spec.has_task(), spec.task())},
+          {"negatives", value_if(links, config.negatives)},
+          {"edge_split", value_if(links, config.edge_split)},
+          {"class_weights",
+           value_if(!config.class_weights.empty(),
+                    std::vector(spec.class_weights().begin(), spec.class_weights().end()))},
+          {"balance_classes", spec.balance_classes()},
+          {"downsample", value_if(spec.has_downsample(), spec.downsample())},
+          {"lr_schedule", kRateScheduleNames.at(static_cast<std::size_t>(config.rate_schedule))},
+          {"warmup_steps", spec.warmup_steps()},
+          {"clip_norm", value_if(spec.has_clip_norm(), spec.clip_norm())},
+          {"eval_every", config.eval_every},
+          {"patience", value_if(spec.has_patience(), spec.patience())},
+          {"select_metric", value_if(spec.has_select_metric(), spec.select_metric())}};
+}
+
 Json options(const v1::JobSpec& spec) {
   const bool own_type = spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED;
   const char* const store = spec.feature_store() == v1::FEATURE_STORE_MAPPED ? "mapped" : "memory";
-  return {
+  Json json{
       {"dataset", spec.dataset()},
       {"out", spec.out_dir()},
       {"model", spec.model()},
@@ -71,6 +113,8 @@ Json options(const v1::JobSpec& spec) {
       {"stall_seconds", spec.stall_seconds()},
       {"hosts", spec.hosts()},
       {"min_hosts", spec.min_hosts()}};
+  json.update(model_options(spec));
+  return json;
 }
 
 Json describe(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
@@ -183,9 +227,11 @@ Json result(const v1::Job& job) {
       {"job_id", job.id()},
       {"steps", progress.steps()},
       {"epochs", progress.epoch()},
-      {"best_epoch", value_if(model.has_valid_accuracy(), model.epoch())},
+      {"best_epoch", value_if(valid_measures(model) != Measures(), model.epoch())},
       {"valid_accuracy", value_if(model.has_valid_accuracy(), model.valid_accuracy())},
       {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
+      {"valid_measures", describe(valid_measures(model))},
+      {"test_measures", describe(test_measures(model))},
       {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
       {"model_steps", value_if(job.has_model(), model.steps())},
       {"edges_per_batch",
@@ -231,8 +277,8 @@ std::string jobs_json(const v1::ListJobsResponse& list) {
   for (const v1::Job& job : list.jobs()) {
     const Json whole = result(job);
     Json brief{{"job_id", job.id()}, {"dataset", job.spec().dataset()}};
-    for (const char* const key :
-         {"state", "error", "steps", "valid_accuracy", "test_accuracy", "restarts"})
+    for (const char* const key : {"state", "error", "steps", "valid_accuracy", "test_accuracy",
+                                  "valid_measures", "test_measures", "restarts"})
       brief[key] = whole.at(key);
     brief.update(standing(job));
     jobs.push_back(std::move(brief));
@@ -282,6 +328,7 @@ std::string epoch_json(const v1::Epoch& epoch) {
                   {"train_accuracy", value_if(epoch.has_train_accuracy(), epoch.train_accuracy())},
                   {"valid_loss", value_if(epoch.has_valid_loss(), epoch.valid_loss())},
                   {"valid_accuracy", value_if(epoch.has_valid_accuracy(), epoch.valid_accuracy())},
+                  {"valid_measures", describe(valid_measures(epoch))},
                   {"seconds", epoch.seconds()}},
                  -1);
 }

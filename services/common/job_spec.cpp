@@ -8,24 +8,15 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "services/common/messages.h"
+#include "services/common/model_spec.h"
 #include "services/common/plain_text.h"
+#include "services/common/spec_limits.h"
 
 namespace millrace {
 namespace {
 
 constexpr std::size_t kMaxSpecBytes = 16 * kKiB;
-constexpr std::int64_t kMaxEpochs = 1'000'000;
-constexpr std::int64_t kMaxSteps = 1'000'000'000'000;
 constexpr std::int64_t kMaxQueueSlots = 4096;
-constexpr std::int32_t kMaxFanout = 100'000;
-
-void check_range(std::string_view flag, bool given, std::int64_t value, std::int64_t least,
-                 std::int64_t most) {
-  if (given && (value < least || value > most)) {
-    fail(Kind::kInvalid, "{} is {}, and must be from {} to {}.", flag, value, commas(least),
-         commas(most));
-  }
-}
 
 /// Quick at any size, so it comes first.
 void check_message(const v1::JobSpec& spec) {
@@ -43,41 +34,26 @@ void check_message(const v1::JobSpec& spec) {
   if (spec.dataset().empty()) fail(Kind::kInvalid, "the job names no dataset.");
   check_label("the dataset", spec.dataset(), PATH_MAX - 1);
   check_label("--out", spec.out_dir(), PATH_MAX - 1);
+  check_label("--init-from", spec.init_from(), PATH_MAX - 1);
   check_label("--name", spec.display_name(), 100);
 }
 
-void check_fanout(const v1::JobSpec& spec) {
-  if (std::cmp_greater(spec.fanout_size(), kMaxLayers)) {
-    fail(Kind::kInvalid, "--fanout has {} numbers, one for each layer, and the limit is {}.",
-         spec.fanout_size(), kMaxLayers);
-  }
-  for (const std::int32_t fanout : spec.fanout()) {
-    if (fanout != kAllNeighbors && (fanout < 1 || fanout > kMaxFanout)) {
-      fail(Kind::kInvalid,
-           "--fanout has {}. Each number must be from 1 to {}, or -1 for all neighbours.", fanout,
-           commas(kMaxFanout));
-    }
-  }
-}
-
 void check_rates(const v1::JobSpec& spec) {
-  const auto check = [](std::string_view flag, double value, bool ok, std::string_view rule) {
-    if (!ok || !std::isfinite(value))
-      fail(Kind::kInvalid, "{} is {}, and must be {}.", flag, value, rule);
-  };
-  check("--lr", spec.learning_rate(), !spec.has_learning_rate() || spec.learning_rate() > 0,
-        "a finite number above 0");
-  check("--dropout", spec.dropout(), spec.dropout() >= 0 && spec.dropout() < 1,
-        "at least 0 and below 1");
-  check("--weight-decay", spec.weight_decay(), spec.weight_decay() >= 0,
-        "a finite number of at least 0");
-  check("--cache-percentage", spec.cache_percentage(),
-        spec.cache_percentage() >= 0 && spec.cache_percentage() <= 1,
-        "from 0 to 1, as in GNNLab: 0.1 is a tenth of the rows");
-  check("--checkpoint-seconds", spec.checkpoint_seconds(),
-        !spec.has_checkpoint_seconds() || spec.checkpoint_seconds() > 0, "a finite number above 0");
-  check("--stall-seconds", spec.stall_seconds(),
-        !spec.has_stall_seconds() || spec.stall_seconds() >= 1, "a finite number of at least 1");
+  check_number("--lr", spec.learning_rate(), !spec.has_learning_rate() || spec.learning_rate() > 0,
+               "a finite number above 0");
+  check_number("--dropout", spec.dropout(), spec.dropout() >= 0 && spec.dropout() < 1,
+               "at least 0 and below 1");
+  check_number("--weight-decay", spec.weight_decay(), spec.weight_decay() >= 0,
+               "a finite number of at least 0");
+  check_number("--cache-percentage", spec.cache_percentage(),
+               spec.cache_percentage() >= 0 && spec.cache_percentage() <= 1,
+               "from 0 to 1, as in GNNLab: 0.1 is a tenth of the rows");
+  check_number("--checkpoint-seconds", spec.checkpoint_seconds(),
+               !spec.has_checkpoint_seconds() || spec.checkpoint_seconds() > 0,
+               "a finite number above 0");
+  check_number("--stall-seconds", spec.stall_seconds(),
+               !spec.has_stall_seconds() || spec.stall_seconds() >= 1,
+               "a finite number of at least 1");
 }
 
 void check_recovery(const v1::JobSpec& spec) {
@@ -141,11 +117,6 @@ v1::JobSpec default_spec() {
 
 void check_spec(const v1::JobSpec& spec) {
   check_message(spec);
-  if (spec.has_model() && spec.model() != "sage") {
-    fail(Kind::kInvalid, "--model is {}, and this release trains only sage (GraphSAGE).",
-         excerpt(spec.model()));
-  }
-  check_fanout(spec);
   check_rates(spec);
   check_recovery(spec);
   check_range("--batch-size", spec.has_batch_size(), spec.batch_size(), 1, 100'000'000);
@@ -171,10 +142,12 @@ void check_spec(const v1::JobSpec& spec) {
   }
   if (spec.has_cache_policy()) check_cache_policy(spec.cache_policy());
   check_wishes(to_wishes(spec));
+  check_model_spec(with_defaults(spec));
 }
 
 v1::JobSpec with_defaults(const v1::JobSpec& given) {
   v1::JobSpec spec = default_spec();
+  set_model_defaults(given, spec);
   if (given.fanout_size() > 0) spec.clear_fanout();
   if (given.has_max_steps()) spec.set_epochs(std::min(given.max_steps(), kMaxEpochs));
   spec.MergeFrom(given);
@@ -248,6 +221,7 @@ JobConfig to_config(const v1::JobSpec& spec) {
   config.weight_decay = spec.weight_decay();
   config.seed = spec.seed();
   config.evaluate = !spec.no_eval();
+  read_model_spec(spec, config);
   if (spec.has_batches_per_step()) config.batches_per_step = spec.batches_per_step();
   if (spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED) {
     config.feature_type = from_message(spec.feature_dtype());

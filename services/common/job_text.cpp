@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
+#include "services/common/measure_text.h"
 #include "services/common/messages.h"
+#include "worker/resume.h"
 
 namespace millrace {
 namespace {
@@ -90,21 +92,29 @@ std::string process_text(const v1::Process& process, const v1::JobSpec& spec) {
              process.metrics_address(), on_node(process.node(), spec));
 }
 
-std::string epoch_text(const v1::Epoch& epoch, std::uint64_t epochs) {
+std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
+  const std::uint64_t epochs = job.progress().total_epochs();
   std::string text =
       fmt::format("epoch {:>{}}{}  loss {:.4f}", epoch.epoch(), std::to_string(epochs).size(),
                   epochs > 0 ? fmt::format("/{}", epochs) : "", epoch.train_loss());
   if (epoch.has_train_accuracy())
     text += fmt::format("  train {:>6}", percent(epoch.train_accuracy()));
-  if (epoch.has_valid_accuracy())
-    text += fmt::format("  valid {:>6}", percent(epoch.valid_accuracy()));
-  return text +
-         fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
+  const Measure measure = leading_measure(job);
+  if (const auto value = valid_measures(epoch).at(measure))
+    text += fmt::format("  valid {}{:>6}",
+                        measure == kAccuracy ? "" : fmt::format("{} ", kMeasureNames.at(measure)),
+                        value_text(measure, *value));
+  text += fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
+  if (epoch.stops_early())
+    text +=
+        row("stopping", "early: no new best in {}", counted(job.spec().patience(), "validation"));
+  return text;
 }
 
-std::string model_text(const v1::SavedModel& model) {
-  if (model.has_test_accuracy())
-    return row("tested", "accuracy {}", percent(model.test_accuracy()));
+std::string model_text(const v1::SavedModel& model, const v1::Job& job) {
+  const Measure measure = leading_measure(job);
+  if (const auto value = test_measures(model).at(measure))
+    return row("tested", "{} {}", kMeasureNames.at(measure), value_text(measure, *value));
   return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));
 }
 
@@ -115,24 +125,34 @@ std::string percent(double share) {
 }
 
 std::string shape_text(const DatasetShape& shape) {
+  std::string labels = counted(shape.classes, "class", "classes");
+  if (shape.has_targets())
+    labels =
+        counted(shape.classes, shape.task == Task::kMultilabel ? "label" : "value") + " a node";
   return row("", "{}, {}, {} in {}, {}", counted(shape.nodes, "node"), counted(shape.edges, "edge"),
-             counted(shape.feature_dim, "feature"), name_of(shape.feature_type),
-             counted(shape.classes, "class", "classes")) +
+             counted(shape.feature_dim, "feature"), name_of(shape.feature_type), labels) +
          row("", "{} to train, {} to validate, {} to test", commas(shape.splits[kTrainSplit]),
              commas(shape.splits[kValidSplit]), commas(shape.splits[kTestSplit]));
 }
 
 std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   const DatasetShape dataset = from_message(plan.dataset());
-  const ModelShape model = model_shape(to_config(spec), dataset);
+  const JobConfig config = to_config(spec);
+  const ModelShape model = model_shape(config, shape_for(config, dataset));
   std::vector widths{model.features};
   for (std::uint64_t layer = 0; layer < model.layers; ++layer)
     widths.push_back(model.outputs(layer));
 
   std::string text = row("dataset", "{}", spec.dataset()) + shape_text(dataset);
-  text +=
-      row("model", "GraphSAGE {}, fanout {}, dropout {}, {}", fmt::join(widths, " > "),
-          fmt::join(spec.fanout(), " "), spec.dropout(), counted(parameter_count(model), "weight"));
+  text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
+              fmt::join(widths, " > "), fmt::join(spec.fanout(), " "), spec.dropout(),
+              counted(parameter_count(model), "weight"));
+  if (const Settings unusual = unusual_settings(config); !unusual.empty()) {
+    std::vector<std::string> flags;
+    for (const auto& [name, value] : unusual)
+      flags.push_back(value == "true" ? name : fmt::format("{} {}", name, value));
+    text += row("", "{}", fmt::join(flags, ", "));
+  }
   text += row("training", "{}, {} of {} a step, lr {}, weight decay {}, seed {}",
               spec.has_max_steps() ? "up to " + counted(spec.max_steps(), "step")
                                    : counted(spec.epochs(), "epoch"),
@@ -167,9 +187,9 @@ std::string EventTeller::tell(const v1::JobEvent& event, const v1::Job& job) {
       return row("samplers", "now {}: {}{}", event.rebalanced().samplers(),
                  event.rebalanced().reason(), on_node(event.rebalanced().node(), spec));
     case v1::JobEvent::kEpoch:
-      return epoch_text(event.epoch(), job.progress().total_epochs());
+      return epoch_text(event.epoch(), job);
     case v1::JobEvent::kSaved:
-      return model_text(event.saved());
+      return model_text(event.saved(), job);
     case v1::JobEvent::kWarning:
       return "warning: " + event.warning() + "\n";
     case v1::JobEvent::kOutput:

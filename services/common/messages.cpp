@@ -23,16 +23,20 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
   message.set_valid_nodes(shape.splits[kValidSplit]);
   message.set_test_nodes(shape.splits[kTestSplit]);
   message.set_feature_dtype(to_message(shape.feature_type));
+  message.set_task(name_of(shape.task));
   return message;
 }
 
 DatasetShape from_message(const v1::DatasetShape& shape) {
-  return {.nodes = shape.nodes(),
-          .edges = shape.edges(),
-          .feature_dim = shape.feature_dim(),
-          .classes = shape.classes(),
-          .splits = {shape.train_nodes(), shape.valid_nodes(), shape.test_nodes()},
-          .feature_type = from_message(shape.feature_dtype())};
+  return {
+      .nodes = shape.nodes(),
+      .edges = shape.edges(),
+      .feature_dim = shape.feature_dim(),
+      .classes = shape.classes(),
+      .splits = {shape.train_nodes(), shape.valid_nodes(), shape.test_nodes()},
+      .feature_type = from_message(shape.feature_dtype()),
+      .task = static_cast<Task>((std::ranges::find(kTaskNames, shape.task()) - kTaskNames.begin()) %
+                                std::ssize(kTaskNames))};
 }
 
 Precision from_message(v1::Precision precision) {
@@ -96,12 +100,40 @@ v1::Epoch to_message(const EpochReport& report) {
   epoch.set_epoch(report.epoch);
   epoch.set_steps(report.steps);
   epoch.set_train_loss(report.train_loss);
-  epoch.set_train_accuracy(report.train_accuracy);
-  if (report.valid_loss) epoch.set_valid_loss(*report.valid_loss);
-  if (report.valid_accuracy) epoch.set_valid_accuracy(*report.valid_accuracy);
+  if (report.train_accuracy) epoch.set_train_accuracy(*report.train_accuracy);
+  if (const auto loss = report.valid[kLoss]) epoch.set_valid_loss(*loss);
+  if (const auto accuracy = report.valid[kAccuracy]) epoch.set_valid_accuracy(*accuracy);
+  *epoch.mutable_valid_measures() = to_message(report.valid);
   epoch.set_best(report.best);
   epoch.set_seconds(report.seconds);
+  epoch.set_stops_early(report.stops_early);
   return epoch;
+}
+
+v1::SavedModel to_message(const SavedModel& saved) {
+  v1::SavedModel model;
+  model.set_epoch(saved.epoch);
+  model.set_steps(saved.steps);
+  if (const auto accuracy = saved.valid[kAccuracy]) model.set_valid_accuracy(*accuracy);
+  *model.mutable_valid_measures() = to_message(saved.valid);
+  return model;
+}
+
+MeasureMap to_message(const Measures& measures) {
+  MeasureMap map;
+  for (std::size_t i = 0; i < measures.size(); ++i) {
+    if (const auto value = measures.at(i)) map[kMeasureNames.at(i)] = *value;
+  }
+  return map;
+}
+
+Measures from_message(const MeasureMap& measures, bool has_accuracy, double accuracy) {
+  Measures known;
+  if (has_accuracy) known[kAccuracy] = accuracy;
+  for (std::size_t i = 0; i < known.size(); ++i) {
+    if (measures.contains(kMeasureNames.at(i))) known.at(i) = measures.at(kMeasureNames.at(i));
+  }
+  return known;
 }
 
 v1::Setback make_setback(const std::string& reason, v1::Setback::Cause cause) {

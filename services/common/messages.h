@@ -25,6 +25,23 @@ v1::Failure to_message(const Error& error);
 Error from_message(const v1::Failure& failure);
 
 v1::Epoch to_message(const EpochReport& report);
+v1::SavedModel to_message(const SavedModel& saved);
+
+using MeasureMap = google::protobuf::Map<std::string, double>;
+MeasureMap to_message(const Measures& measures);
+
+/// `accuracy` is for a message that was stored with only that.
+Measures from_message(const MeasureMap& measures, bool has_accuracy, double accuracy);
+
+template <class Message>
+Measures valid_measures(const Message& message) {
+  return from_message(message.valid_measures(), message.has_valid_accuracy(),
+                      message.valid_accuracy());
+}
+
+inline Measures test_measures(const v1::SavedModel& model) {
+  return from_message(model.test_measures(), model.has_test_accuracy(), model.test_accuracy());
+}
 
 v1::Setback make_setback(const std::string& reason,
                          v1::Setback::Cause cause = v1::Setback::CAUSE_UNSPECIFIED);

@@ -101,6 +101,12 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
       resolve_dataset(given.dataset(), policy.data_root).lexically_relative(policy.data_root);
   check_label("the folder that the dataset leads to", dataset, PATH_MAX);
   spec.set_dataset(dataset);
+  if (!given.init_from().empty()) {
+    const std::string model = resolve_dataset(given.init_from(), policy.data_root, "--init-from")
+                                  .lexically_relative(policy.data_root);
+    check_label("the path that --init-from leads to", model, PATH_MAX);
+    spec.set_init_from(model);
+  }
   spec.set_out_dir(artifacts_->folder_of(id).native());
   return spec;
 }

@@ -9,12 +9,18 @@
 namespace millrace {
 namespace {
 
+EventFile::Points points_of(const google::protobuf::Map<std::string, double>& measures,
+                            std::string_view split) {
+  EventFile::Points points;
+  for (const auto& [name, value] : measures) points[fmt::format("{}/{}", name, split)] = value;
+  return points;
+}
+
 EventFile::Points points_of(const v1::Epoch& epoch) {
   EventFile::Points points{{"loss/train", epoch.train_loss()},
                            {"epoch", static_cast<double>(epoch.epoch())}};
   if (epoch.has_train_accuracy()) points["accuracy/train"] = epoch.train_accuracy();
-  if (epoch.has_valid_loss()) points["loss/valid"] = epoch.valid_loss();
-  if (epoch.has_valid_accuracy()) points["accuracy/valid"] = epoch.valid_accuracy();
+  points.merge(points_of(epoch.valid_measures(), "valid"));
   return points;
 }
 
@@ -39,9 +45,10 @@ void Curves::on_event(const v1::Job& job, const v1::JobEvent& event) {
     run.last = job.progress();
     run.since_last.lap();
   } else if (event.has_epoch() && run.training) {
+    run.last_epoch_step = event.epoch().steps();
     add(entry, event.epoch().steps(), points_of(event.epoch()));
-  } else if (event.saved().has_test_accuracy()) {
-    add(entry, job.progress().total_steps(), {{"accuracy/test", event.saved().test_accuracy()}});
+  } else if (!event.saved().test_measures().empty()) {
+    add(entry, run.last_epoch_step, points_of(event.saved().test_measures(), "test"));
   }
 }
 

@@ -25,6 +25,7 @@ class Curves : public JobObserver {
   struct Run {
     Path folder;
     std::optional<EventFile> file = {};
+    std::uint64_t last_epoch_step = 0;
     bool training = false;  ///< From the start of its trainers to their rollback.
     /// The step that they started from, until their first point is written.
     std::optional<std::uint64_t> start = 0;

@@ -20,6 +20,12 @@ void add_scores(const v1::Epoch& epoch, const v1::SavedModel& model, Scrape& scr
   if (epoch.has_train_accuracy()) accuracy("train", epoch.train_accuracy());
   if (epoch.has_valid_accuracy()) accuracy("valid", epoch.valid_accuracy());
   if (model.has_test_accuracy()) accuracy("test", model.test_accuracy());
+  for (const auto& [split, measures] :
+       {std::pair("valid", &epoch.valid_measures()), {"test", &model.test_measures()}}) {
+    for (const auto& [name, value] : *measures)
+      scrape.gauge("measure", "Each of the task's measures, likewise.", value,
+                   {{"measure", name}, {"split", split}});
+  }
 }
 
 }  // namespace
@@ -50,7 +56,7 @@ void JobMetrics::on_event(const v1::Job& job, const v1::JobEvent& event) {
     if (event.has_requeued()) shown.progress.set_steps(job.checkpoint_step());
   }
   shown.job = job;
-  if (event.has_epoch()) shown.epoch = event.epoch();
+  if (event.has_epoch()) shown.epoch.MergeFrom(event.epoch());  // The last validation stays.
   if (event.has_ended()) ended_.emplace_back(Clock::now() + linger_, job.id());
   forget_ended();
 }

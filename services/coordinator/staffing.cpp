@@ -13,7 +13,7 @@ Staffing::Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::S
       wishes_(to_wishes(given_)),
       config_(to_config(with_defaults(given_))),
       survey_(survey),
-      dataset_(from_message(survey.dataset())),
+      dataset_(shape_for(config_, from_message(survey.dataset()))),
       host_{cores, from_message(survey.gpus())} {
   if (survey.has_worker_ports()) ports_ = survey.worker_ports();
   place_job();
@@ -60,9 +60,14 @@ Claim Staffing::claim() const {
   claim.ports = static_cast<int>(spec.samplers() + spec.trainers());
   claim.own_bytes = total_of(std::span(memory.items).subspan(MemoryPlan::kDatasetItems));
   // The size tells apart the ways of holding an array.
-  for (const PlanItem& item : std::span(memory.items).first(MemoryPlan::kDatasetItems))
-    claim.shared[fmt::format("{} {} {}", item.name, item.bytes, survey_.dataset_identity())] =
-        item.bytes;
+  for (const PlanItem& item : std::span(memory.items).first(MemoryPlan::kDatasetItems)) {
+    if (memory.owns_graph && item.name != "features") {
+      claim.own_bytes += item.bytes;
+    } else {
+      claim.shared[fmt::format("{} {} {}", item.name, item.bytes, survey_.dataset_identity())] =
+          item.bytes;
+    }
+  }
   return claim;
 }
 

@@ -106,7 +106,8 @@ void JobRun::begin_loading(const v1::Order& order) {
   // What is mapped needs the page cache, which no plan counts.
   const std::uint64_t spare = plan.features_mapped || plan.graph_mapped ? 0 : order.spare_bytes();
   const auto arrays = std::make_shared<DatasetArrays>(
-      node_.shelf->take(order.spec().dataset(), planned_->identity(), plan));
+      node_.shelf->take(order.spec().dataset(), planned_->identity(),
+                        dataset_pieces(planned_->config(), planned_->dataset().shape, plan)));
   const auto load = [planned = planned_.get(), shelf = node_.shelf, spare,
                      arrays](const std::stop_token& stop) {
     shelf->trim(spare);

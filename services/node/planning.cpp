@@ -1,7 +1,6 @@
 #include "services/node/planning.h"
 
 #include "base/text.h"
-#include "engine/dataset/contents.h"
 #include "engine/nn/matrix_library.h"
 #include "services/common/data_root.h"
 #include "services/common/job_spec.h"
@@ -10,18 +9,28 @@
 #include "services/common/plain_text.h"
 #include "services/node/working_folder.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/model_card.h"
 #include "worker/resume.h"
 #include "worker/schedule.h"
+#include "worker/suitability.h"
 
 namespace millrace {
 namespace {
 
 Dataset open_for_training(const std::string& name, const Site& site) {
-  Dataset dataset = site.is_private
-                        ? open_dataset(name)
-                        : open_dataset(resolve_dataset(name, site.data_root), site.data_root);
-  require_training_nodes(dataset);
-  return dataset;
+  return site.is_private ? open_dataset(name)
+                         : open_dataset(resolve_dataset(name, site.data_root), site.data_root);
+}
+
+/// With the paths that this host reads.
+JobConfig config_on(const Site& site, const v1::JobSpec& spec, const Dataset& dataset) {
+  JobConfig config = to_config(spec);
+  config.dataset = dataset.folder;
+  if (!spec.init_from().empty())
+    config.init_from = model_file(
+        site.is_private ? config.init_from
+                        : resolve_dataset(spec.init_from(), site.data_root, "--init-from"));
+  return config;
 }
 
 void add_items(std::span<const PlanItem> items,
@@ -69,6 +78,7 @@ v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& 
   *survey.mutable_gpus() = to_message(gpus);
   if (spec.dataset().empty()) return survey;
   const Dataset dataset = open_for_training(spec.dataset(), site);
+  check_suitability(config_on(site, with_defaults(spec), dataset), dataset);
   *survey.mutable_dataset() = to_message(dataset.shape);
   survey.set_has_features(dataset.features.has_value());
   survey.set_dataset_identity(identity_of(dataset));
@@ -83,24 +93,25 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)
       working_folder_(working_folder(site_.state, order)) {
   identity_ = identity_of(dataset_);
   take_order(order);
-  if (const Ticket batches = whole_schedule(config_, dataset_.shape.splits).tickets();
+  warnings_ = check_suitability(config_, dataset_);
+  shape_ = shape_for(config_, dataset_.shape);
+  if (const Ticket batches = whole_schedule(config_, shape_.splits).tickets();
       batches > BatchQueue::kMaxTickets) {
     fail(Kind::kInvalid, "the job has {} batches, and the limit is {}. Lower --epochs.",
          commas(batches), commas(BatchQueue::kMaxTickets));
   }
-  memory_ = plan_memory(config_, dataset_.shape, dataset_.features.has_value(),
+  memory_ = plan_memory(config_, shape_, dataset_.features.has_value(),
                         {order.memory_bytes(), order.memory_source()}, gpus_);
   if (memory_.ranked) {
     const auto file =
         open_ranking(dataset_.folder, cache_policy(config_), dataset_.shape.nodes, dataset_.root);
     if (file) ranking_file_ = file->path().filename();
   }
-  if (site_.is_private) check_earlier_run(order.spec(), config_, dataset_.shape);
+  if (site_.is_private) check_earlier_run(order.spec(), config_, shape_);
 }
 
 void PlannedJob::take_order(const v1::Order& order) {
-  config_ = to_config(order.spec());
-  config_.dataset = dataset_.folder;
+  config_ = config_on(site_, order.spec(), dataset_);
   config_.host = host_;
   if (!site_.is_private) config_.out_dir = working_folder_;
   config_.provisional = order.provisional();
@@ -117,7 +128,7 @@ void PlannedJob::take_order(const v1::Order& order) {
 void PlannedJob::place(const v1::Order& order, GpuList gpus) {
   gpus_ = std::move(gpus);
   take_order(order);
-  memory_ = plan_workers_anew(config_, dataset_.shape, memory_, gpus_);
+  memory_ = plan_workers_anew(config_, shape_, memory_, gpus_);
 }
 
 Seat PlannedJob::seat_sampler(int rank, Device device) const {
@@ -125,14 +136,13 @@ Seat PlannedJob::seat_sampler(int rank, Device device) const {
   if (!config_.provisional && rank < std::ssize(planned) && planned[rank] == device)
     return memory_.seat(rank, device);
   if (!device.is_gpu()) return {rank};
-  return {rank, device,
-          plan_gpu(config_, dataset_.shape, gpus_.at(device), {.samplers = 1}).graph_home};
+  return {rank, device, plan_gpu(config_, shape_, gpus_.at(device), {.samplers = 1}).graph_home};
 }
 
 v1::Plan PlannedJob::message() const {
   v1::Plan plan;
   *plan.mutable_dataset() = to_message(dataset_.shape);
-  plan.set_labelled(dataset_.labels.has_value());
+  plan.set_labelled(dataset_.labels || shape_.task == Task::kLink);
   plan.set_feature_dtype(to_message(memory_.feature_type));
   plan.set_features_mapped(memory_.features_mapped);
   plan.set_graph_mapped(memory_.graph_mapped);
@@ -158,8 +168,7 @@ v1::Plan PlannedJob::message() const {
   plan.set_provisional(config_.provisional);
   plan.set_ranked(memory_.ranked);
 
-  for (const std::string& warning : dataset_.warnings)
-    plan.add_warnings(plain_text(warning, 4 * kKiB));
+  for (const std::string& warning : warnings_) plan.add_warnings(plain_text(warning, 4 * kKiB));
   if (std::cmp_less(config_.batches_per_step, all_trainers(config_))) {
     plan.add_warnings(fmt::format("a step has {} for {}, so some trainers will stand idle.",
                                   counted(config_.batches_per_step, "batch", "batches"),

@@ -47,6 +47,8 @@ class PlannedJob {
   Path working_folder_;
   std::string identity_;
   JobConfig config_;
+  DatasetShape shape_;  ///< As the job sees it.
+  std::vector<std::string> warnings_;
   std::string reason_;
   bool single_gpu_ = false;
   std::string ranking_file_;

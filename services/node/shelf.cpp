@@ -5,13 +5,13 @@
 namespace millrace {
 
 DatasetArrays Shelf::take(const std::string& name, const std::string& identity,
-                          const MemoryPlan& plan) {
+                          const std::map<Piece, std::string_view>& pieces) {
   const std::scoped_lock lock(mutex_);
   for (Entry& entry : entries_) {
     if (entry.name == name) entry.stale = entry.identity != identity;
   }
   DatasetArrays arrays;
-  for (const auto& wanted : dataset_pieces(plan)) {
+  for (const auto& wanted : pieces) {
     const Piece piece = wanted.first;
     const std::string form(wanted.second);
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {

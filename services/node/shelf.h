@@ -19,9 +19,10 @@ using PieceBytes = std::array<std::uint64_t, kPieceNames.size()>;
 /// next job until their memory is needed. Any thread may call it.
 class Shelf {
  public:
-  /// The arrays that `plan` wants of a dataset, loaded or not, which stay while they are held.
+  /// The arrays for these `dataset_pieces`, loaded or not, which stay while they are held.
   /// `identity` is `identity_of` it: the arrays of files that have changed are not used again.
-  DatasetArrays take(const std::string& name, const std::string& identity, const MemoryPlan& plan);
+  DatasetArrays take(const std::string& name, const std::string& identity,
+                     const std::map<Piece, std::string_view>& pieces);
 
   /// Frees arrays that no job holds, the longest unused first, until they take at most `bytes`.
   void trim(std::uint64_t bytes);

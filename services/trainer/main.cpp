@@ -17,13 +17,12 @@ void train(WorkerContext& worker) {
     worker.report(event);
   };
   hooks.on_saved = [&](const SavedModel& saved) {
-    model.mutable_saved()->set_epoch(saved.epoch);
-    model.mutable_saved()->set_steps(saved.steps);
-    if (saved.valid_accuracy) model.mutable_saved()->set_valid_accuracy(*saved.valid_accuracy);
+    *model.mutable_saved() = to_message(saved);
     worker.report(model);
   };
-  hooks.on_tested = [&](double accuracy) {
-    model.mutable_saved()->set_test_accuracy(accuracy);
+  hooks.on_tested = [&](const Measures& test) {
+    if (const auto accuracy = test[kAccuracy]) model.mutable_saved()->set_test_accuracy(*accuracy);
+    *model.mutable_saved()->mutable_test_measures() = to_message(test);
     worker.report(model);
   };
   hooks.on_checkpoint = [&](std::uint64_t steps, double seconds) {

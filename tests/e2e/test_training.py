@@ -160,7 +160,7 @@ def test_a_comma_in_a_number_is_taken_only_where_it_must_be_between_thousands(gr
         (["--precision", "bf16"], "needs trainers on GPUs"),
         (["--trainer-devices", "0"], "there is no cuda:0"),
         (["--samplers", "many"], "Give a number, or auto"),
-        (["--sample-type", "khop1"], "khop0 or khop2"),
+        (["--sample-type", "khop9"], "this release has uniform, "),
         (["--metrics-listen", "9400"], "HOST:PORT"),
         (["--worker-metrics-ports", "9400-9400"], "has 1 port, and the job has 2 workers"),
         (["--out", "/dev/null/run"], "/dev/null"),

@@ -8,10 +8,11 @@
 
 #include <numeric>
 
-#include "engine/nn/graph_sage.h"
+#include "engine/nn/model.h"
 #include "tests/engine/aten_twins.h"
 #include "tests/support/errors.h"
 #include "tests/support/graphs.h"
+#include "tests/support/variants.h"
 
 namespace millrace {
 namespace {
@@ -19,12 +20,12 @@ namespace {
 struct Problem {
   Problem(TestGraph its_graph, std::int64_t seed_count, const Fanout& fanout, std::uint64_t hidden)
       : graph(std::move(its_graph)),
-        sampler(graph.view(), fanout, 0),
+        sampler(graph.view(), {fanout}),
         seeds(seed_count),
         features(graph.view().nodes() * 24),
         labels(graph.view().nodes()),
         config{.shape = {24, hidden, 5, fanout.size()},
-               .bounds = bound_batch(seed_count, fanout, labels.size(), graph.neighbors.size()),
+               .bounds = bound_batch(seed_count, {fanout}, labels.size(), graph.neighbors.size()),
                .learning_rate = 0.01,
                .weight_decay = 0.05,
                .dropout = 0.3,
@@ -37,10 +38,12 @@ struct Problem {
     for (std::size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<Label>(i % 5);
   }
 
-  RowTable table() const { return {reinterpret_cast<const std::byte*>(features.data()), 24}; }
+  LearnerData data() const {
+    return {{reinterpret_cast<const std::byte*>(features.data()), 24}, labels.size(), {labels}};
+  }
 
   TestGraph graph;
-  UniformSampler sampler;
+  CpuSampler sampler;
   std::vector<NodeId> seeds;
   std::vector<float> features;
   std::vector<Label> labels;
@@ -51,10 +54,11 @@ struct Problem {
 class TwinLearner {
  public:
   explicit TwinLearner(Problem& problem) : problem_(&problem) {
-    Parameters start(static_cast<std::int64_t>(parameter_count(problem.config.shape)),
-                     problem.config.seed);
-    const GraphSage model(problem.config.shape, start);
-    weights_ = start.values().clone().requires_grad_();
+    weights_ = Model(problem.config.shape, problem.config.seed)
+                   .parameters()
+                   .values()
+                   .clone()
+                   .requires_grad_();
     mean_ = square_ = at::zeros(weights_.sizes());
   }
 
@@ -109,7 +113,7 @@ class TwinLearner {
 TEST(Learner, FollowsAPlainAtenModelAndAdamStepForStep) {
   std::mt19937 generator(1);
   Problem problem(TestGraph::random(800, 9, generator), 50, {4, 4, 4}, 20);
-  Learner learner(problem.config, {problem.table(), problem.labels});
+  Learner learner(problem.config, problem.data());
   TwinLearner reference(problem);
   for (std::uint64_t step = 0; step < 5; ++step) {
     const TestBatch batch(problem.sampler, problem.seeds, {Phase::kTrain, 0, step});
@@ -125,7 +129,7 @@ TEST(Learner, FollowsAPlainAtenModelAndAdamStepForStep) {
 TEST(Learner, ExportsAndRestoresTheWeightsThatItKept) {
   std::mt19937 generator(1);
   Problem problem(TestGraph::random(100, 9, generator), 50, {4, 4}, 8);
-  Learner learner(problem.config, {problem.table(), problem.labels});
+  Learner learner(problem.config, problem.data());
   const TestBatch batch(problem.sampler, problem.seeds);
   const auto loss = [&] {
     learner.evaluate(batch.view);
@@ -147,6 +151,57 @@ TEST(Learner, ExportsAndRestoresTheWeightsThatItKept) {
   EXPECT_EQ(loss(), before);
 }
 
+std::vector<float> weights_of(Learner& learner) {
+  std::vector<float> weights;
+  learner.read_arrays(
+      [&](const LearnerArrays& arrays) { weights.assign(arrays[0].begin(), arrays[0].end()); });
+  return weights;
+}
+
+TEST(Learner, EveryModelsAndTasksGradientIsTheSlopeOfItsLoss) {
+  for (const Variant& variant : variants()) {
+    const VariantProblem problem(variant);
+    Learner learner(problem.config, problem.data());
+    // A bias of 0 would put the rows that have no input on ReLU's corner.
+    std::vector<float> weights = weights_of(learner);
+    for (std::size_t i = 0; i < weights.size(); ++i)
+      weights[i] += 0.05F * Random(1, Purpose::kWeights).at(i).bell();
+    const auto loss = [&] {
+      learner.load_arrays({weights, weights, weights, weights}, 0);
+      learner.learn(problem.batch, 1);
+      return learner.take_scores().at(0).loss;
+    };
+    loss();
+    const std::vector<float> gradient = learner.read_gradient();
+    std::vector<float> sampled;
+    std::vector<float> slopes;
+    for (std::size_t i = 0; i < weights.size(); i += 7) {
+      constexpr float kStep = 5e-4F;
+      const float middle = std::exchange(weights[i], weights[i] + kStep);
+      const double above = loss();
+      weights[i] = middle - kStep;
+      slopes.push_back(static_cast<float>((above - loss()) / (2 * kStep)));
+      sampled.push_back(gradient[i]);
+      weights[i] = middle;
+    }
+    EXPECT_LT(relative_distance(sampled, slopes), 0.02) << variant.name;
+  }
+}
+
+TEST(Learner, ClipsALongGradientAndTakesItsShareOfTheRate) {
+  VariantProblem problem(variants().front());
+  problem.config.learning_rate = 0.1;
+  problem.config.clip_norm = 0.5;
+  Learner learner(problem.config, problem.data());
+  const std::vector<float> before = weights_of(learner);
+  learner.gradient()[0] = 3;
+  learner.gradient()[1] = -4;
+  learner.update(0.25);
+  learner.read_arrays(
+      [](const LearnerArrays& arrays) { EXPECT_NEAR(arrays[1][1], 0.1 * -0.4, 1e-6); });
+  EXPECT_NEAR(weights_of(learner).at(0), before.at(0) - 0.025, 1e-6);
+}
+
 /// A tree, in which no sampled node is met twice within a hop.
 Problem worst_case() {
   constexpr NodeId kSeeds = 600;
@@ -165,7 +220,7 @@ TEST(Learner, ABatchAtItsBoundsFitsThePlannedWorkspaceAndLaterStepsTakeNoNewMemo
   ASSERT_EQ(batch.view.blocks[1].destinations(), problem.config.bounds.layers[1].destinations);
   problem.config.bounds.layers[0] = {batch.view.blocks[0].destinations(),
                                      batch.view.blocks[0].sources.size()};
-  Learner exact(problem.config, {problem.table(), problem.labels});
+  Learner exact(problem.config, problem.data());
 
   const auto page_faults_after = [&](int steps) {
     for (int step = 0; step < steps; ++step) {

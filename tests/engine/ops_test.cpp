@@ -71,7 +71,7 @@ TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
   const TestGraph graph = TestGraph::random(2000, 12, generator);
   std::vector<NodeId> seeds(600);
   for (NodeId& seed : seeds) seed = generator() % 2000;
-  UniformSampler sampler(graph.view(), {1, 8}, 0);
+  CpuSampler sampler(graph.view(), {{1, 8}, 0});
   const TestBatch batch(sampler, seeds);
   const Block& block = batch.view.blocks[1];
   for_each_vector_target([&] {
@@ -79,9 +79,11 @@ TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
       const Tensors inputs{at::randn({std::ssize(batch.view.nodes), width})};
       const at::Tensor upstream = at::randn({600, 2 * width});
       CpuContext context(2, preferred_matrix_library(), 64 * kMiB);
-      expect_all_close(values_and_gradients(
-                           inputs, upstream,
-                           [&](const Tensors& x) { return context.mean_and_self(x[0], block); }),
+      expect_all_close(values_and_gradients(inputs, upstream,
+                                            [&](const Tensors& x) {
+                                              return context.aggregate({.hidden = x[0]}, block,
+                                                                       Reduce::kMean, true);
+                                            }),
                        values_and_gradients(inputs, upstream, [&](const Tensors& x) {
                          return twin::mean_and_self(x[0], block, at::arange(600, at::kLong));
                        }));
@@ -91,7 +93,7 @@ TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
 
 TEST_F(Ops, GatheringMatchesItsTwinAndGivesTheSameBitsFromEveryStoreOfHalves) {
   const TestGraph graph = TestGraph::random(900, 12, generator);
-  UniformSampler sampler(graph.view(), {5, 5}, 0);
+  CpuSampler sampler(graph.view(), {{5, 5}, 0});
   std::vector<NodeId> seeds(200);
   std::iota(seeds.begin(), seeds.end(), 700);
   const TestBatch batch(sampler, seeds);
@@ -101,8 +103,9 @@ TEST_F(Ops, GatheringMatchesItsTwinAndGivesTheSameBitsFromEveryStoreOfHalves) {
   const at::Tensor narrow = wide.to(at::kHalf);
   CpuContext context(2, preferred_matrix_library(), 64 * kMiB);
   const auto gather = [&](const at::Tensor& table, FeatureType stored, FeatureType read_as) {
-    return context.gather({static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as}, block,
-                          batch.view.nodes);
+    return context.aggregate(
+        {{static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as}, batch.view.nodes},
+        block, Reduce::kMean, true);
   };
   using enum FeatureType;
   const at::Tensor from_halves = gather(narrow, kF16, kF16);
@@ -118,11 +121,12 @@ TEST_F(Ops, ANodeWithoutNeighboursHasAZeroNeighbourTerm) {
   const at::Tensor features = at::ones({3, 5});
   // No edges at all; then an isolated seed, and the highest id isolated.
   for (const TestGraph& graph : {TestGraph({{}, {}, {}}), TestGraph({{}, {1}, {}})}) {
-    UniformSampler sampler(graph.view(), {3}, 0);
+    CpuSampler sampler(graph.view(), {{3}, 0});
     const TestBatch batch(sampler, {0, 2});
     CpuContext context(1, preferred_matrix_library(), kMiB);
-    const at::Tensor joined = context.gather({static_cast<std::byte*>(features.data_ptr()), 5},
-                                             batch.view.blocks[0], batch.view.nodes);
+    const at::Tensor joined =
+        context.aggregate({{static_cast<std::byte*>(features.data_ptr()), 5}, batch.view.nodes},
+                          batch.view.blocks[0], Reduce::kMean, true);
     EXPECT_TRUE(joined.equal(at::cat({at::zeros({2, 5}), at::ones({2, 5})}, 1)));
   }
 }

@@ -21,7 +21,7 @@ std::span<const std::uint32_t> sources_of(const Block& block, std::size_t destin
 
 TEST(Sampler, LaysOutATinyGraphExactly) {
   const TestGraph graph({{3, 1}, {4}, {}, {0, 2}, {1}});
-  UniformSampler sampler(graph.view(), {kAllNeighbors, 5}, 0);
+  CpuSampler sampler(graph.view(), {{kAllNeighbors, 5}, 0});
   const TestBatch batch(sampler, {1, 0, 1}, {Phase::kValid, 7, 9});
   EXPECT_EQ(batch.view.key, (BatchKey{Phase::kValid, 7, 9}));
   EXPECT_THAT(batch.view.seeds(), ElementsAre(1, 0, 1));
@@ -38,7 +38,7 @@ double chi_squared(NodeId degree, std::int32_t fanout, std::size_t subsets) {
   rows[0].resize(degree);
   std::iota(rows[0].begin(), rows[0].end(), 0);
   const TestGraph graph(rows);
-  UniformSampler sampler(graph.view(), {fanout}, 1);
+  CpuSampler sampler(graph.view(), {{fanout}, 1});
   constexpr double kExpected = 2000;
   std::map<std::set<NodeId>, double> counts;
   for (std::uint64_t index = 0; index < subsets * 2000; ++index) {
@@ -79,7 +79,7 @@ void check_block(const TestGraph& graph, const Batch& batch, std::size_t layer,
 
 TEST(Sampler, BatchesOfRandomGraphsAreWellFormedAndWithinTheirBounds) {
   std::mt19937 generator(1);
-  for (int trial = 0; trial < 300; ++trial) {
+  for (unsigned trial = 0; trial < 300; ++trial) {
     const NodeId nodes = 1 + generator() % 200;
     const TestGraph graph = TestGraph::random(nodes, generator() % 90, generator);
     Fanout fanout(1 + generator() % 3);
@@ -87,8 +87,8 @@ TEST(Sampler, BatchesOfRandomGraphsAreWellFormedAndWithinTheirBounds) {
     std::vector<NodeId> seeds(1 + generator() % 20);
     for (NodeId& seed : seeds) seed = generator() % nodes;
 
-    UniformSampler sampler(graph.view(), fanout, trial);
-    const BatchBounds bounds = bound_batch(seeds.size(), fanout, nodes, graph.neighbors.size());
+    CpuSampler sampler(graph.view(), {fanout, trial});
+    const BatchBounds bounds = bound_batch(seeds.size(), {fanout}, nodes, graph.neighbors.size());
     const TestBatch batch(sampler, seeds, {}, bounds.bytes());
     const std::span added = batch.view.nodes.subspan(seeds.size());
     std::set<NodeId> seen(seeds.begin(), seeds.end());
@@ -106,10 +106,10 @@ TEST(Guarantee1, ABatchDependsOnItsSeedAndKeyAndOnNothingThatCameBefore) {
   const TestGraph graph = TestGraph::random(500, 30, generator);
   const std::vector<NodeId> seeds{5, 6, 7, 8};
   const BatchKey key{Phase::kTrain, 3, 4};
-  UniformSampler fresh(graph.view(), {4, 4}, 9);
+  CpuSampler fresh(graph.view(), {{4, 4}, 9});
   const TestBatch expected(fresh, seeds, key);
 
-  UniformSampler used(graph.view(), {4, 4}, 9);
+  CpuSampler used(graph.view(), {{4, 4}, 9});
   const auto differs = [&](const TestBatch& other) {
     return !std::ranges::equal(other.view.nodes, expected.view.nodes);
   };
@@ -119,13 +119,13 @@ TEST(Guarantee1, ABatchDependsOnItsSeedAndKeyAndOnNothingThatCameBefore) {
   EXPECT_TRUE(throws(Kind::kFailed, [&] { TestBatch(used, {1, 2, 3}, key, 200); }));
   EXPECT_EQ(TestBatch(used, seeds, key).bytes, expected.bytes);
 
-  UniformSampler reseeded(graph.view(), {4, 4}, 10);
+  CpuSampler reseeded(graph.view(), {{4, 4}, 10});
   EXPECT_TRUE(differs(TestBatch(reseeded, seeds, key)));
 }
 
 TEST(Sampler, ABatchThatOverflowsItsSlotIsAnErrorThatNamesTheFlag) {
   const TestGraph graph({std::vector<NodeId>(100, 0)});
-  UniformSampler sampler(graph.view(), {kAllNeighbors}, 0);
+  CpuSampler sampler(graph.view(), {{kAllNeighbors}, 0});
   const std::size_t needed = TestBatch(sampler, {0}).bytes.size();
   EXPECT_EQ(TestBatch(sampler, {0}, {}, needed).view.edges(), 100U);
   EXPECT_TRUE(
@@ -147,9 +147,9 @@ void check_rows_past(std::uint64_t before, const char* offsets_name) {
   std::vector<EdgeOffset> offsets(4);
   load_offsets(dataset, offsets, {});
   const Mapping neighbors(dataset.neighbors.fd(), Access::kRead);
-  UniformSampler all({offsets, neighbors.as<NodeId>()}, {kAllNeighbors}, 0);
+  CpuSampler all({offsets, neighbors.as<NodeId>()}, {{kAllNeighbors}, 0});
   EXPECT_THAT(TestBatch(all, {2}).view.blocks[0].sources, testing::ElementsAreArray(planted));
-  UniformSampler some({offsets, neighbors.as<NodeId>()}, {5}, 0);
+  CpuSampler some({offsets, neighbors.as<NodeId>()}, {{5}, 0});
   EXPECT_THAT(TestBatch(some, {2}).view.blocks[0].sources,
               testing::AllOf(testing::SizeIs(5), testing::Each(testing::Ne(0))));
 }

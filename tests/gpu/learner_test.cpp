@@ -8,6 +8,7 @@
 #include "tests/gpu/on_gpu.h"
 #include "tests/support/errors.h"
 #include "tests/support/graphs.h"
+#include "tests/support/variants.h"
 
 namespace millrace {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 constexpr std::uint64_t kNodes = 3000;
 constexpr std::uint64_t kWidth = 24;
 
-struct Outcome {
+struct Trained {
   std::vector<BatchScore> scores;
   std::string weights;
   std::uint64_t gpu_bytes = 0;
@@ -38,10 +39,10 @@ class GpuLearner : public OnGpu {
   }
 
   /// Every batch passes through one slot, which is spoilt as soon as the learner has returned.
-  Outcome train(int steps = 6) {
+  Trained train(int steps = 6) {
     Learner learner(config, data);
-    Outcome outcome{.scores = {}, .weights = {}, .gpu_bytes = gpu_bytes_held()};
-    UniformSampler sampler(graph.view(), fanout, 0);
+    Trained outcome{.scores = {}, .weights = {}, .gpu_bytes = gpu_bytes_held()};
+    CpuSampler sampler(graph.view(), {fanout, 0});
     for (int step = 0; step <= steps; ++step) {
       sampler.sample({Phase::kTrain, 0, static_cast<std::uint64_t>(step)}, seeds,
                      slot.as<std::byte>());
@@ -69,7 +70,7 @@ class GpuLearner : public OnGpu {
   std::vector<std::uint32_t> ranks = std::vector<std::uint32_t>(kNodes);
   std::vector<std::uint64_t> expected_hits;
   LearnerConfig config{.shape = {kWidth, 20, 5, 3},
-                       .bounds = bound_batch(50, fanout, kNodes, graph.neighbors.size()),
+                       .bounds = bound_batch(50, {fanout}, kNodes, graph.neighbors.size()),
                        .learning_rate = 0.01,
                        .weight_decay = 0.05,
                        .dropout = 0.3,
@@ -80,7 +81,8 @@ class GpuLearner : public OnGpu {
   LearnerData data{.features = {.data = table.as<std::byte>().data(),
                                 .width = kWidth,
                                 .cache = {.ranks = ranks.data()}},
-                   .labels = labels,
+                   .nodes = kNodes,
+                   .truth = {labels},
                    .feature_file = "feat.bin",
                    .feature_memory = table.as<std::byte>(),
                    .batch_memory = slot.as<std::byte>()};
@@ -88,18 +90,47 @@ class GpuLearner : public OnGpu {
 
 TEST_F(GpuLearner, FollowsTheCpusStepForStepInEveryPrecision) {
   config.on_gpu = false;
-  const Outcome expected = train();
+  const Trained expected = train();
   config.on_gpu = true;
   for (const auto& [precision, tolerance] :
        {std::pair(Precision::kF32, 1e-4), {Precision::kTf32, 1e-2}, {Precision::kBf16, 3e-2}}) {
     config.precision = precision;
-    const Outcome actual = train();
+    const Trained actual = train();
     ASSERT_EQ(actual.scores.size(), expected.scores.size());
     for (std::size_t i = 0; i < expected.scores.size(); ++i) {
       EXPECT_NEAR(actual.scores[i].loss / expected.scores[i].loss, 1, tolerance)
           << name_of(precision) << ", batch " << i;
       EXPECT_NEAR(actual.scores[i].correct, expected.scores[i].correct,
                   precision == Precision::kF32 ? 0 : 5);
+    }
+  }
+}
+
+TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
+  for (const Variant& variant : variants()) {
+    SCOPED_TRACE(variant.name);
+    VariantProblem problem(variant);
+    Learner cpu(problem.config, problem.data());
+    cpu.learn(problem.batch, 1);
+    cpu.evaluate(problem.batch);
+    const std::vector<BatchScore> expected = cpu.take_scores();
+    const std::vector<float> gradient = cpu.read_gradient();
+    problem.config.on_gpu = true;
+    problem.config.cache_rows = VariantProblem::kNodes / 2;
+    problem.config.await = config.await;
+    for (const auto& [precision, tolerance] :
+         {std::pair(Precision::kF32, 2e-3), {Precision::kBf16, 0.3}}) {
+      problem.config.precision = precision;
+      Learner gpu(problem.config, problem.data());
+      gpu.learn(problem.batch, 1);
+      gpu.evaluate(problem.batch);
+      const std::vector<BatchScore> actual = gpu.take_scores();
+      EXPECT_NEAR(actual.at(0).loss / expected[0].loss, 1, tolerance / 10);
+      EXPECT_LT(relative_distance(gpu.read_gradient(), gradient), tolerance) << name_of(precision);
+      ASSERT_EQ(actual.at(1).outcomes.size(), expected[1].outcomes.size());
+      for (std::size_t i = 0; precision == Precision::kF32 && i < expected[1].outcomes.size(); ++i)
+        ASSERT_NEAR(actual[1].outcomes[i].said, expected[1].outcomes[i].said,
+                    1e-3 * (1 + std::abs(expected[1].outcomes[i].said)));
     }
   }
 }
@@ -112,7 +143,7 @@ TEST_F(GpuLearner, NeitherTheCacheNorPinningChangesABitOfTheWeights) {
          {std::uint64_t{0}, std::uint64_t{1}, kNodes / 2, kNodes - 1, kNodes, 2 * kNodes}) {
       config.cache_rows = rows;
       expected_hits.clear();
-      const Outcome outcome = train();
+      const Trained outcome = train();
       EXPECT_EQ(outcome.weights, expected) << rows << " rows, pinned " << pinned;
       for (std::size_t i = 0; i < outcome.scores.size(); ++i) {
         const BatchScore& score = outcome.scores[i];
@@ -144,7 +175,7 @@ TEST_F(GpuLearner, ABadValueInAMappedTableIsRefusedWithItsRow) {
 }
 
 TEST_F(GpuLearner, ABatchAtItsBoundsFitsThePlannedMemory) {
-  UniformSampler sampler(graph.view(), fanout, 0);
+  CpuSampler sampler(graph.view(), {fanout, 0});
   const TestBatch batch(sampler, seeds);
   for (std::size_t layer = 0; layer < fanout.size(); ++layer) {
     const Block& block = batch.view.blocks[layer];
@@ -171,7 +202,7 @@ TEST_F(GpuLearner, RunningOutOfMemorySaysWhatWasAskedWhatHoldsTheRestAndWhichFla
   const gpu::Buffer cache(3'000'000, gpu::Use::kCache);
   EXPECT_TRUE(throws(Kind::kFailed, [&] { train(); },
                      {"3 MB  the feature cache", "lower --cache-percentage"}));
-  config.bounds = bound_batch(50, fanout, kNodes, graph.neighbors.size());
+  config.bounds = bound_batch(50, {fanout}, kNodes, graph.neighbors.size());
   EXPECT_EQ(train().scores.size(), 7U) << "the failure must not stay on CUDA's record";
 }
 

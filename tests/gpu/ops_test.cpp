@@ -66,14 +66,15 @@ TEST_F(GpuOps, MeanAndSelfMatchesTheCpusInValuesAndGradients) {
     const TestGraph graph = TestGraph::random(2000, max_degree, generator);
     std::vector<NodeId> seeds(600);
     for (NodeId& seed : seeds) seed = generator() % 2000;
-    UniformSampler sampler(graph.view(), {1, 8}, 0);
+    CpuSampler sampler(graph.view(), {{1, 8}, 0});
     const TestBatch batch(sampler, seeds);
     const Uploaded copy(batch.bytes);
     const Batch there = batch.view.moved_to(copy.as().data());
     for (const std::int64_t width : {1, 4, 37, 300}) {
       compare({at::randn({std::ssize(batch.view.nodes), width})}, at::randn({600, 2 * width}),
               [&](Context& context, const Tensors& x, bool on_gpu) {
-                return context.mean_and_self(x[0], (on_gpu ? there : batch.view).blocks[1]);
+                return context.aggregate({.hidden = x[0]}, (on_gpu ? there : batch.view).blocks[1],
+                                         Reduce::kMean, true);
               });
     }
   }
@@ -82,7 +83,7 @@ TEST_F(GpuOps, MeanAndSelfMatchesTheCpusInValuesAndGradients) {
 TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
   constexpr std::int64_t kNodes = 900;
   const TestGraph graph = TestGraph::random(kNodes, 12, generator);
-  UniformSampler sampler(graph.view(), {5, 5}, 0);
+  CpuSampler sampler(graph.view(), {{5, 5}, 0});
   const TestBatch batch(sampler, {0, 17, 899, 17, 450});
   const Uploaded copy(batch.bytes);
   const Batch there = batch.view.moved_to(copy.as().data());
@@ -98,8 +99,9 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
       const at::Tensor table = at::randn({kNodes, static_cast<std::int64_t>(width)})
                                    .to(type == FeatureType::kF16 ? at::kHalf : at::kFloat);
       CpuContext cpu(1, MatrixLibrary::kLibtorch, 16 * kMiB);
-      const at::Tensor expected = cpu.gather({bytes_of(table).data(), width, type, type},
-                                             batch.view.blocks[0], batch.view.nodes);
+      const at::Tensor expected =
+          cpu.aggregate({{bytes_of(table).data(), width, type, type}, batch.view.nodes},
+                        batch.view.blocks[0], Reduce::kMean, true);
 
       // The last third is cached, and wrong in the tier below.
       const Uploaded cache(bytes_of(table.flip(0)).first(table.nbytes() / 3));
@@ -114,7 +116,8 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
       for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
         GpuContext gpu(precision, 16 * kMiB);
         EXPECT_TRUE(
-            twin::close(gpu.gather(tiers, there.blocks[0], there.nodes).to(at::kCPU, at::kFloat),
+            twin::close(gpu.aggregate({tiers, there.nodes}, there.blocks[0], Reduce::kMean, true)
+                            .to(at::kCPU, at::kFloat),
                         expected, precision == Precision::kF32 ? 1e-6 : 4e-3))
             << name_of(type) << " x " << width << " in " << name_of(precision);
       }

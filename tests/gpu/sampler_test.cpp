@@ -12,36 +12,46 @@ namespace {
 class Pair {
  public:
   Pair(const TestGraph& graph, const Fanout& fanout, std::uint64_t seeds, GraphHome home,
-       const Warn& warn, std::uint64_t slot_bytes = 4 << 20)
+       const Warn& warn, std::uint64_t slot_bytes = 4 << 20,
+       const std::optional<Sampling>& sampling = {})
       : offsets_(graph.offsets),
         neighbors_(graph.neighbors),
+        weight_sums_(graph.weight_sums),
+        norms_(graph.norms),
         slot_(slot_bytes, "a test"),
-        cpu_(graph.view(), fanout, 7),
-        gpu_(make_gpu_sampler(
-            {{offsets_.values(), neighbors_.values()},
-             home,
-             fanout,
-             7,
-             bound_batch(seeds, fanout, graph.view().nodes(), kMaxBatchBytes).within(slot_bytes),
-             slot_.as<std::byte>(),
-             warn})) {
+        cpu_(graph.view(), sampling.value_or(Sampling{fanout, 7})) {
+    const Sampling used = sampling.value_or(Sampling{fanout, 7});
+    BatchBounds bounds =
+        bound_batch(seeds, used, graph.view().nodes(), kMaxBatchBytes).within(slot_bytes);
+    bounds.pairs = sampling ? seeds : 0;
+    gpu_ = make_gpu_sampler(
+        {{offsets_.values(), neighbors_.values(), weight_sums_.values(), norms_.values()},
+         home,
+         used,
+         bounds,
+         slot_.as<std::byte>(),
+         warn});
     if (!gpu_) fail(Kind::kFailed, "the graph could not be pinned");
   }
 
-  std::span<const std::byte> on_gpu(const BatchKey& key, const std::vector<NodeId>& seeds) {
-    return slot_.as<std::byte>().first(gpu_->sample(key, seeds, slot_.as<std::byte>()));
+  std::span<const std::byte> on_gpu(const BatchKey& key, const std::vector<NodeId>& seeds,
+                                    std::span<const std::uint64_t> hidden = {}) {
+    return slot_.as<std::byte>().first(gpu_->sample(key, seeds, slot_.as<std::byte>(), hidden));
   }
 
-  bool agree(const BatchKey& key, const std::vector<NodeId>& seeds) {
-    const TestBatch expected(cpu_, seeds, key);
-    return std::ranges::equal(on_gpu(key, seeds), expected.bytes);
+  bool agree(const BatchKey& key, const std::vector<NodeId>& seeds,
+             std::span<const std::uint64_t> hidden = {}) {
+    const TestBatch expected(cpu_, seeds, key, 1 << 22, hidden);
+    return std::ranges::equal(on_gpu(key, seeds, hidden), expected.bytes);
   }
 
  private:
   Pinnable<EdgeOffset> offsets_;
   Pinnable<NodeId> neighbors_;
+  Pinnable<std::uint32_t> weight_sums_;
+  Pinnable<float> norms_;
   HugeBuffer slot_;
-  UniformSampler cpu_;
+  CpuSampler cpu_;
   std::unique_ptr<Sampler> gpu_;
 };
 
@@ -73,6 +83,26 @@ TEST_F(GpuSampler, WritesTheCpusBytesWhereNearlyEveryDrawCollides) {
   std::vector<NodeId> seeds(110);
   std::iota(seeds.begin(), seeds.end(), 0);
   EXPECT_TRUE(Pair(TestGraph(rows), {600}, 110, GraphHome::kGpu, warn).agree({}, seeds));
+}
+
+TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesWithEveryKindOfWeightAndWithHiddenEdges) {
+  for (unsigned seed = 0; seed < 6 * 4 * 4; ++seed) {
+    std::mt19937 generator(seed);
+    const NodeId nodes = 40 + generator() % 400;
+    TestGraph graph = TestGraph::random(nodes, generator() % 30, generator);
+    graph.weigh([&](std::size_t /*edge*/) { return static_cast<float>(generator() % 5); });
+    const Fanout fanout{seed % 5 == 0 ? kAllNeighbors : 3, 1 + static_cast<int>(generator() % 12)};
+    const Sampling sampling{fanout, seed, static_cast<Method>(seed % 6),
+                            static_cast<EdgeValues>(seed / 6 % 4), seed / 24 % 2 == 1};
+    Pair pair(graph, fanout, 40, seed < 48 ? GraphHome::kGpu : GraphHome::kHost, warn, 4 << 20,
+              sampling);
+    std::vector<NodeId> seeds(40);
+    std::iota(seeds.begin(), seeds.end(), 0);
+    std::vector<std::uint64_t> hidden;
+    for (NodeId node = 1; node < 40; ++node) hidden.push_back(pair_key(0, node));
+    ASSERT_TRUE(pair.agree({}, seeds)) << "seed " << seed;
+    ASSERT_TRUE(pair.agree({}, seeds, hidden)) << "seed " << seed;
+  }
 }
 
 TEST_F(GpuSampler, TakesAGraphWithNoEdges) {
@@ -109,12 +139,15 @@ TEST_F(GpuSampler, FindsNeighboursAtOffsetsPast32Bits) {
   const Fanout fanout{7, 7};
   const std::vector<NodeId> seeds{2, 1};
   const HugeBuffer slot(4096, "a test");
-  const auto sampler =
-      make_gpu_sampler({graph, GraphHome::kHost, fanout, 0,
-                        bound_batch(2, fanout, 4, neighbors.size()), slot.as<std::byte>(), warn});
+  const auto sampler = make_gpu_sampler({graph,
+                                         GraphHome::kHost,
+                                         {fanout},
+                                         bound_batch(2, {fanout}, 4, neighbors.size()),
+                                         slot.as<std::byte>(),
+                                         warn});
   ASSERT_TRUE(sampler);
   const std::size_t size = sampler->sample({}, seeds, slot.as<std::byte>());
-  UniformSampler cpu(graph, fanout, 0);
+  CpuSampler cpu(graph, {fanout, 0});
   EXPECT_TRUE(std::ranges::equal(slot.as<std::byte>().first(size), TestBatch(cpu, seeds).bytes));
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <bit>
 #include <random>
 #include <vector>
 
-#include "engine/sampling/cpu/uniform_sampler.h"
+#include "engine/dataset/weights.h"
+#include "engine/sampling/cpu/sampler.h"
 
 namespace millrace {
 
@@ -26,18 +28,30 @@ struct TestGraph {
     return TestGraph(rows);
   }
 
-  Graph view() const { return {offsets, neighbors}; }
+  /// Gives the graph its norms, and each edge `weight_of` its position.
+  template <class WeightOf>
+  void weigh(const WeightOf& weight_of) {
+    for (std::size_t edge = 0; edge < neighbors.size(); ++edge)
+      weight_sums.push_back(std::bit_cast<std::uint32_t>(weight_of(edge)));
+    sum_weights(offsets, weight_sums, {});
+    norms.resize(view().nodes());
+    compute_norms(view(), norms, {});
+  }
+
+  Graph view() const { return {offsets, neighbors, weight_sums, norms}; }
 
   std::vector<EdgeOffset> offsets{0};
   std::vector<NodeId> neighbors;
+  std::vector<std::uint32_t> weight_sums;
+  std::vector<float> norms;
 };
 
 /// A batch in memory of its own.
 struct TestBatch {
-  TestBatch(UniformSampler& sampler, const std::vector<NodeId>& seeds, const BatchKey& key = {},
-            std::size_t room = 1 << 22)
+  TestBatch(CpuSampler& sampler, const std::vector<NodeId>& seeds, const BatchKey& key = {},
+            std::size_t room = 1 << 22, std::span<const std::uint64_t> hidden = {})
       : bytes(room) {
-    bytes.resize(sampler.sample(key, seeds, bytes));
+    bytes.resize(sampler.sample(key, seeds, bytes, hidden));
     view = read_batch(bytes);
   }
   TestBatch(const TestBatch&) = delete;

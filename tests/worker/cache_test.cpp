@@ -6,6 +6,7 @@
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 #include "tests/support/graphs.h"
+#include "worker/examples.h"
 #include "worker/schedule.h"
 #include "worker/shared_job.h"
 
@@ -88,16 +89,13 @@ class ClusteredTraining : public testing::Test {
 
   /// How often the job's training reads each row.
   std::vector<double> reads(const SharedJob& job) const {
-    const Mapping offsets = job.map(kOffsets);
-    const Mapping neighbors = job.map(kNeighbors);
-    const Mapping splits = job.map(kSeeds);
-    UniformSampler sampler({offsets.as<EdgeOffset>(), neighbors.as<NodeId>()}, config.fanout,
-                           config.seed);
+    const Examples examples(config, job);
+    CpuSampler sampler(examples.graph(), sampling_of(config));
     const Schedule schedule(config, job.shape.splits);
     std::vector<double> counts(kNodes);
     for (Ticket ticket = 0; ticket < schedule.tickets(); ++ticket) {
       const BatchKey key = schedule.key(ticket);
-      const TestBatch batch(sampler, schedule.seeds(key, splits.as<NodeId>()), key);
+      const TestBatch batch(sampler, examples.seeds(key), key);
       for (const std::span<const NodeId> rows : batch.view.feature_rows()) {
         for (const NodeId row : rows) ++counts[row];
       }

@@ -40,15 +40,15 @@ class Checkpoints : public testing::Test {
 
 TEST_F(Checkpoints, EveryValueComesBackToTheBit) {
   state.epoch_so_far = {1.0 / 3, 2, 3};
-  state.kept = {2, 10, 0.1 + 0.2};
-  state.history = {{1, 5, 0.7, 0.2, std::nullopt, std::nullopt, false, 1e-9},
-                   {2, 10, 0.6, 0.3, 0.9, 0.1 + 0.2, true, 2}};
+  state.kept = {2, 10, {0.9, 0.1 + 0.2, 0.4}};
+  state.history = {{1, 5, 0.7, 0.2, {}, false, 1e-9},
+                   {2, 10, 0.6, std::nullopt, {0.9, 0.1 + 0.2, 0.4}, true, 2}};
   state.model = {{"lr", "0.1"}};
   state.dataset = {{"labels", "ab"}};
   const Path path = write(12);
   const CheckpointFile file(path);
   EXPECT_THAT(file.arrays()[1], ElementsAre(3, 1e-42F));
-  EXPECT_EQ(file.state().kept.value_or(SavedModel()).valid_accuracy, 0.1 + 0.2);
+  EXPECT_EQ(file.state().kept.value_or(SavedModel()).valid, (Measures{0.9, 0.1 + 0.2, 0.4}));
   write_checkpoint(dir / "again", file.state(), file.arrays());
   EXPECT_EQ(read_text(dir / "again"), read_text(path));
 }

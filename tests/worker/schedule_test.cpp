@@ -1,18 +1,11 @@
 #include "worker/schedule.h"
 
-#include <numeric>
 #include <random>
 
 #include "tests/support/errors.h"
 
 namespace millrace {
 namespace {
-
-std::vector<NodeId> counting(std::uint64_t count) {
-  std::vector<NodeId> ids(count);
-  std::iota(ids.begin(), ids.end(), 0);
-  return ids;
-}
 
 /// The keys in the order that one host's trainers ask for them, and how many each step leaves
 /// behind.
@@ -32,7 +25,8 @@ std::pair<std::vector<BatchKey>, std::vector<Ticket>> walk(const Schedule& sched
       deal(Phase::kTrain, epoch, schedule.step(index).first_batch, schedule.step(index).batches);
       after_steps.push_back(keys.size());
     }
-    deal(Phase::kValid, epoch, 0, schedule.batches_in(Phase::kValid, epoch));
+    if ((epoch + 1) % config.eval_every == 0 || epoch + 1 == schedule.epochs())
+      deal(Phase::kValid, epoch, 0, schedule.batches_in(Phase::kValid, epoch));
   }
   deal(Phase::kTest, 0, 0, schedule.batches_in(Phase::kTest, 0));
   return {keys, after_steps};
@@ -44,7 +38,8 @@ TEST(Schedule, EachHostsTicketsAreConsecutiveInTheOrderThatItsTrainersAskForThem
     JobConfig config;
     config.batch_size = 1 + generator() % 9;
     config.batches_per_step = 1 + generator() % 9;
-    config.epochs = 1 + generator() % 4;
+    config.epochs = 1 + generator() % 7;
+    config.eval_every = 1 + generator() % 3;
     config.evaluate = generator() % 4 != 0;
     config.hosts = static_cast<int>(1 + generator() % 3);
     config.trainers = static_cast<int>(1 + generator() % 3);
@@ -74,36 +69,36 @@ TEST(Guarantee2, EachSeedIsUsedOnceAnEpochAndAStepNeverSpansTwo) {
   config.batches_per_step = 4;
   config.epochs = 2;
   const Schedule schedule(config, {4097, 3, 2});
-  const std::vector<NodeId> splits = counting(4102);
+
   EXPECT_EQ(schedule.total_steps(), 4U);
   EXPECT_EQ(schedule.step(0).seeds, 4096U);
   EXPECT_EQ(schedule.step(1).seeds, 1U);
   EXPECT_EQ(schedule.step(1).batches, 1U);
+}
 
-  std::array<std::vector<NodeId>, 2> epochs;
-  for (const BatchKey& key : walk(schedule, config).first) {
-    if (key.phase == Phase::kTrain)
-      std::ranges::copy(schedule.seeds(key, splits), std::back_inserter(epochs.at(key.epoch)));
-  }
-  EXPECT_NE(epochs[0], epochs[1]);
-  for (std::vector<NodeId>& used : epochs) {
-    std::ranges::sort(used);
-    EXPECT_EQ(used, counting(4097));
-  }
-  EXPECT_THAT(schedule.seeds({Phase::kValid, 1, 0}, splits),
-              testing::ElementsAre(4097, 4098, 4099));
-  EXPECT_THAT(schedule.seeds({Phase::kTest, 0, 0}, splits), testing::ElementsAre(4100, 4101));
+TEST(Schedule, TheRateRisesThroughTheWarmUpAndThenFalls) {
+  JobConfig config;
+  config.warmup_steps = 2;
+  const auto shares = [&](RateSchedule kind) {
+    config.rate_schedule = kind;
+    std::vector<double> all(6);
+    for (std::size_t step = 0; step < all.size(); ++step)
+      all[step] = Schedule(config, {6, 0, 0}).rate_share(step);
+    return all;
+  };
+  EXPECT_THAT(shares(RateSchedule::kConstant), testing::ElementsAre(0.5, 1, 1, 1, 1, 1));
+  EXPECT_THAT(shares(RateSchedule::kLinear), testing::ElementsAre(0.5, 1, 1, 0.75, 0.5, 0.25));
+  EXPECT_THAT(shares(RateSchedule::kCosine),
+              testing::Pointwise(testing::DoubleNear(1e-4),
+                                 std::vector{0.5, 1.0, 1.0, 0.8536, 0.5, 0.1464}));
 }
 
 TEST(Schedule, TheShufflePutsEachSeedInEachPlaceEquallyOften) {
   constexpr std::uint64_t kSeeds = 10;
   constexpr double kExpected = 2000;
-  JobConfig config;
-  config.batch_size = kSeeds;
-  const Schedule schedule(config, {kSeeds, 0, 0});
   std::vector<double> counts(kSeeds * kSeeds);
   for (std::uint64_t epoch = 0; epoch < kSeeds * 2000; ++epoch) {
-    const std::vector<NodeId> order = schedule.seeds({Phase::kTrain, epoch, 0}, counting(kSeeds));
+    const Permutation order(kSeeds, Random(0, Purpose::kShuffle).at(epoch));
     for (std::size_t place = 0; place < kSeeds; ++place) ++counts[place * kSeeds + order[place]];
   }
   double statistic = 0;

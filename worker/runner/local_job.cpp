@@ -67,8 +67,8 @@ GpuList list_gpus_in_a_fork() {
 
 LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
   const Dataset dataset = open_dataset(config.dataset);
-  const MemoryPlan plan =
-      plan_memory(config, dataset.shape, dataset.features.has_value(), available_memory(), gpus);
+  const MemoryPlan plan = plan_memory(config, shape_for(config, dataset.shape),
+                                      dataset.features.has_value(), available_memory(), gpus);
   const LoadedJob job = load_job(config, dataset, plan, {});
 
   const std::uint64_t epochs = Schedule(config, job.shared.shape.splits).epochs();
@@ -92,7 +92,7 @@ LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
                          reports.as<EpochReport>()[report.epoch - 1] = report;
                        },
                    .on_saved = [](const SavedModel& /*saved*/) {},
-                   .on_tested = [&](double share) { tested = share; },
+                   .on_tested = [&](const Measures& test) { tested = test[kAccuracy]; },
                    .on_checkpoint = [](std::uint64_t /*steps*/, double /*seconds*/) {},
                    .on_warning = print_warning});
       trainers[rank] = meter.read();

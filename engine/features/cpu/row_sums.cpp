@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/features/cpu/row_sums.cpp"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
@@ -57,15 +55,6 @@ struct TwoTiers {
                   : ReadTable::template read<kWhole>(table.row(index), column, count);
   }
 };
-
-/// Asks for a row's cache lines, into the second-level cache.
-HWY_INLINE void prefetch_row(const RowTable& table, std::uint32_t index) {
-  const std::byte* const cached = table.cached_row(index);
-  const std::byte* const row = cached ? cached : table.row(index);
-  const std::size_t bytes = cached ? table.cached_row_bytes() : table.row_bytes();
-  for (std::size_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(row + at, 0, 2);
-  __builtin_prefetch(row + bytes - 1, 0, 2);
-}
 
 /// Keeps the rows of the next few lists on their way from memory.
 class Lookahead {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/arithmetic.h"
 #include "engine/features/row_table.h"
 
 namespace millrace {
@@ -18,6 +19,15 @@ struct RowLists {
     return {offsets.subspan(first, count + 1), rows};
   }
 };
+
+/// Asks for a row's cache lines, into the second-level cache.
+inline void prefetch_row(const RowTable& table, std::uint32_t index) {
+  const std::byte* const cached = table.cached_row(index);
+  const std::byte* const row = cached ? cached : table.row(index);
+  const std::size_t bytes = cached ? table.cached_row_bytes() : table.row_bytes();
+  for (std::size_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(row + at, 0, 2);
+  __builtin_prefetch(row + bytes - 1, 0, 2);
+}
 
 // Both kernels read rows straight from the table, prefetching ahead, and add them in f32 in list
 // order, so their results do not depend on the instruction set or on how the lists are sliced.

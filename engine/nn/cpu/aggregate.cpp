@@ -1,103 +1,133 @@
 #include <algorithm>
-#include <numeric>
+#include <bit>
+#include <cmath>
 
-#include "base/arithmetic.h"
 #include "engine/features/cpu/row_sums.h"
 #include "engine/nn/autograd.h"
 #include "engine/nn/cpu/context.h"
+#include "engine/nn/cpu/edge_rows.h"
 
 namespace millrace {
 namespace {
 
-/// Calls `work(first, count)` in parallel on runs of `rows` rows.
-template <class Work>
-void for_row_runs(const CpuContext& context, std::uint64_t rows, const Work& work) {
-  constexpr std::uint64_t kRowsPerTask = 256;
-  context.parallel(ceil_div(rows, kRowsPerTask), [&](std::uint64_t task) {
-    work(task * kRowsPerTask, std::min(kRowsPerTask, rows - task * kRowsPerTask));
-  });
-}
+/// One use of the operation, kept for its backward pass.
+struct Aggregation {
+  Block block;
+  Reduce reduce;
+  bool with_self;
+  std::size_t width;
+  std::uint32_t* winners = nullptr;  ///< For a maximum that needs a gradient: each value's edge.
 
-RowTable table_of(const at::Tensor& matrix, std::uint64_t width) {
-  return {.data = reinterpret_cast<const std::byte*>(matrix.const_data_ptr<float>()),
-          .width = width};
-}
+  std::size_t halves() const { return with_self ? 2 : 1; }
 
-/// The gradient, seen as rows of the input's width, has the row of destination v's mean at 2v and
-/// that of its own values at 2v + 1. This lists the rows that each source owes its gradient to.
-struct ReversedBlock {
-  RowLists lists;
-  const float* weights;
+  /// The weight of every edge of the destination, in a block that has none.
+  float share(std::uint32_t v) const {
+    return reduce == Reduce::kMean
+               ? 1.0F / static_cast<float>(std::max(1U, block.offsets[v + 1] - block.offsets[v]))
+               : 1;
+  }
 };
 
-ReversedBlock reverse(CpuContext& context, const Block& block, std::uint64_t sources) {
-  const std::size_t entries = block.sources.size() + block.destinations();
-  const std::span rows = context.array<std::uint32_t>(entries);
-  const std::span weights = context.array<float>(entries);
-  // A counting sort. Source u counts at u + 2 and then fills from u + 1, which leaves its offset at
-  // u.
-  const std::span offsets = context.array<std::uint32_t>(sources + 2);
-  std::ranges::fill(offsets, 0);
-  for (const std::size_t source : block.sources) ++offsets[source + 2];
-  for (std::size_t v = 0; v < block.destinations(); ++v) ++offsets[v + 2];
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-
-  const auto add = [&](std::size_t source, std::uint32_t row, float weight) {
-    const std::uint32_t at = offsets[source + 1]++;
-    rows[at] = row;
-    weights[at] = weight;
-  };
-  for (std::uint32_t v = 0; v < block.destinations(); ++v) {
-    const std::uint32_t degree = block.offsets[v + 1] - block.offsets[v];
-    for (const std::uint32_t source : block.sources.subspan(block.offsets[v], degree)) {
-      add(source, 2 * v, 1.0F / static_cast<float>(degree));
+void reduce_row(const Aggregation& op, EdgeRows& reader, std::uint32_t v, float* out) {
+  const std::uint32_t first = op.block.offsets[v];
+  const bool empty = first == op.block.offsets[v + 1];
+  if (empty || op.reduce == Reduce::kMax) std::fill_n(out, op.width, empty ? 0 : -INFINITY);
+  const float share = op.share(v);
+  reader.for_each_run(v, [&](RowPointers rows, std::uint32_t edge) {
+    if (op.reduce == Reduce::kMax) {
+      max_rows(rows, edge, op.width, out, op.winners ? op.winners + v * op.width : nullptr);
+    } else if (op.block.weights.empty()) {
+      sum_rows(rows, &share, 0, op.width, edge > first, out);
+    } else {
+      sum_rows(rows, &op.block.weights[edge], 1, op.width, edge > first, out);
     }
-    add(v, 2 * v + 1, 1.0F);
-  }
-  return {{offsets.first(sources + 1), rows.data()}, weights.data()};
+  });
+  if (op.with_self) std::copy_n(reader.own(v), op.width, out + op.width);
 }
 
-/// Gathers along the reversed edges. Scattering along the edges would need atomic additions, whose
-/// order, and so whose rounding, would vary from run to run.
-at::Tensor backward(CpuContext& context, const Block& block, std::int64_t sources,
-                    std::int64_t width, const at::Tensor& gradient) {
-  const ReversedBlock reversed = reverse(context, block, sources);
-  const RowTable table = table_of(gradient, width);
-  at::Tensor result = context.tensor({sources, width});
-  auto* const out = result.data_ptr<float>();
-  for_row_runs(context, sources, [&](std::uint64_t first, std::uint64_t count) {
-    weighted_row_sums(table, reversed.lists.slice(first, count), reversed.weights,
-                      out + first * width);
+void forward(CpuContext& context, const Aggregation& op, const Source& source, float* out) {
+  const Block& block = op.block;
+  const std::size_t stride = op.halves() * op.width;
+  if (op.reduce == Reduce::kMean && op.with_self && block.weights.empty() && !source.dropout) {
+    const RowTable table = table_of(source);
+    const RowLists lists{block.offsets, block.sources.data()};
+    const std::span selves =
+        source.hidden.defined() ? context.iota(block.destinations()) : source.nodes;
+    context.for_row_runs(block.destinations(), [&](std::uint64_t first, std::uint64_t count) {
+      mean_and_self_rows(table, lists.slice(first, count), &selves[first], out + first * stride);
+    });
+    return;
+  }
+  context.for_row_runs(block.destinations(), [&](std::uint64_t first, std::uint64_t count) {
+    EdgeRows reader(source, block, first, count);
+    for (std::uint64_t v = first; v < first + count; ++v)
+      reduce_row(op, reader, v, out + v * stride);
   });
-  return result;
+}
+
+/// The gradient is taken as rows of the input's width, of which each destination has `halves()`.
+/// The reversed edges become lists of those rows, with their weights, in place.
+void sum_backward(const CpuContext& context, const Aggregation& op, const ReversedEdges& reversed,
+                  const float* gradient, float* out) {
+  const RowTable table{.data = reinterpret_cast<const std::byte*>(gradient), .width = op.width};
+  const RowLists lists{reversed.offsets, reversed.destinations.data()};
+  auto* const weights = reinterpret_cast<float*>(reversed.edges.data());
+  context.for_row_runs(reversed.offsets.size() - 1, [&](std::uint64_t first, std::uint64_t count) {
+    for (std::uint32_t i = reversed.offsets[first]; i < reversed.offsets[first + count]; ++i) {
+      const std::uint32_t edge = reversed.edges[i];
+      std::uint32_t& row = reversed.destinations[i];
+      float weight = 1;
+      if (edge != kSelfEdge)
+        weight = op.block.weights.empty() ? op.share(row) : op.block.weights[edge];
+      reversed.edges[i] = std::bit_cast<std::uint32_t>(weight);
+      row = row * op.halves() + (edge == kSelfEdge ? 1 : 0);
+    }
+    weighted_row_sums(table, lists.slice(first, count), weights, out + first * op.width);
+  });
+}
+
+void max_backward(const CpuContext& context, const Aggregation& op, const ReversedEdges& reversed,
+                  const float* gradient, float* out) {
+  const std::size_t width = op.width;
+  context.for_row_runs(reversed.offsets.size() - 1, [&](std::uint64_t first, std::uint64_t count) {
+    std::fill_n(out + first * width, count * width, 0.0F);
+    for (std::uint64_t u = first; u < first + count; ++u) {
+      for (std::uint32_t i = reversed.offsets[u]; i < reversed.offsets[u + 1]; ++i) {
+        const std::uint32_t edge = reversed.edges[i];
+        const bool own = edge == kSelfEdge;
+        const std::size_t v = reversed.destinations[i];
+        const float* const from = gradient + (v * op.halves() + (own ? 1 : 0)) * width;
+        for (std::size_t c = 0; c < width; ++c)
+          out[u * width + c] += own || op.winners[v * width + c] == edge ? from[c] : 0;
+      }
+    }
+  });
 }
 
 }  // namespace
 
-at::Tensor CpuContext::gather(const RowTable& features, const Block& block,
-                              std::span<const NodeId> nodes) {
-  const std::uint64_t joined = 2 * features.width;
-  at::Tensor result =
-      tensor({static_cast<std::int64_t>(block.destinations()), static_cast<std::int64_t>(joined)});
-  auto* const out = result.data_ptr<float>();
-  const RowLists lists{block.offsets, block.sources.data()};
-  for_row_runs(*this, block.destinations(), [&](std::uint64_t first, std::uint64_t count) {
-    mean_and_self_rows(features, lists.slice(first, count), &nodes[first], out + first * joined);
-  });
-  return result;
-}
-
-at::Tensor CpuContext::mean_and_self(const at::Tensor& input, const Block& block) {
-  TORCH_CHECK(input.is_contiguous() && std::cmp_less_equal(block.destinations(), input.size(0)),
-              "mean_and_self: ", input.sizes(), " has no row for some of the destinations");
-  const std::int64_t sources = input.size(0);
-  const std::int64_t width = input.size(1);
-  const std::span selves = array<std::uint32_t>(block.destinations());
-  std::iota(selves.begin(), selves.end(), 0);
-  return with_gradient(gather(table_of(input, width), block, selves), {input},
-                       [this, block, sources, width](const at::Tensor& gradient) {
-                         return std::vector{backward(*this, block, sources, width, gradient)};
-                       });
+at::Tensor CpuContext::aggregate(const Source& source, const Block& block, Reduce reduce,
+                                 bool with_self) {
+  const auto rows = static_cast<std::int64_t>(block.destinations());
+  const std::int64_t width = source.width();
+  TORCH_CHECK(!with_self || rows <= (source.hidden.defined() ? source.hidden.size(0)
+                                                             : std::ssize(source.nodes)),
+              "aggregate: some of the destinations have no row");
+  Aggregation op{block, reduce, with_self, static_cast<std::size_t>(width)};
+  if (reduce == Reduce::kMax && source.needs_gradient())
+    op.winners = array<std::uint32_t>(rows * width).data();
+  at::Tensor result = tensor({rows, with_self ? 2 * width : width});
+  forward(*this, op, source, result.data_ptr<float>());
+  if (!source.needs_gradient()) return result;
+  return with_gradient(
+      result, {source.hidden},
+      [this, op, sources = source.hidden.size(0), width](const at::Tensor& gradient) {
+        const ReversedEdges reversed = reverse(*this, op.block, sources, op.with_self);
+        const at::Tensor out = tensor({sources, width});
+        (op.winners ? max_backward : sum_backward)(
+            *this, op, reversed, gradient.const_data_ptr<float>(), out.data_ptr<float>());
+        return std::vector{out};
+      });
 }
 
 }  // namespace millrace

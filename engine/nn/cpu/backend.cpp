@@ -1,7 +1,5 @@
 #include "engine/nn/backend.h"
 
-#include <ATen/ops/empty.h>
-
 #include <array>
 #include <cmath>
 
@@ -9,6 +7,7 @@
 #include "engine/features/cache.h"
 #include "engine/features/load.h"
 #include "engine/nn/cpu/context.h"
+#include "engine/nn/device_batch.h"
 
 namespace millrace {
 namespace {
@@ -23,27 +22,30 @@ class CpuBackend final : public Backend {
 
   Context& context() override { return context_; }
 
-  Batch begin(const Batch& batch, at::Tensor& gathered, at::Tensor& targets,
-              at::Tensor& sums) override {
+  void begin(const Batch& batch, std::span<const float> targets, BatchScore score,
+             DeviceBatch& there) override {
     watch_.lap();
     batch_ = &batch;
-    score_ = {.seeds = batch.seeds().size()};
-    gathered = context_.gather(data_.features, batch.blocks.front(), batch.nodes);
+    score_ = std::move(score);
+    said_.resize(targets.size());
+    there = {batch, data_.features,
+             context_.view(const_cast<float*>(targets.data()), {std::ssize(targets)}, at::kFloat),
+             context_.view(sums_.data(), {2}, at::kDouble),
+             context_.view(said_.data(), {std::ssize(said_)}, at::kFloat)};
+  }
+
+  void end_gather() override {
     if (data_.features.cache.rows > 0) {
-      score_.cache_hits = count_hits(data_.features.cache, batch);
-      score_.cache_misses = batch.feature_reads() - score_.cache_hits;
+      score_.cache_hits = count_hits(data_.features.cache, *batch_);
+      score_.cache_misses = batch_->feature_reads() - score_.cache_hits;
       score_.moved_bytes = score_.cache_misses * data_.features.row_bytes();
     }
     score_.gather_seconds = watch_.lap();
-    targets = at::empty({std::ssize(batch.seeds()), 1}, at::kLong);
-    std::ranges::transform(batch.seeds(), targets.data_ptr<std::int64_t>(),
-                           [&](NodeId seed) { return data_.labels[seed]; });
-    sums = context_.view(sums_.data(), {2}, at::kDouble);
-    return batch;
   }
 
   void end_forward() override {
-    score_.loss = -sums_[0];
+    for (std::size_t i = 0; i < score_.outcomes.size(); ++i) score_.outcomes[i].said = said_[i];
+    score_.loss = sums_[0];
     score_.correct = static_cast<std::uint64_t>(sums_[1]);
     score_.forward_seconds = watch_.lap();
     if (std::isfinite(score_.loss)) return;
@@ -55,7 +57,7 @@ class CpuBackend final : public Backend {
 
   void end() override {
     score_.backward_seconds = watch_.lap();
-    scores_.push_back(score_);
+    scores_.push_back(std::move(score_));
   }
 
   std::vector<BatchScore> take_scores(std::size_t /*running*/) override {
@@ -68,6 +70,7 @@ class CpuBackend final : public Backend {
   Stopwatch watch_;
   const Batch* batch_ = nullptr;
   std::array<double, 2> sums_{};
+  std::vector<float> said_;
   BatchScore score_;
   std::vector<BatchScore> scores_;
 };

@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <omp.h>
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <mutex>
@@ -44,6 +45,29 @@ void CpuContext::parallel(std::uint64_t tasks,
     }
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+void CpuContext::for_row_runs(std::uint64_t rows,
+                              const std::function<void(std::uint64_t, std::uint64_t)>& work) const {
+  constexpr std::uint64_t kRowsPerTask = 256;
+  parallel(ceil_div(rows, kRowsPerTask), [&](std::uint64_t task) {
+    work(task * kRowsPerTask, std::min(kRowsPerTask, rows - task * kRowsPerTask));
+  });
+}
+
+at::Tensor CpuContext::sum_over_rows(
+    std::uint64_t rows, std::int64_t size,
+    const std::function<void(std::uint64_t, std::uint64_t, float*)>& work) {
+  const std::uint64_t parts = gradient_parts(rows, threads_);
+  const at::Tensor sums = tensor({static_cast<std::int64_t>(parts), size});
+  auto* const values = sums.data_ptr<float>();
+  parallel(parts, [&](std::uint64_t part) {
+    const std::uint64_t first = rows * part / parts;
+    std::fill_n(values + part * size, size, 0.0F);
+    work(first, rows * (part + 1) / parts - first, values + part * size);
+  });
+  for (std::int64_t part = 1; part < sums.size(0); ++part) sums[0].add_(sums[part]);
+  return sums[0];
 }
 
 }  // namespace millrace

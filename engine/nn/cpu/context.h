@@ -14,9 +14,12 @@ class CpuContext final : public Context {
  public:
   CpuContext(int threads, MatrixLibrary library, std::uint64_t workspace_bytes);
 
-  at::Tensor gather(const RowTable& features, const Block& block,
-                    std::span<const NodeId> nodes) override;
-  at::Tensor mean_and_self(const at::Tensor& input, const Block& block) override;
+  at::Tensor aggregate(const Source& source, const Block& block, Reduce reduce,
+                       bool with_self) override;
+  at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
+                    const Dropout& dropout) override;
+  at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
+                    const std::optional<Dropout>& activation) override;
   at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<Dropout>& activation) override;
 
@@ -26,6 +29,17 @@ class CpuContext final : public Context {
   /// Calls `work` for each task below `tasks`, on whichever thread is free: a sampler may be
   /// holding one of the cores. Libraries called from `work` stay on that thread.
   void parallel(std::uint64_t tasks, const std::function<void(std::uint64_t task)>& work) const;
+
+  /// Calls `work(first, count)` in parallel on runs of `rows` rows.
+  void for_row_runs(
+      std::uint64_t rows,
+      const std::function<void(std::uint64_t first, std::uint64_t count)>& work) const;
+
+  /// Calls `work(first, count, sum)` on a fixed number of runs of `rows` rows, each with `size`
+  /// zeros to add to, and returns the sum of those in their order.
+  at::Tensor sum_over_rows(
+      std::uint64_t rows, std::int64_t size,
+      const std::function<void(std::uint64_t first, std::uint64_t count, float* sum)>& work);
 
  private:
   int threads_;

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/from_blob.h>
 
+#include <array>
 #include <map>
 #include <utility>
 
@@ -21,6 +22,15 @@ struct Product {
   std::int64_t n;
   std::int64_t k;
   bool outer;
+  std::int64_t groups;
+
+  // The distances between the matrices' rows.
+  std::int64_t a_stride() const { return groups * (outer ? m : k); }
+  std::int64_t b_stride() const { return outer ? groups * n : n; }
+  std::int64_t c_stride() const { return outer ? n : groups * n; }
+  std::array<std::int64_t, 2> a_strides() const {
+    return {outer ? 1 : a_stride(), outer ? a_stride() : 1};
+  }
 
   auto operator<=>(const Product&) const = default;
 };
@@ -31,10 +41,10 @@ void* as_input(const float* data) {
 }
 
 void run_libtorch(const Product& p, const float* a, const float* b, float* c) {
-  const at::Tensor left = p.outer ? at::from_blob(as_input(a), {p.k, p.m}, at::kFloat).t()
-                                  : at::from_blob(as_input(a), {p.m, p.k}, at::kFloat);
-  at::from_blob(c, {p.m, p.n}, at::kFloat)
-      .addmm_(left, at::from_blob(as_input(b), {p.k, p.n}, at::kFloat), p.outer ? 1 : 0);
+  at::from_blob(c, {p.m, p.n}, {p.c_stride(), 1}, at::kFloat)
+      .addmm_(at::from_blob(as_input(a), {p.m, p.k}, p.a_strides(), at::kFloat),
+              at::from_blob(as_input(b), {p.k, p.n}, {p.b_stride(), 1}, at::kFloat),
+              p.outer ? 1 : 0);
 }
 
 #ifdef MILLRACE_HAS_ONEDNN
@@ -42,9 +52,10 @@ void run_libtorch(const Product& p, const float* a, const float* b, float* c) {
 class Kernel {
  public:
   explicit Kernel(const Product& p) {
-    using Tag = dnnl::memory::format_tag;
-    const auto describe = [](std::int64_t rows, std::int64_t columns, Tag tag) {
-      return dnnl::memory::desc({rows, columns}, dnnl::memory::data_type::f32, tag);
+    const auto describe = [](std::int64_t rows, std::int64_t columns,
+                             std::array<std::int64_t, 2> strides) {
+      return dnnl::memory::desc({rows, columns}, dnnl::memory::data_type::f32,
+                                dnnl::memory::dims{strides[0], strides[1]});
     };
     static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
     dnnl::primitive_attr attributes;
@@ -54,9 +65,9 @@ class Kernel {
       after.append_sum();
       attributes.set_post_ops(after);
     }
-    const dnnl::matmul::primitive_desc plan(engine, describe(p.m, p.k, p.outer ? Tag::ba : Tag::ab),
-                                            describe(p.k, p.n, Tag::ab),
-                                            describe(p.m, p.n, Tag::ab), attributes);
+    const dnnl::matmul::primitive_desc plan(engine, describe(p.m, p.k, p.a_strides()),
+                                            describe(p.k, p.n, {p.b_stride(), 1}),
+                                            describe(p.m, p.n, {p.c_stride(), 1}), attributes);
     matmul_ = dnnl::matmul(plan);
     stream_ = dnnl::stream(engine);
     arguments_ = {{DNNL_ARG_SRC, {plan.src_desc(), engine, nullptr}},
@@ -86,8 +97,8 @@ void run_onednn(const Product& p, const float* a, const float* b, float* c) {
     return;
   }
   // A batch's last tile has a new height each time, which is not worth generating code for.
-  dnnl::error::wrap_c_api(dnnl_sgemm(p.outer ? 'T' : 'N', 'N', p.m, p.n, p.k, 1, a,
-                                     p.outer ? p.m : p.k, b, p.n, p.outer ? 1 : 0, c, p.n),
+  dnnl::error::wrap_c_api(dnnl_sgemm(p.outer ? 'T' : 'N', 'N', p.m, p.n, p.k, 1, a, p.a_stride(), b,
+                                     p.b_stride(), p.outer ? 1 : 0, c, p.c_stride()),
                           "oneDNN could not multiply two matrices");
 }
 #endif
@@ -107,13 +118,24 @@ void run([[maybe_unused]] MatrixLibrary library, const Product& p, const float* 
 
 void multiply_tile(MatrixLibrary library, TileShape shape, const float* x, const float* weight,
                    float* out) {
-  run(library, {.m = shape.rows, .n = shape.outputs, .k = shape.inputs, .outer = false}, x, weight,
-      out);
+  run(library,
+      {.m = shape.rows,
+       .n = shape.outputs,
+       .k = shape.inputs,
+       .outer = false,
+       .groups = shape.groups},
+      x, weight, out);
 }
 
 void add_outer_products(MatrixLibrary library, TileShape shape, const float* x, const float* y,
                         float* sum) {
-  run(library, {.m = shape.inputs, .n = shape.outputs, .k = shape.rows, .outer = true}, x, y, sum);
+  run(library,
+      {.m = shape.inputs,
+       .n = shape.outputs,
+       .k = shape.rows,
+       .outer = true,
+       .groups = shape.groups},
+      x, y, sum);
 }
 
 }  // namespace millrace

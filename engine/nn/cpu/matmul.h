@@ -6,13 +6,15 @@
 
 namespace millrace {
 
-// Products of one tile: contiguous row-major matrices with `rows` rows, on the calling thread.
+// Products of one tile: row-major matrices with `rows` rows, on the calling thread.
 // Tiles of kTileRows rows are the fastest.
 
 struct TileShape {
   std::int64_t rows = 0;
   std::int64_t inputs = 0;
   std::int64_t outputs = 0;
+  /// The rows of x, and of out or y, are this many times as long as the part of them that is used.
+  std::int64_t groups = 1;
 };
 
 /// out[rows, outputs] = x[rows, inputs] · weight[inputs, outputs]

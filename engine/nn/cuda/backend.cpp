@@ -5,6 +5,7 @@
 #include "engine/features/cuda/gpu_store.h"
 #include "engine/features/cuda/kernels.h"
 #include "engine/nn/cuda/context.h"
+#include "engine/nn/device_batch.h"
 
 namespace millrace {
 namespace {
@@ -13,21 +14,23 @@ using gpu::Stream;
 
 /// What a batch leaves on the GPU for the host.
 struct Results {
-  double log_probability;
+  double loss;
   double correct;
   std::uint64_t cache_hits;
 };
 
 /// The memory and the events of one batch on the GPU.
 struct Flight {
-  explicit Flight(const BatchBounds& bounds)
+  Flight(const BatchBounds& bounds, std::uint64_t most_targets)
       : batch(bounds.bytes(), gpu::Use::kBatches),
-        targets(bounds.layers.back().destinations * sizeof(std::int64_t), gpu::Use::kBatches) {
+        targets(most_targets * sizeof(float), gpu::Use::kBatches),
+        said(most_targets * sizeof(float), gpu::Use::kBatches) {
     gpu::fill(results.as(), 0);  // All of it is read back, though not all may be written.
   }
 
   gpu::Buffer batch;
   gpu::Buffer targets;
+  gpu::Buffer said;
   gpu::Buffer results{sizeof(Results), gpu::Use::kBatches};
   gpu::Event copied;
   gpu::Event began;
@@ -44,56 +47,53 @@ class GpuBackend final : public Backend {
  public:
   GpuBackend(const LearnerConfig& config, const LearnerData& data)
       : await_(config.await),
-        labels_(data.labels),
+        rereads_(config.shape.kind == ModelKind::kGat || config.shape.residual),
         batch_pin_(data.batch_memory, config.warn),
         context_(config.precision, gpu_workspace_bytes(config.shape, config.bounds)),
-        flights_(make_flights(config.bounds)),
-        store_(data.features, {data.labels.size(), config.cache_rows, config.bounds},
-               data.feature_memory, data.feature_file, config.warn) {}
+        flights_(make_flights(config)),
+        store_(data.features, {data.nodes, config.cache_rows, config.bounds}, data.feature_memory,
+               data.feature_file, config.warn) {}
 
   ~GpuBackend() override { gpu::quiesce(); }
 
   Context& context() override { return context_; }
 
-  Batch begin(const Batch& batch, at::Tensor& gathered, at::Tensor& targets,
-              at::Tensor& sums) override {
+  void begin(const Batch& batch, std::span<const float> targets, BatchScore score,
+             DeviceBatch& there) override {
     land(kBatchesInFlight - 1);
     const Flight& previous = flight(begun_ + kBatchesInFlight - 1);
     Flight& now = flight(begun_);
-    now.score = {.seeds = batch.seeds().size()};
+    now.score = std::move(score);
     now.reads = batch.feature_reads();
 
     std::span<const std::byte> bytes = batch.bytes;
     if (store_.stages()) {
       const GpuStore::Staged staged = store_.stage(batch);
-      wait_for(previous.gathered);  // It reads the rows that are about to be replaced.
+      // It reads the rows that are about to be replaced.
+      wait_for(rereads_ ? previous.ended : previous.gathered);
       store_.send_staged();
       bytes = staged.batch;
       now.score.cache_hits = staged.hits;
       now.score.moved_bytes = staged.bytes;
     }
-    targets_.clear();
-    for (const NodeId seed : batch.seeds()) targets_.push_back(labels_[seed]);
-    gpu::upload(now.targets.as().data(), std::as_bytes(std::span(targets_)), Stream::kCopy);
+    gpu::upload(now.targets.as().data(), std::as_bytes(targets), Stream::kCopy);
     gpu::upload(now.batch.as().data(), bytes, Stream::kCopy);
     now.copied.record(Stream::kCopy);
     now.copied.hold(Stream::kCompute);
 
     now.began.record(Stream::kCompute);
-    Batch there = batch.moved_to(now.batch.as().data());
-    gathered = context_.gather(store_.table(), there.blocks.front(), there.nodes);
-    if (reads_host()) {
-      gpu::fill(now.results.as(), 0);
-      for (const std::span<const NodeId> rows : there.feature_rows()) {
-        gpu::count_hits(store_.table().cache, rows, &now.results.as<Results>().data()->cache_hits);
-      }
+    there = {batch.moved_to(now.batch.as().data()), store_.table(),
+             context_.view(now.targets.as().data(), {std::ssize(targets)}, at::kFloat),
+             context_.view(now.results.as().data(), {2}, at::kDouble),
+             context_.view(now.said.as().data(), {std::ssize(targets)}, at::kFloat)};
+    if (!reads_host()) return;
+    gpu::fill(now.results.as(), 0);
+    for (const std::span<const NodeId> rows : there.batch.feature_rows()) {
+      gpu::count_hits(store_.table().cache, rows, &now.results.as<Results>().data()->cache_hits);
     }
-    now.gathered.record(Stream::kCompute);
-    targets = context_.view(now.targets.as().data(), {std::ssize(targets_), 1}, at::kLong);
-    sums = context_.view(now.results.as().data(), {2}, at::kDouble);
-    return there;
   }
 
+  void end_gather() override { flight(begun_).gathered.record(Stream::kCompute); }
   void end_forward() override { flight(begun_).forwarded.record(Stream::kCompute); }
 
   void end() override {
@@ -108,9 +108,13 @@ class GpuBackend final : public Backend {
   }
 
  private:
-  static std::deque<Flight> make_flights(const BatchBounds& bounds) {
+  static std::deque<Flight> make_flights(const LearnerConfig& config) {
+    const BatchBounds& bounds = config.bounds;
+    const std::uint64_t targets =
+        bounds.pairs > 0 ? bounds.pairs
+                         : bounds.layers.back().destinations * config.objective.targets_each();
     std::deque<Flight> flights;
-    while (flights.size() < kBatchesInFlight) flights.emplace_back(bounds);
+    while (flights.size() < kBatchesInFlight) flights.emplace_back(bounds, targets);
     return flights;
   }
 
@@ -132,10 +136,13 @@ class GpuBackend final : public Backend {
       Results results{};
       gpu::download(std::as_writable_bytes(std::span(&results, 1)), done.results.as().data(),
                     Stream::kCopy);
+      std::vector<float> said(done.score.outcomes.size());
+      gpu::download(std::as_writable_bytes(std::span(said)), done.said.as().data(), Stream::kCopy);
       gpu::finish(Stream::kCopy);
 
       BatchScore& score = scores_.emplace_back(done.score);
-      score.loss = -results.log_probability;
+      for (std::size_t i = 0; i < said.size(); ++i) score.outcomes[i].said = said[i];
+      score.loss = results.loss;
       score.correct = static_cast<std::uint64_t>(results.correct);
       if (!store_.stages()) score.cache_hits = reads_host() ? results.cache_hits : done.reads;
       score.cache_misses = done.reads - score.cache_hits;
@@ -147,12 +154,12 @@ class GpuBackend final : public Backend {
   }
 
   Await await_;
-  std::span<const Label> labels_;
+  bool rereads_;  ///< The model may read its table after the gather.
   gpu::Pin batch_pin_;
   GpuContext context_;
   std::deque<Flight> flights_;
   GpuStore store_;  ///< Last, so that it is the cache which finds a GPU full.
-  std::vector<std::int64_t> targets_;
+
   std::uint64_t begun_ = 0;
   std::uint64_t landed_ = 0;
   std::vector<BatchScore> scores_;

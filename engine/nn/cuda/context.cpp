@@ -17,10 +17,57 @@ gpu::Matrix matrix(const at::Tensor& tensor) {
           static_cast<std::uint64_t>(tensor.size(1)), tensor.scalar_type() == at::kBFloat16};
 }
 
-at::Tensor product(Context& context, const at::Tensor& a, const at::Tensor& b) {
-  at::Tensor result = context.tensor({a.size(0), b.size(1)}, a.scalar_type());
-  at::mm_out(result, a, b);
-  return result;
+gpu::Rows rows_of(const Source& source) {
+  const Dropout dropout = source.dropout.value_or(Dropout{0, {0, Purpose::kDropout}});
+  if (!source.hidden.defined()) return {source.table, false, source.nodes.data(), dropout};
+  TORCH_CHECK(source.hidden.is_contiguous(), "a hidden layer must be contiguous");
+  const gpu::Matrix values = matrix(source.hidden);
+  const FeatureType type = values.bf16 ? FeatureType::kF16 : FeatureType::kF32;
+  return {{static_cast<const std::byte*>(values.data), values.width, type, type},
+          values.bf16,
+          nullptr,
+          dropout};
+}
+
+gpu::Edges edges_of(const Block& block) {
+  return {block.offsets.data(), block.sources.data(),
+          block.weights.empty() ? nullptr : block.weights.data(),
+          static_cast<std::uint32_t>(block.destinations()),
+          static_cast<std::uint32_t>(block.sources.size())};
+}
+
+gpu::ReversedEdges reverse(Context& context, gpu::Edges edges, std::int64_t sources) {
+  const auto words = [&](std::uint64_t count) {
+    return context.array<std::uint32_t>(count).data();
+  };
+  const gpu::ReversedEdges room{words(edges.count), words(edges.count), words(edges.count),
+                                words(sources + 1),
+                                context.array<std::byte>(gpu::sort_scratch_bytes(edges.count))};
+  gpu::reverse(edges, sources, room);
+  return room;
+}
+
+/// For each group, its part of `a` times its part of `b` is its part of `out`. `cuts` says for
+/// `out`, `a` and `b` whether the parts are runs of rows (0) or of columns (1).
+at::Tensor multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+                    std::int64_t groups, std::array<int, 3> cuts) {
+  const auto part = [&](const at::Tensor& whole, int cut, std::int64_t group) {
+    return whole.narrow(cut, group * whole.size(cut) / groups, whole.size(cut) / groups);
+  };
+  for (std::int64_t group = 0; group < groups; ++group) {
+    at::Tensor result = part(out, cuts[0], group);
+    at::mm_out(result, part(a, cuts[1], group), part(b, cuts[2], group));
+  }
+  return out;
+}
+
+/// The gradient from before `activation`, if there is one.
+at::Tensor unmasked(Context& context, const at::Tensor& output, const at::Tensor& gradient,
+                    const std::optional<Dropout>& activation) {
+  if (!activation) return gradient;
+  at::Tensor before = context.tensor(gradient.sizes(), gradient.scalar_type());
+  gpu::activation_gradient(matrix(output), matrix(gradient), *activation, matrix(before));
+  return before;
 }
 
 }  // namespace
@@ -40,55 +87,110 @@ GpuContext::GpuContext(Precision precision, std::uint64_t workspace_bytes)
   at::globalContext().setAllowBF16ReductionCuBLAS(false);
 }
 
-at::Tensor GpuContext::gather(const RowTable& features, const Block& block,
-                              std::span<const NodeId> nodes) {
-  at::Tensor result =
-      tensor({std::ssize(nodes), 2 * static_cast<std::int64_t>(features.width)}, type_);
-  gpu::gather(features, block, nodes.data(), matrix(result));
-  return result;
+at::Tensor GpuContext::aggregate(const Source& source, const Block& block, Reduce reduce,
+                                 bool with_self) {
+  const auto rows = static_cast<std::int64_t>(block.destinations());
+  const std::int64_t width = source.width();
+  gpu::Aggregation op{edges_of(block), reduce, with_self, nullptr};
+  if (reduce == Reduce::kMax && source.needs_gradient())
+    op.winners = array<std::uint32_t>(rows * width).data();
+  at::Tensor result = tensor({rows, with_self ? 2 * width : width}, type_);
+  gpu::aggregate(rows_of(source), op, matrix(result));
+  if (!source.needs_gradient()) return result;
+  return with_gradient(
+      result, {source.hidden},
+      [this, op, sources = source.hidden.size(0), width](const at::Tensor& gradient) {
+        const gpu::ReversedEdges reversed = reverse(*this, op.edges, sources);
+        const at::Tensor out = tensor({sources, width}, type_);
+        gpu::aggregate_gradient(matrix(gradient), op, reversed, matrix(out));
+        return std::vector{out};
+      });
 }
 
-at::Tensor GpuContext::mean_and_self(const at::Tensor& input, const Block& block) {
-  const auto rows = static_cast<std::int64_t>(block.destinations());
-  const std::int64_t sources = input.size(0);
-  const std::int64_t width = input.size(1);
-  TORCH_CHECK(input.is_contiguous() && input.scalar_type() == type_ && rows <= sources,
-              "mean_and_self: ", input.sizes(), " has no row for some of the destinations");
-  const at::Tensor result = tensor({rows, 2 * width}, type_);
-  gpu::mean_and_self(matrix(input), block, matrix(result));
-  return with_gradient(result, {input}, [this, block, sources, width](const at::Tensor& gradient) {
-    const std::uint64_t edges = block.sources.size();
-    const gpu::ReversedBlock room{
-        array<std::uint32_t>(edges).data(), array<std::uint32_t>(edges).data(),
-        array<std::uint32_t>(sources + 1).data(), array<std::byte>(gpu::sort_scratch_bytes(edges))};
-    const at::Tensor out = tensor({sources, width}, type_);
-    gpu::mean_and_self_gradient(matrix(gradient), block, room, matrix(out));
-    return std::vector{out};
+at::Tensor GpuContext::attend(const Source& source, const Block& block, const at::Tensor& queries,
+                              const Dropout& dropout) {
+  TORCH_CHECK(queries.is_contiguous() && queries.size(1) == source.width(),
+              "attend: the queries are ", queries.sizes());
+  const auto heads = static_cast<std::uint32_t>(queries.size(0) / 2);
+  const gpu::Attention op{rows_of(source),
+                          edges_of(block),
+                          queries.const_data_ptr<float>(),
+                          {heads, dropout, array<float>(block.sources.size() * heads).data()}};
+  const at::Tensor result = tensor({op.edges.rows, heads * source.width()}, type_);
+  gpu::attend(op, matrix(result));
+  std::vector inputs{queries};
+  if (source.needs_gradient()) inputs.push_back(source.hidden);
+  return with_gradient(result, inputs, [this, op, inputs](const at::Tensor& gradient) {
+    const std::uint64_t its_heads = op.softmax.heads;
+    const gpu::ScoreGradients scores{array<float>(op.edges.count * its_heads).data(),
+                                     array<float>(op.edges.rows * its_heads).data()};
+    const at::Tensor parts = tensor({kGpuGradientParts, inputs[0].size(0), inputs[0].size(1)});
+    gpu::attend_score_gradient(op, matrix(gradient), scores, parts.data_ptr<float>());
+    std::vector results{parts.sum(0)};
+    if (inputs.size() == 1) return results;
+    const gpu::ReversedEdges reversed = reverse(*this, op.edges, inputs[1].size(0));
+    gpu::attend_input_gradient(op, matrix(gradient), scores, reversed,
+                               matrix(results.emplace_back(tensor(inputs[1].sizes(), type_))));
+    return results;
   });
 }
 
 at::Tensor GpuContext::dense(const at::Tensor& input, const at::Tensor& weight,
                              const at::Tensor& bias, const std::optional<Dropout>& activation) {
-  TORCH_CHECK(bias.is_contiguous() && bias.size(0) == weight.size(1), "dense: cannot apply ",
+  TORCH_CHECK(bias.is_contiguous() && bias.size(0) % weight.size(1) == 0, "dense: cannot apply ",
               weight.sizes(), " and ", bias.sizes(), " to ", input.sizes());
+  const std::int64_t groups = bias.size(0) / weight.size(1);
   const at::Tensor x = input.detach();
   const at::Tensor w =
       type_ == at::kFloat ? weight.detach() : tensor(weight.sizes(), type_).copy_(weight.detach());
-  const at::Tensor output = product(*this, x, w);
+  const at::Tensor output =
+      multiply(tensor({x.size(0), bias.size(0)}, type_), x, w, groups, {1, 1, 0});
   gpu::activate(matrix(output), bias.const_data_ptr<float>(), activation);
 
-  const auto backward = [this, x, w, output, activation,
+  const auto backward = [this, x, w, output, activation, groups,
                          to_input = input.requires_grad()](const at::Tensor& gradient) {
-    at::Tensor g = gradient;
-    if (activation) {
-      g = tensor(gradient.sizes(), type_);
-      gpu::activation_gradient(matrix(output), matrix(gradient), *activation, matrix(g));
-    }
-    return std::vector{to_input ? product(*this, g, w.t()) : at::Tensor(),
-                       product(*this, x.t(), g).to(at::kFloat),
-                       g.sum(0, /*keepdim=*/false, at::kFloat)};
+    const at::Tensor g = unmasked(*this, output, gradient, activation);
+    return std::vector{
+        to_input ? multiply(tensor(x.sizes(), type_), g, w.t(), groups, {1, 1, 1}) : at::Tensor(),
+        multiply(tensor(w.sizes(), type_), x.t(), g, groups, {0, 0, 1}).to(at::kFloat),
+        g.sum(0, /*keepdim=*/false, at::kFloat)};
   };
   return with_gradient(output, {input, weight, bias}, backward);
+}
+
+at::Tensor GpuContext::finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
+                              const std::optional<Dropout>& activation) {
+  const bool learns = norm.kind == RowNorm::kLayer;
+  const at::Tensor z = tensor(input.sizes()).copy_(input.detach());
+  if (other.defined()) z.add_(other.detach());
+  const at::Tensor output = tensor(input.sizes(), type_);
+  const gpu::Normalization op{learns, RowNorm::kEpsilon,
+                              learns ? norm.weight.const_data_ptr<float>() : nullptr,
+                              z.data_ptr<float>(), array<float>(input.size(0)).data()};
+  if (norm.kind == RowNorm::kNone) {
+    output.copy_(z);
+  } else {
+    gpu::normalize(op, matrix(output));
+  }
+  const at::Tensor bias = learns ? norm.bias.detach() : tensor({input.size(1)}).zero_();
+  gpu::activate(matrix(output), bias.const_data_ptr<float>(), activation);
+
+  std::vector inputs{input};
+  if (other.defined()) inputs.push_back(other);
+  if (learns) inputs.insert(inputs.end(), {norm.weight, norm.bias});
+  return with_gradient(
+      output, inputs,
+      [this, op, z, output, activation, kind = norm.kind,
+       adds = other.defined()](const at::Tensor& gradient) {
+        const at::Tensor g = unmasked(*this, output, gradient, activation);
+        const at::Tensor out = kind == RowNorm::kNone ? g : tensor(g.sizes(), type_);
+        if (kind != RowNorm::kNone) gpu::normalize_gradient(op, matrix(g), matrix(out));
+        std::vector results(adds ? 2 : 1, out);
+        if (kind == RowNorm::kLayer)
+          results.insert(results.end(),
+                         {z.mul_(g).sum(0), g.sum(0, /*keepdim=*/false, at::kFloat)});
+        return results;
+      });
 }
 
 }  // namespace millrace

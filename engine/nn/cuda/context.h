@@ -12,9 +12,12 @@ class GpuContext final : public Context {
  public:
   GpuContext(Precision precision, std::uint64_t workspace_bytes);
 
-  at::Tensor gather(const RowTable& features, const Block& block,
-                    std::span<const NodeId> nodes) override;
-  at::Tensor mean_and_self(const at::Tensor& input, const Block& block) override;
+  at::Tensor aggregate(const Source& source, const Block& block, Reduce reduce,
+                       bool with_self) override;
+  at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
+                    const Dropout& dropout) override;
+  at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
+                    const std::optional<Dropout>& activation) override;
   at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<Dropout>& activation) override;
 

@@ -1,146 +1,85 @@
 #include "engine/nn/cuda/kernels.h"
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
 #include <thrust/sort.h>
 
-#include <array>
-#include <type_traits>
-
-#include "engine/gpu/launch.h"
+#include "engine/nn/cuda/packs.h"
 
 namespace millrace::gpu {
 namespace {
 
-/// kCount neighbouring values, which one thread reads or writes with one instruction.
-template <class T, int kCount>
-struct alignas(sizeof(T) * kCount) Pack {
-  std::array<T, kCount> values;
-};
-
-template <int kCount>
-using Floats = std::array<float, kCount>;
-
-template <class T, int kCount>
-MILLRACE_GPU Floats<kCount> load(const void* row, std::uint32_t pack) {
-  const Pack<T, kCount> raw = static_cast<const Pack<T, kCount>*>(row)[pack];
-  Floats<kCount> result;
-  for (int i = 0; i < kCount; ++i) {
-    if constexpr (std::is_same_v<T, __half>) {
-      result[i] = __half2float(raw.values[i]);
-    } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-      result[i] = __bfloat162float(raw.values[i]);
-    } else {
-      result[i] = raw.values[i];
-    }
-  }
-  return result;
+/// The weight of every edge of the destination, in a block that has none.
+MILLRACE_GPU float share_of(const Aggregation& op, std::uint64_t row) {
+  const std::uint32_t degree = op.edges.offsets[row + 1] - op.edges.offsets[row];
+  return op.reduce == Reduce::kMean && degree > 0 ? 1.0F / static_cast<float>(degree) : 1;
 }
 
 template <class T, int kCount>
-MILLRACE_GPU void store(const Floats<kCount>& values, void* row, std::uint32_t pack) {
-  Pack<T, kCount> raw;
-  for (int i = 0; i < kCount; ++i) {
-    if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-      raw.values[i] = __float2bfloat16(values[i]);
-    } else {
-      raw.values[i] = values[i];
-    }
-  }
-  static_cast<Pack<T, kCount>*>(row)[pack] = raw;
-}
-
-template <class T>
-MILLRACE_GPU T* row_of(Matrix matrix, std::uint64_t row) {
-  return static_cast<T*>(matrix.data) + row * matrix.width;
-}
-
-/// Runs `Kernel<T, kCount>{arguments...}` over `rows` rows of `width` values, in the type of `like`
-/// and the widest packs that divide a row.
-template <template <class, int> class Kernel, class... Arguments>
-void run(Matrix like, std::uint64_t rows, std::uint64_t width, Arguments... arguments) {
-  const auto packs = static_cast<std::uint32_t>(width % 4 == 0 ? width / 4 : width);
-  if (like.bf16) {
-    if (packs < width) return for_each_cell(rows, packs, Kernel<__nv_bfloat16, 4>{arguments...});
-    return for_each_cell(rows, packs, Kernel<__nv_bfloat16, 1>{arguments...});
-  }
-  if (packs < width) return for_each_cell(rows, packs, Kernel<float, 4>{arguments...});
-  for_each_cell(rows, packs, Kernel<float, 1>{arguments...});
-}
-
-/// `find` gives the address of a row of In.
-template <class In, class Out, int kCount, class Find>
-MILLRACE_GPU void write_mean_and_self(const Find& find, const std::uint32_t* offsets,
-                                      const std::uint32_t* sources, std::uint32_t self, Matrix out,
-                                      std::uint64_t row, std::uint32_t pack) {
-  const std::uint32_t begin = offsets[row];
-  const std::uint32_t end = offsets[row + 1];
-  const Floats<kCount> own = load<In, kCount>(find(self), pack);
-  Floats<kCount> sum{};
-  MILLRACE_UNROLL
-  for (std::uint32_t e = begin; e < end; ++e) {
-    const Floats<kCount> values = load<In, kCount>(find(sources[e]), pack);
-    for (int i = 0; i < kCount; ++i) sum[i] += values[i];
-  }
-  const float share = 1.0F / static_cast<float>(end > begin ? end - begin : 1);
-  for (float& value : sum) value *= share;
-  store<Out, kCount>(sum, row_of<Out>(out, row), pack);
-  store<Out, kCount>(own, row_of<Out>(out, row) + out.width / 2, pack);
-}
-
-template <class T, int kCount>
-struct Gather {
-  RowTable features;
-  const std::uint32_t* offsets;
-  const std::uint32_t* sources;
-  const NodeId* nodes;
+struct Aggregate {
+  Rows rows;
+  Aggregation op;
   Matrix out;
 
-  MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t pack) const {
-    const auto find = [this](std::uint32_t index) {
-      const std::byte* const cached = features.cached_row(index);
-      return cached ? cached : features.row(index);
-    };
-    if (features.stored == FeatureType::kF16) {
-      write_mean_and_self<__half, T, kCount>(find, offsets, sources, nodes[row], out, row, pack);
-    } else {
-      write_mean_and_self<float, T, kCount>(find, offsets, sources, nodes[row], out, row, pack);
+  MILLRACE_GPU Floats<kCount> sum(std::uint64_t row, std::uint32_t pack) const {
+    const Edges& edges = op.edges;
+    Floats<kCount> total{};
+    MILLRACE_UNROLL
+    for (std::uint32_t e = edges.offsets[row]; e < edges.offsets[row + 1]; ++e) {
+      const Floats<kCount> values = read<kCount>(rows, edges.sources[e], e, pack);
+      for (int i = 0; i < kCount; ++i)
+        total[i] += edges.weights ? values[i] * edges.weights[e] : values[i];
     }
+    const float share = edges.weights ? 1 : share_of(op, row);
+    for (float& value : total) value *= share;
+    return total;
   }
-};
 
-template <class T, int kCount>
-struct MeanAndSelf {
-  Matrix input;
-  const std::uint32_t* offsets;
-  const std::uint32_t* sources;
-  Matrix out;
+  MILLRACE_GPU Floats<kCount> largest(std::uint64_t row, std::uint32_t pack) const {
+    const std::uint32_t begin = op.edges.offsets[row];
+    Floats<kCount> most{};
+    for (std::uint32_t e = begin; e < op.edges.offsets[row + 1]; ++e) {
+      const Floats<kCount> values = read<kCount>(rows, op.edges.sources[e], e, pack);
+      for (int i = 0; i < kCount; ++i) {
+        if (e > begin && (values[i] <= most[i] || most[i] != most[i])) continue;
+        most[i] = values[i];
+        if (op.winners) op.winners[row * rows.table.width + std::uint64_t{pack} * kCount + i] = e;
+      }
+    }
+    return most;
+  }
 
   MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t pack) const {
-    const auto find = [this](std::uint32_t index) { return row_of<T>(input, index); };
-    write_mean_and_self<T, T, kCount>(find, offsets, sources, static_cast<std::uint32_t>(row), out,
-                                      row, pack);
+    store<T, kCount>(op.reduce == Reduce::kMax ? largest(row, pack) : sum(row, pack),
+                     row_of<T>(out, row), pack);
+    if (!op.with_self) return;
+    const auto self = static_cast<std::uint32_t>(rows.nodes ? rows.nodes[row] : row);
+    store<T, kCount>(read<kCount>(rows, self, op.edges.count + row, pack),
+                     row_of<T>(out, row) + rows.table.width, pack);
   }
 };
 
 template <class T, int kCount>
-struct MeanAndSelfGradient {
+struct AggregateGradient {
   Matrix gradient;
+  Aggregation op;
   const std::uint32_t* offsets;
-  const std::uint32_t* reversed_offsets;
+  const std::uint32_t* edges;
   const std::uint32_t* destinations;
   Matrix out;
 
   MILLRACE_GPU void operator()(std::uint64_t source, std::uint32_t pack) const {
     Floats<kCount> sum{};
-    if (source < gradient.rows)
+    if (op.with_self && source < gradient.rows)
       sum = load<T, kCount>(row_of<T>(gradient, source) + out.width, pack);
     MILLRACE_UNROLL
-    for (std::uint32_t e = reversed_offsets[source]; e < reversed_offsets[source + 1]; ++e) {
+    for (std::uint32_t at = offsets[source]; at < offsets[source + 1]; ++at) {
+      const std::uint32_t e = edges[at];
       const std::uint32_t row = destinations[e];
-      const float share = 1.0F / static_cast<float>(offsets[row + 1] - offsets[row]);
+      const float weight = op.edges.weights ? op.edges.weights[e] : share_of(op, row);
       const Floats<kCount> values = load<T, kCount>(row_of<T>(gradient, row), pack);
-      for (int i = 0; i < kCount; ++i) sum[i] += values[i] * share;
+      for (int i = 0; i < kCount; ++i) {
+        if (!op.winners || op.winners[row * out.width + std::uint64_t{pack} * kCount + i] == e)
+          sum[i] += values[i] * weight;
+      }
     }
     store<T, kCount>(sum, row_of<T>(out, source), pack);
   }
@@ -185,39 +124,28 @@ struct ActivationGradient {
   }
 };
 
-void reverse(const Block& block, std::uint64_t source_count, ReversedBlock room) {
-  const auto rows = static_cast<std::uint32_t>(block.destinations());
-  const auto edges = static_cast<std::uint32_t>(block.sources.size());
-  const std::uint32_t* const offsets = block.offsets.data();
-  const std::uint32_t* const sources = block.sources.data();
-  for_each_index(edges, [=] MILLRACE_GPU(std::uint64_t e) {
-    room.sources[e] = sources[e];
-    room.destinations[e] = row_of_entry(offsets, rows, e);
-  });
-  Scratch scratch(room.scratch);
-  thrust::stable_sort_by_key(policy(scratch), room.sources, room.sources + edges,
-                             room.destinations);
-  for_each_index(source_count + 1, [=] MILLRACE_GPU(std::uint64_t source) {
-    room.offsets[source] = count_below(room.sources, edges, source);
-  });
-}
-
 }  // namespace
 
-void gather(const RowTable& features, const Block& block, const NodeId* nodes, Matrix out) {
-  run<Gather>(out, out.rows, features.width, features, block.offsets.data(), block.sources.data(),
-              nodes, out);
+void reverse(Edges edges, std::uint64_t sources, ReversedEdges room) {
+  for_each_index(edges.count, [=] MILLRACE_GPU(std::uint64_t e) {
+    room.sources[e] = edges.sources[e];
+    room.edges[e] = static_cast<std::uint32_t>(e);
+    room.destinations[e] = row_of_entry(edges.offsets, edges.rows, e);
+  });
+  Scratch scratch(room.scratch);
+  thrust::stable_sort_by_key(policy(scratch), room.sources, room.sources + edges.count, room.edges);
+  for_each_index(sources + 1, [=] MILLRACE_GPU(std::uint64_t source) {
+    room.offsets[source] = count_below(room.sources, edges.count, source);
+  });
 }
 
-void mean_and_self(Matrix input, const Block& block, Matrix out) {
-  run<MeanAndSelf>(out, out.rows, input.width, input, block.offsets.data(), block.sources.data(),
-                   out);
+void aggregate(const Rows& rows, Aggregation op, Matrix out) {
+  run<Aggregate>(out, out.rows, rows.table.width, rows, op, out);
 }
 
-void mean_and_self_gradient(Matrix gradient, const Block& block, ReversedBlock room, Matrix out) {
-  reverse(block, out.rows, room);
-  run<MeanAndSelfGradient>(out, out.rows, out.width, gradient, block.offsets.data(), room.offsets,
-                           room.destinations, out);
+void aggregate_gradient(Matrix gradient, Aggregation op, ReversedEdges reversed, Matrix out) {
+  run<AggregateGradient>(out, out.rows, out.width, gradient, op, reversed.offsets, reversed.edges,
+                         reversed.destinations, out);
 }
 
 void activate(Matrix values, const float* bias, const std::optional<Dropout>& activation) {

@@ -1,2 +1,2 @@
 // The GPU source, compiled for the host.
-#include "engine/sampling/cuda/uniform_sampler.cu"  // NOLINT(bugprone-suspicious-include)
+#include "engine/sampling/cuda/sampler.cu"  // NOLINT(bugprone-suspicious-include)

@@ -1,0 +1,77 @@
+"""Measure the models, samplers and tasks: their results, and their step against the peers."""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+from compare import PEER_PACKAGES, prepare, run_json, run_peer, show
+from standard_step import BUILD, MILLRACE, measure
+
+CORA = "--lr 0.01 --weight-decay 0.0005 --hidden 64 --eval-fanout=-1"
+WHOLE = "--fanout -1 -1 --batch-size 140 --epochs 200 --input-dropout 0.5"
+LINKS = "--task link --model gcn --fanout 10 10 --hidden 64 --batch-size 512 --dropout 0"
+TOLOKERS = "--fanout 15 15 --hidden 64 --batch-size 256 --lr 0.01 --dropout 0.2 --layer-norm"
+RECIPES = [
+    ("cora", "accuracy", f"--model gcn {CORA} {WHOLE}"),
+    ("cora", "accuracy", f"--model gat --heads 8 {CORA} {WHOLE}"),
+    ("cora", "accuracy", f"--model pinsage --num-layer 2 {CORA} --batch-size 64 --epochs 40"),
+    ("cora", "accuracy", f"{CORA} --fanout 3 3 --batch-size 64 --epochs 50"),
+    ("cora", "accuracy", f"{CORA} --fanout 3 3 --batch-size 64 --epochs 50 --sample-type labor"),
+    ("tolokers", "roc_auc", f"{TOLOKERS} --epochs 40 --select-metric roc_auc --eval-fanout=-1"),
+    ("cora", "roc_auc", f"{LINKS} --lr 0.01 --epochs 10"),
+    ("cora", "roc_auc", f"{LINKS} --lr 1e-12 --max-steps 1"),
+]
+
+
+def compare_results(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        datasets = {"cora": data / "cora", "tolokers": Path(scratch, "tolokers")}
+        source = [data / "tolokers", datasets["tolokers"]]
+        run_json(MILLRACE, "dataset", "import", *source, "--undirected", "--json")
+        out = ["--out", str(Path(scratch, "run")), "--overwrite", "--json"]
+        for name, metric, flags in RECIPES:
+            train = [str(MILLRACE), "train", str(datasets[name]), *flags.split(), *out]
+            runs = [run_json(*train, "--seed", str(seed)) for seed in range(5)]
+            mean = statistics.mean(run["test_measures"][metric] for run in runs)
+            print(f"{name} {metric} {mean:.4f}: {flags}", flush=True)
+
+
+def compare_steps(work: Path, graph: Path, rounds: int) -> None:
+    for model in ("gcn", "gat"):
+        times: dict[str, list[float]] = {name: [] for name in ("millrace", *PEER_PACKAGES)}
+        for _ in range(rounds):
+            times["millrace"].append(measure(graph, "--model", model).step_ms)
+            for peer in PEER_PACKAGES:
+                times[peer].append(run_peer(work, peer, graph, "--model", model)["step_ms"])
+        for name, values in times.items():
+            show(f"{model} step, {name}", values, "ms")
+        ratios = [min(peers) / ours for ours, *peers in zip(*times.values(), strict=True)]
+        show(f"{model} step, the faster peer over millrace", ratios, "x", 2)
+
+
+def compare_labor(graph: Path) -> None:
+    for method in ("uniform", "labor"):
+        sampled = run_json(BUILD / "bench/millrace-bench-sampler", graph, method)
+        show(f"{method}, input nodes", [sampled["inputs_per_batch"]], "a batch")
+        show(f"{method}, edges", [sampled["edges_per_batch"]], "a batch")
+        show(f"{method}, sampling", [sampled["sample_ms"]], "ms")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench-models", description=__doc__)
+    parser.add_argument("--work", type=Path, default=BUILD / "peers", help="for peers and graph")
+    parser.add_argument("--rounds", type=int, default=3, help="of timing; 0 for none")
+    parser.add_argument("--data", type=Path, help="a folder with cora and tolokers, for results")
+    parser.add_argument("--conda", default="micromamba", help="installs the peers")
+    args = parser.parse_args()
+    if args.data:
+        compare_results(args.data)
+    if args.rounds > 0:
+        graph = prepare(args.work.resolve(), args.conda)
+        compare_labor(graph)
+        compare_steps(args.work.resolve(), graph, args.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+#include "engine/dataset/weights.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+/// Calls `work(node, its first edge, its degree)` on several threads.
+template <class Work>
+void for_each_row(std::span<const EdgeOffset> offsets, const std::stop_token& stop,
+                  const Work& work) {
+  constexpr std::uint64_t kRowsPerChunk = 4096;
+  for_each_chunk(offsets.size() - 1, kRowsPerChunk, stop,
+                 [&](std::uint64_t first, std::uint64_t count) {
+                   for (std::uint64_t node = first; node < first + count; ++node)
+                     work(node, offsets[node], offsets[node + 1] - offsets[node]);
+                 });
+}
+
+/// An entry keeps its own chance, and gives the rest to its alias, which is a node's id.
+void undo_aliases(const InputFile& file, std::uint64_t node, EdgeOffset start,
+                  std::span<const NodeId> neighbors, std::span<float> weights) {
+  std::vector<NodeId> aliases(weights.size());
+  file.read(start, std::span(aliases));
+  const std::vector chances(weights.begin(), weights.end());
+  std::vector<std::uint32_t> by_node(weights.size());
+  std::iota(by_node.begin(), by_node.end(), 0);
+  const auto node_at = [&](std::uint32_t position) { return neighbors[position]; };
+  std::ranges::stable_sort(by_node, {}, node_at);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    constexpr float kNearlyAll = 0.9999F;  // What rounding leaves over may have no alias.
+    const auto found = std::ranges::lower_bound(by_node, aliases[i], {}, node_at);
+    if (found != by_node.end() && neighbors[*found] == aliases[i]) {
+      weights[*found] += std::max(0.0F, 1 - chances[i]);
+    } else if (chances[i] < kNearlyAll) {
+      fail(Kind::kInvalid,
+           "{} gives node {} the alias {}, which is not one of its neighbours.\nAn alias is a "
+           "node's id, and not a position in the row.",
+           file.path().native(), commas(node), commas(aliases[i]));
+    }
+  }
+}
+
+}  // namespace
+
+void require_weights(const Dataset& dataset) {
+  if (dataset.weights.empty()) {
+    fail(Kind::kInvalid,
+         "weighted sampling needs the edges' weights, and {} has no edge_weight.bin, "
+         "prob_prefix_table.bin or prob_table.bin.\n"
+         "Import the edges with --weight-column, or choose another --sample-type.",
+         dataset.folder.native());
+  }
+  if (dataset.weights.back().path().filename() == "prob_table.bin")
+    fail(Kind::kInvalid, "{} is missing, and prob_table.bin needs it.",
+         (dataset.folder / "alias_table.bin").native());
+  for (const InputFile& file : dataset.weights) {
+    if (file.size() == dataset.shape.edges * sizeof(float)) continue;
+    fail(Kind::kInvalid,
+         "{} holds {}, and needs 4 for each of the {}. It was cut short, has 64-bit values, or is "
+         "another graph's.",
+         file.path().native(), counted(file.size(), "byte"), counted(dataset.shape.edges, "edge"));
+  }
+}
+
+void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> out,
+                  const std::stop_token& stop) {
+  constexpr std::uint64_t kValuesPerChunk = 1 << 18;
+  require_weights(dataset);
+  const InputFile& file = dataset.weights[0];
+  for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
+    file.read(first, out.subspan(first, count));
+  });
+  const bool sums = file.path().filename() == "prob_prefix_table.bin";
+  for_each_row(
+      graph.offsets, stop, [&](std::uint64_t node, EdgeOffset start, std::uint64_t degree) {
+        const std::span row = out.subspan(start, degree);
+        if (sums) std::adjacent_difference(row.begin(), row.end(), row.begin());
+        const auto wrong = std::ranges::find_if(
+            row, [](float weight) { return !std::isfinite(weight) || weight < 0; });
+        if (wrong != row.end()) {
+          fail(Kind::kInvalid,
+               "{} gives an edge into node {} the weight {}, at position {}. Weighted sampling "
+               "needs finite weights of at least 0.",
+               file.path().native(), commas(node), *wrong, commas(start + (wrong - row.begin())));
+        }
+        if (dataset.weights.size() > 1 && degree > 0)
+          undo_aliases(dataset.weights[1], node, start, graph.neighbors.subspan(start, degree),
+                       row);
+      });
+}
+
+void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> weights,
+                 const std::stop_token& stop) {
+  for_each_row(offsets, stop, [&](std::uint64_t /*node*/, EdgeOffset start, std::uint64_t degree) {
+    const std::span row = weights.subspan(start, degree);
+    double total = 0;
+    for (const std::uint32_t bits : row) total += std::bit_cast<float>(bits);
+    const double units = std::min(0x1p30, static_cast<double>(UINT32_MAX - degree));
+    std::uint32_t sum = 0;
+    for (std::uint32_t& entry : row) {
+      if (total > 0)
+        sum += static_cast<std::uint32_t>(std::ceil(std::bit_cast<float>(entry) / total * units));
+      entry = sum;
+    }
+  });
+}
+
+void compute_norms(const Graph& graph, std::span<float> out, const std::stop_token& stop) {
+  for_each_row(
+      graph.offsets, stop, [&](std::uint64_t node, EdgeOffset start, std::uint64_t degree) {
+        const std::uint64_t loops =
+            std::ranges::count(graph.neighbors.subspan(start, degree), static_cast<NodeId>(node));
+        out[node] = static_cast<float>(1 / std::sqrt(degree - loops + 1));
+      });
+}
+
+}  // namespace millrace

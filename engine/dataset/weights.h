@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <stop_token>
+
+#include "engine/dataset/dataset.h"
+#include "engine/graph/graph.h"
+
+namespace millrace {
+
+/// Refuses a dataset that has no weight for each edge, as far as its files' sizes tell.
+void require_weights(const Dataset& dataset);
+
+/// Fills `out` with the edges' weights, from whichever tables the dataset has. Only the ratios
+/// within a row are kept. Refuses one that is negative or not finite.
+void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> out,
+                  const std::stop_token& stop);
+
+/// Turns the bits of such weights into Graph::weight_sums, in place. A weight is rounded up to a
+/// 2^30th of its row's total.
+void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> weights,
+                 const std::stop_token& stop);
+
+/// Fills `out` with Graph::norms.
+void compute_norms(const Graph& graph, std::span<float> out, const std::stop_token& stop);
+
+}  // namespace millrace

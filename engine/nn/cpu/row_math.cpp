@@ -1,0 +1,121 @@
+#include "engine/nn/cpu/row_math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/nn/cpu/row_math.cpp"
+#include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToUnsigned<Floats>;
+
+void sum_kernel(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
+                bool adds, float* out) {
+  const Floats d;
+  const std::size_t lanes = hn::Lanes(d);
+  std::size_t column = 0;
+  // Two sums at once hide the additions' latency.
+  for (; column + 2 * lanes <= width; column += 2 * lanes) {
+    auto low = adds ? hn::LoadU(d, out + column) : hn::Zero(d);
+    auto high = adds ? hn::LoadU(d, out + column + lanes) : hn::Zero(d);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const auto weight = hn::Set(d, weights[i * stride]);
+      low = hn::MulAdd(hn::LoadU(d, rows[i] + column), weight, low);
+      high = hn::MulAdd(hn::LoadU(d, rows[i] + column + lanes), weight, high);
+    }
+    hn::StoreU(low, d, out + column);
+    hn::StoreU(high, d, out + column + lanes);
+  }
+  for (; column < width; column += lanes) {
+    const std::size_t left = width - column;
+    auto sum = adds ? hn::LoadN(d, out + column, left) : hn::Zero(d);
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      sum = hn::MulAdd(hn::LoadN(d, rows[i] + column, left), hn::Set(d, weights[i * stride]), sum);
+    hn::StoreN(sum, d, out + column, left);
+  }
+}
+
+void dot_kernel(RowPointers rows, const float* vectors, std::size_t count, std::size_t width,
+                float* out) {
+  const Floats d;
+  const std::size_t lanes = hn::Lanes(d);
+  const std::size_t whole = width / lanes * lanes;
+  for (const float* const row : rows) {
+    const auto tail = hn::LoadN(d, row + whole, width - whole);
+    for (const float* vector = vectors; vector < vectors + count * width; vector += width) {
+      auto sum = hn::Mul(tail, hn::LoadN(d, vector + whole, width - whole));
+      for (std::size_t column = 0; column < whole; column += lanes)
+        sum = hn::MulAdd(hn::LoadU(d, row + column), hn::LoadU(d, vector + column), sum);
+      *out++ = hn::ReduceSum(d, sum);
+    }
+  }
+}
+
+void max_kernel(RowPointers rows, std::uint32_t first, std::size_t width, float* out,
+                std::uint32_t* which) {
+  const Floats d;
+  const Words w;
+  for (std::size_t column = 0; column < width; column += hn::Lanes(d)) {
+    const std::size_t left = width - column;
+    auto most = hn::LoadN(d, out + column, left);
+    auto where = which ? hn::LoadN(w, which + column, left) : hn::Zero(w);
+    for (std::uint32_t i = 0; i < rows.size(); ++i) {
+      const auto values = hn::LoadN(d, rows[i] + column, left);
+      const auto larger = hn::Or(hn::Gt(values, most), hn::IsNaN(values));
+      most = hn::IfThenElse(larger, values, most);
+      where = hn::IfThenElse(hn::RebindMask(w, larger), hn::Set(w, first + i), where);
+    }
+    hn::StoreN(most, d, out + column, left);
+    if (which) hn::StoreN(where, w, which + column, left);
+  }
+}
+
+/// Compilers turn this loop into the instruction set's own vector code.
+void drop_kernel(const float* values, const Dropout& dropout, std::uint64_t row, std::size_t width,
+                 float* out) {
+  const std::uint32_t key = dropout.row_key(row);
+  const std::uint32_t threshold = dropout.threshold();
+  const float scale = dropout.scale();
+  for (auto column = std::uint32_t{0}, end = static_cast<std::uint32_t>(width); column < end;
+       ++column)
+    out[column] = values[column] * (Dropout::hash(key, column) >= threshold ? scale : 0.0F);
+}
+
+}  // namespace
+}  // namespace millrace::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace {
+
+HWY_EXPORT(sum_kernel);
+HWY_EXPORT(dot_kernel);
+HWY_EXPORT(max_kernel);
+HWY_EXPORT(drop_kernel);
+
+void sum_rows(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
+              bool adds, float* out) {
+  HWY_DYNAMIC_DISPATCH(sum_kernel)(rows, weights, stride, width, adds, out);
+}
+
+void dot_rows(RowPointers rows, const float* vectors, std::size_t count, std::size_t width,
+              float* out) {
+  HWY_DYNAMIC_DISPATCH(dot_kernel)(rows, vectors, count, width, out);
+}
+
+void max_rows(RowPointers rows, std::uint32_t first, std::size_t width, float* out,
+              std::uint32_t* which) {
+  HWY_DYNAMIC_DISPATCH(max_kernel)(rows, first, width, out, which);
+}
+
+void drop_values(const float* values, const Dropout& dropout, std::uint64_t row, std::size_t width,
+                 float* out) {
+  HWY_DYNAMIC_DISPATCH(drop_kernel)(values, dropout, row, width, out);
+}
+
+}  // namespace millrace
+#endif

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "engine/nn/dropout.h"
+
+// Vector arithmetic on a few rows of `width` values that are in the cache, or on their way there.
+namespace millrace {
+
+using RowPointers = std::span<const float* const>;
+
+/// Sets `out`, or with `adds` adds to it: the sum of each row i times `weights[i * stride]`.
+void sum_rows(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
+              bool adds, float* out);
+
+/// `out[i * count + k]` is row i times the kth of the `count` rows at `vectors`.
+void dot_rows(RowPointers rows, const float* vectors, std::size_t count, std::size_t width,
+              float* out);
+
+/// Raises each value of `out` to the largest in its column, and where it does and `which` is not
+/// null, sets that to the row's number, counted from `first`. NaN is the largest.
+void max_rows(RowPointers rows, std::uint32_t first, std::size_t width, float* out,
+              std::uint32_t* which);
+
+/// `out` is `values` with the dropout of row `row`. They may be the same.
+void drop_values(const float* values, const Dropout& dropout, std::uint64_t row, std::size_t width,
+                 float* out);
+
+}  // namespace millrace

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "engine/sampling/hop.h"
+
+namespace millrace {
+
+/// Every draw is any neighbour, equally likely.
+struct UniformRepeats {
+  static constexpr std::uint32_t room(const Hop& hop, Row row) {
+    return hop.fanout == Hop::kAll || row.degree == 0 ? row.degree : hop.fanout;
+  }
+
+  static constexpr void draw(const Hop& hop, Row row, Draws draws) {
+    if (hop.fanout == Hop::kAll) {
+      take_all(row, draws);
+      return;
+    }
+    for (std::uint32_t i = 0; i < draws.count; ++i) {
+      draws.sources[i] = row.neighbors[hop.random.at(row.node).at(i).below(row.degree)];
+      draws.scales[i] = even_scale(row.degree, draws.count);
+    }
+  }
+};
+
+}  // namespace millrace

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "engine/sampling/hop.h"
+
+namespace millrace {
+
+/// The edge that covers `point` when a row's weights are laid end to end.
+constexpr std::uint32_t edge_at(Row row, std::uint32_t point) {
+  return count_below(row.weight_sums, row.degree, std::uint64_t{point} + 1);
+}
+
+/// Takes the edges that have weight, which must fit. With `by_weight` those are their scales.
+constexpr void take_weighty(Row row, Draws draws, bool by_weight) {
+  std::uint32_t taken = 0;
+  for (std::uint32_t i = 0; i < row.degree; ++i) {
+    if (row.weight(i) == 0) continue;
+    draws.scales[taken] = by_weight ? static_cast<float>(row.weight(i)) : 1;
+    draws.sources[taken++] = row.neighbors[i];
+  }
+  while (taken < draws.count) draws.sources[taken++] = kNoNode;
+}
+
+/// Every draw is a neighbour, as likely as its edge is heavy. Their mean thus tends to the weighted
+/// mean, which is what taking all neighbours gives.
+struct WeightedRepeats {
+  static constexpr std::uint32_t room(const Hop& hop, Row row) {
+    if (row.weight_before(row.degree) == 0) return 0;
+    return hop.fanout == Hop::kAll ? row.degree : hop.fanout;
+  }
+
+  static constexpr void draw(const Hop& hop, Row row, Draws draws) {
+    if (hop.fanout == Hop::kAll) {
+      take_weighty(row, draws, /*by_weight=*/hop.values == EdgeValues::kMean);
+      return;
+    }
+    const std::uint32_t total = row.weight_before(row.degree);
+    for (std::uint32_t i = 0; i < draws.count; ++i) {
+      const std::uint32_t edge = edge_at(row, hop.random.at(row.node).at(i).below(total));
+      draws.sources[i] = row.neighbors[edge];
+      draws.scales[i] = even_scale(total, row.weight(edge)) / static_cast<float>(draws.count);
+    }
+  }
+};
+
+/// Each draw is by weight, from the edges that are left. An edge's chance of being among them has
+/// no closed form, so the scales are Des Raj's: they average the inverse chances turn by turn.
+struct Weighted {
+  static constexpr std::uint32_t room(const Hop& hop, Row row) {
+    return row.degree < hop.fanout ? row.degree : hop.fanout;
+  }
+
+  static constexpr void draw(const Hop& hop, Row row, Draws draws) {
+    std::uint32_t weighty = 0;
+    for (std::uint32_t i = 0; i < row.degree && weighty <= draws.count; ++i)
+      weighty += row.weight(i) > 0 ? 1 : 0;
+    if (weighty <= draws.count) {
+      take_weighty(row, draws, /*by_weight=*/false);
+      return;
+    }
+    std::uint32_t* const taken = draws.sources;  // Positions, in rising order.
+    std::uint32_t left = row.weight_before(row.degree);
+    for (std::uint32_t turn = 0; turn < draws.count; ++turn) {
+      std::uint32_t point = hop.random.at(row.node).at(turn).below(left);
+      std::uint32_t place = 0;
+      for (; place < turn && point >= row.weight_before(taken[place]); ++place)
+        point += row.weight(taken[place]);
+      for (std::uint32_t i = turn; i > place; --i) {
+        taken[i] = taken[i - 1];
+        draws.scales[i] = draws.scales[i - 1];
+      }
+      taken[place] = edge_at(row, point);
+      const std::uint32_t weight = row.weight(taken[place]);
+      draws.scales[place] =
+          (even_scale(left, weight) + static_cast<float>(draws.count - 1 - turn)) /
+          static_cast<float>(draws.count);
+      left -= weight;
+    }
+    for (std::uint32_t i = 0; i < draws.count; ++i) draws.sources[i] = row.neighbors[taken[i]];
+  }
+};
+
+}  // namespace millrace

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "engine/task/task.h"
+
+namespace millrace {
+
+enum Measure : std::uint8_t {
+  kLoss,
+  kAccuracy,
+  kMacroF1,
+  kMicroF1,
+  kRocAuc,
+  kPrAuc,
+  kRmse,
+  kMae,
+  kMrr,
+  kHitsAt1,
+  kHitsAt10,
+  kHitsAt50,
+  kHitsAt100
+};
+constexpr std::array<std::string_view, 13> kMeasureNames{
+    "loss", "accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc",  "rmse",
+    "mae",  "mrr",      "hits@1",   "hits@10",  "hits@50", "hits@100"};
+
+/// One that the data leaves undefined is absent, as is ROC AUC where every node is negative.
+using Measures = std::array<std::optional<double>, kMeasureNames.size()>;
+
+constexpr bool lower_is_better(Measure measure) {
+  return measure == kLoss || measure == kRmse || measure == kMae;
+}
+
+/// Those that a task reports. The first is the one that it selects by, unless told otherwise.
+std::vector<Measure> measures_of(Task task, std::uint64_t outputs);
+
+/// What the model said for one target. `said` is the class, or with two classes the second's logit
+/// less the first's; and else the logit or the value.
+struct Outcome {
+  float said = 0;
+  float truth = 0;  ///< NaN if there is none.
+};
+
+/// All but the loss, from `Objective::targets_each` outcomes for each example. Those of a
+/// multi-label task and a regression are averaged over its columns. A link is ranked among all the
+/// false pairs.
+Measures measure(const Objective& objective, std::span<const Outcome> outcomes);
+
+}  // namespace millrace

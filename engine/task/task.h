@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "engine/dataset/labels.h"
+#include "engine/sampling/batch.h"
+
+namespace millrace {
+
+/// What a task's loss needs to know besides the batch.
+struct Objective {
+  Task task = Task::kClassification;
+  std::uint64_t outputs = 0;  ///< Of the model.
+  std::uint64_t negatives =
+      1;  ///< The pairs that follow each true one, at the end of a batch of links.
+  /// For each class, or of each label's positives. Empty for ones.
+  std::vector<float> class_weights = {};
+  /// A regression learns each value less its mean, over its deviation.
+  std::vector<float> means = {};
+  std::vector<float> deviations = {};
+
+  /// The values that the model is held to for each seed, or each true pair.
+  std::uint64_t targets_each() const {
+    if (task == Task::kClassification) return 1;
+    return task == Task::kLink ? 1 + negatives : outputs;
+  }
+
+  /// The batch's seeds, or its true pairs.
+  std::uint64_t examples(const Batch& batch) const {
+    return task == Task::kLink ? batch.pairs.size() / 2 / (1 + negatives) : batch.seeds().size();
+  }
+};
+
+/// A job's labels, by node. The task says which of the two it has.
+struct Truth {
+  std::span<const Label> classes = {};
+  std::span<const float> values = {};  ///< A row for each node, with NaN where it has none.
+};
+
+/// Sets `targets` to what the loss holds the batch's outputs against.
+void write_targets(const Objective& objective, const Truth& truth, const Batch& batch,
+                   std::vector<float>& targets);
+
+/// The weights that make the classes of these nodes count alike, or each label's positives count as
+/// much as its negatives.
+std::vector<float> balanced_weights(const Objective& objective, const Truth& truth,
+                                    std::span<const NodeId> nodes);
+
+/// Sets a regression's means and deviations to these nodes'.
+void standardize(Objective& objective, const Truth& truth, std::span<const NodeId> nodes);
+
+}  // namespace millrace

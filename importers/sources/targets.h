@@ -1,0 +1,19 @@
+#pragma once
+
+#include "importers/options.h"
+#include "importers/sources/parts.h"
+
+namespace millrace::importers {
+
+inline bool wants_targets(const ImportOptions& options) {
+  return options.task != Task::kClassification;
+}
+
+/// The columns that --label-column names, or without it the `usual` ones.
+TargetTable table_targets(const NodeTable& nodes, const ImportOptions& options,
+                          std::vector<std::size_t> usual);
+
+/// An array with a value, or a row of them, for each node.
+TargetTable array_targets(const Array& array);
+
+}  // namespace millrace::importers

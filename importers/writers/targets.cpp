@@ -1,0 +1,209 @@
+#include "importers/writers/targets.h"
+
+#include <algorithm>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <cmath>
+#include <map>
+
+#include "base/text.h"
+#include "importers/sources/columns.h"
+
+namespace millrace::importers {
+namespace {
+
+constexpr std::size_t kMostTags = 4096;
+
+/// targets.bin, a row at a time in any order. Rows that follow each other are written together.
+class TargetFile {
+ public:
+  TargetFile(const Path& folder, std::uint64_t nodes, std::uint64_t width)
+      : file_(folder / "targets.bin"), width_(width), labels_(nodes, kUnlabelled) {}
+
+  void set(NodeId node, std::span<const float> row) {
+    if (std::ranges::all_of(row, [](float value) { return std::isnan(value); })) return;
+    labels_[node] = 0;
+    put(node, row);
+  }
+
+  std::vector<Label> finish() {
+    const std::vector<float> nothing(width_, NAN);
+    for (std::uint64_t node = 0; node < labels_.size(); ++node) {
+      if (labels_[node] == kUnlabelled) put(node, nothing);
+    }
+    file_.write(first_, std::span(run_));
+    file_.sync();
+    return std::move(labels_);
+  }
+
+ private:
+  void put(std::uint64_t node, std::span<const float> row) {
+    if (node * width_ != first_ + run_.size() || run_.size() > kMiB) {
+      file_.write(first_, std::span(run_));
+      run_.clear();
+      first_ = node * width_;
+    }
+    run_.insert(run_.end(), row.begin(), row.end());
+  }
+
+  OutputFile file_;
+  std::uint64_t width_;
+  std::vector<Label> labels_;
+  std::uint64_t first_ = 0;
+  std::vector<float> run_;
+};
+
+bool means_none(const Cell& cell, const ImportOptions& options) {
+  return options.unlabelled
+             ? is_empty(cell) || std::ranges::count(*options.unlabelled, to_text(cell)) > 0
+             : is_missing(cell);
+}
+
+float target_in(const Cell& cell, const Rows& rows, std::size_t row, const std::string& title,
+                const ImportOptions& options) {
+  if (means_none(cell, options)) return NAN;
+  const double value = to_number(cell, rows.decimal_mark).value_or(NAN);
+  if (options.task == Task::kMultilabel && value != 0 && value != 1) {
+    rows.refuse(row,
+                "{} has {}, and a label is 0 or 1. Choose the labels' columns with --label-column, "
+                "or pass what stands for no label to --unlabelled.",
+                title, excerpt(to_text(cell)));
+  }
+  if (!(std::abs(value) <= std::numeric_limits<float>::max())) {
+    rows.refuse(row,
+                "{} has {}, and a regression needs finite numbers. Choose its columns with "
+                "--label-column, or pass what stands for no value to --unlabelled.",
+                title, excerpt(to_text(cell)));
+  }
+  return static_cast<float>(value);
+}
+
+Labels write_columns(const TargetTable& source, const Numbering& numbering,
+                     const ImportOptions& options, const Path& folder) {
+  const Table& table = *source.nodes.table;
+  Labels labels;
+  std::vector<std::string> titles;
+  for (const std::size_t column : source.columns) {
+    const Field& field = table.fields[column];
+    for (std::size_t i = 0; i < std::max<std::size_t>(1, field.list_width); ++i) {
+      labels.class_names.push_back(field.name.empty() || field.list_width > 0
+                                       ? fmt::format("{}{}", field.name, labels.class_names.size())
+                                       : field.name);
+    }
+    titles.push_back(table.title(column));
+  }
+  TargetFile file(folder, numbering.ids().size(), labels.class_names.size());
+  std::vector<float> values;
+  numbering.for_each_node(source.nodes, source.columns, Order::kRows,
+                          [&](const Rows& rows, std::span<const NodeId> nodes) {
+                            for (std::size_t row = 0; row < rows.count; ++row) {
+                              values.clear();
+                              for (std::size_t c = 0; c < source.columns.size(); ++c) {
+                                const std::size_t width = std::max<std::size_t>(
+                                    1, table.fields[source.columns[c]].list_width);
+                                for (std::size_t i = 0; i < width; ++i)
+                                  values.push_back(target_in(rows.columns[c].at(row * width + i),
+                                                             rows, row, titles[c], options));
+                              }
+                              file.set(nodes[row], values);
+                            }
+                          });
+  labels.of_node = file.finish();
+  return labels;
+}
+
+/// Also from a list as Python prints it.
+std::vector<std::string> tags_in(const Cell& cell) {
+  std::vector<std::string> tags;
+  const std::string text = to_text(cell);
+  boost::split(tags, text, boost::is_any_of(",;|"));
+  for (std::string& tag : tags) boost::trim_if(tag, boost::is_any_of(" \t[]{}'\""));
+  std::erase(tags, "");
+  return tags;
+}
+
+bool holds_tags(const TargetTable& source, const ImportOptions& options) {
+  const Field& field = source.nodes.table->fields[source.columns[0]];
+  return options.task == Task::kMultilabel && source.columns.size() == 1 && field.list_width == 0 &&
+         std::ranges::any_of(field.sample, [&](const std::string& text) {
+           const Cell cell = text_cell(text);
+           return !means_none(cell, options) && !to_number(cell);
+         });
+}
+
+Labels write_tags(const TargetTable& source, const Numbering& numbering,
+                  const ImportOptions& options, const Path& folder) {
+  const auto for_each_row = [&](const auto& visit) {
+    numbering.for_each_node(source.nodes, source.columns, Order::kRows,
+                            [&](const Rows& rows, std::span<const NodeId> nodes) {
+                              for (std::size_t row = 0; row < rows.count; ++row) {
+                                if (const Cell cell = rows.columns[0].at(row);
+                                    !means_none(cell, options))
+                                  visit(rows, row, nodes[row], tags_in(cell));
+                              }
+                            });
+  };
+  std::map<std::string, std::size_t> numbers;
+  for_each_row([&](const Rows& rows, std::size_t row, NodeId /*node*/,
+                   const std::vector<std::string>& tags) {
+    for (const std::string& tag : tags) {
+      if (numbers.try_emplace(tag).second) check_name(tag, rows, row);
+    }
+    if (numbers.size() > kMostTags)
+      rows.refuse(row,
+                  "there are over {} different labels, which is the limit. Is this the right "
+                  "--label-column?",
+                  commas(kMostTags));
+  });
+  Labels labels;
+  for (auto& [name, number] : numbers) {
+    number = labels.class_names.size();
+    labels.class_names.push_back(name);
+  }
+  TargetFile file(folder, numbering.ids().size(), numbers.size());
+  for_each_row([&](const Rows& /*rows*/, std::size_t /*row*/, NodeId node,
+                   const std::vector<std::string>& tags) {
+    std::vector<float> values(numbers.size());
+    for (const std::string& tag : tags) values[numbers.at(tag)] = 1;
+    file.set(node, values);
+  });
+  labels.of_node = file.finish();
+  return labels;
+}
+
+}  // namespace
+
+Labels write_targets(const TargetTable& source, const Numbering& numbering,
+                     const ImportOptions& options, const Path& folder, Report& report) {
+  const Table& table = *source.nodes.table;
+  const bool tags = holds_tags(source, options);
+  Labels labels = (tags ? write_tags : write_columns)(source, numbering, options, folder);
+  labels.task = options.task;
+  if (std::ranges::count(labels.of_node, 0) == 0)
+    fail(Kind::kInvalid, "{} gives no node a value in {}. Choose another --label-column (or none).",
+         table.name, list_columns(table, source.columns));
+  report.note(
+      "labels", "{}: {} a node, {} {}", table.name,
+      counted(labels.class_names.size(), options.task == Task::kMultilabel ? "label" : "value"),
+      tags ? "named in" : "from", list_columns(table, source.columns));
+  return labels;
+}
+
+Labels copy_targets(const StoredLabels& source, const Path& folder, const Work& work) {
+  const Dataset& dataset = *source.dataset;
+  Labels labels{std::vector<Label>(dataset.shape.nodes), source.class_names, dataset.shape.task};
+  load_labels(dataset, labels.of_node, work.stop);
+  const InputFile from(dataset.folder / "targets.bin");
+  const OutputFile to(folder / "targets.bin");
+  std::vector<char> bytes;
+  for (std::uint64_t first = 0; first < from.size(); first += bytes.size()) {
+    bytes.resize(std::min(kMiB, from.size() - first));
+    from.read(first, std::span(bytes));
+    to.write(first, std::span(bytes));
+  }
+  to.sync();
+  return labels;
+}
+
+}  // namespace millrace::importers

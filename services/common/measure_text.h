@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/task/measures.h"
+#include "millrace/v1/job.pb.h"
+
+namespace millrace {
+
+/// "81.2%" for an accuracy, and "0.8123" for any other.
+std::string value_text(Measure measure, double value);
+
+/// The measure that a job selects its epochs by, once it has a plan.
+Measure leading_measure(const v1::Job& job);
+
+/// "test accuracy 81.2%", or the same of the validation, if the job's model has either.
+std::optional<std::string> score_text(const v1::Job& job);
+
+/// A row for each measure of the job's model.
+std::string scores_text(const v1::Job& job);
+
+}  // namespace millrace

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "millrace/v1/job.pb.h"
+#include "worker/job_config.h"
+
+namespace millrace {
+
+// job_spec.h's work, for the options that choose the model, the sampler, the task and how it is
+// learnt.
+
+constexpr int kPinSageLayers = 3;
+constexpr int kPinSageNeighbors = 5;
+
+/// Sets the defaults of `spec` that follow from what is `given` of the model or the sampler.
+void set_model_defaults(const v1::JobSpec& given, v1::JobSpec& spec);
+
+/// `spec` has its defaults.
+void check_model_spec(const v1::JobSpec& spec);
+
+/// Where one is unset, `config` keeps its value. Refuses a name that this release does not have.
+void read_model_spec(const v1::JobSpec& spec, JobConfig& config);
+
+}  // namespace millrace

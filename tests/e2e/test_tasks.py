@@ -1,0 +1,148 @@
+"""The tasks, their import, and the controls of training."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from harness import SMALL, checkpoints, history, millrace, model_bytes, train
+from imports import imported, refusal, write
+from reference import Reference, cross_entropy, roc_auc
+
+EXACT = [*SMALL, "--lr", 0.02, "--epochs", 4, "--eval-fanout=-1"]
+
+
+def relabelled(graph, labels, *flags):
+    """`labels` makes them from the features. Returns the test nodes, and their labels."""
+    values = labels(np.fromfile(graph / "feat.bin", "f4").reshape(5000, -1))
+    np.save("y.npy", values)
+    nodes = imported(graph, "--labels", "y.npy", *flags).array("test_set")
+    return nodes, values[nodes]
+
+
+def test_a_regression_reports_its_error_in_the_users_units(graph):
+    def prices(x):
+        values = np.stack([1e5 + 3e3 * x[:, 0], x[:, 1] - x[:, 2]], 1)
+        values[::3, 1] = np.nan
+        return values
+
+    nodes, truth = relabelled(graph, prices, "--task", "regression")
+    result = train("out", *EXACT, "--dropout", 0)
+    errors = np.sqrt(
+        np.nanmean((Reference(result["model"], "out").outputs()[nodes] - truth) ** 2, 0)
+    )
+    assert result["test_measures"]["rmse"] == pytest.approx(errors.mean(), rel=1e-3)
+    assert (errors < np.nanstd(truth, 0) / 3).all()
+    assert result["test_accuracy"] is None
+    assert result["valid_measures"]["rmse"] == min(
+        e["valid_measures"]["rmse"] for e in history(result["options"]["out"])
+    )
+
+
+def test_several_trainers_measure_several_labels_over_the_whole_split(graph):
+    nodes, truth = relabelled(graph, lambda x: x[:, :3] > 0.5, "--task", "multilabel")
+    result = train("out", *EXACT, "--trainers", 3, "--balance-classes")
+    logits = Reference(result["model"], "out").outputs()[nodes]
+    expected = np.mean([roc_auc(logits[:, k], truth[:, k]) for k in range(3)])
+    assert result["test_measures"]["roc_auc"] == pytest.approx(expected, abs=1e-4)
+    assert expected > 0.85
+
+
+def test_rare_positives_are_found_with_weights_or_with_downsampling(graph):
+    nodes, truth = relabelled(graph, lambda x: x[:, 0] > np.quantile(x[:, 0], 0.96))
+    flags = [*EXACT, "--lr", 0.003, "--epochs", 8, "--select-metric", "pr_auc"]
+
+    def recall(*more):
+        result = train("out", *flags, *more)
+        logits = Reference(result["model"], "out").outputs()[nodes]
+        return (logits.argmax(1) == 1)[truth].mean(), logits, result
+
+    assert recall()[0] < 0.2
+    assert recall("--balance-classes")[0] > 0.5
+    assert recall("--downsample", 0.04, "--epochs", 40)[0] > 0.5
+    _, logits, result = recall("--class-weights", "1,25")
+    losses = cross_entropy(logits, truth.astype(int)) * np.where(truth, 25, 1)
+    assert result["test_measures"]["loss"] == pytest.approx(losses.mean(), rel=1e-4)
+
+
+def test_links_need_no_labels(own_graph):
+    (own_graph / "label.bin").unlink()
+    done = millrace(
+        "train", own_graph, *SMALL, "--task", "link", "--max-steps", 5, "--negatives", 3
+    )
+    assert "valid roc_auc 0." in done.stderr
+    assert "hits@50   test" in done.stderr
+    assert "label.bin" not in done.stderr
+
+
+@pytest.mark.parametrize("workers", ["--queue-slots 1", "--queue-slots 50 --samplers 2"])
+def test_stopping_early_gives_the_model_and_the_test_of_a_run_that_ends_there(graph, workers):
+    flags = [*SMALL, "--lr", 0.05, "--trainers", 2, "--eval-every", 2, *workers.split()]
+    stopped = train(graph, *flags, "--epochs", 1000000, "--patience", 2, "--out", "stopped")
+    assert stopped["epochs"] == stopped["best_epoch"] + 4
+    assert [e["valid_loss"] is not None for e in history("stopped")][:4] == [False, True] * 2
+    for again in (
+        train(graph, *flags, "--epochs", stopped["epochs"]),
+        train(graph, *flags, "--epochs", 1000000, "--patience", 2, "--out", "stopped", "--resume"),
+    ):
+        assert again["steps"] == stopped["steps"]
+        assert again["test_measures"] == stopped["test_measures"]
+        assert model_bytes(again) == model_bytes(stopped)
+
+
+def test_a_run_with_every_control_resumes_to_the_same_bytes_and_with_no_other_flags(graph):
+    flags = [*SMALL, "--task", "link", "--model", "gat", "--lr-schedule", "cosine"]
+    flags += ["--warmup-steps", 3, "--clip-norm", 0.1, "--max-steps", 12, "--checkpoint-steps", 5]
+    whole = train(graph, *flags, "--out", "whole")
+    Path("cut").mkdir()
+    shutil.copy(checkpoints("whole")[0], "cut")
+    for change in (["--max-steps", 20], ["--input-dropout", 0.1], ["--negatives", 2]):
+        error = train(graph, *flags, *change, "--out", "cut", "--resume", status=2)["error"]
+        assert f"{change[0]} " in error
+    assert model_bytes(train(graph, *flags, "--out", "cut", "--resume")) == model_bytes(whole)
+
+
+def targets(source, *flags):
+    dataset = imported(source, "--split", "1,0,0", *flags)
+    rows = [[None if np.isnan(v) else v for v in row] for row in dataset.array("targets").tolist()]
+    return dataset.manifest["class_names"], dict(zip(dataset.ids.tolist(), rows, strict=True))
+
+
+@pytest.fixture
+def edges():
+    return write("edges.csv", "src,dst\nann,bob\nbob,cy\n")
+
+
+def test_several_labels_import_from_columns_from_tags_and_from_a_dataset(edges):
+    expected = ["art", "gym"], {"ann": [1, 1], "bob": [None, None], "cy": [0, 1]}
+    write("columns.csv", "id;art;gym\r\ncy;0;1\r\nann;TRUE;1\r\n")
+    write("tags.csv", "id,tags\ncy,gym\nbob,\nann,gym | art\n")
+    write("lists.csv", "id,tags\ncy,['gym']\nann,\"['gym', 'art']\"\n")
+    pq.write_table(
+        pa.table({"id": ["cy", "ann"], "art": [False, True], "gym": [1, 1]}), "t.parquet"
+    )
+    for name in ("columns.csv", "tags.csv", "lists.csv", "t.parquet"):
+        assert targets(edges, "--labels", name, "--task", "multilabel") == expected, name
+    shutil.move("out", "first")
+    assert targets("first", "--undirected") == expected
+    write("wrong.csv", "id,art,age\nann,1,31\n")
+    assert 'line 2: "age" has "31"' in refusal(
+        edges, "--labels", "wrong.csv", "--task", "multilabel"
+    )
+
+
+def test_values_import_beside_the_features_and_are_not_among_them(edges):
+    write("nodes.csv", "id,age,spend,debt\nann,30,1.5,-2\nbob,40,NA,7\ncy,50,,\n")
+    flags = ["--features", "nodes.csv", "--task", "regression"]
+    assert targets(edges, *flags, "--label-column", "debt, Spend") == (
+        ["debt", "spend"],
+        {"ann": [-2, 1.5], "bob": [7, None], "cy": [None, None]},
+    )
+    assert np.fromfile("out/feat.bin", "f4").tolist() == [30, 40, 50]
+    assert "--label-column" in refusal(edges, *flags)
+    assert "no labels for that" in refusal(edges, "--task", "regression")
+    assert "--task regression" in refusal(edges, "--labels", "nodes.csv", "--label-column", "spend")
+    np.array([1, 2, np.inf, 4, 5, 6], "f4").tofile("out/targets.bin")
+    assert "node 1 the value inf" in millrace("dataset", "check", "out", status=2).stderr

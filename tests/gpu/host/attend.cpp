@@ -1,0 +1,2 @@
+// The GPU source, compiled for the host.
+#include "engine/nn/cuda/attend.cu"  // NOLINT(bugprone-suspicious-include)

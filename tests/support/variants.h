@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cmath>
+#include <numeric>
+#include <string>
+
+#include "engine/nn/learner_config.h"
+#include "tests/support/graphs.h"
+
+namespace millrace {
+
+struct Variant {
+  std::string name;
+  ModelShape shape;
+  Task task = Task::kClassification;
+  Method method = Method::kUniform;
+  double input_dropout = 0;
+};
+
+/// Each model, plain and with each option, and each task.
+inline std::vector<Variant> variants() {
+  using enum ModelKind;
+  std::vector<Variant> all;
+  for (const auto& [kind, reduce] : {std::pair(kSage, Reduce::kMean),
+                                     {kSage, Reduce::kSum},
+                                     {kSage, Reduce::kMax},
+                                     {kGcn, Reduce::kMean},
+                                     {kGat, Reduce::kMean},
+                                     {kPinSage, Reduce::kMean}}) {
+    for (int options = 0; options < 4; ++options) {
+      all.push_back(
+          {fmt::format("{}, reduce {}, options {}", traits_of(kind).name, static_cast<int>(reduce),
+                       options),
+           {19, 12, 5, 3, kind, reduce, kind == kGat ? 3U : 1U, options % 2 == 1, options >= 2},
+           static_cast<Task>((all.size() / 4 + options) % 4),
+           kind == kPinSage ? Method::kWalks : Method::kUniform,
+           options == 1 || options == 2 ? 0.25 : 0});
+    }
+  }
+  return all;
+}
+
+/// One batch of a small random graph, with all that a learner of the variant needs.
+struct VariantProblem {
+  static constexpr NodeId kNodes = 300;
+  static constexpr NodeId kSeeds = 24;
+
+  explicit VariantProblem(const Variant& variant) {
+    std::mt19937 generator(1);
+    TestGraph graph = TestGraph::random(kNodes, 7, generator);
+    graph.weigh([](std::size_t /*edge*/) { return 1.0F; });
+    const Random random(0, Purpose::kFeatures);
+    for (std::size_t i = 0; i < features.size(); ++i) features[i] = random.at(i).bell();
+    for (std::size_t i = 0; i < classes.size(); ++i) classes[i] = static_cast<Label>(i % 5);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = i % 7 == 0 ? NAN : static_cast<float>(generator() % 2);
+
+    const Sampling sampling = suited_to(variant.shape, {{3, 3, 3}, 0, variant.method});
+    config = {.shape = variant.shape,
+              .bounds = bound_batch(kSeeds, sampling, kNodes, graph.neighbors.size()),
+              .dropout = 0.2,
+              .threads = 2,
+              .input_dropout = variant.input_dropout,
+              .objective = {variant.task, 5}};
+    if (variant.task == Task::kClassification || variant.task == Task::kMultilabel)
+      config.objective.class_weights = {1, 2, 0.5, 3, 1};
+    std::vector<std::uint32_t> pairs(variant.task == Task::kLink ? 40 : 0);
+    for (std::uint32_t& end : pairs) end = generator() % kSeeds;
+    config.bounds.pairs = pairs.size() / 2;
+    std::vector<NodeId> seeds(kSeeds);
+    std::iota(seeds.begin(), seeds.end(), 0);
+    slot.resize(config.bounds.bytes());
+    CpuSampler(graph.view(), sampling).sample({}, seeds, slot);
+    add_pairs(slot, pairs);
+    batch = read_batch(slot);
+    // So that a footprint that counts too little has no slack to hide in.
+    for (std::size_t i = 0; i < 3; ++i)
+      config.bounds.layers[i] = {batch.blocks[i].destinations(), batch.blocks[i].sources.size()};
+  }
+
+  LearnerData data() const {
+    return {{reinterpret_cast<const std::byte*>(features.data()), 19}, kNodes, {classes, values}};
+  }
+
+  std::vector<float> features = std::vector<float>(std::size_t{kNodes} * 19);
+  std::vector<Label> classes = std::vector<Label>(kNodes);
+  std::vector<float> values = std::vector<float>(std::size_t{kNodes} * 5);
+  LearnerConfig config;
+  std::vector<std::byte> slot;
+  Batch batch;
+};
+
+inline double relative_distance(std::span<const float> actual, std::span<const float> expected) {
+  double difference = 0;
+  double size = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    difference += std::pow(actual[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(difference / size);
+}
+
+}  // namespace millrace
