@@ -1,0 +1,141 @@
+"""A client of a Millrace server."""
+
+import os
+import uuid
+import warnings
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from tqdm.auto import tqdm
+
+from millrace.connection import Connection, Tls, token_from_environment
+from millrace.files import new_folder
+from millrace.spec import make_spec
+from millrace.v1 import job_service_pb2 as api
+from millrace.v1.job_pb2 import JOB_STATE_SUCCEEDED, Job
+
+
+class JobError(Exception):
+    """A job failed or was cancelled. It may still have left a model."""
+
+    def __init__(self, job: Job) -> None:
+        reason = f"failed: {job.failure.message}" if job.HasField("failure") else "was cancelled"
+        super().__init__(f"job {job.id} {reason}")
+        self.job = job
+
+
+def id_of(job: Job | str) -> str:
+    return job if isinstance(job, str) else job.id
+
+
+def show(job: Job, bar: tqdm) -> None:
+    progress = job.progress
+    bar.total = progress.total_batches or None
+    doing = f"epoch {progress.epoch}, loss {progress.loss:.3f}" if progress.epoch else "loading"
+    bar.set_postfix_str(f"waiting for {job.waiting_for}" if job.waiting_for else doing, False)
+    done = progress.total_batches if job.state == JOB_STATE_SUCCEEDED else progress.done_batches
+    bar.update(done - bar.n)
+
+
+class Client:
+    """The defaults come from the variables that the `millrace` command reads.
+
+    A call waits up to `patience` seconds for a server that has gone away.
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        token: str | None = None,
+        tls: Tls | None = None,
+        patience: float = 600,
+    ) -> None:
+        self._connection = Connection(
+            server or os.environ.get("MILLRACE_SERVER") or "127.0.0.1:7470",
+            token_from_environment() if token is None else token,
+            tls or Tls.from_environment(),
+            patience,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.channel.close()
+
+    def submit(self, dataset: str | Path, *, request_id: str = "", **options: object) -> Job:
+        """Queues a job. `dataset` is a path from the server's data root, or an absolute one.
+
+        The options are the command's flags, as in `batch_size=512`. Submitting again with the
+        same `request_id` gives the same job.
+        """
+        spec = make_spec({"dataset": dataset, **options})
+        request = api.SubmitJobRequest(spec=spec, request_id=request_id or uuid.uuid4().hex)
+        return self._connection.ask("SubmitJob", request, api.SubmitJobResponse).job
+
+    def get(self, job: Job | str) -> Job:
+        request = api.GetJobRequest(job_id=id_of(job))
+        return self._connection.ask("GetJob", request, api.GetJobResponse).job
+
+    def watch(self, job: Job | str, *, progress: bool = True) -> Job:
+        """Returns the job once it has succeeded, and raises JobError if it ends otherwise.
+
+        Its warnings become Python's. An interruption leaves the job running.
+        """
+        ended = self._follow(id_of(job), progress)
+        for warning in ended.warnings:
+            warnings.warn(warning, stacklevel=2)
+        if ended.state != JOB_STATE_SUCCEEDED:
+            raise JobError(ended)
+        return ended
+
+    def cancel(self, job: Job | str) -> Job:
+        """Returns the job once it has stopped, and saved what it has learnt."""
+        request = api.CancelJobRequest(job_id=id_of(job))
+        self._connection.ask("CancelJob", request, api.CancelJobResponse)
+        return self._follow(id_of(job), progress=False)
+
+    def files(self, job: Job | str) -> list[str]:
+        request = api.ListArtifactsRequest(job_id=id_of(job))
+        listed = self._connection.ask("ListArtifacts", request, api.ListArtifactsResponse)
+        return [artifact.name for artifact in listed.artifacts]
+
+    def download(self, job: Job | str, folder: str | Path, names: Iterable[str] = ()) -> list[Path]:
+        """Copies these files of the job, or all but its checkpoints, into a new or empty folder."""
+        wanted = [names] if isinstance(names, str) else list(names)
+        wanted = wanted or [name for name in self.files(job) if not name.endswith(".ckpt")]
+        if not wanted:
+            raise FileNotFoundError(f"job {id_of(job)} has no files yet")
+        with new_folder(Path(folder)) as staged:
+            for name in wanted:
+                if name in ("", "..") or Path(name).name != name:
+                    raise ValueError(f"{name!r} is not the name of a file")
+                self._connection.persist(partial(self._copy, id_of(job), staged / name))
+        return [Path(folder, name) for name in wanted]
+
+    def _copy(self, job_id: str, path: Path) -> None:
+        request = api.ReadArtifactRequest(job_id=job_id, name=path.name)
+        with path.open("wb") as file:
+            for chunk in self._connection.stream("ReadArtifact", request, api.ReadArtifactResponse):
+                file.write(chunk.data)
+
+    def _follow(self, job_id: str, progress: bool) -> Job:
+        job = self.get(job_id)
+
+        def follow() -> None:
+            request = api.WatchJobRequest(job_id=job_id, after_sequence=job.last_sequence)
+            for news in self._connection.stream("WatchJob", request, api.WatchJobResponse):
+                job.CopyFrom(news.job)
+                show(job, bar)
+
+        with tqdm(desc=job_id, unit=" batches", disable=not progress) as bar:
+            show(job, bar)
+            while not job.HasField("end_time"):
+                self._connection.persist(follow)
+        return job

@@ -1,0 +1,117 @@
+"""Calls to a server, which wait for it through a restart."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from millrace.v1 import job_service_pb2 as api
+
+Result = TypeVar("Result")
+SERVICE = "/millrace.v1.JobService/"
+
+
+class ServerError(Exception):
+    """The server refused a call, or is not there. `code` is gRPC's, as in "NOT_FOUND"."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Tls:
+    """PEM files. Without `ca` the system's authorities are used. Mutual TLS needs the other two."""
+
+    ca: str | Path | None = None
+    cert: str | Path | None = None
+    key: str | Path | None = None
+    server_name: str | None = None
+
+    @staticmethod
+    def from_environment() -> "Tls | None":
+        names = ("CA", "CERT", "KEY", "SERVER_NAME")
+        values = [os.environ.get(f"MILLRACE_TLS_{name}") or None for name in names]
+        wanted = os.environ.get("MILLRACE_TLS", "").lower() not in ("", "0", "false", "no", "off")
+        return Tls(*values) if wanted or any(values) else None
+
+
+def token_from_environment() -> str:
+    if file := os.environ.get("MILLRACE_TOKEN_FILE"):
+        return Path(file).read_text(encoding="utf-8-sig").strip()
+    return os.environ.get("MILLRACE_TOKEN", "").strip()
+
+
+class Connection:
+    def __init__(self, server: str, token: str, tls: Tls | None, patience: float) -> None:
+        if not (token.isascii() and token.isprintable()) or " " in token:
+            raise ValueError("the token must be one word of printable ASCII")
+        self.server, self.patience = server, 0.0
+        self.metadata = [("authorization", f"Bearer {token}")] if token else []
+        self.away_since: float | None = None
+        options: dict[str, int | str] = {
+            "grpc.enable_http_proxy": 0,
+            "grpc.max_reconnect_backoff_ms": 1000,
+            "grpc.max_receive_message_length": 64 << 20,
+            "grpc.keepalive_time_ms": 30_000,
+            "grpc.http2.max_pings_without_data": 0,
+        }
+        target = f"dns:///{server}"
+        if tls is None:
+            self.channel = grpc.insecure_channel(target, list(options.items()))
+        else:
+            if tls.server_name:
+                options["grpc.ssl_target_name_override"] = tls.server_name
+            files = [Path(f).read_bytes() if f else None for f in (tls.ca, tls.key, tls.cert)]
+            credentials = grpc.ssl_channel_credentials(*files)
+            self.channel = grpc.secure_channel(target, credentials, list(options.items()))
+        # A server that was never there is not waited for.
+        try:
+            self.ask("GetServer", api.GetServerRequest(), api.GetServerResponse, timeout=10)
+        except ServerError:
+            self.channel.close()
+            raise
+        self.patience = patience
+
+    def persist(self, work: Callable[[], Result]) -> Result:
+        """Calls `work` again for as long as the server is away, so it must be safe to repeat."""
+        self.away_since = None
+        while True:
+            try:
+                return work()
+            except grpc.RpcError as error:
+                code, message = error.code().name, error.details()
+            if code not in ("UNAVAILABLE", "CANCELLED", "DEADLINE_EXCEEDED"):
+                raise ServerError(message, code)
+            self.away_since = self.away_since or time.monotonic()
+            if time.monotonic() - self.away_since >= self.patience:
+                advice = "Start one with `millrace serve`, or check the address and TLS."
+                raise ServerError(f"no server answers at {self.server}. {advice}\n{message}", code)
+            time.sleep(0.2)
+
+    def ask(
+        self, method: str, request: Message, kind: type[Result], timeout: float | None = None
+    ) -> Result:
+        call = self.channel.unary_unary(SERVICE + method, *codecs(request, kind))
+        answer: Result = self.persist(lambda: call(request, timeout, self.metadata))
+        return answer
+
+    def stream(self, method: str, request: Message, kind: type[Result]) -> Iterator[Result]:
+        """For use inside `persist`."""
+        call = self.channel.unary_stream(SERVICE + method, *codecs(request, kind))
+        answers = call(request, metadata=self.metadata)
+        try:
+            for answer in answers:
+                self.away_since = None
+                yield answer
+        finally:
+            answers.cancel()
+
+
+def codecs(request: Message, kind: type[Any]) -> tuple[Any, Any]:
+    return type(request).SerializeToString, kind.FromString

@@ -1,0 +1,8 @@
+"""The client is tested as installed from its wheel, in a fresh environment."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
