@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from compare import PEER_PACKAGES, prepare, run_json, run_peer, show
-from standard_step import BUILD, MILLRACE, measure
+from standard_step import BUILD, MILLRACE, STANDARD_FLAGS, measure
 
 CORA = "--lr 0.01 --weight-decay 0.0005 --hidden 64 --eval-fanout=-1"
 WHOLE = "--fanout -1 -1 --batch-size 140 --epochs 200 --input-dropout 0.5"
@@ -50,6 +50,22 @@ def compare_steps(work: Path, graph: Path, rounds: int) -> None:
         show(f"{model} step, the faster peer over millrace", ratios, "x", 2)
 
 
+def compare_inference(work: Path, graph: Path, rounds: int) -> None:
+    """Millrace's time includes reading the dataset and writing the classes. The peer's does not."""
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory(dir=BUILD) as run:
+        run_json(MILLRACE, "train", graph, *STANDARD_FLAGS, "--max-steps=1", "--out", run, "--json")
+        out = ["--out", f"{run}/classes.parquet", "--overwrite", "--device=cpu", "--json"]
+        for _ in range(rounds):
+            ours.append(run_json(MILLRACE, "predict", run, *out)["seconds"])
+            peer = run_peer(work, "graphbolt", graph, "--infer", "--batch-size=4096")
+            theirs.append(peer["seconds"])
+    show("exact inference, millrace", ours, "s", 1)
+    show("exact inference, graphbolt", theirs, "s", 1)
+    ratios = [peer / own for own, peer in zip(ours, theirs, strict=True)]
+    show("exact inference, graphbolt over millrace", ratios, "x", 2)
+
+
 def compare_labor(graph: Path) -> None:
     for method in ("uniform", "labor"):
         sampled = run_json(BUILD / "bench/millrace-bench-sampler", graph, method)
@@ -71,6 +87,7 @@ def main() -> None:
         graph = prepare(args.work.resolve(), args.conda)
         compare_labor(graph)
         compare_steps(args.work.resolve(), graph, args.rounds)
+        compare_inference(args.work.resolve(), graph, args.rounds)
 
 
 if __name__ == "__main__":

@@ -86,6 +86,19 @@ class GraphBolt:
             h = h.mean(1) if i + 1 == len(self.layers) else h.flatten(1)
         return h
 
+    def infer(self, x: torch.Tensor, size: int) -> torch.Tensor:
+        """Layer by layer over every node and every neighbour, as DGL's examples do."""
+        everyone = self.gb.ItemSet(torch.arange(len(x), dtype=torch.int32), names="seeds")
+        for i, layer in enumerate(self.layers):
+            items, rows = self.gb.ItemSampler(everyone, size), torch.empty(0)
+            for batch in self.gb.DataLoader(items.sample_neighbor(self.graph, [-1])):
+                h = layer(batch.blocks[0], x.index_select(0, batch.input_nodes))
+                rows = rows if len(rows) else torch.empty(len(x), h.size(1))
+                first = int(batch.seeds[0])
+                rows[first : first + len(h)] = h if i + 1 == len(self.layers) else h.relu_()
+            x = rows
+        return x
+
 
 class PyG:
     def __init__(self, data: Data, widths: list[int], model: str) -> None:
@@ -189,6 +202,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
     parser.add_argument("--steps", type=int, default=20, help="timed steps, after 5 untimed ones")
     parser.add_argument("--epochs", type=int, help="train whole epochs and report test accuracy")
+    parser.add_argument("--infer", action="store_true", help="time exact inference, in GraphBolt")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--stock-allocator", action="store_true")
     args = parser.parse_args()
@@ -230,7 +244,12 @@ def main() -> None:
         results = [work(batch) for batch in itertools.islice(stream, args.steps)]
         return (time.perf_counter() - start) / args.steps, results
 
-    if args.epochs:
+    if args.infer and isinstance(peer, GraphBolt):
+        start = time.perf_counter()
+        with torch.no_grad():
+            report["rows"] = len(peer.infer(data["x"], args.batch_size))
+        report["seconds"] = time.perf_counter() - start
+    elif args.epochs:
         scores = []
         for _ in range(args.epochs):
             for batch in batches("train"):

@@ -11,6 +11,12 @@ millrace_unit(millrace clients . job_client job_display private_cluster progress
   service_process service_text train_command)
 target_link_libraries(millrace PRIVATE millrace_cli yaml-cpp::yaml-cpp)
 
-add_executable(millrace-import)
-millrace_unit(millrace-import import . import_flags import_main)
-target_link_libraries(millrace-import PRIVATE millrace_cli millrace_importers)
+add_library(millrace_import_flags STATIC import_flags.cpp)
+target_link_libraries(millrace_import_flags PUBLIC millrace_cli)
+
+add_executable(millrace-import import_main.cpp)
+target_link_libraries(millrace-import PRIVATE millrace_import_flags millrace_importers)
+
+add_executable(millrace-predict predict_main.cpp)
+target_link_libraries(millrace-predict
+  PRIVATE millrace_import_flags millrace_predict millrace_gpu millrace_gpu_nn)

@@ -219,6 +219,17 @@ void add_import_flags(CLI::App& command, ImportRequest& request) {
   add_output_flags(command, request);
 }
 
+void add_list_flags(CLI::App& command, ImportOptions& options) {
+  const Group group{&command, "The list, if it cannot be told from the file"};
+  group.text("--id-column", "COLUMN", options.id_column,
+             "The nodes' ids. A column is a name, a number from 1, or last");
+  group.text("--src-column", "COLUMN", options.src_column, "One end of each pair");
+  group.text("--dst-column", "COLUMN", options.dst_column, "The other");
+  group.choice("--edges-in", options.edges_in_rows, {{"rows", true}, {"columns", false}},
+               "Whether an array of pairs is P x 2 or 2 x P");
+  add_text_flags(group, options.edge_text, "the list");
+}
+
 void add_convert_flags(CLI::App& command, ImportRequest& request) {
   command.add_option("DIR", request.options.source, "The dataset's folder")
       ->required()

@@ -16,6 +16,10 @@ struct ImportRequest {
 
 /// These add the flags to `command`, which writes into `request` as it parses.
 void add_import_flags(CLI::App& command, ImportRequest& request);
+
+/// Those of them that say how to read a list of nodes or of pairs, as `options.edge_text` and the
+/// columns.
+void add_list_flags(CLI::App& command, importers::ImportOptions& options);
 void add_convert_flags(CLI::App& command, ImportRequest& request);
 
 }  // namespace millrace

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cmath>
-#include <future>
 
 #include "base/text.h"
 #include "cli/dataset_commands.h"
@@ -8,7 +6,7 @@
 #include "cli/import_flags.h"
 #include "cli/program.h"
 #include "cli/say.h"
-#include "cli/status_line.h"
+#include "cli/show_progress.h"
 #include "importers/convert.h"
 #include "importers/import.h"
 #include "services/common/job_json.h"
@@ -24,22 +22,13 @@ Report run_showing_progress(const ImportRequest& request, bool converts,
   importers::Progress progress;
   const importers::Work work = importers::plan_work(request.memory_limit, progress, interrupt);
   const importers::ImportOptions& options = request.options;
-  std::future<Report> result = std::async(std::launch::async, [&] {
+  StatusLine line;
+  return show_progress(progress, line, [&] {
     return converts ? convert_dataset(options.source, options.out,
                                       options.feature_type.value_or(FeatureType::kF16),
                                       options.fill, work)
                     : import_dataset(options, work);
   });
-  StatusLine line;
-  const Stopwatch clock;
-  while (result.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
-    line.show("", [&](std::size_t bar_width) {
-      const importers::Progress::State now = progress.state();
-      return fmt::format("{}{:3.0f}%  {}, {}", bar(now.share, bar_width),
-                         std::floor(100 * now.share), now.stage, human_seconds(clock.seconds()));
-    });
-  }
-  return result.get();
 }
 
 Json import_json(const Report& report) {

@@ -6,6 +6,7 @@
 #include "cli/completion.h"
 #include "cli/dataset_commands.h"
 #include "cli/doctor_command.h"
+#include "cli/predict_command.h"
 #include "cli/program.h"
 #include "cli/say.h"
 #include "cli/serve_command.h"
@@ -16,18 +17,23 @@
 namespace millrace {
 namespace {
 
-/// Importing is a program of its own, so that no other command pays for loading Arrow.
-void hand_over_import(std::span<char*> words) {
+/// Importing and predicting are programs of their own, so that no other command pays for loading
+/// Arrow or libtorch.
+void hand_over(std::span<char*> words) {
   const auto command = words.subspan(words.size() > 1 && words[1] == kCompleteCommand ? 1 : 0);
-  if (command.size() < 3 || command[1] != std::string_view("dataset")) return;
-  if (std::ranges::count(kImportCommands, command[2], &ImportCommand::name) == 0) return;
-  const Path program = sibling_program("millrace-import");
+  // The last word of a completion may be only the start of another.
+  const bool predicts = command.size() > (command.size() < words.size() ? 2 : 1) &&
+                        command[1] == std::string_view(kPredictCommand);
+  const bool imports = command.size() > 2 && command[1] == std::string_view("dataset") &&
+                       std::ranges::count(kImportCommands, command[2], &ImportCommand::name) > 0;
+  if (!predicts && !imports) return;
+  const Path program = sibling_program(predicts ? "millrace-predict" : "millrace-import");
   execv(program.c_str(), words.data());
   fail_errno(Kind::kFailed, "run", program.native());
 }
 
 int run(int argc, char** argv, const std::stop_token& interrupt) {
-  hand_over_import({argv, argv + argc});
+  hand_over({argv, argv + argc});
   CLI::App app("Millrace trains graph neural networks on large graphs.", "millrace");
   app.set_version_flag("--version", fmt::format("millrace {}", full_version()));
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -35,6 +41,7 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   refuse_token_flag(app);
   CLI::App& train = *app.add_subcommand("train", "Train a model on a dataset");
   TrainFlags train_flags(train);
+  app.add_subcommand(kPredictCommand, kPredictHelp);
   CLI::App& dataset =
       *app.add_subcommand("dataset", "Import, generate, describe or check a dataset");
   // NOLINTNEXTLINE(misc-const-correctness): parsing writes into it.

@@ -46,7 +46,7 @@ void add_model_flags(CLI::App& command, v1::JobSpec& spec) {
   training.number("--clip-norm", &Spec::set_clip_norm, "The longest that a step's gradient may be");
   training.number("--eval-every", &Spec::set_eval_every, "Epochs between validations [1]");
   training.numbers("--eval-fanout", spec.mutable_eval_fanout(),
-                   "For validation and the test; -1 makes them exact [--fanout]");
+                   "For validation and the test; -1 takes all [--fanout]");
   training.word(
       "--select-metric", &Spec::mutable_select_metric, "NAME",
       "What makes an epoch the best, as in pr_auc [accuracy, roc_auc or rmse, by the task]");

@@ -70,6 +70,7 @@ add_library(millrace_nn STATIC
   nn/cpu/matmul.cpp
   nn/cpu/row_math.cpp
   nn/layer.cpp
+  nn/layer_runner.cpp
   nn/learner.cpp
   nn/loss.cpp
   nn/model.cpp
@@ -79,7 +80,7 @@ add_library(millrace_nn STATIC
   nn/models/sage.cpp
   nn/parameters.cpp)
 # These are compiled in two units, which read libtorch's headers once each.
-set_source_files_properties(nn/layer.cpp nn/learner.cpp nn/loss.cpp
+set_source_files_properties(nn/layer.cpp nn/layer_runner.cpp nn/learner.cpp nn/loss.cpp
   nn/model.cpp nn/models/gat.cpp nn/models/gcn.cpp nn/models/pinsage.cpp nn/models/sage.cpp
   nn/parameters.cpp PROPERTIES UNITY_GROUP models)
 set_source_files_properties(nn/context.cpp nn/cpu/aggregate.cpp nn/cpu/attend.cpp nn/cpu/backend.cpp

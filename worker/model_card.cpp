@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -25,7 +27,123 @@ bool names_differ(const Metadata& one, const Metadata& other, const std::string&
          value_of(other, key) != "[]";
 }
 
+void check_version(const SafetensorsFile& saved) {
+  const std::string version = value_of(saved.metadata(), "format_version");
+  const std::string& path = saved.file().path().native();
+  if (version.empty())
+    fail(Kind::kInvalid, "{} is not a model that Millrace saved. Give a run's folder.", path);
+  if (version != kModelFormatVersion)
+    fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
+         path, excerpt(version), kModelFormatVersion);
+}
+
+class CardReader {
+ public:
+  explicit CardReader(const SafetensorsFile& saved) : saved_(&saved) {}
+
+  bool has(const std::string& key) const { return saved_->metadata().contains(key); }
+
+  template <class T>
+  T value(const std::string& key, const std::function<bool(const T&)>& is_sound = {}) const {
+    try {
+      const std::string text = value_of(saved_->metadata(), key);
+      if (T read = nlohmann::json::parse(text).get<T>(); !is_sound || is_sound(read)) return read;
+    } catch (const nlohmann::json::exception&) {
+      refuse(key);
+    }
+    refuse(key);
+  }
+
+  std::uint64_t count(const std::string& key, std::uint64_t most) const {
+    return value<std::uint64_t>(
+        key, [&](std::uint64_t number) { return number >= 1 && number <= most; });
+  }
+
+  template <class Enum, class Names, class NameOf = std::identity>
+  Enum choice(const std::string& key, const Names& names, NameOf name_of = {}) const {
+    const auto found = std::ranges::find(names, value_of(saved_->metadata(), key), name_of);
+    if (found == names.end()) refuse(key);
+    return static_cast<Enum>(found - names.begin());
+  }
+
+  [[noreturn]] void refuse(const std::string& key) const {
+    fail(Kind::kInvalid,
+         "{} has the {} {}, which this release cannot use. It is damaged, or a later release's.",
+         saved_->file().path().native(), key, excerpt(value_of(saved_->metadata(), key)));
+  }
+
+ private:
+  const SafetensorsFile* saved_;
+};
+
+void read_sampler(const CardReader& card, JobConfig& config) {
+  if (card.has("sample_type"))
+    config.method =
+        card.choice<Method>("sample_type", std::span(kMethodNames).first(6), &MethodName::name);
+  if (config.method != Method::kWalks) return;
+  config.walks.count = card.count("num_random_walk", kMostVisits);
+  config.walks.length = card.count("random_walk_length", kMostVisits / config.walks.count);
+  config.walks.stop = card.value<double>("random_walk_restart_prob",
+                                         [](double chance) { return chance >= 0 && chance <= 1; });
+  config.fanout = card.value<Fanout>(
+      "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
+}
+
 }  // namespace
+
+ModelCard read_model_card(const SafetensorsFile& saved) {
+  check_version(saved);
+  const CardReader card(saved);
+  JobConfig config;
+  config.model = card.choice<ModelKind>("model", kModels, &ModelTraits::name);
+  if (config.model == ModelKind::kSage) config.reduce = card.choice<Reduce>("aggr", kReduceNames);
+  config.hidden = card.count("hidden_channels", kMaxFeatureDim);
+  config.heads = card.count("heads", config.hidden);
+  if (config.hidden % config.heads != 0) card.refuse("heads");
+  config.fanout.assign(card.count("num_layers", kMaxLayers), kAllNeighbors);
+  config.residual = card.value<bool>("residual");
+  config.layer_norm = card.value<bool>("layer_norm");
+  config.feature_type = card.choice<FeatureType>(
+      "feature_dtype", std::array{name_of(FeatureType::kF32), name_of(FeatureType::kF16)});
+  read_sampler(card, config);
+
+  Objective objective{card.choice<Task>("task", kTaskNames),
+                      card.count("out_channels", kMaxClasses)};
+  if (objective.task == Task::kRegression) {
+    const auto one_each = [&](const std::vector<float>& values) {
+      return values.size() == objective.outputs;
+    };
+    objective.means = card.value<std::vector<float>>("target_means", one_each);
+    objective.deviations = card.value<std::vector<float>>("target_deviations", one_each);
+  }
+  auto names = card.value<std::vector<std::string>>("class_names");
+  while (names.size() < objective.outputs) names.push_back(fmt::to_string(names.size()));
+  names.resize(objective.outputs);
+  return {config, objective, names};
+}
+
+void check_same_features(const SafetensorsFile& saved, const Path& folder,
+                         const DatasetShape& shape, const DatasetTerms& terms) {
+  const std::string& path = saved.file().path().native();
+  if (names_differ(saved.metadata(), {{"features", terms.features}}, "features")) {
+    const auto theirs = CardReader(saved).value<std::vector<nlohmann::json>>("features");
+    const auto ours = nlohmann::json::parse(terms.features);
+    for (std::size_t i = 0; ours.is_array() && i < std::min(theirs.size(), ours.size()); ++i) {
+      if (theirs[i] == ours[i]) continue;
+      fail(Kind::kInvalid,
+           "{} was trained on other features than {} has. Its column {} is {:.300}, and the "
+           "dataset's {:.300}.\n"
+           "Import it with the same columns, in the same order, and with a node of each category.",
+           path, folder.native(), i + 1, theirs[i].dump(-1, ' ', true),
+           ours[i].dump(-1, ' ', true));
+    }
+  }
+  if (const std::uint64_t width = CardReader(saved).count("in_channels", kMaxFeatureDim);
+      width != shape.feature_dim) {
+    fail(Kind::kInvalid, "{} takes {}, and {} has {}. Import it with the same columns.", path,
+         counted(width, "feature"), folder.native(), commas(shape.feature_dim));
+  }
+}
 
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
                     const DatasetTerms& terms) {
@@ -33,7 +151,9 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"format", "pt"},
       {"format_version", kModelFormatVersion},
       {"model", std::string(traits_of(config.model).name)},
-      {"aggr", std::string(kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
+      {"aggr", sampling_of(config).self_loops
+                   ? "add"
+                   : std::string(kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
       {"in_channels", fmt::to_string(shape.feature_dim)},
       {"hidden_channels", fmt::to_string(config.hidden)},
       {"out_channels", fmt::to_string(shape.classes)},
@@ -47,7 +167,12 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"task", std::string(name_of(shape.task))},
       {"sample_type", std::string(name_of(config.method))},
       {"fanout", fmt::format("{}", config.fanout)}};
-  if (shape.task != Task::kLink) card["class_names"] = terms.class_names;
+  if (shape.task == Task::kLink) {
+    card["edge_split"] =
+        fmt::format("{} by seed {}", fmt::join(config.edge_split, ","), config.seed);
+  } else {
+    card["class_names"] = terms.class_names;
+  }
   if (shape.task == Task::kRegression) {
     card["target_means"] = fmt::format("{}", objective.means);
     card["target_deviations"] = fmt::format("{}", objective.deviations);
@@ -70,13 +195,7 @@ Inheritance inheritance(const SafetensorsFile& saved, const JobConfig& config,
   const Metadata& theirs = saved.metadata();
   const Metadata ours = model_card(config, shape, {}, terms);
   const std::string& path = saved.file().path().native();
-  if (!theirs.contains("format_version"))
-    fail(Kind::kInvalid, "{} is not a model that Millrace saved. Give --init-from a run's folder.",
-         path);
-  if (theirs.at("format_version") != kModelFormatVersion) {
-    fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
-         path, excerpt(theirs.at("format_version")), kModelFormatVersion);
-  }
+  check_version(saved);
   std::vector<std::string> changes;
   for (const auto& [key, flag] : {std::pair("model", "--model"),
                                   {"aggr", "--aggregation"},
@@ -93,16 +212,14 @@ Inheritance inheritance(const SafetensorsFile& saved, const JobConfig& config,
     fail(Kind::kInvalid,
          "{} is of another architecture: it has {}.\nGive the flags that it was trained with.",
          path, fmt::join(changes, ", "));
-  if (value_of(theirs, "in_channels") != ours.at("in_channels")) {
-    fail(Kind::kInvalid, "{} takes {} features, and {} has {}. Import it with the same columns.",
-         path, excerpt(value_of(theirs, "in_channels")), config.dataset.native(),
-         commas(shape.feature_dim));
-  }
-  if (names_differ(theirs, ours, "features")) {
-    fail(Kind::kInvalid,
-         "{} was trained on features with other names, order or categories than {} has. Import it "
-         "with the same columns.",
-         path, config.dataset.native());
+  check_same_features(saved, config.dataset, shape, terms);
+  if (theirs.contains("edge_split") && ours.contains("edge_split") &&
+      theirs.at("edge_split") != ours.at("edge_split")) {
+    return {config.fanout.size(),
+            fmt::format("{} was trained on the edge split {}. If that was of this graph, it has "
+                        "seen these test edges, and the results will read too high. Give the same "
+                        "--edge-split and --seed.",
+                        path, excerpt(theirs.at("edge_split")))};
   }
   if (value_of(theirs, "task") == ours.at("task") &&
       value_of(theirs, "out_channels") == ours.at("out_channels") &&

@@ -9,12 +9,29 @@
 
 namespace millrace {
 
+/// The limit on the walks from a node times their length.
+constexpr std::int64_t kMostVisits = 4096;
+
 // The metadata in a model.safetensors. docs/models.md has its keys.
 
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
                     const DatasetTerms& terms);
 
-/// The model file that --init-from names, directly or by its run's folder.
+/// What a file's metadata say.
+struct ModelCard {
+  JobConfig config;  ///< Its architecture, its sampler and its type of features.
+  Objective objective;
+  std::vector<std::string> class_names;  ///< One for each output. Their numbers, if it has none.
+};
+
+/// Refuses metadata that are not Millrace's, are a later release's, or are damaged.
+ModelCard read_model_card(const SafetensorsFile& saved);
+
+/// Refuses a dataset whose features are not, by their number or their names, those of the model.
+void check_same_features(const SafetensorsFile& saved, const Path& folder,
+                         const DatasetShape& shape, const DatasetTerms& terms);
+
+/// The model file that a flag names, directly or by its run's folder.
 Path model_file(const Path& given);
 
 /// How much of a saved model a job can start from.

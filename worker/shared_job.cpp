@@ -105,6 +105,10 @@ class ArrayLoader {
     if (shape.splits[kTrainSplit] == 0)
       fail(Kind::kInvalid, "--edge-split leaves none of the {} to train on. Raise its first share.",
            counted(shape.edges, "edge"));
+    if (valid.empty() && config.edge_split[kValidSplit] > 0)
+      job_->warnings.emplace_back(
+          "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
+          "share.");
     if (needs_weights(config.method))
       sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
     if (config.model == ModelKind::kGcn) compute_norms(graph, norms.as<float>(), stop_);

@@ -138,13 +138,14 @@ class Trainer {
 
   void validate(EpochReport& report) {
     report.valid = evaluate(Phase::kValid, report.epoch - 1);
-    const std::optional<double> score = report.valid.at(selected_);
-    if (!score) {
-      fail(Kind::kInvalid,
-           "the validation split has no {}, since it lacks either positives or negatives. Give it "
-           "both, or choose another --select-metric.",
-           kMeasureNames.at(selected_));
+    // Whether it is defined depends on the labels alone, and so is the same after any restart.
+    if (!report.valid.at(selected_)) {
+      hooks_->on_warning(
+          fmt::format("the validation split has no {}, since it lacks either positives or "
+                      "negatives. Its loss chooses the best epoch.",
+                      kMeasureNames.at(std::exchange(selected_, kLoss))));
     }
+    const std::optional<double> score = report.valid.at(selected_);
     const SavedModel kept = state_.kept.value_or(SavedModel());
     const std::optional<double> record = kept.valid.at(selected_);
     report.best = !record || kept.steps == state_.steps ||

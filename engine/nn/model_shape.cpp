@@ -6,7 +6,7 @@ namespace millrace {
 namespace {
 
 /// The arrays of the outputs' size that a loss holds at once, outside the workspace.
-constexpr std::uint64_t kLossArrays = 6;
+constexpr std::uint64_t kLossArrays = 10;
 
 void count_sage(Footprint& f) {
   f.parameters += (2 * f.inputs + 1) * f.outputs;

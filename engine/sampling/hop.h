@@ -66,8 +66,8 @@ struct Hop {
 
   /// Only edges between seeds are hidden, and walks have kept off those.
   constexpr bool keeps(NodeId node, bool is_seed, NodeId source) const {
-    return source != kNoNode && !(self_loops && source == node) &&
-           !(is_seed && method != Method::kWalks && hides(node, source));
+    return source != kNoNode && (!self_loops || source != node) &&
+           (!is_seed || method == Method::kWalks || !hides(node, source));
   }
 
   /// The edges that the block gets from these draws.

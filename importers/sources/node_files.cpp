@@ -181,8 +181,7 @@ class NodeFiles {
         continue;
       }
       if (!coded && is_mostly_text(field) && !holds_lists(field)) texts.push_back(column);
-      if (name_means(field.name, Meaning::kLooseLabel) &&
-          std::ranges::all_of(label_names_, &std::string::empty) && !coded) {
+      if (!coded && may_be_label(field.name)) {
         report_->warn(
             "{} of {} is a feature. If it holds the labels, pass it to --label-column or "
             "--drop-columns.",
@@ -198,6 +197,15 @@ class NodeFiles {
     if (!unused.empty())
       report_->note("not used", "{} in {}", list_columns(table, unused), table.name);
     parts_->features = std::move(features);
+  }
+
+  bool may_be_label(const std::string& name) const {
+    if (std::ranges::all_of(label_names_, &std::string::empty))
+      return name_means(name, Meaning::kLooseLabel);
+    return wants_targets(*options_) &&
+           std::ranges::any_of(label_names_, [&](const std::string& label) {
+             return !simplified(label).empty() && simplified(name).starts_with(simplified(label));
+           });
   }
 
   static bool holds_lists(const Field& field) {

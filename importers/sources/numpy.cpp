@@ -270,9 +270,11 @@ Parts open_numpy_graph(const Input& input, const ImportOptions& options, Report&
   const bool wants_labels = options.labels.empty() && options.label_column.empty();
   if (const auto array = wants_labels ? archive.take(kLabelKeys) : std::nullopt) {
     parts.labels = array_labels(*array, options);
-    auto* const labels = std::get_if<LabelTable>(&parts.labels);
-    if (const auto names = labels ? archive.take({"class_names"}) : std::nullopt)
-      labels->class_names = read_texts(*names, kMaxClasses);
+    if (const auto names = archive.take({"class_names"})) {
+      (wants_targets(options) ? std::get<TargetTable>(parts.labels).names
+                              : std::get<LabelTable>(parts.labels).class_names) =
+          read_texts(*names, kMaxClasses);
+    }
   }
   if (const auto ids = options.node_ids.empty()
                            ? archive.take({"node_ids", "node_names", "node_id"})

@@ -74,6 +74,7 @@ struct StoredLabels {
 struct TargetTable {
   NodeTable nodes;
   std::vector<std::size_t> columns;
+  std::vector<std::string> names = {};  ///< If the source has them apart.
 };
 
 using LabelSource = std::variant<std::monostate, LabelTable, StoredLabels, TargetTable>;

@@ -358,7 +358,9 @@ class ParquetTable final : public Table {
       }
       const Cells::Slice list = Cells::slice(array, row);
       if (std::cmp_not_equal(list.length, width)) {
-        rows.refuse(row, "{} holds a list of {}, where the first has {}. Give every row as many.",
+        rows.refuse(row,
+                    "{} holds a list of {}, where the first has {}. Give every row as many. If "
+                    "they name a node's labels, join them with | into text.",
                     title(column), commas(list.length), commas(width));
       }
       for (std::int64_t i = 0; i < list.length; ++i)

@@ -1,11 +1,14 @@
 #include "importers/writers/targets.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "importers/sources/columns.h"
@@ -113,14 +116,92 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
   return labels;
 }
 
-/// Also from a list as Python prints it.
+std::vector<std::string> split_words(const std::string& text, const char* separators) {
+  std::vector<std::string> words;
+  boost::split(words, text, boost::is_any_of(separators));
+  for (std::string& word : words) boost::trim(word);
+  std::erase(words, "");
+  return words;
+}
+
+/// Also from a list, tuple, set or array as Python prints it.
 std::vector<std::string> tags_in(const Cell& cell) {
-  std::vector<std::string> tags;
-  const std::string text = to_text(cell);
-  boost::split(tags, text, boost::is_any_of(",;|"));
-  for (std::string& tag : tags) boost::trim_if(tag, boost::is_any_of(" \t[]{}'\""));
-  std::erase(tags, "");
-  return tags;
+  std::string text = to_text(cell);
+  if (text == "set()") return {};
+  const bool enclosed =
+      text.find_first_of("[({") == 0 && text.find_last_of("])}") == text.size() - 1;
+  if (enclosed) text = text.substr(1, text.size() - 2);
+  if (enclosed && text.find_first_of("'\"") != std::string::npos) {
+    std::vector<std::string> quoted;
+    for (std::size_t start = 0; (start = text.find_first_of("'\"", start)) != std::string::npos;) {
+      const std::size_t end = std::min(text.find(text[start], start + 1), text.size());
+      quoted.push_back(text.substr(start + 1, end - start - 1));
+      start = end + 1;
+    }
+    return quoted;
+  }
+  const std::vector<std::string> words = split_words(text, ",;| \t\r\n");
+  return std::ranges::all_of(
+             words, [](const std::string& word) { return to_number(text_cell(word)).has_value(); })
+             ? words
+             : split_words(text, ",;|");
+}
+
+/// The length of the lists in the column's first rows, if each is as long and has only 0 and 1.
+std::size_t multi_hot_width(const Field& field, const ImportOptions& options) {
+  std::set<std::size_t> lengths;
+  for (const std::string& text : field.sample) {
+    if (means_none(text_cell(text), options)) continue;
+    const std::vector<std::string> tags = tags_in(text_cell(text));
+    for (const std::string& tag : tags) {
+      if (const double value = to_number(text_cell(tag)).value_or(-1); value != 0 && value != 1)
+        return 0;
+    }
+    lengths.insert(tags.size());
+  }
+  return lengths.size() == 1 && *lengths.begin() > 1 ? *lengths.begin() : 0;
+}
+
+Labels write_multi_hot(const TargetTable& source, std::size_t width, const Numbering& numbering,
+                       const ImportOptions& options, const Path& folder) {
+  const std::string title = source.nodes.table->title(source.columns[0]);
+  TargetFile file(folder, numbering.ids().size(), width);
+  numbering.for_each_node(
+      source.nodes, source.columns, Order::kRows,
+      [&](const Rows& rows, std::span<const NodeId> nodes) {
+        for (std::size_t row = 0; row < rows.count; ++row) {
+          if (means_none(rows.columns[0].at(row), options)) continue;
+          std::vector<float> values;
+          for (const std::string& word : tags_in(rows.columns[0].at(row)))
+            values.push_back(target_in(text_cell(word), rows, row, title, options));
+          if (values.size() != width)
+            rows.refuse(row,
+                        "{} holds a list of {}, where the first has {}. Give every row as many.",
+                        title, values.size(), width);
+          file.set(nodes[row], values);
+        }
+      });
+  Labels labels{file.finish(), {}};
+  while (labels.class_names.size() < width)
+    labels.class_names.push_back(fmt::to_string(labels.class_names.size()));
+  return labels;
+}
+
+/// "art zoo" beside "art" and "zoo" is two labels, or the name of a third.
+void refuse_joined_names(const std::vector<std::string>& sorted_names, const Table& table) {
+  const auto is_joined = [&](const std::string& name) {
+    const std::vector<std::string> words = split_words(name, " ");
+    return words.size() > 1 && std::ranges::all_of(words, [&](const std::string& word) {
+             return std::ranges::binary_search(sorted_names, word);
+           });
+  };
+  if (std::ranges::count_if(sorted_names, is_joined) * 3 < std::ssize(sorted_names) ||
+      sorted_names.empty())
+    return;
+  fail(Kind::kInvalid,
+       "{} has labels such as {}, whose words are labels too. If spaces divide a node's labels, "
+       "put | in their place.",
+       table.name, excerpt(*std::ranges::find_if(sorted_names, is_joined)));
 }
 
 bool holds_tags(const TargetTable& source, const ImportOptions& options) {
@@ -161,6 +242,7 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering,
     number = labels.class_names.size();
     labels.class_names.push_back(name);
   }
+  refuse_joined_names(labels.class_names, *source.nodes.table);
   TargetFile file(folder, numbering.ids().size(), numbers.size());
   for_each_row([&](const Rows& /*rows*/, std::size_t /*row*/, NodeId node,
                    const std::vector<std::string>& tags) {
@@ -178,7 +260,11 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
                      const ImportOptions& options, const Path& folder, Report& report) {
   const Table& table = *source.nodes.table;
   const bool tags = holds_tags(source, options);
-  Labels labels = (tags ? write_tags : write_columns)(source, numbering, options, folder);
+  const std::size_t width = tags ? multi_hot_width(table.fields[source.columns[0]], options) : 0;
+  Labels labels = width > 0
+                      ? write_multi_hot(source, width, numbering, options, folder)
+                      : (tags ? write_tags : write_columns)(source, numbering, options, folder);
+  if (source.names.size() == labels.class_names.size()) labels.class_names = source.names;
   labels.task = options.task;
   if (std::ranges::count(labels.of_node, 0) == 0)
     fail(Kind::kInvalid, "{} gives no node a value in {}. Choose another --label-column (or none).",
@@ -187,6 +273,9 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
       "labels", "{}: {} a node, {} {}", table.name,
       counted(labels.class_names.size(), options.task == Task::kMultilabel ? "label" : "value"),
       tags ? "named in" : "from", list_columns(table, source.columns));
+  report.note(
+      "labels", "the first are {::?}",
+      std::span(labels.class_names).first(std::min<std::size_t>(5, labels.class_names.size())));
   return labels;
 }
 

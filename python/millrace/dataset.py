@@ -1,6 +1,7 @@
 """Writes a dataset from arrays that are in memory."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -24,7 +25,9 @@ def array_of(value: object) -> Array:
     """Also of a torch tensor, on any device."""
     if hasattr(value, "detach"):
         value = value.detach().cpu().to_dense().numpy()
-    return np.asarray(value)
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return np.asarray(np.ma.filled(value.astype(float), np.nan))
+    return np.asarray(sorted(value) if isinstance(value, set) else value)
 
 
 def check_ids(name: str, ids: Array, nodes: int) -> Array:
@@ -50,11 +53,11 @@ def graph_arrays(
     require(np.isfinite(weight).all() and (weight >= 0).all(), "weights must be finite and >= 0")
     if undirected:
         edges, weight = np.hstack([edges, edges[::-1]]), np.tile(weight, 2)
-    order = np.lexsort((weight, *edges))
+    order = np.lexsort((-weight, *edges))
     edges, weight = edges[:, order], weight[order]
     if undirected and len(order):  # Of duplicates, the heaviest stays.
-        last = np.append(np.diff(edges).any(axis=0), True)
-        edges, weight = edges[:, last], weight[last]
+        first = np.append(True, np.diff(edges).any(axis=0))
+        edges, weight = edges[:, first], weight[first]
     offsets = np.append(0, np.bincount(edges[1], minlength=nodes).cumsum())
     name, dtype = ("indptr64", "<u8") if offsets[-1] >= 2**32 else ("indptr", "<u4")
     arrays = {name: offsets.astype(dtype), "indices": edges[0].astype("<u4")}
@@ -118,6 +121,13 @@ def split_array(name: str, given: Array, nodes: int) -> Array:
     return np.unique(check_ids(name, given, nodes)).astype("<u4")
 
 
+def names_in(given: Sequence[str]) -> list[str]:
+    require(not isinstance(given, dict | set), "class_names must be a list, in the classes' order")
+    names = [given] if isinstance(given, str) else [str(name) for name in given]
+    require(len(set(names)) == len(names), "class_names has a name twice")
+    return names
+
+
 def draw_splits(labelled: Array, seed: int) -> list[Array]:
     order = np.random.default_rng(seed).permutation(np.flatnonzero(labelled))
     return np.split(order, [round(0.6 * len(order)), round(0.8 * len(order))])
@@ -146,6 +156,10 @@ def write_dataset(
     reverse, and drops duplicates.
     """
     require(task in ("classification", "multilabel", "regression"), f"there is no task {task!r}")
+    require(
+        not isinstance(edges, list) or not all(isinstance(edge, tuple) for edge in edges),
+        "edges is a list of pairs, and must be 2 x E. Pass numpy.array(edges).T.",
+    )
     table = feature_array(array_of(features))
     nodes = len(table)
     weight = None if weights is None else array_of(weights)
@@ -155,7 +169,7 @@ def write_dataset(
         "format_version": 1,
         "requires": [],
     }
-    names, labelled = [str(name) for name in class_names], np.ones(nodes, bool)
+    names, labelled = names_in(class_names), np.ones(nodes, bool)
     if labels is not None:
         values = array_of(labels)
         require(values.shape[:1] == (nodes,), f"labels is {values.shape}, for {nodes:,} nodes")
@@ -175,18 +189,22 @@ def write_dataset(
     meta |= {"FEAT_DIM": table.shape[1], "NUM_CLASS": len(names) or 2}
     for name, split in zip(("train", "valid", "test"), splits, strict=True):
         ids = split_array(name, array_of([] if split is None else split), nodes)
+        if left_out := np.count_nonzero(~labelled[ids]):
+            warnings.warn(f"{name} has {left_out:,} unlabelled nodes, left out", stacklevel=2)
         arrays[f"{name}_set"] = ids = ids[labelled[ids]]
+        if name != "train" and np.isin(ids, arrays["train_set"]).any():
+            warnings.warn(f"{name} shares nodes with train, so it will read too high", stacklevel=2)
         meta[f"NUM_{name.upper()}_SET"] = len(ids)
     require(len(arrays["train_set"]), "train has no labelled node")
     if table.dtype == np.float16:
         meta["FEAT_DATA_TYPE"] = "F16"
-    manifest |= {"undirected": undirected, "node_ids": {"first": 0}, "class_names": names}
+    manifest |= {"undirected": bool(undirected), "node_ids": {"first": 0}, "class_names": names}
 
     with new_folder(Path(folder)) as staged:
         for name, array in arrays.items():
             array.tofile(staged / f"{name}.bin")
         (staged / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
-        (staged / "meta.txt").write_text("".join(f"{k} {v}\n" for k, v in meta.items()))
+        (staged / "meta.txt").write_text("".join(f"{k}\t{v}\n" for k, v in meta.items()))
     return Path(folder).resolve()
 
 

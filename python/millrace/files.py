@@ -20,19 +20,24 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
-    """Gives a folder to fill, which then takes this name. Refuses one that has anything in it."""
+    """Gives a folder to fill, whose files then go to this one. Refuses one that is not empty."""
     folder = folder.resolve()
-    if folder.exists() and any(folder.iterdir()):
+    exists = folder.exists()
+    if exists and any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty. Choose another folder, or remove it.")
-    staged = folder.with_name(f"{folder.name}.partial-{uuid.uuid4().hex[:8]}")
+    # One that exists may be a mount point, or the current folder, and so cannot be replaced.
+    staged = (folder if exists else folder.parent) / f"{folder.name}.partial-{uuid.uuid4().hex[:8]}"
     staged.mkdir(parents=True)
     try:
         yield staged
-        for path in (*staged.iterdir(), staged):
+        files = sorted(staged.iterdir(), key=lambda path: path.name == "meta.txt")
+        for path in (*files, staged):
             sync(path)
-        if folder.exists():
-            folder.rmdir()
-        staged.rename(folder)
-        sync(folder.parent)
+        if exists:
+            for path in files:  # It is no dataset until meta.txt is there.
+                path.rename(folder / path.name)
+        else:
+            staged.rename(folder)
+        sync(staged.parent)
     finally:
         shutil.rmtree(staged, ignore_errors=True)

@@ -19,8 +19,9 @@ HttpServer::HttpServer(Address listen, const Pages& pages)
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   });
-  for (const auto& [path, write] : pages) {
-    server_->Get(path, [write](const httplib::Request& request, httplib::Response& response) {
+  for (const auto& entry : pages) {
+    server_->Get(entry.first, [write = entry.second](const httplib::Request& request,
+                                                     httplib::Response& response) {
       const Page page = write(request.get_header_value("Host"));
       response.status = page.status;
       response.set_content(page.text, page.content_type);

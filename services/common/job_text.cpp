@@ -143,7 +143,15 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   for (std::uint64_t layer = 0; layer < model.layers; ++layer)
     widths.push_back(model.outputs(layer));
 
-  std::string text = row("dataset", "{}", spec.dataset()) + shape_text(dataset);
+  std::string text = row("dataset", "{}", spec.dataset());
+  text += config.task != Task::kLink
+              ? shape_text(dataset)
+              : row("", "{}, {}, {} in {}", counted(dataset.nodes, "node"),
+                    counted(dataset.edges, "edge"), counted(dataset.feature_dim, "feature"),
+                    name_of(dataset.feature_type)) +
+                    row("", "{} of the edges to train, {} to validate, {} to test",
+                        percent(config.edge_split[0]), percent(config.edge_split[1]),
+                        percent(config.edge_split[2]));
   text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
               fmt::join(widths, " > "), fmt::join(spec.fanout(), " "), spec.dropout(),
               counted(parameter_count(model), "weight"));

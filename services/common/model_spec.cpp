@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "services/common/spec_limits.h"
+#include "worker/model_card.h"
 
 namespace millrace {
 namespace {
@@ -57,7 +58,6 @@ void check_architecture(const v1::JobSpec& spec, const JobConfig& config) {
 }
 
 void check_sampling(const v1::JobSpec& spec, const JobConfig& config) {
-  constexpr std::int64_t kMostVisits = 4096;
   check_fanout("--fanout", spec.fanout());
   check_fanout("--eval-fanout", spec.eval_fanout());
   if (spec.eval_fanout_size() > 1 && spec.eval_fanout_size() != spec.fanout_size())

@@ -39,6 +39,7 @@ def test_a_run_stopped_anywhere_resumes_to_the_same_weights_and_optimizer(graph,
     assert arrays_in(checkpoints("run")[-1]) == arrays_in(checkpoints("whole")[-1])
     exact = "--trainers" not in options
     for ours, theirs in zip(history("run"), history("whole"), strict=True):
+        assert ours.pop("valid_measures") == theirs.pop("valid_measures")
         assert ours == (theirs if exact else pytest.approx(theirs, rel=0.3))
 
 

@@ -54,12 +54,16 @@ def test_every_socket_listens_on_loopback_and_no_command_line_has_a_token(graph,
     assert all(host.endswith("0100007F") for host in hosts)
 
 
-def test_only_the_importer_loads_arrow_and_only_the_trainer_libtorch_after_onednn():
+def test_only_the_programs_that_need_them_load_arrow_and_libtorch_after_onednn():
     programs = sorted(BIN.iterdir())
-    assert len(programs) == 6
+    assert len(programs) == 7
     for program in programs:
         libraries = subprocess.run(["ldd", program], capture_output=True, text=True, env=ENV).stdout
-        assert ("libtorch" in libraries) == (program.name == "millrace-trainer")
-        assert ("libarrow" in libraries) == (program.name == "millrace-import")
+        assert ("libtorch" in libraries) == (
+            program.name in ("millrace-trainer", "millrace-predict")
+        )
+        assert ("libarrow" in libraries) == (
+            program.name in ("millrace-import", "millrace-predict")
+        )
         if "libtorch" in libraries:
             assert libraries.index("libdnnl") < libraries.index("libtorch")

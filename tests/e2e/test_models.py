@@ -69,11 +69,12 @@ def test_a_model_starts_from_an_earlier_one_of_its_architecture(graph):
     barely = [*SMALL, "--init-from", "first", "--max-steps", 1, "--lr", 1e-9]
     assert train(graph, *barely)["test_accuracy"] == first["test_accuracy"]
     error = train(graph, *barely, "--hidden", 8, "--model", "gcn", status=2)["error"]
-    assert '--model "sage" (now gcn), --hidden "32" (now 8)' in error
+    assert '--model "sage" (now gcn)' in error
+    assert '--hidden "32" (now 8)' in error
     millrace("dataset", "generate", "other", "--nodes", 500, "--features", 20, "--classes", 3)
     assert "the last layer starts afresh" in train("other", *barely)["warnings"][0]
     millrace("dataset", "generate", "wider", "--nodes", 500, "--features", 21)
-    assert 'takes "20" features' in train("wider", *barely, status=2)["error"]
+    assert "takes 20 features" in train("wider", *barely, status=2)["error"]
     Path(first["model"]).write_bytes(model_bytes(first)[:-9])
     assert "damaged" in train(graph, *barely, status=2)["error"]
 

@@ -146,3 +146,43 @@ def test_values_import_beside_the_features_and_are_not_among_them(edges):
     assert "--task regression" in refusal(edges, "--labels", "nodes.csv", "--label-column", "spend")
     np.array([1, 2, np.inf, 4, 5, 6], "f4").tofile("out/targets.bin")
     assert "node 1 the value inf" in millrace("dataset", "check", "out", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("both", "second", "none"),
+    [
+        ("[1, 1]", "[0, 1]", "[0, 0]"),
+        ("[1. 1.]", "[0. 1.]", "[0. 0.]"),
+        ("['a' 'b c']", "['b c']", "[]"),
+        ("('a', 'b')", "('b',)", "()"),
+        ("{'b', 'a'}", "{'b'}", "set()"),
+        ("[np.str_('a'), np.str_('b')]", "[np.str_('b')]", "[]"),
+        ("[3 7]", "[7]", "[]"),
+    ],
+)
+def test_labels_as_python_prints_them_are_the_same_labels(edges, both, second, none):
+    write("y.csv", f'id,tags\nann,"{both}"\nbob,"{none}"\ncy,"{second}"\n')
+    _, rows = targets(edges, "--labels", "y.csv", "--task", "multilabel")
+    assert rows == {"ann": [1, 1], "bob": [0, 0], "cy": [0, 1]}
+
+
+def test_doubtful_labels_are_pointed_out(edges):
+    write("y.csv", "id,tags\nann,art gym\nbob,art\ncy,gym\n")
+    assert "If spaces divide" in refusal(edges, "--labels", "y.csv", "--task", "multilabel")
+    write("nodes.csv", "id,age,target,target_2\nann,30,1,2\nbob,40,3,4\ncy,50,5,6\n")
+    said = imported(edges, "--features", "nodes.csv", "--task", "regression").said
+    assert '"target_2" of nodes.csv is a feature' in said
+
+
+def test_the_loss_chooses_where_validation_has_no_positives(graph):
+    relabelled(graph, lambda x: np.zeros((5000, 2)), "--task", "multilabel")
+    result = train("out", *SMALL, "--epochs", 2)
+    assert (result["best_epoch"], "has no roc_auc" in result["warnings"][0]) == (2, True)
+
+
+def test_a_first_model_from_another_edge_split_is_a_leak_and_is_called_one(graph):
+    flags = [*SMALL, "--task", "link", "--max-steps", 1, "--no-eval"]
+    train(graph, *flags, "--out", "first")
+    again = [*flags, "--init-from", "first", "--dry-run"]
+    assert train(graph, *again)["warnings"] == []
+    assert "too high" in train(graph, *again, "--seed", 1)["warnings"][0]

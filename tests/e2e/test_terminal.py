@@ -19,7 +19,7 @@ def test_off_a_terminal_there_are_plain_lines_and_stdout_is_left_alone(graph):
     titles = [line.split()[0] for line in done.stderr.splitlines() if not line.startswith(" ")]
     assert titles.count("epoch") == 3
     assert titles[1:7] == ["dataset", "model", "training", "workers", "memory", "output"]
-    assert titles[-6:] == ["accuracy", "time", "trainers", "samplers", "limit", "saved"]
+    assert titles[-7:] == ["accuracy", "macro_f1", "time", "trainers", "samplers", "limit", "saved"]
 
 
 def test_a_long_epoch_gives_progress_lines_off_a_terminal(graph, start):

@@ -44,7 +44,9 @@ void sum_until_cut_off(const ForkRendezvous& rendezvous, int rank, int size, int
 }
 
 TEST(Ucc, ASumThatLacksADeadPeerNeverPassesForWhole) {
-  for (const auto& [size, victim] : {std::pair(2, 1), {3, 0}, {3, 1}, {3, 2}}) {
+  for (const auto& trial : {std::pair(2, 1), {3, 0}, {3, 1}, {3, 2}}) {
+    const int size = trial.first;
+    const int victim = trial.second;
     const ForkRendezvous rendezvous(size);
     std::list<Fork> ranks;
     for (int rank = 0; rank < size; ++rank)

@@ -5,8 +5,10 @@
 
 #include "engine/features/cache.h"
 #include "engine/features/load.h"
+#include "engine/nn/layer_runner.h"
 #include "tests/gpu/on_gpu.h"
 #include "tests/support/errors.h"
+#include "tests/support/files.h"
 #include "tests/support/graphs.h"
 #include "tests/support/variants.h"
 
@@ -131,6 +133,33 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
       for (std::size_t i = 0; precision == Precision::kF32 && i < expected[1].outcomes.size(); ++i)
         ASSERT_NEAR(actual[1].outcomes[i].said, expected[1].outcomes[i].said,
                     1e-3 * (1 + std::abs(expected[1].outcomes[i].said)));
+    }
+  }
+}
+
+TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
+  const TempDir dir;
+  for (const Variant& variant : variants()) {
+    VariantProblem problem(variant);
+    problem.config.shape.features =
+        problem.config.shape.hidden;  // So that the table suits each layer.
+    for (BatchBounds::Layer& layer : problem.config.bounds.layers)
+      layer = problem.config.bounds.layers[0];
+    problem.config.await = config.await;
+    LearnerData rows = problem.data();
+    rows.features.width = problem.config.shape.hidden;
+    write_text(dir / "model", Learner(problem.config, rows).export_weights());
+    const SafetensorsFile weights{InputFile(dir / "model")};
+    for (std::size_t layer = 0; layer < 3; ++layer) {
+      problem.config.on_gpu = false;
+      LayerRunner cpu(problem.config, rows, weights, layer);
+      problem.config.on_gpu = true;
+      problem.config.cache_rows = layer % 2 * VariantProblem::kNodes;
+      EXPECT_LT(
+          relative_distance(LayerRunner(problem.config, rows, weights, layer).run(problem.batch),
+                            cpu.run(problem.batch)),
+          1e-5)
+          << variant.name;
     }
   }
 }

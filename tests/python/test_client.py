@@ -131,6 +131,7 @@ def test_a_dataset_has_the_bytes_that_import_writes(task, undirected):
     edges, weights = random.integers(30, size=(2, 200)), random.random(200).astype("f4")
     x, mask = np.asfortranarray(random.random((30, 3)).astype("f2")), random.random(30) < 0.5
     y = random.integers(-1, 3, 30) if task == "classification" else random.integers(2, size=(30, 2))
+    mask &= y.reshape(30, -1)[:, 0] >= 0
     np.savez("graph.npz", edge_index=edges, edge_weight=weights, x=x, y=y, train_mask=mask)
     run("dataset", "import", "graph.npz", "theirs", "--task", task, *["--undirected"] * undirected)
     ours = millrace.write_dataset(
@@ -152,6 +153,8 @@ def test_a_dataset_has_the_bytes_that_import_writes(task, undirected):
         ({"labels": [-1, 1, 1]}, "negative classes"),
         ({"labels": np.eye(3)}, "argmax"),
         ({"train": np.ones((3, 2), bool)}, "pass one"),
+        ({"edges": [(0, 1), (2, 0)]}, "list of pairs"),
+        ({"class_names": {"ok": 1, "fraud": 0}}, "must be a list"),
         ({"valid": [0]}, "train has no labelled node"),
     ],
 )
@@ -160,3 +163,13 @@ def test_wrong_arrays_are_refused_and_leave_nothing(change, cause):
     with pytest.raises(ValueError, match=cause):
         millrace.write_dataset("out", **sound | change)
     assert not list(Path().iterdir())
+
+
+def test_masked_labels_are_none_and_the_current_folder_stays_where_it_is():
+    labels = np.ma.array([0, 1, 1], mask=[False, False, True])
+    with pytest.warns(UserWarning, match="test has 1 unlabelled"):
+        millrace.write_dataset(
+            ".", [[0], [1]], np.eye(3), labels, train={0, 1}, test=[2], undirected=np.True_
+        )
+    assert np.fromfile("label.bin", "i8").tolist() == [0, 1, -1]
+    assert all(path.is_file() for path in Path().iterdir())

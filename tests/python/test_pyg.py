@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import millrace
+import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
@@ -25,7 +26,7 @@ LAYER_NORM = {"norm": "layer_norm", "norm_kwargs": {"mode": "node"}}
         ("--model gat --heads 2", nn.GAT, {"heads": 2}),
     ],
 )
-def test_a_model_loads_into_pyg_and_has_the_same_loss_there(flags, kind, options):
+def test_a_model_loads_into_pyg_and_gives_there_what_predict_writes(flags, kind, options):
     """The graph is directed, with self-loops, parallel edges and isolated nodes."""
     torch.manual_seed(0)
     x, tested = torch.randn(200, 9), torch.arange(200) % 2 == 0
@@ -41,3 +42,6 @@ def test_a_model_loads_into_pyg_and_has_the_same_loss_there(flags, kind, options
     model.load_state_dict(load_file(result["model"]))
     loss = torch.nn.functional.cross_entropy(model(x, edges)[tested], data.y[tested])
     assert loss.item() == pytest.approx(result["test_measures"]["loss"], abs=1e-5)
+    command = [PROGRAM, "predict", result["model"], "--output=raw", "--out=raw.npy"]
+    subprocess.run(command, check=True, capture_output=True, env={})
+    np.testing.assert_allclose(np.load("raw.npy"), model(x, edges).detach(), rtol=0, atol=1e-4)

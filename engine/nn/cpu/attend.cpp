@@ -80,10 +80,10 @@ void score_backward(const Attention& op, std::uint64_t first, std::uint64_t coun
 void input_backward(const Attention& op, const ReversedEdges& reversed, std::uint64_t first,
                     std::uint64_t count, const float* gradient, ScoreGradients scores, float* out) {
   const std::size_t heads = op.heads();
-  std::vector<const float*> rows;
+  std::vector<const float*> rows(2 * heads);
   std::vector<float> weights;
   for (std::size_t k = 0; k < 2 * heads; ++k)
-    rows.push_back(op.queries.const_data_ptr<float>() + k * op.width);
+    rows[k] = op.queries.const_data_ptr<float>() + k * op.width;
   for (std::uint64_t u = first; u < first + count; ++u) {
     rows.resize(2 * heads);
     weights.assign(2 * heads, 0);

@@ -52,7 +52,7 @@ const float* EdgeRows::decode(std::uint32_t index, std::uint64_t position, std::
   if (decoded_.empty()) return values;
   const std::span out = std::span(decoded_).subspan(place * table_.width, table_.width);
   if (table_.cached_as() == FeatureType::kF16) {
-    const bool rounds = !cached && !halves_.empty();
+    const bool rounds = cached == nullptr && !halves_.empty();
     if (rounds) to_half({values, table_.width}, halves_);
     to_float({rounds ? halves_.data() : reinterpret_cast<const Half*>(row), table_.width}, out);
     values = out.data();

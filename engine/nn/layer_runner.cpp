@@ -1,0 +1,55 @@
+#include "engine/nn/layer_runner.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include "engine/nn/backend.h"
+#include "engine/nn/device_batch.h"
+#include "engine/nn/model.h"
+#include "engine/nn/plainly.h"
+
+namespace millrace {
+
+struct LayerRunner::State {
+  State(const LearnerConfig& config, const LearnerData& data, std::size_t its_layer)
+      : backend(config.on_gpu ? make_gpu_backend(config, data) : make_cpu_backend(config, data)),
+        model(config.shape, 0, backend->context().device()),
+        layer(its_layer) {}
+
+  std::unique_ptr<Backend> backend;
+  Model model;
+  std::size_t layer;
+  at::Tensor outputs;
+};
+
+LayerRunner::LayerRunner(const LearnerConfig& config, const LearnerData& data,
+                         const SafetensorsFile& weights, std::size_t layer)
+    : state_(plainly([&] { return std::make_unique<State>(config, data, layer); })) {
+  plainly([&] { state_->model.load(weights, layer + 1); });
+}
+
+LayerRunner::~LayerRunner() = default;
+
+std::span<const float> LayerRunner::run(const Batch& batch) {
+  return plainly([&] {
+    const at::NoGradGuard no_gradients;
+    Backend& backend = *state_->backend;
+    state_->outputs.reset();
+    backend.context().reset();
+    DeviceBatch there;
+    backend.begin(batch, {}, {.seeds = batch.seeds().size()}, there);
+    const LayerInput in{&backend.context(),
+                        {there.features, there.batch.nodes},
+                        there.batch.blocks[0],
+                        {0, {0, Purpose::kDropout}}};
+    const at::Tensor outputs =
+        state_->model.apply(state_->layer, in, [&] { backend.end_gather(); });
+    there.sums.zero_();
+    backend.end_forward();
+    backend.end();
+    backend.take_scores(0);
+    state_->outputs = outputs.to(at::kCPU, at::kFloat);
+    return std::span(state_->outputs.const_data_ptr<float>(), state_->outputs.numel());
+  });
+}
+
+}  // namespace millrace

@@ -1,0 +1,176 @@
+#include "predict/node_names.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "base/text.h"
+#include "importers/sources/columns.h"
+#include "importers/sources/edge_list.h"
+
+#include "importers/sources/numpy.h"
+#include "importers/tables/array_table.h"
+
+namespace millrace {
+namespace {
+
+struct List {
+  importers::TablePtr table;
+  std::vector<std::size_t> columns;
+  bool is_text = false;
+};
+
+/// Of several columns none is guessed: the first may be a count of the rows, which are ids too.
+std::size_t id_column_of(const importers::Table& table, const std::string& given) {
+  using namespace importers;
+  if (!given.empty()) return find_column(table, given, "--id-column");
+  if (const auto named = column_meaning(table, Meaning::kId, "--id-column")) return *named;
+  std::vector<std::size_t> columns = live_columns(table);
+  if (columns.size() > 1)
+    std::erase_if(columns, [&](std::size_t column) { return is_index(table, column); });
+  if (columns.size() != 1)
+    fail(Kind::kInvalid, "{} has {}, and none is named like an id. Choose it with --id-column.",
+         table.name, counted(table.fields.size(), "column"));
+  return columns[0];
+}
+
+List open_list(const std::string& file, bool pairs, const importers::ImportOptions& options) {
+  using namespace importers;
+  const Input input = open_input(file);
+  if (!pairs && is_numpy(input)) return {array_table(open_array(input)), {0}};
+  Report unseen;
+  const TablePtr table = is_numpy(input) ? nullptr : open_table(input, options.edge_text);
+  const bool is_text = input.format == Format::kText;
+  if (!pairs) return {table, {id_column_of(*table, options.id_column)}, is_text};
+  if (table && !table->has_names() && live_columns(*table).size() > 2 && options.src_column.empty())
+    fail(Kind::kInvalid,
+         "{} has over two columns, and no header. Choose a pair's ends with --src-column and "
+         "--dst-column.",
+         file);
+  const EdgeSource edges =
+      table ? listed_edges(table, options, unseen) : open_numpy_graph(input, options, unseen).edges;
+  return {edges.table, {edges.src, edges.dst}, is_text};
+}
+
+[[noreturn]] void refuse_id(const importers::Rows& rows, std::size_t row, const importers::Cell& id,
+                            const Path& dataset, bool may_be_header) {
+  rows.refuse(row, "{} has no node {}. {}", dataset.native(), excerpt(importers::to_text(id)),
+              may_be_header ? "If that row is a header, pass --header yes."
+                            : "Remove that row, or give a --dataset that has the node.");
+}
+
+}  // namespace
+
+NodeNames::NodeNames(const Dataset& dataset)
+    : folder_(dataset.folder), nodes_(dataset.shape.nodes) {
+  const Path path = folder_ / "manifest.json";
+  try {
+    open(path, read_manifest(folder_).value_or("{}"));
+  } catch (const nlohmann::json::exception&) {
+    fail(Kind::kInvalid, "the \"node_ids\" in {} are damaged. Copy the dataset again.",
+         path.native());
+  }
+}
+
+void NodeNames::open(const Path& manifest_path, const std::string& manifest) {
+  const auto ids = nlohmann::json::parse(manifest).value("node_ids", nlohmann::json{{"first", 0}});
+  if (ids.contains("first")) {
+    first_ = ids.at("first");
+    return;
+  }
+  if (ids.at("type") != "i64") type_ = ids.at("type") == "text" ? Type::kText : Type::kUnsigned;
+  const InputFile file(folder_ / (type_ == Type::kText ? "node_ids.txt" : "node_ids.bin"));
+  file_ = std::make_unique<Mapping>(file.fd(), Access::kRead);
+  std::uint64_t count = file.size() / sizeof(std::uint64_t);
+  if (type_ == Type::kText) {
+    const std::span letters = file_->as<char>();
+    starts_ = {0};
+    for (std::uint64_t i = 0; i < letters.size(); ++i) {
+      if (letters[i] == '\n') starts_.push_back(i + 1);
+    }
+    count = starts_.size() - 1;
+  }
+  if (count != nodes_) {
+    fail(Kind::kInvalid, "{} has {}, and {} wants one for each of the {}. Copy the dataset again.",
+         file.path().native(), counted(count, "id"), manifest_path.filename().native(),
+         counted(nodes_, "node"));
+  }
+}
+
+importers::Integer NodeNames::number(NodeId node) const {
+  if (!file_) return importers::Integer{first_} + node;
+  if (type_ == Type::kSigned) return file_->as<std::int64_t>()[node];
+  return file_->as<std::uint64_t>()[node];
+}
+
+std::string_view NodeNames::text(NodeId node) const {
+  return {&file_->as<char>()[starts_[node]], starts_[node + std::size_t{1}] - starts_[node] - 1};
+}
+
+std::optional<NodeId> NodeNames::find(const importers::Cell& cell, char decimal_mark) const {
+  const auto search = [&](const auto& id, const auto& id_of) {
+    const auto found = std::ranges::lower_bound(by_id_, id, {}, id_of);
+    return found != by_id_.end() && id_of(*found) == id ? std::optional(*found) : std::nullopt;
+  };
+  if (type_ == Type::kText)
+    return search(std::string_view(importers::to_text(cell)),
+                  [&](NodeId node) { return text(node); });
+  const std::optional<importers::Integer> id = importers::to_integer(cell, decimal_mark);
+  if (!id) return std::nullopt;
+  if (file_) return search(*id, [&](NodeId node) { return number(node); });
+  return *id >= first_ && *id - first_ < nodes_ ? std::optional(static_cast<NodeId>(*id - first_))
+                                                : std::nullopt;
+}
+
+void NodeNames::sort_ids() {
+  by_id_.resize(file_ ? nodes_ : 0);
+  std::iota(by_id_.begin(), by_id_.end(), 0);
+  std::ranges::sort(by_id_, [&](NodeId a, NodeId b) {
+    return type_ == Type::kText ? text(a) < text(b) : number(a) < number(b);
+  });
+}
+
+std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
+                                         importers::ImportOptions options,
+                                         const importers::Work& work, const Warn& warn) {
+  sort_ids();
+  options.weight_column = "none";
+  options.label_column = "none";
+  const List list = open_list(file, pairs, options);
+  if (const std::string& title = list.table->fields[list.columns[0]].name;
+      !options.edge_text.header && !list.table->fields[0].name.empty() &&
+      find(importers::text_cell(title), '.'))
+    fail(Kind::kInvalid,
+         "{} starts with {}, which could be a header or a node. Say which with --header yes or "
+         "--header no.",
+         file, excerpt(title));
+
+  const bool may_have_header =
+      list.is_text && !options.edge_text.header && !list.table->has_names();
+  std::vector<NodeId> nodes;
+  list.table->scan(list.columns, importers::Order::kRows, work, [&](const importers::Rows& rows) {
+    for (std::size_t row = 0; row < rows.count; ++row) {
+      for (const importers::Column& column : rows.columns) {
+        const std::optional<NodeId> node = find(column.at(row), rows.decimal_mark);
+        if (!node) refuse_id(rows, row, column.at(row), folder_, nodes.empty() && may_have_header);
+        nodes.push_back(*node);
+      }
+    }
+  });
+  if (nodes.empty()) fail(Kind::kInvalid, "{} lists no node.", file);
+  if (type_ == Type::kText) return nodes;
+  if (!pairs && nodes.size() == nodes_ && nodes_ > 2 &&
+      std::ranges::all_of(nodes,
+                          [&](NodeId node) { return number(node) == 0 || number(node) == 1; }))
+    fail(Kind::kInvalid,
+         "{} has a 0 or a 1 for each node, so it is a mask. List the ids, as numpy.flatnonzero "
+         "does.",
+         file);
+  if (may_have_header && number(nodes[0]) == 0 && (!pairs || number(nodes[1]) == 1))
+    warn(fmt::format(
+        "{} starts with {}, which was taken for ids. If it is pandas' header, pass --header yes.",
+        file, pairs ? "0 and 1" : "0"));
+  return nodes;
+}
+
+}  // namespace millrace

@@ -1,0 +1,224 @@
+#include "predict/prediction_file.h"
+
+#include <arrow/array/builder_binary.h>
+#include <arrow/array/builder_primitive.h>
+#include <arrow/csv/writer.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/ipc/writer.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/writer.h>
+
+#include <boost/algorithm/string/case_conv.hpp>
+#include <cmath>
+#include <set>
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+
+namespace millrace {
+namespace {
+
+void require_ok(const arrow::Status& status) {
+  if (!status.ok()) fail(Kind::kFailed, "cannot write the predictions: {}", status.message());
+}
+
+template <class T>
+T result_of(arrow::Result<T> result) {
+  require_ok(result.status());
+  return std::move(result).ValueUnsafe();
+}
+
+// NOLINTNEXTLINE(misc-multiple-inheritance): that is Arrow's own.
+class Sink final : public arrow::io::OutputStream {
+ public:
+  explicit Sink(const OutputFile& file) : file_(&file) {}
+
+  arrow::Status Write(const void* data, std::int64_t bytes) override {
+    try {
+      file_->write(end_, std::span(static_cast<const std::byte*>(data), bytes));
+    } catch (const Error& error) {
+      return arrow::Status::IOError(error.what());
+    }
+    end_ += bytes;
+    return arrow::Status::OK();
+  }
+  arrow::Result<std::int64_t> Tell() const override { return end_; }
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+
+ private:
+  const OutputFile* file_;
+  std::int64_t end_ = 0;
+};
+
+/// Cuts the predictions into Arrow's batches.
+class Batches {
+ public:
+  Batches(const Predictions& predictions, bool for_csv, bool with_values)
+      : all_(&predictions), for_csv_(for_csv), with_values_(with_values) {
+    const std::array id_types{arrow::int64(), arrow::uint64(), arrow::utf8()};
+    arrow::FieldVector fields;
+    std::set<std::string> taken;
+    const auto add = [&](std::string name, const std::shared_ptr<arrow::DataType>& type) {
+      while (!taken.insert(name).second) name += "_";
+      fields.push_back(arrow::field(as_text(name), type, /*nullable=*/false));
+    };
+    for (const std::string& name : all_->id_columns)
+      add(name, id_types.at(static_cast<std::size_t>(all_->names->type())));
+    if (!all_->class_names.empty()) add("class", arrow::utf8());
+    for (const std::string& name :
+         std::span(all_->value_columns).first(with_values ? all_->value_columns.size() : 0))
+      add(name, arrow::float32());
+    schema_ = arrow::schema(fields);
+  }
+
+  const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
+  bool quoted_any() const { return quoted_any_; }
+
+  /// Also shows `visit` the batch's numbers, row by row.
+  void for_each(
+      const importers::Work& work,
+      const std::function<void(const arrow::RecordBatch&, std::span<const float>)>& visit) {
+    const std::uint64_t width = all_->value_columns.size();
+    const std::uint64_t step = std::clamp<std::uint64_t>(2 * kMiB / width, 1, 1 << 17);
+    for (std::uint64_t first = 0; first < all_->rows; first += step) {
+      if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+      const std::uint64_t count = std::min(step, all_->rows - first);
+      std::vector<float> values(count * width);
+      arrow::StringBuilder classes;
+      for (std::uint64_t i = 0; i < count; ++i) {
+        const std::size_t chosen =
+            all_->fill(first + i, std::span(values).subspan(i * width, width));
+        if (!all_->class_names.empty())
+          require_ok(classes.Append(as_text(all_->class_names[chosen])));
+      }
+      if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+        fail(Kind::kInvalid,
+             "the model gives numbers that are not finite. Are these features on the scale of "
+             "those that it was trained on?");
+      arrow::ArrayVector columns;
+      while (columns.size() < all_->id_columns.size())
+        columns.push_back(ids(first, count, columns.size()));
+      if (!all_->class_names.empty()) columns.push_back(result_of(classes.Finish()));
+      for (std::uint64_t c = 0; with_values_ && c < width; ++c)
+        columns.push_back(build<arrow::FloatBuilder>(
+            count, [&](std::uint64_t i) { return values[i * width + c]; }));
+      visit(*arrow::RecordBatch::Make(schema_, static_cast<std::int64_t>(count), columns), values);
+      work.progress->advance(count);
+    }
+  }
+
+ private:
+  template <class Builder, class ValueAt>
+  static std::shared_ptr<arrow::Array> build(std::uint64_t count, const ValueAt& value_at) {
+    Builder builder;
+    require_ok(builder.Reserve(static_cast<std::int64_t>(count)));
+    for (std::uint64_t i = 0; i < count; ++i) require_ok(builder.Append(value_at(i)));
+    return result_of(builder.Finish());
+  }
+
+  std::shared_ptr<arrow::Array> ids(std::uint64_t first, std::uint64_t count, std::size_t column) {
+    const NodeNames& names = *all_->names;
+    const auto node = [&](std::uint64_t i) { return all_->node(first + i, column); };
+    if (names.type() == NodeNames::Type::kText)
+      return build<arrow::StringBuilder>(
+          count, [&](std::uint64_t i) { return as_text(names.text(node(i))); });
+    if (names.type() == NodeNames::Type::kSigned)
+      return build<arrow::Int64Builder>(
+          count, [&](std::uint64_t i) { return static_cast<std::int64_t>(names.number(node(i))); });
+    return build<arrow::UInt64Builder>(
+        count, [&](std::uint64_t i) { return static_cast<std::uint64_t>(names.number(node(i))); });
+  }
+
+  /// A spreadsheet would run a cell that starts like a formula.
+  std::string as_text(std::string_view text) {
+    const bool runs =
+        for_csv_ && text.find_first_of("=+-@\t\r") == 0 && !importers::looks_numeric(text);
+    quoted_any_ |= runs;
+    return (runs ? "'" : "") + std::string(text);
+  }
+
+  const Predictions* all_;
+  bool for_csv_;
+  bool with_values_;
+  bool quoted_any_ = false;
+  std::shared_ptr<arrow::Schema> schema_;
+};
+
+void write_parquet(const OutputFile& file, const Predictions& predictions,
+                   const importers::Work& work) {
+  Batches batches(predictions, /*for_csv=*/false, /*with_values=*/true);
+  const auto properties = parquet::WriterProperties::Builder()
+                              .compression(arrow::Compression::SNAPPY)
+                              ->disable_dictionary()
+                              ->enable_dictionary("class")
+                              ->build();
+  const auto writer = result_of(parquet::arrow::FileWriter::Open(
+      *batches.schema(), arrow::default_memory_pool(), std::make_shared<Sink>(file), properties));
+  batches.for_each(work, [&](const arrow::RecordBatch& batch, std::span<const float> /*values*/) {
+    require_ok(writer->NewBufferedRowGroup());
+    require_ok(writer->WriteRecordBatch(batch));
+  });
+  require_ok(writer->Close());
+}
+
+/// With an `array`, the numbers go there instead.
+void write_csv(const OutputFile& file, const OutputFile* array, const Predictions& predictions,
+               const importers::Work& work, const Warn& warn) {
+  constexpr std::size_t kHeaderBytes = 128;
+  Batches batches(predictions, /*for_csv=*/true, /*with_values=*/array == nullptr);
+  if (array) {
+    std::string header =
+        std::string("\x93NUMPY\x01") + '\0' + static_cast<char>(kHeaderBytes - 10) + '\0' +
+        fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {})}}",
+                    predictions.rows, predictions.value_columns.size());
+    header.resize(kHeaderBytes, ' ');
+    header.back() = '\n';
+    array->write(0, std::span(header));
+  }
+  std::uint64_t end = kHeaderBytes / sizeof(float);
+  const auto writer =
+      result_of(arrow::csv::MakeCSVWriter(std::make_shared<Sink>(file), batches.schema()));
+  batches.for_each(work, [&](const arrow::RecordBatch& batch, std::span<const float> values) {
+    require_ok(writer->WriteRecordBatch(batch));
+    if (array) array->write(std::exchange(end, end + values.size()), values);
+  });
+  require_ok(writer->Close());
+  if (batches.quoted_any())
+    warn(
+        "names that start with =, +, - or @ have a ' in front, so that no spreadsheet takes them "
+        "for formulas. Parquet has them as they are.");
+}
+
+std::string ending_of(const Path& out) {
+  return boost::to_lower_copy(out.extension().native());
+}
+
+}  // namespace
+
+std::vector<Path> prediction_files(const Path& out) {
+  const std::string ending = ending_of(out);
+  if (ending == ".npy") return {out, Path(out).replace_extension(".rows.csv")};
+  if (ending != ".csv" && ending != ".parquet")
+    fail(Kind::kInvalid, "--out is {}, and must end in .csv, .parquet or .npy.",
+         excerpt(out.filename().native()));
+  return {out};
+}
+
+void write_predictions(const Path& out, const Predictions& predictions, const importers::Work& work,
+                       const Warn& warn) {
+  work.progress->begin("writing", predictions.rows);
+  write_atomically(out, [&](const OutputFile& file) {
+    if (ending_of(out) == ".parquet") {
+      write_parquet(file, predictions, work);
+    } else if (ending_of(out) == ".csv") {
+      write_csv(file, nullptr, predictions, work, warn);
+    } else {
+      write_atomically(prediction_files(out).back(), [&](const OutputFile& rows) {
+        write_csv(rows, &file, predictions, work, warn);
+      });
+    }
+  });
+}
+
+}  // namespace millrace

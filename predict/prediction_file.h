@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "predict/node_names.h"
+
+namespace millrace {
+
+/// A table of predictions: its ids, perhaps a class, and then numbers.
+struct Predictions {
+  const NodeNames* names = nullptr;
+  std::uint64_t rows = 0;
+  std::vector<std::string> id_columns;
+  std::function<NodeId(std::uint64_t row, std::size_t column)> node;
+  std::vector<std::string> class_names;  ///< Empty unless it has that column.
+  std::vector<std::string> value_columns;
+  /// Fills a row's numbers, and returns its class.
+  std::function<std::size_t(std::uint64_t row, std::span<float> values)> fill;
+};
+
+/// The files that `write_predictions` writes for `out`. Refuses a name that tells no format.
+std::vector<Path> prediction_files(const Path& out);
+
+/// Writes CSV, Parquet or .npy by the name's ending, whole or not at all. An array has only the
+/// numbers, and a CSV file beside it the rest.
+void write_predictions(const Path& out, const Predictions& predictions, const importers::Work& work,
+                       const Warn& warn);
+
+}  // namespace millrace
