@@ -62,6 +62,8 @@ def test_two_and_three_hosts_give_one_hosts_weights_and_the_sums_cross_the_links
         stored = json.loads((folder / "result.json").read_text())
         assert stored["trainers"]["seeds"] == alone["trainers"]["seeds"]
         for ours, theirs in zip(history(folder), history(alone["options"]["out"]), strict=True):
+            measures = pytest.approx(theirs.pop("valid_measures"), abs=0.005)
+            assert ours.pop("valid_measures") == measures
             assert ours == pytest.approx(theirs, abs=0.005)
         assert sum(map(site.bytes_sent, "abc")) - before > result["steps"] * len(model_bytes(alone))
 
