@@ -19,7 +19,7 @@ RECIPES = [
     ("cora", "accuracy", f"{CORA} --fanout 3 3 --batch-size 64 --epochs 50"),
     ("cora", "accuracy", f"{CORA} --fanout 3 3 --batch-size 64 --epochs 50 --sample-type labor"),
     ("tolokers", "roc_auc", f"{TOLOKERS} --epochs 40 --select-metric roc_auc --eval-fanout=-1"),
-    ("cora", "roc_auc", f"{LINKS} --lr 0.01 --epochs 10"),
+    ("cora", "roc_auc", f"{LINKS} --lr 0.01 --epochs 40 --threads 1"),
     ("cora", "roc_auc", f"{LINKS} --lr 1e-12 --max-steps 1"),
 ]
 
