@@ -59,7 +59,8 @@ class Site:
         words = ["ip", "netns", "exec", self.prefix + container.name, "bwrap", "--clearenv"]
         words += ["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts"]
         words += ["--hostname", container.name, "--proc", "/proc", "--dev", "/dev"]
-        for target, (source, read_only) in (mounts | container.mounts).items():
+        # Outer ones first, since the environment may be under a folder that the container mounts.
+        for target, (source, read_only) in sorted((mounts | container.mounts).items()):
             for parent in reversed(Path(target).parents[:-1]):
                 words += ["--dir", parent]
             words += ["--ro-bind" if read_only else "--bind", source, target]
