@@ -52,7 +52,8 @@ if(MILLRACE_SERVICES)
   add_subdirectory(services)
   add_subdirectory(cli)
   set(executables
-    millrace millrace-import millrace-predict millrace-coordinator millrace-node millrace-sampler millrace-trainer)
+    millrace millrace-import millrace-predict millrace-coordinator millrace-node
+    millrace-sampler millrace-trainer millrace-predictor)
   add_custom_target(executables DEPENDS ${executables})
 
   include(GNUInstallDirs)

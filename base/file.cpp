@@ -131,6 +131,11 @@ std::optional<UniqueFd> try_lock_folder(const Path& folder) {
   return lock;
 }
 
+void check_writable(const Path& folder) {
+  if (access((folder / ".").c_str(), W_OK | X_OK) != 0)
+    fail_errno(Kind::kInvalid, "use --out, since nothing can be written in", folder.native());
+}
+
 bool entry_exists(const Path& path) {
   struct stat status{};
   return lstat(path.c_str(), &status) == 0 || (errno != ENOENT && errno != ENOTDIR);

@@ -101,6 +101,9 @@ std::optional<UniqueFd> try_lock_folder(const Path& folder);
 /// Whether the folder has this entry. A broken link counts, so that opening it reports the fault.
 bool entry_exists(const Path& path);
 
+/// Refuses a --out that leads into a folder where nothing can be written.
+void check_writable(const Path& folder);
+
 /// Renames `from` to `to`, and syncs their folder so that the new name survives a power cut.
 void rename_durably(const Path& from, const Path& to);
 

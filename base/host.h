@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/file.h"
@@ -12,6 +13,12 @@ struct MemoryBudget {
   std::uint64_t bytes = 0;
   std::string source;       ///< What sets it, to follow the amount: "free on this host".
   std::uint64_t limit = 0;  ///< What it is left of: the host's memory, or that cgroup's limit.
+
+  /// This, or a job's --memory-limit if that is less.
+  MemoryBudget within(std::optional<std::uint64_t> allowed) const {
+    return allowed && *allowed < bytes ? MemoryBudget{*allowed, "allowed by --memory-limit"}
+                                       : *this;
+  }
 };
 
 /// The least of the host's available memory and the room under every enclosing cgroup's limit.

@@ -2,13 +2,13 @@ find_package(yaml-cpp CONFIG REQUIRED)
 
 add_library(millrace_cli STATIC)
 millrace_unit(millrace_cli shared . completion dataset_text program status_line)
+millrace_unit(millrace_cli clients . job_client job_display progress_text remote_jobs service_text)
 target_link_libraries(millrace_cli PUBLIC millrace_common nlohmann_json::nlohmann_json)
 
 add_executable(millrace)
 millrace_unit(millrace flags . dataset_commands doctor_command job_file job_flags main
   model_flags serve_command service_commands train_flags)
-millrace_unit(millrace clients . job_client job_display private_cluster progress_text remote_jobs
-  service_process service_text train_command)
+millrace_unit(millrace cluster . private_cluster service_process train_command)
 target_link_libraries(millrace PRIVATE millrace_cli yaml-cpp::yaml-cpp)
 
 add_library(millrace_import_flags STATIC import_flags.cpp)

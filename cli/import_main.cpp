@@ -92,13 +92,10 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   CLI::App& convert = *add(kImportCommands[1]);
   add_convert_flags(convert, request);
   if (!parse(app, argc, argv)) return 0;
-  try {
+  return with_json_errors(request.json, [&] {
     show(request, run_showing_progress(request, convert.parsed(), interrupt), convert.parsed());
-  } catch (...) {
-    if (request.json) fmt::print("{}", error_json(current_error()));
-    throw;
-  }
-  return 0;
+    return 0;
+  });
 }
 
 }  // namespace

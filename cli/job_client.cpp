@@ -203,7 +203,7 @@ v1::ListArtifactsResponse JobClient::artifacts(const std::string& id,
   return connection_->ask(&Stub::ListArtifacts, about_job<v1::ListArtifactsRequest>(id), abort);
 }
 
-void JobClient::download(const std::string& id, const std::string& name, const Path& folder,
+void JobClient::download(const std::string& id, const std::string& name, const Path& file,
                          const std::stop_token& abort) const {
   check_file_name(name);
   auto request = about_job<v1::ReadArtifactRequest>(id);
@@ -211,9 +211,9 @@ void JobClient::download(const std::string& id, const std::string& name, const P
   connection_->persist(abort, [&](grpc::ClientContext& context) {
     grpc::Status status;
     try {
-      write_atomically(folder / name, [&](const OutputFile& file) {
+      write_atomically(file, [&](const OutputFile& copy) {
         const auto stream = connection_->stub->ReadArtifact(&context, request);
-        receive_chunks<v1::ReadArtifactResponse>(*stream, file);
+        receive_chunks<v1::ReadArtifactResponse>(*stream, copy);
         check_status(status = stream->Finish());
       });
     } catch (const Error&) {

@@ -45,8 +45,8 @@ class JobClient {
   v1::ListLogEntriesResponse log(const std::string& id, const std::stop_token& abort) const;
   v1::ListArtifactsResponse artifacts(const std::string& id, const std::stop_token& abort) const;
 
-  /// Puts the artifact in `folder`, whole or not at all.
-  void download(const std::string& id, const std::string& name, const Path& folder,
+  /// Copies the artifact to `file`, whole or not at all.
+  void download(const std::string& id, const std::string& name, const Path& file,
                 const std::stop_token& abort) const;
 
   v1::ListNodesResponse nodes(const std::stop_token& abort) const;

@@ -13,7 +13,8 @@ void JobDisplay::show(const v1::WatchJobResponse& news) {
   std::string text;
   for (const v1::JobEvent& event : news.events()) {
     // The summary tells of these.
-    if (event.has_loaded() || event.has_saved() || event.has_checkpointed() || event.has_ended())
+    if (event.has_loaded() || event.has_saved() || event.has_predicted() ||
+        event.has_checkpointed() || event.has_ended())
       continue;
     const std::string told = teller_.tell(event, job);
     if (remote_ || !(event.has_assigned() || event.has_cancelling())) text += told;

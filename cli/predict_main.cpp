@@ -1,4 +1,7 @@
+#include <absl/strings/ascii.h>
 #include <fmt/ranges.h>
+
+#include <ranges>
 
 #include "base/arithmetic.h"
 #include "base/host.h"
@@ -7,18 +10,24 @@
 #include "cli/predict_command.h"
 #include "cli/program.h"
 #include "cli/say.h"
+#include "cli/server_flags.h"
 #include "cli/show_progress.h"
 #include "predict/predict.h"
 #include "services/common/flags.h"
-#include "services/common/job_json.h"
+#include "services/common/job_spec.h"
 
 namespace millrace {
 namespace {
 
 struct Request {
   PredictOptions options;
-  int threads = available_cores();
+  std::optional<int> threads;
   bool json = false;
+  bool submit = false;
+  ServerFlags server;
+  SubmitOptions submission;
+  std::string format;
+  std::string name;
 };
 
 void add_flags(CLI::App& command, Request& request) {
@@ -30,19 +39,14 @@ void add_flags(CLI::App& command, Request& request) {
       return std::string(given.empty() ? "it is empty" : "");
     });
   };
-  path("RUN", options.run, "", "A run's folder, or its model.safetensors")->required();
-  path("--out", options.out, "FILE", "A .csv, .parquet or .npy file")->required();
+  path("RUN", options.run, "", "A run's folder, its model.safetensors, or with --submit a job's id")
+      ->required();
+  path("--out", options.out, "FILE", "A .csv, .parquet or .npy file");
   path("--dataset", options.dataset, "DIR", "Another graph, with the same features [the run's]");
   path("--nodes", options.nodes, "FILE", "Only the nodes that this lists");
   path("--pairs", options.pairs, "FILE", "Pairs of nodes, for a model of links to score")
       ->excludes("--nodes");
-  const auto choose = [&](const std::string& given) {
-    const auto* const found = std::ranges::find(kOutputNames, CLI::detail::to_lower(given));
-    if (found == kOutputNames.end())
-      fail(Kind::kInvalid, "--output is {}, and this release has {}.", excerpt(given),
-           fmt::join(kOutputNames, ", "));
-    options.output = static_cast<Output>(found - kOutputNames.begin());
-  };
+  const auto choose = [&](const std::string& given) { options.output = parse_output(given); };
   command
       .add_option_function<std::string>("--output", choose, "What to write [by the model's task]")
       ->type_name(fmt::to_string(fmt::join(kOutputNames, "|")));
@@ -62,6 +66,65 @@ void add_flags(CLI::App& command, Request& request) {
   add_list_flags(command, options.list);
 }
 
+void add_job_flags(CLI::App& command, Request& request) {
+  const std::size_t local = command.get_options().size();
+  CLI::Option* const submit =
+      command.add_flag("--submit", request.submit, "Queue it on a server, and print the job's id");
+  add_submit_flags(command, request.submission);
+  command.add_option("--format", request.format, "Of the job's file, without --out [csv]")
+      ->type_name("csv|parquet|npy")
+      ->excludes("--out");
+  command.add_option("--name", request.name, "A label for people")->type_name("TEXT");
+  request.server.add_to(command);
+  const std::vector<CLI::Option*> options = command.get_options();
+  for (CLI::Option* const option : options | std::views::drop(local)) {
+    option->group("As a job");
+    // A variable that is set for other commands must not stop a prediction on this host.
+    if (option != submit && option->get_envname().empty()) option->needs(submit);
+  }
+}
+
+v1::JobSpec spec_of(const Request& request) {
+  const PredictOptions& options = request.options;
+  v1::JobSpec spec;
+  spec.set_dataset(options.dataset);
+  spec.set_out_dir(options.out);
+  spec.set_overwrite(options.overwrite);
+  spec.set_display_name(request.name);
+  if (request.threads) spec.set_threads(*request.threads);
+  if (options.memory_limit)
+    spec.set_memory_limit_bytes(static_cast<std::int64_t>(*options.memory_limit));
+  if (options.device == "cpu" || options.device == "cuda") {
+    spec.set_device(options.device == "cpu" ? v1::DEVICE_CPU : v1::DEVICE_CUDA);
+  } else if (options.device != "auto") {
+    fail(Kind::kInvalid,
+         "--device is {}, and a job takes auto, cpu or cuda: its server chooses the GPU.",
+         excerpt(options.device));
+  }
+
+  v1::PredictionSpec& asked = *spec.mutable_prediction();
+  if (options.run.size() == kJobIdDigits &&
+      std::ranges::all_of(options.run, absl::ascii_isxdigit)) {
+    asked.set_job_id(options.run);
+  } else {
+    asked.set_model_path(options.run);
+  }
+  if (!options.nodes.empty()) asked.set_nodes(options.nodes);
+  if (!options.pairs.empty()) asked.set_pairs(options.pairs);
+  if (options.output) asked.set_output(name_of(*options.output));
+  asked.set_format(options.out.empty() ? CLI::detail::to_lower(request.format)
+                                       : prediction_format(options.out));
+  const importers::ImportOptions& list = options.list;
+  asked.set_id_column(list.id_column);
+  asked.set_src_column(list.src_column);
+  asked.set_dst_column(list.dst_column);
+  if (list.edges_in_rows) asked.set_pairs_in_rows(*list.edges_in_rows);
+  if (list.edge_text.separator) asked.set_separator(std::string(1, *list.edge_text.separator));
+  if (list.edge_text.header) asked.set_header(*list.edge_text.header);
+  asked.set_skip_lines(list.edge_text.skip_lines);
+  return spec;
+}
+
 void run_and_show(const Request& request, const std::stop_token& interrupt) {
   const Stopwatch watch;
   importers::Progress progress;
@@ -72,10 +135,13 @@ void run_and_show(const Request& request, const std::stop_token& interrupt) {
   const Predicted done = [&] {
     StatusLine line;
     return show_progress(progress, line, [&] {
-      return predict(request.options, {&progress, interrupt, request.threads, 64 * kMiB}, warn);
+      return predict(
+          request.options,
+          {&progress, interrupt, request.threads.value_or(available_cores()), kListBufferBytes},
+          warn);
     });
   }();
-  const std::string_view output = kOutputNames.at(static_cast<std::size_t>(done.output));
+  const std::string_view output = name_of(done.output);
   for (const std::string& warning : warnings) say("warning: {}\n", warning);
   say("Wrote {} of {} for {}, in {} on {}.\n", counted(done.rows, "row"), output,
       done.dataset.native(), human_seconds(watch.seconds()), done.device);
@@ -98,15 +164,26 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   CLI::App app("", "millrace");
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   Request request;
-  add_flags(*app.require_subcommand(1)->add_subcommand(kPredictCommand, kPredictHelp), request);
-  if (!parse(app, argc, argv)) return 0;
-  try {
+  CLI::App& command = *app.require_subcommand(1)->add_subcommand(kPredictCommand, kPredictHelp);
+  refuse_token_flag(app);
+  add_flags(command, request);
+  add_job_flags(command, request);
+  const auto settle = [&] {
+    if (request.submit) return;
+    if (request.options.out.empty())
+      fail(Kind::kInvalid, "--out is required, as in --out classes.csv.");
+    if (command.count("--server") > 0 &&
+        !std::getenv("MILLRACE_SERVER"))  // NOLINT(concurrency-mt-unsafe)
+      fail(Kind::kInvalid, "--server requires --submit.");
+  };
+  if (!parse(app, argc, argv, settle)) return 0;
+  return with_json_errors(request.json, [&] {
+    if (request.submit)
+      return RemoteJobs(request.server.endpoint(), request.json, interrupt)
+          .submit(spec_of(request), request.submission);
     run_and_show(request, interrupt);
-  } catch (...) {
-    if (request.json) fmt::print("{}", error_json(current_error()));
-    throw;
-  }
-  return 0;
+    return 0;
+  });
 }
 
 }  // namespace

@@ -58,6 +58,15 @@ int run_program(const std::function<int(const std::stop_token&)>& run) {
   }
 }
 
+int with_json_errors(bool json, const std::function<int()>& run) {
+  try {
+    return run();
+  } catch (...) {
+    if (json) fmt::print("{}", error_json(current_error()));
+    throw;
+  }
+}
+
 bool parse(CLI::App& app, int argc, char** argv, const std::function<void()>& settle) {
   if (argc > 2 && argv[1] == kCompleteCommand) {
     fmt::print("{}", completions(app, {argv + 2, argv + argc}));

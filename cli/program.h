@@ -15,4 +15,7 @@ int run_program(const std::function<int(const std::stop_token& interrupt)>& run)
 /// too.
 bool parse(CLI::App& app, int argc, char** argv, const std::function<void()>& settle = [] {});
 
+/// Returns what `run` does. With `json`, what it throws is printed as JSON too.
+int with_json_errors(bool json, const std::function<int()>& run);
+
 }  // namespace millrace

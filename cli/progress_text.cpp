@@ -59,6 +59,9 @@ std::string progress_text(const v1::Job& job, std::size_t bar_width) {
                        job.plan().provisional() ? ", and timing the workers" : "",
                        human_seconds(progress.seconds()));
   }
+  if (!progress.stage().empty())
+    return fmt::format("{}{:3.0f}%  {}", bar(progress.stage_share(), bar_width),
+                       std::floor(100 * progress.stage_share()), progress.stage());
   if (progress.timed_steps() == 0) return "starting the workers";
   const double share = per(static_cast<double>(progress.done_batches()), progress.total_batches());
   std::string doing = fmt::format("loss {:.3f}", progress.loss());
@@ -80,6 +83,9 @@ std::string saved_text(const v1::Job& job) {
 std::string summary_text(const v1::Job& job) {
   const v1::Progress& progress = job.progress();
 
+  if (job.has_predictions())
+    return row("predicted", "{}, in {} on {}", predictions_text(job.predictions()),
+               human_seconds(progress.seconds()), job.predictions().device());
   const v1::Work& trained = progress.trainers();
   std::string text = scores_text(job);
   text += row("time", "{}, of which {} loading and {} in {} ({:.1f} ms each, {} edges a batch)",

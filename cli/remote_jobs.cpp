@@ -13,9 +13,13 @@
 #include "services/common/job_json.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
+#include "services/common/job_text.h"
 #include "services/common/messages.h"
 #include "services/common/out_folder.h"
+#include "services/common/plain_text.h"
+#include "services/common/prediction_spec.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/prediction_plan.h"
 
 namespace millrace {
 namespace {
@@ -44,24 +48,30 @@ RemoteJobs::RemoteJobs(const Endpoint& server, bool json, std::stop_token interr
 int RemoteJobs::submit(v1::JobSpec spec, const SubmitOptions& options) const {
   const LocalCopy copy{spec.out_dir().empty() ? Path() : full_path(spec.out_dir()),
                        spec.overwrite()};
-  if (!copy.folder.empty() && !options.wait && !options.dry_run) {
+  if (!copy.path.empty() && !options.wait && !options.dry_run) {
     fail(Kind::kInvalid,
          "--out needs --wait, since a server keeps a job's files in its own state folder. Without "
          "--wait, `millrace fetch JOB --out DIR` copies them later.");
   }
-  // With a request id, what is there may be this very job's.
-  if (!copy.folder.empty())
-    check_out_folder(copy.folder, copy.overwrite || (!options.request_id.empty() &&
-                                                     !job_in(copy.folder).empty()));
+  if (!copy.path.empty() && spec.has_prediction()) {
+    check_prediction_files(prediction_files(copy.path), copy.overwrite);
+  } else if (!copy.path.empty()) {
+    // With a request id, what is there may be this very job's.
+    check_out_folder(copy.path,
+                     copy.overwrite || (!options.request_id.empty() && !job_in(copy.path).empty()));
+  }
   spec.clear_out_dir();
   spec.clear_overwrite();
   // On the server's own host, a path means what it means in the shell. Any other is from the data
   // root.
-  if (std::error_code unknown; is_local_ && std::filesystem::exists(spec.dataset(), unknown))
-    spec.set_dataset(std::filesystem::absolute(spec.dataset()).native());
-  if (std::error_code unknown; is_local_ && std::filesystem::exists(spec.init_from(), unknown))
-    spec.set_init_from(std::filesystem::absolute(spec.init_from()).native());
+  change_paths(spec, [&](const std::string& path, std::string_view /*what*/) {
+    std::error_code unknown;
+    return is_local_ && std::filesystem::exists(path, unknown)
+               ? std::filesystem::absolute(path).native()
+               : path;
+  });
   check_spec(spec);
+  check_label("--request-id", options.request_id, 128);
   if (options.dry_run) {
     show_plan(client_.validate(spec, interrupt_), json_);
     return 0;
@@ -107,11 +117,12 @@ int RemoteJobs::watch(const std::string& id, const LocalCopy& copy) const {
     if (json_) fmt::print("{}", job_json(job));
     return exit_status(Kind::kCancelled);
   }
-  if (!copy.folder.empty() && job.has_model() && !copy_files(id, copy).empty())
-    job.mutable_spec()->set_out_dir(copy.folder.native());
+  if (!copy.path.empty() && job.has_model() && !copy_files(id, copy).empty())
+    job.mutable_spec()->set_out_dir(copy.path.native());
   const bool succeeded = job.state() == v1::JOB_STATE_SUCCEEDED;
   say("{}", succeeded ? summary_text(job) : saved_text(job));
-  if (copy.folder.empty() && job.has_model())
+  if (!copy.path.empty() && succeeded && job.has_predictions()) copy_predictions(job, copy);
+  if (copy.path.empty() && (job.has_model() || (succeeded && job.has_predictions())))
     say("`millrace fetch {} --out DIR` copies its files from the server.\n", id);
   if (json_) fmt::print("{}", job_json(job));
   if (succeeded) return 0;
@@ -157,7 +168,7 @@ void RemoteJobs::log(const std::string& id) const {
 
 void RemoteJobs::fetch(const std::string& id, LocalCopy copy) const {
   const v1::Job job = client_.get(id, interrupt_);
-  copy.folder = full_path(copy.folder.empty() ? Path("millrace-runs") / id : copy.folder);
+  copy.path = full_path(copy.path.empty() ? Path("millrace-runs") / id : copy.path);
   const std::vector<std::string> files = copy_files(id, copy);
   if (files.empty())
     fail(Kind::kNotNow, "job {} is {}, and has left no files.", id, name_of(job.state()));
@@ -175,27 +186,43 @@ void RemoteJobs::nodes() const {
   fmt::print("{}", json_ ? nodes_json(list) : nodes_table(list));
 }
 
+void RemoteJobs::copy_predictions(const v1::Job& job, const LocalCopy& copy) const {
+  const std::vector<Path> names = prediction_artifacts(job.spec().prediction());
+  const std::vector<Path> files = prediction_files(copy.path);
+  check_prediction_files(files, copy.overwrite);
+  for (std::size_t i = files.size(); i-- > 0;) {
+    client_.download(job.id(), names.at(i), files[i], interrupt_);
+    say("{}", row("saved", "{}", files[i].native()));
+  }
+}
+
 std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
                                                 const LocalCopy& copy) const {
   const v1::ListArtifactsResponse list = client_.artifacts(id, interrupt_);
   std::vector<std::string> files;
   if (list.artifacts().empty()) return files;
-  const UniqueFd lock = lock_out_folder(copy.folder, copy.overwrite || job_in(copy.folder) == id);
+  const UniqueFd lock = lock_out_folder(copy.path, copy.overwrite || job_in(copy.path) == id);
   // An earlier run's files must not pass for this job's.
   for (const std::string name : {"model.safetensors", "result.json"}) {
-    if (entry_exists(copy.folder / name) &&
+    if (entry_exists(copy.path / name) &&
         std::ranges::count(list.artifacts(), name, &v1::Artifact::name) == 0)
       fail(Kind::kInvalid, "job {} has no {}, and {} has another run's. Choose another --out.", id,
-           name, copy.folder.native());
+           name, copy.path.native());
   }
-  if (job_in(copy.folder) != id) {
-    remove_checkpoints(copy.folder);
-    remove_event_files(copy.folder);
+  const bool predictions = list.artifacts(0).name().starts_with("predictions.");
+  if (job_in(copy.path) != id && predictions) {
+    std::vector<Path> wanted;
+    for (const v1::Artifact& artifact : list.artifacts())
+      wanted.push_back(copy.path / artifact.name());
+    check_prediction_files(wanted, copy.overwrite);
+  } else if (job_in(copy.path) != id) {
+    remove_checkpoints(copy.path);
+    remove_event_files(copy.path);
   }
   for (const v1::Artifact& artifact : list.artifacts()) {
     try {
-      client_.download(id, artifact.name(), copy.folder, interrupt_);
-      files.push_back(copy.folder / artifact.name());
+      client_.download(id, artifact.name(), copy.path / artifact.name(), interrupt_);
+      files.push_back(copy.path / artifact.name());
     } catch (const Error& error) {
       // A running job's older checkpoints and curves make way for new ones.
       const bool passing = checkpoint_steps(artifact.name()) || is_event_file(artifact.name());

@@ -10,7 +10,7 @@ namespace millrace {
 
 /// Where a job's files are to be copied on this host.
 struct LocalCopy {
-  Path folder;  ///< Empty for no copy.
+  Path path;  ///< A folder, or for a prediction that is watched its file. Empty for no copy.
   bool overwrite = false;
 };
 
@@ -47,6 +47,8 @@ class RemoteJobs {
  private:
   /// Returns the paths that it wrote.
   std::vector<std::string> copy_files(const std::string& id, const LocalCopy& copy) const;
+
+  void copy_predictions(const v1::Job& job, const LocalCopy& copy) const;
 
   JobClient client_;
   bool is_local_;

@@ -3,8 +3,8 @@
 #include <absl/strings/ascii.h>
 
 #include "base/text.h"
+#include "cli/program.h"
 #include "services/common/flags.h"
-#include "services/common/job_json.h"
 #include "services/common/plain_text.h"
 
 namespace millrace {
@@ -55,7 +55,7 @@ ServiceCommands::ServiceCommands(CLI::App& app) {
   of_one(add(app, "logs", "Print what has happened to a job",
              succeeding([this](const RemoteJobs& jobs) { jobs.log(id_); })));
   CLI::App& fetch = of_one(
-      add(app, "fetch", "Copy a job's model and results to this host",
+      add(app, "fetch", "Copy a job's model or predictions, and its results, to this host",
           succeeding([this](const RemoteJobs& jobs) { jobs.fetch(id_, {out_, overwrite_}); })));
   fetch.add_option("--out", out_, "The folder for them [millrace-runs/JOB]")->type_name("DIR");
   fetch.add_flag("--overwrite", overwrite_, "Replace a model in --out");
@@ -70,12 +70,8 @@ ServiceCommands::ServiceCommands(CLI::App& app) {
 CLI::App& ServiceCommands::add(CLI::App& app, const std::string& name, const std::string& help,
                                Action action) {
   CLI::App& command = *app.add_subcommand(name, help)->group(kServiceGroup);
-  command.add_option("--server", server_, "The coordinator")
-      ->type_name("HOST:PORT")
-      ->envname("MILLRACE_SERVER")
-      ->capture_default_str();
   command.add_flag("--json", json_, "Print one JSON object on stdout");
-  security_.add_for_client(command);
+  server_.add_to(command);
   commands_.emplace_back(&command, std::move(action));
   return command;
 }
@@ -83,13 +79,7 @@ CLI::App& ServiceCommands::add(CLI::App& app, const std::string& name, const std
 void ServiceCommands::add_submit(CLI::App& app) {
   submit_ = &add(app, "submit", "Queue a job, and print its id",
                  [this](const RemoteJobs& jobs) { return jobs.submit(spec_, submission_); });
-  submit_->add_flag("--wait", submission_.wait, "Follow the job to its end, and exit as it does");
-  submit_->add_flag("--dry-run,--validate-configs", submission_.dry_run,
-                    "Show the plan, and queue nothing");
-  submit_
-      ->add_option("--request-id", submission_.request_id,
-                   "Submitting again with this id gives the same job")
-      ->type_name("TEXT");
+  add_submit_flags(*submit_, submission_);
   job_.emplace(*submit_, "A folder under the server's data root",
                "With --wait, a folder on this host to copy the model and results to");
 }
@@ -115,18 +105,14 @@ std::optional<int> ServiceCommands::run(const std::stop_token& interrupt) {
   const auto chosen =
       std::ranges::find_if(commands_, [](const auto& command) { return command.first->parsed(); });
   if (chosen == commands_.end()) return std::nullopt;
-  try {
+  return with_json_errors(json_, [&] {
     if (job_ && submit_->parsed()) spec_ = job_->spec();
     // A string that is not UTF-8 cannot be sent.
     for (const std::string& id : ids_) check_label("the job's id", id, 100);
     check_label("the job's id", id_, 100);
-    check_label("--request-id", submission_.request_id, 128);
-    return chosen->second(
-        RemoteJobs(security_.endpoint(parse_address(server_, "--server")), json_, interrupt));
-  } catch (...) {
-    if (json_) fmt::print("{}", error_json(current_error()));
-    throw;
-  }
+
+    return chosen->second(RemoteJobs(server_.endpoint(), json_, interrupt));
+  });
 }
 
 }  // namespace millrace

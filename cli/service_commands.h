@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "cli/job_flags.h"
-#include "cli/remote_jobs.h"
-#include "services/common/service_flags.h"
+#include "cli/server_flags.h"
 
 namespace millrace {
 
@@ -34,8 +33,7 @@ class ServiceCommands {
   void add_jobs(CLI::App& app);
 
   std::vector<std::pair<CLI::App*, Action>> commands_;
-  std::string server_ = kDefaultServer;
-  SecurityFlags security_;
+  ServerFlags server_;
   bool json_ = false;
   CLI::App* submit_ = nullptr;
   std::optional<JobFlags> job_;

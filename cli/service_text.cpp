@@ -53,6 +53,8 @@ std::string remark(const v1::Job& job) {
   if (is_active(job.state())) return progress_text(job, 0);
   if (job.has_failure())
     return job.failure().message().substr(0, job.failure().message().find('\n'));
+  if (job.state() == v1::JOB_STATE_SUCCEEDED && job.has_predictions())
+    return predictions_text(job.predictions());
   if (const std::optional<std::string> score = score_text(job)) return *score;
   return job.has_model() ? "a model of " + counted(model.steps(), "step") : "";
 }

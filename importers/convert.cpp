@@ -1,7 +1,6 @@
 #include "importers/convert.h"
 
 #include "base/arithmetic.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "importers/io/holes.h"
 #include "importers/sources/gnnlab.h"
@@ -13,22 +12,6 @@ namespace millrace::importers {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Holes stay holes.
-void copy_file(const Path& from, const Path& to, const Work& work) {
-  const InputFile source(from);
-  const OutputFile copy(to);
-  work.progress->begin("copying " + from.filename().native(), source.size());
-  const auto copy_piece = [&](std::uint64_t first, std::uint64_t count) {
-    work.progress->advance(count);
-    if (first + count < source.size() && is_hole(source, first, count)) return;
-    std::vector<char> bytes(count);
-    source.read(first, std::span(bytes));
-    copy.write(first, std::span(bytes));
-  };
-  for_each_chunk(source.size(), kMiB, work.stop, copy_piece, work.threads);
-  copy.sync();
-}
 
 }  // namespace
 

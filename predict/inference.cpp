@@ -14,19 +14,10 @@
 #include "engine/features/load.h"
 #include "engine/nn/layer_runner.h"
 #include "engine/sampling/cpu/sampler.h"
-#include "worker/plan_item.h"
 #include "worker/trainer_process.h"
 
 namespace millrace {
 namespace {
-
-// A batch's size, unless one node has more edges.
-constexpr std::uint64_t kBatchRows = 4096;
-constexpr std::uint64_t kBatchEdges = 1 << 17;
-// What the process takes before it does any work: of the host, of the host with CUDA, and of a GPU.
-constexpr std::uint64_t kOverhead = 192 * kMiB;
-constexpr std::uint64_t kCudaOverhead = 1536 * kMiB;
-constexpr std::uint64_t kOverheadOnGpu = 1280 * kMiB;
 
 Mapping scratch_file(std::uint64_t bytes, const Path& folder) {
   std::string name = folder / ".millrace-scratch-XXXXXX";
@@ -53,51 +44,9 @@ Room::Room(std::uint64_t bytes, const Path& scratch) {
   }
 }
 
-Inference::Inference(const JobConfig& config, const ModelShape& shape, std::size_t layers,
-                     const Dataset& dataset, InferenceSite site)
-    : config_(config), shape_(shape), layers_(layers), dataset_(&dataset), site_(std::move(site)) {
-  // With every neighbour taken, these are one method.
-  if (config.method == Method::kLabor || config.method == Method::kUniformRepeats)
-    config_.method = Method::kUniform;
-  if (needs_weights(config.method)) require_weights(dataset);
-  bounds_ = {std::vector<BatchBounds::Layer>(shape.layers, {kBatchRows, kBatchEdges}),
-             /*weighted=*/true};
-  plan();
-}
-
-void Inference::plan() {
-  const DatasetShape& dataset = dataset_->shape;
-  const std::uint64_t model =
-      site_.gpu
-          ? kCudaOverhead + weight_bytes(shape_) +
-                bounds_.layers[0].edges * std::max(shape_.features, shape_.hidden) * sizeof(float)
-          : learner_bytes(shape_, bounds_, config_.threads);
-  const std::vector<PlanItem> items{
-      {"graph", graph_bytes(config_, dataset) - dataset.edges * sizeof(NodeId),
-       "with its edges mapped from the file"},
-      {"model", kOverhead + model, "and a batch"},
-      {"nodes",
-       site_.other_bytes + bounds_.bytes() +
-           CpuSampler::memory_needed(dataset.nodes, bounds_, false) + layers_ * dataset.nodes / 8,
-       "their ids and lists"}};
-  if (total_of(items) > site_.budget.bytes) {
-    fail(Kind::kNoRoom, "this prediction needs {} of memory, and there is {} {}.{}",
-         human_bytes(total_of(items)), human_bytes(site_.budget.bytes), site_.budget.source,
-         items_text(items));
-  }
-  // The edges are read through the page cache, which gets a quarter.
-  std::uint64_t left = (site_.budget.bytes - total_of(items)) / 4 * 3;
-  std::uint64_t widest = shape_.outputs(0);
-  for (std::size_t layer = 1; layer < layers_; ++layer)
-    widest = std::max(widest, shape_.inputs(layer) + shape_.outputs(layer));
-  rows_in_memory_ = dataset.nodes * widest * sizeof(float) <= left;
-  if (rows_in_memory_) left -= dataset.nodes * shape_.outputs(0) * sizeof(float);
-  features_in_memory_ = dataset.nodes * cached_row_bytes(config_, dataset) <= left;
-}
-
 std::uint64_t Inference::most_edges_of(NodeId node) const {
-  return 1 + (config_.method == Method::kWalks
-                  ? std::uint64_t{config_.walks.count} * config_.walks.length
+  return 1 + (config().method == Method::kWalks
+                  ? std::uint64_t{config().walks.count} * config().walks.length
                   : offsets_[node + std::size_t{1}] - offsets_[node]);
 }
 
@@ -106,22 +55,21 @@ void Inference::load(const importers::Work& work) {
   const DatasetShape& shape = dataset_->shape;
   offsets_.resize(shape.nodes + 1);
   load_offsets(*dataset_, offsets_, work.stop);
-  std::uint64_t edges = kBatchEdges;
+  std::uint64_t edges = 0;
   for (NodeId node = 0; node < shape.nodes; ++node) edges = std::max(edges, most_edges_of(node));
-  for (BatchBounds::Layer& layer : bounds_.layers) layer.edges = edges;
-  plan();
-  slot_ = std::make_unique<Room>(bounds_.bytes(), Path());
+  plan_ = plan_inference(*task_, shape, site_, edges);
+  slot_ = std::make_unique<Room>(plan_.bounds.bytes(), Path());
 
   load_neighbors(*dataset_, {}, work.stop);
   neighbors_ = std::make_unique<Mapping>(dataset_->neighbors.fd(), Access::kRead);
   graph_ = {offsets_, neighbors_->as<NodeId>()};
-  if (needs_weights(config_.method)) {
+  if (needs_weights(config().method)) {
     weight_sums_ = std::make_unique<Room>(shape.edges * sizeof(float), Path());
     load_weights(*dataset_, graph_, weight_sums_->as<float>(), work.stop);
     sum_weights(offsets_, weight_sums_->as<std::uint32_t>(), work.stop);
     graph_.weight_sums = weight_sums_->as<std::uint32_t>();
   }
-  if (config_.model == ModelKind::kGcn) {
+  if (config().model == ModelKind::kGcn) {
     norms_.resize(shape.nodes);
     compute_norms(graph_, norms_, work.stop);
     graph_.norms = norms_;
@@ -130,8 +78,8 @@ void Inference::load(const importers::Work& work) {
 
 void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& needed,
                                const importers::Work& work, const Visit& visit) const {
-  Sampling sampling = sampling_of(config_);
-  sampling.fanout = {config_.fanout[layer]};
+  Sampling sampling = sampling_of(config());
+  sampling.fanout = {config().fanout[layer]};
   CpuSampler sampler(graph_, sampling);
   std::vector<NodeId> seeds;
   std::uint64_t edges = 0;
@@ -146,7 +94,8 @@ void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& neede
   };
   for (NodeId node = 0; node < graph_.nodes(); ++node) {
     if (!needed.empty() && !needed[node]) continue;
-    if (seeds.size() == kBatchRows || edges + most_edges_of(node) > bounds_.layers[0].edges)
+    if (seeds.size() == plan_.bounds.layers[0].destinations ||
+        edges + most_edges_of(node) > plan_.bounds.layers[0].edges)
       flush();
     seeds.push_back(node);
     edges += most_edges_of(node);
@@ -155,19 +104,18 @@ void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& neede
 }
 
 LearnerConfig Inference::runner_config(const RowTable& table, const importers::Work& work) const {
-  LearnerConfig config{.shape = shape_,
-                       .bounds = bounds_,
-                       .threads = config_.threads,
+  LearnerConfig config{.shape = task_->shape,
+                       .bounds = plan_.bounds,
+                       .threads = task_->card.config.threads,
                        .library = preferred_matrix_library(),
-                       .warn = site_.warn};
-  if (!site_.gpu) return config;
+                       .warn = warn_};
+  if (!gpu_) return config;
   config.on_gpu = true;
   config.await = [stop = work.stop](const std::function<bool()>& done) {
     Collective({.allgather = {}, .abandoned = [&] { return stop.stop_requested(); }})
         .await(done, "finish a batch");
   };
-  const std::uint64_t taken = kOverheadOnGpu + gpu_learner_bytes(shape_, bounds_);
-  if (taken + graph_.nodes() * table.cached_row_bytes() <= site_.gpu->free_bytes)
+  if (plan_.gpu_bytes + graph_.nodes() * table.cached_row_bytes() <= gpu_->free_bytes)
     config.cache_rows = graph_.nodes();
   return config;
 }
@@ -175,11 +123,11 @@ LearnerConfig Inference::runner_config(const RowTable& table, const importers::W
 std::span<const float> Inference::run(const SafetensorsFile& weights,
                                       std::span<const NodeId> wanted, const importers::Work& work) {
   load(work);
-  if (site_.gpu) select_gpu(site_.gpu->device);
+  if (gpu_) select_gpu(gpu_->device);
   const DatasetShape& dataset = dataset_->shape;
-  std::vector needed(layers_, std::vector<bool>(wanted.empty() ? 0 : dataset.nodes));
+  std::vector needed(task_->layers, std::vector<bool>(wanted.empty() ? 0 : dataset.nodes));
   for (const NodeId node : wanted) needed.back()[node] = true;
-  for (std::size_t layer = layers_ - 1; layer > 0 && !wanted.empty(); --layer) {
+  for (std::size_t layer = task_->layers - 1; layer > 0 && !wanted.empty(); --layer) {
     work.progress->begin("finding the nodes that those depend on");
     for_each_batch(layer, needed[layer], work, [&](const Batch& batch) {
       for (const std::span<const NodeId> rows : batch.feature_rows()) {
@@ -189,25 +137,25 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
   }
 
   work.progress->begin("reading the features");
-  const InputFile file(dataset_->folder / "feat.bin");
+  const InputFile& file = dataset_->features.value();  // NOLINT(bugprone-unchecked-optional-access)
   const Mapping mapped(file.fd(), Access::kRead);
-  RowTable table = feature_table(config_, dataset, mapped.bytes());
-  bool pinnable = features_in_memory_;
-  if (features_in_memory_) {
-    rows_ = std::make_unique<Room>(dataset.nodes * cached_row_bytes(config_, dataset), Path());
+  RowTable table = feature_table(config(), dataset, mapped.bytes());
+  bool pinnable = plan_.features_in_memory;
+  if (plan_.features_in_memory) {
+    rows_ = std::make_unique<Room>(dataset.nodes * cached_row_bytes(config(), dataset), Path());
     table = {rows_->as<std::byte>().data(), table.width, table.read_as, table.read_as};
   }
   load_features(file, dataset.feature_dim, dataset.feature_type, table.read_as,
                 rows_ ? rows_->as<std::byte>() : std::span<std::byte>(), work.stop);
 
-  for (std::size_t layer = 0; layer < layers_; ++layer) {
-    work.progress->begin(fmt::format("layer {} of {}", layer + 1, layers_),
+  for (std::size_t layer = 0; layer < task_->layers; ++layer) {
+    work.progress->begin(fmt::format("layer {} of {}", layer + 1, task_->layers),
                          wanted.empty()
                              ? dataset.nodes
                              : std::count(needed[layer].begin(), needed[layer].end(), true));
-    const std::uint64_t width = shape_.outputs(layer);
+    const std::uint64_t width = task_->shape.outputs(layer);
     auto next = std::make_unique<Room>(dataset.nodes * width * sizeof(float),
-                                       rows_in_memory_ ? Path() : site_.scratch);
+                                       plan_.rows_in_memory ? Path() : scratch_);
     {
       LayerRunner runner(runner_config(table, work),
                          {table,
@@ -227,7 +175,7 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
     }
     rows_ = std::move(next);
     table = {rows_->as<std::byte>().data(), width};
-    pinnable = rows_in_memory_;
+    pinnable = plan_.rows_in_memory;
   }
   return rows_->as<const float>();
 }

@@ -12,7 +12,7 @@
 #include "engine/nn/learner_config.h"
 #include "importers/work.h"
 #include "shm/segment.h"
-#include "worker/job_config.h"
+#include "worker/prediction_plan.h"
 
 namespace millrace {
 
@@ -32,35 +32,31 @@ class Room {
   std::unique_ptr<Mapping> file_;
 };
 
-struct InferenceSite {
-  MemoryBudget budget;
-  std::uint64_t other_bytes = 0;  ///< What the caller takes of that.
-  Path scratch;
-  std::optional<Gpu> gpu;
-  Warn warn;
-};
-
 /// A model's first layers over a whole graph, one layer at a time, so that each node's row of each
 /// is computed once. Every neighbour counts. A model of random walks takes its own walks, from one
 /// seed.
 class Inference {
  public:
-  /// Plans the memory, and reads nothing yet. The layers' rows go to scratch files, and the
-  /// features stay in theirs, if they do not fit. Throws Error{Kind::kNoRoom} if the rest does not.
-  Inference(const JobConfig& config, const ModelShape& shape, std::size_t layers,
-            const Dataset& dataset, InferenceSite site);
+  /// Reads nothing yet. Rows that do not fit in memory go to files in `scratch`.
+  Inference(const PredictionTask& task, const Dataset& dataset, InferenceSite site,
+            std::optional<Gpu> gpu, Path scratch, Warn warn)
+      : task_(&task),
+        dataset_(&dataset),
+        site_(std::move(site)),
+        gpu_(std::move(gpu)),
+        scratch_(std::move(scratch)),
+        warn_(std::move(warn)) {}
 
   /// Returns a table with a row for each node, of which at least the `wanted` are filled. None
   /// means all. It lasts as long as this.
   std::span<const float> run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
                              const importers::Work& work);
 
-  std::uint64_t width() const { return shape_.outputs(layers_ - 1); }
+  std::uint64_t width() const { return task_->shape.outputs(task_->layers - 1); }
 
  private:
   using Visit = std::function<void(const Batch&)>;
 
-  void plan();
   void load(const importers::Work& work);
   /// Shows `visit` the layer's block for each run of the `needed` nodes, or of all if that is
   /// empty.
@@ -69,14 +65,15 @@ class Inference {
   LearnerConfig runner_config(const RowTable& table, const importers::Work& work) const;
   std::uint64_t most_edges_of(NodeId node) const;
 
-  JobConfig config_;
-  ModelShape shape_;
-  std::size_t layers_;
+  const JobConfig& config() const { return task_->card.config; }
+
+  const PredictionTask* task_;
   const Dataset* dataset_;
   InferenceSite site_;
-  BatchBounds bounds_;
-  bool rows_in_memory_ = false;
-  bool features_in_memory_ = false;
+  std::optional<Gpu> gpu_;
+  Path scratch_;
+  Warn warn_;
+  InferencePlan plan_;
 
   std::vector<EdgeOffset> offsets_;
   std::unique_ptr<Mapping> neighbors_;

@@ -62,10 +62,10 @@ List open_list(const std::string& file, bool pairs, const importers::ImportOptio
 }  // namespace
 
 NodeNames::NodeNames(const Dataset& dataset)
-    : folder_(dataset.folder), nodes_(dataset.shape.nodes) {
+    : folder_(dataset.folder), root_(dataset.root), nodes_(dataset.shape.nodes) {
   const Path path = folder_ / "manifest.json";
   try {
-    open(path, read_manifest(folder_).value_or("{}"));
+    open(path, read_manifest(folder_, root_).value_or("{}"));
   } catch (const nlohmann::json::exception&) {
     fail(Kind::kInvalid, "the \"node_ids\" in {} are damaged. Copy the dataset again.",
          path.native());
@@ -79,7 +79,7 @@ void NodeNames::open(const Path& manifest_path, const std::string& manifest) {
     return;
   }
   if (ids.at("type") != "i64") type_ = ids.at("type") == "text" ? Type::kText : Type::kUnsigned;
-  const InputFile file(folder_ / (type_ == Type::kText ? "node_ids.txt" : "node_ids.bin"));
+  const InputFile file(folder_ / (type_ == Type::kText ? "node_ids.txt" : "node_ids.bin"), root_);
   file_ = std::make_unique<Mapping>(file.fd(), Access::kRead);
   std::uint64_t count = file.size() / sizeof(std::uint64_t);
   if (type_ == Type::kText) {

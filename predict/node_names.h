@@ -26,11 +26,6 @@ class NodeNames {
   importers::Integer number(NodeId node) const;
   std::string_view text(NodeId node) const;
 
-  /// The most memory that it takes.
-  std::uint64_t bytes() const {
-    return (starts_.size() * sizeof(std::uint64_t)) + (file_ ? nodes_ * sizeof(NodeId) : 0);
-  }
-
   /// The nodes that a file lists, in its order: one for each row, or with `pairs` two. `options`
   /// has its columns and its text's layout.
   std::vector<NodeId> read_list(const std::string& file, bool pairs,
@@ -43,6 +38,7 @@ class NodeNames {
   std::optional<NodeId> find(const importers::Cell& cell, char decimal_mark) const;
 
   Path folder_;
+  Path root_;
   std::uint64_t nodes_;
   Type type_ = Type::kSigned;
   std::int64_t first_ = 0;  ///< Without a file, node k has this id plus k.

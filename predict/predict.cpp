@@ -1,8 +1,5 @@
 #include "predict/predict.h"
 
-#include <fmt/ranges.h>
-#include <unistd.h>
-
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -10,22 +7,10 @@
 #include "base/text.h"
 #include "predict/inference.h"
 #include "predict/prediction_file.h"
-#include "worker/model_card.h"
+#include "worker/gpu_leases.h"
 
 namespace millrace {
 namespace {
-
-void check_destination(const std::vector<Path>& files, bool overwrite) {
-  const Path folder = files[0].parent_path();
-  if (access((folder / ".").c_str(), W_OK | X_OK) != 0)
-    fail_errno(Kind::kInvalid, "use --out, since nothing can be written in", folder.native());
-  for (const Path& file : files) {
-    if (std::error_code absent; std::filesystem::is_directory(file, absent))
-      fail(Kind::kInvalid, "{} is a folder. Choose another --out.", file.native());
-    if (!overwrite && entry_exists(file))
-      fail(Kind::kInvalid, "{} exists. Choose another --out, or add --overwrite.", file.native());
-  }
-}
 
 /// The one that the run was trained on, unless another is given.
 Path dataset_of(const PredictOptions& options, const Path& model) {
@@ -46,39 +31,15 @@ Path dataset_of(const PredictOptions& options, const Path& model) {
        model.native());
 }
 
-Output output_for(const PredictOptions& options, const ModelCard& card) {
-  using enum Output;
-  const Task task = card.objective.task;
-  if (!options.pairs.empty() && task != Task::kLink)
-    fail(Kind::kInvalid,
-         "--pairs needs a model that was trained with --task link, and this one's task is {}.",
-         name_of(task));
-  const std::array<std::vector<Output>, 4> by_task{
-      {{kClasses, kProbabilities, kEmbeddings, kRaw},
-       {kProbabilities, kEmbeddings, kRaw},
-       {kValues, kEmbeddings, kRaw},
-       {options.pairs.empty() ? kEmbeddings : kScores}}};
-  std::vector<Output> offered = by_task.at(static_cast<std::size_t>(task));
-  if (task != Task::kLink && card.config.fanout.size() == 1) std::erase(offered, kEmbeddings);
-  const Output output = options.output.value_or(offered[0]);
-  if (std::ranges::count(offered, output) > 0) return output;
-  std::vector<std::string_view> names(offered.size());
-  std::ranges::transform(offered, names.begin(), [](Output each) {
-    return kOutputNames.at(static_cast<std::size_t>(each));
-  });
-  fail(Kind::kInvalid, "--output is {}, and this model gives {}.{}",
-       kOutputNames.at(static_cast<std::size_t>(output)), fmt::join(names, ", "),
-       task == Task::kLink ? " It gives scores with --pairs, and embeddings without." : "");
-}
-
-std::optional<Gpu> gpu_for(const std::string& device) {
-  if (device == "cpu") return std::nullopt;
-  const GpuList list = list_gpus();
-  if (device != "auto" && device != "cuda") return list.at(parse_device(device, "--device"));
-  if (!list.gpus.empty()) return std::ranges::max(list.gpus, {}, &Gpu::free_bytes);
-  if (device == "cuda")
-    fail(Kind::kInvalid, "--device is cuda, and there is no GPU: {}", list.why_none);
-  return std::nullopt;
+/// The GPUs to choose from. Empty for the CPU.
+GpuList gpus_for(const PredictOptions& options) {
+  if (options.device == "cpu") return {};
+  const GpuList list = options.data_root.empty() ? survey_gpus() : list_gpus();
+  if (options.device != "auto" && options.device != "cuda")
+    return {{list.at(parse_device(options.device, "--device"))}, {}};
+  return predicts_on_gpu(options.device == "cuda" ? DeviceChoice::kCuda : DeviceChoice::kAny, list)
+             ? list
+             : GpuList();
 }
 
 float sigmoid(float logit) {
@@ -122,35 +83,35 @@ std::vector<std::string> value_columns(Output output, const ModelCard& card, std
 
 Predicted predict(const PredictOptions& options, const importers::Work& work, const Warn& warn) {
   const std::vector<Path> files = prediction_files(std::filesystem::absolute(options.out));
-  check_destination(files, options.overwrite);
+  check_prediction_files(files, options.overwrite);
   const SafetensorsFile weights{InputFile(model_file(options.run))};
-  ModelCard card = read_model_card(weights);
-  card.config.threads = work.threads;
-  const Output output = output_for(options, card);
-  const Dataset dataset = open_dataset(dataset_of(options, weights.file().path()));
-  if (!dataset.features)
-    fail(Kind::kInvalid,
-         "{} has no feat.bin, and predictions from random features would mean nothing.",
-         dataset.folder.native());
-  check_same_features(weights, dataset.folder, dataset.shape, dataset.terms);
+  read_model_card(card_of(weights));  // A wrong model is the likelier cause of a missing result.
+  const Dataset dataset =
+      open_dataset(dataset_of(options, weights.file().path()), options.data_root);
+  const bool pairs = !options.pairs.empty();
+  const PredictionTask task =
+      fit_model(card_of(weights), dataset, options.output, pairs, work.threads);
+  const ModelCard& card = task.card;
+  const Output output = task.output;
+  for (const std::string& warning : task.warnings) warn(warning);
+
+  const GpuList gpus = gpus_for(options);
+  InferenceSite site{available_memory().within(options.memory_limit), !gpus.gpus.empty()};
+  const std::uint64_t gpu_bytes = plan_inference(task, dataset.shape, site).gpu_bytes;
+  std::optional<Gpu> gpu;
+  GpuLeases leases;
+  if (site.on_gpu) {
+    gpu = gpus_with_room(gpus, gpu_bytes).front();
+    if (options.data_root.empty()) leases.take(*gpu);
+  }
 
   work.progress->begin("reading the ids");
   NodeNames names(dataset);
-  const bool pairs = output == Output::kScores;
   const std::string& list = pairs ? options.pairs : options.nodes;
   const std::vector<NodeId> wanted =
       list.empty() ? std::vector<NodeId>() : names.read_list(list, pairs, options.list, work, warn);
-
-  constexpr std::uint64_t kWritingBytes = 64 * kMiB;
-  InferenceSite site{available_memory(),
-                     names.bytes() + wanted.capacity() * sizeof(NodeId) + kWritingBytes,
-                     files[0].parent_path(), gpu_for(options.device), warn};
-  if (options.memory_limit && *options.memory_limit < site.budget.bytes)
-    site.budget = {*options.memory_limit, "allowed by --memory-limit"};
-  ModelShape shape = model_shape(card.config, dataset.shape);
-  shape.classes = card.objective.outputs;
-  const bool hidden = output == Output::kEmbeddings && card.objective.task != Task::kLink;
-  Inference inference(card.config, shape, shape.layers - (hidden ? 1 : 0), dataset, site);
+  site.list_bytes = wanted.capacity() * sizeof(NodeId);
+  Inference inference(task, dataset, site, gpu, files[0].parent_path(), warn);
   const std::span<const float> table = inference.run(weights, wanted, work);
 
   const std::uint64_t width = inference.width();
@@ -176,12 +137,8 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
     return 0;
   };
   write_predictions(files[0], predictions, work, warn);
-  return {dataset.folder,
-          name_of(site.gpu ? site.gpu->device : kCpu),
-          output,
-          predictions.rows,
-          predictions.value_columns,
-          files};
+  return {dataset.folder,   name_of(gpu ? gpu->device : kCpu), output,
+          predictions.rows, predictions.value_columns,         files};
 }
 
 }  // namespace millrace

@@ -1,22 +1,18 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "importers/options.h"
 #include "importers/work.h"
+#include "worker/prediction_plan.h"
 
 namespace millrace {
-
-enum class Output : std::uint8_t { kClasses, kProbabilities, kValues, kScores, kEmbeddings, kRaw };
-constexpr std::array<std::string_view, 6> kOutputNames{"classes", "probabilities", "values",
-                                                       "scores",  "embeddings",    "raw"};
 
 /// The flags of `millrace predict`. Empty means not given.
 struct PredictOptions {
@@ -30,6 +26,8 @@ struct PredictOptions {
   bool overwrite = false;
   std::string device = "auto";
   std::optional<std::uint64_t> memory_limit;
+  /// Set by a node, which also holds the GPU: the folder that the dataset's files must be in.
+  Path data_root;
 };
 
 struct Predicted {
@@ -40,6 +38,9 @@ struct Predicted {
   std::vector<std::string> value_columns;
   std::vector<Path> files;
 };
+
+/// The `memory` of a prediction's Work.
+constexpr std::uint64_t kListBufferBytes = 64 * kMiB;
 
 /// Makes every quick check before any slow work.
 Predicted predict(const PredictOptions& options, const importers::Work& work, const Warn& warn);

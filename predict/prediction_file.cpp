@@ -8,12 +8,12 @@
 #include <arrow/record_batch.h>
 #include <parquet/arrow/writer.h>
 
-#include <boost/algorithm/string/case_conv.hpp>
 #include <cmath>
 #include <set>
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "worker/prediction_plan.h"
 
 namespace millrace {
 namespace {
@@ -190,28 +190,15 @@ void write_csv(const OutputFile& file, const OutputFile* array, const Prediction
         "for formulas. Parquet has them as they are.");
 }
 
-std::string ending_of(const Path& out) {
-  return boost::to_lower_copy(out.extension().native());
-}
-
 }  // namespace
-
-std::vector<Path> prediction_files(const Path& out) {
-  const std::string ending = ending_of(out);
-  if (ending == ".npy") return {out, Path(out).replace_extension(".rows.csv")};
-  if (ending != ".csv" && ending != ".parquet")
-    fail(Kind::kInvalid, "--out is {}, and must end in .csv, .parquet or .npy.",
-         excerpt(out.filename().native()));
-  return {out};
-}
 
 void write_predictions(const Path& out, const Predictions& predictions, const importers::Work& work,
                        const Warn& warn) {
   work.progress->begin("writing", predictions.rows);
   write_atomically(out, [&](const OutputFile& file) {
-    if (ending_of(out) == ".parquet") {
+    if (prediction_format(out) == "parquet") {
       write_parquet(file, predictions, work);
-    } else if (ending_of(out) == ".csv") {
+    } else if (prediction_format(out) == "csv") {
       write_csv(file, nullptr, predictions, work, warn);
     } else {
       write_atomically(prediction_files(out).back(), [&](const OutputFile& rows) {

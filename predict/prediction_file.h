@@ -24,9 +24,6 @@ struct Predictions {
   std::function<std::size_t(std::uint64_t row, std::span<float> values)> fill;
 };
 
-/// The files that `write_predictions` writes for `out`. Refuses a name that tells no format.
-std::vector<Path> prediction_files(const Path& out);
-
 /// Writes CSV, Parquet or .npy by the name's ending, whole or not at all. An array has only the
 /// numbers, and a CSV file beside it the rest.
 void write_predictions(const Path& out, const Predictions& predictions, const importers::Work& work,

@@ -28,7 +28,7 @@ add_library(millrace_common STATIC common/http_server.cpp)
 target_include_directories(millrace_common SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 millrace_unit(millrace_common jobs common
   address endpoint event_file job_json job_spec job_state job_text measure_text messages model_spec
-  out_folder plain_text)
+  out_folder plain_text prediction_spec)
 millrace_unit(millrace_common servers common metrics rpc worker_main)
 millrace_unit(millrace_common flags common logging service_flags service_main)
 target_link_libraries(millrace_common
@@ -47,7 +47,8 @@ target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::gr
 
 add_library(millrace_node_main OBJECT)
 millrace_unit(millrace_node_main node node coordinator_link crew crew_member delivery file_store
-  job_run main node node_gauges planning run_folder shelf starting_point worker_hub working_folder)
+  job_run main node node_gauges planned_prediction planning prediction_run run_folder shelf
+  starting_point training_run worker_hub working_folder)
 target_link_libraries(millrace_node_main PUBLIC millrace_common)
 
 add_library(millrace_sampler_main OBJECT sampler/main.cpp)
@@ -57,14 +58,18 @@ add_library(millrace_trainer_main OBJECT trainer/doctor.cpp trainer/main.cpp)
 target_link_libraries(millrace_trainer_main
   PUBLIC millrace_common millrace_trainer_loop PRIVATE nlohmann_json::nlohmann_json)
 
-# The three programs that touch GPUs, as PREFIX-node and so on, on the GPU code named `gpu`.
+add_library(millrace_predictor_main OBJECT predictor/main.cpp)
+target_link_libraries(millrace_predictor_main PUBLIC millrace_common millrace_predict)
+
+# The programs that touch GPUs, as PREFIX-node and so on, on the GPU code named `gpu`.
 function(millrace_gpu_programs prefix gpu folder)
-  foreach(role node sampler trainer)
+  foreach(role node sampler trainer predictor)
     add_executable(${prefix}-${role})
     target_link_libraries(${prefix}-${role} PRIVATE millrace_${role}_main ${gpu})
     set_target_properties(${prefix}-${role} PROPERTIES
       OUTPUT_NAME millrace-${role} RUNTIME_OUTPUT_DIRECTORY ${folder})
   endforeach()
   target_link_libraries(${prefix}-trainer PRIVATE ${gpu}_nn)
+  target_link_libraries(${prefix}-predictor PRIVATE ${gpu}_nn)
 endfunction()
 millrace_gpu_programs(millrace millrace_gpu ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -8,6 +8,7 @@ add_library(millrace_worker STATIC
   memory_plan.cpp
   model_card.cpp
   placement.cpp
+  prediction_plan.cpp
   presample.cpp
   rebalancer.cpp
   resume.cpp

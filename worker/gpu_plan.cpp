@@ -9,16 +9,11 @@
 #include "base/error.h"
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cuda/layout.h"
+#include "worker/overheads.h"
 #include "worker/schedule.h"
 
 namespace millrace {
 namespace {
-
-// What a process takes of a GPU besides its own arrays, with room to spare: a CUDA context, and for
-// a trainer libtorch's kernels, cuBLAS's workspace and the buffer that fills the cache.
-constexpr std::uint64_t kSamplerOnGpu = 640 * kMiB;
-constexpr std::uint64_t kTrainerOnGpu = 1280 * kMiB;
-constexpr std::uint64_t kNcclOverhead = 1536 * kMiB;
 
 // The GPU's page tables take 8 bytes for each 4 KiB of pinned memory.
 constexpr std::uint64_t kPinnedPerTableByte = 512;

@@ -9,17 +9,10 @@
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "shm/batch_queue.h"
+#include "worker/overheads.h"
 
 namespace millrace {
 namespace {
-
-// A process's own memory before it does any work, with room to spare: code's data, stacks, gRPC,
-// and for a trainer libtorch, UCX and the matrix library's buffers. On a GPU, CUDA's too.
-constexpr std::uint64_t kSamplerOverhead = 16 * kMiB;
-constexpr std::uint64_t kTrainerOverhead = 128 * kMiB;
-constexpr std::uint64_t kThreadOverhead = 8 * kMiB;
-constexpr std::uint64_t kGpuSamplerOverhead = 384 * kMiB;
-constexpr std::uint64_t kGpuTrainerOverhead = 1536 * kMiB;
 
 // What it takes to choose a batch's pairs, and to hold and sort the held-out edges as they are
 // found.
@@ -241,7 +234,7 @@ Seat MemoryPlan::seat(int rank, Device device) const {
 }
 
 MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, bool has_feature_file,
-                       MemoryBudget budget, const GpuList& gpus) {
+                       const MemoryBudget& budget, const GpuList& gpus) {
   if (config.feature_store == FeatureStore::kMapped && !has_feature_file) {
     fail(Kind::kInvalid,
          "--feature-store mapped needs a feat.bin, and {} has none. Leave the flag out.",
@@ -249,11 +242,8 @@ MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, boo
   }
   MemoryPlan plan;
   plan.feature_type = config.feature_type.value_or(dataset.feature_type);
-  plan.budget = std::move(budget);
+  plan.budget = budget.within(config.memory_limit);
   plan.owns_graph = dataset.task == Task::kLink;
-  if (config.memory_limit && *config.memory_limit < plan.budget.bytes) {
-    plan.budget = {*config.memory_limit, "allowed by --memory-limit"};
-  }
   plan.gpus = plan_gpus(config, dataset, gpus);
   return Planner(config, dataset, has_feature_file, std::move(plan)).lay_out();
 }

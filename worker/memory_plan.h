@@ -44,7 +44,7 @@ struct MemoryPlan {
 /// features get a cache. If nothing fits, throws Error{Kind::kNoRoom} with the figures and the
 /// flags that help.
 MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, bool has_feature_file,
-                       MemoryBudget budget, const GpuList& gpus = {});
+                       const MemoryBudget& budget, const GpuList& gpus = {});
 
 /// The plan for the same job with other workers, once its data is loaded as `earlier` says.
 MemoryPlan plan_workers_anew(const JobConfig& config, const DatasetShape& dataset,

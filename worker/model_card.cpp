@@ -27,9 +27,9 @@ bool names_differ(const Metadata& one, const Metadata& other, const std::string&
          value_of(other, key) != "[]";
 }
 
-void check_version(const SafetensorsFile& saved) {
-  const std::string version = value_of(saved.metadata(), "format_version");
-  const std::string& path = saved.file().path().native();
+void check_version(const SavedCard& saved) {
+  const std::string version = value_of(saved.metadata, "format_version");
+  const std::string& path = saved.name;
   if (version.empty())
     fail(Kind::kInvalid, "{} is not a model that Millrace saved. Give a run's folder.", path);
   if (version != kModelFormatVersion)
@@ -39,14 +39,14 @@ void check_version(const SafetensorsFile& saved) {
 
 class CardReader {
  public:
-  explicit CardReader(const SafetensorsFile& saved) : saved_(&saved) {}
+  explicit CardReader(const SavedCard& saved) : saved_(&saved) {}
 
-  bool has(const std::string& key) const { return saved_->metadata().contains(key); }
+  bool has(const std::string& key) const { return saved_->metadata.contains(key); }
 
   template <class T>
   T value(const std::string& key, const std::function<bool(const T&)>& is_sound = {}) const {
     try {
-      const std::string text = value_of(saved_->metadata(), key);
+      const std::string text = value_of(saved_->metadata, key);
       if (T read = nlohmann::json::parse(text).get<T>(); !is_sound || is_sound(read)) return read;
     } catch (const nlohmann::json::exception&) {
       refuse(key);
@@ -61,7 +61,7 @@ class CardReader {
 
   template <class Enum, class Names, class NameOf = std::identity>
   Enum choice(const std::string& key, const Names& names, NameOf name_of = {}) const {
-    const auto found = std::ranges::find(names, value_of(saved_->metadata(), key), name_of);
+    const auto found = std::ranges::find(names, value_of(saved_->metadata, key), name_of);
     if (found == names.end()) refuse(key);
     return static_cast<Enum>(found - names.begin());
   }
@@ -69,11 +69,11 @@ class CardReader {
   [[noreturn]] void refuse(const std::string& key) const {
     fail(Kind::kInvalid,
          "{} has the {} {}, which this release cannot use. It is damaged, or a later release's.",
-         saved_->file().path().native(), key, excerpt(value_of(saved_->metadata(), key)));
+         saved_->name, key, excerpt(value_of(saved_->metadata, key)));
   }
 
  private:
-  const SafetensorsFile* saved_;
+  const SavedCard* saved_;
 };
 
 void read_sampler(const CardReader& card, JobConfig& config) {
@@ -91,7 +91,7 @@ void read_sampler(const CardReader& card, JobConfig& config) {
 
 }  // namespace
 
-ModelCard read_model_card(const SafetensorsFile& saved) {
+ModelCard read_model_card(const SavedCard& saved) {
   check_version(saved);
   const CardReader card(saved);
   JobConfig config;
@@ -122,10 +122,10 @@ ModelCard read_model_card(const SafetensorsFile& saved) {
   return {config, objective, names};
 }
 
-void check_same_features(const SafetensorsFile& saved, const Path& folder,
-                         const DatasetShape& shape, const DatasetTerms& terms) {
-  const std::string& path = saved.file().path().native();
-  if (names_differ(saved.metadata(), {{"features", terms.features}}, "features")) {
+void check_same_features(const SavedCard& saved, const Path& folder, const DatasetShape& shape,
+                         const DatasetTerms& terms) {
+  const std::string& path = saved.name;
+  if (names_differ(saved.metadata, {{"features", terms.features}}, "features")) {
     const auto theirs = CardReader(saved).value<std::vector<nlohmann::json>>("features");
     const auto ours = nlohmann::json::parse(terms.features);
     for (std::size_t i = 0; ours.is_array() && i < std::min(theirs.size(), ours.size()); ++i) {
@@ -143,6 +143,23 @@ void check_same_features(const SafetensorsFile& saved, const Path& folder,
     fail(Kind::kInvalid, "{} takes {}, and {} has {}. Import it with the same columns.", path,
          counted(width, "feature"), folder.native(), commas(shape.feature_dim));
   }
+}
+
+std::vector<std::string> doubts_about(const SavedCard& saved, const Path& folder,
+                                      const DatasetTerms& terms) {
+  std::vector<std::string> doubts;
+  if (const std::string random = value_of(saved.metadata, "random"); !random.empty())
+    doubts.push_back(
+        fmt::format("{} was trained on random {:.20}, since its dataset had none, so its "
+                    "predictions mean nothing.",
+                    saved.name, random));
+  const std::string undirected = value_of(saved.metadata, "undirected");
+  if (!undirected.empty() && !terms.undirected.empty() && undirected != terms.undirected)
+    doubts.push_back(
+        fmt::format("{} was trained on a graph that was imported {} --undirected, and {} was not. "
+                    "Unless its edges came in both directions, import it the same way.",
+                    saved.name, undirected == "true" ? "with" : "without", folder.native()));
+  return doubts;
 }
 
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
@@ -167,6 +184,8 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"task", std::string(name_of(shape.task))},
       {"sample_type", std::string(name_of(config.method))},
       {"fanout", fmt::format("{}", config.fanout)}};
+  if (!terms.stand_ins.empty()) card["random"] = terms.stand_ins;
+  if (!terms.undirected.empty()) card["undirected"] = terms.undirected;
   if (shape.task == Task::kLink) {
     card["edge_split"] =
         fmt::format("{} by seed {}", fmt::join(config.edge_split, ","), config.seed);
@@ -190,11 +209,11 @@ Path model_file(const Path& given) {
   return std::filesystem::is_directory(given, unknown) ? given / "model.safetensors" : given;
 }
 
-Inheritance inheritance(const SafetensorsFile& saved, const JobConfig& config,
-                        const DatasetShape& shape, const DatasetTerms& terms) {
-  const Metadata& theirs = saved.metadata();
+Inheritance inheritance(const SavedCard& saved, const JobConfig& config, const DatasetShape& shape,
+                        const DatasetTerms& terms) {
+  const Metadata& theirs = saved.metadata;
   const Metadata ours = model_card(config, shape, {}, terms);
-  const std::string& path = saved.file().path().native();
+  const std::string& path = saved.name;
   check_version(saved);
   std::vector<std::string> changes;
   for (const auto& [key, flag] : {std::pair("model", "--model"),

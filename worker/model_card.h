@@ -17,6 +17,16 @@ constexpr std::int64_t kMostVisits = 4096;
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
                     const DatasetTerms& terms);
 
+/// A model's metadata as they were stored, and what messages call it.
+struct SavedCard {
+  Metadata metadata;
+  std::string name;
+};
+
+inline SavedCard card_of(const SafetensorsFile& saved) {
+  return {saved.metadata(), saved.file().path()};
+}
+
 /// What a file's metadata say.
 struct ModelCard {
   JobConfig config;  ///< Its architecture, its sampler and its type of features.
@@ -25,11 +35,15 @@ struct ModelCard {
 };
 
 /// Refuses metadata that are not Millrace's, are a later release's, or are damaged.
-ModelCard read_model_card(const SafetensorsFile& saved);
+ModelCard read_model_card(const SavedCard& saved);
 
 /// Refuses a dataset whose features are not, by their number or their names, those of the model.
-void check_same_features(const SafetensorsFile& saved, const Path& folder,
-                         const DatasetShape& shape, const DatasetTerms& terms);
+void check_same_features(const SavedCard& saved, const Path& folder, const DatasetShape& shape,
+                         const DatasetTerms& terms);
+
+/// Reasons to doubt what the model predicts for this dataset.
+std::vector<std::string> doubts_about(const SavedCard& saved, const Path& folder,
+                                      const DatasetTerms& terms);
 
 /// The model file that a flag names, directly or by its run's folder.
 Path model_file(const Path& given);
@@ -42,7 +56,7 @@ struct Inheritance {
 
 /// All its layers, or all but the last if that predicts something else. Refuses a model of another
 /// architecture, or for other features.
-Inheritance inheritance(const SafetensorsFile& saved, const JobConfig& config,
-                        const DatasetShape& shape, const DatasetTerms& terms);
+Inheritance inheritance(const SavedCard& saved, const JobConfig& config, const DatasetShape& shape,
+                        const DatasetTerms& terms);
 
 }  // namespace millrace

@@ -1,5 +1,7 @@
 #include "worker/replica.h"
 
+#include <sstream>
+
 #include <unistd.h>
 
 #include "engine/collective/collective.h"
@@ -22,8 +24,12 @@ RowTable tiers(const JobConfig& config, const DatasetShape& shape, const Mapping
 
 DatasetTerms terms_of(const SharedJob& job) {
   const Mapping memory = job.map(kTerms);
-  const std::string text(memory.as<char>().begin(), memory.as<char>().end());
-  return {job.shape.task, text.substr(0, text.find('\n')), text.substr(text.find('\n') + 1)};
+  std::istringstream lines(std::string(memory.as<char>().begin(), memory.as<char>().end()));
+  DatasetTerms terms{job.shape.task};
+  for (std::string* const text :
+       {&terms.class_names, &terms.features, &terms.stand_ins, &terms.undirected})
+    std::getline(lines, *text);
+  return terms;
 }
 
 Objective objective_of(const JobConfig& config, const SharedJob& job, const Truth& truth) {
@@ -75,7 +81,7 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
   remove_openmp_registration(getpid());
   if (config.init_from.empty() || !job.checkpoint.empty()) return;
   const SafetensorsFile saved{InputFile(config.init_from, job.descriptors[kInitialModel])};
-  learner_.start_from(saved, inheritance(saved, config, job.shape, terms_of(job)).layers);
+  learner_.start_from(saved, inheritance(card_of(saved), config, job.shape, terms_of(job)).layers);
 }
 
 double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat,

@@ -139,7 +139,12 @@ class ArrayLoader {
   }
 
   void terms() {
-    const std::string text = dataset_->terms.class_names + "\n" + dataset_->terms.features;
+    const DatasetTerms& terms = dataset_->terms;
+    std::string stand_ins = dataset_->features ? "" : "features";
+    if (!dataset_->labels && job_->shared.shape.task != Task::kLink)
+      stand_ins += stand_ins.empty() ? "labels" : " and labels";
+    const std::string text = fmt::format("{}\n{}\n{}\n{}", terms.class_names, terms.features,
+                                         stand_ins, terms.undirected);
     const Mapping out = create_piece(*job_, kTerms, text.size(), stop_);
     std::ranges::copy(text, out.as<char>().begin());
     job_->segment_bytes[kTerms] = 0;  // No plan counts it.

@@ -33,7 +33,7 @@ enum Piece : std::uint8_t {
   kTargets,
   /// For downsampling: how many training nodes are not of the commonest class, those, and the rest.
   kByClass,
-  kTerms,  ///< The two lists of DatasetTerms, on a line each.
+  kTerms,  ///< The texts of DatasetTerms, on a line each.
   kInitialModel,
 };
 constexpr std::array<std::string_view, 14> kPieceNames{

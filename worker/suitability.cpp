@@ -82,7 +82,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   }
   if (!config.init_from.empty()) {
     const SafetensorsFile saved{InputFile(config.init_from, dataset.root)};
-    if (const auto warning = inheritance(saved, config, shape, dataset.terms).warning)
+    if (const auto warning = inheritance(card_of(saved), config, shape, dataset.terms).warning)
       warnings.push_back(*warning);
   }
   return warnings;

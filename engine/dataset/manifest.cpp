@@ -52,6 +52,8 @@ DatasetTerms read_terms(const Path& folder, const Path& root) {
   const Json manifest = Json::parse(read_manifest(folder, root).value_or(plain_manifest()));
   DatasetTerms terms{.class_names = manifest.value("class_names", Json::array()).dump(),
                      .features = manifest.value("features", Json::array()).dump()};
+  if (const Json undirected = manifest.value("undirected", Json()); undirected.is_boolean())
+    terms.undirected = undirected.dump();
   const Json task = manifest.value("task", Json());
   if (task == name_of(Task::kMultilabel)) terms.task = Task::kMultilabel;
   if (task == name_of(Task::kRegression)) terms.task = Task::kRegression;

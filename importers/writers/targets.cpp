@@ -11,6 +11,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "importers/io/holes.h"
 #include "importers/sources/columns.h"
 
 namespace millrace::importers {
@@ -283,15 +284,7 @@ Labels copy_targets(const StoredLabels& source, const Path& folder, const Work& 
   const Dataset& dataset = *source.dataset;
   Labels labels{std::vector<Label>(dataset.shape.nodes), source.class_names, dataset.shape.task};
   load_labels(dataset, labels.of_node, work.stop);
-  const InputFile from(dataset.folder / "targets.bin");
-  const OutputFile to(folder / "targets.bin");
-  std::vector<char> bytes;
-  for (std::uint64_t first = 0; first < from.size(); first += bytes.size()) {
-    bytes.resize(std::min(kMiB, from.size() - first));
-    from.read(first, std::span(bytes));
-    to.write(first, std::span(bytes));
-  }
-  to.sync();
+  copy_file(dataset.folder / "targets.bin", folder / "targets.bin", work);
   return labels;
 }
 

@@ -1,6 +1,7 @@
 """A client of a Millrace server."""
 
 import os
+import re
 import uuid
 import warnings
 from collections.abc import Iterable
@@ -12,9 +13,9 @@ from tqdm.auto import tqdm
 
 from millrace.connection import Connection, Tls, token_from_environment
 from millrace.files import new_folder
-from millrace.spec import make_spec
+from millrace.spec import make_prediction, make_spec
 from millrace.v1 import job_service_pb2 as api
-from millrace.v1.job_pb2 import JOB_STATE_SUCCEEDED, Job
+from millrace.v1.job_pb2 import JOB_STATE_SUCCEEDED, Job, JobSpec
 
 
 class JobError(Exception):
@@ -32,11 +33,14 @@ def id_of(job: Job | str) -> str:
 
 def show(job: Job, bar: tqdm) -> None:
     progress = job.progress
-    bar.total = progress.total_batches or None
+    total, done = progress.total_batches, progress.done_batches
     doing = f"epoch {progress.epoch}, loss {progress.loss:.3f}" if progress.epoch else "loading"
+    if job.spec.HasField("prediction"):
+        total, done, doing = 100, int(100 * progress.stage_share), progress.stage
+        bar.unit = "%"
+    bar.total = total or None
     bar.set_postfix_str(f"waiting for {job.waiting_for}" if job.waiting_for else doing, False)
-    done = progress.total_batches if job.state == JOB_STATE_SUCCEEDED else progress.done_batches
-    bar.update(done - bar.n)
+    bar.update((total if job.state == JOB_STATE_SUCCEEDED else done) - bar.n)
 
 
 class Client:
@@ -75,9 +79,18 @@ class Client:
         The options are the command's flags, as in `batch_size=512`. Submitting again with the
         same `request_id` gives the same job.
         """
-        spec = make_spec({"dataset": dataset, **options})
-        request = api.SubmitJobRequest(spec=spec, request_id=request_id or uuid.uuid4().hex)
-        return self._connection.ask("SubmitJob", request, api.SubmitJobResponse).job
+        return self._submit(make_spec({"dataset": dataset, **options}), request_id)
+
+    def predict(self, model: Job | str | Path, *, request_id: str = "", **options: object) -> Job:
+        """Queues a prediction, which `download` fetches once `watch` has seen it succeed.
+
+        `model` is a job that has ended, its id, or the path of a run or a model, which is found
+        as a dataset is. The options are those of `millrace predict`, as in `format="parquet"`.
+        """
+        name = model.id if isinstance(model, Job) else model
+        is_job = isinstance(name, str) and re.fullmatch("[0-9a-f]{12}", name)
+        spec = make_prediction({"job_id" if is_job else "model_path": name, **options})
+        return self._submit(spec, request_id)
 
     def get(self, job: Job | str) -> Job:
         request = api.GetJobRequest(job_id=id_of(job))
@@ -118,6 +131,10 @@ class Client:
                     raise ValueError(f"{name!r} is not the name of a file")
                 self._connection.persist(partial(self._copy, id_of(job), staged / name))
         return [Path(folder, name) for name in wanted]
+
+    def _submit(self, spec: JobSpec, request_id: str) -> Job:
+        request = api.SubmitJobRequest(spec=spec, request_id=request_id or uuid.uuid4().hex)
+        return self._connection.ask("SubmitJob", request, api.SubmitJobResponse).job
 
     def _copy(self, job_id: str, path: Path) -> None:
         request = api.ReadArtifactRequest(job_id=job_id, name=path.name)

@@ -2,14 +2,15 @@
 
 import difflib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from google.protobuf import json_format
 
-from millrace.v1.job_pb2 import JobSpec
+from millrace.v1.job_pb2 import JobSpec, PredictionSpec
 
 FIELDS = JobSpec.DESCRIPTOR.fields_by_name
+PREDICTION_FIELDS = PredictionSpec.DESCRIPTOR.fields_by_name
 FLAG_NAMES = {
     "lr": "learning_rate",
     "memory_limit": "memory_limit_bytes",
@@ -33,12 +34,12 @@ def plain(name: str, value: object) -> object:
     )
 
 
-def make_spec(options: Mapping[str, object]) -> JobSpec:
+def make_spec(options: Mapping[str, object], also: Iterable[str] = ()) -> JobSpec:
     spec = JobSpec()
     for given, value in options.items():
         name = FLAG_NAMES.get(given, given)
         if name not in FIELDS:
-            near = difflib.get_close_matches(given, [*FIELDS, *FLAG_NAMES], n=1)
+            near = difflib.get_close_matches(given, [*FIELDS, *FLAG_NAMES, *also], n=1)
             hint = f" Did you mean {near[0]}?" if near else ""
             raise TypeError(f"a job has no option {given}.{hint}")
         if name != given and name in options:
@@ -52,4 +53,24 @@ def make_spec(options: Mapping[str, object]) -> JobSpec:
             json_format.ParseDict({name: plain(name, value)}, spec)
         except json_format.ParseError as error:
             raise ValueError(f"{given} cannot be {value!r}: {error}") from None
+    return spec
+
+
+def make_prediction(options: Mapping[str, object]) -> JobSpec:
+    own = {name: value for name, value in options.items() if name in PREDICTION_FIELDS}
+    spec = make_spec({k: v for k, v in options.items() if k not in own}, also=PREDICTION_FIELDS)
+    if own.get("nodes") is not None and own.get("pairs") is not None:
+        raise TypeError("a prediction takes nodes or pairs. Keep one.")
+    for name, value in own.items():
+        text = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if name in ("nodes", "pairs") and not isinstance(text, str | None):
+            raise TypeError(
+                f"{name} is the path of a file under the server's data root. Save the ids there, "
+                "as numpy.save does."
+            )
+        try:
+            if value is not None:
+                json_format.ParseDict({name: text}, spec.prediction)
+        except json_format.ParseError as error:
+            raise ValueError(f"{name} cannot be {value!r}: {error}") from None
     return spec

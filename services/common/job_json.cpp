@@ -71,7 +71,34 @@ Json model_options(const v1::JobSpec& spec) {
           {"select_metric", value_if(spec.has_select_metric(), spec.select_metric())}};
 }
 
+Json text_or_null(const std::string& text) {
+  return value_if(!text.empty(), text);
+}
+
+Json prediction_options(const v1::JobSpec& spec) {
+  const v1::PredictionSpec& asked = spec.prediction();
+  return {{"dataset", spec.dataset()},
+          {"out", spec.out_dir()},
+          {"model_job", text_or_null(asked.job_id())},
+          {"model_path", text_or_null(asked.model_path())},
+          {"nodes", text_or_null(asked.nodes())},
+          {"pairs", text_or_null(asked.pairs())},
+          {"threads", spec.threads()},
+          {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
+          {"max_restarts", spec.max_restarts()},
+          {"stall_seconds", spec.stall_seconds()}};
+}
+
+Json describe(const v1::Predictions& written) {
+  return {{"output", written.output()},
+          {"rows", written.rows()},
+          {"columns", std::vector(written.columns().begin(), written.columns().end())},
+          {"files", std::vector(written.files().begin(), written.files().end())},
+          {"device", written.device()}};
+}
+
 Json options(const v1::JobSpec& spec) {
+  if (spec.has_prediction()) return prediction_options(spec);
   const bool own_type = spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED;
   const char* const store = spec.feature_store() == v1::FEATURE_STORE_MAPPED ? "mapped" : "memory";
   Json json{
@@ -169,10 +196,6 @@ Json ratio(double amount, std::uint64_t count) {
   return count > 0 ? Json(amount / static_cast<double>(count)) : Json();
 }
 
-Json text_or_null(const std::string& text) {
-  return value_if(!text.empty(), text);
-}
-
 /// What a server knows of a job besides its result.
 Json standing(const v1::Job& job) {
   const auto time = [](bool known, const google::protobuf::Timestamp& stamp) {
@@ -225,6 +248,7 @@ Json result(const v1::Job& job) {
   json.update(Json{
       {"error", value_if(job.has_failure(), job.failure().message())},
       {"job_id", job.id()},
+      {"kind", job.spec().has_prediction() ? "prediction" : "training"},
       {"steps", progress.steps()},
       {"epochs", progress.epoch()},
       {"best_epoch", value_if(valid_measures(model) != Measures(), model.epoch())},
@@ -234,6 +258,7 @@ Json result(const v1::Job& job) {
       {"test_measures", describe(test_measures(model))},
       {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
       {"model_steps", value_if(job.has_model(), model.steps())},
+      {"predictions", value_if(job.has_predictions(), describe(job.predictions()))},
       {"edges_per_batch",
        ratio(static_cast<double>(trained.train_edges()), trained.train_batches())},
       {"checkpoint_step", value_if(job.checkpoint_step() > 0, job.checkpoint_step())},
@@ -277,8 +302,8 @@ std::string jobs_json(const v1::ListJobsResponse& list) {
   for (const v1::Job& job : list.jobs()) {
     const Json whole = result(job);
     Json brief{{"job_id", job.id()}, {"dataset", job.spec().dataset()}};
-    for (const char* const key : {"state", "error", "steps", "valid_accuracy", "test_accuracy",
-                                  "valid_measures", "test_measures", "restarts"})
+    for (const char* const key : {"kind", "state", "error", "steps", "valid_accuracy",
+                                  "test_accuracy", "valid_measures", "test_measures", "restarts"})
       brief[key] = whole.at(key);
     brief.update(standing(job));
     jobs.push_back(std::move(brief));

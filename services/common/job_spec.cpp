@@ -10,6 +10,7 @@
 #include "services/common/messages.h"
 #include "services/common/model_spec.h"
 #include "services/common/plain_text.h"
+#include "services/common/prediction_spec.h"
 #include "services/common/spec_limits.h"
 
 namespace millrace {
@@ -31,7 +32,11 @@ void check_message(const v1::JobSpec& spec) {
          "client is of another release: upgrade the server, or leave that option out.",
          unknown.field(0).number(), version());
   }
-  if (spec.dataset().empty()) fail(Kind::kInvalid, "the job names no dataset.");
+  if (spec.has_prediction()) {
+    check_prediction_spec(spec);
+  } else if (spec.dataset().empty()) {
+    fail(Kind::kInvalid, "the job names no dataset.");
+  }
   check_label("the dataset", spec.dataset(), PATH_MAX - 1);
   check_label("--out", spec.out_dir(), PATH_MAX - 1);
   check_label("--init-from", spec.init_from(), PATH_MAX - 1);
@@ -92,11 +97,20 @@ void set_devices(const std::vector<Device>& devices,
   for (const Device device : devices) names.Add(name_of(device));
 }
 
+v1::JobSpec defaults_of_any_job() {
+  v1::JobSpec spec;
+  spec.set_max_restarts(10);
+  spec.set_stall_seconds(300);
+  spec.set_hosts(1);
+  spec.set_min_hosts(1);
+  return spec;
+}
+
 }  // namespace
 
 v1::JobSpec default_spec() {
   // The model's defaults are GNNLab's, so that its command lines keep their meaning.
-  v1::JobSpec spec;
+  v1::JobSpec spec = defaults_of_any_job();
   spec.set_model("sage");
   spec.add_fanout(25);
   spec.add_fanout(10);
@@ -108,10 +122,6 @@ v1::JobSpec default_spec() {
   spec.set_weight_decay(0);
   spec.set_presample_epochs(1);
   spec.set_keep_checkpoints(3);
-  spec.set_max_restarts(10);
-  spec.set_stall_seconds(300);
-  spec.set_hosts(1);
-  spec.set_min_hosts(1);
   return spec;
 }
 
@@ -142,12 +152,12 @@ void check_spec(const v1::JobSpec& spec) {
   }
   if (spec.has_cache_policy()) check_cache_policy(spec.cache_policy());
   check_wishes(to_wishes(spec));
-  check_model_spec(with_defaults(spec));
+  if (!spec.has_prediction()) check_model_spec(with_defaults(spec));
 }
 
 v1::JobSpec with_defaults(const v1::JobSpec& given) {
-  v1::JobSpec spec = default_spec();
-  set_model_defaults(given, spec);
+  v1::JobSpec spec = given.has_prediction() ? defaults_of_any_job() : default_spec();
+  if (!given.has_prediction()) set_model_defaults(given, spec);
   if (given.fanout_size() > 0) spec.clear_fanout();
   if (given.has_max_steps()) spec.set_epochs(std::min(given.max_steps(), kMaxEpochs));
   spec.MergeFrom(given);
@@ -197,6 +207,7 @@ v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, in
 }
 
 v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled) {
+  if (given.has_prediction()) return given;
   given.set_batches_per_step(settled.batches_per_step());
   if (has_gpu(to_wishes(settled).trainer_devices)) {
     given.set_device(v1::DEVICE_CUDA);

@@ -8,6 +8,9 @@ namespace millrace {
 
 // The one place that knows a job's defaults and limits, however the job arrives.
 
+/// The hex digits in the id that a coordinator gives a job.
+constexpr int kJobIdDigits = 12;
+
 /// The defaults that depend on neither another option nor the host.
 v1::JobSpec default_spec();
 

@@ -28,6 +28,7 @@ v1::JobState next_state(v1::JobState state, const v1::JobEvent& event) {
     case v1::JobEvent::kResumed:
     case v1::JobEvent::kEpoch:
     case v1::JobEvent::kSaved:
+    case v1::JobEvent::kPredicted:
       return move(state == v1::JOB_STATE_RUNNING, state);
     case v1::JobEvent::kProcess:
     case v1::JobEvent::kWarning:
@@ -89,6 +90,7 @@ void on_requeued(const v1::JobEvent& event, v1::Job& job) {
   job.clear_processes();
   job.clear_progress();
   job.clear_rebalances();
+  job.clear_predictions();
 }
 
 }  // namespace
@@ -120,6 +122,7 @@ bool apply_event(const v1::JobEvent& event, v1::Job& job) {
   if (event.has_resumed()) job.set_checkpoint_step(event.resumed());
   if (event.has_warning()) job.add_warnings(event.warning());
   if (event.has_saved()) *job.mutable_model() = event.saved();
+  if (event.has_predicted()) *job.mutable_predictions() = event.predicted();
   if (event.has_cancelling()) job.set_cancel_requested(true);
   if (event.has_requeued()) on_requeued(event, job);
   if (event.has_ended()) *job.mutable_end_time() = event.event_time();

@@ -85,7 +85,7 @@ std::string on_node(const std::string& node, const v1::JobSpec& spec) {
 }
 
 std::string process_text(const v1::Process& process, const v1::JobSpec& spec) {
-  const bool worker = process.role() == "sampler" || process.role() == "trainer";
+  const bool worker = !process.device().empty();
   return row("process", "{:<12} pid {:<8} {}http://{}/metrics{}",
              worker ? fmt::format("{} {}", process.role(), process.rank()) : process.role(),
              process.pid(), process.device().starts_with("cuda") ? process.device() + "  " : "",
@@ -118,7 +118,37 @@ std::string model_text(const v1::SavedModel& model, const v1::Job& job) {
   return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));
 }
 
+std::string memory_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  std::string text = row("memory", "at most {}, of {} {}", human_bytes(plan.needed_bytes()),
+                         human_bytes(plan.available_bytes()), plan.available_source());
+  text += item_rows(plan.memory()) + gpus_text(plan);
+  text += row("output", "{}", spec.out_dir());
+  for (const std::string& warning : plan.warnings()) text += fmt::format("warning: {}\n", warning);
+  return text;
+}
+
+std::string graph_row(const DatasetShape& dataset) {
+  return row("", "{}, {}, {} in {}", counted(dataset.nodes, "node"), counted(dataset.edges, "edge"),
+             counted(dataset.feature_dim, "feature"), name_of(dataset.feature_type));
+}
+
+std::string prediction_plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  const v1::PredictionSpec& asked = spec.prediction();
+  const std::string list = asked.nodes() + asked.pairs();
+  return row("dataset", "{}", spec.dataset()) + graph_row(from_message(plan.dataset())) +
+         row("model", "{}",
+             asked.has_job_id() ? "that of job " + asked.job_id() : asked.model_path()) +
+         row("predict", "for {}, {}", list.empty() ? "every node" : "what " + list + " lists",
+             spec.device() == v1::DEVICE_CUDA ? "on a GPU"
+                                              : "with " + counted(spec.threads(), "thread")) +
+         memory_text(spec, plan);
+}
+
 }  // namespace
+
+std::string predictions_text(const v1::Predictions& written) {
+  return fmt::format("{} of {}", counted(written.rows(), "row"), written.output());
+}
 
 std::string percent(double share) {
   return fmt::format("{:.1f}%", 100 * share);
@@ -136,6 +166,7 @@ std::string shape_text(const DatasetShape& shape) {
 }
 
 std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  if (spec.has_prediction()) return prediction_plan_text(spec, plan);
   const DatasetShape dataset = from_message(plan.dataset());
   const JobConfig config = to_config(spec);
   const ModelShape model = model_shape(config, shape_for(config, dataset));
@@ -144,14 +175,12 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
     widths.push_back(model.outputs(layer));
 
   std::string text = row("dataset", "{}", spec.dataset());
-  text += config.task != Task::kLink
-              ? shape_text(dataset)
-              : row("", "{}, {}, {} in {}", counted(dataset.nodes, "node"),
-                    counted(dataset.edges, "edge"), counted(dataset.feature_dim, "feature"),
-                    name_of(dataset.feature_type)) +
-                    row("", "{} of the edges to train, {} to validate, {} to test",
-                        percent(config.edge_split[0]), percent(config.edge_split[1]),
-                        percent(config.edge_split[2]));
+  text +=
+      config.task != Task::kLink
+          ? shape_text(dataset)
+          : graph_row(dataset) + row("", "{} of the edges to train, {} to validate, {} to test",
+                                     percent(config.edge_split[0]), percent(config.edge_split[1]),
+                                     percent(config.edge_split[2]));
   text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
               fmt::join(widths, " > "), fmt::join(spec.fanout(), " "), spec.dropout(),
               counted(parameter_count(model), "weight"));
@@ -167,12 +196,7 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
               counted(spec.batches_per_step(), "batch", "batches"), commas(spec.batch_size()),
               spec.learning_rate(), spec.weight_decay(), spec.seed());
   text += workers_text(spec, plan);
-  text += row("memory", "at most {}, of {} {}", human_bytes(plan.needed_bytes()),
-              human_bytes(plan.available_bytes()), plan.available_source());
-  text += item_rows(plan.memory()) + gpus_text(plan);
-  text += row("output", "{}", spec.out_dir());
-  for (const std::string& warning : plan.warnings()) text += fmt::format("warning: {}\n", warning);
-  return text;
+  return text + memory_text(spec, plan);
 }
 
 std::string EventTeller::tell(const v1::JobEvent& event, const v1::Job& job) {
@@ -198,6 +222,8 @@ std::string EventTeller::tell(const v1::JobEvent& event, const v1::Job& job) {
       return epoch_text(event.epoch(), job);
     case v1::JobEvent::kSaved:
       return model_text(event.saved(), job);
+    case v1::JobEvent::kPredicted:
+      return row("predicted", "{}", predictions_text(event.predicted()));
     case v1::JobEvent::kWarning:
       return "warning: " + event.warning() + "\n";
     case v1::JobEvent::kOutput:

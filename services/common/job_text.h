@@ -21,6 +21,9 @@ std::string row(std::string_view title, fmt::format_string<Args...> format, Args
 /// "81.5%".
 std::string percent(double share);
 
+/// "2,708 rows of classes".
+std::string predictions_text(const v1::Predictions& written);
+
 /// "2,708 nodes, 10,556 edges, ..." and the splits, as two rows.
 std::string shape_text(const DatasetShape& shape);
 

@@ -143,6 +143,16 @@ v1::Setback make_setback(const std::string& reason, v1::Setback::Cause cause) {
   return setback;
 }
 
+void add_items(std::span<const PlanItem> items,
+               google::protobuf::RepeatedPtrField<v1::Plan::Item>& to) {
+  for (const PlanItem& item : items) {
+    v1::Plan::Item& added = *to.Add();
+    added.set_name(item.name);
+    added.set_bytes(item.bytes);
+    added.set_detail(item.detail);
+  }
+}
+
 void add_work(const v1::Work& work, v1::Work& sum) {
   sum.set_batches(sum.batches() + work.batches());
   sum.set_seeds(sum.seeds() + work.seeds());

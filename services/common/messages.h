@@ -8,6 +8,7 @@
 #include "engine/gpu/device.h"
 #include "engine/nn/model_shape.h"
 #include "millrace/v1/node_service.pb.h"
+#include "worker/plan_item.h"
 #include "worker/reports.h"
 
 namespace millrace {
@@ -49,6 +50,8 @@ v1::Setback make_setback(const std::string& reason,
 /// The GPUs as they would be if nothing were using them.
 v1::GpuList as_if_idle(v1::GpuList list);
 
+void add_items(std::span<const PlanItem> items,
+               google::protobuf::RepeatedPtrField<v1::Plan::Item>& to);
 void add_work(const v1::Work& work, v1::Work& sum);
 
 /// The share of the reads that the cache served. Nothing where there is no cache.

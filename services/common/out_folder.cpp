@@ -1,7 +1,5 @@
 #include "services/common/out_folder.h"
 
-#include <unistd.h>
-
 #include "base/error.h"
 #include "base/staged_folder.h"
 #include "base/text.h"
@@ -12,9 +10,7 @@ namespace millrace {
 void check_out_folder(const Path& folder, bool overwrite) {
   Path existing = folder;
   while (!entry_exists(existing)) existing = existing.parent_path();
-  if (access((existing / ".").c_str(), W_OK | X_OK) != 0) {
-    fail_errno(Kind::kInvalid, "use --out, since nothing can be written in", existing.native());
-  }
+  check_writable(existing);
   if (overwrite) return;
   if (const auto checkpoints = list_checkpoints(folder); !checkpoints.empty()) {
     fail(Kind::kInvalid,

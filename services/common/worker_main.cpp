@@ -81,6 +81,7 @@ class Worker {
   /// Returns the exit status. By then the node has acted on everything sent to it.
   int run(const Duties& duties) {
     int status = 0;
+    own_progress_ = duties.progress;
     try {
       const bool trial = start();
       // SIGTERM goes to every process under `timeout`, systemd or Slurm, and must not cost the
@@ -130,7 +131,7 @@ class Worker {
   bool start() {
     v1::AttachRequest hello;
     hello.set_hello(getpid());
-    const v1::Assignment assignment = ask(hello).assignment();
+    const v1::Assignment& assignment = context_.assignment = ask(hello).assignment();
     context_.config = to_config(assignment.spec());
     context_.job.shape = from_message(assignment.shape());
     context_.config.host = assignment.host();
@@ -165,7 +166,9 @@ class Worker {
     metrics_ = std::make_unique<MetricsServer>(
         name_of(role_), parse_address(assignment.metrics_listen(), "the metrics address"),
         MetricLabels{{"job_id", assignment.job_id()}, {"rank", std::to_string(assignment.rank())}},
-        [this](Scrape& scrape) { collect(role_, context_.meter.read(), scrape); });
+        [this](Scrape& scrape) {
+          if (role_ != Role::kPredictor) collect(role_, context_.meter.read(), scrape);
+        });
     v1::JobEvent joined;
     *joined.mutable_process() = metrics_->process(assignment.rank());
     joined.mutable_process()->set_device(assignment.device());
@@ -194,9 +197,11 @@ class Worker {
   void report_progress() {
     v1::AttachRequest request;
     const Tally tally = context_.meter.read();
-    *request.mutable_progress() = progress_in(role_, tally);
+    *request.mutable_progress() = own_progress_ ? own_progress_() : progress_in(role_, tally);
     request.set_waiting(tally.waiting);
-    request.set_turns(tally.turns);
+    request.set_turns(own_progress_
+                          ? std::hash<std::string>()(request.progress().SerializeAsString())
+                          : tally.turns);
     outbox_->send(request);
   }
 
@@ -216,6 +221,7 @@ class Worker {
   std::unique_ptr<grpc::ClientReaderWriter<v1::AttachRequest, v1::AttachResponse>> stream_;
   std::unique_ptr<Outbox<v1::AttachRequest>> outbox_;
   std::stop_source retirement_;
+  std::function<v1::Progress()> own_progress_;
   WorkerContext context_;
   std::unique_ptr<MetricsServer> metrics_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <csignal>
 #include <functional>
 #include <span>
@@ -7,17 +8,17 @@
 #include <string>
 #include <vector>
 
-#include "millrace/v1/node_service.pb.h"
+#include "millrace/v1/worker_service.pb.h"
 #include "worker/job_config.h"
 #include "worker/meter.h"
 #include "worker/shared_job.h"
 
 namespace millrace {
 
-enum class Role : std::uint8_t { kSampler, kTrainer };
+enum class Role : std::uint8_t { kSampler, kTrainer, kPredictor };
 
 constexpr const char* name_of(Role role) {
-  return role == Role::kSampler ? "sampler" : "trainer";
+  return std::array{"sampler", "trainer", "predictor"}.at(static_cast<std::size_t>(role));
 }
 
 /// Tells a sampler to end after its next batch.
@@ -25,6 +26,7 @@ constexpr int kRetireSignal = SIGUSR1;
 
 /// What a worker's loop is given, once its node has told it what to do.
 struct WorkerContext {
+  v1::Assignment assignment;
   JobConfig config;
   SharedJob job;
   Seat seat;
@@ -39,6 +41,8 @@ struct WorkerContext {
 struct Duties {
   std::function<void(WorkerContext&)> loop;
   std::function<v1::Timings(WorkerContext&)> trial;
+  /// For a role whose work its meter does not count. Any thread may call it.
+  std::function<v1::Progress()> progress = {};
 };
 
 /// The whole of a worker's process. It attaches to the node named on the command line, serves

@@ -9,13 +9,14 @@
 #include "services/common/data_root.h"
 #include "services/common/endpoint.h"
 #include "services/common/job_spec.h"
+#include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "services/common/plain_text.h"
+#include "services/common/prediction_spec.h"
 
 namespace millrace {
 namespace {
 
-constexpr int kIdDigits = 12;
 constexpr std::size_t kLongestRequestId = 128;
 
 void check_request_id(const std::string& id) {
@@ -53,7 +54,7 @@ v1::Job Admission::submit(const v1::SubmitJobRequest& request) const {
   if (std::optional<v1::Job> first = jobs_->repeated(request.request_id(), request.spec()))
     return std::move(*first);
   v1::Job job;
-  job.set_id(random_hex(kIdDigits));
+  job.set_id(random_hex(kJobIdDigits));
   job.set_request_id(request.request_id());
   job.set_restarts(cluster_->policy().earlier_faults);
   job.set_faults(job.restarts());
@@ -86,6 +87,8 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
          "and use `millrace submit`.",
          given.hosts());
   }
+  if (policy.is_private && given.has_prediction())
+    fail(Kind::kInvalid, "this coordinator only trains. Use `millrace predict`.");
   if (policy.is_private) return given;
   if (given.resume())
     fail(Kind::kInvalid, "--resume is for `millrace train`. A server resumes its jobs by itself.");
@@ -96,19 +99,26 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
          excerpt(given.out_dir()));
   }
   v1::JobSpec spec = given;
+  if (spec.prediction().has_job_id()) take_model_of_job(spec);
   // Nodes may have the root elsewhere.
-  const std::string dataset =
-      resolve_dataset(given.dataset(), policy.data_root).lexically_relative(policy.data_root);
-  check_label("the folder that the dataset leads to", dataset, PATH_MAX);
-  spec.set_dataset(dataset);
-  if (!given.init_from().empty()) {
-    const std::string model = resolve_dataset(given.init_from(), policy.data_root, "--init-from")
-                                  .lexically_relative(policy.data_root);
-    check_label("the path that --init-from leads to", model, PATH_MAX);
-    spec.set_init_from(model);
-  }
+  change_paths(spec, [&](const std::string& path, std::string_view what) {
+    std::string found =
+        resolve_dataset(path, policy.data_root, what).lexically_relative(policy.data_root);
+    check_label(fmt::format("the path that {} leads to", what), found, PATH_MAX);
+    return found;
+  });
   spec.set_out_dir(artifacts_->folder_of(id).native());
   return spec;
+}
+
+void Admission::take_model_of_job(v1::JobSpec& spec) const {
+  const v1::Job trained = jobs_->get(spec.prediction().job_id());
+  if (!is_final(trained.state()))
+    fail(Kind::kNotNow, "job {} is {}, and its model may still change. Wait for it to end.",
+         trained.id(), name_of(trained.state()));
+  if (!trained.has_model())
+    fail(Kind::kInvalid, "job {} has left no model to predict with.", trained.id());
+  if (spec.dataset().empty()) spec.set_dataset(trained.spec().dataset());
 }
 
 Admission::Fit Admission::ask_nodes(const std::string& id, const v1::JobSpec& spec) const {

@@ -31,6 +31,7 @@ class Admission {
   };
 
   v1::JobSpec confine(const v1::JobSpec& given, const std::string& id) const;
+  void take_model_of_job(v1::JobSpec& spec) const;
 
   /// Throws Error{Kind::kTimeout} unless some node takes the job, or every one refuses it.
   Fit ask_nodes(const std::string& id, const v1::JobSpec& spec) const;

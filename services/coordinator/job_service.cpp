@@ -106,6 +106,7 @@ grpc::Status JobService::ListJobs(grpc::ServerContext* context, const v1::ListJo
       job.clear_plan();
       job.clear_processes();
       job.clear_warnings();
+      if (job.has_predictions()) job.mutable_predictions()->clear_columns();
       // A full page of long errors would pass the 4 MiB that clients accept by default.
       if (job.has_failure())
         job.mutable_failure()->set_message(plain_text(job.failure().message(), 1000));
@@ -154,6 +155,15 @@ grpc::Status JobService::DeleteJob(grpc::ServerContext* context,
     const v1::Job job = jobs_->get(request->job_id());
     if (!is_final(job.state()))
       fail(Kind::kNotNow, "job {} is {}. Cancel it first.", job.id(), name_of(job.state()));
+    const JobTable::Page unfinished =
+        jobs_->list({v1::JOB_STATE_QUEUED, v1::JOB_STATE_LOADING, v1::JOB_STATE_RUNNING}, INT64_MAX,
+                    INT32_MAX - 1);
+    for (const v1::Job& other : unfinished.jobs) {
+      if (other.spec().prediction().job_id() == job.id())
+        fail(Kind::kNotNow,
+             "job {} predicts with the model of job {}. Wait for it, or cancel it first.",
+             other.id(), job.id());
+    }
     // In this order, a crash leaves a job that can be deleted again, and not files that nobody
     // sees.
     artifacts_->remove_all(job.id());

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "engine/nn/safetensors.h"
 #include "services/common/file_chunks.h"
 #include "services/common/job_state.h"
 #include "services/common/rpc.h"
@@ -70,10 +71,19 @@ v1::Job NodeService::job_of(const v1::DeliverRequest& head) const {
 grpc::Status NodeService::Fetch(grpc::ServerContext* context, const v1::FetchRequest* request,
                                 grpc::ServerWriter<v1::FetchResponse>* stream) {
   return serve_call(*context, token_, [&] {
-    const InputFile file =
-        artifacts_->open(jobs_->get(request->job_id()).id(), checkpoint_name(request->steps()));
+    const InputFile file = artifacts_->open(jobs_->get(request->job_id()).id(), request->name());
     if (!send_chunks<v1::FetchResponse>(file, *stream))
       fail(Kind::kTimeout, "the stream was closed before the file's end.");
+  });
+}
+
+grpc::Status NodeService::GetModelCard(grpc::ServerContext* context,
+                                       const v1::GetModelCardRequest* request,
+                                       v1::GetModelCardResponse* response) {
+  return serve_call(*context, token_, [&] {
+    const SafetensorsFile model(
+        artifacts_->open(jobs_->get(request->job_id()).id(), "model.safetensors"));
+    response->mutable_metadata()->insert(model.metadata().begin(), model.metadata().end());
   });
 }
 

@@ -7,7 +7,7 @@
 
 namespace millrace {
 
-/// Serves the nodes' streams, takes their jobs' files, and gives back checkpoints.
+/// Serves the nodes' streams, takes their jobs' files, and gives them back.
 class NodeService final : public v1::NodeService::Service {
  public:
   NodeService(Cluster& cluster, const JobTable& jobs, const Artifacts& artifacts, std::string token)
@@ -19,6 +19,8 @@ class NodeService final : public v1::NodeService::Service {
                        v1::DeliverResponse* response) override;
   grpc::Status Fetch(grpc::ServerContext* context, const v1::FetchRequest* request,
                      grpc::ServerWriter<v1::FetchResponse>* stream) override;
+  grpc::Status GetModelCard(grpc::ServerContext* context, const v1::GetModelCardRequest* request,
+                            v1::GetModelCardResponse* response) override;
 
  private:
   /// Refuses the file unless it is of the job's latest attempt.

@@ -4,6 +4,7 @@
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
 #include "worker/meter.h"
+#include "worker/prediction_plan.h"
 
 namespace millrace {
 
@@ -50,6 +51,13 @@ Strain Staffing::strain(const v1::JobSpec& settled) const {
 }
 
 Claim Staffing::claim() const {
+  if (given_.has_prediction()) {
+    const std::int64_t cores = settled_.device() == v1::DEVICE_CPU ? settled_.threads() : 0;
+    return {static_cast<int>(std::min<std::int64_t>(host_.cores, cores)),
+            1,
+            survey_.prediction_bytes(),
+            {}};
+  }
   const v1::JobSpec spec = in_this_queue(placement_);
   const MemoryPlan memory = plan(spec);
   Claim claim;
@@ -78,7 +86,20 @@ void Staffing::set_room(std::uint64_t bytes, std::optional<int> ports) {
   ports_ = ports;
 }
 
+/// Its node takes whichever GPU is the freest when it starts.
+void Staffing::place_prediction() {
+  const std::uint64_t gpu_bytes = survey_.prediction_gpu_bytes();
+  if (gpu_bytes > 0) gpus_with_room(host_.gpus, gpu_bytes);
+  settled_ = with_defaults(given_);
+  settled_.set_device(gpu_bytes > 0 ? v1::DEVICE_CUDA : v1::DEVICE_CPU);
+  if (!settled_.has_threads()) settled_.set_threads(host_.cores);
+}
+
 void Staffing::place_job() {
+  if (given_.has_prediction()) {
+    place_prediction();
+    return;
+  }
   const auto bare = [&](const Placement& placement) { return strain(settle(placement, false)); };
   placement_ = place(wishes_, config_, dataset_, host_, bare, times_);
   // Every host must have as many trainers as the others, so none may choose by its own timing.

@@ -38,6 +38,7 @@ class Staffing {
 
  private:
   void place_job();
+  void place_prediction();
   v1::JobSpec settle(const Placement& placement, bool spare_slots) const;
   MemoryPlan plan(const v1::JobSpec& settled) const;
   v1::JobSpec in_this_queue(const Placement& placement) const;

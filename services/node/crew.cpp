@@ -13,6 +13,10 @@ void add_progress(const CrewMember& worker, v1::Progress& sum) {
   if (worker.trial) return;
   add_work(worker.progress.samplers(), *sum.mutable_samplers());
   add_work(worker.progress.trainers(), *sum.mutable_trainers());
+  if (!worker.reaped && !worker.progress.stage().empty()) {
+    sum.set_stage(worker.progress.stage());
+    sum.set_stage_share(worker.progress.stage_share());
+  }
   if (!worker.saves()) return;
   sum.set_timed_steps(sum.timed_steps() + worker.progress.timed_steps());
   sum.set_step_seconds(sum.step_seconds() + worker.progress.step_seconds());
@@ -26,12 +30,12 @@ void add_progress(const CrewMember& worker, v1::Progress& sum) {
 
 }  // namespace
 
-void Crew::start(Role role, const Seat& seat, bool trial, const SharedJob& job,
+void Crew::start(Role role, const Seat& seat, bool trial, std::span<const int> descriptors,
                  Environment environment) {
   Command command{.program = sibling_program(fmt::format("millrace-{}", name_of(role))),
                   .arguments = {"--node", hub_.text()},
                   .environment = std::move(environment),
-                  .inherited = {job.descriptors.begin(), job.descriptors.end()}};
+                  .inherited = {descriptors.begin(), descriptors.end()}};
   command.environment[kTokenVariable] = hub_token_;
   Pipe output = on_output_ ? make_pipe() : Pipe();
   if (on_output_) command.output = output.write_end.get();
@@ -59,7 +63,7 @@ void Crew::reap(const std::function<void(const CrewMember&, const ExitStatus&)>&
     worker.reaped = status.has_value();
     worker.read_output(on_output_);
     if (!status) continue;
-    if (worker.role == Role::kTrainer) remove_openmp_registration(worker.process.pid());
+    if (worker.role != Role::kSampler) remove_openmp_registration(worker.process.pid());
     add_progress(worker, past_);
     on_end(worker, *status);
   }
@@ -123,6 +127,7 @@ void Crew::sum_progress(v1::Progress& progress) const {
   }
   progress.clear_samplers();
   progress.clear_trainers();
+  progress.clear_stage_share();
   progress.MergeFrom(sum);
 }
 

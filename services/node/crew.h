@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,7 @@ class Crew {
         ports_(&ports),
         on_output_(std::move(on_output)) {}
 
-  void start(Role role, const Seat& seat, bool trial, const SharedJob& job,
+  void start(Role role, const Seat& seat, bool trial, std::span<const int> descriptors,
              Environment environment);
 
   /// The worker that has this stream, or with none yet this pid. Null if it is another job's.

@@ -43,7 +43,7 @@ std::optional<Error> Delivery::copy(bool with_results, const std::stop_token& st
       if (entry_exists(newest)) refusal = error;  // Else a newer one has taken its place.
     }
   }
-  for (const char* const name : {"history.jsonl", "model.safetensors", "result.json"}) {
+  for (const Path& name : results_) {
     if (with_results && entry_exists(folder_ / name)) send_if_new(folder_ / name, stop);
   }
   return refusal;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -18,9 +19,11 @@ class Delivery {
  public:
   using Send = std::function<void(const InputFile& file, const std::stop_token& stop)>;
 
-  /// `warn` hears of a checkpoint that could not be stored, which fails no job.
-  Delivery(Path folder, Send send, Warn warn, std::function<void()> wake)
+  /// `results` are the job's files besides its checkpoints, in the order to send them. `warn` hears
+  /// of a checkpoint that could not be stored, which fails no job.
+  Delivery(Path folder, std::vector<Path> results, Send send, Warn warn, std::function<void()> wake)
       : folder_(std::move(folder)),
+        results_(std::move(results)),
         send_(std::move(send)),
         warn_(std::move(warn)),
         wake_(std::move(wake)) {}
@@ -47,6 +50,7 @@ class Delivery {
   void send_if_new(const Path& path, const std::stop_token& stop);
 
   Path folder_;
+  std::vector<Path> results_;
   Send send_;
   Warn warn_;
   std::function<void()> wake_;

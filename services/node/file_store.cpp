@@ -2,7 +2,6 @@
 
 #include "services/common/file_chunks.h"
 #include "services/common/rpc.h"
-#include "worker/checkpoint_folder.h"
 
 namespace millrace {
 
@@ -27,19 +26,31 @@ void FileStore::deliver(const std::string& job_id, std::uint64_t attempt, const 
   check_status(stream->Finish());
 }
 
-void FileStore::fetch_checkpoint(const std::string& job_id, std::uint64_t steps, const Path& folder,
-                                 const std::stop_token& stop) const {
+void FileStore::fetch(const std::string& job_id, const std::string& name, const Path& folder,
+                      const std::stop_token& stop) const {
   grpc::ClientContext call;
   const auto stub = connect(call);
   const std::stop_callback cancel(stop, [&] { call.TryCancel(); });
   v1::FetchRequest request;
   request.set_job_id(job_id);
-  request.set_steps(steps);
-  write_atomically(folder / checkpoint_name(steps), [&](const OutputFile& file) {
+  request.set_name(name);
+  write_atomically(folder / name, [&](const OutputFile& file) {
     const auto stream = stub->Fetch(&call, request);
     receive_chunks<v1::FetchResponse>(*stream, file);
     check_status(stream->Finish());
   });
+}
+
+SavedCard FileStore::model_card(const std::string& job_id) const {
+  grpc::ClientContext call;
+  call.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(2));
+  v1::GetModelCardRequest request;
+  request.set_job_id(job_id);
+  v1::GetModelCardResponse response;
+  const grpc::Status status = connect(call)->GetModelCard(&call, request, &response);
+  if (status.error_code() == grpc::NOT_FOUND) fail(Kind::kInvalid, "{}", status.error_message());
+  check_status(status);
+  return {{response.metadata().begin(), response.metadata().end()}, "the model of job " + job_id};
 }
 
 }  // namespace millrace

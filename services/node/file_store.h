@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "millrace/v1/node_service.grpc.pb.h"
 #include "services/common/endpoint.h"
+#include "worker/model_card.h"
 
 namespace millrace {
 
@@ -30,8 +31,12 @@ class FileStore {
   void deliver(const std::string& job_id, std::uint64_t attempt, const InputFile& file,
                const std::stop_token& stop) const;
 
-  void fetch_checkpoint(const std::string& job_id, std::uint64_t steps, const Path& folder,
-                        const std::stop_token& stop) const;
+  /// Puts the job's file of this name in `folder`, whole or not at all.
+  void fetch(const std::string& job_id, const std::string& name, const Path& folder,
+             const std::stop_token& stop) const;
+
+  /// Waits for two seconds at most. A job that has no model is Error{Kind::kInvalid}.
+  SavedCard model_card(const std::string& job_id) const;
 
  private:
   std::unique_ptr<v1::NodeService::Stub> connect(grpc::ClientContext& call) const;

@@ -1,19 +1,11 @@
 #include "services/node/job_run.h"
 
 #include <algorithm>
-#include <numeric>
-#include <set>
 
 #include "base/text.h"
-#include "services/common/job_spec.h"
 #include "services/common/job_state.h"
 #include "services/common/messages.h"
-#include "services/common/patience.h"
 #include "services/common/plain_text.h"
-#include "worker/checkpoint_folder.h"
-#include "worker/sampler_loop.h"
-#include "worker/schedule.h"
-#include "worker/trainer_process.h"
 
 namespace millrace {
 namespace {
@@ -33,297 +25,50 @@ JobRun::JobRun(const v1::Order& order, NodeFacilities node)
   job_.set_state(v1::JOB_STATE_LOADING);
   job_.set_restarts(order.restarts());
   *job_.mutable_spec() = order.spec();
-  guarded([&] {
-    if (may_use_gpus(order.spec())) gpus_ = survey_gpus();
-    take_order(order);
-  });
 }
 
-void JobRun::on_place(const v1::Order& order) {
-  if (step_ != Step::kAwaitingOrder || stop_reason_) return;
-  guarded([&] { take_order(order); });
-}
-
-void JobRun::take_order(const v1::Order& order) {
-  if (!lease_gpus(order)) {
-    ask_for_order();
-  } else if (!planned_) {
-    begin_loading(order);
-    if (lost_leases_ > 0) announce_workers(order);
-  } else {
-    planned_->place(order, gpus_);
-    announce_workers(order);
-    open_folder();
+/// The result is on disk, and the coordinator's, before anyone hears that the job has ended.
+void JobRun::poll() {
+  if (!delivering_ && work()) {
+    guarded([&] {
+      update_progress();
+      v1::Job ended = job_;
+      apply_event(ending(), ended);
+      wind_up(ended);
+    });
+    delivering_ = true;
+    leases_.keep_only({});
+  }
+  const bool delivered = !delivery_ || delivery_->poll();
+  if (delivering_ && delivered) {
+    finish();
+  } else if (Clock::now() >= next_report_) {
+    next_report_ = Clock::now() + kReportPeriod;
+    update_progress();
+    send();
   }
 }
 
-/// Jobs that start together see the same GPUs free. The one that loses is placed again.
-bool JobRun::lease_gpus(const v1::Order& order) {
-  constexpr int kMostLostLeases = 64;
-  trial_sampler_ = parse_device(order.trial_sampler(), "the order");
-  const JobConfig config = to_config(order.spec());
-  std::set<Device> wanted{trial_sampler_};
-  wanted.insert(config.trainer_devices.begin(), config.trainer_devices.end());
-  wanted.insert(config.sampler_devices.begin(), config.sampler_devices.end());
-  wanted.erase(kCpu);
-  leases_.keep_only({wanted.begin(), wanted.end()});
-  return std::ranges::all_of(wanted, [&](Device device) {
-    if (lost_leases_ == kMostLostLeases) leases_.take(gpus_.at(device));
-    const bool taken = leases_.try_take(gpus_.at(device));
-    if (!taken) ++lost_leases_;
-    return taken;
-  });
+void JobRun::update_progress() {
+  look();
+  job_.mutable_progress()->set_seconds(age_.seconds());
 }
 
-void JobRun::ask_for_order() {
-  step_ = Step::kAwaitingOrder;
-  if (!gpus_.gpus.empty()) gpus_ = leases_.survey();
-  v1::JoinRequest::Report news;
-  v1::Reconsider& request = *news.mutable_reconsider();
-  *request.mutable_gpus() = to_message(gpus_);
-  if (planned_) *request.mutable_timings() = timings_;
-  send(news);
+void JobRun::stop(const Error& reason) {
+  if (stop_reason_ || delivering_) return;
+  stop_reason_ = reason;
+  break_off(reason);
+  node_.wake();
 }
 
-void JobRun::announce_workers(const v1::Order& order) {
-  v1::JobEvent event;
-  *event.mutable_placed()->mutable_spec() = order.spec();
-  *event.mutable_placed()->mutable_plan() = planned_->message();
-  report(event);
-}
-
-void JobRun::begin_loading(const v1::Order& order) {
-  // Planned afresh: the files and the free memory may have changed while the job was queued.
-  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.site);
-  step_ = Step::kLoading;
-  v1::JobEvent event;
-  *event.mutable_planned() = planned_->message();
-  report(event);
-  *event.mutable_process() = node_.process;
-  report(event);
-
-  const MemoryPlan& plan = planned_->memory();
-  // What is mapped needs the page cache, which no plan counts.
-  const std::uint64_t spare = plan.features_mapped || plan.graph_mapped ? 0 : order.spare_bytes();
-  const auto arrays = std::make_shared<DatasetArrays>(
-      node_.shelf->take(order.spec().dataset(), planned_->identity(),
-                        dataset_pieces(planned_->config(), planned_->dataset().shape, plan)));
-  const auto load = [planned = planned_.get(), shelf = node_.shelf, spare,
-                     arrays](const std::stop_token& stop) {
-    shelf->trim(spare);
-    return load_job(planned->config(), planned->dataset(), planned->memory(), stop,
-                    std::move(*arrays));
-  };
-  loading_.start(load, node_.wake);
-}
-
-std::uint64_t JobRun::bytes_to_come() const {
-  if (!planned_ || job_.progress().timed_steps() > 0) return 0;
-  const std::uint64_t total = planned_->memory().total();
-  return total -
-         std::min(total, std::reduce(data_.segment_bytes.begin(), data_.segment_bytes.end()));
-}
-
-std::uint64_t JobRun::own_planned_bytes() const {
-  std::uint64_t bytes = planned_ ? planned_->memory().total() : 0;
-  for (const auto& [piece, array] : data_.arrays)
-    bytes -= std::min(bytes, data_.segment_bytes.at(piece));
-  return bytes;
-}
-
-PieceBytes JobRun::own_bytes() const {
-  PieceBytes bytes = data_.segment_bytes;
-  for (const auto& [piece, array] : data_.arrays) bytes.at(piece) = 0;
-  return bytes;
-}
-
-/// The two trials run one after the other, so that neither slows the other or takes its memory.
-void JobRun::advance() {
-  if (step_ == Step::kLoading && !planned_->config().provisional) {
-    open_folder();
-  } else if (step_ == Step::kLoading) {
-    step_ = Step::kTimingSampler;
-    start_worker(Role::kSampler, planned_->seat_sampler(0, trial_sampler_));
-  } else if (step_ == Step::kTimingSampler) {
-    step_ = Step::kTimingTrainer;
-    start_worker(Role::kTrainer,
-                 planned_->memory().seat(0, planned_->config().trainer_devices.at(0)));
-  } else if (step_ == Step::kTimingTrainer) {
-    ask_for_order();
-  } else if (step_ == Step::kHalting) {
-    get_ready();
-  } else if (step_ == Step::kChoosing) {
-    report_ready();
-  } else if (step_ == Step::kFetching && Clock::now() >= start_at_) {
-    start_workers();
+void JobRun::on_coordinator(const v1::JoinResponse& message) {
+  if (message.has_restart()) job_.set_restarts(message.restart().restarts());
+  if (message.has_stop()) {
+    stop(message.stop().has_failure() ? from_message(message.stop().failure())
+                                      : Error(Kind::kCancelled, "cancelled"));
+  } else if (!delivering_) {
+    guarded([&] { obey(message); });
   }
-}
-
-void JobRun::open_folder() {
-  const JobConfig& config = planned_->config();
-  folder_.emplace(config.out_dir, job_.spec().overwrite(), job_.spec().resume());
-  if (!node_.site.is_private) {
-    delivery_.emplace(
-        config.out_dir,
-        [this](const InputFile& file, const std::stop_token& stop) {
-          node_.files->deliver(order_.job_id(), order_.attempt(), file, stop);
-        },
-        [this](const std::string& warning) { warn(warning); }, node_.wake);
-  }
-  for (const std::string& warning : data_.warnings) warn(warning);
-  const Schedule schedule = whole_schedule(config, data_.shared.shape.splits);
-  v1::Progress& progress = *job_.mutable_progress();
-  progress.set_total_epochs(schedule.epochs());
-  progress.set_total_steps(schedule.total_steps());
-  progress.set_total_batches(schedule.tickets());
-  progress.set_load_seconds(age_.seconds());
-  v1::JobEvent event;
-  *event.mutable_loaded() = progress;
-  report(event);
-  wanted_samplers_ = config.sampler_devices;
-  get_ready();
-}
-
-void JobRun::get_ready() {
-  kill_at_ = Deadline::max();
-  if (!leads()) {
-    report_ready();
-    return;
-  }
-  step_ = Step::kChoosing;
-  preparing_.start(
-      [this](const std::stop_token& stop) {
-        return choose_starting_point(order_, planned_->config(), data_.shared, *node_.files, stop);
-      },
-      node_.wake);
-}
-
-void JobRun::take_starting_point() {
-  try {
-    start_ = preparing_.take();
-  } catch (const Error& error) {
-    // The coordinator could not be reached, which is not the job's fault.
-    throw supersedes(error) ? Error(Kind::kCancelled, error.what()) : error;
-  }
-}
-
-void JobRun::report_ready() {
-  step_ = Step::kReady;
-  for (const std::string& warning : start_.warnings) warn(warning);
-  v1::JoinRequest::Report news;
-  const Fingerprint& fingerprint = data_.shared.fingerprint;
-  news.mutable_ready()->mutable_fingerprint()->insert(fingerprint.begin(), fingerprint.end());
-  news.mutable_ready()->set_steps(start_.steps);
-  send(news);
-}
-
-void JobRun::on_begin(const v1::Begin& begin) {
-  if (step_ != Step::kReady || stop_reason_) return;
-  step_ = Step::kFetching;
-  start_at_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(
-                                 std::chrono::duration<double>(begin.delay_seconds()));
-  start_.steps = begin.steps();
-  if (leads() || start_.steps == 0) return;
-  preparing_.start(
-      [this, steps = start_.steps](const std::stop_token& stop) {
-        node_.files->fetch_checkpoint(order_.job_id(), steps, planned_->config().out_dir, stop);
-        return StartingPoint{steps, {}, {}};
-      },
-      node_.wake);
-}
-
-void JobRun::start_workers() {
-  step_ = Step::kRunning;
-  const JobConfig& config = planned_->config();
-  queue_.reset();
-  queue_memory_.reset();
-  if (queue_used_ || start_.steps > 0) renew_queue(config, data_, start_.steps);
-  queue_ = BatchQueue::attach(queue_memory_.emplace(data_.shared.map(kBatchQueue)).bytes());
-  all_sampled_ = false;
-  data_.shared.checkpoint =
-      start_.steps > 0 ? config.out_dir / checkpoint_name(start_.steps) : Path();
-  for (v1::Epoch& epoch : start_.history) {
-    if (!job_.plan().labelled()) epoch.clear_train_accuracy();
-  }
-  if (leads() && folder_) folder_->rewind(std::exchange(start_.history, {}));
-  if (start_.steps > 0) {
-    v1::JobEvent event;
-    event.set_resumed(start_.steps);
-    report(event);
-  }
-  job_.mutable_progress()->set_steps(start_.steps);
-  for (int rank = 0; const Device device : config.trainer_devices)
-    start_worker(Role::kTrainer, planned_->memory().seat(rank++, device));
-}
-
-void JobRun::start_worker(Role role, const Seat& seat) {
-  queue_used_ = true;
-  const JobConfig& config = planned_->config();
-  const std::string interface = config.hosts > 1 ? node_.site.collective_interface : "";
-  crew_.start(
-      role, seat, /*trial=*/step_ != Step::kRunning, data_.shared,
-      role == Role::kTrainer ? trainer_environment(config.threads, interface) : Environment());
-}
-
-void JobRun::on_samplers(const v1::SamplerSet& wanted) {
-  if (!folder_ || stop_reason_) return;
-  guarded([&] {
-    v1::JobEvent event;
-    event.mutable_rebalanced()->set_samplers(wanted.devices_size());
-    std::string& reason = *event.mutable_rebalanced()->mutable_reason() = wanted.reason();
-    for (auto rank = std::ssize(wanted_samplers_); rank < wanted.devices_size(); ++rank) {
-      Device& device = wanted_samplers_.emplace_back(
-          parse_device(wanted.devices(static_cast<int>(rank)), "the order"));
-      if (!device.is_gpu()) continue;
-      // The coordinator knows the GPU as it was when the job began.
-      const Gpu gpu = list_gpus().at(device);
-      if (gpu.free_bytes >= gpus_.at(device).free_bytes / 100 * 99 && leases_.try_take(gpu))
-        continue;
-      reason += "; that GPU is no longer free, so it goes on the CPU";
-      device = kCpu;
-    }
-    wanted_samplers_.resize(wanted.devices_size());
-    report(event);
-  });
-}
-
-/// A rank gets a new sampler only once its last has ended, since the rank owns slots and a port.
-void JobRun::match_samplers() {
-  crew_.retire_samplers(static_cast<int>(wanted_samplers_.size()));
-  for (int rank = 0; rank < std::ssize(wanted_samplers_) && !all_sampled_; ++rank) {
-    if (!crew_.has_sampler(rank))
-      start_worker(Role::kSampler, planned_->seat_sampler(rank, wanted_samplers_[rank]));
-  }
-  std::vector<Device> in_use = crew_.devices();
-  std::ranges::copy(wanted_samplers_, std::back_inserter(in_use));
-  std::ranges::copy(planned_->config().trainer_devices, std::back_inserter(in_use));
-  leases_.keep_only(in_use);
-}
-
-void JobRun::assign(const CrewMember& worker) const {
-  v1::AttachResponse response;
-  if (stop_reason_ || step_ == Step::kHalting) {
-    response.set_stop(true);
-  } else {
-    v1::Assignment& assignment = *response.mutable_assignment();
-    assignment.set_job_id(job_.id());
-    *assignment.mutable_spec() = job_.spec();
-    assignment.mutable_spec()->set_out_dir(planned_->config().out_dir.native());
-    *assignment.mutable_shape() = to_message(data_.shared.shape);
-    for (const int fd : data_.shared.descriptors) assignment.add_descriptors(fd);
-    assignment.set_metrics_listen(
-        Address{node_.metrics_host, worker.port ? *worker.port : 0}.text());
-    assignment.set_rank(worker.seat.rank);
-    assignment.set_device(name_of(worker.seat.device));
-    assignment.set_holds_graph(worker.seat.graph_home == GraphHome::kGpu);
-    assignment.set_cache_rows(worker.seat.cache_rows);
-    assignment.set_trial(worker.trial);
-    assignment.set_host(order_.host());
-    const Fingerprint& fingerprint = data_.shared.fingerprint;
-    assignment.mutable_fingerprint()->insert(fingerprint.begin(), fingerprint.end());
-    assignment.set_checkpoint(data_.shared.checkpoint.native());
-  }
-  worker.outbox->send(response);
 }
 
 void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
@@ -336,48 +81,55 @@ void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
       assign(*worker);
     } else if (message.has_progress()) {
       worker->on_progress(message);
-    } else if (message.has_event()) {
-      on_event(message.event());
-    } else if (message.has_timings()) {
-      timings_.MergeFrom(message.timings());
-    } else if (message.has_rendezvous()) {
-      v1::JoinRequest request;
-      *request.mutable_rendezvous() = message.rendezvous();
-      request.mutable_rendezvous()->set_job_id(job_.id());
-      request.mutable_rendezvous()->set_rank(worker->seat.rank);
-      node_.coordinator->send(request);
-    } else if (message.has_setback() && worker->role == Role::kSampler) {
-      worker->dismiss(make_setback(worker->name() + ": " + message.setback().reason()));
+    } else if (message.event().has_warning()) {
+      warn(message.event().warning());
     } else {
-      on_trouble(*worker, message);
+      hear(*worker, message);
     }
   });
 }
 
-void JobRun::on_trouble(const CrewMember& worker, const v1::AttachRequest& message) {
-  const std::string name = worker.name();
-  reap();  // If another worker has died, this error may only follow from that.
-  if (step_ == Step::kHalting || all_trained_) return;
-  if (message.has_failure()) {
-    const Error error = from_message(message.failure());
-    fail(error.kind(), "{}: {}", name, error.what());
-  }
-  if (step_ != Step::kRunning || stop_reason_) return;
-  const v1::Setback& setback = message.setback();
-  report_setback(make_setback(name + ": " + setback.reason(), setback.cause()), /*rollback=*/true);
+void JobRun::assign(const CrewMember& worker) const {
+  v1::AttachResponse response;
+  v1::Assignment& assignment = *response.mutable_assignment();
+  assignment.set_job_id(job_.id());
+  *assignment.mutable_spec() = job_.spec();
+  assignment.set_metrics_listen(Address{node_.metrics_host, worker.port ? *worker.port : 0}.text());
+  assignment.set_rank(worker.seat.rank);
+  assignment.set_device(name_of(worker.seat.device));
+  if (stop_reason_ || !complete(assignment, worker)) response.set_stop(true);
+  worker.outbox->send(response);
 }
 
-void JobRun::on_event(v1::JobEvent event) {
-  if (event.has_warning()) {
-    warn(event.warning());
-    return;
-  }
-  if (event.has_epoch() && !job_.plan().labelled()) event.mutable_epoch()->clear_train_accuracy();
+void JobRun::deliver_from(const Path& folder, std::vector<Path> results) {
+  delivery_.emplace(
+      folder, std::move(results),
+      [this](const InputFile& file, const std::stop_token& stop) {
+        node_.files->deliver(order_.job_id(), order_.attempt(), file, stop);
+      },
+      [this](const std::string& warning) { warn(warning); }, node_.wake);
+}
+
+void JobRun::report_plan(const v1::Plan& plan) {
+  v1::JobEvent event;
+  *event.mutable_planned() = plan;
   report(event);
-  if (event.has_epoch() && folder_) folder_->add_epoch(event.epoch());
-  if (event.has_saved() && folder_) folder_->replace_earlier_run();
-  if (event.has_saved() && delivery_) delivery_->request_all();
-  if (event.has_checkpointed() && delivery_ && leads()) delivery_->request_checkpoint();
+  *event.mutable_process() = node_.process;
+  report(event);
+}
+
+void JobRun::report_loaded() {
+  job_.mutable_progress()->set_load_seconds(age_.seconds());
+  v1::JobEvent event;
+  *event.mutable_loaded() = job_.progress();
+  report(event);
+}
+
+void JobRun::report_setback(const v1::Setback& setback) {
+  job_.set_restarts(job_.restarts() + 1);
+  v1::JoinRequest::Report news;
+  *news.mutable_setback() = setback;
+  send(news);
 }
 
 void JobRun::on_output(const std::string& line) {
@@ -391,107 +143,10 @@ void JobRun::on_output(const std::string& line) {
   report(event);
 }
 
-void JobRun::on_rendezvous(const v1::Rendezvous& complete) {
-  v1::AttachResponse response;
-  *response.mutable_rendezvous() = complete;
-  crew_.tell_trainers(response);
-}
-
-void JobRun::on_end(const CrewMember& worker, const ExitStatus& status) {
-  // Once the trainer that saves is done, nothing that the others do can matter.
-  if (stop_reason_ || step_ == Step::kHalting || all_trained_) return;
-  const bool samples = worker.role == Role::kSampler && !worker.trial;
-  if (status.ok()) {
-    if (samples && !worker.retiring) all_sampled_ = true;
-    if (worker.saves()) all_sampled_ = all_trained_ = true;
-    return;
-  }
-  if (worker.trial) step_ = Step::kLoading;
-  if (samples && queue_) queue_->reclaim(sampler_owner(planned_->config(), worker.seat.rank));
-  report_setback(worker.setback(status), /*rollback=*/!samples && !worker.trial);
-}
-
-void JobRun::report_setback(v1::Setback setback, bool rollback) {
-  job_.set_restarts(job_.restarts() + 1);
-  setback.set_rollback(rollback);
-  v1::JoinRequest::Report news;
-  *news.mutable_setback() = std::move(setback);
-  send(news);
-  if (rollback) roll_back();
-}
-
-void JobRun::on_restart(const v1::Restart& restart) {
-  job_.set_restarts(restart.restarts());
-  if (restart.rollback()) roll_back();
-}
-
-void JobRun::roll_back() {
-  if (stop_reason_ || all_trained_ || (step_ != Step::kFetching && step_ != Step::kRunning)) return;
-  step_ = Step::kHalting;
-  halt(kGraceAfterFailure);
-}
-
-void JobRun::stop(const Error& reason) {
-  if (stop_reason_ || step_ == Step::kDelivering) return;
-  stop_reason_ = reason;
-  loading_.request_stop();
-  preparing_.request_stop();
-  halt(reason.kind() == Kind::kCancelled ? node_.site.stop_grace : kGraceAfterFailure);
-}
-
 void JobRun::on_coordinator_lost() {
   if (delivery_) delivery_->abandon();
   stop(
       {node_.site.is_private ? Kind::kFailed : Kind::kCancelled, "the node lost its coordinator."});
-}
-
-void JobRun::halt(std::chrono::seconds grace) {
-  if (queue_) queue_->close();
-  kill_at_ = Clock::now() + grace;
-  crew_.halt();
-  node_.wake();
-}
-
-void JobRun::poll() {
-  if (loading_.ready()) guarded([&] { data_ = loading_.take(); });
-  if (preparing_.ready()) guarded([&] { take_starting_point(); });
-  reap();
-  if (Clock::now() >= kill_at_) end_grace();
-  const auto idle = [&] { return !loading_.pending() && !preparing_.pending() && crew_.empty(); };
-  if (!stop_reason_ && idle()) guarded([&] { advance(); });
-  if (!stop_reason_ && !idle() && step_ == Step::kRunning) guarded([&] { match_samplers(); });
-  if (idle() && step_ != Step::kDelivering && (stop_reason_ || step_ == Step::kRunning)) wind_up();
-  const bool delivered = !delivery_ || delivery_->poll();
-  if (step_ == Step::kDelivering && delivered) {
-    finish();
-  } else if (Clock::now() >= next_report_) {
-    next_report_ = Clock::now() + kReportPeriod;
-    if (!stop_reason_ && step_ != Step::kHalting) crew_.watch(job_.spec().stall_seconds());
-    update_progress();
-    send();
-  }
-}
-
-void JobRun::end_grace() {
-  kill_at_ = Deadline::max();
-  const std::optional<std::string> saver = crew_.kill_all();
-  if (!saver || !stop_reason_ || !leads()) return;
-  warn(
-      fmt::format("{} did not stop in time to save its work. What it learnt after step {} is lost.",
-                  *saver, std::max(job_.model().steps(), job_.checkpoint_step())));
-}
-
-void JobRun::reap() {
-  crew_.reap([&](const CrewMember& worker, const ExitStatus& status) {
-    guarded([&] { on_end(worker, status); });
-  });
-}
-
-void JobRun::update_progress() {
-  v1::Progress& progress = *job_.mutable_progress();
-  crew_.sum_progress(progress);
-  progress.set_queue_depth(queue_ ? queue_->depth() : 0);
-  progress.set_seconds(age_.seconds());
 }
 
 void JobRun::warn(const std::string& warning) {
@@ -510,7 +165,7 @@ void JobRun::report(const v1::JobEvent& event) {
 void JobRun::send(v1::JoinRequest::Report news) {
   news.set_job_id(job_.id());
   *news.mutable_progress() = job_.progress();
-  news.set_all_waiting(step_ == Step::kRunning && crew_.all_waiting());
+  news.set_all_waiting(stuck_);
   v1::JoinRequest message;
   *message.mutable_report() = std::move(news);
   node_.coordinator->send(std::move(message));
@@ -522,22 +177,6 @@ v1::JobEvent JobRun::ending() const {
   return stop_reason_ ? ending_with(*stop_reason_) : success;
 }
 
-/// The result is on disk, and the coordinator's, before anyone hears that the job has ended.
-void JobRun::wind_up() {
-  guarded([&] {
-    update_progress();
-    v1::Job ended = job_;
-    apply_event(ending(), ended);
-    if (folder_) folder_->write_result(ended);
-  });
-  step_ = Step::kDelivering;
-  leases_.keep_only({});
-  if (!delivery_) return;
-  if (leads() && (job_.has_model() || !order_.earlier_model())) delivery_->request_all();
-  // Host 0 may be the one that was lost.
-  if (stop_reason_) delivery_->request_checkpoint();
-}
-
 void JobRun::finish() {
   try {
     if (delivery_) delivery_->finish(/*may_go_on=*/stop_reason_.has_value());
@@ -545,7 +184,7 @@ void JobRun::finish() {
     // The first error stands, and a cancellation is none.
     if (!stop_reason_ || stop_reason_->kind() == Kind::kCancelled) stop_reason_ = current_error();
   }
-  folder_.reset();
+  close_folder();
   report(ending());
 }
 

@@ -14,9 +14,10 @@
 #include "services/common/metrics.h"
 #include "services/common/service_flags.h"
 #include "services/node/coordinator_link.h"
-#include "services/node/job_run.h"
 #include "services/node/node_gauges.h"
 #include "services/node/planning.h"
+#include "services/node/prediction_run.h"
+#include "services/node/training_run.h"
 #include "services/node/working_folder.h"
 
 namespace millrace {
@@ -29,6 +30,12 @@ std::vector<int> watched_signals() {
   std::vector<int> signals = stop_signals();
   signals.push_back(SIGCHLD);
   return signals;
+}
+
+/// All but one of these are empty.
+std::string job_named_in(const v1::JoinResponse& message) {
+  return message.place().job_id() + message.samplers().job_id() + message.stop().job_id() +
+         message.begin().job_id() + message.restart().job_id() + message.rendezvous().job_id();
 }
 
 class Node {
@@ -168,27 +175,11 @@ class Node {
       ask_surveyor(message);
     } else if (message.has_start()) {
       start(message.start());
-    } else if (JobRun* const placed = find(message.place().job_id())) {
-      shelf_.trim(message.place().spare_bytes());
-      placed->on_place(message.place());
-    } else if (JobRun* const rebalanced = find(message.samplers().job_id())) {
-      shelf_.trim(message.samplers().spare_bytes());
-      rebalanced->on_samplers(message.samplers());
-    } else if (JobRun* const stopped = find(message.stop().job_id())) {
-      stopped->stop(message.stop().has_failure() ? from_message(message.stop().failure())
-                                                 : Error(Kind::kCancelled, "cancelled"));
-    } else if (JobRun* const begun = find(message.begin().job_id())) {
-      begun->on_begin(message.begin());
-    } else if (JobRun* const restarted = find(message.restart().job_id())) {
-      restarted->on_restart(message.restart());
-    } else if (JobRun* const meeting = find(message.rendezvous().job_id())) {
-      meeting->on_rendezvous(message.rendezvous());
+    } else if (const auto run = runs_.find(job_named_in(message)); run != runs_.end()) {
+      if (message.has_place()) shelf_.trim(message.place().spare_bytes());
+      if (message.has_samplers()) shelf_.trim(message.samplers().spare_bytes());
+      run->second->on_coordinator(message);
     }
-  }
-
-  JobRun* find(const std::string& id) const {
-    const auto found = runs_.find(id);
-    return found == runs_.end() ? nullptr : found->second.get();
   }
 
   void on_welcome(const v1::JoinResponse::Welcome& welcome) {
@@ -220,7 +211,12 @@ class Node {
                                     .files = &files_,
                                     .coordinator = link_,
                                     .wake = [this] { mailbox_.wake(); }};
-    const auto& run = runs_[order.job_id()] = std::make_unique<JobRun>(order, facilities);
+    std::unique_ptr<JobRun>& run = runs_[order.job_id()];
+    if (order.spec().has_prediction()) {
+      run = std::make_unique<PredictionRun>(order, facilities);
+    } else {
+      run = std::make_unique<TrainingRun>(order, facilities);
+    }
     // The order has crossed the news that this node is leaving.
     if (told_to_stop_) run->stop({Kind::kCancelled, "cancelled"});
   }
@@ -269,6 +265,13 @@ class Node {
       if (question.has_survey()) {
         *answer.mutable_survey() = survey_job(order.spec(), gpus, site);
         answer.mutable_survey()->MergeFrom(memory);
+        if (order.spec().has_prediction())
+          size_prediction(order.spec(), gpus, site, *answer.mutable_survey());
+      } else if (order.spec().has_prediction()) {
+        *answer.mutable_plan() =
+            plan_prediction(order.spec(), {order.memory_bytes(), order.memory_source()}, gpus, site,
+                            files_)
+                .plan;
       } else {
         *answer.mutable_plan() = PlannedJob(order, gpus, site).message();
       }
@@ -276,6 +279,16 @@ class Node {
       *answer.mutable_failure() = to_message(current_error());
     }
     return answer;
+  }
+
+  void size_prediction(v1::JobSpec spec, const GpuList& gpus, const Site& site,
+                       v1::Survey& survey) const {
+    if (!spec.has_threads()) spec.set_threads(options_.cores);
+    const PlannedPrediction planned =
+        plan_prediction(spec, {survey.memory_bytes(), survey.memory_source()}, gpus, site, files_);
+    *survey.mutable_dataset() = planned.plan.dataset();
+    survey.set_prediction_bytes(planned.plan.needed_bytes());
+    survey.set_prediction_gpu_bytes(planned.gpu_bytes);
   }
 
   void keep_answering(const std::stop_token& stop) {

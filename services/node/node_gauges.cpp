@@ -50,8 +50,7 @@ void NodeGauges::collect(const Shelf& shelf, Scrape& scrape) const {
     for (const Device device : job.devices) ++workers[device];
   }
   for (const auto& [device, count] : workers) {
-    scrape.gauge("workers", "The samplers and trainers on each device.", count,
-                 {{"device", name_of(device)}});
+    scrape.gauge("workers", "The workers on each device.", count, {{"device", name_of(device)}});
   }
   scrape.gauge("memory_planned_bytes", "The most that its jobs' plans take.", planned);
   scrape.gauge("memory_allowed_bytes",

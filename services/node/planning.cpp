@@ -33,16 +33,6 @@ JobConfig config_on(const Site& site, const v1::JobSpec& spec, const Dataset& da
   return config;
 }
 
-void add_items(std::span<const PlanItem> items,
-               google::protobuf::RepeatedPtrField<v1::Plan::Item>& to) {
-  for (const PlanItem& item : items) {
-    v1::Plan::Item& added = *to.Add();
-    added.set_name(item.name);
-    added.set_bytes(item.bytes);
-    added.set_detail(item.detail);
-  }
-}
-
 void check_earlier_run(const v1::JobSpec& spec, const JobConfig& config,
                        const DatasetShape& dataset) {
   const Path& folder = config.out_dir;
@@ -76,7 +66,7 @@ v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& 
   v1::Survey survey;
   if (site.worker_ports) survey.set_worker_ports(port_count(*site.worker_ports));
   *survey.mutable_gpus() = to_message(gpus);
-  if (spec.dataset().empty()) return survey;
+  if (spec.dataset().empty() || spec.has_prediction()) return survey;
   const Dataset dataset = open_for_training(spec.dataset(), site);
   check_suitability(config_on(site, with_defaults(spec), dataset), dataset);
   *survey.mutable_dataset() = to_message(dataset.shape);

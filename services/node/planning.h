@@ -14,7 +14,7 @@ namespace millrace {
 bool may_use_gpus(const v1::JobSpec& spec);
 
 /// What the coordinator must know to place a job, but for the memory. Throws the reason if the job
-/// names a dataset that is unusable.
+/// trains on a dataset that is unusable.
 v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& site);
 
 /// A job that this host can run, with its dataset open.

@@ -16,9 +16,8 @@ struct Site {
   Path data_root;
   Path state;
   std::optional<PortRange> worker_ports;  ///< For the workers' metrics. Any free ones, if absent.
-  std::string collective_interface;
-  std::chrono::seconds stop_grace{};  ///< The coordinator's --stop-seconds.       ///< Empty if its
-                                      ///< trainers meet no other host's.
+  std::string collective_interface;       ///< Empty if its trainers meet no other host's.
+  std::chrono::seconds stop_grace{};      ///< The coordinator's --stop-seconds.
 };
 
 }  // namespace millrace

@@ -15,7 +15,7 @@ StartingPoint choose_starting_point(const v1::Order& order, const JobConfig& con
   for (const std::uint64_t steps : order.checkpoints()) {
     if (file) break;
     try {
-      store.fetch_checkpoint(order.job_id(), steps, config.out_dir, stop);
+      store.fetch(order.job_id(), checkpoint_name(steps), config.out_dir, stop);
     } catch (const Error& error) {
       if (error.kind() != Kind::kNotFound && error.kind() != Kind::kInvalid) throw;
       warn(error.what());

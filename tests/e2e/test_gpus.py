@@ -6,6 +6,7 @@ import signal
 import uuid
 
 import harness
+import numpy as np
 import pytest
 from harness import (
     FOREVER,
@@ -216,3 +217,23 @@ def test_a_servers_jobs_queue_for_gpus_and_one_that_ends_passes_its_own_on(serve
     assert ended.HasField("model")
     assert set(ended.spec.trainer_devices) == {"cuda:0", held[0]}
     assert service.state_of(second) == "running"
+
+
+def test_a_prediction_waits_for_a_gpu_and_gives_what_the_cpu_does(serve, graph, start, host):
+    host(gpus="8000")
+    service = serve()
+    trained = service.submit(device="DEVICE_CPU")
+    service.api.finish(trained)
+    outsider = start(graph, *SMALL, *FOREVER, "--single-gpu")
+    outsider.wait_until_training()
+    tables = {}
+    for device in ("CUDA", "CPU"):
+        asked = {"job_id": trained, "output": "raw", "format": "npy"}
+        job = service.api.SubmitJob(spec={"prediction": asked, "device": f"DEVICE_{device}"}).job.id
+        if device == "CUDA":
+            service.wait_until_waiting(job, "^GPUs: node first has 0 free")
+            outsider.kill()
+        where = service.api.finish(job).predictions.device
+        service.run("fetch", job, "--out", device)
+        tables[where] = np.load(f"{device}/predictions.npy")
+    np.testing.assert_allclose(tables["cuda:0"], tables["cpu"], atol=1e-4)

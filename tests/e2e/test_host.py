@@ -56,14 +56,14 @@ def test_every_socket_listens_on_loopback_and_no_command_line_has_a_token(graph,
 
 def test_only_the_programs_that_need_them_load_arrow_and_libtorch_after_onednn():
     programs = sorted(BIN.iterdir())
-    assert len(programs) == 7
+    assert len(programs) == 8
     for program in programs:
         libraries = subprocess.run(["ldd", program], capture_output=True, text=True, env=ENV).stdout
         assert ("libtorch" in libraries) == (
-            program.name in ("millrace-trainer", "millrace-predict")
+            program.name in ("millrace-trainer", "millrace-predict", "millrace-predictor")
         )
         assert ("libarrow" in libraries) == (
-            program.name in ("millrace-import", "millrace-predict")
+            program.name in ("millrace-import", "millrace-predict", "millrace-predictor")
         )
         if "libtorch" in libraries:
             assert libraries.index("libdnnl") < libraries.index("libtorch")

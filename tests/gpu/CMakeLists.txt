@@ -41,8 +41,10 @@ if(MILLRACE_SERVICES)
   add_custom_target(host_gpu_programs ALL
     COMMAND ${CMAKE_COMMAND} -E make_directory ${folder}
     COMMAND ${CMAKE_COMMAND} -E copy_if_different
-      $<TARGET_FILE:millrace> $<TARGET_FILE:millrace-coordinator> ${folder}
-    DEPENDS millrace millrace-coordinator host_gpu-node host_gpu-sampler host_gpu-trainer)
+      $<TARGET_FILE:millrace> $<TARGET_FILE:millrace-coordinator> $<TARGET_FILE:millrace-predict>
+      ${folder}
+    DEPENDS millrace-predict millrace millrace-coordinator host_gpu-node host_gpu-sampler host_gpu-trainer
+      host_gpu-predictor)
   add_custom_target(gpu_checks DEPENDS executables host_gpu_programs ranks_tests
     gpu_tests gpu_job_tests host_gpu_tests host_gpu_job_tests)
 endif()

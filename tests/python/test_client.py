@@ -54,7 +54,7 @@ def client(server):
         yield connected
 
 
-def test_cora_goes_from_arrays_to_the_model_that_the_command_trains(client, capsys):
+def test_cora_goes_from_arrays_to_the_commands_model_and_its_predictions(client, capsys):
     if "MILLRACE_TEST_DATA" not in os.environ:
         pytest.skip("MILLRACE_TEST_DATA does not name a folder of real graphs")
     cora = Path(os.environ["MILLRACE_TEST_DATA"], "cora")
@@ -81,6 +81,20 @@ def test_cora_goes_from_arrays_to_the_model_that_the_command_trains(client, caps
     )
     with pytest.raises(FileExistsError):
         client.download(job, "local")
+
+    client.download(client.watch(client.predict(job)), "classes")
+    ids, classes = np.loadtxt("classes/predictions.csv", str, delimiter=",", skiprows=1).T[:2]
+    assert ids.astype(int).tolist() == list(range(2708))
+    right = np.char.strip(classes, '"').astype(int) == read("label", "i8")
+    assert right[splits["test"]].mean() == pytest.approx(job.model.test_accuracy, abs=0.01)
+    np.save("some.npy", [7, 3])
+    some = client.predict(Path("run"), dataset=folder, nodes="some.npy", output="raw", format="npy")
+    client.download(client.watch(some, progress=False), "some")
+    assert np.load("some/predictions.npy").shape == (2, 7)
+    with pytest.raises(TypeError, match="Did you mean output"):
+        client.predict(job, outputs="raw")
+    with pytest.raises(TypeError, match="path of a file"):
+        client.predict(job, nodes=[7, 3])
 
 
 def test_a_watch_outlasts_a_restart_and_ends_with_a_cancellation(server, client):

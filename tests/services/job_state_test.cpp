@@ -16,6 +16,7 @@ TEST(JobState, EveryEventInEveryStateLeadsWhereTheDiagramSaysOrChangesNothing) {
                                                  {"loaded {}", "-r-"},
                                                  {"epoch {}", "--r"},
                                                  {"saved {}", "--r"},
+                                                 {"predicted {}", "--r"},
                                                  {"rebalanced {}", "--r"},
                                                  {"checkpointed {}", "--r"},
                                                  {"resumed: 1", "--r"},

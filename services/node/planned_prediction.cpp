@@ -1,0 +1,55 @@
+#include "services/node/planned_prediction.h"
+
+#include "engine/nn/matrix_library.h"
+#include "services/common/data_root.h"
+#include "services/common/job_spec.h"
+#include "services/common/messages.h"
+#include "services/common/plain_text.h"
+#include "services/common/prediction_spec.h"
+
+namespace millrace {
+namespace {
+
+/// The shortest line of a list takes twice its size as node ids.
+std::uint64_t list_bytes(const v1::PredictionSpec& asked, const Site& site) {
+  const std::string list = asked.nodes() + asked.pairs();
+  return list.empty() ? 0 : 2 * InputFile(list, site.data_root).size();
+}
+
+}  // namespace
+
+PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, const GpuList& gpus,
+                                  const Site& site, const FileStore& files) {
+  change_paths(spec, [&](const std::string& path, std::string_view what) {
+    return resolve_dataset(path, site.data_root, what).native();
+  });
+  const v1::PredictionSpec& asked = spec.prediction();
+  const SavedCard card =
+      asked.has_job_id()
+          ? files.model_card(asked.job_id())
+          : card_of(SafetensorsFile(InputFile(model_file(asked.model_path()), site.data_root)));
+  const Dataset dataset = open_dataset(spec.dataset(), site.data_root);
+  const PredictionTask task = fit_model(card, dataset, parse_output(asked.output()),
+                                        asked.has_pairs(), static_cast<int>(spec.threads()));
+  const InferenceSite where{memory.within(to_config(spec).memory_limit),
+                            predicts_on_gpu(to_wishes(spec).device, gpus), list_bytes(asked, site)};
+  const InferencePlan inference = plan_inference(task, dataset.shape, where);
+
+  v1::Plan plan;
+  *plan.mutable_dataset() = to_message(dataset.shape);
+  plan.set_labelled(dataset.labels.has_value());
+  plan.set_feature_dtype(
+      to_message(task.card.config.feature_type.value_or(dataset.shape.feature_type)));
+  plan.set_features_mapped(!inference.features_in_memory);
+  plan.set_graph_mapped(true);
+  plan.set_matrix_library(where.on_gpu ? "cuBLAS" : name_of(preferred_matrix_library()));
+  add_items(inference.items, *plan.mutable_memory());
+  plan.set_needed_bytes(total_of(inference.items));
+  plan.set_available_bytes(where.budget.bytes);
+  plan.set_available_source(where.budget.source);
+  for (const std::string& warning : task.warnings) plan.add_warnings(plain_text(warning, 4 * kKiB));
+  spec.set_memory_limit_bytes(static_cast<std::int64_t>(where.budget.bytes));
+  return {spec, plan, inference.gpu_bytes};
+}
+
+}  // namespace millrace

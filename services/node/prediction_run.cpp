@@ -1,0 +1,120 @@
+#include "services/node/prediction_run.h"
+
+#include "services/common/job_json.h"
+#include "services/common/messages.h"
+#include "services/common/out_folder.h"
+#include "services/common/prediction_spec.h"
+#include "services/node/planning.h"
+#include "services/node/working_folder.h"
+#include "worker/trainer_process.h"
+
+namespace millrace {
+
+PredictionRun::PredictionRun(const v1::Order& order, NodeFacilities node)
+    : JobRun(order, std::move(node)) {
+  try {
+    prepare();
+  } catch (...) {
+    stop_reason_ = current_error();
+  }
+}
+
+void PredictionRun::prepare() {
+  folder_ = working_folder(node_.site.state, order_);
+  lock_ = lock_out_folder(folder_, /*overwrite=*/true);
+  std::vector<Path> results = prediction_artifacts(order_.spec().prediction());
+  results.emplace_back("result.json");
+  deliver_from(folder_, std::move(results));
+  preparing_.start(
+      [this](const std::stop_token& stop) {
+        const v1::JobSpec& spec = order_.spec();
+        PlannedPrediction planned =
+            plan_prediction(spec, {order_.memory_bytes(), order_.memory_source()},
+                            may_use_gpus(spec) ? list_gpus() : GpuList(), node_.site, *node_.files);
+        node_.shelf->trim(order_.spare_bytes());
+        planned.spec.set_out_dir(folder_.native());
+        if (spec.prediction().has_job_id()) {
+          node_.files->fetch(spec.prediction().job_id(), "model.safetensors", folder_, stop);
+          planned.spec.mutable_prediction()->set_model_path(folder_.native());
+        }
+        return planned;
+      },
+      node_.wake);
+}
+
+void PredictionRun::take_plan() {
+  planned_ = take_fetched(preparing_);
+  if (stop_reason_) return;
+  report_plan(planned_.plan);
+  report_loaded();
+  start_predictor();
+}
+
+/// Nothing if other jobs have taken those with room since this one was placed.
+std::optional<Device> PredictionRun::lease_gpu() {
+  const GpuList gpus = survey_gpus();
+  try {
+    for (const Gpu& gpu : gpus_with_room(gpus, planned_.gpu_bytes)) {
+      if (leases_.try_take(gpu)) return gpu.device;
+    }
+  } catch (const Error& error) {
+    if (error.kind() != Kind::kNoRoom) throw;
+  }
+  return std::nullopt;
+}
+
+void PredictionRun::start_predictor() {
+  if (!device_) device_ = planned_.gpu_bytes > 0 ? lease_gpu() : kCpu;
+  if (device_) {
+    crew_.start(Role::kPredictor, {0, *device_}, /*trial=*/false, {},
+                trainer_environment(static_cast<int>(job_.spec().threads()), ""));
+    return;
+  }
+  v1::JoinRequest::Report news;
+  *news.mutable_reconsider()->mutable_gpus() = to_message(survey_gpus());
+  send(news);
+}
+
+bool PredictionRun::work() {
+  if (preparing_.ready()) guarded([&] { take_plan(); });
+  crew_.reap([&](const CrewMember& worker, const ExitStatus& status) {
+    if (!stop_reason_ && !job_.has_predictions())
+      guarded([&] { report_setback(worker.setback(status)); });
+  });
+  return !preparing_.pending() && crew_.empty() && (stop_reason_ || job_.has_predictions());
+}
+
+void PredictionRun::break_off(const Error& /*reason*/) {
+  preparing_.request_stop();
+  crew_.halt();
+}
+
+void PredictionRun::obey(const v1::JoinResponse& message) {
+  if (!stop_reason_ && (message.has_restart() || message.has_place())) start_predictor();
+}
+
+bool PredictionRun::complete(v1::Assignment& assignment, const CrewMember& /*worker*/) const {
+  *assignment.mutable_spec() = planned_.spec;
+  assignment.set_data_root(node_.site.data_root.native());
+  return true;
+}
+
+void PredictionRun::hear(CrewMember& worker, const v1::AttachRequest& message) {
+  if (message.has_failure()) throw from_message(message.failure());
+  if (message.has_setback())
+    worker.dismiss(make_setback(worker.name() + ": " + message.setback().reason()));
+  if (message.has_event() && !stop_reason_) report(message.event());
+}
+
+void PredictionRun::look() {
+  if (!stop_reason_) crew_.watch(job_.spec().stall_seconds());
+  crew_.sum_progress(*job_.mutable_progress());
+}
+
+void PredictionRun::wind_up(const v1::Job& ended) {
+  if (stop_reason_ || !delivery_) return;
+  write_atomically(folder_ / "result.json", result_json(ended));
+  delivery_->request_all();
+}
+
+}  // namespace millrace
