@@ -33,6 +33,8 @@ if(MILLRACE_CUDA)
   find_package(CUDAToolkit REQUIRED)
 endif()
 
+find_path(BOOST_INCLUDE_DIR boost/hash2/xxhash.hpp REQUIRED)
+
 add_subdirectory(base)
 add_subdirectory(shm)
 add_subdirectory(engine)

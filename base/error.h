@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -53,5 +54,10 @@ int exit_status(Kind kind);
 
 /// Prints the exception being handled to stderr and returns its exit status.
 int report_current_error() noexcept;
+
+/// Throws Error{Kind::kCancelled} once a stop has been requested.
+inline void check_stop(const std::stop_token& stop) {
+  if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+}
 
 }  // namespace millrace

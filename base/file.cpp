@@ -174,4 +174,12 @@ std::string read_system_file(const Path& path) {
   return text.str();
 }
 
+void create_folder(const Path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) {
+    fail(Kind::kInvalid, "cannot create the folder {}: {}", folder.native(), error.message());
+  }
+}
+
 }  // namespace millrace

@@ -114,4 +114,7 @@ void write_atomically(const Path& path, const std::function<void(const OutputFil
 /// The text of a file under /proc or /sys; empty if there is none.
 std::string read_system_file(const Path& path);
 
+/// Creates `folder` and its parents. Throws Error{Kind::kInvalid} if it cannot.
+void create_folder(const Path& folder);
+
 }  // namespace millrace

@@ -24,7 +24,7 @@ void for_each_chunk(std::uint64_t total, std::uint64_t chunk, const std::stop_to
   const auto run = [&] {
     for (std::uint64_t first = 0; (first = next.fetch_add(chunk)) < total;) {
       try {
-        if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+        check_stop(stop);
         work(first, std::min(chunk, total - first));
       } catch (...) {
         next = total;

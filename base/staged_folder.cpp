@@ -67,12 +67,4 @@ void StagedFolder::commit(const Path& last) const {
   rename_durably(staging_ / last, destination_ / last);
 }
 
-void create_folder(const Path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) {
-    fail(Kind::kInvalid, "cannot create the folder {}: {}", folder.native(), error.message());
-  }
-}
-
 }  // namespace millrace

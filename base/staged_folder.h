@@ -35,7 +35,4 @@ class StagedFolder {
   Replaces replaces_;
 };
 
-/// Creates `folder` and its parents. Throws Error{Kind::kInvalid} if it cannot.
-void create_folder(const Path& folder);
-
 }  // namespace millrace

@@ -21,4 +21,7 @@ std::string human_seconds(double seconds);
 /// The start of some text from a user's file, in quotes, with anything unprintable escaped.
 std::string excerpt(std::string_view text);
 
+/// What Windows programs put at the start of UTF-8.
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 }  // namespace millrace

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "worker/examples.h"
+#include "worker/job_shape.h"
 #include "worker/schedule.h"
 #include "worker/shared_job.h"
 

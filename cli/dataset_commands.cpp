@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 #include "cli/dataset_text.h"
+#include "cli/program.h"
 #include "cli/say.h"
 #include "engine/dataset/check.h"
 #include "services/common/flags.h"
-#include "services/common/job_json.h"
 
 namespace millrace {
 
@@ -44,17 +44,14 @@ DatasetCommands::DatasetCommands(CLI::App& parent)
 }
 
 int DatasetCommands::run(const std::stop_token& interrupt) const {
-  try {
+  return with_json_errors(json_, [&] {
     if (generate_->parsed()) {
       GraphRecipe recipe = recipe_;
       recipe.feature_type = feature_type_ == "f16" ? FeatureType::kF16 : FeatureType::kF32;
       generate_dataset(recipe, folder_, interrupt);
     }
     return describe(interrupt);
-  } catch (...) {
-    if (json_) fmt::print("{}", error_json(current_error()));
-    throw;
-  }
+  });
 }
 
 int DatasetCommands::describe(const std::stop_token& interrupt) const {

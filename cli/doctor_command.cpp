@@ -35,7 +35,7 @@ Json ask_trainer(const std::string& subject, const std::stop_token& interrupt) {
     status = trainer.wait(Clock::now() + std::chrono::milliseconds(50));
   }
   remove_openmp_registration(trainer.pid());
-  if (interrupt.stop_requested()) fail(Kind::kCancelled, "interrupted");
+  check_stop(interrupt);
   if (!status)
     fail(Kind::kFailed, "millrace-trainer gave no answer in {} minutes.", kPatience.count());
   if (!status->ok()) fail(Kind::kFailed, "millrace-trainer {}.", status->describe());

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <absl/strings/ascii.h>
 #include "base/error.h"
 #include "base/text.h"
 #include "services/common/flags.h"
@@ -53,7 +54,7 @@ struct Group {
     words.reserve(choices.size());
     for (const auto& [word, value] : choices) words.push_back(word);
     take(name, fmt::to_string(fmt::join(words, "|")), help, [=, &to](const std::string& given) {
-      const auto found = std::ranges::find(words, CLI::detail::to_lower(given));
+      const auto found = std::ranges::find(words, absl::AsciiStrToLower(given));
       if (found == words.end())
         fail(Kind::kInvalid, "{} is {}, and must be one of {}.", name, excerpt(given),
              fmt::join(words, ", "));
@@ -72,7 +73,7 @@ struct Group {
 };
 
 char parse_separator(const std::string& given, const std::string& flag) {
-  const std::string word = CLI::detail::to_lower(given);
+  const std::string word = absl::AsciiStrToLower(given);
   if (word == "tab" || word == "\\t") return '\t';
   if (word == "space") return ' ';
   if (word == "comma") return ',';
@@ -208,7 +209,7 @@ void add_import_flags(CLI::App& command, ImportRequest& request) {
   add_text_flags(text, options.node_text, "the nodes' files");
   text.take("--comments", "CHARS", "What starts a comment, or none [#%]",
             [&options](const std::string& given) {
-              options.edge_text.comments = CLI::detail::to_lower(given) == "none" ? "" : given;
+              options.edge_text.comments = absl::AsciiStrToLower(given) == "none" ? "" : given;
             });
   text.choice("--decimal-mark", options.edge_text.decimal_mark, {{"point", '.'}, {"comma", ','}},
               "In numbers");

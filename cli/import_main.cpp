@@ -9,7 +9,6 @@
 #include "cli/show_progress.h"
 #include "importers/convert.h"
 #include "importers/import.h"
-#include "services/common/job_json.h"
 
 namespace millrace {
 namespace {

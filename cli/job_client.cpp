@@ -103,7 +103,7 @@ void JobClient::greet(const Warn& warn, const std::stop_token& abort) {
     set_timeout(context, 10);
     return connection_->stub->GetServer(&context, {}, &about);
   });
-  if (abort.stop_requested()) fail(Kind::kCancelled, "interrupted");
+  check_stop(abort);
   const std::string address = connection_->server.address.text();
   if (status.error_code() == grpc::UNIMPLEMENTED)
     fail(Kind::kInvalid, "{} serves gRPC, and not Millrace's jobs. Check --server.", address);

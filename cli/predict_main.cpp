@@ -53,7 +53,7 @@ void add_flags(CLI::App& command, Request& request) {
   command
       .add_option_function<std::string>(
           "--device",
-          [&](const std::string& given) { options.device = CLI::detail::to_lower(given); },
+          [&](const std::string& given) { options.device = absl::AsciiStrToLower(given); },
           "Or one GPU, as in cuda:1; auto takes the freest [auto]")
       ->type_name("auto|cpu|cuda");
   decimal(command.add_option("--threads", request.threads, "Threads on the CPU [the cores]"))
@@ -84,6 +84,10 @@ void add_job_flags(CLI::App& command, Request& request) {
   }
 }
 
+bool is_job_id(const std::string& run) {
+  return run.size() == kJobIdDigits && std::ranges::all_of(run, absl::ascii_isxdigit);
+}
+
 v1::JobSpec spec_of(const Request& request) {
   const PredictOptions& options = request.options;
   v1::JobSpec spec;
@@ -103,8 +107,7 @@ v1::JobSpec spec_of(const Request& request) {
   }
 
   v1::PredictionSpec& asked = *spec.mutable_prediction();
-  if (options.run.size() == kJobIdDigits &&
-      std::ranges::all_of(options.run, absl::ascii_isxdigit)) {
+  if (is_job_id(options.run)) {
     asked.set_job_id(options.run);
   } else {
     asked.set_model_path(options.run);
@@ -112,7 +115,7 @@ v1::JobSpec spec_of(const Request& request) {
   if (!options.nodes.empty()) asked.set_nodes(options.nodes);
   if (!options.pairs.empty()) asked.set_pairs(options.pairs);
   if (options.output) asked.set_output(name_of(*options.output));
-  asked.set_format(options.out.empty() ? CLI::detail::to_lower(request.format)
+  asked.set_format(options.out.empty() ? absl::AsciiStrToLower(request.format)
                                        : prediction_format(options.out));
   const importers::ImportOptions& list = options.list;
   asked.set_id_column(list.id_column);
@@ -170,10 +173,13 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   add_job_flags(command, request);
   const auto settle = [&] {
     if (request.submit) return;
+    if (is_job_id(request.options.run) && !entry_exists(request.options.run))
+      fail(Kind::kInvalid, "there is no run {} here. For a server's job, add --submit.",
+           request.options.run);
     if (request.options.out.empty())
       fail(Kind::kInvalid, "--out is required, as in --out classes.csv.");
-    if (command.count("--server") > 0 &&
-        !std::getenv("MILLRACE_SERVER"))  // NOLINT(concurrency-mt-unsafe)
+    if (std::any_of(argv, argv + argc,
+                    [](std::string_view word) { return word.starts_with("--server"); }))
       fail(Kind::kInvalid, "--server requires --submit.");
   };
   if (!parse(app, argc, argv, settle)) return 0;

@@ -7,7 +7,6 @@
 
 #include "base/text.h"
 #include "cli/status_line.h"
-#include "services/common/job_json.h"
 #include "services/common/job_text.h"
 #include "services/common/measure_text.h"
 #include "services/common/messages.h"
@@ -37,8 +36,7 @@ double seconds_left(const v1::Job& job) {
 }
 
 std::string shares(const v1::Work& work, std::string_view waiting_for) {
-  double total = 0;
-  for (const auto& [stage, seconds] : work.stage_seconds()) total += seconds;
+  const double total = total_seconds(work);
   const auto share = [&](std::string_view stage) {
     return 100 * seconds_in(work, stage) / std::max(total, 1e-9);
   };

@@ -71,7 +71,7 @@ int RemoteJobs::submit(v1::JobSpec spec, const SubmitOptions& options) const {
                : path;
   });
   check_spec(spec);
-  check_label("--request-id", options.request_id, 128);
+  check_request_id(options.request_id);
   if (options.dry_run) {
     show_plan(client_.validate(spec, interrupt_), json_);
     return 0;
@@ -154,6 +154,16 @@ void RemoteJobs::remove(const std::vector<std::string>& ids) const {
       fail(Kind::kNotNow, "job {} is {}. Cancel it first. Nothing was deleted.", id,
            name_of(state));
   }
+  v1::ListJobsRequest unfinished;
+  for (const v1::JobState state : job_states()) {
+    if (!is_final(state)) unfinished.add_states(state);
+  }
+  const v1::ListJobsResponse others = client_.list(unfinished, INT32_MAX, interrupt_);
+  for (const v1::Job& other : others.jobs()) {
+    if (const std::string& id = other.spec().prediction().job_id(); unique.contains(id))
+      fail(Kind::kNotNow, "job {} predicts with the model of job {}. Nothing was deleted.",
+           other.id(), id);
+  }
   for (const std::string& id : unique) {
     client_.remove(id, interrupt_);
     if (!json_) fmt::print("deleted {}\n", id);
@@ -186,12 +196,13 @@ void RemoteJobs::nodes() const {
   fmt::print("{}", json_ ? nodes_json(list) : nodes_table(list));
 }
 
-void RemoteJobs::copy_predictions(const v1::Job& job, const LocalCopy& copy) const {
+void RemoteJobs::copy_predictions(v1::Job& job, const LocalCopy& copy) const {
   const std::vector<Path> names = prediction_artifacts(job.spec().prediction());
   const std::vector<Path> files = prediction_files(copy.path);
   check_prediction_files(files, copy.overwrite);
   for (std::size_t i = files.size(); i-- > 0;) {
     client_.download(job.id(), names.at(i), files[i], interrupt_);
+    job.mutable_predictions()->set_files(static_cast<int>(i), files[i].native());
     say("{}", row("saved", "{}", files[i].native()));
   }
 }
@@ -201,14 +212,15 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
   const v1::ListArtifactsResponse list = client_.artifacts(id, interrupt_);
   std::vector<std::string> files;
   if (list.artifacts().empty()) return files;
-  const UniqueFd lock = lock_out_folder(copy.path, copy.overwrite || job_in(copy.path) == id);
   // An earlier run's files must not pass for this job's.
-  for (const std::string name : {"model.safetensors", "result.json"}) {
+  for (const std::string name :
+       {kModelFile, "result.json", "predictions.csv", "predictions.parquet", "predictions.npy"}) {
     if (entry_exists(copy.path / name) &&
         std::ranges::count(list.artifacts(), name, &v1::Artifact::name) == 0)
       fail(Kind::kInvalid, "job {} has no {}, and {} has another run's. Choose another --out.", id,
            name, copy.path.native());
   }
+  const UniqueFd lock = lock_out_folder(copy.path, copy.overwrite || job_in(copy.path) == id);
   const bool predictions = list.artifacts(0).name().starts_with("predictions.");
   if (job_in(copy.path) != id && predictions) {
     std::vector<Path> wanted;

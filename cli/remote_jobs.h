@@ -48,7 +48,8 @@ class RemoteJobs {
   /// Returns the paths that it wrote.
   std::vector<std::string> copy_files(const std::string& id, const LocalCopy& copy) const;
 
-  void copy_predictions(const v1::Job& job, const LocalCopy& copy) const;
+  /// `job` then names the copies.
+  void copy_predictions(v1::Job& job, const LocalCopy& copy) const;
 
   JobClient client_;
   bool is_local_;

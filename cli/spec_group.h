@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <absl/strings/ascii.h>
 #include "base/text.h"
 #include "engine/gpu/device.h"
 #include "millrace/v1/job.pb.h"
@@ -64,7 +65,7 @@ struct SpecGroup {
   void word(const std::string& name, std::string* (Spec::*field)(), const std::string& words,
             const std::string& help) const {
     const auto store = [to = spec, field](const std::string& given) {
-      *(to->*field)() = CLI::detail::to_lower(given);
+      *(to->*field)() = absl::AsciiStrToLower(given);
     };
     command->add_option_function<std::string>(name, store, help)->type_name(words)->group(title);
   }
@@ -87,7 +88,7 @@ struct SpecGroup {
   void workers(const std::string& names, void (Spec::*set)(std::int64_t), void (Spec::*clear)(),
                const std::string& help) const {
     const auto store = [=, to = spec](const std::string& given) {
-      if (CLI::detail::to_lower(given) == "auto") {
+      if (absl::AsciiStrToLower(given) == "auto") {
         (to->*clear)();
         to->set_time_workers(true);
         return;
@@ -127,7 +128,7 @@ struct SpecGroup {
     for (const auto& [word, value] : choices) words.push_back(word);
     const auto choose = [=, to = spec](const std::string& given) {
       for (const auto& [word, value] : choices) {
-        if (word == CLI::detail::to_lower(given)) return (to->*set)(value);
+        if (word == absl::AsciiStrToLower(given)) return (to->*set)(value);
       }
       fail(Kind::kInvalid, "{} is {}, and this release has {}.{}", name, excerpt(given),
            fmt::join(words, ", "),

@@ -43,7 +43,7 @@ void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, millis
   try {
     done.get();
   } catch (const Error& error) {
-    if (interrupt.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    check_stop(interrupt);
     // A call or a job that nobody here cancelled was ended by a service on its way out.
     const bool cut_off = error.kind() == Kind::kCancelled || error.kind() == Kind::kTimeout;
     if (const auto death = cluster.death(Clock::now() + milliseconds(cut_off ? 3000 : 50)))

@@ -1,6 +1,5 @@
 #include "importers/convert.h"
 
-#include "base/arithmetic.h"
 #include "base/text.h"
 #include "importers/io/holes.h"
 #include "importers/sources/gnnlab.h"

@@ -79,7 +79,7 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   // GNNLab sizes its random features and labels by these.
   if (shape.feature_dim == 0) shape.feature_dim = kRandomFeatureDim;
   if (shape.classes == 0) shape.classes = kRandomClasses;
-  if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+  check_stop(work.stop);
   commit_dataset(*staged, shape);
   return report;
 }

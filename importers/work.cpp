@@ -88,7 +88,7 @@ void run_pipeline(const Work& work, const std::function<bool(int)>& take,
     for (std::unique_lock lock(mutex); !over;) {
       const std::uint64_t piece = taken++;
       try {
-        if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+        check_stop(work.stop);
         over = !take(thread);
         if (over) return;
         lock.unlock();

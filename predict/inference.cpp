@@ -10,10 +10,10 @@
 #include "engine/collective/collective.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/weights.h"
-#include "engine/features/cuda/layout.h"
 #include "engine/features/load.h"
 #include "engine/nn/layer_runner.h"
 #include "engine/sampling/cpu/sampler.h"
+#include "worker/job_shape.h"
 #include "worker/trainer_process.h"
 
 namespace millrace {
@@ -84,7 +84,7 @@ void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& neede
   std::vector<NodeId> seeds;
   std::uint64_t edges = 0;
   const auto flush = [&] {
-    if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    check_stop(work.stop);
     // With one key, what a node's walks find does not depend on the nodes beside it.
     sampler.sample({Phase::kTest, layer, 0}, seeds, slot_->as<std::byte>());
     visit(read_batch(slot_->as<std::byte>()));

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "base/text.h"
 #include "predict/inference.h"
 #include "predict/prediction_file.h"
 #include "worker/gpu_leases.h"
@@ -93,7 +92,8 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
       fit_model(card_of(weights), dataset, options.output, pairs, work.threads);
   const ModelCard& card = task.card;
   const Output output = task.output;
-  for (const std::string& warning : task.warnings) warn(warning);
+  // A node has given them already.
+  if (options.data_root.empty()) std::ranges::for_each(task.warnings, warn);
 
   const GpuList gpus = gpus_for(options);
   InferenceSite site{available_memory().within(options.memory_limit), !gpus.gpus.empty()};

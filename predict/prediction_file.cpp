@@ -12,7 +12,6 @@
 #include <set>
 
 #include "base/arithmetic.h"
-#include "base/text.h"
 #include "worker/prediction_plan.h"
 
 namespace millrace {
@@ -82,7 +81,7 @@ class Batches {
     const std::uint64_t width = all_->value_columns.size();
     const std::uint64_t step = std::clamp<std::uint64_t>(2 * kMiB / width, 1, 1 << 17);
     for (std::uint64_t first = 0; first < all_->rows; first += step) {
-      if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+      check_stop(work.stop);
       const std::uint64_t count = std::min(step, all_->rows - first);
       std::vector<float> values(count * width);
       arrow::StringBuilder classes;

@@ -48,7 +48,7 @@ target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::gr
 add_library(millrace_node_main OBJECT)
 millrace_unit(millrace_node_main node node coordinator_link crew crew_member delivery file_store
   job_run main node node_gauges planned_prediction planning prediction_run run_folder shelf
-  starting_point training_run worker_hub working_folder)
+  starting_point survey training_run worker_hub working_folder)
 target_link_libraries(millrace_node_main PUBLIC millrace_common)
 
 add_library(millrace_sampler_main OBJECT sampler/main.cpp)

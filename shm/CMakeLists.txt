@@ -1,5 +1,3 @@
-find_path(BOOST_INCLUDE_DIR boost/hash2/xxhash.hpp REQUIRED)
-
 add_library(millrace_shm STATIC batch_queue.cpp futex.cpp segment.cpp)
 target_include_directories(millrace_shm SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 target_link_libraries(millrace_shm PUBLIC millrace_base)

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cuda/layout.h"
+#include "worker/job_shape.h"
 #include "worker/overheads.h"
 #include "worker/schedule.h"
 

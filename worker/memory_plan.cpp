@@ -9,6 +9,7 @@
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "shm/batch_queue.h"
+#include "worker/job_shape.h"
 #include "worker/overheads.h"
 
 namespace millrace {
@@ -241,7 +242,7 @@ MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, boo
          config.dataset.native());
   }
   MemoryPlan plan;
-  plan.feature_type = config.feature_type.value_or(dataset.feature_type);
+  plan.feature_type = held_type(config, dataset);
   plan.budget = budget.within(config.memory_limit);
   plan.owns_graph = dataset.task == Task::kLink;
   plan.gpus = plan_gpus(config, dataset, gpus);

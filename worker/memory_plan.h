@@ -26,8 +26,8 @@ struct MemoryPlan {
   FeatureType feature_type = FeatureType::kF32;
   bool features_mapped = false;  ///< Read from the file, through the page cache.
   bool graph_mapped = false;
-  bool owns_graph =
-      false;  ///< Edges are held out of it, so it shares only the features with other jobs.
+  /// Edges are held out of it, so it shares only the features with other jobs.
+  bool owns_graph = false;
   std::uint64_t cache_rows = 0;  ///< Of a mapped table, copied into shared memory.
   bool ranked = false;           ///< Some cache has to choose its rows.
   int presample_threads = 1;     ///< They borrow the memory that the workers take later.

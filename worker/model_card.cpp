@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "worker/job_shape.h"
 
 namespace millrace {
 namespace {
@@ -79,7 +80,8 @@ class CardReader {
 void read_sampler(const CardReader& card, JobConfig& config) {
   if (card.has("sample_type"))
     config.method =
-        card.choice<Method>("sample_type", std::span(kMethodNames).first(6), &MethodName::name);
+        kMethodNames.at(card.choice<std::size_t>("sample_type", kMethodNames, &MethodName::name))
+            .method;
   if (config.method != Method::kWalks) return;
   config.walks.count = card.count("num_random_walk", kMostVisits);
   config.walks.length = card.count("random_walk_length", kMostVisits / config.walks.count);
@@ -179,7 +181,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"residual", fmt::to_string(config.residual)},
       {"layer_norm", fmt::to_string(config.layer_norm)},
       {"dropout", fmt::to_string(config.dropout)},
-      {"feature_dtype", std::string(name_of(config.feature_type.value_or(shape.feature_type)))},
+      {"feature_dtype", std::string(name_of(held_type(config, shape)))},
       {"features", terms.features},
       {"task", std::string(name_of(shape.task))},
       {"sample_type", std::string(name_of(config.method))},
@@ -206,7 +208,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
 
 Path model_file(const Path& given) {
   std::error_code unknown;
-  return std::filesystem::is_directory(given, unknown) ? given / "model.safetensors" : given;
+  return std::filesystem::is_directory(given, unknown) ? given / kModelFile : given;
 }
 
 Inheritance inheritance(const SavedCard& saved, const JobConfig& config, const DatasetShape& shape,

@@ -9,6 +9,8 @@
 
 namespace millrace {
 
+constexpr const char* kModelFile = "model.safetensors";
+
 /// The limit on the walks from a node times their length.
 constexpr std::int64_t kMostVisits = 4096;
 

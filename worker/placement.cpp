@@ -27,7 +27,7 @@ enum Arrangement : std::uint8_t { kOnCores, kOnOwnGpus, kSharing };
 constexpr std::array<std::string_view, 3> kArrangementNames{
     "samplers on CPU cores", "samplers on their own GPUs", "a shared GPU"};
 
-struct Split {
+struct Division {
   Arrangement arrangement = kOnCores;
   Devices trainers;
   Devices samplers;
@@ -108,12 +108,12 @@ class Placer {
       list_cpu_split();
     }
     drop_strained_splits();
-    const Split& chosen = choose();
+    const Division& chosen = choose();
     Placement placement{chosen.trainers, chosen.samplers, most_samplers(chosen), reason(chosen)};
     const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores);
     placement.provisional = !times_ && open && (on_gpu || wishes_->timed);
     if (placement.provisional) placement.reason.clear();
-    for (const Split& split : splits_) {
+    for (const Division& split : splits_) {
       if (!placement.provisional || placement.trial_sampler.is_gpu()) break;
       placement.trial_sampler = std::ranges::max(split.samplers);
     }
@@ -248,9 +248,9 @@ class Placer {
 
   /// If none has room, the first stays, which is the smallest: its plan will say what is lacking.
   void drop_strained_splits() {
-    const Strain least = std::ranges::min(splits_, {}, &Split::strain).strain;
+    const Strain least = std::ranges::min(splits_, {}, &Division::strain).strain;
     if (least == Strain::kNoRoom) splits_.resize(1);
-    std::erase_if(splits_, [&](const Split& split) { return split.strain > least; });
+    std::erase_if(splits_, [&](const Division& split) { return split.strain > least; });
   }
 
   void add_gpu_samplers() {
@@ -280,11 +280,11 @@ class Placer {
   }
 
   void add(Arrangement arrangement, const Devices& trainers, const Devices& samplers) {
-    Split& split =
-        splits_.emplace_back(Split{arrangement, trainers, samplers, strain_of(trainers, samplers)});
+    Division& split = splits_.emplace_back(
+        Division{arrangement, trainers, samplers, strain_of(trainers, samplers)});
     if (!times_) return;
     const auto on_cores = static_cast<int>(std::ranges::count(samplers, kCpu));
-    const auto on_gpus = static_cast<double>(Split{arrangement, {}, samplers}.gpus());
+    const auto on_gpus = static_cast<double>(Division{arrangement, {}, samplers}.gpus());
     const double sampling =
         std::min(on_cores, cores_for_samplers(*host_, trainers)) / times_->cpu_sample +
         on_gpus / times_->gpu_sample.value_or(times_->cpu_sample);
@@ -294,9 +294,9 @@ class Placer {
         arrangement == kSharing ? 1 / (1 / sampling + 1 / training) : std::min(sampling, training);
   }
 
-  const Split& choose() const {
-    const double best = std::ranges::max(splits_, {}, &Split::rate).rate;
-    return *std::ranges::min_element(splits_, {}, [&](const Split& split) {
+  const Division& choose() const {
+    const double best = std::ranges::max(splits_, {}, &Division::rate).rate;
+    return *std::ranges::min_element(splits_, {}, [&](const Division& split) {
       const std::int64_t trainers = std::ssize(split.trainers);
       if (!times_) return std::tuple(false, -trainers, split.arrangement);
       return std::tuple(split.rate < kTie * best, static_cast<std::int64_t>(split.gpus()),
@@ -304,7 +304,7 @@ class Placer {
     });
   }
 
-  std::optional<int> most_samplers(const Split& split) const {
+  std::optional<int> most_samplers(const Division& split) const {
     if (wishes_->max_samplers || samplers_ || (wishes_->single_gpu && has_gpu(split.trainers)))
       return wishes_->max_samplers;
     const int on_gpus = has_gpu(split.trainers) && wishes_->sampler_devices.empty()
@@ -314,7 +314,7 @@ class Placer {
                       count_of(split.samplers), kMaxWorkers);
   }
 
-  std::string reason(const Split& chosen) const {
+  std::string reason(const Division& chosen) const {
     if (!times_) {
       const bool fell_back = wishes_->device == DeviceChoice::kAny && !has_gpu(chosen.trainers) &&
                              wishes_->trainer_devices.empty();
@@ -328,7 +328,7 @@ class Placer {
                         kArrangementNames.at(chosen.arrangement));
     for (const Arrangement other : {kOnCores, kOnOwnGpus, kSharing}) {
       double best = 0;
-      for (const Split& split : splits_) {
+      for (const Division& split : splits_) {
         if (split.arrangement == other) best = std::max(best, split.rate);
       }
       if (other == chosen.arrangement || best == 0) continue;
@@ -345,7 +345,7 @@ class Placer {
   std::optional<StageTimes> times_;
   std::optional<int> samplers_;  ///< Their number, if the wishes fix it in one way or another.
   Devices training_gpus_;
-  std::vector<Split> splits_;
+  std::vector<Division> splits_;
 };
 
 }  // namespace

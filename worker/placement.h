@@ -9,30 +9,11 @@
 #include "engine/dataset/shape.h"
 #include "engine/gpu/device.h"
 #include "worker/job_config.h"
+#include "worker/wishes.h"
 
 namespace millrace {
 
 // Which workers a job gets, and on what. These are pure functions, so hosts are tested as tables.
-
-constexpr int kMaxWorkers = 256;
-
-enum class DeviceChoice : std::uint8_t { kAny, kCpuOnly, kCuda };
-
-/// What the user has fixed. The rest is open.
-struct Wishes {
-  DeviceChoice device = DeviceChoice::kAny;
-  std::optional<int> samplers;
-  std::optional<int> trainers;
-  std::optional<int> max_samplers;
-  std::vector<Device> sampler_devices;  ///< Dealt out in turn, if there are more samplers.
-  std::vector<Device> trainer_devices;
-  std::optional<std::uint64_t> batches_per_step;
-  bool single_gpu = false;
-  bool timed = false;  ///< Time the workers even on the CPU, where by default one sampler starts.
-};
-
-/// Refuses wishes that contradict one another on any host.
-void check_wishes(const Wishes& wishes);
 
 struct Host {
   int cores = 1;

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "engine/dataset/weights.h"
-#include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"
+#include "worker/job_shape.h"
 #include "worker/overheads.h"
 
 namespace millrace {

@@ -10,8 +10,8 @@
 #include "base/host.h"
 #include "engine/dataset/dataset.h"
 #include "worker/model_card.h"
-#include "worker/placement.h"
 #include "worker/plan_item.h"
+#include "worker/wishes.h"
 
 namespace millrace {
 

@@ -5,6 +5,7 @@
 #include "base/huge_buffer.h"
 #include "base/parallel.h"
 #include "engine/sampling/cpu/sampler.h"
+#include "worker/job_shape.h"
 #include "worker/schedule.h"
 
 namespace millrace {
@@ -19,7 +20,7 @@ void presample(const JobConfig& config, const DatasetShape& shape, const Example
     CpuSampler sampler(examples.graph(), sampling_of(config));
     const HugeBuffer slot(slot_bytes(config, shape), "a batch for pre-sampling");
     for (std::uint64_t i = 0; (i = next++) < per_epoch * config.presample_epochs;) {
-      if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+      check_stop(stop);
       const BatchKey key{Phase::kPresample, i / per_epoch, i % per_epoch};
       examples.sample(sampler, key, slot.as<std::byte>());
       visit(read_batch(slot.as<std::byte>()));

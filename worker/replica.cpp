@@ -7,6 +7,7 @@
 #include "engine/collective/collective.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "worker/examples.h"
+#include "worker/job_shape.h"
 #include "worker/model_card.h"
 #include "worker/trainer_process.h"
 #include "worker/trial.h"

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "engine/nn/matrix_library.h"
+#include "worker/job_shape.h"
 #include "worker/schedule.h"
 
 namespace millrace {
@@ -45,18 +46,17 @@ Settings optional_settings(const JobConfig& config) {
 /// The epochs, the steps and the patience are left out, so that a run can be made longer, unless
 /// the learning rate depends on its length.
 Settings model_settings(const JobConfig& config, const DatasetShape& dataset) {
-  Settings settings{
-      {"model", std::string(traits_of(config.model).name)},
-      {"fanout", fmt::to_string(fmt::join(config.fanout, ","))},
-      {"batch-size", fmt::to_string(config.batch_size)},
-      {"batches-per-step", fmt::to_string(config.batches_per_step)},
-      {"hidden", fmt::to_string(config.hidden)},
-      {"lr", fmt::to_string(config.learning_rate)},
-      {"dropout", fmt::to_string(config.dropout)},
-      {"weight-decay", fmt::to_string(config.weight_decay)},
-      {"seed", fmt::to_string(config.seed)},
-      {"no-eval", fmt::to_string(!config.evaluate)},
-      {"feature-dtype", std::string(name_of(config.feature_type.value_or(dataset.feature_type)))}};
+  Settings settings{{"model", std::string(traits_of(config.model).name)},
+                    {"fanout", fmt::to_string(fmt::join(config.fanout, ","))},
+                    {"batch-size", fmt::to_string(config.batch_size)},
+                    {"batches-per-step", fmt::to_string(config.batches_per_step)},
+                    {"hidden", fmt::to_string(config.hidden)},
+                    {"lr", fmt::to_string(config.learning_rate)},
+                    {"dropout", fmt::to_string(config.dropout)},
+                    {"weight-decay", fmt::to_string(config.weight_decay)},
+                    {"seed", fmt::to_string(config.seed)},
+                    {"no-eval", fmt::to_string(!config.evaluate)},
+                    {"feature-dtype", std::string(name_of(held_type(config, dataset)))}};
   settings.merge(unusual_settings(config));
   if (config.rate_schedule != RateSchedule::kConstant) {
     settings["epochs"] = fmt::to_string(config.epochs);

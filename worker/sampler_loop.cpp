@@ -4,6 +4,7 @@
 #include "engine/sampling/cpu/sampler.h"
 #include "shm/batch_queue.h"
 #include "worker/examples.h"
+#include "worker/job_shape.h"
 #include "worker/schedule.h"
 #include "worker/trial.h"
 

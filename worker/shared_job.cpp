@@ -13,6 +13,7 @@
 #include "engine/features/ranking.h"
 #include "shm/batch_queue.h"
 #include "worker/examples.h"
+#include "worker/job_shape.h"
 #include "worker/presample.h"
 #include "worker/schedule.h"
 

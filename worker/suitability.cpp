@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/weights.h"
+#include "worker/job_shape.h"
 #include "worker/model_card.h"
 
 namespace millrace {

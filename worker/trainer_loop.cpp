@@ -8,6 +8,7 @@
 #include "engine/collective/collective.h"
 #include "shm/batch_queue.h"
 #include "worker/checkpointer.h"
+#include "worker/model_card.h"
 #include "worker/replica.h"
 #include "worker/resume.h"
 #include "worker/schedule.h"
@@ -305,7 +306,7 @@ class Trainer {
   void save() {
     if (rank_ != 0 || !state_.kept || state_.kept->steps == saved_steps_) return;
     const SavedModel kept = *state_.kept;
-    write_atomically(config_->out_dir / "model.safetensors", learner().export_weights());
+    write_atomically(config_->out_dir / kModelFile, learner().export_weights());
     saved_steps_ = kept.steps;
     since_save_.lap();
     hooks_->on_saved(kept);

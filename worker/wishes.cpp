@@ -1,9 +1,11 @@
+#include "worker/wishes.h"
+
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "worker/placement.h"
+#include "worker/job_config.h"
 
 namespace millrace {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <thread>
 
-#include "base/clock.h"
 #include "base/error.h"
+#include "base/stall_clock.h"
 #include "base/text.h"
 
 namespace millrace {
@@ -12,25 +12,21 @@ namespace millrace {
 /// Has a deadline of its own, because neither library's fires when a peer has died. It spins
 /// through a short wait, then sleeps so that a slower peer can have the core.
 void Collective::await(const std::function<bool()>& done, std::string_view action) {
-  using std::chrono::microseconds;
-  Clock::duration waited{};
-  auto last = Clock::now();
+  const double limit = std::chrono::duration<double>(group_.timeout).count();
+  StallClock clock;
   while (!done()) {
+    const double waited = clock.look(false);
     if (group_.abandoned()) fail(Kind::kCancelled, "the job was stopped");
-    if (waited > group_.timeout) {
-      fail(Kind::kTimeout, "could not {} in {}: {} is stuck.", action,
-           human_seconds(std::chrono::duration<double>(group_.timeout).count()),
+    if (waited > limit) {
+      fail(Kind::kTimeout, "could not {} in {}: {} is stuck.", action, human_seconds(limit),
            group_.size > 1 ? "another trainer" : "the GPU");
     }
     attend(action);
-    if (waited < microseconds(1000)) {
+    if (waited < 1e-3) {
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(microseconds(50));
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
-    // Time spent suspended, as by Ctrl-Z, does not count.
-    const auto now = Clock::now();
-    waited += std::min<Clock::duration>(now - std::exchange(last, now), std::chrono::seconds(1));
   }
 }
 

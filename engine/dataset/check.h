@@ -13,7 +13,7 @@ struct Findings {
   std::vector<std::string> warnings;
 };
 
-/// Reads every value of every file, through the code that loads them for training.
+/// Reads every value but the edges' weights, through the code that loads them for training.
 /// Holds up to 8 bytes a node, and streams the edges and features.
 Findings check_dataset(const Dataset& dataset, const std::stop_token& stop);
 

@@ -17,7 +17,7 @@ HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed, std::span<EdgeO
   EdgeOffset edge = 0;
   EdgeOffset kept = 0;
   for (NodeId node = 0; node + std::size_t{1} < offsets.size(); ++node) {
-    if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    check_stop(stop);
     for (; edge < offsets[node + 1]; ++edge) {
       const std::uint64_t key = pair_key(node, neighbors[edge]);
       if (const double lot = random.at(key).bits32(); lot < test_below && node != neighbors[edge]) {

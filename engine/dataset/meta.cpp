@@ -11,7 +11,6 @@ namespace millrace {
 namespace {
 
 constexpr std::string_view kSeparators = " \t=:,;|\"'";
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(kSeparators), text.size()));

@@ -125,7 +125,7 @@ void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
   // Ranks count from 1 until the end, so that 0 marks a node not yet listed.
   std::vector<NodeId> ids;
   for (std::uint64_t first = 0; first < ranks.size(); first += kChunk) {
-    if (stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    check_stop(stop);
     ids.resize(std::min(kChunk, ranks.size() - first));
     file.read(first, std::span(ids));
     for (std::uint64_t place = first; const NodeId id : ids) {

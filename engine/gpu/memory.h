@@ -12,7 +12,7 @@ namespace millrace::gpu {
 /// What GPU memory is for.
 enum class Use : std::uint8_t { kGraph, kSampler, kCache, kBatches, kWorkspace, kLibraries };
 
-/// Throws the report of a GPU that has run out: `asked` ("3 GB for the graph"), what holds the
+/// Throws the report of a GPU that has run out: `asked` ("3 GB"), what holds the
 /// rest, and the flags that help.
 [[noreturn]] void fail_out_of_memory(std::string_view asked, Use use);
 

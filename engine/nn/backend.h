@@ -37,4 +37,8 @@ class Backend {
 std::unique_ptr<Backend> make_cpu_backend(const LearnerConfig& config, const LearnerData& data);
 std::unique_ptr<Backend> make_gpu_backend(const LearnerConfig& config, const LearnerData& data);
 
+inline std::unique_ptr<Backend> make_backend(const LearnerConfig& config, const LearnerData& data) {
+  return (config.on_gpu ? make_gpu_backend : make_cpu_backend)(config, data);
+}
+
 }  // namespace millrace

@@ -103,8 +103,6 @@ class Context {
   /// Frees the whole workspace. Throws if a tensor in it is still alive.
   void reset();
 
-  std::uint64_t bytes_in_use() const { return used_; }
-
  protected:
   Context(at::Device device, std::uint64_t alignment) : device_(device), alignment_(alignment) {}
 

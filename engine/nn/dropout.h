@@ -32,4 +32,6 @@ struct Dropout {
   }
 };
 
+constexpr Dropout kNoDropout{0, {0, Purpose::kDropout}};
+
 }  // namespace millrace

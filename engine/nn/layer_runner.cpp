@@ -11,7 +11,7 @@ namespace millrace {
 
 struct LayerRunner::State {
   State(const LearnerConfig& config, const LearnerData& data, std::size_t its_layer)
-      : backend(config.on_gpu ? make_gpu_backend(config, data) : make_cpu_backend(config, data)),
+      : backend(make_backend(config, data)),
         model(config.shape, 0, backend->context().device()),
         layer(its_layer) {}
 
@@ -37,10 +37,8 @@ std::span<const float> LayerRunner::run(const Batch& batch) {
     backend.context().reset();
     DeviceBatch there;
     backend.begin(batch, {}, {.seeds = batch.seeds().size()}, there);
-    const LayerInput in{&backend.context(),
-                        {there.features, there.batch.nodes},
-                        there.batch.blocks[0],
-                        {0, {0, Purpose::kDropout}}};
+    const LayerInput in{
+        &backend.context(), {there.features, there.batch.nodes}, there.batch.blocks[0], kNoDropout};
     const at::Tensor outputs =
         state_->model.apply(state_->layer, in, [&] { backend.end_gather(); });
     there.sums.zero_();

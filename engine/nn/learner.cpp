@@ -64,7 +64,7 @@ struct Learner::State {
   State(LearnerConfig given, const LearnerData& data)
       : config(std::move(given)),
         truth(data.truth),
-        backend(config.on_gpu ? make_gpu_backend(config, data) : make_cpu_backend(config, data)),
+        backend(make_backend(config, data)),
         model(config.shape, config.seed, backend->context().device()),
         parameters(model.parameters()),
         loss(config.objective, backend->context()),

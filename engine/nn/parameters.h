@@ -11,7 +11,7 @@ namespace millrace {
 class Parameters {
  public:
   /// Makes room for `count` values in all.
-  Parameters(std::int64_t count, std::uint64_t seed, at::Device device = at::kCPU);
+  Parameters(std::int64_t count, std::uint64_t seed, at::Device device);
 
   /// The next parameter, drawn uniformly from within `bound` of `centre`. Autograd adds into its
   /// gradient.

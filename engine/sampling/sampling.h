@@ -11,7 +11,8 @@ namespace millrace {
 using Fanout = std::vector<std::int32_t>;
 constexpr std::int32_t kAllNeighbors = -1;
 
-/// How a node's neighbours are drawn. Each has a file in methods/, and a line in `with_method`.
+/// How a node's neighbours are drawn. All but the first have a type in methods/, and a line in
+/// `with_method`.
 enum class Method : std::uint8_t {
   kUniform,
   kUniformRepeats,

@@ -15,8 +15,8 @@ namespace millrace {
 struct Objective {
   Task task = Task::kClassification;
   std::uint64_t outputs = 0;  ///< Of the model.
-  std::uint64_t negatives =
-      1;  ///< The pairs that follow each true one, at the end of a batch of links.
+  /// The pairs that follow each true one, at the end of a batch of links.
+  std::uint64_t negatives = 1;
   /// For each class, or of each label's positives. Empty for ones.
   std::vector<float> class_weights = {};
   /// A regression learns each value less its mean, over its deviation.

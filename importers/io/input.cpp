@@ -84,12 +84,12 @@ bool in_natural_order(const Path& a, const Path& b) {
   return strverscmp(a.c_str(), b.c_str()) < 0;
 }
 
-}  // namespace
-
+/// Tells the format from the first bytes, whatever the name. Refuses any other format by name,
+/// with the way round it.
 Format format_of(const Path& file) {
   const std::string bytes = open_unpacked(file)->read_text(1024);
   std::string_view head = bytes;
-  if (head.starts_with("\xEF\xBB\xBF")) head.remove_prefix(3);
+  if (head.starts_with(kByteOrderMark)) head.remove_prefix(kByteOrderMark.size());
   const bool binary = head.find('\0') != std::string_view::npos;
   Format format = Format::kText;
   if (head.starts_with("PAR1") && binary) format = Format::kParquet;
@@ -110,6 +110,8 @@ Format format_of(const Path& file) {
   head.remove_prefix(std::min(head.find_first_not_of("% \t\r\n"), head.size()));
   return boost::istarts_with(head, "MatrixMarket") ? Format::kMatrixMarket : Format::kText;
 }
+
+}  // namespace
 
 std::vector<Path> data_entries(const Path& folder) {
   std::vector<Path> entries;

@@ -28,10 +28,6 @@ constexpr std::string_view kUnpickle =
     "Millrace does not open pickles, since they can run code. Load it in Python and save plain "
     "arrays, as in numpy.savez(\"graph.npz\", edge_index=..., x=..., y=...).";
 
-/// Tells the format from the first bytes, whatever the name. Refuses any other format by name,
-/// with the way round it.
-Format format_of(const Path& file);
-
 /// The entries of a folder that may hold data, in order: no hidden files, READMEs or markers.
 std::vector<Path> data_entries(const Path& folder);
 

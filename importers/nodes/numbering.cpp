@@ -71,7 +71,10 @@ Numbering::Numbering(const Parts& parts, const ImportOptions& options, const Wor
   if (const auto& listed = parts.row_ids) {
     const std::size_t column = listed->id_column.value_or(0);
     work.progress->begin("reading the nodes' ids");
-    ids_ = listed_ids(*listed->table, column, cells_for({&listed->table->fields[column]}), work);
+    const IdCells own = listed->ids_are_text && !options.id_type
+                            ? IdCells{IdType::kText, true}
+                            : cells_for({&listed->table->fields[column]});
+    ids_ = listed_ids(*listed->table, column, own, work);
     report.note("ids", "each row's is in {}", listed->table->name);
   }
   const std::optional<Stated> count = count_rows();

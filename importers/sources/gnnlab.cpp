@@ -35,6 +35,7 @@ void inherit_terms(const Path& folder, Parts& parts) {
     // No name has a control character in it.
     parts.row_ids = NodeTable{
         open_table({file, {file}}, {.separator = '\x1F', .header = false, .comments = ""}), 0};
+    parts.row_ids->ids_are_text = true;
   } else {
     Array array = naturals(InputFile(folder / "node_ids.bin"), 8);
     if (ids["type"] == "i64") array.dtype.kind = 'i';

@@ -13,7 +13,7 @@ Parts open_numpy_graph(const Input& input, const ImportOptions& options, Report&
 /// A dense or SciPy CSR matrix with a row for each node.
 FeatureSource open_numpy_features(const Input& input);
 
-/// One label a node. Refuses a matrix.
+/// One class a node or, for a task with targets, a row of values.
 LabelSource open_numpy_labels(const Input& input, const ImportOptions& options);
 
 /// A .npy file, or the array of an .npz that its key names or that is its only one.

@@ -38,6 +38,7 @@ struct NodeTable {
   std::optional<std::size_t> id_column = {};  ///< Without one, row k is about node k.
   bool ids_are_rows = false;                  ///< That column has rows' numbers, and not ids.
   bool id_guessed = false;                    ///< Neither a flag nor its name marked that column.
+  bool ids_are_text = false;                  ///< Whatever they look like.
 };
 
 struct FeatureTable {

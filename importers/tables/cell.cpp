@@ -159,6 +159,11 @@ std::string to_text(const Cell& cell) {
       cell);
 }
 
+std::string category_of(const Cell& cell, char decimal_mark) {
+  const std::optional<Integer> number = to_unpadded_integer(cell, decimal_mark);
+  return number ? fmt::to_string(*number) : to_text(cell);
+}
+
 bool is_utf8(std::string_view text) {
   arrow::util::InitializeUTF8();
   return arrow::util::ValidateUTF8(text);

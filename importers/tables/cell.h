@@ -46,6 +46,9 @@ std::optional<Integer> to_unpadded_integer(const Cell& cell, char decimal_mark);
 
 std::string to_text(const Cell& cell);
 
+/// The same, but that 1 and 1.0 are one category.
+std::string category_of(const Cell& cell, char decimal_mark);
+
 bool is_utf8(std::string_view text);
 
 }  // namespace millrace::importers

@@ -324,7 +324,7 @@ class ParquetTable final : public Table {
     const std::uint64_t first = rows.first;
     part.read(group, leaves, kCellsPerBatch / std::max<std::int64_t>(width, 1),
               [&](const arrow::RecordBatch& batch) {
-                if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+                check_stop(work.stop);
                 Cells cells;
                 rows.count = batch.num_rows();
                 for (std::size_t i = 0; i < wanted.size(); ++i) {

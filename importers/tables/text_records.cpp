@@ -12,7 +12,6 @@ namespace {
 
 constexpr std::size_t kBlockBytes = 256 * kKiB;
 constexpr std::size_t kNowhere = std::string_view::npos;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 /// Summing in bytes lets the compiler use full vectors, where std::count widens each comparison.
 std::uint64_t count_lines(std::string_view text) {

@@ -32,7 +32,7 @@ struct Dialect {
   std::size_t record_end(std::string_view text) const;
 };
 
-/// "commas", "spaces or tabs".
+/// "commas", "spaces".
 std::string separator_name(char separator);
 
 struct Record {

@@ -82,7 +82,7 @@ Array unpack(const Array& matrix, const Path& path, const Work& work) {
   std::vector<char> bytes(kMiB);
   for (std::uint64_t done = 0, size = matrix.size() * matrix.dtype.bytes; done < size;
        done += kMiB) {
-    if (work.stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+    check_stop(work.stop);
     const std::span piece = std::span(bytes).first(std::min(kMiB, size - done));
     matrix.read(*stream, piece);
     file.write(done, piece);

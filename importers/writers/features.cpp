@@ -26,12 +26,6 @@ std::optional<std::vector<std::string_view>> list_items(std::string_view text) {
   return items;
 }
 
-/// So that 1 and 1.0 are one category.
-std::string category_of(const Cell& cell, char decimal_mark) {
-  const std::optional<Integer> number = to_unpadded_integer(cell, decimal_mark);
-  return number ? fmt::to_string(*number) : to_text(cell);
-}
-
 std::vector<std::string> find_categories(const Table& table, std::size_t column, const Work& work) {
   if (table.fields[column].list_width > 0)
     fail(Kind::kInvalid, "--one-hot names {} of {}, which holds lists.", table.title(column),

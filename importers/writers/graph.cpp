@@ -242,7 +242,7 @@ class GraphWriter {
       double sum = 0;
       for (const std::uint64_t end = edge + degree; edge < end; ++edge) {
         if (edge % some.size() == 0) {
-          if (work_->stop.stop_requested()) fail(Kind::kCancelled, "interrupted");
+          check_stop(work_->stop);
           weights.read(edge, std::span(some).first(std::min(some.size(), stored_ - edge)));
         }
         sum += some[edge % kValuesPerWrite];

@@ -121,6 +121,8 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
     const Json earlier = Json::parse(read_manifest(*parts.named_by).value_or("{}"));
     for (const char* const key : {"columns", "features"})
       manifest[key] = earlier.value(key, manifest[key]);
+    if (!std::holds_alternative<StoredLabels>(parts.labels) && manifest["columns"].is_object())
+      manifest["columns"]["label"] = list_columns(parts)["label"];
   }
   manifest["arrays"] = arrays;
   save(folder, manifest);

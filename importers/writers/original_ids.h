@@ -10,8 +10,8 @@ namespace millrace::importers {
 
 /// Where the user's id of each node is kept.
 struct OriginalIds {
-  std::optional<std::int64_t>
-      first;  ///< Set if node k has the id `first` + k. There is no file then.
+  /// Set if node k has the id `first` + k. There is no file then.
+  std::optional<std::int64_t> first;
   std::string file;
   std::string type;  ///< "i64" or "u64" in node_ids.bin, or "text" in node_ids.txt.
 };

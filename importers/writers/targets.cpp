@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <cmath>
@@ -23,12 +24,21 @@ constexpr std::size_t kMostTags = 4096;
 class TargetFile {
  public:
   TargetFile(const Path& folder, std::uint64_t nodes, std::uint64_t width)
-      : file_(folder / "targets.bin"), width_(width), labels_(nodes, kUnlabelled) {}
+      : file_(folder / "targets.bin"), width_(width), labels_(nodes, kUnlabelled), filled_(width) {}
 
   void set(NodeId node, std::span<const float> row) {
     if (std::ranges::all_of(row, [](float value) { return std::isnan(value); })) return;
     labels_[node] = 0;
+    for (std::size_t i = 0; i < width_; ++i) filled_[i] = filled_[i] || !std::isnan(row[i]);
     put(node, row);
+  }
+
+  /// A column that has no value, if others have.
+  std::optional<std::size_t> empty_column() const {
+    const auto found = std::find(filled_.begin(), filled_.end(), false);
+    if (found == filled_.end() || std::count(filled_.begin(), filled_.end(), true) == 0)
+      return std::nullopt;
+    return found - filled_.begin();
   }
 
   std::vector<Label> finish() {
@@ -54,19 +64,20 @@ class TargetFile {
   OutputFile file_;
   std::uint64_t width_;
   std::vector<Label> labels_;
+  std::vector<bool> filled_;
   std::uint64_t first_ = 0;
   std::vector<float> run_;
 };
 
-bool means_none(const Cell& cell, const ImportOptions& options) {
-  return options.unlabelled
-             ? is_empty(cell) || std::ranges::count(*options.unlabelled, to_text(cell)) > 0
-             : is_missing(cell);
+bool means_none(const Cell& cell, const ImportOptions& options, char decimal_mark = '.') {
+  if (!options.unlabelled) return is_missing(cell);
+  return is_empty(cell) || std::ranges::count(*options.unlabelled, to_text(cell)) > 0 ||
+         std::ranges::count(*options.unlabelled, category_of(cell, decimal_mark)) > 0;
 }
 
 float target_in(const Cell& cell, const Rows& rows, std::size_t row, const std::string& title,
                 const ImportOptions& options) {
-  if (means_none(cell, options)) return NAN;
+  if (means_none(cell, options, rows.decimal_mark)) return NAN;
   const double value = to_number(cell, rows.decimal_mark).value_or(NAN);
   if (options.task == Task::kMultilabel && value != 0 && value != 1) {
     rows.refuse(row,
@@ -113,6 +124,11 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
                               file.set(nodes[row], values);
                             }
                           });
+  if (const std::optional<std::size_t> empty = file.empty_column())
+    fail(Kind::kInvalid,
+         "{} gives no node a value for {}, so nothing could be learnt of it. Choose the other "
+         "columns with --label-column.",
+         table.name, excerpt(labels.class_names[*empty]));
   labels.of_node = file.finish();
   return labels;
 }
@@ -127,7 +143,7 @@ std::vector<std::string> split_words(const std::string& text, const char* separa
 
 /// Also from a list, tuple, set or array as Python prints it.
 std::vector<std::string> tags_in(const Cell& cell) {
-  std::string text = to_text(cell);
+  std::string text = boost::replace_all_copy(to_text(cell), "\u00A0", " ");
   if (text == "set()") return {};
   const bool enclosed =
       text.find_first_of("[({") == 0 && text.find_last_of("])}") == text.size() - 1;

@@ -85,7 +85,8 @@ class Client:
         """Queues a prediction, which `download` fetches once `watch` has seen it succeed.
 
         `model` is a job that has ended, its id, or the path of a run or a model, which is found
-        as a dataset is. The options are those of `millrace predict`, as in `format="parquet"`.
+        as a dataset is. The options are `dataset` and the fields of PredictionSpec, as in
+        `format="parquet"`, with those of JobSpec that a prediction takes.
         """
         name = model.id if isinstance(model, Job) else model
         is_job = isinstance(name, str) and re.fullmatch("[0-9a-f]{12}", name)

@@ -358,11 +358,4 @@ std::string epoch_json(const v1::Epoch& epoch) {
                  -1);
 }
 
-std::optional<std::string_view> limiting_side(const v1::Progress& progress) {
-  if (progress.trainers().batches() == 0) return std::nullopt;
-  double total = 0;
-  for (const auto& [stage, seconds] : progress.trainers().stage_seconds()) total += seconds;
-  return seconds_in(progress.trainers(), kStageNames[kWait]) > total / 10 ? "samplers" : "trainers";
-}
-
 }  // namespace millrace

@@ -35,8 +35,4 @@ std::string error_json(const Error& error);
 /// A line of history.jsonl.
 std::string epoch_json(const v1::Epoch& epoch);
 
-/// "samplers" if the trainers spent over a tenth of their time waiting for batches, and otherwise
-/// "trainers". Nothing before the first batch.
-std::optional<std::string_view> limiting_side(const v1::Progress& progress);
-
 }  // namespace millrace

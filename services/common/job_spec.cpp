@@ -1,5 +1,7 @@
 #include "services/common/job_spec.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <climits>
 #include <cmath>
@@ -258,6 +260,13 @@ JobConfig to_config(const v1::JobSpec& spec) {
   if (spec.has_checkpoint_seconds()) config.checkpoint_seconds = spec.checkpoint_seconds();
   config.keep_checkpoints = spec.keep_checkpoints();
   return config;
+}
+
+void check_request_id(const std::string& id) {
+  constexpr std::size_t kLongestRequestId = 128;
+  if (id.size() <= kLongestRequestId && std::ranges::all_of(id, absl::ascii_isprint)) return;
+  fail(Kind::kInvalid, "the request id is {}, and must be up to {} printable ASCII characters.",
+       excerpt(id), kLongestRequestId);
 }
 
 }  // namespace millrace

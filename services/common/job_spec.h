@@ -17,6 +17,8 @@ v1::JobSpec default_spec();
 /// Throws Error{Kind::kInvalid}, naming the flag, for a field that is set to something unusable.
 void check_spec(const v1::JobSpec& spec);
 
+void check_request_id(const std::string& id);
+
 /// `given` with the defaults that do not depend on its workers.
 v1::JobSpec with_defaults(const v1::JobSpec& given);
 

@@ -74,8 +74,7 @@ void on_rebalanced(const v1::JobEvent::Rebalanced& change, v1::Job& job) {
 void on_restarted(const v1::JobEvent::Restarted& cause, v1::Job& job) {
   job.set_restarts(job.restarts() + 1);
   job.set_faults(job.faults() + 1);
-  if (cause.rollback())
-    forget_processes(job, [](const v1::Process& process) { return !process.device().empty(); });
+  if (cause.rollback()) forget_processes(job, is_worker);
 }
 
 /// The model stays, until the next attempt saves one.
@@ -157,6 +156,13 @@ v1::JobEvent ending_with(const Error& error) {
   event.mutable_ended()->set_state(cancelled ? v1::JOB_STATE_CANCELLED : v1::JOB_STATE_FAILED);
   if (!cancelled) *event.mutable_ended()->mutable_failure() = to_message(error);
   return event;
+}
+
+std::vector<v1::JobState> job_states() {
+  std::vector<v1::JobState> states;
+  for (int number = v1::JOB_STATE_QUEUED; number <= v1::JobState_MAX; ++number)
+    states.push_back(static_cast<v1::JobState>(number));
+  return states;
 }
 
 }  // namespace millrace

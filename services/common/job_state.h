@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "millrace/v1/job.pb.h"
@@ -32,5 +33,13 @@ std::optional<Error> out_of_restarts(const v1::Job& job, const std::string& faul
 
 /// The event that ends a job with `error`: as cancelled if that is its kind, and else as failed.
 v1::JobEvent ending_with(const Error& error);
+
+/// Every state that a job can be in.
+std::vector<v1::JobState> job_states();
+
+/// Only a worker has a device.
+inline bool is_worker(const v1::Process& process) {
+  return !process.device().empty();
+}
 
 }  // namespace millrace

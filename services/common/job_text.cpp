@@ -11,6 +11,7 @@
 #include "services/common/job_state.h"
 #include "services/common/measure_text.h"
 #include "services/common/messages.h"
+#include "worker/job_shape.h"
 #include "worker/resume.h"
 
 namespace millrace {
@@ -85,7 +86,7 @@ std::string on_node(const std::string& node, const v1::JobSpec& spec) {
 }
 
 std::string process_text(const v1::Process& process, const v1::JobSpec& spec) {
-  const bool worker = !process.device().empty();
+  const bool worker = is_worker(process);
   return row("process", "{:<12} pid {:<8} {}http://{}/metrics{}",
              worker ? fmt::format("{} {}", process.role(), process.rank()) : process.role(),
              process.pid(), process.device().starts_with("cuda") ? process.device() + "  " : "",

@@ -5,6 +5,7 @@
 #include "services/common/job_spec.h"
 #include "services/common/job_text.h"
 #include "services/common/messages.h"
+#include "worker/job_shape.h"
 #include "worker/suitability.h"
 
 namespace millrace {

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "services/common/plain_text.h"
+#include "worker/meter.h"
 
 namespace millrace {
 
@@ -177,6 +178,18 @@ std::optional<double> hit_rate(const v1::Work& work) {
 double seconds_in(const v1::Work& work, std::string_view stage) {
   const auto found = work.stage_seconds().find(stage);
   return found == work.stage_seconds().end() ? 0 : found->second;
+}
+
+double total_seconds(const v1::Work& work) {
+  double total = 0;
+  for (const auto& [stage, seconds] : work.stage_seconds()) total += seconds;
+  return total;
+}
+
+std::optional<std::string_view> limiting_side(const v1::Progress& progress) {
+  const v1::Work& work = progress.trainers();
+  if (work.batches() == 0) return std::nullopt;
+  return seconds_in(work, kStageNames[kWait]) > total_seconds(work) / 10 ? "samplers" : "trainers";
 }
 
 }  // namespace millrace

@@ -60,4 +60,10 @@ std::optional<double> hit_rate(const v1::Work& work);
 /// The seconds that `work` spent in a stage.
 double seconds_in(const v1::Work& work, std::string_view stage);
 
+double total_seconds(const v1::Work& work);
+
+/// "samplers" if the trainers spent over a tenth of their time waiting for batches, and otherwise
+/// "trainers". Nothing before the first batch.
+std::optional<std::string_view> limiting_side(const v1::Progress& progress);
+
 }  // namespace millrace

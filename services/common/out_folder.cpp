@@ -1,9 +1,10 @@
 #include "services/common/out_folder.h"
 
 #include "base/error.h"
-#include "base/staged_folder.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/model_card.h"
 
 namespace millrace {
 
@@ -18,7 +19,7 @@ void check_out_folder(const Path& folder, bool overwrite) {
          "it. `millrace train --resume` goes on with it.",
          folder.native(), commas(checkpoints.front()));
   }
-  if (entry_exists(folder / "model.safetensors")) {
+  if (entry_exists(folder / kModelFile)) {
     fail(Kind::kInvalid, "{} already holds a model. Choose another --out, or add --overwrite.",
          folder.native());
   }

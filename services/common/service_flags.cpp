@@ -8,7 +8,8 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/staged_folder.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "services/common/flags.h"
 #include "services/common/plain_text.h"
 
@@ -37,7 +38,7 @@ std::string read_token(const std::string& file) {
   const std::string text =
       file.empty() ? token_from_environment() : InputFile(file).read_text(kMiB);
   const std::string_view token =
-      absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+      absl::StripAsciiWhitespace(absl::StripPrefix(text, kByteOrderMark));
   if (token.empty() && !file.empty())
     fail(Kind::kInvalid, "{} is empty. Make a token with `openssl rand -hex 32`.", file);
   if (token.size() > kLongestToken || !std::ranges::all_of(token, absl::ascii_isgraph)) {
@@ -122,34 +123,22 @@ void CoordinatorFlags::add_to(CLI::App& command) {
   command
       .add_option("--data-root", data_root, "Jobs read only below this folder [the current one]")
       ->type_name("DIR");
-  decimal(command.add_option("--max-queued", most_queued, "The most jobs that may wait"))
-      ->check(CLI::Range(1, 10'000'000).description(""))
-      ->type_name("N")
-      ->capture_default_str();
-  decimal(
-      command.add_option(
-          "--dataset-grace", dataset_grace,
-          "How long a node that has joined may lack a queued job's dataset before the job fails"))
-      ->check(CLI::Range(0, INT32_MAX).description(""))
-      ->type_name("SECONDS")
-      ->capture_default_str();
-  decimal(
-      command.add_option("--node-timeout", node_timeout,
-                         "How long a silent node keeps its jobs, and a job waits for a lost one"))
-      ->check(CLI::Range(1, 86'400).description(""))
-      ->type_name("SECONDS")
-      ->capture_default_str();
-  decimal(command.add_option(
-              "--stop-seconds", stop_seconds,
-              "How long a job that is stopped has to finish its batch and make a checkpoint"))
-      ->check(CLI::Range(1, 86'400).description(""))
-      ->type_name("SECONDS")
-      ->capture_default_str();
-  decimal(command.add_option("--metrics-linger", metrics_linger,
-                             "How long a job that has ended stays in /metrics"))
-      ->check(CLI::Range(0, 86'400).description(""))
-      ->type_name("SECONDS")
-      ->capture_default_str();
+  const auto number = [&](const char* name, auto& to, const char* type, int least, int most,
+                          const char* help) {
+    decimal(command.add_option(name, to, help))
+        ->check(CLI::Range(least, most).description(""))
+        ->type_name(type)
+        ->capture_default_str();
+  };
+  number("--max-queued", most_queued, "N", 1, 10'000'000, "The most jobs that may wait");
+  number("--dataset-grace", dataset_grace, "SECONDS", 0, INT32_MAX,
+         "How long a node that has joined may lack a queued job's dataset before the job fails");
+  number("--node-timeout", node_timeout, "SECONDS", 1, 86'400,
+         "How long a silent node keeps its jobs, and a job waits for a lost one");
+  number("--stop-seconds", stop_seconds, "SECONDS", 1, 86'400,
+         "How long a job that is stopped has to finish its batch and make a checkpoint");
+  number("--metrics-linger", metrics_linger, "SECONDS", 0, 86'400,
+         "How long a job that has ended stays in /metrics");
   command.add_flag("--insecure", insecure, "Serve other hosts without a token")
       ->group(kSecurityGroup);
   security.add_for_server(command);

@@ -12,6 +12,7 @@
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
 #include "services/common/metrics.h"
+#include "services/common/outbox.h"
 #include "services/common/rpc.h"
 
 namespace millrace {

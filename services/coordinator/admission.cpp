@@ -1,6 +1,5 @@
 #include "services/coordinator/admission.h"
 
-#include <absl/strings/ascii.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -17,14 +16,6 @@
 namespace millrace {
 namespace {
 
-constexpr std::size_t kLongestRequestId = 128;
-
-void check_request_id(const std::string& id) {
-  if (id.size() <= kLongestRequestId && std::ranges::all_of(id, absl::ascii_isprint)) return;
-  fail(Kind::kInvalid, "the request id is {}, and must be up to {} printable ASCII characters.",
-       excerpt(id), kLongestRequestId);
-}
-
 /// A node that gave no answer may yet take the job, and one that lacks only room has its dataset.
 int weight_of(const Error& refusal) {
   if (refusal.kind() == Kind::kTimeout) return 2;
@@ -32,17 +23,6 @@ int weight_of(const Error& refusal) {
 }
 
 }  // namespace
-
-Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
-                     const NodeLink& node, v1::Survey survey) {
-  if (spec.hosts() > 1 && !node.hello().spans_hosts())
-    fail(Kind::kInvalid,
-         "a job of several --hosts needs nodes that have a --collective-interface.");
-  if (!policy.is_private) *survey.mutable_gpus() = as_if_idle(survey.gpus());
-  Staffing staffing(id, spec, node.hello().cores(), survey);
-  staffing.claim();
-  return staffing;
-}
 
 v1::ValidateJobResponse Admission::validate(const v1::JobSpec& given) const {
   const std::string id = "job-id";
@@ -83,8 +63,7 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
   if (policy.is_private && given.hosts() > 1) {
     fail(Kind::kInvalid,
          "--hosts is {}, and `millrace train` has only this one. Join the hosts to `millrace "
-         "serve`, "
-         "and use `millrace submit`.",
+         "serve`, and use `millrace submit`.",
          given.hosts());
   }
   if (policy.is_private && given.has_prediction())

@@ -8,10 +8,6 @@
 
 namespace millrace {
 
-/// The job as a node could run it with no other job there. Throws the reason if it could not.
-Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
-                     const NodeLink& node, v1::Survey survey);
-
 /// Decides which jobs may join the queue: those that keep to the paths that they are allowed, and
 /// that some node could run. Each call throws the reason for a refusal.
 class Admission {

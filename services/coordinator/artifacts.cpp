@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "base/staged_folder.h"
+#include "base/file.h"
 #include "services/common/endpoint.h"
 #include "services/common/file_chunks.h"
 #include "worker/checkpoint_folder.h"

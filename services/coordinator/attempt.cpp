@@ -183,10 +183,9 @@ void Attempt::on_setback(const v1::Setback& setback) {
   if (++setbacks_since_[setback.cause()] == kMostOwnFaults &&
       setback.cause() == v1::Setback::CAUSE_OWN) {
     decide(
-        ending_with({Kind::kFailed,
-                     fmt::format("{}\nThat makes {} such faults with no checkpoint between them, "
-                                 "so another restart would not help.",
-                                 setback.reason(), kMostOwnFaults)}));
+        ending_with({Kind::kFailed, fmt::format("{}\nThat makes {} such faults with no work saved "
+                                                "between them, so another restart would not help.",
+                                                setback.reason(), kMostOwnFaults)}));
   } else if (const std::optional<Error> error = out_of_restarts(job, setback.reason())) {
     decide(ending_with(*error));
   } else if (setback.rollback() && !is_whole()) {

@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/error.h"
-#include "base/staged_folder.h"
+#include "base/file.h"
 #include "services/common/job_state.h"
 
 namespace millrace {

@@ -30,13 +30,6 @@ void add_scores(const v1::Epoch& epoch, const v1::SavedModel& model, Scrape& scr
 
 }  // namespace
 
-std::vector<v1::JobState> job_states() {
-  std::vector<v1::JobState> states;
-  for (int number = v1::JOB_STATE_QUEUED; number <= v1::JobState_MAX; ++number)
-    states.push_back(static_cast<v1::JobState>(number));
-  return states;
-}
-
 void JobMetrics::Totals::add(const v1::Progress& progress) {
   add_work(progress.samplers(), samplers);
   add_work(progress.trainers(), trainers);
@@ -86,6 +79,9 @@ Scrape JobMetrics::describe(const Shown& shown) {
     scrape.gauge("state", "1 for the job's state, and 0 for the others.", state == job.state(),
                  {{"state", name_of(state)}});
   }
+  scrape.counter("restarts_total", "Times that the job was recovered or queued again.",
+                 job.restarts());
+  if (job.spec().has_prediction()) return scrape;
   Totals totals = shown.earlier;
   totals.add(progress);
   scrape.totals(totals.samplers, totals.trainers);
@@ -93,8 +89,6 @@ Scrape JobMetrics::describe(const Shown& shown) {
   scrape.stages(totals.trainers, /*with_waiting=*/false);
   scrape.counter("steps_total", "Optimizer steps taken, with those that were taken again.",
                  totals.steps);
-  scrape.counter("restarts_total", "Times that the job was recovered or queued again.",
-                 job.restarts());
   scrape.gauge("step", "The step that the model has reached.", progress.steps());
   scrape.gauge("final_step", "The step at which it will end.", progress.total_steps());
   scrape.gauge("checkpoint_step", "The step of its newest checkpoint.", job.checkpoint_step());
@@ -130,8 +124,7 @@ std::vector<v1::Process> JobMetrics::workers() const {
   std::vector<v1::Process> found;
   for (const auto& [id, shown] : jobs_) {
     if (!is_active(shown.job.state())) continue;
-    std::ranges::copy_if(shown.job.processes(), std::back_inserter(found),
-                         [](const v1::Process& process) { return !process.device().empty(); });
+    std::ranges::copy_if(shown.job.processes(), std::back_inserter(found), is_worker);
   }
   return found;
 }

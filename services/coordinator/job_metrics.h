@@ -56,7 +56,4 @@ class JobMetrics : public JobObserver {
   std::uint64_t restarts_ = 0;
 };
 
-/// Every state that a job can be in.
-std::vector<v1::JobState> job_states();
-
 }  // namespace millrace

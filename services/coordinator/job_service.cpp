@@ -37,9 +37,7 @@ std::set<v1::JobState> states_in(const v1::ListJobsRequest& request) {
       fail(Kind::kInvalid, "states has {}, which no job of this release can be in.", state);
     states.insert(static_cast<v1::JobState>(state));
   }
-  for (int state = v1::JOB_STATE_QUEUED; request.states().empty() && state <= v1::JobState_MAX;
-       ++state)
-    states.insert(static_cast<v1::JobState>(state));
+  if (states.empty()) std::ranges::copy(job_states(), std::inserter(states, states.end()));
   return states;
 }
 

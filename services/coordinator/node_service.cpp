@@ -10,6 +10,7 @@
 #include "services/common/job_state.h"
 #include "services/common/rpc.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/model_card.h"
 
 namespace millrace {
 
@@ -81,8 +82,7 @@ grpc::Status NodeService::GetModelCard(grpc::ServerContext* context,
                                        const v1::GetModelCardRequest* request,
                                        v1::GetModelCardResponse* response) {
   return serve_call(*context, token_, [&] {
-    const SafetensorsFile model(
-        artifacts_->open(jobs_->get(request->job_id()).id(), "model.safetensors"));
+    const SafetensorsFile model(artifacts_->open(jobs_->get(request->job_id()).id(), kModelFile));
     response->mutable_metadata()->insert(model.metadata().begin(), model.metadata().end());
   });
 }

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
-#include "services/coordinator/admission.h"
+#include "services/coordinator/team.h"
 
 namespace millrace {
 namespace {

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
+#include "worker/job_shape.h"
 #include "worker/meter.h"
 #include "worker/prediction_plan.h"
 
@@ -131,6 +132,7 @@ void Staffing::on_plan(const v1::Plan& plan) {
   loaded.graph_mapped = plan.graph_mapped();
   loaded.cache_rows = plan.cache_rows();
   loaded.ranked = plan.ranked();
+  loaded.owns_graph = dataset_.task == Task::kLink;
   loaded.budget = {plan.available_bytes(), "left for it on its node"};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "services/common/job_spec.h"
+#include "services/common/messages.h"
 
 namespace millrace {
 
@@ -22,6 +23,17 @@ std::vector<Post> staff_team(const std::string& job_id, v1::JobSpec spec,
   std::vector<Post> team;
   for (const SurveyedNode& node : nodes) team.emplace_back(node, staff(node)).staffing.claim();
   return team;
+}
+
+Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
+                     const NodeLink& node, v1::Survey survey) {
+  if (spec.hosts() > 1 && !node.hello().spans_hosts())
+    fail(Kind::kInvalid,
+         "a job of several --hosts needs nodes that have a --collective-interface.");
+  if (!policy.is_private) *survey.mutable_gpus() = as_if_idle(survey.gpus());
+  Staffing staffing(id, spec, node.hello().cores(), survey);
+  staffing.claim();
+  return staffing;
 }
 
 }  // namespace millrace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "services/coordinator/node_link.h"
+#include "services/coordinator/policy.h"
 #include "services/coordinator/staffing.h"
 
 namespace millrace {
@@ -26,5 +27,9 @@ struct Post {
 /// the first one's kind and threads. Throws the reason if one of them cannot.
 std::vector<Post> staff_team(const std::string& job_id, v1::JobSpec spec,
                              std::span<const SurveyedNode> nodes);
+
+/// The job as a node could run it with no other job there. Throws the reason if it could not.
+Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
+                     const NodeLink& node, v1::Survey survey);
 
 }  // namespace millrace

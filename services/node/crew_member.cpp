@@ -33,7 +33,8 @@ void CrewMember::watch(double stall_seconds) {
   const double stalled = stall_.look(std::exchange(watched_turns_, turns_) != turns_ || waiting_);
   // One that has fallen silent may be frozen, whatever it last said.
   if (silent > kQuietSeconds) waiting_ = false;
-  const bool started = progress.samplers().batches() + progress.trainers().batches() > 0;
+  const bool started = progress.samplers().batches() + progress.trainers().batches() > 0 ||
+                       progress.stage_share() > 0;
   if (silent > std::min(kFrozenSeconds, stall_seconds)) {
     dismiss(make_setback(
         fmt::format("{} hung: it did not run for {}.", name(), human_seconds(silent))));

@@ -15,8 +15,8 @@
 #include "services/common/service_flags.h"
 #include "services/node/coordinator_link.h"
 #include "services/node/node_gauges.h"
-#include "services/node/planning.h"
 #include "services/node/prediction_run.h"
+#include "services/node/survey.h"
 #include "services/node/training_run.h"
 #include "services/node/working_folder.h"
 
@@ -243,52 +243,12 @@ class Node {
     if (question.has_survey()) measure_memory(survey);
     questions_.post([this, question, survey, site = site_, link = std::weak_ptr(link_)] {
       v1::JoinRequest request;
-      *request.mutable_answer() = answer(question, survey, site);
+      *request.mutable_answer() = answer(
+          question, survey, {site, &files_, options_.cores, [this] { gauges_.watch_gpus(); }});
       mailbox_.post([link, request] {
         if (const auto same = link.lock()) same->send(request);
       });
     });
-  }
-
-  v1::JoinRequest::Answer answer(const v1::JoinResponse& question, const v1::Survey& memory,
-                                 const Site& site) {
-    const v1::Order& order = question.has_survey() ? question.survey() : question.plan();
-    v1::JoinRequest::Answer answer;
-    answer.set_question(question.question());
-    try {
-      GpuList gpus;
-      if (may_use_gpus(order.spec())) {
-        gauges_.watch_gpus();
-        gpus = survey_gpus();
-      }
-      if (order.idle_gpus()) gpus = from_message(as_if_idle(to_message(gpus)));
-      if (question.has_survey()) {
-        *answer.mutable_survey() = survey_job(order.spec(), gpus, site);
-        answer.mutable_survey()->MergeFrom(memory);
-        if (order.spec().has_prediction())
-          size_prediction(order.spec(), gpus, site, *answer.mutable_survey());
-      } else if (order.spec().has_prediction()) {
-        *answer.mutable_plan() =
-            plan_prediction(order.spec(), {order.memory_bytes(), order.memory_source()}, gpus, site,
-                            files_)
-                .plan;
-      } else {
-        *answer.mutable_plan() = PlannedJob(order, gpus, site).message();
-      }
-    } catch (...) {
-      *answer.mutable_failure() = to_message(current_error());
-    }
-    return answer;
-  }
-
-  void size_prediction(v1::JobSpec spec, const GpuList& gpus, const Site& site,
-                       v1::Survey& survey) const {
-    if (!spec.has_threads()) spec.set_threads(options_.cores);
-    const PlannedPrediction planned =
-        plan_prediction(spec, {survey.memory_bytes(), survey.memory_source()}, gpus, site, files_);
-    *survey.mutable_dataset() = planned.plan.dataset();
-    survey.set_prediction_bytes(planned.plan.needed_bytes());
-    survey.set_prediction_gpu_bytes(planned.gpu_bytes);
   }
 
   void keep_answering(const std::stop_token& stop) {

@@ -18,7 +18,7 @@ class NodeGauges {
   NodeGauges(int cores, std::optional<std::uint64_t> allowed_bytes)
       : cores_(cores), allowed_bytes_(allowed_bytes) {}
 
-  /// Call it once only after the job has ended.
+  /// Call it after each poll, and only once with a job that has ended.
   void show(const JobRun& run);
 
   /// Call it once the driver has been started, which a scrape should not do.

@@ -6,6 +6,7 @@
 #include "services/common/messages.h"
 #include "services/common/plain_text.h"
 #include "services/common/prediction_spec.h"
+#include "worker/job_shape.h"
 
 namespace millrace {
 namespace {
@@ -38,8 +39,7 @@ PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, 
   v1::Plan plan;
   *plan.mutable_dataset() = to_message(dataset.shape);
   plan.set_labelled(dataset.labels.has_value());
-  plan.set_feature_dtype(
-      to_message(task.card.config.feature_type.value_or(dataset.shape.feature_type)));
+  plan.set_feature_dtype(to_message(held_type(task.card.config, dataset.shape)));
   plan.set_features_mapped(!inference.features_in_memory);
   plan.set_graph_mapped(true);
   plan.set_matrix_library(where.on_gpu ? "cuBLAS" : name_of(preferred_matrix_library()));

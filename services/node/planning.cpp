@@ -9,6 +9,7 @@
 #include "services/common/plain_text.h"
 #include "services/node/working_folder.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/job_shape.h"
 #include "worker/model_card.h"
 #include "worker/resume.h"
 #include "worker/schedule.h"
@@ -42,16 +43,12 @@ void check_earlier_run(const v1::JobSpec& spec, const JobConfig& config,
   const auto note = [&](const std::string& warning) { damage += "\n" + warning; };
   if (const std::optional<CheckpointFile> file = newest_checkpoint(folder, note)) {
     check_same_model(*file, config, dataset);
-  } else if (!spec.overwrite() && (!damage.empty() || entry_exists(folder / "model.safetensors"))) {
+  } else if (!spec.overwrite() && (!damage.empty() || entry_exists(folder / kModelFile))) {
     fail(Kind::kInvalid,
          "{} holds a run, and no sound checkpoint to resume it from. Add --overwrite to start it "
          "over, or choose another --out.{}",
          folder.native(), damage);
   }
-}
-
-int port_count(const PortRange& ports) {
-  return ports.last - ports.first + 1;
 }
 
 }  // namespace
@@ -62,17 +59,12 @@ bool may_use_gpus(const v1::JobSpec& spec) {
   return has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices);
 }
 
-v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& site) {
-  v1::Survey survey;
-  if (site.worker_ports) survey.set_worker_ports(port_count(*site.worker_ports));
-  *survey.mutable_gpus() = to_message(gpus);
-  if (spec.dataset().empty() || spec.has_prediction()) return survey;
+void survey_training(const v1::JobSpec& spec, const Site& site, v1::Survey& survey) {
   const Dataset dataset = open_for_training(spec.dataset(), site);
   check_suitability(config_on(site, with_defaults(spec), dataset), dataset);
   *survey.mutable_dataset() = to_message(dataset.shape);
   survey.set_has_features(dataset.features.has_value());
   survey.set_dataset_identity(identity_of(dataset));
-  return survey;
 }
 
 PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)

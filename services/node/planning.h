@@ -13,9 +13,8 @@ namespace millrace {
 /// Whether the job could get a GPU. If not, the driver need not be started.
 bool may_use_gpus(const v1::JobSpec& spec);
 
-/// What the coordinator must know to place a job, but for the memory. Throws the reason if the job
-/// trains on a dataset that is unusable.
-v1::Survey survey_job(const v1::JobSpec& spec, const GpuList& gpus, const Site& site);
+/// Adds what the coordinator must know of the dataset. Throws the reason if that is unusable.
+void survey_training(const v1::JobSpec& spec, const Site& site, v1::Survey& survey);
 
 /// A job that this host can run, with its dataset open.
 class PlannedJob {

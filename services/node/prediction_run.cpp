@@ -1,5 +1,7 @@
 #include "services/node/prediction_run.h"
 
+#include <absl/strings/str_replace.h>
+
 #include "services/common/job_json.h"
 #include "services/common/messages.h"
 #include "services/common/out_folder.h"
@@ -9,6 +11,11 @@
 #include "worker/trainer_process.h"
 
 namespace millrace {
+namespace {
+
+constexpr const char* kInputs = "lists";
+
+}  // namespace
 
 PredictionRun::PredictionRun(const v1::Order& order, NodeFacilities node)
     : JobRun(order, std::move(node)) {
@@ -33,13 +40,37 @@ void PredictionRun::prepare() {
                             may_use_gpus(spec) ? list_gpus() : GpuList(), node_.site, *node_.files);
         node_.shelf->trim(order_.spare_bytes());
         planned.spec.set_out_dir(folder_.native());
-        if (spec.prediction().has_job_id()) {
-          node_.files->fetch(spec.prediction().job_id(), "model.safetensors", folder_, stop);
-          planned.spec.mutable_prediction()->set_model_path(folder_.native());
-        }
+        take_inputs(*planned.spec.mutable_prediction(), stop);
         return planned;
       },
       node_.wake);
+}
+
+/// The predictor reads copies, so a link that is made later leads it nowhere, and one that replaces
+/// it has the same input.
+void PredictionRun::take_inputs(v1::PredictionSpec& asked, const std::stop_token& stop) const {
+  const Path inputs = folder_ / kInputs;
+  const auto copy = [&](const Path& path, const Path& to) {
+    const InputFile file(path, node_.site.data_root);
+    std::filesystem::copy_file(fmt::format("/proc/self/fd/{}", file.fd()), to);
+    return to.native();
+  };
+  create_folder(inputs);
+  if (asked.has_nodes())
+    asked.set_nodes(copy(asked.nodes(), inputs / Path(asked.nodes()).filename()));
+  if (asked.has_pairs())
+    asked.set_pairs(copy(asked.pairs(), inputs / Path(asked.pairs()).filename()));
+  if (asked.has_job_id()) {
+    node_.files->fetch(asked.job_id(), kModelFile, folder_, stop);
+  } else {
+    copy(model_file(asked.model_path()), folder_ / kModelFile);
+  }
+  asked.set_model_path(folder_.native());
+}
+
+/// A predictor's message, without the place of those copies.
+std::string PredictionRun::in_users_terms(const std::string& text) const {
+  return absl::StrReplaceAll(text, {{(folder_ / kInputs / "").native(), ""}});
 }
 
 void PredictionRun::take_plan() {
@@ -100,7 +131,9 @@ bool PredictionRun::complete(v1::Assignment& assignment, const CrewMember& /*wor
 }
 
 void PredictionRun::hear(CrewMember& worker, const v1::AttachRequest& message) {
-  if (message.has_failure()) throw from_message(message.failure());
+  if (message.has_failure())
+    throw Error(from_message(message.failure()).kind(),
+                in_users_terms(message.failure().message()));
   if (message.has_setback())
     worker.dismiss(make_setback(worker.name() + ": " + message.setback().reason()));
   if (message.has_event() && !stop_reason_) report(message.event());

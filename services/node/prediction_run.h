@@ -28,6 +28,8 @@ class PredictionRun final : public JobRun {
   void close_folder() override { lock_ = {}; }
 
   void prepare();
+  void take_inputs(v1::PredictionSpec& asked, const std::stop_token& stop) const;
+  std::string in_users_terms(const std::string& text) const;
   void take_plan();
   void start_predictor();
   std::optional<Device> lease_gpu();

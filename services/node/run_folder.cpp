@@ -8,6 +8,7 @@
 #include "services/common/job_json.h"
 #include "services/common/out_folder.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/model_card.h"
 
 namespace millrace {
 
@@ -17,7 +18,7 @@ RunFolder::RunFolder(const Path& folder, bool overwrite, bool resume)
 }
 
 void RunFolder::rewind(const std::vector<v1::Epoch>& epochs) {
-  const bool own = history_ || !entry_exists(folder_ / "model.safetensors");
+  const bool own = history_ || !entry_exists(folder_ / kModelFile);
   history_.reset();
   history_bytes_ = 0;
   unwritten_history_.clear();

@@ -20,4 +20,8 @@ struct Site {
   std::chrono::seconds stop_grace{};      ///< The coordinator's --stop-seconds.
 };
 
+inline int port_count(const PortRange& ports) {
+  return ports.last - ports.first + 1;
+}
+
 }  // namespace millrace

@@ -4,12 +4,11 @@
 #include <numeric>
 #include <set>
 
-#include "base/text.h"
 #include "services/common/job_spec.h"
-#include "services/common/job_state.h"
 #include "services/common/messages.h"
 #include "services/common/patience.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/model_card.h"
 #include "worker/sampler_loop.h"
 #include "worker/schedule.h"
 #include "worker/trainer_process.h"
@@ -153,7 +152,7 @@ void TrainingRun::open_folder() {
   const JobConfig& config = planned_->config();
   folder_.emplace(config.out_dir, job_.spec().overwrite(), job_.spec().resume());
   if (!node_.site.is_private)
-    deliver_from(config.out_dir, {"history.jsonl", "model.safetensors", "result.json"});
+    deliver_from(config.out_dir, {"history.jsonl", kModelFile, "result.json"});
   for (const std::string& warning : data_.warnings) warn(warning);
   const Schedule schedule = whole_schedule(config, data_.shared.shape.splits);
   v1::Progress& progress = *job_.mutable_progress();

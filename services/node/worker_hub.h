@@ -7,6 +7,7 @@
 #include <string>
 
 #include "millrace/v1/worker_service.grpc.pb.h"
+#include "services/common/outbox.h"
 #include "services/common/rpc.h"
 #include "services/node/mailbox.h"
 

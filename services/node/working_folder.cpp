@@ -4,7 +4,7 @@
 #include <absl/strings/str_split.h>
 #include <spdlog/spdlog.h>
 
-#include "base/staged_folder.h"
+#include "base/file.h"
 #include "services/common/file_chunks.h"
 #include "worker/checkpoint_folder.h"
 

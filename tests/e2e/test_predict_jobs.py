@@ -41,7 +41,7 @@ def test_a_job_writes_what_the_command_does_from_a_jobs_model_or_a_path(service,
         "output": "classes",
         "rows": 5000,
         "columns": ["probability"],
-        "files": ["predictions.csv"],
+        "files": [str(Path("served.csv").resolve())],
         "device": "",
     }
     assert "5,000 rows of classes" in service.run("jobs").stdout
@@ -73,6 +73,7 @@ def test_a_copy_replaces_nothing_unasked(service, trained):
     service.run("fetch", trained, "--out", "run")
     refused = service.run("fetch", first, "--out", "run", "--overwrite", status=2)
     assert "another run's" in refused.stderr
+    assert "another run's" in service.run("fetch", trained, "--out", "here", status=2).stderr
     to_file = ["predict", trained, "--submit", "--out", "here/predictions.csv"]
     assert "exists" in service.run(*to_file, "--wait", status=2).stderr
     assert "--out needs --wait" in service.run(*to_file, status=2).stderr
@@ -110,6 +111,7 @@ def test_a_prediction_that_cannot_work_is_refused_before_it_is_queued(service, t
 def test_an_unknown_id_fails_the_job_with_its_line_and_leaves_no_file(service, trained):
     write("data/some.csv", "id\n5\n5000\n")
     job = service.json("predict", trained, "--submit", "--wait", "--nodes", "some.csv", status=2)
+    assert job["error"].startswith("some.csv")
     assert "line 3" in job["error"]
     assert not service.api.ListArtifacts(job_id=job["job_id"]).artifacts
 
@@ -119,6 +121,9 @@ def test_a_queued_prediction_keeps_its_model_and_outlasts_the_server(serve, serv
     job = predict_with(service, trained)
     service.wait_until_waiting(job, "cores")
     assert job in refusal("FAILED_PRECONDITION", service.api.DeleteJob, job_id=trained)
+    other = service.submit()
+    service.run("cancel", other)
+    assert "Nothing was deleted" in service.run("delete", other, trained, status=2).stderr
     service.kill()
     service = serve()
     service.run("cancel", busy)
@@ -154,3 +159,17 @@ def test_a_model_of_random_labels_or_of_other_directions_is_doubted(own_graph):
     warned = millrace("predict", "run", "--out", "out.csv").stderr
     assert "trained on random labels" in warned
     assert "imported with --undirected" in warned
+
+
+def test_a_list_that_becomes_a_link_out_of_the_root_is_not_followed(service, trained):
+    write("data/some.csv", "id\n5\n")
+    write("secret.csv", "id\n7\n8\n")
+    job = service.api.SubmitJob(
+        spec={"prediction": {"job_id": trained, "nodes": "some.csv"}}
+    ).job.id
+    wait_for(
+        lambda: service.state_of(job) != "queued" and service.api.job(job).progress.load_seconds
+    )
+    Path("data/some.csv").unlink()
+    Path("data/some.csv").symlink_to(Path("secret.csv").resolve())
+    assert service.api.finish(job).predictions.rows == 1

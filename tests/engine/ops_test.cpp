@@ -152,9 +152,10 @@ TEST_F(Ops, TheWorkspaceIsNotReusedWhileATensorLivesInIt) {
   CpuContext context(1, preferred_matrix_library(), kMiB);
   at::Tensor tensor = context.tensor({4});
   EXPECT_TRUE(throws(Kind::kFailed, [&] { context.reset(); }));
+  const void* const first = tensor.data_ptr();
   tensor.reset();
   context.reset();
-  EXPECT_EQ(context.bytes_in_use(), 0U);
+  EXPECT_EQ(context.tensor({4}).data_ptr(), first);
 }
 
 }  // namespace

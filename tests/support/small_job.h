@@ -6,6 +6,7 @@
 
 #include "engine/dataset/generate.h"
 #include "tests/support/files.h"
+#include "worker/job_shape.h"
 #include "worker/runner/local_job.h"
 
 namespace millrace {

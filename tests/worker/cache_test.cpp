@@ -7,6 +7,7 @@
 #include "tests/support/files.h"
 #include "tests/support/graphs.h"
 #include "worker/examples.h"
+#include "worker/job_shape.h"
 #include "worker/schedule.h"
 #include "worker/shared_job.h"
 

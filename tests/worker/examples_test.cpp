@@ -6,6 +6,7 @@
 #include "engine/sampling/cpu/sampler.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
+#include "worker/job_shape.h"
 #include "worker/schedule.h"
 
 namespace millrace {

@@ -4,6 +4,7 @@
 #include <list>
 #include <thread>
 
+#include "worker/job_shape.h"
 #include "worker/runner/fork.h"
 #include "worker/sampler_loop.h"
 #include "worker/schedule.h"

@@ -4,7 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
 
-#include "base/staged_folder.h"
+#include "base/file.h"
 #include "worker/runner/local_job.h"
 #include "worker/self_test.h"
 

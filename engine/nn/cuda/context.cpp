@@ -18,7 +18,7 @@ gpu::Matrix matrix(const at::Tensor& tensor) {
 }
 
 gpu::Rows rows_of(const Source& source) {
-  const Dropout dropout = source.dropout.value_or(Dropout{0, {0, Purpose::kDropout}});
+  const Dropout dropout = source.dropout.value_or(kNoDropout);
   if (!source.hidden.defined()) return {source.table, false, source.nodes.data(), dropout};
   TORCH_CHECK(source.hidden.is_contiguous(), "a hidden layer must be contiguous");
   const gpu::Matrix values = matrix(source.hidden);

@@ -149,7 +149,7 @@ void aggregate_gradient(Matrix gradient, Aggregation op, ReversedEdges reversed,
 }
 
 void activate(Matrix values, const float* bias, const std::optional<Dropout>& activation) {
-  const Dropout dropout = activation.value_or(Dropout{0, {0, Purpose::kDropout}});
+  const Dropout dropout = activation.value_or(kNoDropout);
   run<Activate>(values, values.rows, values.width, values, bias, activation.has_value(), dropout,
                 dropout.scale(), dropout.threshold());
 }

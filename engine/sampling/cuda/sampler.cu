@@ -25,8 +25,8 @@ struct Arrays {
   /// node has the number of known nodes plus the position of its first edge.
   std::uint32_t* local_ids;
   NodeId* nodes;
-  std::uint64_t*
-      row_ends;  ///< The block's offsets from 1 on, before they are known to fit 32 bits.
+  /// The block's offsets from 1 on, before they are known to fit 32 bits.
+  std::uint64_t* row_ends;
   std::uint32_t* offsets;
   std::uint32_t* sources;
   std::uint32_t* new_nodes;  ///< How many first appearances there are up to each edge, inclusive.

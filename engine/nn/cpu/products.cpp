@@ -1,0 +1,291 @@
+#include "engine/nn/cpu/products.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <cstring>
+#include <utility>
+
+// Only these kernels gain from the instruction sets that have bf16.
+#undef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX10_2 | HWY_ALL_SVE)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/nn/cpu/products.cpp"
+#include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToUnsigned<Floats>;
+using Vector = hn::Vec<Floats>;
+
+constexpr std::size_t kLanes = hn::MaxLanes(Floats());
+
+// A block of sums that stays in registers, with room beside it for the factors.
+constexpr std::size_t kRows = kLanes == 16 ? 12 : 6;
+constexpr std::size_t kVectors = HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr std::size_t kColumns = kVectors * kLanes;
+
+/// A sparse product holds this many vectors of one row, so that its part of `b` fits the first
+/// cache.
+constexpr std::size_t kSparseVectors = 8;
+
+/// Goes through a list of lines at an even pace. Memory answers a burst no sooner, and the core
+/// would stand still until it had.
+class Pacer {
+ public:
+  Pacer(std::span<const std::byte* const> lines, std::size_t turns)
+      : lines_(lines.empty() ? &kNowhere : lines.data()),
+        pace_(std::min(kOne, lines.size() * kOne / std::max<std::size_t>(turns, 1))) {}
+
+  HWY_INLINE void turn() {
+    __builtin_prefetch(lines_[position_ / kOne], 0, 2);
+    position_ += pace_;
+  }
+
+ private:
+  static constexpr std::size_t kOne = 1 << 16;
+  static constexpr const std::byte* kNowhere = nullptr;
+
+  const std::byte* const* lines_;
+  std::size_t pace_;
+  std::size_t position_ = 0;
+};
+
+template <bool kBf16>
+HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+  if constexpr (kBf16) {
+#if HWY_TARGET != HWY_SCALAR
+    const hn::Repartition<hwy::bfloat16_t, Floats> pairs;
+    Vector odd = hn::Zero(Floats());
+    sum = hn::ReorderWidenMulAccumulate(Floats(), hn::BitCast(pairs, a), hn::BitCast(pairs, b), sum,
+                                        odd);
+    return hn::RearrangeToOddPlusEven(sum, odd);
+#endif
+  }
+  return hn::MulAdd(a, b, sum);
+}
+
+/// Past the last row, it computes that row again and stores nothing.
+template <bool kBf16, bool kWhole>
+HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t column,
+                               Pacer& pacer) {
+  const Floats d;
+  const std::size_t rows = kWhole ? kRows : std::min(kRows, p.rows - row);
+  const std::size_t columns = kWhole ? kColumns : p.width - column;
+  const auto left = [&](std::size_t v) { return columns - std::min(columns, v * kLanes); };
+  float* const out = p.out + row * p.out_row + column;
+  const std::size_t out_row = p.out_row;
+  Vector sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays)
+  HWY_UNROLL(12)
+  for (std::size_t i = 0; i < kRows; ++i) {
+    for (std::size_t v = 0; v < kVectors; ++v)
+      sums[i][v] =
+          p.adds && i < rows ? hn::LoadN(d, out + i * out_row + v * kLanes, left(v)) : hn::Zero(d);
+  }
+
+  const float* a = p.a + row * p.a_row;
+  const float* b = p.b + column / kPanel * p.b_panel + column % kPanel;
+  for (std::size_t k = p.depth; k > 0; --k, a += p.a_step, b += p.b_step) {
+    pacer.turn();
+    if constexpr (kBf16) pacer.turn();
+    HWY_UNROLL(12)
+    for (std::size_t i = 0; i < kRows; ++i) {
+      const Vector factor = hn::Set(d, a[std::min(i, rows - 1) * p.a_row]);
+      for (std::size_t v = 0; v < kVectors; ++v)
+        sums[i][v] = multiply_add<kBf16>(factor, hn::LoadU(d, b + v * kLanes), sums[i][v]);
+    }
+  }
+
+  HWY_UNROLL(12)
+  for (std::size_t i = 0; i < kRows; ++i) {
+    for (std::size_t v = 0; v < kVectors; ++v) {
+      if (i < rows) hn::StoreN(sums[i][v], d, out + i * out_row + v * kLanes, left(v));
+    }
+  }
+}
+
+template <bool kBf16>
+void multiply_as(const Product p) {
+  Pacer pacer(p.fetch,
+              ceil_div(p.rows, kRows) * ceil_div(p.width, kColumns) * p.depth * (kBf16 ? 2 : 1));
+  for (std::size_t column = 0; column < p.width; column += kColumns) {
+    for (std::size_t row = 0; row < p.rows; row += kRows) {
+      if (row + kRows <= p.rows && column + kColumns <= p.width) {
+        multiply_block<kBf16, true>(p, row, column, pacer);
+      } else {
+        multiply_block<kBf16, false>(p, row, column, pacer);
+      }
+    }
+  }
+}
+
+void multiply_kernel(const Product& product, bool bf16) {
+  (bf16 ? multiply_as<true> : multiply_as<false>)(product);
+}
+
+constexpr std::size_t kTurnsPerList = 4;
+
+template <std::size_t kCount>
+void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std::size_t column,
+                             Pacer& shared) {
+  const Floats d;
+  const auto lanes_of = [last = p.width - column - (kCount - 1) * kLanes](std::size_t v) {
+    return v + 1 < kCount ? kLanes : last;
+  };
+  Pacer pacer = shared;
+  for (std::size_t i = 0; i < p.rows; ++i) {
+    for (std::size_t turn = 0; turn < kTurnsPerList; ++turn) pacer.turn();
+    float* const out = p.out + i * p.out_row + column;
+    const float* const a = p.a + i * p.a_row;
+    Vector sums[kCount];  // NOLINT(*-avoid-c-arrays)
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < kCount; ++v)
+      sums[v] = p.adds ? hn::LoadN(d, out + v * kLanes, lanes_of(v)) : hn::Zero(d);
+    for (std::uint64_t steps = nonzero[i]; steps != 0; steps &= steps - 1) {
+      const std::size_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(steps);
+      const Vector factor = hn::Set(d, a[k * p.a_step]);
+      const float* const b = p.b + k * p.b_step + column;
+      HWY_UNROLL(8)
+      for (std::size_t v = 0; v < kCount; ++v)
+        sums[v] = hn::MulAdd(factor, hn::LoadU(d, b + v * kLanes), sums[v]);
+    }
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < kCount; ++v) hn::StoreN(sums[v], d, out + v * kLanes, lanes_of(v));
+  }
+  shared = pacer;
+}
+
+void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero) {
+  constexpr std::array kByCount{
+      multiply_sparse_columns<1>, multiply_sparse_columns<2>,
+      multiply_sparse_columns<3>, multiply_sparse_columns<4>,
+      multiply_sparse_columns<5>, multiply_sparse_columns<6>,
+      multiply_sparse_columns<7>, multiply_sparse_columns<kSparseVectors>};
+  const std::size_t vectors = ceil_div(p.width, kLanes);
+  const std::size_t passes = ceil_div(vectors, kSparseVectors);
+  Pacer pacer(p.fetch, passes * p.rows * kTurnsPerList);
+  for (std::size_t pass = 0; pass < passes; ++pass) {
+    const std::size_t first = vectors * pass / passes;
+    kByCount.at(vectors * (pass + 1) / passes - first - 1)(p, nonzero, first * kLanes, pacer);
+  }
+}
+
+std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width,
+                        std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row) {
+  const Floats d;
+  const Words w;
+  if (by_row) std::fill_n(by_row, round_up(width, kSparseDepth), 0);
+  for (std::size_t column = 0; column < width; column += kLanes) {
+    const auto mark = [&](std::size_t first) HWY_ATTR {
+      auto marks = hn::Zero(w);
+      auto bit = hn::Set(w, 1);
+      for (std::size_t row = first; row < std::min(rows, first + 32);
+           ++row, bit = hn::Add(bit, bit)) {
+        const auto zero =
+            hn::Eq(hn::LoadN(d, values + row * stride + column, width - column), hn::Zero(d));
+        marks = hn::IfThenElse(hn::RebindMask(w, zero), marks, hn::Or(marks, bit));
+        if (by_row)
+          by_row[column / kSparseDepth * kSparseDepth + row] |= hn::BitsFromMask(d, hn::Not(zero))
+                                                                << column % kSparseDepth;
+      }
+      return marks;
+    };
+    std::array<std::uint32_t, 2 * kLanes> halves;
+    hn::StoreInterleaved2(mark(0), mark(32), w, halves.data());
+    std::memcpy(by_column + column, halves.data(), sizeof halves);
+  }
+  std::size_t count = 0;
+  for (const std::uint64_t marks : std::span(by_column, width)) count += std::popcount(marks);
+  return count;
+}
+
+void pack_bf16_row_kernel(const float* values, std::size_t width, float* out) {
+  const Floats d;
+  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+  const std::size_t even = round_up(width, 2);
+  for (std::size_t column = 0; column < width; column += kLanes) {
+    hn::StoreN(hn::DemoteTo(narrow, hn::LoadN(d, values + column, width - column)), narrow,
+               reinterpret_cast<hwy::bfloat16_t*>(out) + column, even - column);
+  }
+}
+
+bool has_bf16_kernel() {
+  return HWY_NATIVE_DOT_BF16;
+}
+
+const char* name_kernel() {
+  return hwy::TargetName(HWY_TARGET);
+}
+
+}  // namespace
+}  // namespace millrace::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace {
+
+HWY_EXPORT(multiply_kernel);
+HWY_EXPORT(multiply_sparse_kernel);
+HWY_EXPORT(mark_kernel);
+HWY_EXPORT(pack_bf16_row_kernel);
+HWY_EXPORT(has_bf16_kernel);
+HWY_EXPORT(name_kernel);
+
+void multiply(const Product& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_kernel)(product, false);
+}
+
+void multiply_bf16(const Product& product) {
+  HWY_DYNAMIC_DISPATCH(multiply_kernel)(product, true);
+}
+
+void multiply_sparse(const Product& product, const std::uint64_t* nonzero) {
+  HWY_DYNAMIC_DISPATCH(multiply_sparse_kernel)(product, nonzero);
+}
+
+std::size_t mark_nonzeros(const float* values, std::size_t rows, std::size_t width,
+                          std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row) {
+  return HWY_DYNAMIC_DISPATCH(mark_kernel)(values, rows, width, stride, by_column, by_row);
+}
+
+void pack_panels(const float* values, std::size_t depth, std::size_t width, float* out) {
+  for (std::size_t column = 0; column < width; column += kPanel) {
+    const std::size_t count = std::min(kPanel, width - column);
+    for (std::size_t k = 0; k < depth; ++k, out += kPanel)
+      std::fill(std::copy_n(values + k * width + column, count, out), out + kPanel, 0.0F);
+  }
+}
+
+void pack_bf16_row(const float* values, std::size_t width, float* out) {
+  HWY_DYNAMIC_DISPATCH(pack_bf16_row_kernel)(values, width, out);
+}
+
+void pack_bf16_panels(const float* values, std::size_t depth, std::size_t width, float* out) {
+  for (std::size_t column = 0; column < width; column += kPanel) {
+    for (std::size_t k = 0; k < depth; k += 2, out += kPanel) {
+      std::array<float, 2 * kPanel> pairs{};
+      for (std::size_t i = 0; i < std::min(kPanel, width - column); ++i) {
+        pairs[2 * i] = values[k * width + column + i];
+        pairs[2 * i + 1] = k + 1 < depth ? values[(k + 1) * width + column + i] : 0;
+      }
+      pack_bf16_row(pairs.data(), pairs.size(), out);
+    }
+  }
+}
+
+bool has_bf16_products() {
+  return HWY_DYNAMIC_DISPATCH(has_bf16_kernel)();
+}
+
+std::string cpu_products_name() {
+  return "millrace-" + boost::to_lower_copy(std::string(HWY_DYNAMIC_DISPATCH(name_kernel)()));
+}
+
+}  // namespace millrace
+#endif
