@@ -1,9 +1,10 @@
-add_executable(millrace-bench-sampler sampler.cpp)
-target_link_libraries(millrace-bench-sampler PRIVATE millrace_worker)
+add_custom_target(benchmarks)
+function(millrace_benchmark name)
+  add_executable(millrace-bench-${name} ${name}.cpp)
+  target_link_libraries(millrace-bench-${name} PRIVATE ${ARGN})
+  set_target_properties(millrace-bench-${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+  add_dependencies(benchmarks millrace-bench-${name})
+endfunction()
 
-add_executable(millrace-bench-matmul matmul.cpp)
-target_link_libraries(millrace-bench-matmul PRIVATE millrace_nn millrace_torch)
-
-add_custom_target(benchmarks DEPENDS millrace-bench-sampler millrace-bench-matmul)
-set_target_properties(millrace-bench-sampler millrace-bench-matmul PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+millrace_benchmark(sampler millrace_worker)

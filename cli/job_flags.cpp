@@ -112,7 +112,7 @@ void JobFlags::add_resource_flags(CLI::App& command) {
   group.choice(
       "--precision", &Spec::set_precision,
       {{"f32", v1::PRECISION_F32}, {"tf32", v1::PRECISION_TF32}, {"bf16", v1::PRECISION_BF16}},
-      "Type of the model's arithmetic; tf32 and bf16 are faster on GPUs [f32]");
+      "Type of the model's arithmetic; bf16 is faster on GPUs and some CPUs [f32]");
 }
 
 void JobFlags::add_cache_flags(CLI::App& command) {

@@ -18,6 +18,7 @@
 #include "services/common/messages.h"
 #include "services/common/patience.h"
 #include "worker/checkpoint_folder.h"
+#include "worker/job_shape.h"
 
 namespace millrace {
 namespace {
@@ -61,7 +62,7 @@ void take_settled_options(v1::JobSpec& spec) {
   const std::int64_t trainers = std::stoll(earlier.rounding.at("trainers"));
   if (!spec.has_batches_per_step())
     spec.set_batches_per_step(std::stoll(earlier.model.at("batches-per-step")));
-  if (!spec.has_threads() && earlier.rounding.at("library") != "cuBLAS" &&
+  if (!spec.has_threads() && earlier.rounding.at("library") != kGpuProducts &&
       trainers == std::max<std::int64_t>(1, spec.trainers()))
     spec.set_threads(std::stoll(earlier.rounding.at("threads")));
 }

@@ -7,21 +7,21 @@ if(MILLRACE_SERVICES)
 else()
   find_package(ucc QUIET GLOBAL)
 endif()
-find_package(dnnl CONFIG QUIET GLOBAL)
 
-# One variant of each vector kernel per instruction set that changes its speed.
+
+# One variant of each vector kernel per instruction set that changes its speed. SVE's vectors cannot
+# stand in arrays, so Arm uses NEON.
 add_library(millrace_highway INTERFACE)
 target_link_libraries(millrace_highway INTERFACE hwy::hwy)
 target_compile_definitions(millrace_highway INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 # Without fused multiply-adds that the source did not ask for, the variants round alike.
 target_compile_options(millrace_highway INTERFACE -ffp-contract=off)
 
-# Link this, never torch itself: oneDNN must be loaded first. libtorch has a copy of oneDNN inside
-# and exports a few of the same symbols. Bound to those, ours silently runs its slow reference code.
-# So must libstdc++: a wheel's libtorch exports a std::filesystem::remove_all that crashes.
+# Link this, never torch itself: libstdc++ must be loaded first, since a wheel's libtorch exports a
+# std::filesystem::remove_all that crashes.
 add_library(millrace_torch INTERFACE)
-target_link_libraries(millrace_torch INTERFACE -lstdc++ $<TARGET_NAME_IF_EXISTS:DNNL::dnnl> torch)
+target_link_libraries(millrace_torch INTERFACE -lstdc++ torch)
 
 # All that needs no libtorch.
 add_library(millrace_engine STATIC
@@ -42,9 +42,12 @@ add_library(millrace_engine STATIC
   features/cpu/row_sums.cpp
   features/load.cpp
   features/ranking.cpp
+  features/read_ahead.cpp
   gpu/device.cpp
+  nn/cpu/activation.cpp
+  nn/cpu/products.cpp
+  nn/cpu/row_math.cpp
   nn/footprint.cpp
-  nn/matrix_library.cpp
   nn/model_shape.cpp
   nn/safetensors.cpp
   sampling/batch.cpp
@@ -59,16 +62,14 @@ target_include_directories(millrace_engine SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 add_library(millrace_nn STATIC
   nn/autograd.cpp
   nn/context.cpp
-  nn/cpu/activation.cpp
   nn/cpu/aggregate.cpp
   nn/cpu/attend.cpp
   nn/cpu/backend.cpp
   nn/cpu/context.cpp
   nn/cpu/dense.cpp
+  nn/cpu/dense_gradient.cpp
   nn/cpu/edge_rows.cpp
   nn/cpu/finish.cpp
-  nn/cpu/matmul.cpp
-  nn/cpu/row_math.cpp
   nn/layer.cpp
   nn/layer_runner.cpp
   nn/learner.cpp
@@ -84,18 +85,13 @@ set_source_files_properties(nn/layer.cpp nn/layer_runner.cpp nn/learner.cpp nn/l
   nn/model.cpp nn/models/gat.cpp nn/models/gcn.cpp nn/models/pinsage.cpp nn/models/sage.cpp
   nn/parameters.cpp PROPERTIES UNITY_GROUP models)
 set_source_files_properties(nn/context.cpp nn/cpu/aggregate.cpp nn/cpu/attend.cpp nn/cpu/backend.cpp
-  nn/cpu/context.cpp nn/cpu/dense.cpp nn/cpu/edge_rows.cpp nn/cpu/finish.cpp
-  PROPERTIES UNITY_GROUP operations)
+  nn/cpu/context.cpp nn/cpu/dense.cpp nn/cpu/dense_gradient.cpp nn/cpu/edge_rows.cpp
+  nn/cpu/finish.cpp PROPERTIES UNITY_GROUP operations)
 set_target_properties(millrace_nn PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_compile_options(millrace_nn PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(millrace_nn
   PUBLIC millrace_engine
-  PRIVATE millrace_highway millrace_torch OpenMP::OpenMP_CXX)
-if(dnnl_FOUND)
-  set_source_files_properties(nn/matrix_library.cpp nn/cpu/matmul.cpp PROPERTIES
-    COMPILE_DEFINITIONS MILLRACE_HAS_ONEDNN)
-endif()
-
+  PRIVATE millrace_torch OpenMP::OpenMP_CXX)
 add_library(millrace_collective STATIC collective/collective.cpp)
 target_link_libraries(millrace_collective PUBLIC millrace_base)
 if(ucc_FOUND)

@@ -107,7 +107,6 @@ LearnerConfig Inference::runner_config(const RowTable& table, const importers::W
   LearnerConfig config{.shape = task_->shape,
                        .bounds = plan_.bounds,
                        .threads = task_->card.config.threads,
-                       .library = preferred_matrix_library(),
                        .warn = warn_};
   if (!gpu_) return config;
   config.on_gpu = true;
@@ -163,7 +162,8 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
                           {},
                           file.path(),
                           pinnable ? rows_->as<std::byte>() : std::span<std::byte>(),
-                          slot_->as<std::byte>()},
+                          slot_->as<std::byte>(),
+                          !pinnable},
                          weights, layer);
       for_each_batch(layer, needed[layer], work, [&](const Batch& batch) {
         const std::span<const float> rows = runner.run(batch);

@@ -90,7 +90,7 @@ GpuPlan plan_gpu(const JobConfig& config, const DatasetShape& dataset, const Gpu
   return plan;
 }
 
-void require_fit(const GpuPlan& plan, const JobConfig& config, std::string_view way_out) {
+void require_fit(const GpuPlan& plan, std::string_view way_out) {
   if (plan.fits()) return;
   std::vector<std::string_view> ways;
   if (!way_out.empty()) ways.push_back(way_out);
@@ -98,8 +98,7 @@ void require_fit(const GpuPlan& plan, const JobConfig& config, std::string_view 
     ways.emplace_back("free the memory, whose holders nvidia-smi lists");
   if (plan.tenants.samplers > 0)
     ways.emplace_back("sample on the CPU, with --sampler-devices cpu and no --single-gpu");
-  ways.emplace_back(config.precision == Precision::kBf16 ? "use --device cpu, in f32"
-                                                         : "use --device cpu");
+  ways.emplace_back("use --device cpu");
   fail(Kind::kNoRoom, "this job needs {} on {}, and {} of its {} is free.{}\nOr {}.",
        human_bytes(plan.total()), plan.gpu.title(), human_bytes(plan.gpu.free_bytes),
        human_bytes(plan.gpu.total_bytes), items_text(plan.items), fmt::join(ways, "; or "));
@@ -114,8 +113,7 @@ std::vector<GpuPlan> plan_gpus(const JobConfig& config, const DatasetShape& data
   tenants.erase(kCpu);
   std::vector<GpuPlan> plans;
   for (const auto& [device, its_tenants] : tenants) {
-    require_fit(plans.emplace_back(plan_gpu(config, dataset, gpus.at(device), its_tenants)),
-                config);
+    require_fit(plans.emplace_back(plan_gpu(config, dataset, gpus.at(device), its_tenants)));
   }
   return plans;
 }

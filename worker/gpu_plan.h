@@ -38,7 +38,7 @@ GpuPlan plan_gpu(const JobConfig& config, const DatasetShape& dataset, const Gpu
 
 /// Throws Error{Kind::kNoRoom}, with the figures and the flags that help, unless the plan fits.
 /// `way_out` is any other that the caller knows of.
-void require_fit(const GpuPlan& plan, const JobConfig& config, std::string_view way_out = {});
+void require_fit(const GpuPlan& plan, std::string_view way_out = {});
 
 /// The plans of the GPUs that the job's workers are on, in order. Refuses a job that does not fit.
 std::vector<GpuPlan> plan_gpus(const JobConfig& config, const DatasetShape& dataset,

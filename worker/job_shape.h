@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/nn/cpu/products.h"
 #include "worker/job_config.h"
 
 namespace millrace {
@@ -107,6 +108,13 @@ inline BatchBounds batch_bounds(const JobConfig& config, const DatasetShape& dat
     if (all) bounds.layers[layer].edges = kSizeCeiling;
   }
   return bounds.within(slot_bytes(config, dataset));
+}
+
+constexpr std::string_view kGpuProducts = "cuBLAS";
+
+/// What multiplies a job's matrices. Checkpoints hold the name, since it decides the rounding.
+inline std::string products_name(bool on_gpu) {
+  return on_gpu ? std::string(kGpuProducts) : cpu_products_name();
 }
 
 }  // namespace millrace

@@ -138,11 +138,6 @@ class Placer {
 
   /// The number of CPU trainers decides the model's rounding, so no timing may choose it.
   void list_cpu_split() {
-    if (config_->precision == Precision::kBf16) {
-      fail(Kind::kInvalid, "--precision bf16 needs trainers on GPUs{}",
-           host_->gpus.why_none.empty() ? ". Leave it out, or --device or --trainer-devices."
-                                        : ", and " + host_->gpus.why_none);
-    }
     const Devices trainers(
         wishes_->trainers.value_or(std::max(1, count_of(wishes_->trainer_devices))), kCpu);
     if (has_gpu(wishes_->sampler_devices)) {
@@ -196,7 +191,7 @@ class Placer {
       const int place = count_of(training_gpus_);
       const GpuPlan plan = plan_gpu(*config_, *dataset_, gpu,
                                     {true, config_->hosts * std::max(wanted, place + 1) > 1});
-      if (place < wanted) require_fit(plan, *config_, place > 0 ? "lower --trainers" : "");
+      if (place < wanted) require_fit(plan, place > 0 ? "lower --trainers" : "");
       if (plan.fits()) training_gpus_.push_back(gpu.device);
     }
   }

@@ -63,7 +63,6 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
                 .dropout = config.dropout,
                 .seed = config.seed,
                 .threads = config.threads,
-                .library = preferred_matrix_library(),
                 .input_dropout = config.input_dropout,
                 .clip_norm = config.clip_norm,
                 .objective = objective_,
@@ -78,7 +77,8 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
                 .truth = truth_,
                 .feature_file = config.dataset / "feat.bin",
                 .feature_memory = pins_features_ ? feature_memory_.bytes() : std::span<std::byte>(),
-                .batch_memory = batch_memory}) {
+                .batch_memory = batch_memory,
+                .features_mapped = !job.in_memory(kFeatureTable)}) {
   remove_openmp_registration(getpid());
   if (config.init_from.empty() || !job.checkpoint.empty()) return;
   const SafetensorsFile saved{InputFile(config.init_from, job.descriptors[kInitialModel])};

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "engine/nn/matrix_library.h"
 #include "worker/job_shape.h"
 #include "worker/schedule.h"
 
@@ -74,8 +73,10 @@ Settings rounding_settings(const JobConfig& config) {
   const bool on_gpu = trains_on_gpu(config);
   return {{"trainers", fmt::to_string(all_trainers(config))},
           {"threads", fmt::to_string(config.threads)},
-          {"precision", std::string(name_of(on_gpu ? config.precision : Precision::kF32))},
-          {"library", std::string(on_gpu ? "cuBLAS" : name_of(preferred_matrix_library()))}};
+          {"precision",
+           std::string(name_of(on_gpu || config.precision == Precision::kBf16 ? config.precision
+                                                                              : Precision::kF32))},
+          {"library", products_name(on_gpu)}};
 }
 
 /// "--hidden 32 (now 64)", for each.

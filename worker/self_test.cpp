@@ -132,7 +132,6 @@ class Trial {
             .bounds = bounds_,
             .learning_rate = 0.01,
             .dropout = 0.2,
-            .library = preferred_matrix_library(),
             .cache_rows = kNodes / 2,
             .await =
                 [this](const std::function<bool()>& done) { alone_.await(done, "finish a batch"); },

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "engine/features/convert.h"
 #include "engine/features/load.h"
+#include "engine/features/read_ahead.h"
 
 namespace millrace {
 namespace {
@@ -44,10 +45,13 @@ void fill_cache(const RowTable& table, std::span<const std::uint32_t> ranks,
                 std::span<std::byte> out, const Path& file, const std::stop_token& stop) {
   const std::uint64_t rows = out.size() / table.cached_row_bytes();
   for_each_chunk(ranks.size(), 4096, stop, [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<std::uint32_t> wanted;
     for (std::uint64_t row = first; row < first + count; ++row) {
-      if (ranks[row] < rows)
-        copy_row(table, row, &out[ranks[row] * table.cached_row_bytes()], file);
+      if (ranks[row] < rows) wanted.push_back(row);
     }
+    start_reading(table, wanted);
+    for (const std::uint32_t row : wanted)
+      copy_row(table, row, &out[ranks[row] * table.cached_row_bytes()], file);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace millrace {
@@ -43,7 +44,8 @@ struct RowTable {
   /// With f16 here and f32 stored, values are rounded as they are read, so a mapped f32 file gives
   /// what its converted copy in memory would.
   FeatureType read_as = FeatureType::kF32;
-  RowCache cache = {};  ///< In the type `cached_as()`.
+  RowCache cache = {};   ///< In the type `cached_as()`.
+  bool on_disk = false;  ///< Rows that the cache lacks are often not in the page cache either.
 
   constexpr std::uint64_t row_bytes() const { return width * size_of(stored); }
   constexpr const std::byte* row(std::uint64_t index) const { return data + index * row_bytes(); }
@@ -55,6 +57,12 @@ struct RowTable {
   constexpr const std::byte* cached_row(std::uint32_t index) const {
     const std::uint32_t rank = cache.rank(index);
     return rank < cache.rows ? cache.data + rank * cached_row_bytes() : nullptr;
+  }
+
+  /// The row as the nearest tier has it.
+  constexpr std::span<const std::byte> bytes_of(std::uint32_t index) const {
+    const std::byte* const cached = cached_row(index);
+    return cached ? std::span(cached, cached_row_bytes()) : std::span(row(index), row_bytes());
   }
 };
 

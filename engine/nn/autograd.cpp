@@ -1,7 +1,9 @@
 #include "engine/nn/autograd.h"
 
+#include <ATen/ops/from_blob.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <cmath>
 #include <utility>
 
 namespace millrace {
@@ -9,6 +11,8 @@ namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
+
+float nothing = NAN;  // NOLINT(*-non-const-global-variables): libtorch takes no const data.
 
 struct Operation : torch::CustomClassHolder {
   at::Tensor output;
@@ -25,7 +29,8 @@ struct Recorded : torch::autograd::Function<Recorded> {
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const auto operation =
         c10::static_intrusive_pointer_cast<Operation>(context->saved_data["operation"].toCapsule());
-    variable_list results = operation->backward(gradients[0].contiguous());
+    variable_list results =
+        operation->backward(is_stand_in(gradients[0]) ? gradients[0] : gradients[0].contiguous());
     results.emplace_back();  // Every argument of forward needs an entry, tensor or not.
     return results;
   }
@@ -39,6 +44,14 @@ at::Tensor with_gradient(const at::Tensor& output, const std::vector<at::Tensor>
   operation->output = output;
   operation->backward = std::move(backward);
   return Recorded::apply(at::TensorList(inputs), operation);
+}
+
+at::Tensor stand_in(at::IntArrayRef shape) {
+  return at::from_blob(&nothing, {1}, at::kFloat).expand(shape);
+}
+
+bool is_stand_in(const at::Tensor& gradient) {
+  return gradient.const_data_ptr() == &nothing;
 }
 
 }  // namespace millrace

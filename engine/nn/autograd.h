@@ -16,4 +16,9 @@ using Backward = std::function<std::vector<at::Tensor>(const at::Tensor& gradien
 at::Tensor with_gradient(const at::Tensor& output, const std::vector<at::Tensor>& inputs,
                          Backward backward);
 
+/// A gradient that takes no memory, for one whose values travel another way. It reaches `backward`
+/// as it is, and makes NaN of whatever else it is used for.
+at::Tensor stand_in(at::IntArrayRef shape);
+bool is_stand_in(const at::Tensor& gradient);
+
 }  // namespace millrace

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -22,11 +23,25 @@ struct Source {
   /// Of the table's values, afresh for each read. Edge e is its row e, and the destinations follow.
   std::optional<Dropout> dropout = {};
   at::Tensor hidden = {};  ///< Its first rows are the destinations'.
+  bool read_once = false;  ///< Only one operation takes `hidden`, so its gradient is no sum.
 
   std::int64_t width() const {
     return hidden.defined() ? hidden.size(1) : static_cast<std::int64_t>(table.width);
   }
   bool needs_gradient() const { return hidden.defined() && hidden.requires_grad(); }
+};
+
+class RowMaker;
+
+/// What `dense` multiplies. If it has a maker, its rows are written only then, a tile at a time, so
+/// it must go to one call of `dense` and nowhere else.
+struct DenseInput {
+  // NOLINTNEXTLINE(*-explicit-*)
+  DenseInput(at::Tensor its_rows, std::shared_ptr<const RowMaker> its_maker = {})
+      : rows(std::move(its_rows)), maker(std::move(its_maker)) {}
+
+  at::Tensor rows;
+  std::shared_ptr<const RowMaker> maker;
 };
 
 /// How `finish` scales each row.
@@ -64,12 +79,22 @@ class Context {
   virtual at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
                             const Dropout& dropout) = 0;
 
+  // The same two, for `dense` alone.
+  virtual DenseInput aggregate_for_dense(const Source& source, const Block& block, Reduce reduce,
+                                         bool with_self) {
+    return aggregate(source, block, reduce, with_self);
+  }
+  virtual DenseInput attend_for_dense(const Source& source, const Block& block,
+                                      const at::Tensor& queries, const Dropout& dropout) {
+    return attend(source, block, queries, dropout);
+  }
+
   /// `input` times `weight`, which has a row for each of the input's columns, plus `bias`.
   /// With `activation`, ReLU and then that dropout follow. The parameters are f32.
   ///
   /// With a bias several times as wide as the weight, the input's columns and the weight's rows are
   /// that many groups, each of which gives its own part of the output.
-  virtual at::Tensor dense(const at::Tensor& input, const at::Tensor& weight,
+  virtual at::Tensor dense(const DenseInput& input, const at::Tensor& weight,
                            const at::Tensor& bias, const std::optional<Dropout>& activation) = 0;
 
   /// Adds `other` to `input` if it is defined, normalises each row, and applies `activation`

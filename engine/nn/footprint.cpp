@@ -1,6 +1,7 @@
 #include "engine/nn/footprint.h"
 
 #include "engine/gpu/scratch.h"
+#include "engine/nn/cpu/products.h"
 
 namespace millrace {
 
@@ -59,9 +60,12 @@ void Footprint::dense(std::uint64_t height, std::uint64_t in, std::uint64_t out,
     for (int copy = 0; copy < 2; ++copy)
       take({in, out / groups});  // The weight in bf16, and its gradient.
   } else {
-    take({parts(height), in + groups, out / groups});
-    take({parts(height), kTileRows, out});
-    if (!from_table) take({in, out / groups});
+    const std::uint64_t depth = in / groups;
+    take({groups, depth, round_up(out / groups, kPanel)});  // The weight in panels.
+    take({parts(height), out * padded(depth) + padded(out)});
+    take({parts(height), kSparseDepth, padded(depth) + padded(out)});
+    take({in, out / groups});
+    if (!from_table) take({out, padded(depth)});
   }
   if (!from_table) take({height, in});
 }

@@ -24,7 +24,7 @@ void Layer::publish(const std::string& name, const at::Tensor& view,
   if (!shape.empty()) weights_.back().shape = std::move(shape);
 }
 
-at::Tensor Layer::end(const LayerInput& in, const at::Tensor& input, const at::Tensor& weight,
+at::Tensor Layer::end(const LayerInput& in, const DenseInput& input, const at::Tensor& weight,
                       const at::Tensor& bias) const {
   if (is_last()) return in.context->dense(input, weight, bias, {});
   if (!shape_.skips(index_) && !shape_.normalizes(index_))

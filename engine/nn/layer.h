@@ -33,11 +33,14 @@ class Layer {
   virtual ~Layer() = default;
 
   /// The part that reads the source's rows.
-  virtual std::vector<at::Tensor> gather(const LayerInput& in) const = 0;
+  virtual std::vector<DenseInput> gather(const LayerInput& in) const = 0;
 
   /// The destinations' outputs.
   virtual at::Tensor combine(const LayerInput& in,
-                             const std::vector<at::Tensor>& gathered) const = 0;
+                             const std::vector<DenseInput>& gathered) const = 0;
+
+  /// As in Source.
+  virtual bool reads_once() const { return !shape_.skips(index_); }
 
   const std::vector<NamedWeight>& weights() const { return weights_; }
 
@@ -49,7 +52,7 @@ class Layer {
                std::vector<std::int64_t> shape = {});
 
   /// The layer's last product, and all that follows it.
-  at::Tensor end(const LayerInput& in, const at::Tensor& input, const at::Tensor& weight,
+  at::Tensor end(const LayerInput& in, const DenseInput& input, const at::Tensor& weight,
                  const at::Tensor& bias) const;
 
   /// Only what follows. `other` is added first, and without a layer norm, `otherwise` scales the

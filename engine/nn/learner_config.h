@@ -11,7 +11,6 @@
 #include "base/file.h"
 
 #include "engine/features/row_table.h"
-#include "engine/nn/matrix_library.h"
 #include "engine/nn/model_shape.h"
 #include "engine/nn/safetensors.h"
 #include "engine/sampling/batch.h"
@@ -30,14 +29,15 @@ struct LearnerConfig {
   double dropout = 0;
   std::uint64_t seed = 0;
   int threads = 1;
-  MatrixLibrary library = MatrixLibrary::kLibtorch;
+
   double input_dropout = 0;
   std::optional<double> clip_norm = {};
   Objective objective = {.outputs = shape.classes};
   Metadata metadata = {};  ///< For the model's file.
 
-  bool on_gpu = false;  ///< The one that `select_gpu` chose. The rest is for that case.
+  bool on_gpu = false;  ///< The one that `select_gpu` chose.
   Precision precision = Precision::kF32;
+  // The rest is for a GPU.
   std::uint64_t cache_rows = 0;
   Await await = {};  ///< How to wait for the GPU, whose work may be waiting for other trainers.
   Warn warn = {};
@@ -52,6 +52,7 @@ struct LearnerData {
   // Memory for a GPU to pin: the features' table unless it is a file, and where batches will lie.
   std::span<std::byte> feature_memory = {};
   std::span<std::byte> batch_memory = {};
+  bool features_mapped = false;
 };
 
 /// What came of one batch.

@@ -13,7 +13,7 @@ Model::Model(const ModelShape& shape, std::uint64_t seed, at::Device device)
 
 at::Tensor Model::apply(std::size_t layer, const LayerInput& in,
                         const std::function<void()>& on_gathered) const {
-  const std::vector<at::Tensor> gathered = layers_[layer]->gather(in);
+  const std::vector<DenseInput> gathered = layers_[layer]->gather(in);
   if (on_gathered) on_gathered();
   return layers_[layer]->combine(in, gathered);
 }
@@ -22,6 +22,7 @@ at::Tensor Model::forward(Context& context, const Source& features, const Batch&
                           const Dropout& dropout, const std::function<void()>& on_gathered) const {
   Source source = features;
   for (std::size_t i = 0; i < layers_.size(); ++i) {
+    source.read_once = layers_[i]->reads_once();
     const LayerInput in{&context, source, batch.blocks[i], {dropout.rate, dropout.random.at(i)}};
     source = {.hidden = apply(i, in, i == 0 ? on_gathered : nullptr)};
   }

@@ -12,14 +12,12 @@
 
 namespace millrace {
 
-// What a model needs of memory, known without libtorch so that a plan can be made before any
-// trainer starts.
-
 /// The arithmetic of the dense layers. Weights and sums are f32 in all of them.
 enum class Precision : std::uint8_t {
   kF32,
   kTf32,  ///< A GPU may round a product's inputs to 11 bits. The CPU does not.
-  kBf16,  ///< Activations and their gradients are bf16. Only on a GPU.
+  kBf16,  ///< The forward products' factors are bf16. On a GPU, so are all activations and
+          ///< gradients.
 };
 
 constexpr std::string_view name_of(Precision precision) {
@@ -79,15 +77,14 @@ Sampling suited_to(const ModelShape& shape, Sampling sampling);
 /// A gradient that sums over a GPU's rows without a matrix product does so in this many parts.
 constexpr std::uint64_t kGpuGradientParts = 256;
 
-/// Dense layers work on this many rows at a time, so that a tile stays in a core's cache from the
-/// product through the activation.
-constexpr std::uint64_t kTileRows = 192;
-
 /// A weight gradient is summed in this many fixed parts: enough to keep the threads level, and
 /// independent of which thread takes which.
 constexpr std::uint64_t gradient_parts(std::uint64_t rows, std::uint64_t threads) {
-  return std::clamp<std::uint64_t>(rows / (4 * kTileRows), 1, threads == 1 ? 1 : 8 * threads);
+  return std::clamp<std::uint64_t>(rows / 512, 1, threads == 1 ? 1 : 8 * threads);
 }
+
+// What a model needs of memory, known without libtorch so that a plan can be made before any
+// trainer starts.
 
 std::uint64_t parameter_count(const ModelShape& shape);
 

@@ -35,8 +35,9 @@ std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   if (const std::string devices = device_list(spec.trainer_devices()); devices != "cpu") {
     trainers += fmt::format(" on {}, in {}", devices, name_of(from_message(spec.precision())));
   } else {
-    trainers += fmt::format(" with {}{}, on the CPU with {}", counted(spec.threads(), "thread"),
-                            spec.trainers() > 1 ? " each" : "", plan.matrix_library());
+    trainers += fmt::format(" with {}{}, on the CPU with {}{}", counted(spec.threads(), "thread"),
+                            spec.trainers() > 1 ? " each" : "", plan.matrix_library(),
+                            spec.precision() == v1::PRECISION_BF16 ? ", in bf16" : "");
   }
   std::string text = row("workers", "{}{}, {}",
                          spec.hosts() > 1 ? fmt::format("on each of {} hosts, ", spec.hosts()) : "",

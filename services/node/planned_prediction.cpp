@@ -1,6 +1,5 @@
 #include "services/node/planned_prediction.h"
 
-#include "engine/nn/matrix_library.h"
 #include "services/common/data_root.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
@@ -42,7 +41,7 @@ PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, 
   plan.set_feature_dtype(to_message(held_type(task.card.config, dataset.shape)));
   plan.set_features_mapped(!inference.features_in_memory);
   plan.set_graph_mapped(true);
-  plan.set_matrix_library(where.on_gpu ? "cuBLAS" : name_of(preferred_matrix_library()));
+  plan.set_matrix_library(products_name(where.on_gpu));
   add_items(inference.items, *plan.mutable_memory());
   plan.set_needed_bytes(total_of(inference.items));
   plan.set_available_bytes(where.budget.bytes);

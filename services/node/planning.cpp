@@ -1,7 +1,6 @@
 #include "services/node/planning.h"
 
 #include "base/text.h"
-#include "engine/nn/matrix_library.h"
 #include "services/common/data_root.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
@@ -130,7 +129,7 @@ v1::Plan PlannedJob::message() const {
   plan.set_graph_mapped(memory_.graph_mapped);
   plan.set_cache_rows(memory_.cache_rows);
   plan.set_slot_bytes(memory_.slot_bytes);
-  plan.set_matrix_library(trains_on_gpu(config_) ? "cuBLAS" : name_of(preferred_matrix_library()));
+  plan.set_matrix_library(products_name(trains_on_gpu(config_)));
   add_items(memory_.items, *plan.mutable_memory());
   // The cache is the last of them.
   if (!ranking_file_.empty())
@@ -156,6 +155,10 @@ v1::Plan PlannedJob::message() const {
                                   counted(config_.batches_per_step, "batch", "batches"),
                                   counted(all_trainers(config_), "trainer")));
   }
+  if (config_.precision == Precision::kBf16 && !trains_on_gpu(config_) && !bf16_is_faster())
+    plan.add_warnings(
+        "--precision bf16 will not help on this CPU, which multiplies f32 at least as fast. "
+        "--feature-dtype f16 does.");
   if (single_gpu_) plan.add_warnings("--single-gpu has no effect, since the job is on the CPU.");
   if ((cache_policy(config_) != kDefaultCachePolicy || config_.cache_share) &&
       !trains_on_gpu(config_) && !memory_.features_mapped) {

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/collective/collective.h"
+#include "engine/nn/cpu/products.h"
 #include "engine/nn/learner.h"
 #include "worker/gpu_leases.h"
 #include "worker/self_test.h"
@@ -26,7 +27,7 @@ Json describe_host() {
   }
   return {{"versions",
            {{"libtorch", libtorch_version()},
-            {"matrices", name_of(preferred_matrix_library())},
+            {"matrices", cpu_products_name()},
             {"ucc", ucc_version()},
             {"cuda", cuda_versions()},
             {"nccl", nccl_version()}}},

@@ -54,7 +54,7 @@ def test_every_socket_listens_on_loopback_and_no_command_line_has_a_token(graph,
     assert all(host.endswith("0100007F") for host in hosts)
 
 
-def test_only_the_programs_that_need_them_load_arrow_and_libtorch_after_onednn():
+def test_only_the_programs_that_need_them_load_arrow_and_libtorch():
     programs = sorted(BIN.iterdir())
     assert len(programs) == 8
     for program in programs:
@@ -65,5 +65,3 @@ def test_only_the_programs_that_need_them_load_arrow_and_libtorch_after_onednn()
         assert ("libarrow" in libraries) == (
             program.name in ("millrace-import", "millrace-predict", "millrace-predictor")
         )
-        if "libtorch" in libraries:
-            assert libraries.index("libdnnl") < libraries.index("libtorch")

@@ -157,7 +157,6 @@ def test_a_comma_in_a_number_is_taken_only_where_it_must_be_between_thousands(gr
         (["--dropout", ""], "--dropout"),
         (["--batchsize", "4"], "--batchsize"),
         (["--device", "cuda"], "--device auto trains on the CPU"),
-        (["--precision", "bf16"], "needs trainers on GPUs"),
         (["--trainer-devices", "0"], "there is no cuda:0"),
         (["--samplers", "many"], "Give a number, or auto"),
         (["--sample-type", "khop9"], "this release has uniform, "),

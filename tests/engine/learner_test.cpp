@@ -24,14 +24,15 @@ struct Problem {
         seeds(seed_count),
         features(graph.view().nodes() * 24),
         labels(graph.view().nodes()),
-        config{.shape = {24, hidden, 5, fanout.size()},
-               .bounds = bound_batch(seed_count, {fanout}, labels.size(), graph.neighbors.size()),
-               .learning_rate = 0.01,
-               .weight_decay = 0.05,
-               .dropout = 0.3,
-               .seed = 4,
-               .threads = 2,
-               .library = preferred_matrix_library()} {
+        config{
+            .shape = {24, hidden, 5, fanout.size()},
+            .bounds = bound_batch(seed_count, {fanout}, labels.size(), graph.neighbors.size()),
+            .learning_rate = 0.01,
+            .weight_decay = 0.05,
+            .dropout = 0.3,
+            .seed = 4,
+            .threads = 2,
+        } {
     const Random random(0, Purpose::kFeatures);
     std::iota(seeds.begin(), seeds.end(), 0);
     for (std::size_t i = 0; i < features.size(); ++i) features[i] = random.at(i).bell();

@@ -34,11 +34,12 @@ void check_dense(std::int64_t rows, std::int64_t in, std::int64_t out,
   const Tensors expected = values_and_gradients(inputs, upstream, [&](const Tensors& x) {
     return twin::dense(x[0], x[1], x[2], activation);
   });
-  for (const MatrixLibrary library : {MatrixLibrary::kLibtorch, preferred_matrix_library()}) {
-    for (const int threads : {1, 3}) {
+  for (const int threads : {1, 3}) {
+    // Eighths are exact in bf16 too.
+    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
       SCOPED_TRACE(
-          fmt::format("{}x{}x{}, {}, {} threads", rows, in, out, name_of(library), threads));
-      CpuContext context(threads, library, 64 * kMiB);
+          fmt::format("{}x{}x{}, {}, {} threads", rows, in, out, name_of(precision), threads));
+      CpuContext context(threads, precision, 64 * kMiB);
       expect_all_close(values_and_gradients(inputs, upstream,
                                             [&](const Tensors& x) {
                                               return context.dense(x[0], x[1], x[2], activation);
@@ -78,7 +79,7 @@ TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
     for (const std::int64_t width : {1, 16, 37}) {
       const Tensors inputs{at::randn({std::ssize(batch.view.nodes), width})};
       const at::Tensor upstream = at::randn({600, 2 * width});
-      CpuContext context(2, preferred_matrix_library(), 64 * kMiB);
+      CpuContext context(2, Precision::kF32, 64 * kMiB);
       expect_all_close(values_and_gradients(inputs, upstream,
                                             [&](const Tensors& x) {
                                               return context.aggregate({.hidden = x[0]}, block,
@@ -101,7 +102,7 @@ TEST_F(Ops, GatheringMatchesItsTwinAndGivesTheSameBitsFromEveryStoreOfHalves) {
   const at::Tensor selves = twin::indices(batch.view.nodes);
   const at::Tensor wide = at::randn({900, 100});
   const at::Tensor narrow = wide.to(at::kHalf);
-  CpuContext context(2, preferred_matrix_library(), 64 * kMiB);
+  CpuContext context(2, Precision::kF32, 64 * kMiB);
   const auto gather = [&](const at::Tensor& table, FeatureType stored, FeatureType read_as) {
     return context.aggregate(
         {{static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as}, batch.view.nodes},
@@ -123,7 +124,7 @@ TEST_F(Ops, ANodeWithoutNeighboursHasAZeroNeighbourTerm) {
   for (const TestGraph& graph : {TestGraph({{}, {}, {}}), TestGraph({{}, {1}, {}})}) {
     CpuSampler sampler(graph.view(), {{3}, 0});
     const TestBatch batch(sampler, {0, 2});
-    CpuContext context(1, preferred_matrix_library(), kMiB);
+    CpuContext context(1, Precision::kF32, kMiB);
     const at::Tensor joined =
         context.aggregate({{static_cast<std::byte*>(features.data_ptr()), 5}, batch.view.nodes},
                           batch.view.blocks[0], Reduce::kMean, true);
@@ -132,7 +133,7 @@ TEST_F(Ops, ANodeWithoutNeighboursHasAZeroNeighbourTerm) {
 }
 
 TEST_F(Ops, DropoutDropsItsShareIndependently) {
-  CpuContext context(1, preferred_matrix_library(), 64 * kMiB);
+  CpuContext context(1, Precision::kF32, 64 * kMiB);
   const auto dropped = [&](Random key) {
     return context
         .dense(at::zeros({4000, 1}), at::zeros({1, 256}), at::ones({256}), Dropout{0.3, key})
@@ -149,7 +150,7 @@ TEST_F(Ops, DropoutDropsItsShareIndependently) {
 }
 
 TEST_F(Ops, TheWorkspaceIsNotReusedWhileATensorLivesInIt) {
-  CpuContext context(1, preferred_matrix_library(), kMiB);
+  CpuContext context(1, Precision::kF32, kMiB);
   at::Tensor tensor = context.tensor({4});
   EXPECT_TRUE(throws(Kind::kFailed, [&] { context.reset(); }));
   const void* const first = tensor.data_ptr();

@@ -22,7 +22,7 @@ class GpuOps : public OnGpu {
   template <class Operation>
   static void compare(const Tensors& inputs, const at::Tensor& upstream,
                       const Operation& operation) {
-    CpuContext cpu(1, MatrixLibrary::kLibtorch, 64 * kMiB);
+    CpuContext cpu(1, Precision::kF32, 64 * kMiB);
     const Tensors expected = values_and_gradients(
         inputs, upstream, [&](const Tensors& x) { return operation(cpu, x, false); });
     for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
@@ -98,7 +98,7 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
     for (const std::uint64_t width : {1, 100, 1433}) {
       const at::Tensor table = at::randn({kNodes, static_cast<std::int64_t>(width)})
                                    .to(type == FeatureType::kF16 ? at::kHalf : at::kFloat);
-      CpuContext cpu(1, MatrixLibrary::kLibtorch, 16 * kMiB);
+      CpuContext cpu(1, Precision::kF32, 16 * kMiB);
       const at::Tensor expected =
           cpu.aggregate({{bytes_of(table).data(), width, type, type}, batch.view.nodes},
                         batch.view.blocks[0], Reduce::kMean, true);

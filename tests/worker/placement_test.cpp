@@ -109,8 +109,6 @@ TEST_F(Placements, WithoutAGpuTheDefaultIsOneOfEachUntimedAndSaysWhy) {
   EXPECT_TRUE(guess().provisional);
   wishes.samplers = 3;
   EXPECT_FALSE(guess().provisional || guess().max_samplers);
-  config.precision = Precision::kBf16;
-  EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"bf16", "no NVIDIA driver"}));
   wishes.device = DeviceChoice::kCuda;
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"--device is cuda", "no NVIDIA driver"}));
 }

@@ -107,8 +107,6 @@ int run(int argc, char** argv) {
     if (precision == name_of(each)) config.precision = each;
   }
   if (!type.empty()) config.feature_type = type == "f16" ? FeatureType::kF16 : FeatureType::kF32;
-  if (config.precision == Precision::kBf16 && !trains_on_gpu(config))
-    fail(Kind::kInvalid, "--precision bf16 needs trainers on GPUs.");
   config.samplers = std::max(1, static_cast<int>(config.sampler_devices.size()));
   config.trainers = std::max(1, static_cast<int>(config.trainer_devices.size()));
   config.batches_per_step = config.trainers;

@@ -17,6 +17,8 @@ using Halves = hn::Rebind<hwy::float16_t, Floats>;
 using HalfBits = hn::Rebind<Half, Floats>;
 using Vector = hn::Vec<Floats>;
 
+constexpr std::size_t kLanes = hn::MaxLanes(Floats());
+
 /// Reads `count` values of a row from `column` on. With kWhole, they fill a vector.
 template <FeatureType kStored, FeatureType kReadAs>
 struct Reader {
@@ -35,26 +37,53 @@ struct Reader {
   }
 };
 
-/// Reads a table that has no cache.
-template <class Read>
-struct OneTier {
-  template <bool kWhole>
-  static HWY_INLINE Vector read(const RowTable& table, std::uint32_t index, std::size_t column,
-                                std::size_t count) {
-    return Read::template read<kWhole>(table.row(index), column, count);
+/// Four vectors of a row's sums, so that a row is looked up once for all four. With kWhole, the
+/// row fills a vector, and those that would pass its end move back: even a masked load waits for
+/// the line that follows the row.
+template <bool kWhole>
+class Sums {
+ public:
+  static constexpr std::size_t kVectors = kWhole ? 4 : 1;
+
+  Sums(std::size_t column, std::size_t width) : column_(column), width_(width) {
+    for (Vector& sum : sums_) sum = hn::Zero(Floats());
   }
+
+  /// Calls `change(sum, values)` for each of them.
+  template <class Read, class Change>
+  HWY_INLINE void take(const std::byte* row, const Change& change) {
+    HWY_UNROLL(4)
+    for (std::size_t v = 0; v < kVectors; ++v)
+      sums_[v] = change(sums_[v], Read::template read<kWhole>(row, start(v), width_));
+  }
+
+  HWY_INLINE void store(float scale, float* out) const {
+    HWY_UNROLL(4)
+    for (std::size_t v = 0; v < kVectors; ++v)
+      hn::StoreN(hn::Mul(sums_[v], hn::Set(Floats(), scale)), Floats(), out + start(v),
+                 kWhole ? kLanes : width_);
+  }
+
+ private:
+  HWY_INLINE std::size_t start(std::size_t v) const {
+    return kWhole ? std::min(column_ + v * kLanes, width_ - kLanes) : 0;
+  }
+
+  std::size_t column_;
+  std::size_t width_;
+  Vector sums_[kVectors];  // NOLINT(*-avoid-c-arrays)
 };
 
-template <class ReadCache, class ReadTable>
-struct TwoTiers {
-  template <bool kWhole>
-  static HWY_INLINE Vector read(const RowTable& table, std::uint32_t index, std::size_t column,
-                                std::size_t count) {
-    const std::byte* const cached = table.cached_row(index);
-    return cached ? ReadCache::template read<kWhole>(cached, column, count)
-                  : ReadTable::template read<kWhole>(table.row(index), column, count);
+/// Calls `work` with fresh Sums for each run of a row's columns.
+template <class Work>
+HWY_INLINE void for_each_run(std::size_t width, const Work& work) {
+  constexpr std::size_t kRun = Sums<true>::kVectors * kLanes;
+  if (width < kLanes) {
+    work(Sums<false>(0, width));
+    return;
   }
-};
+  for (std::size_t column = 0; column < width; column += kRun) work(Sums<true>(column, width));
+}
 
 /// Keeps the rows of the next few lists on their way from memory.
 class Lookahead {
@@ -63,7 +92,7 @@ class Lookahead {
       : table_(table),
         rows_(lists.rows),
         next_(lists.offsets.front()),
-        end_(lists.offsets.back()) {}
+        end_(lists.fetched ? next_ : lists.offsets.back()) {}
 
   HWY_INLINE void cover(std::size_t position) {
     constexpr std::size_t kRowsAhead = 16;
@@ -79,50 +108,39 @@ class Lookahead {
   std::size_t end_;
 };
 
-template <class Read, bool kWhole>
-HWY_INLINE void mean_and_self_columns(const RowTable& table, std::span<const std::uint32_t> rows,
-                                      std::uint32_t self, std::size_t column, float* out) {
-  const Floats d;
-  const std::size_t count = kWhole ? hn::Lanes(d) : table.width - column;
-  Vector sum = hn::Zero(d);
-  for (const std::uint32_t row : rows) {
-    sum = hn::Add(sum, Read::template read<kWhole>(table, row, column, count));
-  }
-  const float share = 1.0F / static_cast<float>(std::max<std::size_t>(rows.size(), 1));
-  hn::StoreN(hn::Mul(sum, hn::Set(d, share)), d, out + column, count);
-  hn::StoreN(Read::template read<kWhole>(table, self, column, count), d, out + table.width + column,
-             count);
-}
-
-template <class Read>
+template <FeatureType kStored, FeatureType kReadAs, bool kCached>
 void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_t* selves,
                         float* out) {
-  const std::size_t lanes = hn::Lanes(Floats());
+  const auto take = [&](auto& sums, std::uint32_t index, const auto& change) HWY_ATTR {
+    if (const std::byte* const cached = kCached ? table.cached_row(index) : nullptr) {
+      sums.template take<Reader<kReadAs, kReadAs>>(cached, change);
+    } else {
+      sums.template take<Reader<kStored, kReadAs>>(
+          table.data + index * table.width * size_of(kStored), change);
+    }
+  };
   const std::size_t count = lists.offsets.size() - 1;
   Lookahead lookahead(table, lists);
   for (std::size_t i = 0; i < count; ++i, out += 2 * table.width) {
     lookahead.cover(lists.offsets[i + 1]);
-    if (i + 2 < count) prefetch_row(table, selves[i + 2]);
+    if (i + 2 < count && !lists.fetched) prefetch_row(table, selves[i + 2]);
     const std::span rows(lists.rows + lists.offsets[i], lists.rows + lists.offsets[i + 1]);
-    std::size_t column = 0;
-    for (; column + lanes <= table.width; column += lanes) {
-      mean_and_self_columns<Read, true>(table, rows, selves[i], column, out);
-    }
-    if (column < table.width) {
-      mean_and_self_columns<Read, false>(table, rows, selves[i], column, out);
-    }
+    const float share = 1.0F / static_cast<float>(std::max<std::size_t>(rows.size(), 1));
+    for_each_run(table.width, [&](auto sums) HWY_ATTR {
+      for (const std::uint32_t row : rows)
+        take(sums, row, [](Vector sum, Vector values) HWY_ATTR { return hn::Add(sum, values); });
+      sums.store(share, out);
+      take(sums, selves[i], [](Vector /*sum*/, Vector values) HWY_ATTR { return values; });
+      sums.store(1, out + table.width);
+    });
   }
 }
 
 template <FeatureType kStored, FeatureType kReadAs>
 void mean_and_self_as(const RowTable& table, RowLists lists, const std::uint32_t* selves,
                       float* out) {
-  using ReadTable = Reader<kStored, kReadAs>;
-  if (table.cache.rows > 0) {
-    mean_and_self_with<TwoTiers<Reader<kReadAs, kReadAs>, ReadTable>>(table, lists, selves, out);
-  } else {
-    mean_and_self_with<OneTier<ReadTable>>(table, lists, selves, out);
-  }
+  (table.cache.rows > 0 ? mean_and_self_with<kStored, kReadAs, true>
+                        : mean_and_self_with<kStored, kReadAs, false>)(table, lists, selves, out);
 }
 
 void mean_and_self_kernel(const RowTable& table, RowLists lists, const std::uint32_t* selves,
@@ -138,22 +156,23 @@ void mean_and_self_kernel(const RowTable& table, RowLists lists, const std::uint
 }
 
 void weighted_sums_kernel(const RowTable& table, RowLists lists, const float* weights, float* out) {
-  const Floats d;
   const std::size_t width = table.width;
-  const auto* const values = reinterpret_cast<const float*>(table.data);
+  const std::byte* const data = table.data;
   Lookahead lookahead(table, lists);
   for (std::size_t i = 0; i + 1 < lists.offsets.size(); ++i, out += width) {
     const std::size_t begin = lists.offsets[i];
     const std::size_t end = lists.offsets[i + 1];
     lookahead.cover(end);
-    for (std::size_t column = 0; column < width; column += hn::Lanes(d)) {
-      Vector sum = hn::Zero(d);
+    for_each_run(width, [&](auto sums) HWY_ATTR {
       for (std::size_t e = begin; e < end; ++e) {
-        const Vector row = hn::LoadN(d, values + lists.rows[e] * width + column, width - column);
-        sum = hn::Add(sum, hn::Mul(row, hn::Set(d, weights[e])));
+        const Vector weight = hn::Set(Floats(), weights[e]);
+        sums.template take<Reader<FeatureType::kF32, FeatureType::kF32>>(
+            data + lists.rows[e] * width * sizeof(float), [&](Vector sum, Vector values) HWY_ATTR {
+              return hn::Add(sum, hn::Mul(values, weight));
+            });
       }
-      hn::StoreN(sum, d, out + column, width - column);
-    }
+      sums.store(1, out);
+    });
   }
 }
 

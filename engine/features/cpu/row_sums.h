@@ -13,20 +13,19 @@ namespace millrace {
 struct RowLists {
   std::span<const std::uint32_t> offsets;
   const std::uint32_t* rows = nullptr;
+  bool fetched = false;  ///< The rows are in the core's cache already.
 
   /// Lists `first` up to `first + count`.
   RowLists slice(std::size_t first, std::size_t count) const {
-    return {offsets.subspan(first, count + 1), rows};
+    return {offsets.subspan(first, count + 1), rows, fetched};
   }
 };
 
 /// Asks for a row's cache lines, into the second-level cache.
 inline void prefetch_row(const RowTable& table, std::uint32_t index) {
-  const std::byte* const cached = table.cached_row(index);
-  const std::byte* const row = cached ? cached : table.row(index);
-  const std::size_t bytes = cached ? table.cached_row_bytes() : table.row_bytes();
-  for (std::size_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(row + at, 0, 2);
-  __builtin_prefetch(row + bytes - 1, 0, 2);
+  const std::span row = table.bytes_of(index);
+  for (std::size_t at = 0; at < row.size(); at += kCacheLine) __builtin_prefetch(&row[at], 0, 2);
+  __builtin_prefetch(&row.back(), 0, 2);
 }
 
 // Both kernels read rows straight from the table, prefetching ahead, and add them in f32 in list

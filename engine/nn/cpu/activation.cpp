@@ -18,6 +18,16 @@ HWY_INLINE hn::Vec<Words> mix(hn::Vec<Words> x) {
   return hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(Words(), Dropout::kMixSecond));
 }
 
+/// Calls `work(column, count)` for each vector of a row. All counts but the last are constants, so
+/// those loads and stores need no mask.
+template <class Work>
+HWY_INLINE void for_each_vector(std::size_t width, const Work& work) {
+  constexpr std::size_t kLanes = hn::MaxLanes(Floats());
+  std::size_t column = 0;
+  for (; column + kLanes <= width; column += kLanes) work(column, kLanes);
+  if (column < width) work(column, width - column);
+}
+
 void activate_kernel(RowRange rows, const float* bias, const Dropout* dropout, float* values) {
   const Floats d;
   const Words w;
@@ -30,8 +40,7 @@ void activate_kernel(RowRange rows, const float* bias, const Dropout* dropout, f
   for (std::size_t row = 0; row < rows.count; ++row, values += rows.width) {
     auto counter =
         hn::Add(first_columns, hn::Set(w, drops ? dropout->row_key(rows.first + row) : 0));
-    for (std::size_t column = 0; column < rows.width; column += lanes) {
-      const std::size_t left = rows.width - column;
+    for_each_vector(rows.width, [&](std::size_t column, std::size_t left) HWY_ATTR {
       auto y = hn::Add(hn::LoadN(d, values + column, left), hn::LoadN(d, bias + column, left));
       if (dropout) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(d)), y);
       if (drops) {
@@ -40,27 +49,26 @@ void activate_kernel(RowRange rows, const float* bias, const Dropout* dropout, f
         counter = hn::Add(counter, stride);
       }
       hn::StoreN(y, d, values + column, left);
-    }
+    });
   }
 }
 
 void gradient_kernel(RowRange rows, const Dropout* dropout, const float* output,
-                     const float* gradient, float* out, float* bias_gradient) {
+                     const float* gradient, float* out, std::size_t out_row, float* bias_gradient) {
   const Floats d;
   const auto scale = hn::Set(d, dropout ? dropout->scale() : 1);
   for (std::size_t row = 0; row < rows.count; ++row) {
-    for (std::size_t column = 0; column < rows.width; column += hn::Lanes(d)) {
+    for_each_vector(rows.width, [&](std::size_t column, std::size_t left) HWY_ATTR {
       const std::size_t at = row * rows.width + column;
-      const std::size_t left = rows.width - column;
       auto g = hn::LoadN(d, gradient + at, left);
       if (dropout) {
         const auto active = hn::Gt(hn::LoadN(d, output + at, left), hn::Zero(d));
         g = hn::IfThenElseZero(active, hn::Mul(g, scale));
       }
-      hn::StoreN(g, d, out + at, left);
+      hn::StoreN(g, d, out + row * out_row + column, left);
       hn::StoreN(hn::Add(hn::LoadN(d, bias_gradient + column, left), g), d, bias_gradient + column,
                  left);
-    }
+    });
   }
 }
 
@@ -79,8 +87,10 @@ void activate(RowRange rows, const float* bias, const Dropout* dropout, float* v
 }
 
 void activation_gradient(RowRange rows, const Dropout* dropout, const float* output,
-                         const float* gradient, float* out, float* bias_gradient) {
-  HWY_DYNAMIC_DISPATCH(gradient_kernel)(rows, dropout, output, gradient, out, bias_gradient);
+                         const float* gradient, float* out, std::size_t out_row,
+                         float* bias_gradient) {
+  HWY_DYNAMIC_DISPATCH(gradient_kernel)(rows, dropout, output, gradient, out, out_row,
+                                        bias_gradient);
 }
 
 }  // namespace millrace

@@ -19,10 +19,11 @@ struct RowRange {
 /// NaN passes through both, so that a bad input shows in the loss.
 void activate(RowRange rows, const float* bias, const Dropout* dropout, float* values);
 
-/// Writes to `out` the gradient from before `activate`, given its `output` and the `gradient` of
-/// that, and adds each row of it to `bias_gradient`. An output is positive just where the ReLU was
-/// active and dropout kept it, so no mask is needed.
+/// Writes to `out`, in rows of `out_row`, the gradient from before `activate`, given its `output`
+/// and the `gradient` of that, and adds each row of it to `bias_gradient`. An output is positive
+/// just where the ReLU was active and dropout kept it, so no mask is needed.
 void activation_gradient(RowRange rows, const Dropout* dropout, const float* output,
-                         const float* gradient, float* out, float* bias_gradient);
+                         const float* gradient, float* out, std::size_t out_row,
+                         float* bias_gradient);
 
 }  // namespace millrace

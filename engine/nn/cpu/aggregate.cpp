@@ -6,6 +6,7 @@
 #include "engine/nn/autograd.h"
 #include "engine/nn/cpu/context.h"
 #include "engine/nn/cpu/edge_rows.h"
+#include "engine/nn/cpu/row_maker.h"
 
 namespace millrace {
 namespace {
@@ -45,69 +46,69 @@ void reduce_row(const Aggregation& op, EdgeRows& reader, std::uint32_t v, float*
   if (op.with_self) std::copy_n(reader.own(v), op.width, out + op.width);
 }
 
-void forward(CpuContext& context, const Aggregation& op, const Source& source, float* out) {
-  const Block& block = op.block;
+RowMaker::Fill filler(CpuContext& context, const Aggregation& op, const Source& source,
+                      float* out) {
   const std::size_t stride = op.halves() * op.width;
-  if (op.reduce == Reduce::kMean && op.with_self && block.weights.empty() && !source.dropout) {
-    const RowTable table = table_of(source);
-    const RowLists lists{block.offsets, block.sources.data()};
+  if (op.reduce == Reduce::kMean && op.with_self && op.block.weights.empty() && !source.dropout) {
     const std::span selves =
-        source.hidden.defined() ? context.iota(block.destinations()) : source.nodes;
-    context.for_row_runs(block.destinations(), [&](std::uint64_t first, std::uint64_t count) {
+        source.hidden.defined() ? context.iota(op.block.destinations()) : source.nodes;
+    return [=, table = table_of(source)](std::uint64_t first, std::uint64_t count, bool fetched) {
+      const RowLists lists{op.block.offsets, op.block.sources.data(), fetched};
       mean_and_self_rows(table, lists.slice(first, count), &selves[first], out + first * stride);
-    });
-    return;
+    };
   }
-  context.for_row_runs(block.destinations(), [&](std::uint64_t first, std::uint64_t count) {
-    EdgeRows reader(source, block, first, count);
+  return [=](std::uint64_t first, std::uint64_t count, bool fetched) {
+    EdgeRows reader(source, op.block, first, fetched ? 0 : count);
     for (std::uint64_t v = first; v < first + count; ++v)
       reduce_row(op, reader, v, out + v * stride);
-  });
+  };
 }
 
 /// The gradient is taken as rows of the input's width, of which each destination has `halves()`.
 /// The reversed edges become lists of those rows, with their weights, in place.
-void sum_backward(const CpuContext& context, const Aggregation& op, const ReversedEdges& reversed,
-                  const float* gradient, float* out) {
+void sum_backward(const Aggregation& op, const ReversedEdges& reversed, const float* gradient,
+                  std::uint64_t first, std::uint64_t count, float* out) {
   const RowTable table{.data = reinterpret_cast<const std::byte*>(gradient), .width = op.width};
-  const RowLists lists{reversed.offsets, reversed.destinations.data()};
-  auto* const weights = reinterpret_cast<float*>(reversed.edges.data());
-  context.for_row_runs(reversed.offsets.size() - 1, [&](std::uint64_t first, std::uint64_t count) {
-    for (std::uint32_t i = reversed.offsets[first]; i < reversed.offsets[first + count]; ++i) {
-      const std::uint32_t edge = reversed.edges[i];
-      std::uint32_t& row = reversed.destinations[i];
-      float weight = 1;
-      if (edge != kSelfEdge)
-        weight = op.block.weights.empty() ? op.share(row) : op.block.weights[edge];
-      reversed.edges[i] = std::bit_cast<std::uint32_t>(weight);
-      row = row * op.halves() + (edge == kSelfEdge ? 1 : 0);
-    }
-    weighted_row_sums(table, lists.slice(first, count), weights, out + first * op.width);
-  });
+  // Sources are numbered as they first appear, so their destinations mostly come in order.
+  const RowLists lists{reversed.offsets, reversed.destinations.data(), /*fetched=*/true};
+  for (std::uint32_t i = reversed.offsets[first]; i < reversed.offsets[first + count]; ++i) {
+    const std::uint32_t edge = reversed.edges[i];
+    std::uint32_t& row = reversed.destinations[i];
+    float weight = 1;
+    if (edge != kSelfEdge)
+      weight = op.block.weights.empty() ? op.share(row) : op.block.weights[edge];
+    reversed.edges[i] = std::bit_cast<std::uint32_t>(weight);
+    row = row * op.halves() + (edge == kSelfEdge ? 1 : 0);
+  }
+  weighted_row_sums(table, lists.slice(first, count),
+                    reinterpret_cast<float*>(reversed.edges.data()), out);
 }
 
-void max_backward(const CpuContext& context, const Aggregation& op, const ReversedEdges& reversed,
-                  const float* gradient, float* out) {
+void max_backward(const Aggregation& op, const ReversedEdges& reversed, const float* gradient,
+                  std::uint64_t first, std::uint64_t count, float* out) {
   const std::size_t width = op.width;
-  context.for_row_runs(reversed.offsets.size() - 1, [&](std::uint64_t first, std::uint64_t count) {
-    std::fill_n(out + first * width, count * width, 0.0F);
-    for (std::uint64_t u = first; u < first + count; ++u) {
-      for (std::uint32_t i = reversed.offsets[u]; i < reversed.offsets[u + 1]; ++i) {
-        const std::uint32_t edge = reversed.edges[i];
-        const bool own = edge == kSelfEdge;
-        const std::size_t v = reversed.destinations[i];
-        const float* const from = gradient + (v * op.halves() + (own ? 1 : 0)) * width;
-        for (std::size_t c = 0; c < width; ++c)
-          out[u * width + c] += own || op.winners[v * width + c] == edge ? from[c] : 0;
-      }
+  std::fill_n(out, count * width, 0.0F);
+  for (std::uint64_t u = first; u < first + count; ++u, out += width) {
+    for (std::uint32_t i = reversed.offsets[u]; i < reversed.offsets[u + 1]; ++i) {
+      const std::uint32_t edge = reversed.edges[i];
+      const bool own = edge == kSelfEdge;
+      const std::size_t v = reversed.destinations[i];
+      const float* const from = gradient + (v * op.halves() + (own ? 1 : 0)) * width;
+      for (std::size_t c = 0; c < width; ++c)
+        out[c] += own || op.winners[v * width + c] == edge ? from[c] : 0;
     }
-  });
+  }
 }
 
 }  // namespace
 
 at::Tensor CpuContext::aggregate(const Source& source, const Block& block, Reduce reduce,
                                  bool with_self) {
+  return make_now(aggregate_for_dense(source, block, reduce, with_self));
+}
+
+DenseInput CpuContext::aggregate_for_dense(const Source& source, const Block& block, Reduce reduce,
+                                           bool with_self) {
   const auto rows = static_cast<std::int64_t>(block.destinations());
   const std::int64_t width = source.width();
   TORCH_CHECK(!with_self || rows <= (source.hidden.defined() ? source.hidden.size(0)
@@ -116,18 +117,27 @@ at::Tensor CpuContext::aggregate(const Source& source, const Block& block, Reduc
   Aggregation op{block, reduce, with_self, static_cast<std::size_t>(width)};
   if (reduce == Reduce::kMax && source.needs_gradient())
     op.winners = array<std::uint32_t>(rows * width).data();
-  at::Tensor result = tensor({rows, with_self ? 2 * width : width});
-  forward(*this, op, source, result.data_ptr<float>());
-  if (!source.needs_gradient()) return result;
-  return with_gradient(
-      result, {source.hidden},
-      [this, op, sources = source.hidden.size(0), width](const at::Tensor& gradient) {
-        const ReversedEdges reversed = reverse(*this, op.block, sources, op.with_self);
-        const at::Tensor out = tensor({sources, width});
-        (op.winners ? max_backward : sum_backward)(
-            *this, op, reversed, gradient.const_data_ptr<float>(), out.data_ptr<float>());
-        return std::vector{out};
-      });
+  const at::Tensor result = tensor({rows, with_self ? 2 * width : width});
+  const auto maker = std::make_shared<RowMaker>(
+      source, block, with_self, filler(*this, op, source, result.data_ptr<float>()));
+  if (!source.needs_gradient()) return {result, maker};
+  const bool defers = source.read_once && source.hidden.const_data_ptr() == last_dense_output_;
+  const auto backward = [this, op, defers, sources = source.hidden.size(0),
+                         width](const at::Tensor& gradient) {
+    const GradientRows write = [op, gradient,
+                                reversed = reverse(*this, op.block, sources, op.with_self)](
+                                   std::uint64_t first, std::uint64_t count, float* out) {
+      (op.winners ? max_backward : sum_backward)(op, reversed, gradient.const_data_ptr<float>(),
+                                                 first, count, out);
+    };
+    if (defers) return std::vector{defer_gradient({sources, width}, write)};
+    const at::Tensor out = tensor({sources, width});
+    for_row_runs(sources, [&](std::uint64_t first, std::uint64_t count) {
+      write(first, count, out.data_ptr<float>() + first * width);
+    });
+    return std::vector{out};
+  };
+  return {with_gradient(result, {source.hidden}, backward), maker};
 }
 
 }  // namespace millrace

@@ -5,6 +5,7 @@
 #include "engine/nn/autograd.h"
 #include "engine/nn/cpu/context.h"
 #include "engine/nn/cpu/edge_rows.h"
+#include "engine/nn/cpu/row_maker.h"
 
 namespace millrace {
 namespace {
@@ -125,6 +126,11 @@ std::vector<at::Tensor> backward(CpuContext& context, const Attention& op, const
 
 at::Tensor CpuContext::attend(const Source& source, const Block& block, const at::Tensor& queries,
                               const Dropout& dropout) {
+  return make_now(attend_for_dense(source, block, queries, dropout));
+}
+
+DenseInput CpuContext::attend_for_dense(const Source& source, const Block& block,
+                                        const at::Tensor& queries, const Dropout& dropout) {
   TORCH_CHECK(queries.is_contiguous() && queries.size(1) == source.width(),
               "attend: the queries are ", queries.sizes());
   const auto heads = static_cast<std::uint32_t>(queries.size(0) / 2);
@@ -136,13 +142,16 @@ at::Tensor CpuContext::attend(const Source& source, const Block& block, const at
   const at::Tensor result =
       tensor({static_cast<std::int64_t>(block.destinations()), heads * source.width()});
   auto* const out = result.data_ptr<float>();
-  for_row_runs(block.destinations(),
-               [&](std::uint64_t first, std::uint64_t count) { forward(op, first, count, out); });
+  const auto fill = [op, out](std::uint64_t first, std::uint64_t count, bool /*fetched*/) {
+    forward(op, first, count, out);
+  };
   std::vector inputs{queries};
   if (source.needs_gradient()) inputs.push_back(source.hidden);
-  return with_gradient(result, inputs, [this, op](const at::Tensor& gradient) {
+  const auto gradients = [this, op](const at::Tensor& gradient) {
     return backward(*this, op, gradient.const_data_ptr<float>());
-  });
+  };
+  return {with_gradient(result, inputs, gradients),
+          std::make_shared<RowMaker>(source, block, /*with_self=*/false, fill)};
 }
 
 }  // namespace millrace

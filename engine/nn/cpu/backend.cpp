@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "engine/features/cache.h"
 #include "engine/features/load.h"
+#include "engine/features/read_ahead.h"
 #include "engine/nn/cpu/context.h"
 #include "engine/nn/device_batch.h"
 
@@ -17,7 +18,7 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend(const LearnerConfig& config, LearnerData data)
       : data_(std::move(data)),
-        context_(config.threads, config.library,
+        context_(config.threads, config.precision,
                  workspace_bytes(config.shape, config.bounds, config.threads)) {}
 
   Context& context() override { return context_; }
@@ -28,6 +29,9 @@ class CpuBackend final : public Backend {
     batch_ = &batch;
     score_ = std::move(score);
     said_.resize(targets.size());
+    // The first batch takes it that a file is cold.
+    data_.features.on_disk = data_.features_mapped && (reads_ == 0 || disk_.was_busy(reads_));
+    reads_ = batch.feature_reads();
     there = {batch, data_.features,
              context_.view(const_cast<float*>(targets.data()), {std::ssize(targets)}, at::kFloat),
              context_.view(sums_.data(), {2}, at::kDouble),
@@ -47,7 +51,9 @@ class CpuBackend final : public Backend {
     for (std::size_t i = 0; i < score_.outcomes.size(); ++i) score_.outcomes[i].said = said_[i];
     score_.loss = sums_[0];
     score_.correct = static_cast<std::uint64_t>(sums_[1]);
-    score_.forward_seconds = watch_.lap();
+    const double fused = context_.take_gather_seconds();
+    score_.gather_seconds += fused;
+    score_.forward_seconds = watch_.lap() - fused;
     if (std::isfinite(score_.loss)) return;
     // A mapped table was not checked on loading, so its rows are the first suspects.
     for (const std::span<const NodeId> rows : batch_->feature_rows()) {
@@ -68,6 +74,8 @@ class CpuBackend final : public Backend {
   LearnerData data_;
   CpuContext context_;
   Stopwatch watch_;
+  DiskWatch disk_;
+  std::uint64_t reads_ = 0;  ///< Of the last batch.
   const Batch* batch_ = nullptr;
   std::array<double, 2> sums_{};
   std::vector<float> said_;

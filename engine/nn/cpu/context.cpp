@@ -2,7 +2,6 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,19 +9,18 @@
 #include <mutex>
 
 #include "base/arithmetic.h"
+#include "engine/nn/cpu/row_maker.h"
 
 namespace millrace {
 
-CpuContext::CpuContext(int threads, MatrixLibrary library, std::uint64_t workspace_bytes)
+CpuContext::CpuContext(int threads, Precision precision, std::uint64_t workspace_bytes)
     : Context(at::kCPU, kCacheLine),
       threads_(threads),
-      library_(library),
+      precision_(precision),
       memory_(round_up(workspace_bytes, kCacheLine),
               "a trainer's workspace; lower --batch-size, --fanout or --hidden") {
   set_workspace(memory_.as<std::byte>());
   at::set_num_threads(threads);
-  // libtorch's own copy of oneDNN shares symbols with ours, so it must not run.
-  at::globalContext().setUserEnabledMkldnn(false);
   // A confident model has subnormal gradients, and arithmetic on those is many times slower.
   at::Context::setFlushDenormal(true);
 }
@@ -34,9 +32,7 @@ void CpuContext::parallel(std::uint64_t tasks,
   std::atomic<std::uint64_t> next = 0;
 #pragma omp parallel num_threads(threads_) if (tasks > 1)
   {
-    at::internal::lazy_init_num_threads();
     at::Context::setFlushDenormal(true);
-    omp_set_num_threads(1);  // Until this region ends.
     try {
       for (std::uint64_t task = 0; (task = next++) < tasks;) work(task);
     } catch (...) {
@@ -53,6 +49,14 @@ void CpuContext::for_row_runs(std::uint64_t rows,
   parallel(ceil_div(rows, kRowsPerTask), [&](std::uint64_t task) {
     work(task * kRowsPerTask, std::min(kRowsPerTask, rows - task * kRowsPerTask));
   });
+}
+
+at::Tensor CpuContext::make_now(const DenseInput& input) const {
+  for_row_runs(input.rows.size(0), [&](std::uint64_t first, std::uint64_t count) {
+    input.maker->read_ahead(first, count);
+    input.maker->fill(first, count, /*fetched=*/false);
+  });
+  return input.rows;
 }
 
 at::Tensor CpuContext::sum_over_rows(

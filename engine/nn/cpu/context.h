@@ -5,29 +5,36 @@
 
 #include "base/huge_buffer.h"
 #include "engine/nn/context.h"
-#include "engine/nn/matrix_library.h"
 
 namespace millrace {
 
-/// The operations on the CPU, in f32, on a number of threads and a matrix library.
+/// Writes a run of a gradient's rows to `out`. Each row is asked for once.
+using GradientRows = std::function<void(std::uint64_t first, std::uint64_t count, float* out)>;
+
+/// The operations on the CPU, on a number of threads. Its tensors are f32 in any precision.
 class CpuContext final : public Context {
  public:
-  CpuContext(int threads, MatrixLibrary library, std::uint64_t workspace_bytes);
+  CpuContext(int threads, Precision precision, std::uint64_t workspace_bytes);
 
   at::Tensor aggregate(const Source& source, const Block& block, Reduce reduce,
                        bool with_self) override;
   at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
                     const Dropout& dropout) override;
+  DenseInput aggregate_for_dense(const Source& source, const Block& block, Reduce reduce,
+                                 bool with_self) override;
+  DenseInput attend_for_dense(const Source& source, const Block& block, const at::Tensor& queries,
+                              const Dropout& dropout) override;
   at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
                     const std::optional<Dropout>& activation) override;
-  at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+  at::Tensor dense(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<Dropout>& activation) override;
 
   int threads() const { return threads_; }
-  MatrixLibrary library() const { return library_; }
+  /// The time that `dense` has spent reading a table since the last call.
+  double take_gather_seconds() { return gather_seconds_.exchange(0) / threads_; }
 
   /// Calls `work` for each task below `tasks`, on whichever thread is free: a sampler may be
-  /// holding one of the cores. Libraries called from `work` stay on that thread.
+  /// holding one of the cores.
   void parallel(std::uint64_t tasks, const std::function<void(std::uint64_t task)>& work) const;
 
   /// Calls `work(first, count)` in parallel on runs of `rows` rows.
@@ -42,8 +49,17 @@ class CpuContext final : public Context {
       const std::function<void(std::uint64_t first, std::uint64_t count, float* sum)>& work);
 
  private:
+  at::Tensor make_now(const DenseInput& input) const;
+
+  /// Returns a stand-in for the gradient of a dense layer's output. That layer's backward pass
+  /// comes next, and has the rows written a tile at a time, so they never reach memory.
+  at::Tensor defer_gradient(at::IntArrayRef shape, GradientRows rows);
+
   int threads_;
-  MatrixLibrary library_;
+  Precision precision_;
+  std::atomic<double> gather_seconds_ = 0;
+  const void* last_dense_output_ = nullptr;
+  GradientRows deferred_;
   HugeBuffer memory_;
 };
 

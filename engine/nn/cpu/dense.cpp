@@ -1,124 +1,141 @@
+#include "engine/nn/cpu/dense.h"
+
 #include <algorithm>
 
+#include "base/clock.h"
 #include "engine/nn/autograd.h"
 #include "engine/nn/cpu/activation.h"
-#include "engine/nn/cpu/context.h"
-#include "engine/nn/cpu/matmul.h"
-#include "engine/nn/model_shape.h"
+#include "engine/nn/cpu/products.h"
+#include "engine/nn/cpu/row_maker.h"
 
 namespace millrace {
 namespace {
 
-/// One use of a dense layer, kept for its backward pass.
-struct Dense {
-  at::Tensor input;
-  at::Tensor weight;
-  at::Tensor output;
-  std::optional<Dropout> activation;
-
-  std::int64_t rows() const { return input.size(0); }
-  std::int64_t groups() const { return output.size(1) / weight.size(1); }
-  // Of one group.
-  std::int64_t inputs() const { return weight.size(0) / groups(); }
-  std::int64_t outputs() const { return weight.size(1); }
-  std::uint64_t tiles() const { return ceil_div(rows(), kTileRows); }
-  const Dropout* dropout() const { return activation ? &*activation : nullptr; }
-
-  RowRange tile(std::uint64_t index) const {
-    const std::uint64_t first = index * kTileRows;
-    return {first, std::min(kTileRows, rows() - first), static_cast<std::size_t>(output.size(1))};
-  }
-
-  TileShape shape(RowRange range) const {
-    return {static_cast<std::int64_t>(range.count), inputs(), outputs(), groups()};
-  }
-};
-
-float* row_of(const at::Tensor& matrix, std::uint64_t row) {
-  return matrix.data_ptr<float>() + row * matrix.stride(0);
-}
-
-void forward(const CpuContext& context, const Dense& op, const at::Tensor& bias) {
-  context.parallel(op.tiles(), [&](std::uint64_t index) {
-    const RowRange tile = op.tile(index);
-    float* const out = row_of(op.output, tile.first);
-    const TileShape shape = op.shape(tile);
-    for (std::int64_t g = 0; g < shape.groups; ++g) {
-      multiply_tile(context.library(), shape, row_of(op.input, tile.first) + g * shape.inputs,
-                    row_of(op.weight, g * shape.inputs), out + g * shape.outputs);
+/// A tile's rows are gathered, multiplied and activated while they are in a core's cache, and the
+/// next tile's are fetched during the product.
+class DenseForward {
+ public:
+  DenseForward(CpuContext& context, const Dense& op, const RowMaker* maker, const at::Tensor& bias,
+               Precision precision)
+      : op_(&op),
+        maker_(maker),
+        bias_(bias.const_data_ptr<float>()),
+        rounds_(precision == Precision::kBf16),
+        pairs_(rounds_ && bf16_is_faster()),
+        depth_(pairs_ ? ceil_div(op.inputs, 2) : op.inputs),
+        panels_(context.array<float>(op.groups * group_words())) {
+    for (std::size_t g = 0; g < op.groups; ++g) {
+      (pairs_ ? pack_bf16_panels : pack_panels)(row_of(op.weight, g * op.inputs), op.inputs,
+                                                op.outputs, &panels_[g * group_words()]);
     }
-    activate(tile, bias.const_data_ptr<float>(), op.dropout(), out);
-  });
-}
-
-/// Adds the later parts to the first, in order.
-void sum_parts(const CpuContext& context, const at::Tensor& parts) {
-  constexpr std::uint64_t kValuesPerTask = 8192;
-  const std::uint64_t size = parts.stride(0);
-  if (parts.size(0) == 1) return;
-  context.parallel(ceil_div(size, kValuesPerTask), [&](std::uint64_t task) {
-    const std::uint64_t first = task * kValuesPerTask;
-    const std::uint64_t count = std::min(kValuesPerTask, size - first);
-    float* const sum = row_of(parts, 0) + first;
-    for (std::int64_t part = 1; part < parts.size(0); ++part) {
-      std::transform(sum, sum + count, row_of(parts, part) + first, sum, std::plus());
-    }
-  });
-}
-
-/// Each tile of the gradient is masked, summed for the bias and used in both products while it is
-/// in cache, so the masked gradient never reaches memory.
-std::vector<at::Tensor> backward(CpuContext& context, const Dense& op, const at::Tensor& gradient) {
-  const auto parts = static_cast<std::int64_t>(gradient_parts(op.rows(), context.threads()));
-  // A part's last rows are for the bias.
-  const std::int64_t height = op.weight.size(0);
-  const at::Tensor sums = context.tensor({parts, height + op.groups(), op.outputs()});
-  const at::Tensor masked = context.tensor({parts, kTileRows, op.output.size(1)});
-  at::Tensor input_gradient;
-  at::Tensor transposed;
-  if (op.input.requires_grad()) {
-    input_gradient = context.tensor(op.input.sizes());
-    transposed = context.tensor({op.groups(), op.outputs(), op.inputs()})
-                     .copy_(op.weight.view({op.groups(), op.inputs(), op.outputs()}).mT());
+    if (rounds_ && !pairs_) round_to_bf16(panels_.data(), panels_.size(), panels_.data());
   }
 
-  context.parallel(parts, [&](std::uint64_t part) {
-    float* const sum = row_of(sums, part);
-    float* const g = row_of(masked, part);
-    std::fill_n(sum, sums.stride(0), 0.0F);
-    for (auto index = op.tiles() * part / parts; index < op.tiles() * (part + 1) / parts; ++index) {
-      const RowRange tile = op.tile(index);
-      const TileShape shape = op.shape(tile);
-      activation_gradient(tile, op.dropout(), row_of(op.output, tile.first),
-                          row_of(gradient, tile.first), g, sum + height * shape.outputs);
-      for (std::int64_t group = 0; group < shape.groups; ++group) {
-        const std::int64_t column = group * shape.inputs;
-        const float* const its_g = g + group * shape.outputs;
-        add_outer_products(context.library(), shape, row_of(op.input, tile.first) + column, its_g,
-                           sum + column * shape.outputs);
-        if (!input_gradient.defined()) continue;
-        multiply_tile(context.library(), {shape.rows, shape.outputs, shape.inputs, shape.groups},
-                      its_g, row_of(transposed, group),
-                      row_of(input_gradient, tile.first) + column);
+  /// Two tiles, and what they are made from, should fit the second cache.
+  std::size_t tile_rows() const {
+    constexpr std::size_t kTileBytes = 256 * kKiB;
+    constexpr std::size_t kFewest = 24;
+    const std::size_t bytes =
+        op_->groups * (op_->inputs + op_->outputs) * sizeof(float) +
+        (maker_ ? maker_->bytes_read() / std::max<std::size_t>(1, op_->rows) : 0);
+    return kFewest * std::clamp<std::size_t>(kTileBytes / bytes / kFewest, 1, 4);
+  }
+
+  /// Returns the seconds that went on making the input.
+  double run(std::size_t first, std::size_t end) const {
+    const Dense& op = *op_;
+    const std::size_t tile = tile_rows();
+    FetchList next(kMostFetches);
+    std::vector<float> rounded(rounds_ ? tile * depth_ : 0);
+    Stopwatch watch;
+    double making = 0;
+    bool fetched = false;
+    if (maker_) maker_->read_ahead(first, end - first);
+    for (std::size_t row = first; row < end; row += tile) {
+      const std::size_t count = std::min(tile, end - row);
+      const std::size_t later = std::min(tile, end - row - count);
+      next.clear();
+      if (maker_) {
+        maker_->fill(row, count, fetched);
+        fetched = maker_->locate(row + count, later, next) &&
+                  next.lines().size() <= op.groups * most_fetches(later, op.inputs, op.outputs);
       }
+      making += watch.lap();
+      add_rows(next, op.input, row + count, later);
+      add_rows(next, op.output, row + count, later);
+      for (std::size_t g = 0; g < op.groups; ++g) multiply_group(row, count, g, rounded, next);
+      activate({row, count, op.groups * op.outputs}, bias_, op.dropout(), row_of(op.output, row));
+      watch.lap();
     }
-  });
-  sum_parts(context, sums);
-  return {input_gradient, sums[0].narrow(0, 0, height), sums[0].slice(0, height).view(-1)};
-}
+    return making;
+  }
+
+ private:
+  static constexpr std::size_t kMostFetches = 12'000;
+
+  std::size_t group_words() const { return depth_ * round_up(op_->outputs, kPanel); }
+
+  void multiply_group(std::size_t row, std::size_t count, std::size_t g, std::span<float> rounded,
+                      const FetchList& next) const {
+    const Dense& op = *op_;
+    Product product{.rows = count,
+                    .depth = depth_,
+                    .width = op.outputs,
+                    .a = row_of(op.input, row) + g * op.inputs,
+                    .a_row = op.groups * op.inputs,
+                    .b = &panels_[g * group_words()],
+                    .b_step = kPanel,
+                    .b_panel = depth_ * kPanel,
+                    .out = row_of(op.output, row) + g * op.outputs,
+                    .out_row = op.groups * op.outputs,
+                    .fetch = op.share(next, g)};
+    if (rounds_) {
+      for (std::size_t i = 0; i < count; ++i)
+        (pairs_ ? pack_bf16_row : round_to_bf16)(product.a + i * product.a_row, op.inputs,
+                                                 &rounded[i * depth_]);
+      product.a = rounded.data();
+      product.a_row = depth_;
+    }
+    (pairs_ ? multiply_bf16 : multiply)(product);
+  }
+
+  const Dense* op_;
+  const RowMaker* maker_;
+  const float* bias_;
+  bool rounds_;
+  bool pairs_;  ///< The factors are held as bf16, two to a word.
+  std::size_t depth_;
+  std::span<float> panels_;
+};
 
 }  // namespace
 
-at::Tensor CpuContext::dense(const at::Tensor& input, const at::Tensor& weight,
+at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
                              const at::Tensor& bias, const std::optional<Dropout>& activation) {
-  TORCH_CHECK(input.is_contiguous() && weight.is_contiguous() && bias.is_contiguous() &&
-                  input.size(1) == weight.size(0) && bias.size(0) % weight.size(1) == 0,
-              "dense: cannot apply ", weight.sizes(), " and ", bias.sizes(), " to ", input.sizes());
-  const Dense op{input, weight, tensor({input.size(0), bias.size(0)}), activation};
-  forward(*this, op, bias);
-  return with_gradient(op.output, {input, weight, bias}, [this, op](const at::Tensor& gradient) {
-    return backward(*this, op, gradient);
+  const at::Tensor& rows = input.rows;
+  TORCH_CHECK(rows.is_contiguous() && weight.is_contiguous() && bias.is_contiguous() &&
+                  rows.size(1) == weight.size(0) && bias.size(0) % weight.size(1) == 0,
+              "dense: cannot apply ", weight.sizes(), " and ", bias.sizes(), " to ", rows.sizes());
+  const Dense op(rows, weight, tensor({rows.size(0), bias.size(0)}), activation);
+  const DenseForward forward(*this, op, input.maker.get(), bias, precision_);
+  // A run's first tile waits for its rows, so runs are as long as still keeps the threads level.
+  const std::size_t tile = forward.tile_rows();
+  const std::size_t run = tile * std::clamp<std::size_t>(op.rows / tile / 8 / threads_, 1, 32);
+  parallel(ceil_div(op.rows, run), [&](std::uint64_t task) {
+    const double making = forward.run(task * run, std::min(op.rows, (task + 1) * run));
+    if (input.maker && input.maker->reads_table()) gather_seconds_ += making;
   });
+  last_dense_output_ = op.output.const_data_ptr();
+  return with_gradient(op.output, {rows, weight, bias}, [this, op](const at::Tensor& gradient) {
+    TORCH_CHECK(is_stand_in(gradient) == static_cast<bool>(deferred_),
+                "dense: a layer that says it reads its input once has read it again");
+    return dense_gradient(*this, op, gradient, std::exchange(deferred_, {}));
+  });
+}
+
+at::Tensor CpuContext::defer_gradient(at::IntArrayRef shape, GradientRows rows) {
+  deferred_ = std::move(rows);
+  return stand_in(shape);
 }
 
 }  // namespace millrace

@@ -17,7 +17,7 @@ RowTable table_of(const Source& source);
 /// keeps the next ones on their way from memory. Those that need no change are not copied.
 class EdgeRows {
  public:
-  /// For the edges of the destinations `first` up to `first + count`.
+  /// For the edges of the destinations from `first` on. It fetches ahead within `count` of those.
   EdgeRows(const Source& source, const Block& block, std::uint64_t first, std::uint64_t count);
 
   /// Calls `use(rows, edge)` on the destination's edges, where `edge` is the first of those rows'.

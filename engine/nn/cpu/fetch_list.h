@@ -1,11 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "engine/features/row_table.h"
 
 namespace millrace {
 
@@ -13,23 +17,36 @@ namespace millrace {
 /// multiplications, so that a core waits for memory and computes at the same time.
 class FetchList {
  public:
-  /// What is added beyond about `most` lines is left out.
+  /// What is added beyond `most` lines is left out.
   explicit FetchList(std::size_t most) : lines_(most) {}
 
   void clear() { size_ = 0; }
 
-  /// Returns false once the list is full.
-  bool add(const void* data, std::size_t bytes) {
-    const auto* const first = static_cast<const std::byte*>(data);
+  void add(const void* data, std::size_t bytes) {
     const std::size_t count = std::min(ceil_div(bytes, kCacheLine), lines_.size() - size_);
-    const std::byte** const out = lines_.data() + size_;
-    for (std::size_t i = 0; i < count; ++i) out[i] = first + i * kCacheLine;
-    size_ += count;
-    if (size_ == lines_.size()) return false;
-    // A row that starts inside a line may reach into one more. It is counted without a branch.
-    lines_[size_] = first + bytes - 1;
-    size_ += static_cast<std::size_t>(reinterpret_cast<std::uintptr_t>(first) % kCacheLine + bytes >
-                                      count * kCacheLine);
+    const std::byte** const out = lines_.data() + std::exchange(size_, size_ + count);
+    for (std::size_t i = 0; i < count; ++i)
+      out[i] = static_cast<const std::byte*>(data) + i * kCacheLine;
+  }
+
+  /// Returns whether they all found room. The rows are taken several at a time and line by line:
+  /// the first line of each waits for a walk of the page tables, and those can overlap.
+  bool add(const RowTable& table, std::span<const std::uint32_t> rows) {
+    constexpr std::size_t kAtOnce = 8;
+    const std::size_t bytes = table.cached_row_bytes();
+    // The most lines that a row reaches into, wherever it starts.
+    const std::size_t each = ceil_div(bytes + kCacheLine - std::gcd(bytes, kCacheLine), kCacheLine);
+    for (std::size_t first = 0; first < rows.size(); first += kAtOnce) {
+      if (size_ + kAtOnce * each > lines_.size()) return false;
+      std::array<const std::byte*, kAtOnce> starts{};
+      for (std::size_t i = 0; i < kAtOnce; ++i)
+        starts[i] = table.bytes_of(rows[std::min(first + i, rows.size() - 1)]).data();
+      const std::byte** out = lines_.data() + std::exchange(size_, size_ + kAtOnce * each);
+      for (std::size_t line = 0; line < each; ++line) {
+        for (const std::byte* const start : starts)
+          *out++ = start + std::min(line * kCacheLine, bytes - 1);
+      }
+    }
     return true;
   }
 

@@ -74,7 +74,7 @@ void backward(const Finish& op, std::uint64_t first, std::uint64_t count, const 
     const float* const z = op.normalized + row * width;
     float* const g = out + row * width;
     activation_gradient({row, 1, width}, op.dropout(), output + row * width, gradient + row * width,
-                        g, sums + width);
+                        g, width, sums + width);
     if (op.kind == RowNorm::kNone) continue;
     for (std::size_t c = 0; c < width; ++c) {
       sums[c] += g[c] * z[c];
@@ -97,6 +97,7 @@ at::Tensor CpuContext::finish(const at::Tensor& input, const at::Tensor& other, 
               "finish: the inputs differ in their shapes");
   const std::int64_t rows = input.size(0);
   const std::int64_t width = input.size(1);
+  last_dense_output_ = nullptr;
   const bool learns = norm.kind == RowNorm::kLayer;
   const Finish op{norm.kind,
                   activation,

@@ -135,28 +135,31 @@ template <std::size_t kCount>
 void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std::size_t column,
                              Pacer& shared) {
   const Floats d;
-  const auto lanes_of = [last = p.width - column - (kCount - 1) * kLanes](std::size_t v) {
-    return v + 1 < kCount ? kLanes : last;
-  };
+  constexpr std::size_t kLast = kCount - 1;
+  const std::size_t left = p.width - column - kLast * kLanes;
   Pacer pacer = shared;
-  for (std::size_t i = 0; i < p.rows; ++i) {
+  const float* a = p.a;
+  float* out = p.out + column;
+  for (std::size_t i = 0; i < p.rows; ++i, a += p.a_row, out += p.out_row) {
     for (std::size_t turn = 0; turn < kTurnsPerList; ++turn) pacer.turn();
-    float* const out = p.out + i * p.out_row + column;
-    const float* const a = p.a + i * p.a_row;
     Vector sums[kCount];  // NOLINT(*-avoid-c-arrays)
     HWY_UNROLL(8)
-    for (std::size_t v = 0; v < kCount; ++v)
-      sums[v] = p.adds ? hn::LoadN(d, out + v * kLanes, lanes_of(v)) : hn::Zero(d);
+    for (std::size_t v = 0; v < kLast; ++v)
+      sums[v] = p.adds ? hn::LoadU(d, out + v * kLanes) : hn::Zero(d);
+    sums[kLast] = p.adds ? hn::LoadN(d, out + kLast * kLanes, left) : hn::Zero(d);
     for (std::uint64_t steps = nonzero[i]; steps != 0; steps &= steps - 1) {
       const std::size_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(steps);
       const Vector factor = hn::Set(d, a[k * p.a_step]);
-      const float* const b = p.b + k * p.b_step + column;
+      const float* b = p.b + k * p.b_step + column;
+      // One register for the address: with two, x86 splits each multiply-add in two.
+      asm("" : "+r"(b));
       HWY_UNROLL(8)
       for (std::size_t v = 0; v < kCount; ++v)
         sums[v] = hn::MulAdd(factor, hn::LoadU(d, b + v * kLanes), sums[v]);
     }
     HWY_UNROLL(8)
-    for (std::size_t v = 0; v < kCount; ++v) hn::StoreN(sums[v], d, out + v * kLanes, lanes_of(v));
+    for (std::size_t v = 0; v < kLast; ++v) hn::StoreU(sums[v], d, out + v * kLanes);
+    hn::StoreN(sums[kLast], d, out + kLast * kLanes, left);
   }
   shared = pacer;
 }
@@ -215,8 +218,16 @@ void pack_bf16_row_kernel(const float* values, std::size_t width, float* out) {
   }
 }
 
+void round_kernel(const float* values, std::size_t count, float* out) {
+  const Floats d;
+  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+  for (std::size_t i = 0; i < count; i += kLanes)
+    hn::StoreN(hn::PromoteTo(d, hn::DemoteTo(narrow, hn::LoadN(d, values + i, count - i))), d,
+               out + i, count - i);
+}
+
 bool has_bf16_kernel() {
-  return HWY_NATIVE_DOT_BF16;
+  return HWY_NATIVE_DOT_BF16 && HWY_TARGET != HWY_AVX3_SPR;
 }
 
 const char* name_kernel() {
@@ -234,6 +245,7 @@ HWY_EXPORT(multiply_kernel);
 HWY_EXPORT(multiply_sparse_kernel);
 HWY_EXPORT(mark_kernel);
 HWY_EXPORT(pack_bf16_row_kernel);
+HWY_EXPORT(round_kernel);
 HWY_EXPORT(has_bf16_kernel);
 HWY_EXPORT(name_kernel);
 
@@ -279,7 +291,11 @@ void pack_bf16_panels(const float* values, std::size_t depth, std::size_t width,
   }
 }
 
-bool has_bf16_products() {
+void round_to_bf16(const float* values, std::size_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(round_kernel)(values, count, out);
+}
+
+bool bf16_is_faster() {
   return HWY_DYNAMIC_DISPATCH(has_bf16_kernel)();
 }
 

@@ -44,6 +44,11 @@ struct Product {
 
 void multiply(const Product& product);
 
+/// The lines that any such product is long enough to fetch.
+constexpr std::size_t most_fetches(std::size_t rows, std::size_t depth, std::size_t width) {
+  return ceil_div(rows, 12) * ceil_div(width, kPanel) * depth;
+}
+
 /// The same, where bit k of `nonzero[i]` is set for each value of row i of `a` that is not zero.
 /// `b` is not in panels.
 void multiply_sparse(const Product& product, const std::uint64_t* nonzero);
@@ -59,13 +64,17 @@ void pack_panels(const float* values, std::size_t depth, std::size_t width, floa
 
 // In bf16, each word of both factors holds the values of two steps, and `depth` counts words.
 
-/// Whether this CPU has instructions for that. `multiply_bf16` works without, but slowly.
-bool has_bf16_products();
+/// Whether `multiply_bf16` is the faster way on this CPU. It works on any, but Intel's instruction
+/// for it has half the rate of f32's.
+bool bf16_is_faster();
 void multiply_bf16(const Product& product);
 /// Rounds a row, into `ceil_div(width, 2)` words.
 void pack_bf16_row(const float* values, std::size_t width, float* out);
 /// As `pack_panels`, with `ceil_div(depth, 2)` words of depth.
 void pack_bf16_panels(const float* values, std::size_t depth, std::size_t width, float* out);
+
+/// Rounds values to bf16 and leaves them f32, for `multiply` to give the same products.
+void round_to_bf16(const float* values, std::size_t count, float* out);
 
 /// Names these kernels by the instruction set that they use here: "millrace-avx2".
 std::string cpu_products_name();

@@ -80,7 +80,8 @@ GpuContext::GpuContext(Precision precision, std::uint64_t workspace_bytes)
   // The host has next to no arithmetic to do. This also starts the OpenMP runtime, as trainers
   // expect.
   at::set_num_threads(1);
-  // As on the CPU, libtorch's own copy of oneDNN must not run.
+  // The tests' host stands in for a GPU, and oneDNN would keep threads and kernels of its own
+  // there.
   at::globalContext().setUserEnabledMkldnn(false);
   at::globalContext().setAllowTF32CuBLAS(precision == Precision::kTf32);
   // A weight's gradient is a sum over 100,000 rows, whose parts must stay f32.
@@ -135,12 +136,12 @@ at::Tensor GpuContext::attend(const Source& source, const Block& block, const at
   });
 }
 
-at::Tensor GpuContext::dense(const at::Tensor& input, const at::Tensor& weight,
+at::Tensor GpuContext::dense(const DenseInput& input, const at::Tensor& weight,
                              const at::Tensor& bias, const std::optional<Dropout>& activation) {
   TORCH_CHECK(bias.is_contiguous() && bias.size(0) % weight.size(1) == 0, "dense: cannot apply ",
-              weight.sizes(), " and ", bias.sizes(), " to ", input.sizes());
+              weight.sizes(), " and ", bias.sizes(), " to ", input.rows.sizes());
   const std::int64_t groups = bias.size(0) / weight.size(1);
-  const at::Tensor x = input.detach();
+  const at::Tensor x = input.rows.detach();
   const at::Tensor w =
       type_ == at::kFloat ? weight.detach() : tensor(weight.sizes(), type_).copy_(weight.detach());
   const at::Tensor output =
@@ -148,14 +149,14 @@ at::Tensor GpuContext::dense(const at::Tensor& input, const at::Tensor& weight,
   gpu::activate(matrix(output), bias.const_data_ptr<float>(), activation);
 
   const auto backward = [this, x, w, output, activation, groups,
-                         to_input = input.requires_grad()](const at::Tensor& gradient) {
+                         to_input = input.rows.requires_grad()](const at::Tensor& gradient) {
     const at::Tensor g = unmasked(*this, output, gradient, activation);
     return std::vector{
         to_input ? multiply(tensor(x.sizes(), type_), g, w.t(), groups, {1, 1, 1}) : at::Tensor(),
         multiply(tensor(w.sizes(), type_), x.t(), g, groups, {0, 0, 1}).to(at::kFloat),
         g.sum(0, /*keepdim=*/false, at::kFloat)};
   };
-  return with_gradient(output, {input, weight, bias}, backward);
+  return with_gradient(output, {input.rows, weight, bias}, backward);
 }
 
 at::Tensor GpuContext::finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,

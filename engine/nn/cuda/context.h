@@ -18,7 +18,7 @@ class GpuContext final : public Context {
                     const Dropout& dropout) override;
   at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
                     const std::optional<Dropout>& activation) override;
-  at::Tensor dense(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+  at::Tensor dense(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<Dropout>& activation) override;
 
  private:

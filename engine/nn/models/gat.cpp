@@ -22,15 +22,15 @@ class GatLayer final : public Layer {
     publish("lin.weight", weight_.mT(), {heads_ * width_, inputs()});
   }
 
-  std::vector<at::Tensor> gather(const LayerInput& in) const override {
+  std::vector<DenseInput> gather(const LayerInput& in) const override {
     // Not a matrix product, which a GPU might round to TF32.
     const at::Tensor queries =
         weight_.mul(attention_.unsqueeze(2)).sum(3).view({2 * heads_, inputs()});
-    return {in.context->attend(in.source, in.block, queries,
-                               {in.dropout.rate, in.dropout.random.at(UINT32_MAX)})};
+    return {in.context->attend_for_dense(in.source, in.block, queries,
+                                         {in.dropout.rate, in.dropout.random.at(UINT32_MAX)})};
   }
 
-  at::Tensor combine(const LayerInput& in, const std::vector<at::Tensor>& gathered) const override {
+  at::Tensor combine(const LayerInput& in, const std::vector<DenseInput>& gathered) const override {
     const at::Tensor stacked = weight_.view({heads_ * inputs(), width_});
     return end(in, gathered[0], is_last() ? stacked.div(heads_) : stacked, bias_);
   }

@@ -16,11 +16,12 @@ class GcnLayer final : public Layer {
     publish("lin.weight", weight_.t());
   }
 
-  std::vector<at::Tensor> gather(const LayerInput& in) const override {
-    return {in.context->aggregate(in.source, in.block, Reduce::kSum, /*with_self=*/false)};
+  std::vector<DenseInput> gather(const LayerInput& in) const override {
+    return {
+        in.context->aggregate_for_dense(in.source, in.block, Reduce::kSum, /*with_self=*/false)};
   }
 
-  at::Tensor combine(const LayerInput& in, const std::vector<at::Tensor>& gathered) const override {
+  at::Tensor combine(const LayerInput& in, const std::vector<DenseInput>& gathered) const override {
     return end(in, gathered[0], weight_, bias_);
   }
 

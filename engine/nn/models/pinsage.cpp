@@ -22,15 +22,17 @@ class PinSageLayer final : public Layer {
     publish("W.bias", bias_);
   }
 
+  bool reads_once() const override { return false; }
+
   /// The rows of the sources, and of the destinations. A table gives one for each edge.
-  std::vector<at::Tensor> gather(const LayerInput& in) const override {
+  std::vector<DenseInput> gather(const LayerInput& in) const override {
     return {
         in.source.hidden.defined() ? in.source.hidden
                                    : in.context->select(in.source, in.block.sources),
         in.context->leading_rows(in.source, static_cast<std::int64_t>(in.block.destinations()))};
   }
 
-  at::Tensor combine(const LayerInput& in, const std::vector<at::Tensor>& gathered) const override {
+  at::Tensor combine(const LayerInput& in, const std::vector<DenseInput>& gathered) const override {
     Context& context = *in.context;
     Block block = in.block;
     if (!in.source.hidden.defined()) block.sources = context.iota(block.sources.size());

@@ -18,11 +18,11 @@ class SageLayer final : public Layer {
     publish("lin_r.weight", weight_.narrow(0, inputs(), inputs()).t());
   }
 
-  std::vector<at::Tensor> gather(const LayerInput& in) const override {
-    return {in.context->aggregate(in.source, in.block, reduce_, /*with_self=*/true)};
+  std::vector<DenseInput> gather(const LayerInput& in) const override {
+    return {in.context->aggregate_for_dense(in.source, in.block, reduce_, /*with_self=*/true)};
   }
 
-  at::Tensor combine(const LayerInput& in, const std::vector<at::Tensor>& gathered) const override {
+  at::Tensor combine(const LayerInput& in, const std::vector<DenseInput>& gathered) const override {
     return end(in, gathered[0], weight_, bias_);
   }
 

@@ -57,7 +57,11 @@ std::size_t CpuSampler::write(const BatchKey& key, std::span<const NodeId> seeds
 
 void CpuSampler::start(std::span<const NodeId> seeds) {
   const std::span local_ids = local_ids_.as<std::uint32_t>();
-  for (const NodeId node : nodes_) local_ids[node] = 0;
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    if (i + kLookupsAhead < nodes_.size())
+      __builtin_prefetch(&local_ids[nodes_[i + kLookupsAhead]], 1);
+    local_ids[nodes_[i]] = 0;
+  }
   nodes_.assign(seeds.begin(), seeds.end());
   rows_.clear();
   // Backwards, so that a repeated seed is known by its first appearance.
@@ -87,15 +91,27 @@ std::uint64_t CpuSampler::find_rows(const Hop& hop, std::span<std::uint32_t> off
 
 /// Floyd's algorithm, turn by turn.
 void CpuSampler::draw_positions(Row row, Random random, std::span<std::uint32_t> positions) {
-  std::uint64_t* const taken = taken_.data();
   auto last = static_cast<std::uint32_t>(row.degree - positions.size());
+  const auto take = [&](std::uint32_t& position, std::uint32_t chosen) {
+    __builtin_prefetch(row.neighbors + chosen, 0, 2);
+    position = chosen;
+    ++last;
+  };
+  if (row.degree <= 64) {  // Most rows' bits fit a register.
+    std::uint64_t bits = 0;
+    for (std::uint32_t& position : positions) {
+      const std::uint32_t drawn = floyd_draw(random, last);
+      take(position, (bits >> drawn & 1) != 0 ? last : drawn);
+      bits |= std::uint64_t{1} << position;
+    }
+    return;
+  }
+  std::uint64_t* const taken = taken_.data();
   for (std::uint32_t& position : positions) {
     const std::uint32_t drawn = floyd_draw(random, last);
     const std::uint32_t chosen = (taken[drawn / 64] >> drawn % 64 & 1) != 0 ? last : drawn;
     taken[chosen / 64] |= std::uint64_t{1} << chosen % 64;
-    __builtin_prefetch(row.neighbors + chosen, 0, 2);
-    position = chosen;
-    ++last;
+    take(position, chosen);
   }
   for (const std::uint32_t position : positions) taken[position / 64] = 0;
 }
@@ -108,12 +124,15 @@ void CpuSampler::draw_uniformly(Random random, std::span<const std::uint32_t> of
     return sources.subspan(offsets[i], offsets[i + 1] - offsets[i]);
   };
   for (std::size_t i = 0; i < rows_.size() + kRowsAhead; ++i) {
+    // A row's first read waits for a walk of the page tables. In a burst, the walks overlap.
+    for (std::size_t k = i + kRowsAhead;
+         i % kRowsAhead == 0 && k < std::min(i + 2 * kRowsAhead, rows_.size()); ++k)
+      __builtin_prefetch(rows_[k].neighbors, 0, 2);
     if (i < rows_.size()) {
       const Row row = rows_[i];
       if (const std::span out = sources_of(i); out.size() < row.degree) {
         draw_positions(row, random.at(nodes_[i]), out);
       } else if (row.degree > 0) {
-        __builtin_prefetch(row.neighbors, 0, 2);
         __builtin_prefetch(row.neighbors + row.degree - 1, 0, 2);
       }
     }
