@@ -1,7 +1,9 @@
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED GLOBAL)
-find_package(OpenMP REQUIRED)
-find_package(Torch REQUIRED GLOBAL)
+if(MILLRACE_TORCH)
+  find_package(OpenMP REQUIRED)
+  find_package(Torch REQUIRED GLOBAL)
+endif()
 if(MILLRACE_SERVICES)
   find_package(ucc REQUIRED GLOBAL)
 else()
@@ -59,6 +61,28 @@ target_link_libraries(millrace_engine
   PRIVATE millrace_highway nlohmann_json::nlohmann_json)
 target_include_directories(millrace_engine SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
+add_library(millrace_collective STATIC collective/collective.cpp)
+target_link_libraries(millrace_collective PUBLIC millrace_base)
+if(ucc_FOUND)
+  target_sources(millrace_collective PRIVATE collective/cpu/ucc_collective.cpp)
+  target_link_libraries(millrace_collective PRIVATE ucc::ucc)
+else()
+  target_sources(millrace_collective PRIVATE collective/cpu/no_ucc.cpp)
+endif()
+
+# The engine's libraries call into the GPU code, and each executable names which they get:
+# millrace_gpu to list GPUs or sample, and with it millrace_gpu_nn to train. The tests have a pair
+# for the host.
+if(NOT MILLRACE_CUDA)
+  add_library(millrace_gpu OBJECT gpu/none.cpp)
+  target_link_libraries(millrace_gpu PUBLIC millrace_engine)
+  add_library(millrace_gpu_nn INTERFACE)
+endif()
+
+if(NOT MILLRACE_TORCH)
+  return()
+endif()
+
 add_library(millrace_nn STATIC
   nn/autograd.cpp
   nn/context.cpp
@@ -92,21 +116,8 @@ target_compile_options(millrace_nn PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobje
 target_link_libraries(millrace_nn
   PUBLIC millrace_engine
   PRIVATE millrace_torch OpenMP::OpenMP_CXX)
-add_library(millrace_collective STATIC collective/collective.cpp)
-target_link_libraries(millrace_collective PUBLIC millrace_base)
-if(ucc_FOUND)
-  target_sources(millrace_collective PRIVATE collective/cpu/ucc_collective.cpp)
-  target_link_libraries(millrace_collective PRIVATE ucc::ucc)
-else()
-  target_sources(millrace_collective PRIVATE collective/cpu/no_ucc.cpp)
-endif()
 
-# The libraries above call into the GPU code, and each executable names which they get: millrace_gpu
-# to list GPUs or sample, and with it millrace_gpu_nn to train. The tests have a pair for the host.
 if(NOT MILLRACE_CUDA)
-  add_library(millrace_gpu OBJECT gpu/none.cpp)
-  target_link_libraries(millrace_gpu PUBLIC millrace_engine)
-  add_library(millrace_gpu_nn INTERFACE)
   return()
 endif()
 

@@ -8,6 +8,10 @@ target_link_libraries(millrace_test_support PUBLIC millrace_fork GTest::gmock GT
 
 function(millrace_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  # The engine's and the queue's tests are those that depend on the processor.
+  if(CMAKE_CROSSCOMPILING)
+    list(FILTER arg_SOURCES INCLUDE REGEX "^(engine|shm)/")
+  endif()
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_PREFIX "${name}."
@@ -43,6 +47,10 @@ millrace_test(task_tests
   LIBRARIES millrace_test_support millrace_gpu)
 set_target_properties(task_tests PROPERTIES UNITY_BUILD ON)
 target_compile_options(task_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
+if(NOT MILLRACE_TORCH)
+  return()
+endif()
 
 millrace_test(nn_tests
   SOURCES engine/learner_test.cpp engine/ops_test.cpp

@@ -28,12 +28,17 @@ target_link_libraries(millrace_worker
   PUBLIC millrace_engine millrace_shm millrace_collective PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(millrace_worker SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
+add_library(millrace_fork STATIC runner/fork.cpp)
+target_link_libraries(millrace_fork PUBLIC millrace_worker)
+
+if(NOT MILLRACE_TORCH)
+  return()
+endif()
+
 # Apart, so that only the trainer links libtorch.
 add_library(millrace_trainer_loop STATIC replica.cpp self_test.cpp trainer_loop.cpp)
 target_link_libraries(millrace_trainer_loop PUBLIC millrace_worker millrace_nn)
 
-add_library(millrace_fork STATIC runner/fork.cpp)
-target_link_libraries(millrace_fork PUBLIC millrace_worker)
 add_library(millrace_local_job STATIC runner/local_job.cpp)
 target_link_libraries(millrace_local_job PUBLIC millrace_fork millrace_trainer_loop)
 

@@ -2,12 +2,20 @@
 
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
+#include <sys/auxv.h>
 
 namespace millrace {
 
 /// Runs `test` once with each instruction set that was compiled and that this CPU has.
 template <class Test>
 void for_each_vector_target(const Test& test) {
+#ifdef __aarch64__
+  // conda-forge's Highway 1.3 does not detect this one. Older C libraries do not name the bit.
+  constexpr unsigned long kHwcap2Bf16 = 1UL << 14;
+  if (getauxval(AT_HWCAP2) & kHwcap2Bf16) {
+    hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() | HWY_NEON_BF16);
+  }
+#endif
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
