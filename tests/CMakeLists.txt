@@ -71,17 +71,20 @@ if(MILLRACE_CUDA)
   add_subdirectory(gpu)
 endif()
 
-# The queue's own sources, compiled again under ThreadSanitizer.
-add_executable(tsan_tests shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm/futex.cpp)
-target_link_libraries(tsan_tests PRIVATE millrace_base GTest::gmock GTest::gtest_main)
-target_compile_options(tsan_tests PRIVATE -fsanitize=thread -g)
-target_link_options(tsan_tests PRIVATE -fsanitize=thread)
 # A sanitizer cannot start under the wide address randomisation of some kernels, so turn that off if allowed.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE setarch_status ERROR_QUIET)
 if(setarch_status EQUAL 0)
   set(fixed_addresses setarch -R)
 endif()
-add_test(NAME tsan_tests.BatchQueue COMMAND ${fixed_addresses} $<TARGET_FILE:tsan_tests>)
+
+# The queue's own sources, compiled again under ThreadSanitizer, which excludes AddressSanitizer.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  add_executable(tsan_tests shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm/futex.cpp)
+  target_link_libraries(tsan_tests PRIVATE millrace_base GTest::gmock GTest::gtest_main)
+  target_compile_options(tsan_tests PRIVATE -fsanitize=thread -g)
+  target_link_options(tsan_tests PRIVATE -fsanitize=thread)
+  add_test(NAME tsan_tests.BatchQueue COMMAND ${fixed_addresses} $<TARGET_FILE:tsan_tests>)
+endif()
 
 if(MILLRACE_SERVICES)
   # On the importers as compiled with AddressSanitizer and UBSan.

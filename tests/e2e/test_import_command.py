@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from harness import BIN, ENV, MILLRACE, millrace, train, wait_for
+from harness import BIN, ENV, MILLRACE, ROOT, millrace, train, wait_for
 from imports import Imported, imported, refusal, write
 
 REAL = {
@@ -84,7 +84,7 @@ def stand_ins():
 
 
 def test_the_tutorials_commands_run_and_print_what_it_shows():
-    text = (BIN.parents[1] / "docs/tutorial.md").read_text()
+    text = (ROOT / "docs/tutorial.md").read_text()
     stand_ins()
     script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
     env = ENV | {"PATH": f"{BIN}:{ENV['PATH']}"}
@@ -114,7 +114,7 @@ def test_a_source_larger_than_the_memory_limit_finishes_within_it(many_edges):
         many_edges,
         "out",
         *flags,
-        wrapper=[sys.executable, BIN.parents[1] / "bench/peak_memory.py"],
+        wrapper=[sys.executable, ROOT / "bench/peak_memory.py"],
     )
     assert int(done.stderr.split()[-1]) < 128e6
     roomy = json.loads(
