@@ -11,7 +11,6 @@ dependencies:
   - ccache=4.14
   # Engine
   - libtorch=2.10.0=cpu_mkl*
-  - onednn=3.13.*=omp*
   - libhwy=1.4
   - ucc=1.8
   - ucx=1.22

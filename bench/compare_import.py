@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from compare import HERE, install_peer, run_json, run_peer, show
 from standard_step import BUILD, MILLRACE
+from tools import HERE, install_peer, run_json, run_peer, show
 
 LINES = 20_000_000
 RECIPE = "--fanout 10 10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 128 --epochs 40"

@@ -41,7 +41,9 @@ def load(root: Path) -> Data:
 
     data = {name: read(name, np.int32) for name in ("indptr", "indices")}
     data |= {name: read(f"{name}_set", np.int32) for name in ("train", "valid", "test")}
-    data["x"] = read("feat", np.float32).view(int(meta["NUM_NODE"]), -1)
+    data["x"] = read(
+        "feat", np.float16 if meta.get("FEAT_DATA_TYPE") == "F16" else np.float32
+    ).view(int(meta["NUM_NODE"]), -1)
     data["y"] = read("label", np.int64)
     data["classes"] = int(meta["NUM_CLASS"])
     return data
@@ -106,7 +108,7 @@ class PyG:
         import torch_geometric
 
         self.sample, self.version = pyg_lib.sampler.neighbor_sample, torch_geometric.__version__
-        self.dtype = data["x"].dtype
+        self.dtype = data["dtype"]
         self.indptr, self.indices = data.pop("indptr").long(), data.pop("indices").long()
         self.model, nn = model, torch_geometric.nn
         self.layers = torch.nn.ModuleList()
@@ -164,7 +166,7 @@ def forward(
     peer: GraphBolt | PyG, batch: Batch, data: Data, dropout: float
 ) -> tuple[torch.Tensor, torch.Tensor]:
     inputs, seeds = peer.ids(batch)
-    blocks, h = peer.prepare(batch), data["x"].index_select(0, inputs)
+    blocks, h = peer.prepare(batch), data["x"].index_select(0, inputs).to(data["dtype"])
     for i in range(len(peer.layers)):
         h = peer.layer(i, blocks, h)
         if i + 1 < len(peer.layers):
@@ -176,16 +178,6 @@ def keep_freed_memory() -> None:
     m_trim_threshold, m_mmap_max, libc = -1, -4, ctypes.CDLL(None)
     libc.mallopt(m_trim_threshold, -1)
     libc.mallopt(m_mmap_max, 0)
-
-
-def gemm_gflops() -> float:
-    """The best float32 matrix-product rate seen here, for the step's arithmetic floor."""
-    a, b, out, best = torch.randn(20000, 256), torch.randn(256, 256), torch.empty(20000, 256), 1e9
-    for _ in range(10):
-        start = time.perf_counter()
-        torch.mm(a, b, out=out)
-        best = min(best, time.perf_counter() - start)
-    return 2 * 20000 * 256 * 256 / best / 1e9
 
 
 def main() -> None:
@@ -200,7 +192,8 @@ def main() -> None:
     parser.add_argument("--weight-decay", type=float, default=0.0)
     parser.add_argument("--dropout", type=float, default=0.5)
     parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
-    parser.add_argument("--steps", type=int, default=20, help="timed steps, after 5 untimed ones")
+    parser.add_argument("--steps", type=int, default=20, help="timed steps, after 3 untimed ones")
+    parser.add_argument("--sample", action="store_true", help="time the sampler alone too")
     parser.add_argument("--epochs", type=int, help="train whole epochs and report test accuracy")
     parser.add_argument("--infer", action="store_true", help="time exact inference, in GraphBolt")
     parser.add_argument("--seed", type=int, default=0)
@@ -213,6 +206,7 @@ def main() -> None:
     data = load(args.dataset)
     if args.precision == "bf16":
         data["x"] = data["x"].bfloat16()
+    data["dtype"] = torch.bfloat16 if args.precision == "bf16" else torch.float32
     widths = [data["x"].size(1), *[args.hidden] * (len(args.fanout) - 1), data["classes"]]
     peer = (GraphBolt if args.peer == "graphbolt" else PyG)(data, widths, args.model)
     optimizer = torch.optim.Adam(peer.layers.parameters(), args.lr, weight_decay=args.weight_decay)
@@ -238,7 +232,7 @@ def main() -> None:
 
     def timed(work: Callable[[Batch], Any]) -> tuple[float, list[Any]]:
         stream = itertools.chain.from_iterable(batches("train") for _ in itertools.count())
-        for batch in itertools.islice(stream, 5):
+        for batch in itertools.islice(stream, 3):
             work(batch)
         start = time.perf_counter()
         results = [work(batch) for batch in itertools.islice(stream, args.steps)]
@@ -257,11 +251,11 @@ def main() -> None:
             scores.append((accuracy("valid"), accuracy("test")))
         report["test_accuracy_at_best_valid"] = max(scores, key=lambda s: s[0])[1]
     else:
-        seconds, sizes = timed(lambda batch: (peer.edges(batch), len(peer.ids(batch)[0])))
-        edges, inputs = np.mean(sizes, axis=0)
-        report |= {"sample_ms": 1e3 * seconds, "edges_per_batch": edges, "inputs_per_batch": inputs}
+        if args.sample:
+            seconds, sizes = timed(lambda batch: (peer.edges(batch), len(peer.ids(batch)[0])))
+            report["edges_per_batch"], report["inputs_per_batch"] = np.mean(sizes, axis=0)
+            report["sample_ms"] = 1e3 * seconds
         report["step_ms"] = 1e3 * timed(step)[0]
-        report["gemm_gflops"] = gemm_gflops()
     report["peak_rss_mib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps({k: round(v, 4) if isinstance(v, float) else v for k, v in report.items()}))
 

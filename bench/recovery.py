@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from compare import show, standard_graph
 from service_api import Api, Server
 from standard_step import BUILD, MILLRACE, STANDARD_FLAGS, scrape
+from tools import show, standard_graph
 from victims import until
 
 

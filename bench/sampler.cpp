@@ -1,6 +1,8 @@
 // Times one sampler on one core: the standard step's batches, from shuffling the seeds to the last
 // byte in the slot. Prints one line of JSON.
 
+#include <fmt/ranges.h>
+
 #include <span>
 
 #include "base/clock.h"
@@ -48,16 +50,22 @@ void run(const Path& folder, std::string_view method) {
   double seconds = 0;
   std::uint64_t edges = 0;
   std::uint64_t inputs = 0;
+  std::vector<std::uint64_t> rows(config.fanout.size());
   for (Ticket ticket = 0; ticket < kUntimed + kTimed; ++ticket) {
     const Stopwatch watch;
     examples.sample(sampler, schedule.key(ticket), slot.bytes());
     if (ticket < kUntimed) continue;
     seconds += watch.seconds();
     edges += read_batch(slot.bytes()).edges();
+    for (std::size_t layer = 0; layer < rows.size(); ++layer)
+      rows[layer] += read_batch(slot.bytes()).blocks[layer].destinations();
     inputs += input_nodes(read_batch(slot.bytes()), dataset.shape.nodes);
   }
-  fmt::print("{{\"sample_ms\": {:.2f}, \"edges_per_batch\": {}, \"inputs_per_batch\": {}}}\n",
-             1000 * seconds / kTimed, edges / kTimed, inputs / kTimed);
+  for (std::uint64_t& count : rows) count /= kTimed;
+  fmt::print(
+      "{{\"sample_ms\": {:.2f}, \"edges_per_batch\": {}, \"inputs_per_batch\": {}, \"rows\": "
+      "{}}}\n",
+      1000 * seconds / kTimed, edges / kTimed, inputs / kTimed, rows);
 }
 
 }  // namespace

@@ -13,20 +13,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 MILLRACE = BUILD / "bin" / "millrace"
-STANDARD_FLAGS = [
-    "--fanout",
-    "10",
-    "10",
-    "10",
-    "--batch-size",
-    "1024",
-    "--hidden",
-    "256",
-    "--dropout",
-    "0.5",
-    "--no-eval",
-]
+STANDARD = "--fanout 10 10 10 --batch-size 1024 --hidden 256 --dropout 0.5 --no-eval"
+STANDARD_FLAGS = STANDARD.split()
 UNTIMED_STEPS, TIMED_STEPS = 5, 20
+STAGES = ("gather", "forward", "backward", "reduce", "update")
 MIB = 2**20
 
 
@@ -35,13 +25,15 @@ class Measurement:
     step_ms: float
     edges_per_batch: float
     memory_mib: float
+    stage_shares: dict[str, float]
 
 
 def scrape(url: str) -> dict[str, float]:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(url, timeout=10) as response:
         families = text_string_to_metric_families(response.read().decode())
-    return {sample.name: sample.value for family in families for sample in family.samples}
+    samples = (sample for family in families for sample in family.samples)
+    return {sample.name + sample.labels.get("stage", ""): sample.value for sample in samples}
 
 
 def scrape_at_step(url: str, step: float) -> dict[str, float]:
@@ -67,10 +59,14 @@ def memory_mib(pids: list[int]) -> float:
     return (own_kib * 1024 + sum(segments.values())) / MIB
 
 
-def measure(dataset: Path, *flags: str) -> Measurement:
-    """Time steps in the middle of a longer job, so that each pays for one batch's sampling."""
+def measure(dataset: Path, *flags: str, steps: int = TIMED_STEPS) -> Measurement:
+    """Time steps in the middle of a longer job, so that each pays for one batch's sampling.
+
+    Flags that give a fanout replace the standard ones, and others add to them.
+    """
     with tempfile.TemporaryDirectory() as out:
-        command = [str(MILLRACE), "train", str(dataset), *STANDARD_FLAGS, "--out", out, *flags]
+        standard = [] if "--fanout" in flags else STANDARD_FLAGS
+        command = [str(MILLRACE), "train", str(dataset), *standard, "--out", out, *flags]
         log = Path(out, "log")
         with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as job:
             try:
@@ -79,19 +75,23 @@ def measure(dataset: Path, *flags: str) -> Measurement:
                         raise SystemExit(log.read_text())
                     time.sleep(0.1)
                 first = scrape_at_step(trainer[1], UNTIMED_STEPS)
-                last = scrape_at_step(
-                    trainer[1], first["millrace_trainer_steps_total"] + TIMED_STEPS
-                )
+                started = time.perf_counter()
+                last = scrape_at_step(trainer[1], first["millrace_trainer_steps_total"] + steps)
+                seconds = time.perf_counter() - started
                 pids = [job.pid, *map(int, re.findall(r"pid (\d+)", log.read_text()))]
                 memory = memory_mib(pids)
             finally:
                 job.send_signal(signal.SIGINT)
 
-    def rise(name: str) -> float:
-        return last[f"millrace_trainer_{name}_total"] - first[f"millrace_trainer_{name}_total"]
+    def rise(name: str, stage: str = "") -> float:
+        return last[key := f"millrace_trainer_{name}_total{stage}"] - first[key]
 
+    stages = {name: rise("stage_seconds", name) for name in STAGES} | {"wait": rise("wait_seconds")}
+    # Short steps are timed by the clock, which counts what lies between epochs too.
+    seconds = seconds if rise("steps") > 10 * TIMED_STEPS else rise("step_seconds")
     return Measurement(
-        step_ms=1000 * rise("step_seconds") / rise("steps"),
+        step_ms=1000 * seconds / rise("steps"),
+        stage_shares={name: spent / rise("step_seconds") for name, spent in stages.items()},
         edges_per_batch=rise("edges") / rise("batches"),
         memory_mib=memory,
     )

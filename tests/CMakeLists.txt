@@ -26,6 +26,7 @@ millrace_test(core_tests
     engine/dataset_test.cpp
     engine/features_test.cpp
     engine/fingerprint_test.cpp
+    engine/kernels_test.cpp
     engine/meta_test.cpp
     engine/sampler_test.cpp
     shm/batch_queue_test.cpp

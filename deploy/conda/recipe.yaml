@@ -35,7 +35,6 @@ requirements:
     - if: variant == "cuda"
       then: cuda-nvcc 13.0.*
   host:
-    - onednn 3.13.* omp*
     - libhwy 1.4.*
     - libboost-headers 1.91.*
     - fmt 12.1.*
@@ -75,7 +74,6 @@ requirements:
   run:
     # The libraries' own exports pin their versions, and not which of their builds to take.
     - libtorch * ${{ "cuda130_mkl*" if variant == "cuda" else "cpu_mkl*" }}
-    - onednn * omp*
     - libarrow * *cpu
     - ${{ pin_compatible("ucc", upper_bound="x.x") }}
 

@@ -186,3 +186,21 @@ def test_a_first_model_from_another_edge_split_is_a_leak_and_is_called_one(graph
     again = [*flags, "--init-from", "first", "--dry-run"]
     assert train(graph, *again)["warnings"] == []
     assert "too high" in train(graph, *again, "--seed", 1)["warnings"][0]
+
+
+def test_a_code_for_no_value_is_found_however_it_is_written_and_an_empty_column_is_refused():
+    write("edges.csv", "1,2\n2,3\n3,4\n")
+    write("values.csv", "id,price,age\n1,2.5,\n2,-999.0,\n3,-999,\n4,1.5,\n")
+    words = ["dataset", "import", "edges.csv", "out", "--labels", "values.csv", "--split", "1,0,0"]
+    words += ["--task", "regression", "--unlabelled=-999"]
+    refused = millrace(*words, "--label-column", "price,age", status=2)
+    assert 'no node a value for "age"' in refused.stderr
+    millrace(*words, "--label-column", "price")
+    np.testing.assert_equal(np.fromfile("out/targets.bin", "f4"), [2.5, np.nan, np.nan, 1.5])
+
+
+def test_text_ids_that_look_like_numbers_stay_text_when_a_dataset_is_imported_again():
+    write("edges.csv", "1,10\n10,2\n")
+    millrace("dataset", "import", "edges.csv", "first", "--id-type", "text")
+    millrace("dataset", "import", "first", "second")
+    assert Path("second/node_ids.txt").read_text() == Path("first/node_ids.txt").read_text()

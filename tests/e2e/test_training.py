@@ -168,3 +168,12 @@ def test_a_comma_in_a_number_is_taken_only_where_it_must_be_between_thousands(gr
 def test_a_wrong_flag_is_refused_by_name(graph, flags, cause):
     assert cause in train(graph, *flags, status=2)["error"]
     assert not Path("millrace-runs").exists()
+
+
+def test_bf16_on_the_cpu_rounds_and_learns_as_well(graph):
+    exact = train(graph, *SMALL, "--epochs", 3)
+    rounded = train(graph, *SMALL, "--epochs", 3, "--precision", "bf16")
+    assert model_bytes(rounded) != model_bytes(exact)
+    assert rounded["test_accuracy"] == pytest.approx(exact["test_accuracy"], abs=0.01)
+    helps = rounded["plan"]["matrix_library"].endswith(("zen4", "bf16"))
+    assert any("will not help" in warning for warning in rounded["warnings"]) != helps
