@@ -1,6 +1,7 @@
 """Time a job whose features are four times the memory allowed, with a cache and without one.
 
 The limit is a real one, since it must bind the page cache: a cgroup below this process's own.
+With cgroup v2, a group that holds processes can have such a one only if it is the root.
 """
 
 import os
@@ -11,12 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from standard_step import MILLRACE
-from tools import run_json, show
+from tools import run_json, show, wide_graph
 
-# About a fifth of papers100M, with its degree, its width and its share of training nodes.
-GRAPH = "--nodes 20000000 --degree 14.5 --features 128 --classes 172 --split 0.01,0.001,0.001"
-JOB = "--fanout 10 10 --batch-size 1024 --no-eval --max-steps 20 --feature-store mapped"
-WAYS = {"plain mapping": "--cache-percentage 0", "the cache": "--cache-policy pre_sample"}
+JOB = "--fanout 10 10 --batch-size 1024 --no-eval --max-steps 8 --feature-store mapped"
+BY_FAULTS = ["env", "MILLRACE_NO_READ_AHEAD=1"]
+WAYS = {
+    "plain mapping": (BY_FAULTS, "--cache-percentage 0"),
+    "the cache alone": (BY_FAULTS, "--cache-policy pre_sample"),
+    "reading ahead alone": ([], "--cache-percentage 0"),
+    "both": ([], "--cache-policy pre_sample"),
+}
 
 
 @contextmanager
@@ -35,7 +40,7 @@ def limited_to(size: int) -> Iterator[list[str]]:
         group.rmdir()
 
 
-def run_cold(graph: Path, flags: str) -> dict[str, Any]:
+def run_cold(graph: Path, prefix: list[str], flags: str) -> dict[str, Any]:
     for path in graph.glob("*.bin"):
         with path.open("rb") as file:
             os.fsync(file.fileno())
@@ -43,26 +48,25 @@ def run_cold(graph: Path, flags: str) -> dict[str, Any]:
     size = (graph / "feat.bin").stat().st_size // 4
     with limited_to(size) as within, tempfile.TemporaryDirectory() as out:
         words = f"{JOB} {flags} --json".split()
-        return run_json(*within, MILLRACE, "train", graph, *words, "--out", out)
+        return run_json(*within, *prefix, MILLRACE, "train", graph, *words, "--out", out)
 
 
-def compare_cache(work: Path, rounds: int) -> None:
+def compare_cache(standard: Path, rounds: int) -> None:
     try:
         with limited_to(2**30):
             pass
     except OSError as error:
         print(f"the cold cache is not measured: it needs a memory cgroup of its own ({error})")
         return
-    graph = work / "papers"
-    if not graph.exists():
-        run_json(MILLRACE, "dataset", "generate", graph, *GRAPH.split(), "--json")
-    plain, cached = zip(
-        *([run_cold(graph, flags) for flags in WAYS.values()] for _ in range(rounds)), strict=True
-    )
-    for name, runs in zip(WAYS, (plain, cached), strict=True):
-        show(f"cold, {name}: step", [1000 * run["seconds_per_step"] for run in runs], "ms")
-        show(f"cold, {name}: loading", [run["load_seconds"] for run in runs], "s", 1)
-    show("cold, the cache: reads served", [100 * run["cache_hit_rate"] for run in cached], "%", 1)
-    pairs = zip(plain, cached, strict=True)
-    ratios = [one["seconds_per_step"] / other["seconds_per_step"] for one, other in pairs]
-    show("cold, plain mapping's step over the cache's", ratios, "x", 2)
+    graph = wide_graph(standard, 32)
+    results = [[run_cold(graph, *way) for way in WAYS.values()] for _ in range(rounds)]
+    for number, name in enumerate(WAYS):
+        steps = [
+            (each[0]["seconds_per_step"], each[number]["seconds_per_step"]) for each in results
+        ]
+        show(f"cold, {name}: loading", [each[number]["load_seconds"] for each in results], "s", 1)
+        show(f"cold, {name}: step", [1000 * own for _, own in steps], "ms")
+        show(
+            f"cold, {name}: plain mapping's over it", [plain / own for plain, own in steps], "x", 2
+        )
+    show("cold, reads that the cache serves", [100 * results[0][-1]["cache_hit_rate"]], "%", 1)

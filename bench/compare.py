@@ -1,6 +1,6 @@
 """Time Millrace against DGL GraphBolt and PyG in one run, and print ratios with their spread.
 
-The first run installs both peers and writes the graphs, about 25 GB in all.
+The first run installs both peers and writes the graphs, about 22 GB in all.
 """
 
 import argparse
@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+
 from cold_cache import compare_cache
 from latency import compare_latency
 from memory import compare_memory, compare_sizes, time_refusal
 from standard_step import BUILD, MILLRACE, measure
-from tools import PEER_PACKAGES, prepare, run_json, run_peer, show, standard_graph
+from tools import PEER_PACKAGES, prepare, run_json, run_peer, show, standard_graph, wide_graph
 
 PARTS = ("step", "shapes", "latency", "memory", "sizes", "cache", "accuracy")
 CORA_MODEL = "--fanout 10 10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 64"
@@ -48,12 +48,15 @@ def run_round(work: Path, case: Case, runs: Runs) -> None:
         runs.setdefault(peer, []).append(run_peer(work, peer, case.graph, *flags))
 
 
+def ratios_in(runs: Runs, key: str = "step_ms") -> list[float]:
+    rounds = zip(*runs.values(), strict=True)
+    return [min(peer[key] for peer in peers) / ours[key] for ours, *peers in rounds]
+
+
 def show_ratios(title: str, runs: Runs, key: str = "step_ms") -> None:
-    times = {name: [result[key] for result in results] for name, results in runs.items()}
-    for name, values in times.items():
-        show(f"{title}, {name}", values, "ms", 1)
-    ratios = [min(peers) / ours for ours, *peers in zip(*times.values(), strict=True)]
-    show(f"{title}, the faster peer over millrace", ratios, "x", 2)
+    for name, results in runs.items():
+        show(f"{title}, {name}", [result[key] for result in results], "ms", 1)
+    show(f"{title}, the faster peer over millrace", ratios_in(runs, key), "x", 2)
 
 
 def compare_case(work: Path, case: Case, rounds: int) -> None:
@@ -63,28 +66,35 @@ def compare_case(work: Path, case: Case, rounds: int) -> None:
     show_ratios(case.name, runs)
 
 
-def floor_ms(run: dict[str, Any]) -> tuple[float, float]:
-    """Every product of the standard step, zeros and all, and every row of features that it reads.
+def floors_ms(run: dict[str, Any]) -> dict[str, float]:
+    """The standard step's products at the best rate, and its distinct rows at memory's.
 
-    The first layer's input needs no gradient.
+    The first layer's input needs no gradient. The last floor leaves out three quarters of the
+    hidden layers' backward products, as Millrace does, and hides the gather behind the rest.
     """
-    flop = sum(
-        (2 if layer == 0 else 3) * 2 * rows * 2 * WIDTHS[layer] * WIDTHS[layer + 1]
-        for layer, rows in enumerate(run["rows"])
-    )
-    gathered = run["inputs_per_batch"] * WIDTHS[0] * 4
-    best = max(run["own_gflops"], run["libtorch_gflops"])
-    return flop / best / 1e6, gathered / run["memory_gbps"] / 1e6
+    layers = [2 * rows * 2 * WIDTHS[i] * WIDTHS[i + 1] for i, rows in enumerate(run["rows"])]
+    per_ms = 1e6 * max(run["own_gflops"], run["libtorch_gflops"])
+    products = (3 * sum(layers) - layers[0]) / per_ms
+    gather = run["inputs_per_batch"] * WIDTHS[0] * 4 / run["memory_gbps"] / 1e6
+    skipped = 0.75 * (layers[0] + 2 * layers[1]) / per_ms
+    return {
+        "products": products,
+        "gathering": gather,
+        "floor": products + gather,
+        "floor without zeros": max(products - skipped, gather),
+    }
 
 
 def compare_step(work: Path, graph: Path, rounds: int) -> None:
     runs: Runs = {}
+    rounded: Runs = {}
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         alone = run_json(BUILD / "bench/millrace-bench-floor")
         alone |= run_json(BUILD / "bench/millrace-bench-sampler", graph)
         run_round(work, Case("step", graph, theirs="--sample", steps=15), runs)
         runs["millrace"][-1] = alone | runs["millrace"][-1]
+        run_round(work, Case("bf16", graph, BF16, "--precision bf16"), rounded)
     show_ratios("step", runs)
     show_ratios("sampling", runs, "sample_ms")
     ours = runs["millrace"]
@@ -98,38 +108,20 @@ def compare_step(work: Path, graph: Path, rounds: int) -> None:
     show("best products, libtorch", [run["libtorch_gflops"] for run in ours], "GFLOP/s")
     show("best products, millrace", [run["own_gflops"] for run in ours], "GFLOP/s")
     show("memory's bandwidth", [run["memory_gbps"] for run in ours], "GB/s", 1)
-    show("the floor, products", [floor_ms(run)[0] for run in ours], "ms", 1)
-    show("the floor, gathering", [floor_ms(run)[1] for run in ours], "ms", 1)
-    show("step over the floor", [run["step_ms"] / sum(floor_ms(run)) for run in ours], "x", 2)
-    compare_case(work, Case("bf16", graph, BF16, "--precision bf16"), rounds)
-
-
-def wide_graph(graph: Path) -> Path:
-    """The same graph with 768 random features in f16, as MAG240M has."""
-    wide = graph.with_name(f"{graph.name}-768")
-    if (wide / "meta.txt").exists():
-        return wide
-    meta = dict(line.split() for line in (graph / "meta.txt").read_text().splitlines())
-    wide.mkdir(exist_ok=True)
-    for file in graph.glob("*.bin"):
-        (wide / file.name).unlink(missing_ok=True)
-        if file.name != "feat.bin":
-            (wide / file.name).hardlink_to(file)
-    random, nodes, at_once = np.random.default_rng(0), int(meta["NUM_NODE"]), 50_000
-    with (wide / "feat.bin").open("wb") as out:
-        for first in range(0, nodes, at_once):
-            rows = random.standard_normal((min(at_once, nodes - first), 768), np.float32)
-            rows.astype(np.float16).tofile(out)
-    meta |= {"FEAT_DIM": "768", "FEAT_DATA_TYPE": "F16"}
-    (wide / "meta.txt").write_text("".join(f"{key}\t{value}\n" for key, value in meta.items()))
-    return wide
+    for name in floors_ms(ours[0]):
+        show(name, [floors_ms(run)[name] for run in ours], "ms", 1)
+    for name in ("floor", "floor without zeros"):
+        show(f"step over the {name}", [r["step_ms"] / floors_ms(r)[name] for r in ours], "x", 2)
+    show_ratios("bf16", rounded)
+    either = rounded | {f"{peer} in f32": runs[peer] for peer in PEER_PACKAGES}
+    show("bf16, the faster peer in either type over millrace", ratios_in(either), "x", 2)
 
 
 def compare_shapes(work: Path, graph: Path, cora: Path | None, rounds: int) -> None:
     cases = [
         shaped("25 10, batch 8,000", graph, "--fanout 25 10 --batch-size 8000", steps=6),
         shaped("5 10 15", graph, "--fanout 5 10 15 --batch-size 1024", steps=6),
-        Case("768 in f16", wide_graph(graph), steps=4),
+        Case("768 in f16", wide_graph(graph, 16), steps=4),
         *([shaped("Cora", cora, CORA_MODEL, steps=300)] if cora else []),
     ]
     for case in cases:
@@ -176,7 +168,7 @@ def main() -> None:
         small, large = (standard_graph(work, args.conda, scale) for scale in (0.25, 2.5))
         compare_sizes(small, large, args.rounds)
     if "cache" in args.only:
-        compare_cache(work, args.rounds)
+        compare_cache(graph, args.rounds)
     if "accuracy" in args.only and args.cora:
         compare_accuracy(work, args.cora)
 

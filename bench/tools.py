@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 HERE = Path(__file__).resolve().parent
 PEER_PACKAGES = {
     "graphbolt": "python=3.11 dgl=2.3.0=py311* pytorch=2.3.1=cpu_mkl* torchdata=0.7.1=py311* "
@@ -47,6 +49,27 @@ def standard_graph(work: Path, conda: str, scale: float = 1) -> Path:
         command = [work / "graphbolt/bin/python", HERE / "make_graph.py", graph]
         subprocess.run([*command, f"--scale={scale}"], check=True, stdout=sys.stderr)
     return graph
+
+
+def wide_graph(graph: Path, bits: int) -> Path:
+    """The same graph with 768 random features, as MAG240M has."""
+    wide = graph.with_name(f"{graph.name}-768-f{bits}")
+    if (wide / "meta.txt").exists():
+        return wide
+    meta = dict(line.split() for line in (graph / "meta.txt").read_text().splitlines())
+    wide.mkdir(exist_ok=True)
+    for file in graph.glob("*.bin"):
+        (wide / file.name).unlink(missing_ok=True)
+        if file.name != "feat.bin":
+            (wide / file.name).hardlink_to(file)
+    random, nodes, at_once = np.random.default_rng(0), int(meta["NUM_NODE"]), 50_000
+    with (wide / "feat.bin").open("wb") as out:
+        for first in range(0, nodes, at_once):
+            rows = random.standard_normal((min(at_once, nodes - first), 768), np.float32)
+            rows.astype(f"float{bits}").tofile(out)
+    meta |= {"FEAT_DIM": "768", "FEAT_DATA_TYPE": f"F{bits}"}
+    (wide / "meta.txt").write_text("".join(f"{key}\t{value}\n" for key, value in meta.items()))
+    return wide
 
 
 def show(name: str, values: list[float], unit: str, digits: int = 0) -> None:

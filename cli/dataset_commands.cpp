@@ -37,8 +37,8 @@ DatasetCommands::DatasetCommands(CLI::App& parent)
       ->type_name("X,X,X")
       ->default_str(fmt::to_string(fmt::join(recipe_.split, ",")));
   generate_->add_option("--feature-dtype", feature_type_, "Type of feat.bin")
-      ->transform(CLI::IsMember({"f32", "f16"}, CLI::ignore_case))
-      ->type_name("");
+      ->transform(CLI::IsMember({"f32", "f16"}, CLI::ignore_case).description(""))
+      ->type_name("f32|f16");
   decimal(generate_->add_option("--seed", recipe_.seed, "Decides every random choice"))
       ->type_name("N");
 }

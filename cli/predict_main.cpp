@@ -78,6 +78,7 @@ void add_job_flags(CLI::App& command, Request& request) {
   request.server.add_to(command);
   const std::vector<CLI::Option*> options = command.get_options();
   for (CLI::Option* const option : options | std::views::drop(local)) {
+    if (option->get_group().empty()) continue;  // It is hidden.
     option->group("As a job");
     // A variable that is set for other commands must not stop a prediction on this host.
     if (option != submit && option->get_envname().empty()) option->needs(submit);
@@ -168,7 +169,6 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   Request request;
   CLI::App& command = *app.require_subcommand(1)->add_subcommand(kPredictCommand, kPredictHelp);
-  refuse_token_flag(app);
   add_flags(command, request);
   add_job_flags(command, request);
   const auto settle = [&] {

@@ -7,7 +7,7 @@
 namespace millrace {
 
 // A process's own memory before it does any work, with room to spare: code's data, stacks, gRPC,
-// and for a trainer libtorch, UCX and the matrix library's buffers. On a GPU, CUDA's too.
+// and for a trainer libtorch and UCX. On a GPU, CUDA's too.
 constexpr std::uint64_t kSamplerOverhead = 16 * kMiB;
 constexpr std::uint64_t kTrainerOverhead = 128 * kMiB;
 constexpr std::uint64_t kPredictorOverhead = 192 * kMiB;

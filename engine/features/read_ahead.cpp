@@ -4,12 +4,16 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <utility>
 
 namespace millrace {
 
 void start_reading(const RowTable& table, std::span<const std::uint32_t> rows) {
   static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable once threads run.
+  static const bool unwanted = std::getenv("MILLRACE_NO_READ_AHEAD") != nullptr;
+  if (unwanted) return;
   for (const std::uint32_t index : rows) {
     if (table.cache.holds(index)) continue;
     const std::byte* const row = table.row(index);

@@ -64,6 +64,8 @@ void Footprint::dense(std::uint64_t height, std::uint64_t in, std::uint64_t out,
     take({groups, depth, round_up(out / groups, kPanel)});  // The weight in panels.
     take({parts(height), out * padded(depth) + padded(out)});
     take({parts(height), kSparseDepth, padded(depth) + padded(out)});
+    // What each thread holds of its own: a tile in bf16, and one of a deferred gradient.
+    take({threads_, std::min(height, 2 * kSparseDepth) + kSparseDepth, depth + out});
     take({in, out / groups});
     if (!from_table) take({out, padded(depth)});
   }

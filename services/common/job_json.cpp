@@ -83,6 +83,8 @@ Json prediction_options(const v1::JobSpec& spec) {
           {"model_path", text_or_null(asked.model_path())},
           {"nodes", text_or_null(asked.nodes())},
           {"pairs", text_or_null(asked.pairs())},
+          {"output", text_or_null(asked.output())},
+          {"format", text_or_null(asked.format())},
           {"threads", spec.threads()},
           {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
           {"max_restarts", spec.max_restarts()},

@@ -175,5 +175,5 @@ def test_bf16_on_the_cpu_rounds_and_learns_as_well(graph):
     rounded = train(graph, *SMALL, "--epochs", 3, "--precision", "bf16")
     assert model_bytes(rounded) != model_bytes(exact)
     assert rounded["test_accuracy"] == pytest.approx(exact["test_accuracy"], abs=0.01)
-    helps = rounded["plan"]["matrix_library"].endswith(("zen4", "bf16"))
+    helps = rounded["plan"]["matrix_library"].endswith("bf16")
     assert any("will not help" in warning for warning in rounded["warnings"]) != helps

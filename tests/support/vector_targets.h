@@ -21,7 +21,15 @@ void for_each_vector_target(const Test& test) {
     hwy::SetSupportedTargetsForTest(target);
     test();
   }
+  // Only the products have a variant for AMD's bf16, whose instructions Intel's later CPUs have
+  // too.
   hwy::SetSupportedTargetsForTest(0);
+  if (hwy::SupportedTargets() & (HWY_AVX3_ZEN4 | HWY_AVX3_SPR)) {
+    SCOPED_TRACE("AVX3_ZEN4");
+    hwy::SetSupportedTargetsForTest(HWY_AVX3_ZEN4 | HWY_AVX3);
+    test();
+    hwy::SetSupportedTargetsForTest(0);
+  }
 }
 
 }  // namespace millrace

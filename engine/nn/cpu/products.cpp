@@ -231,7 +231,7 @@ bool has_bf16_kernel() {
 }
 
 const char* name_kernel() {
-  return hwy::TargetName(HWY_TARGET);
+  return kLanes == 16 ? "avx512" : hwy::TargetName(HWY_TARGET);
 }
 
 }  // namespace
@@ -300,7 +300,8 @@ bool bf16_is_faster() {
 }
 
 std::string cpu_products_name() {
-  return "millrace-" + boost::to_lower_copy(std::string(HWY_DYNAMIC_DISPATCH(name_kernel)()));
+  return "millrace-" + boost::to_lower_copy(std::string(HWY_DYNAMIC_DISPATCH(name_kernel)())) +
+         (bf16_is_faster() && HWY_ARCH_X86 ? "_bf16" : "");
 }
 
 }  // namespace millrace

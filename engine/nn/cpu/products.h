@@ -8,8 +8,8 @@
 #include "base/arithmetic.h"
 
 // Matrix products of one tile, on the calling thread. Each value is a chain of fused multiply-adds
-// in the order of the depth, so no result depends on how a matrix is cut into tiles, or on whether
-// its zeros are skipped.
+// in the order of the depth, so no result depends on how a matrix is cut into tiles, or, for finite
+// values, on whether its zeros are skipped.
 namespace millrace {
 
 /// A right factor is read in runs of this many columns, and must have room to the end of its last.
