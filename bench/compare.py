@@ -18,7 +18,7 @@ from memory import compare_memory, compare_sizes, time_refusal
 from standard_step import BUILD, MILLRACE, measure
 from tools import PEER_PACKAGES, prepare, run_json, run_peer, show, standard_graph, wide_graph
 
-PARTS = ("step", "shapes", "latency", "memory", "sizes", "cache", "accuracy")
+PARTS = ("step", "shapes", "cora", "latency", "memory", "sizes", "cache", "accuracy")
 CORA_MODEL = "--fanout 10 10 --hidden 64 --lr 0.01 --weight-decay 0.0005 --batch-size 64"
 CORA_RECIPE = f"{CORA_MODEL} --epochs 50"
 BF16 = "--precision bf16 --feature-dtype f16"
@@ -117,12 +117,11 @@ def compare_step(work: Path, graph: Path, rounds: int) -> None:
     show("bf16, the faster peer in either type over millrace", ratios_in(either), "x", 2)
 
 
-def compare_shapes(work: Path, graph: Path, cora: Path | None, rounds: int) -> None:
+def compare_shapes(work: Path, graph: Path, rounds: int) -> None:
     cases = [
         shaped("25 10, batch 8,000", graph, "--fanout 25 10 --batch-size 8000", steps=6),
         shaped("5 10 15", graph, "--fanout 5 10 15 --batch-size 1024", steps=6),
         Case("768 in f16", wide_graph(graph, 16), steps=4),
-        *([shaped("Cora", cora, CORA_MODEL, steps=300)] if cora else []),
     ]
     for case in cases:
         compare_case(work, case, rounds)
@@ -158,7 +157,9 @@ def main() -> None:
     if "step" in args.only:
         compare_step(work, graph, args.rounds)
     if "shapes" in args.only:
-        compare_shapes(work, graph, args.cora, args.rounds)
+        compare_shapes(work, graph, args.rounds)
+    if "cora" in args.only and args.cora:
+        compare_case(work, shaped("Cora", args.cora, CORA_MODEL, steps=500), args.rounds)
     if "latency" in args.only:
         compare_latency(graph, args.cora, CORA_MODEL.split(), args.rounds)
     if "memory" in args.only:

@@ -33,12 +33,13 @@ def compare_sizes(small: Path, large: Path, rounds: int) -> None:
     for _ in range(rounds):
         one, other = measure(small), measure(large)
         step.append(other.step_ms / other.edges_per_batch / (one.step_ms / one.edges_per_batch))
-        memory.append(other.memory_mib - one.memory_mib)
+        memory.append((one.memory_mib, other.memory_mib))
         alone = [run_json(BUILD / "bench/millrace-bench-sampler", g) for g in (small, large)]
         first, second = (each["sample_ms"] / each["edges_per_batch"] for each in alone)
         sampling.append(second / first)
     sizes = [sum(file.stat().st_size for file in g.glob("*.bin")) / MIB for g in (small, large)]
     show("ten times the graph: a step's time per edge", step, "x", 2)
     show("ten times the graph: sampling's time per edge", sampling, "x", 2)
-    show("ten times the graph: more memory", memory, "MiB")
+    show("ten times the graph: memory", [b / a for a, b in memory], "x", 2)
+    show("ten times the graph: more memory", [b - a for a, b in memory], "MiB")
     show("ten times the graph: more data", [sizes[1] - sizes[0]], "MiB")

@@ -80,7 +80,9 @@ constexpr std::uint64_t kGpuGradientParts = 256;
 /// A weight gradient is summed in this many fixed parts: enough to keep the threads level, and
 /// independent of which thread takes which.
 constexpr std::uint64_t gradient_parts(std::uint64_t rows, std::uint64_t threads) {
-  return std::clamp<std::uint64_t>(rows / 512, 1, threads == 1 ? 1 : 8 * threads);
+  if (threads == 1) return 1;
+  return std::clamp<std::uint64_t>(std::max(rows / 512, std::min(rows / 64, threads)), 1,
+                                   8 * threads);
 }
 
 // What a model needs of memory, known without libtorch so that a plan can be made before any

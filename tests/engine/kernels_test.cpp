@@ -68,7 +68,8 @@ TEST_F(Kernels, AProductOfAnyShapeIsThePlainOneInF32AndInBf16AndWritesNothingEls
       p.fetch = list.lines();
       Values panels(depth * round_up(width, kPanel));
       Values out = before;
-      pack_panels(b.data(), depth, width, panels.data());
+      for (std::size_t j = 0; j < width; j += kPanel)
+        pack_panel(&b[j], depth, std::min(kPanel, width - j), width, &panels[j * depth]);
       p.b = panels.data();
       p.b_step = kPanel;
       p.b_panel = depth * kPanel;
@@ -81,7 +82,8 @@ TEST_F(Kernels, AProductOfAnyShapeIsThePlainOneInF32AndInBf16AndWritesNothingEls
       Values pairs(rows * p.depth);
       for (std::size_t i = 0; i < rows; ++i)
         pack_bf16_row(&a[i * depth], depth, &pairs[i * p.depth]);
-      pack_bf16_panels(b.data(), depth, width, panels.data());
+      for (std::size_t j = 0; j < width; j += kPanel)
+        pack_bf16_panel(&b[j], depth, std::min(kPanel, width - j), width, &panels[j * p.depth]);
       p.a = pairs.data();
       std::ranges::copy(before, out.begin());
       multiply_bf16(p);

@@ -24,11 +24,15 @@ class DenseForward {
         pairs_(rounds_ && bf16_is_faster()),
         depth_(pairs_ ? ceil_div(op.inputs, 2) : op.inputs),
         panels_(context.array<float>(op.groups * group_words())) {
-    for (std::size_t g = 0; g < op.groups; ++g) {
-      (pairs_ ? pack_bf16_panels : pack_panels)(row_of(op.weight, g * op.inputs), op.inputs,
-                                                op.outputs, &panels_[g * group_words()]);
-    }
-    if (rounds_ && !pairs_) round_to_bf16(panels_.data(), panels_.size(), panels_.data());
+    const std::size_t each = ceil_div(op.outputs, kPanel);
+    context.parallel(op.groups * each, [&](std::uint64_t panel) {
+      const std::size_t column = panel % each * kPanel;
+      float* const out = &panels_[panel * depth_ * kPanel];
+      (pairs_ ? pack_bf16_panel : pack_panel)(row_of(op.weight, panel / each * op.inputs) + column,
+                                              op.inputs, std::min(kPanel, op.outputs - column),
+                                              op.outputs, out);
+      if (rounds_ && !pairs_) round_to_bf16(out, depth_ * kPanel, out);
+    });
   }
 
   /// Two tiles, and what they are made from, should fit the second cache.

@@ -7,6 +7,19 @@
 namespace millrace {
 namespace {
 
+/// Out's rows are `out_row` apart, and the others `stride`.
+void transpose(const float* values, std::size_t rows, std::size_t width, std::size_t stride,
+               float* out, std::size_t out_row) {
+  constexpr std::size_t kRun = 16;
+  for (std::size_t first = 0; first < rows; first += kRun) {
+    const std::size_t end = std::min(rows, first + kRun);
+    for (std::size_t column = 0; column < width; ++column) {
+      for (std::size_t row = first; row < end; ++row)
+        out[column * out_row + row] = values[row * stride + column];
+    }
+  }
+}
+
 /// Each tile of the gradient is masked, summed for the bias and used in both products while it is
 /// in cache. ReLU and dropout leave most of it zero, and then only the rest is multiplied, which
 /// gives the same bits.
@@ -25,18 +38,22 @@ class DenseBackward {
     if (!op.input.requires_grad()) return;
     of_input_ = context.tensor(op.input.sizes());
     transposed_ = context.array<float>(width_ * stride_);
-    as_weight(context, transposed_.data())
-        .copy_(op.weight.view({as_size(op.groups), as_size(op.inputs), -1}));
+    context.parallel(op.groups, [&](std::uint64_t g) {
+      transpose(row_of(op.weight, g * op.inputs), op.inputs, op.outputs, op.outputs,
+                &transposed_[g * op.outputs * stride_], stride_);
+    });
   }
 
   std::vector<at::Tensor> run(CpuContext& context) const {
     context.parallel(parts_, [&](std::uint64_t part) { sum_part(part); });
-    add_parts(context);
     const at::Tensor of_weight = context.tensor(op_->weight.sizes());
-    of_weight.view({as_size(op_->groups), as_size(op_->inputs), -1})
-        .copy_(as_weight(context, sums_.data()));
+    const std::size_t runs = ceil_div(op_->inputs, kRunOfInputs);
+    context.parallel(op_->groups * runs, [&](std::uint64_t task) {
+      add_parts(task / runs, task % runs * kRunOfInputs, of_weight);
+    });
+    add_parts(width_ * stride_, width_);
     return {of_input_, of_weight,
-            context.view(&sums_[width_ * stride_], {as_size(width_)}, at::kFloat)};
+            context.view(&sums_[width_ * stride_], {op_->output.size(1)}, at::kFloat)};
   }
 
  private:
@@ -46,19 +63,11 @@ class DenseBackward {
     std::vector<std::uint64_t> by_row;
   };
 
-  static std::int64_t as_size(std::size_t size) { return static_cast<std::int64_t>(size); }
+  static constexpr std::size_t kRunOfInputs = 128;
 
   /// A part's sum has a row for each output, and then the bias's.
   std::size_t sum_words() const { return width_ * stride_ + padded(width_); }
   std::size_t tile_words() const { return kSparseDepth * (padded(width_) + stride_); }
-
-  /// Such rows, seen in the weight's order.
-  at::Tensor as_weight(const Context& context, float* rows) const {
-    return context
-        .view(rows, {as_size(op_->groups), as_size(op_->outputs), as_size(stride_)}, at::kFloat)
-        .narrow(2, 0, as_size(op_->inputs))
-        .mT();
-  }
 
   void sum_part(std::size_t part) const {
     const Dense& op = *op_;
@@ -139,17 +148,22 @@ class DenseBackward {
     }
   }
 
-  /// Adds the later parts to the first, in order.
-  void add_parts(const CpuContext& context) const {
-    constexpr std::size_t kWordsPerTask = 8192;
-    if (parts_ == 1) return;
-    context.parallel(ceil_div(sum_words(), kWordsPerTask), [&](std::uint64_t task) {
-      const std::size_t first = task * kWordsPerTask;
-      const std::span sum = sums_.subspan(first, std::min(kWordsPerTask, sum_words() - first));
-      for (std::size_t part = 1; part < parts_; ++part)
-        std::transform(sum.begin(), sum.end(), &sums_[part * sum_words() + first], sum.begin(),
-                       std::plus());
-    });
+  /// Adds the later parts' words to the first's, in order.
+  void add_parts(std::size_t first, std::size_t count) const {
+    const std::span sum = sums_.subspan(first, count);
+    for (std::size_t part = 1; part < parts_; ++part)
+      std::transform(sum.begin(), sum.end(), &sums_[part * sum_words() + first], sum.begin(),
+                     std::plus());
+  }
+
+  /// Likewise for a run of a group's inputs, which it then writes in the weight's order.
+  void add_parts(std::size_t g, std::size_t first, const at::Tensor& of_weight) const {
+    const Dense& op = *op_;
+    const std::size_t count = std::min(kRunOfInputs, op.inputs - first);
+    const std::size_t corner = g * op.outputs * stride_ + first;
+    for (std::size_t j = 0; j < op.outputs; ++j) add_parts(corner + j * stride_, count);
+    transpose(&sums_[corner], op.outputs, count, stride_, row_of(of_weight, g * op.inputs + first),
+              op.outputs);
   }
 
   const Dense* op_;

@@ -266,11 +266,14 @@ std::size_t mark_nonzeros(const float* values, std::size_t rows, std::size_t wid
   return HWY_DYNAMIC_DISPATCH(mark_kernel)(values, rows, width, stride, by_column, by_row);
 }
 
-void pack_panels(const float* values, std::size_t depth, std::size_t width, float* out) {
-  for (std::size_t column = 0; column < width; column += kPanel) {
-    const std::size_t count = std::min(kPanel, width - column);
-    for (std::size_t k = 0; k < depth; ++k, out += kPanel)
-      std::fill(std::copy_n(values + k * width + column, count, out), out + kPanel, 0.0F);
+void pack_panel(const float* values, std::size_t depth, std::size_t width, std::size_t stride,
+                float* out) {
+  for (std::size_t k = 0; k < depth; ++k, values += stride, out += kPanel) {
+    if (width == kPanel) {
+      std::memcpy(out, values, kPanel * sizeof(float));  // Of a constant size, so it is no call.
+    } else {
+      std::fill(std::copy_n(values, width, out), out + kPanel, 0.0F);
+    }
   }
 }
 
@@ -278,16 +281,15 @@ void pack_bf16_row(const float* values, std::size_t width, float* out) {
   HWY_DYNAMIC_DISPATCH(pack_bf16_row_kernel)(values, width, out);
 }
 
-void pack_bf16_panels(const float* values, std::size_t depth, std::size_t width, float* out) {
-  for (std::size_t column = 0; column < width; column += kPanel) {
-    for (std::size_t k = 0; k < depth; k += 2, out += kPanel) {
-      std::array<float, 2 * kPanel> pairs{};
-      for (std::size_t i = 0; i < std::min(kPanel, width - column); ++i) {
-        pairs[2 * i] = values[k * width + column + i];
-        pairs[2 * i + 1] = k + 1 < depth ? values[(k + 1) * width + column + i] : 0;
-      }
-      pack_bf16_row(pairs.data(), pairs.size(), out);
+void pack_bf16_panel(const float* values, std::size_t depth, std::size_t width, std::size_t stride,
+                     float* out) {
+  for (std::size_t k = 0; k < depth; k += 2, values += 2 * stride, out += kPanel) {
+    std::array<float, 2 * kPanel> pairs{};
+    for (std::size_t i = 0; i < width; ++i) {
+      pairs[2 * i] = values[i];
+      pairs[2 * i + 1] = k + 1 < depth ? values[stride + i] : 0;
     }
+    pack_bf16_row(pairs.data(), pairs.size(), out);
   }
 }
 

@@ -59,8 +59,9 @@ void multiply_sparse(const Product& product, const std::uint64_t* nonzero);
 std::size_t mark_nonzeros(const float* values, std::size_t rows, std::size_t width,
                           std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row);
 
-/// Copies a row-major matrix into panels of `depth * kPanel` words each.
-void pack_panels(const float* values, std::size_t depth, std::size_t width, float* out);
+/// Copies up to kPanel columns of a row-major matrix into a panel of `depth * kPanel` words.
+void pack_panel(const float* values, std::size_t depth, std::size_t width, std::size_t stride,
+                float* out);
 
 // In bf16, each word of both factors holds the values of two steps, and `depth` counts words.
 
@@ -70,8 +71,9 @@ bool bf16_is_faster();
 void multiply_bf16(const Product& product);
 /// Rounds a row, into `ceil_div(width, 2)` words.
 void pack_bf16_row(const float* values, std::size_t width, float* out);
-/// As `pack_panels`, with `ceil_div(depth, 2)` words of depth.
-void pack_bf16_panels(const float* values, std::size_t depth, std::size_t width, float* out);
+/// As `pack_panel`, with `ceil_div(depth, 2)` words of depth.
+void pack_bf16_panel(const float* values, std::size_t depth, std::size_t width, std::size_t stride,
+                     float* out);
 
 /// Rounds values to bf16 and leaves them f32, for `multiply` to give the same products.
 void round_to_bf16(const float* values, std::size_t count, float* out);
