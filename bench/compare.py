@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-
 from cold_cache import compare_cache
 from latency import compare_latency
 from memory import compare_memory, compare_sizes, time_refusal

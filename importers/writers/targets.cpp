@@ -35,9 +35,8 @@ class TargetFile {
 
   /// A column that has no value, if others have.
   std::optional<std::size_t> empty_column() const {
-    const auto found = std::find(filled_.begin(), filled_.end(), false);
-    if (found == filled_.end() || std::count(filled_.begin(), filled_.end(), true) == 0)
-      return std::nullopt;
+    const auto found = std::ranges::find(filled_, false);
+    if (found == filled_.end() || std::ranges::count(filled_, true) == 0) return std::nullopt;
     return found - filled_.begin();
   }
 

@@ -73,23 +73,6 @@ class JobRun {
   virtual std::uint64_t bytes_to_come() const = 0;
 
  protected:
-  /// Takes the next steps. Returns whether the work is over, with no worker or errand left.
-  virtual bool work() = 0;
-  /// Ends the workers and the errands, once there is a reason to stop.
-  virtual void break_off(const Error& reason) = 0;
-  /// Acts on what the coordinator says, other than to stop.
-  virtual void obey(const v1::JoinResponse& message) = 0;
-  /// Adds what a worker's role needs. Returns false if it is to stop instead.
-  virtual bool complete(v1::Assignment& assignment, const CrewMember& worker) const = 0;
-  /// For any message but a hello, progress or a warning.
-  virtual void hear(CrewMember& worker, const v1::AttachRequest& message) = 0;
-  /// Called ten times a second, before the progress is sent.
-  virtual void look() = 0;
-  /// Writes the result, as the job will have `ended`, and has the files delivered.
-  virtual void wind_up(const v1::Job& ended) = 0;
-  /// Lets go of the working folder.
-  virtual void close_folder() = 0;
-
   void deliver_from(const Path& folder, std::vector<Path> results);
   void report_plan(const v1::Plan& plan);
   void report_loaded();
@@ -123,6 +106,23 @@ class JobRun {
                         // NOLINTEND(*-non-private-member-variables-in-classes)
 
  private:
+  /// Takes the next steps. Returns whether the work is over, with no worker or errand left.
+  virtual bool work() = 0;
+  /// Ends the workers and the errands, once there is a reason to stop.
+  virtual void break_off(const Error& reason) = 0;
+  /// Acts on what the coordinator says, other than to stop.
+  virtual void obey(const v1::JoinResponse& message) = 0;
+  /// Adds what a worker's role needs. Returns false if it is to stop instead.
+  virtual bool complete(v1::Assignment& assignment, const CrewMember& worker) const = 0;
+  /// For any message but a hello, progress or a warning.
+  virtual void hear(CrewMember& worker, const v1::AttachRequest& message) = 0;
+  /// Called ten times a second, before the progress is sent.
+  virtual void look() = 0;
+  /// Writes the result, as the job will have `ended`, and has the files delivered.
+  virtual void wind_up(const v1::Job& ended) = 0;
+  /// Lets go of the working folder.
+  virtual void close_folder() = 0;
+
   void assign(const CrewMember& worker) const;
   void on_output(const std::string& line);
   void update_progress();

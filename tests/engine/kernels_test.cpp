@@ -92,6 +92,15 @@ TEST_F(Kernels, AProductOfAnyShapeIsThePlainOneInF32AndInBf16AndWritesNothingEls
   });
 }
 
+void expect_sparse_as_dense(Product p, std::span<const std::uint64_t> nonzero, Values dense) {
+  Values sparse = dense;
+  p.out = dense.data();
+  multiply(p);
+  p.out = sparse.data();
+  multiply_sparse(p, nonzero.data());
+  EXPECT_EQ(sparse, dense) << p.rows << " x " << p.depth << " x " << p.width;
+}
+
 TEST_F(Kernels, SkippingZerosChangesNoBitByRowsOrByColumns) {
   for_each_vector_target([&] {
     for (int round = 0; round < 40; ++round) {
@@ -105,25 +114,19 @@ TEST_F(Kernels, SkippingZerosChangesNoBitByRowsOrByColumns) {
       std::vector<std::uint64_t> by_row(64);
       EXPECT_EQ(mark_nonzeros(a.data(), rows, columns, columns, by_column.data(), by_row.data()),
                 a.size() - std::ranges::count(a, 0.0F));
-      for (const bool across : {false, true}) {
-        Values dense = eighths(65 * width);
-        Values sparse = dense;
-        Product p{.rows = across ? columns : rows,
-                  .depth = across ? rows : columns,
-                  .width = width,
-                  .a = a.data(),
-                  .a_row = across ? 1 : columns,
-                  .a_step = across ? columns : 1,
-                  .b = b.data(),
-                  .b_step = padded(width),
-                  .out = dense.data(),
-                  .out_row = width,
-                  .adds = across};
-        multiply(p);
-        p.out = sparse.data();
-        multiply_sparse(p, (across ? by_column : by_row).data());
-        EXPECT_EQ(sparse, dense) << round;
-      }
+      Product p{.rows = rows,
+                .depth = columns,
+                .width = width,
+                .a = a.data(),
+                .a_row = columns,
+                .b = b.data(),
+                .b_step = padded(width),
+                .out_row = width};
+      expect_sparse_as_dense(p, by_row, eighths(65 * width));
+      std::swap(p.rows, p.depth);
+      std::swap(p.a_row, p.a_step);
+      p.adds = true;
+      expect_sparse_as_dense(p, by_column, eighths(65 * width));
     }
   });
 }

@@ -152,8 +152,8 @@ class DenseBackward {
   void add_parts(std::size_t first, std::size_t count) const {
     const std::span sum = sums_.subspan(first, count);
     for (std::size_t part = 1; part < parts_; ++part)
-      std::transform(sum.begin(), sum.end(), &sums_[part * sum_words() + first], sum.begin(),
-                     std::plus());
+      std::ranges::transform(sum, sums_.subspan(part * sum_words() + first, count), sum.begin(),
+                             std::plus());
   }
 
   /// Likewise for a run of a group's inputs, which it then writes in the weight's order.

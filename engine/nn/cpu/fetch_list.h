@@ -41,7 +41,8 @@ class FetchList {
       std::array<const std::byte*, kAtOnce> starts{};
       for (std::size_t i = 0; i < kAtOnce; ++i)
         starts[i] = table.bytes_of(rows[std::min(first + i, rows.size() - 1)]).data();
-      const std::byte** out = lines_.data() + std::exchange(size_, size_ + kAtOnce * each);
+      auto out = lines_.begin() + static_cast<std::ptrdiff_t>(size_);
+      size_ += kAtOnce * each;
       for (std::size_t line = 0; line < each; ++line) {
         for (const std::byte* const start : starts)
           *out++ = start + std::min(line * kCacheLine, bytes - 1);

@@ -172,7 +172,7 @@ void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero) {
       multiply_sparse_columns<7>, multiply_sparse_columns<kSparseVectors>};
   const std::size_t vectors = ceil_div(p.width, kLanes);
   const std::size_t passes = ceil_div(vectors, kSparseVectors);
-  Pacer pacer(p.fetch, passes * p.rows * kTurnsPerList);
+  Pacer pacer(p.fetch, passes * p.rows * kTurnsPerList);  // NOLINT(misc-const-correctness)
   for (std::size_t pass = 0; pass < passes; ++pass) {
     const std::size_t first = vectors * pass / passes;
     kByCount.at(vectors * (pass + 1) / passes - first - 1)(p, nonzero, first * kLanes, pacer);
