@@ -233,8 +233,10 @@ TEST(Learner, ABatchAtItsBoundsFitsThePlannedWorkspaceAndLaterStepsTakeNoNewMemo
     getrusage(RUSAGE_SELF, &usage);
     return usage.ru_minflt;
   };
-  const std::int64_t warm = page_faults_after(10);
+  [[maybe_unused]] const std::int64_t warm = page_faults_after(10);
+#ifndef __SANITIZE_ADDRESS__  // Its allocator holds freed memory back, so every step takes new.
   EXPECT_LT(page_faults_after(40) - warm, 40 * 32);
+#endif
 }
 
 }  // namespace
