@@ -12,13 +12,14 @@ CORA = "--lr 0.01 --weight-decay 0.0005 --hidden 64 --eval-fanout=-1"
 WHOLE = "--fanout -1 -1 --batch-size 140 --epochs 200 --input-dropout 0.5"
 LINKS = "--task link --model gcn --fanout 10 10 --hidden 64 --batch-size 512 --dropout 0"
 TOLOKERS = "--fanout 15 15 --hidden 64 --batch-size 256 --lr 0.01 --dropout 0.2 --layer-norm"
+COSINE = "--epochs 100 --lr-schedule cosine --eval-every 2"
 RECIPES = [
     ("cora", "accuracy", f"--model gcn {CORA} {WHOLE}"),
     ("cora", "accuracy", f"--model gat --heads 8 {CORA} {WHOLE}"),
     ("cora", "accuracy", f"--model pinsage --num-layer 2 {CORA} --batch-size 64 --epochs 40"),
     ("cora", "accuracy", f"{CORA} --fanout 3 3 --batch-size 64 --epochs 50"),
     ("cora", "accuracy", f"{CORA} --fanout 3 3 --batch-size 64 --epochs 50 --sample-type labor"),
-    ("tolokers", "roc_auc", f"{TOLOKERS} --epochs 40 --select-metric roc_auc --eval-fanout=-1"),
+    ("tolokers", "roc_auc", f"{TOLOKERS} {COSINE} --select-metric roc_auc --eval-fanout=-1"),
     ("cora", "roc_auc", f"{LINKS} --lr 0.01 --epochs 40 --threads 1"),
     ("cora", "roc_auc", f"{LINKS} --lr 1e-12 --max-steps 1"),
 ]
