@@ -1,4 +1,6 @@
 find_package(fmt REQUIRED)
+# Later packages ask for this too, which would otherwise change every command at the second run.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
 add_library(millrace_base STATIC
