@@ -5,8 +5,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from standard_step import BUILD, MILLRACE, STANDARD_FLAGS, measure
-from tools import PEER_PACKAGES, prepare, run_json, run_peer, show
+from cases import Case, compare_case
+from standard_step import BUILD, MILLRACE, STANDARD_FLAGS
+from tools import prepare, run_json, run_peer, show
 
 CORA = "--lr 0.01 --weight-decay 0.0005 --hidden 64 --eval-fanout=-1"
 WHOLE = "--fanout -1 -1 --batch-size 140 --epochs 200 --input-dropout 0.5"
@@ -40,17 +41,8 @@ def compare_results(data: Path) -> None:
 
 def compare_steps(work: Path, graph: Path, rounds: int) -> None:
     for model in ("gcn", "gat"):
-        times: dict[str, list[float]] = {name: [] for name in ("millrace", *PEER_PACKAGES)}
-        for _ in range(rounds):
-            times["millrace"].append(measure(graph, "--model", model).step_ms)
-            for peer in PEER_PACKAGES:
-                times[peer].append(
-                    run_peer(work, peer, graph, "--model", model, "--steps=8")["step_ms"]
-                )
-        for name, values in times.items():
-            show(f"{model} step, {name}", values, "ms")
-        ratios = [min(peers) / ours for ours, *peers in zip(*times.values(), strict=True)]
-        show(f"{model} step, the faster peer over millrace", ratios, "x", 2)
+        flags = f"--model {model}"
+        compare_case(work, Case(f"{model} step", graph, flags, flags, steps=8), rounds)
 
 
 def compare_inference(work: Path, graph: Path, rounds: int) -> None:
