@@ -94,6 +94,7 @@ add_library(millrace_nn STATIC
   nn/cpu/dense_gradient.cpp
   nn/cpu/edge_rows.cpp
   nn/cpu/finish.cpp
+  nn/cpu/sparse_input.cpp
   nn/layer.cpp
   nn/layer_runner.cpp
   nn/learner.cpp
@@ -110,7 +111,7 @@ set_source_files_properties(nn/layer.cpp nn/layer_runner.cpp nn/learner.cpp nn/l
   nn/parameters.cpp PROPERTIES UNITY_GROUP models)
 set_source_files_properties(nn/context.cpp nn/cpu/aggregate.cpp nn/cpu/attend.cpp nn/cpu/backend.cpp
   nn/cpu/context.cpp nn/cpu/dense.cpp nn/cpu/dense_gradient.cpp nn/cpu/edge_rows.cpp
-  nn/cpu/finish.cpp PROPERTIES UNITY_GROUP operations)
+  nn/cpu/finish.cpp nn/cpu/sparse_input.cpp PROPERTIES UNITY_GROUP operations)
 set_target_properties(millrace_nn PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_compile_options(millrace_nn PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 target_link_libraries(millrace_nn

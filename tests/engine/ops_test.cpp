@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "engine/nn/cpu/context.h"
+#include "engine/nn/cpu/sparse_input.h"
 #include "tests/engine/gradients.h"
 #include "tests/support/errors.h"
 #include "tests/support/graphs.h"
@@ -64,6 +65,77 @@ TEST_F(Ops, DenseMatchesItsTwinInValuesAndGradients) {
       check_dense(192, 32, 16, activation);
       check_dense(193, 7, 47, activation);
       check_dense(4000, 200, 65, activation);
+    }
+  });
+}
+
+/// Whole rows of zeros among them, and one of none.
+at::Tensor mostly_zeros(std::int64_t rows, std::int64_t width) {
+  const at::Tensor values = at::randn({rows, width});
+  at::Tensor result = values.mul(at::randint(0, 40, values.sizes(), at::kFloat).eq(0));
+  result[1].copy_(values[1]);
+  result[2].zero_();
+  return result;
+}
+
+bool is_sparse_input(const at::Tensor& input) {
+  return has_sparse_input({input, at::zeros({input.size(1), 3}), at::zeros({input.size(0), 3}), {}},
+                          nullptr);
+}
+
+TEST_F(Ops, OnlyWideFeaturesThatAreMostlyZeroCountAsSparse) {
+  EXPECT_TRUE(is_sparse_input(mostly_zeros(100, 300)));
+  EXPECT_FALSE(is_sparse_input(mostly_zeros(100, 200)));
+  EXPECT_FALSE(is_sparse_input(at::randn({100, 300}).relu()));
+  EXPECT_FALSE(is_sparse_input(mostly_zeros(100, 300).requires_grad_()));
+}
+
+/// Two layers with a mean between, so that the first one's gradient is deferred if `read_once`. An
+/// input that needs a gradient takes the full product.
+void check_sparse_input(const Block& block, const at::Tensor& input, std::int64_t width,
+                        const std::optional<Dropout>& activation, bool read_once) {
+  const Tensors parameters{at::randn({input.size(1), width}), at::randn({width})};
+  const at::Tensor upstream = at::randn({static_cast<std::int64_t>(block.destinations()), width});
+  const auto results = [&](int threads, const at::Tensor& rows) {
+    CpuContext context(threads, Precision::kF32, 64 * kMiB);
+    return values_and_gradients(parameters, upstream, [&](const Tensors& x) {
+      return context.aggregate(
+          {.hidden = context.dense(rows, x[0], x[1], activation), .read_once = read_once}, block,
+          Reduce::kMean, false);
+    });
+  };
+  ASSERT_TRUE(is_sparse_input(input));
+  const Tensors full = results(1, input.clone().requires_grad_());
+  const Tensors sparse = results(1, input);
+  EXPECT_TRUE(sparse[0].equal(full[0]));
+  expect_all_close(sparse, full);
+  const Tensors threaded = results(3, input);
+  for (std::size_t i = 0; i < sparse.size(); ++i) EXPECT_TRUE(threaded[i].equal(sparse[i])) << i;
+}
+
+TEST_F(Ops, SparseFeaturesGiveTheFullProductsValuesAndGradients) {
+  const TestGraph graph = TestGraph::random(2000, 12, generator);
+  std::vector<NodeId> seeds(200);
+  std::iota(seeds.begin(), seeds.end(), 0);
+  CpuSampler sampler(graph.view(), {{1, 8}, 0});
+  const TestBatch batch(sampler, seeds);
+  const std::int64_t rows = std::ssize(batch.view.nodes);
+  for_each_vector_target([&] {
+    // More rows than inputs, and fewer.
+    check_sparse_input(batch.view.blocks[1], mostly_zeros(rows, 257), 47, {}, false);
+    check_sparse_input(batch.view.blocks[1], mostly_zeros(rows, 300), 7, {{0, random}}, true);
+    check_sparse_input(batch.view.blocks[1], mostly_zeros(rows, 1433), 64, {{0.4, random}}, true);
+  });
+}
+
+TEST_F(Ops, ANanAmongSparseFeaturesReachesItsRowOfTheOutput) {
+  for_each_vector_target([&] {
+    for (const std::int64_t column : {5, 300}) {
+      const at::Tensor input = mostly_zeros(100, 301);
+      input[7][column].fill_(NAN);
+      CpuContext context(1, Precision::kF32, kMiB);
+      const at::Tensor nans = context.dense(input, at::ones({301, 4}), at::ones({4}), {}).isnan();
+      EXPECT_TRUE(nans.any(1).equal(at::arange(100).eq(7)));
     }
   });
 }

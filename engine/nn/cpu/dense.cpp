@@ -1,15 +1,19 @@
 #include "engine/nn/cpu/dense.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/clock.h"
 #include "engine/nn/autograd.h"
 #include "engine/nn/cpu/activation.h"
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/cpu/row_maker.h"
+#include "engine/nn/cpu/sparse_input.h"
 
 namespace millrace {
 namespace {
+
+constexpr std::size_t kFewestTileRows = 24;
 
 /// A tile's rows are gathered, multiplied and activated while they are in a core's cache, and the
 /// next tile's are fetched during the product.
@@ -38,11 +42,10 @@ class DenseForward {
   /// Two tiles, and what they are made from, should fit the second cache.
   std::size_t tile_rows() const {
     constexpr std::size_t kTileBytes = 256 * kKiB;
-    constexpr std::size_t kFewest = 24;
     const std::size_t bytes =
         op_->groups * (op_->inputs + op_->outputs) * sizeof(float) +
         (maker_ ? maker_->bytes_read() / std::max<std::size_t>(1, op_->rows) : 0);
-    return kFewest * std::clamp<std::size_t>(kTileBytes / bytes / kFewest, 1, 4);
+    return kFewestTileRows * std::clamp<std::size_t>(kTileBytes / bytes / kFewestTileRows, 1, 4);
   }
 
   /// Returns the seconds that went on making the input.
@@ -121,20 +124,31 @@ at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
                   rows.size(1) == weight.size(0) && bias.size(0) % weight.size(1) == 0,
               "dense: cannot apply ", weight.sizes(), " and ", bias.sizes(), " to ", rows.sizes());
   const Dense op(rows, weight, tensor({rows.size(0), bias.size(0)}), activation);
-  const DenseForward forward(*this, op, input.maker.get(), bias, precision_);
+  const RowMaker* const maker = input.maker.get();
   // A run's first tile waits for its rows, so runs are as long as still keeps the threads level.
-  const std::size_t tile = forward.tile_rows();
-  const std::size_t run = tile * std::clamp<std::size_t>(op.rows / tile / 8 / threads_, 1, 32);
-  parallel(ceil_div(op.rows, run), [&](std::uint64_t task) {
-    const double making = forward.run(task * run, std::min(op.rows, (task + 1) * run));
-    if (input.maker && input.maker->reads_table()) gather_seconds_ += making;
-  });
+  const auto in_runs = [&](std::size_t tile, const auto& multiply_run) {
+    const std::size_t run = tile * std::clamp<std::size_t>(op.rows / tile / 8 / threads_, 1, 32);
+    parallel(ceil_div(op.rows, run), [&](std::uint64_t task) {
+      const double making = multiply_run(task * run, std::min(op.rows, (task + 1) * run));
+      if (maker && maker->reads_table()) gather_seconds_ += making;
+    });
+  };
+  const bool sparse = precision_ == Precision::kF32 && has_sparse_input(op, maker);
+  if (sparse) {
+    in_runs(kFewestTileRows, std::bind_front(multiply_sparse_input, std::cref(op), maker,
+                                             bias.const_data_ptr<float>()));
+  } else {
+    const DenseForward forward(*this, op, maker, bias, precision_);
+    in_runs(forward.tile_rows(), std::bind_front(&DenseForward::run, &forward));
+  }
   last_dense_output_ = op.output.const_data_ptr();
-  return with_gradient(op.output, {rows, weight, bias}, [this, op](const at::Tensor& gradient) {
-    TORCH_CHECK(is_stand_in(gradient) == static_cast<bool>(deferred_),
-                "dense: a layer that says it reads its input once has read it again");
-    return dense_gradient(*this, op, gradient, std::exchange(deferred_, {}));
-  });
+  return with_gradient(
+      op.output, {rows, weight, bias}, [this, op, sparse](const at::Tensor& gradient) {
+        TORCH_CHECK(is_stand_in(gradient) == static_cast<bool>(deferred_),
+                    "dense: a layer that says it reads its input once has read it again");
+        return (sparse ? sparse_input_gradient : dense_gradient)(*this, op, gradient,
+                                                                 std::exchange(deferred_, {}));
+      });
 }
 
 at::Tensor CpuContext::defer_gradient(at::IntArrayRef shape, GradientRows rows) {

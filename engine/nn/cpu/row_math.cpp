@@ -39,6 +39,44 @@ void sum_kernel(RowPointers rows, const float* weights, std::size_t stride, std:
   }
 }
 
+void add_kernel(std::span<const std::uint32_t> which, const float* weights, const float* row,
+                std::size_t width, float* out) {
+  const Floats d;
+  const std::size_t lanes = hn::Lanes(d);
+  const std::size_t whole = width / lanes * lanes;
+  const auto tail = hn::LoadN(d, row + whole, width - whole);
+  for (const std::uint32_t i : which) {
+    const auto weight = hn::Set(d, weights[i]);
+    float* const sum = out + i * width;
+    for (std::size_t c = 0; c < whole; c += lanes)
+      hn::StoreU(hn::MulAdd(hn::LoadU(d, row + c), weight, hn::LoadU(d, sum + c)), d, sum + c);
+    if (whole < width)
+      hn::StoreN(hn::MulAdd(tail, weight, hn::LoadN(d, sum + whole, width - whole)), d, sum + whole,
+                 width - whole);
+  }
+}
+
+std::size_t list_kernel(const float* values, std::size_t width, std::uint32_t* out) {
+  const Floats d;
+  const Words w;
+  const std::size_t lanes = hn::Lanes(d);
+  auto columns = hn::Iota(w, 0);
+  std::size_t column = 0;
+  std::size_t count = 0;
+  for (; column + lanes <= width; column += lanes) {
+    // Not `Ne`, which is false for NaN on some instruction sets.
+    const auto kept =
+        hn::RebindMask(w, hn::Not(hn::Eq(hn::LoadU(d, values + column), hn::Zero(d))));
+    hn::StoreU(hn::Compress(columns, kept), w, out + count);
+    count += hn::CountTrue(w, kept);
+    columns = hn::Add(columns, hn::Set(w, static_cast<std::uint32_t>(lanes)));
+  }
+  for (; column < width; ++column) {
+    if (values[column] != 0) out[count++] = static_cast<std::uint32_t>(column);
+  }
+  return count;
+}
+
 void dot_kernel(RowPointers rows, const float* vectors, std::size_t count, std::size_t width,
                 float* out) {
   const Floats d;
@@ -93,6 +131,8 @@ HWY_AFTER_NAMESPACE();
 namespace millrace {
 
 HWY_EXPORT(sum_kernel);
+HWY_EXPORT(add_kernel);
+HWY_EXPORT(list_kernel);
 HWY_EXPORT(dot_kernel);
 HWY_EXPORT(max_kernel);
 HWY_EXPORT(drop_kernel);
@@ -100,6 +140,15 @@ HWY_EXPORT(drop_kernel);
 void sum_rows(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
               bool adds, float* out) {
   HWY_DYNAMIC_DISPATCH(sum_kernel)(rows, weights, stride, width, adds, out);
+}
+
+void add_to_rows(std::span<const std::uint32_t> which, const float* weights, const float* row,
+                 std::size_t width, float* out) {
+  HWY_DYNAMIC_DISPATCH(add_kernel)(which, weights, row, width, out);
+}
+
+std::span<const std::uint32_t> list_nonzeros(const float* values, std::span<std::uint32_t> room) {
+  return room.first(HWY_DYNAMIC_DISPATCH(list_kernel)(values, room.size(), room.data()));
 }
 
 void dot_rows(RowPointers rows, const float* vectors, std::size_t count, std::size_t width,

@@ -15,6 +15,14 @@ using RowPointers = std::span<const float* const>;
 void sum_rows(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
               bool adds, float* out);
 
+/// Adds `row` times `weights[i]` to row i of `out`, for each i of `which`.
+void add_to_rows(std::span<const std::uint32_t> which, const float* weights, const float* row,
+                 std::size_t width, float* out);
+
+/// The columns whose values are not zero, in order, at the start of `room`, which is as long as the
+/// row.
+std::span<const std::uint32_t> list_nonzeros(const float* values, std::span<std::uint32_t> room);
+
 /// `out[i * count + k]` is row i times the kth of the `count` rows at `vectors`.
 void dot_rows(RowPointers rows, const float* vectors, std::size_t count, std::size_t width,
               float* out);
