@@ -162,6 +162,8 @@ void add_node_flags(const Group& group, ImportOptions& options) {
              });
   group.list("--one-hot", "COLUMN,...", "Make a feature of each value in these columns",
              [&options](const std::string& column) { options.one_hot.push_back(column); });
+  group.text("--categories-from", "DIR", options.categories_from,
+             "Give those columns this earlier dataset's values, so that its models fit");
   group.list("--drop-columns", "COLUMN,...", "Leave these out of the features",
              [&options](const std::string& column) { options.drop_columns.push_back(column); });
   group.number("--fill", options.fill, "Put this number in empty and NaN features")->type_name("X");

@@ -220,14 +220,15 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
       fail(Kind::kInvalid, "job {} has no {}, and {} has another run's. Choose another --out.", id,
            name, copy.path.native());
   }
-  const UniqueFd lock = lock_out_folder(copy.path, copy.overwrite || job_in(copy.path) == id);
+  const bool is_new = job_in(copy.path) != id;
+  const UniqueFd lock = lock_out_folder(copy.path, copy.overwrite || !is_new);
   const bool predictions = list.artifacts(0).name().starts_with("predictions.");
-  if (job_in(copy.path) != id && predictions) {
+  if (is_new && predictions) {
     std::vector<Path> wanted;
     for (const v1::Artifact& artifact : list.artifacts())
       wanted.push_back(copy.path / artifact.name());
     check_prediction_files(wanted, copy.overwrite);
-  } else if (job_in(copy.path) != id) {
+  } else if (is_new) {
     remove_checkpoints(copy.path);
     remove_event_files(copy.path);
   }

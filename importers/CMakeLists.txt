@@ -17,7 +17,8 @@ set(sources columns edge_list folder gnnlab id_column matrix_market node_files n
   splits targets)
 set(tables array array_table cell column_names parquet_table table text_fields text_layout
   text_records text_table)
-set(writers feature_file features graph labels manifest original_ids splits staging targets)
+set(writers categories feature_file features graph labels manifest original_ids splits staging tags
+  targets)
 
 set(files convert.cpp import.cpp work.cpp)
 set_source_files_properties(${files} PROPERTIES UNITY_GROUP writers)

@@ -50,7 +50,7 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   Report report;
   work.progress->begin("looking at the files");
   const Parts parts = find_parts(options, report);
-  const FeaturePlan features = plan_features(parts.features, options, work);
+  const FeaturePlan features = plan_features(parts.features, options, work, report);
   Numbering numbering(parts, options, work, report);
   const auto staged = stage_dataset(
       options.out, disk_needed(parts, features, numbering.known_size(), options, work));

@@ -57,6 +57,7 @@ struct ImportOptions {
 
   std::vector<std::string> drop_columns;
   std::vector<std::string> one_hot;
+  std::string categories_from;
   std::optional<float> fill;
   std::optional<FeatureType> feature_type;
 

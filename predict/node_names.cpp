@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/edge_list.h"
-
+#include "importers/sources/id_column.h"
 #include "importers/sources/numpy.h"
 #include "importers/tables/array_table.h"
 
@@ -149,7 +149,12 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
       list.is_text && !options.edge_text.header && !list.table->has_names();
   std::vector<NodeId> nodes;
   list.table->scan(list.columns, importers::Order::kRows, work, [&](const importers::Rows& rows) {
-    for (std::size_t row = 0; row < rows.count; ++row) {
+    const auto is_heading = [&](const importers::Column& column) {
+      return importers::ends_in_id(importers::to_text(column.at(0))) && !find(column.at(0), '.');
+    };
+    const bool headed = may_have_header && rows.first == 0 && rows.count > 0 &&
+                        std::ranges::all_of(rows.columns, is_heading);
+    for (std::size_t row = headed ? 1 : 0; row < rows.count; ++row) {
       for (const importers::Column& column : rows.columns) {
         const std::optional<NodeId> node = find(column.at(row), rows.decimal_mark);
         if (!node) refuse_id(rows, row, column.at(row), folder_, nodes.empty() && may_have_header);

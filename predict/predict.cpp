@@ -33,7 +33,7 @@ Path dataset_of(const PredictOptions& options, const Path& model) {
 /// The GPUs to choose from. Empty for the CPU.
 GpuList gpus_for(const PredictOptions& options) {
   if (options.device == "cpu") return {};
-  const GpuList list = options.data_root.empty() ? survey_gpus() : list_gpus();
+  const GpuList list = options.is_job ? list_gpus() : survey_gpus();
   if (options.device != "auto" && options.device != "cuda")
     return {{list.at(parse_device(options.device, "--device"))}, {}};
   return predicts_on_gpu(options.device == "cuda" ? DeviceChoice::kCuda : DeviceChoice::kAny, list)
@@ -92,8 +92,7 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
       fit_model(card_of(weights), dataset, options.output, pairs, work.threads);
   const ModelCard& card = task.card;
   const Output output = task.output;
-  // A node has given them already.
-  if (options.data_root.empty()) std::ranges::for_each(task.warnings, warn);
+  if (!options.is_job) std::ranges::for_each(task.warnings, warn);
 
   const GpuList gpus = gpus_for(options);
   InferenceSite site{available_memory().within(options.memory_limit), !gpus.gpus.empty()};
@@ -102,7 +101,7 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   GpuLeases leases;
   if (site.on_gpu) {
     gpu = gpus_with_room(gpus, gpu_bytes).front();
-    if (options.data_root.empty()) leases.take(*gpu);
+    if (!options.is_job) leases.take(*gpu);
   }
 
   work.progress->begin("reading the ids");

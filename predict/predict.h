@@ -26,8 +26,9 @@ struct PredictOptions {
   bool overwrite = false;
   std::string device = "auto";
   std::optional<std::uint64_t> memory_limit;
-  /// Set by a node, which also holds the GPU: the folder that the dataset's files must be in.
-  Path data_root;
+  /// A node holds the GPU, and has given the task's warnings.
+  bool is_job = false;
+  Path data_root;  ///< If set, the dataset's files must be in it.
 };
 
 struct Predicted {

@@ -135,7 +135,8 @@ void check_same_features(const SavedCard& saved, const Path& folder, const Datas
       fail(Kind::kInvalid,
            "{} was trained on other features than {} has. Its column {} is {:.300}, and the "
            "dataset's {:.300}.\n"
-           "Import it with the same columns, in the same order, and with a node of each category.",
+           "Import it with the same columns, in the same order. --categories-from gives it the "
+           "categories of the dataset that the model was trained on.",
            path, folder.native(), i + 1, theirs[i].dump(-1, ' ', true),
            ours[i].dump(-1, ' ', true));
     }

@@ -26,12 +26,6 @@ bool could_hold_ids(const Field& field) {
          !name_means(field.name, Meaning::kLabel);
 }
 
-/// "user_id" and "paperId", but not "paid".
-bool ends_in_id(std::string_view name) {
-  return std::ranges::any_of(std::array{"_id", " id", ".id", "Id", "ID"},
-                             [&](const char* ending) { return name.ends_with(ending); });
-}
-
 [[noreturn]] void refuse(const Table& table, std::string_view why) {
   fail(Kind::kInvalid,
        "{} is {}. No column is named like a node id, and {}.\nName that column with --id-column, "
@@ -40,6 +34,11 @@ bool ends_in_id(std::string_view name) {
 }
 
 }  // namespace
+
+bool ends_in_id(std::string_view name) {
+  return std::ranges::any_of(std::array{"_id", " id", ".id", "Id", "ID"},
+                             [&](const char* ending) { return name.ends_with(ending); });
+}
 
 NodeTable find_ids(TablePtr table, const std::string& id_column) {
   const Table& seen = *table;

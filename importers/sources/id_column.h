@@ -1,10 +1,14 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "importers/sources/parts.h"
 
 namespace millrace::importers {
+
+/// "user_id" and "paperId", but not "paid".
+bool ends_in_id(std::string_view name);
 
 /// Finds the column of node ids: the one that --id-column gives, one named like an id, or else the
 /// first if it can be one. A table of one column has none. Refuses where it cannot tell.

@@ -6,6 +6,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/util/float16.h>
 #include <arrow/util/key_value_metadata.h>
+#include <fmt/ranges.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 
@@ -64,6 +65,25 @@ class Cells {
     if (array.type_id() != Type::DICTIONARY || array.IsNull(row)) return plain(array, row);
     const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
     return plain(*coded.dictionary(), coded.GetValueIndex(row));
+  }
+
+  /// As Python prints it, or nothing if a name in it has both kinds of quote.
+  std::optional<Cell> list_as_text(const arrow::Array& lists, std::int64_t row) {
+    if (lists.IsNull(row)) return Cell();
+    const Slice list = slice(lists, row);
+    std::vector<std::string> items;
+    for (std::int64_t i = 0; i < list.length; ++i) {
+      const Cell item = at(*list.values, list.first + i);
+      const std::string text = to_text(item);
+      const char quote = text.find('\'') == std::string::npos ? '\'' : '"';
+      if (text.find(quote) != std::string::npos) return std::nullopt;
+      if (std::holds_alternative<std::string_view>(item)) {
+        items.push_back(quote + text + quote);
+      } else {
+        items.push_back(text.empty() ? "None" : text);
+      }
+    }
+    return std::string_view(texts_.emplace_back(fmt::format("[{}]", fmt::join(items, ", "))));
   }
 
   void add_scalars(const arrow::Array& array, Column& out) {
@@ -267,7 +287,7 @@ class ParquetTable final : public Table {
     std::uint64_t first_in_file;
   };
 
-  Field sample_field(Part& part, const arrow::Field& source) const {
+  Field sample_field(Part& part, const arrow::Field& source) {
     const int group = groups_.front().index;
     const auto rows = std::min<std::size_t>(part.metadata().RowGroup(group)->num_rows(),
                                             part.fields().size() > 100 ? 100 : kSampleRows);
@@ -282,17 +302,41 @@ class ParquetTable final : public Table {
                   return false;
                 });
     } else if (Cells::is_list(*source.type())) {
-      part.read(group, {part.leaf(field.name)}, 16, [&](const arrow::RecordBatch& batch) {
-        for (std::int64_t row = 0; row < batch.num_rows() && field.list_width == 0; ++row) {
-          if (batch.column(0)->IsValid(row))
-            field.list_width = Cells::slice(*batch.column(0), row).length;
-        }
-        return field.list_width == 0;
-      });
-      field.list_width = std::max<std::size_t>(field.list_width, 1);
+      sample_lists(part, rows, field);
     }
     field.sample.resize(rows);
     return field;
+  }
+
+  /// Lists of numbers of one length are vectors. Any others are read as their text.
+  void sample_lists(Part& part, std::size_t rows, Field& field) {
+    std::set<std::int64_t> lengths;
+    bool has_words = false;
+    std::int64_t values = 0;
+    const auto take = [&](const arrow::Array& lists, std::int64_t row) {
+      Cells cells;
+      field.sample.push_back(to_text(cells.list_as_text(lists, row).value_or(Cell())));
+      if (lists.IsNull(row)) return;
+      const Cells::Slice list = Cells::slice(lists, row);
+      lengths.insert(list.length);
+      values += list.length;
+      for (std::int64_t i = 0; i < list.length; ++i) {
+        const Cell item = cells.at(*list.values, list.first + i);
+        has_words = has_words || !(is_missing(item) || to_number(item));
+      }
+    };
+    part.read(groups_.front().index, {part.leaf(field.name)}, 16,
+              [&](const arrow::RecordBatch& batch) {
+                for (std::int64_t row = 0; row < batch.num_rows(); ++row)
+                  take(*batch.column(0), row);
+                return lengths.empty() || (field.sample.size() < rows && values < kCellsPerBatch);
+              });
+    if (has_words || lengths.size() > 1) {
+      listed_as_text_.insert(field.name);
+      return;
+    }
+    field.sample.clear();
+    field.list_width = std::max<std::int64_t>(lengths.empty() ? 0 : *lengths.begin(), 1);
   }
 
   /// A thread holds a page and a dictionary of each column, and writers make those up to 1 MiB.
@@ -344,8 +388,18 @@ class ParquetTable final : public Table {
             Column& out) const {
     out.clear();
     const std::size_t width = fields[column].list_width;
-    if (Cells::is_list(*array.type()) != (width > 0)) {
+    const bool as_text = listed_as_text_.contains(fields[column].name);
+    if (Cells::is_list(*array.type()) != (width > 0 || as_text)) {
       rows.refuse(0, "{} holds lists in one part and single values in another.", title(column));
+    }
+    if (as_text) {
+      for (std::int64_t row = 0; row < array.length(); ++row) {
+        const std::optional<Cell> text = cells.list_as_text(array, row);
+        if (!text)
+          rows.refuse(row, "{} lists a name that has both ' and \". Rename it.", title(column));
+        out.cells.push_back(*text);
+      }
+      return;
     }
     if (width == 0) {
       cells.add_scalars(array, out);
@@ -370,6 +424,7 @@ class ParquetTable final : public Table {
 
   std::vector<Path> files_;
   std::vector<Group> groups_;
+  std::set<std::string> listed_as_text_;
 };
 
 }  // namespace

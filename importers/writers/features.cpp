@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "base/text.h"
+#include "importers/writers/categories.h"
 #include "importers/writers/feature_file.h"
 
 namespace millrace::importers {
 namespace {
-
-constexpr std::size_t kMostCategories = 10'000;
 
 /// "[1.5, 2]" as pandas saves a list, or "[1.5 2. ]" as it saves an array.
 std::optional<std::vector<std::string_view>> list_items(std::string_view text) {
@@ -26,42 +24,20 @@ std::optional<std::vector<std::string_view>> list_items(std::string_view text) {
   return items;
 }
 
-std::vector<std::string> find_categories(const Table& table, std::size_t column, const Work& work) {
-  if (table.fields[column].list_width > 0)
-    fail(Kind::kInvalid, "--one-hot names {} of {}, which holds lists.", table.title(column),
-         table.name);
-  std::set<std::string> values;
-  work.progress->begin("reading " + table.title(column));
-  table.scan(std::array{column}, Order::kRows, work, [&](const Rows& rows) {
-    for (std::size_t row = 0; row < rows.count; ++row) {
-      const Cell cell = rows.columns[0].at(row);
-      if (is_empty(cell)) continue;
-      if (const auto [value, is_new] = values.insert(category_of(cell, rows.decimal_mark)); is_new)
-        check_name(*value, rows, row);
-      if (values.size() > kMostCategories) {
-        rows.refuse(row,
-                    "{} has more than {} values, which is the limit for --one-hot. Leave it out "
-                    "with --drop-columns.",
-                    table.title(column), commas(kMostCategories));
-      }
-    }
-  });
-  return {values.begin(), values.end()};
-}
-
-FeatureColumn plan_column(const Table& table, FeatureTable::Source source, const Work& work) {
+FeatureColumn plan_column(const Table& table, FeatureTable::Source source, Categories& categories,
+                          const Work& work, Report& report) {
   const Field& field = table.fields[source.column];
   FeatureColumn plan{.column = source.column, .name = field.name, .one_hot = source.one_hot};
   if (source.one_hot) {
-    plan.categories = find_categories(table, source.column, work);
+    plan.categories = categories.of(table, source.column, work, report);
     plan.width = plan.categories.size();
   } else if (field.list_width > 0) {
     plan.width = field.list_width;
   } else if (const auto first = std::ranges::find_if_not(field.sample, is_missing);
-             first != field.sample.end()) {
-    if (const auto items = list_items(*first)) {
-      plan.width = items->size();
-      plan.is_list = true;
+             first != field.sample.end() && list_items(*first)) {
+    plan.is_list = true;
+    for (const std::string& text : field.sample) {
+      if (const auto items = list_items(text)) plan.width = std::max(plan.width, items->size());
     }
   }
   return plan;
@@ -105,15 +81,18 @@ class RowMaker {
       if (is_empty(cell)) return;
       const auto [found, end] =
           std::ranges::equal_range(plan.categories, category_of(cell, rows_->decimal_mark));
-      if (found == end) rows_->refuse(row, "the file changed while it was being read.");
-      out[found - plan.categories.begin()] = 1;
+      if (found != end) {
+        out[found - plan.categories.begin()] = 1;
+      } else if (!plan_->takes_categories) {
+        rows_->refuse(row, "the file changed while it was being read.");
+      }
     } else if (is_missing(cell)) {
       std::ranges::fill(out, NAN);
     } else {
       const std::string text = to_text(cell);
       const auto items = list_items(text);
       if (!items || items->size() != out.size()) {
-        rows_->refuse(row, "{} holds {}, where the first row has a list of {}.",
+        rows_->refuse(row, "{} holds {}, where a list of {} is wanted. Give every row as many.",
                       table_->title(plan.column), excerpt(text), commas(out.size()));
       }
       std::ranges::transform(*items, out.begin(),
@@ -223,8 +202,10 @@ std::string describe_columns(const Table& table, const FeaturePlan& plan) {
 }  // namespace
 
 FeaturePlan plan_features(const FeatureSource& source, const ImportOptions& options,
-                          const Work& work) {
+                          const Work& work, Report& report) {
+  Categories categories(options.categories_from);
   FeaturePlan plan;
+  plan.takes_categories = !options.categories_from.empty();
   if (const auto* array = std::get_if<Array>(&source)) {
     if (array->dtype.is_text() || array->shape.empty() || array->shape.size() > 2) {
       fail(Kind::kInvalid,
@@ -238,9 +219,13 @@ FeaturePlan plan_features(const FeatureSource& source, const ImportOptions& opti
     plan.width = sparse->width;
   } else if (const auto* table = std::get_if<FeatureTable>(&source)) {
     for (const FeatureTable::Source column : table->columns) {
-      plan.width += plan.columns.emplace_back(plan_column(*table->nodes.table, column, work)).width;
+      plan.width +=
+          plan.columns
+              .emplace_back(plan_column(*table->nodes.table, column, categories, work, report))
+              .width;
     }
   }
+  categories.check_all_taken();
   if (plan.width > kMaxFeatureDim) {
     fail(Kind::kInvalid, "a node would have {}, and the limit is {}. Is the matrix transposed?",
          counted(plan.width, "feature"), commas(kMaxFeatureDim));

@@ -23,11 +23,12 @@ struct FeaturePlan {
   std::uint64_t width = 0;  ///< 0 if there are no features.
   FeatureType type = FeatureType::kF32;
   std::vector<FeatureColumn> columns;  ///< If they come from a table.
+  bool takes_categories = false;       ///< From an earlier dataset, so a value may be none of them.
 };
 
 /// Reads the columns to be made one-hot, for their values.
 FeaturePlan plan_features(const FeatureSource& source, const ImportOptions& options,
-                          const Work& work);
+                          const Work& work, Report& report);
 
 /// A node that a table has no row for gets zeros.
 void write_features(const FeatureSource& source, const FeaturePlan& plan,

@@ -21,19 +21,25 @@ namespace {
 constexpr std::size_t kMaxSpecBytes = 16 * kKiB;
 constexpr std::int64_t kMaxQueueSlots = 4096;
 
+/// To skip one would run another job than was asked for.
+template <class Message>
+void refuse_unknown_fields(const Message& message) {
+  if (message.unknown_fields().empty()) return;
+  fail(Kind::kInvalid,
+       "the job sets field {} of {}, which this server's release, {}, does not have. The client is "
+       "of another release: upgrade the server, or leave that option out.",
+       message.unknown_fields().field(0).number(), std::string(Message::descriptor()->name()),
+       version());
+}
+
 /// Quick at any size, so it comes first.
 void check_message(const v1::JobSpec& spec) {
   if (const std::size_t bytes = spec.ByteSizeLong(); bytes > kMaxSpecBytes) {
     fail(Kind::kInvalid, "the job's spec takes {}, and the limit is {}.", counted(bytes, "byte"),
          commas(kMaxSpecBytes));
   }
-  // To skip it would train another model than was asked for.
-  if (const auto& unknown = spec.unknown_fields(); !unknown.empty()) {
-    fail(Kind::kInvalid,
-         "the job sets field {} of JobSpec, which this server's release, {}, does not have. The "
-         "client is of another release: upgrade the server, or leave that option out.",
-         unknown.field(0).number(), version());
-  }
+  refuse_unknown_fields(spec);
+  refuse_unknown_fields(spec.prediction());
   if (spec.has_prediction()) {
     check_prediction_spec(spec);
   } else if (spec.dataset().empty()) {

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "base/version.h"
 #include "services/common/plain_text.h"
 #include "worker/prediction_plan.h"
 
@@ -24,11 +23,6 @@ void check_prediction_spec(const v1::JobSpec& spec) {
            std::string(field->name()));
   }
   const v1::PredictionSpec& asked = spec.prediction();
-  if (!asked.unknown_fields().empty())
-    fail(Kind::kInvalid,
-         "the job sets field {} of PredictionSpec, which this server's release, {}, does not have. "
-         "Upgrade the server, or leave that option out.",
-         asked.unknown_fields().field(0).number(), version());
   if (asked.job_id().empty() && asked.model_path().empty())
     fail(Kind::kInvalid, "the prediction names no model. Give a job's id, or a model's path.");
   if (asked.job_id().empty() && spec.dataset().empty())

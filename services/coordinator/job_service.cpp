@@ -150,23 +150,9 @@ grpc::Status JobService::DeleteJob(grpc::ServerContext* context,
                                    const v1::DeleteJobRequest* request,
                                    v1::DeleteJobResponse* /*response*/) {
   return serve_call(*context, token_, [&] {
-    const v1::Job job = jobs_->get(request->job_id());
-    if (!is_final(job.state()))
-      fail(Kind::kNotNow, "job {} is {}. Cancel it first.", job.id(), name_of(job.state()));
-    const JobTable::Page unfinished =
-        jobs_->list({v1::JOB_STATE_QUEUED, v1::JOB_STATE_LOADING, v1::JOB_STATE_RUNNING}, INT64_MAX,
-                    INT32_MAX - 1);
-    for (const v1::Job& other : unfinished.jobs) {
-      if (other.spec().prediction().job_id() == job.id())
-        fail(Kind::kNotNow,
-             "job {} predicts with the model of job {}. Wait for it, or cancel it first.",
-             other.id(), job.id());
-    }
-    // In this order, a crash leaves a job that can be deleted again, and not files that nobody
-    // sees.
-    artifacts_->remove_all(job.id());
-    jobs_->erase(job.id());
-    spdlog::info("job {} is deleted", job.id());
+    const std::string& id = request->job_id();
+    jobs_->erase(id, [&] { artifacts_->remove_all(id); });
+    spdlog::info("job {} is deleted", id);
   });
 }
 

@@ -19,6 +19,12 @@ JobTable::JobTable(const Path& database, std::uint64_t most_queued,
       counts_(store_.counts()) {
   const std::vector<JobNumber> queued = store_.numbers(v1::JOB_STATE_QUEUED);
   queue_.assign(queued.rbegin(), queued.rend());
+  for (const v1::JobState state : job_states()) {
+    if (is_final(state)) continue;
+    for (const JobNumber number : store_.numbers(state)) {
+      if (const std::optional<JobStore::Row> row = store_.find(number)) note_reader(row->job);
+    }
+  }
 }
 
 std::optional<v1::Job> JobTable::repeated(const std::string& request_id,
@@ -45,9 +51,12 @@ v1::Job JobTable::add(v1::Job job, const Submission& submission) {
          "the queue is full, with {}. Wait, cancel some, or raise the server's --max-queued.",
          counted(queue_.size(), "job"));
   }
+  // It may have been deleted while the nodes were being asked.
+  if (job.spec().prediction().has_job_id()) row_of(job.spec().prediction().job_id());
   job.set_state(v1::JOB_STATE_QUEUED);
   *job.mutable_create_time() = TimeUtil::GetCurrentTime();
   const JobNumber number = store_.insert(job, submission);
+  note_reader(job);
   {
     const std::scoped_lock lock(mutex_);
     queue_.push_back(number);
@@ -70,8 +79,19 @@ bool JobTable::record(const std::string& id, v1::JobEvent event) {
   store_.append(row, event, /*sync=*/row.job.state() != from || event.has_cancelling());
   // First, so that whoever hears of the event finds the observers up to date.
   for (JobObserver* const observer : observers_) observer->on_event(row.job, event);
+  note_reader(row.job);
   note_move(row, from);
   return true;
+}
+
+void JobTable::note_reader(const v1::Job& job) {
+  if (!job.spec().prediction().has_job_id()) return;
+  const std::pair reading(job.spec().prediction().job_id(), job.id());
+  if (is_final(job.state())) {
+    readers_.erase(reading);
+  } else {
+    readers_.insert(reading);
+  }
 }
 
 void JobTable::note_move(const JobStore::Row& row, v1::JobState from) {
@@ -108,9 +128,17 @@ void JobTable::set_waiting(std::map<JobNumber, std::string> reasons) {
   waiting_ = std::move(reasons);
 }
 
-void JobTable::erase(const std::string& id) {
+void JobTable::erase(const std::string& id, const std::function<void()>& remove_files) {
   const std::scoped_lock writing(writing_);
   const JobStore::Row row = row_of(id);
+  if (!is_final(row.job.state()))
+    fail(Kind::kNotNow, "job {} is {}. Cancel it first.", id, name_of(row.job.state()));
+  if (const auto reader = readers_.lower_bound({id, ""});
+      reader != readers_.end() && reader->first == id)
+    fail(Kind::kNotNow,
+         "job {} predicts with the model of job {}. Wait for it, or cancel it first.",
+         reader->second, id);
+  remove_files();
   store_.erase(row.number);
   const std::scoped_lock lock(mutex_);
   --counts_[row.job.state()];

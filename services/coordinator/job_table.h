@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -41,8 +42,9 @@ class JobTable {
   /// What the jobs at the front of the queue wait for. The others wait for their turn.
   void set_waiting(std::map<JobNumber, std::string> reasons);
 
-  /// The job must have ended.
-  void erase(const std::string& id);
+  /// Refuses a job that has not ended, or whose model an unfinished prediction reads. Its files go
+  /// first, so that a crash leaves a job that can be deleted again, and not files that nobody sees.
+  void erase(const std::string& id, const std::function<void()>& remove_files);
 
   v1::Job get(const std::string& id) const;
 
@@ -83,12 +85,15 @@ class JobTable {
   JobStore::Row row_of(const std::string& id) const;
   v1::Job as_it_stands(JobStore::Row row) const;
   std::uint64_t revision_of(const std::string& id) const;
+  void note_reader(const v1::Job& job);
   void note_move(const JobStore::Row& row, v1::JobState from);
 
   JobStore store_;
   std::uint64_t most_queued_;
   std::vector<JobObserver*> observers_;
   std::mutex writing_;  ///< Held from reading a job to storing it, and taken before `mutex_`.
+  /// Under that: each job whose model is read, and an unfinished prediction that reads it.
+  std::set<std::pair<std::string, std::string>> readers_;
 
   mutable std::mutex mutex_;  ///< Guards the rest, and is never held across a call of the store.
   mutable std::condition_variable changed_;

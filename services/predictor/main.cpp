@@ -18,6 +18,7 @@ PredictOptions options_of(const v1::Assignment& assignment) {
   options.overwrite = true;
   options.device = assignment.device();
   options.memory_limit = spec.memory_limit_bytes();
+  options.is_job = true;
   options.data_root = assignment.data_root();
   options.list.id_column = asked.id_column();
   options.list.src_column = asked.src_column();

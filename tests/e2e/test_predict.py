@@ -8,7 +8,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from harness import SMALL, millrace, train
-from imports import imported, write
+from imports import imported, refusal, write
 from reference import Reference
 
 BRIEF = ["--fanout", "3,3,3", "--hidden", 12, "--max-steps", 5, "--lr", 0.03, "--no-eval"]
@@ -108,6 +108,27 @@ def test_another_dataset_needs_the_same_features_and_no_labels(shop):
     imported("more.csv", "--features", write("new.csv", "id,debt,age\n70,0,1\n-5,1,0\n"))
     error = predict("run", "p.csv", "--dataset", "out", status=2)["error"]
     assert 'column 1 is {"name":"age"' in error
+
+
+def test_a_later_dataset_takes_the_categories_that_the_model_knows():
+    write("edges.csv", "src,dst\nann,bob\nbob,cy\n")
+    write("then.csv", "id,town,label\nann,Ely,a\nbob,Rye,b\ncy,Hull,a\n")
+    imported("edges.csv", "--features", "then.csv", "--one-hot", "town", "--split", "1,0,0")
+    shutil.move("out", "then")
+    train("then", *BRIEF, "--out", "run")
+    now = ["--features", write("now.csv", "id,town\nann,Rye\nbob,Bath\ncy,Rye\n")]
+    imported("edges.csv", *now, "--one-hot", "town")
+    assert "--categories-from" in predict("run", "p.csv", "--dataset", "out", status=2)["error"]
+    later = imported("edges.csv", *now, "--one-hot", "town", "--categories-from", "then")
+    assert later.features == {"ann": [0, 0, 1], "bob": [0, 0, 0], "cy": [0, 0, 1]}
+    assert 'has 1 value that then lacks, such as "Bath"' in later.said
+    some = write("some.csv", "customer_id\ncy\nann\n")
+    assert table("run", "--dataset", "out", "--nodes", some)["id"] == ["cy", "ann"]
+    for flags, cause in [
+        (["--drop-columns", "town", "--categories-from", "then"], 'made "town" one-hot'),
+        (["--one-hot", "town", "--categories-from", "run"], "no imported dataset"),
+    ]:
+        assert cause in refusal("edges.csv", *now, *flags)
 
 
 def test_each_fault_is_named_and_nothing_is_written(shop, graph):

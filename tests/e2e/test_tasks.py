@@ -123,7 +123,10 @@ def test_several_labels_import_from_columns_from_tags_and_from_a_dataset(edges):
     pq.write_table(
         pa.table({"id": ["cy", "ann"], "art": [False, True], "gym": [1, 1]}), "t.parquet"
     )
-    for name in ("columns.csv", "tags.csv", "lists.csv", "t.parquet"):
+    lists = {"id": ["cy", "bob", "ann"], "tags": [["gym"], None, ["gym", "art"]]}
+    pq.write_table(pa.table(lists), "lists.parquet")
+    write("rows.csv", "id,tag\nann,gym\ncy,gym\nann,art\nann,art\n")
+    for name in ("columns.csv", "tags.csv", "lists.csv", "t.parquet", "lists.parquet", "rows.csv"):
         assert targets(edges, "--labels", name, "--task", "multilabel") == expected, name
     shutil.move("out", "first")
     assert targets("first", "--undirected") == expected
@@ -166,7 +169,23 @@ def test_labels_as_python_prints_them_are_the_same_labels(edges, both, second, n
     assert rows == {"ann": [1, 1], "bob": [0, 0], "cy": [0, 1]}
 
 
+def test_labels_may_be_numbered_in_lists_of_any_length_or_in_a_row_each(edges):
+    expected = ["3", "7"], {"ann": [1, 1], "bob": [None, None], "cy": [0, 1]}
+    pq.write_table(pa.table({"id": ["ann", "cy"], "groups": [[3, 7], [7]]}), "lists.parquet")
+    write("rows.csv", "id,group\ncy,7\nann,7.0\nann,3\n")
+    for name in ("lists.parquet", "rows.csv"):
+        assert targets(edges, "--labels", name, "--task", "multilabel") == expected, name
+    names = {"id": ["ann", "cy"], "tags": [["a, b", "it's"], ["it's", 'the "c"']]}
+    pq.write_table(pa.table(names), "names.parquet")
+    found, rows = targets(edges, "--labels", "names.parquet", "--task", "multilabel")
+    assert (found, rows["cy"]) == (["a, b", "it's", 'the "c"'], [0, 1, 1])
+
+
 def test_doubtful_labels_are_pointed_out(edges):
+    write("y.csv", 'id,y\nann,"[0, 1, 0]"\nbob,"[1, 0]"\n')
+    assert 'line 3: "y" holds a list of 2' in refusal(
+        edges, "--labels", "y.csv", "--task", "multilabel"
+    )
     write("y.csv", "id,tags\nann,art gym\nbob,art\ncy,gym\n")
     assert "If spaces divide" in refusal(edges, "--labels", "y.csv", "--task", "multilabel")
     write("nodes.csv", "id,age,target,target_2\nann,30,1,2\nbob,40,3,4\ncy,50,5,6\n")

@@ -56,13 +56,33 @@ TEST_F(JobTableTest, AnInterruptedJobGetsItsPlaceBackEvenInAFullQueue) {
   EXPECT_EQ(jobs->get("c").waiting_for(), "its turn, behind 2 jobs");
 }
 
+TEST_F(JobTableTest, NoPredictionIsLeftWithoutItsModel) {
+  const auto predict = [&](const std::string& id) {
+    jobs->add(parsed<v1::Job>("id: '" + id + "' spec { prediction { job_id: 'a' } }"), {});
+  };
+  int removals = 0;
+  const auto erase = [&] { jobs->erase("a", [&] { ++removals; }); };
+  EXPECT_THROW(erase(), Error);
+  jobs->record("a", ending_with({Kind::kCancelled, "stopped"}));
+  predict("p");
+  EXPECT_THROW(erase(), Error);
+  reopen();
+  EXPECT_THROW(erase(), Error);
+  EXPECT_EQ(removals, 0);
+  jobs->record("p", ending_with({Kind::kCancelled, "stopped"}));
+  erase();
+  EXPECT_EQ(removals, 1);
+  EXPECT_THROW(predict("q"), Error);
+  EXPECT_EQ(queue(), "bc");
+}
+
 TEST_F(JobTableTest, ProgressIsStoredWithEachEventAndDeletingAJobTakesItsEvents) {
   record("c", "assigned {}");
   jobs->set_progress("c", parsed<v1::Progress>("steps: 7"));
   record("c", "ended { state: JOB_STATE_CANCELLED }");
   jobs->set_progress("c", parsed<v1::Progress>("steps: 8"));
   EXPECT_EQ(jobs->get("c").progress().steps(), 7U);
-  jobs->erase("c");
+  jobs->erase("c", [] {});
   EXPECT_EQ(jobs->counts()[v1::JOB_STATE_CANCELLED], 0U);
   EXPECT_THAT(JobStore(dir / "jobs.db").events(3, 0, 10), testing::IsEmpty());
 }
