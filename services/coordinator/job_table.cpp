@@ -52,7 +52,12 @@ v1::Job JobTable::add(v1::Job job, const Submission& submission) {
          counted(queue_.size(), "job"));
   }
   // It may have been deleted while the nodes were being asked.
-  if (job.spec().prediction().has_job_id()) row_of(job.spec().prediction().job_id());
+  if (job.spec().prediction().has_job_id()) {
+    const std::string& source = job.spec().prediction().job_id();
+    row_of(source);
+    if (doomed_.contains(source))
+      fail(Kind::kNotNow, "job {} is being deleted. Use another's model.", source);
+  }
   job.set_state(v1::JOB_STATE_QUEUED);
   *job.mutable_create_time() = TimeUtil::GetCurrentTime();
   const JobNumber number = store_.insert(job, submission);
@@ -129,7 +134,7 @@ void JobTable::set_waiting(std::map<JobNumber, std::string> reasons) {
 }
 
 void JobTable::erase(const std::string& id, const std::function<void()>& remove_files) {
-  const std::scoped_lock writing(writing_);
+  std::unique_lock writing(writing_);
   const JobStore::Row row = row_of(id);
   if (!is_final(row.job.state()))
     fail(Kind::kNotNow, "job {} is {}. Cancel it first.", id, name_of(row.job.state()));
@@ -138,7 +143,11 @@ void JobTable::erase(const std::string& id, const std::function<void()>& remove_
     fail(Kind::kNotNow,
          "job {} predicts with the model of job {}. Wait for it, or cancel it first.",
          reader->second, id);
+  doomed_.insert(id);
+  writing.unlock();
   remove_files();
+  writing.lock();
+  if (doomed_.erase(id) == 0) return;  // Another call has finished it.
   store_.erase(row.number);
   const std::scoped_lock lock(mutex_);
   --counts_[row.job.state()];

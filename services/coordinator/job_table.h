@@ -94,6 +94,7 @@ class JobTable {
   std::mutex writing_;  ///< Held from reading a job to storing it, and taken before `mutex_`.
   /// Under that: each job whose model is read, and an unfinished prediction that reads it.
   std::set<std::pair<std::string, std::string>> readers_;
+  std::set<std::string> doomed_;  ///< Likewise: the jobs that may have lost files to `erase`.
 
   mutable std::mutex mutex_;  ///< Guards the rest, and is never held across a call of the store.
   mutable std::condition_variable changed_;

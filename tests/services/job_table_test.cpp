@@ -61,7 +61,11 @@ TEST_F(JobTableTest, NoPredictionIsLeftWithoutItsModel) {
     jobs->add(parsed<v1::Job>("id: '" + id + "' spec { prediction { job_id: 'a' } }"), {});
   };
   int removals = 0;
-  const auto erase = [&] { jobs->erase("a", [&] { ++removals; }); };
+  const auto remove_files = [&] {
+    ++removals;
+    EXPECT_THROW(predict("meanwhile"), Error);
+  };
+  const auto erase = [&] { jobs->erase("a", remove_files); };
   EXPECT_THROW(erase(), Error);
   jobs->record("a", ending_with({Kind::kCancelled, "stopped"}));
   predict("p");
