@@ -120,12 +120,37 @@ TEST_F(Ops, SparseFeaturesGiveTheFullProductsValuesAndGradients) {
   CpuSampler sampler(graph.view(), {{1, 8}, 0});
   const TestBatch batch(sampler, seeds);
   const std::int64_t rows = std::ssize(batch.view.nodes);
+  ASSERT_TRUE(rows > 300 && rows < 1433) << rows;
   for_each_vector_target([&] {
-    // More rows than inputs, and fewer.
     check_sparse_input(batch.view.blocks[1], mostly_zeros(rows, 257), 47, {}, false);
     check_sparse_input(batch.view.blocks[1], mostly_zeros(rows, 300), 7, {{0, random}}, true);
     check_sparse_input(batch.view.blocks[1], mostly_zeros(rows, 1433), 64, {{0.4, random}}, true);
   });
+}
+
+TEST_F(Ops, SparseRowsGatheredWithinTheProductGiveWhatTheyDoGatheredFirst) {
+  const TestGraph graph = TestGraph::random(900, 12, generator);
+  CpuSampler sampler(graph.view(), {{3}, 0});
+  std::vector<NodeId> seeds(203);
+  std::iota(seeds.begin(), seeds.end(), 600);
+  const TestBatch batch(sampler, seeds);
+  const at::Tensor table = mostly_zeros(900, 400);
+  const Source source{{static_cast<std::byte*>(table.data_ptr()), 400}, batch.view.nodes};
+  CpuContext context(2, Precision::kF32, 64 * kMiB);
+  const Tensors parameters{at::randn({800, 20}), at::randn({20})};
+  const at::Tensor upstream = at::randn({203, 20});
+  const at::Tensor rows = context.aggregate(source, batch.view.blocks[0], Reduce::kMean, true);
+  ASSERT_TRUE(is_sparse_input(rows));
+  expect_all_close(values_and_gradients(parameters, upstream,
+                                        [&](const Tensors& x) {
+                                          return context.dense(context.aggregate_for_dense(
+                                                                   source, batch.view.blocks[0],
+                                                                   Reduce::kMean, true),
+                                                               x[0], x[1], {});
+                                        }),
+                   values_and_gradients(parameters, upstream, [&](const Tensors& x) {
+                     return twin::dense(rows, x[0], x[1], {});
+                   }));
 }
 
 TEST_F(Ops, ANanAmongSparseFeaturesReachesItsRowOfTheOutput) {
