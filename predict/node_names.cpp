@@ -59,6 +59,12 @@ List open_list(const std::string& file, bool pairs, const importers::ImportOptio
                             : "Remove that row, or give a --dataset that has the node.");
 }
 
+/// "USER_ID" and "userID", but not "DAVID".
+bool names_ids(const std::string& text) {
+  return importers::ends_in_id(text) &&
+         std::ranges::any_of(text, [](char c) { return c < 'A' || c > 'Z'; });
+}
+
 }  // namespace
 
 NodeNames::NodeNames(const Dataset& dataset)
@@ -150,10 +156,13 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
   std::vector<NodeId> nodes;
   list.table->scan(list.columns, importers::Order::kRows, work, [&](const importers::Rows& rows) {
     const auto is_heading = [&](const importers::Column& column) {
-      return importers::ends_in_id(importers::to_text(column.at(0))) && !find(column.at(0), '.');
+      return names_ids(importers::to_text(column.at(0))) && !find(column.at(0), '.');
     };
     const bool headed = may_have_header && rows.first == 0 && rows.count > 0 &&
                         std::ranges::all_of(rows.columns, is_heading);
+    if (headed)
+      warn(fmt::format("{} starts with {}, which is no node, and was taken for a header.", file,
+                       excerpt(importers::to_text(rows.columns[0].at(0)))));
     for (std::size_t row = headed ? 1 : 0; row < rows.count; ++row) {
       for (const importers::Column& column : rows.columns) {
         const std::optional<NodeId> node = find(column.at(row), rows.decimal_mark);

@@ -200,7 +200,7 @@ void Numbering::read_edges(const Translate& translate,
   std::vector columns{edges.src, edges.dst};
   if (edges.weight) columns.push_back(*edges.weight);
   for (const std::size_t column : columns) {
-    if (edges.table->fields[column].list_width == 0) continue;
+    if (!edges.table->fields[column].has_lists) continue;
     fail(Kind::kInvalid,
          "{} of {} holds lists, and a row must be one edge. Use DataFrame.explode first.",
          edges.table->title(column), edges.table->name);

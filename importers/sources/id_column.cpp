@@ -10,20 +10,29 @@ namespace millrace::importers {
 namespace {
 
 /// Why the column cannot hold ids. Empty if it can.
-std::string objection(const Field& field) {
-  if (field.list_width > 0) return "holds lists";
+std::string objection(const Field& field, bool may_repeat = false) {
+  if (field.has_lists) return "holds lists";
   std::set<std::string_view> seen;
   for (const std::string& cell : field.sample) {
     if (cell.empty()) return "has empty cells";
     if (looks_numeric(cell) && !to_integer(cell)) return "holds " + excerpt(cell);
-    if (!seen.insert(cell).second) return fmt::format("holds {} twice", excerpt(cell));
+    if (!seen.insert(cell).second && !may_repeat)
+      return fmt::format("holds {} twice", excerpt(cell));
   }
   return "";
 }
 
-bool could_hold_ids(const Field& field) {
-  return objection(field).empty() && !looks_numeric(field.name) &&
-         !name_means(field.name, Meaning::kLabel);
+bool has_only_flags(const Field& field) {
+  return std::ranges::all_of(field.sample, [](const std::string& cell) {
+    const double value = to_number(text_cell(cell)).value_or(-1);
+    return value == 0 || value == 1;
+  });
+}
+
+bool could_hold_ids(const Field& field, bool may_repeat) {
+  return objection(field, may_repeat && (ends_in_id(field.name) || !has_only_flags(field)))
+             .empty() &&
+         !looks_numeric(field.name) && !name_means(field.name, Meaning::kLabel);
 }
 
 [[noreturn]] void refuse(const Table& table, std::string_view why) {
@@ -40,7 +49,7 @@ bool ends_in_id(std::string_view name) {
                              [&](const char* ending) { return name.ends_with(ending); });
 }
 
-NodeTable find_ids(TablePtr table, const std::string& id_column) {
+NodeTable find_ids(TablePtr table, const std::string& id_column, bool may_repeat) {
   const Table& seen = *table;
   std::vector<std::size_t> columns = live_columns(seen);
   if (is_none(id_column) || columns.size() == 1) return {std::move(table)};
@@ -54,7 +63,10 @@ NodeTable find_ids(TablePtr table, const std::string& id_column) {
       index == columns.end() ? std::nullopt : std::optional(*index);
   if (index_column) columns.erase(index);
   const std::size_t first = columns.front();
-  std::erase_if(columns, [&](std::size_t column) { return !could_hold_ids(seen.fields[column]); });
+  const std::size_t last = columns.back();  // Labels come after the ids that they repeat.
+  std::erase_if(columns, [&](std::size_t column) {
+    return !could_hold_ids(seen.fields[column], may_repeat && column != last);
+  });
   std::vector<std::size_t> named = columns;
   std::erase_if(named, [&](std::size_t column) { return !ends_in_id(seen.fields[column].name); });
   if (named.size() > 1) refuse(seen, fmt::format("any of {} could be", list_columns(seen, named)));

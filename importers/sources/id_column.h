@@ -12,7 +12,8 @@ bool ends_in_id(std::string_view name);
 
 /// Finds the column of node ids: the one that --id-column gives, one named like an id, or else the
 /// first if it can be one. A table of one column has none. Refuses where it cannot tell.
-NodeTable find_ids(TablePtr table, const std::string& id_column);
+/// With `may_repeat`, a node may have a row for each of its labels.
+NodeTable find_ids(TablePtr table, const std::string& id_column, bool may_repeat = false);
 
 /// Likewise for a table that is there only for its ids, so that a lone column holds them.
 NodeTable require_ids(TablePtr table, const std::string& id_column);

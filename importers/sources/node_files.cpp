@@ -44,7 +44,7 @@ class NodeFiles {
     } else if (labels && is_numpy(*labels)) {
       parts_->labels = open_numpy_labels(*labels, *options_);
     } else if (labels && !same) {
-      OpenTable own = open(*labels, true);
+      OpenTable own = open(*labels, true, options_->task == Task::kMultilabel);
       wants_targets(*options_) ? take_targets(own, /*has_features=*/false) : take_labels(own, true);
     } else if (feature_table && wants_targets(*options_)) {
       if (same || !options_->label_column.empty() || parts_->labels.index() == 0)
@@ -67,8 +67,9 @@ class NodeFiles {
 
  private:
   /// --split-column is about the table that has the labels, if there are two.
-  OpenTable open(const Input& input, bool heeds_split_flag) {
-    OpenTable opened{find_ids(open_table(input, options_->node_text), options_->id_column), {}, {}};
+  OpenTable open(const Input& input, bool heeds_split_flag, bool may_repeat = false) {
+    OpenTable opened{
+        find_ids(open_table(input, options_->node_text), options_->id_column, may_repeat), {}, {}};
     const Table& table = opened.table();
     opened.splits =
         column_splits(opened.nodes, heeds_split_flag || is_numpy(inputs_->labels.value_or(input))
@@ -110,7 +111,7 @@ class NodeFiles {
            table.has_names() && !opened.free.empty() ? list_columns(table, opened.free)
                                                      : counted(opened.free.size(), "column"));
     }
-    if (std::erase(opened.free, *column) == 0 || table.fields[*column].list_width > 0) {
+    if (std::erase(opened.free, *column) == 0 || table.fields[*column].has_lists) {
       fail(Kind::kInvalid,
            "{} of {} holds ids, splits or lists, so it cannot hold the labels. Choose another with "
            "--label-column or --id-column.",
@@ -226,9 +227,11 @@ class NodeFiles {
   }
 
   void refuse_idle_flags(bool has_feature_table) const {
-    if (!has_feature_table && (!options_->one_hot.empty() || !options_->drop_columns.empty())) {
+    if (!has_feature_table && (!options_->one_hot.empty() || !options_->drop_columns.empty() ||
+                               !options_->categories_from.empty())) {
       fail(Kind::kInvalid,
-           "--one-hot and --drop-columns are about the columns of a text or Parquet table. Give "
+           "--categories-from, --one-hot and --drop-columns are about the columns of a text or "
+           "Parquet table. Give "
            "one as --features.");
     }
     if (!options_->label_column.empty() && !is_none(options_->label_column) &&

@@ -287,7 +287,7 @@ class ParquetTable final : public Table {
     std::uint64_t first_in_file;
   };
 
-  Field sample_field(Part& part, const arrow::Field& source) {
+  Field sample_field(Part& part, const arrow::Field& source) const {
     const int group = groups_.front().index;
     const auto rows = std::min<std::size_t>(part.metadata().RowGroup(group)->num_rows(),
                                             part.fields().size() > 100 ? 100 : kSampleRows);
@@ -309,7 +309,7 @@ class ParquetTable final : public Table {
   }
 
   /// Lists of numbers of one length are vectors. Any others are read as their text.
-  void sample_lists(Part& part, std::size_t rows, Field& field) {
+  void sample_lists(Part& part, std::size_t rows, Field& field) const {
     std::set<std::int64_t> lengths;
     bool has_words = false;
     std::int64_t values = 0;
@@ -331,12 +331,10 @@ class ParquetTable final : public Table {
                   take(*batch.column(0), row);
                 return lengths.empty() || (field.sample.size() < rows && values < kCellsPerBatch);
               });
-    if (has_words || lengths.size() > 1) {
-      listed_as_text_.insert(field.name);
-      return;
-    }
+    field.has_lists = true;
+    if (has_words || lengths.size() != 1 || lengths.contains(0)) return;
     field.sample.clear();
-    field.list_width = std::max<std::int64_t>(lengths.empty() ? 0 : *lengths.begin(), 1);
+    field.list_width = *lengths.begin();
   }
 
   /// A thread holds a page and a dictionary of each column, and writers make those up to 1 MiB.
@@ -388,11 +386,11 @@ class ParquetTable final : public Table {
             Column& out) const {
     out.clear();
     const std::size_t width = fields[column].list_width;
-    const bool as_text = listed_as_text_.contains(fields[column].name);
-    if (Cells::is_list(*array.type()) != (width > 0 || as_text)) {
+    const bool has_lists = fields[column].has_lists;
+    if (Cells::is_list(*array.type()) != has_lists) {
       rows.refuse(0, "{} holds lists in one part and single values in another.", title(column));
     }
-    if (as_text) {
+    if (has_lists && width == 0) {
       for (std::int64_t row = 0; row < array.length(); ++row) {
         const std::optional<Cell> text = cells.list_as_text(array, row);
         if (!text)
@@ -424,7 +422,6 @@ class ParquetTable final : public Table {
 
   std::vector<Path> files_;
   std::vector<Group> groups_;
-  std::set<std::string> listed_as_text_;
 };
 
 }  // namespace

@@ -54,8 +54,10 @@ struct Rows {
 struct Field {
   std::string name;                      ///< Empty if it has none.
   std::vector<std::string> sample = {};  ///< Its first values. All fields have equally many.
-  std::size_t list_width = 0;            ///< 0 unless the file stores a list in each row.
-  bool is_index = false;                 ///< The file says that pandas had its rows' labels in it.
+  bool has_lists =
+      false;  ///< The file stores a list in each row. Without a width, its text is given.
+  std::size_t list_width = 0;  ///< Of lists of numbers that have one length.
+  bool is_index = false;       ///< The file says that pandas had its rows' labels in it.
 };
 
 /// How many more of the sample's values are text than numbers. Missing ones do not count.

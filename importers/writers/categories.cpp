@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMostCategories = 10'000;
 
 std::vector<std::string> find_categories(const Table& table, std::size_t column, const Work& work) {
-  if (table.fields[column].list_width > 0)
+  if (table.fields[column].has_lists)
     fail(Kind::kInvalid, "--one-hot names {} of {}, which holds lists.", table.title(column),
          table.name);
   std::set<std::string> values;
@@ -73,9 +73,15 @@ std::vector<std::string> Categories::of(const Table& table, std::size_t column, 
          table.title(column), table.name, earlier_);
   std::vector<std::string> values = std::move(found->values);
   left_.erase(found);
+  const std::vector<std::string> present = find_categories(table, column, work);
   std::vector<std::string> unknown;
-  std::ranges::set_difference(find_categories(table, column, work), values,
-                              std::back_inserter(unknown));
+  std::ranges::set_difference(present, values, std::back_inserter(unknown));
+  if (!values.empty() && !present.empty() && unknown.size() == present.size())
+    fail(Kind::kInvalid,
+         "{} of {} has values such as {}, and none of those in {}, such as {}. Spell them as they "
+         "were. If all are new, leave its cells empty.",
+         table.title(column), table.name, excerpt(present.front()), earlier_,
+         excerpt(values.front()));
   report.note("features", "{} has the categories of {}", table.title(column), earlier_);
   if (!unknown.empty())
     report.warn("{} of {} has {} that {} lacks, such as {}. Those cells give zeros.",

@@ -5,11 +5,12 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <functional>
 #include <map>
-#include <set>
 
 #include "base/text.h"
 #include "importers/nodes/id_cells.h"
+#include "importers/sources/columns.h"
 #include "importers/writers/target_file.h"
 
 namespace millrace::importers {
@@ -42,18 +43,58 @@ void refuse_joined_names(const std::vector<std::string>& sorted_names, const Tab
        table.name, excerpt(*std::ranges::find_if(sorted_names, is_joined)));
 }
 
-bool repeats_a_node(const NodeTable& nodes) {
-  if (!nodes.id_column) return false;
-  const std::vector<std::string>& ids = nodes.table->fields[*nodes.id_column].sample;
-  return std::set(ids.begin(), ids.end()).size() < ids.size();
+bool repeats_a_node(const TargetTable& source, const Numbering& numbering) {
+  std::vector<bool> seen(numbering.ids().size());
+  const std::uint64_t rows = numbering.for_each_node(
+      source.nodes, source.columns, Order::kRows,
+      [&](const Rows& /*rows*/, std::span<const NodeId> nodes) {
+        for (const NodeId node : nodes) seen[node] = true;
+      },
+      /*may_repeat=*/true);
+  return std::cmp_less(std::ranges::count(seen, true), rows);
+}
+
+bool is_numeral(const std::string& word) {
+  return to_number(text_cell(word)).has_value();
+}
+
+/// A number twice in a list is a value for each label, and not a label's number.
+void refuse_repeated_number(std::vector<std::string> tags, const Rows& rows, std::size_t row) {
+  std::erase_if(tags, std::not_fn(is_numeral));
+  std::ranges::sort(tags);
+  if (const auto twice = std::ranges::adjacent_find(tags); twice != tags.end())
+    rows.refuse(
+        row, "a list has {} twice. List the number of each label once, or give every label 0 or 1.",
+        *twice);
+}
+
+void describe_further_rows(const TargetTable& source, std::uint64_t count, bool has_lists,
+                           Report& report) {
+  const Table& table = *source.nodes.table;
+  report.note("labels", "a node has those of all its rows: {} after a node's first",
+              counted(count, "row"));
+  std::vector<std::size_t> others = live_columns(table);
+  std::erase_if(others, [&](std::size_t column) {
+    return column == source.columns[0] || column == source.nodes.id_column ||
+           is_index(table, column);
+  });
+  if (!others.empty())
+    report.warn(
+        "each row of {} gives its node a label, whatever is in {}. If that says whether the label "
+        "holds, keep only the rows where it does.",
+        table.name, list_columns(table, others));
+  if (has_lists)
+    report.warn(
+        "{} has several rows for a node, and cells that list several labels. If a comma, semicolon "
+        "or | is part of a label's name, replace it.",
+        table.name);
 }
 
 }  // namespace
 
-std::vector<std::string> tags_in(const Cell& cell) {
+std::vector<std::string> tags_in(const Cell& cell, const ImportOptions& options) {
   std::string text = boost::replace_all_copy(to_text(cell), "\u00A0", " ");
   if (text == "set()") return {};
-  if (to_number(cell)) return {category_of(cell, '.')};
   const bool enclosed =
       text.find_first_of("[({") == 0 && text.find_last_of("])}") == text.size() - 1;
   if (enclosed) text = text.substr(1, text.size() - 2);
@@ -66,23 +107,27 @@ std::vector<std::string> tags_in(const Cell& cell) {
     }
     return quoted;
   }
-  const std::vector<std::string> words = split_words(text, ",;| \t\r\n");
-  return std::ranges::all_of(
-             words, [](const std::string& word) { return to_number(text_cell(word)).has_value(); })
-             ? words
-             : split_words(text, ",;|");
+  std::vector<std::string> words = split_words(text, ",;| \t\r\n");
+  if (!std::ranges::all_of(words, is_numeral)) words = split_words(text, ",;|");
+  for (std::string& word : words) {
+    const bool missing = means_none(text_cell(word), options) || (enclosed && word == "None");
+    word = missing ? "" : category_of(text_cell(word), '.');
+  }
+  return words;
 }
 
-bool holds_tags(const TargetTable& source, const ImportOptions& options) {
+bool holds_tags(const TargetTable& source, const Numbering& numbering,
+                const ImportOptions& options) {
   const Field& field = source.nodes.table->fields[source.columns[0]];
   if (options.task != Task::kMultilabel || source.columns.size() != 1 || field.list_width > 0)
     return false;
-  const bool repeats = repeats_a_node(source.nodes);
-  return std::ranges::any_of(field.sample, [&](const std::string& text) {
-    const Cell cell = text_cell(text);
-    return !means_none(cell, options) &&
-           (!to_number(cell) || (repeats && to_integer(cell).value_or(0) > 1));
-  });
+  bool numbers_labels = false;
+  for (const std::string& text : field.sample) {
+    if (means_none(text_cell(text), options)) continue;
+    if (!is_numeral(text)) return true;
+    numbers_labels = numbers_labels || to_integer(text_cell(text)).value_or(0) > 1;
+  }
+  return numbers_labels && repeats_a_node(source, numbering);
 }
 
 Labels write_tags(const TargetTable& source, const Numbering& numbering,
@@ -92,15 +137,20 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering,
         source.nodes, source.columns, Order::kRows,
         [&](const Rows& rows, std::span<const NodeId> nodes) {
           for (std::size_t row = 0; row < rows.count; ++row) {
-            if (const Cell cell = rows.columns[0].at(row); !means_none(cell, options))
-              visit(rows, row, nodes[row], tags_in(cell));
+            if (means_none(rows.columns[0].at(row), options)) continue;
+            std::vector<std::string> tags = tags_in(rows.columns[0].at(row), options);
+            std::erase(tags, "");
+            visit(rows, row, nodes[row], tags);
           }
         },
         /*may_repeat=*/true);
   };
   std::map<std::string, std::size_t> numbers;
+  bool has_lists = false;
   for_each_row([&](const Rows& rows, std::size_t row, NodeId /*node*/,
                    const std::vector<std::string>& tags) {
+    refuse_repeated_number(tags, rows, row);
+    has_lists = has_lists || tags.size() > 1;
     for (const std::string& tag : tags) {
       if (numbers.try_emplace(tag).second) check_name(tag, rows, row);
     }
@@ -128,9 +178,7 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering,
     }
     for (const std::string& tag : tags) file.amend(node, numbers.at(tag), 1);
   });
-  if (further_rows > 0)
-    report.note("labels", "a node has those of all its rows: {} after a node's first",
-                counted(further_rows, "row"));
+  if (further_rows > 0) describe_further_rows(source, further_rows, has_lists, report);
   labels.of_node = file.finish();
   return labels;
 }

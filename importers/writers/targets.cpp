@@ -21,7 +21,8 @@ float target_in(const Cell& cell, const Rows& rows, std::size_t row, const std::
   if (options.task == Task::kMultilabel && value != 0 && value != 1) {
     rows.refuse(row,
                 "{} has {}, and a label is 0 or 1. Choose the labels' columns with --label-column, "
-                "or pass what stands for no label to --unlabelled.",
+                "or pass what stands for no label to --unlabelled. If it numbers a node's labels, "
+                "write them as text, such as [3, 7].",
                 title, excerpt(to_text(cell)));
   }
   if (!(std::abs(value) <= std::numeric_limits<float>::max())) {
@@ -72,18 +73,17 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
   return labels;
 }
 
-/// The length of the lists in the column's first rows, if they have only 0 and 1, and either are
-/// all as long or are too long to be naming two labels.
+/// The length of the lists in the column's first rows, if they have no word or number above 1, and
+/// either are all as long or are too long to be naming two labels.
 std::size_t multi_hot_width(const Field& field, const ImportOptions& options) {
   std::vector<std::size_t> lengths;
   for (const std::string& text : field.sample) {
     if (means_none(text_cell(text), options)) continue;
-    const std::vector<std::string> tags = tags_in(text_cell(text));
+    const std::vector<std::string> tags = tags_in(text_cell(text), options);
     for (const std::string& tag : tags) {
-      if (const double value = to_number(text_cell(tag)).value_or(-1); value != 0 && value != 1)
-        return 0;
+      if (!tag.empty() && to_number(text_cell(tag)).value_or(2) > 1) return 0;
     }
-    lengths.push_back(tags.size());
+    if (!tags.empty()) lengths.push_back(tags.size());
   }
   if (lengths.empty()) return 0;
   const auto [shortest, longest] = std::ranges::minmax(lengths);
@@ -100,7 +100,7 @@ Labels write_multi_hot(const TargetTable& source, std::size_t width, const Numbe
         for (std::size_t row = 0; row < rows.count; ++row) {
           if (means_none(rows.columns[0].at(row), options)) continue;
           std::vector<float> values;
-          for (const std::string& word : tags_in(rows.columns[0].at(row)))
+          for (const std::string& word : tags_in(rows.columns[0].at(row), options))
             values.push_back(target_in(text_cell(word), rows, row, title, options));
           if (values.size() != width)
             rows.refuse(row, "{} holds a list of {}, where another has {}. Give every row as many.",
@@ -119,7 +119,7 @@ Labels write_multi_hot(const TargetTable& source, std::size_t width, const Numbe
 Labels write_targets(const TargetTable& source, const Numbering& numbering,
                      const ImportOptions& options, const Path& folder, Report& report) {
   const Table& table = *source.nodes.table;
-  const bool tags = holds_tags(source, options);
+  const bool tags = holds_tags(source, numbering, options);
   const std::size_t width = tags ? multi_hot_width(table.fields[source.columns[0]], options) : 0;
   Labels labels;
   if (width > 0) {

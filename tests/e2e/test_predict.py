@@ -129,6 +129,15 @@ def test_a_later_dataset_takes_the_categories_that_the_model_knows():
         (["--one-hot", "town", "--categories-from", "run"], "no imported dataset"),
     ]:
         assert cause in refusal("edges.csv", *now, *flags)
+    assert "--features" in refusal("edges.csv", "--categories-from", "then")
+    write("now.csv", "id,town\nann,RYE\n")
+    assert "Spell them" in refusal(
+        "edges.csv", *now, "--one-hot", "town", "--categories-from", "then"
+    )
+    write("some.csv", "DAVID\nann\n")
+    assert (
+        "DAVID" in predict("run", "q.csv", "--dataset", "then", "--nodes", some, status=2)["error"]
+    )
 
 
 def test_each_fault_is_named_and_nothing_is_written(shop, graph):

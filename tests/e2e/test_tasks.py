@@ -181,6 +181,58 @@ def test_labels_may_be_numbered_in_lists_of_any_length_or_in_a_row_each(edges):
     assert (found, rows["cy"]) == (["a, b", "it's", 'the "c"'], [0, 1, 1])
 
 
+def lists_of(*rows):
+    pq.write_table(pa.table({"id": ["ann", "bob", "cy"], "y": list(rows)}), "y.parquet")
+    return ["--labels", "y.parquet", "--task", "multilabel"]
+
+
+def test_a_missing_item_is_no_label_and_a_number_has_one_spelling(edges):
+    expected = ["3", "7"], {"ann": [1, 1], "bob": [0, 0], "cy": [0, 1]}
+    assert targets(edges, *lists_of([3, None, 7], [None], [7])) == expected
+    assert targets(edges, *lists_of(["3", None, "7"], [""], ["7"])) == expected
+    write("y.csv", "id,y\nann,3.0|7.0\nbob,[]\ncy,7\n")
+    assert targets(edges, "--labels", "y.csv", "--task", "multilabel") == expected
+
+
+def test_lists_of_values_are_not_taken_for_the_numbers_of_labels(edges):
+    for rows, cause in [
+        (([True, False], [], [False, True]), "holds a list of 0"),
+        (([1, None, 0], [], [0, 1, 1]), "holds a list of 0"),
+        (([1, -1, 0], [], [0, 1, 1]), "a label is 0 or 1"),
+        (([2, 0, 0], [], [0, 1, 3]), "has 0 twice"),
+    ]:
+        assert cause in refusal(edges, *lists_of(*rows)), rows
+
+
+def test_lists_of_unequal_length_are_no_ids_classes_or_categories(edges):
+    lists_of(["bob", "cy"], ["cy"], ["ann"])
+    assert "explode" in refusal("y.parquet", "--src-column", "id", "--dst-column", "y")
+    assert "lists, so it cannot hold the labels" in refusal(edges, "--labels", "y.parquet")
+    assert "holds lists" in refusal(edges, "--features", "y.parquet", "--one-hot", "y")
+
+
+def test_a_row_for_each_label_is_joined_by_its_ids_and_not_by_the_index():
+    flags = [write("e.csv", "0,1\n1,2\n"), "--labels", "y.csv", "--task", "multilabel"]
+    rows = "0,2,art\n0,2,gym\n1,0,art\n2,1,gym\n"
+    write("y.csv", ",user_id,tag\n" + rows)
+    assert list(targets(*flags)[1].values()) == [[1, 0], [0, 1], [1, 1]]
+    write("y.csv", ",user,tag\n" + rows)
+    assert "--id-column" in refusal(*flags, "--label-column", "tag")
+    write("y.csv", "user_id,group_id\n2,0\n2,1\n0,2\n")
+    assert "--id-column" in refusal(*flags)
+    write("y.csv", "id,label,holds\n0,art,1\n0,gym,0\n1,art,0\n1,gym,1\n")
+    assert 'whatever is in "holds"' in imported(*flags, "--label-column", "label").said
+    write("y.csv", 'id,label\n0,art\n0,"food, drink"\n')
+    assert "part of a label's name" in imported(*flags).said
+
+
+def test_numbered_labels_may_first_repeat_a_node_late():
+    write("e.csv", "".join(f"{i},{i + 1}\n" for i in range(1500)))
+    write("y.csv", "id,group\n" + "".join(f"{i},{1 + i // 800}\n" for i in range(1500)) + "0,3\n")
+    names, rows = targets("e.csv", "--labels", "y.csv", "--task", "multilabel")
+    assert (names, next(iter(rows.values()))) == (["1", "2", "3"], [1, 0, 1])
+
+
 def test_doubtful_labels_are_pointed_out(edges):
     write("y.csv", 'id,y\nann,"[0, 1, 0]"\nbob,"[1, 0]"\n')
     assert 'line 3: "y" holds a list of 2' in refusal(
