@@ -172,7 +172,13 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
     }
   });
   if (nodes.empty()) fail(Kind::kInvalid, "{} lists no node.", file);
-  if (type_ == Type::kText) return nodes;
+  if (type_ != Type::kText) check_numbers(file, nodes, pairs, may_have_header, warn);
+  return nodes;
+}
+
+/// Zeros and ones are ids, but can also be a mask or the header that pandas writes.
+void NodeNames::check_numbers(const std::string& file, const std::vector<NodeId>& nodes, bool pairs,
+                              bool may_have_header, const Warn& warn) const {
   if (!pairs && nodes.size() == nodes_ && nodes_ > 2 &&
       std::ranges::all_of(nodes,
                           [&](NodeId node) { return number(node) == 0 || number(node) == 1; }))
@@ -184,7 +190,6 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
     warn(fmt::format(
         "{} starts with {}, which was taken for ids. If it is pandas' header, pass --header yes.",
         file, pairs ? "0 and 1" : "0"));
-  return nodes;
 }
 
 }  // namespace millrace

@@ -36,6 +36,8 @@ class NodeNames {
   void open(const Path& manifest_path, const std::string& manifest);
   void sort_ids();
   std::optional<NodeId> find(const importers::Cell& cell, char decimal_mark) const;
+  void check_numbers(const std::string& file, const std::vector<NodeId>& nodes, bool pairs,
+                     bool may_have_header, const Warn& warn) const;
 
   Path folder_;
   Path root_;

@@ -88,7 +88,8 @@ std::vector<at::Tensor> sparse_input_gradient(CpuContext& context, const Dense& 
   const at::Tensor of_bias = context.tensor({op.weight.size(1)}).zero_();
   const std::size_t chunk = std::min(op.rows, op.inputs);
   float* const masked = context.array<float>(chunk * op.outputs).data();
-  const std::size_t run = round_up(ceil_div(op.inputs, 2 * context.threads()), kSparseDepth);
+  const std::size_t run =
+      round_up(ceil_div(op.inputs, std::size_t{2} * context.threads()), kSparseDepth);
   for (std::size_t first = 0; first < op.rows; first += chunk) {
     const RowRange rows{first, std::min(chunk, op.rows - first), op.outputs};
     mask_rows(context, op, gradient, deferred, rows, masked, of_bias.data_ptr<float>());
