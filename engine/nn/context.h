@@ -63,6 +63,7 @@ struct RowNorm {
 ///
 /// The operations take contiguous tensors, take part in autograd, and return tensors in the
 /// workspace. Tables and blocks are in the device's memory, and must outlive the backward pass.
+/// The context must outlive those tensors, and any leaf that takes one as its gradient.
 class Context {
  public:
   virtual ~Context() = default;

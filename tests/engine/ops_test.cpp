@@ -96,20 +96,23 @@ void check_sparse_input(const Block& block, const at::Tensor& input, std::int64_
                         const std::optional<Dropout>& activation, bool read_once) {
   const Tensors parameters{at::randn({input.size(1), width}), at::randn({width})};
   const at::Tensor upstream = at::randn({static_cast<std::int64_t>(block.destinations()), width});
-  const auto results = [&](int threads, const at::Tensor& rows) {
+  const auto results = [&](int threads, bool full_product) {
     CpuContext context(threads, Precision::kF32, 64 * kMiB);
-    return values_and_gradients(parameters, upstream, [&](const Tensors& x) {
+    Tensors copies = values_and_gradients(parameters, upstream, [&](const Tensors& x) {
+      const at::Tensor rows = input.clone().requires_grad_(full_product);
       return context.aggregate(
           {.hidden = context.dense(rows, x[0], x[1], activation), .read_once = read_once}, block,
           Reduce::kMean, false);
     });
+    context.reset();  // Throws if a gradient would outlive the workspace.
+    return copies;
   };
   ASSERT_TRUE(is_sparse_input(input));
-  const Tensors full = results(1, input.clone().requires_grad_());
-  const Tensors sparse = results(1, input);
+  const Tensors full = results(1, /*full_product=*/true);
+  const Tensors sparse = results(1, /*full_product=*/false);
   EXPECT_TRUE(sparse[0].equal(full[0]));
   expect_all_close(sparse, full);
-  const Tensors threaded = results(3, input);
+  const Tensors threaded = results(3, /*full_product=*/false);
   for (std::size_t i = 0; i < sparse.size(); ++i) EXPECT_TRUE(threaded[i].equal(sparse[i])) << i;
 }
 
