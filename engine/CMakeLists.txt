@@ -28,12 +28,14 @@ target_link_libraries(millrace_torch INTERFACE -lstdc++ torch)
 # All that needs no libtorch.
 add_library(millrace_engine STATIC
   dataset/check.cpp
+  dataset/columns.cpp
   dataset/contents.cpp
   dataset/dataset.cpp
   dataset/file_sizes.cpp
   dataset/fingerprint.cpp
   dataset/generate.cpp
   dataset/held_out.cpp
+  dataset/id_hashes.cpp
   dataset/labels.cpp
   dataset/manifest.cpp
   dataset/meta.cpp

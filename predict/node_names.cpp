@@ -1,7 +1,6 @@
 #include "predict/node_names.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/text.h"
@@ -69,23 +68,12 @@ bool names_ids(const std::string& text) {
 
 NodeNames::NodeNames(const Dataset& dataset)
     : folder_(dataset.folder), root_(dataset.root), nodes_(dataset.shape.nodes) {
-  const Path path = folder_ / "manifest.json";
-  try {
-    open(path, read_manifest(folder_, root_).value_or("{}"));
-  } catch (const nlohmann::json::exception&) {
-    fail(Kind::kInvalid, "the \"node_ids\" in {} are damaged. Copy the dataset again.",
-         path.native());
-  }
-}
-
-void NodeNames::open(const Path& manifest_path, const std::string& manifest) {
-  const auto ids = nlohmann::json::parse(manifest).value("node_ids", nlohmann::json{{"first", 0}});
-  if (ids.contains("first")) {
-    first_ = ids.at("first");
-    return;
-  }
-  if (ids.at("type") != "i64") type_ = ids.at("type") == "text" ? Type::kText : Type::kUnsigned;
-  const InputFile file(folder_ / (type_ == Type::kText ? "node_ids.txt" : "node_ids.bin"), root_);
+  const IdSource& ids = dataset.terms.ids;
+  first_ = ids.first;
+  if (ids.type == IdSource::kCounted) return;
+  if (ids.type != IdSource::kSigned)
+    type_ = ids.type == IdSource::kText ? Type::kText : Type::kUnsigned;
+  const InputFile file(folder_ / ids.file(), root_);
   file_ = std::make_unique<Mapping>(file.fd(), Access::kRead);
   std::uint64_t count = file.size() / sizeof(std::uint64_t);
   if (type_ == Type::kText) {
@@ -97,9 +85,9 @@ void NodeNames::open(const Path& manifest_path, const std::string& manifest) {
     count = starts_.size() - 1;
   }
   if (count != nodes_) {
-    fail(Kind::kInvalid, "{} has {}, and {} wants one for each of the {}. Copy the dataset again.",
-         file.path().native(), counted(count, "id"), manifest_path.filename().native(),
-         counted(nodes_, "node"));
+    fail(Kind::kInvalid,
+         "{} has {}, and manifest.json wants one for each of the {}. Copy the dataset again.",
+         file.path().native(), counted(count, "id"), counted(nodes_, "node"));
   }
 }
 

@@ -33,7 +33,6 @@ class NodeNames {
                                 const Warn& warn);
 
  private:
-  void open(const Path& manifest_path, const std::string& manifest);
   void sort_ids();
   std::optional<NodeId> find(const importers::Cell& cell, char decimal_mark) const;
   void check_numbers(const std::string& file, const std::vector<NodeId>& nodes, bool pairs,

@@ -24,12 +24,18 @@ enum class FeatureStore : std::uint8_t { kAuto, kMemory, kMapped };
 enum class RateSchedule : std::uint8_t { kConstant, kCosine, kLinear };
 constexpr std::array<std::string_view, 3> kRateScheduleNames{"constant", "cosine", "linear"};
 
+/// A run keeps the rules that it began under, so that it resumes to the same weights and its model
+/// predicts the same. This is also the format version of its checkpoints and of its model.
+/// docs/recovery.md lists what differs in revision 1.
+constexpr int kRevision = 2;
+
 /// A job's options, checked, with every default filled in.
 struct JobConfig {
   Path dataset;
   Path out_dir;
 
   // These decide the model.
+  int revision = kRevision;
   Fanout fanout;
   std::uint64_t batch_size = 1;
   std::uint64_t hidden = 1;

@@ -96,10 +96,12 @@ class Opener {
         .warnings = meta_.warnings,
         .weights = weight_files(),
         .terms = terms};
+    settle_columns(dataset);
     settle_features(dataset);
     settle_labels(dataset);
     for (const Split split : kSplits) settle_split(split, dataset);
     check_file_sizes(dataset);
+    check_terms(dataset);
     return dataset;
   }
 
@@ -141,12 +143,41 @@ class Opener {
     return files;
   }
 
+  void settle_columns(Dataset& dataset) const {
+    const std::uint64_t count = dataset.column_count();
+    if (count == 0) return;
+    const InputFile& file = dataset.columns.emplace(
+        required("columns.bin", "manifest.json has \"features\" that are stored in it"));
+    if (file.size() != dataset.shape.nodes * count * sizeof(double)) {
+      fail(Kind::kInvalid, "{} has {}, and should have 8 for each of {} in {}. Copy it again.",
+           file.path().native(), counted(file.size(), "byte"), counted(count, "column"),
+           counted(dataset.shape.nodes, "row"));
+    }
+  }
+
+  void check_terms(const Dataset& dataset) const {
+    const DatasetTerms& terms = dataset.terms;
+    std::uint64_t width = 0;
+    for (const Column& column : terms.columns)
+      width += column.kind == ColumnKind::kBlock ? column.width : 0;
+    if (!terms.columns.empty() && dataset.has_features() && width != dataset.shape.feature_dim) {
+      fail(Kind::kInvalid,
+           "{} describes {} in feat.bin, which has {}. Copy or import the dataset again.",
+           (folder_ / "manifest.json").native(), counted(width, "feature"),
+           commas(dataset.shape.feature_dim));
+    }
+    if (!terms.target_offsets.empty() && terms.target_offsets.size() != dataset.shape.classes)
+      fail(Kind::kInvalid, "the \"target_offsets\" in {} are damaged. Copy the dataset again.",
+           (folder_ / "manifest.json").native());
+  }
+
   void settle_features(Dataset& dataset) const {
     std::uint64_t& dim = dataset.shape.feature_dim;
     if (dataset.features) {
       dim = number(meta_.feature_dim, "FEAT_DIM", "the number of features a node has", 1);
       return;
     }
+    if (dataset.columns) return;
     dim = meta_.feature_dim.value_or(0);
     if (dim == 0) dim = kRandomFeatureDim;
     dataset.warnings.push_back(fmt::format("there is no feat.bin, so training uses {} a node.{}",
@@ -201,6 +232,7 @@ std::string identity_of(const Dataset& dataset) {
     text += file ? " " + file->stamp() : " -";
   };
   add(dataset.features);
+  add(dataset.columns);
   add(dataset.labels);
   for (const std::optional<InputFile>& split : dataset.splits) add(split);
   for (const InputFile& file : dataset.weights) text += " " + file.stamp();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -26,6 +27,15 @@ struct Dataset {
   /// edge_weight.bin, or else GNNLab's prefix table, or else its two alias tables. Not yet checked.
   std::vector<InputFile> weights = {};
   DatasetTerms terms = {};
+  /// columns.bin. With it, feat.bin may be absent, and the shape's `feature_dim` is then 0.
+  std::optional<InputFile> columns = {};
+
+  bool has_features() const { return features || columns; }
+  /// The values in a row of columns.bin.
+  std::uint64_t column_count() const {
+    return std::ranges::count_if(
+        terms.columns, [](const Column& column) { return column.kind != ColumnKind::kBlock; });
+  }
 
   bool wide_offsets() const { return offsets.path().filename() == "indptr64.bin"; }
 };

@@ -12,7 +12,27 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr const char* kFormat = "millrace-dataset";
-constexpr int kFormatVersion = 1;
+
+bool is_required(const Json& manifest, const char* capability) {
+  return std::ranges::count(manifest["requires"], Json(capability)) > 0;
+}
+
+IdSource id_source(const Json& ids) {
+  if (ids.contains("first")) return {.first = ids.at("first")};
+  if (ids.at("type") == "i64") return {IdSource::kSigned};
+  return {ids.at("type") == "text" ? IdSource::kText : IdSource::kUnsigned};
+}
+
+/// Calls `read` with the value of a key, if the manifest has it.
+void read_key(const Json& manifest, const char* key, const Path& path,
+              const std::function<void(const Json&)>& read) {
+  try {
+    if (manifest.contains(key) && !manifest[key].is_null()) read(manifest[key]);
+  } catch (const std::exception&) {
+    fail(Kind::kInvalid, "the \"{}\" in {} are damaged. Copy the dataset again.", key,
+         path.native());
+  }
+}
 
 }  // namespace
 
@@ -35,12 +55,12 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
          "\"requires\" list. Copy the dataset again.",
          path.native());
   }
-  if (manifest["format_version"] > kFormatVersion) {
+  if (manifest["format_version"] > kDatasetFormatVersion) {
     fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
-         path.native(), manifest["format_version"].dump(), kFormatVersion);
+         path.native(), manifest["format_version"].dump(), kDatasetFormatVersion);
   }
   for (const Json& required : manifest["requires"]) {
-    if (required == "targets") continue;
+    if (required == "targets" || required == "columns" || required == "target_offsets") continue;
     fail(Kind::kInvalid, "{} requires {}, which this release cannot read. Upgrade Millrace.",
          path.native(),
          excerpt(required.is_string() ? required.get<std::string>() : required.dump()));
@@ -57,17 +77,51 @@ DatasetTerms read_terms(const Path& folder, const Path& root) {
   const Json task = manifest.value("task", Json());
   if (task == name_of(Task::kMultilabel)) terms.task = Task::kMultilabel;
   if (task == name_of(Task::kRegression)) terms.task = Task::kRegression;
-  if (terms.task == Task::kClassification && !manifest["requires"].empty()) {
+  if (terms.task == Task::kClassification && is_required(manifest, "targets")) {
     fail(Kind::kInvalid,
          R"({} requires "targets", so its "task" must be "multilabel" or "regression".)",
          (folder / "manifest.json").native());
   }
+  terms.imported = manifest.contains("node_ids");
+  terms.raw = is_required(manifest, "columns");
+  const auto read = [&](const char* key, const std::function<void(const Json&)>& take) {
+    read_key(manifest, key, folder / "manifest.json", take);
+  };
+  read("node_ids", [&](const Json& ids) { terms.ids = id_source(ids); });
+  read("features", [&](const Json& list) { terms.columns = parse_columns(list.dump()); });
+  read("fill", [&](const Json& fill) { terms.fill = fill.get<double>(); });
+  read("cells_filled", [&](const Json& count) { count.get_to(terms.cells_filled); });
+  read("target_offsets", [&](const Json& list) { list.get_to(terms.target_offsets); });
   return terms;
 }
 
+std::vector<Column> parse_columns(const std::string& list) {
+  std::vector<Column> columns;
+  std::uint64_t in_blocks = 0;
+  std::uint64_t others = 0;
+  for (const Json& entry : Json::parse(list).get<std::vector<Json>>()) {
+    const auto* const kind = std::ranges::find(kColumnKindNames, entry.value("kind", "block"));
+    Column column{
+        .name = entry.value("name", Json()).is_null() ? "" : entry["name"].get<std::string>(),
+        .kind = static_cast<ColumnKind>(kind - kColumnKindNames.begin()),
+        .width = entry.value("width", std::uint64_t{1}),
+        .one_hot = entry.contains("one_hot"),
+        .missing = entry.value("missing", std::uint64_t{0})};
+    entry.value(column.one_hot ? "one_hot" : "categories", Json::array()).get_to(column.categories);
+    const bool block = column.kind == ColumnKind::kBlock;
+    if (kind == kColumnKindNames.end() || column.width > kMaxFeatureDim ||
+        (!block && (column.width != 1 || column.one_hot)) ||
+        (column.one_hot && column.categories.size() != column.width))
+      fail(Kind::kInvalid, "the column {} is damaged.", excerpt(column.name));
+    std::uint64_t& next = block ? in_blocks : others;
+    column.first = std::exchange(next, next + column.width);
+    columns.push_back(std::move(column));
+  }
+  return columns;
+}
+
 std::string plain_manifest() {
-  const Json manifest{
-      {"format", kFormat}, {"format_version", kFormatVersion}, {"requires", Json::array()}};
+  const Json manifest{{"format", kFormat}, {"format_version", 1}, {"requires", Json::array()}};
   return manifest.dump(2) + "\n";
 }
 

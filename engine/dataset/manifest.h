@@ -2,8 +2,10 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
+#include "engine/dataset/columns.h"
 #include "engine/dataset/shape.h"
 
 namespace millrace {
@@ -13,6 +15,15 @@ namespace millrace {
 /// alone would misread it. `root` is as for InputFile.
 std::optional<std::string> read_manifest(const Path& folder, const Path& root = {});
 
+/// Where the nodes' original ids are.
+struct IdSource {
+  enum Type : std::uint8_t { kCounted, kSigned, kUnsigned, kText };
+  Type type = kCounted;
+  std::int64_t first = 0;  ///< If they are counted, node k has this id plus k.
+
+  const char* file() const { return type == kText ? "node_ids.txt" : "node_ids.bin"; }
+};
+
 /// What a manifest says of the labels and the features.
 struct DatasetTerms {
   Task task = Task::kClassification;
@@ -21,9 +32,25 @@ struct DatasetTerms {
   std::string features = "[]";
   std::string stand_ins = {};   ///< What a job takes at random, for lack of a file, in words.
   std::string undirected = {};  ///< "true" or "false", if it says how it was imported.
+  IdSource ids = {};
+  bool imported = false;  ///< Import or the Python client wrote it, and not GNNLab's tools.
+  /// Empty if the manifest describes none, and feat.bin is then one block.
+  std::vector<Column> columns = {};
+  bool raw = false;                 ///< It requires "columns": only an encoder can read it.
+  std::optional<double> fill = {};  ///< What import was told to put in empty cells.
+  std::uint64_t cells_filled = 0;
+  /// For each column of a regression, what to add to targets.bin. Empty for zeros.
+  std::vector<double> target_offsets = {};
 };
 
 DatasetTerms read_terms(const Path& folder, const Path& root = {});
+
+/// A "features" list, of a manifest or of a model. Throws nlohmann::json::exception, or
+/// Error{Kind::kInvalid}, for one that is damaged.
+std::vector<Column> parse_columns(const std::string& list);
+
+/// The version of a dataset that requires "columns" or "target_offsets". Any other is version 1.
+constexpr int kDatasetFormatVersion = 2;
 
 /// The manifest.json of a dataset that requires nothing beyond GNNLab's layout.
 std::string plain_manifest();
