@@ -29,11 +29,12 @@ def run_peer(work: Path, peer: str, dataset: Path, *flags: str) -> dict[str, Any
     return run_json(work / peer / "bin/python", HERE / "peer.py", peer, dataset, *flags)
 
 
-def install_peer(work: Path, peer: str, conda: str) -> None:
+def install_peer(work: Path, peer: str, conda: str, packages: str = "") -> None:
     if not (work / peer / "bin/python").exists():
         print(f"installing {peer}", file=sys.stderr)
         create = [conda, "create", "-qy", "-p", str(work / peer), "--override-channels"]
-        subprocess.run([*create, "-c", "conda-forge", *PEER_PACKAGES[peer].split()], check=True)
+        packages = packages or PEER_PACKAGES[peer]
+        subprocess.run([*create, "-c", "conda-forge", *packages.split()], check=True)
 
 
 def prepare(work: Path, conda: str) -> Path:

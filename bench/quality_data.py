@@ -1,0 +1,71 @@
+"""The graphs of the quality benchmark. Each function gives the arguments that import one.
+
+It is given the folder of real graphs, a folder for any files of its own, and the seed, which also
+chooses among published splits.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import combinations
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+Arguments: TypeAlias = list[str | Path]
+Source: TypeAlias = Callable[[Path, Path, int], Arguments]
+
+
+def as_published(folder: str, *flags: str) -> Source:
+    """With its own split, or else one drawn by the seed."""
+    return lambda data, _work, seed: [data / folder, *flags, f"--seed={seed}"]
+
+
+def tolokers(data: Path, _work: Path, seed: int) -> Arguments:
+    return [data / "tolokers/tolokers.npz", "--undirected", f"--split-name={seed}"]
+
+
+def raw_tolokers(data: Path, work: Path, seed: int) -> Arguments:
+    """Tolokers as a database would export it, with 5 % of the features' cells lost."""
+    graph = np.load(data / "tolokers/tolokers.npz")
+    x, random = graph["node_features"].astype(float), np.random.default_rng(seed)
+    nodes = len(x)
+    features = {
+        "earned": np.round(np.exp(12 * x[:, 0]), 2),
+        "skipped": np.round(1e9 * x[:, 1]),
+        "expired": 1_700_000_000 + 100 * x[:, 2],
+        "rejected": 1e-6 * np.expm1(5 * x[:, 3]),
+        "education": np.array(["higher", "basic", "unstated", "middle"])[x[:, 4:8].argmax(1)],
+        "language": np.where(x[:, 8] > 0, "English", "other"),
+        "tested": np.where(x[:, 9] > 0, "true", "false"),
+        "joined": np.datetime64("2018-01-01") + random.integers(1500, size=nodes),  # Only noise.
+    }
+    ids = np.array([f"worker-{number:x}" for number in random.permutation(nodes)])
+    masks = [graph[f"{side}_masks"][seed] for side in ("train", "val", "test")]
+    table = {
+        "id": ids,
+        **{name: pa.array(v, mask=random.random(nodes) < 0.05) for name, v in features.items()},
+        "label": np.where(graph["node_labels"] > 0, "banned", "in good standing"),
+        "split": np.select(masks, ["train", "valid", "test"], ""),
+    }
+    source, target = ids[graph["edges"].T]
+    pyarrow.csv.write_csv(pa.table(table), work / "nodes.csv")
+    pyarrow.csv.write_csv(pa.table({"source": source, "target": target}), work / "edges.csv")
+    return [work / "edges.csv", "--features", work / "nodes.csv", "--undirected"]
+
+
+def projected(nodes: str, relations: list[str], *flags: str) -> Source:
+    """One type's nodes of a typed graph, joined where they share a target in some relation."""
+
+    def source(data: Path, work: Path, _seed: int) -> Arguments:
+        groups = defaultdict(list)
+        for relation in relations:
+            for node, target in np.loadtxt(data / relation, int, delimiter=",", skiprows=1):
+                groups[relation, target].append(node)
+        pairs = [pair for group in groups.values() for pair in combinations(group, 2)]
+        np.savetxt(work / "edges.csv", pairs, "%d", ",", header="source,target", comments="")
+        return [work / "edges.csv", "--features", data / nodes, "--undirected", *flags]
+
+    return source
