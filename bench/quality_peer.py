@@ -17,6 +17,17 @@ import scipy.sparse
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
+# The best of five settings on Tolokers' validation nodes.
+SETTINGS = {
+    "objective": "binary",
+    "metric": "auc",
+    "learning_rate": 0.03,
+    "feature_fraction": 0.5,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "verbosity": -1,
+}
+
 
 def read_arrays(path: Path, split: int) -> tuple[NDArray[Any], pd.DataFrame]:
     graph = np.load(path)
@@ -68,7 +79,7 @@ def main() -> None:
     x = with_neighbours(edges, np.hstack([as_numbers(nodes[name]) for name in nodes]))
     train, valid, test = ((split == side).to_numpy() for side in ("train", "valid", "test"))
     model = lightgbm.train(
-        {"objective": "binary", "metric": "auc", "learning_rate": 0.03, "verbosity": -1},
+        SETTINGS,
         lightgbm.Dataset(x[train], y[train]),
         num_boost_round=5000,
         valid_sets=[lightgbm.Dataset(x[valid], y[valid])],
