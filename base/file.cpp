@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
@@ -109,6 +110,21 @@ void OutputFile::start_sync() const {
 
 void OutputFile::sync() const {
   if (fsync(fd_.get()) != 0) fail_errno(Kind::kFailed, "write", path_.native());
+}
+
+UniqueFd create_scratch_file(std::uint64_t bytes, Path folder, std::string_view purpose) {
+  folder = std::filesystem::absolute(folder);
+  while (!entry_exists(folder)) folder = folder.parent_path();
+  std::string name = folder / ".millrace-scratch-XXXXXX";
+  UniqueFd fd(mkostemp(name.data(), O_CLOEXEC));
+  if (fd.get() < 0) fail_errno(Kind::kInvalid, "make a scratch file in", folder.native());
+  unlink(name.c_str());
+  // A full disk must show now, and not as a fault in a mapping.
+  errno = posix_fallocate(fd.get(), 0, static_cast<off_t>(bytes));
+  if (errno != 0)
+    fail_errno(Kind::kNoRoom, fmt::format("take {} for {}, in", human_bytes(bytes), purpose),
+               folder.native());
+  return fd;
 }
 
 Path full_path(const Path& path) {

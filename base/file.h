@@ -89,6 +89,10 @@ class OutputFile {
   UniqueFd fd_;
 };
 
+/// A nameless file of `bytes`, all reserved now, in `folder` or the nearest folder above it that
+/// exists. `purpose` is for the message if there is no room.
+UniqueFd create_scratch_file(std::uint64_t bytes, Path folder, std::string_view purpose);
+
 /// `path` from the root, without links or a final slash. It need not exist.
 Path full_path(const Path& path);
 

@@ -39,13 +39,18 @@ add_library(millrace_engine STATIC
   dataset/labels.cpp
   dataset/manifest.cpp
   dataset/meta.cpp
+  dataset/node_set.cpp
   dataset/shares.cpp
   dataset/weights.cpp
   features/cache.cpp
   features/cpu/convert.cpp
   features/cpu/row_sums.cpp
+  features/encode.cpp
+  features/encoding.cpp
+  features/fit.cpp
   features/load.cpp
   features/ranking.cpp
+  features/raw_rows.cpp
   features/read_ahead.cpp
   gpu/device.cpp
   nn/cpu/activation.cpp
@@ -56,6 +61,7 @@ add_library(millrace_engine STATIC
   nn/safetensors.cpp
   sampling/batch.cpp
   sampling/cpu/sampler.cpp
+  task/label_checks.cpp
   task/measures.cpp
   task/task.cpp)
 target_link_libraries(millrace_engine

@@ -38,6 +38,8 @@ struct DatasetShape {
   SplitSizes splits{};
   FeatureType feature_type = FeatureType::kF32;
   Task task = Task::kClassification;
+  /// The model's inputs, where a job makes them from the features, and 0 where they are feat.bin.
+  std::uint64_t encoded_dim = 0;
 
   /// Whether a node's label is a row of targets.bin, and not a class in label.bin.
   bool has_targets() const { return task == Task::kMultilabel || task == Task::kRegression; }

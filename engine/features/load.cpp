@@ -35,8 +35,10 @@ void check_values(std::span<const float> values, std::uint64_t first, std::uint6
        file.native(), std::isnan(values[at]) ? "NaN" : "an infinity", place);
 }
 
-void store(std::span<const float> values, std::uint64_t first, FeatureType type,
-           std::span<std::byte> out) {
+}  // namespace
+
+void store_features(std::span<const float> values, std::uint64_t first, FeatureType type,
+                    std::span<std::byte> out) {
   if (type == FeatureType::kF16) {
     to_half(values, {reinterpret_cast<Half*>(out.data()) + first, values.size()});
   } else {
@@ -44,24 +46,27 @@ void store(std::span<const float> values, std::uint64_t first, FeatureType type,
   }
 }
 
-}  // namespace
+void read_features(const InputFile& file, FeatureType stored, std::uint64_t first,
+                   std::span<float> out) {
+  if (stored == FeatureType::kF32) {
+    file.read(first, out);
+    return;
+  }
+  thread_local std::vector<Half> halves;
+  halves.resize(out.size());
+  file.read(first, std::span(halves));
+  to_float(halves, out);
+}
 
 void load_features(const InputFile& file, std::uint64_t width, FeatureType stored,
                    FeatureType wanted, std::span<std::byte> out, const std::stop_token& stop) {
   const std::uint64_t total = file.size() / size_of(stored);
   for_each_chunk(total, kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     thread_local std::vector<float> values;
-    thread_local std::vector<Half> halves;
     values.resize(count);
-    if (stored == FeatureType::kF16) {
-      halves.resize(count);
-      file.read(first, std::span(halves));
-      to_float(halves, values);
-    } else {
-      file.read(first, std::span(values));
-    }
+    read_features(file, stored, first, values);
     check_values(values, first, width, wanted, file.path());
-    if (!out.empty()) store(values, first, wanted, out);
+    if (!out.empty()) store_features(values, first, wanted, out);
   });
 }
 
@@ -71,7 +76,7 @@ void random_features(FeatureType type, std::span<std::byte> out, const std::stop
   for_each_chunk(total, kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     std::vector<float> values(count);
     for (std::uint64_t i = 0; i < count; ++i) values[i] = kRandom.at(first + i).bell();
-    store(values, first, type, out);
+    store_features(values, first, type, out);
   });
 }
 

@@ -16,6 +16,14 @@ namespace millrace {
 void load_features(const InputFile& file, std::uint64_t width, FeatureType stored,
                    FeatureType wanted, std::span<std::byte> out, const std::stop_token& stop);
 
+/// Fills `out` with the values of such a table from position `first` on, unchecked.
+void read_features(const InputFile& file, FeatureType stored, std::uint64_t first,
+                   std::span<float> out);
+
+/// Writes `values` to position `first` on of `out`, which is a table of `type`.
+void store_features(std::span<const float> values, std::uint64_t first, FeatureType type,
+                    std::span<std::byte> out);
+
 /// Fills `out` with random features, the same on every call.
 void random_features(FeatureType type, std::span<std::byte> out, const std::stop_token& stop);
 

@@ -126,6 +126,24 @@ void add_errors(const Objective& objective, std::span<const Outcome> outcomes, A
   }
 }
 
+/// How much better than the baseline a model that has learnt nothing gets once in 20 times.
+std::optional<double> luck_in(Measure which, double baseline, const Objective& objective,
+                              std::span<const Outcome> outcomes) {
+  constexpr double kDeviations = 1.645;
+  const auto count = static_cast<double>(
+      std::ranges::count_if(outcomes, [](const Outcome& each) { return !std::isnan(each.truth); }));
+  if (which == kRocAuc) {
+    const auto ones = static_cast<double>(std::ranges::count(outcomes, 1.0F, &Outcome::truth));
+    return kDeviations * std::sqrt((count + 1) / (12 * ones * (count - ones)));
+  }
+  if (which == kRmse || which == kMae) return baseline * (0.005 + kDeviations / count);
+  if (objective.task != Task::kClassification || objective.outputs == 2 || which == kLoss)
+    return std::nullopt;
+  // Guessing at random gives each class some F1, and the commonest class gives only one any.
+  const double chance = std::max(baseline, 1 / static_cast<double>(objective.outputs));
+  return chance - baseline + kDeviations * std::sqrt(chance * (1 - chance) / count);
+}
+
 }  // namespace
 
 std::vector<Measure> measures_of(Task task, std::uint64_t outputs) {
@@ -143,9 +161,48 @@ Measures measure(const Objective& objective, std::span<const Outcome> outcomes) 
   if (task == Task::kClassification) add_classes(objective.outputs, outcomes, average);
   if (task == Task::kMultilabel) add_labels(objective.outputs, outcomes, average);
   if (task == Task::kRegression) add_errors(objective, outcomes, average);
-  if (task == Task::kLink || (task == Task::kClassification && objective.outputs == 2))
-    add_rankings({outcomes.begin(), outcomes.end()}, /*ranks=*/task == Task::kLink, average);
+  if (task == Task::kLink || (task == Task::kClassification && objective.outputs == 2)) {
+    std::vector ranked(outcomes.begin(), outcomes.end());
+    if (objective.positive == 0) {
+      for (Outcome& outcome : ranked) outcome = {-outcome.said, 1 - outcome.truth};
+    }
+    add_rankings(std::move(ranked), /*ranks=*/task == Task::kLink, average);
+  }
   return average.result();
+}
+
+std::vector<float> trivial_guess(const Objective& objective, const Truth& truth,
+                                 std::span<const NodeId> nodes) {
+  if (objective.task == Task::kClassification) {
+    const std::vector<std::uint64_t> counts =
+        count_classes(truth.classes, objective.outputs, nodes);
+    return {static_cast<float>(std::ranges::max_element(counts) - counts.begin())};
+  }
+  std::vector<float> guess(objective.targets_each());
+  if (objective.task == Task::kMultilabel) {
+    // A label's weight is below 1 where most nodes have it.
+    std::ranges::transform(balanced_weights(objective, truth, nodes), guess.begin(),
+                           [](float weight) { return 1 - weight; });
+  }
+  return guess;
+}
+
+Evaluation evaluate_outcomes(const Objective& objective, std::vector<Outcome> outcomes,
+                             std::span<const float> guess, Measure selected) {
+  Evaluation result{measure(objective, outcomes)};
+  for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].said = guess[i % guess.size()];
+  result.baseline = measure(objective, outcomes);
+  for (const Measure which :
+       {selected, kRocAuc, measures_of(objective.task, objective.outputs).front()}) {
+    const std::optional<double> own = result.model.at(which);
+    const std::optional<double> trivial = result.baseline.at(which);
+    if (!own || !trivial) continue;
+    if (const std::optional<double> luck = luck_in(which, *trivial, objective, outcomes)) {
+      result.beats_baseline = (lower_is_better(which) ? *trivial - *own : *own - *trivial) > *luck;
+      break;
+    }
+  }
+  return result;
 }
 
 }  // namespace millrace

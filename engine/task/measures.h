@@ -52,4 +52,22 @@ struct Outcome {
 /// false pairs.
 Measures measure(const Objective& objective, std::span<const Outcome> outcomes);
 
+/// What the trivial model says for each of an example's targets, having seen these training nodes:
+/// the commonest class, each label's commoner value, or the mean.
+std::vector<float> trivial_guess(const Objective& objective, const Truth& truth,
+                                 std::span<const NodeId> nodes);
+
+/// A model's measures over a split, beside the trivial model's.
+struct Evaluation {
+  Measures model = {};
+  Measures baseline = {};
+  /// Whether the model is better than that by more than luck explains. Absent if nothing tells.
+  std::optional<bool> beats_baseline = {};
+};
+
+/// The verdict goes by `selected`, or by ROC AUC or the task's first where the luck in that is not
+/// known.
+Evaluation evaluate_outcomes(const Objective& objective, std::vector<Outcome> outcomes,
+                             std::span<const float> guess, Measure selected);
+
 }  // namespace millrace

@@ -51,6 +51,13 @@ void write_targets(const Objective& objective, const Truth& truth, const Batch& 
   }
 }
 
+std::vector<std::uint64_t> count_classes(std::span<const Label> labels, std::uint64_t classes,
+                                         std::span<const NodeId> nodes) {
+  std::vector<std::uint64_t> counts(classes);
+  for (const NodeId node : nodes) ++counts[labels[node]];
+  return counts;
+}
+
 std::vector<float> balanced_weights(const Objective& objective, const Truth& truth,
                                     std::span<const NodeId> nodes) {
   std::vector<float> weights;
@@ -60,12 +67,12 @@ std::vector<float> balanced_weights(const Objective& objective, const Truth& tru
                                                          : 1);
     return weights;
   }
-  std::vector<double> counts(objective.outputs);
-  for (const NodeId node : nodes) ++counts[truth.classes[node]];
+  const std::vector<std::uint64_t> counts = count_classes(truth.classes, objective.outputs, nodes);
   const auto present = static_cast<double>(std::ssize(counts) - std::ranges::count(counts, 0));
-  for (const double count : counts)
-    weights.push_back(
-        count > 0 ? static_cast<float>(static_cast<double>(nodes.size()) / (present * count)) : 1);
+  for (const std::uint64_t count : counts)
+    weights.push_back(count > 0 ? static_cast<float>(static_cast<double>(nodes.size()) /
+                                                     (present * static_cast<double>(count)))
+                                : 1);
   return weights;
 }
 

@@ -22,6 +22,8 @@ struct Objective {
   /// A regression learns each value less its mean, over its deviation.
   std::vector<float> means = {};
   std::vector<float> deviations = {};
+  /// Of two classes, the one that ROC AUC and PR AUC look for.
+  Label positive = 1;
 
   /// The values that the model is held to for each seed, or each true pair.
   std::uint64_t targets_each() const {
@@ -44,6 +46,10 @@ struct Truth {
 /// Sets `targets` to what the loss holds the batch's outputs against.
 void write_targets(const Objective& objective, const Truth& truth, const Batch& batch,
                    std::vector<float>& targets);
+
+/// How many of these nodes each class has.
+std::vector<std::uint64_t> count_classes(std::span<const Label> labels, std::uint64_t classes,
+                                         std::span<const NodeId> nodes);
 
 /// The weights that make the classes of these nodes count alike, or each label's positives count as
 /// much as its negatives.

@@ -1,0 +1,110 @@
+#include "engine/features/encode.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "engine/features/convert.h"
+#include "engine/features/load.h"
+#include "engine/features/raw_rows.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::uint64_t kValuesPerChunk = 1 << 15;
+
+/// An encoder, ready for many rows.
+class RowEncoder {
+ public:
+  explicit RowEncoder(const Encoder& encoder) : encoder_(&encoder) {
+    for (std::size_t i = 0; i < encoder.categories.size(); ++i)
+      places_.emplace(category_code(encoder.categories[i]), i);
+  }
+
+  /// `out` is as long as its inputs, and holds zeros.
+  void apply(std::span<const double> in, std::span<float> out) const {
+    const Encoder& encoder = *encoder_;
+    const bool missing = std::isnan(in[0]);
+    if (missing && encoder.flags_missing) out.back() = 1;
+    if (encoder.method == Encoder::kCopy) {
+      std::ranges::transform(in, out.begin(), [&](double value) {
+        constexpr double kLargest = std::numeric_limits<float>::max();
+        if (std::abs(value) > kLargest) return INFINITY;
+        return static_cast<float>(std::isnan(value) ? encoder.missing : value);
+      });
+    } else if (missing) {
+      return;
+    } else if (encoder.method != Encoder::kOneHot) {
+      out[0] = static_cast<float>(encoder.interpolate(in[0]));
+      for (std::size_t i = 1; const double period : encoder.periods) {
+        const double angle = 2 * std::numbers::pi * std::fmod(in[0], period) / period;
+        out[i++] = static_cast<float>(std::sin(angle));
+        out[i++] = static_cast<float>(std::cos(angle));
+      }
+    } else if (const auto found = places_.find(in[0]); found != places_.end()) {
+      out[found->second] = 1;
+    } else if (encoder.other) {
+      out[encoder.categories.size()] = 1;
+    }
+  }
+
+ private:
+  const Encoder* encoder_;
+  std::map<double, std::size_t> places_;
+};
+
+}  // namespace
+
+bool is_encoded(const Encoding& encoding, const Dataset& dataset, const std::string& owner) {
+  return RawRows(encoding, dataset, owner).are_stored_so() && encoding.copies_all();
+}
+
+void encode_features(const Encoding& encoding, const Dataset& dataset,
+                     std::span<const EdgeOffset> offsets, FeatureType type,
+                     std::span<std::byte> out, const std::stop_token& stop) {
+  const RawRows rows(encoding, dataset, "the model");
+  const std::vector<RowEncoder> encoders(encoding.encoders.begin(), encoding.encoders.end());
+  const std::uint64_t values = encoding.values();
+  const std::uint64_t width = encoding.inputs();
+  // Without missing values, NaN is damage.
+  if (dataset.features && !dataset.terms.raw)
+    load_features(*dataset.features, dataset.shape.feature_dim, dataset.shape.feature_type,
+                  encoding.copies_all() ? type : FeatureType::kF32, {}, stop);
+  const std::uint64_t widest =
+      std::max({values, width, dataset.shape.feature_dim + dataset.column_count()});
+  const auto encode = [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<double> raw(count * values);
+    std::vector<float> inputs(count * width);
+    rows.read(first, raw);
+    std::span<float> rest = inputs;
+    for (std::uint64_t row = 0; row < count; ++row) {
+      for (std::size_t i = 0; const Encoder& encoder : encoding.encoders) {
+        const std::span made = rest.first(encoder.inputs());
+        if (encoder.method == Encoder::kDegree) {
+          const std::array degree{std::log1p(offsets[first + row + 1] - offsets[first + row])};
+          encoders[i++].apply(degree, made);
+        } else {
+          encoders[i++].apply(std::span(raw).subspan(row * values + encoder.first, encoder.width),
+                              made);
+        }
+        rest = rest.subspan(made.size());
+      }
+    }
+    if (const std::size_t at = find_unusable(inputs, type); at < inputs.size()) {
+      fail(Kind::kInvalid,
+           "{} gives row {} (counting from 0) the value {} for {}, which the model takes as it is, "
+           "and {} cannot hold it. Correct that value.",
+           dataset.folder.native(), commas(first + at / width), inputs[at],
+           excerpt(encoding.input_names().at(at % width)), name_of(type));
+    }
+    store_features(inputs, first * width, type, out);
+  };
+  for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kValuesPerChunk / widest), stop,
+                 encode);
+}
+
+}  // namespace millrace

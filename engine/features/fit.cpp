@@ -1,0 +1,288 @@
+#include "engine/features/fit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+#include "base/arithmetic.h"
+#include "engine/features/raw_rows.h"
+#include "engine/graph/graph.h"
+
+namespace millrace {
+namespace {
+
+constexpr std::uint64_t kSampledValues = 1 << 21;
+constexpr std::uint64_t kMostSampledRows = 1 << 17;
+constexpr std::uint64_t kRuns = 64;
+constexpr std::size_t kMostCategories = 100;
+constexpr double kDay = 86'400;
+
+/// Rows in evenly spread runs, which take few reads.
+class Sample {
+ public:
+  explicit Sample(const Dataset& dataset) : stored_(copy_of(columns_of(dataset), 0)) {
+    const std::uint64_t width = stored_.values();
+    const std::uint64_t nodes = dataset.shape.nodes;
+    const std::uint64_t wanted =
+        std::clamp(kSampledValues / std::max<std::uint64_t>(1, width), kRuns, kMostSampledRows);
+    const std::uint64_t runs = nodes <= wanted ? 1 : kRuns;
+    const std::uint64_t length = std::min(nodes, wanted) / runs;
+    stored_.fill = dataset.terms.fill;
+    const RawRows rows(stored_, dataset, "the job");
+    values_.resize(runs * length * width);
+    for (std::uint64_t run = 0; run < runs; ++run) {
+      const std::uint64_t first = runs == 1 ? 0 : (nodes - length) * run / (runs - 1);
+      rows.read(first, std::span(values_).subspan(run * length * width, length * width));
+      if (dataset.wide_offsets()) {
+        add_degrees<std::uint64_t>(dataset.offsets, first, length);
+      } else {
+        add_degrees<std::uint32_t>(dataset.offsets, first, length);
+      }
+    }
+  }
+
+  const std::vector<Column>& columns() const { return stored_.columns; }
+  std::uint64_t rows() const { return degrees_.size(); }
+  std::span<const double> values() const { return values_; }
+  std::span<const double> row(std::uint64_t index) const {
+    return values().subspan(index * stored_.values(), stored_.values());
+  }
+  const std::vector<double>& log_degrees() const { return degrees_; }
+
+  /// The values at this place in the rows, without the missing ones.
+  std::vector<double> known(std::uint64_t place) const {
+    std::vector<double> found;
+    for (std::uint64_t i = place; i < values_.size(); i += stored_.values()) {
+      if (std::isfinite(values_[i])) found.push_back(values_[i]);
+    }
+    return found;
+  }
+
+ private:
+  template <class Offset>
+  void add_degrees(const InputFile& file, std::uint64_t first, std::uint64_t count) {
+    std::vector<Offset> offsets(count + 1);
+    file.read(first, std::span(offsets));
+    for (std::uint64_t i = 0; i < count; ++i)
+      degrees_.push_back(std::log1p(static_cast<double>(offsets[i + 1] - offsets[i])));
+  }
+
+  Encoding stored_;
+  std::vector<double> values_;
+  std::vector<double> degrees_;
+};
+
+struct Moments {
+  double mean = 0;
+  double deviation = 0;
+  double skew = 0;
+  double largest = 0;   ///< Of the absolute values.
+  double farthest = 0;  ///< From the mean, in deviations.
+  double zeros = 1;     ///< Their share.
+  bool binary = true;
+
+  explicit Moments(std::span<const double> values) {
+    if (values.empty()) return;
+    const auto count = static_cast<double>(values.size());
+    zeros = static_cast<double>(std::ranges::count(values, 0)) / count;
+    // Sums are of distances from one of the values, so that a large offset loses nothing.
+    double shift = 0;
+    for (const double value : values) {
+      shift += (value - values[0]) / count;
+      largest = std::max(largest, std::abs(value));
+      binary = binary && (value == 0 || value == 1);
+    }
+    mean = values[0] + shift;
+    for (const double value : values) deviation += (value - mean) * (value - mean) / count;
+    deviation = std::sqrt(deviation);
+    if (deviation == 0) return;
+    for (const double value : values) {
+      const double z = (value - mean) / deviation;
+      skew += z * z * z / count;
+      farthest = std::max(farthest, std::abs(z));
+    }
+  }
+
+  /// Flags and counts of words, whose zeros mean "none" and make a layer's work sparse.
+  bool is_count() const { return binary || (zeros >= 0.9 && largest <= 30 && largest >= 1e-3); }
+
+  bool is_well_scaled() const {
+    return is_count() || (largest <= 10 && std::abs(mean) <= 3 && deviation <= 3 &&
+                          (deviation >= 0.1 || deviation == 0));
+  }
+};
+
+/// A line, where the values have no heavy tail, and else the map from their quantiles to those of a
+/// normal distribution. Either way they get a mean of 0 and a deviation of about 1.
+void fit_curve(std::vector<double> values, double knots_per_deviation, Encoder& encoder) {
+  constexpr double kReach = 6;
+  const Moments moments(values);
+  const double low = moments.mean - kReach * moments.deviation;
+  const double high = moments.mean + kReach * moments.deviation;
+  if (low >= high && moments.deviation == 0) {
+    encoder.from = {moments.mean};
+    encoder.to = {0};
+    return;
+  }
+  if (std::isfinite(high - low) && std::abs(moments.skew) <= 1 && moments.farthest <= kReach) {
+    encoder.from = {low, high};
+    encoder.to = {-kReach, kReach};
+    return;
+  }
+  std::ranges::sort(values);
+  const auto last = static_cast<double>(values.size() - 1);
+  const double edge = 0.85 * std::sqrt(2 * std::log(last + 1));  // About the largest of so many.
+  const int steps = static_cast<int>(std::ceil(edge * knots_per_deviation));
+  std::map<double, std::pair<double, double>> knots;  // The lowest and highest z of each value.
+  for (int step = -steps; step <= steps; ++step) {
+    const double z = edge * step / steps;
+    double share = std::erfc(-z / std::numbers::sqrt2) / 2;
+    if (std::abs(step) == steps) share = step < 0 ? 0 : 1;
+    const double value = values[static_cast<std::size_t>(std::lround(share * last))];
+    knots.try_emplace(value, z, z).first->second.second = z;
+  }
+  for (const auto& [value, range] : knots) {
+    encoder.from.push_back(value);
+    encoder.to.push_back((range.first + range.second) / 2);
+  }
+  for (double& value : values) value = encoder.interpolate(value);
+  const Moments made(values);
+  for (double& to : encoder.to)
+    to = std::round((to - made.mean) / std::max(made.deviation, 0.5) * 1e4) / 1e4;
+}
+
+class Fitter {
+ public:
+  Fitter(const Dataset& dataset, const FitOptions& options)
+      : sample_(dataset), options_(options), raw_(dataset.terms.raw) {
+    encoding_ = {sample_.columns(), {}, dataset.terms.fill};
+    // A table of numbers is left alone only as a whole, so that none of its columns drowns another.
+    scales_table_ =
+        raw_ || std::ranges::any_of(sample_.columns(), [&](const Column& column) {
+          return column.width == 1 && !Moments(sample_.known(column.first)).is_well_scaled();
+        });
+  }
+
+  Encoding fit() {
+    for (const Column& column : sample_.columns()) {
+      if (column.kind == ColumnKind::kCategory) {
+        add_category(column);
+      } else if (column.kind == ColumnKind::kDate) {
+        add_date(column);
+      } else if (column.kind == ColumnKind::kText || column.width == 0) {
+        continue;
+      } else if (column.width == 1) {
+        add_number(column, column.first, scales_table_);
+      } else {
+        add_block(column);
+      }
+    }
+    if (options_.degree) {
+      Encoder& encoder = encoding_.encoders.emplace_back(Encoder::kDegree);
+      fit_curve(sample_.log_degrees(), knot_density(), encoder);
+    }
+    return encoding_;
+  }
+
+ private:
+  /// The model's file holds every knot.
+  double knot_density() const { return encoding_.values() <= 1024 ? 4 : 0.5; }
+
+  Encoder& add(Encoder::Method method, const Column& column, std::uint64_t place,
+               std::size_t known) {
+    Encoder& encoder = encoding_.encoders.emplace_back(method, place);
+    encoder.flags_missing =
+        raw_ && known > 0 && (known < sample_.rows() || (column.width == 1 && column.missing > 0));
+    return encoder;
+  }
+
+  void add_number(const Column& column, std::uint64_t place, bool scales) {
+    std::vector<double> values = sample_.known(place);
+    const Moments moments(values);
+    const bool copies = !options_.scale || !scales || (moments.is_count() && !values.empty());
+    Encoder& encoder = add(copies ? Encoder::kCopy : Encoder::kCurve, column, place, values.size());
+    if (!copies) fit_curve(std::move(values), knot_density(), encoder);
+    if (copies && !moments.is_count()) encoder.missing = moments.mean;
+  }
+
+  /// The columns of an array mean something together, so it is copied unless it would upset
+  /// training, or has holes within its rows.
+  void add_block(const Column& column) {
+    std::vector<double> squares(column.width);
+    double largest = 0;
+    std::size_t known = 0;
+    bool holes = false;
+    for (std::uint64_t row = 0; row < sample_.rows(); ++row) {
+      const std::span values = sample_.row(row).subspan(column.first, column.width);
+      const bool absent = std::isnan(values[0]);
+      known += absent ? 0 : 1;
+      for (std::uint64_t i = 0; i < column.width; ++i) {
+        holes = holes || std::isnan(values[i]) != absent;
+        if (!std::isfinite(values[i])) continue;
+        squares[i] += values[i] * values[i];
+        largest = std::max(largest, std::abs(values[i]));
+      }
+    }
+    const bool calm = largest <= 1000 && (largest >= 1e-3 || largest == 0) &&
+                      std::ranges::max(squares) <= 100 * static_cast<double>(known);
+    if ((calm || !options_.scale) && !(raw_ && holes)) {
+      add(Encoder::kCopy, column, column.first, known).width = column.width;
+      return;
+    }
+    for (std::uint64_t i = 0; i < column.width; ++i) add_number(column, column.first + i, true);
+  }
+
+  /// A value that one node has could only name that node.
+  void add_category(const Column& column) {
+    const std::vector<double> codes = sample_.known(column.first);
+    std::map<double, std::size_t> counts;
+    for (const double code : codes) ++counts[code];
+    Encoder& encoder = add(Encoder::kOneHot, column, column.first, codes.size());
+    std::size_t named = 0;
+    for (const std::string& category : column.categories) {
+      const std::size_t count = counts[category_code(category)];
+      if (count < 2 || encoder.categories.size() == kMostCategories) continue;
+      encoder.categories.push_back(category);
+      named += count;
+    }
+    // An input that is always 0 in training would keep its random weights.
+    encoder.other = named < codes.size() || encoder.categories.empty();
+  }
+
+  void add_date(const Column& column) {
+    std::vector<double> seconds = sample_.known(column.first);
+    Encoder& encoder = add(Encoder::kCurve, column, column.first, seconds.size());
+    if (!seconds.empty()) {
+      const auto [earliest, latest] = std::ranges::minmax(seconds);
+      const bool has_hours = std::ranges::any_of(
+          seconds, [&](double time) { return std::fmod(time - seconds[0], kDay) != 0; });
+      for (const double period : {kDay, 7 * kDay, 365.2425 * kDay}) {
+        if (latest - earliest >= 2 * period && (has_hours || period > kDay))
+          encoder.periods.push_back(period);
+      }
+    }
+    fit_curve(std::move(seconds), knot_density(), encoder);
+  }
+
+  Sample sample_;
+  FitOptions options_;
+  bool raw_;
+  bool scales_table_ = false;
+  Encoding encoding_;
+};
+
+}  // namespace
+
+Encoding fit_encoding(const Dataset& dataset, const FitOptions& options) {
+  return Fitter(dataset, options).fit();
+}
+
+double feature_density(const Dataset& dataset) {
+  if (!dataset.has_features()) return 1;
+  const Sample sample(dataset);
+  return 1 - static_cast<double>(std::ranges::count(sample.values(), 0)) /
+                 static_cast<double>(sample.values().size());
+}
+
+}  // namespace millrace
