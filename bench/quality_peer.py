@@ -25,6 +25,7 @@ SETTINGS = {
     "feature_fraction": 0.5,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
+    "num_threads": 1,  # On so small a table, more only wait for each other.
     "verbosity": -1,
 }
 
