@@ -1,43 +1,18 @@
-"""Writes a dataset from arrays that are in memory."""
+"""Writes a dataset from arrays and data frames that are in memory."""
 
 import json
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from millrace.arrays import Array, Data, array_of, check_ids, check_indexes, require
+from millrace.features import Features, read_features
 from millrace.files import new_folder
-
-Array: TypeAlias = NDArray[Any]
-Task: TypeAlias = Literal["classification", "multilabel", "regression"]
-MOST_CLASSES = 2**20
-
-
-def require(condition: object, complaint: str) -> None:
-    if not condition:
-        raise ValueError(complaint)
-
-
-def array_of(value: object) -> Array:
-    """Also of a torch tensor, on any device."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu().to_dense().numpy()
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        return np.asarray(np.ma.filled(value.astype(float), np.nan))
-    return np.asarray(sorted(value) if isinstance(value, set) else value)
-
-
-def check_ids(name: str, ids: Array, nodes: int) -> Array:
-    require(ids.size == 0 or ids.dtype.kind in "iu", f"{name} must be integers, not {ids.dtype}")
-    if ids.size and (ids.min() < 0 or ids.max() >= nodes):
-        raise ValueError(
-            f"{name} has ids from {ids.min()} to {ids.max()}, and the {nodes:,} rows of features "
-            "are numbered from 0. For ids of your own, use `millrace dataset import`."
-        )
-    return ids.astype(np.int64)
+from millrace.labels import Labels, Task, read_labels
+from millrace.splits import read_splits
 
 
 def graph_arrays(
@@ -64,80 +39,44 @@ def graph_arrays(
     return arrays if weights is None else arrays | {"edge_weight": weight}
 
 
-def feature_array(features: Array) -> Array:
-    require(
-        features.ndim == 2 and features.size and features.dtype.kind in "biuf",
-        f"features is {features.shape} of {features.dtype}, and needs a row of numbers for each "
-        "node. Make a sparse matrix dense with .toarray().",
-    )
-    with np.errstate(over="ignore"):
-        table = features.astype("<f2" if features.dtype == np.float16 else "<f4", copy=False)
-    if not (np.isfinite(table.min()) and np.isfinite(table.max())):
-        row, column = np.argwhere(~np.isfinite(table))[0]
-        raise ValueError(
-            f"features has {features[row, column]} at row {row}, column {column}. Fill it in, as "
-            "numpy.nan_to_num does."
-        )
-    return table
+def manifest_of(
+    features: Features, labels: Labels, task: Task, undirected: bool
+) -> dict[str, object]:
+    needs = {
+        "targets": "targets" in labels.arrays,
+        "target_offsets": bool(labels.offsets),
+        "columns": features.raw,
+    }
+    manifest: dict[str, object] = {
+        "format": "millrace-dataset",
+        "format_version": 2 if features.raw or labels.offsets else 1,
+        "requires": [name for name, needed in needs.items() if needed],
+    }
+    if needs["targets"]:
+        manifest["task"] = task
+    if labels.offsets:
+        manifest["target_offsets"] = labels.offsets
+    return manifest | {
+        "undirected": bool(undirected),
+        "node_ids": {"first": 0},
+        "class_names": labels.names,
+        "features": features.entries,
+    }
 
 
-def class_array(labels: Array, names: list[str]) -> tuple[Array, list[str]]:
-    require(
-        labels.shape[1] == 1,
-        f"labels has {labels.shape[1]} values a node. If they are one-hot, pass labels.argmax(1). "
-        'Otherwise pass task="multilabel" or task="regression".',
-    )
-    values = np.nan_to_num(labels[:, 0].astype(float), nan=-1, posinf=0.5, neginf=0.5)
-    require((values % 1 == 0).all(), 'labels has fractions. For values, pass task="regression".')
-    known = np.unique(values)
-    require(
-        known[0] >= -1 and not (len(known) == 2 and known[0] == -1),
-        "labels has negative classes, and -1 means no label. Number the classes from 0.",
-    )
-    most = len(names) or MOST_CLASSES
-    require(known[-1] < most, f"labels has class {known[-1]:.0f}, and there can be {most:,}")
-    return values.astype("<i8"), names or [str(number) for number in range(int(known[-1]) + 1)]
-
-
-def target_array(labels: Array, names: list[str], task: Task) -> tuple[Array, list[str]]:
-    with np.errstate(over="ignore"):
-        values = labels.astype("<f4")
-    known = values[~np.isnan(values)]
-    if task == "multilabel":
-        require(np.isin(known, (0, 1)).all(), "each of labels must be 0 or 1, or NaN for none")
-    require(np.isfinite(known).all(), "each of labels must be finite, or NaN for none")
-    names = names or [str(number) for number in range(values.shape[1])]
-    require(
-        len(names) == values.shape[1], f"there are {len(names)} names for {values.shape} labels"
-    )
-    return values, names
-
-
-def split_array(name: str, given: Array, nodes: int) -> Array:
-    require(given.ndim == 1, f"{name} is {given.shape}. Of several splits, pass one: {name}[:, 0]")
-    if given.dtype == bool or (len(given) == nodes > 2 and np.isin(given, (0, 1)).all()):
-        require(len(given) == nodes, f"the mask {name} has {len(given):,} of {nodes:,} entries")
-        given = np.flatnonzero(given)
-    return np.unique(check_ids(name, given, nodes)).astype("<u4")
-
-
-def names_in(given: Sequence[str]) -> list[str]:
-    require(not isinstance(given, dict | set), "class_names must be a list, in the classes' order")
-    names = [given] if isinstance(given, str) else [str(name) for name in given]
-    require(len(set(names)) == len(names), "class_names has a name twice")
-    return names
-
-
-def draw_splits(labelled: Array, seed: int) -> list[Array]:
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(labelled))
-    return np.split(order, [round(0.6 * len(order)), round(0.8 * len(order))])
+def meta_of(arrays: dict[str, Array], nodes: int, classes: int) -> dict[str, object]:
+    blocks = arrays.get("feat", np.empty((nodes, 0)))
+    meta: dict[str, object] = {"NUM_NODE": nodes, "NUM_EDGE": len(arrays["indices"])}
+    meta |= {"FEAT_DIM": blocks.shape[1], "NUM_CLASS": classes or 2}
+    meta |= {f"NUM_{name.upper()}": len(arrays[name]) for name in arrays if name.endswith("_set")}
+    return meta | ({"FEAT_DATA_TYPE": "F16"} if blocks.dtype == np.float16 else {})
 
 
 def write_dataset(
     folder: str | Path,
     edges: ArrayLike,
-    features: ArrayLike,
-    labels: ArrayLike | None = None,
+    features: Data,
+    labels: Data = None,
     *,
     train: ArrayLike | None = None,
     valid: ArrayLike | None = None,
@@ -150,55 +89,29 @@ def write_dataset(
 ) -> Path:
     """Writes a dataset into a new or empty folder, whole or not at all, and returns its full path.
 
-    `edges` is 2 x E, of rows of `features`. A class is a number from 0, with -1 or NaN for none;
-    the other tasks have a row of values for each node. Each split is a list of rows, or a mask.
-    Without any, `seed` draws 60, 20 and 20 % of the labelled nodes. `undirected` adds each edge's
-    reverse, and drops duplicates.
+    `edges` is 2 x E, of rows of `features`: a matrix, or a data frame, whose columns keep their
+    names and types. A class is a word or a number from 0, with None, NaN or -1 for none; the other
+    tasks have a row of values for each node. Each split is a list of rows, or a mask. Without any,
+    `seed` draws about 60, 20 and 20 % of the labelled nodes. `undirected` adds each edge's reverse,
+    and drops duplicates.
     """
     require(task in ("classification", "multilabel", "regression"), f"there is no task {task!r}")
     require(
         not isinstance(edges, list) or not all(isinstance(edge, tuple) for edge in edges),
         "edges is a list of pairs, and must be 2 x E. Pass numpy.array(edges).T.",
     )
-    table = feature_array(array_of(features))
-    nodes = len(table)
+    ends, given = array_of(edges), {"train": train, "valid": valid, "test": test}
+    masks = {name: split for name, split in given.items() if array_of(split).dtype == bool}
+    check_indexes({"features": features, "labels": labels} | masks, ends)
+    table = read_features(features)
     weight = None if weights is None else array_of(weights)
-    arrays = graph_arrays(array_of(edges), weight, nodes, undirected) | {"feat": table}
-    manifest: dict[str, object] = {
-        "format": "millrace-dataset",
-        "format_version": 1,
-        "requires": [],
-    }
-    names, labelled = names_in(class_names), np.ones(nodes, bool)
-    if labels is not None:
-        values = array_of(labels)
-        require(values.shape[:1] == (nodes,), f"labels is {values.shape}, for {nodes:,} nodes")
-        require(values.dtype.kind in "biuf", "labels must be numbers. Name them in class_names.")
-        if task == "classification":
-            arrays["label"], names = class_array(values.reshape(nodes, -1), names)
-            labelled = arrays["label"] >= 0
-        else:
-            arrays["targets"], names = target_array(values.reshape(nodes, -1), names, task)
-            labelled = ~np.isnan(arrays["targets"]).all(axis=1)
-            manifest |= {"requires": ["targets"], "task": task}
-
-    splits: Sequence[object] = (train, valid, test)
-    if all(split is None for split in splits):
-        splits = draw_splits(labelled, seed)
-    meta: dict[str, object] = {"NUM_NODE": nodes, "NUM_EDGE": len(arrays["indices"])}
-    meta |= {"FEAT_DIM": table.shape[1], "NUM_CLASS": len(names) or 2}
-    for name, split in zip(("train", "valid", "test"), splits, strict=True):
-        ids = split_array(name, array_of([] if split is None else split), nodes)
-        if left_out := np.count_nonzero(~labelled[ids]):
-            warnings.warn(f"{name} has {left_out:,} unlabelled nodes, left out", stacklevel=2)
-        arrays[f"{name}_set"] = ids = ids[labelled[ids]]
-        if name != "train" and np.isin(ids, arrays["train_set"]).any():
-            warnings.warn(f"{name} shares nodes with train, so it will read too high", stacklevel=2)
-        meta[f"NUM_{name.upper()}_SET"] = len(ids)
-    require(len(arrays["train_set"]), "train has no labelled node")
-    if table.dtype == np.float16:
-        meta["FEAT_DATA_TYPE"] = "F16"
-    manifest |= {"undirected": bool(undirected), "node_ids": {"first": 0}, "class_names": names}
+    arrays = graph_arrays(ends, weight, table.nodes, undirected) | table.arrays
+    truth = read_labels(labels, task, class_names, table.nodes)
+    splits = read_splits(given, truth.classes, seed)
+    require(len(splits["train"]), "train has no labelled node")
+    arrays |= truth.arrays | {f"{name}_set": ids.astype("<u4") for name, ids in splits.items()}
+    manifest = manifest_of(table, truth, task, undirected)
+    meta = meta_of(arrays, table.nodes, len(truth.names))
 
     with new_folder(Path(folder)) as staged:
         for name, array in arrays.items():

@@ -9,14 +9,10 @@ from pathlib import Path
 import millrace
 import numpy as np
 import pytest
+from program import PROGRAM, run
 
-PROGRAM = Path(__file__).resolve().parents[2] / "build" / "bin" / "millrace"
 TOKEN = "a-token-for-this-test-alone"
 QUICK = {"fanout": [3, 3], "hidden": 8, "batch_size": 64}
-
-
-def run(*words):
-    subprocess.run([PROGRAM, *map(str, words)], check=True, capture_output=True, env={})
 
 
 class Server:
@@ -162,7 +158,7 @@ def test_a_dataset_has_the_bytes_that_import_writes(task, undirected):
     [
         ({"edges": [[0, 1], [1, 2], [2, 0]]}, r"edges\.T"),
         ({"edges": [[1], [3]]}, "ids from 1 to 3"),
-        ({"features": [[0], [np.nan], [1]]}, "nan at row 1, column 0"),
+        ({"features": [[0], [np.inf], [1]]}, "inf at row 1, column 0"),
         ({"labels": [0.5, 1, 0]}, "regression"),
         ({"labels": [-1, 1, 1]}, "negative classes"),
         ({"labels": np.eye(3)}, "argmax"),
@@ -170,6 +166,9 @@ def test_a_dataset_has_the_bytes_that_import_writes(task, undirected):
         ({"edges": [(0, 1), (2, 0)]}, "list of pairs"),
         ({"class_names": {"ok": 1, "fraud": 0}}, "must be a list"),
         ({"valid": [0]}, "train has no labelled node"),
+        ({"train": [0, 1], "test": [1, 2]}, "test shares 1 of its nodes with train, such as 1"),
+        ({"train": [0], "valid": [2], "test": [2]}, "test shares 1 of its nodes with valid"),
+        ({"features": np.eye(30), "labels": np.arange(30)}, "30 classes for 30 nodes"),
     ],
 )
 def test_wrong_arrays_are_refused_and_leave_nothing(change, cause):
