@@ -10,6 +10,7 @@
 namespace millrace {
 namespace {
 
+using importers::DateOrder;
 using importers::IdType;
 using importers::ImportOptions;
 using importers::TextOptions;
@@ -142,9 +143,25 @@ void add_edge_flags(const Group& group, ImportOptions& options) {
 }
 
 void add_node_flags(const Group& group, ImportOptions& options) {
-  group.text("--features", "FILE", options.features,
-             "A table, a folder of its parts, a .npy or FILE.npz:KEY");
-  group.text("--labels", "FILE", options.labels, "Likewise; it may be the same table");
+  const auto take_features = [&options](const std::vector<std::string>& files) {
+    for (const std::string& given : files) {
+      if (given.empty())
+        fail(Kind::kInvalid, "--features is empty. Give it a value, or leave it out.");
+      const std::vector<std::string> several = CLI::detail::split(given, ',');
+      const bool is_one = entry_exists(given) || !entry_exists(several[0]);
+      std::ranges::copy(is_one ? std::vector{given} : several,
+                        std::back_inserter(options.features));
+    }
+  };
+  group.command
+      ->add_option_function<std::vector<std::string>>(
+          "--features", take_features,
+          "A table, a folder of its parts, a .npy or FILE.npz:KEY. Several are joined")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->allow_extra_args(false)
+      ->type_name("FILE")
+      ->group(group.title);
+  group.text("--labels", "FILE", options.labels, "One such; it may be the same table");
   group.text("--id-column", "COLUMN", options.id_column,
              "The tables' node ids, or none if row k is node k");
   group.choice("--task", options.task,
@@ -160,13 +177,23 @@ void add_node_flags(const Group& group, ImportOptions& options) {
                if (!options.unlabelled) options.unlabelled.emplace();
                if (label != "none") options.unlabelled->push_back(label);
              });
+  group.list("--categories", "COLUMN,...", "These hold categories, even if they look like numbers",
+             [&options](const std::string& column) { options.categories.push_back(column); });
+  group.list("--missing", "A,B,...", "These stand for a missing feature, as NA and null do",
+             [&options](const std::string& word) { options.missing.push_back(word); });
+  group.choice("--date-order", options.date_order,
+               {{"dmy", DateOrder::kDayFirst},
+                {"mdy", DateOrder::kMonthFirst},
+                {"ymd", DateOrder::kYearFirst}},
+               "For a column whose dates, like 01/02/2024, could all be read in two ways");
   group.list("--one-hot", "COLUMN,...", "Make a feature of each value in these columns",
              [&options](const std::string& column) { options.one_hot.push_back(column); });
   group.text("--categories-from", "DIR", options.categories_from,
              "Give those columns this earlier dataset's values, so that its models fit");
   group.list("--drop-columns", "COLUMN,...", "Leave these out of the features",
              [&options](const std::string& column) { options.drop_columns.push_back(column); });
-  group.number("--fill", options.fill, "Put this number in empty and NaN features")->type_name("X");
+  group.number("--fill", options.fill, "Put this number in place of missing numbers")
+      ->type_name("X");
   add_feature_type(group, options, "Type of feat.bin [f16 for an array of f16, else f32]");
   group.choice("--id-type", options.id_type,
                {{"integer", IdType::kInteger}, {"text", IdType::kText}},
@@ -180,7 +207,7 @@ void add_node_flags(const Group& group, ImportOptions& options) {
 void add_split_flags(const Group& group, ImportOptions& options) {
   CLI::Option* const shares = group.command->add_option_function<std::array<double, 3>>(
       "--split", [&options](const std::array<double, 3>& given) { options.split = given; },
-      "Draw the splits at random, with these shares [the source's splits, or 0.6,0.2,0.2]");
+      "Draw the splits from the ids, with these shares [the source's splits, or 0.6,0.2,0.2]");
   shares->delimiter(',')->type_name("X,X,X")->group(group.title);
   group.number("--seed", options.seed, "Decides that draw [0]");
   group.text("--train", "FILE", options.split_files[0],
@@ -220,6 +247,11 @@ void add_import_flags(CLI::App& command, ImportRequest& request) {
     options.node_text.decimal_mark = options.edge_text.decimal_mark;
   });
   add_output_flags(command, request);
+  // Before OUT, the words after a --features FILE are SOURCE and OUT. After it, they are more
+  // files.
+  command.get_option("OUT")->trigger_on_parse()->each([&command](const std::string& /*folder*/) {
+    command.get_option("--features")->allow_extra_args();
+  });
 }
 
 void add_list_flags(CLI::App& command, ImportOptions& options) {

@@ -2,8 +2,7 @@
 
 #include "base/text.h"
 #include "importers/io/holes.h"
-#include "importers/sources/gnnlab.h"
-#include "importers/writers/feature_file.h"
+#include "importers/writers/features.h"
 #include "importers/writers/manifest.h"
 #include "importers/writers/staging.h"
 
@@ -17,17 +16,24 @@ namespace fs = std::filesystem;
 Report convert_dataset(const Path& folder, const Destination& out, FeatureType type,
                        std::optional<float> fill, const Work& work) {
   check_destination(out, folder);
-  const Dataset dataset = open_dataset(folder);
-  if (!dataset.features)
+  const auto dataset = std::make_shared<const Dataset>(open_dataset(folder));
+  if (!dataset->has_features())
     fail(Kind::kInvalid, "{} has no feat.bin, so there is nothing to convert.", folder.native());
-  const Array features = feature_array(dataset);
   Report report;
-  report.note("features", "from {} to {}", name_of(dataset.shape.feature_type), name_of(type));
+  report.note("features", "from {} to {}", name_of(dataset->shape.feature_type), name_of(type));
+  ImportOptions options;
+  options.feature_type = type;
+  options.fill = fill;
+  const std::vector<FeatureSource> sources{StoredFeatures{dataset}};
+  FeatureWriter features(sources, options, work, report);
+  DatasetShape shape = dataset->shape;
   std::vector<Path> others;
-  std::uint64_t bytes = bytes_to_copy(features, type);
+  std::uint64_t bytes = features.bytes(shape.nodes);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name == "feat.bin" || name == "meta.txt" || name == "manifest.json") continue;
+    if (name == "feat.bin" || name == "columns.bin" || name == "meta.txt" ||
+        name == "manifest.json")
+      continue;
     if (belongs_to_dataset(name)) {
       bytes += bytes_outside_holes(InputFile(others.emplace_back(entry.path())));
     } else {
@@ -36,15 +42,10 @@ Report convert_dataset(const Path& folder, const Destination& out, FeatureType t
   }
   const auto staged = stage_dataset(out, bytes);
 
-  DatasetShape shape = dataset.shape;
   shape.feature_type = type;
-  work.progress->begin("converting the features");
-  FeatureFile file(staged->path(), shape.nodes, shape.feature_dim, type, fill);
-  copy_matrix(features, file, staged->path() / "unpacked", work);
-  file.sync();
-  if (fill) report.note("features", "{} filled with {}", counted(file.filled(), "NaN"), *fill);
+  const FeatureTerms terms = features.write(shape.nodes, nullptr, staged->path());
   for (const Path& other : others) copy_file(other, staged->path() / other.filename(), work);
-  carry_manifest(folder, staged->path(), shape);
+  carry_manifest(folder, staged->path(), shape, terms);
   commit_dataset(*staged, shape);
   return report;
 }

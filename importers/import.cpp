@@ -4,7 +4,6 @@
 #include "engine/dataset/shares.h"
 #include "importers/sources/recognise.h"
 #include "importers/sources/targets.h"
-#include "importers/writers/feature_file.h"
 #include "importers/writers/features.h"
 #include "importers/writers/graph.h"
 #include "importers/writers/labels.h"
@@ -17,7 +16,7 @@ namespace {
 
 /// The most that the dataset and the scratch files take at one time, as far as the files' starts
 /// tell.
-std::uint64_t disk_needed(const Parts& parts, const FeaturePlan& features,
+std::uint64_t disk_needed(const Parts& parts, const FeatureWriter& features,
                           std::optional<std::uint64_t> known_nodes, const ImportOptions& options,
                           const Work& work) {
   const std::uint64_t rows = std::min(parts.edges.table->estimated_rows, kMaxEdges);
@@ -31,12 +30,12 @@ std::uint64_t disk_needed(const Parts& parts, const FeaturePlan& features,
   const std::uint64_t sorting = beyond(edges * (weighted ? 10 : 6), work.memory / 2);
   const std::uint64_t graph = edges * (weighted ? 12 : 4);
 
-  const auto* table = std::get_if<FeatureTable>(&parts.features);
-  const std::uint64_t nodes = known_nodes.value_or(table ? table->nodes.table->estimated_rows : 0);
-  const auto* array = std::get_if<Array>(&parts.features);
-  const std::uint64_t feature_bytes =
-      array ? bytes_to_copy(*array, features.type)
-            : capped_product({nodes, features.width, size_of(features.type)});
+  std::uint64_t nodes = known_nodes.value_or(0);
+  for (const FeatureSource& source : parts.features) {
+    if (const auto* table = std::get_if<FeatureTable>(&source); table && !known_nodes)
+      nodes = std::max(nodes, table->nodes.table->estimated_rows);
+  }
+  const std::uint64_t feature_bytes = features.bytes(nodes);
   // An offset, a label and a place in a split.
   const std::uint64_t node_bytes = capped_product({nodes, 4 + 8 + 4});
   return std::max(sorting + std::max(unnumbered, graph), graph + feature_bytes) + node_bytes;
@@ -50,19 +49,17 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   Report report;
   work.progress->begin("looking at the files");
   const Parts parts = find_parts(options, report);
-  const FeaturePlan features = plan_features(parts.features, options, work, report);
+  FeatureWriter features(parts.features, options, work, report);
   Numbering numbering(parts, options, work, report);
   const auto staged = stage_dataset(
       options.out, disk_needed(parts, features, numbering.known_size(), options, work));
   const Path& folder = staged->path();
 
   numbering.settle(folder / "numbering");
-  DatasetShape shape{.nodes = numbering.ids().size(),
-                     .feature_dim = features.width,
-                     .feature_type = features.type};
+  DatasetShape shape{.nodes = numbering.ids().size()};
   shape.edges = write_graph(numbering, parts.edges, options, folder, work, report);
-  Terms terms{
-      write_original_ids(numbering.ids(), folder, report), features.columns, {}, report.undirected};
+  Terms terms{.ids = write_original_ids(numbering.ids(), folder, report),
+              .undirected = report.undirected};
   // Before the features, which take longest, so that a fault here is met early.
   Labels labels = write_labels(parts.labels, numbering, options, folder, work, report);
   shape.classes = labels.class_names.size();
@@ -71,13 +68,16 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
     fail(Kind::kInvalid,
          "--task is {}, and the source has no labels for that. Give them as --labels.",
          name_of(options.task));
-  shape.splits = write_splits(parts, numbering, labels.of_node, options, folder, work, report);
+  shape.splits = write_splits(parts, numbering, labels, options, folder, work, report);
+  terms.target_offsets = labels.target_offsets;
   terms.class_names = std::exchange(labels, {}).class_names;
-  write_features(parts.features, features, numbering, options.fill, folder, work, report);
+  terms.features = features.write(shape.nodes, &numbering, folder);
+  shape.feature_dim = terms.features.width;
+  shape.feature_type = terms.features.type;
 
   write_manifest(folder, shape, parts, terms);
   // GNNLab sizes its random features and labels by these.
-  if (shape.feature_dim == 0) shape.feature_dim = kRandomFeatureDim;
+  if (terms.features.columns.empty()) shape.feature_dim = kRandomFeatureDim;
   if (shape.classes == 0) shape.classes = kRandomClasses;
   check_stop(work.stop);
   commit_dataset(*staged, shape);

@@ -23,6 +23,8 @@ struct TextOptions {
 
 enum class IdType : std::uint8_t { kInteger, kText };
 
+enum class DateOrder : std::uint8_t { kDayFirst, kMonthFirst, kYearFirst };
+
 /// Where a dataset goes, and what becomes of one that is there.
 struct Destination {
   Path folder;
@@ -34,7 +36,7 @@ struct Destination {
 struct ImportOptions {
   std::string source;
   Destination out;
-  std::string features;
+  std::vector<std::string> features;
   std::string labels;
   std::string node_ids;
   std::array<std::string, 3> split_files;
@@ -58,6 +60,9 @@ struct ImportOptions {
   std::vector<std::string> drop_columns;
   std::vector<std::string> one_hot;
   std::string categories_from;
+  std::vector<std::string> categories;
+  std::vector<std::string> missing;
+  std::optional<DateOrder> date_order;
   std::optional<float> fill;
   std::optional<FeatureType> feature_type;
 

@@ -180,6 +180,11 @@ class Opener {
     if (dataset.columns) return;
     dim = meta_.feature_dim.value_or(0);
     if (dim == 0) dim = kRandomFeatureDim;
+    if (dataset.terms.imported) {
+      dataset.warnings.emplace_back(
+          "the dataset has no features. To train on it, import it with --features.");
+      return;
+    }
     dataset.warnings.push_back(fmt::format("there is no feat.bin, so training uses {} a node.{}",
                                            counted(dim, "random feature"),
                                            lookalike_hint(folder_, "feat.bin")));
@@ -194,8 +199,11 @@ class Opener {
     classes = meta_.classes.value_or(0);
     if (classes == 0) classes = kRandomClasses;
     dataset.label_warning = dataset.warnings.emplace_back(
-        "there is no label.bin, so training uses random labels and reports no accuracy." +
-        lookalike_hint(folder_, "label.bin"));
+        dataset.terms.imported
+            ? "the dataset has no labels. Import it with --label-column or --labels, or predict "
+              "its edges with `train --task link`."
+            : "there is no label.bin, so training uses random labels and reports no accuracy." +
+                  lookalike_hint(folder_, "label.bin"));
   }
 
   void settle_split(Split split, Dataset& dataset) const {

@@ -15,7 +15,9 @@ std::vector<const NodeTable*> node_tables(const Parts& parts) {
   const auto add = [&](const NodeTable& nodes) {
     if (std::ranges::count(tables, nodes.table, &NodeTable::table) == 0) tables.push_back(&nodes);
   };
-  if (const auto* features = std::get_if<FeatureTable>(&parts.features)) add(features->nodes);
+  for (const FeatureSource& source : parts.features) {
+    if (const auto* features = std::get_if<FeatureTable>(&source)) add(features->nodes);
+  }
   if (const auto* labels = std::get_if<LabelTable>(&parts.labels)) add(labels->nodes);
   if (const auto* targets = std::get_if<TargetTable>(&parts.labels)) add(targets->nodes);
   for (const SplitRule& rule : parts.splits) {
@@ -114,11 +116,12 @@ std::optional<Stated> Numbering::count_rows() const {
   if (parts_->nodes) counts.push_back(*parts_->nodes);
   if (const auto& listed = parts_->row_ids)
     counts.push_back({ids_->size(), listed->table->name + " lists"});
-  if (const auto* array = std::get_if<Array>(&parts_->features); array && !array->shape.empty()) {
-    counts.push_back({array->shape[0], array->name + " has rows for"});
+  for (const FeatureSource& source : parts_->features) {
+    if (const auto* array = std::get_if<Array>(&source); array && !array->shape.empty())
+      counts.push_back({array->shape[0], array->name + " has rows for"});
+    if (const auto* sparse = std::get_if<SparseFeatures>(&source))
+      counts.push_back({sparse->rows, "the sparse features have rows for"});
   }
-  if (const auto* sparse = std::get_if<SparseFeatures>(&parts_->features))
-    counts.push_back({sparse->rows, "the sparse features have rows for"});
   for (const NodeTable* nodes : node_tables(*parts_)) {
     // Any others are counted as they are read.
     if (nodes->id_column || !counts.empty()) continue;
@@ -224,7 +227,10 @@ void Numbering::read_edges(const Translate& translate,
 
 /// A header that was counted as a row would move every node's row down by one.
 void Numbering::refuse_doubtful_header() const {
-  if (parts_->nodes || options_->nodes || std::holds_alternative<Array>(parts_->features)) return;
+  const auto is_array = [](const FeatureSource& each) {
+    return std::holds_alternative<Array>(each);
+  };
+  if (parts_->nodes || options_->nodes || std::ranges::any_of(parts_->features, is_array)) return;
   for (const NodeTable* nodes : node_tables(*parts_)) {
     if (nodes->id_column || !nodes->table->may_have_header) continue;
     fail(Kind::kInvalid,

@@ -90,25 +90,31 @@ Inputs flagged_inputs(const ImportOptions& options) {
   const auto open = [](const std::string& given) {
     return given.empty() ? std::nullopt : std::optional(open_input(given));
   };
-  Inputs inputs{{}, open(options.features), open(options.labels), open(options.node_ids), {}};
+  Inputs inputs{{}, {}, open(options.labels), open(options.node_ids), {}};
+  std::ranges::transform(options.features, std::back_inserter(inputs.features), open_input);
   std::ranges::transform(options.split_files, inputs.splits.begin(), open);
   return inputs;
 }
 
 void add_folder(const Path& folder, Inputs& inputs, Report& report) {
+  std::optional<Input> features;
+  if (!inputs.features.empty()) features = inputs.features.front();
   const std::array<std::pair<std::optional<Input>*, std::string_view>, 7> slots{
       {{&inputs.edges, "SOURCE"},
        {&inputs.node_ids, "--node-ids"},
        {&inputs.labels, "--labels"},
-       {&inputs.features, "--features"},
+       {&features, "--features"},
        {inputs.splits.data(), "--train"},
        {&inputs.splits[1], "--valid"},
        {&inputs.splits[2], "--test"}}};
   std::vector<Path> entries = data_entries(folder);
-  for (const auto& [input, flag] : slots) {
-    if (!*input) continue;
-    const Path flagged = full_path((*input)->name);
+  const auto pass_over = [&](const Input& input) {
+    const Path flagged = full_path(input.name);
     std::erase_if(entries, [&](const Path& entry) { return full_path(entry) == flagged; });
+  };
+  std::ranges::for_each(inputs.features, pass_over);
+  for (const auto& [input, flag] : slots) {
+    if (*input) pass_over(**input);
   }
   std::map<Role, std::vector<Path>> found;
   for (const Path& entry : entries) found[role_of(entry)].push_back(entry);
@@ -135,6 +141,7 @@ void add_folder(const Path& folder, Inputs& inputs, Report& report) {
     }
     *input = gather_input(files.size() == 1 ? files[0] : folder, files);
   }
+  if (features && inputs.features.empty()) inputs.features.push_back(*features);
   if (!unused.empty()) report.note("not used", "{} in {}", list_names(unused), folder.native());
 }
 

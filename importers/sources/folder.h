@@ -11,7 +11,7 @@ namespace millrace::importers {
 
 struct Inputs {
   std::optional<Input> edges;
-  std::optional<Input> features;
+  std::vector<Input> features;
   std::optional<Input> labels;
   std::optional<Input> node_ids;
   std::array<std::optional<Input>, 3> splits;

@@ -67,7 +67,7 @@ std::optional<Parts> open_gnnlab(const Path& folder, const ImportOptions& option
   parts.edges = ordered_edges(
       array_table(neighbors.name, "a sparse matrix (csc)", std::move(lanes)), options, report);
   parts.edges.rows_from = 0;
-  if (dataset->features) parts.features = feature_array(*dataset);
+  if (dataset->has_features()) parts.features.emplace_back(StoredFeatures{dataset});
   if (dataset->labels && !is_none(options.label_column)) parts.labels = StoredLabels{dataset, {}};
   if (options.features.empty()) parts.named_by = folder;
   for (const Split split : kSplits) {

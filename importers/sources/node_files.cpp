@@ -3,6 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/predicate.hpp>
+#include <map>
 #include <set>
 
 #include "base/text.h"
@@ -25,19 +28,35 @@ struct OpenTable {
   const Table& table() const { return *nodes.table; }
 };
 
+bool has_name(const Table& table, const std::string& name) {
+  return !name.empty() && std::ranges::any_of(table.fields, [&](const Field& field) {
+    return boost::iequals(field.name, name);
+  });
+}
+
+[[noreturn]] void refuse_unknown_column(std::string_view flag, const std::string& given) {
+  fail(Kind::kInvalid,
+       "{} is {}, and no table in --features has a column of that name. With several tables, give "
+       "a name and not a number.",
+       flag, excerpt(given));
+}
+
 class NodeFiles {
  public:
   NodeFiles(const Inputs& inputs, const ImportOptions& options, Parts& parts, Report& report)
       : inputs_(&inputs), options_(&options), parts_(&parts), report_(&report) {}
 
   void add() {
-    const auto& features = inputs_->features;
     const auto& labels = inputs_->labels;
-    std::optional<OpenTable> feature_table;
-    if (features && is_numpy(*features)) parts_->features = open_numpy_features(*features);
-    const bool same =
-        features && labels && full_path(features->files[0]) == full_path(labels->files[0]);
-    if (features && !is_numpy(*features)) feature_table = open(*features, !labels || same);
+    if (!inputs_->features.empty()) parts_->features.clear();
+    std::vector<OpenTable> tables;
+    std::optional<std::size_t> same;
+    for (const Input& input : inputs_->features) {
+      if (is_numpy(input)) continue;
+      const bool has_labels = labels && full_path(input.files[0]) == full_path(labels->files[0]);
+      if (has_labels) same = tables.size();
+      tables.push_back(open(input, !labels || has_labels));
+    }
 
     if (is_none(options_->label_column)) {
       parts_->labels = {};
@@ -46,16 +65,22 @@ class NodeFiles {
     } else if (labels && !same) {
       OpenTable own = open(*labels, true, options_->task == Task::kMultilabel);
       wants_targets(*options_) ? take_targets(own, /*has_features=*/false) : take_labels(own, true);
-    } else if (feature_table && wants_targets(*options_)) {
-      if (same || !options_->label_column.empty() || parts_->labels.index() == 0)
-        take_targets(*feature_table, /*has_features=*/true);
-    } else if (feature_table) {
-      // The LINQS datasets' .content files end each row with its class.
-      take_labels(*feature_table,
-                  same || feature_table->table().name.find(".content") != std::string::npos);
+    } else if (!tables.empty()) {
+      OpenTable& table = same ? tables[*same] : table_of_labels(tables);
+      take_splits(table);
+      if (!wants_targets(*options_)) {
+        // The LINQS datasets' .content files end each row with its class.
+        take_labels(table, same || table.table().name.find(".content") != std::string::npos);
+      } else if (same || !options_->label_column.empty() || parts_->labels.index() == 0) {
+        take_targets(table, /*has_features=*/true);
+      }
     }
-    if (feature_table) take_features(*feature_table);
-    refuse_idle_flags(feature_table.has_value());
+    auto table = tables.begin();
+    for (const Input& input : inputs_->features) {
+      parts_->features.push_back(is_numpy(input) ? open_numpy_features(input)
+                                                 : take_features(*table++, tables));
+    }
+    refuse_idle_flags(!tables.empty());
 
     if (const auto& ids = inputs_->node_ids) {
       parts_->row_ids =
@@ -71,24 +96,65 @@ class NodeFiles {
     OpenTable opened{
         find_ids(open_table(input, options_->node_text), options_->id_column, may_repeat), {}, {}};
     const Table& table = opened.table();
-    opened.splits =
-        column_splits(opened.nodes, heeds_split_flag || is_numpy(inputs_->labels.value_or(input))
-                                        ? options_->split_column
-                                        : "");
+    const std::string& named = options_->split_column;
+    const bool heeds = (heeds_split_flag || is_numpy(inputs_->labels.value_or(input))) &&
+                       (inputs_->features.size() < 2 || is_none(named) || has_name(table, named));
+    opened.splits = column_splits(opened.nodes, heeds ? named : "");
     opened.free = live_columns(table);
     std::erase(opened.free, opened.nodes.id_column);
-    std::vector<std::size_t> split_columns;
-    split_columns.reserve(opened.splits.size());
-    for (const SplitRule& rule : opened.splits) split_columns.push_back(rule.columns[0]);
-    for (const std::size_t column : split_columns) std::erase(opened.free, column);
-    if (!opened.splits.empty()) {
-      parts_->splits = opened.splits;
-      parts_->splits_from = fmt::format("{} of {}", list_columns(table, split_columns), table.name);
-    }
+    for (const SplitRule& rule : opened.splits) std::erase(opened.free, rule.columns[0]);
+    take_splits(opened);
     report_->note("nodes", "{}: {}; {}", table.name, table.description,
                   opened.nodes.id_column ? "ids in " + table.title(*opened.nodes.id_column)
                                          : "row k is node k");
     return opened;
+  }
+
+  void take_splits(const OpenTable& opened) {
+    if (opened.splits.empty()) return;
+    std::vector<std::size_t> columns;
+    columns.reserve(opened.splits.size());
+    for (const SplitRule& rule : opened.splits) columns.push_back(rule.columns[0]);
+    parts_->splits = opened.splits;
+    parts_->splits_from =
+        fmt::format("{} of {}", list_columns(opened.table(), columns), opened.table().name);
+  }
+
+  /// The one of several tables that has the labels' column, or else the first.
+  OpenTable& table_of_labels(std::vector<OpenTable>& tables) const {
+    const std::string& given = options_->label_column;
+    const std::string name = wants_targets(*options_) ? given.substr(0, given.find(',')) : given;
+    if (tables.size() == 1) return tables[0];
+    OpenTable* found = nullptr;
+    for (OpenTable& opened : tables) {
+      if (name.empty() ? !column_meaning(opened.table(), Meaning::kLabel, "--label-column")
+                       : !has_name(opened.table(), name))
+        continue;
+      if (found) {
+        fail(Kind::kInvalid, "both {} and {} have a column of labels. Give one as --labels too.",
+             found->table().name, opened.table().name);
+      }
+      found = &opened;
+    }
+    if (!found && !name.empty()) refuse_unknown_column("--label-column", name);
+    return found ? *found : tables[0];
+  }
+
+  /// The columns of this table that a flag names. Among several tables, it must give names.
+  static std::set<std::size_t> flagged(const Table& table, std::span<const OpenTable> tables,
+                                       const std::vector<std::string>& values,
+                                       std::string_view flag) {
+    std::set<std::size_t> columns;
+    for (const std::string& given : values) {
+      if (tables.size() == 1 || has_name(table, given)) {
+        columns.insert(find_column(table, given, flag));
+      } else if (std::ranges::none_of(tables, [&](const OpenTable& other) {
+                   return has_name(other.table(), given);
+                 })) {
+        refuse_unknown_column(flag, given);
+      }
+    }
+    return columns;
   }
 
   /// `expected` if the user said that this table has the labels.
@@ -159,20 +225,18 @@ class NodeFiles {
     return columns.size() == 1 ? std::optional(columns[0]) : std::nullopt;
   }
 
-  void take_features(const OpenTable& opened) {
+  FeatureSource take_features(const OpenTable& opened, std::span<const OpenTable> tables) {
     const Table& table = opened.table();
-    std::set<std::size_t> one_hot;
-    std::set<std::size_t> dropped;
-    for (const std::string& given : options_->one_hot)
-      one_hot.insert(find_column(table, given, "--one-hot"));
-    for (const std::string& given : options_->drop_columns)
-      dropped.insert(find_column(table, given, "--drop-columns"));
+    std::set one_hot = flagged(table, tables, options_->one_hot, "--one-hot");
+    std::set categories = flagged(table, tables, options_->categories, "--categories");
+    const std::set dropped = flagged(table, tables, options_->drop_columns, "--drop-columns");
     FeatureTable features{opened.nodes, {}};
     std::vector<std::size_t> unused;
-    std::vector<std::size_t> texts;
     for (const std::size_t column : opened.free) {
       const Field& field = table.fields[column];
-      const bool coded = one_hot.erase(column) > 0;
+      const FeatureTable::Source source{column, one_hot.erase(column) > 0,
+                                        categories.erase(column) > 0};
+      const bool coded = source.one_hot || source.is_category;
       const bool gives_answer =
           name_means(field.name, Meaning::kLabel) ||
           (!field.name.empty() && !looks_numeric(field.name) &&
@@ -181,23 +245,41 @@ class NodeFiles {
         unused.push_back(column);
         continue;
       }
-      if (!coded && is_mostly_text(field) && !holds_lists(field)) texts.push_back(column);
       if (!coded && may_be_label(field.name)) {
         report_->warn(
             "{} of {} is a feature. If it holds the labels, pass it to --label-column or "
             "--drop-columns.",
             table.title(column), table.name);
       }
-      features.columns.push_back({column, coded});
+      claim_name(table, column);
+      features.columns.push_back(source);
     }
-    if (!one_hot.empty()) {
-      fail(Kind::kInvalid, "--one-hot names {} of {}, which holds ids, labels or splits.",
-           table.title(*one_hot.begin()), table.name);
+    if (!one_hot.empty() || !categories.empty()) {
+      fail(Kind::kInvalid, "{} names {} of {}, which holds ids, labels or splits.",
+           one_hot.empty() ? "--categories" : "--one-hot",
+           table.title(*(one_hot.empty() ? categories : one_hot).begin()), table.name);
     }
-    if (!texts.empty()) refuse_text(table, texts);
     if (!unused.empty())
       report_->note("not used", "{} in {}", list_columns(table, unused), table.name);
-    parts_->features = std::move(features);
+    return features;
+  }
+
+  /// A model finds its columns by name, in any letter case.
+  void claim_name(const Table& table, std::size_t column) {
+    const std::string& name = table.fields[column].name;
+    if (name.empty()) return;
+    const auto [owner, is_new] = feature_names_.try_emplace(boost::to_lower_copy(name), &table);
+    if (is_new) return;
+    if (owner->second == &table) {
+      fail(Kind::kInvalid,
+           "{} has two columns named {}, and a model finds its features by name. Rename one, or "
+           "pass --drop-columns {}.",
+           table.name, excerpt(name), column + 1);
+    }
+    fail(Kind::kInvalid,
+         "{} and {} both have a column named {}, and a model finds its features by name. Rename or "
+         "remove one.",
+         owner->second->name, table.name, excerpt(name));
   }
 
   bool may_be_label(const std::string& name) const {
@@ -209,30 +291,13 @@ class NodeFiles {
            });
   }
 
-  static bool holds_lists(const Field& field) {
-    return std::ranges::any_of(field.sample,
-                               [](const std::string& cell) { return cell.starts_with('['); });
-  }
-
-  [[noreturn]] static void refuse_text(const Table& table,
-                                       const std::vector<std::size_t>& columns) {
-    const auto& sample = table.fields[columns[0]].sample;
-    const auto example = std::ranges::find_if(
-        sample, [](const std::string& cell) { return !is_missing(cell) && !looks_numeric(cell); });
-    fail(Kind::kInvalid,
-         "{0} has text, such as {1}, in {2}, and features are numbers.\nPass --one-hot {3} to make "
-         "a feature of each value, --drop-columns {3} to leave it out, or --label-column {3} if it "
-         "holds the classes.",
-         table.name, excerpt(*example), list_columns(table, columns), table.flag_value(columns[0]));
-  }
-
   void refuse_idle_flags(bool has_feature_table) const {
     if (!has_feature_table && (!options_->one_hot.empty() || !options_->drop_columns.empty() ||
-                               !options_->categories_from.empty())) {
+                               !options_->categories.empty() ||
+                               !options_->categories_from.empty() || !options_->missing.empty())) {
       fail(Kind::kInvalid,
-           "--categories-from, --one-hot and --drop-columns are about the columns of a text or "
-           "Parquet table. Give "
-           "one as --features.");
+           "--categories, --categories-from, --one-hot, --missing and --drop-columns are about the "
+           "columns of a text or Parquet table. Give one as --features.");
     }
     if (!options_->label_column.empty() && !is_none(options_->label_column) &&
         std::holds_alternative<std::monostate>(parts_->labels)) {
@@ -288,6 +353,7 @@ class NodeFiles {
   Parts* parts_;
   Report* report_;
   std::set<std::string> label_names_;
+  std::map<std::string, const Table*> feature_names_;
 };
 
 }  // namespace

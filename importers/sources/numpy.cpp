@@ -262,9 +262,9 @@ Parts open_numpy_graph(const Input& input, const ImportOptions& options, Report&
   take_edges(archive, input, options, parts, report);
   if (options.features.empty()) {
     if (auto dense = archive.take(kFeatureKeys)) {
-      parts.features = std::move(*dense);
+      parts.features.emplace_back(std::move(*dense));
     } else if (auto sparse = take_sparse_features(archive, {"attr", "attr_matrix"})) {
-      parts.features = std::move(*sparse);
+      parts.features.emplace_back(std::move(*sparse));
     }
   }
   const bool wants_labels = options.labels.empty() && options.label_column.empty();

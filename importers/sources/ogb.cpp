@@ -72,7 +72,7 @@ Parts open_csv_layout(const Path& raw, const ImportOptions& options, Report& rep
     FeatureTable features{{table}, {}};
     for (std::size_t column = 0; column < table->fields.size(); ++column)
       features.columns.push_back({column});
-    parts.features = std::move(features);
+    parts.features.emplace_back(std::move(features));
   }
   if (has_file(raw / "edge-feat")) report.note("not used", "the edges' features");
   return parts;
@@ -168,7 +168,7 @@ std::optional<Parts> open_mag240m(const Path& folder, const ImportOptions& optio
               "MAG240M: its papers and their citations, without authors and institutions");
   Parts parts = open_numpy_graph(open_input(citations / "edge_index.npy"), options, report);
   parts.edges.rows_from = 0;
-  if (options.features.empty()) parts.features = open_npy(papers / "node_feat.npy");
+  if (options.features.empty()) parts.features.emplace_back(open_npy(papers / "node_feat.npy"));
   const Array labels = open_npy(papers / "node_label.npy");
   parts.nodes = Stated{labels.size(), labels.name + " has"};
   if (!is_none(options.label_column))

@@ -45,6 +45,7 @@ struct FeatureTable {
   struct Source {
     std::size_t column = 0;
     bool one_hot = false;
+    bool is_category = false;  ///< Whatever it looks like.
   };
 
   NodeTable nodes;
@@ -57,7 +58,12 @@ struct SparseFeatures {
   std::uint64_t width = 0;
 };
 
-using FeatureSource = std::variant<std::monostate, Array, SparseFeatures, FeatureTable>;
+/// The feat.bin and columns.bin of a dataset. They are joined with no others.
+struct StoredFeatures {
+  std::shared_ptr<const Dataset> dataset;
+};
+
+using FeatureSource = std::variant<Array, SparseFeatures, FeatureTable, StoredFeatures>;
 
 struct LabelTable {
   NodeTable nodes;
@@ -92,14 +98,14 @@ struct SplitRule {
 /// Where each part of a dataset comes from. Only the starts of the files have been read.
 struct Parts {
   EdgeSource edges;
-  FeatureSource features;
+  std::vector<FeatureSource> features;
   LabelSource labels;
   std::vector<SplitRule> splits;
   std::string splits_from;               ///< For the summary.
   std::optional<NodeTable> row_ids;      ///< The id of each row of the parts that have no ids.
   std::optional<std::int64_t> first_id;  ///< Or that of their first row, if the source gives it.
   std::optional<Stated> nodes;
-  std::optional<Path> named_by;  ///< The dataset whose manifest names these features.
+  std::optional<Path> named_by;  ///< The dataset whose manifest names these columns.
 };
 
 }  // namespace millrace::importers

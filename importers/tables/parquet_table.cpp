@@ -18,6 +18,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "importers/io/arrow_status.h"
+#include "importers/tables/dates.h"
 
 namespace millrace::importers {
 namespace {
@@ -35,7 +36,8 @@ class Cells {
                               ? static_cast<const arrow::DictionaryType&>(type).value_type()->id()
                               : type.id();
     return arrow::is_integer(id) || arrow::is_floating(id) || arrow::is_base_binary_like(id) ||
-           id == Type::STRING_VIEW || id == Type::BOOL || id == Type::DECIMAL128 || id == Type::NA;
+           id == Type::STRING_VIEW || id == Type::BOOL || arrow::is_decimal(id) || id == Type::NA ||
+           arrow::is_temporal(id) || id == Type::DURATION;
   }
 
   static bool is_list(const arrow::DataType& type) {
@@ -83,7 +85,7 @@ class Cells {
         items.push_back(text.empty() ? "None" : text);
       }
     }
-    return std::string_view(texts_.emplace_back(fmt::format("[{}]", fmt::join(items, ", "))));
+    return keep(fmt::format("[{}]", fmt::join(items, ", ")));
   }
 
   void add_scalars(const arrow::Array& array, Column& out) {
@@ -104,6 +106,25 @@ class Cells {
   static Cell value(const arrow::Array& array, std::int64_t row) {
     return static_cast<As>(array.data()->GetValues<T>(1)[row]);
   }
+
+  template <class T>
+  static std::int64_t ticks(const arrow::Array& array, std::int64_t row) {
+    return array.data()->GetValues<T>(1)[row];
+  }
+
+  template <class Temporal>
+  static std::int64_t ticks_a_second(const arrow::Array& array) {
+    constexpr std::array<std::int64_t, 4> kByUnit{1, 1000, 1'000'000, 1'000'000'000};
+    return kByUnit.at(static_cast<const Temporal&>(*array.type()).unit());
+  }
+
+  template <class T, class Temporal>
+  static Cell seconds(const arrow::Array& array, std::int64_t row) {
+    return static_cast<double>(ticks<T>(array, row)) /
+           static_cast<double>(ticks_a_second<Temporal>(array));
+  }
+
+  Cell keep(std::string text) { return std::string_view(texts_.emplace_back(std::move(text))); }
 
   Cell plain(const arrow::Array& array, std::int64_t row) {
     if (array.IsNull(row)) return {};
@@ -133,9 +154,27 @@ class Cells {
         return value<float, float>(array, row);
       case Type::DOUBLE:
         return value<double, double>(array, row);
+      case Type::DECIMAL32:
+        return keep(static_cast<const arrow::Decimal32Array&>(array).FormatValue(row));
+      case Type::DECIMAL64:
+        return keep(static_cast<const arrow::Decimal64Array&>(array).FormatValue(row));
       case Type::DECIMAL128:
-        return std::string_view(texts_.emplace_back(
-            static_cast<const arrow::Decimal128Array&>(array).FormatValue(row)));
+        return keep(static_cast<const arrow::Decimal128Array&>(array).FormatValue(row));
+      case Type::DECIMAL256:
+        return keep(static_cast<const arrow::Decimal256Array&>(array).FormatValue(row));
+      case Type::DATE32:
+        return keep(iso_timestamp(ticks<std::int32_t>(array, row) * 86'400, 1));
+      case Type::DATE64:
+        return keep(iso_timestamp(ticks<std::int64_t>(array, row), 1000));
+      case Type::TIMESTAMP:
+        return keep(iso_timestamp(ticks<std::int64_t>(array, row),
+                                  ticks_a_second<arrow::TimestampType>(array)));
+      case Type::TIME32:
+        return seconds<std::int32_t, arrow::TimeType>(array, row);
+      case Type::TIME64:
+        return seconds<std::int64_t, arrow::TimeType>(array, row);
+      case Type::DURATION:
+        return seconds<std::int64_t, arrow::DurationType>(array, row);
       case Type::STRING:
       case Type::BINARY:
         return text_cell(static_cast<const arrow::BinaryArray&>(array).GetView(row));
@@ -196,7 +235,8 @@ class Part {
       if (Cells::is_scalar(type)) return field.column_index;
       if (Cells::is_list(type)) return field.children.at(0).column_index;
       fail(Kind::kInvalid,
-           "{}: column {} is of type {}. Save it as numbers, text or a list of numbers, or leave "
+           "{}: column {} is of type {}. Save it as numbers, text, dates or a list of numbers, or "
+           "leave "
            "it out with --drop-columns.",
            name_, excerpt(column), excerpt(type.ToString()));
     }
@@ -293,6 +333,10 @@ class ParquetTable final : public Table {
                                             part.fields().size() > 100 ? 100 : kSampleRows);
     Field field{source.name()};
     field.is_index = part.index_columns().contains(field.name);
+    const Type::type type = source.type()->id();
+    if (type == Type::BOOL) field.type = Field::kBoolean;
+    if (type == Type::DICTIONARY) field.type = Field::kDictionary;
+    if (arrow::is_decimal(type)) field.type = Field::kDecimal;
     if (Cells::is_scalar(*source.type())) {
       part.read(group, {part.leaf(field.name)}, static_cast<std::int64_t>(rows),
                 [&](const arrow::RecordBatch& batch) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,12 +53,16 @@ struct Rows {
 };
 
 struct Field {
+  /// What Parquet declares, where its cells do not show it.
+  enum Type : std::uint8_t { kAny, kBoolean, kDecimal, kDictionary };
+
   std::string name;                      ///< Empty if it has none.
   std::vector<std::string> sample = {};  ///< Its first values. All fields have equally many.
   bool has_lists =
       false;  ///< The file stores a list in each row. Without a width, its text is given.
   std::size_t list_width = 0;  ///< Of lists of numbers that have one length.
   bool is_index = false;       ///< The file says that pandas had its rows' labels in it.
+  Type type = kAny;
 };
 
 /// How many more of the sample's values are text than numbers. Missing ones do not count.
@@ -98,6 +103,7 @@ class Table {
   std::vector<Field> fields;
   std::vector<std::string> comments;  ///< The lines of comment above its first row.
   std::uint64_t estimated_rows = 0;
+  std::optional<char> decimal_mark;  ///< If a flag or the first rows tell.
   /// Its first row is 0, 1, 2 and so on, as pandas heads nameless columns, and was taken as data.
   bool may_have_header = false;
   mutable std::atomic<std::uint64_t> comments_passed = 0;  ///< Among the rows, by all scans so far.

@@ -7,7 +7,9 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "engine/dataset/shape.h"
+#include "importers/tables/amounts.h"
 #include "importers/tables/column_names.h"
+#include "importers/tables/dates.h"
 #include "importers/tables/text_fields.h"
 
 namespace millrace::importers {
@@ -124,6 +126,12 @@ void widen_header(Reading& reading) {
   }
 }
 
+/// A number, an amount, a list or a date, as a header's names seldom are.
+bool is_value(const std::string& cell) {
+  return looks_numeric(cell) || cell.starts_with('[') || read_amount(cell, '.') ||
+         read_amount(cell, ',') || read_date(cell) != DateReadings();
+}
+
 /// Tells titles and a header from rows.
 class Top {
  public:
@@ -134,7 +142,7 @@ class Top {
       int words = 0;
       for (const Fields& row : reading.rows) {
         if (row.size() != reading.width || is_missing(row[column])) continue;
-        ++(looks_numeric(row[column]) || row[column].starts_with('[') ? numbers : words);
+        ++(is_value(row[column]) ? numbers : words);
       }
       numeric_[column] = numbers > 0 && numbers >= words;
     }
@@ -184,7 +192,7 @@ class Top {
     bool any = false;
     for (std::size_t column = 0; column < row.size() && row.size() == numeric_.size(); ++column) {
       if (!numeric_[column] || is_missing(row[column])) continue;
-      if (looks_numeric(row[column]) || row[column].starts_with('[')) return false;
+      if (is_value(row[column])) return false;
       any = true;
     }
     return any;
@@ -229,20 +237,36 @@ Fields header_in_comment(std::string_view comment, const Reading& reading) {
   return {};
 }
 
-/// A comma, if some number has one that cannot mark thousands and no number has a point.
-char find_decimal_mark(const std::vector<Field>& fields) {
-  bool comma = false;
+/// The decimal mark of a number that has one which cannot mark thousands.
+std::optional<char> evident_mark(std::string_view cell) {
+  const std::size_t mark = cell.find_last_of(".,");
+  if (mark == std::string::npos) return std::nullopt;
+  if (!looks_numeric(cell)) {
+    const bool fits = read_amount(cell, cell[mark]).has_value();
+    return fits && !read_amount(cell, cell[mark] == '.' ? ',' : '.') ? std::optional(cell[mark])
+                                                                     : std::nullopt;
+  }
+  const std::size_t start = cell.find_first_not_of("+-");
+  if (mark + 4 == cell.size() && mark - start <= 3 && cell[start] != '0') return std::nullopt;
+  return cell[mark];
+}
+
+/// A point if any number has one, or else a comma if any has that.
+std::optional<char> find_decimal_mark(const std::vector<Field>& fields) {
+  std::optional<char> found;
   for (const Field& field : fields) {
+    // Among words, "1,2" may be a list and "2.0" a version.
+    const auto is_word = [](const std::string& cell) {
+      return !is_missing(cell) && !is_value(cell);
+    };
+    if (2 * std::ranges::count_if(field.sample, is_word) > std::ssize(field.sample)) continue;
     for (const std::string& cell : field.sample) {
-      const std::size_t mark = cell.find_first_of(".,");
-      if (mark == std::string::npos || !looks_numeric(cell)) continue;
-      const std::size_t start = cell.find_first_not_of("+-");
-      if (mark + 4 == cell.size() && mark - start <= 3 && cell[start] != '0') continue;
-      if (cell[mark] == '.') return '.';
-      comma = true;
+      const std::optional<char> mark = evident_mark(cell);
+      if (mark == '.') return mark;
+      if (mark) found = mark;
     }
   }
-  return comma ? ',' : '.';
+  return found;
 }
 
 std::vector<Field> sample_fields(const Reading& reading, std::size_t first_row,
@@ -316,7 +340,8 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
     if (!names.empty()) comments.pop_back();
   }
   layout.fields = sample_fields(reading, row, names);
-  layout.decimal_mark = options.decimal_mark.value_or(find_decimal_mark(layout.fields));
+  layout.decimal_mark =
+      options.decimal_mark ? options.decimal_mark : find_decimal_mark(layout.fields);
   layout.comments_are_guessed = !options.comments;
   layout.starts_with_number = top.is_numeric(0);
   if (!*has_header) {

@@ -13,7 +13,7 @@ namespace millrace::importers {
 /// What the start of a text file says of the rest.
 struct TextLayout {
   Dialect dialect;
-  char decimal_mark = '.';
+  std::optional<char> decimal_mark;  ///< If a flag or some number tells.
   std::vector<Field> fields;
   std::string header;             ///< As written. Empty if there is none, or it is in a comment.
   std::uint64_t lines_above = 0;  ///< The first row, be they titles, comments or the header.

@@ -32,6 +32,7 @@ class TextTable final : public Table {
                       });
     fields = layout_.fields;
     comments = layout_.comments;
+    decimal_mark = layout_.decimal_mark;
     estimated_rows =
         static_cast<std::uint64_t>(static_cast<double>(bytes_) / layout_.bytes_per_row) + 1;
     description = describe_input(input, "text") + describe(options);
@@ -99,7 +100,7 @@ class TextTable final : public Table {
     const Path& file = files_[piece.file];
     Rows& rows = piece.rows;
     rows.columns.resize(wanted.size());
-    rows.decimal_mark = layout_.decimal_mark;
+    rows.decimal_mark = decimal_mark.value_or('.');
     rows.file = file.native();
     rows.has_lines = true;
     rows.first_place = piece.block.first_line;

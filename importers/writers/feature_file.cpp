@@ -11,16 +11,16 @@
 namespace millrace::importers {
 namespace {
 
-void store(const Array& matrix, FeatureFile& file, std::uint64_t first, std::span<float> values) {
+void store(const Array& matrix, FeatureFiles& file, std::uint64_t first, std::span<float> values) {
   file.mend(values, [&](std::size_t index) {
     return fmt::format("{}, row {}, column {} (counting from 0)", matrix.name,
-                       commas((first + index) / file.width()),
-                       commas((first + index) % file.width()));
+                       commas((first + index) / file.block_width()),
+                       commas((first + index) % file.block_width()));
   });
   file.write(first, values);
 }
 
-void copy_rows(const Array& matrix, FeatureFile& file, const Work& work) {
+void copy_rows(const Array& matrix, FeatureFiles& file, const Work& work) {
   const InputFile source(matrix.file);
   const std::unique_ptr<Stream> stream = matrix.open(0);
   struct Piece {
@@ -56,10 +56,10 @@ void copy_rows(const Array& matrix, FeatureFile& file, const Work& work) {
   });
 }
 
-void copy_columns(const Array& matrix, FeatureFile& file, const Work& work) {
+void copy_columns(const Array& matrix, FeatureFiles& file, const Work& work) {
   const InputFile source(matrix.file);
   const std::uint64_t rows = matrix.shape[0];
-  const std::uint64_t width = file.width();
+  const std::uint64_t width = file.block_width();
   const auto copy = [&](std::uint64_t first, std::uint64_t count) {
     std::vector<char> bytes(count * matrix.dtype.bytes);
     std::vector<float> column_values(count);
@@ -96,26 +96,59 @@ bool is_by_column(const Array& matrix) {
 
 }  // namespace
 
-FeatureFile::FeatureFile(const Path& folder, std::uint64_t nodes, std::uint64_t width,
-                         FeatureType type, std::optional<float> fill)
-    : file_(folder / "feat.bin"), width_(width), type_(type), fill_(fill) {
-  if (fill && find_unusable({&*fill, 1}, type) == 0)
-    fail(Kind::kInvalid, "--fill is {}, which {} cannot hold.", *fill, name_of(type));
-  constexpr char kZero = 0;
-  file_.write(nodes * width * size_of(type) - 1, std::span(&kZero, 1));
+RowWidths widths_of(std::span<const millrace::Column> columns) {
+  RowWidths widths;
+  for (const millrace::Column& column : columns)
+    (column.kind == ColumnKind::kBlock ? widths.blocks : widths.others) += column.width;
+  return widths;
 }
 
-void FeatureFile::mend(std::span<float> values, const Place& place) {
-  std::uint64_t filled = 0;
+void FeatureFiles::Band::create(const Path& path, std::uint64_t nodes, std::uint64_t values,
+                                std::size_t bytes) {
+  std::filesystem::remove(path);
+  stride = values;
+  if (stride == 0) return;
+  file = std::make_unique<OutputFile>(path);
+  constexpr char kZero = 0;
+  file->write(nodes * stride * bytes - 1, std::span(&kZero, 1));
+}
+
+template <class T>
+void FeatureFiles::Band::write(std::uint64_t first, std::span<const T> values) const {
+  while (!values.empty()) {
+    const std::uint64_t column = first % width;
+    const std::size_t count =
+        width == stride ? values.size() : std::min(values.size(), width - column);
+    file->write(first / width * stride + start + column, values.first(count));
+    first += count;
+    values = values.subspan(count);
+  }
+}
+
+FeatureFiles::FeatureFiles(const Path& folder, std::uint64_t nodes, RowWidths widths,
+                           FeatureType type, std::optional<float> fill)
+    : type_(type), fill_(fill) {
+  if (fill && find_unusable({&*fill, 1}, type) == 0)
+    fail(Kind::kInvalid, "--fill is {}, which {} cannot hold.", *fill, name_of(type));
+  blocks_.create(folder / "feat.bin", nodes, widths.blocks, size_of(type));
+  others_.create(folder / "columns.bin", nodes, widths.others, sizeof(double));
+}
+
+void FeatureFiles::next_band(RowWidths widths) {
+  blocks_.start += std::exchange(blocks_.width, widths.blocks);
+  others_.start += std::exchange(others_.width, widths.others);
+}
+
+void FeatureFiles::rewind() {
+  blocks_.start = blocks_.width = others_.start = others_.width = 0;
+}
+
+void FeatureFiles::mend(std::span<float> values, const Place& place) {
+  std::uint64_t found = 0;
   for (std::size_t at = 0; (at += find_unusable(values.subspan(at), type_)) < values.size();
-       ++filled) {
-    if (std::isnan(values[at]) && fill_) {
-      values[at] = *fill_;
-    } else if (std::isnan(values[at])) {
-      fail(Kind::kInvalid,
-           "{}: the feature is empty or NaN. Fill it in, or pass --fill 0 to put that number in "
-           "every such cell.",
-           place(at));
+       ++at, ++found) {
+    if (std::isnan(values[at])) {
+      values[at] = fill_.value_or(NAN);
     } else if (std::isinf(values[at])) {
       fail(Kind::kInvalid,
            "{}: the feature is infinite, or too large for f32. Give it a finite value.", place(at));
@@ -126,20 +159,35 @@ void FeatureFile::mend(std::span<float> values, const Place& place) {
            place(at), values[at]);
     }
   }
-  filled_ += filled;
+  (fill_ ? filled_ : missing_) += found;
 }
 
-void FeatureFile::write(std::uint64_t first, std::span<const float> values) const {
+void FeatureFiles::mend(double& value) {
+  if (!fill_ || !std::isnan(value)) return;
+  value = *fill_;
+  ++filled_;
+}
+
+void FeatureFiles::write(std::uint64_t first, std::span<const float> values) const {
   if (type_ == FeatureType::kF32) {
-    file_.write(first, values);
+    blocks_.write(first, values);
     return;
   }
   std::vector<Half> halves(values.size());
   to_half(values, halves);
-  file_.write(first, std::span(halves));
+  blocks_.write(first, std::span<const Half>(halves));
 }
 
-void copy_matrix(const Array& matrix, FeatureFile& file, const Path& scratch_file,
+void FeatureFiles::write(std::uint64_t first, std::span<const double> values) const {
+  others_.write(first, values);
+}
+
+void FeatureFiles::sync() const {
+  if (blocks_.file) blocks_.file->sync();
+  if (others_.file) others_.file->sync();
+}
+
+void copy_matrix(const Array& matrix, FeatureFiles& file, const Path& scratch_file,
                  const Work& work) {
   work.progress->expect(matrix.size());
   if (!is_by_column(matrix)) {

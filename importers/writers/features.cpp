@@ -1,157 +1,18 @@
 #include "importers/writers/features.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "base/parallel.h"
 #include "base/text.h"
-#include "importers/writers/categories.h"
-#include "importers/writers/feature_file.h"
+#include "importers/sources/gnnlab.h"
+#include "importers/writers/table_features.h"
 
 namespace millrace::importers {
 namespace {
 
-/// "[1.5, 2]" as pandas saves a list, or "[1.5 2. ]" as it saves an array.
-std::optional<std::vector<std::string_view>> list_items(std::string_view text) {
-  constexpr std::string_view kBetween = ", \t\r\n";
-  if (!text.starts_with('[') || !text.ends_with(']')) return std::nullopt;
-  text = text.substr(1, text.size() - 2);
-  std::vector<std::string_view> items;
-  for (std::size_t start = 0;
-       (start = text.find_first_not_of(kBetween)) != std::string_view::npos;) {
-    text.remove_prefix(start);
-    text.remove_prefix(items.emplace_back(text.substr(0, text.find_first_of(kBetween))).size());
-  }
-  return items;
-}
-
-FeatureColumn plan_column(const Table& table, FeatureTable::Source source, Categories& categories,
-                          const Work& work, Report& report) {
-  const Field& field = table.fields[source.column];
-  FeatureColumn plan{.column = source.column, .name = field.name, .one_hot = source.one_hot};
-  if (source.one_hot) {
-    plan.categories = categories.of(table, source.column, work, report);
-    plan.width = plan.categories.size();
-  } else if (field.list_width > 0) {
-    plan.width = field.list_width;
-  } else if (const auto first = std::ranges::find_if_not(field.sample, is_missing);
-             first != field.sample.end() && list_items(*first)) {
-    plan.is_list = true;
-    for (const std::string& text : field.sample) {
-      if (const auto items = list_items(text)) plan.width = std::max(plan.width, items->size());
-    }
-  }
-  return plan;
-}
-
-/// Turns a table's cells into features.
-class RowMaker {
- public:
-  RowMaker(const Table& table, const FeaturePlan& plan, const Rows& rows)
-      : table_(&table), plan_(&plan), rows_(&rows) {}
-
-  /// `out` is zeros, for the rows from `first` on. A missing value becomes NaN.
-  void fill(std::size_t first, std::span<float> out) const {
-    std::size_t offset = 0;
-    for (std::size_t i = 0; i < plan_->columns.size(); ++i) {
-      const std::uint64_t width = plan_->columns[i].width;
-      for (std::size_t row = 0; row * plan_->width < out.size(); ++row) {
-        fill_cell(i, first + row, out.subspan(row * plan_->width + offset, width));
-      }
-      offset += width;
-    }
-  }
-
-  std::string place(std::size_t row, std::uint64_t feature) const {
-    auto column = plan_->columns.begin();
-    for (; feature >= column->width; ++column) feature -= column->width;
-    return fmt::format("{}, {}", rows_->place(row), table_->title(column->column));
-  }
-
- private:
-  void fill_cell(std::size_t i, std::size_t row, std::span<float> out) const {
-    const FeatureColumn& plan = plan_->columns[i];
-    const Column& column = rows_->columns[i];
-    if (!plan.one_hot && !plan.is_list) {
-      for (std::size_t k = 0; k < out.size(); ++k)
-        out[k] = number(column.at(row * out.size() + k), rows_->decimal_mark, plan, row);
-      return;
-    }
-    const Cell cell = column.at(row);
-    if (plan.one_hot) {
-      if (is_empty(cell)) return;
-      const auto [found, end] =
-          std::ranges::equal_range(plan.categories, category_of(cell, rows_->decimal_mark));
-      if (found != end) {
-        out[found - plan.categories.begin()] = 1;
-      } else if (!plan_->takes_categories) {
-        rows_->refuse(row, "the file changed while it was being read.");
-      }
-    } else if (is_missing(cell)) {
-      std::ranges::fill(out, NAN);
-    } else {
-      const std::string text = to_text(cell);
-      const auto items = list_items(text);
-      if (!items || items->size() != out.size()) {
-        rows_->refuse(row, "{} holds {}, where a list of {} is wanted. Give every row as many.",
-                      table_->title(plan.column), excerpt(text), commas(out.size()));
-      }
-      std::ranges::transform(*items, out.begin(),
-                             [&](std::string_view item) { return number(item, '.', plan, row); });
-    }
-  }
-
-  float number(const Cell& cell, char decimal_mark, const FeatureColumn& plan,
-               std::size_t row) const {
-    if (const auto value = to_number(cell, decimal_mark)) return static_cast<float>(*value);
-    if (is_missing(cell)) return NAN;
-    const std::string text = to_text(cell);
-    if (looks_numeric(text)) {
-      rows_->refuse(row,
-                    "{} holds {}, and numbers are being read with a decimal {}.\nPass "
-                    "--decimal-mark point or comma, and write no marks between thousands.",
-                    table_->title(plan.column), excerpt(text),
-                    decimal_mark == '.' ? "point" : "comma");
-    }
-    rows_->refuse(row,
-                  "{0} holds {1}, and features are numbers.\nMend that cell, or pass --one-hot {2} "
-                  "or --drop-columns {2}.",
-                  table_->title(plan.column), excerpt(text), table_->flag_value(plan.column));
-  }
-
-  const Table* table_;
-  const FeaturePlan* plan_;
-  const Rows* rows_;
-};
-
-/// Returns the number of rows.
-std::uint64_t copy_table(const FeatureTable& source, const FeaturePlan& plan,
-                         const Numbering& numbering, FeatureFile& file) {
-  std::vector<std::size_t> columns;
-  columns.reserve(plan.columns.size());
-  for (const FeatureColumn& column : plan.columns) columns.push_back(column.column);
-  const std::uint64_t width = plan.width;
-  return numbering.for_each_node(
-      source.nodes, columns, Order::kAny, [&](const Rows& rows, std::span<const NodeId> nodes) {
-        const RowMaker maker(*source.nodes.table, plan, rows);
-        const std::size_t step = ceil_div(kValuesPerPiece, width);
-        std::vector<float> values;
-        for (std::size_t first = 0; first < rows.count; first += step) {
-          const std::size_t count = std::min(step, rows.count - first);
-          values.assign(count * width, 0);
-          maker.fill(first, values);
-          file.mend(values, [&](std::size_t index) {
-            return maker.place(first + index / width, index % width);
-          });
-          for (std::size_t start = 0, end = 1; start < count; start = end++) {
-            while (end < count && nodes[first + end] == nodes[first + end - 1] + 1) ++end;
-            file.write(nodes[first + start] * width,
-                       std::span(values).subspan(start * width, (end - start) * width));
-          }
-        }
-      });
-}
-
-void copy_sparse(const SparseFeatures& source, FeatureFile& file, const Work& work) {
+void copy_sparse(const SparseFeatures& source, FeatureFiles& file, const Work& work) {
   const std::uint64_t width = source.width;
   const std::uint64_t step = ceil_div(kValuesPerPiece, width);
   std::uint64_t first = 0;
@@ -161,7 +22,7 @@ void copy_sparse(const SparseFeatures& source, FeatureFile& file, const Work& wo
       return fmt::format("the sparse features, row {}, column {} (counting from 0)",
                          commas(first + index / width), commas(index % width));
     });
-    file.write(first * width, values);
+    file.write(first * width, std::span<const float>(values));
   };
   source.entries->scan(
       std::array<std::size_t, 3>{0, 1, 2}, Order::kRows, work, [&](const Rows& rows) {
@@ -185,89 +46,193 @@ void copy_sparse(const SparseFeatures& source, FeatureFile& file, const Work& wo
   flush();
 }
 
-std::string describe_columns(const Table& table, const FeaturePlan& plan) {
-  std::string text = plan.columns.size() == 1
-                         ? table.title(plan.columns[0].column)
-                         : fmt::format("{} from {} to {}", counted(plan.columns.size(), "column"),
-                                       table.title(plan.columns.front().column),
-                                       table.title(plan.columns.back().column));
-  for (const FeatureColumn& column : plan.columns) {
-    if (column.one_hot)
-      text += fmt::format("; {} one-hot, with {}", table.title(column.column),
-                          counted(column.width, "value"));
+/// Copies a dataset's columns.bin. With --fill, its numbers are then missing no more.
+void copy_stored_columns(const InputFile& source, bool fills, std::span<millrace::Column> columns,
+                         FeatureFiles& files, const Work& work) {
+  std::vector<std::uint64_t> numbers;
+  for (millrace::Column& column : columns) {
+    if (column.kind == ColumnKind::kBoolean && fills && column.missing > 0)
+      column.kind = ColumnKind::kNumber;
+    if (column.kind != ColumnKind::kNumber || !fills) continue;
+    numbers.push_back(column.first);
+    column.missing = 0;
   }
-  return text;
+  const std::uint64_t width = files.column_count();
+  const auto copy = [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<double> values(count * width);
+    source.read(first * width, std::span(values));
+    for (std::uint64_t row = 0; row < count; ++row) {
+      for (const std::uint64_t place : numbers) files.mend(values[row * width + place]);
+    }
+    files.write(first * width, std::span<const double>(values));
+  };
+  for_each_chunk(source.size() / sizeof(double) / width, ceil_div(kValuesPerPiece, width),
+                 work.stop, copy, work.threads);
+}
+
+void check_feature_width(std::span<const millrace::Column> columns) {
+  const RowWidths widths = widths_of(columns);
+  if (widths.blocks + widths.others <= kMaxFeatureDim) return;
+  fail(Kind::kInvalid, "a node would have {}, and the limit is {}. Is the matrix transposed?",
+       counted(widths.blocks + widths.others, "feature"), commas(kMaxFeatureDim));
 }
 
 }  // namespace
 
-FeaturePlan plan_features(const FeatureSource& source, const ImportOptions& options,
-                          const Work& work, Report& report) {
+FeatureWriter::FeatureWriter(const std::vector<FeatureSource>& sources,
+                             const ImportOptions& options, const Work& work, Report& report)
+    : options_(&options), work_(&work), report_(&report) {
   Categories categories(options.categories_from);
-  FeaturePlan plan;
-  plan.takes_categories = !options.categories_from.empty();
-  if (const auto* array = std::get_if<Array>(&source)) {
-    if (array->dtype.is_text() || array->shape.empty() || array->shape.size() > 2) {
-      fail(Kind::kInvalid,
-           "{} is {}, and features are a matrix of numbers with a row for each node.", array->name,
-           array->describe());
+  bool all_halves = !sources.empty();
+  for (const FeatureSource& source : sources) {
+    Part part{&source, {}, {}};
+    bool is_half = false;
+    if (const auto* array = std::get_if<Array>(&source)) {
+      if (array->dtype.is_text() || array->shape.empty() || array->shape.size() > 2) {
+        fail(Kind::kInvalid,
+             "{} is {}, and features are a matrix of numbers with a row for each node.",
+             array->name, array->describe());
+      }
+      part.columns = {{.width = array->shape.size() == 2 ? array->shape[1] : 1}};
+      is_half = array->dtype.kind == 'f' && array->dtype.bytes == sizeof(Half);
+    } else if (const auto* sparse = std::get_if<SparseFeatures>(&source)) {
+      part.columns = {{.width = sparse->width}};
+    } else if (const auto* stored = std::get_if<StoredFeatures>(&source)) {
+      part.columns = stored->dataset->terms.columns;
+      if (part.columns.empty()) part.columns = {{.width = stored->dataset->shape.feature_dim}};
+      is_half = stored->dataset->shape.feature_type == FeatureType::kF16;
+    } else {
+      part.table = std::make_unique<TableFeatures>(std::get<FeatureTable>(source), options,
+                                                   categories, work, report);
+      part.columns = part.table->columns();
     }
-    plan.width = array->shape.size() == 2 ? array->shape[1] : 1;
-    if (array->dtype.kind == 'f' && array->dtype.bytes == sizeof(Half))
-      plan.type = FeatureType::kF16;
-  } else if (const auto* sparse = std::get_if<SparseFeatures>(&source)) {
-    plan.width = sparse->width;
-  } else if (const auto* table = std::get_if<FeatureTable>(&source)) {
-    for (const FeatureTable::Source column : table->columns) {
-      plan.width +=
-          plan.columns
-              .emplace_back(plan_column(*table->nodes.table, column, categories, work, report))
-              .width;
-    }
+    if (const RowWidths widths = widths_of(part.columns); widths.blocks + widths.others == 0)
+      continue;
+    all_halves = all_halves && is_half;
+    parts_.push_back(std::move(part));
   }
   categories.check_all_taken();
-  if (plan.width > kMaxFeatureDim) {
-    fail(Kind::kInvalid, "a node would have {}, and the limit is {}. Is the matrix transposed?",
-         counted(plan.width, "feature"), commas(kMaxFeatureDim));
-  }
-  if (plan.width > 0) plan.type = options.feature_type.value_or(plan.type);
-  return plan;
+  check_feature_width(all_columns());
+  if (!parts_.empty())
+    type_ = options.feature_type.value_or(all_halves ? FeatureType::kF16 : FeatureType::kF32);
 }
 
-void write_features(const FeatureSource& source, const FeaturePlan& plan,
-                    const Numbering& numbering, std::optional<float> fill, const Path& folder,
-                    const Work& work, Report& report) {
+FeatureWriter::~FeatureWriter() = default;
+
+std::vector<millrace::Column> FeatureWriter::all_columns() const {
+  std::vector<millrace::Column> columns;
+  for (const Part& part : parts_) std::ranges::copy(part.columns, std::back_inserter(columns));
+  return columns;
+}
+
+std::uint64_t FeatureWriter::bytes(std::uint64_t nodes) const {
+  std::uint64_t total = 0;
+  for (const Part& part : parts_) {
+    const RowWidths widths = widths_of(part.columns);
+    if (const auto* array = std::get_if<Array>(part.source)) {
+      total += bytes_to_copy(*array, type_);
+    } else if (const auto* stored = std::get_if<StoredFeatures>(part.source)) {
+      if (stored->dataset->features) total += bytes_to_copy(feature_array(*stored->dataset), type_);
+      total += nodes * widths.others * sizeof(double);
+    } else {
+      total += capped_product({nodes, widths.blocks, size_of(type_)});
+    }
+  }
+  return total;
+}
+
+FeatureTerms FeatureWriter::write(std::uint64_t nodes, const Numbering* numbering,
+                                  const Path& folder) {
+  FeatureTerms terms;
+  if (parts_.empty()) {
+    report_->counts.nodes_without_features = nodes;
+    report_->note("features", "none (--features gives them)");
+    return terms;
+  }
+  terms.type = type_;
+  terms.fill = options_->fill;
+  std::unique_ptr<FeatureFiles> files;
+  const auto start = [&] {
+    files.reset();
+    check_feature_width(all_columns());
+    files = std::make_unique<FeatureFiles>(folder, nodes, widths_of(all_columns()), type_,
+                                           options_->fill);
+    if (numbering) write_tables(*numbering, *files);
+  };
+  start();
+  bool stands = true;
+  for (Part& part : parts_) {
+    if (!part.table) continue;
+    stands = part.table->settle(type_, *report_) && stands;
+    part.columns = part.table->columns();
+  }
+  if (!stands) start();
+
+  files->rewind();
+  for (Part& part : parts_) {
+    files->next_band(widths_of(part.columns));
+    if (part.table) {
+      part.table->name_categories(*work_);
+      part.columns = part.table->columns();
+      report_->note("features", "{}", part.table->describe());
+    } else {
+      write_matrix(part, *files, folder, terms);
+    }
+  }
+  work_->progress->begin("saving the features");
+  files->sync();
+
+  terms.columns = all_columns();
+  const RowWidths widths = widths_of(terms.columns);
+  terms.width = widths.blocks;
+  terms.raw = widths.others > 0 || files->missing() > 0 || (lacks_rows_ && !options_->fill);
+  terms.cells_filled += report_->counts.cells_filled = files->filled();
+  if (options_->fill)
+    report_->note("features", "{} filled with {}", counted(files->filled(), "empty cell"),
+                  *options_->fill);
+  if (!lacks_rows_) report_->note("features", "every node has them");
+  return terms;
+}
+
+void FeatureWriter::write_tables(const Numbering& numbering, FeatureFiles& files) {
   const std::uint64_t nodes = numbering.ids().size();
-  Counts& counts = report.counts;
-  if (plan.width == 0) {
-    counts.nodes_without_features = nodes;
-    report.note("features", "none (--features gives them)");
-    return;
+  Bits has_row(nodes);
+  for (const Part& part : parts_) {
+    files.next_band(widths_of(part.columns));
+    if (!part.table) continue;
+    work_->progress->begin("reading the features");
+    lacks_rows_ = part.table->write(numbering, files, has_row) > 0 || lacks_rows_;
   }
-  work.progress->begin("copying the features");
-  FeatureFile file(folder, nodes, plan.width, plan.type, fill);
-  if (const auto* array = std::get_if<Array>(&source)) {
-    copy_matrix(*array, file, folder / "unpacked", work);
-    report.note("features", "{}: {}", array->name, array->describe());
-  } else if (const auto* sparse = std::get_if<SparseFeatures>(&source)) {
-    copy_sparse(*sparse, file, work);
-    report.note("features", "a sparse matrix of {}, made dense",
-                counted(sparse->entries->estimated_rows, "entry", "entries"));
+  if (!std::ranges::all_of(parts_, [](const Part& part) { return part.table != nullptr; })) return;
+  std::uint64_t& without = report_->counts.nodes_without_features = nodes;
+  for (const std::uint64_t word : has_row.words()) without -= std::popcount(word);
+}
+
+void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& folder,
+                                 FeatureTerms& terms) {
+  work_->progress->begin("copying the features");
+  const std::uint64_t missing_before = files.missing();
+  if (const auto* array = std::get_if<Array>(part.source)) {
+    copy_matrix(*array, files, folder / "unpacked", *work_);
+    report_->note("features", "{}: {}", array->name, array->describe());
+  } else if (const auto* sparse = std::get_if<SparseFeatures>(part.source)) {
+    copy_sparse(*sparse, files, *work_);
+    report_->note("features", "a sparse matrix of {}, made dense",
+                  counted(sparse->entries->estimated_rows, "entry", "entries"));
   } else {
-    const auto& table = std::get<FeatureTable>(source);
-    counts.nodes_without_features = nodes - copy_table(table, plan, numbering, file);
-    report.note("features", "{}: {}", table.nodes.table->name,
-                describe_columns(*table.nodes.table, plan));
+    const Dataset& dataset = *std::get<StoredFeatures>(*part.source).dataset;
+    const bool fills = options_->fill.has_value();
+    if (dataset.features) copy_matrix(feature_array(dataset), files, folder / "unpacked", *work_);
+    if (dataset.columns) copy_stored_columns(*dataset.columns, fills, part.columns, files, *work_);
+    for (millrace::Column& column : part.columns) {
+      if (fills && column.kind == ColumnKind::kBlock) column.missing = 0;
+    }
+    if (dataset.terms.fill) terms.fill = dataset.terms.fill;
+    terms.cells_filled = dataset.terms.cells_filled;
+    report_->note("features", "those of {}", dataset.folder.native());
+    if (!dataset.terms.columns.empty()) return;
   }
-  work.progress->begin("saving the features");
-  file.sync();
-  counts.cells_filled = file.filled();
-  if (fill)
-    report.note("features", "{} filled with {}", counted(counts.cells_filled, "empty cell"), *fill);
-  report.note("features", "{}",
-              counts.nodes_without_features == 0
-                  ? "every node has them"
-                  : counted(counts.nodes_without_features, "node") + " without a row, given zeros");
+  part.columns[0].missing = files.missing() - missing_before;
 }
 
 }  // namespace millrace::importers

@@ -1,38 +1,61 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <memory>
+#include <optional>
 #include <vector>
 
+#include "engine/dataset/columns.h"
 #include "importers/nodes/numbering.h"
 
 namespace millrace::importers {
 
-/// The features that one column of a table becomes.
-struct FeatureColumn {
-  std::size_t column = 0;
-  std::string name;
-  std::uint64_t width = 1;
-  bool is_list = false;
-  bool one_hot = false;
-  std::vector<std::string> categories = {};  ///< Sorted: a feature for each, if it is one-hot.
-};
-
-/// What feat.bin will hold.
-struct FeaturePlan {
-  std::uint64_t width = 0;  ///< 0 if there are no features.
+/// What feat.bin and columns.bin hold.
+struct FeatureTerms {
+  std::uint64_t width = 0;  ///< Of feat.bin. 0 if there is none.
   FeatureType type = FeatureType::kF32;
-  std::vector<FeatureColumn> columns;  ///< If they come from a table.
-  bool takes_categories = false;       ///< From an earlier dataset, so a value may be none of them.
+  std::vector<millrace::Column> columns = {};
+  bool raw = false;  ///< There is a columns.bin, or a missing value.
+  std::optional<double> fill = {};
+  std::uint64_t cells_filled = 0;
 };
 
-/// Reads the columns to be made one-hot, for their values.
-FeaturePlan plan_features(const FeatureSource& source, const ImportOptions& options,
-                          const Work& work, Report& report);
+class FeatureFiles;
+class TableFeatures;
 
-/// A node that a table has no row for gets zeros.
-void write_features(const FeatureSource& source, const FeaturePlan& plan,
-                    const Numbering& numbering, std::optional<float> fill, const Path& folder,
-                    const Work& work, Report& report);
+/// Joins the sources' features, side by side in their order.
+class FeatureWriter {
+ public:
+  /// Reads the columns to be made one-hot, for their values.
+  FeatureWriter(const std::vector<FeatureSource>& sources, const ImportOptions& options,
+                const Work& work, Report& report);
+  FeatureWriter(const FeatureWriter&) = delete;
+  FeatureWriter& operator=(const FeatureWriter&) = delete;
+  ~FeatureWriter();
+
+  /// The disk space that they take, as far as the files' starts tell.
+  std::uint64_t bytes(std::uint64_t nodes) const;
+
+  /// `numbering` is needed only for tables.
+  FeatureTerms write(std::uint64_t nodes, const Numbering* numbering, const Path& folder);
+
+ private:
+  struct Part {
+    const FeatureSource* source = nullptr;
+    std::unique_ptr<TableFeatures> table;
+    std::vector<millrace::Column> columns;
+  };
+
+  std::vector<millrace::Column> all_columns() const;
+  void write_tables(const Numbering& numbering, FeatureFiles& files);
+  void write_matrix(Part& part, FeatureFiles& files, const Path& folder, FeatureTerms& terms);
+
+  const ImportOptions* options_;
+  const Work* work_;
+  Report* report_;
+  std::vector<Part> parts_;
+  FeatureType type_ = FeatureType::kF32;
+  bool lacks_rows_ = false;
+};
 
 }  // namespace millrace::importers

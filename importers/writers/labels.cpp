@@ -80,6 +80,7 @@ class Classes {
     for (Label& label : labels.of_node) {
       if (label != kUnlabelled) label = final_numbers[label];
     }
+    refuse_class_each(kept.size(), labels);
     report.note("labels", "{}: {}{}{}", source_->nodes.table->name,
                 source_->nodes.table->fields.size() > 1 ? title() + ", " : "",
                 counted(labels.class_names.size(), "class", "classes"),
@@ -97,6 +98,19 @@ class Classes {
   };
 
   std::string title() const { return source_->nodes.table->title(source_->column); }
+
+  void refuse_class_each(std::uint64_t classes, const Labels& labels) const {
+    constexpr std::uint64_t kFewestToTell = 10;
+    const std::uint64_t labelled =
+        labels.of_node.size() - std::ranges::count(labels.of_node, kUnlabelled);
+    if (labelled < kFewestToTell || 4 * classes <= 3 * labelled) return;
+    fail(Kind::kInvalid,
+         "{} of {} has {} for {}, so hardly any class could be both learnt and tested.\nIf those "
+         "are names or ids, choose another --label-column (or none). If they are amounts, pass "
+         "--task regression.",
+         title(), source_->nodes.table->name, counted(classes, "class", "classes"),
+         counted(labelled, "labelled node"));
+  }
 
   bool is_listed(const std::string& name) const {
     return *unlabelled_ && std::ranges::count(**unlabelled_, name) > 0;
@@ -165,7 +179,7 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
   const std::uint64_t nodes = numbering.ids().size();
   if (std::holds_alternative<std::monostate>(source)) {
     report.counts.unlabelled_nodes = nodes;
-    report.note("labels", "none (--labels gives them)");
+    report.note("labels", "none (--label-column or --labels gives them)");
     return {};
   }
   work.progress->begin("reading the labels");

@@ -12,6 +12,7 @@ struct Labels {
   std::vector<Label> of_node;  ///< Empty if there are no labels.
   std::vector<std::string> class_names;
   Task task = Task::kClassification;
+  std::vector<double> target_offsets = {};  ///< Taken from targets.bin's columns, if any are.
 };
 
 /// Writes label.bin, or targets.bin. Labels that already number their classes from 0 are kept. Any

@@ -5,13 +5,15 @@
 
 #include "base/arithmetic.h"
 #include "engine/dataset/manifest.h"
+#include "importers/writers/feature_file.h"
 
 namespace millrace::importers {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json list_arrays(const Path& folder, const DatasetShape& shape, const Json& ids) {
+Json list_arrays(const Path& folder, const DatasetShape& shape, std::uint64_t columns,
+                 const Json& ids) {
   Json arrays = Json::object();
   const auto add = [&](std::string_view file, std::string_view type,
                        const std::vector<std::uint64_t>& sizes) {
@@ -24,6 +26,7 @@ Json list_arrays(const Path& folder, const DatasetShape& shape, const Json& ids)
   add("edge_weight.bin", "f32", {shape.edges});
   add("prob_prefix_table.bin", "f32", {shape.edges});
   add("feat.bin", name_of(shape.feature_type), {shape.nodes, shape.feature_dim});
+  add("columns.bin", "f64", {shape.nodes, columns});
   add("label.bin", "i64", {shape.nodes});
   add("targets.bin", "f32", {shape.nodes, shape.classes});
   for (const Split split : kSplits) add(kSplitFiles.at(split), "u32", {shape.splits.at(split)});
@@ -71,26 +74,50 @@ Json list_columns(const Parts& parts) {
   }
   if (const auto* targets = std::get_if<TargetTable>(&parts.labels))
     columns["id"] = name(targets->nodes.table, targets->nodes.id_column);
-  if (const auto* features = std::get_if<FeatureTable>(&parts.features);
-      features && features->nodes.id_column) {
+  for (const FeatureSource& source : parts.features) {
+    const auto* features = std::get_if<FeatureTable>(&source);
+    if (!features || !features->nodes.id_column) continue;
     columns["id"] = name(features->nodes.table, features->nodes.id_column);
+    break;
   }
   return columns;
 }
 
-/// Empty unless some column has a name or categories.
-Json list_features(const std::vector<FeatureColumn>& columns) {
+/// Empty for a single array, or a table of plain numbers without a header.
+Json list_features(const FeatureTerms& terms) {
   Json features = Json::array();
-  if (std::ranges::all_of(columns, [](const FeatureColumn& column) {
-        return column.name.empty() && !column.one_hot;
+  if (!terms.raw && std::ranges::all_of(terms.columns, [&](const millrace::Column& column) {
+        return column.name.empty() && !column.one_hot &&
+               (column.width == 1 || terms.columns.size() == 1);
       }))
     return features;
-  for (const FeatureColumn& column : columns) {
-    Json entry{{"name", name_or_null(column.name)}, {"width", column.width}};
+  for (const millrace::Column& column : terms.columns) {
+    Json entry{{"name", name_or_null(column.name)}};
+    if (column.kind == ColumnKind::kBlock) {
+      entry["width"] = column.width;
+    } else {
+      entry["kind"] = name_of(column.kind);
+    }
+    if (terms.raw) entry["missing"] = column.missing;
     if (column.one_hot) entry["one_hot"] = column.categories;
+    if (column.kind == ColumnKind::kCategory) entry["categories"] = column.categories;
     features.push_back(std::move(entry));
   }
   return features;
+}
+
+/// Also sets the version, which is 1 unless the dataset needs more.
+void describe_features(const FeatureTerms& terms, Json& manifest) {
+  manifest["features"] = list_features(terms);
+  if (terms.fill) {
+    manifest["fill"] = *terms.fill;
+    manifest["cells_filled"] = terms.cells_filled;
+  }
+  auto& required = manifest["requires"].get_ref<Json::array_t&>();
+  std::erase(required, Json("columns"));
+  if (terms.raw) required.emplace_back("columns");
+  manifest["format_version"] =
+      terms.raw || manifest.contains("target_offsets") ? kDatasetFormatVersion : 1;
 }
 
 void save(const Path& folder, const Json& manifest) {
@@ -105,22 +132,25 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
   const OriginalIds& original = terms.ids;
   const Json ids = original.first ? Json{{"first", *original.first}}
                                   : Json{{"file", original.file}, {"type", original.type}};
-  const Json arrays = list_arrays(folder, shape, ids);
+  const Json arrays = list_arrays(folder, shape, widths_of(terms.features.columns).others, ids);
   Json manifest = Json::parse(plain_manifest());
   if (shape.has_targets()) {
     manifest["requires"].push_back("targets");
     manifest["task"] = name_of(shape.task);
+  }
+  if (!terms.target_offsets.empty()) {
+    manifest["requires"].push_back("target_offsets");
+    manifest["target_offsets"] = terms.target_offsets;
   }
   manifest["fingerprint"] = fingerprint(folder, arrays);
   manifest["undirected"] = terms.undirected;
   manifest["node_ids"] = ids;
   manifest["columns"] = list_columns(parts);
   manifest["class_names"] = terms.class_names;
-  manifest["features"] = list_features(terms.features);
+  describe_features(terms.features, manifest);
   if (parts.named_by) {
     const Json earlier = Json::parse(read_manifest(*parts.named_by).value_or("{}"));
-    for (const char* const key : {"columns", "features"})
-      manifest[key] = earlier.value(key, manifest[key]);
+    manifest["columns"] = earlier.value("columns", manifest["columns"]);
     if (!std::holds_alternative<StoredLabels>(parts.labels) && manifest["columns"].is_object())
       manifest["columns"]["label"] = list_columns(parts)["label"];
   }
@@ -128,11 +158,13 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
   save(folder, manifest);
 }
 
-void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape) {
+void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape,
+                    const FeatureTerms& features) {
   Json manifest = Json::parse(read_manifest(from).value_or(plain_manifest()));
+  describe_features(features, manifest);
   if (manifest.contains("arrays")) {
     try {
-      manifest["arrays"].at("feat")["type"] = name_of(shape.feature_type);
+      if (features.width > 0) manifest["arrays"].at("feat")["type"] = name_of(shape.feature_type);
       manifest["fingerprint"] = fingerprint(folder, manifest["arrays"]);
     } catch (const Json::exception&) {
       fail(

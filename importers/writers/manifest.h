@@ -12,8 +12,9 @@ namespace millrace::importers {
 /// The user's terms for what a dataset holds.
 struct Terms {
   OriginalIds ids;
-  std::vector<FeatureColumn> features;
-  std::vector<std::string> class_names;
+  FeatureTerms features = {};
+  std::vector<std::string> class_names = {};
+  std::vector<double> target_offsets = {};
   bool undirected = false;
 };
 
@@ -22,6 +23,7 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
                     const Terms& terms);
 
 /// Writes the manifest of `from`, if it has one, as it is now true of the arrays in `folder`.
-void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape);
+void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape,
+                    const FeatureTerms& features);
 
 }  // namespace millrace::importers

@@ -10,12 +10,13 @@
 #include "importers/sources/columns.h"
 #include "importers/writers/tags.h"
 #include "importers/writers/target_file.h"
+#include "importers/writers/value_range.h"
 
 namespace millrace::importers {
 namespace {
 
-float target_in(const Cell& cell, const Rows& rows, std::size_t row, const std::string& title,
-                const ImportOptions& options) {
+double target_in(const Cell& cell, const Rows& rows, std::size_t row, const std::string& title,
+                 const ImportOptions& options) {
   if (means_none(cell, options, rows.decimal_mark)) return NAN;
   const double value = to_number(cell, rows.decimal_mark).value_or(NAN);
   if (options.task == Task::kMultilabel && value != 0 && value != 1) {
@@ -31,13 +32,16 @@ float target_in(const Cell& cell, const Rows& rows, std::size_t row, const std::
                 "--label-column, or pass what stands for no value to --unlabelled.",
                 title, excerpt(to_text(cell)));
   }
-  return static_cast<float>(value);
+  return value;
 }
 
+/// Writes each value less its column's offset, if there are any. If there are none, and f32 turns
+/// out to lose a column's spread, the result has the offsets to write them again with.
 Labels write_columns(const TargetTable& source, const Numbering& numbering,
-                     const ImportOptions& options, const Path& folder) {
+                     const ImportOptions& options, const Path& folder,
+                     const std::vector<double>& offsets) {
   const Table& table = *source.nodes.table;
-  Labels labels;
+  Labels labels{{}, {}, options.task, offsets};
   std::vector<std::string> titles;
   for (const std::size_t column : source.columns) {
     const Field& field = table.fields[column];
@@ -50,26 +54,38 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
   }
   TargetFile file(folder, numbering.ids().size(), labels.class_names.size());
   std::vector<float> values;
-  numbering.for_each_node(source.nodes, source.columns, Order::kRows,
-                          [&](const Rows& rows, std::span<const NodeId> nodes) {
-                            for (std::size_t row = 0; row < rows.count; ++row) {
-                              values.clear();
-                              for (std::size_t c = 0; c < source.columns.size(); ++c) {
-                                const std::size_t width = std::max<std::size_t>(
-                                    1, table.fields[source.columns[c]].list_width);
-                                for (std::size_t i = 0; i < width; ++i)
-                                  values.push_back(target_in(rows.columns[c].at(row * width + i),
-                                                             rows, row, titles[c], options));
-                              }
-                              file.set(nodes[row], values);
-                            }
-                          });
+  std::vector<ValueRange> ranges(labels.class_names.size());
+  const auto add = [&](double value) {
+    if (!std::isnan(value)) ranges[values.size()].add(value);
+    values.push_back(static_cast<float>(offsets.empty() ? value : value - offsets[values.size()]));
+  };
+  numbering.for_each_node(
+      source.nodes, source.columns, Order::kRows,
+      [&](const Rows& rows, std::span<const NodeId> nodes) {
+        for (std::size_t row = 0; row < rows.count; ++row) {
+          values.clear();
+          for (std::size_t c = 0; c < source.columns.size(); ++c) {
+            const std::size_t width =
+                std::max<std::size_t>(1, table.fields[source.columns[c]].list_width);
+            for (std::size_t i = 0; i < width; ++i)
+              add(target_in(rows.columns[c].at(row * width + i), rows, row, titles[c], options));
+          }
+          file.set(nodes[row], values);
+        }
+      });
   if (const std::optional<std::size_t> empty = file.empty_column())
     fail(Kind::kInvalid,
          "{} gives no node a value for {}, so nothing could be learnt of it. Choose the other "
          "columns with --label-column.",
          table.name, excerpt(labels.class_names[*empty]));
   labels.of_node = file.finish();
+  const auto is_lost = [](const ValueRange& range) {
+    return range.loses_spread_in(FeatureType::kF32);
+  };
+  if (offsets.empty() && std::ranges::any_of(ranges, is_lost)) {
+    for (const ValueRange& range : ranges)
+      labels.target_offsets.push_back(is_lost(range) ? range.least : 0);
+  }
   return labels;
 }
 
@@ -101,7 +117,8 @@ Labels write_multi_hot(const TargetTable& source, std::size_t width, const Numbe
           if (means_none(rows.columns[0].at(row), options)) continue;
           std::vector<float> values;
           for (const std::string& word : tags_in(rows.columns[0].at(row), options))
-            values.push_back(target_in(text_cell(word), rows, row, title, options));
+            values.push_back(
+                static_cast<float>(target_in(text_cell(word), rows, row, title, options)));
           if (values.size() != width)
             rows.refuse(row, "{} holds a list of {}, where another has {}. Give every row as many.",
                         title, values.size(), width);
@@ -127,7 +144,11 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
   } else if (tags) {
     labels = write_tags(source, numbering, options, folder, report);
   } else {
-    labels = write_columns(source, numbering, options, folder);
+    labels = write_columns(source, numbering, options, folder, {});
+  }
+  if (const std::vector<double> offsets = labels.target_offsets; !offsets.empty()) {
+    std::filesystem::remove(folder / "targets.bin");
+    labels = write_columns(source, numbering, options, folder, offsets);
   }
   if (source.names.size() == labels.class_names.size()) labels.class_names = source.names;
   labels.task = options.task;
@@ -146,7 +167,8 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
 
 Labels copy_targets(const StoredLabels& source, const Path& folder, const Work& work) {
   const Dataset& dataset = *source.dataset;
-  Labels labels{std::vector<Label>(dataset.shape.nodes), source.class_names, dataset.shape.task};
+  Labels labels{std::vector<Label>(dataset.shape.nodes), source.class_names, dataset.shape.task,
+                dataset.terms.target_offsets};
   load_labels(dataset, labels.of_node, work.stop);
   copy_file(dataset.folder / "targets.bin", folder / "targets.bin", work);
   return labels;

@@ -40,6 +40,16 @@ class Imported:
         return dict(zip(self.ids.tolist(), self.array("feat").tolist(), strict=True))
 
     @property
+    def kinds(self):
+        return {it["name"]: it["kind"] for it in self.manifest["features"] if "kind" in it}
+
+    @property
+    def columns(self):
+        """Each node's value, or None, for each column of columns.bin."""
+        values = self.array("columns").T
+        return dict(zip(self.kinds, np.where(np.isnan(values), None, values).tolist(), strict=True))
+
+    @property
     def labels(self):
         names = self.manifest["class_names"]
         pairs = zip(self.ids.tolist(), self.array("label"), strict=True)
@@ -57,6 +67,17 @@ class Imported:
     def said(self):
         lines = [f"{each['topic']}: {each['text']}" for each in self.counts["decisions"]]
         return "\n".join(lines + self.summary["warnings"])
+
+
+def fnv1a(text):
+    value = 0xCBF29CE484222325
+    for byte in text.encode():
+        value = (value ^ byte) * 0x100000001B3 % 2**64
+    return value
+
+
+def code(category):
+    return fnv1a(category) >> 11
 
 
 def write(name, text):

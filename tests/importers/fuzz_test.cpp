@@ -146,7 +146,7 @@ class Fuzz : public testing::Test {
       for (const auto& [name, bytes] : files) write_text(folder / "in" / name, bytes);
     }
     options.undirected = below(2) == 0;
-    options.fill = 0;
+    if (below(2) == 0) options.fill = 0;
     Progress progress;
     try {
       Report unused;
@@ -182,6 +182,10 @@ TEST_F(Fuzz, NodeTables) {
   const std::string edges = "0 1\n1 2\n2 3\n";
   run({{{"edges", edges},
         {"nodes", "id,a,b,label,split\n2,1.5,\"[1, 2]\",x,train\n0,,\"[3, 4]\",y,test\n3,2,,x,\n"}},
+       {{"edges", edges},
+        {"nodes",
+         "id,on,at,cost,zip,ok\n0,31/12/2024,2024-12-31T13:30:00.5+05:30,\"$1,200.50\",02134,true\n"
+         "1,1.2.2024 1:30 PM,\"Dec 31st, 2024\",(4%),NA,\n"}},
        {{"edges", edges},
         {"labels", "1\n0\nnan\n1\n"},
         {"train", "0\n1\n"},

@@ -1,0 +1,306 @@
+#include "importers/writers/column_survey.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "importers/tables/amounts.h"
+#include "importers/tables/dates.h"
+
+namespace millrace::importers {
+namespace {
+
+constexpr std::array<std::string_view, 3> kOrderNames{"day first", "month first", "year first"};
+constexpr std::array<std::string_view, 3> kOrderFlags{"dmy", "mdy", "ymd"};
+
+void add_currency(std::array<std::string_view, 2>& extremes, std::string_view currency) {
+  if (currency.empty()) return;
+  extremes = {extremes[0].empty() ? currency : std::min(extremes[0], currency),
+              std::max(extremes[1], currency)};
+}
+
+}  // namespace
+
+bool CellFormat::is_blank(const Cell& cell) const {
+  // Beside numbers and dates, as pandas, SAS, spreadsheets and MySQL write them.
+  constexpr std::array<std::string_view, 9> kBlankWords{
+      "NaT", "?", ".", "-", "--", "–", "n.a.", "0000-00-00", "0000-00-00 00:00:00"};
+  if (is_empty(cell)) return true;
+  if (!missing->empty() && (std::ranges::count(*missing, to_text(cell)) > 0 ||
+                            std::ranges::count(*missing, category_of(cell, decimal_mark)) > 0))
+    return true;
+  const auto* text = std::get_if<std::string_view>(&cell);
+  if (!text || has_words || (text->front() >= '1' && text->front() <= '9')) return false;
+  return is_missing(cell) || std::ranges::count(kBlankWords, *text) > 0;
+}
+
+std::optional<double> CellFormat::value_of(const Cell& cell) const {
+  const auto* text = std::get_if<std::string_view>(&cell);
+  if (kind == ColumnKind::kDate)
+    return text ? read_date(*text).at(static_cast<std::size_t>(date_order)) : std::nullopt;
+  if (const auto number = to_number(cell, decimal_mark)) return number;
+  const auto amount = text ? read_amount(*text, decimal_mark) : std::nullopt;
+  return amount ? std::optional(amount->value) : std::nullopt;
+}
+
+std::vector<std::string_view> list_items(std::string_view text) {
+  constexpr std::string_view kBetween = ", \t\r\n";
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  std::vector<std::string_view> items;
+  for (std::size_t start = 0;
+       (start = text.find_first_not_of(kBetween)) != std::string_view::npos;) {
+    text.remove_prefix(start);
+    text.remove_prefix(items.emplace_back(text.substr(0, text.find_first_of(kBetween))).size());
+  }
+  return items;
+}
+
+std::size_t list_length(std::string_view text) {
+  if (!text.starts_with('[') || !text.ends_with(']')) return 0;
+  const std::vector<std::string_view> items = list_items(text);
+  // NumPy prints "..." for the middle of a long array, and that cell must be refused.
+  const auto fits = [](std::string_view item) {
+    return to_number(item) || is_missing(item) || item == "...";
+  };
+  return std::ranges::all_of(items, fits) ? items.size() : 0;
+}
+
+void ColumnSurvey::Example::add(std::string_view cell, const Rows& rows, std::size_t at) {
+  constexpr std::size_t kLongest = 200;
+  cell = cell.substr(0, kLongest);
+  if (*this) {
+    has_others = has_others || cell != text;
+  } else {
+    *this = {rows.first + at, rows.place(at), std::string(cell)};
+  }
+}
+
+void ColumnSurvey::Example::add(const Example& other) {
+  if (!other) return;
+  const bool several = has_others || other.has_others || (*this && text != other.text);
+  if (other.row < row) *this = other;
+  has_others = several;
+}
+
+double ColumnSurvey::add(const Cell& cell, const CellFormat& format, const Rows& rows,
+                         std::size_t row) {
+  const std::optional<double> number = to_number(cell, format.decimal_mark);
+  if ((number && std::isnan(*number)) ||
+      ((!number || !format.missing->empty()) && format.is_blank(cell))) {
+    ++blanks_;
+    return NAN;
+  }
+  ++present_;
+  const auto* text = std::get_if<std::string_view>(&cell);
+  if (!number) return add_text(*text, format.decimal_mark, rows, row);
+  if (text) {
+    booleans_ += static_cast<int>(text->back() == 'e' || text->back() == 'E');
+    padded_ += static_cast<int>(is_zero_padded(*text));
+  }
+  return add_number(*number, cell, rows, row);
+}
+
+double ColumnSurvey::add_number(double value, const Cell& cell, const Rows& rows, std::size_t row) {
+  if (numbers_++ == 0) not_date_.add(to_text(cell), rows, row);
+  if (std::isfinite(value)) {
+    range_.add(value);
+  } else {
+    infinite_.add(to_text(cell), rows, row);
+  }
+  return value;
+}
+
+double ColumnSurvey::add_text(std::string_view text, char decimal_mark, const Rows& rows,
+                              std::size_t row) {
+  if (add_date(text, rows, row)) {
+    not_number_.add(text, rows, row);
+    return NAN;
+  }
+  const auto amount = read_amount(text, decimal_mark);
+  const auto other = read_amount(text, decimal_mark == '.' ? ',' : '.');
+  if (amount) {
+    shows_mark_ = shows_mark_ || !other;
+    if (other && other->value != amount->value) either_mark_.add(text, rows, row);
+    add_currency(currencies_, amount->currency);
+    return add_number(amount->value, text, rows, row);
+  }
+  not_number_.add(text, rows, row);
+  not_date_.add(text, rows, row);
+  if (other || looks_numeric(text)) {
+    ++with_other_mark_;
+    other_mark_.add(text, rows, row);
+  } else if (const std::size_t length = list_length(text); length > 0) {
+    ++lists_;
+    list_width_ = std::max(list_width_, length);
+  }
+  return NAN;
+}
+
+bool ColumnSurvey::add_date(std::string_view text, const Rows& rows, std::size_t row) {
+  const DateReadings readings = read_date(text);
+  if (readings == DateReadings()) return false;
+  ++dates_;
+  for (std::size_t order = 0; order < readings.size(); ++order) {
+    if (!readings.at(order)) not_in_order_.at(order).add(text, rows, row);
+    if (readings.at(order) != readings.at((order + 1) % readings.size()))
+      differs_from_next_order_.at(order).add(text, rows, row);
+  }
+  return true;
+}
+
+void ColumnSurvey::add(const ColumnSurvey& other) {
+  for (const auto count :
+       {&ColumnSurvey::blanks_, &ColumnSurvey::present_, &ColumnSurvey::numbers_,
+        &ColumnSurvey::booleans_, &ColumnSurvey::padded_, &ColumnSurvey::with_other_mark_,
+        &ColumnSurvey::dates_, &ColumnSurvey::lists_})
+    this->*count += other.*count;
+  for (const auto example :
+       {&ColumnSurvey::not_number_, &ColumnSurvey::not_date_, &ColumnSurvey::infinite_,
+        &ColumnSurvey::other_mark_, &ColumnSurvey::either_mark_})
+    (this->*example).add(other.*example);
+  for (std::size_t order = 0; order < not_in_order_.size(); ++order) {
+    not_in_order_.at(order).add(other.not_in_order_.at(order));
+    differs_from_next_order_.at(order).add(other.differs_from_next_order_.at(order));
+  }
+  list_width_ = std::max(list_width_, other.list_width_);
+  shows_mark_ = shows_mark_ || other.shows_mark_;
+  range_.add(other.range_);
+  for (const std::string_view currency : other.currencies_) add_currency(currencies_, currency);
+}
+
+class ColumnSurvey::Verdict {
+ public:
+  Verdict(const ColumnSurvey& seen, const Table& table, std::size_t column,
+          const ImportOptions& options, Report& report)
+      : seen_(&seen), table_(&table), column_(column), options_(&options), report_(&report) {}
+
+  ColumnKind kind() const {
+    const ColumnSurvey& seen = *seen_;
+    const Field::Type type = table_->fields[column_].type;
+    if (seen.present_ == 0) return ColumnKind::kNumber;
+    if (seen.dates_ == seen.present_) return ColumnKind::kDate;
+    if (2 * seen.dates_ > seen.present_ || is_one_word_beside(seen.dates_, seen.not_date_))
+      refuse_stray(seen.not_date_, seen.dates_, "dates");
+    if (seen.padded_ > 0 && !seen.range_.has_fractions) return ColumnKind::kCategory;
+    if (seen.numbers_ < seen.present_) {
+      check_mixture();
+      return ColumnKind::kCategory;
+    }
+    if (type == Field::kDictionary && !seen.range_.has_fractions) return ColumnKind::kCategory;
+    check_numbers();
+    return type == Field::kBoolean || seen.booleans_ == seen.present_ ? ColumnKind::kBoolean
+                                                                      : ColumnKind::kNumber;
+  }
+
+  DateOrder date_order() const {
+    const auto& unfit = seen_->not_in_order_;
+    if (const auto given = options_->date_order;
+        given && !unfit.at(static_cast<std::size_t>(*given)))
+      return *given;
+    if (std::ranges::all_of(unfit, &Example::operator bool)) {
+      refuse(unfit[0], fmt::format("which cannot be day first, and {} has {}, which cannot be "
+                                   "month first.\nWrite all its dates in one way, such as "
+                                   "2024-12-31.",
+                                   unfit[1].place, excerpt(unfit[1].text)));
+    }
+    std::size_t chosen = 0;
+    while (unfit.at(chosen)) ++chosen;
+    for (std::size_t order = 0; order < unfit.size(); ++order) {
+      const std::size_t next = (order + 1) % unfit.size();
+      const Example& doubt = seen_->differs_from_next_order_.at(order);
+      if (unfit.at(order) || unfit.at(next) || !doubt) continue;
+      const auto [first, second] = std::minmax(order, next);
+      refuse(doubt, fmt::format("which could be {} or {}, as could all its dates.\nPass "
+                                "--date-order {} or --date-order {}.",
+                                kOrderNames.at(first), kOrderNames.at(second),
+                                kOrderFlags.at(first), kOrderFlags.at(second)));
+    }
+    if (std::ranges::any_of(unfit, &Example::operator bool))
+      report_->note("features", "{} has its dates {}", table_->title(column_),
+                    kOrderNames.at(chosen));
+    return static_cast<DateOrder>(chosen);
+  }
+
+ private:
+  /// As "never" stands beside dates, however often.
+  bool is_one_word_beside(std::uint64_t values, const Example& stray) const {
+    return values >= std::min<std::uint64_t>(10, seen_->present_) && !stray.has_others;
+  }
+
+  void check_numbers() const {
+    const ColumnSurvey& seen = *seen_;
+    if (seen.infinite_) {
+      refuse(seen.infinite_, fmt::format("which is infinite. Give it a finite value, or pass "
+                                         "--missing={} if it means that there is none.",
+                                         excerpt(seen.infinite_.text)));
+    }
+    if (seen.either_mark_ && !seen.shows_mark_ && !table_->decimal_mark &&
+        !options_->node_text.decimal_mark) {
+      refuse(seen.either_mark_,
+             "whose comma could mark thousands or decimals.\nPass --decimal-mark point if it "
+             "marks thousands, or else --decimal-mark comma.");
+    }
+    if (seen.currencies_[0] != seen.currencies_[1]) {
+      fail(Kind::kInvalid,
+           "{} of {} has amounts in {} and in {}. Convert them to one currency, or put the "
+           "currency in a column of its own.",
+           table_->title(column_), table_->name, seen.currencies_[0], seen.currencies_[1]);
+    }
+  }
+
+  /// Numbers beside words are categories if they are like 1, 2 and "3+", or like part numbers.
+  void check_mixture() const {
+    const ColumnSurvey& seen = *seen_;
+    const std::uint64_t words = seen.present_ - seen.numbers_;
+    if (2 * seen.with_other_mark_ > words &&
+        2 * (seen.numbers_ + seen.with_other_mark_) > seen.present_) {
+      refuse(seen.other_mark_,
+             fmt::format("which is a number only with the other decimal mark.\nPass --decimal-mark "
+                         "point or comma and write all numbers that way, or pass --categories {}.",
+                         table_->flag_value(column_)));
+    }
+    const bool mostly = seen.numbers_ > words;
+    const bool are_levels = !seen.range_.has_fractions && seen.range_.spread() <= 20;
+    const bool are_few = mostly && (words <= 2 || 10 * words <= seen.present_);
+    const bool are_strays = are_levels ? are_few && (words < 5 || 50 * words < seen.present_)
+                                       : are_few || (mostly && seen.range_.has_fractions) ||
+                                             is_one_word_beside(seen.numbers_, seen.not_number_);
+    if (are_strays) refuse_stray(seen.not_number_, seen.numbers_, "numbers");
+    if (!mostly) return;
+    report_->warn(
+        "{} of {} is mostly numbers, and was not read as such, since it has {} such as {}. If "
+        "those mean that there is no value, pass them to --missing.",
+        table_->title(column_), table_->name, counted(words, "cell"),
+        excerpt(seen.not_number_.text));
+  }
+
+  [[noreturn]] void refuse_stray(const Example& stray, std::uint64_t count,
+                                 std::string_view what) const {
+    refuse(stray, fmt::format("and {0} of its {1} values are {2}.\nMend that cell, or pass "
+                              "--missing={3} if it means that there is no value, --categories {4} "
+                              "if the column holds categories, or --drop-columns {4}.",
+                              commas(count), commas(seen_->present_), what, excerpt(stray.text),
+                              table_->flag_value(column_)));
+  }
+
+  [[noreturn]] void refuse(const Example& cell, std::string_view why) const {
+    fail(Kind::kInvalid, "{}: {} holds {}, {}", cell.place, table_->title(column_),
+         excerpt(cell.text), why);
+  }
+
+  const ColumnSurvey* seen_;
+  const Table* table_;
+  std::size_t column_;
+  const ImportOptions* options_;
+  Report* report_;
+};
+
+void ColumnSurvey::decide(const Table& table, std::size_t column, bool is_category,
+                          const ImportOptions& options, CellFormat& format, Report& report) const {
+  const Verdict verdict(*this, table, column, options, report);
+  format.kind = is_category ? ColumnKind::kCategory : verdict.kind();
+  if (format.kind == ColumnKind::kDate) format.date_order = verdict.date_order();
+  format.has_words = numbers_ + dates_ < present_;
+}
+
+}  // namespace millrace::importers
