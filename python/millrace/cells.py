@@ -16,7 +16,8 @@ BLANK = re.compile(
     r"(?i:|na|n/a|#n/a|<na>|nan|null|none|\\n)|NaT|[?.\u2013]|--?|n\.a\.|0000-00-00( 00:00:00)?"
 )
 NUMBER = re.compile(r"(?ai)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|true|false")
-WHOLE = re.compile(r"(?a)([+-]?\d{1,20})(\.0*)?")
+INTEGER = re.compile(r"(?a)[+-]?\d{1,19}")
+ROUNDED = re.compile(r"(?i)\.(\d*)e\+?(\d+)")
 PADDED = re.compile(r"0[0-9]")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -46,7 +47,9 @@ def spell(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, time):
         value = datetime.combine(date.min, value, None) - datetime.min
-    if isinstance(value, timedelta | np.timedelta64):
+    if isinstance(value, timedelta):
+        return str(value.total_seconds())
+    if isinstance(value, np.timedelta64):
         return str(value / np.timedelta64(1, "s"))
     if hasattr(value, "to_timestamp"):  # pandas' periods.
         value = value.to_timestamp()
@@ -54,9 +57,15 @@ def spell(value: object) -> str:
 
 
 def category_of(text: str) -> str:
-    """7, 7.0 and +7 are one value, and 007 another."""
-    whole = WHOLE.fullmatch(text)
-    return str(int(whole[1])) if whole and not PADDED.match(text) else text
+    """70, 70.0, +70 and 7e1 are one value. 070 is another, and so is 7.1e5, which lacks digits."""
+    if not NUMBER.fullmatch(text) or PADDED.match(text) or text[-1] in "eE":
+        return text
+    if INTEGER.fullmatch(text):
+        return str(int(text))
+    number, parts = float(text), ROUNDED.search(text)
+    is_rounded = parts and len(parts[1]) < int(parts[2])
+    is_whole = number.is_integer() and abs(number) < 2**53 and not is_rounded
+    return str(int(number)) if is_whole else text
 
 
 def read_number(text: str) -> float:
@@ -123,7 +132,12 @@ class Cells:
             words = self.where(lambda text: text.lower() in ("true", "false"))
             return "boolean" if self.count(words) == present else "number"
         self.check_not_formatted(is_number | is_date)
-        if 2 * dates > present or self.is_one_word_beside(is_date):
+        has_no_words = self.count(is_number | is_date) == present
+        if (
+            2 * dates > present
+            or self.is_one_word_beside(is_date)
+            or (dates >= 10 and has_no_words)
+        ):
             self.refuse_stray(is_date, "dates")
         if self.has_strays(is_number, bool(has_fractions)):
             self.refuse_stray(is_number, "numbers")

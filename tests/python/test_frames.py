@@ -30,7 +30,7 @@ def raw_table(seed=0):
             "plan": random.choice(["free", "Free ", "pro", "None", "Köln"], NODES),
             "tier": pd.Categorical(random.choice(["gold", "silver"], NODES)),
             "zip": random.choice(["02139", "10001", "94110"], NODES),
-            "rooms": random.choice(["1", "2", "2.0", "3+"], NODES),
+            "rooms": random.choice(["1", "2", "2.0", "1e1", "3+"], NODES),
             "born": moments.dt.date,
             "seen": moments,
             "paid": moments.dt.tz_localize("UTC").dt.tz_convert("America/New_York"),
