@@ -25,7 +25,7 @@ constexpr double kTie = 0.98;
 
 enum Arrangement : std::uint8_t { kOnCores, kOnOwnGpus, kSharing };
 constexpr std::array<std::string_view, 3> kArrangementNames{
-    "samplers on CPU cores", "samplers on their own GPUs", "a shared GPU"};
+    "samplers on CPU cores", "samplers on their own GPUs", "shared GPUs"};
 
 struct Division {
   Arrangement arrangement = kOnCores;
@@ -110,6 +110,7 @@ class Placer {
     drop_strained_splits();
     const Division& chosen = choose();
     Placement placement{chosen.trainers, chosen.samplers, most_samplers(chosen), reason(chosen)};
+    if (on_gpu && config_->hosts == 1) placement.batches_per_step = step();
     const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores);
     placement.provisional = !times_ && open && (on_gpu || wishes_->timed);
     if (placement.provisional) placement.reason.clear();
@@ -156,17 +157,37 @@ class Placer {
              "--single-gpu puts one trainer and its samplers on one GPU, so it cannot go with more "
              "trainers or with --sampler-devices.");
       }
-      const Devices one = pick_trainers({}).front();
+      const Devices one{training_gpus_.front()};
       add(kSharing, one, Devices(samplers_.value_or(1), one.front()));
     } else if (has_gpu(wishes_->sampler_devices)) {
       const Devices samplers = named_samplers();
-      for (const Devices& trainers : pick_trainers(samplers)) add(kOnOwnGpus, trainers, samplers);
-      if (splits_.empty()) add(kSharing, pick_trainers({}).back(), samplers);
+      const bool apart = !pick_trainers(samplers, wishes_->trainers.value_or(1)).empty();
+      const Devices reserved = apart ? samplers : Devices();
+      add(apart ? kOnOwnGpus : kSharing, choose_trainers(reserved, samplers), samplers);
     } else {
-      for (const Devices& trainers : pick_trainers({})) add_on_cores(trainers);
-      if (wishes_->sampler_devices.empty() && (!times_ || times_->gpu_sample)) add_gpu_samplers();
+      const Devices trainers = choose_trainers({}, Devices(samplers_.value_or(1), kCpu));
+      add_on_cores(trainers);
+      if (wishes_->sampler_devices.empty() && (!times_ || times_->gpu_sample))
+        add_gpu_samplers(trainers);
     }
   }
+
+  /// The batches that one host's trainers would have in a step if all its GPUs were idle.
+  std::uint64_t default_step() const {
+    if (!wishes_->trainer_devices.empty()) return wishes_->trainer_devices.size();
+    if (wishes_->trainers || wishes_->single_gpu) return wishes_->trainers.value_or(1);
+    const std::uint64_t gpus = std::ranges::count_if(host_->gpus.gpus, [&](const Gpu& gpu) {
+      return !has(wishes_->sampler_devices, gpu.device);
+    });
+    return std::clamp<std::uint64_t>(batches_in_epoch(), 1,
+                                     gpus > 0 ? gpus : host_->gpus.gpus.size());
+  }
+
+  std::uint64_t batches_in_epoch() const {
+    return ceil_div(dataset_->splits[kTrainSplit], config_->batch_size);
+  }
+
+  std::uint64_t step() const { return wishes_->batches_per_step.value_or(default_step()); }
 
   /// Largest first, for the largest caches.
   void find_training_gpus() {
@@ -196,24 +217,34 @@ class Placer {
     }
   }
 
-  /// Each set of trainers that the wishes allow without the GPUs in `reserved`, smallest first.
-  std::vector<Devices> pick_trainers(const Devices& reserved) const {
+  /// That many trainers, or those that are named, unless they need a GPU of `reserved`.
+  Devices pick_trainers(const Devices& reserved, int count) const {
     Devices left = training_gpus_;
     std::erase_if(left, [&](Device device) { return has(reserved, device); });
-    if (!wishes_->trainer_devices.empty()) {
-      return left == training_gpus_ ? std::vector<Devices>{left} : std::vector<Devices>();
+    if (!wishes_->trainer_devices.empty()) return left == training_gpus_ ? left : Devices();
+    if (count_of(left) < count) return {};
+    left.resize(count);
+    std::ranges::sort(left);
+    return left;
+  }
+
+  /// Their number decides the model's rounding, so no timing may choose it. Of those that strain
+  /// the host least, it is the lowest that gets through a step in the fewest rounds.
+  Devices choose_trainers(const Devices& reserved, const Devices& samplers) const {
+    Devices best = pick_trainers(reserved, wishes_->trainers.value_or(1));
+    if (wishes_->trainers || !wishes_->trainer_devices.empty()) return best;
+    const std::uint64_t batches = std::min(step(), batches_in_epoch());
+    const Strain least = strain_of(best, samplers);
+    for (int count = 2; count <= kMaxWorkers && least != Strain::kNoRoom; ++count) {
+      const Devices more = pick_trainers(reserved, count);
+      if (more.empty() || strain_of(more, samplers) > least) break;
+      // Several hosts each take as many as the one with fewest.
+      const bool helps = config_->hosts > 1
+                             ? more.size() <= batches
+                             : ceil_div(batches, more.size()) < ceil_div(batches, best.size());
+      if (helps) best = more;
     }
-    // A trainer that never gets a batch is of no use.
-    const std::uint64_t batches =
-        std::min(ceil_div(dataset_->splits[kTrainSplit], config_->batch_size),
-                 wishes_->batches_per_step.value_or(kMaxWorkers));
-    const int most = wishes_->trainers.value_or(std::min<std::uint64_t>(batches, kMaxWorkers));
-    std::vector<Devices> sets;
-    for (int count = wishes_->trainers.value_or(1); count <= std::min(most, count_of(left));
-         ++count) {
-      std::ranges::sort(sets.emplace_back(left.begin(), left.begin() + count));
-    }
-    return sets;
+    return best;
   }
 
   Devices named_samplers() const {
@@ -248,30 +279,36 @@ class Placer {
     std::erase_if(splits_, [&](const Division& split) { return split.strain > least; });
   }
 
-  void add_gpu_samplers() {
+  void add_gpu_samplers(const Devices& trainers) {
     const Devices sampling = sampling_gpus(*config_, *dataset_, *host_, wishes_->trainer_devices);
     const int most = std::min(count_of(sampling), samplers_.value_or(sampler_limit()));
     for (int count = samplers_.value_or(1); count <= most; ++count) {
       Devices samplers(sampling.begin(), sampling.begin() + count);
       std::ranges::sort(samplers);
-      for (const Devices& trainers : pick_trainers(samplers)) add(kOnOwnGpus, trainers, samplers);
+      if (const Devices beside = pick_trainers(samplers, count_of(trainers)); !beside.empty())
+        add(kOnOwnGpus, beside, samplers);
     }
 
-    const Devices one = pick_trainers({}).front();
-    if (one.size() > 1 || samplers_.value_or(1) > 1) return;
+    const int each = count_of(trainers);
+    if (samplers_.value_or(each) != each || each > sampler_limit()) return;
     // The timing is of a sampler with a GPU to itself, and says nothing of one that reads the graph
     // from elsewhere.
-    const Gpu& gpu = host_->gpus.at(one.front());
-    const GpuPlan shared = plan_gpu(*config_, *dataset_, gpu, {true, false, 1});
-    const GpuPlan alone = plan_gpu(*config_, *dataset_, gpu, {.samplers = 1});
-    if (shared.fits() && shared.graph_home == alone.graph_home) add(kSharing, one, one);
+    const auto can_share = [&](Device device) {
+      const Gpu& gpu = host_->gpus.at(device);
+      const GpuPlan shared =
+          plan_gpu(*config_, *dataset_, gpu, {true, config_->hosts * each > 1, 1});
+      const GpuPlan alone = plan_gpu(*config_, *dataset_, gpu, {.samplers = 1});
+      return shared.fits() && shared.graph_home == alone.graph_home;
+    };
+    if (std::ranges::all_of(trainers, can_share)) add(kSharing, trainers, trainers);
   }
 
   /// A step lasts as long as its busiest trainer's batches.
   double training_rate(const Devices& trainers, const StageTimes& times) const {
-    const std::uint64_t step = wishes_->batches_per_step.value_or(trainers.size());
-    return static_cast<double>(step) /
-           (static_cast<double>(ceil_div(step, trainers.size())) * times.train);
+    const std::uint64_t batches =
+        has_gpu(trainers) ? step() : wishes_->batches_per_step.value_or(trainers.size());
+    return static_cast<double>(batches) /
+           (static_cast<double>(ceil_div(batches, trainers.size())) * times.train);
   }
 
   void add(Arrangement arrangement, const Devices& trainers, const Devices& samplers) {
@@ -292,10 +329,7 @@ class Placer {
   const Division& choose() const {
     const double best = std::ranges::max(splits_, {}, &Division::rate).rate;
     return *std::ranges::min_element(splits_, {}, [&](const Division& split) {
-      const std::int64_t trainers = std::ssize(split.trainers);
-      if (!times_) return std::tuple(false, -trainers, split.arrangement);
-      return std::tuple(split.rate < kTie * best, static_cast<std::int64_t>(split.gpus()),
-                        split.arrangement);
+      return std::tuple(split.rate < kTie * best, split.gpus(), split.arrangement);
     });
   }
 

@@ -32,19 +32,22 @@ struct Placement {
   std::vector<Device> samplers;
   std::optional<int> max_samplers;  ///< Set if samplers may come and go while the job runs.
   std::string reason;
-  /// A first guess, with the most trainers that the job can get. Time them, and place it again.
+  /// The samplers are a first guess. Time the workers, and place the job again.
   bool provisional = false;
   Device trial_sampler = kCpu;  ///< The GPU to time a sampler on, if any could have one.
+  /// For one host's GPUs. Unless it is given, it counts the GPUs that are visible, and so is the
+  /// same whichever of them the job gets. Elsewhere a step has a batch for each trainer.
+  std::optional<std::uint64_t> batches_per_step = {};
 };
 
 /// What some workers would cost the host's memory and ports, from the best to the worst.
 enum class Strain : std::uint8_t { kNone, kFeaturesMapped, kGraphMapped, kNoRoom };
 using StrainOf = std::function<Strain(const Placement&)>;
 
-/// Of the splits that strain the host least, picks the one with the best predicted throughput, and
-/// of equal ones that with fewest GPUs. No GPU gets two trainers, and a taken one gets nothing.
-/// `config` need not have its workers yet. Throws Error{Kind::kInvalid} or Error{Kind::kNoRoom} if
-/// the wishes cannot be met.
+/// The number of trainers never depends on `times`. Of the splits that strain the host least, picks
+/// the one with the best predicted throughput, and of equal ones that with fewest GPUs. No GPU gets
+/// two trainers, and a taken one gets nothing. `config` need not have its workers yet. Throws
+/// Error{Kind::kInvalid} or Error{Kind::kNoRoom} if the wishes cannot be met.
 Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
                 const Host& host, const StrainOf& strain,
                 const std::optional<StageTimes>& times = {});

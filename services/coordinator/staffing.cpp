@@ -22,7 +22,10 @@ Staffing::Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::S
 }
 
 v1::JobSpec Staffing::settle(const Placement& placement, bool spare_slots) const {
-  return settle_spec(given_, placement, host_.cores,
+  v1::JobSpec spec = given_;
+  if (placement.batches_per_step)
+    spec.set_batches_per_step(static_cast<std::int64_t>(*placement.batches_per_step));
+  return settle_spec(spec, placement, host_.cores,
                      spare_slots ? slot_bytes(config_, dataset_) : kSizeCeiling);
 }
 

@@ -53,8 +53,8 @@ def test_by_default_it_times_chooses_and_prints_flags_that_give_the_same_model(g
     for key in ("sampler_devices", "trainer_devices"):
         assert again["options"][key] == chosen["options"][key]
     assert model_bytes(again) == model_bytes(chosen)
-    steps = ["--batches-per-step", chosen["options"]["batches_per_step"]]
-    on_cpu = train(graph, *QUICK, *steps, "--device", "cpu")
+    assert (chosen["options"]["trainers"], chosen["options"]["batches_per_step"]) == (3, 3)
+    on_cpu = train(graph, *QUICK, "--batches-per-step", 3, "--device", "cpu")
     assert_equal_to_rounding(model_bytes(chosen), model_bytes(on_cpu))
 
 
@@ -110,6 +110,7 @@ def test_two_jobs_never_share_a_gpu(graph, start):
     job.wait_until_training()
     beside = train(graph, *QUICK, "--dry-run")
     assert [gpu["device"] for gpu in beside["plan"]["gpus"]] == ["cuda:1"]
+    assert beside["options"]["batches_per_step"] == 3
     refusal = train(graph, *QUICK, "--trainer-devices", 2, status=2)["error"]
     assert "cuda:2 (host) is held by another Millrace job" in refusal
     job.kill()

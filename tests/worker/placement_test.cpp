@@ -78,25 +78,44 @@ TEST_F(Placements, FollowTheTable) {
            {4, {80}, 2, 20, 1, "0 > 0"},
            // Two.
            {16, {80, 80}, 10, 20, 1, "c c c c c > 0 1"},
-           {4, {80, 80}, 2, 20, 1, "0 > 1"},
-           {2, {80, 80}, 100, 200, 1, "0 > 0"},  // A second GPU would add 1 %.
-           // Eight: the split follows the ratio of the two stages.
-           {8, eight, 7, 50, 1, "0 > 1 2 3 4 5 6 7"},
-           {8, eight, 3, 50, 1, "0 1 > 2 3 4 5 6 7"},
-           {8, eight, 1, 50, 1, "0 1 2 3 > 4 5 6 7"},
+           {4, {80, 80}, 2, 20, 1, "0 1 > 0 1"},
+           // Eight.
+           {8, eight, 7, 50, 1, "0 1 2 3 4 5 6 7 > 0 1 2 3 4 5 6 7"},
            {64, eight, 20, 10, 1, "c c c c c > 0 1 2 3 4 5 6 7"},
-           // Uneven memory: the sampler takes the smallest GPU that holds the graph.
-           {4, {80, 16, 40}, 2, 20, 1, "1 > 0 2"},
-           {4, {80, 7, 40}, 2, 20, 1, "2 > 0 1"},
-           {16, {80, 1, 40}, 10, 20, 1, "c c c c c > 0 2"},  // Too full for anything.
+           {16, {80, 1, 40}, 10, 20, 1, "c c c c > 0 2"},  // Too full for anything.
            // A graph that fits no GPU is read from the host, if that still beats the cores.
-           {4, {7, 7}, 4, 20, 3, "0 > 1"},
+           {4, {7, 7}, 4, 20, 3, "0 1 > 0 1"},
            {16, {7, 7}, 10, 20, 30, "c c c c c > 0 1"},
        }) {
     set_host(row.cores, row.gpus);
     const auto gpu_sample = row.gpus.empty() ? std::nullopt : std::optional(row.gpu_sample);
     EXPECT_EQ(text_of(timed(row.train, row.cpu_sample, gpu_sample)), row.expected);
   }
+}
+
+TEST_F(Placements, GiveSamplersTheGpusThatTheTrainersLeaveAndTheSmallestThatHoldTheGraph) {
+  set_host(8, std::vector<std::uint64_t>(8, 80));
+  wishes.trainers = 6;
+  EXPECT_EQ(text_of(timed(3, 50, 1)), "0 1 > 2 3 4 5 6 7");
+  wishes.trainers = 2;
+  set_host(4, {80, 16, 40});
+  EXPECT_EQ(text_of(timed(2, 20, 1)), "1 > 0 2");
+  set_host(4, {80, 7, 40});
+  EXPECT_EQ(text_of(timed(2, 20, 1)), "2 > 0 1");
+}
+
+TEST_F(Placements, HaveAStepThatFollowsTheVisibleGpusOrTheTrainersThatAreAskedFor) {
+  set_host(8, std::vector<std::uint64_t>(4, 80));
+  EXPECT_EQ(guess().batches_per_step, 4U);
+  host.gpus.gpus[0].taken = true;
+  EXPECT_EQ(guess().batches_per_step, 4U);
+  EXPECT_EQ(guess().trainers.size(), 2U) << "three would need two rounds as well";
+  wishes.sampler_devices = {{1}};
+  EXPECT_EQ(guess().batches_per_step, 3U);
+  wishes.trainers = 1;
+  EXPECT_EQ(guess().batches_per_step, 1U);
+  wishes.batches_per_step = 7;
+  EXPECT_EQ(guess().batches_per_step, 7U);
 }
 
 TEST_F(Placements, WithoutAGpuTheDefaultIsOneOfEachUntimedAndSaysWhy) {
@@ -117,13 +136,14 @@ TEST_F(Placements, WithGpusTheDefaultIsTimedFirstAndGivesItsReason) {
   set_host(4, {80, 16});
   EXPECT_TRUE(guess().provisional);
   EXPECT_EQ(text_of(guess()), "c c > 0 1");
+  wishes.trainers = 1;
   EXPECT_EQ(guess().trial_sampler, Device{1});
   const Placement chosen = timed(2, 20, 1);
   EXPECT_FALSE(chosen.provisional);
   EXPECT_EQ(chosen.reason,
             "a batch takes 2.00 ms to train, and to sample 20 ms on a core or 1.00 ms on a GPU.\n"
             "Predicted: 500 batches a second with samplers on their own GPUs, 150 with samplers on "
-            "CPU cores, 333 with a shared GPU.");
+            "CPU cores, 333 with shared GPUs.");
   EXPECT_EQ(text_of(timed(2, 20, std::nullopt)), "c c c > 0") << "the graph could not be pinned";
 }
 
@@ -145,7 +165,7 @@ TEST_F(Placements, KeepWhatTheUserFixed) {
   EXPECT_FALSE(guess().provisional);
   given = {};
   given.sampler_devices = {kCpu};
-  EXPECT_EQ(with(given), "c c c c c c c > 0");
+  EXPECT_EQ(with(given), "c c c c > 0 1 2 3");
   given = {};
   given.single_gpu = true;
   EXPECT_EQ(with(given), "0 > 0");
@@ -188,7 +208,7 @@ TEST_F(Placements, ThatCannotBeAreRefusedWithTheFlagThatHelps) {
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { guess(); }, {"every GPU", "--device cpu"}));
 }
 
-TEST_F(Placements, NeverGiveAGpuToTwoRanksOrTwoJobsAndAlwaysFit) {
+TEST_F(Placements, NeverGiveAGpuToTwoRanksOrTwoJobsNorLetATimingChangeTheStepAndAlwaysFit) {
   std::mt19937 generator(1);
   for (int round = 0; round < 500; ++round) {
     std::vector<std::uint64_t> sizes(1 + generator() % 8);
@@ -202,7 +222,8 @@ TEST_F(Placements, NeverGiveAGpuToTwoRanksOrTwoJobsAndAlwaysFit) {
     SCOPED_TRACE(text_of(placement));
     ASSERT_EQ(std::set(placement.trainers.begin(), placement.trainers.end()).size(),
               placement.trainers.size());
-    ASSERT_LE(placement.trainers.size(), guess().trainers.size());
+    ASSERT_EQ(placement.trainers.size(), guess().trainers.size());
+    ASSERT_EQ(placement.batches_per_step, sizes.size());
     JobConfig placed = config;
     placed.trainer_devices = placement.trainers;
     placed.trainers = static_cast<int>(placement.trainers.size());
@@ -242,7 +263,7 @@ TEST_F(Placements, TakeOnlyTheWorkersThatLeaveTheDataInMemory) {
     return workers > 4 || has_gpu(placement.samplers) ? Strain::kFeaturesMapped : Strain::kNone;
   };
   EXPECT_EQ(text_of(guess()), "c > 0 1 2");
-  EXPECT_EQ(text_of(timed(2, 20, 1)), "c c c > 0");
+  EXPECT_EQ(text_of(timed(2, 20, 1)), "c > 0 1 2");
   strain = [](const Placement& /*placement*/) { return Strain::kNoRoom; };
   EXPECT_EQ(text_of(guess()), "c > 0") << "the smallest is the one to refuse";
 }
