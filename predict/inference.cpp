@@ -45,9 +45,13 @@ Room::Room(std::uint64_t bytes, const Path& scratch) {
 }
 
 std::uint64_t Inference::most_edges_of(NodeId node) const {
-  return 1 + (config().method == Method::kWalks
-                  ? std::uint64_t{config().walks.count} * config().walks.length
-                  : offsets_[node + std::size_t{1}] - offsets_[node]);
+  const Method method = config().method;
+  if (method == Method::kWalks)
+    return 1 + std::uint64_t{config().walks.count} * config().walks.length;
+  const bool repeats = method == Method::kUniformRepeats || method == Method::kWeightedRepeats;
+  const std::int64_t draws = repeats ? std::ranges::max(config().eval_fanout) : 0;
+  const EdgeOffset degree = offsets_[node + std::size_t{1}] - offsets_[node];
+  return 1 + std::max(static_cast<std::int64_t>(degree), draws);
 }
 
 void Inference::load(const importers::Work& work) {
@@ -79,14 +83,17 @@ void Inference::load(const importers::Work& work) {
 void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& needed,
                                const importers::Work& work, const Visit& visit) const {
   Sampling sampling = sampling_of(config());
-  sampling.fanout = {config().fanout[layer]};
+  sampling.fanout = sampling.eval_fanout = {config().eval_fanout[layer]};
+  sampling.fixed_evaluation = false;  // It would take this one hop for the first layer's.
+  if (sampling.fanout[0] == kAllNeighbors && sampling.method != Method::kWalks &&
+      !needs_weights(sampling.method))
+    sampling.method = Method::kUniform;  // The others take the same edges, more slowly.
   CpuSampler sampler(graph_, sampling);
   std::vector<NodeId> seeds;
   std::uint64_t edges = 0;
   const auto flush = [&] {
     check_stop(work.stop);
-    // With one key, what a node's walks find does not depend on the nodes beside it.
-    sampler.sample({Phase::kTest, layer, 0}, seeds, slot_->as<std::byte>());
+    sampler.sample(layer_key(layer), seeds, slot_->as<std::byte>());
     visit(read_batch(slot_->as<std::byte>()));
     work.progress->advance(seeds.size());
     seeds.clear();

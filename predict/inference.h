@@ -33,8 +33,8 @@ class Room {
 };
 
 /// A model's first layers over a whole graph, one layer at a time, so that each node's row of each
-/// is computed once. Every neighbour counts. A model of random walks takes its own walks, from one
-/// seed.
+/// is computed once. A node has the neighbours that evaluation draws for it with the card's fanout,
+/// whichever nodes are beside it.
 class Inference {
  public:
   /// Reads nothing yet. Rows that do not fit in memory go to files in `scratch`.

@@ -2,6 +2,7 @@ add_library(millrace_worker STATIC
   checkpoint.cpp
   checkpoint_folder.cpp
   checkpointer.cpp
+  evaluation.cpp
   examples.cpp
   gpu_leases.cpp
   gpu_plan.cpp

@@ -53,7 +53,9 @@ inline Sampling sampling_of(const JobConfig& config) {
                                              .seed = config.seed,
                                              .method = config.method,
                                              .walks = config.walks,
-                                             .eval_fanout = config.eval_fanout});
+                                             .eval_fanout = config.eval_fanout,
+                                             .fixed_evaluation = config.revision >= 2,
+                                             .weighted_sums = config.revision >= 2});
 }
 
 /// A stored dataset's shape as this job sees it, which is what every plan takes. For links, the

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "worker/evaluation.h"
 #include "worker/job_shape.h"
 
 namespace millrace {
@@ -91,6 +92,25 @@ void read_sampler(const CardReader& card, JobConfig& config) {
       "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
 }
 
+/// Sets `eval_fanout` to what predictions sample by.
+void read_prediction_fanout(const CardReader& card, JobConfig& config) {
+  config.eval_fanout = config.fanout;
+  if (!card.has("predict_fanout")) return;
+  config.eval_fanout = card.value<Fanout>("predict_fanout", [&](const Fanout& fanout) {
+    return fanout.size() == config.fanout.size() && std::ranges::min(fanout) >= kAllNeighbors;
+  });
+  config.seed = card.value<std::uint64_t>("seed");
+}
+
+/// What a model uses that PyG's class for it cannot compute.
+std::vector<std::string_view> pyg_lacks(const JobConfig& config) {
+  std::vector<std::string_view> lacks;
+  if (config.residual) lacks.emplace_back("residual_connections");
+  if (needs_weights(config.method)) lacks.emplace_back("weighted_sampling");
+  if (config.method == Method::kWalks) lacks.emplace_back("random_walks");
+  return lacks;
+}
+
 }  // namespace
 
 ModelCard read_model_card(const SavedCard& saved) {
@@ -108,6 +128,7 @@ ModelCard read_model_card(const SavedCard& saved) {
   config.feature_type = card.choice<FeatureType>(
       "feature_dtype", std::array{name_of(FeatureType::kF32), name_of(FeatureType::kF16)});
   read_sampler(card, config);
+  read_prediction_fanout(card, config);
 
   Objective objective{card.choice<Task>("task", kTaskNames),
                       card.count("out_channels", kMaxClasses)};
@@ -187,11 +208,17 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"task", std::string(name_of(shape.task))},
       {"sample_type", std::string(name_of(config.method))},
       {"fanout", fmt::format("{}", config.fanout)}};
+  if (config.revision >= 2) {
+    card["predict_fanout"] = fmt::format("{}", prediction_fanout(config));
+    card["seed"] = fmt::to_string(config.seed);
+    if (const auto lacks = pyg_lacks(config); !lacks.empty())
+      card[kNotInPyg] = fmt::to_string(fmt::join(lacks, "_and_"));
+  }
   if (!terms.stand_ins.empty()) card["random"] = terms.stand_ins;
   if (!terms.undirected.empty()) card["undirected"] = terms.undirected;
   if (shape.task == Task::kLink) {
-    card["edge_split"] =
-        fmt::format("{} by seed {}", fmt::join(config.edge_split, ","), config.seed);
+    card["edge_split"] = fmt::format("{} by {}seed {}", fmt::join(config.edge_split, ","),
+                                     config.revision >= 2 ? "ids and " : "", config.seed);
   } else {
     card["class_names"] = terms.class_names;
   }

@@ -88,9 +88,6 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
   check_same_features(saved, dataset.folder, dataset.shape, dataset.terms);
   JobConfig& config = card.config;
   config.threads = threads;
-  // With every neighbour taken, these are one method.
-  if (config.method == Method::kLabor || config.method == Method::kUniformRepeats)
-    config.method = Method::kUniform;
   if (needs_weights(config.method)) require_weights(dataset);
   ModelShape shape = model_shape(config, dataset.shape);
   shape.classes = card.objective.outputs;

@@ -40,6 +40,9 @@ std::string Model::encode(const Metadata& metadata) const {
                         {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())}});
     }
   }
+  static constexpr std::array kMarker{1.0F};
+  if (metadata.contains(kNotInPyg))
+    arrays.insert(arrays.begin(), {"needs_" + metadata.at(kNotInPyg), {1}, kMarker});
   return encode_safetensors(arrays, metadata);
 }
 

@@ -24,7 +24,8 @@ class Model {
   at::Tensor forward(Context& context, const Source& features, const Batch& batch,
                      const Dropout& dropout, const std::function<void()>& on_gathered) const;
 
-  /// The weights as a safetensors file, with the names and shapes of PyG's state dict.
+  /// The weights as a safetensors file, with the names and shapes of PyG's state dict. With
+  /// kNotInPyg it has one more array, which `load_state_dict` refuses by name.
   std::string encode(const Metadata& metadata) const;
 
   /// Takes the first `layers` layers' weights from such a file. Refuses one that lacks any, or has

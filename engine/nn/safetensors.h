@@ -12,6 +12,10 @@ namespace millrace {
 
 using Metadata = std::map<std::string, std::string>;
 
+/// A model's metadata have this key if PyG's class would take its weights and compute something
+/// else. Its value names what the class lacks.
+constexpr const char* kNotInPyg = "not_in_pyg";
+
 /// A row-major f32 array.
 struct NamedArray {
   std::string name;

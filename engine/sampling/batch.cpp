@@ -101,8 +101,14 @@ void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs) 
 }
 
 const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key) {
-  const bool evaluates = key.phase == Phase::kValid || key.phase == Phase::kTest;
-  return evaluates && !sampling.eval_fanout.empty() ? sampling.eval_fanout : sampling.fanout;
+  return key.evaluates() && !sampling.eval_fanout.empty() ? sampling.eval_fanout : sampling.fanout;
+}
+
+Random hop_random(const Sampling& sampling, const BatchKey& key, std::size_t hop) {
+  if (!sampling.fixed_evaluation || !key.evaluates())
+    return key.random(sampling.seed, Purpose::kNeighbors).at(hop);
+  const std::size_t layer = sampling.fanout.size() - 1 - hop;
+  return layer_key(layer).random(sampling.seed, Purpose::kNeighbors).at(0);
 }
 
 BatchWriter::BatchWriter(std::span<std::byte> slot, const BatchKey& key)

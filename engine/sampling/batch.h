@@ -28,6 +28,8 @@ struct BatchKey {
 
   bool operator==(const BatchKey&) const = default;
 
+  constexpr bool evaluates() const { return phase == Phase::kValid || phase == Phase::kTest; }
+
   constexpr Random random(std::uint64_t seed, Purpose purpose) const {
     return Random(seed, purpose).at(static_cast<std::uint64_t>(phase)).at(epoch).at(index);
   }
@@ -77,6 +79,15 @@ void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs);
 
 /// The fanouts of a batch with this key.
 const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key);
+
+/// The random numbers of such a batch's hop, counted from the seeds.
+Random hop_random(const Sampling& sampling, const BatchKey& key, std::size_t hop);
+
+/// A batch of one hop with this key draws for a node what a fixed evaluation draws for it in that
+/// layer.
+constexpr BatchKey layer_key(std::size_t layer) {
+  return {Phase::kTest, layer, 0};
+}
 
 /// Lays a batch out in a slot, from the seeds' block down to the input block.
 /// A batch that outgrows the slot throws an Error that names --slot-bytes.

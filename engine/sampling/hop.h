@@ -30,7 +30,8 @@ struct Row {
 struct Draws {
   std::uint32_t count;
   NodeId* sources;
-  /// The inverse of each edge's expected count. For EdgeValues::kMean, its relative share.
+  /// What each edge counts for in a sum, over its expected count. For EdgeValues::kMean, its
+  /// relative share.
   float* scales;
 };
 
@@ -49,6 +50,7 @@ struct Hop {
   Method method;
   EdgeValues values;
   bool self_loops;
+  bool weighted_sums;
   std::uint32_t walks;
   std::uint32_t walk_length;
   std::uint64_t stop_below;  ///< Of 2^32.
@@ -111,6 +113,7 @@ inline Hop make_hop(const Sampling& sampling, const Graph& graph,
           sampling.method,
           sampling.values,
           sampling.self_loops,
+          sampling.weighted_sums,
           sampling.walks.count,
           sampling.walks.length,
           static_cast<std::uint64_t>(sampling.walks.stop * 0x1p32)};

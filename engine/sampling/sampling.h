@@ -75,6 +75,11 @@ struct Sampling {
   bool self_loops = false;
   Walks walks = {};
   Fanout eval_fanout = {};  ///< For validation and the test, unless it is empty.
+  /// In validation and the test, a node's draws for a layer are the same in every batch.
+  bool fixed_evaluation = false;
+  /// With Method::kWeightedRepeats, a sum is that of the neighbours times their weights, which are
+  /// scaled to average 1 in each row. Otherwise it is that of the neighbours alone.
+  bool weighted_sums = false;
 
   /// Whether every draw becomes an edge as it is, unless some are hidden.
   bool is_plain() const {

@@ -117,6 +117,23 @@ TEST(Methods, OnAHubEachEdgesWeightAveragesToItsShareOfTheExactAggregate) {
   }
 }
 
+TEST(Methods, AWeightedSumCountsEachEdgeByItsWeightWhetherItIsSampledOrExact) {
+  const TestGraph graph = hub();
+  for (const std::int32_t fanout : {50'000, kAllNeighbors}) {
+    CpuSampler sampler(graph.view(), {.fanout = {fanout},
+                                      .method = Method::kWeightedRepeats,
+                                      .values = EdgeValues::kSum,
+                                      .weighted_sums = true});
+    const TestBatch batch(sampler, {0});
+    const Block& block = batch.view.blocks[0];
+    std::array<double, 6> sums{};
+    for (std::size_t e = 0; e < block.sources.size(); ++e)
+      sums.at(block.sources[e] - 1) += block.weights[e];
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      EXPECT_NEAR(sums.at(i), kWeights.at(i) * 6 / 16, 0.04) << fanout;
+  }
+}
+
 TEST(Methods, LaborsDestinationsAgreeOnTheNeighboursThatTheyShare) {
   std::vector<NodeId> everyone(100);
   std::iota(everyone.begin(), everyone.end(), 0);

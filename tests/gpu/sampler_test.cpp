@@ -92,8 +92,15 @@ TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesWithEveryKindOfWeightAndWithHidd
     TestGraph graph = TestGraph::random(nodes, generator() % 30, generator);
     graph.weigh([&](std::size_t /*edge*/) { return static_cast<float>(generator() % 5); });
     const Fanout fanout{seed % 5 == 0 ? kAllNeighbors : 3, 1 + static_cast<int>(generator() % 12)};
-    const Sampling sampling{fanout, seed, static_cast<Method>(seed % 6),
-                            static_cast<EdgeValues>(seed / 6 % 4), seed / 24 % 2 == 1};
+    const Sampling sampling{fanout,
+                            seed,
+                            static_cast<Method>(seed % 6),
+                            static_cast<EdgeValues>(seed / 6 % 4),
+                            seed / 24 % 2 == 1,
+                            {},
+                            {},
+                            seed >= 48,
+                            seed >= 48};
     Pair pair(graph, fanout, 40, seed < 48 ? GraphHome::kGpu : GraphHome::kHost, warn, 4 << 20,
               sampling);
     std::vector<NodeId> seeds(40);

@@ -35,11 +35,10 @@ std::size_t CpuSampler::write(const BatchKey& key, std::span<const NodeId> seeds
                               std::span<std::byte> slot, std::span<const std::uint64_t> hidden) {
   BatchWriter writer(slot, key);
   start(seeds);
-  const Random random = key.random(sampling_.seed, Purpose::kNeighbors);
   const Fanout& fanouts = fanout_for(sampling_, key);
   for (std::size_t number = 0; number < fanouts.size(); ++number) {
     const std::int32_t fanout = fanouts[fanouts.size() - 1 - number];
-    const Hop hop = make_hop(sampling_, graph_, hidden, random.at(number), fanout);
+    const Hop hop = make_hop(sampling_, graph_, hidden, hop_random(sampling_, key, number), fanout);
     const std::span offsets = writer.add_offsets(nodes_.size());
     std::span<NodeId> sources;
     if (sampling_.is_plain() && hidden.empty()) {

@@ -259,11 +259,11 @@ class GpuSampler final : public Sampler {
     const std::span hidden_there = hidden_.as<std::uint64_t>().first(hidden.size());
     gpu::upload(hidden_there.data(), std::as_bytes(hidden), Stream::kCompute);
 
-    const Random random = key.random(sampling_.seed, Purpose::kNeighbors);
     const Fanout& fanouts = fanout_for(sampling_, key);
     for (std::size_t number = 0; number < fanouts.size(); ++number) {
       const std::int32_t fanout = fanouts[fanouts.size() - 1 - number];
-      const Hop hop = make_hop(sampling_, graph_, hidden_there, random.at(number), fanout);
+      const Hop hop =
+          make_hop(sampling_, graph_, hidden_there, hop_random(sampling_, key, number), fanout);
       const std::span offsets = writer.add_offsets(rows);
       const std::span sources =
           sampling_.is_plain() && hidden.empty()

@@ -9,15 +9,17 @@ constexpr std::uint32_t edge_at(Row row, std::uint32_t point) {
   return count_below(row.weight_sums, row.degree, std::uint64_t{point} + 1);
 }
 
-/// Takes the edges that have weight, which must fit. With `by_weight` those are their scales.
-constexpr void take_weighty(Row row, Draws draws, bool by_weight) {
+/// Takes the edges that have weight, which must fit, and returns their number. With `by_weight` the
+/// weights are their scales.
+constexpr std::uint32_t take_weighty(Row row, Draws draws, bool by_weight) {
   std::uint32_t taken = 0;
   for (std::uint32_t i = 0; i < row.degree; ++i) {
     if (row.weight(i) == 0) continue;
     draws.scales[taken] = by_weight ? static_cast<float>(row.weight(i)) : 1;
     draws.sources[taken++] = row.neighbors[i];
   }
-  while (taken < draws.count) draws.sources[taken++] = kNoNode;
+  for (std::uint32_t i = taken; i < draws.count; ++i) draws.sources[i] = kNoNode;
+  return taken;
 }
 
 /// Every draw is a neighbour, as likely as its edge is heavy. Their mean thus tends to the weighted
@@ -29,15 +31,20 @@ struct WeightedRepeats {
   }
 
   static constexpr void draw(const Hop& hop, Row row, Draws draws) {
+    const std::uint32_t total = row.weight_before(row.degree);
     if (hop.fanout == Hop::kAll) {
-      take_weighty(row, draws, /*by_weight=*/hop.values == EdgeValues::kMean);
+      const bool mean = hop.values == EdgeValues::kMean;
+      const std::uint32_t taken = take_weighty(row, draws, mean || hop.weighted_sums);
+      for (std::uint32_t i = 0; i < taken && hop.weighted_sums && !mean; ++i)
+        draws.scales[i] *= even_scale(row.degree, total);
       return;
     }
-    const std::uint32_t total = row.weight_before(row.degree);
     for (std::uint32_t i = 0; i < draws.count; ++i) {
       const std::uint32_t edge = edge_at(row, hop.random.at(row.node).at(i).below(total));
       draws.sources[i] = row.neighbors[edge];
-      draws.scales[i] = even_scale(total, row.weight(edge)) / static_cast<float>(draws.count);
+      draws.scales[i] = hop.weighted_sums
+                            ? even_scale(row.degree, draws.count)
+                            : even_scale(total, row.weight(edge)) / static_cast<float>(draws.count);
     }
   }
 };
