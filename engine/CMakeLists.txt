@@ -62,6 +62,8 @@ add_library(millrace_engine STATIC
   sampling/batch.cpp
   sampling/cpu/sampler.cpp
   task/label_checks.cpp
+  sampling/negatives.cpp
+  sampling/sides.cpp
   task/measures.cpp
   task/task.cpp)
 target_link_libraries(millrace_engine

@@ -44,7 +44,8 @@ millrace_test(core_tests
 target_include_directories(core_tests SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 millrace_test(task_tests
-  SOURCES engine/measures_test.cpp engine/methods_test.cpp worker/examples_test.cpp
+  SOURCES engine/measures_test.cpp engine/methods_test.cpp engine/negatives_test.cpp
+    worker/evaluation_test.cpp worker/examples_test.cpp
   LIBRARIES millrace_test_support millrace_gpu)
 set_target_properties(task_tests PROPERTIES UNITY_BUILD ON)
 target_compile_options(task_tests PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
@@ -96,6 +97,9 @@ if(MILLRACE_SERVICES)
     add_test(NAME import_tests.${suite}
       COMMAND ${fixed_addresses} $<TARGET_FILE:import_tests> --gtest_filter=${suite}.*)
   endforeach()
+  millrace_test(predict_tests
+    SOURCES predict/agreement_test.cpp
+    LIBRARIES millrace_test_support millrace_local_job millrace_predict millrace_gpu millrace_gpu_nn)
   millrace_test(services_tests
     SOURCES services/job_spec_test.cpp services/job_state_test.cpp services/job_table_test.cpp
       services/ledger_test.cpp

@@ -33,7 +33,12 @@ Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
       weight_sums_(job.map(kWeightSums, to_pin)),
       norms_(job.map(kNorms, to_pin)),
       splits_(job.map(kSeeds)),
-      by_class_(job.map(kByClass)) {}
+      by_class_(job.map(kByClass)),
+      node_keys_(job.map(kNodeKeys)),
+      sides_(job.map(kSides)) {
+  if (shape_.task == Task::kLink && config.revision >= 2)
+    negatives_.emplace(link_splits(), node_keys_.as<std::uint32_t>(), sides_.as<Side>());
+}
 
 Graph Examples::graph() const {
   const std::span offsets = offsets_.as<EdgeOffset>();
@@ -47,8 +52,10 @@ std::vector<std::uint64_t> Examples::places(const BatchKey& key) const {
   const std::uint64_t first = key.index * config_->batch_size;
   std::vector<std::uint64_t> places(std::min(config_->batch_size, size - first));
   std::iota(places.begin(), places.end(), first);
-  if (split_of(key) != kTrainSplit) return places;
-  const Permutation shuffle(size, epoch_random(config_->seed, Purpose::kShuffle, key));
+  // False pairs are made from their batch's true ones, which must be a fair sample of the split.
+  if (key.evaluates() && !negatives_) return places;
+  const BatchKey epoch = key.evaluates() ? BatchKey{key.phase} : key;
+  const Permutation shuffle(size, epoch_random(config_->seed, Purpose::kShuffle, epoch));
   for (std::uint64_t& place : places) place = shuffle[place];
   return places;
 }
@@ -82,33 +89,32 @@ std::vector<NodeId> Examples::training_nodes() const {
   return nodes;
 }
 
-std::vector<NodeId> Examples::ends(const BatchKey& key) const {
-  const Graph edges = graph();
-  const std::span held = splits_.as<std::uint64_t>().subspan(
-      key.phase == Phase::kTest ? shape_.splits[kValidSplit] : 0);
-  std::vector<NodeId> ends;
-  for (const std::uint64_t place : places(key)) {
-    if (split_of(key) == kTrainSplit) {
-      const auto row = std::ranges::upper_bound(edges.offsets, place) - edges.offsets.begin() - 1;
-      ends.insert(ends.end(), {edges.neighbors[place], static_cast<NodeId>(row)});
-    } else {
-      ends.insert(ends.end(),
-                  {static_cast<NodeId>(held[place] >> 32), static_cast<NodeId>(held[place])});
-    }
-  }
+LinkSplits Examples::link_splits() const {
+  const std::span held = splits_.as<Link>();
+  return {graph(),
+          {held.first(shape_.splits[kValidSplit]), held.subspan(shape_.splits[kValidSplit])}};
+}
+
+std::vector<Link> Examples::pairs(const BatchKey& key) const {
+  const LinkSplits splits = link_splits();
+  std::vector<Link> pairs;
+  for (const std::uint64_t place : places(key)) pairs.push_back(splits.at(split_of(key), place));
   // Every validation has the same false pairs.
   const Random random =
       BatchKey{key.phase, key.phase == Phase::kValid ? 0 : key.epoch, key.index}.random(
           config_->seed, Purpose::kNegatives);
-  const auto nodes = static_cast<NodeId>(shape_.nodes);
-  for (std::uint64_t left = ends.size() / 2 * config_->negatives; left > 0; --left) {
-    const NodeId one = random.at(left).at(0).below(nodes);
-    ends.insert(
-        ends.end(),
-        {one, static_cast<NodeId>(
-                  (std::uint64_t{one} + 1 + random.at(left).at(1).below(nodes - 1)) % nodes)});
+  if (negatives_) {
+    negatives_->add(split_of(key), config_->negatives, random, pairs);
+    return pairs;
   }
-  return ends;
+  // Revision 1 takes any two nodes.
+  const auto nodes = static_cast<NodeId>(shape_.nodes);
+  for (std::uint64_t left = pairs.size() * config_->negatives; left > 0; --left) {
+    const NodeId one = random.at(left).at(0).below(nodes);
+    const std::uint64_t step = 1 + std::uint64_t{random.at(left).at(1).below(nodes - 1)};
+    pairs.push_back({one, static_cast<NodeId>((one + step) % nodes)});
+  }
+  return pairs;
 }
 
 void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
@@ -116,17 +122,22 @@ void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte
     sampler.sample(key, seeds(key), slot);
     return;
   }
-  std::vector<NodeId> pairs = ends(key);
+  std::vector<NodeId> ends;
   std::vector<std::uint64_t> hidden;
-  // The graph has only the training edges.
-  for (std::size_t i = 0;
-       split_of(key) == kTrainSplit && i < pairs.size() / (1 + config_->negatives); i += 2)
-    hidden.push_back(pair_key(pairs[i], pairs[i + 1]));
-  const std::vector<NodeId> nodes = distinct(pairs);
+  {
+    const std::vector<Link> all = pairs(key);
+    ends.reserve(2 * all.size());
+    for (const auto [source, target] : all) ends.insert(ends.end(), {source, target});
+    // The graph has only the training edges.
+    hidden.resize(key.evaluates() ? 0 : all.size() / (1 + config_->negatives));
+    for (std::size_t i = 0; i < hidden.size(); ++i)
+      hidden[i] = pair_key(all[i].source, all[i].target);
+  }
+  const std::vector<NodeId> nodes = distinct(ends);
   sampler.sample(key, nodes, slot, distinct(std::move(hidden)));
-  for (NodeId& end : pairs)
+  for (NodeId& end : ends)
     end = static_cast<NodeId>(std::ranges::lower_bound(nodes, end) - nodes.begin());
-  add_pairs(slot, pairs);
+  add_pairs(slot, ends);
 }
 
 }  // namespace millrace

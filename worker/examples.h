@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "engine/sampling/negatives.h"
 #include "engine/sampling/sampler.h"
 #include "worker/job_config.h"
 #include "worker/shared_job.h"
@@ -14,27 +16,29 @@ namespace millrace {
 /// Training examples are shuffled afresh each epoch, and for each epoch of pre-sampling.
 class Examples {
  public:
-  /// `to_pin` is as for SharedJob::map.
+  /// `to_pin` is as for SharedJob::map. Refuses a link job that can have no false pair.
   Examples(const JobConfig& config, const SharedJob& job, bool to_pin = false);
 
   Graph graph() const;
 
-  /// Writes the batch into `slot`. One of links has its true pairs, then the random ones, and none
+  /// Writes the batch into `slot`. One of links has its true pairs, then the false ones, and none
   /// of the true ones as an edge.
   void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const;
 
   /// The nodes of a batch that is not of links.
   std::vector<NodeId> seeds(const BatchKey& key) const;
 
-  /// Those of all the first epoch's training batches.
+  /// The true pairs of a batch of links, and then its false ones.
+  std::vector<Link> pairs(const BatchKey& key) const;
+
+  /// The nodes of all the first epoch's training batches.
   std::vector<NodeId> training_nodes() const;
 
  private:
   /// Where in their split a batch's examples are.
   std::vector<std::uint64_t> places(const BatchKey& key) const;
   NodeId training_node(std::uint64_t place, const BatchKey& key) const;
-  /// Both ends of each pair.
-  std::vector<NodeId> ends(const BatchKey& key) const;
+  LinkSplits link_splits() const;
 
   const JobConfig* config_;
   DatasetShape shape_;
@@ -44,6 +48,9 @@ class Examples {
   Mapping norms_;
   Mapping splits_;
   Mapping by_class_;
+  Mapping node_keys_;
+  Mapping sides_;
+  std::optional<Negatives> negatives_;
 };
 
 }  // namespace millrace

@@ -8,6 +8,7 @@
 #include "engine/dataset/labels.h"
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/sides.h"
 #include "shm/batch_queue.h"
 #include "worker/job_shape.h"
 #include "worker/overheads.h"
@@ -19,6 +20,7 @@ namespace {
 // found.
 constexpr std::uint64_t kBytesPerPair = 48;
 constexpr std::uint64_t kBytesPerHeldEdge = 24;
+constexpr std::uint64_t kBytesPerLinkNode = sizeof(std::uint32_t) + sizeof(Side) + kSideFinderBytes;
 
 class Planner {
  public:
@@ -148,7 +150,8 @@ class Planner {
   PlanItem labels() const {
     const auto [train, valid, test] = dataset_.splits;
     if (dataset_.task == Task::kLink)
-      return {"labels", (valid + test) * kBytesPerHeldEdge, "the held-out edges",
+      return {"labels", (valid + test) * kBytesPerHeldEdge + dataset_.nodes * kBytesPerLinkNode,
+              "the held-out edges, and the nodes' sides",
               "lower the last two shares of --edge-split"};
     const std::uint64_t targets = dataset_.has_targets() ? dataset_.classes * sizeof(float) : 0;
     return {"labels",

@@ -99,9 +99,16 @@ class ArrayLoader {
     load_offsets(*dataset_, offsets.as<EdgeOffset>(), stop_);
     load_neighbors(*dataset_, neighbors.as<NodeId>(), stop_);
     if (needs_weights(config.method)) load_weights(*dataset_, graph, weights.as<float>(), stop_);
-    const auto [valid, test] =
-        hold_out_edges(config.edge_split, config.seed, offsets.as<EdgeOffset>(),
-                       neighbors.as<NodeId>(), weights.as<float>(), stop_);
+    const std::uint64_t keyed = config.revision >= 2 ? shape.nodes : 0;
+    const Mapping keys = create_piece(*job_, kNodeKeys, keyed * sizeof(std::uint32_t), stop_);
+    const Mapping sides = create_piece(*job_, kSides, keyed * sizeof(Side), stop_);
+    if (keyed > 0) {
+      load_node_keys(*dataset_, keys.as<std::uint32_t>(), stop_);
+      find_sides(graph, sides.as<Side>(), stop_);
+    }
+    const auto [valid, test] = hold_out_edges(config.edge_split, config.seed,
+                                              keys.as<std::uint32_t>(), offsets.as<EdgeOffset>(),
+                                              neighbors.as<NodeId>(), weights.as<float>(), stop_);
     shape.splits = {graph.offsets.back(), valid.size(), test.size()};
     if (shape.splits[kTrainSplit] == 0)
       fail(Kind::kInvalid, "--edge-split leaves none of the {} to train on. Raise its first share.",
@@ -114,8 +121,9 @@ class ArrayLoader {
       sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
     if (config.model == ModelKind::kGcn) compute_norms(graph, norms.as<float>(), stop_);
     const Mapping held =
-        create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(std::uint64_t), stop_);
-    std::ranges::copy(test, std::ranges::copy(valid, held.as<std::uint64_t>().begin()).out);
+        create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(Link), stop_);
+    std::ranges::copy(test, std::ranges::copy(valid, held.as<Link>().begin()).out);
+    const Examples checked(config, job_->shared);  // It refuses a graph that has no false pair.
     for (const Piece piece : {kOffsets, kNeighbors, kWeightSums})
       job_->shared.fingerprint[std::string(kPieceNames.at(piece))] =
           digest_of(job_->shared.map(piece).bytes(), stop_);
@@ -292,7 +300,8 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const Memory
   job.arrays = std::move(arrays);
   ArrayLoader load(dataset, job, stop);
   // A job that does not use one of these has it empty.
-  for (const Piece piece : {kLabelTable, kWeightSums, kNorms, kTargets, kByClass, kInitialModel})
+  for (const Piece piece :
+       {kLabelTable, kWeightSums, kNorms, kTargets, kByClass, kInitialModel, kNodeKeys, kSides})
     create_piece(job, piece, 0, stop);
   // The small files first, so that a fault in one is reported without a long wait.
   load.terms();

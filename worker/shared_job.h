@@ -22,7 +22,7 @@ namespace millrace {
 enum Piece : std::uint8_t {
   kOffsets,
   kNeighbors,
-  kSeeds,  ///< The splits' nodes, one split after another. For links, the held-out `pair_key`s.
+  kSeeds,  ///< The splits' nodes, one split after another. For links, the held-out Links.
   kFeatureTable,
   kLabelTable,
   kBatchQueue,
@@ -35,10 +35,12 @@ enum Piece : std::uint8_t {
   kByClass,
   kTerms,  ///< The texts of DatasetTerms, on a line each.
   kInitialModel,
+  kNodeKeys,  ///< For links, as is the next.
+  kSides,
 };
-constexpr std::array<std::string_view, 14> kPieceNames{
-    "offsets", "neighbors", "splits", "features", "labels",   "queue", "ranks",
-    "cache",   "weights",   "norms",  "targets",  "by_class", "terms", "initial_model"};
+constexpr std::array<std::string_view, 16> kPieceNames{
+    "offsets", "neighbors", "splits",  "features", "labels", "queue",         "ranks",     "cache",
+    "weights", "norms",     "targets", "by_class", "terms",  "initial_model", "node_keys", "sides"};
 
 /// All that a worker needs, besides the JobConfig, to find its data in inherited descriptors.
 struct SharedJob {

@@ -3,25 +3,74 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "engine/dataset/id_hashes.h"
 #include "engine/random.h"
 
 namespace millrace {
+namespace {
 
-HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed, std::span<EdgeOffset> offsets,
+void sort_row(std::span<NodeId> neighbors, std::span<float> weights) {
+  if (std::ranges::is_sorted(neighbors)) return;
+  if (weights.empty()) {
+    std::ranges::sort(neighbors);
+    return;
+  }
+  std::vector<std::pair<NodeId, float>> edges(neighbors.size());
+  for (std::size_t i = 0; i < edges.size(); ++i) edges[i] = {neighbors[i], weights[i]};
+  std::ranges::sort(edges);
+  for (std::size_t i = 0; i < edges.size(); ++i) std::tie(neighbors[i], weights[i]) = edges[i];
+}
+
+/// Sorts the links and drops their copies. Of a link and its reverse, a coin keeps one.
+void keep_each_pair_once(std::vector<Link>& links, Random random) {
+  std::ranges::sort(links);
+  links.erase(std::ranges::unique(links).begin(), links.end());
+  std::vector<bool> dropped(links.size());
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    const auto [source, target] = links[i];
+    const bool rising = random.at(pair_key(source, target)).at(0).below(2) == 0;
+    dropped[i] =
+        rising != (source < target) && std::ranges::binary_search(links, links[i].reversed());
+  }
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    if (!dropped[i]) links[kept++] = links[i];
+  }
+  links.resize(kept);
+}
+
+}  // namespace
+
+void load_node_keys(const Dataset& dataset, std::span<std::uint32_t> keys,
+                    const std::stop_token& stop) {
+  // Nodes whose keys collide still have each edge in one split.
+  const Random mix(0, Purpose::kEdgeSplit);
+  for_each_id_hash(dataset, stop,
+                   [&](NodeId node, std::uint64_t hash) { keys[node] = mix.at(hash).bits32(); });
+}
+
+HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
+                       std::span<const std::uint32_t> keys, std::span<EdgeOffset> offsets,
                        std::span<NodeId> neighbors, std::span<float> weights,
                        const std::stop_token& stop) {
   const Random random(seed, Purpose::kEdgeSplit);
   const double valid_below = shares[kValidSplit] * 0x1p32;
   const double test_below = valid_below + shares[kTestSplit] * 0x1p32;
+  const auto key_of = [&](NodeId node) { return keys.empty() ? node : keys[node]; };
   HeldOut held;
   EdgeOffset edge = 0;
   EdgeOffset kept = 0;
   for (NodeId node = 0; node + std::size_t{1} < offsets.size(); ++node) {
     check_stop(stop);
+    if (const std::uint64_t degree = offsets[node + 1] - edge; !keys.empty())
+      sort_row(neighbors.subspan(edge, degree),
+               weights.empty() ? weights : weights.subspan(edge, degree));
     for (; edge < offsets[node + 1]; ++edge) {
-      const std::uint64_t key = pair_key(node, neighbors[edge]);
-      if (const double lot = random.at(key).bits32(); lot < test_below && node != neighbors[edge]) {
-        held.at(lot < valid_below ? 0 : 1).push_back(key);
+      const Link link{neighbors[edge], node};
+      const double lot = random.at(pair_key(key_of(link.source), key_of(node))).bits32();
+      if (lot < test_below && link.source != node) {
+        held.at(lot < valid_below ? 0 : 1)
+            .push_back(keys.empty() ? std::min(link, link.reversed()) : link);
         continue;
       }
       if (!weights.empty()) weights[kept] = weights[edge];
@@ -29,10 +78,7 @@ HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed, std::span<EdgeO
     }
     offsets[node + 1] = kept;
   }
-  for (std::vector<std::uint64_t>& keys : held) {
-    std::ranges::sort(keys);
-    keys.erase(std::ranges::unique(keys).begin(), keys.end());
-  }
+  for (std::vector<Link>& links : held) keep_each_pair_once(links, random);
   return held;
 }
 

@@ -6,18 +6,37 @@
 #include <stop_token>
 #include <vector>
 
+#include "engine/dataset/dataset.h"
 #include "engine/dataset/shares.h"
 #include "engine/graph/graph.h"
 
 namespace millrace {
 
-/// The `pair_key`s of the validation edges and of the test edges, each rising and without repeats.
-using HeldOut = std::array<std::vector<std::uint64_t>, 2>;
+/// An edge with its direction.
+struct Link {
+  NodeId source = 0;
+  NodeId target = 0;
+
+  Link reversed() const { return {target, source}; }
+  auto operator<=>(const Link&) const = default;
+};
+
+/// The validation edges and the test edges, each rising. Two nodes are joined by at most one.
+using HeldOut = std::array<std::vector<Link>, 2>;
+
+/// Gives each node a key that depends only on its original id.
+void load_node_keys(const Dataset& dataset, std::span<std::uint32_t> keys,
+                    const std::stop_token& stop);
 
 /// Takes those shares of the edges out of a graph, in place, with their `weights` if it has any.
-/// The seed and its two ends decide an edge's split, so its reverse and its copies go with it.
-/// Self-loops stay. `neighbors` then ends at `offsets.back()`.
-HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed, std::span<EdgeOffset> offsets,
+/// The seed and the `keys` of its two ends decide an edge's split, so its reverse and its copies go
+/// with it, in any graph that has it. Self-loops stay. `neighbors` then ends at `offsets.back()`,
+/// and each row rises.
+///
+/// Without `keys`, as in revision 1, the nodes' numbers decide, rows keep their order, and a
+/// held-out edge starts at its lower end.
+HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
+                       std::span<const std::uint32_t> keys, std::span<EdgeOffset> offsets,
                        std::span<NodeId> neighbors, std::span<float> weights,
                        const std::stop_token& stop);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "engine/dataset/generate.h"
+#include "engine/dataset/meta.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -128,6 +129,43 @@ TEST_F(JobExamples, HeldOutAndTargetEdgesAreInNoBlockInEitherDirection) {
   seen.merge(targets[kValidSplit]);
   seen.merge(targets[kTestSplit]);
   EXPECT_EQ(seen, all);
+}
+
+TEST_F(JobExamples, AHeldOutEdgeKeepsItsSplitWhenTheGraphGrowsAndIsRenumbered) {
+  config.task = Task::kLink;
+  // The ids from `first` to 299, each linked to the next five. Returns the test's among the ids
+  // from 100.
+  const auto tested = [&](NodeId first) {
+    const NodeId nodes = 300 - first;
+    std::vector<EdgeOffset> offsets{0};
+    std::vector<NodeId> neighbors;
+    for (NodeId node = 0; node < nodes; ++node) {
+      for (NodeId step = 1; step <= 5 && node + step < nodes; ++step)
+        neighbors.push_back(node + step);
+      offsets.push_back(neighbors.size());
+    }
+    std::filesystem::remove_all(dir / "graph");
+    write_text(dir / "graph/meta.txt", format_meta({nodes, neighbors.size(), 1, 2}));
+    write_values(dir / "graph/indptr64.bin", offsets);
+    write_values(dir / "graph/indices.bin", neighbors);
+    write_values(dir / "graph/feat.bin", std::vector<float>(nodes, 1));
+    write_text(dir / "graph/manifest.json",
+               fmt::format(R"({{"format": "millrace-dataset", "format_version": 1, "requires": [],
+                                "node_ids": {{"first": {}}}}})",
+                           first));
+    const LoadedJob job = load();
+    const Mapping held = job.shared.map(kSeeds);
+    std::set<std::uint64_t> ids;
+    for (const auto [source, target] : held.as<Link>().last(job.shared.shape.splits[kTestSplit])) {
+      if (std::min(source, target) + first >= 100)
+        ids.insert(pair_key(source + first, target + first));
+    }
+    return ids;
+  };
+  EXPECT_GT(tested(100).size(), 50U);
+  EXPECT_EQ(tested(100), tested(0));
+  config.revision = 1;
+  EXPECT_NE(tested(100), tested(0));
 }
 
 }  // namespace
