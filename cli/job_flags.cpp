@@ -37,36 +37,26 @@ JobFlags::JobFlags(CLI::App& command, const std::string& dataset_help, const std
 }
 
 void JobFlags::add_usual_flags(CLI::App& command) {
-  const Spec defaults = default_spec();
   Spec& spec = spec_;
   const SpecGroup group{&command, &spec, "Model"};
+  group.word("--defaults", &Spec::mutable_defaults, "auto|gnnlab", "Choose what is marked [chosen] from the dataset, or take GNNLab's values [auto; with --dataset, gnnlab]");
   group.word("--model", &Spec::mutable_model, "sage|gcn|gat|pinsage",
              "GraphSAGE, GCN, GAT or PinSAGE [sage]");
   command
       .add_option_function<std::vector<std::string>>(
           "--fanout", [this](const std::vector<std::string>& words) { fanout_ = words; },
-          fmt::format("Neighbours to sample, one number per layer; the last is for the seeds, and "
-                      "-1 takes all [{}]",
-                      fmt::join(defaults.fanout(), " ")))
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+          "Neighbours to sample, one number per layer; the last is for the seeds, and -1 takes all [chosen]")->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->trigger_on_parse()
       ->type_name("N")
       ->group(group.title);
-  group.number("--batch-size", &Spec::set_batch_size, "Seeds in a batch")
-      ->default_str(fmt::to_string(defaults.batch_size()));
-  group.number("--hidden,--num-hidden", &Spec::set_hidden, "Width of the hidden layers")
-      ->default_str(fmt::to_string(defaults.hidden()));
-  group.number("--epochs,--num-epoch", &Spec::set_epochs, "Passes over the training nodes")
-      ->default_str(fmt::to_string(defaults.epochs()));
+  group.number("--batch-size", &Spec::set_batch_size, "Seeds in a batch [chosen]");
+  group.number("--hidden,--num-hidden", &Spec::set_hidden, "Width of the hidden layers [chosen]");
+  group.number("--epochs,--num-epoch", &Spec::set_epochs, "Passes over the training nodes [chosen]");
   group.number("--max-steps", &Spec::set_max_steps, "Stop after this many steps");
-  group.number("--lr", &Spec::set_learning_rate, "Adam's learning rate")
-      ->default_str(fmt::to_string(defaults.learning_rate()));
-  group.number("--dropout", &Spec::set_dropout, "Share of hidden activations dropped")
-      ->default_str(fmt::to_string(defaults.dropout()));
-  group.number("--weight-decay", &Spec::set_weight_decay, "L2 penalty")
-      ->default_str(fmt::to_string(defaults.weight_decay()));
-  group.number("--seed", &Spec::set_seed, "Decides every random choice")
-      ->default_str(fmt::to_string(defaults.seed()));
+  group.number("--lr", &Spec::set_learning_rate, "Adam's learning rate [chosen]");
+  group.number("--dropout", &Spec::set_dropout, "Share of hidden activations dropped [chosen]");
+  group.number("--weight-decay", &Spec::set_weight_decay, "L2 penalty [chosen]");
+  group.number("--seed", &Spec::set_seed, "Decides every random choice [0]");
   group.number("--batches-per-step", &Spec::set_batches_per_step,
                "Batches averaged in a step [the number of trainers on all hosts]");
   group.flag("--no-eval", &Spec::set_no_eval, "Skip validation and the test");
@@ -181,7 +171,10 @@ v1::JobSpec JobFlags::spec() {
     fanout_.pop_back();
   }
   if (file_.empty() && is_job_file(dataset_)) file_ = std::exchange(dataset_, "");
-  if (!file_.empty()) apply_job_file(file_, options_);
+  // A job file's key "dataset" names a folder, and is no sign of GNNLab.
+ const bool gnnlab_form = !dataset_name_.empty();
+if (!file_.empty()) apply_job_file(file_, options_);
+ if ((gnnlab_form || !root_path_.empty()) && !spec_.has_defaults()) spec_.set_defaults(kGnnLabDefaults);
   if (dataset_.empty() && !dataset_name_.empty()) dataset_ = Path(root_path_) / dataset_name_;
   if (dataset_.empty() && !file_.empty())
     fail(Kind::kInvalid, "{} names no dataset. Add a key such as \"dataset: cora\".", file_);

@@ -61,7 +61,13 @@ struct SpecGroup {
     command->add_flag_callback(name, [to = spec, set] { (to->*set)(true); }, help)->group(title);
   }
 
-  /// A name, in any letter case, which `check_spec` knows or refuses.
+  /// A flag that a rule may choose, and that `--name=false` turns off.
+  void toggle(const std::string& name, void (Spec::*set)(bool), const std::string& help) const {
+    const auto store = [to = spec, set](std::int64_t count) { (to->*set)(count > 0); };
+    command->add_flag_function(name, store, help)->group(title);
+  }
+
+/// A name, in any letter case, which `check_spec` knows or refuses.
   void word(const std::string& name, std::string* (Spec::*field)(), const std::string& words,
             const std::string& help) const {
     const auto store = [to = spec, field](const std::string& given) {

@@ -27,8 +27,8 @@ endfunction()
 add_library(millrace_common STATIC common/http_server.cpp)
 target_include_directories(millrace_common SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 millrace_unit(millrace_common jobs common
-  address endpoint event_file job_json job_spec job_state job_text measure_text messages model_spec
-  out_folder plain_text prediction_spec)
+  address choices endpoint event_file job_json job_spec job_state job_text measure_text messages
+  model_spec out_folder plain_text prediction_spec)
 millrace_unit(millrace_common servers common metrics rpc worker_main)
 millrace_unit(millrace_common flags common logging service_flags service_main)
 target_link_libraries(millrace_common
@@ -46,9 +46,9 @@ millrace_unit(millrace-coordinator api coordinator job_service main node_service
 target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::grpc++_reflection)
 
 add_library(millrace_node_main OBJECT)
-millrace_unit(millrace_node_main node node coordinator_link crew crew_member delivery file_store
-  job_run main node node_gauges planned_prediction planning prediction_run run_folder shelf
-  starting_point survey training_run worker_hub working_folder)
+millrace_unit(millrace_node_main node node coordinator_link crew crew_member default_rules delivery
+  file_store job_run main node node_gauges planned_prediction planning prediction_run run_folder
+  shelf starting_point survey training_run worker_hub working_folder)
 target_link_libraries(millrace_node_main PUBLIC millrace_common)
 
 add_library(millrace_sampler_main OBJECT sampler/main.cpp)

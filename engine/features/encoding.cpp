@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -102,6 +103,32 @@ std::vector<std::string> Encoding::input_names() const {
     if (encoder.flags_missing) names.push_back(name + " missing");
   }
   return names;
+}
+
+std::string describe(const Encoding& encoding) {
+  std::uint64_t copied = 0;
+  std::uint64_t scaled = 0;
+  std::uint64_t categories = 0;
+  std::uint64_t dates = 0;
+  std::uint64_t flags = 0;
+  for (const Encoder& encoder : encoding.encoders) {
+    if (encoder.flags_missing) ++flags;
+    if (encoder.method == Encoder::kCopy) copied += encoder.width;
+    if (encoder.method == Encoder::kOneHot) ++categories;
+    if (encoder.method == Encoder::kCurve)
+      ++(column_at(encoding.columns, encoder.first).kind == ColumnKind::kDate ? dates : scaled);
+  }
+  std::vector<std::string> parts;
+  const auto add = [&](std::uint64_t count, std::string_view one, std::string_view many) {
+    if (count > 0) parts.push_back(counted(count, one, many));
+  };
+  add(copied, "number as it is", "numbers as they are");
+  add(scaled, "number scaled", "numbers scaled");
+  add(categories, "category", "categories");
+  add(dates, "date", "dates");
+  add(flags, "flag for missing values", "flags for missing values");
+  if (encoding.has_degree()) parts.emplace_back("the degree");
+  return fmt::format("{}, from {}", commas(encoding.inputs()), fmt::join(parts, ", "));
 }
 
 std::vector<Column> laid_out(std::vector<Column> columns, std::uint64_t width) {

@@ -51,6 +51,9 @@ struct Encoding {
   std::vector<std::string> input_names() const;
 };
 
+/// "12, from 9 numbers scaled, 1 category, the degree", for the plan.
+std::string describe(const Encoding& encoding);
+
 /// Numbers the columns through. Without any, a row is one nameless block of `width` values.
 std::vector<Column> laid_out(std::vector<Column> columns, std::uint64_t width);
 

@@ -126,7 +126,7 @@ void add_errors(const Objective& objective, std::span<const Outcome> outcomes, A
   }
 }
 
-/// How much better than the baseline a model that has learnt nothing gets once in 20 times.
+
 std::optional<double> luck_in(Measure which, double baseline, const Objective& objective,
                               std::span<const Outcome> outcomes) {
   constexpr double kDeviations = 1.645;
@@ -187,22 +187,24 @@ std::vector<float> trivial_guess(const Objective& objective, const Truth& truth,
   return guess;
 }
 
-Evaluation evaluate_outcomes(const Objective& objective, std::vector<Outcome> outcomes,
-                             std::span<const float> guess, Measure selected) {
-  Evaluation result{measure(objective, outcomes)};
+std::optional<bool> Baseline::beaten_by(const Measures& model) const {
+  const std::optional<double> own = model.at(judged);
+  const std::optional<double> trivial = measures.at(judged);
+  if (!own || !trivial) return std::nullopt;
+  return (lower_is_better(judged) ? *trivial - *own : *own - *trivial) > luck;
+}
+
+Baseline measure_baseline(const Objective& objective, std::span<Outcome> outcomes,
+                          std::span<const float> guess, Measure selected) {
   for (std::size_t i = 0; i < outcomes.size(); ++i) outcomes[i].said = guess[i % guess.size()];
-  result.baseline = measure(objective, outcomes);
+  const Measures measures = measure(objective, outcomes);
   for (const Measure which :
        {selected, kRocAuc, measures_of(objective.task, objective.outputs).front()}) {
-    const std::optional<double> own = result.model.at(which);
-    const std::optional<double> trivial = result.baseline.at(which);
-    if (!own || !trivial) continue;
-    if (const std::optional<double> luck = luck_in(which, *trivial, objective, outcomes)) {
-      result.beats_baseline = (lower_is_better(which) ? *trivial - *own : *own - *trivial) > *luck;
-      break;
-    }
+    const std::optional<double> trivial = measures.at(which);
+    if (const auto luck = trivial ? luck_in(which, *trivial, objective, outcomes) : std::nullopt)
+      return {measures, which, *luck};
   }
-  return result;
+  return {measures};
 }
 
 }  // namespace millrace

@@ -57,17 +57,26 @@ Measures measure(const Objective& objective, std::span<const Outcome> outcomes);
 std::vector<float> trivial_guess(const Objective& objective, const Truth& truth,
                                  std::span<const NodeId> nodes);
 
-/// A model's measures over a split, beside the trivial model's.
-struct Evaluation {
-  Measures model = {};
-  Measures baseline = {};
-  /// Whether the model is better than that by more than luck explains. Absent if nothing tells.
-  std::optional<bool> beats_baseline = {};
+/// "the commonest class".
+constexpr std::string_view baseline_name(Task task) {
+  constexpr std::array<std::string_view, kTaskNames.size()> kNames{
+      "the commonest class", "each label's commoner value", "the mean", "one score for every pair"};
+  return kNames.at(static_cast<std::size_t>(task));
+}
+
+/// What the trivial model gets on a split.
+struct Baseline {
+  Measures measures = {};
+  Measure judged = kLoss;  ///< The one that a model is held against. The loss means none.
+  double luck = 0;  ///< How much better in it a model that has learnt nothing gets, once in 20.
+
+  /// Absent if the split cannot tell.
+  std::optional<bool> beaten_by(const Measures& model) const;
 };
 
-/// The verdict goes by `selected`, or by ROC AUC or the task's first where the luck in that is not
-/// known.
-Evaluation evaluate_outcomes(const Objective& objective, std::vector<Outcome> outcomes,
-                             std::span<const float> guess, Measure selected);
+/// Only the truths of `outcomes` count. It judges by `selected`, or where the luck in that is not
+/// known, by ROC AUC or the task's first measure.
+Baseline measure_baseline(const Objective& objective, std::span<Outcome> outcomes,
+                          std::span<const float> guess, Measure selected);
 
 }  // namespace millrace

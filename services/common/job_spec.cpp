@@ -14,6 +14,7 @@
 #include "services/common/plain_text.h"
 #include "services/common/prediction_spec.h"
 #include "services/common/spec_limits.h"
+#include "services/common/choices.h"
 
 namespace millrace {
 namespace {
@@ -49,6 +50,8 @@ void check_message(const v1::JobSpec& spec) {
   check_label("--out", spec.out_dir(), PATH_MAX - 1);
   check_label("--init-from", spec.init_from(), PATH_MAX - 1);
   check_label("--name", spec.display_name(), 100);
+ check_label("--positive", spec.positive(), 4 * kKiB);
+ check_range("the job's revision", spec.has_revision(), spec.revision(), 1, kRevision);
 }
 
 void check_rates(const v1::JobSpec& spec) {
@@ -116,8 +119,16 @@ v1::JobSpec defaults_of_any_job() {
 
 }  // namespace
 
+bool is_job_id(std::string_view text) {
+  return text.size() == kJobIdDigits && std::ranges::all_of(text, absl::ascii_isxdigit);
+}
+
+std::string source_job(const v1::JobSpec& spec) {
+  return spec.init_from_job() ? spec.init_from() : spec.prediction().job_id();
+}
+
 v1::JobSpec default_spec() {
-  // The model's defaults are GNNLab's, so that its command lines keep their meaning.
+  // The model's are GNNLab's. Runs of revision 1 resume with them, so they never change.
   v1::JobSpec spec = defaults_of_any_job();
   spec.set_model("sage");
   spec.add_fanout(25);
@@ -216,6 +227,7 @@ v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, in
 
 v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled) {
   if (given.has_prediction()) return given;
+ given = with_choices(std::move(given), choices_in(settled));
   given.set_batches_per_step(settled.batches_per_step());
   if (has_gpu(to_wishes(settled).trainer_devices)) {
     given.set_device(v1::DEVICE_CUDA);
@@ -230,6 +242,8 @@ JobConfig to_config(const v1::JobSpec& spec) {
   JobConfig config;
   config.dataset = spec.dataset();
   config.out_dir = spec.out_dir();
+ config.revision = std::max(1, spec.revision());
+ config.choices = choices_json(spec);
   config.fanout.assign(spec.fanout().begin(), spec.fanout().end());
   config.batch_size = spec.batch_size();
   config.hidden = spec.hidden();

@@ -11,7 +11,12 @@ namespace millrace {
 /// The hex digits in the id that a coordinator gives a job.
 constexpr int kJobIdDigits = 12;
 
-/// The defaults that depend on neither another option nor the host.
+bool is_job_id(std::string_view text);
+
+/// The job whose model this one predicts with or starts from. Empty if there is none.
+std::string source_job(const v1::JobSpec& spec);
+
+/// The defaults that depend on neither another option nor the host, for what no rule has chosen.
 v1::JobSpec default_spec();
 
 /// Throws Error{Kind::kInvalid}, naming the flag, for a field that is set to something unusable.

@@ -13,6 +13,7 @@
 #include "services/common/messages.h"
 #include "worker/job_shape.h"
 #include "worker/resume.h"
+#include "services/common/choices.h"
 
 namespace millrace {
 namespace {
@@ -103,10 +104,10 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
     text += fmt::format("  train {:>6}", percent(epoch.train_accuracy()));
   const Measure measure = leading_measure(job);
   if (const auto value = valid_measures(epoch).at(measure))
-    text += fmt::format("  valid {}{:>6}",
+    text += fmt::format("  valid {}{:>6}{}",
                         measure == kAccuracy ? "" : fmt::format("{} ", kMeasureNames.at(measure)),
-                        value_text(measure, *value));
-  text += fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
+                        value_text(measure, *value), for_positive(measure, epoch.positive_class()));
+ text += fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
   if (epoch.stops_early())
     text +=
         row("stopping", "early: no new best in {}", counted(job.spec().patience(), "validation"));
@@ -116,7 +117,7 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
 std::string model_text(const v1::SavedModel& model, const v1::Job& job) {
   const Measure measure = leading_measure(job);
   if (const auto value = test_measures(model).at(measure))
-    return row("tested", "{} {}", kMeasureNames.at(measure), value_text(measure, *value));
+    return row("tested", "{} {}{}", kMeasureNames.at(measure), value_text(measure, *value), for_positive(measure, model.positive_class()));
   return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));
 }
 
@@ -183,7 +184,8 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
           : graph_row(dataset) + row("", "{} of the edges to train, {} to validate, {} to test",
                                      percent(config.edge_split[0]), percent(config.edge_split[1]),
                                      percent(config.edge_split[2]));
-  text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
+  if (!plan.inputs().empty()) text += row("inputs", "{}", plan.inputs());
+text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
               fmt::join(widths, " > "), fmt::join(spec.fanout(), " "), spec.dropout(),
               counted(parameter_count(model), "weight"));
   if (const Settings unusual = unusual_settings(config); !unusual.empty()) {
@@ -197,7 +199,9 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
                                    : counted(spec.epochs(), "epoch"),
               counted(spec.batches_per_step(), "batch", "batches"), commas(spec.batch_size()),
               spec.learning_rate(), spec.weight_decay(), spec.seed());
-  text += workers_text(spec, plan);
+  if (const std::string flags = choices_as_flags(spec); !flags.empty())
+    text += row("chosen", "{}", flags);
+text += workers_text(spec, plan);
   return text + memory_text(spec, plan);
 }
 

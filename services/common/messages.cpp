@@ -25,6 +25,7 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
   message.set_test_nodes(shape.splits[kTestSplit]);
   message.set_feature_dtype(to_message(shape.feature_type));
   message.set_task(name_of(shape.task));
+ message.set_encoded_dim(shape.encoded_dim);
   return message;
 }
 
@@ -37,7 +38,8 @@ DatasetShape from_message(const v1::DatasetShape& shape) {
       .splits = {shape.train_nodes(), shape.valid_nodes(), shape.test_nodes()},
       .feature_type = from_message(shape.feature_dtype()),
       .task = static_cast<Task>((std::ranges::find(kTaskNames, shape.task()) - kTaskNames.begin()) %
-                                std::ssize(kTaskNames))};
+                                std::ssize(kTaskNames)),
+ .encoded_dim = shape.encoded_dim()};
 }
 
 Precision from_message(v1::Precision precision) {
@@ -117,6 +119,8 @@ v1::SavedModel to_message(const SavedModel& saved) {
   model.set_steps(saved.steps);
   if (const auto accuracy = saved.valid[kAccuracy]) model.set_valid_accuracy(*accuracy);
   *model.mutable_valid_measures() = to_message(saved.valid);
+  *model.mutable_valid_baseline() = to_message(saved.baseline.measures);
+  if (const auto beats = saved.baseline.beaten_by(saved.valid)) model.set_beats_baseline(*beats);
   return model;
 }
 

@@ -44,6 +44,10 @@ inline Measures test_measures(const v1::SavedModel& model) {
   return from_message(model.test_measures(), model.has_test_accuracy(), model.test_accuracy());
 }
 
+inline Measures baseline_measures(const MeasureMap& baseline) {
+  return from_message(baseline, /*has_accuracy=*/false, 0);
+}
+
 v1::Setback make_setback(const std::string& reason,
                          v1::Setback::Cause cause = v1::Setback::CAUSE_UNSPECIFIED);
 

@@ -49,7 +49,6 @@ void check_architecture(const v1::JobSpec& spec, const JobConfig& config) {
             "a hidden layer, and so two numbers in --fanout");
   check_use("--residual works", spec.residual(), spec.fanout_size() > 2,
             "two hidden layers, and so three numbers in --fanout");
-  check_range("--heads", spec.has_heads(), spec.heads(), 1, 64);
   if (config.hidden % config.heads != 0)
     fail(Kind::kInvalid, "--hidden is {}, and must be a multiple of --heads, which is {}.",
          config.hidden, config.heads);
@@ -58,8 +57,6 @@ void check_architecture(const v1::JobSpec& spec, const JobConfig& config) {
 }
 
 void check_sampling(const v1::JobSpec& spec, const JobConfig& config) {
-  check_fanout("--fanout", spec.fanout());
-  check_fanout("--eval-fanout", spec.eval_fanout());
   if (spec.eval_fanout_size() > 1 && spec.eval_fanout_size() != spec.fanout_size())
     fail(Kind::kInvalid,
          "--eval-fanout has {} numbers, and --fanout {}. Give as many, or one for all layers.",
@@ -134,6 +131,11 @@ void read_names(const v1::JobSpec& spec, JobConfig& config) {
 
 void set_model_defaults(const v1::JobSpec& given, v1::JobSpec& spec) {
   if (given.model() == "gat") spec.set_heads(4);
+  if (given.model() == "gcn" && given.defaults() == kGnnLabDefaults) {
+    spec.clear_fanout();
+    for (const int fanout : {5, 10, 15}) spec.add_fanout(fanout);
+    spec.set_weight_decay(0.0005);
+  }
   const bool walks = given.sample_type() == name_of(Method::kWalks);
   if (given.has_model() ? given.model() != "pinsage" : !walks) return;
   // These are GNNLab's.
@@ -144,13 +146,23 @@ void set_model_defaults(const v1::JobSpec& given, v1::JobSpec& spec) {
 }
 
 void check_model_spec(const v1::JobSpec& spec) {
+  if (spec.has_defaults())
+    place_among(std::array<std::string_view, 2>{"auto", kGnnLabDefaults}, "--defaults", spec.defaults());
   JobConfig config;
   config.hidden = spec.hidden();
   read_model_spec(spec, config);
-  check_sampling(spec, config);
-  check_architecture(spec, config);
+  check_fanout("--fanout", spec.fanout());
+  check_fanout("--eval-fanout", spec.eval_fanout());
+  check_range("--heads", spec.has_heads(), spec.heads(), 1, 64);
+// The rest of the architecture is still to come from the first model.
+  if (spec.init_from().empty() || !spec.chosen().empty()) {
+    check_sampling(spec, config);
+    check_architecture(spec, config);
+  }
+  
+  
   check_task(spec, config);
-  check_range("--patience", spec.has_patience(), spec.patience(), 1, kMaxEpochs);
+  check_range("--patience", spec.has_patience(), spec.patience(), 0, kMaxEpochs);
   check_range("--eval-every", spec.has_eval_every(), spec.eval_every(), 1, kMaxEpochs);
   check_range("--warmup-steps", spec.has_warmup_steps(), spec.warmup_steps(), 0, kMaxSteps);
   check_number("--clip-norm", spec.clip_norm(), !spec.has_clip_norm() || spec.clip_norm() > 0,
@@ -164,6 +176,10 @@ void read_model_spec(const v1::JobSpec& spec, JobConfig& config) {
   config.layer_norm = spec.layer_norm();
   config.input_dropout = spec.input_dropout();
   config.init_from = spec.init_from();
+  config.degree_input = spec.degree_input();
+  config.scales = !spec.no_scaling();
+  config.timing_only = spec.timing_only();
+  if (spec.has_positive()) config.positive = spec.positive();
   if (spec.has_num_random_walk()) config.walks.count = spec.num_random_walk();
   if (spec.has_random_walk_length()) config.walks.length = spec.random_walk_length();
   if (spec.has_random_walk_restart_prob()) config.walks.stop = spec.random_walk_restart_prob();
@@ -178,7 +194,7 @@ void read_model_spec(const v1::JobSpec& spec, JobConfig& config) {
   config.warmup_steps = spec.warmup_steps();
   if (spec.has_clip_norm()) config.clip_norm = spec.clip_norm();
   if (spec.has_eval_every()) config.eval_every = spec.eval_every();
-  if (spec.has_patience()) config.patience = spec.patience();
+  if (spec.patience() > 0) config.patience = spec.patience();
 }
 
 }  // namespace millrace

@@ -8,6 +8,7 @@ namespace millrace {
 // job_spec.h's work, for the options that choose the model, the sampler, the task and how it is
 // learnt.
 
+constexpr std::string_view kGnnLabDefaults = "gnnlab";
 constexpr int kPinSageLayers = 3;
 constexpr int kPinSageNeighbors = 5;
 

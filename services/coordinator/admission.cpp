@@ -68,7 +68,10 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
   }
   if (policy.is_private && given.has_prediction())
     fail(Kind::kInvalid, "this coordinator only trains. Use `millrace predict`.");
-  if (policy.is_private) return given;
+  v1::JobSpec spec = given;
+  if (!spec.has_prediction() && !spec.has_revision()) spec.set_revision(kRevision);
+  spec.set_init_from_job(!policy.is_private && is_job_id(spec.init_from()) && !entry_exists(policy.data_root / spec.init_from()));
+  if (policy.is_private) return spec;
   if (given.resume())
     fail(Kind::kInvalid, "--resume is for `millrace train`. A server resumes its jobs by itself.");
   if (!given.out_dir().empty()) {
@@ -77,8 +80,7 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
          "the job's artifacts.",
          excerpt(given.out_dir()));
   }
-  v1::JobSpec spec = given;
-  if (spec.prediction().has_job_id()) take_model_of_job(spec);
+  if (!source_job(spec).empty()) take_model_of_job(spec);
   // Nodes may have the root elsewhere.
   change_paths(spec, [&](const std::string& path, std::string_view what) {
     std::string found =
@@ -91,12 +93,12 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
 }
 
 void Admission::take_model_of_job(v1::JobSpec& spec) const {
-  const v1::Job trained = jobs_->get(spec.prediction().job_id());
+  const v1::Job trained = jobs_->get(source_job(spec));
   if (!is_final(trained.state()))
     fail(Kind::kNotNow, "job {} is {}, and its model may still change. Wait for it to end.",
          trained.id(), name_of(trained.state()));
   if (!trained.has_model())
-    fail(Kind::kInvalid, "job {} has left no model to predict with.", trained.id());
+    fail(Kind::kInvalid, "job {} has left no model to {}.", trained.id(), spec.has_prediction() ? "predict with" : "start from");
   if (spec.dataset().empty()) spec.set_dataset(trained.spec().dataset());
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "services/common/job_state.h"
+#include "services/common/job_spec.h"
 
 namespace millrace {
 
@@ -52,8 +53,7 @@ v1::Job JobTable::add(v1::Job job, const Submission& submission) {
          counted(queue_.size(), "job"));
   }
   // It may have been deleted while the nodes were being asked.
-  if (job.spec().prediction().has_job_id()) {
-    const std::string& source = job.spec().prediction().job_id();
+  if (const std::string source = source_job(job.spec()); !source.empty()) {
     row_of(source);
     if (doomed_.contains(source))
       fail(Kind::kNotNow, "job {} is being deleted. Use another's model.", source);
@@ -90,8 +90,8 @@ bool JobTable::record(const std::string& id, v1::JobEvent event) {
 }
 
 void JobTable::note_reader(const v1::Job& job) {
-  if (!job.spec().prediction().has_job_id()) return;
-  const std::pair reading(job.spec().prediction().job_id(), job.id());
+  const std::pair reading(source_job(job.spec()), job.id());
+ if (reading.first.empty()) return;
   if (is_final(job.state())) {
     readers_.erase(reading);
   } else {

@@ -83,7 +83,8 @@ grpc::Status NodeService::GetModelCard(grpc::ServerContext* context,
                                        v1::GetModelCardResponse* response) {
   return serve_call(*context, token_, [&] {
     const SafetensorsFile model(artifacts_->open(jobs_->get(request->job_id()).id(), kModelFile));
-    response->mutable_metadata()->insert(model.metadata().begin(), model.metadata().end());
+    const Metadata card = card_of(model).metadata;
+ response->mutable_metadata()->insert(card.begin(), card.end());
   });
 }
 

@@ -6,12 +6,13 @@
 #include "worker/job_shape.h"
 #include "worker/meter.h"
 #include "worker/prediction_plan.h"
+#include "services/common/choices.h"
 
 namespace millrace {
 
 Staffing::Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::Survey& survey)
     : job_id_(std::move(job_id)),
-      given_(std::move(given)),
+      given_(with_choices(std::move(given), survey.choices())),
       wishes_(to_wishes(given_)),
       config_(to_config(with_defaults(given_))),
       survey_(survey),
@@ -76,7 +77,7 @@ Claim Staffing::claim() const {
     if (memory.owns_graph && item.name != "features") {
       claim.own_bytes += item.bytes;
     } else {
-      claim.shared[fmt::format("{} {} {}", item.name, item.bytes, survey_.dataset_identity())] =
+      claim.shared[fmt::format("{} {} {} {}", item.name, item.bytes, survey_.dataset_identity(), item.name == "features" ? survey_.features_form() : "")] =
           item.bytes;
     }
   }

@@ -13,6 +13,8 @@
 #include "worker/resume.h"
 #include "worker/schedule.h"
 #include "worker/suitability.h"
+#include "services/common/choices.h"
+#include "services/node/default_rules.h"
 
 namespace millrace {
 namespace {
@@ -26,11 +28,24 @@ Dataset open_for_training(const std::string& name, const Site& site) {
 JobConfig config_on(const Site& site, const v1::JobSpec& spec, const Dataset& dataset) {
   JobConfig config = to_config(spec);
   config.dataset = dataset.folder;
-  if (!spec.init_from().empty())
-    config.init_from = model_file(
+  if (!spec.init_from().empty() && !spec.init_from_job()) config.init_from = model_file(
         site.is_private ? config.init_from
                         : resolve_dataset(spec.init_from(), site.data_root, "--init-from"));
   return config;
+}
+
+std::optional<SavedCard> initial_card(const v1::JobSpec& spec, const Site& site,
+                                      const Dataset& dataset, const FileStore& files) {
+  if (spec.init_from().empty()) return std::nullopt;
+  if (spec.init_from_job()) return files.model_card(spec.init_from());
+  return card_of(SafetensorsFile(InputFile(config_on(site, spec, dataset).init_from, dataset.root)));
+}
+
+/// Where a job makes its own inputs, the features are counted as the dataset's columns.
+v1::DatasetShape shape_message(const JobInputs& inputs) {
+  v1::DatasetShape shape = to_message(inputs.shape);
+  if (inputs.encodes()) shape.set_feature_dim(inputs.encoding.values());
+  return shape;
 }
 
 void check_earlier_run(const v1::JobSpec& spec, const JobConfig& config,
@@ -58,16 +73,23 @@ bool may_use_gpus(const v1::JobSpec& spec) {
   return has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices);
 }
 
-void survey_training(const v1::JobSpec& spec, const Site& site, v1::Survey& survey) {
-  const Dataset dataset = open_for_training(spec.dataset(), site);
-  check_suitability(config_on(site, with_defaults(spec), dataset), dataset);
-  *survey.mutable_dataset() = to_message(dataset.shape);
-  survey.set_has_features(dataset.features.has_value());
+void survey_training(const v1::JobSpec& given, const Site& site, const FileStore& files, v1::Survey& survey) {
+  const Dataset dataset = open_for_training(given.dataset(), site);
+  const std::optional<SavedCard> initial = initial_card(given, site, dataset, files);
+  *survey.mutable_choices() = choose_defaults(given, dataset, initial);
+  const v1::JobSpec spec = with_choices(given, survey.choices());
+  check_spec(spec);
+  const JobConfig config = config_on(site, with_defaults(spec), dataset);
+  check_suitability(config, dataset);
+  const JobInputs inputs = plan_inputs(config, dataset, initial);
+  *survey.mutable_dataset() = shape_message(inputs);
+  survey.set_has_features(inputs.can_be_mapped);
   survey.set_dataset_identity(identity_of(dataset));
+  survey.set_features_form(inputs.form);
 }
 
-PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)
-    : gpus_(std::move(gpus)),
+PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site, const FileStore& files)
+: gpus_(std::move(gpus)),
       site_(std::move(site)),
       dataset_(open_for_training(order.spec().dataset(), site_)),
       host_(order.host()),
@@ -75,13 +97,16 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)
   identity_ = identity_of(dataset_);
   take_order(order);
   warnings_ = check_suitability(config_, dataset_);
-  shape_ = shape_for(config_, dataset_.shape);
+  initial_job_ = source_job(order.spec());
+  inputs_ = plan_inputs(config_, dataset_, initial_card(order.spec(), site_, dataset_, files));
+  std::ranges::copy(inputs_.warnings, std::back_inserter(warnings_));
+  shape_ = shape_for(config_, inputs_.shape);
   if (const Ticket batches = whole_schedule(config_, shape_.splits).tickets();
       batches > BatchQueue::kMaxTickets) {
     fail(Kind::kInvalid, "the job has {} batches, and the limit is {}. Lower --epochs.",
          commas(batches), commas(BatchQueue::kMaxTickets));
   }
-  memory_ = plan_memory(config_, shape_, dataset_.features.has_value(),
+  memory_ = plan_memory(config_, shape_, inputs_.can_be_mapped,
                         {order.memory_bytes(), order.memory_source()}, gpus_);
   if (memory_.ranked) {
     const auto file =
@@ -89,6 +114,16 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site)
     if (file) ranking_file_ = file->path().filename();
   }
   if (site_.is_private) check_earlier_run(order.spec(), config_, shape_);
+}
+
+std::optional<InputFile> PlannedJob::open_initial_model(const FileStore& files, const std::stop_token& stop) const {
+  if (config_.init_from.empty()) return std::nullopt;
+  if (initial_job_.empty()) return InputFile(config_.init_from, dataset_.root);
+  // It goes with the working folder.
+  const Path folder = working_folder_ / "initial";
+  create_folder(folder);
+  files.fetch(initial_job_, kModelFile, folder, stop);
+  return InputFile(folder / kModelFile);
 }
 
 void PlannedJob::take_order(const v1::Order& order) {
@@ -122,7 +157,8 @@ Seat PlannedJob::seat_sampler(int rank, Device device) const {
 
 v1::Plan PlannedJob::message() const {
   v1::Plan plan;
-  *plan.mutable_dataset() = to_message(dataset_.shape);
+  *plan.mutable_dataset() = shape_message(inputs_);
+ if (inputs_.encodes()) plan.set_inputs(describe(inputs_.encoding));
   plan.set_labelled(dataset_.labels || shape_.task == Task::kLink);
   plan.set_feature_dtype(to_message(memory_.feature_type));
   plan.set_features_mapped(memory_.features_mapped);

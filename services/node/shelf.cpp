@@ -5,7 +5,7 @@
 namespace millrace {
 
 DatasetArrays Shelf::take(const std::string& name, const std::string& identity,
-                          const std::map<Piece, std::string_view>& pieces) {
+                          const std::map<Piece, std::string>& pieces) {
   const std::scoped_lock lock(mutex_);
   for (Entry& entry : entries_) {
     if (entry.name == name) entry.stale = entry.identity != identity;
@@ -13,7 +13,7 @@ DatasetArrays Shelf::take(const std::string& name, const std::string& identity,
   DatasetArrays arrays;
   for (const auto& wanted : pieces) {
     const Piece piece = wanted.first;
-    const std::string form(wanted.second);
+    const std::string& form = wanted.second;
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
       return entry.identity == identity && entry.piece == piece && entry.form == form;
     });

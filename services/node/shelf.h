@@ -22,7 +22,7 @@ class Shelf {
   /// The arrays for these `dataset_pieces`, loaded or not, which stay while they are held.
   /// `identity` is `identity_of` it: the arrays of files that have changed are not used again.
   DatasetArrays take(const std::string& name, const std::string& identity,
-                     const std::map<Piece, std::string_view>& pieces);
+                     const std::map<Piece, std::string>& pieces);
 
   /// Frees arrays that no job holds, the longest unused first, until they take at most `bytes`.
   void trim(std::uint64_t bytes);

@@ -20,13 +20,13 @@ v1::Survey survey_job(v1::JobSpec spec, v1::Survey survey, const GpuList& gpus,
     survey.set_prediction_bytes(planned.plan.needed_bytes());
     survey.set_prediction_gpu_bytes(planned.gpu_bytes);
   } else if (!spec.dataset().empty()) {
-    survey_training(spec, node.site, survey);
+    survey_training(spec, node.site, *node.files, survey);
   }
   return survey;
 }
 
 v1::Plan plan_job(const v1::Order& order, const GpuList& gpus, const Surveyor& node) {
-  if (!order.spec().has_prediction()) return PlannedJob(order, gpus, node.site).message();
+  if (!order.spec().has_prediction()) return PlannedJob(order, gpus, node.site, *node.files).message();
   return plan_prediction(order.spec(), {order.memory_bytes(), order.memory_source()}, gpus,
                          node.site, *node.files)
       .plan;

@@ -87,7 +87,7 @@ void TrainingRun::announce_workers(const v1::Order& order) {
 
 void TrainingRun::begin_loading(const v1::Order& order) {
   // Planned afresh: the files and the free memory may have changed while the job was queued.
-  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.site);
+  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.site, *node_.files);
   step_ = Step::kLoading;
   report_plan(planned_->message());
 
@@ -96,12 +96,11 @@ void TrainingRun::begin_loading(const v1::Order& order) {
   const std::uint64_t spare = plan.features_mapped || plan.graph_mapped ? 0 : order.spare_bytes();
   const auto arrays = std::make_shared<DatasetArrays>(
       node_.shelf->take(order.spec().dataset(), planned_->identity(),
-                        dataset_pieces(planned_->config(), planned_->dataset().shape, plan)));
-  const auto load = [planned = planned_.get(), shelf = node_.shelf, spare,
+                        dataset_pieces(planned_->config(), planned_->inputs(), plan)));
+  const auto load = [planned = planned_.get(), shelf = node_.shelf, files = node_.files, spare,
                      arrays](const std::stop_token& stop) {
     shelf->trim(spare);
-    return load_job(planned->config(), planned->dataset(), planned->memory(), stop,
-                    std::move(*arrays));
+    return load_job(planned->config(), planned->dataset(), planned->inputs(), planned->open_initial_model(*files, stop), planned->memory(), stop, std::move(*arrays));
   };
   loading_.start(load, node_.wake);
 }
@@ -215,6 +214,7 @@ void TrainingRun::start_workers() {
       start_.steps > 0 ? config.out_dir / checkpoint_name(start_.steps) : Path();
   for (v1::Epoch& epoch : start_.history) {
     if (!job_.plan().labelled()) epoch.clear_train_accuracy();
+ epoch.set_positive_class(data_.positive_class);
   }
   if (leads() && folder_) folder_->rewind(std::exchange(start_.history, {}));
   if (start_.steps > 0) {
@@ -314,6 +314,8 @@ void TrainingRun::on_trouble(const CrewMember& worker, const v1::AttachRequest& 
 
 void TrainingRun::on_event(v1::JobEvent event) {
   if (event.has_epoch() && !job_.plan().labelled()) event.mutable_epoch()->clear_train_accuracy();
+  if (event.has_epoch()) event.mutable_epoch()->set_positive_class(data_.positive_class);
+  if (event.has_saved()) event.mutable_saved()->set_positive_class(data_.positive_class);
   report(event);
   if (event.has_epoch() && folder_) folder_->add_epoch(event.epoch());
   if (event.has_saved() && folder_) folder_->replace_earlier_run();

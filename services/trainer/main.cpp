@@ -20,9 +20,11 @@ void train(WorkerContext& worker) {
     *model.mutable_saved() = to_message(saved);
     worker.report(model);
   };
-  hooks.on_tested = [&](const Measures& test) {
+  hooks.on_tested = [&](const Measures& test, const Baseline& baseline) {
     if (const auto accuracy = test[kAccuracy]) model.mutable_saved()->set_test_accuracy(*accuracy);
     *model.mutable_saved()->mutable_test_measures() = to_message(test);
+    *model.mutable_saved()->mutable_test_baseline() = to_message(baseline.measures);
+    if (const auto beats = baseline.beaten_by(test)) model.mutable_saved()->set_beats_baseline(*beats);
     worker.report(model);
   };
   hooks.on_checkpoint = [&](std::uint64_t steps, double seconds) {

@@ -1,0 +1,165 @@
+#include "services/node/default_rules.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "engine/dataset/weights.h"
+#include "engine/features/fit.h"
+#include "services/common/choices.h"
+#include "services/common/job_spec.h"
+#include "services/common/model_spec.h"
+#include "worker/evaluation.h"
+#include "worker/job_shape.h"
+
+namespace millrace {
+namespace {
+
+/// Each rule sees what the user gave and what the rules before it chose, and cannot change those.
+class Rules {
+ public:
+  Rules(const v1::JobSpec& given, const Dataset& dataset)
+      : spec_(given),
+        dataset_(&dataset),
+        shape_(shape_for(to_config(with_defaults(given)), dataset.shape)) {}
+
+  v1::JobSpec choices() const { return choices_in(spec_); }
+
+  void inherit(const ModelCard& card) {
+    const JobConfig& first = card.config;
+    v1::JobSpec same;
+    same.set_model(traits_of(first.model).name);
+    same.set_hidden(static_cast<std::int64_t>(first.hidden));
+    same.mutable_fanout()->Assign(card.training_fanout.begin(), card.training_fanout.end());
+    same.set_residual(first.residual);
+    same.set_layer_norm(first.layer_norm);
+    same.set_degree_input(card.encoding.has_degree());
+    if (!spec_.has_model() || spec_.model() == same.model()) {
+      if (first.model == ModelKind::kSage)
+        same.set_aggregation(kReduceNames.at(static_cast<std::size_t>(first.reduce)));
+      if (first.model == ModelKind::kGat) same.set_heads(static_cast<std::int64_t>(first.heads));
+      if (!needs_weights(first.method) || !dataset_->weights.empty())
+        same.set_sample_type(name_of(first.method));
+    }
+    if (first.method == Method::kWalks && same.has_sample_type() && !spec_.has_sample_type()) {
+      same.set_num_random_walk(first.walks.count);
+      same.set_random_walk_length(first.walks.length);
+      same.set_random_walk_restart_prob(first.walks.stop);
+    }
+    if (shape_.task == Task::kLink && card.split_seed)
+      same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
+    take(same);
+  }
+
+  /// A wide table of mostly zeros counts words or tags, and a model soon learns it by heart. Dense
+  /// columns need a model that can bend, and few of them can be spared.
+  void architecture_and_regularisation() {
+    const bool own = spec_.has_model() || !spec_.fanout().empty() || spec_.has_hidden() ||
+                     spec_.sample_type() == name_of(Method::kWalks);
+    v1::JobSpec rule;
+    rule.set_degree_input(false);
+    if (!own) {
+      const std::uint64_t values = shape_.feature_dim + dataset_->column_count();
+      const bool sparse = values >= 100 && feature_density(*dataset_) <= 0.2;
+      const bool large = examples() >= 100'000;
+      rule.add_fanout(15);
+      rule.add_fanout(15);
+      rule.set_hidden(large ? 256 : 64);
+      rule.set_layer_norm(!sparse);
+      rule.set_learning_rate(large ? 0.003 : 0.01);
+      rule.set_dropout(sparse ? 0.5 : 0.2);
+      rule.set_input_dropout(sparse ? 0.5 : 0);
+      rule.set_weight_decay(sparse && !large ? 0.0005 : 0);
+      // The degree makes a second copy of the features, which a table near the size of memory
+      // cannot afford.
+      rule.set_degree_input(dataset_->has_features() &&
+                            shape_.nodes * values * size_of(shape_.feature_type) <= 8 * kGiB);
+    }
+    take(rule);
+  }
+
+  void sampler() {
+    if (spec_.model() == "pinsage" || !has_drawable_weights(*dataset_)) return;
+    v1::JobSpec rule;
+    rule.set_sample_type(name_of(Method::kWeightedRepeats));
+    take(rule);
+  }
+
+  void batch_size() {
+    v1::JobSpec rule;
+    // A batch of links hides its own edges, so it must be a small part of the graph.
+    const std::uint64_t least = shape_.task == Task::kLink ? 1 : 32;
+    rule.set_batch_size(static_cast<std::int64_t>(
+        std::clamp<std::uint64_t>(std::bit_floor(examples() / 16), least, 1024)));
+    take(rule);
+  }
+
+  /// A job that is given its length runs all of it, at one rate, and so can be made longer.
+  void length() {
+    constexpr std::uint64_t kSteps = 2000;
+    constexpr std::uint64_t kStepsBetweenValidations = 20;
+    if (spec_.has_epochs() || spec_.has_max_steps()) return;
+    const std::uint64_t batches = ceil_div(std::max<std::uint64_t>(1, examples()),
+                                           static_cast<std::uint64_t>(spec_.batch_size()));
+    v1::JobSpec rule;
+    rule.set_epochs(
+        static_cast<std::int64_t>(std::clamp<std::uint64_t>(ceil_div(kSteps, batches), 10, 300)));
+    rule.set_lr_schedule("cosine");
+    if (validates()) {
+      rule.set_eval_every(static_cast<std::int64_t>(
+          std::clamp<std::uint64_t>(kStepsBetweenValidations / batches, 1, 5)));
+      rule.set_patience(30);
+    }
+    take(rule);
+  }
+
+  /// Accuracy hardly moves when one of two classes is rare.
+  void selection() {
+    if (!validates() || shape_.task != Task::kClassification || shape_.classes != 2) return;
+    v1::JobSpec rule;
+    rule.set_select_metric(kMeasureNames[kRocAuc]);
+    take(rule);
+  }
+
+  /// A slot of a given size was sized for the fanout.
+  void evaluation() {
+    if (!validates() && shape_.splits[kTestSplit] == 0) return;
+    if (spec_.has_slot_bytes()) return;
+    const JobConfig config = to_config(with_defaults(spec_));
+    const Fanout fanout = default_eval_fanout(config, shape_for(config, dataset_->shape));
+    v1::JobSpec rule;
+    rule.mutable_eval_fanout()->Assign(fanout.begin(), fanout.end());
+    take(rule);
+  }
+
+ private:
+  void take(const v1::JobSpec& rule) { spec_ = with_choices(spec_, rule); }
+  std::uint64_t examples() const { return shape_.splits[kTrainSplit]; }
+  bool validates() const {
+    return !spec_.no_eval() && shape_.splits[kValidSplit] > 0 &&
+           (dataset_->labels || shape_.task == Task::kLink);
+  }
+
+  v1::JobSpec spec_;
+  const Dataset* dataset_;
+  DatasetShape shape_;
+};
+
+}  // namespace
+
+v1::JobSpec choose_defaults(const v1::JobSpec& given, const Dataset& dataset,
+                            const std::optional<SavedCard>& initial) {
+  if (given.revision() < 2 || !given.chosen().empty()) return {};
+  Rules rules(given, dataset);
+  if (initial) rules.inherit(read_model_card(*initial));
+  if (given.defaults() != kGnnLabDefaults) {
+    rules.architecture_and_regularisation();
+    rules.sampler();
+    rules.batch_size();
+    rules.length();
+    rules.selection();
+  }
+  rules.evaluation();
+  return rules.choices();
+}
+
+}  // namespace millrace
