@@ -41,7 +41,7 @@ void run(const Path& folder, std::string_view method) {
   MemoryPlan plan =
       plan_memory(config, dataset.shape, dataset.features.has_value(), available_memory());
   plan.features_mapped = true;  // A sampler never reads them.
-  const LoadedJob job = load_job(config, dataset, plan, {});
+  const LoadedJob job = load_job(config, dataset, plan_inputs(config, dataset), {}, plan, {});
   const Examples examples(config, job.shared);
   const Mapping slot = job.shared.map(kBatchQueue);
   const Schedule schedule(config, job.shared.shape.splits);

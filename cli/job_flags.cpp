@@ -39,19 +39,24 @@ JobFlags::JobFlags(CLI::App& command, const std::string& dataset_help, const std
 void JobFlags::add_usual_flags(CLI::App& command) {
   Spec& spec = spec_;
   const SpecGroup group{&command, &spec, "Model"};
-  group.word("--defaults", &Spec::mutable_defaults, "auto|gnnlab", "Choose what is marked [chosen] from the dataset, or take GNNLab's values [auto; with --dataset, gnnlab]");
+  group.word("--defaults", &Spec::mutable_defaults, "auto|gnnlab",
+             "Choose what is marked [chosen] from the dataset, or take GNNLab's values [auto; with "
+             "--dataset, gnnlab]");
   group.word("--model", &Spec::mutable_model, "sage|gcn|gat|pinsage",
              "GraphSAGE, GCN, GAT or PinSAGE [sage]");
   command
       .add_option_function<std::vector<std::string>>(
           "--fanout", [this](const std::vector<std::string>& words) { fanout_ = words; },
-          "Neighbours to sample, one number per layer; the last is for the seeds, and -1 takes all [chosen]")->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+          "Neighbours to sample, one number per layer; the last is for the seeds, and -1 takes all "
+          "[chosen]")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->trigger_on_parse()
       ->type_name("N")
       ->group(group.title);
   group.number("--batch-size", &Spec::set_batch_size, "Seeds in a batch [chosen]");
   group.number("--hidden,--num-hidden", &Spec::set_hidden, "Width of the hidden layers [chosen]");
-  group.number("--epochs,--num-epoch", &Spec::set_epochs, "Passes over the training nodes [chosen]");
+  group.number("--epochs,--num-epoch", &Spec::set_epochs,
+               "Passes over the training nodes [chosen]");
   group.number("--max-steps", &Spec::set_max_steps, "Stop after this many steps");
   group.number("--lr", &Spec::set_learning_rate, "Adam's learning rate [chosen]");
   group.number("--dropout", &Spec::set_dropout, "Share of hidden activations dropped [chosen]");
@@ -172,9 +177,10 @@ v1::JobSpec JobFlags::spec() {
   }
   if (file_.empty() && is_job_file(dataset_)) file_ = std::exchange(dataset_, "");
   // A job file's key "dataset" names a folder, and is no sign of GNNLab.
- const bool gnnlab_form = !dataset_name_.empty();
-if (!file_.empty()) apply_job_file(file_, options_);
- if ((gnnlab_form || !root_path_.empty()) && !spec_.has_defaults()) spec_.set_defaults(kGnnLabDefaults);
+  const bool gnnlab_form = !dataset_name_.empty();
+  if (!file_.empty()) apply_job_file(file_, options_);
+  if ((gnnlab_form || !root_path_.empty()) && !spec_.has_defaults())
+    spec_.set_defaults(kGnnLabDefaults);
   if (dataset_.empty() && !dataset_name_.empty()) dataset_ = Path(root_path_) / dataset_name_;
   if (dataset_.empty() && !file_.empty())
     fail(Kind::kInvalid, "{} names no dataset. Add a key such as \"dataset: cora\".", file_);

@@ -10,18 +10,24 @@ void add_model_flags(CLI::App& command, v1::JobSpec& spec) {
              "How GraphSAGE joins a node's neighbours [mean]");
   model.number("--heads", &Spec::set_heads, "GAT's heads, which share --hidden [4]");
   model.toggle("--residual", &Spec::set_residual, "Add a hidden layer's input to its output");
-  model.toggle("--layer-norm", &Spec::set_layer_norm, "Normalise each node's hidden values, or not with =false [chosen]");
-  model.toggle("--degree-input", &Spec::set_degree_input, "Give the model each node's degree, or not with =false [chosen]");
-  model.flag("--no-scaling", &Spec::set_no_scaling, "Give the model an imported dataset's numbers as they are");
+  model.toggle("--layer-norm", &Spec::set_layer_norm,
+               "Normalise each node's hidden values, or not with =false [chosen]");
+  model.toggle("--degree-input", &Spec::set_degree_input,
+               "Give the model each node's degree, or not with =false [chosen]");
+  model.flag("--no-scaling", &Spec::set_no_scaling,
+             "Give the model an imported dataset's numbers as they are");
   model.number("--input-dropout", &Spec::set_input_dropout, "Share of features dropped [chosen]");
-  command.add_option("--init-from", *spec.mutable_init_from(), "Start from the model of this run or job, with its architecture")->type_name("DIR|JOB")
+  command
+      .add_option("--init-from", *spec.mutable_init_from(),
+                  "Start from the model of this run or job, with its architecture")
+      ->type_name("DIR|JOB")
       ->group(model.title);
 
   const SpecGroup sampling{&command, &spec, "Sampling"};
-  sampling.word(
-      "--sample-type", &Spec::mutable_sample_type,
-      "uniform|uniform_replace|weighted|weighted_replace|random_walk|labor",
-      "How neighbours are drawn; GNNLab's names work too [uniform; with edge weights, " "weighted_replace; for pinsage, random_walk]");
+  sampling.word("--sample-type", &Spec::mutable_sample_type,
+                "uniform|uniform_replace|weighted|weighted_replace|random_walk|labor",
+                "How neighbours are drawn; GNNLab's names work too [uniform; with edge weights, "
+                "weighted_replace; for pinsage, random_walk]");
   sampling.number("--num-random-walk", &Spec::set_num_random_walk, "Walks from each node [4]");
   sampling.number("--random-walk-length", &Spec::set_random_walk_length,
                   "The most steps in a walk [3]");
@@ -31,10 +37,15 @@ void add_model_flags(CLI::App& command, v1::JobSpec& spec) {
   const SpecGroup task{&command, &spec, "Task"};
   task.word("--task", &Spec::mutable_task, "classification|multilabel|regression|link",
             "What to learn [what the dataset's labels are for]");
-  command.add_option_function<std::string>("--positive", [&spec](const std::string& name) { spec.set_positive(name); },
-      "Of two classes, the one to look for [the rarer]")->type_name("CLASS")->group(task.title);
-  task.flag("--timing-only", &Spec::set_timing_only, "Use random values for features or labels that the dataset lacks");
-task.number("--negatives", &Spec::set_negatives, "Random pairs for each true link [1]");
+  command
+      .add_option_function<std::string>(
+          "--positive", [&spec](const std::string& name) { spec.set_positive(name); },
+          "Of two classes, the one to look for [the rarer]")
+      ->type_name("CLASS")
+      ->group(task.title);
+  task.flag("--timing-only", &Spec::set_timing_only,
+            "Use random values for features or labels that the dataset lacks");
+  task.number("--negatives", &Spec::set_negatives, "Random pairs for each true link [1]");
   task.numbers("--edge-split", spec.mutable_edge_split(),
                "Shares of the links to train, validate and test on [0.85,0.05,0.1]");
   task.numbers("--class-weights", spec.mutable_class_weights(), "Each class's weight in the loss");

@@ -50,9 +50,12 @@ void add_flags(CLI::App& command, Request& request) {
   command
       .add_option_function<std::string>("--output", choose, "What to write [by the model's task]")
       ->type_name(fmt::to_string(fmt::join(kOutputNames, "|")));
-  decimal(command.add_option("--top", options.top, "Only so many rows: those with the highest probability, value or score, the highest first"))
-      ->type_name("N")->check(CLI::Range(std::uint64_t{1}, kSizeCeiling).description(""));
-command
+  decimal(command.add_option("--top", options.top,
+                             "Only so many rows: those with the highest probability, value or "
+                             "score, the highest first"))
+      ->type_name("N")
+      ->check(CLI::Range(std::uint64_t{1}, kSizeCeiling).description(""));
+  command
       .add_option_function<std::string>(
           "--device",
           [&](const std::string& given) { options.device = absl::AsciiStrToLower(given); },
@@ -114,7 +117,7 @@ v1::JobSpec spec_of(const Request& request) {
   if (!options.nodes.empty()) asked.set_nodes(options.nodes);
   if (!options.pairs.empty()) asked.set_pairs(options.pairs);
   if (options.output) asked.set_output(name_of(*options.output));
- if (options.top) asked.set_top(*options.top);
+  if (options.top) asked.set_top(*options.top);
   asked.set_format(options.out.empty() ? absl::AsciiStrToLower(request.format)
                                        : prediction_format(options.out));
   const importers::ImportOptions& list = options.list;
@@ -149,7 +152,7 @@ void run_and_show(const Request& request, const std::stop_token& interrupt) {
   say("Wrote {} of {} for {}, in {} on {}.\n", counted(done.rows, "row"), output,
       done.dataset.native(), human_seconds(watch.seconds()), done.device);
   if (!done.positive_class.empty()) say("positive  {}\n", excerpt(done.positive_class));
-for (const Path& file : done.files) say("saved     {}\n", file.native());
+  for (const Path& file : done.files) say("saved     {}\n", file.native());
   if (!request.json) return;
   print_json({{"format_version", 1},
               {"state", "succeeded"},
@@ -159,7 +162,9 @@ for (const Path& file : done.files) say("saved     {}\n", file.native());
               {"output", output},
               {"rows", done.rows},
               {"columns", done.value_columns},
-{"positive_class", done.positive_class.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(done.positive_class)},
+              {"positive_class", done.positive_class.empty()
+                                     ? nlohmann::ordered_json()
+                                     : nlohmann::ordered_json(done.positive_class)},
               {"files", done.files},
               {"seconds", watch.seconds()},
               {"warnings", warnings}});

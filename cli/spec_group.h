@@ -67,7 +67,7 @@ struct SpecGroup {
     command->add_flag_function(name, store, help)->group(title);
   }
 
-/// A name, in any letter case, which `check_spec` knows or refuses.
+  /// A name, in any letter case, which `check_spec` knows or refuses.
   void word(const std::string& name, std::string* (Spec::*field)(), const std::string& words,
             const std::string& help) const {
     const auto store = [to = spec, field](const std::string& given) {

@@ -11,6 +11,7 @@
 #include "cli/job_display.h"
 #include "cli/progress_text.h"
 #include "cli/say.h"
+#include "services/common/choices.h"
 #include "services/common/job_json.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
@@ -19,7 +20,6 @@
 #include "services/common/patience.h"
 #include "worker/checkpoint_folder.h"
 #include "worker/job_shape.h"
-#include "services/common/choices.h"
 
 namespace millrace {
 namespace {
@@ -60,8 +60,8 @@ void take_settled_options(v1::JobSpec& spec) {
       newest_checkpoint(spec.out_dir(), [](const std::string& /*the_node_warns*/) {});
   if (!file) return;
   const Checkpoint& earlier = file->state();
- spec = with_choices(std::move(spec), parse_choices(earlier.choices));
- spec.set_revision(earlier.revision);
+  spec = with_choices(std::move(spec), parse_choices(earlier.choices));
+  spec.set_revision(earlier.revision);
   const std::int64_t trainers = std::stoll(earlier.rounding.at("trainers"));
   if (!spec.has_batches_per_step())
     spec.set_batches_per_step(std::stoll(earlier.model.at("batches-per-step")));

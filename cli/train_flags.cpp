@@ -49,8 +49,11 @@ TrainRequest TrainFlags::request() {
   spec.set_out_dir(
       full_path(spec.out_dir().empty() ? default_out_dir(dataset) : Path(spec.out_dir())).native());
   if (is_job_id(spec.init_from()) && !entry_exists(spec.init_from()))
-    fail(Kind::kInvalid, "there is no run {} here. To start from a server's job, use `millrace submit`, or `millrace fetch` its model first.", spec.init_from());
-if (!spec.init_from().empty()) spec.set_init_from(full_path(spec.init_from()).native());
+    fail(Kind::kInvalid,
+         "there is no run {} here. To start from a server's job, use `millrace submit`, or "
+         "`millrace fetch` its model first.",
+         spec.init_from());
+  if (!spec.init_from().empty()) spec.set_init_from(full_path(spec.init_from()).native());
   if (!spec.init_from().empty() && is_within(spec.init_from(), spec.out_dir()))
     fail(Kind::kInvalid,
          "--init-from is in --out, which the run writes over. Choose another --out, or go on with "

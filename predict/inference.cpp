@@ -1,15 +1,12 @@
 #include "predict/inference.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdlib>
-
-#include "base/text.h"
 #include "engine/collective/collective.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/weights.h"
+#include "engine/features/convert.h"
+#include "engine/features/encode.h"
 #include "engine/features/load.h"
 #include "engine/nn/layer_runner.h"
 #include "engine/sampling/cpu/sampler.h"
@@ -17,30 +14,14 @@
 #include "worker/trainer_process.h"
 
 namespace millrace {
-namespace {
-
-Mapping scratch_file(std::uint64_t bytes, const Path& folder) {
-  std::string name = folder / ".millrace-scratch-XXXXXX";
-  const UniqueFd fd(mkostemp(name.data(), O_CLOEXEC));
-  if (fd.get() < 0) fail_errno(Kind::kInvalid, "make a scratch file in", folder.native());
-  unlink(name.c_str());
-  // A full disk must show now, and not as a fault in the mapping.
-  errno = posix_fallocate(fd.get(), 0, static_cast<off_t>(bytes));
-  if (errno != 0)
-    fail_errno(
-        Kind::kNoRoom,
-        fmt::format("take {} for a layer that does not fit in memory, in", human_bytes(bytes)),
-        folder.native());
-  return {fd.get(), Access::kWrite};
-}
-
-}  // namespace
 
 Room::Room(std::uint64_t bytes, const Path& scratch) {
   if (scratch.empty()) {
     memory_ = std::make_unique<HugeBuffer>(bytes, "inference");
   } else {
-    file_ = std::make_unique<Mapping>(scratch_file(bytes, scratch));
+    const UniqueFd file =
+        create_scratch_file(bytes, scratch, "a layer that does not fit in memory");
+    file_ = std::make_unique<Mapping>(file.get(), Access::kWrite);
   }
 }
 
@@ -126,9 +107,38 @@ LearnerConfig Inference::runner_config(const RowTable& table, const importers::W
   return config;
 }
 
+RowTable Inference::load_inputs(const importers::Work& work) {
+  work.progress->begin("reading the features");
+  const DatasetShape& dataset = dataset_->shape;
+  const std::uint64_t width = task_->shape.features;
+  const FeatureType held = held_type(config(), dataset);
+  const std::optional<InputFile>& file = dataset_->features;
+  const bool makes = task_->encodes || task_->layers == 0 || !file;
+  if (makes || plan_.features_in_memory)
+    rows_ = std::make_unique<Room>(dataset.nodes * width * size_of(held),
+                                   plan_.features_in_memory ? Path() : scratch_);
+  const std::span out = rows_ ? rows_->as<std::byte>() : std::span<std::byte>();
+  if (makes) {
+    encode_features(task_->card.encoding, *dataset_, offsets_, held, out, work.stop);
+  } else {
+    load_features(*file, width, dataset.feature_type, held, out, work.stop);
+    features_ = std::make_unique<Mapping>(file->fd(), Access::kRead);
+  }
+  return rows_ ? RowTable{out.data(), width, held, held}
+               : feature_table(config(), dataset, features_->bytes());
+}
+
 std::span<const float> Inference::run(const SafetensorsFile& weights,
                                       std::span<const NodeId> wanted, const importers::Work& work) {
   load(work);
+  if (task_->layers == 0) {
+    if (load_inputs(work).stored == FeatureType::kF16) {
+      auto wide = std::make_unique<Room>(rows_->as<Half>().size() * sizeof(float), scratch_);
+      to_float(rows_->as<Half>(), wide->as<float>());
+      rows_ = std::move(wide);
+    }
+    return rows_->as<const float>();
+  }
   if (gpu_) select_gpu(gpu_->device);
   const DatasetShape& dataset = dataset_->shape;
   std::vector needed(task_->layers, std::vector<bool>(wanted.empty() ? 0 : dataset.nodes));
@@ -142,18 +152,8 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
     });
   }
 
-  work.progress->begin("reading the features");
-  const InputFile& file = dataset_->features.value();  // NOLINT(bugprone-unchecked-optional-access)
-  const Mapping mapped(file.fd(), Access::kRead);
-  RowTable table = feature_table(config(), dataset, mapped.bytes());
+  RowTable table = load_inputs(work);
   bool pinnable = plan_.features_in_memory;
-  if (plan_.features_in_memory) {
-    rows_ = std::make_unique<Room>(dataset.nodes * cached_row_bytes(config(), dataset), Path());
-    table = {rows_->as<std::byte>().data(), table.width, table.read_as, table.read_as};
-  }
-  load_features(file, dataset.feature_dim, dataset.feature_type, table.read_as,
-                rows_ ? rows_->as<std::byte>() : std::span<std::byte>(), work.stop);
-
   for (std::size_t layer = 0; layer < task_->layers; ++layer) {
     work.progress->begin(fmt::format("layer {} of {}", layer + 1, task_->layers),
                          wanted.empty()
@@ -167,7 +167,7 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
                          {table,
                           dataset.nodes,
                           {},
-                          file.path(),
+                          dataset_->folder / "feat.bin",
                           pinnable ? rows_->as<std::byte>() : std::span<std::byte>(),
                           slot_->as<std::byte>(),
                           !pinnable},

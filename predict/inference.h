@@ -52,12 +52,16 @@ class Inference {
   std::span<const float> run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
                              const importers::Work& work);
 
-  std::uint64_t width() const { return task_->shape.outputs(task_->layers - 1); }
+  std::uint64_t width() const {
+    return task_->layers == 0 ? task_->shape.features : task_->shape.outputs(task_->layers - 1);
+  }
 
  private:
   using Visit = std::function<void(const Batch&)>;
 
   void load(const importers::Work& work);
+  /// The first layer's input, in `rows_` unless it is feat.bin through the page cache.
+  RowTable load_inputs(const importers::Work& work);
   /// Shows `visit` the layer's block for each run of the `needed` nodes, or of all if that is
   /// empty.
   void for_each_batch(std::size_t layer, const std::vector<bool>& needed,
@@ -81,6 +85,7 @@ class Inference {
   std::vector<float> norms_;
   Graph graph_;
   std::unique_ptr<Room> slot_;
+  std::unique_ptr<Mapping> features_;
   std::unique_ptr<Room> rows_;
 };
 

@@ -1,10 +1,13 @@
 #include "predict/predict.h"
 
-#include <cmath>
+#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <numeric>
+
+#include <cmath>
+#include <queue>
 
 #include "predict/inference.h"
+#include "predict/outputs.h"
 #include "predict/prediction_file.h"
 #include "worker/gpu_leases.h"
 
@@ -41,41 +44,31 @@ GpuList gpus_for(const PredictOptions& options) {
              : GpuList();
 }
 
-float sigmoid(float logit) {
-  return 1 / (1 + std::exp(-logit));
-}
-
-/// Returns the likeliest class. One value is that class's probability.
-std::size_t softmax(std::span<const float> logits, std::span<float> values) {
-  const auto top = std::ranges::max_element(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - *top);
-  for (std::size_t i = 0; i < values.size(); ++i)
-    values[i] = static_cast<float>((values.size() == 1 ? 1 : std::exp(logits[i] - *top)) / total);
-  return top - logits.begin();
-}
-
-/// Turns a node's outputs into its row's numbers, and returns its class if it has one.
-std::size_t interpret(Output output, const Objective& objective, std::span<const float> row,
-                      std::span<float> values) {
-  if (output == Output::kClasses ||
-      (output == Output::kProbabilities && objective.task == Task::kClassification))
-    return softmax(row, values);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = output == Output::kProbabilities ? sigmoid(row[i]) : row[i];
-    if (output == Output::kValues)
-      values[i] = row[i] * objective.deviations[i] + objective.means[i];
+/// The rows with the highest values in `column`, the highest first, and of equal ones the earlier.
+std::vector<std::uint64_t> top_rows(const Predictions& all, std::size_t column,
+                                    std::uint64_t count) {
+  using Ranked = std::pair<double, std::uint64_t>;
+  std::priority_queue<Ranked> best;  // Of negated values, so the worst is on top.
+  std::vector<double> values(all.value_columns.size());
+  for (std::uint64_t row = 0; row < all.rows; ++row) {
+    all.fill(row, values);
+    // One that is not a number must reach the writer, which refuses it.
+    best.emplace(std::isnan(values[column]) ? -INFINITY : -values[column], row);
+    if (best.size() > count) best.pop();
   }
-  return 0;
+  std::vector<std::uint64_t> rows(best.size());
+  for (; !best.empty(); best.pop()) rows[best.size() - 1] = best.top().second;
+  return rows;
 }
 
-std::vector<std::string> value_columns(Output output, const ModelCard& card, std::uint64_t width) {
-  if (output == Output::kClasses) return {"probability"};
-  if (output == Output::kScores) return {"score", "probability"};
-  if (output != Output::kEmbeddings) return card.class_names;
-  std::vector<std::string> names;
-  while (names.size() < width) names.push_back(fmt::format("e{}", names.size()));
-  return names;
+Predictions only(const Predictions& all, const std::vector<std::uint64_t>& rows) {
+  Predictions some = all;
+  some.rows = rows.size();
+  some.node = [&](std::uint64_t row, std::size_t column) { return all.node(rows[row], column); };
+  some.fill = [&](std::uint64_t row, std::span<double> values) {
+    return all.fill(rows[row], values);
+  };
+  return some;
 }
 
 }  // namespace
@@ -88,8 +81,8 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   const Dataset dataset =
       open_dataset(dataset_of(options, weights.file().path()), options.data_root);
   const bool pairs = !options.pairs.empty();
-  const PredictionTask task =
-      fit_model(card_of(weights), dataset, options.output, pairs, work.threads);
+  const PredictionTask task = fit_model(card_of(weights), dataset, options.output, pairs,
+                                        options.top.has_value(), work.threads);
   const ModelCard& card = task.card;
   const Output output = task.output;
   if (!options.is_job) std::ranges::for_each(task.warnings, warn);
@@ -126,18 +119,27 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   if (card.objective.task == Task::kClassification &&
       (output == Output::kClasses || output == Output::kProbabilities))
     predictions.class_names = card.class_names;
-  predictions.value_columns = value_columns(output, card, width);
-  predictions.fill = [&](std::uint64_t row, std::span<float> values) -> std::size_t {
+  const Outputs outputs(card, output, width);
+  predictions.value_columns = outputs.columns();
+  predictions.wide = outputs.need_f64();
+  predictions.fill = [&](std::uint64_t row, std::span<double> values) -> std::size_t {
     const std::span first = table.subspan(predictions.node(row, 0) * width, width);
-    if (!pairs) return interpret(output, card.objective, first, values);
-    values[0] = std::inner_product(first.begin(), first.end(),
-                                   &table[predictions.node(row, 1) * width], 0.0F);
-    values[1] = sigmoid(values[0]);
+    if (!pairs) return outputs.of_node(first, values);
+    Outputs::of_pair(first, table.subspan(predictions.node(row, 1) * width, width), values);
     return 0;
   };
-  write_predictions(files[0], predictions, work, warn);
-  return {dataset.folder,   name_of(gpu ? gpu->device : kCpu), output,
-          predictions.rows, predictions.value_columns,         files};
+  const std::vector<std::uint64_t> top =
+      options.top ? top_rows(predictions, outputs.ranking_column(), *options.top)
+                  : std::vector<std::uint64_t>();
+  const Predictions written = options.top ? only(predictions, top) : predictions;
+  write_predictions(files[0], written, work, warn);
+  return {dataset.folder,
+          name_of(gpu ? gpu->device : kCpu),
+          output,
+          written.rows,
+          written.value_columns,
+          files,
+          card.positive ? card.class_names.at(*card.positive) : ""};
 }
 
 }  // namespace millrace

@@ -23,6 +23,7 @@ struct PredictOptions {
   std::string pairs;
   importers::ImportOptions list;  ///< The columns and the layout of either.
   std::optional<Output> output;
+  std::optional<std::uint64_t> top;
   bool overwrite = false;
   std::string device = "auto";
   std::optional<std::uint64_t> memory_limit;
@@ -38,6 +39,7 @@ struct Predicted {
   std::uint64_t rows = 0;
   std::vector<std::string> value_columns;
   std::vector<Path> files;
+  std::string positive_class;
 };
 
 /// The `memory` of a prediction's Work.

@@ -67,7 +67,7 @@ class Batches {
     if (!all_->class_names.empty()) add("class", arrow::utf8());
     for (const std::string& name :
          std::span(all_->value_columns).first(with_values ? all_->value_columns.size() : 0))
-      add(name, arrow::float32());
+      add(name, all_->wide ? arrow::float64() : arrow::float32());
     schema_ = arrow::schema(fields);
   }
 
@@ -77,13 +77,13 @@ class Batches {
   /// Also shows `visit` the batch's numbers, row by row.
   void for_each(
       const importers::Work& work,
-      const std::function<void(const arrow::RecordBatch&, std::span<const float>)>& visit) {
+      const std::function<void(const arrow::RecordBatch&, std::span<const double>)>& visit) {
     const std::uint64_t width = all_->value_columns.size();
-    const std::uint64_t step = std::clamp<std::uint64_t>(2 * kMiB / width, 1, 1 << 17);
+    const std::uint64_t step = std::clamp<std::uint64_t>(kMiB / width, 1, 1 << 17);
     for (std::uint64_t first = 0; first < all_->rows; first += step) {
       check_stop(work.stop);
       const std::uint64_t count = std::min(step, all_->rows - first);
-      std::vector<float> values(count * width);
+      std::vector<double> values(count * width);
       arrow::StringBuilder classes;
       for (std::uint64_t i = 0; i < count; ++i) {
         const std::size_t chosen =
@@ -91,7 +91,7 @@ class Batches {
         if (!all_->class_names.empty())
           require_ok(classes.Append(as_text(all_->class_names[chosen])));
       }
-      if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+      if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); }))
         fail(Kind::kInvalid,
              "the model gives numbers that are not finite. Are these features on the scale of "
              "those that it was trained on?");
@@ -99,9 +99,13 @@ class Batches {
       while (columns.size() < all_->id_columns.size())
         columns.push_back(ids(first, count, columns.size()));
       if (!all_->class_names.empty()) columns.push_back(result_of(classes.Finish()));
-      for (std::uint64_t c = 0; with_values_ && c < width; ++c)
-        columns.push_back(build<arrow::FloatBuilder>(
-            count, [&](std::uint64_t i) { return values[i * width + c]; }));
+      for (std::uint64_t c = 0; with_values_ && c < width; ++c) {
+        const auto value = [&](std::uint64_t i) { return values[i * width + c]; };
+        columns.push_back(all_->wide ? build<arrow::DoubleBuilder>(count, value)
+                                     : build<arrow::FloatBuilder>(count, [&](std::uint64_t i) {
+                                         return static_cast<float>(value(i));
+                                       }));
+      }
       visit(*arrow::RecordBatch::Make(schema_, static_cast<std::int64_t>(count), columns), values);
       work.progress->advance(count);
     }
@@ -154,7 +158,7 @@ void write_parquet(const OutputFile& file, const Predictions& predictions,
                               ->build();
   const auto writer = result_of(parquet::arrow::FileWriter::Open(
       *batches.schema(), arrow::default_memory_pool(), std::make_shared<Sink>(file), properties));
-  batches.for_each(work, [&](const arrow::RecordBatch& batch, std::span<const float> /*values*/) {
+  batches.for_each(work, [&](const arrow::RecordBatch& batch, std::span<const double> /*values*/) {
     require_ok(writer->NewBufferedRowGroup());
     require_ok(writer->WriteRecordBatch(batch));
   });
@@ -169,18 +173,25 @@ void write_csv(const OutputFile& file, const OutputFile* array, const Prediction
   if (array) {
     std::string header =
         std::string("\x93NUMPY\x01") + '\0' + static_cast<char>(kHeaderBytes - 10) + '\0' +
-        fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {})}}",
-                    predictions.rows, predictions.value_columns.size());
+        fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}, {})}}",
+                    predictions.wide ? 8 : 4, predictions.rows, predictions.value_columns.size());
     header.resize(kHeaderBytes, ' ');
     header.back() = '\n';
     array->write(0, std::span(header));
   }
-  std::uint64_t end = kHeaderBytes / sizeof(float);
+  std::uint64_t end = kHeaderBytes / (predictions.wide ? sizeof(double) : sizeof(float));
   const auto writer =
       result_of(arrow::csv::MakeCSVWriter(std::make_shared<Sink>(file), batches.schema()));
-  batches.for_each(work, [&](const arrow::RecordBatch& batch, std::span<const float> values) {
+  batches.for_each(work, [&](const arrow::RecordBatch& batch, std::span<const double> values) {
     require_ok(writer->WriteRecordBatch(batch));
-    if (array) array->write(std::exchange(end, end + values.size()), values);
+    if (!array) return;
+    const std::uint64_t first = std::exchange(end, end + values.size());
+    if (predictions.wide) {
+      array->write(first, values);
+    } else {
+      const std::vector<float> narrow(values.begin(), values.end());
+      array->write(first, std::span(narrow));
+    }
   });
   require_ok(writer->Close());
   if (batches.quoted_any())

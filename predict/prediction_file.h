@@ -21,7 +21,8 @@ struct Predictions {
   std::vector<std::string> class_names;  ///< Empty unless it has that column.
   std::vector<std::string> value_columns;
   /// Fills a row's numbers, and returns its class.
-  std::function<std::size_t(std::uint64_t row, std::span<float> values)> fill;
+  std::function<std::size_t(std::uint64_t row, std::span<double> values)> fill;
+  bool wide = false;  ///< The numbers are written as f64, and not f32.
 };
 
 /// Writes CSV, Parquet or .npy by the name's ending, whole or not at all. An array has only the

@@ -6,6 +6,8 @@ add_library(millrace_worker STATIC
   examples.cpp
   gpu_leases.cpp
   gpu_plan.cpp
+  job_facts.cpp
+  job_inputs.cpp
   memory_plan.cpp
   model_card.cpp
   placement.cpp

@@ -14,7 +14,7 @@ using Json = nlohmann::ordered_json;
 using Checksum = std::uint64_t;
 
 constexpr const char* kFormat = "millrace-checkpoint";
-constexpr int kFormatVersion = 1;
+
 constexpr std::size_t kArrays = std::tuple_size_v<LearnerArrays>;
 
 Json or_null(const std::optional<double>& value) {
@@ -52,10 +52,11 @@ Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
   const std::optional<SavedModel>& kept = checkpoint.kept;
   const Totals& totals = checkpoint.epoch_so_far;
   return {{"format", kFormat},
-          {"format_version", kFormatVersion},
+          {"format_version", checkpoint.revision},
           {"steps", checkpoint.steps},
           {"parameters", parameters},
           {"model", checkpoint.model},
+          {"choices", checkpoint.choices},
           {"rounding", checkpoint.rounding},
           {"dataset", checkpoint.dataset},
           {"epoch_so_far",
@@ -72,6 +73,8 @@ Checkpoint checkpoint_in(const Json& header) {
   Checkpoint checkpoint;
   checkpoint.steps = header.at("steps");
   checkpoint.model = header.at("model");
+  checkpoint.revision = header.at("format_version");
+  checkpoint.choices = header.value("choices", "");
   checkpoint.rounding = header.at("rounding");
   checkpoint.dataset = header.at("dataset");
   const Json& totals = header.at("epoch_so_far");
@@ -127,10 +130,10 @@ CheckpointFile::CheckpointFile(Path path)
   first_array_ = bytes_.find('\n') + 1;
   try {
     const Json header = Json::parse(std::string_view(bytes_).substr(0, first_array_));
-    if (const int version = header.at("format_version"); version > kFormatVersion) {
+    if (const int version = header.at("format_version"); version > kRevision) {
       fail(Kind::kNotNow,
            "{} has format version {}, and this release reads up to {}. Upgrade Millrace.",
-           path_.native(), version, kFormatVersion);
+           path_.native(), version, kRevision);
     }
     state_ = checkpoint_in(header);
     parameters_ = header.at("parameters");

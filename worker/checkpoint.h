@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "engine/dataset/fingerprint.h"
 #include "engine/nn/model_shape.h"
+#include "worker/job_config.h"
 #include "worker/reports.h"
 
 namespace millrace {
@@ -27,6 +28,8 @@ struct Checkpoint {
   Settings model;                    ///< What decides the weights.
   Settings rounding;                 ///< What changes only their rounding.
   Fingerprint dataset;
+  int revision = kRevision;
+  std::string choices;  ///< As in JobConfig.
 };
 
 /// Writes the file whole or not at all. docs/recovery.md has the format.

@@ -56,6 +56,8 @@ struct JobConfig {
   bool layer_norm = false;
   double input_dropout = 0;
   Path init_from;
+  bool degree_input = false;
+  bool scales = true;  ///< An imported dataset's numbers, where they need it.
 
   Method method = Method::kUniform;
   Walks walks;
@@ -74,6 +76,7 @@ struct JobConfig {
   std::uint64_t eval_every = 1;
   std::optional<std::uint64_t> patience;
   std::optional<Measure> select_metric;
+  std::optional<std::string> positive;  ///< The rarer class, if absent.
 
   // These change only its rounding.
   int hosts = 1;
@@ -83,6 +86,8 @@ struct JobConfig {
   std::vector<Device> trainer_devices;  ///< One for each trainer, or none for the CPU.
 
   // These change nothing in it.
+  std::string choices;  ///< Those above that were chosen for it, for its checkpoints to keep.
+  bool timing_only = false;
   int samplers = 1;
   std::vector<Device> sampler_devices;  ///< Likewise.
   bool provisional = false;  ///< The workers above are a first guess, until they have been timed.

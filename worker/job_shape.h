@@ -58,9 +58,14 @@ inline Sampling sampling_of(const JobConfig& config) {
                                              .weighted_sums = config.revision >= 2});
 }
 
-/// A stored dataset's shape as this job sees it, which is what every plan takes. For links, the
+/// A stored dataset's shape as this job sees it, which is what every plan takes. Its features are
+/// the model's inputs. For links, the
 /// outputs are an embedding, and the splits count edges: a little more than they will have.
 inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
+  if (dataset.encoded_dim > 0) {
+    dataset.feature_dim = dataset.encoded_dim;
+    dataset.feature_type = held_type(config, dataset);
+  }
   if (config.task != Task::kLink) return dataset;
   dataset.task = Task::kLink;
   dataset.classes = config.hidden;

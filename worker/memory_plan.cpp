@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/labels.h"
+#include "engine/dataset/node_set.h"
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "engine/sampling/sides.h"
@@ -21,6 +22,8 @@ namespace {
 constexpr std::uint64_t kBytesPerPair = 48;
 constexpr std::uint64_t kBytesPerHeldEdge = 24;
 constexpr std::uint64_t kBytesPerLinkNode = sizeof(std::uint32_t) + sizeof(Side) + kSideFinderBytes;
+
+constexpr std::uint64_t kBytesPerTrainedNode = 32;
 
 class Planner {
  public:
@@ -136,7 +139,8 @@ class Planner {
     const std::string_view type = name_of(plan_.feature_type);
     if (plan_.features_mapped)
       return {"features", 0,
-              fmt::format("{}, {}", type, mapped(table_bytes(dataset_.feature_type)))};
+              fmt::format("{}, {}{}", type, mapped(table_bytes(dataset_.feature_type)),
+                          dataset_.encoded_dim > 0 ? " that the job makes" : "")};
     std::string remedy = has_feature_file_ ? "use --feature-store mapped to read them from the file"
                                            : "lower FEAT_DIM in meta.txt";
     if (plan_.feature_type == FeatureType::kF32) {
@@ -156,12 +160,14 @@ class Planner {
     const std::uint64_t targets = dataset_.has_targets() ? dataset_.classes * sizeof(float) : 0;
     return {"labels",
             dataset_.nodes * (sizeof(Label) + targets) +
-                (dataset_.seeds() + (config_->downsample ? train : 0)) * sizeof(NodeId),
+                (dataset_.seeds() * (config_->init_from.empty() ? 1 : 2) +
+                 (config_->downsample ? train : 0)) *
+                    sizeof(NodeId),
             "and splits"};
   }
 
   /// A trainer gathers the outcomes of a whole split, and sorts a copy. It may list the training
-  /// nodes.
+  /// nodes, and holds a few copies of the text that names them in the model.
   std::uint64_t scoring_bytes() const {
     const auto [train, valid, test] = dataset_.splits;
     const Objective objective{dataset_.task, dataset_.classes, config_->negatives};
@@ -169,7 +175,10 @@ class Planner {
     return (config_->evaluate ? capped_product({2, std::max(valid, test), objective.targets_each(),
                                                 sizeof(Outcome)})
                               : 0) +
-           (lists ? train * sizeof(NodeId) : 0);
+           (lists ? train * sizeof(NodeId) : 0) +
+           (dataset_.task == Task::kLink
+                ? 0
+                : std::min(train, NodeSet::kMostNodes) * kBytesPerTrainedNode);
   }
 
   PlanItem samplers() const {

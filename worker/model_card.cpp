@@ -7,12 +7,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "worker/evaluation.h"
+#include "worker/job_facts.h"
 #include "worker/job_shape.h"
 
 namespace millrace {
 namespace {
-
-constexpr const char* kModelFormatVersion = "1";
 
 /// A key that is absent has this value.
 std::string value_of(const Metadata& card, const std::string& key) {
@@ -23,20 +22,17 @@ std::string value_of(const Metadata& card, const std::string& key) {
   return usual.contains(key) ? usual.at(key) : "";
 }
 
-/// A list of names that only one of them has is no difference.
-bool names_differ(const Metadata& one, const Metadata& other, const std::string& key) {
-  return value_of(one, key) != value_of(other, key) && value_of(one, key) != "[]" &&
-         value_of(other, key) != "[]";
-}
-
-void check_version(const SavedCard& saved) {
+int revision_of(const SavedCard& saved) {
   const std::string version = value_of(saved.metadata, "format_version");
   const std::string& path = saved.name;
   if (version.empty())
     fail(Kind::kInvalid, "{} is not a model that Millrace saved. Give a run's folder.", path);
-  if (version != kModelFormatVersion)
-    fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
-         path, excerpt(version), kModelFormatVersion);
+  for (int revision = 1; revision <= kRevision; ++revision) {
+    if (version == fmt::to_string(revision)) return revision;
+  }
+  fail(Kind::kInvalid,
+       "{} has format version {}, and this release reads up to {}. Upgrade Millrace.", path,
+       excerpt(version), kRevision);
 }
 
 class CardReader {
@@ -78,6 +74,43 @@ class CardReader {
   const SavedCard* saved_;
 };
 
+Encoding read_encoding(const CardReader& card, const SavedCard& saved, int revision) {
+  std::vector<Column> columns;
+  try {
+    columns = parse_columns(value_of(saved.metadata, "features"));
+  } catch (const std::exception&) {
+    card.refuse("features");
+  }
+  const std::uint64_t inputs = card.count("in_channels", kMaxFeatureDim);
+  const auto is_small = [](std::uint64_t values) { return values <= 2 * kMaxFeatureDim; };
+  const std::uint64_t values =
+      revision < 2 ? inputs : card.value<std::uint64_t>("feature_values", is_small);
+  Encoding encoding = copy_of(std::move(columns), values);
+  if (encoding.values() != values) card.refuse("features");
+  if (revision < 2 || value_of(saved.metadata, "fill") == "null") {
+    encoding.fill = NAN;
+  } else if (card.has("fill")) {
+    encoding.fill = card.value<double>("fill");
+  }
+  if (revision < 2) return encoding;
+  encoding.encoders =
+      parse_encoders(value_of(saved.metadata, "encoders"), values).value_or(std::vector<Encoder>());
+  if (encoding.inputs() != inputs) card.refuse("encoders");
+  return encoding;
+}
+
+void read_edge_split(const CardReader& card, const std::string& text, ModelCard& read) {
+  constexpr std::string_view kByIds = " by ids and seed ";
+  const std::size_t at = text.find(kByIds);
+  if (at == std::string::npos) return;
+  try {
+    nlohmann::json::parse("[" + text.substr(0, at) + "]").get_to(read.config.edge_split);
+    read.split_seed = nlohmann::json::parse(text.substr(at + kByIds.size())).get<std::uint64_t>();
+  } catch (const nlohmann::json::exception&) {
+    card.refuse("edge_split");
+  }
+}
+
 void read_sampler(const CardReader& card, JobConfig& config) {
   if (card.has("sample_type"))
     config.method =
@@ -114,9 +147,9 @@ std::vector<std::string_view> pyg_lacks(const JobConfig& config) {
 }  // namespace
 
 ModelCard read_model_card(const SavedCard& saved) {
-  check_version(saved);
   const CardReader card(saved);
   JobConfig config;
+  config.revision = revision_of(saved);
   config.model = card.choice<ModelKind>("model", kModels, &ModelTraits::name);
   if (config.model == ModelKind::kSage) config.reduce = card.choice<Reduce>("aggr", kReduceNames);
   config.hidden = card.count("hidden_channels", kMaxFeatureDim);
@@ -142,55 +175,60 @@ ModelCard read_model_card(const SavedCard& saved) {
   auto names = card.value<std::vector<std::string>>("class_names");
   while (names.size() < objective.outputs) names.push_back(fmt::to_string(names.size()));
   names.resize(objective.outputs);
-  return {config, objective, names};
+
+  ModelCard read{config, objective, names, read_encoding(card, saved, config.revision)};
+  read.training_fanout = card.value<Fanout>(
+      "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
+  if (objective.task == Task::kRegression)
+    read.target_means = card.value<std::vector<double>>("target_means");
+  read.logit_offsets.resize(objective.outputs);
+  if (card.has("logit_offsets"))
+    read.logit_offsets = card.value<std::vector<float>>(
+        "logit_offsets",
+        [&](const std::vector<float>& offsets) { return offsets.size() == objective.outputs; });
+  if (card.has("positive_class")) read.positive = card.choice<std::size_t>("positive_class", names);
+  read_edge_split(card, value_of(saved.metadata, "edge_split"), read);
+  return read;
 }
 
-void check_same_features(const SavedCard& saved, const Path& folder, const DatasetShape& shape,
-                         const DatasetTerms& terms) {
-  const std::string& path = saved.name;
-  if (names_differ(saved.metadata, {{"features", terms.features}}, "features")) {
-    const auto theirs = CardReader(saved).value<std::vector<nlohmann::json>>("features");
-    const auto ours = nlohmann::json::parse(terms.features);
-    for (std::size_t i = 0; ours.is_array() && i < std::min(theirs.size(), ours.size()); ++i) {
-      if (theirs[i] == ours[i]) continue;
-      fail(Kind::kInvalid,
-           "{} was trained on other features than {} has. Its column {} is {:.300}, and the "
-           "dataset's {:.300}.\n"
-           "Import it with the same columns, in the same order. --categories-from gives it the "
-           "categories of the dataset that the model was trained on.",
-           path, folder.native(), i + 1, theirs[i].dump(-1, ' ', true),
-           ours[i].dump(-1, ' ', true));
-    }
-  }
-  if (const std::uint64_t width = CardReader(saved).count("in_channels", kMaxFeatureDim);
-      width != shape.feature_dim) {
-    fail(Kind::kInvalid, "{} takes {}, and {} has {}. Import it with the same columns.", path,
-         counted(width, "feature"), folder.native(), commas(shape.feature_dim));
-  }
+SavedCard card_of(const SafetensorsFile& saved) {
+  SavedCard card{{}, saved.file().path()};
+  for (const auto& [key, value] : saved.metadata())
+    card.metadata[key] = key == kTrainedNodes ? std::string() : value;
+  return card;
 }
 
-std::vector<std::string> doubts_about(const SavedCard& saved, const Path& folder,
-                                      const DatasetTerms& terms) {
+NodeSet trained_nodes_of(const SafetensorsFile& saved) {
+  std::optional<NodeSet> nodes = NodeSet::parse(value_of(saved.metadata(), kTrainedNodes));
+  if (!nodes)
+    fail(Kind::kInvalid, "the {} of {} are damaged. Copy it again.", kTrainedNodes,
+         saved.file().path().native());
+  return std::move(*nodes);
+}
+
+std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset& dataset) {
   std::vector<std::string> doubts;
   if (const std::string random = value_of(saved.metadata, "random"); !random.empty())
     doubts.push_back(
         fmt::format("{} was trained on random {:.20}, since its dataset had none, so its "
-                    "predictions mean nothing.",
+                    "predictions mean nothing. Train on a dataset that has them.",
                     saved.name, random));
   const std::string undirected = value_of(saved.metadata, "undirected");
-  if (!undirected.empty() && !terms.undirected.empty() && undirected != terms.undirected)
-    doubts.push_back(
-        fmt::format("{} was trained on a graph that was imported {} --undirected, and {} was not. "
-                    "Unless its edges came in both directions, import it the same way.",
-                    saved.name, undirected == "true" ? "with" : "without", folder.native()));
+  const std::string& ours = dataset.terms.undirected;
+  if (!undirected.empty() && !ours.empty() && undirected != ours)
+    doubts.push_back(fmt::format(
+        "{} was trained on a graph that was imported {} --undirected, and {} was not. "
+        "Import it the same way.",
+        saved.name, undirected == "true" ? "with" : "without", dataset.folder.native()));
+  if (!doubts.empty() && revision_of(saved) >= 2) throw Error(Kind::kInvalid, doubts.front());
   return doubts;
 }
 
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
-                    const DatasetTerms& terms) {
+                    const JobFacts& facts) {
   Metadata card{
       {"format", "pt"},
-      {"format_version", kModelFormatVersion},
+      {"format_version", fmt::to_string(config.revision)},
       {"model", std::string(traits_of(config.model).name)},
       {"aggr", sampling_of(config).self_loops
                    ? "add"
@@ -204,7 +242,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"layer_norm", fmt::to_string(config.layer_norm)},
       {"dropout", fmt::to_string(config.dropout)},
       {"feature_dtype", std::string(name_of(held_type(config, shape)))},
-      {"features", terms.features},
+
       {"task", std::string(name_of(shape.task))},
       {"sample_type", std::string(name_of(config.method))},
       {"fanout", fmt::format("{}", config.fanout)}};
@@ -214,18 +252,19 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
     if (const auto lacks = pyg_lacks(config); !lacks.empty())
       card[kNotInPyg] = fmt::to_string(fmt::join(lacks, "_and_"));
   }
-  if (!terms.stand_ins.empty()) card["random"] = terms.stand_ins;
-  if (!terms.undirected.empty()) card["undirected"] = terms.undirected;
-  if (shape.task == Task::kLink) {
-    card["edge_split"] = fmt::format("{} by {}seed {}", fmt::join(config.edge_split, ","),
-                                     config.revision >= 2 ? "ids and " : "", config.seed);
-  } else {
-    card["class_names"] = terms.class_names;
-  }
+  card.insert(facts.card.begin(), facts.card.end());
   if (shape.task == Task::kRegression) {
     card["target_means"] = fmt::format("{}", objective.means);
+    if (!facts.target_offsets.empty()) {
+      std::vector<double> means = facts.target_offsets;
+      for (std::size_t i = 0; i < means.size(); ++i) means[i] += objective.means.at(i);
+      card["target_means"] = fmt::format("{}", means);
+    }
     card["target_deviations"] = fmt::format("{}", objective.deviations);
   }
+  if (const std::vector offsets = calibration(objective, facts.class_shares);
+      !offsets.empty() && config.revision >= 2)
+    card["logit_offsets"] = fmt::format("{}", offsets);
   if (config.method == Method::kWalks) {
     card["num_random_walk"] = fmt::to_string(config.walks.count);
     card["random_walk_length"] = fmt::to_string(config.walks.length);
@@ -237,45 +276,6 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
 Path model_file(const Path& given) {
   std::error_code unknown;
   return std::filesystem::is_directory(given, unknown) ? given / kModelFile : given;
-}
-
-Inheritance inheritance(const SavedCard& saved, const JobConfig& config, const DatasetShape& shape,
-                        const DatasetTerms& terms) {
-  const Metadata& theirs = saved.metadata;
-  const Metadata ours = model_card(config, shape, {}, terms);
-  const std::string& path = saved.name;
-  check_version(saved);
-  std::vector<std::string> changes;
-  for (const auto& [key, flag] : {std::pair("model", "--model"),
-                                  {"aggr", "--aggregation"},
-                                  {"hidden_channels", "--hidden"},
-                                  {"num_layers", "numbers in --fanout"},
-                                  {"heads", "--heads"},
-                                  {"residual", "--residual"},
-                                  {"layer_norm", "--layer-norm"}}) {
-    if (value_of(theirs, key) != ours.at(key))
-      changes.push_back(
-          fmt::format("{} {} (now {})", flag, excerpt(value_of(theirs, key)), ours.at(key)));
-  }
-  if (!changes.empty())
-    fail(Kind::kInvalid,
-         "{} is of another architecture: it has {}.\nGive the flags that it was trained with.",
-         path, fmt::join(changes, ", "));
-  check_same_features(saved, config.dataset, shape, terms);
-  if (theirs.contains("edge_split") && ours.contains("edge_split") &&
-      theirs.at("edge_split") != ours.at("edge_split")) {
-    return {config.fanout.size(),
-            fmt::format("{} was trained on the edge split {}. If that was of this graph, it has "
-                        "seen these test edges, and the results will read too high. Give the same "
-                        "--edge-split and --seed.",
-                        path, excerpt(theirs.at("edge_split")))};
-  }
-  if (value_of(theirs, "task") == ours.at("task") &&
-      value_of(theirs, "out_channels") == ours.at("out_channels") &&
-      !names_differ(theirs, ours, "class_names"))
-    return {config.fanout.size()};
-  return {config.fanout.size() - 1,
-          fmt::format("{} predicts something else, so the last layer starts afresh.", path)};
 }
 
 }  // namespace millrace

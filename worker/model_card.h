@@ -4,6 +4,8 @@
 #include <string>
 
 #include "engine/dataset/manifest.h"
+#include "engine/dataset/node_set.h"
+#include "engine/features/encoding.h"
 #include "engine/nn/safetensors.h"
 #include "worker/job_config.h"
 
@@ -16,8 +18,12 @@ constexpr std::int64_t kMostVisits = 4096;
 
 // The metadata in a model.safetensors. docs/models.md has its keys.
 
+constexpr const char* kTrainedNodes = "trained_nodes";
+
+struct JobFacts;
+
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
-                    const DatasetTerms& terms);
+                    const JobFacts& facts);
 
 /// A model's metadata as they were stored, and what messages call it.
 struct SavedCard {
@@ -25,40 +31,34 @@ struct SavedCard {
   std::string name;
 };
 
-inline SavedCard card_of(const SafetensorsFile& saved) {
-  return {saved.metadata(), saved.file().path()};
-}
+/// kTrainedNodes, which may take megabytes, has an empty value in it.
+SavedCard card_of(const SafetensorsFile& saved);
+
+/// Empty for a model that does not record them.
+NodeSet trained_nodes_of(const SafetensorsFile& saved);
 
 /// What a file's metadata say.
 struct ModelCard {
   JobConfig config;  ///< Its architecture, its sampler and its type of features.
   Objective objective;
   std::vector<std::string> class_names;  ///< One for each output. Their numbers, if it has none.
+  Encoding encoding = {};
+  Fanout training_fanout = {};
+  std::optional<std::size_t> positive = {};  ///< Of two classes.
+  std::vector<float> logit_offsets = {};     ///< One for each output, as from `calibration`.
+  std::vector<double> target_means = {};     ///< The objective's, with all their digits.
+  /// With `config.edge_split`, it holds out the same edges of any graph.
+  std::optional<std::uint64_t> split_seed = {};
 };
 
 /// Refuses metadata that are not Millrace's, are a later release's, or are damaged.
 ModelCard read_model_card(const SavedCard& saved);
 
-/// Refuses a dataset whose features are not, by their number or their names, those of the model.
-void check_same_features(const SavedCard& saved, const Path& folder, const DatasetShape& shape,
-                         const DatasetTerms& terms);
-
-/// Reasons to doubt what the model predicts for this dataset.
-std::vector<std::string> doubts_about(const SavedCard& saved, const Path& folder,
-                                      const DatasetTerms& terms);
+/// Refuses a model that was trained on random values, or on a graph that was imported another way.
+/// A model of revision 1 has always predicted then, and gets the warnings that this returns.
+std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset& dataset);
 
 /// The model file that a flag names, directly or by its run's folder.
 Path model_file(const Path& given);
-
-/// How much of a saved model a job can start from.
-struct Inheritance {
-  std::size_t layers = 0;
-  std::optional<std::string> warning = {};
-};
-
-/// All its layers, or all but the last if that predicts something else. Refuses a model of another
-/// architecture, or for other features.
-Inheritance inheritance(const SavedCard& saved, const JobConfig& config, const DatasetShape& shape,
-                        const DatasetTerms& terms);
 
 }  // namespace millrace

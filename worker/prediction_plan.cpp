@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "engine/dataset/weights.h"
+#include "engine/features/encode.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "worker/job_shape.h"
 #include "worker/overheads.h"
@@ -34,6 +35,7 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
                                                     {pairs ? kScores : kEmbeddings}}};
   std::vector<Output> offered = by_task.at(static_cast<std::size_t>(task));
   if (task != Task::kLink && card.config.fanout.size() == 1) std::erase(offered, kEmbeddings);
+  if (!pairs) offered.push_back(kInputs);
   const Output output = asked.value_or(offered[0]);
   if (std::ranges::count(offered, output) > 0) return output;
   std::vector<std::string_view> names(offered.size());
@@ -41,6 +43,12 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
   fail(Kind::kInvalid, "--output is {}, and this model gives {}.{}", name_of(output),
        fmt::join(names, ", "),
        task == Task::kLink ? " It gives scores with --pairs, and embeddings without." : "");
+}
+
+bool can_rank(const ModelCard& card, Output output) {
+  if (output == Output::kClasses) return card.positive || card.objective.outputs != 2;
+  if (output == Output::kProbabilities && card.positive) return true;
+  return output == Output::kScores || (card.objective.outputs == 1 && output <= Output::kValues);
 }
 
 }  // namespace
@@ -78,22 +86,24 @@ void check_prediction_files(const std::vector<Path>& files, bool overwrite) {
 }
 
 PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
-                         std::optional<Output> asked, bool pairs, int threads) {
+                         std::optional<Output> asked, bool pairs, bool ranked, int threads) {
   ModelCard card = read_model_card(saved);
   const Output output = output_for(card, asked, pairs);
-  if (!dataset.features)
+  if (ranked && !can_rank(card, output))
     fail(Kind::kInvalid,
-         "{} has no feat.bin, and predictions from random features would mean nothing.",
-         dataset.folder.native());
-  check_same_features(saved, dataset.folder, dataset.shape, dataset.terms);
+         "--top needs one number to rank by: the probability of a class, one value, or the score "
+         "of a pair. Leave it out.");
+  std::vector<std::string> warnings = check_model_suits(saved, dataset);
+  const bool encodes = !is_encoded(card.encoding, dataset, saved.name);
   JobConfig& config = card.config;
   config.threads = threads;
   if (needs_weights(config.method)) require_weights(dataset);
   ModelShape shape = model_shape(config, dataset.shape);
   shape.classes = card.objective.outputs;
+  shape.features = card.encoding.inputs();
   const bool hidden = output == Output::kEmbeddings && card.objective.task != Task::kLink;
-  return {card, shape, shape.layers - (hidden ? 1 : 0), output,
-          doubts_about(saved, dataset.folder, dataset.terms)};
+  const std::size_t layers = output == Output::kInputs ? 0 : shape.layers - (hidden ? 1 : 0);
+  return {card, shape, layers, encodes, output, std::move(warnings)};
 }
 
 InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dataset,
@@ -132,8 +142,8 @@ InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dat
     widest = std::max(widest, shape.inputs(layer) + shape.outputs(layer));
   plan.rows_in_memory = dataset.nodes * widest * sizeof(float) <= left;
   const std::uint64_t column = plan.rows_in_memory ? dataset.nodes * sizeof(float) : 0;
-  const std::uint64_t first =
-      column * shape.outputs(0) + dataset.nodes * cached_row_bytes(config, dataset);
+  const std::uint64_t first = column * shape.outputs(0) +
+                              dataset.nodes * shape.features * size_of(held_type(config, dataset));
   plan.features_in_memory = first <= left;
   plan.items.push_back({"rows", std::max(column * widest, plan.features_in_memory ? first : 0),
                         fmt::format("features {}, layers in {}",

@@ -17,9 +17,17 @@ namespace millrace {
 
 // What can be known of a prediction without libtorch, and at once at any size.
 
-enum class Output : std::uint8_t { kClasses, kProbabilities, kValues, kScores, kEmbeddings, kRaw };
-constexpr std::array<std::string_view, 6> kOutputNames{"classes", "probabilities", "values",
-                                                       "scores",  "embeddings",    "raw"};
+enum class Output : std::uint8_t {
+  kClasses,
+  kProbabilities,
+  kValues,
+  kScores,
+  kEmbeddings,
+  kRaw,
+  kInputs
+};
+constexpr std::array<std::string_view, 7> kOutputNames{
+    "classes", "probabilities", "values", "scores", "embeddings", "raw", "inputs"};
 
 constexpr std::string_view name_of(Output output) {
   return kOutputNames.at(static_cast<std::size_t>(output));
@@ -42,13 +50,15 @@ struct PredictionTask {
   ModelCard card;
   ModelShape shape;
   std::size_t layers = 0;  ///< The first so many are computed.
+  bool encodes = false;    ///< The inputs are not feat.bin as it is.
   Output output = Output::kClasses;
   std::vector<std::string> warnings;
 };
 
-/// Refuses an output that the model does not give, and a dataset of other features.
+/// Refuses an output that the model does not give, and a dataset of other features. `ranked` is for
+/// --top.
 PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
-                         std::optional<Output> asked, bool pairs, int threads);
+                         std::optional<Output> asked, bool pairs, bool ranked, int threads);
 
 /// Where a prediction runs.
 struct InferenceSite {

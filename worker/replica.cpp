@@ -1,7 +1,5 @@
 #include "worker/replica.h"
 
-#include <sstream>
-
 #include <unistd.h>
 
 #include "engine/collective/collective.h"
@@ -23,18 +21,10 @@ RowTable tiers(const JobConfig& config, const DatasetShape& shape, const Mapping
   return rows;
 }
 
-DatasetTerms terms_of(const SharedJob& job) {
-  const Mapping memory = job.map(kTerms);
-  std::istringstream lines(std::string(memory.as<char>().begin(), memory.as<char>().end()));
-  DatasetTerms terms{job.shape.task};
-  for (std::string* const text :
-       {&terms.class_names, &terms.features, &terms.stand_ins, &terms.undirected})
-    std::getline(lines, *text);
-  return terms;
-}
-
-Objective objective_of(const JobConfig& config, const SharedJob& job, const Truth& truth) {
+Objective objective_of(const JobConfig& config, const SharedJob& job, const Truth& truth,
+                       const JobFacts& facts) {
   Objective objective{job.shape.task, job.shape.classes, config.negatives, config.class_weights};
+  objective.positive = facts.positive;
   if (config.balance_classes)
     objective.class_weights =
         balanced_weights(objective, truth, Examples(config, job).training_nodes());
@@ -55,7 +45,8 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
       targets_(job.map(kTargets)),
       features_(tiers(config, job.shape, feature_memory_, ranks_, cache_)),
       truth_{labels_.as<Label>(), targets_.as<float>()},
-      objective_(objective_of(config, job, truth_)),
+      facts_(parse_facts(job.map(kFacts).as<const char>())),
+      objective_(objective_of(config, job, truth_, facts_)),
       learner_({.shape = model_shape(config, job.shape),
                 .bounds = batch_bounds(config, job.shape),
                 .learning_rate = config.learning_rate,
@@ -66,7 +57,7 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
                 .input_dropout = config.input_dropout,
                 .clip_norm = config.clip_norm,
                 .objective = objective_,
-                .metadata = model_card(config, job.shape, objective_, terms_of(job)),
+                .metadata = model_card(config, job.shape, objective_, facts_),
                 .on_gpu = seat.device.is_gpu(),
                 .precision = config.precision,
                 .cache_rows = seat.cache_rows,
@@ -82,7 +73,7 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
   remove_openmp_registration(getpid());
   if (config.init_from.empty() || !job.checkpoint.empty()) return;
   const SafetensorsFile saved{InputFile(config.init_from, job.descriptors[kInitialModel])};
-  learner_.start_from(saved, inheritance(card_of(saved), config, job.shape, terms_of(job)).layers);
+  learner_.start_from(saved, facts_.inherited_layers);
 }
 
 double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat,

@@ -5,6 +5,7 @@
 
 #include "engine/nn/learner.h"
 #include "worker/job_config.h"
+#include "worker/job_facts.h"
 #include "worker/memory_plan.h"
 #include "worker/shared_job.h"
 
@@ -19,6 +20,7 @@ class Replica {
 
   Learner& learner() { return learner_; }
   const Objective& objective() const { return objective_; }
+  const JobFacts& facts() const { return facts_; }
   const RowTable& features() const { return features_; }
 
  private:
@@ -30,6 +32,7 @@ class Replica {
   Mapping targets_;
   RowTable features_;
   Truth truth_;
+  JobFacts facts_;
   Objective objective_;
   Learner learner_;
 };

@@ -35,6 +35,7 @@ struct SavedModel {
   std::uint64_t epoch = 0;  ///< From 1.
   std::uint64_t steps = 0;
   Measures valid = {};
+  Baseline baseline = {};  ///< Of the validation split. No checkpoint keeps it.
 
   bool validated() const { return valid != Measures(); }
 };

@@ -18,6 +18,9 @@ Settings optional_settings(const JobConfig& config) {
       {"residual", fmt::to_string(config.residual)},
       {"layer-norm", fmt::to_string(config.layer_norm)},
       {"input-dropout", fmt::to_string(config.input_dropout)},
+      {"degree-input", fmt::to_string(config.degree_input)},
+      {"no-scaling", fmt::to_string(!config.scales)},
+      {"positive", config.positive ? excerpt(*config.positive) : "none"},
       {"init-from", config.init_from.empty() ? "none" : "a model"},
       {"sample-type", std::string(name_of(config.method))},
       {"num-random-walk", fmt::to_string(config.walks.count)},
@@ -106,6 +109,8 @@ Checkpoint first_checkpoint(const JobConfig& config, const SharedJob& job) {
   checkpoint.model = model_settings(config, job.shape);
   checkpoint.rounding = rounding_settings(config);
   checkpoint.dataset = job.fingerprint;
+  checkpoint.revision = config.revision;
+  checkpoint.choices = config.choices;
   return checkpoint;
 }
 

@@ -7,12 +7,15 @@
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/held_out.h"
+#include "engine/dataset/id_hashes.h"
 #include "engine/dataset/weights.h"
 #include "engine/features/cache.h"
+#include "engine/features/encode.h"
 #include "engine/features/load.h"
 #include "engine/features/ranking.h"
 #include "shm/batch_queue.h"
 #include "worker/examples.h"
+#include "worker/job_facts.h"
 #include "worker/job_shape.h"
 #include "worker/presample.h"
 #include "worker/schedule.h"
@@ -42,8 +45,13 @@ UniqueFd share_file(const InputFile& file) {
 /// Gives a job the dataset's pieces, and reads those that no other job has.
 class ArrayLoader {
  public:
-  ArrayLoader(const Dataset& dataset, LoadedJob& job, std::stop_token stop)
-      : dataset_(&dataset), job_(&job), stop_(std::move(stop)) {}
+  ArrayLoader(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
+              LoadedJob& job, std::stop_token stop)
+      : dataset_(&dataset),
+        inputs_(&inputs),
+        job_(&job),
+        stop_(std::move(stop)),
+        facts_(facts_of(config, dataset, inputs)) {}
 
   void labels_and_splits() {
     DatasetShape& shape = job_->shared.shape;
@@ -66,6 +74,27 @@ class ArrayLoader {
               });
   }
 
+  /// Checks the labels, and keeps the nodes that a first model was `trained` on out of the figures.
+  void study_labels(const JobConfig& config, NodeSet trained) {
+    const Mapping labels = job_->shared.map(kLabelTable);
+    const Mapping targets = job_->shared.map(kTargets);
+    const Mapping seeds = job_->shared.map(kSeeds);
+    const DatasetShape& shape = job_->shared.shape;
+    const LabelledNodes labelled{{labels.as<Label>(), targets.as<float>()},
+                                 seeds.as<NodeId>().first(shape.seeds()),
+                                 shape.splits};
+    if (config.revision >= 2 && dataset_->labels) {
+      if (config.evaluate) check_splits_are_apart(*dataset_, labelled);
+      for (const std::string& warning : check_training_labels(*dataset_, labelled))
+        job_->warnings.push_back(warning);
+      if (dataset_->terms.imported) check_no_label_among_features(*dataset_, labelled, stop_);
+      if (config.evaluate && trained.size() > 0) leave_out(trained, labelled);
+    }
+    add_label_facts(config, *dataset_, labelled, std::move(trained), stop_, facts_);
+    if (dataset_->labels && shape.task == Task::kClassification && shape.classes == 2)
+      job_->positive_class = class_names_of(*dataset_).at(facts_.positive);
+  }
+
   /// Leaves an epoch only `share` of the commonest class.
   void downsample(double share) {
     std::uint64_t& size = job_->shared.shape.splits[kTrainSplit];
@@ -73,8 +102,7 @@ class ArrayLoader {
     const Mapping splits = job_->shared.map(kSeeds);
     const std::span labels = label_table.as<Label>();
     const std::span nodes = splits.as<NodeId>().first(size);
-    std::vector<std::uint64_t> counts(dataset_->shape.classes);
-    for (const NodeId node : nodes) ++counts[labels[node]];
+    const std::vector counts = count_classes(labels, dataset_->shape.classes, nodes);
     const auto common = static_cast<Label>(std::ranges::max_element(counts) - counts.begin());
     const Mapping memory = create_piece(*job_, kByClass, (size + 1) * sizeof(NodeId), stop_);
     const std::span out = memory.as<NodeId>();
@@ -83,6 +111,9 @@ class ArrayLoader {
                                 [&](NodeId node) { return labels[node] != common; });
     size =
         out[0] + static_cast<std::uint64_t>(std::ceil(share * static_cast<double>(counts[common])));
+    facts_.class_shares.assign(counts.size(), 1);
+    facts_.class_shares[common] =
+        static_cast<double>(size - out[0]) / static_cast<double>(counts[common]);
   }
 
   /// The job's own graph, without the edges that it is validated and tested on.
@@ -106,7 +137,7 @@ class ArrayLoader {
       load_node_keys(*dataset_, keys.as<std::uint32_t>(), stop_);
       find_sides(graph, sides.as<Side>(), stop_);
     }
-    const auto [valid, test] = hold_out_edges(config.edge_split, config.seed,
+    const auto [valid, test] = hold_out_edges(config.edge_split, inputs_->split_seed,
                                               keys.as<std::uint32_t>(), offsets.as<EdgeOffset>(),
                                               neighbors.as<NodeId>(), weights.as<float>(), stop_);
     shape.splits = {graph.offsets.back(), valid.size(), test.size()};
@@ -147,16 +178,11 @@ class ArrayLoader {
     });
   }
 
-  void terms() {
-    const DatasetTerms& terms = dataset_->terms;
-    std::string stand_ins = dataset_->features ? "" : "features";
-    if (!dataset_->labels && job_->shared.shape.task != Task::kLink)
-      stand_ins += stand_ins.empty() ? "labels" : " and labels";
-    const std::string text = fmt::format("{}\n{}\n{}\n{}", terms.class_names, terms.features,
-                                         stand_ins, terms.undirected);
-    const Mapping out = create_piece(*job_, kTerms, text.size(), stop_);
+  void share_facts() {
+    const std::string text = serialize(facts_);
+    const Mapping out = create_piece(*job_, kFacts, text.size(), stop_);
     std::ranges::copy(text, out.as<char>().begin());
-    job_->segment_bytes[kTerms] = 0;  // No plan counts it.
+    job_->segment_bytes[kFacts] = 0;  // The plan counts it with the trainers.
   }
 
   void graph(bool mapped) {
@@ -176,6 +202,27 @@ class ArrayLoader {
               [&](const Mapping& out, Contents& /*array*/) {
                 load_neighbors(*dataset_, out.as<NodeId>(), stop_);
               });
+  }
+
+  /// A table that is to be mapped goes to a file in or above `scratch`.
+  void encoded_features(bool mapped, FeatureType type, const Path& scratch) {
+    const std::uint64_t bytes = dataset_->shape.nodes * inputs_->shape.encoded_dim * size_of(type);
+    const Mapping offsets = job_->shared.map(kOffsets);
+    const auto encode = [&](const Mapping& out, Contents& /*array*/) {
+      encode_features(inputs_->encoding, *dataset_, offsets.as<EdgeOffset>(), type, out.bytes(),
+                      stop_);
+    };
+    job_->shared.fingerprint["encoders"] = inputs_->form;
+    if (!mapped) {
+      in_memory(kFeatureTable, bytes, encode);
+      return;
+    }
+    Contents file{
+        create_scratch_file(bytes, scratch, "the encoded features, which are not held in memory"),
+        0,
+        {}};
+    encode(Mapping(file.fd.get(), Access::kWrite), file);
+    adopt(*job_, kFeatureTable, std::move(file.fd));
   }
 
   void features(bool mapped, FeatureType type) {
@@ -206,10 +253,33 @@ class ArrayLoader {
     parts["indices.bin"] = sampled_digest_of(dataset_->neighbors, stop_);
     const std::optional<InputFile>& features = dataset_->features;
     parts["feat.bin"] = features ? sampled_digest_of(*features, stop_) : "none";
+    if (dataset_->columns) parts["columns.bin"] = sampled_digest_of(*dataset_->columns, stop_);
   }
 
  private:
   using Contents = SharedArray::Contents;
+
+  /// Gives the job splits of its own, if validation or the test has any of those nodes.
+  void leave_out(const NodeSet& trained, const LabelledNodes& labelled) {
+    std::vector<bool> seen(dataset_->shape.nodes);
+    for_each_id_hash(*dataset_, stop_,
+                     [&](NodeId node, std::uint64_t hash) { seen[node] = trained.contains(hash); });
+    const auto is_seen = [&](NodeId node) { return seen[node]; };
+    const std::uint64_t valid = std::ranges::count_if(labelled.of(kValidSplit), is_seen);
+    const std::uint64_t test = std::ranges::count_if(labelled.of(kTestSplit), is_seen);
+    if (valid + test == 0) return;
+    SplitSizes& sizes = job_->shared.shape.splits;
+    job_->warnings.push_back(fmt::format(
+        "the --init-from model trained on {} of the {} and {} of the {}, so those are left out.",
+        commas(test), counted(sizes[kTestSplit], "test node"), commas(valid),
+        counted(sizes[kValidSplit], "validation node")));
+    sizes[kValidSplit] -= valid;
+    sizes[kTestSplit] -= test;
+    const Mapping own =
+        create_piece(*job_, kSeeds, job_->shared.shape.seeds() * sizeof(NodeId), stop_);
+    const auto next = std::ranges::copy(labelled.of(kTrainSplit), own.as<NodeId>().begin()).out;
+    std::ranges::remove_copy_if(labelled.nodes.subspan(sizes[kTrainSplit]), next, is_seen);
+  }
 
   const Contents& get(Piece piece, const std::function<Contents()>& load) {
     std::shared_ptr<SharedArray>& array = job_->arrays[piece];
@@ -235,8 +305,10 @@ class ArrayLoader {
   }
 
   const Dataset* dataset_;
+  const JobInputs* inputs_;
   LoadedJob* job_;
   std::stop_token stop_;
+  JobFacts facts_;
 };
 
 void rank_rows(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
@@ -278,42 +350,45 @@ void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps) {
                      queue);
 }
 
-std::map<Piece, std::string_view> dataset_pieces(const JobConfig& config, const DatasetShape& shape,
-                                                 const MemoryPlan& plan) {
-  std::map<Piece, std::string_view> pieces;
-  if (!plan.features_mapped) pieces[kFeatureTable] = name_of(plan.feature_type);
+std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobInputs& inputs,
+                                            const MemoryPlan& plan) {
+  std::map<Piece, std::string> pieces;
+  if (!plan.features_mapped)
+    pieces[kFeatureTable] = std::string(name_of(plan.feature_type)) + inputs.form;
   if (plan.owns_graph) return pieces;
   pieces.insert({{kLabelTable, ""},
                  {kSeeds, ""},
                  {kOffsets, ""},
                  {kNeighbors, plan.graph_mapped ? "mapped" : ""}});
-  if (shape.has_targets()) pieces[kTargets] = "";
+  if (inputs.shape.has_targets()) pieces[kTargets] = "";
   if (needs_weights(config.method)) pieces[kWeightSums] = "";
   if (config.model == ModelKind::kGcn) pieces[kNorms] = "";
   return pieces;
 }
 
-LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
+LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
+                   std::optional<InputFile> initial_model, const MemoryPlan& plan,
                    const std::stop_token& stop, DatasetArrays arrays) {
   LoadedJob job;
-  job.shared.shape = shape_for(config, dataset.shape);
+  job.shared.shape = shape_for(config, inputs.shape);
   job.arrays = std::move(arrays);
-  ArrayLoader load(dataset, job, stop);
+  ArrayLoader load(config, dataset, inputs, job, stop);
   // A job that does not use one of these has it empty.
   for (const Piece piece :
        {kLabelTable, kWeightSums, kNorms, kTargets, kByClass, kInitialModel, kNodeKeys, kSides})
     create_piece(job, piece, 0, stop);
   // The small files first, so that a fault in one is reported without a long wait.
-  load.terms();
-  if (!config.init_from.empty()) {
-    const InputFile model(config.init_from, dataset.root);
-    adopt(job, kInitialModel, share_file(model));
-    job.shared.fingerprint["--init-from model"] = sampled_digest_of(model, stop);
+  NodeSet trained;
+  if (initial_model) {
+    adopt(job, kInitialModel, share_file(*initial_model));
+    job.shared.fingerprint["--init-from model"] = sampled_digest_of(*initial_model, stop);
+    trained = trained_nodes_of(SafetensorsFile(std::move(*initial_model)));
   }
   if (plan.owns_graph) {
     load.graph_and_held_out(config);
   } else {
     load.labels_and_splits();
+    load.study_labels(config, std::move(trained));
     if (config.downsample) load.downsample(*config.downsample);
     load.graph(plan.graph_mapped);
     load.weights_and_norms(config);
@@ -321,7 +396,12 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const Memory
   const Mapping ranks = create_piece(
       job, kRanks, plan.ranked ? dataset.shape.nodes * sizeof(std::uint32_t) : 0, stop);
   if (plan.ranked) rank_rows(config, dataset, plan, job.shared, ranks.as<std::uint32_t>(), stop);
-  load.features(plan.features_mapped, plan.feature_type);
+  if (inputs.encodes()) {
+    load.encoded_features(plan.features_mapped, plan.feature_type, config.out_dir);
+  } else {
+    load.features(plan.features_mapped, plan.feature_type);
+  }
+  load.share_facts();
   load.sample_files();
   load_cache(config, plan, job, stop);
   renew_queue(config, job);

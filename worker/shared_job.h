@@ -13,6 +13,7 @@
 #include "engine/dataset/fingerprint.h"
 #include "shm/segment.h"
 #include "worker/job_config.h"
+#include "worker/job_inputs.h"
 #include "worker/memory_plan.h"
 #include "worker/shared_array.h"
 
@@ -33,14 +34,14 @@ enum Piece : std::uint8_t {
   kTargets,
   /// For downsampling: how many training nodes are not of the commonest class, those, and the rest.
   kByClass,
-  kTerms,  ///< The texts of DatasetTerms, on a line each.
+  kFacts,  ///< JobFacts, as text.
   kInitialModel,
   kNodeKeys,  ///< For links, as is the next.
   kSides,
 };
 constexpr std::array<std::string_view, 16> kPieceNames{
     "offsets", "neighbors", "splits",  "features", "labels", "queue",         "ranks",     "cache",
-    "weights", "norms",     "targets", "by_class", "terms",  "initial_model", "node_keys", "sides"};
+    "weights", "norms",     "targets", "by_class", "facts",  "initial_model", "node_keys", "sides"};
 
 /// All that a worker needs, besides the JobConfig, to find its data in inherited descriptors.
 struct SharedJob {
@@ -62,8 +63,8 @@ struct SharedJob {
 using DatasetArrays = std::map<Piece, std::shared_ptr<SharedArray>>;
 
 /// Those pieces, each with the way that `plan` holds it: "mapped", "f16" and so on.
-std::map<Piece, std::string_view> dataset_pieces(const JobConfig& config, const DatasetShape& shape,
-                                                 const MemoryPlan& plan);
+std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobInputs& inputs,
+                                            const MemoryPlan& plan);
 
 /// A host's one copy of a job's data, and the job's empty queue.
 struct LoadedJob {
@@ -72,12 +73,15 @@ struct LoadedJob {
   std::array<UniqueFd, kPieceNames.size()> owned;
   std::array<std::uint64_t, kPieceNames.size()> segment_bytes{};  ///< 0 for a mapped file.
   std::vector<std::string> warnings;
+  std::string positive_class;  ///< Empty unless there are two.
 };
 
 /// Reads the dataset into shared memory as `plan` says, checking each value. Only mapped features
 /// that no cache holds are left unread. Throws Error{Kind::kCancelled} soon after `stop` is
-/// requested. Those of `arrays` that another job has loaded are not read again.
-LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
+/// requested. Those of `arrays` that another job has loaded are not read again. Refuses labels and
+/// splits that can give no meaningful figure.
+LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
+                   std::optional<InputFile> initial_model, const MemoryPlan& plan,
                    const std::stop_token& stop, DatasetArrays arrays = {});
 
 /// Gives the job an empty queue, in place of any that it had, for the batches that follow `steps`.

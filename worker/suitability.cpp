@@ -2,12 +2,14 @@
 
 #include <fmt/ranges.h>
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/weights.h"
+#include "engine/task/label_checks.h"
 #include "worker/job_shape.h"
-#include "worker/model_card.h"
 
 namespace millrace {
 namespace {
@@ -23,6 +25,24 @@ void check_task(const JobConfig& config, const Dataset& dataset, const DatasetSh
     require_training_nodes(dataset);
   } else if (shape.edges == 0 || shape.nodes < 2) {
     fail(Kind::kInvalid, "{} has no edge between two nodes, so there are no links to learn.",
+         dataset.folder.native());
+  }
+}
+
+/// GNNLab's users time graphs that lack these files. One who imports tables has left a flag out.
+void check_nothing_is_random(const JobConfig& config, const Dataset& dataset) {
+  if (config.revision < 2 || !dataset.terms.imported || config.timing_only) return;
+  if (!dataset.labels && config.task != Task::kLink) {
+    fail(Kind::kInvalid,
+         "{} has no labels, so there is nothing to learn. Import it again with --label-column or "
+         "--labels, or learn its edges with --task link. --timing-only trains on random labels, to "
+         "measure speed.",
+         dataset.folder.native());
+  }
+  if (!dataset.has_features() && !config.degree_input) {
+    fail(Kind::kInvalid,
+         "{} has no features. Import it again with --features, or add --degree-input to learn from "
+         "the nodes' degrees alone. --timing-only trains on random features, to measure speed.",
          dataset.folder.native());
   }
 }
@@ -64,10 +84,31 @@ void check_selection(const JobConfig& config, const Dataset& dataset, const Data
 
 }  // namespace
 
+std::optional<Label> given_positive(const JobConfig& config, const Dataset& dataset) {
+  if (!config.positive) return std::nullopt;
+  const DatasetShape shape = shape_for(config, dataset.shape);
+  if (shape.task != Task::kClassification || shape.classes != 2)
+    fail(Kind::kInvalid, "--positive needs two classes, and this job has {}. Leave it out.",
+         shape.task == Task::kClassification ? commas(shape.classes)
+                                             : fmt::format("the task {}", name_of(shape.task)));
+  const std::vector<std::string> names = class_names_of(dataset);
+  for (const bool exactly : {true, false}) {
+    for (const Label label : {0, 1}) {
+      if (exactly ? names[label] == *config.positive
+                  : boost::iequals(names[label], *config.positive))
+        return label;
+    }
+  }
+  fail(Kind::kInvalid, "--positive is {}, and the classes are {} and {}.",
+       excerpt(*config.positive), excerpt(names[0]), excerpt(names[1]));
+}
+
 std::vector<std::string> check_suitability(const JobConfig& config, const Dataset& dataset) {
   const DatasetShape shape = shape_for(config, dataset.shape);
+  check_nothing_is_random(config, dataset);
   check_task(config, dataset, shape);
   check_class_flags(config, shape);
+  given_positive(config, dataset);
   check_selection(config, dataset, shape);
   if (needs_weights(config.method)) require_weights(dataset);
 
@@ -81,11 +122,12 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
                       commas(ceil_div(shape.edges, 10))));
     }
   }
-  if (!config.init_from.empty()) {
-    const SafetensorsFile saved{InputFile(config.init_from, dataset.root)};
-    if (const auto warning = inheritance(card_of(saved), config, shape, dataset.terms).warning)
-      warnings.push_back(*warning);
-  }
+  if (config.degree_input) std::erase(warnings, dataset.feature_warning);
+  if (config.revision >= 2 && dataset.terms.imported && !dataset.weights.empty() &&
+      !needs_weights(config.method) && !has_drawable_weights(dataset))
+    warnings.emplace_back(
+        "the edges' weights are not used, since some are negative. To use them, import weights of "
+        "at least 0.");
   return warnings;
 }
 

@@ -65,11 +65,14 @@ class Trainer {
     for (std::uint64_t epoch = schedule_.epoch_after(state_.steps); !trained_; ++epoch)
       run_epoch(epoch);
     save();
+    Measures figures = state_.kept.value_or(SavedModel()).valid;
     if (schedule_.batches_in(Phase::kTest, 0) > 0) {
       learner().restore_weights();
-      const Measures test = evaluate(Phase::kTest, 0);
-      if (rank_ == 0) hooks_->on_tested(test);
+      figures = evaluate(Phase::kTest, 0);
+      measure_baseline_once(Phase::kTest);
+      if (rank_ == 0) hooks_->on_tested(figures, baseline_);
     }
+    if (rank_ == 0 && !baseline_.beaten_by(figures).value_or(true)) warn_of_no_gain(figures);
     meter_->waiting([&] { collective_->leave(); });
   }
 
@@ -127,6 +130,7 @@ class Trainer {
     report.train_loss = train.mean_loss();
     if (replica_.objective().task == Task::kClassification)
       report.train_accuracy = train.accuracy();
+    if (has_blown_up(report.train_loss)) blown_up(report);
     if (schedule_.validates(epoch)) validate(report);
     if ((report.best || schedule_.batches_in(Phase::kValid, epoch) == 0) && !keep(report.valid))
       diverged();
@@ -146,11 +150,16 @@ class Trainer {
                       "negatives. Its loss chooses the best epoch.",
                       kMeasureNames.at(std::exchange(selected_, kLoss))));
     }
+    measure_baseline_once(Phase::kValid);
     const std::optional<double> score = report.valid.at(selected_);
     const SavedModel kept = state_.kept.value_or(SavedModel());
     const std::optional<double> record = kept.valid.at(selected_);
     report.best = !record || kept.steps == state_.steps ||
                   (lower_is_better(selected_) ? score < record : score > record);
+    // A ranking can be perfect long before the probabilities are right.
+    const bool surer =
+        config_->revision >= 2 && score == record && report.valid[kLoss] < kept.valid[kLoss];
+    report.best = report.best || surer;
     report.stops_early = !report.best && !trained_ && config_->patience &&
                          (report.epoch - kept.epoch) / config_->eval_every >= *config_->patience;
   }
@@ -206,6 +215,25 @@ class Trainer {
     Measures measures = measure(replica_.objective(), outcomes_);
     measures[kLoss] = totals.mean_loss();
     return measures;
+  }
+
+  /// Of the split that has just been evaluated, whose outcomes it uses up.
+  void measure_baseline_once(Phase phase) {
+    if (rank_ != 0 || std::exchange(baseline_phase_, phase) == phase) return;
+    baseline_ = measure_baseline(replica_.objective(), outcomes_, replica_.facts().trivial_guess,
+                                 selected_);
+  }
+
+  void warn_of_no_gain(const Measures& figures) const {
+    const Measure judged = baseline_.judged;
+    hooks_->on_warning(fmt::format(
+        "the model does not beat the baseline, {}, by more than luck explains: its {} {} is "
+        "{:.4g}, and the baseline's {:.4g}. "
+        "Do not rely on it. It needs features or edges that bear on what it is to predict, more "
+        "labels, or longer training.",
+        baseline_name(replica_.objective().task),
+        baseline_phase_ == Phase::kTest ? "test" : "validation", kMeasureNames.at(judged),
+        figures.at(judged).value_or(0), baseline_.measures.at(judged).value_or(0)));
   }
 
   /// Each trainer has zeros in place of the others'.
@@ -288,6 +316,24 @@ class Trainer {
     return {values[0], values[1], values[2]};
   }
 
+  /// A loss may start high, as with sums over many neighbours, if it then comes down.
+  bool has_blown_up(double loss) const {
+    if (config_->revision < 2 || replica_.facts().card.contains("random")) return false;
+    const double high = 100 * uninformed_loss(replica_.objective());
+    const bool has_risen = std::ranges::any_of(
+        state_.history, [&](const EpochReport& earlier) { return loss > 10 * earlier.train_loss; });
+    return loss > 10'000 * high || (loss > high && (has_risen || trained_));
+  }
+
+  [[noreturn]] void blown_up(const EpochReport& report) {
+    diverged_ = true;
+    fail(Kind::kFailed,
+         "training diverged: the loss of epoch {} is {:.3g}, where a guess gets about {:.2g}.\n"
+         "Lower --lr (now {}), or scale the features to about unit size, in a new run.",
+         report.epoch, report.train_loss, uninformed_loss(replica_.objective()),
+         config_->learning_rate);
+  }
+
   [[noreturn]] void diverged() {
     diverged_ = true;
     fail(Kind::kFailed,
@@ -305,7 +351,8 @@ class Trainer {
 
   void save() {
     if (rank_ != 0 || !state_.kept || state_.kept->steps == saved_steps_) return;
-    const SavedModel kept = *state_.kept;
+    SavedModel kept = *state_.kept;
+    kept.baseline = baseline_;
     write_atomically(config_->out_dir / kModelFile, learner().export_weights());
     saved_steps_ = kept.steps;
     since_save_.lap();
@@ -369,6 +416,8 @@ class Trainer {
   bool trained_ = false;
   std::uint64_t skipped_ = 0;      ///< The batches that stopping early has left out.
   std::vector<Outcome> outcomes_;  ///< Of the split that is being evaluated.
+  Baseline baseline_;              ///< Of the last split that was.
+  Phase baseline_phase_ = Phase::kTrain;
   std::uint64_t saved_steps_ = 0;
   Stopwatch since_save_;
   bool diverged_ = false;

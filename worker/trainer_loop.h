@@ -19,7 +19,7 @@ struct TrainerHooks {
   std::function<std::vector<std::string>(const std::string&)> allgather;
   std::function<void(const EpochReport&)> on_epoch;
   std::function<void(const SavedModel&)> on_saved;
-  std::function<void(const Measures&)> on_tested;
+  std::function<void(const Measures&, const Baseline&)> on_tested;
   std::function<void(std::uint64_t steps, double seconds)> on_checkpoint;
   Warn on_warning;
 };

@@ -180,14 +180,11 @@ class Opener {
     if (dataset.columns) return;
     dim = meta_.feature_dim.value_or(0);
     if (dim == 0) dim = kRandomFeatureDim;
-    if (dataset.terms.imported) {
-      dataset.warnings.emplace_back(
-          "the dataset has no features. To train on it, import it with --features.");
-      return;
-    }
-    dataset.warnings.push_back(fmt::format("there is no feat.bin, so training uses {} a node.{}",
-                                           counted(dim, "random feature"),
-                                           lookalike_hint(folder_, "feat.bin")));
+    dataset.feature_warning = dataset.warnings.emplace_back(
+        dataset.terms.imported
+            ? "the dataset has no features. To train on it, import it with --features."
+            : fmt::format("there is no feat.bin, so training uses {} a node.{}",
+                          counted(dim, "random feature"), lookalike_hint(folder_, "feat.bin")));
   }
 
   void settle_labels(Dataset& dataset) const {

@@ -29,6 +29,7 @@ struct Dataset {
   DatasetTerms terms = {};
   /// columns.bin. With it, feat.bin may be absent, and the shape's `feature_dim` is then 0.
   std::optional<InputFile> columns = {};
+  std::string feature_warning = {};  ///< The one of `warnings` that says features are random.
 
   bool has_features() const { return features || columns; }
   /// The values in a row of columns.bin.

@@ -30,7 +30,7 @@ struct DatasetTerms {
   // JSON lists, which are empty if it names none.
   std::string class_names = "[]";
   std::string features = "[]";
-  std::string stand_ins = {};   ///< What a job takes at random, for lack of a file, in words.
+
   std::string undirected = {};  ///< "true" or "false", if it says how it was imported.
   IdSource ids = {};
   bool imported = false;  ///< Import or the Python client wrote it, and not GNNLab's tools.

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -69,6 +70,21 @@ void require_weights(const Dataset& dataset) {
          "another graph's.",
          file.path().native(), counted(file.size(), "byte"), counted(dataset.shape.edges, "edge"));
   }
+}
+
+bool has_drawable_weights(const Dataset& dataset) {
+  if (dataset.weights.empty() || dataset.weights[0].path().filename() != "edge_weight.bin")
+    return false;
+  // Import writes this unless a weight is negative. Without it, a bounded sample must tell.
+  if (entry_exists(dataset.folder / "prob_prefix_table.bin")) return true;
+  constexpr std::uint64_t kPieces = 64;
+  const std::uint64_t total = dataset.weights[0].size() / sizeof(float);
+  std::vector<float> piece(std::min<std::uint64_t>(ceil_div(total, kPieces - 1), 1 << 16));
+  for (std::uint64_t i = 0; i < kPieces; ++i) {
+    dataset.weights[0].read((total - piece.size()) * i / (kPieces - 1), std::span(piece));
+    if (std::ranges::any_of(piece, [](float weight) { return weight < 0; })) return false;
+  }
+  return true;
 }
 
 void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> out,

@@ -12,6 +12,9 @@ namespace millrace {
 /// Refuses a dataset that has no weight for each edge, as far as its files' sizes tell.
 void require_weights(const Dataset& dataset);
 
+/// Whether the dataset has an edge_weight.bin that a sampler can draw by. A signed graph's is not.
+bool has_drawable_weights(const Dataset& dataset);
+
 /// Fills `out` with the edges' weights, from whichever tables the dataset has. Only the ratios
 /// within a row are kept. Refuses one that is negative or not finite.
 void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> out,

@@ -1,10 +1,10 @@
 #include "engine/features/encoding.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
-#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/text.h"

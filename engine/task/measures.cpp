@@ -126,7 +126,6 @@ void add_errors(const Objective& objective, std::span<const Outcome> outcomes, A
   }
 }
 
-
 std::optional<double> luck_in(Measure which, double baseline, const Objective& objective,
                               std::span<const Outcome> outcomes) {
   constexpr double kDeviations = 1.645;

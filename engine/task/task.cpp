@@ -30,6 +30,14 @@ std::vector<Moments> moments_of(std::span<const float> values, std::uint64_t wid
 
 }  // namespace
 
+double uninformed_loss(const Objective& objective) {
+  const std::vector<float>& weights = objective.class_weights;
+  const double classes =
+      objective.task == Task::kClassification ? static_cast<double>(objective.outputs) : 2;
+  return std::max(1.0, std::log(classes)) *
+         (weights.empty() ? 1 : std::max(1.0F, std::ranges::max(weights)));
+}
+
 void write_targets(const Objective& objective, const Truth& truth, const Batch& batch,
                    std::vector<float>& targets) {
   targets.clear();
@@ -74,6 +82,16 @@ std::vector<float> balanced_weights(const Objective& objective, const Truth& tru
                                                      (present * static_cast<double>(count)))
                                 : 1);
   return weights;
+}
+
+std::vector<float> calibration(const Objective& objective, std::span<const double> shares) {
+  const std::vector<float>& weights = objective.class_weights;
+  std::vector<float> offsets(weights.empty() && shares.empty() ? 0 : objective.outputs);
+  for (std::size_t i = 0; i < offsets.size(); ++i) {
+    offsets[i] = static_cast<float>(
+        -std::log((weights.empty() ? 1 : weights[i]) * (shares.empty() ? 1 : shares[i])));
+  }
+  return offsets;
 }
 
 void standardize(Objective& objective, const Truth& truth, std::span<const NodeId> nodes) {

@@ -37,6 +37,9 @@ struct Objective {
   }
 };
 
+/// About the most that the loss can be for a model that knows nothing.
+double uninformed_loss(const Objective& objective);
+
 /// A job's labels, by node. The task says which of the two it has.
 struct Truth {
   std::span<const Label> classes = {};
@@ -55,6 +58,10 @@ std::vector<std::uint64_t> count_classes(std::span<const Label> labels, std::uin
 /// much as its negatives.
 std::vector<float> balanced_weights(const Objective& objective, const Truth& truth,
                                     std::span<const NodeId> nodes);
+
+/// What to add to each logit for probabilities that hold where the classes are as common as in the
+/// data, after training with the objective's weights on these `shares` of each. Empty for zeros.
+std::vector<float> calibration(const Objective& objective, std::span<const double> shares);
 
 /// Sets a regression's means and deviations to these nodes'.
 void standardize(Objective& objective, const Truth& truth, std::span<const NodeId> nodes);

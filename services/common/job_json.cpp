@@ -49,9 +49,11 @@ Json model_options(const v1::JobSpec& spec) {
           {"residual", spec.residual()},
           {"layer_norm", spec.layer_norm()},
           {"input_dropout", spec.input_dropout()},
-{"degree_input", spec.degree_input()}, {"no_scaling", spec.no_scaling()},
-{"positive", value_if(spec.has_positive(), spec.positive())}, {"timing_only", spec.timing_only()},
-{"defaults", spec.has_defaults() ? spec.defaults() : "auto"},
+          {"degree_input", spec.degree_input()},
+          {"no_scaling", spec.no_scaling()},
+          {"positive", value_if(spec.has_positive(), spec.positive())},
+          {"timing_only", spec.timing_only()},
+          {"defaults", spec.has_defaults() ? spec.defaults() : "auto"},
           {"init_from", value_if(!spec.init_from().empty(), spec.init_from())},
           {"sample_type", name_of(config.method)},
           {"num_random_walk", value_if(walks, config.walks.count)},
@@ -88,7 +90,7 @@ Json prediction_options(const v1::JobSpec& spec) {
           {"pairs", text_or_null(asked.pairs())},
           {"output", text_or_null(asked.output())},
           {"format", text_or_null(asked.format())},
-{"top", value_if(asked.has_top(), asked.top())},
+          {"top", value_if(asked.has_top(), asked.top())},
           {"threads", spec.threads()},
           {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
           {"max_restarts", spec.max_restarts()},
@@ -170,7 +172,8 @@ Json describe(const v1::Plan& plan) {
   return {{"nodes", plan.dataset().nodes()},
           {"edges", plan.dataset().edges()},
           {"feature_dim", plan.dataset().feature_dim()},
-{"inputs", plan.dataset().encoded_dim() > 0 ? plan.dataset().encoded_dim() : plan.dataset().feature_dim()},
+          {"inputs", plan.dataset().encoded_dim() > 0 ? plan.dataset().encoded_dim()
+                                                      : plan.dataset().feature_dim()},
           {"classes", plan.dataset().classes()},
           {"feature_dtype", name_of(from_message(plan.feature_dtype()))},
           {"feature_store", plan.features_mapped() ? "mapped" : "memory"},
@@ -263,10 +266,10 @@ Json result(const v1::Job& job) {
       {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
       {"valid_measures", describe(valid_measures(model))},
       {"test_measures", describe(test_measures(model))},
-{"valid_baseline", describe(baseline_measures(model.valid_baseline()))},
-{"test_baseline", describe(baseline_measures(model.test_baseline()))},
-{"beats_baseline", value_if(model.has_beats_baseline(), model.beats_baseline())},
-{"positive_class", text_or_null(model.positive_class())},
+      {"valid_baseline", describe(baseline_measures(model.valid_baseline()))},
+      {"test_baseline", describe(baseline_measures(model.test_baseline()))},
+      {"beats_baseline", value_if(model.has_beats_baseline(), model.beats_baseline())},
+      {"positive_class", text_or_null(model.positive_class())},
       {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
       {"model_steps", value_if(job.has_model(), model.steps())},
       {"predictions", value_if(job.has_predictions(), describe(job.predictions()))},
@@ -283,7 +286,7 @@ Json result(const v1::Job& job) {
       {"samplers", describe(progress.samplers())},
       {"trainers", describe(trained)},
       {"options", options(job.spec())},
-{"chosen", std::vector(job.spec().chosen().begin(), job.spec().chosen().end())},
+      {"chosen", std::vector(job.spec().chosen().begin(), job.spec().chosen().end())},
       {"plan", value_if(job.has_plan(), describe(job.plan()))},
       {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
   return json;
@@ -314,8 +317,10 @@ std::string jobs_json(const v1::ListJobsResponse& list) {
   for (const v1::Job& job : list.jobs()) {
     const Json whole = result(job);
     Json brief{{"job_id", job.id()}, {"dataset", job.spec().dataset()}};
-    for (const char* const key : {"kind", "state", "error", "steps", "valid_accuracy",
-                                  "test_accuracy", "valid_measures", "test_measures", "valid_baseline", "test_baseline", "beats_baseline", "positive_class", "restarts"})
+    for (const char* const key :
+         {"kind", "state", "error", "steps", "valid_accuracy", "test_accuracy", "valid_measures",
+          "test_measures", "valid_baseline", "test_baseline", "beats_baseline", "positive_class",
+          "restarts"})
       brief[key] = whole.at(key);
     brief.update(standing(job));
     jobs.push_back(std::move(brief));
@@ -346,7 +351,7 @@ std::string names_json(const char* key, const std::vector<std::string>& names) {
 std::string plan_json(const v1::JobSpec& spec, const v1::Plan& plan) {
   Json json = header("planned");
   json["options"] = options(spec);
- json["chosen"] = std::vector(spec.chosen().begin(), spec.chosen().end());
+  json["chosen"] = std::vector(spec.chosen().begin(), spec.chosen().end());
   json["plan"] = describe(plan);
   json["warnings"] = std::vector(plan.warnings().begin(), plan.warnings().end());
   return text_of(json, 2);
@@ -367,7 +372,7 @@ std::string epoch_json(const v1::Epoch& epoch) {
                   {"valid_loss", value_if(epoch.has_valid_loss(), epoch.valid_loss())},
                   {"valid_accuracy", value_if(epoch.has_valid_accuracy(), epoch.valid_accuracy())},
                   {"valid_measures", describe(valid_measures(epoch))},
-{"positive_class", text_or_null(epoch.positive_class())},
+                  {"positive_class", text_or_null(epoch.positive_class())},
                   {"seconds", epoch.seconds()}},
                  -1);
 }

@@ -9,12 +9,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "services/common/choices.h"
 #include "services/common/messages.h"
 #include "services/common/model_spec.h"
 #include "services/common/plain_text.h"
 #include "services/common/prediction_spec.h"
 #include "services/common/spec_limits.h"
-#include "services/common/choices.h"
 
 namespace millrace {
 namespace {
@@ -50,8 +50,8 @@ void check_message(const v1::JobSpec& spec) {
   check_label("--out", spec.out_dir(), PATH_MAX - 1);
   check_label("--init-from", spec.init_from(), PATH_MAX - 1);
   check_label("--name", spec.display_name(), 100);
- check_label("--positive", spec.positive(), 4 * kKiB);
- check_range("the job's revision", spec.has_revision(), spec.revision(), 1, kRevision);
+  check_label("--positive", spec.positive(), 4 * kKiB);
+  check_range("the job's revision", spec.has_revision(), spec.revision(), 1, kRevision);
 }
 
 void check_rates(const v1::JobSpec& spec) {
@@ -227,7 +227,7 @@ v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, in
 
 v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled) {
   if (given.has_prediction()) return given;
- given = with_choices(std::move(given), choices_in(settled));
+  given = with_choices(std::move(given), choices_in(settled));
   given.set_batches_per_step(settled.batches_per_step());
   if (has_gpu(to_wishes(settled).trainer_devices)) {
     given.set_device(v1::DEVICE_CUDA);
@@ -242,8 +242,8 @@ JobConfig to_config(const v1::JobSpec& spec) {
   JobConfig config;
   config.dataset = spec.dataset();
   config.out_dir = spec.out_dir();
- config.revision = std::max(1, spec.revision());
- config.choices = choices_json(spec);
+  config.revision = std::max(1, spec.revision());
+  config.choices = choices_json(spec);
   config.fanout.assign(spec.fanout().begin(), spec.fanout().end());
   config.batch_size = spec.batch_size();
   config.hidden = spec.hidden();

@@ -7,13 +7,13 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "services/common/choices.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
 #include "services/common/measure_text.h"
 #include "services/common/messages.h"
 #include "worker/job_shape.h"
 #include "worker/resume.h"
-#include "services/common/choices.h"
 
 namespace millrace {
 namespace {
@@ -107,7 +107,7 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
     text += fmt::format("  valid {}{:>6}{}",
                         measure == kAccuracy ? "" : fmt::format("{} ", kMeasureNames.at(measure)),
                         value_text(measure, *value), for_positive(measure, epoch.positive_class()));
- text += fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
+  text += fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
   if (epoch.stops_early())
     text +=
         row("stopping", "early: no new best in {}", counted(job.spec().patience(), "validation"));
@@ -117,7 +117,8 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
 std::string model_text(const v1::SavedModel& model, const v1::Job& job) {
   const Measure measure = leading_measure(job);
   if (const auto value = test_measures(model).at(measure))
-    return row("tested", "{} {}{}", kMeasureNames.at(measure), value_text(measure, *value), for_positive(measure, model.positive_class()));
+    return row("tested", "{} {}{}", kMeasureNames.at(measure), value_text(measure, *value),
+               for_positive(measure, model.positive_class()));
   return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));
 }
 
@@ -185,7 +186,7 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
                                      percent(config.edge_split[0]), percent(config.edge_split[1]),
                                      percent(config.edge_split[2]));
   if (!plan.inputs().empty()) text += row("inputs", "{}", plan.inputs());
-text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
+  text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
               fmt::join(widths, " > "), fmt::join(spec.fanout(), " "), spec.dropout(),
               counted(parameter_count(model), "weight"));
   if (const Settings unusual = unusual_settings(config); !unusual.empty()) {
@@ -201,7 +202,7 @@ text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).t
               spec.learning_rate(), spec.weight_decay(), spec.seed());
   if (const std::string flags = choices_as_flags(spec); !flags.empty())
     text += row("chosen", "{}", flags);
-text += workers_text(spec, plan);
+  text += workers_text(spec, plan);
   return text + memory_text(spec, plan);
 }
 

@@ -2,12 +2,12 @@
 
 #include <fmt/ranges.h>
 
+#include "base/text.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_text.h"
 #include "services/common/messages.h"
 #include "worker/job_shape.h"
 #include "worker/suitability.h"
-#include "base/text.h"
 
 namespace millrace {
 
@@ -30,7 +30,9 @@ std::optional<std::string> score_text(const v1::Job& job) {
   for (const auto& [split, value] : {std::pair("test", test_measures(job.model()).at(measure)),
                                      {"validation", valid_measures(job.model()).at(measure)}}) {
     if (value)
-      return fmt::format("{} {} {}{}", split, kMeasureNames.at(measure), value_text(measure, *value), for_positive(measure, job.model().positive_class()));
+      return fmt::format("{} {} {}{}", split, kMeasureNames.at(measure),
+                         value_text(measure, *value),
+                         for_positive(measure, job.model().positive_class()));
   }
   return std::nullopt;
 }
@@ -39,7 +41,8 @@ std::string scores_text(const v1::Job& job) {
   const Measure leading = leading_measure(job);
   const Measures test = test_measures(job.model());
   const Measures valid = valid_measures(job.model());
-  const Measures baseline = baseline_measures(test != Measures() ? job.model().test_baseline() : job.model().valid_baseline());
+  const Measures baseline = baseline_measures(test != Measures() ? job.model().test_baseline()
+                                                                 : job.model().valid_baseline());
   std::string text;
   for (std::size_t i = 0; i < test.size(); ++i) {
     const auto measure = static_cast<Measure>(i);
@@ -52,14 +55,16 @@ std::string scores_text(const v1::Job& job) {
     }
     if (scores.empty() || (measure == kLoss && leading != kLoss)) continue;
     const std::optional<double> trivial = baseline.at(i);
-    text += row(kMeasureNames.at(i), "{}{}", fmt::join(scores, ", "), trivial ? "; baseline " + value_text(measure, *trivial) : "");
+    text += row(kMeasureNames.at(i), "{}{}", fmt::join(scores, ", "),
+                trivial ? "; baseline " + value_text(measure, *trivial) : "");
   }
   if (text.empty()) return text;
   if (!job.model().positive_class().empty())
     text += row("positive", "{}", excerpt(job.model().positive_class()));
   if (job.model().has_beats_baseline()) {
     const JobConfig config = to_config(job.spec());
-    text += row("baseline", "{}, which the model {}", baseline_name(shape_for(config, from_message(job.plan().dataset())).task),
+    text += row("baseline", "{}, which the model {}",
+                baseline_name(shape_for(config, from_message(job.plan().dataset())).task),
                 job.model().beats_baseline() ? "beats" : "does not beat");
   }
   return text;

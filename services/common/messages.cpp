@@ -25,7 +25,7 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
   message.set_test_nodes(shape.splits[kTestSplit]);
   message.set_feature_dtype(to_message(shape.feature_type));
   message.set_task(name_of(shape.task));
- message.set_encoded_dim(shape.encoded_dim);
+  message.set_encoded_dim(shape.encoded_dim);
   return message;
 }
 
@@ -39,7 +39,7 @@ DatasetShape from_message(const v1::DatasetShape& shape) {
       .feature_type = from_message(shape.feature_dtype()),
       .task = static_cast<Task>((std::ranges::find(kTaskNames, shape.task()) - kTaskNames.begin()) %
                                 std::ssize(kTaskNames)),
- .encoded_dim = shape.encoded_dim()};
+      .encoded_dim = shape.encoded_dim()};
 }
 
 Precision from_message(v1::Precision precision) {

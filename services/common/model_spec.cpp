@@ -147,20 +147,20 @@ void set_model_defaults(const v1::JobSpec& given, v1::JobSpec& spec) {
 
 void check_model_spec(const v1::JobSpec& spec) {
   if (spec.has_defaults())
-    place_among(std::array<std::string_view, 2>{"auto", kGnnLabDefaults}, "--defaults", spec.defaults());
+    place_among(std::array<std::string_view, 2>{"auto", kGnnLabDefaults}, "--defaults",
+                spec.defaults());
   JobConfig config;
   config.hidden = spec.hidden();
   read_model_spec(spec, config);
   check_fanout("--fanout", spec.fanout());
   check_fanout("--eval-fanout", spec.eval_fanout());
   check_range("--heads", spec.has_heads(), spec.heads(), 1, 64);
-// The rest of the architecture is still to come from the first model.
+  // The rest of the architecture is still to come from the first model.
   if (spec.init_from().empty() || !spec.chosen().empty()) {
     check_sampling(spec, config);
     check_architecture(spec, config);
   }
-  
-  
+
   check_task(spec, config);
   check_range("--patience", spec.has_patience(), spec.patience(), 0, kMaxEpochs);
   check_range("--eval-every", spec.has_eval_every(), spec.eval_every(), 1, kMaxEpochs);

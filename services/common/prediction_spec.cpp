@@ -36,7 +36,8 @@ void check_prediction_spec(const v1::JobSpec& spec) {
   check_label("the model", asked.model_path(), PATH_MAX - 1);
   check_label("the list", asked.nodes() + asked.pairs(), PATH_MAX - 1);
   parse_output(asked.output());
- if (asked.has_top() && asked.top() == 0) fail(Kind::kInvalid, "--top is 0, and must be at least 1.");
+  if (asked.has_top() && asked.top() == 0)
+    fail(Kind::kInvalid, "--top is 0, and must be at least 1.");
   if (!std::set<std::string>{"", "csv", "parquet", "npy"}.contains(asked.format()))
     fail(Kind::kInvalid, "--format is {}, and must be csv, parquet or npy.",
          excerpt(asked.format()));
@@ -53,7 +54,8 @@ void change_paths(
     v1::JobSpec& spec,
     const std::function<std::string(const std::string& path, std::string_view what)>& change) {
   if (!spec.dataset().empty()) spec.set_dataset(change(spec.dataset(), "the dataset"));
-  if (!spec.init_from().empty() && !spec.init_from_job()) spec.set_init_from(change(spec.init_from(), "--init-from"));
+  if (!spec.init_from().empty() && !spec.init_from_job())
+    spec.set_init_from(change(spec.init_from(), "--init-from"));
   if (!spec.has_prediction()) return;
   v1::PredictionSpec& asked = *spec.mutable_prediction();
   if (asked.has_model_path()) asked.set_model_path(change(asked.model_path(), "the model"));

@@ -70,7 +70,8 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
     fail(Kind::kInvalid, "this coordinator only trains. Use `millrace predict`.");
   v1::JobSpec spec = given;
   if (!spec.has_prediction() && !spec.has_revision()) spec.set_revision(kRevision);
-  spec.set_init_from_job(!policy.is_private && is_job_id(spec.init_from()) && !entry_exists(policy.data_root / spec.init_from()));
+  spec.set_init_from_job(!policy.is_private && is_job_id(spec.init_from()) &&
+                         !entry_exists(policy.data_root / spec.init_from()));
   if (policy.is_private) return spec;
   if (given.resume())
     fail(Kind::kInvalid, "--resume is for `millrace train`. A server resumes its jobs by itself.");
@@ -98,7 +99,8 @@ void Admission::take_model_of_job(v1::JobSpec& spec) const {
     fail(Kind::kNotNow, "job {} is {}, and its model may still change. Wait for it to end.",
          trained.id(), name_of(trained.state()));
   if (!trained.has_model())
-    fail(Kind::kInvalid, "job {} has left no model to {}.", trained.id(), spec.has_prediction() ? "predict with" : "start from");
+    fail(Kind::kInvalid, "job {} has left no model to {}.", trained.id(),
+         spec.has_prediction() ? "predict with" : "start from");
   if (spec.dataset().empty()) spec.set_dataset(trained.spec().dataset());
 }
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "services/common/job_state.h"
 #include "services/common/job_spec.h"
+#include "services/common/job_state.h"
 
 namespace millrace {
 
@@ -91,7 +91,7 @@ bool JobTable::record(const std::string& id, v1::JobEvent event) {
 
 void JobTable::note_reader(const v1::Job& job) {
   const std::pair reading(source_job(job.spec()), job.id());
- if (reading.first.empty()) return;
+  if (reading.first.empty()) return;
   if (is_final(job.state())) {
     readers_.erase(reading);
   } else {

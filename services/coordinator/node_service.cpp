@@ -84,7 +84,7 @@ grpc::Status NodeService::GetModelCard(grpc::ServerContext* context,
   return serve_call(*context, token_, [&] {
     const SafetensorsFile model(artifacts_->open(jobs_->get(request->job_id()).id(), kModelFile));
     const Metadata card = card_of(model).metadata;
- response->mutable_metadata()->insert(card.begin(), card.end());
+    response->mutable_metadata()->insert(card.begin(), card.end());
   });
 }
 

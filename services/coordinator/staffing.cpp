@@ -1,12 +1,12 @@
 #include "services/coordinator/staffing.h"
 
 #include "base/text.h"
+#include "services/common/choices.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
 #include "worker/job_shape.h"
 #include "worker/meter.h"
 #include "worker/prediction_plan.h"
-#include "services/common/choices.h"
 
 namespace millrace {
 
@@ -77,7 +77,8 @@ Claim Staffing::claim() const {
     if (memory.owns_graph && item.name != "features") {
       claim.own_bytes += item.bytes;
     } else {
-      claim.shared[fmt::format("{} {} {} {}", item.name, item.bytes, survey_.dataset_identity(), item.name == "features" ? survey_.features_form() : "")] =
+      claim.shared[fmt::format("{} {} {} {}", item.name, item.bytes, survey_.dataset_identity(),
+                               item.name == "features" ? survey_.features_form() : "")] =
           item.bytes;
     }
   }

@@ -29,8 +29,9 @@ PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, 
           ? files.model_card(asked.job_id())
           : card_of(SafetensorsFile(InputFile(model_file(asked.model_path()), site.data_root)));
   const Dataset dataset = open_dataset(spec.dataset(), site.data_root);
-  const PredictionTask task = fit_model(card, dataset, parse_output(asked.output()),
-                                        asked.has_pairs(), asked.has_top(), static_cast<int>(spec.threads()));
+  const PredictionTask task =
+      fit_model(card, dataset, parse_output(asked.output()), asked.has_pairs(), asked.has_top(),
+                static_cast<int>(spec.threads()));
   const InferenceSite where{memory.within(to_config(spec).memory_limit),
                             predicts_on_gpu(to_wishes(spec).device, gpus), list_bytes(asked, site)};
   const InferencePlan inference = plan_inference(task, dataset.shape, where);

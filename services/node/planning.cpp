@@ -1,11 +1,13 @@
 #include "services/node/planning.h"
 
 #include "base/text.h"
+#include "services/common/choices.h"
 #include "services/common/data_root.h"
 #include "services/common/job_spec.h"
 #include "services/common/messages.h"
 #include "services/common/out_folder.h"
 #include "services/common/plain_text.h"
+#include "services/node/default_rules.h"
 #include "services/node/working_folder.h"
 #include "worker/checkpoint_folder.h"
 #include "worker/job_shape.h"
@@ -13,8 +15,6 @@
 #include "worker/resume.h"
 #include "worker/schedule.h"
 #include "worker/suitability.h"
-#include "services/common/choices.h"
-#include "services/node/default_rules.h"
 
 namespace millrace {
 namespace {
@@ -28,7 +28,8 @@ Dataset open_for_training(const std::string& name, const Site& site) {
 JobConfig config_on(const Site& site, const v1::JobSpec& spec, const Dataset& dataset) {
   JobConfig config = to_config(spec);
   config.dataset = dataset.folder;
-  if (!spec.init_from().empty() && !spec.init_from_job()) config.init_from = model_file(
+  if (!spec.init_from().empty() && !spec.init_from_job())
+    config.init_from = model_file(
         site.is_private ? config.init_from
                         : resolve_dataset(spec.init_from(), site.data_root, "--init-from"));
   return config;
@@ -38,7 +39,8 @@ std::optional<SavedCard> initial_card(const v1::JobSpec& spec, const Site& site,
                                       const Dataset& dataset, const FileStore& files) {
   if (spec.init_from().empty()) return std::nullopt;
   if (spec.init_from_job()) return files.model_card(spec.init_from());
-  return card_of(SafetensorsFile(InputFile(config_on(site, spec, dataset).init_from, dataset.root)));
+  return card_of(
+      SafetensorsFile(InputFile(config_on(site, spec, dataset).init_from, dataset.root)));
 }
 
 /// Where a job makes its own inputs, the features are counted as the dataset's columns.
@@ -73,7 +75,8 @@ bool may_use_gpus(const v1::JobSpec& spec) {
   return has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices);
 }
 
-void survey_training(const v1::JobSpec& given, const Site& site, const FileStore& files, v1::Survey& survey) {
+void survey_training(const v1::JobSpec& given, const Site& site, const FileStore& files,
+                     v1::Survey& survey) {
   const Dataset dataset = open_for_training(given.dataset(), site);
   const std::optional<SavedCard> initial = initial_card(given, site, dataset, files);
   *survey.mutable_choices() = choose_defaults(given, dataset, initial);
@@ -89,7 +92,7 @@ void survey_training(const v1::JobSpec& given, const Site& site, const FileStore
 }
 
 PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site, const FileStore& files)
-: gpus_(std::move(gpus)),
+    : gpus_(std::move(gpus)),
       site_(std::move(site)),
       dataset_(open_for_training(order.spec().dataset(), site_)),
       host_(order.host()),
@@ -116,7 +119,8 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site, const Fi
   if (site_.is_private) check_earlier_run(order.spec(), config_, shape_);
 }
 
-std::optional<InputFile> PlannedJob::open_initial_model(const FileStore& files, const std::stop_token& stop) const {
+std::optional<InputFile> PlannedJob::open_initial_model(const FileStore& files,
+                                                        const std::stop_token& stop) const {
   if (config_.init_from.empty()) return std::nullopt;
   if (initial_job_.empty()) return InputFile(config_.init_from, dataset_.root);
   // It goes with the working folder.
@@ -158,7 +162,7 @@ Seat PlannedJob::seat_sampler(int rank, Device device) const {
 v1::Plan PlannedJob::message() const {
   v1::Plan plan;
   *plan.mutable_dataset() = shape_message(inputs_);
- if (inputs_.encodes()) plan.set_inputs(describe(inputs_.encoding));
+  if (inputs_.encodes()) plan.set_inputs(describe(inputs_.encoding));
   plan.set_labelled(dataset_.labels || shape_.task == Task::kLink);
   plan.set_feature_dtype(to_message(memory_.feature_type));
   plan.set_features_mapped(memory_.features_mapped);

@@ -4,11 +4,11 @@
 
 #include "engine/dataset/dataset.h"
 #include "millrace/v1/node_service.pb.h"
+#include "services/node/file_store.h"
 #include "services/node/site.h"
 #include "worker/job_config.h"
-#include "worker/memory_plan.h"
-#include "services/node/file_store.h"
 #include "worker/job_inputs.h"
+#include "worker/memory_plan.h"
 
 namespace millrace {
 
@@ -16,7 +16,8 @@ namespace millrace {
 bool may_use_gpus(const v1::JobSpec& spec);
 
 /// Adds what the coordinator must know of the dataset. Throws the reason if that is unusable.
-void survey_training(const v1::JobSpec& spec, const Site& site, const FileStore& files, v1::Survey& survey);
+void survey_training(const v1::JobSpec& spec, const Site& site, const FileStore& files,
+                     v1::Survey& survey);
 
 /// A job that this host can run, with its dataset open.
 class PlannedJob {
@@ -26,7 +27,8 @@ class PlannedJob {
   PlannedJob(const v1::Order& order, GpuList gpus, Site site, const FileStore& files);
 
   /// Opens the --init-from model, if there is one. That of a job comes from the coordinator.
-  std::optional<InputFile> open_initial_model(const FileStore& files, const std::stop_token& stop) const;
+  std::optional<InputFile> open_initial_model(const FileStore& files,
+                                              const std::stop_token& stop) const;
 
   /// Takes the workers of a later order, and leaves the data where it was planned.
   void place(const v1::Order& order, GpuList gpus);
@@ -36,7 +38,7 @@ class PlannedJob {
 
   const JobConfig& config() const { return config_; }
   const Dataset& dataset() const { return dataset_; }
- const JobInputs& inputs() const { return inputs_; }
+  const JobInputs& inputs() const { return inputs_; }
   /// `identity_of` the dataset, from before any of it was loaded.
   const std::string& identity() const { return identity_; }
   const MemoryPlan& memory() const { return memory_; }
@@ -52,8 +54,8 @@ class PlannedJob {
   Path working_folder_;
   std::string identity_;
   JobConfig config_;
- std::string initial_job_;
- JobInputs inputs_;
+  std::string initial_job_;
+  JobInputs inputs_;
   DatasetShape shape_;  ///< As the job sees it.
   std::vector<std::string> warnings_;
   std::string reason_;

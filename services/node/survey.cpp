@@ -26,7 +26,8 @@ v1::Survey survey_job(v1::JobSpec spec, v1::Survey survey, const GpuList& gpus,
 }
 
 v1::Plan plan_job(const v1::Order& order, const GpuList& gpus, const Surveyor& node) {
-  if (!order.spec().has_prediction()) return PlannedJob(order, gpus, node.site, *node.files).message();
+  if (!order.spec().has_prediction())
+    return PlannedJob(order, gpus, node.site, *node.files).message();
   return plan_prediction(order.spec(), {order.memory_bytes(), order.memory_source()}, gpus,
                          node.site, *node.files)
       .plan;

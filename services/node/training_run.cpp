@@ -100,7 +100,9 @@ void TrainingRun::begin_loading(const v1::Order& order) {
   const auto load = [planned = planned_.get(), shelf = node_.shelf, files = node_.files, spare,
                      arrays](const std::stop_token& stop) {
     shelf->trim(spare);
-    return load_job(planned->config(), planned->dataset(), planned->inputs(), planned->open_initial_model(*files, stop), planned->memory(), stop, std::move(*arrays));
+    return load_job(planned->config(), planned->dataset(), planned->inputs(),
+                    planned->open_initial_model(*files, stop), planned->memory(), stop,
+                    std::move(*arrays));
   };
   loading_.start(load, node_.wake);
 }
@@ -214,7 +216,7 @@ void TrainingRun::start_workers() {
       start_.steps > 0 ? config.out_dir / checkpoint_name(start_.steps) : Path();
   for (v1::Epoch& epoch : start_.history) {
     if (!job_.plan().labelled()) epoch.clear_train_accuracy();
- epoch.set_positive_class(data_.positive_class);
+    epoch.set_positive_class(data_.positive_class);
   }
   if (leads() && folder_) folder_->rewind(std::exchange(start_.history, {}));
   if (start_.steps > 0) {

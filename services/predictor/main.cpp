@@ -15,7 +15,7 @@ PredictOptions options_of(const v1::Assignment& assignment) {
   options.nodes = asked.nodes();
   options.pairs = asked.pairs();
   options.output = parse_output(asked.output());
- if (asked.has_top()) options.top = asked.top();
+  if (asked.has_top()) options.top = asked.top();
   options.overwrite = true;
   options.device = assignment.device();
   options.memory_limit = spec.memory_limit_bytes();

@@ -24,7 +24,8 @@ void train(WorkerContext& worker) {
     if (const auto accuracy = test[kAccuracy]) model.mutable_saved()->set_test_accuracy(*accuracy);
     *model.mutable_saved()->mutable_test_measures() = to_message(test);
     *model.mutable_saved()->mutable_test_baseline() = to_message(baseline.measures);
-    if (const auto beats = baseline.beaten_by(test)) model.mutable_saved()->set_beats_baseline(*beats);
+    if (const auto beats = baseline.beaten_by(test))
+      model.mutable_saved()->set_beats_baseline(*beats);
     worker.report(model);
   };
   hooks.on_checkpoint = [&](std::uint64_t steps, double seconds) {

@@ -84,8 +84,8 @@ class ClusteredTraining : public testing::Test {
   LoadedJob load(const std::string& policy) {
     config.cache_policy = policy;
     const Dataset dataset = open_dataset(config.dataset);
-    return load_job(config, dataset, plan_memory(config, dataset.shape, true, {1ULL << 40, ""}),
-                    {});
+    return load_job(config, dataset, plan_inputs(config, dataset), {},
+                    plan_memory(config, dataset.shape, true, {1ULL << 40, ""}), {});
   }
 
   /// How often the job's training reads each row.

@@ -23,7 +23,7 @@ class JobExamples : public testing::Test {
 
   LoadedJob load() const {
     const Dataset dataset = open_dataset(dir / "graph");
-    return load_job(config, dataset,
+    return load_job(config, dataset, plan_inputs(config, dataset), {},
                     plan_memory(config, shape_for(config, dataset.shape), true, {1ULL << 40, ""}),
                     {});
   }

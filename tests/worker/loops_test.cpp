@@ -9,7 +9,8 @@ namespace {
 
 LoadedJob load(const JobConfig& config) {
   const Dataset dataset = open_dataset(config.dataset);
-  return load_job(config, dataset, plan_memory(config, dataset.shape, true, {1ULL << 40, ""}), {});
+  return load_job(config, dataset, plan_inputs(config, dataset), {},
+                  plan_memory(config, dataset.shape, true, {1ULL << 40, ""}), {});
 }
 
 class Guarantee3 : public SmallJob, public testing::WithParamInterface<int> {};

@@ -68,9 +68,10 @@ GpuList list_gpus_in_a_fork() {
 
 LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
   const Dataset dataset = open_dataset(config.dataset);
-  const MemoryPlan plan = plan_memory(config, shape_for(config, dataset.shape),
-                                      dataset.features.has_value(), available_memory(), gpus);
-  const LoadedJob job = load_job(config, dataset, plan, {});
+  const JobInputs inputs = plan_inputs(config, dataset);
+  const MemoryPlan plan = plan_memory(config, shape_for(config, inputs.shape), inputs.can_be_mapped,
+                                      available_memory(), gpus);
+  const LoadedJob job = load_job(config, dataset, inputs, {}, plan, {});
 
   const std::uint64_t epochs = Schedule(config, job.shared.shape.splits).epochs();
   const Mapping reports = shared_memory(epochs * sizeof(EpochReport));
@@ -93,7 +94,8 @@ LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
                          reports.as<EpochReport>()[report.epoch - 1] = report;
                        },
                    .on_saved = [](const SavedModel& /*saved*/) {},
-                   .on_tested = [&](const Measures& test) { tested = test[kAccuracy]; },
+                   .on_tested = [&](const Measures& test,
+                                    const Baseline& /*baseline*/) { tested = test[kAccuracy]; },
                    .on_checkpoint = [](std::uint64_t /*steps*/, double /*seconds*/) {},
                    .on_warning = print_warning});
       trainers[rank] = meter.read();
