@@ -72,7 +72,7 @@ class Rules {
       // The degree makes a second copy of the features, which a table near the size of memory
       // cannot afford.
       rule.set_degree_input(dataset_->has_features() &&
-                            shape_.nodes * values * size_of(shape_.feature_type) <= 8 * kGiB);
+                            shape_.nodes * values * size_of(shape_.feature_type) <= 8192 * kMiB);
     }
     take(rule);
   }

@@ -68,7 +68,9 @@ def test_a_flag_of_the_architecture_gives_the_plain_model(graph, flag):
     [("sage", [25, 10], 0), ("gcn", [5, 10, 15], 0.0005), ("pinsage", [5, 5, 5], 0)],
 )
 def test_a_command_in_gnnlabs_form_keeps_gnnlabs_defaults(graph, model, fanout, decay):
-    options = plan("--root-path", graph.parent, "--dataset", graph.name, "--model", model)["options"]
+    options = plan("--root-path", graph.parent, "--dataset", graph.name, "--model", model)[
+        "options"
+    ]
     expected = {"fanout": fanout, "weight_decay": decay, "batch_size": 8000, "hidden": 256}
     expected |= {"epochs": 10, "lr": 0.003, "dropout": 0.5, "degree_input": False}
     assert {key: options[key] for key in expected} == expected

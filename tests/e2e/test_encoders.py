@@ -86,7 +86,11 @@ def test_half_precision_never_sees_a_raw_amount():
 def test_a_column_of_unix_times_costs_nothing():
     random = np.random.default_rng(0)
     x = random.normal(size=1000)
-    table = {"id": range(1000), "x": x, "created": 1_700_000_000 + random.integers(10**7, size=1000)}
+    table = {
+        "id": range(1000),
+        "x": x,
+        "created": 1_700_000_000 + random.integers(10**7, size=1000),
+    }
     import_table(table | {"label": (x > 0).astype(int)}, "data")
     assert train("data", *QUICK, "--hidden", 32)["test_accuracy"] > 0.9
     message = millrace("train", "data", *QUICK, "--hidden", 32, "--no-scaling", status=1).stderr

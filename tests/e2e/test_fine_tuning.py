@@ -8,7 +8,14 @@ ARCHITECTURE = ("model", "heads", "hidden", "fanout", "layer_norm", "residual", 
 
 
 def test_it_takes_the_first_models_architecture(graph):
-    flags = ["--model=gat", "--heads=2", "--hidden=8", "--fanout=3,3,3", "--residual", "--layer-norm"]
+    flags = [
+        "--model=gat",
+        "--heads=2",
+        "--hidden=8",
+        "--fanout=3,3,3",
+        "--residual",
+        "--layer-norm",
+    ]
     first = train(graph, *flags, "--max-steps", 2, "--out", "first")["options"]
     second = train(graph, "--init-from", "first", "--max-steps", 2)["options"]
     assert [second[key] for key in ARCHITECTURE] == [first[key] for key in ARCHITECTURE]
