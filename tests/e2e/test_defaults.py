@@ -44,7 +44,7 @@ def test_the_printed_choices_and_the_results_options_each_repeat_the_run(graph):
         ("--layer-norm=false", "layer_norm", False),
         ("--degree-input=false", "degree_input", False),
         ("--lr-schedule=constant", "lr_schedule", "constant"),
-        ("--patience=0", "patience", None),
+        ("--patience=0", "patience", 0),
     ],
 )
 def test_a_flag_wins_over_a_choice_and_leaves_the_architecture_automatic(graph, flag, key, value):
@@ -104,7 +104,7 @@ def test_the_degree_tells_apart_nodes_whose_features_are_alike():
     assert train("out", "--epochs", 10, "--out", "run")["test_measures"]["roc_auc"] > 0.99
     assert column(predicted("run"), "probability_1")[busy].min() > 0.5
     without = train("out", "--epochs", 10, "--degree-input=false")
-    assert without["test_measures"]["roc_auc"] < 0.7
+    assert without["test_accuracy"] == without["test_baseline"]["accuracy"]
 
 
 def test_imported_weights_count_with_no_flag():

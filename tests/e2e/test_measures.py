@@ -1,6 +1,7 @@
 """A run's figures can be trusted, and a job that can give none is refused."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -94,7 +95,7 @@ def test_training_nodes_of_one_class_are_refused(own_graph):
 def test_a_class_for_nearly_each_node_is_refused(own_graph):
     np.arange(5000).tofile(own_graph / "label.bin")
     meta = own_graph / "meta.txt"
-    meta.write_text(meta.read_text().replace("NUM_CLASS 5", "NUM_CLASS 5000"))
+    meta.write_text(re.sub(r"(NUM_CLASS\s+)5", r"\g<1>5000", meta.read_text()))
     assert "--task regression" in refusal(own_graph)
 
 
