@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "importers/tables/column_names.h"
 
 namespace millrace::importers {
 namespace {
@@ -24,6 +25,11 @@ std::vector<const NodeTable*> node_tables(const Parts& parts) {
     if (!rule.lists_nodes) add(rule.nodes);
   }
   return tables;
+}
+
+bool names_a_total(const Cell& id) {
+  const std::string name = simplified(to_text(id));
+  return name == "total" || name == "totals" || name == "grandtotal" || name == "sum";
 }
 
 float weight_of(const Rows& rows, std::size_t column, std::size_t row) {
@@ -168,13 +174,24 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
   const std::size_t column = nodes.id_column.value_or(0);
   const std::uint64_t before = gathered_->extent().count;
   work_->progress->begin("reading the nodes' ids");
+  std::atomic<std::uint64_t> total_ends_at = 0;
   const std::uint64_t rows =
       table.scan(std::array{column}, Order::kAny, *work_, [&](const Rows& some) {
         std::vector<std::uint32_t> keys(some.count);
         gathered_->gather(some, 0, keys);
+        if (some.count > 0 && names_a_total(some.columns[0].at(some.count - 1)))
+          total_ends_at = some.first + some.count;
       });
+  if (rows == 0)
+    fail(Kind::kInvalid, "{} has a header and no rows. Export it again, or leave it out.",
+         table.name);
   const GatheredIds::Extent all = gathered_->extent();
   const std::uint64_t matched = rows - (all.count - before);
+  if (total_ends_at == rows && matched < rows) {
+    report_->warn(
+        "the last row of {} seems to hold totals, and became a node. If it does, remove it.",
+        table.name);
+  }
   if (2 * matched < std::min(rows, of_edges.count) || matched == 0) {
     const EdgeSource& edges = parts_->edges;
     const auto example = [](const Field& field) {

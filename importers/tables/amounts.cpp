@@ -10,7 +10,13 @@
 namespace millrace::importers {
 namespace {
 
-constexpr std::array<std::string_view, 9> kCurrencies{"$", "£", "¥", "€", "₹", "₩", "₽", "₺", "R$"};
+constexpr auto kCurrencies = std::to_array<std::string_view>(
+    {"$", "£", "¥", "€", "₹", "₩", "₽", "₺", "R$", "US$", "CA$", "A$"});
+/// These stand apart from the number, since "CAD001" is a part's name.
+constexpr auto kCurrencyWords =
+    std::to_array<std::string_view>({"USD", "EUR", "GBP", "JPY", "CNY", "CHF", "CAD", "AUD", "NZD",
+                                     "INR", "BRL", "MXN", "SEK", "NOK", "DKK", "PLN", "CZK", "HUF",
+                                     "SGD", "HKD", "KRW", "ZAR", "TRY", "RUB", "kr",  "zł",  "Kč"});
 constexpr std::array<std::string_view, 2> kMinuses{"-", "−"};
 
 /// Removes one of `words` from the start of the text, and returns it.
@@ -30,6 +36,36 @@ std::string_view strip_back(std::string_view& text, std::span<const std::string_
     return word;
   }
   return {};
+}
+
+std::string_view strip_currency_word(std::string_view& text) {
+  for (const auto strip : {strip_front, strip_back}) {
+    std::string_view rest = text;
+    const std::string_view word = strip(rest, kCurrencyWords);
+    if (word.empty() || rest.size() + word.size() == text.size()) continue;
+    text = rest;
+    return word;
+  }
+  return {};
+}
+
+/// The seconds of a time of day or a duration: "9:05" or "13:30:15.5".
+std::optional<double> clock_seconds(std::string_view text, char decimal_mark) {
+  const std::size_t colon = text.find_first_not_of("0123456789");
+  if (colon == 0 || colon > 3 || text[colon] != ':') return std::nullopt;
+  double seconds = 3600 * to_number(text.substr(0, colon)).value_or(0);
+  text.remove_prefix(colon);
+  for (const int unit : {60, 1}) {
+    if (text.size() < 3 || text[0] != ':' || text[1] < '0' || text[1] > '5' || text[2] < '0' ||
+        text[2] > '9')
+      return std::nullopt;
+    seconds += unit * (10 * (text[1] - '0') + text[2] - '0');
+    text.remove_prefix(3);
+    if (text.empty()) return seconds;
+  }
+  if (text[0] != '.' && text[0] != decimal_mark) return std::nullopt;
+  const std::optional<double> fraction = to_number(text, text[0]);
+  return fraction ? std::optional(seconds + *fraction) : std::nullopt;
 }
 
 /// The digits of "1,200,300", or of India's "12,00,300".
@@ -59,6 +95,7 @@ std::optional<std::string> ungrouped(std::string_view whole, char decimal_mark) 
 
 std::optional<Amount> read_amount(std::string_view text, char decimal_mark) {
   if (text.find_first_of("0123456789") == std::string_view::npos) return std::nullopt;
+  if (const auto seconds = clock_seconds(text, decimal_mark)) return Amount{*seconds};
   bool negative = false;
   const auto take_sign = [&] {
     if (negative) return;
@@ -73,6 +110,7 @@ std::optional<Amount> read_amount(std::string_view text, char decimal_mark) {
       text.size() > 4 && text[text.size() - 4] == ',')
     return std::nullopt;
   if (currency.empty()) currency = strip_back(text, kCurrencies);
+  if (currency.empty()) currency = strip_currency_word(text);
   take_sign();
   const bool percent = currency.empty() && text.ends_with('%');
   if (percent) text = trimmed(text.substr(0, text.size() - 1));

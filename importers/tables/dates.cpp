@@ -15,6 +15,11 @@ constexpr std::array<std::string_view, 12> kMonths{"january",   "february", "mar
                                                    "september", "october",  "november", "december"};
 constexpr std::array<std::string_view, 7> kWeekdays{"monday", "tuesday",  "wednesday", "thursday",
                                                     "friday", "saturday", "sunday"};
+/// Hours east of UTC: the zones of RFC 822, and others whose names mean one thing.
+constexpr auto kZones = std::to_array<std::pair<std::string_view, int>>(
+    {{"EST", -5}, {"EDT", -4}, {"CST", -6}, {"CDT", -5}, {"MST", -7},  {"MDT", -6}, {"PST", -8},
+     {"PDT", -7}, {"WET", 0},  {"WEST", 1}, {"BST", 1},  {"CET", 1},   {"CEST", 2}, {"EET", 2},
+     {"EEST", 3}, {"MSK", 3},  {"JST", 9},  {"KST", 9},  {"AEST", 10}, {"AEDT", 11}});
 constexpr std::int64_t kSecondsADay = 86'400;
 
 /// One of a date's three numbers. A month's name has no digits.
@@ -101,6 +106,17 @@ class DateScanner {
     return static_cast<int>(found - names.begin()) + 1;
   }
 
+  /// As C's ctime has it: "Dec 31 13:30:00 2024".
+  bool has_year_last() const {
+    return rest_.size() > 9 && rest_[2] == ':' && rest_[rest_.size() - 5] == ' ';
+  }
+
+  DatePart take_last_year() {
+    const DatePart year = DateScanner(rest_.substr(rest_.size() - 4)).take_digits(4);
+    rest_.remove_suffix(5);
+    return year;
+  }
+
   bool take_date(std::array<DatePart, 3>& parts) {
     if (rest_.size() > 8 && rest_[8] == 'T' && rest_.find_first_not_of("0123456789") == 8) {
       parts = {take_digits(4), take_digits(2), take_digits(2)};
@@ -111,7 +127,7 @@ class DateScanner {
     for (std::size_t i = 0; i < parts.size(); ++i) {
       if (i > 0) (i == 1 ? gap_ : second_gap) = take_gap();
       DatePart& part = parts.at(i);
-      part = take_digits(4);
+      part = i == 2 && parts[0].digits == 0 && has_year_last() ? take_last_year() : take_digits(4);
       if (part.digits == 0) {
         part.value = take_name(kMonths);
         if (part.value == 0 || std::exchange(named, true)) return false;
@@ -126,7 +142,7 @@ class DateScanner {
   std::optional<double> take_time() {
     const bool iso = take('T');
     if (!iso) {
-      take(',');
+      std::ignore = take(',') || take(':');
       take_spaces();
       if (!rest_.empty() && rest_[0] > '9') take("at ");
     }
@@ -160,6 +176,9 @@ class DateScanner {
   /// What to add for UTC.
   std::optional<double> take_zone() {
     take_spaces();
+    for (const auto& [name, hours] : kZones) {
+      if (rest_ == name && take(name)) return -3600 * hours;
+    }
     std::ignore = take('Z') || take("utc") || take("gmt");
     const bool east = take('+');
     if (!east && !take('-')) return 0;
@@ -167,6 +186,9 @@ class DateScanner {
     take(':');
     const DatePart minute = take_digits(2);
     if (hour.digits == 0 || hour.value > 14 || minute.value > 59) return std::nullopt;
+    // Go and JavaScript also name the zone.
+    if (rest_.starts_with(' ') && rest_.find_first_of("0123456789") == std::string_view::npos)
+      rest_ = {};
     return (east ? -1 : 1) * (hour.value * 3600 + minute.value * 60);
   }
 

@@ -132,19 +132,27 @@ bool is_value(const std::string& cell) {
          read_amount(cell, ',') || read_date(cell) != DateReadings();
 }
 
+/// A wide table has a column for each day, hour or percentile.
+bool may_head_numbers(const std::string& cell) {
+  return read_date(cell) != DateReadings() || cell.find_first_of(":%") != std::string::npos;
+}
+
 /// Tells titles and a header from rows.
 class Top {
  public:
   Top(const Reading& reading, const TextOptions& options)
-      : reading_(&reading), options_(&options), numeric_(reading.width) {
+      : reading_(&reading), options_(&options), numeric_(reading.width), plain_(reading.width) {
     for (std::size_t column = 0; column < reading.width; ++column) {
       int numbers = 0;
       int words = 0;
+      int plain = 0;
       for (const Fields& row : reading.rows) {
         if (row.size() != reading.width || is_missing(row[column])) continue;
         ++(is_value(row[column]) ? numbers : words);
+        plain += static_cast<int>(looks_numeric(row[column]));
       }
       numeric_[column] = numbers > 0 && numbers >= words;
+      plain_[column] = plain > 0 && plain + 1 >= numbers;
     }
   }
 
@@ -192,7 +200,7 @@ class Top {
     bool any = false;
     for (std::size_t column = 0; column < row.size() && row.size() == numeric_.size(); ++column) {
       if (!numeric_[column] || is_missing(row[column])) continue;
-      if (is_value(row[column])) return false;
+      if (is_value(row[column]) && !(plain_[column] && may_head_numbers(row[column]))) return false;
       any = true;
     }
     return any;
@@ -223,6 +231,7 @@ class Top {
   const Reading* reading_;
   const TextOptions* options_;
   std::vector<bool> numeric_;
+  std::vector<bool> plain_;  ///< All its values but one are plain numbers.
 };
 
 /// SNAP and numpy.savetxt put the header in the last comment.

@@ -1,9 +1,14 @@
 #include "importers/writers/column_survey.h"
 
 #include <algorithm>
+#include <bit>
+#include <boost/algorithm/string/predicate.hpp>
+#include <chrono>
 #include <cmath>
+#include <set>
 
 #include "base/text.h"
+#include "importers/sources/id_column.h"
 #include "importers/tables/amounts.h"
 #include "importers/tables/dates.h"
 
@@ -19,19 +24,92 @@ void add_currency(std::array<std::string_view, 2>& extremes, std::string_view cu
               std::max(extremes[1], currency)};
 }
 
+unsigned day_of_month(double seconds) {
+  const std::chrono::days days(static_cast<int>(std::floor(seconds / 86'400)));
+  return static_cast<unsigned>(std::chrono::year_month_day(std::chrono::sys_days(days)).day());
+}
+
+/// A value is missing where these stand beside numbers or dates, as people, pandas, SAS,
+/// spreadsheets and MySQL write them.
+bool is_blank_word(std::string_view text) {
+  static constexpr auto kWords = std::to_array<std::string_view>({"nat",
+                                                                  "?",
+                                                                  ".",
+                                                                  "-",
+                                                                  "--",
+                                                                  "–",
+                                                                  "—",
+                                                                  "n.a.",
+                                                                  "nil",
+                                                                  "unknown",
+                                                                  "missing",
+                                                                  "undefined",
+                                                                  "not available",
+                                                                  "#div/0!",
+                                                                  "#value!",
+                                                                  "#ref!",
+                                                                  "#num!",
+                                                                  "#null!",
+                                                                  "#name?",
+                                                                  "0000-00-00",
+                                                                  "0000-00-00 00:00:00"});
+  return is_missing(text) || std::ranges::any_of(kWords, [&](std::string_view word) {
+           return word.size() == text.size() && boost::iequals(word, text, std::locale::classic());
+         });
+}
+
+/// No program that writes 950 without decimals writes 1.2 as "1.200". Returns such a cell.
+std::optional<std::string_view> doubtful_point(std::span<const std::string_view> cells) {
+  std::optional<std::string_view> padded;
+  std::set<std::string_view> whole;
+  for (const std::string_view cell : cells) {
+    if (!read_amount(cell, ',') || cell.find(',') != std::string_view::npos) return std::nullopt;
+    if (cell.find('.') == std::string_view::npos) {
+      whole.insert(cell);
+    } else if (!padded && cell.ends_with('0')) {
+      padded = cell;
+    }
+  }
+  // A single whole number may be a stand-in, such as 0.
+  return whole.size() > 1 ? padded : std::nullopt;
+}
+
 }  // namespace
 
+char decimal_mark_of(const Table& table, std::size_t column, const ImportOptions& options) {
+  const Field& field = table.fields[column];
+  if (field.type == Field::kDecimal) return '.';
+  if (options.node_text.decimal_mark) return *options.node_text.decimal_mark;
+  std::vector<std::string_view> cells(field.sample.begin(), field.sample.end());
+  std::erase_if(cells, [&](std::string_view cell) {
+    return is_blank_word(cell) || std::ranges::count(options.missing, cell) > 0;
+  });
+  const auto reads_all = [&](char mark) {
+    return std::ranges::all_of(cells, [&](std::string_view cell) {
+      return to_number(cell, mark) || read_amount(cell, mark);
+    });
+  };
+  const char usual = table.decimal_mark.value_or('.');
+  const char other = usual == '.' ? ',' : '.';
+  if (!reads_all(usual)) return reads_all(other) ? other : usual;
+  if (const auto cell = usual == '.' ? doubtful_point(cells) : std::nullopt) {
+    fail(
+        Kind::kInvalid,
+        "{} of {} holds {} beside whole numbers, so its point could mark thousands or "
+        "decimals.\nPass --decimal-mark comma if it marks thousands, or else --decimal-mark point.",
+        table.title(column), table.name, excerpt(*cell));
+  }
+  return usual;
+}
+
 bool CellFormat::is_blank(const Cell& cell) const {
-  // Beside numbers and dates, as pandas, SAS, spreadsheets and MySQL write them.
-  constexpr std::array<std::string_view, 9> kBlankWords{
-      "NaT", "?", ".", "-", "--", "–", "n.a.", "0000-00-00", "0000-00-00 00:00:00"};
   if (is_empty(cell)) return true;
   if (!missing->empty() && (std::ranges::count(*missing, to_text(cell)) > 0 ||
                             std::ranges::count(*missing, category_of(cell, decimal_mark)) > 0))
     return true;
   const auto* text = std::get_if<std::string_view>(&cell);
   if (!text || has_words || (text->front() >= '1' && text->front() <= '9')) return false;
-  return is_missing(cell) || std::ranges::count(kBlankWords, *text) > 0;
+  return is_blank_word(*text);
 }
 
 std::optional<double> CellFormat::value_of(const Cell& cell) const {
@@ -126,7 +204,9 @@ double ColumnSurvey::add_text(std::string_view text, char decimal_mark, const Ro
   }
   not_number_.add(text, rows, row);
   not_date_.add(text, rows, row);
-  if (other || looks_numeric(text)) {
+  const bool is_ip_address =
+      std::ranges::count(text, '.') == 3 && text.find(',') == std::string_view::npos;
+  if ((other && !is_ip_address) || looks_numeric(text)) {
     ++with_other_mark_;
     other_mark_.add(text, rows, row);
   } else if (const std::size_t length = list_length(text); length > 0) {
@@ -141,9 +221,11 @@ bool ColumnSurvey::add_date(std::string_view text, const Rows& rows, std::size_t
   if (readings == DateReadings()) return false;
   ++dates_;
   for (std::size_t order = 0; order < readings.size(); ++order) {
-    if (!readings.at(order)) not_in_order_.at(order).add(text, rows, row);
-    if (readings.at(order) != readings.at((order + 1) % readings.size()))
-      differs_from_next_order_.at(order).add(text, rows, row);
+    const std::optional<double> date = readings.at(order);
+    if (!date) not_in_order_.at(order).add(text, rows, row);
+    if (date == readings.at((order + 1) % readings.size())) continue;
+    differs_from_next_order_.at(order).add(text, rows, row);
+    if (date) days_.at(order) |= 1U << day_of_month(*date);
   }
   return true;
 }
@@ -159,6 +241,7 @@ void ColumnSurvey::add(const ColumnSurvey& other) {
         &ColumnSurvey::other_mark_, &ColumnSurvey::either_mark_})
     (this->*example).add(other.*example);
   for (std::size_t order = 0; order < not_in_order_.size(); ++order) {
+    days_.at(order) |= other.days_.at(order);
     not_in_order_.at(order).add(other.not_in_order_.at(order));
     differs_from_next_order_.at(order).add(other.differs_from_next_order_.at(order));
   }
@@ -188,6 +271,7 @@ class ColumnSurvey::Verdict {
     }
     if (type == Field::kDictionary && !seen.range_.has_fractions) return ColumnKind::kCategory;
     check_numbers();
+    warn_of_ids();
     return type == Field::kBoolean || seen.booleans_ == seen.present_ ? ColumnKind::kBoolean
                                                                       : ColumnKind::kNumber;
   }
@@ -205,7 +289,9 @@ class ColumnSurvey::Verdict {
     }
     std::size_t chosen = 0;
     while (unfit.at(chosen)) ++chosen;
-    for (std::size_t order = 0; order < unfit.size(); ++order) {
+    const std::optional<std::size_t> evident = order_by_days();
+    chosen = evident.value_or(chosen);
+    for (std::size_t order = 0; !evident && order < unfit.size(); ++order) {
       const std::size_t next = (order + 1) % unfit.size();
       const Example& doubt = seen_->differs_from_next_order_.at(order);
       if (unfit.at(order) || unfit.at(next) || !doubt) continue;
@@ -221,12 +307,6 @@ class ColumnSurvey::Verdict {
     return static_cast<DateOrder>(chosen);
   }
 
- private:
-  /// As "never" stands beside dates, however often.
-  bool is_one_word_beside(std::uint64_t values, const Example& stray) const {
-    return values >= std::min<std::uint64_t>(10, seen_->present_) && !stray.has_others;
-  }
-
   void check_numbers() const {
     const ColumnSurvey& seen = *seen_;
     if (seen.infinite_) {
@@ -236,9 +316,11 @@ class ColumnSurvey::Verdict {
     }
     if (seen.either_mark_ && !seen.shows_mark_ && !table_->decimal_mark &&
         !options_->node_text.decimal_mark) {
+      const bool has_comma = seen.either_mark_.text.find(',') != std::string::npos;
       refuse(seen.either_mark_,
-             "whose comma could mark thousands or decimals.\nPass --decimal-mark point if it "
-             "marks thousands, or else --decimal-mark comma.");
+             fmt::format("whose {0} could mark thousands or decimals.\nPass --decimal-mark {1} if "
+                         "it marks thousands, or else --decimal-mark {0}.",
+                         has_comma ? "comma" : "point", has_comma ? "point" : "comma"));
     }
     if (seen.currencies_[0] != seen.currencies_[1]) {
       fail(Kind::kInvalid,
@@ -246,6 +328,38 @@ class ColumnSurvey::Verdict {
            "currency in a column of its own.",
            table_->title(column_), table_->name, seen.currencies_[0], seen.currencies_[1]);
     }
+  }
+
+ private:
+  /// As "never" stands beside dates, however often.
+  bool is_one_word_beside(std::uint64_t values, const Example& stray) const {
+    return values >= std::min<std::uint64_t>(10, seen_->present_) && !stray.has_others;
+  }
+
+  /// 31/12/24 is a date with its year first too, but a column's dates do not fall on a few days of
+  /// the month in one reading and on nearly all in another by chance.
+  std::optional<std::size_t> order_by_days() const {
+    std::optional<std::size_t> found;
+    for (std::size_t order = 0; order < seen_->days_.size(); ++order) {
+      const int days = std::popcount(seen_->days_.at(order));
+      if (seen_->not_in_order_.at(order) || days <= 15) continue;
+      if (found || days < 25) return std::nullopt;
+      found = order;
+    }
+    return found;
+  }
+
+  void warn_of_ids() const {
+    const std::string& name = table_->fields[column_].name;
+    // PAID and VALID are no ids.
+    const bool is_word = name.ends_with("ID") && name.size() > 2 && name[name.size() - 3] >= 'A' &&
+                         name[name.size() - 3] <= 'Z';
+    if (!ends_in_id(name) || is_word || seen_->range_.has_fractions || seen_->range_.spread() < 2)
+      return;
+    report_->warn(
+        "{0} of {1} is named like an id, and is read as a quantity. Pass --categories {2} if nodes "
+        "share its values, or else --drop-columns {2}.",
+        table_->title(column_), table_->name, table_->flag_value(column_));
   }
 
   /// Numbers beside words are categories if they are like 1, 2 and "3+", or like part numbers.
@@ -301,6 +415,11 @@ void ColumnSurvey::decide(const Table& table, std::size_t column, bool is_catego
   format.kind = is_category ? ColumnKind::kCategory : verdict.kind();
   if (format.kind == ColumnKind::kDate) format.date_order = verdict.date_order();
   format.has_words = numbers_ + dates_ < present_;
+}
+
+void ColumnSurvey::check_amounts(const Table& table, std::size_t column,
+                                 const ImportOptions& options, Report& report) const {
+  Verdict(*this, table, column, options, report).check_numbers();
 }
 
 }  // namespace millrace::importers

@@ -28,6 +28,10 @@ struct CellFormat {
   std::optional<double> value_of(const Cell& cell) const;
 };
 
+/// The decimal mark of a column's first rows: the flag's, or else the table's unless only the other
+/// one reads them. Refuses a column in which "1.200" stands beside "950", and no cell tells more.
+char decimal_mark_of(const Table& table, std::size_t column, const ImportOptions& options);
+
 /// The items of "[1.5, 2]" as pandas saves a list, "[1.5 2. ]" as it saves an array, or "0,1,0".
 std::vector<std::string_view> list_items(std::string_view text);
 
@@ -52,6 +56,10 @@ class ColumnSurvey {
   /// ways, and one of numbers or dates with a few cells that are neither.
   void decide(const Table& table, std::size_t column, bool is_category,
               const ImportOptions& options, CellFormat& format, Report& report) const;
+
+  /// For a column that must hold numbers. Refuses a doubtful decimal mark, or two currencies.
+  void check_amounts(const Table& table, std::size_t column, const ImportOptions& options,
+                     Report& report) const;
 
  private:
   /// The first cell of some sort.
@@ -89,6 +97,7 @@ class ColumnSurvey {
   Example infinite_;
   Example other_mark_;
   Example either_mark_;
+  std::array<std::uint32_t, 3> days_{};  ///< A bit for each day of a month, in doubtful dates.
   std::array<Example, 3> not_in_order_;
   std::array<Example, 3> differs_from_next_order_;
 };

@@ -50,6 +50,8 @@ class Classes {
     return entry->second;
   }
 
+  bool is_blank() const { return values_.empty(); }
+
   /// Gives `labels` their final numbers and names.
   void settle(Labels& labels, Report& report) {
     const std::vector<std::size_t> kept = choose_classes(report);
@@ -154,11 +156,12 @@ class Classes {
   static void warn_of_spellings(const std::vector<std::string>& names, Report& report) {
     std::map<std::string, std::string_view> seen;
     for (const std::string& name : names) {
-      if (const auto [other, is_new] = seen.try_emplace(boost::to_lower_copy(name), name);
+      if (const auto [other, is_new] = seen.try_emplace(
+              boost::to_lower_copy(name.substr(0, name.find_last_not_of('.') + 1)), name);
           !is_new) {
         report.warn(
-            "the labels {} and {} differ only in letter case, and are two classes. If they are "
-            "one, spell them alike.",
+            "the labels {} and {} differ only in letter case or a full stop, and are two classes. "
+            "If they are one, spell them alike.",
             excerpt(other->second), excerpt(name));
         return;
       }
@@ -191,6 +194,13 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
                               for (std::size_t row = 0; row < rows.count; ++row)
                                 labels.of_node[found[row]] = classes.add(rows, row);
                             });
+    // A table to predict on often keeps the column, with nothing in it yet.
+    if (classes.is_blank() && options.label_column.empty() && options.labels.empty()) {
+      report.counts.unlabelled_nodes = nodes;
+      report.note("labels", "none: {} of {} is empty", table->nodes.table->title(table->column),
+                  table->nodes.table->name);
+      return {};
+    }
     classes.settle(labels, report);
   } else if (const auto* targets = std::get_if<TargetTable>(&source)) {
     labels = write_targets(*targets, numbering, options, folder, report);

@@ -222,9 +222,8 @@ TableFeatures::TableFeatures(const FeatureTable& source, const ImportOptions& op
       feature.entry.width = width;
     } else {
       feature.is_scalar = true;
-      if (field.type != Field::kDecimal)
-        feature.format.decimal_mark =
-            options.node_text.decimal_mark.value_or(table_->decimal_mark.value_or('.'));
+      feature.format.decimal_mark = is_category ? table_->decimal_mark.value_or('.')
+                                                : decimal_mark_of(*table_, column, options);
     }
   }
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "importers/io/holes.h"
 #include "importers/sources/columns.h"
+#include "importers/writers/column_survey.h"
 #include "importers/writers/tags.h"
 #include "importers/writers/target_file.h"
 #include "importers/writers/value_range.h"
@@ -15,10 +16,17 @@
 namespace millrace::importers {
 namespace {
 
+/// Reads a regression's column, whose cells may be amounts such as "$1,200".
+struct Amounts {
+  CellFormat format;
+  ColumnSurvey survey;
+};
+
 double target_in(const Cell& cell, const Rows& rows, std::size_t row, const std::string& title,
-                 const ImportOptions& options) {
+                 const ImportOptions& options, Amounts* amounts = nullptr) {
   if (means_none(cell, options, rows.decimal_mark)) return NAN;
-  const double value = to_number(cell, rows.decimal_mark).value_or(NAN);
+  const double value = amounts ? amounts->survey.add(cell, amounts->format, rows, row)
+                               : to_number(cell, rows.decimal_mark).value_or(NAN);
   if (options.task == Task::kMultilabel && value != 0 && value != 1) {
     rows.refuse(row,
                 "{} has {}, and a label is 0 or 1. Choose the labels' columns with --label-column, "
@@ -39,10 +47,12 @@ double target_in(const Cell& cell, const Rows& rows, std::size_t row, const std:
 /// out to lose a column's spread, the result has the offsets to write them again with.
 Labels write_columns(const TargetTable& source, const Numbering& numbering,
                      const ImportOptions& options, const Path& folder,
-                     const std::vector<double>& offsets) {
+                     const std::vector<double>& offsets, Report& report) {
   const Table& table = *source.nodes.table;
   Labels labels{{}, {}, options.task, offsets};
   std::vector<std::string> titles;
+  const std::vector<std::string> no_words;
+  std::vector<Amounts> amounts;
   for (const std::size_t column : source.columns) {
     const Field& field = table.fields[column];
     for (std::size_t i = 0; i < std::max<std::size_t>(1, field.list_width); ++i) {
@@ -51,6 +61,9 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
                                        : field.name);
     }
     titles.push_back(table.title(column));
+    if (options.task == Task::kRegression)
+      amounts.push_back(
+          {{.decimal_mark = decimal_mark_of(table, column, options), .missing = &no_words}, {}});
   }
   TargetFile file(folder, numbering.ids().size(), labels.class_names.size());
   std::vector<float> values;
@@ -68,11 +81,14 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
             const std::size_t width =
                 std::max<std::size_t>(1, table.fields[source.columns[c]].list_width);
             for (std::size_t i = 0; i < width; ++i)
-              add(target_in(rows.columns[c].at(row * width + i), rows, row, titles[c], options));
+              add(target_in(rows.columns[c].at(row * width + i), rows, row, titles[c], options,
+                            amounts.empty() ? nullptr : &amounts[c]));
           }
           file.set(nodes[row], values);
         }
       });
+  for (std::size_t c = 0; c < amounts.size(); ++c)
+    amounts[c].survey.check_amounts(table, source.columns[c], options, report);
   if (const std::optional<std::size_t> empty = file.empty_column())
     fail(Kind::kInvalid,
          "{} gives no node a value for {}, so nothing could be learnt of it. Choose the other "
@@ -144,11 +160,11 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
   } else if (tags) {
     labels = write_tags(source, numbering, options, folder, report);
   } else {
-    labels = write_columns(source, numbering, options, folder, {});
+    labels = write_columns(source, numbering, options, folder, {}, report);
   }
   if (const std::vector<double> offsets = labels.target_offsets; !offsets.empty()) {
     std::filesystem::remove(folder / "targets.bin");
-    labels = write_columns(source, numbering, options, folder, offsets);
+    labels = write_columns(source, numbering, options, folder, offsets, report);
   }
   if (source.names.size() == labels.class_names.size()) labels.class_names = source.names;
   labels.task = options.task;

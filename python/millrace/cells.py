@@ -13,9 +13,11 @@ from millrace.arrays import Array, require
 
 # Beside words these are values, as they are for Namibia or a plan.
 BLANK = re.compile(
-    r"(?i:|na|n/a|#n/a|<na>|nan|null|none|\\n)|NaT|[?.\u2013]|--?|n\.a\.|0000-00-00( 00:00:00)?"
+    r"(?i)|na|n/a|#n/a|<na>|nan|null|none|\\n|nat|[?.\u2013\u2014]|--?|n\.a\.|nil|unknown|missing|"
+    r"undefined|not available|#(div/0|value|ref|num|null)!|#name\?|0000-00-00( 00:00:00)?"
 )
 NUMBER = re.compile(r"(?ai)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|true|false")
+CLOCK = re.compile(r"(?a)(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 INTEGER = re.compile(r"(?a)[+-]?\d{1,19}")
 ROUNDED = re.compile(r"(?i)\.(\d*)e\+?(\d+)")
 PADDED = re.compile(r"0[0-9]")
@@ -68,7 +70,13 @@ def category_of(text: str) -> str:
     return str(int(number)) if is_whole else text
 
 
+def is_padded(text: str) -> bool:
+    return bool(PADDED.match(text) and NUMBER.fullmatch(text))
+
+
 def read_number(text: str) -> float:
+    if clock := CLOCK.fullmatch(text):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3] or 0)
     if not NUMBER.fullmatch(text):
         return np.nan
     return float(text.lower() == "true") if text[-1] in "eE" else float(text)
@@ -126,7 +134,7 @@ class Cells:
         if dates == present:
             return "date"
         has_fractions = (np.trunc(self.numbers) != self.numbers)[is_number].any()
-        if not has_fractions and self.where(PADDED.match)[is_number].any():
+        if not has_fractions and self.where(is_padded)[is_number].any():
             return "category"
         if self.count(is_number) == present:
             words = self.where(lambda text: text.lower() in ("true", "false"))

@@ -103,10 +103,13 @@ def test_dates_are_read_as_programs_and_spreadsheets_write_them():
     days = "2024-12-31|2024/12/31|31 Dec 2024|Dec 31, 2024|31-DEC-24|Tuesday, December 31st, 2024"
     times = (
         "2024-12-31 13:30|2024-12-31T13:30:00.000Z|2024-12-31T19:00:00+05:30|20241231T133000Z|"
-        "2024-12-31 08:30:00-0500|Dec 31, 2024, 1:30\u202fPM|Tue, 31 Dec 2024 13:30:00 GMT"
+        "2024-12-31 08:30:00-0500|Dec 31, 2024, 1:30\u202fPM|Tue, 31 Dec 2024 13:30:00 GMT|"
+        "Tue Dec 31 13:30:00 2024|Tue Dec 31 14:30:00 CET 2024|Tue Dec 31 13:30:00 +0000 2024|"
+        "2024-12-31 08:30:00 EST|2024-12-31 13:30:00 +0000 UTC|31/Dec/2024:14:30:00 +0100|"
+        "Tue Dec 31 2024 14:30:00 GMT+0100 (Central European Time)"
     )
     assert column(days.split("|")) == ("date", [EVE] * 6)
-    assert column(times.split("|")) == ("date", [AFTERNOON] * 7)
+    assert column(times.split("|")) == ("date", [AFTERNOON] * 14)
     first = EVE - 30 * 86400
     assert column(["01/12/2024", "31.12.2024 13:30"])[1] == [first, AFTERNOON]
     assert column(["12/1/24 12:00 AM", "12/31/24 1:30:00 pm"])[1] == [first, AFTERNOON]
@@ -120,6 +123,15 @@ def test_dates_that_could_be_day_or_month_first_are_a_question():
     assert column(cells, "--date-order", "mdy")[1][1] == EVE - 354 * 86400
 
 
+def test_years_of_two_digits_are_told_from_days_by_how_few_they_are():
+    december = [EVE - (31 - day) * 86400 for day in range(1, 32)]
+    assert column([f"{day:02}/12/24" for day in range(1, 32)])[1] == december
+    assert column([f"24/12/{day:02}" for day in range(1, 32)])[1] == december
+    assert "day first or year first" in refusal(*table(x=["30/12/24", "31/12/24"]))
+    many_years = [f"{day:02}/12/{32 - day:02}" for day in range(1, 32)]
+    assert "day first or year first" in refusal(*table(x=many_years))
+
+
 @pytest.mark.parametrize(
     ("cells", "flags", "values"),
     [
@@ -130,7 +142,13 @@ def test_dates_that_could_be_day_or_month_first_are_a_question():
         (["1,200", "30"], ["--decimal-mark", "point"], [1200, 30]),
         (["1,200", "30"], ["--decimal-mark", "comma"], [1.2, 30]),
         (["12.5%", "?"], [], [0.125, None]),
-        (["1.5", "unknown", "-999.0"], ["--missing=unknown,-999"], [1.5, None, None]),
+        (["USD 1,200.50", "-3 USD"], [], [1200.5, -3]),
+        (["1.200.000", "1.200", "950"], [], [1200000, 1200, 950]),
+        (["1.200", "950", "30"], ["--decimal-mark", "comma"], [1200, 950, 30]),
+        (["1.200", "0", "0"], [], [1.2, 0, 0]),
+        (["09:05", "13:30:15.5", "100:00:00"], [], [32700, 48615.5, 360000]),
+        (["1.5", "Unknown", "#DIV/0!", "N.A.", "\u2014"], [], [1.5, None, None, None, None]),
+        (["1.5", "never", "-999.0"], ["--missing=never,-999"], [1.5, None, None]),
     ],
 )
 def test_amounts_are_numbers(cells, flags, values):
@@ -141,7 +159,9 @@ def test_amounts_are_numbers(cells, flags, values):
     ("cells", "message"),
     [
         ([*range(50), "1O"], 'line 52: "x" holds "1O", and 50 of its 51 values are numbers'),
-        ([*range(0, 500, 10), *["unknown"] * 70], '--missing="unknown"'),
+        ([*range(0, 500, 10), *["never"] * 70], '--missing="never"'),
+        (["1.200", "950", "30"], '"1.200" beside whole numbers.*\n.*--decimal-mark comma if'),
+        (["1.200 €", "30 €"], "line 2.*point could mark.*\n.*--decimal-mark comma if"),
         (["2024-01-31", "2024-02-30", "2024-03-01"], 'line 3: "x" holds "2024-02-30", .* dates'),
         (["31/12/2024", "12/31/2024"], "line 3.*cannot be day first.*line 2"),
         (["1,200", "30"], "line 2.*thousands or decimals"),
@@ -158,6 +178,40 @@ def test_numbers_are_categories_if_the_user_says_so_or_they_stand_beside_such_wo
     assert column(["7", "7.0", "NA"], "--categories", "x") == ("category", [code("7")] * 2 + [None])
     assert column(["0", "1", "2", "3+"] * 5)[1][2:4] == [code("2"), code("3+")]
     assert column(["EU", "NA", "None"])[1] == [code("eu"), code("na"), code("none")]
+
+
+def test_strings_that_only_resemble_numbers_are_categories():
+    for cells in (["CAD100", "CAD200"], ["16:9", "4:3"], ["10.100.100.200"] * 2 + ["10.0.0.1"]):
+        assert column(cells) == ("category", [code(cell.lower()) for cell in cells])
+    assert column(["a", "Unknown"])[1] == [code("a"), code("unknown")]
+
+
+def test_days_hours_and_percentiles_may_name_columns_of_numbers():
+    columns = {"2024-12-31": [1, 2], "13:30": [3, 4], "50%": [5, 6]}
+    result = imported(*table(ids=["a", "b"], **columns))
+    assert [entry["name"] for entry in result.manifest["features"]] == list(columns)
+    assert result.features == {"a": [1, 3, 5], "b": [2, 4, 6]}
+
+
+def test_a_column_may_have_another_decimal_mark_than_its_table():
+    result = imported(*table(score=["0.75", "0.5"], price=["1.200,50", "3,5"], plan=["a", "b"]))
+    assert (result.columns["score"], result.columns["price"]) == ([0.75, 0.5], [1200.5, 3.5])
+
+
+def test_numbers_that_are_named_like_ids_give_a_warning():
+    arguments = table(branch_id=[3, 17, 3], PAID=[5, 90, 0])
+    (warning,) = (it for it in imported(*arguments).summary["warnings"] if "like an id" in it)
+    assert '--categories "branch_id"' in warning
+    assert "like an id" not in imported(*arguments, "--categories", "branch_id").said
+
+
+def test_a_row_of_totals_gives_a_warning_and_a_table_without_rows_is_refused():
+    write("edges", "from,to\nShell,BP\n")
+    write("nodes", "id,size\nShell,3\nBP,2\nTotal,5\n")
+    assert "seems to hold totals" in imported("edges", "--features", "nodes").said
+    write("edges", "from,to\nShell,BP\nBP,Total\n")
+    assert "totals" not in imported("edges", "--features", "nodes").said
+    assert "a header and no rows" in refusal("edges", "--features", write("nodes", "id,size\n"))
 
 
 def test_the_last_rows_count_as_much_as_the_first():

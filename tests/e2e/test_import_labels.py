@@ -86,6 +86,26 @@ def test_a_dataset_without_labels_says_how_to_get_them():
     assert "random" not in done.stdout + done.stderr
 
 
+def test_a_table_whose_labels_are_not_known_yet_imports_without_them():
+    flags = [write("edges", "0 1\n"), "--features", write("nodes", "id,a,label\n0,5,\n1,6,\n")]
+    result = imported(*flags)
+    assert (result.summary["has_labels"], result.features) == (False, {0: [5], 1: [6]})
+    assert "gives no node a label" in refusal(*flags, "--label-column", "label")
+
+
+def test_a_label_with_a_stray_full_stop_gives_a_warning():
+    assert '"legit" and "legit." differ' in imported(*labelled({0: "legit", 1: "legit."})).said
+
+
+def test_targets_may_be_amounts():
+    def prices(*cells):
+        return [*labelled({k: f'"{cell}"' for k, cell in enumerate(cells)}), "--task", "regression"]
+
+    assert imported(*prices("$1,200.50", "($3)")).array("targets").tolist() == [[1200.5], [-3]]
+    assert "thousands or decimals" in refusal(*prices("1,200", "30"))
+    assert "in $ and in €" in refusal(*prices("$5", "€5"))
+
+
 @pytest.mark.parametrize("source", ["y.csv", "y.parquet", "y.npy"])
 def test_targets_far_from_zero_keep_their_spread(source):
     values = np.stack([1_700_000_000.0 + np.arange(60), 1e9 * np.arange(60)], axis=1)

@@ -118,6 +118,14 @@ def test_the_format_is_the_first_wherever_that_holds_the_numbers(column, version
     assert_same(ours, imported(table))
 
 
+def test_times_of_day_and_words_for_no_value_are_read_as_import_reads_them():
+    opens = ["09:05", "13:30:15.5", "Unknown", "#DIV/0!"]
+    table = pd.DataFrame({"opens": np.resize(opens, NODES), "b": np.arange(NODES)})
+    ours = written(table)
+    assert manifest(ours)["features"][0]["kind"] == "number"
+    assert_same(ours, imported(table))
+
+
 def test_an_arrays_nan_is_a_missing_value():
     x = np.where(np.eye(NODES, 3), np.nan, 1)
     np.savez("graph.npz", edge_index=RING, x=x)
