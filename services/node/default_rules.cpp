@@ -51,7 +51,7 @@ class Rules {
   }
 
   /// A wide table of mostly zeros counts words or tags, and a model soon learns it by heart. Dense
-  /// columns need a model that can bend, and few of them can be spared.
+  /// columns need a deeper model, and none of them can be spared.
   void architecture_and_regularisation() {
     const bool own = spec_.has_model() || !spec_.fanout().empty() || spec_.has_hidden() ||
                      spec_.sample_type() == name_of(Method::kWalks);
@@ -61,14 +61,16 @@ class Rules {
       const std::uint64_t values = shape_.feature_dim + dataset_->column_count();
       const bool sparse = values >= 100 && feature_density(*dataset_) <= 0.2;
       const bool large = examples() >= 100'000;
-      rule.add_fanout(15);
-      rule.add_fanout(15);
+      const bool links = shape_.task == Task::kLink;
+      const bool deep = !sparse && !links;
+      rule.mutable_fanout()->Resize(deep ? 3 : 2, deep ? 10 : 15);
       rule.set_hidden(large ? 256 : 64);
       rule.set_layer_norm(!sparse);
       rule.set_learning_rate(large ? 0.003 : 0.01);
-      rule.set_dropout(sparse ? 0.5 : 0.2);
+      rule.set_dropout(dropout(sparse, large));
       rule.set_input_dropout(sparse ? 0.5 : 0);
-      rule.set_weight_decay(sparse && !large ? 0.0005 : 0);
+      // A product of two embeddings has no gradient at zero, where decay would hold them.
+      rule.set_weight_decay(sparse && !large && !links ? 0.0005 : 0);
       // The degree makes a second copy of the features, which a table near the size of memory
       // cannot afford.
       rule.set_degree_input(dataset_->has_features() &&
@@ -133,6 +135,11 @@ class Rules {
 
  private:
   void take(const v1::JobSpec& rule) { spec_ = with_choices(spec_, rule); }
+  /// A value or a product passes dropout's noise on, where a choice of class hides it.
+  double dropout(bool sparse, bool large) const {
+    if (shape_.task == Task::kRegression || shape_.task == Task::kLink) return 0.1;
+    return sparse && !large ? 0.7 : 0.35;
+  }
   std::uint64_t examples() const { return shape_.splits[kTrainSplit]; }
   bool validates() const {
     return !spec_.no_eval() && shape_.splits[kValidSplit] > 0 &&
