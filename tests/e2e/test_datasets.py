@@ -37,8 +37,9 @@ def test_generate_fills_an_empty_working_directory():
 
 def test_a_hub_repeated_among_the_seeds_trains_with_all_its_neighbours(own_graph):
     degrees = np.diff(np.fromfile(own_graph / "indptr.bin", np.uint32))
-    np.full(1000, degrees.argmax(), np.uint32).tofile(own_graph / "train_set.bin")
+    np.array([*[degrees.argmax()] * 990, *range(10)], np.uint32).tofile(own_graph / "train_set.bin")
     flags = [own_graph, "--fanout", -1, -1, "--hidden", 4, "--epochs", 1, "--no-eval"]
+    flags += ["--batch-size", 1000]
     assert "Raise --slot-bytes" in train(*flags, status=1)["error"]
     assert train(*flags, "--slot-bytes", "64M")["edges_per_batch"] > 2 * degrees.sum()
 

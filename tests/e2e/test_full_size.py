@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from harness import millrace, model_bytes, train
 from imports import imported, write
+from safetensors.numpy import load
 
 PAPERS, WIDTH, PLANTED = 121_751_666, 768, 120
 # Nothing here draws a random number by a node's id.
@@ -26,6 +27,11 @@ STEPS = [
     "1",
 ]
 STEPS += ["--batch-size", "4", "--max-steps", "20", "--samplers", "1"]
+
+
+def weights(result):
+    """Without the metadata, which record the training nodes' ids."""
+    return {name: values.tobytes() for name, values in load(model_bytes(result)).items()}
 
 
 def sparse_npy(path, dtype, shape):
@@ -49,7 +55,7 @@ def write_mag(folder, papers, rows):
 def test_mag240m_imports_in_f16_trains_from_the_mapped_file_and_is_refused_as_f32():
     write_mag("small", PLANTED, np.arange(PLANTED))
     assert [len(split) for split in imported("small").splits] == [80, 30, 10]
-    expected = model_bytes(train("out", *STEPS, "--out", "small-run"))
+    expected = weights(train("out", *STEPS, "--out", "small-run"))
 
     # Around the 2^31st and 2^32nd values, and at the end.
     starts = [2**31 // WIDTH - 20, 2**32 // WIDTH - 20, PAPERS - 40]
@@ -58,7 +64,7 @@ def test_mag240m_imports_in_f16_trains_from_the_mapped_file_and_is_refused_as_f3
     assert summary["file_bytes"]["feat.bin"] == PAPERS * WIDTH * 2
     result = train("out", *STEPS, "--memory-limit", "4G", "--cache-percentage", "0")
     assert result["steps"] == 20
-    assert model_bytes(result) == expected
+    assert weights(result) == expected
 
     flags = ["--feature-dtype", "f32", "--feature-store", "memory", "--memory-limit", "24GiB"]
     refused = millrace("train", "out", *flags, status=2).stderr

@@ -175,7 +175,7 @@ def test_5_running_out_of_memory_is_reported_as_that(graph):
     def small_address_space():
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 
-    flags = ["--fanout", -1, -1, "--hidden", 16384, "--threads", 1]
+    flags = ["--fanout", -1, -1, "--hidden", 16384, "--batch-size", 1000, "--threads", 1]
     error = train(graph, *flags, status=1, preexec_fn=small_address_space)["error"]
     assert re.match(r"trainer 0 \(pid \d+\): out of memory.*--batch-size", error)
 

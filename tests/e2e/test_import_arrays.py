@@ -120,7 +120,7 @@ def test_rows_without_ids_are_matched_to_ids_only_as_told():
         ({"edges": PAIRS, "x": X[:3]}, "row 3 .* no node 3: graph.npz:x has rows for 3"),
         ({"edges": PAIRS, "x": X, "y": [0, 1]}, "y has 2 rows .* 5 nodes"),
         ({"edges": PAIRS, "y": np.eye(5)}, "argmax"),
-        ({"edges": PAIRS, "x": np.where(X == 7, np.nan, X)}, "row 2, column 1 .*--fill"),
+        ({"edges": PAIRS, "x": np.where(X == 7, np.inf, X)}, "row 2, column 1 "),
         ({"indptr": [0, 2, 1, 3], "indices": [0, 1, 2]}, "holds 1 at position 2"),
         ({"a": PAIRS, "b": PAIRS}, "as in graph.npz:KEY"),
     ],

@@ -188,7 +188,7 @@ def test_strings_that_only_resemble_numbers_are_categories():
 
 def test_days_hours_and_percentiles_may_name_columns_of_numbers():
     columns = {"2024-12-31": [1, 2], "13:30": [3, 4], "50%": [5, 6]}
-    result = imported(*table(ids=["a", "b"], **columns))
+    result = imported(*table(ids=["a", "b"], **columns), "--header", "no")
     assert [entry["name"] for entry in result.manifest["features"]] == list(columns)
     assert result.features == {"a": [1, 3, 5], "b": [2, 4, 6]}
 

@@ -83,16 +83,34 @@ def stand_ins():
         np.save(write(f"mag240m_kddcup2021/processed/{name}.npy", ""), array)
 
 
+def run_script(script):
+    """Returns the lines that it prints."""
+    env = ENV | {"PATH": f"{BIN}:{ENV['PATH']}"}
+    done = subprocess.run(["bash", "-eu", "-c", script], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    return (done.stdout + done.stderr).splitlines()
+
+
+def test_the_readmes_first_example_ranks_the_banned_first(real):
+    Path("tolokers.npz").symlink_to(real / "tolokers/tolokers.npz")
+    tables = re.search(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)[1]
+    subprocess.run([sys.executable, "-c", tables], check=True)
+    readme = (ROOT / "README.md").read_text()
+    script = re.search(r"```sh\n(.*?)```", readme, re.S)[1]
+    assert 'positive  "banned"' in run_script(script.replace(" train ", " train --epochs 5 "))
+    assert Path("suspects.csv").read_text().splitlines()[0] in readme.splitlines()
+    suspects = pyarrow.csv.read_csv("suspects.csv")["id"].to_numpy()
+    assert np.load("tolokers.npz")["node_labels"][suspects].mean() > 0.6  # Of all, 0.22.
+
+
 def test_the_tutorials_commands_run_and_print_what_it_shows():
     text = (ROOT / "docs/tutorial.md").read_text()
     stand_ins()
     script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
-    env = ENV | {"PATH": f"{BIN}:{ENV['PATH']}"}
-    done = subprocess.run(["bash", "-eu", "-c", script], capture_output=True, text=True, env=env)
-    assert done.returncode == 0, done.stderr
+    said = run_script(script)
     shown = "".join(re.findall(r"```text\n(.*?)```", text, re.S)).splitlines()
     assert shown
-    assert [line for line in shown if line not in (done.stdout + done.stderr).splitlines()] == []
+    assert [line for line in shown if line not in said] == []
     assert json.loads(Path("shop-run/result.json").read_text())["test_accuracy"] > 0.8
 
 

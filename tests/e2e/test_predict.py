@@ -106,8 +106,10 @@ def test_another_dataset_needs_the_same_features_and_no_labels(shop):
     rows = table("run", "--dataset", "out", "--nodes", write("some.txt", "70\n-5\n"))
     assert (rows["id"], rows["class"]) == ([70, -5], ["new", "old"])
     imported("more.csv", "--features", write("new.csv", "id,debt,age\n70,0,1\n-5,1,0\n"))
+    assert table("run", "--dataset", "out", "--nodes", "some.txt") == rows
+    imported("more.csv", "--features", write("new.csv", "id,debt,years\n70,0,1\n-5,1,0\n"))
     error = predict("run", "p.csv", "--dataset", "out", status=2)["error"]
-    assert 'column 1 is {"name":"age"' in error
+    assert 'lacks the column "age"' in error
 
 
 def test_a_later_dataset_takes_the_categories_that_the_model_knows():
@@ -118,10 +120,11 @@ def test_a_later_dataset_takes_the_categories_that_the_model_knows():
     train("then", *BRIEF, "--out", "run")
     now = ["--features", write("now.csv", "id,town\nann,Rye\nbob,Bath\ncy,Rye\n")]
     imported("edges.csv", *now, "--one-hot", "town")
-    assert "--categories-from" in predict("run", "p.csv", "--dataset", "out", status=2)["error"]
+    by_name = table("run", "--dataset", "out")
     later = imported("edges.csv", *now, "--one-hot", "town", "--categories-from", "then")
     assert later.features == {"ann": [0, 0, 1], "bob": [0, 0, 0], "cy": [0, 0, 1]}
     assert 'has 1 value that then lacks, such as "Bath"' in later.said
+    assert table("run", "--dataset", "out") == by_name
     some = write("some.csv", "customer_id\ncy\nann\n")
     assert table("run", "--dataset", "out", "--nodes", some)["id"] == ["cy", "ann"]
     for flags, cause in [

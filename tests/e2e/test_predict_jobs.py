@@ -149,16 +149,16 @@ def test_a_predictor_that_dies_is_replaced_and_one_that_is_cancelled_ends(servic
     assert not service.api.ListArtifacts(job_id=job).artifacts
 
 
-def test_a_model_of_random_labels_or_of_other_directions_is_doubted(own_graph):
+def test_a_model_of_random_labels_or_of_other_directions_is_refused(own_graph):
     manifest = own_graph / "manifest.json"
     terms = json.loads(manifest.read_text())
     manifest.write_text(json.dumps(terms | {"undirected": True}))
-    (own_graph / "label.bin").unlink()
     train(own_graph, *SMALL, "--max-steps", 1, "--out", "run")
+    (own_graph / "label.bin").unlink()
+    train(own_graph, *SMALL, "--max-steps", 1, "--timing-only", "--out", "timed")
     manifest.write_text(json.dumps(terms | {"undirected": False}))
-    warned = millrace("predict", "run", "--out", "out.csv").stderr
-    assert "trained on random labels" in warned
-    assert "imported with --undirected" in warned
+    for run, cause in {"timed": "on random labels", "run": "imported with --undirected"}.items():
+        assert cause in millrace("predict", run, "--out", "out.csv", status=2).stderr
 
 
 def test_a_list_that_becomes_a_link_out_of_the_root_is_not_followed(service, trained):

@@ -246,17 +246,20 @@ def test_doubtful_labels_are_pointed_out(edges):
 
 
 def test_the_loss_chooses_where_validation_has_no_positives(graph):
-    relabelled(graph, lambda x: np.zeros((5000, 2)), "--task", "multilabel")
+    labels = np.zeros((5000, 2))
+    labels[np.fromfile(graph / "train_set.bin", np.uint32)[:100]] = 1
+    relabelled(graph, lambda _: labels, "--task", "multilabel")
     result = train("out", *SMALL, "--epochs", 2)
     assert (result["best_epoch"], "has no roc_auc" in result["warnings"][0]) == (2, True)
 
 
-def test_a_first_model_from_another_edge_split_is_a_leak_and_is_called_one(graph):
+def test_a_first_model_of_links_allows_no_other_split_of_the_edges(graph):
     flags = [*SMALL, "--task", "link", "--max-steps", 1, "--no-eval"]
     train(graph, *flags, "--out", "first")
     again = [*flags, "--init-from", "first", "--dry-run"]
-    assert train(graph, *again)["warnings"] == []
-    assert "too high" in train(graph, *again, "--seed", 1)["warnings"][0]
+    assert train(graph, *again, "--seed", 1)["warnings"] == []
+    refused = train(graph, *again, "--edge-split", "0.5,0.2,0.3", status=2)["error"]
+    assert "has seen edges that another split would test on" in refused
 
 
 def test_a_code_for_no_value_is_found_however_it_is_written_and_an_empty_column_is_refused():

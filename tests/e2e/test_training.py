@@ -97,7 +97,7 @@ def test_the_saved_model_is_the_best_epochs_and_gives_the_reported_accuracies(gr
     losses = np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels]
     assert losses[valid].mean() == pytest.approx(best["valid_loss"], rel=1e-3)
     with safe_open("run/model.safetensors", "numpy") as file:
-        expected = {"format_version": "1", "in_channels": "20", "num_layers": "2"}
+        expected = {"format_version": "2", "in_channels": "20", "num_layers": "2"}
         assert expected.items() <= file.metadata().items()
 
 
