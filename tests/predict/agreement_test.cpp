@@ -87,7 +87,7 @@ class Agreement : public testing::TestWithParam<Task> {
   /// `predict` uses every edge that it is given, so it gets those that evaluation had.
   void hold_out(const Dataset& dataset) {
     const LoadedJob job =
-        load_job(base_, dataset,
+        load_job(base_, dataset, plan_inputs(base_, dataset), {},
                  plan_memory(base_, shape_for(base_, dataset.shape), true, {1ULL << 40, ""}), {});
     const Schedule schedule(base_, job.shared.shape.splits);
     for (std::uint64_t i = 0; i < schedule.batches_in(Phase::kValid, 0); ++i)

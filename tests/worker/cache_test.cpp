@@ -74,6 +74,7 @@ class ClusteredTraining : public testing::Test {
       if (labels.at(node) == 0) train.push_back(node);
     }
     write_values(config.dataset / "train_set.bin", train);
+    std::filesystem::remove(config.dataset / "label.bin");  // A job refuses to learn one class.
     config.fanout = {5, 10, 15};
     config.batch_size = 500;
     config.epochs = 10;

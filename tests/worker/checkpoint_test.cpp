@@ -74,12 +74,12 @@ TEST_F(Checkpoints, ALaterReleasesIsRefusedAndNotPassedOver) {
   const Path path = write(2);
   std::string text = read_text(path);
   text.resize(text.size() - sizeof(std::uint64_t));
-  text[text.find("\"format_version\":1") + std::size("\"format_version\"")] = '2';
+  text[text.find("\"format_version\"") + std::size("\"format_version\"")] = '9';
   boost::hash2::xxhash_64 hash;
   hash.update(text.data(), text.size());
   const std::uint64_t checksum = hash.result();
   write_text(path, text.append(reinterpret_cast<const char*>(&checksum), sizeof checksum));
-  EXPECT_TRUE(throws(Kind::kInvalid, [&] { newest(); }, {"version 2", "Upgrade"}));
+  EXPECT_TRUE(throws(Kind::kInvalid, [&] { newest(); }, {"version 9", "Upgrade"}));
 }
 
 TEST_F(Checkpoints, ARenamedOneIsPassedOver) {
