@@ -130,8 +130,8 @@ class Trainer {
     report.train_loss = train.mean_loss();
     if (replica_.objective().task == Task::kClassification)
       report.train_accuracy = train.accuracy();
-    if (has_blown_up(report.train_loss)) blown_up(report);
     if (schedule_.validates(epoch)) validate(report);
+    if (has_blown_up(report)) blown_up(report);
     if ((report.best || schedule_.batches_in(Phase::kValid, epoch) == 0) && !keep(report.valid))
       diverged();
     if (report.stops_early) stop_after(epoch);
@@ -317,12 +317,14 @@ class Trainer {
   }
 
   /// A loss may start high, as with sums over many neighbours, if it then comes down.
-  bool has_blown_up(double loss) const {
+  bool has_blown_up(const EpochReport& report) const {
     if (config_->revision < 2 || replica_.facts().card.contains("random")) return false;
+    const double loss = report.train_loss;
     const double high = 100 * uninformed_loss(replica_.objective());
     const bool has_risen = std::ranges::any_of(
         state_.history, [&](const EpochReport& earlier) { return loss > 10 * earlier.train_loss; });
-    return loss > 10'000 * high || (loss > high && (has_risen || trained_));
+    const bool ends_high = trained_ && report.valid[kLoss].value_or(loss) > high;
+    return loss > 10'000 * high || (loss > high && (has_risen || ends_high));
   }
 
   [[noreturn]] void blown_up(const EpochReport& report) {
