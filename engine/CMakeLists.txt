@@ -45,12 +45,14 @@ add_library(millrace_engine STATIC
   features/cache.cpp
   features/cpu/convert.cpp
   features/cpu/row_sums.cpp
+  features/drift.cpp
   features/encode.cpp
   features/encoding.cpp
   features/fit.cpp
   features/load.cpp
   features/ranking.cpp
   features/raw_rows.cpp
+  features/row_sample.cpp
   features/read_ahead.cpp
   gpu/device.cpp
   nn/cpu/activation.cpp

@@ -27,6 +27,8 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
     card["feature_values"] = fmt::to_string(encoding.values());
     card["encoders"] = encoders_json(encoding.encoders);
     if (encoding.fill) card["fill"] = nlohmann::json(*encoding.fill).dump();
+    if (!encoding.missing_words.empty())
+      card["missing"] = nlohmann::json(encoding.missing_words).dump();
   }
   std::vector<std::string_view> random;
   if (inputs.random_features) random.emplace_back("features");
@@ -38,6 +40,7 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
                                      config.revision >= 2 ? "ids and " : "", inputs.split_seed);
   } else {
     card["class_names"] = terms.class_names;
+    if (!inputs.earlier_edge_split.empty()) card["edge_split"] = inputs.earlier_edge_split;
   }
   return facts;
 }

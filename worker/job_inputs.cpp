@@ -40,8 +40,9 @@ Encoding own_encoding(const JobConfig& config, const Dataset& dataset) {
   const FitOptions options{config.scales && dataset.terms.imported, config.degree_input};
   const bool fits = config.revision >= 2 && (dataset.has_features() || options.degree) &&
                     (options.scale || options.degree || dataset.terms.raw);
-  if (fits) return fit_once(dataset, options);
-  Encoding encoding = copy_of(dataset.terms.columns, dataset.shape.feature_dim);
+  Encoding encoding =
+      fits ? fit_once(dataset, options) : copy_of(dataset.terms.columns, dataset.shape.feature_dim);
+  encoding.missing_words = dataset.terms.missing_words;
   encoding.fill = config.revision >= 2 ? dataset.terms.fill : NAN;
   return encoding;
 }
@@ -78,8 +79,10 @@ void check_same_architecture(const SavedCard& saved, const ModelCard& card,
 void inherit_split(const SavedCard& saved, const ModelCard& card, const JobConfig& config,
                    JobInputs& inputs) {
   const bool links = config.task == Task::kLink;
-  if (config.revision < 2 || links != (card.objective.task == Task::kLink)) return;
-  if (links ? !card.split_seed : !saved.metadata.contains(kTrainedNodes)) {
+  if (config.revision < 2) return;
+  if (!links && card.split_seed) inputs.earlier_edge_split = saved.metadata.at("edge_split");
+  if (links == (card.objective.task == Task::kLink) &&
+      (links ? !card.split_seed : !saved.metadata.contains(kTrainedNodes))) {
     inputs.warnings.push_back(
         fmt::format("{} does not record the {} that it trained on. If any are in this job's test, "
                     "the results will read too high.",
@@ -143,6 +146,7 @@ JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
   const std::string recipe =
       fmt::format("{} {} {} {}", columns_json(encoding.columns), encoders_json(encoding.encoders),
                   encoding.fill.has_value(), dataset.terms.features) +
+      fmt::to_string(fmt::join(encoding.missing_words, "\n")) +
       (own_degrees ? fmt::format("{} {}", config.edge_split, inputs.split_seed) : "");
   inputs.form = digest_of(std::as_bytes(std::span(recipe)));
   return inputs;

@@ -93,6 +93,7 @@ Encoding read_encoding(const CardReader& card, const SavedCard& saved, int revis
     encoding.fill = card.value<double>("fill");
   }
   if (revision < 2) return encoding;
+  if (card.has("missing")) encoding.missing_words = card.value<std::vector<std::string>>("missing");
   encoding.encoders =
       parse_encoders(value_of(saved.metadata, "encoders"), values).value_or(std::vector<Encoder>());
   if (encoding.inputs() != inputs) card.refuse("encoders");
@@ -177,8 +178,10 @@ ModelCard read_model_card(const SavedCard& saved) {
   names.resize(objective.outputs);
 
   ModelCard read{config, objective, names, read_encoding(card, saved, config.revision)};
-  read.training_fanout = card.value<Fanout>(
-      "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
+  read.training_fanout.assign(config.fanout.size(), 10);  // Format 1 need not record it.
+  if (card.has("fanout"))
+    read.training_fanout = card.value<Fanout>(
+        "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
   if (objective.task == Task::kRegression)
     read.target_means = card.value<std::vector<double>>("target_means");
   read.logit_offsets.resize(objective.outputs);

@@ -88,6 +88,8 @@ class ArrayLoader {
       for (const std::string& warning : check_training_labels(*dataset_, labelled))
         job_->warnings.push_back(warning);
       if (dataset_->terms.imported) check_no_label_among_features(*dataset_, labelled, stop_);
+      if (const auto warning = check_test_size(*dataset_, labelled); warning && config.evaluate)
+        job_->warnings.push_back(*warning);
       if (config.evaluate && trained.size() > 0) leave_out(trained, labelled);
     }
     add_label_facts(config, *dataset_, labelled, std::move(trained), stop_, facts_);
@@ -176,6 +178,11 @@ class ArrayLoader {
     in_memory(kNorms, graph.nodes() * sizeof(float), [&](const Mapping& out, Contents& /*array*/) {
       compute_norms(graph, out.as<float>(), stop_);
     });
+  }
+
+  /// A model of links trains on no label, and keeps its forerunners' record.
+  void pass_on(const NodeSet& trained) {
+    if (trained.size() > 0) facts_.card[kTrainedNodes] = trained.text();
   }
 
   void share_facts() {
@@ -386,6 +393,7 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
   }
   if (plan.owns_graph) {
     load.graph_and_held_out(config);
+    load.pass_on(trained);
   } else {
     load.labels_and_splits();
     load.study_labels(config, std::move(trained));

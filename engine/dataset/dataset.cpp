@@ -197,8 +197,8 @@ class Opener {
     if (classes == 0) classes = kRandomClasses;
     dataset.label_warning = dataset.warnings.emplace_back(
         dataset.terms.imported
-            ? "the dataset has no labels. Import it with --label-column or --labels, or predict "
-              "its edges with `train --task link`."
+            ? "the dataset has no labels, which `predict` and `train --task link` do not need. "
+              "To learn them, import it with --label-column or --labels."
             : "there is no label.bin, so training uses random labels and reports no accuracy." +
                   lookalike_hint(folder_, "label.bin"));
   }

@@ -91,6 +91,7 @@ DatasetTerms read_terms(const Path& folder, const Path& root) {
   read("features", [&](const Json& list) { terms.columns = parse_columns(list.dump()); });
   read("fill", [&](const Json& fill) { terms.fill = fill.get<double>(); });
   read("cells_filled", [&](const Json& count) { count.get_to(terms.cells_filled); });
+  read("missing", [&](const Json& words) { words.get_to(terms.missing_words); });
   read("target_offsets", [&](const Json& list) { list.get_to(terms.target_offsets); });
   return terms;
 }

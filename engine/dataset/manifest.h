@@ -39,6 +39,7 @@ struct DatasetTerms {
   bool raw = false;                 ///< It requires "columns": only an encoder can read it.
   std::optional<double> fill = {};  ///< What import was told to put in empty cells.
   std::uint64_t cells_filled = 0;
+  std::vector<std::string> missing_words = {};  ///< Those of import's --missing.
   /// For each column of a regression, what to add to targets.bin. Empty for zeros.
   std::vector<double> target_offsets = {};
 };

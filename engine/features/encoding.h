@@ -10,7 +10,7 @@
 
 namespace millrace {
 
-/// Turns some of a row's raw values into inputs of the model. docs/models.md has the formulas.
+/// Turns some of a row's raw values into inputs of the model. docs/defaults.md has the formulas.
 struct Encoder {
   enum Method : std::uint8_t {
     kCopy,    ///< `width` values, as they are.
@@ -41,6 +41,8 @@ struct Encoding {
   std::vector<Encoder> encoders = {};
   /// Import put a number in that dataset's empty cells. This is NaN if the number is not known.
   std::optional<double> fill = {};
+  /// What stood for a missing value in that dataset's tables, and so does in any later one.
+  std::vector<std::string> missing_words = {};
 
   std::uint64_t values() const;  ///< In a row of `columns`.
   std::uint64_t inputs() const;

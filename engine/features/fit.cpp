@@ -7,71 +7,19 @@
 
 #include "base/arithmetic.h"
 #include "engine/features/raw_rows.h"
-#include "engine/graph/graph.h"
+#include "engine/features/row_sample.h"
 
 namespace millrace {
 namespace {
 
-constexpr std::uint64_t kSampledValues = 1 << 21;
-constexpr std::uint64_t kMostSampledRows = 1 << 17;
-constexpr std::uint64_t kRuns = 64;
 constexpr std::size_t kMostCategories = 100;
 constexpr double kDay = 86'400;
 
-/// Rows in evenly spread runs, which take few reads.
-class Sample {
- public:
-  explicit Sample(const Dataset& dataset) : stored_(copy_of(columns_of(dataset), 0)) {
-    const std::uint64_t width = stored_.values();
-    const std::uint64_t nodes = dataset.shape.nodes;
-    const std::uint64_t wanted =
-        std::clamp(kSampledValues / std::max<std::uint64_t>(1, width), kRuns, kMostSampledRows);
-    const std::uint64_t runs = nodes <= wanted ? 1 : kRuns;
-    const std::uint64_t length = std::min(nodes, wanted) / runs;
-    stored_.fill = dataset.terms.fill;
-    const RawRows rows(stored_, dataset, "the job");
-    values_.resize(runs * length * width);
-    for (std::uint64_t run = 0; run < runs; ++run) {
-      const std::uint64_t first = runs == 1 ? 0 : (nodes - length) * run / (runs - 1);
-      rows.read(first, std::span(values_).subspan(run * length * width, length * width));
-      if (dataset.wide_offsets()) {
-        add_degrees<std::uint64_t>(dataset.offsets, first, length);
-      } else {
-        add_degrees<std::uint32_t>(dataset.offsets, first, length);
-      }
-    }
-  }
-
-  const std::vector<Column>& columns() const { return stored_.columns; }
-  std::uint64_t rows() const { return degrees_.size(); }
-  std::span<const double> values() const { return values_; }
-  std::span<const double> row(std::uint64_t index) const {
-    return values().subspan(index * stored_.values(), stored_.values());
-  }
-  const std::vector<double>& log_degrees() const { return degrees_; }
-
-  /// The values at this place in the rows, without the missing ones.
-  std::vector<double> known(std::uint64_t place) const {
-    std::vector<double> found;
-    for (std::uint64_t i = place; i < values_.size(); i += stored_.values()) {
-      if (std::isfinite(values_[i])) found.push_back(values_[i]);
-    }
-    return found;
-  }
-
- private:
-  template <class Offset>
-  void add_degrees(const InputFile& file, std::uint64_t first, std::uint64_t count) {
-    std::vector<Offset> offsets(count + 1);
-    file.read(first, std::span(offsets));
-    for (std::uint64_t i = 0; i < count; ++i)
-      degrees_.push_back(std::log1p(static_cast<double>(offsets[i + 1] - offsets[i])));
-  }
-
-  Encoding stored_;
-  std::vector<double> values_;
-  std::vector<double> degrees_;
-};
+Encoding as_stored(const Dataset& dataset) {
+  Encoding stored = copy_of(columns_of(dataset), 0);
+  stored.fill = dataset.terms.fill;
+  return stored;
+}
 
 struct Moments {
   double mean = 0;
@@ -113,24 +61,26 @@ struct Moments {
   }
 };
 
-/// A line, where the values have no heavy tail, and else the map from their quantiles to those of a
-/// normal distribution. Either way they get a mean of 0 and a deviation of about 1.
+/// A line, where the values have no heavy tail and no wide gap, as before a stand-in such as -999.
+/// Else the map from their quantiles to those of a normal distribution. Either way they get a mean
+/// of 0 and a deviation of about 1, and the curve ends where they do: a model knows nothing of next
+/// month's dates.
 void fit_curve(std::vector<double> values, double knots_per_deviation, Encoder& encoder) {
-  constexpr double kReach = 6;
   const Moments moments(values);
-  const double low = moments.mean - kReach * moments.deviation;
-  const double high = moments.mean + kReach * moments.deviation;
-  if (low >= high && moments.deviation == 0) {
+  if (moments.deviation == 0) {
     encoder.from = {moments.mean};
     encoder.to = {0};
     return;
   }
-  if (std::isfinite(high - low) && std::abs(moments.skew) <= 1 && moments.farthest <= kReach) {
-    encoder.from = {low, high};
-    encoder.to = {-kReach, kReach};
+  std::ranges::sort(values);
+  const auto are_apart = [&](double low, double high) { return high - low > moments.deviation; };
+  if (std::isfinite(moments.deviation) && std::abs(moments.skew) <= 1 && moments.farthest <= 6 &&
+      std::ranges::adjacent_find(values, are_apart) == values.end()) {
+    encoder.from = {values.front(), values.back()};
+    for (const double end : encoder.from)
+      encoder.to.push_back((end - moments.mean) / moments.deviation);
     return;
   }
-  std::ranges::sort(values);
   const auto last = static_cast<double>(values.size() - 1);
   const double edge = 0.85 * std::sqrt(2 * std::log(last + 1));  // About the largest of so many.
   const int steps = static_cast<int>(std::ceil(edge * knots_per_deviation));
@@ -155,17 +105,20 @@ void fit_curve(std::vector<double> values, double knots_per_deviation, Encoder& 
 class Fitter {
  public:
   Fitter(const Dataset& dataset, const FitOptions& options)
-      : sample_(dataset), options_(options), raw_(dataset.terms.raw) {
-    encoding_ = {sample_.columns(), {}, dataset.terms.fill};
+      : encoding_(as_stored(dataset)),
+        sample_(encoding_, dataset),
+        options_(options),
+        raw_(dataset.terms.raw) {
+    encoding_.encoders.clear();
     // A table of numbers is left alone only as a whole, so that none of its columns drowns another.
     scales_table_ =
-        raw_ || std::ranges::any_of(sample_.columns(), [&](const Column& column) {
+        raw_ || std::ranges::any_of(encoding_.columns, [&](const Column& column) {
           return column.width == 1 && !Moments(sample_.known(column.first)).is_well_scaled();
         });
   }
 
   Encoding fit() {
-    for (const Column& column : sample_.columns()) {
+    for (const Column& column : encoding_.columns) {
       if (column.kind == ColumnKind::kCategory) {
         add_category(column);
       } else if (column.kind == ColumnKind::kDate) {
@@ -265,11 +218,11 @@ class Fitter {
     fit_curve(std::move(seconds), knot_density(), encoder);
   }
 
-  Sample sample_;
+  Encoding encoding_;
+  RowSample sample_;
   FitOptions options_;
   bool raw_;
   bool scales_table_ = false;
-  Encoding encoding_;
 };
 
 }  // namespace
@@ -280,7 +233,7 @@ Encoding fit_encoding(const Dataset& dataset, const FitOptions& options) {
 
 double feature_density(const Dataset& dataset) {
   if (!dataset.has_features()) return 1;
-  const Sample sample(dataset);
+  const RowSample sample(as_stored(dataset), dataset);
   return 1 - static_cast<double>(std::ranges::count(sample.values(), 0)) /
                  static_cast<double>(sample.values().size());
 }

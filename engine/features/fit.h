@@ -9,9 +9,9 @@ struct FitOptions {
   bool degree = false;  ///< Adds the node's degree as the last input.
 };
 
-/// Chooses an encoder for each of a dataset's columns, by the rules in docs/models.md. It reads an
-/// evenly spread sample of a bounded size, and no label, so it is quick at any size and depends on
-/// the dataset alone.
+/// Chooses an encoder for each of a dataset's columns, by the rules in docs/defaults.md. It reads
+/// an evenly spread sample of a bounded size, and no label, so it is quick at any size and depends
+/// on the dataset alone.
 Encoding fit_encoding(const Dataset& dataset, const FitOptions& options);
 
 /// The share of the feature values in such a sample that are not 0.

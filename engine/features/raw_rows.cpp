@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
+#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
@@ -29,6 +30,7 @@ bool has_names(std::span<const Column> columns) {
 
 std::string contents_of(const Column& column) {
   if (column.kind == ColumnKind::kDate) return "dates";
+  if (column.kind == ColumnKind::kBoolean) return "true and false";
   if (!is_numeric(column)) return "words";
   return column.width == 1 ? "numbers" : "lists of " + counted(column.width, "number");
 }
@@ -84,6 +86,20 @@ RawRows::RawRows(const Encoding& encoding, const Dataset& dataset, std::string o
     link_by_place(stored);
   }
   check_fill();
+  find_stand_ins();
+}
+
+void RawRows::find_stand_ins() {
+  for (const std::string& word : encoding_->missing_words) {
+    if (std::ranges::count(dataset_->terms.missing_words, word) > 0) continue;
+    stand_ins_.push_back(category_code(word));
+    double number = 0;
+    const char* const end = word.data() + word.size();
+    if (word.empty() || std::from_chars(word.data(), end, number).ptr != end) continue;
+    stand_ins_.push_back(number);
+    if (std::abs(number) <= std::numeric_limits<float>::max())
+      stand_ins_.push_back(static_cast<float>(number));
+  }
 }
 
 void RawRows::link_by_name(std::span<const Column> stored, const std::vector<bool>& used) {
@@ -208,7 +224,7 @@ void RawRows::check_fill() const {
 }
 
 bool RawRows::are_stored_so() const {
-  return dataset_->features && !dataset_->terms.raw &&
+  return dataset_->features && !dataset_->terms.raw && stand_ins_.empty() &&
          dataset_->shape.feature_dim == encoding_->values() &&
          std::ranges::all_of(links_, [](const Link& link) {
            return link.conversion == Conversion::kNone &&
@@ -262,8 +278,10 @@ void RawRows::read(std::uint64_t first, std::span<double> out) const {
     for (const Link& link : links_) {
       const double* const in =
           is_block(link.from) ? &blocks[row * block_width] : &columns[row * column_count];
-      convert(link, {in + link.from.first, link.from.width},
-              out.subspan(row * width + link.to->first, link.to->width).subspan(link.offset));
+      const std::span to = out.subspan(row * width + link.to->first, link.to->width);
+      convert(link, {in + link.from.first, link.from.width}, to.subspan(link.offset));
+      if (to.size() == 1 && std::ranges::count(stand_ins_, to[0]) > 0)
+        to[0] = is_numeric(*link.to) ? encoding_->fill.value_or(NAN) : NAN;
     }
   }
 }

@@ -49,6 +49,7 @@ class RawRows {
   void link_by_place(std::span<const Column> stored);
   void link(const Column& from, const Column& to, std::uint64_t offset = 0);
   void check_fill() const;
+  void find_stand_ins();
   void convert(const Link& link, std::span<const double> in, std::span<double> out) const;
   [[noreturn]] void refuse_kind(const Column& from, const Column& to) const;
 
@@ -56,6 +57,8 @@ class RawRows {
   const Dataset* dataset_;
   std::string owner_;
   std::vector<Link> links_;
+  /// The numbers and codes of the encoding's missing words, where import has kept them as values.
+  std::vector<double> stand_ins_;
 };
 
 }  // namespace millrace

@@ -35,4 +35,7 @@ std::vector<std::string> check_training_labels(const Dataset& dataset,
 void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& labelled,
                                    const std::stop_token& stop);
 
+/// A warning if the test has too few nodes of one of two classes.
+std::optional<std::string> check_test_size(const Dataset& dataset, const LabelledNodes& labelled);
+
 }  // namespace millrace

@@ -128,7 +128,7 @@ void add_errors(const Objective& objective, std::span<const Outcome> outcomes, A
 
 std::optional<double> luck_in(Measure which, double baseline, const Objective& objective,
                               std::span<const Outcome> outcomes) {
-  constexpr double kDeviations = 1.645;
+  constexpr double kDeviations = 2;
   const auto count = static_cast<double>(
       std::ranges::count_if(outcomes, [](const Outcome& each) { return !std::isnan(each.truth); }));
   if (which == kRocAuc) {

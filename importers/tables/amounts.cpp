@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <span>
 #include <string>
 
@@ -49,23 +50,47 @@ std::string_view strip_currency_word(std::string_view& text) {
   return {};
 }
 
-/// The seconds of a time of day or a duration: "9:05" or "13:30:15.5".
-std::optional<double> clock_seconds(std::string_view text, char decimal_mark) {
+/// The seconds of a time of day or a duration: "9:05", "13:30:15.5" or "1:26.832".
+std::optional<Amount> read_clock(std::string_view text, char decimal_mark) {
   const std::size_t colon = text.find_first_not_of("0123456789");
   if (colon == 0 || colon > 3 || text[colon] != ':') return std::nullopt;
-  double seconds = 3600 * to_number(text.substr(0, colon)).value_or(0);
-  text.remove_prefix(colon);
-  for (const int unit : {60, 1}) {
-    if (text.size() < 3 || text[0] != ':' || text[1] < '0' || text[1] > '5' || text[2] < '0' ||
-        text[2] > '9')
+  const double lead = to_number(text.substr(0, colon)).value_or(0);
+  double value = lead;
+  int parts = 1;
+  for (text.remove_prefix(colon); parts < 3 && text.starts_with(':'); text.remove_prefix(3)) {
+    if (text.size() < 3 || text[1] < '0' || text[1] > '5' || text[2] < '0' || text[2] > '9')
       return std::nullopt;
-    seconds += unit * (10 * (text[1] - '0') + text[2] - '0');
-    text.remove_prefix(3);
-    if (text.empty()) return seconds;
+    value = 60 * value + 10 * (text[1] - '0') + text[2] - '0';
+    ++parts;
   }
+  if (text.empty() && parts == 2)
+    return Amount{60 * value, {}, lead < 24 ? Amount::kTimeOfDay : Amount::kLongPair};
+  if (text.empty()) return Amount{value, {}, Amount::kClock};
   if (text[0] != '.' && text[0] != decimal_mark) return std::nullopt;
   const std::optional<double> fraction = to_number(text, text[0]);
-  return fraction ? std::optional(seconds + *fraction) : std::nullopt;
+  if (!fraction) return std::nullopt;
+  return Amount{value + *fraction, {}, parts == 2 ? Amount::kMinutesSeconds : Amount::kClock};
+}
+
+/// Those, "1:30 PM", or "3 days 01:00:00" as pandas writes a duration.
+std::optional<Amount> read_time(std::string_view text, char decimal_mark) {
+  constexpr double kHalfDay = 43'200;
+  static constexpr std::array<std::string_view, 4> kHalves{"AM", "am", "PM", "pm"};
+  constexpr std::string_view kDays = " days ";
+  if (text.find(':') == std::string_view::npos) return std::nullopt;
+  std::optional<double> days = 0;
+  if (const std::size_t at = text.find(kDays); at != std::string_view::npos) {
+    days = to_number(text.substr(0, at));
+    text.remove_prefix(at + kDays.size());
+    if (text.starts_with('+')) text.remove_prefix(1);
+  }
+  const std::string_view half = strip_back(text, kHalves);
+  std::optional<Amount> time = days ? read_clock(text, decimal_mark) : std::nullopt;
+  if (!time || !days) return std::nullopt;
+  if (!half.empty())
+    time->value = std::fmod(time->value, kHalfDay) + (half == "PM" || half == "pm" ? kHalfDay : 0);
+  time->value += 2 * kHalfDay * *days;
+  return time;
 }
 
 /// The digits of "1,200,300", or of India's "12,00,300".
@@ -95,7 +120,7 @@ std::optional<std::string> ungrouped(std::string_view whole, char decimal_mark) 
 
 std::optional<Amount> read_amount(std::string_view text, char decimal_mark) {
   if (text.find_first_of("0123456789") == std::string_view::npos) return std::nullopt;
-  if (const auto seconds = clock_seconds(text, decimal_mark)) return Amount{*seconds};
+  if (const auto time = read_time(text, decimal_mark)) return time;
   bool negative = false;
   const auto take_sign = [&] {
     if (negative) return;
@@ -122,7 +147,7 @@ std::optional<Amount> read_amount(std::string_view text, char decimal_mark) {
   if (percent) *plain += "e-2";
   const std::optional<double> value = to_number(std::string_view(*plain), decimal_mark);
   if (!value) return std::nullopt;
-  return Amount{negative ? -*value : *value, currency};
+  return Amount{negative ? -*value : *value, currency, percent ? Amount::kPercent : Amount::kPlain};
 }
 
 }  // namespace millrace::importers

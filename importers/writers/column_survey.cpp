@@ -58,6 +58,12 @@ bool is_blank_word(std::string_view text) {
          });
 }
 
+/// A version, or a postal code with its extension.
+bool is_code(std::string_view text) {
+  return text.find_first_not_of("0123456789.-") == std::string_view::npos &&
+         (std::ranges::count(text, '.') >= 2 || (text.size() == 10 && text[5] == '-'));
+}
+
 /// No program that writes 950 without decimals writes 1.2 as "1.200". Returns such a cell.
 std::optional<std::string_view> doubtful_point(std::span<const std::string_view> cells) {
   std::optional<std::string_view> padded;
@@ -175,6 +181,8 @@ double ColumnSurvey::add(const Cell& cell, const CellFormat& format, const Rows&
     booleans_ += static_cast<int>(text->back() == 'e' || text->back() == 'E');
     padded_ += static_cast<int>(is_zero_padded(*text));
   }
+  if (text && std::abs(*number) > 1 && !forms_[Amount::kPlain])
+    forms_[Amount::kPlain].add(*text, rows, row);
   return add_number(*number, cell, rows, row);
 }
 
@@ -200,6 +208,8 @@ double ColumnSurvey::add_text(std::string_view text, char decimal_mark, const Ro
     shows_mark_ = shows_mark_ || !other;
     if (other && other->value != amount->value) either_mark_.add(text, rows, row);
     add_currency(currencies_, amount->currency);
+    if (amount->form != Amount::kPlain || std::abs(amount->value) > 1)
+      forms_.at(amount->form).add(text, rows, row);
     return add_number(amount->value, text, rows, row);
   }
   not_number_.add(text, rows, row);
@@ -212,6 +222,8 @@ double ColumnSurvey::add_text(std::string_view text, char decimal_mark, const Ro
   } else if (const std::size_t length = list_length(text); length > 0) {
     ++lists_;
     list_width_ = std::max(list_width_, length);
+  } else if (is_code(text)) {
+    ++codes_;
   }
   return NAN;
 }
@@ -234,7 +246,7 @@ void ColumnSurvey::add(const ColumnSurvey& other) {
   for (const auto count :
        {&ColumnSurvey::blanks_, &ColumnSurvey::present_, &ColumnSurvey::numbers_,
         &ColumnSurvey::booleans_, &ColumnSurvey::padded_, &ColumnSurvey::with_other_mark_,
-        &ColumnSurvey::dates_, &ColumnSurvey::lists_})
+        &ColumnSurvey::dates_, &ColumnSurvey::lists_, &ColumnSurvey::codes_})
     this->*count += other.*count;
   for (const auto example :
        {&ColumnSurvey::not_number_, &ColumnSurvey::not_date_, &ColumnSurvey::infinite_,
@@ -245,6 +257,8 @@ void ColumnSurvey::add(const ColumnSurvey& other) {
     not_in_order_.at(order).add(other.not_in_order_.at(order));
     differs_from_next_order_.at(order).add(other.differs_from_next_order_.at(order));
   }
+  for (std::size_t form = 0; form < forms_.size(); ++form)
+    forms_.at(form).add(other.forms_.at(form));
   list_width_ = std::max(list_width_, other.list_width_);
   shows_mark_ = shows_mark_ || other.shows_mark_;
   range_.add(other.range_);
@@ -322,6 +336,7 @@ class ColumnSurvey::Verdict {
                          "it marks thousands, or else --decimal-mark {0}.",
                          has_comma ? "comma" : "point", has_comma ? "point" : "comma"));
     }
+    check_units();
     if (seen.currencies_[0] != seen.currencies_[1]) {
       fail(Kind::kInvalid,
            "{} of {} has amounts in {} and in {}. Convert them to one currency, or put the "
@@ -331,6 +346,26 @@ class ColumnSurvey::Verdict {
   }
 
  private:
+  /// 45 beside "45%" may be the same, and "59:30" beside "1:02:10" is in minutes or in hours.
+  void check_units() const {
+    using enum Amount::Form;
+    for (const auto& [one, other] : {std::pair(kPlain, kPercent),
+                                     {kPlain, kTimeOfDay},
+                                     {kPlain, kLongPair},
+                                     {kPlain, kClock},
+                                     {kPlain, kMinutesSeconds},
+                                     {kLongPair, kClock},
+                                     {kLongPair, kMinutesSeconds},
+                                     {kTimeOfDay, kMinutesSeconds}}) {
+      const Example& first = seen_->forms_.at(one);
+      const Example& second = seen_->forms_.at(other);
+      if (!first || !second) continue;
+      refuse(first, fmt::format("whose unit is unclear beside {} of {}.\nWrite all its values in "
+                                "one way, or pass --missing={} if it means that there is no value.",
+                                excerpt(second.text), second.place, excerpt(first.text)));
+    }
+  }
+
   /// As "never" stands beside dates, however often.
   bool is_one_word_beside(std::uint64_t values, const Example& stray) const {
     return values >= std::min<std::uint64_t>(10, seen_->present_) && !stray.has_others;
@@ -373,19 +408,22 @@ class ColumnSurvey::Verdict {
                          "point or comma and write all numbers that way, or pass --categories {}.",
                          table_->flag_value(column_)));
     }
+    if (seen.codes_ == words && words >= 3) return;
     const bool mostly = seen.numbers_ > words;
     const bool are_levels = !seen.range_.has_fractions && seen.range_.spread() <= 20;
     const bool are_few = mostly && (words <= 2 || 10 * words <= seen.present_);
     const bool are_strays = are_levels ? are_few && (words < 5 || 50 * words < seen.present_)
                                        : are_few || (mostly && seen.range_.has_fractions) ||
                                              is_one_word_beside(seen.numbers_, seen.not_number_);
-    if (are_strays) refuse_stray(seen.not_number_, seen.numbers_, "numbers");
-    if (!mostly) return;
+    if (are_strays)
+      refuse_stray(seen.not_number_, seen.numbers_,
+                   seen.booleans_ == seen.numbers_ ? "true or false" : "numbers");
+    if (!mostly && (are_levels || 5 * seen.numbers_ < seen.present_)) return;
     report_->warn(
-        "{} of {} is mostly numbers, and was not read as such, since it has {} such as {}. If "
+        "{} of {} has {}, and was not read as such, since it has {} such as {}. If "
         "those mean that there is no value, pass them to --missing.",
-        table_->title(column_), table_->name, counted(words, "cell"),
-        excerpt(seen.not_number_.text));
+        table_->title(column_), table_->name, counted(seen.numbers_, "number"),
+        counted(words, "cell"), excerpt(seen.not_number_.text));
   }
 
   [[noreturn]] void refuse_stray(const Example& stray, std::uint64_t count,

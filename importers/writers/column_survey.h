@@ -9,6 +9,7 @@
 #include "engine/dataset/columns.h"
 #include "importers/options.h"
 #include "importers/report.h"
+#include "importers/tables/amounts.h"
 #include "importers/tables/table.h"
 #include "importers/writers/value_range.h"
 
@@ -88,10 +89,12 @@ class ColumnSurvey {
   std::uint64_t with_other_mark_ = 0;  ///< Numbers only if the decimal mark were the other one.
   std::uint64_t dates_ = 0;
   std::uint64_t lists_ = 0;
+  std::uint64_t codes_ = 0;  ///< Such as "1.2.3" and "02134-1001".
   std::size_t list_width_ = 0;
   bool shows_mark_ = false;  ///< Some amount can be read with this decimal mark alone.
   ValueRange range_;
   std::array<std::string_view, 2> currencies_;  ///< The first and the last, by their bytes.
+  std::array<Example, Amount::kForms> forms_;   ///< The plain one is above 1 in size.
   Example not_number_;
   Example not_date_;
   Example infinite_;

@@ -186,6 +186,7 @@ FeatureTerms FeatureWriter::write(std::uint64_t nodes, const Numbering* numberin
   const RowWidths widths = widths_of(terms.columns);
   terms.width = widths.blocks;
   terms.raw = widths.others > 0 || files->missing() > 0 || (lacks_rows_ && !options_->fill);
+  std::ranges::copy(options_->missing, std::back_inserter(terms.missing_words));
   terms.cells_filled += report_->counts.cells_filled = files->filled();
   if (options_->fill)
     report_->note("features", "{} filled with {}", counted(files->filled(), "empty cell"),
@@ -229,6 +230,7 @@ void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& fo
     }
     if (dataset.terms.fill) terms.fill = dataset.terms.fill;
     terms.cells_filled = dataset.terms.cells_filled;
+    terms.missing_words = dataset.terms.missing_words;
     report_->note("features", "those of {}", dataset.folder.native());
     if (!dataset.terms.columns.empty()) return;
   }

@@ -18,6 +18,7 @@ struct FeatureTerms {
   bool raw = false;  ///< There is a columns.bin, or a missing value.
   std::optional<double> fill = {};
   std::uint64_t cells_filled = 0;
+  std::vector<std::string> missing_words = {};
 };
 
 class FeatureFiles;

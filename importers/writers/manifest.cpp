@@ -109,6 +109,7 @@ Json list_features(const FeatureTerms& terms) {
 /// Also sets the version, which is 1 unless the dataset needs more.
 void describe_features(const FeatureTerms& terms, Json& manifest) {
   manifest["features"] = list_features(terms);
+  if (!terms.missing_words.empty()) manifest["missing"] = terms.missing_words;
   if (terms.fill) {
     manifest["fill"] = *terms.fill;
     manifest["cells_filled"] = terms.cells_filled;

@@ -175,9 +175,10 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
       "labels", "{}: {} a node, {} {}", table.name,
       counted(labels.class_names.size(), options.task == Task::kMultilabel ? "label" : "value"),
       tags ? "named in" : "from", list_columns(table, source.columns));
-  report.note(
-      "labels", "the first are {::?}",
-      std::span(labels.class_names).first(std::min<std::size_t>(5, labels.class_names.size())));
+  if (tags)
+    report.note(
+        "labels", "the first are {::?}",
+        std::span(labels.class_names).first(std::min<std::size_t>(5, labels.class_names.size())));
   return labels;
 }
 

@@ -21,6 +21,7 @@ CLOCK = re.compile(r"(?a)(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 INTEGER = re.compile(r"(?a)[+-]?\d{1,19}")
 ROUNDED = re.compile(r"(?i)\.(\d*)e\+?(\d+)")
 PADDED = re.compile(r"0[0-9]")
+CODE = re.compile(r"\d+(\.\d+){2,}|\d{5}-\d{4}")  # A version, or a postal code with its extension.
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # Import reads these, with flags for what is ambiguous. Here, the caller has better tools.
@@ -29,6 +30,9 @@ FORMATTED = {
         r"(?i)([a-z]+,? )?(\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|"
         r"\d{4}[-/.]\d\d?[-/.]\d\d?|"
         rf"(\d\d?\w*[-/. ]+{MONTH}|{MONTH}[-/. ]+\d\d?\w*)[-/., ]+\d{{2,4}})([T, ].*)?"
+    ),
+    "times. Convert it, as pandas.to_timedelta does": re.compile(
+        r"(?i)\d+:\d\d\.\d+|[\d:]+:\d\d ?[ap]m|-?\d+ days \+?[\d:.]+"
     ),
     "lists. Convert it, as .map(json.loads) does": re.compile(r"\[[-+\d\s.,e]+\]"),
     "numbers. Take out the marks and symbols, and convert it, as pandas.to_numeric does": (
@@ -137,6 +141,7 @@ class Cells:
         if not has_fractions and self.where(is_padded)[is_number].any():
             return "category"
         if self.count(is_number) == present:
+            self.check_units()
             words = self.where(lambda text: text.lower() in ("true", "false"))
             return "boolean" if self.count(words) == present else "number"
         self.check_not_formatted(is_number | is_date)
@@ -150,6 +155,18 @@ class Cells:
         if self.has_strays(is_number, bool(has_fractions)):
             self.refuse_stray(is_number, "numbers")
         return "category"
+
+    def check_units(self) -> None:
+        """Beside "1:02:10", "59:30" is in minutes or in hours, and 45 could be in either."""
+        colons = np.array([text.count(":") for text in self.texts])
+        plain = (colons == 0) & (np.abs(self.numbers) > 1)
+        long = (colons == 1) & (self.numbers >= 86_400)
+        for unclear, other in ((plain, colons > 0), (long, colons == 2)):
+            require(
+                not (unclear.any() and other.any()),
+                f"{self.title} has {self.texts[unclear.argmax()]!r}, whose unit is unclear beside "
+                f"{self.texts[other.argmax()]!r}. Convert it to numbers.",
+            )
 
     def check_not_formatted(self, is_read: Array) -> None:
         for advice, pattern in FORMATTED.items():
@@ -169,6 +186,8 @@ class Cells:
         """Numbers beside words are categories if they are like 1, 2 and "3+", or part numbers."""
         present, numbers = self.count(self.present), self.count(is_number)
         words = present - numbers
+        if words >= 3 and self.count(self.where(CODE.fullmatch)) == words:
+            return False
         are_few = numbers > words and (words <= 2 or 10 * words <= present)
         if not numbers or (not has_fractions and np.ptp(self.numbers[is_number]) <= 20):
             return are_few and (words < 5 or 50 * words < present)

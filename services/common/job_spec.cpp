@@ -171,7 +171,10 @@ void check_spec(const v1::JobSpec& spec) {
   }
   if (spec.has_cache_policy()) check_cache_policy(spec.cache_policy());
   check_wishes(to_wishes(spec));
-  if (!spec.has_prediction()) check_model_spec(with_defaults(spec));
+  if (spec.has_prediction()) return;
+  v1::JobSpec whole = with_defaults(spec);
+  if (leaves_architecture_open(spec)) whole.mutable_fanout()->Resize(layers_for(spec, 2), 1);
+  check_model_spec(whole);
 }
 
 v1::JobSpec with_defaults(const v1::JobSpec& given) {

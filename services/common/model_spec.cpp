@@ -129,9 +129,20 @@ void read_names(const v1::JobSpec& spec, JobConfig& config) {
 
 }  // namespace
 
+bool leaves_architecture_open(const v1::JobSpec& given) {
+  return !given.has_model() && given.fanout().empty() && !given.has_hidden() &&
+         given.sample_type() != name_of(Method::kWalks) && given.defaults() != kGnnLabDefaults &&
+         given.revision() != 1;
+}
+
+int layers_for(const v1::JobSpec& given, int usual) {
+  if (given.eval_fanout_size() > 1) return given.eval_fanout_size();
+  return given.residual() ? 3 : usual;
+}
+
 void set_model_defaults(const v1::JobSpec& given, v1::JobSpec& spec) {
   if (given.model() == "gat") spec.set_heads(4);
-  if (given.model() == "gcn" && given.defaults() == kGnnLabDefaults) {
+  if (given.model() == "gcn" && given.defaults() == kGnnLabDefaults && given.revision() != 1) {
     spec.clear_fanout();
     for (const int fanout : {5, 10, 15}) spec.add_fanout(fanout);
     spec.set_weight_decay(0.0005);

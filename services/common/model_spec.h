@@ -21,4 +21,10 @@ void check_model_spec(const v1::JobSpec& spec);
 /// Where one is unset, `config` keeps its value. Refuses a name that this release does not have.
 void read_model_spec(const v1::JobSpec& spec, JobConfig& config);
 
+/// Whether the rules will choose the fanout, and the rest of the architecture with it.
+bool leaves_architecture_open(const v1::JobSpec& given);
+
+/// The depth that the flags of such a spec call for.
+int layers_for(const v1::JobSpec& given, int usual);
+
 }  // namespace millrace

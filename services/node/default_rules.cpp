@@ -53,17 +53,15 @@ class Rules {
   /// A wide table of mostly zeros counts words or tags, and a model soon learns it by heart. Dense
   /// columns need a deeper model, and none of them can be spared.
   void architecture_and_regularisation() {
-    const bool own = spec_.has_model() || !spec_.fanout().empty() || spec_.has_hidden() ||
-                     spec_.sample_type() == name_of(Method::kWalks);
     v1::JobSpec rule;
     rule.set_degree_input(false);
-    if (!own) {
+    if (leaves_architecture_open(spec_)) {
       const std::uint64_t values = shape_.feature_dim + dataset_->column_count();
       const bool sparse = values >= 100 && feature_density(*dataset_) <= 0.2;
       const bool large = examples() >= 100'000;
       const bool links = shape_.task == Task::kLink;
-      const bool deep = !sparse && !links;
-      rule.mutable_fanout()->Resize(deep ? 3 : 2, deep ? 10 : 15);
+      const int layers = layers_for(spec_, sparse || links ? 2 : 3);
+      rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
       rule.set_hidden(large ? 256 : 64);
       rule.set_layer_norm(!sparse);
       rule.set_learning_rate(large ? 0.003 : 0.01);

@@ -1,5 +1,9 @@
 """Raw columns become a model's inputs, and the model takes next month's table."""
 
+import json
+import re
+from datetime import timedelta
+
 import numpy as np
 import pytest
 from accounts import QUICK, accounts, column, import_table, predicted
@@ -56,6 +60,43 @@ def test_a_new_category_and_a_changed_spread_leave_the_other_rows_alone(scores):
     assert [float(new[f"country={each}"]) for each in ("DE", "FR", "US")] == [0, 0, 0]
     assert float(new["amount"]) == column(before, "amount").max()
     assert len(predicted("run", "--dataset", "later")) == 3000
+
+
+def test_later_dates_count_as_trainings_last_and_a_column_that_has_drifted_is_named(scores):
+    def warnings(dataset):
+        command = ["predict", "run", "--dataset", dataset, "--out", f"{dataset}.csv", "--json"]
+        return json.loads(millrace(*command).stdout)["warnings"]
+
+    import_table(accounts(seed=1), "alike")
+    assert warnings("alike") == []
+    table = accounts()
+    table["opened"] = [day + timedelta(10_000) for day in table["opened"]]
+    import_table(table | {"amount": [""] * 1500, "country": ["AT"] * 1500}, "later")
+    amount, country, opened = warnings("later")
+    assert re.search('"amount" .* 100% of the nodes lack it', amount)
+    assert re.search('"country" .* 100% of its values are new', country)
+    assert re.search('"opened" .* 100% of its values are beyond', opened)
+    last = column(predicted("run", "--output", "inputs"), "opened").max()
+    later = predicted("run", "--dataset", "later", "--output", "inputs")
+    assert set(column(later, "opened")) == {last}
+
+
+def test_what_stood_for_a_missing_value_in_training_does_so_later_with_no_flag():
+    table = accounts()
+    table["amount"] = [cell or -999 for cell in table["amount"]]
+    table["country"][:100] = ["XX"] * 100
+    import_table(table, "data", "--missing=-999,XX")
+    train("data", "--max-steps", 5, "--out", "run")
+    import_table(table, "later")
+    assert predicted("run", "--dataset", "later") == predicted("run")
+
+
+def test_a_stand_in_date_leaves_the_real_ones_their_spread():
+    table = accounts()
+    table["opened"][1000:] = ["9999-12-31"] * 500
+    import_table(table, "data")
+    train("data", "--max-steps", 1, "--out", "run")
+    assert column(predicted("run", "--output", "inputs"), "opened", table["id"][:1000]).std() > 0.4
 
 
 def test_a_column_that_is_absent_or_of_another_kind_is_refused_by_name(scores):

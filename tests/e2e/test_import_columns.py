@@ -147,6 +147,10 @@ def test_years_of_two_digits_are_told_from_days_by_how_few_they_are():
         (["1.200", "950", "30"], ["--decimal-mark", "comma"], [1200, 950, 30]),
         (["1.200", "0", "0"], [], [1.2, 0, 0]),
         (["09:05", "13:30:15.5", "100:00:00"], [], [32700, 48615.5, 360000]),
+        (["1:26.5", "1:00:02"], [], [86.5, 3602]),
+        (["12:30 AM", "1:00 pm", "12:00:01 PM"], [], [1800, 46800, 43201]),
+        (["3 days 01:00:00", "-1 days +23:00:00"], [], [262800, -3600]),
+        (["0", "0.5", "45%"], [], [0, 0.5, 0.45]),
         (["1.5", "Unknown", "#DIV/0!", "N.A.", "\u2014"], [], [1.5, None, None, None, None]),
         (["1.5", "never", "-999.0"], ["--missing=never,-999"], [1.5, None, None]),
     ],
@@ -160,6 +164,9 @@ def test_amounts_are_numbers(cells, flags, values):
     [
         ([*range(50), "1O"], 'line 52: "x" holds "1O", and 50 of its 51 values are numbers'),
         ([*range(0, 500, 10), *["never"] * 70], '--missing="never"'),
+        (["45%", "45"], 'line 3.*"45", whose unit is unclear beside "45%"'),
+        (["59:30", "1:02:10"], 'line 2.*"59:30", whose unit is unclear'),
+        (["1:26", "1:26.5"], 'line 2.*"1:26", whose unit is unclear'),
         (["1.200", "950", "30"], '"1.200" beside whole numbers.*\n.*--decimal-mark comma if'),
         (["1.200 €", "30 €"], "line 2.*point could mark.*\n.*--decimal-mark comma if"),
         (["2024-01-31", "2024-02-30", "2024-03-01"], 'line 3: "x" holds "2024-02-30", .* dates'),
@@ -181,7 +188,13 @@ def test_numbers_are_categories_if_the_user_says_so_or_they_stand_beside_such_wo
 
 
 def test_strings_that_only_resemble_numbers_are_categories():
-    for cells in (["CAD100", "CAD200"], ["16:9", "4:3"], ["10.100.100.200"] * 2 + ["10.0.0.1"]):
+    for cells in (
+        ["CAD100", "CAD200"],
+        ["16:9", "4:3"],
+        ["10.100.100.200"] * 2 + ["10.0.0.1"],
+        ["1.2", "1.3"] * 2 + ["1.2.3"] * 3,
+        ["90210", "10001"] * 30 + ["90210-1234"] * 3,
+    ):
         assert column(cells) == ("category", [code(cell.lower()) for cell in cells])
     assert column(["a", "Unknown"])[1] == [code("a"), code("unknown")]
 

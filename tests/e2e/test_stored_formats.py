@@ -3,13 +3,29 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from harness import assert_equal_to_rounding, history, model_bytes, train
+from harness import assert_equal_to_rounding, history, millrace, model_bytes, train
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 FLAGS = ["--fanout", 3, 3, "--hidden", 4, "--batch-size", 8, "--epochs", 300, "--lr", 0.001]
 
 pytestmark = pytest.mark.parametrize("stored", sorted(FIXTURES.glob("v*")), ids=lambda p: p.name)
+
+
+def test_a_stored_model_predicts_the_same_and_can_be_started_from(stored):
+    model = stored / "final.safetensors"
+    millrace("predict", model, "--dataset", stored / "tiny", "--output", "raw", "--out", "raw.npy")
+    np.testing.assert_allclose(np.load("raw.npy"), np.load(stored / "raw.npy"), atol=1e-5)
+    assert train(stored / "tiny", "--init-from", model, "--epochs", 1)["options"]["hidden"] == 4
+
+
+def test_a_stored_run_resumes_with_the_defaults_that_its_command_had(stored):
+    shutil.copytree(stored / "defaults-run", "run")
+    command = ["train", "--root-path", stored, "--dataset", "tiny", "--model", "gcn", "--hidden", 4]
+    millrace(*command, "--resume", "--out", "run")
+    expected = (stored / "defaults.safetensors").read_bytes()
+    assert_equal_to_rounding(Path("run/model.safetensors").read_bytes(), expected)
 
 
 def test_a_stored_checkpoint_resumes_to_the_model_that_its_release_reached(stored):
