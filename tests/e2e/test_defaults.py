@@ -117,3 +117,13 @@ def test_imported_weights_count_with_no_flag():
     imported(edges, "--features", write("nodes.csv", "id,x,label\n" + "".join(nodes)))
     assert train("out", "--epochs", 10)["test_accuracy"] > 0.9
     assert train("out", "--epochs", 10, "--sample-type", "uniform")["test_accuracy"] < 0.75
+
+
+def test_a_flag_that_needs_a_depth_gets_it(graph):
+    def fanout(*flags):
+        return train(graph, *flags, "--dry-run")["options"]["fanout"]
+
+    assert fanout("--task", "link") == [15, 15]
+    assert fanout("--task", "link", "--residual") == [10, 10, 10]
+    assert fanout("--eval-fanout", "5,5") == [15, 15]
+    assert fanout("--eval-fanout", "5,5,5,5") == [10, 10, 10, 10]

@@ -60,6 +60,17 @@ def test_links_keep_the_first_models_held_out_edges_under_another_seed(graph):
     assert "--edge-split 0.9,0.05,0.05" in millrace("train", *flags, *other, status=2).stderr
 
 
+def test_what_was_trained_on_is_remembered_through_a_model_of_another_task():
+    import_table(accounts(), "data")
+    import_table(accounts(), "redrawn", "--seed", 1)
+    links = ["--task", "link", "--max-steps", 1]
+    train("data", "--max-steps", 1, "--out", "a")
+    train("data", *links, "--init-from", "a", "--seed", 3, "--out", "b")
+    nodes = train("redrawn", "--max-steps", 1, "--init-from", "b", "--out", "c")
+    assert any("so those are left out" in each for each in nodes["warnings"])
+    assert b"by ids and seed 3" in model_bytes(train("data", *links, "--init-from", "c"))
+
+
 def test_a_server_starts_from_a_jobs_model_as_train_does_from_its_file(serve, tmp_path):
     service = serve()
     first = service.submit()

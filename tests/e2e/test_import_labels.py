@@ -82,7 +82,7 @@ def test_classes_are_counted_by_split_and_one_that_training_lacks_is_named():
 def test_a_dataset_without_labels_says_how_to_get_them():
     done = millrace("dataset", "import", write("edges", "0 1\n"), "out")
     assert "no features, no labels" in done.stdout
-    assert re.search("no labels.*--label-column.*--task link", done.stderr)
+    assert re.search("no labels.*--task link.*--label-column", done.stderr)
     assert "random" not in done.stdout + done.stderr
 
 

@@ -124,3 +124,20 @@ def test_a_loss_that_blows_up_fails_the_job(graph):
     result = train(graph, *SMALL, "--epochs", 3, "--lr", 1000, status=1)
     assert result["state"] == "failed"
     assert "Lower --lr" in result["error"]
+
+
+def test_a_label_that_is_copied_into_empty_cells_or_one_hot_columns_is_refused():
+    table = accounts()
+    import_table(table | {"ban": ["yes" * (each == "fraud") for each in table["label"]]}, "empty")
+    assert 'column "ban" of' in train("empty", status=2)["error"]
+    table["label"] = table.pop("country")
+    flags = {name: [int(each == name) for each in table["label"]] for name in ("DE", "FR", "US")}
+    import_table(table | flags, "one-hot")
+    assert 'column "DE" with column "FR" of' in train("one-hot", status=2)["error"]
+    import_table(table | {"DE": flags["DE"]}, "part")
+    assert train("part", "--max-steps", 1)["steps"] == 1
+
+
+def test_a_test_with_a_handful_of_positives_is_called_luck():
+    import_table(accounts(200), "data")
+    assert 'of the class "fraud", so its' in train("data", "--max-steps", 1)["warnings"][0]

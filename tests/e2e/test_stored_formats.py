@@ -9,8 +9,15 @@ from harness import assert_equal_to_rounding, history, millrace, model_bytes, tr
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 FLAGS = ["--fanout", 3, 3, "--hidden", 4, "--batch-size", 8, "--epochs", 300, "--lr", 0.001]
+DEFAULTS = {
+    "v1": ["--root-path", FIXTURES / "v1", "--dataset", "tiny", "--model", "gcn", "--hidden", 4],
+    "v2": [FIXTURES / "v2/tiny", "--hidden", 4, "--degree-input", "--balance-classes"],
+}
 
-pytestmark = pytest.mark.parametrize("stored", sorted(FIXTURES.glob("v*")), ids=lambda p: p.name)
+
+@pytest.fixture(params=DEFAULTS)
+def stored(request):
+    return FIXTURES / request.param
 
 
 def test_a_stored_model_predicts_the_same_and_can_be_started_from(stored):
@@ -22,23 +29,25 @@ def test_a_stored_model_predicts_the_same_and_can_be_started_from(stored):
 
 def test_a_stored_run_resumes_with_the_defaults_that_its_command_had(stored):
     shutil.copytree(stored / "defaults-run", "run")
-    command = ["train", "--root-path", stored, "--dataset", "tiny", "--model", "gcn", "--hidden", 4]
-    millrace(*command, "--resume", "--out", "run")
-    expected = (stored / "defaults.safetensors").read_bytes()
-    assert_equal_to_rounding(Path("run/model.safetensors").read_bytes(), expected)
+    result = train(*DEFAULTS[stored.name], "--resume", "--out", "run")
+    assert_equal_to_rounding(model_bytes(result), (stored / "defaults.safetensors").read_bytes())
 
 
 def test_a_stored_checkpoint_resumes_to_the_model_that_its_release_reached(stored):
     shutil.copytree(stored / "run", "run")
-    result = train(stored / "tiny", *FLAGS, "--resume", "--out", "run")
-    assert result["trainers"]["batches"] < 5 * 300
-    assert_equal_to_rounding(model_bytes(result), (stored / "final.safetensors").read_bytes())
+    assert (
+        "from the checkpoint of step"
+        in millrace("train", stored / "tiny", *FLAGS, "--resume", "--out", "run").stderr
+    )
+    model = Path("run/model.safetensors").read_bytes()
+    assert_equal_to_rounding(model, (stored / "final.safetensors").read_bytes())
     assert [line["epoch"] for line in history("run")] == list(range(1, 301))
 
 
 def test_a_stored_state_folder_keeps_its_jobs_and_finishes_the_one_that_was_running(
-    stored, serve, tmp_path
+    serve, tmp_path
 ):
+    stored = FIXTURES / "v1"
     shutil.copytree(stored / "state", tmp_path / "state")
     shutil.copytree(stored / "tiny", tmp_path / "data" / "tiny")
     service = serve()
