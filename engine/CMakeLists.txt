@@ -45,6 +45,7 @@ add_library(millrace_engine STATIC
   features/cache.cpp
   features/cpu/convert.cpp
   features/cpu/row_sums.cpp
+  features/cycles.cpp
   features/drift.cpp
   features/encode.cpp
   features/encoding.cpp

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "engine/dataset/fingerprint.h"
+#include "engine/features/drift.h"
 #include "engine/features/encode.h"
 #include "engine/features/fit.h"
 #include "engine/features/raw_rows.h"
@@ -21,8 +22,8 @@ Encoding fit_once(const Dataset& dataset, const FitOptions& options) {
   static std::mutex mutex;
   static std::list<std::pair<std::string, Encoding>> fits;
   const std::string key =
-      fmt::format("{} {} {} {} {}", identity_of(dataset), dataset.terms.features,
-                  dataset.terms.fill.value_or(NAN), options.scale, options.degree);
+      fmt::format("{} {} {} {} {} {}", identity_of(dataset), dataset.terms.features,
+                  dataset.terms.fill.value_or(NAN), options.scale, options.degree, options.labels);
   {
     const std::scoped_lock lock(mutex);
     for (const auto& [known, encoding] : fits) {
@@ -37,7 +38,8 @@ Encoding fit_once(const Dataset& dataset, const FitOptions& options) {
 }
 
 Encoding own_encoding(const JobConfig& config, const Dataset& dataset) {
-  const FitOptions options{config.scales && dataset.terms.imported, config.degree_input};
+  const FitOptions options{config.scales && dataset.terms.imported, config.degree_input,
+                           config.task != Task::kLink};
   const bool fits = config.revision >= 2 && (dataset.has_features() || options.degree) &&
                     (options.scale || options.degree || dataset.terms.raw);
   Encoding encoding =
@@ -103,6 +105,8 @@ void inherit(const SavedCard& saved, const JobConfig& config, const Dataset& dat
   check_same_architecture(saved, card, config);
   inherit_split(saved, card, config, inputs);
   inputs.encoding = card.encoding;
+  if (dataset.has_features() && !is_encoded(inputs.encoding, dataset, saved.name))
+    std::ranges::copy(follow_drift(inputs.encoding, dataset), std::back_inserter(inputs.warnings));
   const DatasetShape shape = shape_for(config, dataset.shape);
   // A list of names that only one of them has is no difference.
   const auto theirs = saved.metadata.find("class_names");

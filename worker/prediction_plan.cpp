@@ -96,7 +96,8 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
          "of a pair. Leave it out.");
   std::vector<std::string> warnings = check_model_suits(saved, dataset);
   const bool encodes = !is_encoded(card.encoding, dataset, saved.name);
-  if (encodes) std::ranges::copy(find_drift(card.encoding, dataset), std::back_inserter(warnings));
+  if (encodes)
+    std::ranges::copy(follow_drift(card.encoding, dataset), std::back_inserter(warnings));
   JobConfig& config = card.config;
   config.threads = threads;
   if (needs_weights(config.method)) require_weights(dataset);

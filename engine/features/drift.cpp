@@ -11,9 +11,20 @@
 namespace millrace {
 namespace {
 
+constexpr double kNotable = 0.25;
+
+/// Returns the seconds by which it has moved. A few stray dates do not count as the latest.
+double follow_dates(Encoder& encoder, std::vector<double> dates) {
+  std::ranges::sort(dates, std::greater());
+  const auto notable = static_cast<std::size_t>(kNotable * static_cast<double>(dates.size()));
+  if (dates.empty() || dates[notable] <= encoder.from.back()) return 0;
+  const double seconds = dates[dates.size() / 1000] - encoder.from.back();
+  for (double& knot : encoder.from) knot += seconds;
+  return seconds;
+}
+
 /// Empty if the column has not drifted.
 std::string drift_of(const Encoder& encoder, const RowSample& sample) {
-  constexpr double kNotable = 0.25;
   const std::vector<double> values = sample.known(encoder.first);
   const auto count = static_cast<double>(values.size());
   const double missing = 1 - count / static_cast<double>(sample.rows());
@@ -47,15 +58,25 @@ bool reads_column(const Encoder& encoder) {
 
 }  // namespace
 
-std::vector<std::string> find_drift(const Encoding& encoding, const Dataset& dataset) {
+std::vector<std::string> follow_drift(Encoding& encoding, const Dataset& dataset) {
   constexpr std::size_t kMostWarnings = 10;
   constexpr std::uint64_t kFewestRows = 20;
   std::vector<std::string> warnings;
   if (dataset.shape.nodes < kFewestRows) return warnings;
   const RowSample sample(encoding, dataset);
-  for (const Encoder& encoder : encoding.encoders) {
-    const std::string drift = reads_column(encoder) ? drift_of(encoder, sample) : "";
-    if (drift.empty() || warnings.size() == kMostWarnings) continue;
+  for (Encoder& encoder : encoding.encoders) {
+    if (!reads_column(encoder)) continue;
+    const bool of_dates = encoder.method == Encoder::kCurve &&
+                          column_at(encoding.columns, encoder.first).kind == ColumnKind::kDate;
+    const double moved = of_dates ? follow_dates(encoder, sample.known(encoder.first)) : 0;
+    if (moved > 0 && warnings.size() < kMostWarnings)
+      warnings.push_back(
+          fmt::format("the dates in {} of {} end {:.0f} days after training's, so the model reads "
+                      "them as ages, back from the latest.",
+                      describe_value(encoding.columns, encoder.first), dataset.folder.native(),
+                      moved / 86'400));
+    const std::string drift = drift_of(encoder, sample);
+    if (drift.empty() || warnings.size() >= kMostWarnings) continue;
     warnings.push_back(fmt::format(
         "{} of {} is not as it was in training: {}. Check the column, or train a model "
         "on newer data.",

@@ -20,10 +20,6 @@ std::string text_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-const Column& column_at(std::span<const Column> columns, std::uint64_t place) {
-  return *std::prev(std::ranges::upper_bound(columns, place, {}, &Column::first));
-}
-
 std::string value_name(std::span<const Column> columns, std::uint64_t place) {
   const Column& column = column_at(columns, place);
   if (column.name.empty()) return fmt::format("x{}", place);
@@ -142,6 +138,10 @@ Encoding copy_of(std::vector<Column> columns, std::uint64_t width) {
   Encoding encoding{laid_out(std::move(columns), width)};
   encoding.encoders.push_back({.width = encoding.values()});
   return encoding;
+}
+
+const Column& column_at(std::span<const Column> columns, std::uint64_t place) {
+  return *std::prev(std::ranges::upper_bound(columns, place, {}, &Column::first));
 }
 
 std::string describe_value(std::span<const Column> columns, std::uint64_t place) {

@@ -62,6 +62,9 @@ std::vector<Column> laid_out(std::vector<Column> columns, std::uint64_t width);
 /// The encoding that copies those columns.
 Encoding copy_of(std::vector<Column> columns, std::uint64_t width);
 
+/// The one that has the value at this place in a row.
+const Column& column_at(std::span<const Column> columns, std::uint64_t place);
+
 /// `column "age"`, or `column 3 of "embedding"`, for the value at this place in a row.
 std::string describe_value(std::span<const Column> columns, std::uint64_t place);
 

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "base/arithmetic.h"
+#include "engine/features/cycles.h"
 #include "engine/features/raw_rows.h"
 #include "engine/features/row_sample.h"
 
@@ -228,7 +229,9 @@ class Fitter {
 }  // namespace
 
 Encoding fit_encoding(const Dataset& dataset, const FitOptions& options) {
-  return Fitter(dataset, options).fit();
+  Encoding encoding = Fitter(dataset, options).fit();
+  if (options.labels) drop_idle_cycles(dataset, encoding);
+  return encoding;
 }
 
 double feature_density(const Dataset& dataset) {

@@ -7,11 +7,11 @@ namespace millrace {
 struct FitOptions {
   bool scale = true;    ///< If not, every number is copied.
   bool degree = false;  ///< Adds the node's degree as the last input.
+  bool labels = false;  ///< The job learns the dataset's labels.
 };
 
 /// Chooses an encoder for each of a dataset's columns, by the rules in docs/defaults.md. It reads
-/// an evenly spread sample of a bounded size, and no label, so it is quick at any size and depends
-/// on the dataset alone.
+/// an evenly spread sample of a bounded size, so it is quick at any size.
 Encoding fit_encoding(const Dataset& dataset, const FitOptions& options);
 
 /// The share of the feature values in such a sample that are not 0.

@@ -33,9 +33,20 @@ def test_inputs_are_scaled_named_and_flag_what_is_missing(scores):
     assert np.corrcoef(amount, logarithms)[0, 1] > 0.98
     assert values["country=US"].tolist() == [each == "US" for each in table["country"]]
     assert values["verified"].tolist() == [each == "true" for each in table["verified"]]
-    days = np.array(table["opened"], "datetime64[D]").astype(int)
-    np.testing.assert_allclose(values["opened sin 7d"], np.sin(2 * np.pi * days / 7), atol=1e-5)
     assert max(np.abs(each).max() for each in values.values()) < 7
+
+
+def test_a_date_keeps_only_the_cycles_that_the_training_labels_follow():
+    table = accounts()
+    days = np.array(table["opened"], "datetime64[D]").astype(int)
+    table["split"] = np.resize(["train", "test"], 1500)
+    follows = np.where(table["split"] == "train", days % 7 < 2, days % 365 < 100)
+    import_table(table | {"label": follows.astype(int)}, "data")
+    train("data", "--max-steps", 1, "--out", "run")
+    inputs = predicted("run", "--output", "inputs")
+    assert [name for name in inputs["acct-0"] if " sin " in name] == ["opened sin 7d"]
+    waves = column(inputs, "opened sin 7d", table["id"])
+    np.testing.assert_allclose(waves, np.sin(2 * np.pi * days / 7), atol=1e-5)
 
 
 def test_another_order_letter_case_or_extra_column_changes_no_prediction(scores):
@@ -62,7 +73,7 @@ def test_a_new_category_and_a_changed_spread_leave_the_other_rows_alone(scores):
     assert len(predicted("run", "--dataset", "later")) == 3000
 
 
-def test_later_dates_count_as_trainings_last_and_a_column_that_has_drifted_is_named(scores):
+def test_later_dates_are_read_as_ages_and_a_column_that_has_drifted_is_named(scores):
     def warnings(dataset):
         command = ["predict", "run", "--dataset", dataset, "--out", f"{dataset}.csv", "--json"]
         return json.loads(millrace(*command).stdout)["warnings"]
@@ -75,10 +86,10 @@ def test_later_dates_count_as_trainings_last_and_a_column_that_has_drifted_is_na
     amount, country, opened = warnings("later")
     assert re.search('"amount" .* 100% of the nodes lack it', amount)
     assert re.search('"country" .* 100% of its values are new', country)
-    assert re.search('"opened" .* 100% of its values are beyond', opened)
-    last = column(predicted("run", "--output", "inputs"), "opened").max()
-    later = predicted("run", "--dataset", "later", "--output", "inputs")
-    assert set(column(later, "opened")) == {last}
+    assert re.search('"opened" .* read.* as ages', opened)
+    then = column(predicted("run", "--output", "inputs"), "opened")
+    now = column(predicted("run", "--dataset", "later", "--output", "inputs"), "opened")
+    np.testing.assert_allclose(now, then, atol=0.5)
 
 
 def test_what_stood_for_a_missing_value_in_training_does_so_later_with_no_flag():
