@@ -53,7 +53,7 @@ std::vector<std::uint64_t> top_rows(const Predictions& all, std::size_t column,
   for (std::uint64_t row = 0; row < all.rows; ++row) {
     all.fill(row, values);
     // One that is not a number must reach the writer, which refuses it.
-    best.emplace(std::isnan(values[column]) ? -INFINITY : -values[column], row);
+    best.emplace(std::isnan(values[column]) ? -HUGE_VAL : -values[column], row);
     if (best.size() > count) best.pop();
   }
   std::vector<std::uint64_t> rows(best.size());

@@ -57,14 +57,16 @@ HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
   const double valid_below = shares[kValidSplit] * 0x1p32;
   const double test_below = valid_below + shares[kTestSplit] * 0x1p32;
   const auto key_of = [&](NodeId node) { return keys.empty() ? node : keys[node]; };
+  const auto sort_edges = [&](EdgeOffset first, std::uint64_t count) {
+    sort_row(neighbors.subspan(first, count),
+             weights.empty() ? weights : weights.subspan(first, count));
+  };
   HeldOut held;
   EdgeOffset edge = 0;
   EdgeOffset kept = 0;
   for (NodeId node = 0; node + std::size_t{1} < offsets.size(); ++node) {
     check_stop(stop);
-    if (const std::uint64_t degree = offsets[node + 1] - edge; !keys.empty())
-      sort_row(neighbors.subspan(edge, degree),
-               weights.empty() ? weights : weights.subspan(edge, degree));
+    if (!keys.empty()) sort_edges(edge, offsets[node + 1] - edge);
     for (; edge < offsets[node + 1]; ++edge) {
       const Link link{neighbors[edge], node};
       const double lot = random.at(pair_key(key_of(link.source), key_of(node))).bits32();

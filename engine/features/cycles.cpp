@@ -16,9 +16,11 @@ constexpr std::uint64_t kMostTargets = 64;
 
 std::vector<NodeId> training_sample(const Dataset& dataset) {
   const std::uint64_t total = dataset.shape.splits[kTrainSplit];
+  const std::optional<InputFile>& split = dataset.splits[kTrainSplit];
+  if (!split) return {};
   std::vector<NodeId> nodes(std::min(total, kMostNodes));
   for (std::uint64_t i = 0; i < nodes.size(); ++i)
-    dataset.splits[kTrainSplit].value().read(i * total / nodes.size(), std::span(&nodes[i], 1));
+    split->read(i * total / nodes.size(), std::span(&nodes[i], 1));
   std::erase_if(nodes, [&](NodeId node) { return node >= dataset.shape.nodes; });
   return nodes;
 }

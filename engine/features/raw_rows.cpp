@@ -35,6 +35,13 @@ std::string contents_of(const Column& column) {
   return column.width == 1 ? "numbers" : "lists of " + counted(column.width, "number");
 }
 
+/// Whether the values of `from` can stand as they are in `to`, from `offset` on.
+bool is_same_kind(const Column& from, const Column& to, std::uint64_t offset) {
+  if (from.kind == ColumnKind::kDate) return to.kind == ColumnKind::kDate;
+  const bool fits = from.width == to.width || from.name.empty() || to.name.empty();
+  return is_numeric(from) && is_numeric(to) && fits && from.width <= to.width - offset;
+}
+
 /// The columns by their names, as they are or in lower case. The nameless go by their order.
 std::vector<std::string> keys_of(std::span<const Column> columns, bool lower) {
   std::vector<std::string> keys;
@@ -147,8 +154,9 @@ void RawRows::link_by_place(std::span<const Column> stored) {
       Column part = whole;
       part.first += done;
       part.width = std::min(whole.width - done, to->first + to->width - place);
-      if (is_block(whole) && is_block(*to) &&
-          !(whole.one_hot && to->one_hot && whole.width == to->width && place == to->first)) {
+      const bool by_category =
+          whole.one_hot && to->one_hot && whole.width == to->width && place == to->first;
+      if (is_block(whole) && is_block(*to) && !by_category) {
         links_.push_back({part, &*to, Conversion::kNone, place - to->first});
       } else {
         link(part, *to, place - to->first);
@@ -177,9 +185,7 @@ void RawRows::link(const Column& from, const Column& to, std::uint64_t offset) {
       link.places.emplace(category_code(to.categories[i]), i);
   } else if (is_coded(to) && has_code) {
     link.conversion = Conversion::kToCode;
-  } else if (const bool fits = from.width == to.width || from.name.empty() || to.name.empty();
-             !(is_numeric(from) && is_numeric(to) && fits && from.width <= to.width - offset) &&
-             !(from.kind == ColumnKind::kDate && to.kind == ColumnKind::kDate)) {
+  } else if (!is_same_kind(from, to, offset)) {
     // A column without any value is stored as numbers.
     if (from.kind != ColumnKind::kNumber || from.missing == 0) refuse_kind(from, to);
     link.conversion = Conversion::kAbsent;

@@ -58,6 +58,26 @@ class NodeFiles {
       tables.push_back(open(input, !labels || has_labels));
     }
 
+    add_labels(tables, same);
+    auto table = tables.begin();
+    for (const Input& input : inputs_->features) {
+      parts_->features.push_back(is_numpy(input) ? open_numpy_features(input)
+                                                 : take_features(*table++, tables));
+    }
+    refuse_idle_flags(!tables.empty());
+
+    if (const auto& ids = inputs_->node_ids) {
+      parts_->row_ids =
+          is_numpy(*ids) ? NodeTable{array_table(open_array(*ids)), 0}
+                         : require_ids(open_table(*ids, options_->node_text), options_->id_column);
+    }
+    add_split_files();
+  }
+
+ private:
+  /// `same` is the one of the features' tables that --labels names too.
+  void add_labels(std::vector<OpenTable>& tables, std::optional<std::size_t> same) {
+    const auto& labels = inputs_->labels;
     if (is_none(options_->label_column)) {
       parts_->labels = {};
     } else if (labels && is_numpy(*labels)) {
@@ -75,22 +95,8 @@ class NodeFiles {
         take_targets(table, /*has_features=*/true);
       }
     }
-    auto table = tables.begin();
-    for (const Input& input : inputs_->features) {
-      parts_->features.push_back(is_numpy(input) ? open_numpy_features(input)
-                                                 : take_features(*table++, tables));
-    }
-    refuse_idle_flags(!tables.empty());
-
-    if (const auto& ids = inputs_->node_ids) {
-      parts_->row_ids =
-          is_numpy(*ids) ? NodeTable{array_table(open_array(*ids)), 0}
-                         : require_ids(open_table(*ids, options_->node_text), options_->id_column);
-    }
-    add_split_files();
   }
 
- private:
   /// --split-column is about the table that has the labels, if there are two.
   OpenTable open(const Input& input, bool heeds_split_flag, bool may_repeat = false) {
     OpenTable opened{

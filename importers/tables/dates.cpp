@@ -138,6 +138,15 @@ class DateScanner {
     return named || (gap_ == second_gap && (gap_ == "-" || gap_ == "/" || gap_ == "."));
   }
 
+  double take_fraction() {
+    if (!take('.') && !take(',')) return 0;
+    double fraction = 0;
+    double unit = 1;
+    for (DatePart digit; (digit = take_digits(1)).digits > 0;)
+      fraction += digit.value * (unit /= 10);
+    return fraction;
+  }
+
   /// Seconds from midnight in UTC.
   std::optional<double> take_time() {
     const bool iso = take('T');
@@ -151,12 +160,7 @@ class DateScanner {
     const bool colons = take(':');
     const DatePart minute = take_digits(2);
     const DatePart second = take(':') || !colons ? take_digits(2) : DatePart();
-    double fraction = 0;
-    if (second.digits > 0 && (take('.') || take(','))) {
-      double unit = 1;
-      for (DatePart digit; (digit = take_digits(1)).digits > 0;)
-        fraction += digit.value * (unit /= 10);
-    }
+    const double fraction = second.digits > 0 ? take_fraction() : 0;
     int hours = hour.value;
     std::optional<double> zone = 0;
     bool twelve = false;

@@ -67,7 +67,8 @@ class SplitDraw {
     bool can_spare(std::size_t side) const {
       const bool is_scarce = sizes[kTrainSplit] == 0 && sizes[kNoSplit] == 0 &&
                              std::max(sizes[kValidSplit], sizes[kTestSplit]) < 2;
-      return sizes.at(side) > (side == kNoSplit || is_scarce ? 0 : 1);
+      const std::uint64_t kept = side == kNoSplit || is_scarce ? 0 : 1;
+      return sizes.at(side) > kept;
     }
     bool needs(Split split) const {
       return sizes.at(split) == 0 &&

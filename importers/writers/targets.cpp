@@ -43,6 +43,23 @@ double target_in(const Cell& cell, const Rows& rows, std::size_t row, const std:
   return value;
 }
 
+void add_names(const Field& field, std::vector<std::string>& names) {
+  const bool numbered = field.name.empty() || field.list_width > 0;
+  for (std::size_t i = 0; i < std::max<std::size_t>(1, field.list_width); ++i)
+    names.push_back(numbered ? fmt::format("{}{}", field.name, names.size()) : field.name);
+}
+
+/// Empty unless f32 would lose some column's spread.
+std::vector<double> offsets_for(std::span<const ValueRange> ranges) {
+  const auto is_lost = [](const ValueRange& range) {
+    return range.loses_spread_in(FeatureType::kF32);
+  };
+  std::vector<double> offsets;
+  if (std::ranges::none_of(ranges, is_lost)) return offsets;
+  for (const ValueRange& range : ranges) offsets.push_back(is_lost(range) ? range.least : 0);
+  return offsets;
+}
+
 /// Writes each value less its column's offset, if there are any. If there are none, and f32 turns
 /// out to lose a column's spread, the result has the offsets to write them again with.
 Labels write_columns(const TargetTable& source, const Numbering& numbering,
@@ -54,12 +71,7 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
   const std::vector<std::string> no_words;
   std::vector<Amounts> amounts;
   for (const std::size_t column : source.columns) {
-    const Field& field = table.fields[column];
-    for (std::size_t i = 0; i < std::max<std::size_t>(1, field.list_width); ++i) {
-      labels.class_names.push_back(field.name.empty() || field.list_width > 0
-                                       ? fmt::format("{}{}", field.name, labels.class_names.size())
-                                       : field.name);
-    }
+    add_names(table.fields[column], labels.class_names);
     titles.push_back(table.title(column));
     if (options.task == Task::kRegression)
       amounts.push_back(
@@ -95,13 +107,7 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
          "columns with --label-column.",
          table.name, excerpt(labels.class_names[*empty]));
   labels.of_node = file.finish();
-  const auto is_lost = [](const ValueRange& range) {
-    return range.loses_spread_in(FeatureType::kF32);
-  };
-  if (offsets.empty() && std::ranges::any_of(ranges, is_lost)) {
-    for (const ValueRange& range : ranges)
-      labels.target_offsets.push_back(is_lost(range) ? range.least : 0);
-  }
+  if (offsets.empty()) labels.target_offsets = offsets_for(ranges);
   return labels;
 }
 

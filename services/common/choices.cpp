@@ -87,7 +87,7 @@ std::string choices_as_flags(const v1::JobSpec& spec) {
         "--" + absl::StrReplaceAll(field->name(), {{"learning_rate", "lr"}, {"_", "-"}});
     if (value == "true") flags.push_back(flag);
     if (field->type() != Field::TYPE_BOOL)
-      flags.push_back(flag + (value.starts_with('-') ? "=" : " ") + value);
+      flags.push_back(fmt::format("{}{}{}", flag, value.starts_with('-') ? '=' : ' ', value));
   }
   return fmt::to_string(fmt::join(flags, " "));
 }

@@ -16,7 +16,7 @@ namespace millrace {
 bool may_use_gpus(const v1::JobSpec& spec);
 
 /// Adds what the coordinator must know of the dataset. Throws the reason if that is unusable.
-void survey_training(const v1::JobSpec& spec, const Site& site, const FileStore& files,
+void survey_training(const v1::JobSpec& given, const Site& site, const FileStore& files,
                      v1::Survey& survey);
 
 /// A job that this host can run, with its dataset open.

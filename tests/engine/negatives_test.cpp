@@ -67,7 +67,7 @@ struct SplitGraph {
 
 /// From users to items, within each of `parts` runs of nodes. `strays` of them join two users.
 std::vector<Link> purchases(NodeId parts, std::size_t strays) {
-  std::mt19937 generator(3);
+  std::mt19937 generator(parts);
   const NodeId size = kLinkNodes / parts;
   std::vector<Link> links;
   while (links.size() < 4000) {
