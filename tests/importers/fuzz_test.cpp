@@ -185,7 +185,7 @@ TEST_F(Fuzz, NodeTables) {
        {{"edges", edges},
         {"nodes",
          "id,on,at,cost,zip,ok\n0,31/12/2024,2024-12-31T13:30:00.5+05:30,\"$1,200.50\",02134,true\n"
-         "1,1.2.2024 1:30 PM,\"Dec 31st, 2024\",(4%),NA,\n"}},
+         "1,1.2.2024 1:30 PM,\"Dec 31st, 2024\",($4),NA,\n"}},
        {{"edges", edges},
         {"labels", "1\n0\nnan\n1\n"},
         {"train", "0\n1\n"},
