@@ -14,9 +14,10 @@ RUN CONDA_OVERRIDE_CUDA=13.0 micromamba create --yes --prefix /opt/millrace --ov
  && rm -rf /opt/millrace/include
 
 FROM debian:12-slim
-# The health checks need curl. A new named volume takes the owner of the folder that it covers.
+# The health checks need curl, and TLS the public roots. A new named volume takes the owner of the
+# folder that it covers.
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends curl \
+ && apt-get install --yes --no-install-recommends ca-certificates curl \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 65532 --user-group --home-dir /tmp --shell /usr/sbin/nologin millrace \
  && install -d --owner millrace --group millrace /var/lib/millrace /secrets/millrace /secrets/grafana

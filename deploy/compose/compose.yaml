@@ -14,7 +14,7 @@ x-service: &service
   <<: *millrace
   restart: unless-stopped
   # Running jobs make a checkpoint first.
-  stop_grace_period: 60s
+  stop_grace_period: 90s
   environment:
     MILLRACE_TOKEN_FILE: /secrets/millrace/token
 
@@ -60,6 +60,7 @@ services:
     healthcheck:
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:7471/readyz"]
       interval: 5s
+      start_period: 2m
 
   node:
     <<: *service
@@ -82,6 +83,7 @@ services:
     healthcheck:
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:7472/readyz"]
       interval: 5s
+      start_period: 2m
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -89,7 +91,8 @@ services:
     command:
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
-    ports: ["127.0.0.1:9090:9090"]
+    # It has no password, and before Docker 28 the local network reaches a port published on loopback.
+    expose: ["9090"]
     volumes:
       - ../monitoring/prometheus:/etc/prometheus:ro
       - prometheus:/prometheus

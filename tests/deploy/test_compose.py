@@ -26,6 +26,7 @@ def test_compose_accepts_the_files_and_publishes_only_on_loopback(deploy):
     plain, gpu = compose_services(deploy), compose_services(deploy, "compose.gpu.yaml")
     ports = [port for service in gpu.values() for port in service.get("ports", [])]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert "ports" not in gpu["prometheus"]
     assert "devices" in gpu["node"]["deploy"]["resources"]["reservations"]
     assert gpu["secrets"]["build"]["args"]["VARIANT"] == "cuda"
     for services in (plain, gpu):
@@ -44,7 +45,7 @@ def test_grafana_is_given_the_dashboards_prometheus_and_the_password(deploy):
 
     folder = mounts[provisioned("dashboards")["providers"][0]["options"]["path"]]
     assert sorted(path.name for path in folder.iterdir()) == ["cluster.json", "job.json"]
-    port = services["prometheus"]["ports"][0]["target"]
+    port = services["prometheus"]["expose"][0]
     assert provisioned("datasources")["datasources"][0]["url"] == f"http://prometheus:{port}"
     password = grafana["environment"]["GF_SECURITY_ADMIN_PASSWORD__FILE"]
     assert password in services["secrets"]["command"][-1]

@@ -27,7 +27,7 @@ spec:
       labels: *labels
     spec:
       # Running jobs make a checkpoint first.
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:

@@ -15,7 +15,7 @@ spec:
       labels: *labels
     spec:
       # Running jobs make a checkpoint first, and hand it to the coordinator.
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
