@@ -167,12 +167,35 @@ void rename_durably(const Path& from, const Path& to) {
   }
 }
 
+namespace {
+
+/// Holds the temporary file of `path` against other writers. One that was killed holds it no more,
+/// so what it left is used again.
+UniqueFd claim(const Path& temporary, const Path& path) {
+  UniqueFd lock(open(temporary.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
+  if (lock.get() < 0) fail_errno(Kind::kFailed, "create", temporary.native());
+  // Other errors come from file systems that have no locks.
+  const bool held = flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  // Its last holder may have renamed it since it was opened.
+  struct stat opened{};
+  struct stat named{};
+  if (held || fstat(lock.get(), &opened) != 0 || lstat(temporary.c_str(), &named) != 0 ||
+      opened.st_ino != named.st_ino) {
+    fail(Kind::kInvalid, "another process is writing {}. Wait for it, or choose another name.",
+         path.native());
+  }
+  return lock;
+}
+
+}  // namespace
+
 void write_atomically(const Path& path, std::string_view content) {
   write_atomically(path, [&](const OutputFile& file) { file.write(0, std::span(content)); });
 }
 
 void write_atomically(const Path& path, const std::function<void(const OutputFile&)>& fill) {
   const Path temporary = path.native() + ".partial";
+  const UniqueFd lock = claim(temporary, path);
   try {
     const OutputFile file(temporary);
     fill(file);

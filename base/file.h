@@ -111,7 +111,8 @@ void check_writable(const Path& folder);
 /// Renames `from` to `to`, and syncs their folder so that the new name survives a power cut.
 void rename_durably(const Path& from, const Path& to);
 
-/// Gives `path` the new content whole, or leaves it as it was.
+/// Gives `path` the new content whole, or leaves it as it was. Of two writers at once, the later is
+/// refused.
 void write_atomically(const Path& path, std::string_view content);
 void write_atomically(const Path& path, const std::function<void(const OutputFile&)>& fill);
 

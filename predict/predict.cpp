@@ -132,7 +132,7 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
       options.top ? top_rows(predictions, outputs.ranking_column(), *options.top)
                   : std::vector<std::uint64_t>();
   const Predictions written = options.top ? only(predictions, top) : predictions;
-  write_predictions(files[0], written, work, warn);
+  write_predictions(files[0], options.overwrite, written, work, warn);
   return {dataset.folder,
           name_of(gpu ? gpu->device : kCpu),
           output,

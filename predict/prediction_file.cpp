@@ -133,10 +133,12 @@ class Batches {
         count, [&](std::uint64_t i) { return static_cast<std::uint64_t>(names.number(node(i))); });
   }
 
-  /// A spreadsheet would run a cell that starts like a formula.
+  /// A spreadsheet would run a cell that starts like a formula. One that would look like such a
+  /// cell once it has its ' gets another, so that no two names come out alike.
   std::string as_text(std::string_view text) {
+    const std::string_view bare = text.substr(std::min(text.find_first_not_of('\''), text.size()));
     const bool runs =
-        for_csv_ && text.find_first_of("=+-@\t\r") == 0 && !importers::looks_numeric(text);
+        for_csv_ && bare.find_first_of("=+-@\t\r") == 0 && !importers::looks_numeric(bare);
     quoted_any_ |= runs;
     return (runs ? "'" : "") + std::string(text);
   }
@@ -202,10 +204,11 @@ void write_csv(const OutputFile& file, const OutputFile* array, const Prediction
 
 }  // namespace
 
-void write_predictions(const Path& out, const Predictions& predictions, const importers::Work& work,
-                       const Warn& warn) {
+void write_predictions(const Path& out, bool overwrite, const Predictions& predictions,
+                       const importers::Work& work, const Warn& warn) {
   work.progress->begin("writing", predictions.rows);
   write_atomically(out, [&](const OutputFile& file) {
+    check_prediction_files(prediction_files(out), overwrite);  // Another run may have ended since.
     if (prediction_format(out) == "parquet") {
       write_parquet(file, predictions, work);
     } else if (prediction_format(out) == "csv") {

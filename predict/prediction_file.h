@@ -27,7 +27,7 @@ struct Predictions {
 
 /// Writes CSV, Parquet or .npy by the name's ending, whole or not at all. An array has only the
 /// numbers, and a CSV file beside it the rest.
-void write_predictions(const Path& out, const Predictions& predictions, const importers::Work& work,
-                       const Warn& warn);
+void write_predictions(const Path& out, bool overwrite, const Predictions& predictions,
+                       const importers::Work& work, const Warn& warn);
 
 }  // namespace millrace

@@ -25,6 +25,21 @@ void check_out_folder(const Path& folder, bool overwrite) {
   }
 }
 
+void check_no_foreign_files(const Path& folder) {
+  for (const auto& [name, mark] : {std::pair("result.json", "\"millrace_version\""),
+                                   {"history.jsonl", R"({"format_version":1,"epoch")"}}) {
+    if (!entry_exists(folder / name)) continue;
+    const InputFile file(folder / name);
+    std::string start(std::min<std::uint64_t>(file.size(), 100), ' ');
+    file.read(0, std::span(start));
+    if (start.empty() || start.find(mark) != std::string::npos) continue;
+    fail(Kind::kInvalid,
+         "{} is not from Millrace, and a run would replace it. Choose another --out, or add "
+         "--overwrite.",
+         (folder / name).native());
+  }
+}
+
 UniqueFd lock_out_folder(const Path& folder, bool overwrite) {
   create_folder(folder);
   std::optional<UniqueFd> lock = try_lock_folder(folder);

@@ -54,6 +54,7 @@ void check_earlier_run(const v1::JobSpec& spec, const JobConfig& config,
                        const DatasetShape& dataset) {
   const Path& folder = config.out_dir;
   check_out_folder(folder, spec.overwrite() || spec.resume());
+  if (!spec.overwrite()) check_no_foreign_files(folder);
   if (!spec.resume()) return;
   std::string damage;
   const auto note = [&](const std::string& warning) { damage += "\n" + warning; };

@@ -32,6 +32,18 @@ TEST(File, AWriteThatFailsHalfwayLeavesTheOldContentAndNothingElse) {
   EXPECT_EQ(entries_in(dir.path()), 1);
 }
 
+TEST(File, ASecondWriterIsRefusedAndAKilledOnesFileIsUsedAgain) {
+  const TempDir dir;
+  write_text(dir / "out.partial", "what a killed writer left");
+  write_atomically(dir / "out", [&](const OutputFile& file) {
+    file.write(0, std::span(std::string_view("first")));
+    EXPECT_TRUE(throws(Kind::kInvalid, [&] { write_atomically(dir / "out", "second"); },
+                       {"another process is writing"}));
+  });
+  EXPECT_EQ(read_text(dir / "out"), "first");
+  EXPECT_EQ(entries_in(dir.path()), 1);
+}
+
 TEST(File, APipeIsRefusedWithoutWaitingForAWriter) {
   const TempDir dir;
   ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
