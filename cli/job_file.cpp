@@ -3,11 +3,13 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/ranges.h>
+#include <yaml-cpp/emitfromevents.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <sstream>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -108,10 +110,26 @@ void set_option(CLI::Option& option, const std::string& key, const std::string& 
   }
 }
 
+/// yaml-cpp never gets past a stray comma or bracket, and finds empty documents there for ever.
+void check_documents_end(const Path& path, const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  for (std::size_t documents = 0; documents <= text.size(); ++documents) {
+    YAML::Emitter unused;
+    YAML::EmitFromEvents events(unused);
+    if (!parser.HandleNextDocument(events)) return;
+  }
+  fail(Kind::kInvalid,
+       "{} is not YAML or JSON: it has a comma or a bracket outside any list or map. Remove that.",
+       path.native());
+}
+
 YAML::Node load_job_file(const Path& path) {
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(InputFile(path).read_text(kLargestJobFile));
+    const std::string text = InputFile(path).read_text(kLargestJobFile);
+    check_documents_end(path, text);
+    documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {
     fail(Kind::kInvalid, "{}, line {}: this is not YAML or JSON: {}.", path.native(),
          error.mark.line + 1, error.msg);

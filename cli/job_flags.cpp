@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/job_file.h"
 #include "cli/model_flags.h"
+#include "cli/say.h"
 #include "cli/spec_group.h"
 #include "services/common/job_spec.h"
 #include "services/common/model_spec.h"
@@ -148,6 +149,28 @@ void JobFlags::add_recovery_flags(CLI::App& command) {
       ->default_str(fmt::to_string(defaults.min_hosts()));
 }
 
+namespace {
+
+/// One that GNNLab's scripts pass, and that has no equivalent.
+struct IdleFlag {
+  const char* name;
+  bool takes_value;
+  const char* instead;
+};
+
+constexpr auto kIdleFlags = std::to_array<IdleFlag>({
+    {"--no-pipeline", false, "Sampling and training always overlap."},
+    {"--omp-thread-num", true, "--samplers and --threads share out the cores."},
+    {"--max-sampling-jobs", true, "--queue-slots bounds the batches that wait."},
+    {"--max-copying-jobs", true, "--queue-slots bounds the batches that wait."},
+    {"--barriered-epoch", true, "Samplers never wait for an epoch's end."},
+    {"--report-acc", true, "--eval-every sets how often a job validates."},
+    {"--log-level", true, "A job's log has one level."},
+    {"--profile-level", true, "Every job reports its time by stage."},
+});
+
+}  // namespace
+
 void JobFlags::add_gnnlab_flags(CLI::App& command) {
   command.option_defaults()->group("GNNLab's other flags");
   CLI::Option* const name =
@@ -158,6 +181,20 @@ void JobFlags::add_gnnlab_flags(CLI::App& command) {
       ->type_name("DIR")
       ->needs(name);
   command.add_flag("--pipeline", "Always on");
+  for (const IdleFlag& idle : kIdleFlags) {
+    const auto warn = [&idle] {
+      say("warning: {} has no effect here. {}\n", idle.name, idle.instead);
+    };
+    const std::string help = fmt::format("Has no effect. {}", idle.instead);
+    if (idle.takes_value) {
+      command
+          .add_option_function<std::string>(
+              idle.name, [warn](const std::string& /*value*/) { warn(); }, help)
+          ->type_name("TEXT");
+    } else {
+      command.add_flag_callback(idle.name, warn, help);
+    }
+  }
   decimal(command.add_option("--num-neighbor", neighbors_,
                              "With --num-layer, another way to give --fanout"))
       ->type_name("N")

@@ -12,6 +12,7 @@
 #include "cli/say.h"
 #include "services/common/job_json.h"
 #include "services/common/logging.h"
+#include "services/common/service_main.h"
 
 namespace millrace {
 namespace {
@@ -79,7 +80,7 @@ bool parse(CLI::App& app, int argc, char** argv, const std::function<void()>& se
       app.exit(done);
       return false;
     } catch (const CLI::ParseError& error) {
-      fail(Kind::kInvalid, "{}\nRun `{} --help` for the options.", error.what(),
+      fail(Kind::kInvalid, "{}\nRun `{} --help` for the options.", safe_message(app, error),
            command_so_far(app));
     }
     settle();

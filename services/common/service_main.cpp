@@ -6,10 +6,20 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "services/common/logging.h"
 
 namespace millrace {
+
+std::string safe_message(const CLI::App& app, const CLI::ParseError& error) {
+  if (error.get_name() != "ExtrasError") return error.what();
+  for (const std::string& word : app.remaining(/*recurse=*/true)) {
+    if (word.starts_with('-'))
+      return fmt::format("There is no flag {}.", excerpt(word.substr(0, word.find('='))));
+  }
+  return error.what();
+}
 
 std::optional<int> ServiceMain::start(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", full_version());
@@ -23,7 +33,9 @@ std::optional<int> ServiceMain::start(CLI::App& app, int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    fmt::print(stderr, "{}\nRun with --help for the options.\n", safe_message(app, error));
+    return 2;
   }
   for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
   log.start(app.get_name());
