@@ -136,6 +136,8 @@ class Job:
 
     def signal(self, name, number):
         """Returns the pid, once a process of that name has taken its place or the job has ended."""
+        # Workers that start again together are announced one by one, in any order.
+        wait_for(lambda: self.pid(name) in living_in_session(self.process.pid))
         pid = self.pid(name)
         os.kill(pid, number)
         wait_for(lambda: self.process.poll() is not None or self.pid(name) != pid)
