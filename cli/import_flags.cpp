@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "services/common/flags.h"
+#include "services/common/spec_limits.h"
 
 namespace millrace {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 using importers::DateOrder;
 using importers::IdType;
 using importers::ImportOptions;
+using importers::kDoubtNames;
 using importers::TextOptions;
 
 /// Adds flags under one title of the help.
@@ -73,26 +75,29 @@ struct Group {
   }
 };
 
-char parse_separator(const std::string& given, const std::string& flag) {
+std::string parse_separator(const std::string& given, const std::string& flag) {
   const std::string word = absl::AsciiStrToLower(given);
-  if (word == "tab" || word == "\\t") return '\t';
-  if (word == "space") return ' ';
-  if (word == "comma") return ',';
-  if (word == "semicolon") return ';';
-  if (given.size() != 1 || given.find_first_of("\"\r\n.+-") == 0 ||
-      std::isalnum(static_cast<unsigned char>(given[0])) != 0) {
+  if (word == "tab" || word == "\\t") return "\t";
+  if (word == "space") return " ";
+  if (word == "comma") return ",";
+  if (word == "semicolon") return ";";
+  const bool in_numbers =
+      std::ranges::all_of(given, [](unsigned char c) { return std::isalnum(c) != 0; }) ||
+      (given.size() == 1 && given.find_first_of(".+-") == 0);
+  if (in_numbers || given.size() > kLongestSeparator ||
+      given.find_first_of("\"\r\n") != std::string::npos) {
     fail(Kind::kInvalid,
-         "{} is {}. Give tab, space, comma, semicolon, or one character that is no part of a "
-         "number or a quote.",
-         flag, excerpt(given));
+         "{} is {}. Give tab, space, comma, semicolon, or up to {} characters that are no number, "
+         "word or quote.",
+         flag, excerpt(given), kLongestSeparator);
   }
-  return given[0];
+  return given;
 }
 
 void add_text_flags(const Group& group, TextOptions& text, const std::string& files) {
   const std::string separator = text.prefix + "separator";
-  group.take(separator, "CHAR",
-             "Between the fields of " + files + ": tab, space, comma, semicolon or any character",
+  group.take(separator, "TEXT",
+             "Between the fields of " + files + ": tab, space, comma, semicolon, or as in ::",
              [&text, separator](const std::string& given) {
                text.separator = parse_separator(given, separator);
              });
@@ -111,7 +116,7 @@ void add_output_flags(CLI::App& command, ImportRequest& request) {
       ->required()
       ->type_name("");
   const Group group{&command, "Output"};
-  sized(group.number("--memory-limit", request.memory_limit,
+  sized(group.number("--memory-limit", request.options.memory_limit,
                      "Memory to work in, beside a few bytes a node [1G]"));
   group.flag("--overwrite", request.options.out.overwrite,
              "Replace a dataset in OUT, once the new one is whole");
@@ -172,7 +177,7 @@ void add_node_flags(const Group& group, ImportOptions& options) {
   group.text("--label-column", "COLUMN", options.label_column,
              "The labels, or none. For the last two tasks, several between commas");
   group.list("--unlabelled", "A,B,...",
-             "The labels that stand for no label, or none [NA, null and negative numbers]",
+             "The labels that stand for no label, or none [NA, null and the like]",
              [&options](const std::string& label) {
                if (!options.unlabelled) options.unlabelled.emplace();
                if (label != "none") options.unlabelled->push_back(label);
@@ -242,6 +247,16 @@ void add_import_flags(CLI::App& command, ImportRequest& request) {
             });
   text.choice("--decimal-mark", options.edge_text.decimal_mark, {{"point", '.'}, {"comma", ','}},
               "In numbers");
+  const Group questions{&command, "Questions"};
+  questions.list(
+      "--accept", "NAME,...", "Go on where import has asked about a sign of a fault",
+      [&options](const std::string& name) {
+        const auto* const found = std::ranges::find(kDoubtNames, absl::AsciiStrToLower(name));
+        if (found == kDoubtNames.end())
+          fail(Kind::kInvalid, "--accept is {}, and must be among {}.", excerpt(name),
+               fmt::join(kDoubtNames, ", "));
+        options.accepted.insert(static_cast<importers::Doubt>(found - kDoubtNames.begin()));
+      });
   command.callback([&options] {
     options.node_text.comments = options.edge_text.comments;
     options.node_text.decimal_mark = options.edge_text.decimal_mark;

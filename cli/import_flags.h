@@ -7,10 +7,9 @@
 namespace millrace {
 
 /// What `dataset import` or `dataset convert` was asked to do. Converting uses only the source, the
-/// destination, the feature type and the fill.
+/// destination, the feature type, the fill and the memory limit.
 struct ImportRequest {
   importers::ImportOptions options;
-  std::uint64_t memory_limit = 1'000'000'000;
   bool json = false;
 };
 

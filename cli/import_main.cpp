@@ -19,7 +19,8 @@ using Json = nlohmann::ordered_json;
 Report run_showing_progress(const ImportRequest& request, bool converts,
                             const std::stop_token& interrupt) {
   importers::Progress progress;
-  const importers::Work work = importers::plan_work(request.memory_limit, progress, interrupt);
+  const importers::Work work =
+      importers::plan_work(request.options.memory_limit, progress, interrupt);
   const importers::ImportOptions& options = request.options;
   StatusLine line;
   return show_progress(progress, line, [&] {

@@ -125,7 +125,7 @@ v1::JobSpec spec_of(const Request& request) {
   asked.set_src_column(list.src_column);
   asked.set_dst_column(list.dst_column);
   if (list.edges_in_rows) asked.set_pairs_in_rows(*list.edges_in_rows);
-  if (list.edge_text.separator) asked.set_separator(std::string(1, *list.edge_text.separator));
+  if (list.edge_text.separator) asked.set_separator(*list.edge_text.separator);
   if (list.edge_text.header) asked.set_header(*list.edge_text.header);
   asked.set_skip_lines(list.edge_text.skip_lines);
   return spec;

@@ -11,14 +11,14 @@ target_link_libraries(millrace_import_libraries INTERFACE
   nlohmann_json::nlohmann_json)
 
 set(folders io nodes sources tables writers)
-set(io holes input record_sorter spool stream)
-set(nodes gathered_ids id_cells names node_ids numbering)
+set(io foreign holes input record_sorter spool stream)
+set(nodes gathered_ids id_cells names node_ids numbering similar_ids)
 set(sources columns edge_list folder gnnlab id_column matrix_market node_files numpy ogb recognise
   splits targets)
-set(tables amounts array array_table cell column_names dates parquet_table table text_fields
-  text_layout text_records text_table)
-set(writers categories column_survey drawn_split feature_file features graph labels manifest
-  original_ids splits staging table_features tags targets value_counts)
+set(tables amounts array array_table cell column_names dates parquet_cells parquet_table
+  partitions sparse_table table text_fields text_layout text_records text_table)
+set(writers categories column_survey drawn_split edge_survey feature_file features graph labels manifest
+  original_ids spellings splits staging table_features tags targets value_counts)
 
 set(files convert.cpp import.cpp work.cpp)
 set_source_files_properties(${files} PROPERTIES UNITY_GROUP writers)

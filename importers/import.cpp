@@ -47,6 +47,7 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   if (options.split) check_shares(*options.split);
   check_destination(options.out, options.source);
   Report report;
+  report.accepted = options.accepted;
   work.progress->begin("looking at the files");
   const Parts parts = find_parts(options, report);
   FeatureWriter features(parts.features, options, work, report);

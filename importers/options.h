@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file.h"
@@ -13,13 +15,31 @@ namespace millrace::importers {
 
 /// What the user says of a text file. Whatever is unset is told from the file's first lines.
 struct TextOptions {
-  std::string prefix = "--";           ///< Of the flags that set the next three, for messages.
-  std::optional<char> separator = {};  ///< A space stands for any run of spaces and tabs.
+  std::string prefix = "--";  ///< Of the flags that set the next three, for messages.
+  std::optional<std::string> separator = {};  ///< A space stands for any run of spaces and tabs.
   std::optional<bool> header = {};
   std::uint64_t skip_lines = 0;
   std::optional<std::string> comments = {};  ///< The characters that start a comment line.
   std::optional<char> decimal_mark = {};
+  bool holds_edges = false;
 };
+
+/// A sign of a fault in the files, which may also be as the user meant it. Import refuses unless
+/// --accept names it.
+enum class Doubt : std::uint8_t {
+  kSharedIds,
+  kUnmatchedIds,
+  kSimilarNames,
+  kTotalsRow,
+  kEdgeCount,
+  kExtraColumn,
+  kLabelLists,
+  kLabelLikeFeature,
+};
+
+constexpr std::array<std::string_view, 8> kDoubtNames{
+    "shared-ids", "unmatched-ids", "similar-names", "totals-row",
+    "edge-count", "extra-column",  "label-lists",   "label-like-feature"};
 
 enum class IdType : std::uint8_t { kInteger, kText };
 
@@ -41,7 +61,7 @@ struct ImportOptions {
   std::string node_ids;
   std::array<std::string, 3> split_files;
 
-  TextOptions edge_text;
+  TextOptions edge_text{.holds_edges = true};
   TextOptions node_text{.prefix = "--node-"};
 
   std::string src_column;
@@ -74,6 +94,9 @@ struct ImportOptions {
   std::string split_column;
   std::string split_name;
   std::uint64_t seed = 0;
+
+  std::set<Doubt> accepted;
+  std::uint64_t memory_limit = 1'000'000'000;
 };
 
 }  // namespace millrace::importers

@@ -7,6 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
+#include "importers/options.h"
+
 namespace millrace::importers {
 
 /// The edges stored are those read and added, less those dropped.
@@ -35,6 +38,17 @@ struct Report {
   Counts counts;
   bool undirected = false;
   bool weighted = false;
+  std::set<Doubt> accepted;
+
+  /// Refuses, unless the user has accepted the doubt. `advice` says how to mend the files, and ends
+  /// with the condition on which to accept them: "If they are two nodes".
+  void ask(Doubt doubt, std::string_view finding, std::string_view advice) {
+    if (!accepted.contains(doubt)) {
+      fail(Kind::kInvalid, "{}\n{}, pass --accept {}.", finding, advice,
+           kDoubtNames.at(static_cast<std::size_t>(doubt)));
+    }
+    note("accepted", "{}", finding);
+  }
 
   template <class... Args>
   void note(std::string topic, fmt::format_string<Args...> format, Args&&... args) {

@@ -38,7 +38,8 @@ List open_list(const std::string& file, bool pairs, const importers::ImportOptio
   const Input input = open_input(file);
   if (!pairs && is_numpy(input)) return {array_table(open_array(input)), {0}};
   Report unseen;
-  const TablePtr table = is_numpy(input) ? nullptr : open_table(input, options.edge_text);
+  const TablePtr table =
+      is_numpy(input) ? nullptr : open_table(input, options.edge_text, options.memory_limit);
   const bool is_text = input.format == Format::kText;
   if (!pairs) return {table, {id_column_of(*table, options.id_column)}, is_text};
   if (table && !table->has_names() && live_columns(*table).size() > 2 && options.src_column.empty())
@@ -109,7 +110,9 @@ std::optional<NodeId> NodeNames::find(const importers::Cell& cell, char decimal_
   if (type_ == Type::kText)
     return search(std::string_view(importers::to_text(cell)),
                   [&](NodeId node) { return text(node); });
-  const std::optional<importers::Integer> id = importers::to_integer(cell, decimal_mark);
+  const auto* digits = std::get_if<std::string_view>(&cell);
+  const std::optional<importers::Integer> id =
+      importers::to_integer(digits ? importers::trimmed(*digits) : cell, decimal_mark);
   if (!id) return std::nullopt;
   if (file_) return search(*id, [&](NodeId node) { return number(node); });
   return *id >= first_ && *id - first_ < nodes_ ? std::optional(static_cast<NodeId>(*id - first_))
@@ -130,6 +133,7 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
   sort_ids();
   options.weight_column = "none";
   options.label_column = "none";
+  options.edge_text.holds_edges = pairs;
   const List list = open_list(file, pairs, options);
   if (const std::string& title = list.table->fields[list.columns[0]].name;
       !options.edge_text.header && !list.table->fields[0].name.empty() &&
@@ -153,8 +157,9 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
                        excerpt(importers::to_text(rows.columns[0].at(0)))));
     for (std::size_t row = headed ? 1 : 0; row < rows.count; ++row) {
       for (const importers::Column& column : rows.columns) {
-        const std::optional<NodeId> node = find(column.at(row), rows.decimal_mark);
-        if (!node) refuse_id(rows, row, column.at(row), folder_, nodes.empty() && may_have_header);
+        const std::optional<NodeId> node = find(column.exact(row), rows.decimal_mark);
+        if (!node)
+          refuse_id(rows, row, column.exact(row), folder_, nodes.empty() && may_have_header);
         nodes.push_back(*node);
       }
     }

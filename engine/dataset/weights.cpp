@@ -95,23 +95,28 @@ void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> o
   for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     file.read(first, out.subspan(first, count));
   });
-  const bool sums = file.path().filename() == "prob_prefix_table.bin";
-  for_each_row(
-      graph.offsets, stop, [&](std::uint64_t node, EdgeOffset start, std::uint64_t degree) {
-        const std::span row = out.subspan(start, degree);
-        if (sums) std::adjacent_difference(row.begin(), row.end(), row.begin());
-        const auto wrong = std::ranges::find_if(
-            row, [](float weight) { return !std::isfinite(weight) || weight < 0; });
-        if (wrong != row.end()) {
-          fail(Kind::kInvalid,
-               "{} gives an edge into node {} the weight {}, at position {}. Weighted sampling "
-               "needs finite weights of at least 0.",
-               file.path().native(), commas(node), *wrong, commas(start + (wrong - row.begin())));
-        }
-        if (dataset.weights.size() > 1 && degree > 0)
-          undo_aliases(dataset.weights[1], node, start, graph.neighbors.subspan(start, degree),
-                       row);
-      });
+  for_each_row(graph.offsets, stop,
+               [&](std::uint64_t node, EdgeOffset start, std::uint64_t degree) {
+                 decode_weights(dataset, node, start, graph.neighbors.subspan(start, degree),
+                                out.subspan(start, degree));
+               });
+}
+
+void decode_weights(const Dataset& dataset, std::uint64_t node, EdgeOffset start,
+                    std::span<const NodeId> neighbors, std::span<float> row) {
+  const std::string& file = dataset.weights[0].path().native();
+  if (file.ends_with("prob_prefix_table.bin"))
+    std::adjacent_difference(row.begin(), row.end(), row.begin());
+  const auto wrong =
+      std::ranges::find_if(row, [](float weight) { return !std::isfinite(weight) || weight < 0; });
+  if (wrong != row.end()) {
+    fail(Kind::kInvalid,
+         "{} gives an edge into node {} the weight {}, at position {}. Weighted sampling needs "
+         "finite weights of at least 0.",
+         file, commas(node), *wrong, commas(start + (wrong - row.begin())));
+  }
+  if (dataset.weights.size() > 1 && !row.empty())
+    undo_aliases(dataset.weights[1], node, start, neighbors, row);
 }
 
 void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> weights,

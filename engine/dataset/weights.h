@@ -20,6 +20,11 @@ bool has_drawable_weights(const Dataset& dataset);
 void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> out,
                   const std::stop_token& stop);
 
+/// The same for the one node whose edges begin at `start`. `row` holds their values from the first
+/// of the dataset's tables, and is changed in place.
+void decode_weights(const Dataset& dataset, std::uint64_t node, EdgeOffset start,
+                    std::span<const NodeId> neighbors, std::span<float> row);
+
 /// Turns the bits of such weights into Graph::weight_sums, in place. A weight is rounded up to a
 /// 2^30th of its row's total.
 void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> weights,

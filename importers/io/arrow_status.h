@@ -13,6 +13,14 @@ namespace millrace::importers {
 inline void check(const arrow::Status& status, std::string_view file) {
   if (status.ok()) return;
   const std::string_view reason = status.message();
+  // Parquet's reader passes some failures on as text alone.
+  if (status.IsOutOfMemory() ||
+      reason.find("MemoryPool bytes_allocated cap") != std::string_view::npos) {
+    fail(Kind::kNoRoom,
+         "{} has a page or a cell that does not fit in --memory-limit. Raise that, or save the "
+         "table without its huge cells.",
+         file);
+  }
   fail(Kind::kInvalid, "cannot read {}: {:?}\nIt is damaged or cut short. Copy or save it again.",
        file, reason.substr(0, reason.find('\n')));
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "importers/io/foreign.h"
 #include "importers/io/stream.h"
 
 namespace millrace::importers {
@@ -17,67 +18,6 @@ using namespace std::string_view_literals;
 
 constexpr std::size_t kMostParts = 1'000'000;
 constexpr int kDeepestParts = 8;
-
-struct Foreign {
-  std::string_view signature;
-  std::string_view what;
-};
-
-constexpr std::array<Foreign, 17> kForeign{{
-    {"\xFF\xFE", "UTF-16 text. Save it as UTF-8 (in Excel: \"CSV UTF-8\")."},
-    {"\xFE\xFF", "UTF-16 text. Save it as UTF-8 (in Excel: \"CSV UTF-8\")."},
-    {"\x89HDF", "an HDF5 file. Read it with h5py, and save its arrays with numpy.save."},
-    {"MATLAB ",
-     "a MATLAB file. Read it with scipy.io.loadmat, and save with scipy.sparse.save_npz."},
-    {"ARROW1", "a Feather file. Save it as Parquet, with pyarrow.parquet.write_table."},
-    {"\xD0\xCF\x11\xE0", "an Excel workbook. Save the sheet as CSV."},
-    {"\xFD\x37zXZ", "compressed with xz. Unpack it with unxz."},
-    {"7z\xBC\xAF", "a 7-Zip archive. Unpack it first."},
-    {"SQLite format", "a SQLite database. Export the table as CSV."},
-    {"version https://git-lfs", "a Git LFS pointer. Run `git lfs pull` to get the data."},
-    {"<!DOCTYPE html", "a web page, so its download probably failed. Download it again."},
-    {"<html", "a web page, so its download probably failed. Download it again."},
-    {"<?xml", "XML. If it is GraphML or GEXF, convert it with networkx.write_edgelist."},
-    {"graph [", "GML. Convert it with networkx.write_edgelist."},
-    {"*Vertices", "a Pajek file. Convert it with networkx.write_edgelist."},
-    {"{", "JSON. Save it as CSV or Parquet, with a row for each edge or node."},
-    {"[{", "JSON. Save it as CSV or Parquet, with a row for each edge or node."},
-}};
-
-[[noreturn]] void refuse(const Path& file, std::string_view what) {
-  fail(Kind::kInvalid, "{} is {}", file.native(), what);
-}
-
-void require_arrays(const Path& archive) {
-  const std::vector<Member> members = list_members(archive);
-  const auto has = [&](std::string_view ending) {
-    return std::ranges::any_of(members, [&](const Member& m) { return m.name.ends_with(ending); });
-  };
-  if (has("/data.pkl")) refuse(archive, fmt::format("a pickle, from torch.save.\n{}", kUnpickle));
-  if (has("[Content_Types].xml") || has("mimetype")) {
-    refuse(archive, "a spreadsheet or document. Save the sheet as CSV.");
-  }
-  const bool has_folders = std::ranges::any_of(
-      members, [](const Member& member) { return member.name.find('/') != std::string::npos; });
-  if (!has(".npy") || has_folders) {
-    refuse(archive, "a ZIP archive, and no .npz. Unpack it with unzip, and import what it holds.");
-  }
-}
-
-void refuse_foreign(const Path& file, std::string_view head) {
-  if (head.size() > 1 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) {
-    refuse(file, fmt::format("a pickle.\n{}", kUnpickle));
-  }
-  if (head.size() > 262 && head.substr(257, 5) == "ustar" && head.find('\0') < 257) {
-    refuse(file, "a tar archive. Unpack it with `tar xf`, and import what it holds.");
-  }
-  // A GUID in braces is an id, where JSON would go on with a quote or a space.
-  if (head.size() > 1 && head[0] == '{' && std::isxdigit(static_cast<unsigned char>(head[1])) != 0)
-    return;
-  for (const Foreign& foreign : kForeign) {
-    if (boost::istarts_with(head, foreign.signature)) refuse(file, foreign.what);
-  }
-}
 
 /// "part-2" before "part-10".
 bool in_natural_order(const Path& a, const Path& b) {
@@ -96,13 +36,13 @@ Format format_of(const Path& file) {
   if (head.starts_with("\x93NUMPY")) format = Format::kNpy;
   if (head.starts_with("PK\x03\x04"sv)) format = Format::kNpz;
   if (format != Format::kText) {
-    if (is_packed(file)) refuse(file, "a binary file inside a compressed one. Unpack it first.");
+    if (is_packed(file)) refuse_as(file, "a binary file inside a compressed one. Unpack it first.");
     if (format == Format::kNpz) require_arrays(file);
     return format;
   }
   refuse_foreign(file, head);
   if (binary) {
-    refuse(
+    refuse_as(
         file,
         "binary or UTF-16, and of no format that Millrace reads. Save it as UTF-8 text, Parquet, "
         ".npy or .npz.");
@@ -114,6 +54,7 @@ Format format_of(const Path& file) {
 }  // namespace
 
 std::vector<Path> data_entries(const Path& folder) {
+  refuse_lake(folder);
   std::vector<Path> entries;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
@@ -125,7 +66,7 @@ std::vector<Path> data_entries(const Path& folder) {
         !name.ends_with(".md")) {
       entries.push_back(entry->path());
     }
-    if (entries.size() > kMostParts) refuse(folder, "a folder of more than a million files.");
+    if (entries.size() > kMostParts) refuse_as(folder, "a folder of more than a million files.");
   }
   if (error) fail(Kind::kInvalid, "cannot list {}: {}", folder.native(), error.message());
   std::ranges::sort(entries, in_natural_order);
@@ -145,12 +86,12 @@ Input gather_input(std::string name, const std::vector<Path>& entries) {
         input.files.push_back(entry);
       }
       if (depth > kDeepestParts || input.files.size() + below.size() > kMostParts) {
-        refuse(input.name, "a folder of more than a million files, or more than 8 levels deep.");
+        refuse_as(input.name, "a folder of more than a million files, or more than 8 levels deep.");
       }
     }
     level = std::move(below);
   }
-  if (input.files.empty()) refuse(input.name, "empty. Did its copy or download finish?");
+  if (input.files.empty()) refuse_as(input.name, "empty. Did its copy or download finish?");
   std::ranges::sort(input.files, in_natural_order);
   input.format = format_of(input.files.front());
   const bool divisible = input.format == Format::kText || input.format == Format::kParquet;
@@ -167,14 +108,7 @@ Input gather_input(std::string name, const std::vector<Path>& entries) {
 
 std::string describe_input(const Input& input, std::string_view format) {
   if (input.files.size() == 1) return std::string(format);
-  const std::string folder = input.files[0].parent_path().filename();
-  const std::size_t key = folder.find('=');
-  return fmt::format("{}{} of {}", counted(input.files.size(), "part"),
-                     key == std::string::npos
-                         ? ""
-                         : fmt::format(" (without {}, which is only in their folders' names)",
-                                       excerpt(folder.substr(0, key))),
-                     format);
+  return fmt::format("{} of {}", counted(input.files.size(), "part"), format);
 }
 
 Input open_input(const std::string& given) {
@@ -185,7 +119,7 @@ Input open_input(const std::string& given) {
   Input input = gather_input(given.substr(0, colon), {given.substr(0, colon)});
   input.key = given.substr(colon + 1);
   if (input.format != Format::kNpz) {
-    refuse(input.name, fmt::format("no .npz file, so it has no array {}.", excerpt(input.key)));
+    refuse_as(input.name, fmt::format("no .npz file, so it has no array {}.", excerpt(input.key)));
   }
   return input;
 }

@@ -23,11 +23,6 @@ inline bool is_numpy(const Input& input) {
   return input.format == Format::kNpy || input.format == Format::kNpz;
 }
 
-/// The way round a pickle, for messages.
-constexpr std::string_view kUnpickle =
-    "Millrace does not open pickles, since they can run code. Load it in Python and save plain "
-    "arrays, as in numpy.savez(\"graph.npz\", edge_index=..., x=..., y=...).";
-
 /// The entries of a folder that may hold data, in order: no hidden files, READMEs or markers.
 std::vector<Path> data_entries(const Path& folder);
 

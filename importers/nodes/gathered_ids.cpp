@@ -34,7 +34,7 @@ void GatheredIds::gather(const Rows& rows, std::size_t column, std::span<std::ui
   const std::uint64_t limit = small_limit_;
   std::uint64_t end = 0;
   const std::uint64_t* const words = small_.words().data();
-  std::string scratch;
+  std::vector<std::uint32_t> others;
   for (std::size_t row = 0; row < keys.size(); ++row) {
     if (row + kAhead < integers.size())
       __builtin_prefetch(words + std::min<std::uint64_t>(integers[row + kAhead], limit) / 64);
@@ -44,11 +44,17 @@ void GatheredIds::gather(const Rows& rows, std::size_t column, std::span<std::ui
       keys[row] = id;
       end = std::max(end, id + 1);
       small_.add(id);
-      continue;
+    } else {
+      others.push_back(row);
     }
-    const std::string_view key = cells_.key(rows, column, row, scratch);
-    const auto [number, is_new] = others_.add(key);
-    if (is_new && cells_.type == IdType::kText) check_name(key, rows, row);
+  }
+  IdCells::Keys texts;
+  cells_.keys(rows, column, others, texts);
+  const std::vector<Names::Added> added = others_.add(texts.views);
+  for (std::size_t i = 0; i < others.size(); ++i) {
+    const auto [number, is_new] = added[i];
+    const std::size_t row = others[i];
+    if (is_new && cells_.type == IdType::kText) check_name(texts.views[i], rows, row);
     if (limit + number >= kMaxNodes) {
       rows.refuse(row,
                   "there are more than {} such ids, which is the limit. Number the nodes from 0, "
@@ -105,6 +111,8 @@ void GatheredIds::resolve(std::span<std::uint32_t> keys) const {
     if (i + kAhead < keys.size() && keys[i + kAhead] < limit) {
       __builtin_prefetch(&words[keys[i + kAhead] / 64]);
       __builtin_prefetch(&first_of_word_[keys[i + kAhead] / 64]);
+    } else if (i + kAhead < keys.size()) {
+      __builtin_prefetch(&node_of_other_[keys[i + kAhead] - limit]);
     }
     std::uint32_t& key = keys[i];
     const std::uint64_t below = (std::uint64_t{1} << key % 64) - 1;
@@ -114,20 +122,24 @@ void GatheredIds::resolve(std::span<std::uint32_t> keys) const {
 }
 
 void GatheredIds::find(const Rows& rows, std::size_t column, std::span<NodeId> out) const {
-  std::string scratch;
+  constexpr NodeId kNone = UINT32_MAX;
+  std::vector<std::uint32_t> others;
   for (std::size_t row = 0; row < rows.count; ++row) {
-    std::optional<std::uint32_t> key = small_id(rows, column, row);
-    if (!key) {
-      key = others_.find(cells_.key(rows, column, row, scratch));
-      if (key) *key += small_limit_;
-    }
-    if (!key || (*key < small_limit_ && !small_.has(*key))) {
-      rows.refuse(row,
-                  "no edge, feature or label has the node id {}. Remove that row, or check that "
-                  "the files use the same ids.",
-                  excerpt(to_text(rows.columns[column].at(row))));
-    }
-    out[row] = *key;
+    const std::optional<std::uint32_t> id = small_id(rows, column, row);
+    out[row] = id && small_.has(*id) ? *id : kNone;
+    if (!id) others.push_back(row);
+  }
+  IdCells::Keys texts;
+  cells_.keys(rows, column, others, texts);
+  const auto found = others_.find(texts.views);
+  for (std::size_t i = 0; i < others.size(); ++i) {
+    if (const auto number = found[i]) out[others[i]] = small_limit_ + *number;
+  }
+  if (const std::size_t row = std::ranges::find(out, kNone) - out.begin(); row < rows.count) {
+    rows.refuse(row,
+                "no edge, feature or label has the node id {}. Remove that row, or check that "
+                "the files use the same ids.",
+                excerpt(to_text(rows.columns[column].exact(row))));
   }
   resolve(out.first(rows.count));
 }

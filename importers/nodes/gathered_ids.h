@@ -34,6 +34,11 @@ class GatheredIds final : public NodeIds {
   /// Ends the gathering. The functions below need that.
   void seal();
 
+  /// The ids that are names, in order. Those that were gathered first have the lowest numbers.
+  std::span<const Names::Entry> names() const {
+    return std::span(sorted_others_).first(cells_.type == IdType::kText ? size_ : 0);
+  }
+
   /// Replaces keys by their nodes.
   void resolve(std::span<std::uint32_t> keys) const;
 

@@ -3,13 +3,15 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <boost/unordered/unordered_flat_set.hpp>
 #include <cstring>
 #include <mutex>
-#include <span>
+#include <numeric>
+#include <utility>
 
 #include "base/error.h"
+#include "importers/tables/cell.h"
 
 namespace millrace::importers {
 namespace {
@@ -28,31 +30,37 @@ T load(const char* bytes) {
 }
 
 struct Key {
-  explicit Key(std::string_view of) : text(of), hash(std::hash<std::string_view>()(of)) {}
-
-  /// The table uses the hash's highest and lowest bits.
-  std::size_t shard() const { return (hash >> 16) % kShards; }
-
-  std::string_view text;
-  std::size_t hash;
-};
-
-/// Lets a table hold only offsets into `entries`, and be searched by text.
-struct ByText {
-  using is_transparent = void;
-  using is_avalanching = std::true_type;
-
-  std::string_view text(std::uint32_t offset) const {
-    return Names::Entry(&(*entries)[offset]).text();
+  Key() = default;
+  Key(std::string_view of, std::size_t at) : text(of), index(at) {
+    const std::size_t hash = std::hash<std::string_view>()(of);
+    tag = hash >> 32 | 1;
+    shard = hash % kShards;
   }
 
-  std::size_t operator()(const Key& key) const { return key.hash; }
-  std::size_t operator()(std::uint32_t offset) const { return Key(text(offset)).hash; }
-  bool operator()(const Key& key, std::uint32_t offset) const { return key.text == text(offset); }
-  bool operator()(std::uint32_t a, std::uint32_t b) const { return a == b; }
-
-  const std::vector<char>* entries;
+  std::string_view text;
+  std::size_t index = 0;  ///< Among those that came together.
+  std::uint32_t tag = 0;  ///< Half of its hash, and never 0.
+  std::uint32_t shard = 0;
 };
+
+/// Calls `visit(shard, its keys)` for each shard that has some.
+void for_each_shard(std::span<const std::string_view> texts, const auto& visit) {
+  std::vector<Key> keys;
+  keys.reserve(texts.size());
+  std::array<std::size_t, kShards + 1> starts{};
+  for (std::size_t i = 0; i < texts.size(); ++i)
+    ++starts.at(keys.emplace_back(texts[i], i).shard + 1);
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<Key> grouped(keys.size());
+  auto next = starts;
+  for (const Key& key : keys) grouped[next.at(key.shard)++] = key;
+  for (std::size_t i = 0; i < kShards; ++i) {
+    // Threads start at different shards, or else each would follow the one before it.
+    const std::size_t shard = (i + (keys.empty() ? 0 : keys.back().shard)) % kShards;
+    const std::size_t count = starts.at(shard + 1) - starts.at(shard);
+    if (count > 0) visit(shard, std::span<const Key>(grouped).subspan(starts.at(shard), count));
+  }
+}
 
 /// How many entries ahead a walk fetches, since each lies somewhere else.
 constexpr std::size_t kEntriesAhead = 16;
@@ -79,7 +87,7 @@ void sort_by_text(std::span<hwy::K64V64> items) {
     for (std::size_t start = 0, end = 1; start < some.size(); start = end++) {
       while (end < some.size() && some[end].key == some[start].key) ++end;
       const std::span ties = some.subspan(start, end - start);
-      if (ties.size() > kEntriesAhead && depth < Names::kLongest) {
+      if (ties.size() > kEntriesAhead && depth < kLongestId) {
         waiting.emplace_back(ties, depth + 8);
       } else {
         std::ranges::sort(ties, {}, [&](const hwy::K64V64& item) { return entry(item).text(); });
@@ -90,29 +98,29 @@ void sort_by_text(std::span<hwy::K64V64> items) {
 
 }  // namespace
 
+/// A hash table with linear probing. A lookup misses the cache twice, at its slot and at its entry.
+/// No library's table lets both be fetched ahead, which is what makes many lookups fast.
 class Names::Shard {
  public:
-  std::optional<std::uint32_t> find(const Key& key) const {
-    const auto found = table_.find(key);
-    if (found == table_.end()) return std::nullopt;
-    return Entry(&entries_[*found]).number();
+  void find(std::span<const Key> keys, std::span<std::optional<std::uint32_t>> out) const {
+    fetching_ahead(keys, [&](const Key& key) {
+      if (const Slot slot = slots_[place_of(key)]; slot.tag != 0)
+        out[key.index] = Entry(&entries_[slot.offset]).number();
+    });
   }
 
-  Added add(const Key& key, std::atomic<std::uint64_t>& count) {
+  void add(std::span<const Key> keys, std::atomic<std::uint64_t>& count, std::span<Added> out) {
     const std::scoped_lock lock(mutex_);
-    if (const auto known = find(key)) return {*known, false};
-    const std::size_t offset = entries_.size();
-    if (offset > UINT32_MAX)
-      fail(Kind::kNoRoom, "the ids take more than 256 GiB, which is the limit. Number the nodes.");
-    const std::uint64_t number = count++;
-    const auto narrow = static_cast<std::uint32_t>(number);
-    const auto length = static_cast<std::uint16_t>(key.text.size());
-    entries_.resize(offset + kTextAt + length);
-    std::memcpy(&entries_[offset], &narrow, sizeof narrow);
-    std::memcpy(&entries_[offset + kLengthAt], &length, sizeof length);
-    std::ranges::copy(key.text, entries_.end() - length);
-    table_.insert(static_cast<std::uint32_t>(offset));
-    return {number, true};
+    fetching_ahead(keys, [&](const Key& key) {
+      Slot& slot = slots_[place_of(key)];
+      if (slot.tag != 0) {
+        out[key.index] = {Entry(&entries_[slot.offset]).number(), false};
+        return;
+      }
+      out[key.index] = {count++, true};
+      slot = {key.tag, append(key.text, static_cast<std::uint32_t>(out[key.index].number))};
+      if (++used_ * 4 > slots_.size() * 3) grow();
+    });
   }
 
   template <class Visit>
@@ -125,10 +133,64 @@ class Names::Shard {
   }
 
  private:
+  struct Slot {
+    std::uint32_t tag = 0;     ///< 0 if it is empty.
+    std::uint32_t offset = 0;  ///< Of its entry.
+  };
+
+  std::size_t home_of(std::uint32_t tag) const { return tag * slots_.size() >> 32; }
+
+  /// The first slot from the tag's home on that is empty or `matches`.
+  std::size_t probe(std::uint32_t tag, const auto& matches) const {
+    std::size_t place = home_of(tag);
+    while (slots_[place].tag != 0 && !matches(slots_[place]))
+      place = place + 1 == slots_.size() ? 0 : place + 1;
+    return place;
+  }
+
+  std::size_t place_of(const Key& key) const {
+    return probe(key.tag, [&](Slot slot) {
+      return slot.tag == key.tag && Entry(&entries_[slot.offset]).text() == key.text;
+    });
+  }
+
+  void fetching_ahead(std::span<const Key> keys, const auto& visit) const {
+    for (std::size_t i = 0; i < keys.size() + 2 * kEntriesAhead; ++i) {
+      if (i < keys.size()) {
+        __builtin_prefetch(&slots_[home_of(keys[i].tag)]);
+        __builtin_prefetch(keys[i].text.data());
+      }
+      if (const std::size_t next = i - kEntriesAhead; next < keys.size()) {
+        const std::uint32_t tag = keys[next].tag;
+        __builtin_prefetch(entries_.data() +
+                           slots_[probe(tag, [&](Slot slot) { return slot.tag == tag; })].offset);
+      }
+      if (i >= 2 * kEntriesAhead) visit(keys[i - 2 * kEntriesAhead]);
+    }
+  }
+
+  std::uint32_t append(std::string_view text, std::uint32_t number) {
+    const std::size_t offset = entries_.size();
+    if (offset > UINT32_MAX)
+      fail(Kind::kNoRoom, "the ids take more than 256 GiB, which is the limit. Number the nodes.");
+    const auto length = static_cast<std::uint16_t>(text.size());
+    entries_.resize(offset + kTextAt + length);
+    std::memcpy(&entries_[offset], &number, sizeof number);
+    std::memcpy(&entries_[offset + kLengthAt], &length, sizeof length);
+    std::ranges::copy(text, entries_.end() - length);
+    return offset;
+  }
+
+  void grow() {
+    for (const Slot slot : std::exchange(slots_, std::vector<Slot>(slots_.size() * 3 / 2))) {
+      if (slot.tag != 0) slots_[probe(slot.tag, [](Slot /*other*/) { return false; })] = slot;
+    }
+  }
+
   std::mutex mutex_;
   std::vector<char> entries_;
-  boost::unordered_flat_set<std::uint32_t, ByText, ByText> table_{0, ByText{&entries_},
-                                                                  ByText{&entries_}};
+  std::vector<Slot> slots_ = std::vector<Slot>(16);
+  std::size_t used_ = 0;
 };
 
 std::uint32_t Names::Entry::number() const {
@@ -146,13 +208,27 @@ Names::Names() : shards_(kShards) {
 Names::~Names() = default;
 
 Names::Added Names::add(std::string_view text) {
-  const Key key(text);
-  return shards_[key.shard()]->add(key, size_);
+  const Key key(text, 0);
+  Added added{};
+  shards_[key.shard]->add({&key, 1}, size_, {&added, 1});
+  return added;
 }
 
-std::optional<std::uint32_t> Names::find(std::string_view text) const {
-  const Key key(text);
-  return shards_[key.shard()]->find(key);
+std::vector<Names::Added> Names::add(std::span<const std::string_view> texts) {
+  std::vector<Added> added(texts.size());
+  for_each_shard(texts, [&](std::size_t shard, std::span<const Key> keys) {
+    shards_[shard]->add(keys, size_, added);
+  });
+  return added;
+}
+
+std::vector<std::optional<std::uint32_t>> Names::find(
+    std::span<const std::string_view> texts) const {
+  std::vector<std::optional<std::uint32_t>> found(texts.size());
+  for_each_shard(texts, [&](std::size_t shard, std::span<const Key> keys) {
+    shards_[shard]->find(keys, found);
+  });
+  return found;
 }
 
 std::vector<Names::Entry> Names::entries() const {

@@ -4,17 +4,15 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
 namespace millrace::importers {
 
-/// Numbers distinct strings from 0, in the order that they arrive. Each takes its length and at
-/// most 18 bytes.
+/// Numbers distinct strings from 0. Each takes its length and about 20 bytes.
 class Names {
  public:
-  static constexpr std::size_t kLongest = 4096;
-
   /// One of the strings. It lasts until another is added.
   class Entry {
    public:
@@ -37,11 +35,14 @@ class Names {
   Names& operator=(const Names&) = delete;
   ~Names();
 
-  /// Safe from any number of threads. `text` is no longer than kLongest.
+  /// Safe from any number of threads. `text` is no longer than kLongestId.
   Added add(std::string_view text);
 
+  /// Adds many, several times as fast, and numbers the new ones in no certain order.
+  std::vector<Added> add(std::span<const std::string_view> texts);
+
   /// The rest are for when no thread is adding.
-  std::optional<std::uint32_t> find(std::string_view text) const;
+  std::vector<std::optional<std::uint32_t>> find(std::span<const std::string_view> texts) const;
   std::uint64_t size() const { return size_; }
 
   /// In the order of their numbers.

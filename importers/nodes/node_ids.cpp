@@ -1,5 +1,7 @@
 #include "importers/nodes/node_ids.h"
 
+#include <numeric>
+
 #include "base/text.h"
 #include "engine/dataset/shape.h"
 #include "importers/nodes/names.h"
@@ -66,14 +68,18 @@ class ListedIds final : public NodeIds {
   IdType type() const override { return cells_.type; }
 
   void find(const Rows& rows, std::size_t column, std::span<NodeId> out) const override {
-    std::string scratch;
+    std::vector<std::uint32_t> all(rows.count);
+    std::iota(all.begin(), all.end(), 0);
+    IdCells::Keys texts;
+    cells_.keys(rows, column, all, texts);
+    const auto found = names_.find(texts.views);
     for (std::size_t row = 0; row < rows.count; ++row) {
-      const auto node = names_.find(cells_.key(rows, column, row, scratch));
+      const auto node = found[row];
       if (!node) {
         rows.refuse(
             row,
             "the id {} is not in {}, which lists every node. Add the node, or remove that row.",
-            excerpt(to_text(rows.columns[column].at(row))), list_);
+            excerpt(to_text(rows.columns[column].exact(row))), list_);
       }
       out[row] = *node;
     }
@@ -100,7 +106,11 @@ std::unique_ptr<NodeIds> counted_ids(std::int64_t first, std::uint64_t count, st
 
 std::unique_ptr<NodeIds> listed_ids(const Table& table, std::size_t column, IdCells cells,
                                     const Work& work) {
-  return std::make_unique<ListedIds>(table, column, cells, work);
+  try {
+    return std::make_unique<ListedIds>(table, column, cells, work);
+  } catch (const NameAmongIntegers&) {
+    return std::make_unique<ListedIds>(table, column, IdCells{IdType::kText}, work);
+  }
 }
 
 }  // namespace millrace::importers

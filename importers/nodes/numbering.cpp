@@ -5,6 +5,9 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "importers/nodes/similar_ids.h"
+#include "importers/sources/columns.h"
+#include "importers/sources/edge_list.h"
 #include "importers/tables/column_names.h"
 
 namespace millrace::importers {
@@ -155,6 +158,20 @@ std::uint64_t Numbering::expected_edges() const {
 
 void Numbering::settle(const Path& scratch_file) {
   if (!gathered_) return;
+  try {
+    gather(scratch_file);
+  } catch (const NameAmongIntegers&) {
+    spool_.reset();
+    spooled_ = {};
+    ids_.reset();
+    auto as_names = std::make_unique<GatheredIds>(IdCells{IdType::kText}, work_->memory);
+    gathered_ = as_names.get();
+    ids_ = std::move(as_names);
+    gather(scratch_file);
+  }
+}
+
+void Numbering::gather(const Path& scratch_file) {
   Spool& spool = spool_.emplace(scratch_file, work_->memory / 4);
   read_edges([&](const Rows& rows, std::size_t column,
                  std::span<NodeId> keys) { gathered_->gather(rows, column, keys); },
@@ -167,6 +184,7 @@ void Numbering::settle(const Path& scratch_file) {
   work_->progress->begin("numbering the nodes");
   gathered_->seal();
   check_edge_count();
+  ask_about_similar_ids(gathered_->names(), of_edges.count, *report_);
 }
 
 void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& of_edges) {
@@ -175,22 +193,30 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
   const std::uint64_t before = gathered_->extent().count;
   work_->progress->begin("reading the nodes' ids");
   std::atomic<std::uint64_t> total_ends_at = 0;
+  std::atomic<bool> first_is_new = false;
   const std::uint64_t rows =
       table.scan(std::array{column}, Order::kAny, *work_, [&](const Rows& some) {
         std::vector<std::uint32_t> keys(some.count);
         gathered_->gather(some, 0, keys);
+        if (some.first == 0 && some.count > 0) {
+          first_is_new =
+              gathered_->type() == IdType::kText ? keys[0] >= of_edges.count : of_edges.least > 0;
+        }
         if (some.count > 0 && names_a_total(some.columns[0].at(some.count - 1)))
           total_ends_at = some.first + some.count;
       });
-  if (rows == 0)
-    fail(Kind::kInvalid, "{} has a header and no rows. Export it again, or leave it out.",
-         table.name);
   const GatheredIds::Extent all = gathered_->extent();
   const std::uint64_t matched = rows - (all.count - before);
+  if (table.may_have_header && first_is_new) {
+    fail(Kind::kInvalid,
+         "the first row of {} may be the numbers that pandas gives its columns, since no edge has "
+         "its node. Pass --node-header yes or --node-header no.",
+         table.name);
+  }
   if (total_ends_at == rows && matched < rows) {
-    report_->warn(
-        "the last row of {} seems to hold totals, and became a node. If it does, remove it.",
-        table.name);
+    report_->ask(Doubt::kTotalsRow,
+                 fmt::format("the last row of {} seems to hold totals.", table.name),
+                 "If it does, remove it. If it is a node");
   }
   if (2 * matched < std::min(rows, of_edges.count) || matched == 0) {
     const EdgeSource& edges = parts_->edges;
@@ -201,16 +227,21 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
         "only {} of the {} in {} of {} are among the edges' ids: it has {} where they have {}.",
         commas(matched), counted(rows, "id"), table.title(column), table.name,
         example(table.fields[column]), example(edges.table->fields[edges.src]));
-    if (matched == 0 || nodes.id_guessed)
-      fail(Kind::kInvalid,
-           "{}\nSpell the ids alike in both, or name the column of ids with --id-column.", text);
-    report_->warn("{}", text);
+    const std::string advice =
+        fmt::format("Spell the ids alike in both, {}or name the column of ids with --id-column.",
+                    gathered_->type() == IdType::kText && !is_mostly_text(table.fields[column])
+                        ? "pass --id-type integer if all are numbers, "
+                        : "");
+    if (matched == 0) fail(Kind::kInvalid, "{}\n{}", text, advice);
+    report_->ask(Doubt::kUnmatchedIds, text, advice + " If the others have no edges");
   } else if (rows + 1 == all.count && all.count == all.largest - all.least + 1 &&
              (all.least + 1 == of_edges.least) != (all.largest == of_edges.largest + 1)) {
-    report_->warn(
-        "the edges' ids run from {} to {}, and those of {} seem to be off by one. If one file "
-        "counts from 0 and the other from 1, every node has its neighbour's row.",
-        of_edges.least, of_edges.largest, table.name);
+    report_->ask(
+        Doubt::kUnmatchedIds,
+        fmt::format("the edges' ids run from {} to {}, and those of {} seem to be off by one.",
+                    of_edges.least, of_edges.largest, table.name),
+        "If one file counts from 0 and the other from 1, make them count alike. If they "
+        "already do");
   }
 }
 
@@ -225,12 +256,16 @@ void Numbering::read_edges(const Translate& translate,
          "{} of {} holds lists, and a row must be one edge. Use DataFrame.explode first.",
          edges.table->title(column), edges.table->name);
   }
+  const std::size_t width = columns.size();
+  if (edges.direction) columns.push_back(*edges.direction);
+  edges.table->comments_passed = 0;
   std::vector<std::vector<std::uint32_t>> blocks(work_->threads);
   work_->progress->begin("reading the edges");
   report_->counts.edges_read =
       edges.table->scan(columns, Order::kAny, *work_, [&](const Rows& rows) {
         std::vector<std::uint32_t>& block = blocks[rows.thread];
-        block.resize(columns.size() * rows.count);
+        block.resize(width * rows.count);
+        if (edges.direction) require_one_direction(edges, rows, width);
         for (const std::size_t end : {0, 1})
           translate(rows, end, std::span(block).subspan(end * rows.count, rows.count));
         for (std::size_t row = 0; edges.weight && row < rows.count; ++row) {
@@ -257,27 +292,44 @@ void Numbering::refuse_doubtful_header() const {
   }
 }
 
+/// Whether row k of a file without ids is taken for the id k, though nothing says so.
+bool Numbering::assumes_row_ids() const {
+  return !gathered_ && !parts_->row_ids && !parts_->nodes && !options_->nodes &&
+         !options_->first_id;
+}
+
+/// For when no edge has the id 0. Ids from 1 would give every node its neighbour's row.
+void Numbering::refuse_ids_from_one() const {
+  if (!assumes_row_ids() || parts_->edges.rows_from) return;
+  for (const NodeTable* nodes : node_tables(*parts_)) {
+    if (nodes->id_column &&
+        std::ranges::count(nodes->table->fields[*nodes->id_column].sample, "0") > 0)
+      return;
+  }
+  fail(
+      Kind::kInvalid,
+      "no edge of {} has the id 0, and the nodes' rows have no ids. Pass --first-id 1 if the first "
+      "row is node 1, or --first-id 0 if it is node 0.",
+      parts_->edges.table->name);
+}
+
 void Numbering::check_edge_count() const {
   const EdgeSource& edges = parts_->edges;
-  const Table& table = *edges.table;
   const std::uint64_t read = report_->counts.edges_read;
-  // SNAP counts an undirected edge once, even where its file has both directions.
-  if (edges.count && edges.count->number != read &&
-      (edges.count_binds || 2 * edges.count->number != read)) {
-    const std::string text = fmt::format(
-        "{} holds {}, but {} {}.{}", table.name, counted(read, "edge"), edges.count->by,
-        commas(edges.count->number), read < edges.count->number ? " It may be cut short." : "");
-    if (edges.count_binds) fail(Kind::kInvalid, "{} Copy it again, or correct the number.", text);
-    report_->warn("{}", text);
+  if (!options_->edge_text.header) refuse_line_of_counts(edges, read);
+  if (!edges.count || edges.count->number == read) return;
+  const std::uint64_t stated = edges.count->number;
+  const std::string text = fmt::format("{} holds {}, but {} {}.", edges.table->name,
+                                       counted(read, "edge"), edges.count->by, commas(stated));
+  if (edges.count_binds) {
+    fail(Kind::kInvalid, "{}{} Copy it again, or correct the number.", text,
+         read < stated ? " It may be cut short." : "");
   }
-  constexpr std::uint64_t kFewestToTell = 10;
-  if (read > kFewestToTell && !edges.rows_from && !table.fields[0].sample.empty() &&
-      table.fields[edges.dst].sample[0] == std::to_string(read - 1) &&
-      to_integer(table.fields[edges.src].sample[0]).value_or(0) + 2 >= ids_->size()) {
-    report_->warn(
-        "the first row of {} was read as an edge, but may give the numbers of nodes and edges. If "
-        "so, pass --skip-lines 1.",
-        table.name);
+  // SNAP counts an undirected edge once, even where its file has both directions.
+  if (read != 2 * stated) {
+    report_->ask(Doubt::kEdgeCount, text,
+                 read < stated ? "It may be cut short: copy it again. If edges were removed"
+                               : "It may be joined to another: copy it again. If edges were added");
   }
 }
 
@@ -285,10 +337,12 @@ void Numbering::for_each_edge(const std::function<void(const Edges&)>& visit) {
   const bool weighted = parts_->edges.weight.has_value();
   if (!spool_) {
     const NodeIds& ends = edge_rows_ ? *edge_rows_ : *ids_;
+    std::atomic<bool> first_has_edge = false;
     std::atomic<bool> last_has_edge = false;
     read_edges(
         [&](const Rows& rows, std::size_t column, std::span<NodeId> out) {
           ends.find(rows, column, out);
+          if (!first_has_edge && std::ranges::count(out, 0) > 0) first_has_edge = true;
           if (!last_has_edge && std::ranges::count(out, static_cast<NodeId>(ends.size() - 1)) > 0)
             last_has_edge = true;
         },
@@ -297,6 +351,7 @@ void Numbering::for_each_edge(const std::function<void(const Edges&)>& visit) {
         });
     check_edge_count();
     if (!last_has_edge) refuse_doubtful_header();
+    if (!first_has_edge) refuse_ids_from_one();
     return;
   }
   work_->progress->begin("numbering the edges", spooled_.bytes);
@@ -334,26 +389,25 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
       if (!nodes.id_column) found[row] = rows.first + row;
       if (found[row] != rows.first + row && in_order) in_order = false;
       if (nodes.id_column && !seen.add(found[row]) && !may_repeat) {
-        rows.refuse(row, "node {} has another row too. Keep one row for each node.",
-                    excerpt(to_text(rows.columns[id_at].at(row))));
+        rows.refuse(row, "node {} has another row too. Keep one row for each node.{}",
+                    excerpt(to_text(rows.columns[id_at].at(row))),
+                    table.may_have_header
+                        ? " If the first is pandas' header, pass --node-header yes."
+                        : "");
       }
     }
     visit(rows, found);
   });
   if (!nodes.id_column) require_row_each(table, total, ids_->size());
-  if (!in_order && !may_repeat && total == ids_->size()) warn_of_row_order(nodes);
+  // An array that was saved beside a table often has the table's order, and not that of the ids.
+  if (!in_order && !may_repeat && total == ids_->size() && assumes_row_ids()) {
+    fail(Kind::kInvalid,
+         "{0} is not in the order of its ids, and another file has a row for each node and no "
+         "ids.\nPass --node-ids {0} if its rows follow that table's, or --first-id 0 if row k is "
+         "node k.",
+         table.name);
+  }
   return total;
-}
-
-/// An array that was saved beside a table often has the table's order, and not that of the ids.
-void Numbering::warn_of_row_order(const NodeTable& nodes) const {
-  if (gathered_ || parts_->row_ids || parts_->nodes || options_->nodes || options_->first_id)
-    return;
-  const std::string text = fmt::format(
-      "{0} is not in the order of its ids, and row k of a file without ids was taken to be node k. "
-      "If those rows follow that table's, pass --node-ids {0}.",
-      nodes.table->name);
-  if (std::ranges::count(report_->warnings, text) == 0) report_->warn("{}", text);
 }
 
 }  // namespace millrace::importers

@@ -56,8 +56,10 @@ class Numbering {
                   const std::function<void(int, std::span<std::uint32_t>)>& visit);
   void check_edge_count() const;
   void refuse_doubtful_header() const;
+  void gather(const Path& scratch_file);
   void gather_table(const NodeTable& nodes, const GatheredIds::Extent& of_edges);
-  void warn_of_row_order(const NodeTable& nodes) const;
+  bool assumes_row_ids() const;
+  void refuse_ids_from_one() const;
 
   const Parts* parts_;
   const ImportOptions* options_;

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "importers/tables/parquet_table.h"
+#include "importers/tables/partitions.h"
 #include "importers/tables/text_table.h"
 
 namespace millrace::importers {
@@ -21,7 +22,7 @@ std::vector<std::size_t> columns_where(const Table& table, const Predicate& pred
 
 }  // namespace
 
-TablePtr open_table(const Input& input, const TextOptions& options) {
+TablePtr open_table(const Input& input, const TextOptions& options, std::uint64_t memory_limit) {
   if (input.format == Format::kMatrixMarket) {
     fail(Kind::kInvalid,
          "{} is a Matrix Market file, which is read only as a graph's edges. Load it with "
@@ -29,8 +30,9 @@ TablePtr open_table(const Input& input, const TextOptions& options) {
          "numpy.save.",
          input.name);
   }
-  return input.format == Format::kParquet ? open_parquet_table(input)
-                                          : open_text_table(input, options);
+  return with_partitions(input.format == Format::kParquet ? open_parquet_table(input, memory_limit)
+                                                          : open_text_table(input, options),
+                         input);
 }
 
 bool is_none(std::string_view given) {
@@ -85,7 +87,7 @@ std::vector<std::size_t> live_columns(const Table& table) {
   };
   std::size_t first = 0;
   std::size_t end = table.fields.size();
-  while (end > 1 && is_dead(end - 1)) --end;
+  while (end > 1 && (table.fields[end - 1].is_partition || is_dead(end - 1))) --end;
   while (first + 1 < end && is_dead(first)) ++first;
   std::vector<std::size_t> live;
   for (; first < end; ++first) live.push_back(first);

@@ -14,7 +14,7 @@
 namespace millrace::importers {
 
 /// An input that is text or Parquet.
-TablePtr open_table(const Input& input, const TextOptions& options);
+TablePtr open_table(const Input& input, const TextOptions& options, std::uint64_t memory_limit);
 
 /// Whether a flag's value is "none", in any case.
 bool is_none(std::string_view given);
@@ -29,7 +29,8 @@ std::optional<std::size_t> column_meaning(const Table& table, Meaning meaning,
 /// Whether the column holds the row labels that pandas or R saves, by its name or its lack of one.
 bool is_index(const Table& table, std::size_t column);
 
-/// All but the nameless, empty columns that a separator at the start or end of each line makes.
+/// All but the partitions, and the nameless, empty columns that a separator at the start or end of
+/// each line makes.
 std::vector<std::size_t> live_columns(const Table& table);
 
 /// The first few of the columns' titles: `"a", "b", "c" and 12 more`.

@@ -29,6 +29,7 @@ bool heed_comments(EdgeSource& edges) {
            table.name);
     }
     konect |= konect_style && (first == "sym" || first == "asym");
+    edges.states_direction |= konect || (first == "directed" && second.starts_with("graph"));
     if ((konect_style && first == "sym") ||
         (first == "undirected" && second.starts_with("graph"))) {
       edges.undirected_because = "its comment " + excerpt(comment);
@@ -41,6 +42,55 @@ bool heed_comments(EdgeSource& edges) {
     }
   }
   return konect;
+}
+
+/// By Gephi's column "Type", or Cytoscape's "directed".
+std::optional<bool> says_undirected(const Field& field, const Cell& cell) {
+  if (simplified(field.name) == "directed") {
+    const std::optional<double> flag = to_number(cell);
+    return flag ? std::optional(*flag == 0) : std::nullopt;
+  }
+  const std::string word = simplified(to_text(cell));
+  if (word != "directed" && word != "undirected" && word != "mutual") return std::nullopt;
+  return word != "directed";
+}
+
+void heed_direction_column(EdgeSource& edges) {
+  const Table& table = *edges.table;
+  for (std::size_t column = 0; column < table.fields.size(); ++column) {
+    const Field& field = table.fields[column];
+    if (field.name.empty() || field.sample.empty() || column == edges.src || column == edges.dst)
+      continue;
+    const std::optional<bool> undirected = says_undirected(field, field.sample[0]);
+    if (!undirected) continue;
+    edges.direction = column;
+    edges.states_direction = true;
+    edges.undirected_because = *undirected ? "its column " + table.title(column) : "";
+    return;
+  }
+}
+
+/// apoc.export.csv puts a Neo4j graph's nodes and relationships in one table.
+void refuse_nodes_among_edges(const Table& table) {
+  for (const char* const name : {"_id", "_labels", "_start", "_end"}) {
+    if (std::ranges::count(table.fields, name, &Field::name) == 0) return;
+  }
+  fail(Kind::kInvalid,
+       "{} holds both nodes and relationships, as Neo4j's APOC exports them. Part them in Python, "
+       "and import edges.csv with --features nodes.csv:\n"
+       "t = pandas.read_csv(FILE, dtype=str); e = t._start.notna(); "
+       "t[e][[\"_start\", \"_end\"]].to_csv(\"edges.csv\", index=False); "
+       "t[~e].dropna(axis=1, how=\"all\").to_csv(\"nodes.csv\", index=False)",
+       table.name);
+}
+
+/// Whole seconds or milliseconds from 1990 to 2100.
+bool holds_unix_times(const Field& field) {
+  return !field.sample.empty() && std::ranges::all_of(field.sample, [](const std::string& cell) {
+    const double time = to_number(cell).value_or(0);
+    const double seconds = time > 1e11 ? time / 1000 : time;
+    return seconds > 6.3e8 && seconds < 4.1e9;
+  });
 }
 
 [[noreturn]] void refuse_to_choose(const Table& table, std::string_view why) {
@@ -63,16 +113,16 @@ bool rises(const Field& field) {
   });
 }
 
-/// Three nameless columns are source, target and weight, unless they look like something else.
+/// Three nameless columns are source, target and weight, unless they look like something else. A
+/// fourth may be a time, as in MovieLens and SNAP.
 void check_nameless(const Table& table, std::span<const std::size_t> columns, bool konect) {
   constexpr std::size_t kFewestToCount = 10;
   if (columns.size() == 2 || konect) return;
-  if (columns.size() > 3) refuse_to_choose(table, "");
+  if (columns.size() > 4 || (columns.size() == 4 && !holds_unix_times(table.fields[columns[3]])))
+    refuse_to_choose(table, "");
   const Field& first = table.fields[columns[0]];
   const Field& third = table.fields[columns[2]];
-  // NetworkX writes {} for an edge without attributes.
-  if (is_mostly_text(third) && third.sample[0] != "{}")
-    refuse_to_choose(table, ", and the third is no weight");
+  if (is_mostly_text(third)) refuse_to_choose(table, ", and the third is no weight");
   const auto is_whole = [](const std::string& cell) {
     return cell.find_first_not_of("0123456789") == std::string::npos;
   };
@@ -92,7 +142,8 @@ void note_columns(const EdgeSource& edges, Report& report) {
   const Table& table = *edges.table;
   std::vector<std::size_t> rest = live_columns(table);
   std::erase_if(rest, [&](std::size_t column) {
-    return column == edges.src || column == edges.dst || column == edges.weight;
+    return column == edges.src || column == edges.dst || column == edges.weight ||
+           column == edges.direction;
   });
 
   report.note("edges", "{}: {}", table.name, table.description);
@@ -143,15 +194,23 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   edges.src = src ? *src : candidates[next++];
   edges.dst = dst ? *dst : candidates[next++];
   if (!table.has_names() && !weight_flagged && std::max(edges.src, edges.dst) < 2 &&
-      next < candidates.size() && (ordered || candidates.size() == next + 1) &&
+      next < candidates.size() && (ordered || by_order || candidates.size() == next + 1) &&
       !is_mostly_text(table.fields[candidates[next]])) {
     edges.weight = candidates[next];
+    if (!ordered && holds_unix_times(table.fields[candidates[next]])) {
+      fail(
+          Kind::kInvalid,
+          "{} of {} could hold weights or Unix times. Pass --weight-column none if they are times, "
+          "or --weight-column {}.",
+          table.title(*edges.weight), table.name, table.flag_value(*edges.weight));
+    }
   }
   if (edges.src == edges.dst || edges.src == edges.weight || edges.dst == edges.weight) {
     fail(Kind::kInvalid,
          "--src-column, --dst-column and --weight-column must be different columns of {}.",
          table.name);
   }
+  if (!options.undirected) heed_direction_column(edges);
   note_columns(edges, report);
   return edges;
 }
@@ -163,10 +222,62 @@ EdgeSource ordered_edges(TablePtr table, const ImportOptions& options, Report& r
 }
 
 EdgeSource listed_edges(TablePtr table, const ImportOptions& options, Report& report) {
+  refuse_nodes_among_edges(*table);
   EdgeSource edges{.table = std::move(table)};
-
   const bool konect = heed_comments(edges);
   return choose_columns(std::move(edges), konect, options, report);
+}
+
+void refuse_doubtful_start(const EdgeSource& edges) {
+  const Table& table = *edges.table;
+  if (!table.may_have_header) return;
+  // pandas is seldom told to write spaces. There, ids that go on from 0 and 1 show an edge.
+  const auto has_low_id = [&](std::size_t column) {
+    return std::ranges::any_of(
+        std::span(table.fields[column].sample).subspan(1),
+        [](const std::string& cell) { return to_integer(cell).value_or(3) < 3; });
+  };
+  if (table.separator == " " && (has_low_id(edges.src) || has_low_id(edges.dst))) return;
+  fail(Kind::kInvalid,
+       "{} starts with 0 and 1, which could be an edge or the header that pandas gives unnamed "
+       "columns. Pass --header no if it is an edge, or --header yes.",
+       table.name);
+}
+
+void refuse_line_of_counts(const EdgeSource& edges, std::uint64_t rows) {
+  const Table& table = *edges.table;
+  if (table.separator.empty() || edges.rows_from || table.has_names() || rows < 3) return;
+  const auto first = [&](std::size_t column) {
+    return to_integer(table.fields[column].sample.at(0)).value_or(-1);
+  };
+  Integer largest = 0;
+  for (const std::size_t column : {edges.src, edges.dst}) {
+    for (const std::string& cell : std::span(table.fields[column].sample).subspan(1))
+      largest = std::max(largest, to_integer(cell).value_or(0));
+  }
+  // "nodes edges", or "rows columns entries".
+  const bool of_matrix = table.fields.size() == 3 && first(2) == Integer{rows - 1} &&
+                         std::max(first(0), first(1)) >= largest;
+  if (!of_matrix && (first(1) != Integer{rows - 1} || first(0) < largest)) return;
+  fail(Kind::kInvalid,
+       "the first row of {} could be an edge, or the numbers of nodes and edges. Pass --header yes "
+       "if it gives those numbers, or --header no.",
+       table.name);
+}
+
+void require_one_direction(const EdgeSource& edges, const Rows& rows, std::size_t column) {
+  const Field& field = edges.table->fields[edges.direction.value_or(0)];
+  const bool undirected = !edges.undirected_because.empty();
+  for (std::size_t row = 0; row < rows.count; ++row) {
+    const Cell cell = rows.columns[column].at(row);
+    if (cell == Cell(std::string_view(field.sample[0])) ||
+        says_undirected(field, cell) == undirected)
+      continue;
+    rows.refuse(row,
+                "{} is {} here and {} in the first row, and a graph is one or the other. Pass "
+                "--undirected to add every edge's reverse, or --directed to add none.",
+                excerpt(field.name), excerpt(to_text(cell)), excerpt(field.sample[0]));
+  }
 }
 
 }  // namespace millrace::importers

@@ -48,6 +48,14 @@ Role role_of(const Path& entry) {
   return Role::kUnknown;
 }
 
+/// As "nodes_with_labels.csv" is, and "node_labels.csv" is not.
+bool is_named_for_more_than_labels(const Path& file) {
+  return std::ranges::any_of(words_of(file.filename().native()), [](const std::string& word) {
+    return word == "with" || word == "and" || word == "labeled" || word == "labelled" ||
+           word.starts_with("feat") || word.starts_with("attr");
+  });
+}
+
 /// What is left of a part's name without its number or hash.
 std::string pattern_of(const Path& entry) {
   std::string name = entry.filename();
@@ -90,13 +98,15 @@ Inputs flagged_inputs(const ImportOptions& options) {
   const auto open = [](const std::string& given) {
     return given.empty() ? std::nullopt : std::optional(open_input(given));
   };
-  Inputs inputs{{}, {}, open(options.labels), open(options.node_ids), {}};
+  Inputs inputs{{}, {}, open(options.labels), false, open(options.node_ids), {}};
   std::ranges::transform(options.features, std::back_inserter(inputs.features), open_input);
   std::ranges::transform(options.split_files, inputs.splits.begin(), open);
   return inputs;
 }
 
 void add_folder(const Path& folder, Inputs& inputs, Report& report) {
+  const bool labels_were_given = inputs.labels.has_value();
+  const bool features_were_given = !inputs.features.empty();
   std::optional<Input> features;
   if (!inputs.features.empty()) features = inputs.features.front();
   const std::array<std::pair<std::optional<Input>*, std::string_view>, 7> slots{
@@ -141,7 +151,12 @@ void add_folder(const Path& folder, Inputs& inputs, Report& report) {
     }
     *input = gather_input(files.size() == 1 ? files[0] : folder, files);
   }
-  if (features && inputs.features.empty()) inputs.features.push_back(*features);
+  if (features && !features_were_given) inputs.features.push_back(*features);
+  inputs.labels_were_found = inputs.labels && !labels_were_given && !features_were_given;
+  if (inputs.labels && inputs.labels_were_found && !is_numpy(*inputs.labels) &&
+      is_named_for_more_than_labels(found[Role::kLabels].front())) {
+    inputs.features.push_back(*inputs.labels);
+  }
   if (!unused.empty()) report.note("not used", "{} in {}", list_names(unused), folder.native());
 }
 

@@ -13,6 +13,7 @@ struct Inputs {
   std::optional<Input> edges;
   std::vector<Input> features;
   std::optional<Input> labels;
+  bool labels_were_found = false;  ///< By their file's name, and no flag gave them.
   std::optional<Input> node_ids;
   std::array<std::optional<Input>, 3> splits;
 };

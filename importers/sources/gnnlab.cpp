@@ -3,10 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/dataset/manifest.h"
+#include "engine/dataset/weights.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/edge_list.h"
 #include "importers/sources/splits.h"
 #include "importers/tables/array_table.h"
+#include "importers/tables/text_records.h"
+#include "importers/tables/text_table.h"
 
 namespace millrace::importers {
 namespace {
@@ -14,6 +17,75 @@ namespace {
 Array naturals(const InputFile& file, std::size_t bytes) {
   return {file.path(), file.path(), {'u', bytes}, {file.size() / bytes}};
 }
+
+/// A dataset's sources and targets, with the weights that its sampling tables were made from.
+class TableWeights final : public Table {
+ public:
+  TableWeights(TablePtr ends, std::shared_ptr<const Dataset> dataset)
+      : ends_(std::move(ends)), dataset_(std::move(dataset)) {
+    require_weights(*dataset_);
+    name = ends_->name;
+    description = fmt::format("{}, with weights from {}", ends_->description,
+                              dataset_->weights[0].path().filename().native());
+    estimated_rows = ends_->estimated_rows;
+    fields = ends_->fields;
+    fields.push_back({"weight", std::vector<std::string>(fields[0].sample.size(), "1")});
+  }
+
+  std::uint64_t scan(std::span<const std::size_t> wanted, Order /*order*/, const Work& work,
+                     const Visit& visit) const override {
+    std::vector<NodeId> sources;
+    std::vector<NodeId> targets;
+    std::uint64_t first = 0;
+    // A table gives a node's weights only together, so the last node's edges wait for the rest.
+    const auto pass_on = [&](std::size_t count) {
+      constexpr std::size_t kStep = 1 << 15;
+      const std::vector weights = weights_of(first, sources, std::span(targets).first(count));
+      for (std::size_t at = 0; at < count; at += kStep) {
+        Rows rows;
+        rows.file = name;
+        rows.first = rows.first_place = first + at;
+        rows.count = std::min(kStep, count - at);
+        for (const std::size_t column : wanted) {
+          Column& out = rows.columns.emplace_back();
+          for (std::size_t i = at; i < at + rows.count; ++i) {
+            if (column == 2) out.cells.emplace_back(weights[i]);
+            if (column < 2) out.integers.push_back((column == 0 ? sources : targets)[i]);
+          }
+        }
+        visit(rows);
+      }
+      sources.erase(sources.begin(), sources.begin() + static_cast<std::ptrdiff_t>(count));
+      targets.erase(targets.begin(), targets.begin() + static_cast<std::ptrdiff_t>(count));
+      first += count;
+    };
+    ends_->scan(std::array<std::size_t, 2>{0, 1}, Order::kRows, work, [&](const Rows& rows) {
+      for (std::size_t row = 0; row < rows.count; ++row) {
+        sources.push_back(to_integer(rows.columns[0].at(row)).value_or(0));
+        targets.push_back(rows.columns[1].integers[row]);
+      }
+      pass_on(std::ranges::lower_bound(targets, targets.back()) - targets.begin());
+    });
+    pass_on(targets.size());
+    return first;
+  }
+
+ private:
+  std::vector<float> weights_of(std::uint64_t first, std::span<const NodeId> sources,
+                                std::span<const NodeId> targets) const {
+    std::vector<float> weights(targets.size());
+    dataset_->weights[0].read(first, std::span(weights));
+    for (std::size_t start = 0, end = 1; start < targets.size(); start = end++) {
+      while (end < targets.size() && targets[end] == targets[start]) ++end;
+      decode_weights(*dataset_, targets[start], first + start, sources.subspan(start, end - start),
+                     std::span(weights).subspan(start, end - start));
+    }
+    return weights;
+  }
+
+  TablePtr ends_;
+  std::shared_ptr<const Dataset> dataset_;
+};
 
 /// Keeps the ids and names that an earlier import recorded.
 void inherit_terms(const Path& folder, Parts& parts) {
@@ -32,9 +104,10 @@ void inherit_terms(const Path& folder, Parts& parts) {
     parts.first_id = ids["first"].get<std::int64_t>();
   } else if (ids.at("type") == "text") {
     const Path file = folder / "node_ids.txt";
-    // No name has a control character in it.
-    parts.row_ids = NodeTable{
-        open_table({file, {file}}, {.separator = '\x1F', .header = false, .comments = ""}), 0};
+    parts.row_ids =
+        NodeTable{open_text_table({file, {file}},
+                                  {.separator = kWholeLines, .header = false, .comments = ""}),
+                  0};
     parts.row_ids->ids_are_text = true;
   } else {
     Array array = naturals(InputFile(folder / "node_ids.bin"), 8);
@@ -57,15 +130,12 @@ std::optional<Parts> open_gnnlab(const Path& folder, const ImportOptions& option
   if (entry_exists(folder / "edge_weight.bin")) {
     lanes.push_back(whole_lane(naturals(InputFile(folder / "edge_weight.bin"), 4), "weight"));
     lanes.back().array.dtype.kind = 'f';
-  } else if (entry_exists(folder / "prob_prefix_table.bin") ||
-             entry_exists(folder / "prob_table.bin")) {
-    report.warn(
-        "the weight tables in {} are not carried over. To keep the weights, import the edge list "
-        "that they were made from.",
-        folder.native());
   }
-  parts.edges = ordered_edges(
-      array_table(neighbors.name, "a sparse matrix (csc)", std::move(lanes)), options, report);
+  TablePtr edges = array_table(neighbors.name, "a sparse matrix (csc)", std::move(lanes));
+  if (edges->fields.size() == 2 && !dataset->weights.empty() && !is_none(options.weight_column))
+    edges = std::make_shared<TableWeights>(std::move(edges), dataset);
+  parts.edges = ordered_edges(std::move(edges), options, report);
+  parts.edges.states_direction = true;
   parts.edges.rows_from = 0;
   if (dataset->has_features()) parts.features.emplace_back(StoredFeatures{dataset});
   if (dataset->labels && !is_none(options.label_column)) parts.labels = StoredLabels{dataset, {}};

@@ -70,19 +70,24 @@ NodeTable find_ids(TablePtr table, const std::string& id_column, bool may_repeat
   std::vector<std::size_t> named = columns;
   std::erase_if(named, [&](std::size_t column) { return !ends_in_id(seen.fields[column].name); });
   if (named.size() > 1) refuse(seen, fmt::format("any of {} could be", list_columns(seen, named)));
-  if (named.size() == 1) return {std::move(table), named[0], false, true};
+  // Someone made it the index, and gave it its name.
+  const bool index_is_ids = index_column && seen.fields[*index_column].is_index &&
+                            !name_means(seen.fields[*index_column].name, Meaning::kIndex);
+  if (index_is_ids && named.empty()) return {std::move(table), index_column};
+  if (index_is_ids) columns = named;
+  if (named.size() == 1 && !index_is_ids) return {std::move(table), named[0]};
   if (index_column) {
     // Sorting or filtering leaves the old rows' numbers there, which look like ids.
     if (!columns.empty())
       refuse(seen, fmt::format("either {} or {} could be", seen.title(*index_column),
                                seen.title(columns[0])));
-    return {std::move(table), index_column, false, true};
+    return {std::move(table), index_column};
   }
   if (const auto loose = column_meaning(seen, Meaning::kLooseId, "--id-column"))
-    return {std::move(table), loose, false, true};
+    return {std::move(table), loose};
   if (const std::string why_not = objection(seen.fields[first]); !why_not.empty())
     refuse(seen, "the first " + why_not);
-  return {std::move(table), first, false, true};
+  return {std::move(table), first};
 }
 
 NodeTable require_ids(TablePtr table, const std::string& id_column) {

@@ -11,8 +11,10 @@
 namespace millrace::importers {
 namespace {
 
+constexpr std::size_t kLongestLine = 1024;  // By the format's definition.
+
 struct Preamble {
-  std::string banner;
+  std::string banner = "coordinate general";
   std::string sizes;
   std::uint64_t lines = 0;
 };
@@ -21,9 +23,11 @@ Preamble read_preamble(const Path& file) {
   const Dialect dialect;
   BlockReader reader(file, dialect, 0);
   Preamble preamble;
+  bool first = true;
   for (TextBlock block; reader.next(block);) {
     for (const Record& record : split_records(block.text, dialect)) {
-      if (preamble.banner.empty()) {
+      if (std::exchange(first, false) &&
+          simplified(record.text.substr(0, kLongestLine)).starts_with("matrixmarket")) {
         preamble.banner = record.text;
       } else if (!dialect.is_comment(record.text)) {
         preamble.sizes = record.text;
@@ -38,9 +42,20 @@ Preamble read_preamble(const Path& file) {
 
 }  // namespace
 
+bool is_bare_matrix(const Input& input) {
+  const Path& file = input.files.front();
+  if (input.format != Format::kText || input.files.size() > 1 ||
+      file.filename().native().find(".mtx") == std::string::npos) {
+    return false;
+  }
+  const std::vector sizes = fields_of(read_preamble(file).sizes.substr(0, kLongestLine), {});
+  return sizes.size() == 3 && sizes[0] == sizes[1] && to_integer(sizes[0]) > 1 &&
+         to_integer(sizes[2]) > 0;
+}
+
 Parts open_matrix_market(const Input& input, const ImportOptions& options, Report& report) {
   const Preamble preamble = read_preamble(input.files.front());
-  std::vector<std::string> words = fields_of(preamble.banner, kBlanks);
+  std::vector<std::string> words = fields_of(preamble.banner.substr(0, kLongestLine), {});
   for (std::string& word : words) word = simplified(word);
   const auto says = [&](std::string_view word) { return std::ranges::count(words, word) > 0; };
   const bool symmetric = says("symmetric");
@@ -52,7 +67,7 @@ Parts open_matrix_market(const Input& input, const ImportOptions& options, Repor
          input.name, excerpt(preamble.banner));
   }
   std::vector<std::uint64_t> sizes;
-  const std::vector<std::string> numbers = fields_of(preamble.sizes, kBlanks);
+  const std::vector<std::string> numbers = fields_of(preamble.sizes.substr(0, kLongestLine), {});
   for (const std::string& number : numbers) {
     if (const Integer size = to_integer(number).value_or(-1); size >= 0) sizes.push_back(size);
   }

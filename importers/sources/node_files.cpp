@@ -34,6 +34,23 @@ bool has_name(const Table& table, const std::string& name) {
   });
 }
 
+bool holds_yes_and_no(const Field& field) {
+  std::set<bool> answers;
+  for (const std::string& cell : field.sample) {
+    const std::string word = simplified(cell);
+    const bool yes = to_number(cell) == 1 || word == "yes" || word == "y" || word == "t";
+    if (!yes && to_number(cell) != 0 && word != "no" && word != "n" && word != "f") return false;
+    answers.insert(yes);
+  }
+  return answers.size() == 2;
+}
+
+/// "tag" for "Tag_12".
+std::string unnumbered(std::string_view name) {
+  const std::string simple = simplified(name);
+  return simple.substr(0, simple.find_last_not_of("0123456789") + 1);
+}
+
 [[noreturn]] void refuse_unknown_column(std::string_view flag, const std::string& given) {
   fail(Kind::kInvalid,
        "{} is {}, and no table in --features has a column of that name. With several tables, give "
@@ -67,14 +84,17 @@ class NodeFiles {
     refuse_idle_flags(!tables.empty());
 
     if (const auto& ids = inputs_->node_ids) {
-      parts_->row_ids =
-          is_numpy(*ids) ? NodeTable{array_table(open_array(*ids)), 0}
-                         : require_ids(open_table(*ids, options_->node_text), options_->id_column);
+      parts_->row_ids = is_numpy(*ids) ? NodeTable{array_table(open_array(*ids)), 0}
+                                       : require_ids(open_table(*ids), options_->id_column);
     }
     add_split_files();
   }
 
  private:
+  TablePtr open_table(const Input& input) const {
+    return importers::open_table(input, options_->node_text, options_->memory_limit);
+  }
+
   /// `same` is the one of the features' tables that --labels names too.
   void add_labels(std::vector<OpenTable>& tables, std::optional<std::size_t> same) {
     const auto& labels = inputs_->labels;
@@ -85,6 +105,7 @@ class NodeFiles {
     } else if (labels && !same) {
       OpenTable own = open(*labels, true, options_->task == Task::kMultilabel);
       wants_targets(*options_) ? take_targets(own, /*has_features=*/false) : take_labels(own, true);
+      check_rest(own);
     } else if (!tables.empty()) {
       OpenTable& table = same ? tables[*same] : table_of_labels(tables);
       take_splits(table);
@@ -97,16 +118,43 @@ class NodeFiles {
     }
   }
 
+  /// For the columns that a table of labels has besides those.
+  void check_rest(const OpenTable& own) {
+    const Table& table = own.table();
+    std::vector<std::size_t> rest = own.free;
+    std::erase_if(rest, [&](std::size_t column) { return is_index(table, column); });
+    if (rest.empty()) return;
+    if (rest.size() == 1 && options_->task != Task::kRegression &&
+        holds_yes_and_no(table.fields[rest[0]])) {
+      report_->ask(
+          Doubt::kExtraColumn,
+          fmt::format("each row of {} gives its node a label, whatever is in {}.", table.name,
+                      table.title(rest[0])),
+          "If that says whether the label holds, keep only the rows where it does. If not");
+    } else if (inputs_->labels_were_found) {
+      fail(Kind::kInvalid,
+           "{0} has {1} beside its labels.\nPass --features {0} if they are features, or --labels "
+           "{0} to leave them out.",
+           table.name, list_columns(table, rest));
+    }
+    report_->note("not used", "{} in {}", list_columns(table, rest), table.name);
+  }
+
   /// --split-column is about the table that has the labels, if there are two.
   OpenTable open(const Input& input, bool heeds_split_flag, bool may_repeat = false) {
-    OpenTable opened{
-        find_ids(open_table(input, options_->node_text), options_->id_column, may_repeat), {}, {}};
+    OpenTable opened{find_ids(open_table(input), options_->id_column, may_repeat), {}, {}};
     const Table& table = opened.table();
     const std::string& named = options_->split_column;
     const bool heeds = (heeds_split_flag || is_numpy(inputs_->labels.value_or(input))) &&
                        (inputs_->features.size() < 2 || is_none(named) || has_name(table, named));
     opened.splits = column_splits(opened.nodes, heeds ? named : "");
+    if (table.fields[0].sample.empty())
+      fail(Kind::kInvalid, "{} has a header and no rows. Export it again, or leave it out.",
+           table.name);
     opened.free = live_columns(table);
+    for (std::size_t column = 0; column < table.fields.size(); ++column) {
+      if (table.fields[column].is_partition) opened.free.push_back(column);
+    }
     std::erase(opened.free, opened.nodes.id_column);
     for (const SplitRule& rule : opened.splits) std::erase(opened.free, rule.columns[0]);
     take_splits(opened);
@@ -198,7 +246,7 @@ class NodeFiles {
     const Table& table = opened.table();
     std::vector<std::size_t> usual = opened.free;
     std::erase_if(usual, [&](std::size_t column) {
-      return is_index(table, column) ||
+      return is_index(table, column) || table.fields[column].is_partition ||
              (has_features && !name_means(table.fields[column].name, Meaning::kLabel));
     });
     const TargetTable targets = table_targets(opened.nodes, *options_, usual);
@@ -223,6 +271,8 @@ class NodeFiles {
     const Table& table = opened.table();
     std::vector<std::size_t> columns = opened.free;
     std::erase_if(columns, [&](std::size_t column) { return is_index(table, column); });
+    if (columns.size() > 1)
+      std::erase_if(columns, [&](std::size_t column) { return table.fields[column].is_partition; });
     if (columns.size() > 1 && !table.has_names()) {
       std::erase_if(columns,
                     [&](std::size_t column) { return !is_mostly_text(table.fields[column]); });
@@ -252,10 +302,11 @@ class NodeFiles {
         continue;
       }
       if (!coded && may_be_label(field.name)) {
-        report_->warn(
-            "{} of {} is a feature. If it holds the labels, pass it to --label-column or "
-            "--drop-columns.",
-            table.title(column), table.name);
+        report_->ask(
+            Doubt::kLabelLikeFeature,
+            fmt::format("{} of {} is named like a label.", table.title(column), table.name),
+            fmt::format("If it gives the answer away, pass --drop-columns {}. If it is a feature",
+                        table.flag_value(column)));
       }
       claim_name(table, column);
       features.columns.push_back(source);
@@ -288,13 +339,13 @@ class NodeFiles {
          owner->second->name, table.name, excerpt(name));
   }
 
+  /// "y" beside labels that have no name, or "tag3" beside the labels "tag1" and "tag2".
   bool may_be_label(const std::string& name) const {
-    if (std::ranges::all_of(label_names_, &std::string::empty))
-      return name_means(name, Meaning::kLooseLabel);
-    return wants_targets(*options_) &&
-           std::ranges::any_of(label_names_, [&](const std::string& label) {
-             return !simplified(label).empty() && simplified(name).starts_with(simplified(label));
-           });
+    if (parts_->labels.index() == 0) return false;
+    if (std::ranges::all_of(label_names_, &std::string::empty)) return simplified(name) == "y";
+    const std::string stem = unnumbered(name);
+    return wants_targets(*options_) && !stem.empty() &&
+           std::ranges::count(label_names_, stem, unnumbered) > 0;
   }
 
   void refuse_idle_flags(bool has_feature_table) const {
@@ -319,6 +370,7 @@ class NodeFiles {
 
   void add_split_files() {
     std::vector<std::string> names;
+    std::size_t starting_with_zero = 0;
     for (const Split split : kSplits) {
       const auto& input = inputs_->splits.at(split);
       if (!input) continue;
@@ -328,12 +380,20 @@ class NodeFiles {
         parts_->splits.push_back(
             array_split(open_array(*input), split, false, *options_, *report_));
       } else {
-        const NodeTable nodes =
-            require_ids(open_table(*input, options_->node_text), options_->id_column);
+        const NodeTable nodes = require_ids(open_table(*input), options_->id_column);
         refuse_mask_by_id(nodes);
         parts_->splits.push_back(
             listed_split(nodes.table, nodes.id_column.value_or(0), split, false));
+        starting_with_zero +=
+            static_cast<int>(nodes.table->may_have_header && parts_->splits.back().lists_nodes);
       }
+    }
+    // Whatever wrote one of them wrote the others, so one that starts in another way settles it.
+    if (!names.empty() && starting_with_zero == names.size()) {
+      fail(Kind::kInvalid,
+           "{} starts with 0, which could be a node or the header that pandas gives an unnamed "
+           "column. Pass --node-header no if it is a node, or --node-header yes.",
+           names[0]);
     }
     if (!names.empty()) parts_->splits_from = fmt::to_string(fmt::join(names, ", "));
   }

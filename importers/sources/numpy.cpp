@@ -11,6 +11,7 @@
 #include "importers/sources/targets.h"
 #include "importers/tables/array_table.h"
 #include "importers/tables/column_names.h"
+#include "importers/tables/sparse_table.h"
 
 namespace millrace::importers {
 namespace {
@@ -122,14 +123,18 @@ std::optional<SparseMatrix> take_compressed(Archive& archive, Keys prefixes) {
   return std::nullopt;
 }
 
-std::optional<SparseFeatures> take_sparse_features(Archive& archive, Keys prefixes) {
+/// The features or labels, which `what` says, as a row for each node.
+std::optional<SparseFeatures> take_sparse_rows(Archive& archive, Keys prefixes,
+                                               std::string_view what) {
   const auto matrix = take_compressed(archive, prefixes);
-  if (!matrix) return std::nullopt;
-  if (matrix->format != "csr" || !matrix->columns || matrix->entries->fields.size() < 3) {
+  if (!matrix && (std::ranges::count(prefixes, "") == 0 || !archive.take({"format"})))
+    return std::nullopt;
+  if (!matrix || matrix->format != "csr" || !matrix->columns ||
+      matrix->entries->fields.size() < 3) {
     fail(Kind::kInvalid,
-         "the sparse features in {} must be CSR, with their data and shape. Save them with "
+         "the sparse {} in {} must be CSR, with their data and shape. Save them with "
          "scipy.sparse.save_npz(path, matrix.tocsr()).",
-         archive.name());
+         what, archive.name());
   }
   return SparseFeatures{matrix->entries, matrix->rows, *matrix->columns};
 }
@@ -225,7 +230,26 @@ LabelSource array_labels(const Array& array, const ImportOptions& options) {
   }
   LabelTable labels;
   labels.nodes.table = array_table(array);
+  labels.is_array = true;
   return labels;
+}
+
+std::optional<LabelSource> take_sparse_labels(Archive& archive, Keys prefixes,
+                                              const ImportOptions& options) {
+  const auto matrix = take_sparse_rows(archive, prefixes, "labels");
+  if (!matrix) return std::nullopt;
+  if (!wants_targets(options)) {
+    fail(Kind::kInvalid,
+         "{} has a sparse matrix of labels, and a node has one class. Pass --task multilabel or "
+         "--task regression, or --label-column none.",
+         archive.name());
+  }
+  if (matrix->width == 0 || matrix->width > kMostTargets) {
+    fail(Kind::kInvalid, "{} has {} a node, and may have 1 to {}. Is it transposed?",
+         archive.name(), counted(matrix->width, "label"), commas(kMostTargets));
+  }
+  const NodeTable nodes{dense_table(matrix->entries, matrix->rows, matrix->width)};
+  return TargetTable{nodes, {0}};
 }
 
 const Keys kFeatureKeys{"x",    "node_feat", "node_features", "features",
@@ -263,13 +287,18 @@ Parts open_numpy_graph(const Input& input, const ImportOptions& options, Report&
   if (options.features.empty()) {
     if (auto dense = archive.take(kFeatureKeys)) {
       parts.features.emplace_back(std::move(*dense));
-    } else if (auto sparse = take_sparse_features(archive, {"attr", "attr_matrix"})) {
+    } else if (auto sparse = take_sparse_rows(archive, {"attr", "attr_matrix"}, "features")) {
       parts.features.emplace_back(std::move(*sparse));
     }
   }
   const bool wants_labels = options.labels.empty() && options.label_column.empty();
   if (const auto array = wants_labels ? archive.take(kLabelKeys) : std::nullopt) {
     parts.labels = array_labels(*array, options);
+  } else if (auto sparse =
+                 wants_labels ? take_sparse_labels(archive, {"labels"}, options) : std::nullopt) {
+    parts.labels = std::move(*sparse);
+  }
+  if (parts.labels.index() != 0) {
     if (const auto names = archive.take({"class_names"})) {
       (wants_targets(options) ? std::get<TargetTable>(parts.labels).names
                               : std::get<LabelTable>(parts.labels).class_names) =
@@ -291,20 +320,20 @@ FeatureSource open_numpy_features(const Input& input) {
   if (input.format == Format::kNpy) return open_array(input);
   Archive archive(input);
   if (input.key.empty()) {
-    if (auto sparse = take_sparse_features(archive, {"attr", "attr_matrix", ""}))
+    if (auto sparse = take_sparse_rows(archive, {"attr", "attr_matrix", ""}, "features"))
       return std::move(*sparse);
-    if (archive.take({"format"}))
-      fail(Kind::kInvalid, "the sparse features in {} must be CSR. Save matrix.tocsr() instead.",
-           input.name);
   }
   return archive.choose(kFeatureKeys, "the features");
 }
 
 LabelSource open_numpy_labels(const Input& input, const ImportOptions& options) {
-  return array_labels(input.format == Format::kNpy
-                          ? open_array(input)
-                          : Archive(input).choose(kLabelKeys, "the labels"),
-                      options);
+  if (input.format == Format::kNpy) return array_labels(open_array(input), options);
+  Archive archive(input);
+  if (input.key.empty() && !archive.take(kLabelKeys)) {
+    if (auto sparse = take_sparse_labels(archive, {"labels", ""}, options))
+      return std::move(*sparse);
+  }
+  return array_labels(archive.choose(kLabelKeys, "the labels"), options);
 }
 
 Array open_array(const Input& input) {

@@ -11,6 +11,7 @@
 #include "importers/sources/splits.h"
 #include "importers/sources/targets.h"
 #include "importers/tables/array_table.h"
+#include "importers/tables/text_table.h"
 
 namespace millrace::importers {
 namespace {
@@ -20,7 +21,7 @@ TablePtr open_csv(const Path& stem) {
   for (const char* const ending : {".csv.gz", ".csv"}) {
     const std::string file = stem.native() + ending;
     if (entry_exists(file))
-      return open_table(open_input(file), {.separator = ',', .header = false});
+      return open_text_table(open_input(file), {.separator = ",", .header = false});
   }
   return nullptr;
 }
@@ -63,6 +64,34 @@ void refuse_other_tasks(const Path& folder) {
   }
 }
 
+/// Only OGB's Python package knows which of these are undirected, and their splits are pickles.
+void refuse_link_task(const Path& folder) {
+  const Path raw = folder / "raw";
+  if (has_file(raw / "node-label") || !entry_exists(folder / "split")) return;
+  const bool has_pickles =
+      std::ranges::any_of(data_entries(folder / "split"), [](const Path& entry) {
+        return entry_exists(entry / "train.pt") || entry_exists(entry / "split_dict.pt");
+      });
+  if (!has_pickles) return;
+  const auto unpacked = [&](std::string_view name) {
+    const std::string stem = raw / name;
+    return fmt::format("<(zcat -f {:?})",
+                       stem + (entry_exists(stem + ".csv") ? ".csv" : ".csv.gz"));
+  };
+  const bool weighted = has_file(raw / "edge_weight");
+  fail(Kind::kInvalid,
+       "{} is one of OGB's link datasets (ogbl-). Its validation and test edges are pickles, which "
+       "Millrace does not open, so no figure would compare with OGB's.\nTo learn from its training "
+       "edges with a split of Millrace's own, import edges.csv with --undirected (--directed for "
+       "citation2){}:\n(echo source,target{}; paste -d, {}{}) > edges.csv",
+       folder.native(),
+       has_file(raw / "node-feat")
+           ? fmt::format(" and --features {} --id-column none --node-header no --first-id 0",
+                         (raw / "node-feat.csv.gz").native())
+           : "",
+       weighted ? ",weight" : "", unpacked("edge"), weighted ? " " + unpacked("edge_weight") : "");
+}
+
 Parts open_csv_layout(const Path& raw, const ImportOptions& options, Report& report) {
   Parts parts;
   parts.edges = ordered_edges(open_csv(raw / "edge"), options, report);
@@ -97,7 +126,7 @@ void add_labels(const Path& raw, const ImportOptions& options, Parts& parts) {
     const std::size_t column = options.label_column.empty()
                                    ? 0
                                    : find_column(*table, options.label_column, "--label-column");
-    parts.labels = LabelTable{nodes, column};
+    parts.labels = LabelTable{nodes, column, {}, true};
   }
 }
 
@@ -144,10 +173,12 @@ std::optional<Parts> open_ogb(const Path& folder, const ImportOptions& options, 
   const bool text = entry_exists(raw / "edge.csv.gz") || entry_exists(raw / "edge.csv");
   if (!binary && !text && !has_file(raw / "triplet-type-list")) return std::nullopt;
   refuse_other_tasks(folder);
+  refuse_link_task(folder);
   report.note("source", "an OGB folder");
   Parts parts = binary ? open_numpy_graph(open_input(raw / "data.npz"), options, report)
                        : open_csv_layout(raw, options, report);
   parts.edges.rows_from = 0;
+  parts.edges.states_direction = true;
   // Only OGB's Python package records which graphs store an edge once for both directions.
   for (const auto& [split, graph] :
        {std::pair{"sales_ranking", "ogbn-products"}, {"species", "ogbn-proteins"}}) {
@@ -168,6 +199,7 @@ std::optional<Parts> open_mag240m(const Path& folder, const ImportOptions& optio
               "MAG240M: its papers and their citations, without authors and institutions");
   Parts parts = open_numpy_graph(open_input(citations / "edge_index.npy"), options, report);
   parts.edges.rows_from = 0;
+  parts.edges.states_direction = true;
   if (options.features.empty()) parts.features.emplace_back(open_npy(papers / "node_feat.npy"));
   const Array labels = open_npy(papers / "node_label.npy");
   parts.nodes = Stated{labels.size(), labels.name + " has"};

@@ -27,9 +27,11 @@ struct EdgeSource {
   std::optional<std::size_t> weight = {};
   /// Set if the format numbers nodes by their row, from this number, and not by their ids.
   std::optional<std::int64_t> rows_from = {};
-  std::string undirected_because = {};  ///< Set if the source says that the graph is.
+  std::string undirected_because = {};        ///< Set if the source says that the graph is.
+  bool states_direction = false;              ///< It says so, or says that it is not.
+  std::optional<std::size_t> direction = {};  ///< The column in which each row says it.
   std::optional<Stated> count = {};
-  bool count_binds = true;  ///< Otherwise another number of rows is worth only a warning.
+  bool count_binds = true;  ///< Otherwise the user may accept another number of rows.
 };
 
 /// A table each of whose rows is about one node.
@@ -37,7 +39,6 @@ struct NodeTable {
   TablePtr table;
   std::optional<std::size_t> id_column = {};  ///< Without one, row k is about node k.
   bool ids_are_rows = false;                  ///< That column has rows' numbers, and not ids.
-  bool id_guessed = false;                    ///< Neither a flag nor its name marked that column.
   bool ids_are_text = false;                  ///< Whatever they look like.
 };
 
@@ -69,6 +70,7 @@ struct LabelTable {
   NodeTable nodes;
   std::size_t column = 0;
   std::vector<std::string> class_names = {};  ///< If given, the labels are positions in it.
+  bool is_array = false;
 };
 
 /// The label.bin or targets.bin of a dataset.

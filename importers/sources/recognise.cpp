@@ -37,10 +37,14 @@ std::optional<Parts> open_layout(const Path& folder, const ImportOptions& option
 }
 
 Parts open_graph(const Input& input, const ImportOptions& options, Report& report) {
-  if (input.format == Format::kMatrixMarket) return open_matrix_market(input, options, report);
+  if (input.format == Format::kMatrixMarket ||
+      (!options.edge_text.header && options.edge_text.skip_lines == 0 && is_bare_matrix(input)))
+    return open_matrix_market(input, options, report);
   if (is_numpy(input)) return open_numpy_graph(input, options, report);
   Parts parts;
-  parts.edges = listed_edges(open_table(input, options.edge_text), options, report);
+  parts.edges =
+      listed_edges(open_table(input, options.edge_text, options.memory_limit), options, report);
+  refuse_doubtful_start(parts.edges);
   return parts;
 }
 

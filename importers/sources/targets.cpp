@@ -27,12 +27,11 @@ TargetTable table_targets(const NodeTable& nodes, const ImportOptions& options,
 }
 
 TargetTable array_targets(const Array& array) {
-  constexpr std::uint64_t kMostColumns = 4096;
   if (array.shape.size() != 2 || array.shape[0] == 1) return {{array_table(array)}, {0}};
-  if (array.shape[1] == 0 || array.shape[1] > kMostColumns)
+  if (array.shape[1] == 0 || array.shape[1] > kMostTargets)
     fail(Kind::kInvalid,
          "{} is {}, and must have a row for each node, of 1 to {} values. Is it transposed?",
-         array.name, array.describe(), commas(kMostColumns));
+         array.name, array.describe(), commas(kMostTargets));
   std::vector<std::size_t> columns(array.shape[1]);
   std::iota(columns.begin(), columns.end(), 0);
   std::vector<Lane> lanes;

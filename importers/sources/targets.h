@@ -5,6 +5,9 @@
 
 namespace millrace::importers {
 
+/// In an array, or named in one column.
+constexpr std::uint64_t kMostTargets = 4096;
+
 inline bool wants_targets(const ImportOptions& options) {
   return options.task != Task::kClassification;
 }

@@ -10,7 +10,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "engine/features/convert.h"
-#include "importers/io/input.h"
+#include "importers/io/foreign.h"
 
 namespace millrace::importers {
 namespace {
@@ -250,8 +250,8 @@ void decode_column(Dtype dtype, std::span<char> bytes, std::size_t stride, Colum
     return;
   }
   for (std::size_t at = 0; at < bytes.size(); at += stride * dtype.bytes) {
-    out.cells.push_back(
-        text_cell(texts.emplace_back(decode_text(dtype, bytes.subspan(at, dtype.bytes)))));
+    out.add(
+        std::string_view(texts.emplace_back(decode_text(dtype, bytes.subspan(at, dtype.bytes)))));
   }
 }
 

@@ -99,6 +99,36 @@ bool is_missing(const Cell& cell) {
   return std::holds_alternative<std::monostate>(cell);
 }
 
+bool marks_missing(std::string_view text) {
+  return is_missing(text) && text != "Na" && text != "Nan" && text != "Null";
+}
+
+bool is_blank_word(std::string_view text) {
+  static constexpr auto kWords = std::to_array<std::string_view>({"nat",
+                                                                  "?",
+                                                                  ".",
+                                                                  "-",
+                                                                  "--",
+                                                                  "–",
+                                                                  "—",
+                                                                  "n.a.",
+                                                                  "nil",
+                                                                  "unknown",
+                                                                  "missing",
+                                                                  "undefined",
+                                                                  "not available",
+                                                                  "#div/0!",
+                                                                  "#value!",
+                                                                  "#ref!",
+                                                                  "#num!",
+                                                                  "#null!",
+                                                                  "#name?",
+                                                                  "0000-00-00",
+                                                                  "0000-00-00 00:00:00"});
+  return is_missing(text) ||
+         std::ranges::any_of(kWords, [&](std::string_view word) { return is_word(text, word); });
+}
+
 bool is_empty(const Cell& cell) {
   return !std::holds_alternative<std::string_view>(cell) && is_missing(cell);
 }

@@ -12,6 +12,9 @@ namespace millrace::importers {
 using Cell =
     std::variant<std::monostate, std::int64_t, std::uint64_t, float, double, std::string_view>;
 
+/// In bytes.
+constexpr std::size_t kLongestId = 4096;
+
 /// Holds any signed or unsigned 64-bit integer.
 using Integer = __int128;
 
@@ -24,6 +27,13 @@ Cell text_cell(std::string_view text);
 /// Empty, NaN, or text that tools write for those: NA, N/A, #N/A, NaN, null, None or \N in any
 /// case.
 bool is_missing(const Cell& cell);
+
+/// Missing, and not spelt as people's names are: "NaN" and "NULL", but not "Nan" or "Null".
+bool marks_missing(std::string_view text);
+
+/// Also what people, pandas, SAS, spreadsheets and MySQL write for a missing value among numbers or
+/// dates, such as "?" and "unknown".
+bool is_blank_word(std::string_view text);
 
 /// Missing, and not by a word that could also be a name.
 bool is_empty(const Cell& cell);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <optional>
 
 namespace millrace::importers {
 namespace {
@@ -50,6 +51,35 @@ bool matches(std::string_view name, const Vocabulary& words) {
   return false;
 }
 
+/// The kind of thing that an end is, without the words for its role: "user" for "from_user_id".
+/// Nothing for a role that is relative to the other end, and so of its kind.
+std::optional<std::string> kind_of_end(std::string_view name) {
+  constexpr std::string_view kRoles =
+      " id ids idx index key name node nodes vertex no num number code source src from start "
+      "origin "
+      "orig target dst dest destination tgt to end head tail left right first second in out input "
+      "output row col column sender receiver recipient payer payee caller callee citing cited "
+      "rater "
+      "ratee trustor trustee subject object predecessor successor ";
+  constexpr std::string_view kRelatives =
+      " friend neighbor neighbour parent child manager follower followee followed following "
+      "follows "
+      "other related referrer referred ";
+  if (name_means(name, Meaning::kSource) && name != "u") return "";
+  if (name_means(name, Meaning::kTarget)) return "";
+  std::string kind;
+  bool is_relative = false;
+  for (std::string word : words_of(name)) {
+    if (word.size() > 4 && word.ends_with("id")) word.resize(word.size() - 2);
+    is_relative = is_relative || lists(kRelatives, word);
+    // Of single letters, only u and i have a meaning: user and item.
+    if (!lists(kRoles, word) && !lists(kRelatives, word) &&
+        (word.size() > 1 || word == "u" || word == "i"))
+      kind += word;
+  }
+  return kind.empty() && is_relative ? std::nullopt : std::optional(kind);
+}
+
 }  // namespace
 
 std::string simplified(std::string_view name) {
@@ -63,6 +93,26 @@ std::string simplified(std::string_view name) {
 bool name_means(std::string_view name, Meaning meaning) {
   return matches(simplified(name),
                  *std::ranges::find(kVocabularies, meaning, &Vocabulary::meaning));
+}
+
+std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  unsigned char before = ' ';
+  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0 || c >= 0x80; };
+  for (const unsigned char c : name) {
+    if (is_letter(c) && (!is_letter(before) || (std::isupper(c) != 0 && std::islower(before) != 0)))
+      words.emplace_back();
+    if (is_letter(c)) words.back() += static_cast<char>(std::tolower(c));
+    before = c;
+  }
+  return words;
+}
+
+bool name_two_kinds(std::string_view source, std::string_view target) {
+  const auto one = kind_of_end(source);
+  const auto other = kind_of_end(target);
+  if (!one || !other || one == other) return false;
+  return one->size() + other->size() > 1;  // Not u and v, or i and j.
 }
 
 bool is_column_name(std::string_view name) {

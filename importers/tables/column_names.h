@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace millrace::importers {
 
@@ -29,5 +30,12 @@ bool name_means(std::string_view name, Meaning meaning);
 
 /// Whether the name has any of those meanings.
 bool is_column_name(std::string_view name);
+
+/// In lower case, and split at marks, digits and capitals: "user" and "id" for "UserID2".
+std::vector<std::string> words_of(std::string_view name);
+
+/// Whether the names of an edge's ends may be of two kinds of thing, as "user_id" and "item_id"
+/// are, and "from_user" and "to_user" are not.
+bool name_two_kinds(std::string_view source, std::string_view target);
 
 }  // namespace millrace::importers

@@ -7,6 +7,18 @@
 
 namespace millrace::importers {
 
+Cell Column::exact(std::size_t index) const {
+  const auto found = std::ranges::lower_bound(untrimmed, std::pair(index, std::string_view()));
+  return found != untrimmed.end() && found->first == index ? found->second : at(index);
+}
+
+void Column::add(const Cell& cell) {
+  const auto* text = std::get_if<std::string_view>(&cell);
+  const auto* kept =
+      std::get_if<std::string_view>(&cells.emplace_back(text ? text_cell(*text) : cell));
+  if (text && kept && kept->size() < text->size()) untrimmed.emplace_back(cells.size() - 1, *text);
+}
+
 std::string Rows::place(std::size_t row) const {
   const std::uint64_t number = first_place + (offsets.empty() ? row : offsets[row]);
   return has_lines ? fmt::format("{}, line {}", file, number)
@@ -35,7 +47,8 @@ std::string Table::flag_value(std::size_t column) const {
 }
 
 bool Table::has_names() const {
-  return std::ranges::any_of(fields, [](const Field& field) { return !field.name.empty(); });
+  return std::ranges::any_of(
+      fields, [](const Field& field) { return !field.name.empty() && !field.is_partition; });
 }
 
 }  // namespace millrace::importers

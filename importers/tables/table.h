@@ -20,12 +20,21 @@ namespace millrace::importers {
 struct Column {
   std::vector<std::int64_t> integers;  ///< The values, if a reader could give them all as such.
   std::vector<Cell> cells;             ///< The values otherwise.
+  /// By rising index, the cells whose text has spaces around it that are not just layout.
+  std::vector<std::pair<std::size_t, std::string_view>> untrimmed;
 
   Cell at(std::size_t index) const { return cells.empty() ? Cell(integers[index]) : cells[index]; }
+
+  /// The same with those spaces, as an id keeps them.
+  Cell exact(std::size_t index) const;
+
+  /// Adds a cell, and trims it if it is text.
+  void add(const Cell& cell);
 
   void clear() {
     integers.clear();
     cells.clear();
+    untrimmed.clear();
   }
 };
 
@@ -63,6 +72,7 @@ struct Field {
   std::size_t list_width = 0;  ///< Of lists of numbers that have one length.
   bool is_index = false;       ///< The file says that pandas had its rows' labels in it.
   Type type = kAny;
+  bool is_partition = false;  ///< Its values are in the names of folders, as in split=train/.
 };
 
 /// How many more of the sample's values are text than numbers. Missing ones do not count.
@@ -100,6 +110,7 @@ class Table {
 
   std::string name;
   std::string description;  ///< How it is being read.
+  std::string separator;    ///< Empty unless it is text.
   std::vector<Field> fields;
   std::vector<std::string> comments;  ///< The lines of comment above its first row.
   std::uint64_t estimated_rows = 0;

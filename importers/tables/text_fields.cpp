@@ -3,6 +3,7 @@
 #include <arrow/csv/parser.h>
 #include <arrow/memory_pool.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -12,32 +13,79 @@
 namespace millrace::importers {
 namespace {
 
-constexpr std::string_view kSpaces = " \t";
+/// Without the spaces around it, and then without its quotes.
+std::string_view unquoted(std::string_view field) {
+  field = trimmed(field);
+  return field.size() >= 2 && field.starts_with('"') && field.ends_with('"')
+             ? field.substr(1, field.size() - 2)
+             : field;
+}
 
-/// Fields between blanks. One in quotes may hold blanks, and a lone # or % starts a comment.
-void split_at_blanks(std::string_view record, std::vector<std::string_view>& fields) {
-  fields.clear();
-  for (std::size_t start = 0;
-       (start = record.find_first_not_of(kSpaces)) != std::string_view::npos;) {
-    record.remove_prefix(start);
-    const std::size_t quote =
-        record.starts_with('"') ? record.find('"', 1) : std::string_view::npos;
-    const bool quoted = quote != std::string_view::npos;
-    const std::string_view field =
-        record.substr(0, record.find_first_of(kSpaces, quoted ? quote : 0));
-    if (!fields.empty() && (field == "#" || field == "%")) return;
-    fields.push_back(quoted && quote + 1 == field.size() ? field.substr(1, quote - 1) : field);
-    record.remove_prefix(field.size());
+/// The weight in "{'weight': 2.5}" or "{'weight': np.float64(2.5)}". NetworkX's default is 1.
+std::string_view weight_in(std::string_view attributes) {
+  constexpr std::string_view kKey = "'weight': ";
+  const std::size_t key = attributes.find(kKey);
+  if (key == kNowhere) return "1";
+  std::string_view value = attributes.substr(key + kKey.size());
+  value = value.substr(0, value.find_first_of(",})"));
+  value.remove_prefix(value.find('(') + 1);
+  return value.size() > 2 && value.starts_with('\'') ? value.substr(1, value.size() - 2) : value;
+}
+
+/// Where the field that starts the text may end at the earliest, since one in quotes may hold
+/// separators.
+std::size_t past_quotes(std::string_view text) {
+  const std::size_t quote = text.starts_with('"') ? text.find('"', 1) : kNowhere;
+  return quote == kNowhere ? 0 : quote;
+}
+
+/// A lone # or % after a field starts a comment.
+void split_at_blanks(std::string_view record, const auto& visit) {
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
+  const char* const end = record.data() + record.size();
+  const char* const first = std::find_if_not(record.data(), end, is_blank);
+  for (const char* at = first; at != end; at = std::find_if_not(at, end, is_blank)) {
+    const char* const start = at;
+    at = std::find_if(at + past_quotes({at, end}), end, is_blank);
+    if (start != first && at == start + 1 && (*start == '#' || *start == '%')) return;
+    visit(unquoted({start, at}));
   }
 }
 
-/// Arrow takes quotes that follow a space, as in `1, "a"`, for part of the text.
-Cell cell_of(const std::uint8_t* data, std::uint32_t size, bool quoted) {
-  std::string_view text = trimmed({reinterpret_cast<const char*>(data), size});
-  if (!quoted && text.size() >= 2 && text.starts_with('"') && text.ends_with('"')) {
-    text = text.substr(1, text.size() - 2);
+/// Visits the fields of a record that is not CSV.
+void for_each_field(std::string_view record, const Dialect& dialect, const auto& visit) {
+  const std::string_view separator = dialect.separator;
+  if (separator == kWholeLines) {
+    visit(record);
+    return;
   }
-  return text_cell(text);
+  const std::size_t attributes = dialect.has_attributes ? find_attributes(record) : kNowhere;
+  std::string_view rest = record.substr(0, attributes);
+  if (separator == kBlanks) {
+    split_at_blanks(rest, visit);
+  } else {
+    for (std::size_t end = 0; (end = rest.find(separator, past_quotes(rest))) != kNowhere;) {
+      visit(unquoted(rest.substr(0, end)));
+      rest.remove_prefix(end + separator.size());
+    }
+    if (attributes == kNowhere || !trimmed(rest).empty()) {
+      visit(unquoted(rest));
+      return;
+    }
+  }
+  if (attributes != kNowhere) visit(weight_in(record.substr(attributes)));
+}
+
+/// Arrow takes quotes that follow a space, as in `1, "a"`, for part of the text, and so too spaces
+/// that follow the quotes.
+std::string_view text_of(const std::uint8_t* data, std::uint32_t size, bool quoted,
+                         std::string_view record) {
+  std::string_view text(reinterpret_cast<const char*>(data), size);
+  if (!quoted) return unquoted(text);
+  const std::size_t end = text.find_last_not_of(" \t") + 1;
+  const bool inside = end == text.size() || text.size() > kLongestId ||
+                      record.find(std::string(text.substr(text.rfind('"') + 1)) + '"') != kNowhere;
+  return inside ? text : text.substr(0, end);
 }
 
 arrow::csv::ParseOptions parse_options(char separator) {
@@ -81,46 +129,76 @@ bool read_word(const char*& at, char separator, Column* out) {
 
 }  // namespace
 
-std::vector<std::string> fields_of(std::string_view record, char separator) {
+std::size_t find_attributes(std::string_view record) {
+  if (!record.ends_with('}')) return kNowhere;
+  return std::min(record.find("{'", 1), record.find("{}", 1));
+}
+
+std::size_t count_fields(std::string_view record, const Dialect& dialect) {
+  std::size_t count = 0;
+  if (!dialect.is_csv()) {
+    for_each_field(record, dialect, [&](std::string_view /*field*/) { ++count; });
+    return count;
+  }
+  bool quoted = false;
+  for (std::size_t i = 0, start = 0; i < record.size(); ++i) {
+    if (record[i] == '"' && record[start] == '"') quoted = !quoted;
+    if (record[i] != dialect.separator[0] || quoted) continue;
+    ++count;
+    start = i + 1;
+  }
+  return count + 1;
+}
+
+std::vector<std::string> fields_of(std::string_view record, const Dialect& dialect) {
   std::vector<std::string> fields;
-  if (separator == kBlanks) {
-    std::vector<std::string_view> views;
-    split_at_blanks(record, views);
-    for (const std::string_view view : views) fields.emplace_back(trimmed(view));
+  if (!dialect.is_csv()) {
+    for_each_field(record, dialect,
+                   [&](std::string_view field) { fields.emplace_back(trimmed(field)); });
     return fields;
   }
-  arrow::csv::BlockParser parser(arrow::system_memory_pool(), parse_options(separator), -1, -1, 1);
+  arrow::csv::BlockParser parser(arrow::system_memory_pool(), parse_options(dialect.separator[0]),
+                                 -1, -1, 1);
   std::uint32_t used = 0;
   if (!parser.ParseFinal(record, &used).ok() || parser.num_rows() == 0) return fields;
   const auto keep = [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
-    fields.push_back(to_text(cell_of(data, size, quoted)));
+    const std::string_view text(reinterpret_cast<const char*>(data), size);
+    fields.emplace_back(trimmed(quoted ? text : unquoted(text)));
     return arrow::Status::OK();
   };
   check(parser.VisitLastRow(keep), "a row");
   return fields;
 }
 
-std::optional<std::size_t> FieldSplitter::split(std::span<const Record> records, char separator,
-                                                std::size_t width,
+std::optional<std::size_t> FieldSplitter::split(std::span<const Record> records,
+                                                const Dialect& dialect, std::size_t width,
                                                 std::span<const std::size_t> wanted,
                                                 std::span<Column> out) {
   for (Column& column : out) column.clear();
   if (records.empty()) return std::nullopt;
-  if (separator == kBlanks) {
-    std::vector<std::string_view> fields;
+  if (!dialect.is_csv()) {
+    std::vector<std::string_view> fields(width);
     for (std::size_t row = 0; row < records.size(); ++row) {
-      split_at_blanks(records[row].text, fields);
-      if (fields.size() != width) return row;
-      for (std::size_t i = 0; i < wanted.size(); ++i)
-        out[i].cells.push_back(text_cell(fields[wanted[i]]));
+      std::size_t count = 0;
+      for_each_field(records[row].text, dialect, [&](std::string_view field) {
+        if (count++ < width) fields[count - 1] = field;
+      });
+      if (count != width) return row;
+      for (std::size_t i = 0; i < wanted.size(); ++i) out[i].add(fields[wanted[i]]);
     }
     return std::nullopt;
   }
 
+  // The parser would hold all the fields of a row before it found them too many.
+  constexpr std::size_t kLongRecord = 1 << 18;
+  const auto overlong = std::ranges::find_if(records, [&](const Record& record) {
+    return record.text.size() > kLongRecord && count_fields(record.text, dialect) > width;
+  });
+  if (overlong != records.end()) return overlong - records.begin();
   text_.clear();
   for (const Record& record : records) text_.append(record.text).push_back('\n');
   std::optional<std::size_t> ragged;
-  auto options = parse_options(separator);
+  auto options = parse_options(dialect.separator[0]);
   options.invalid_row_handler = [&](const arrow::csv::InvalidRow& row) {
     ragged = std::min<std::size_t>(row.number - 1, records.size() - 1);
     return arrow::csv::InvalidRowResult::Error;
@@ -135,7 +213,7 @@ std::optional<std::size_t> FieldSplitter::split(std::span<const Record> records,
   if (std::cmp_less(parser_->num_rows(), records.size())) return parser_->num_rows();
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     const auto keep = [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
-      out[i].cells.push_back(cell_of(data, size, quoted));
+      out[i].add(text_of(data, size, quoted, records[out[i].cells.size()].text));
       return arrow::Status::OK();
     };
     check(parser_->VisitColumn(static_cast<std::int32_t>(wanted[i]), keep), "a row");
@@ -152,7 +230,7 @@ std::optional<std::size_t> split_plain_edges(const TextBlock& block, char separa
     columns.at(wanted[i]) = &out[i];
     out[i].clear();
   }
-  const char other_separator = separator == kBlanks ? '\t' : separator;
+  const char other_separator = separator == ' ' ? '\t' : separator;
   const auto pass_separator = [&](const char*& at) {
     const char c = *at++;
     return c == separator || c == other_separator;

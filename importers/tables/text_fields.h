@@ -17,14 +17,20 @@ class BlockParser;
 namespace millrace::importers {
 
 /// One record's fields, trimmed and without their quotes.
-std::vector<std::string> fields_of(std::string_view record, char separator);
+std::vector<std::string> fields_of(std::string_view record, const Dialect& dialect);
 
-/// Splits records into cells: by Arrow's CSV parser, or at blanks, which that cannot do.
+/// Their number, without the memory that they would take.
+std::size_t count_fields(std::string_view record, const Dialect& dialect);
+
+/// Where the dictionary that NetworkX writes after an edge starts. npos if the record has none.
+std::size_t find_attributes(std::string_view record);
+
+/// Splits records into cells: by Arrow's CSV parser, where that knows the dialect.
 class FieldSplitter {
  public:
   /// Fills `out` with the columns `wanted`, whose text lasts until the next call. Stops at the
   /// first record that does not have `width` fields, and returns its index.
-  std::optional<std::size_t> split(std::span<const Record> records, char separator,
+  std::optional<std::size_t> split(std::span<const Record> records, const Dialect& dialect,
                                    std::size_t width, std::span<const std::size_t> wanted,
                                    std::span<Column> out);
 

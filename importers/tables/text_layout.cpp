@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/text.h"
@@ -17,7 +18,6 @@ namespace {
 
 constexpr std::size_t kMostTitles = 20;
 constexpr std::size_t kMostComments = 100;
-constexpr std::size_t kWidestTable = kMaxFeatureDim + 100;
 
 using Fields = std::vector<std::string>;
 
@@ -60,6 +60,8 @@ struct Reading {
   std::size_t width = 0;     ///< The commonest number of fields.
   double regularity = 0;     ///< The share of the rows that have that many.
   double numeric_share = 0;  ///< The share of those that are all numbers.
+  /// The fields and the line of a row past the limit, at which the reading stopped.
+  std::optional<std::pair<std::size_t, std::uint32_t>> too_wide = {};
 };
 
 Reading read_with(std::string_view text, Dialect dialect) {
@@ -71,8 +73,13 @@ Reading read_with(std::string_view text, Dialect dialect) {
     if (reading.dialect.is_comment(record.text)) continue;
     if (reading.rows.size() == kSampleRows || (cells > kMostCells && reading.rows.size() > 2))
       break;
+    if (const std::size_t count = count_fields(record.text, reading.dialect);
+        count > kWidestTable) {
+      reading.too_wide = {count, record.line};
+      break;
+    }
     reading.records.push_back(record);
-    Fields& row = reading.rows.emplace_back(fields_of(record.text, reading.dialect.separator));
+    Fields& row = reading.rows.emplace_back(fields_of(record.text, reading.dialect));
     if (row.empty()) row.emplace_back();
     const std::size_t width = row.size();
     cells += width;
@@ -91,20 +98,67 @@ Reading read_with(std::string_view text, Dialect dialect) {
 
 /// Takes the separator that gives the most rows one width. Text often has spaces inside its fields,
 /// so those win only where they leave numbers, or where no other separator divides the rows.
-Reading choose_reading(std::string_view text, const TextOptions& options,
-                       const std::string& comments) {
-  if (options.separator) return read_with(text, {*options.separator, comments});
+Reading choose_reading(std::string_view text, const TextOptions& options, const Dialect& by_line) {
+  const auto read = [&](std::string separator) {
+    return read_with(text, {std::move(separator), by_line.comments, by_line.has_attributes});
+  };
+  if (options.separator) return read(*options.separator);
   Reading best;
-  for (const char separator : {'\t', ';', ',', '|'}) {
+  for (const char* const separator : {"\t", ";", ",", "|"}) {
     if (text.find(separator) == std::string_view::npos) continue;
-    Reading reading = read_with(text, {separator, comments});
+    Reading reading = read(separator);
+    if (reading.too_wide && reading.regularity >= best.regularity) return reading;
     if (reading.width > 1 && reading.regularity > best.regularity) best = std::move(reading);
   }
-  Reading blanks = read_with(text, {kBlanks, comments});
+  Reading blanks = read(kBlanks);
+  if (blanks.too_wide && best.width == 0) return blanks;
+  // IPv6 addresses have "::" in them too, so it must do better than every usual separator.
+  if (const char* const doubled = best.dialect.separator == "|" ? "||" : "::";
+      text.find(doubled) != std::string_view::npos) {
+    Reading reading = read(doubled);
+    const bool halves = doubled[0] == '|' && 2 * reading.width == best.width + 1 &&
+                        reading.regularity >= best.regularity;
+    const double usual = std::max(best.regularity, blanks.width > 1 ? blanks.regularity : 0);
+    if (reading.width > 1 && (halves || reading.regularity > usual)) return reading;
+  }
   const bool leaves_numbers = blanks.width >= best.width && blanks.numeric_share > 0.5 &&
                               (best.numeric_share < 0.5 || blanks.regularity > best.regularity);
   if (blanks.width > 1 && (best.width == 0 || leaves_numbers)) return blanks;
-  return best.width > 0 ? best : read_with(text, {',', comments});
+  return best.width > 0 ? best : read(",");
+}
+
+/// Refuses rows that each start with another node and are of many lengths, or are of any length
+/// in a file that is named for that.
+void refuse_adjacency_list(const Reading& reading, const Path& file) {
+  std::set<std::size_t> widths;
+  std::set<std::string_view> firsts;
+  std::set<std::string_view> others;
+  for (const Fields& row : reading.rows) {
+    widths.insert(row.size());
+    firsts.insert(row[0]);
+    others.insert(row.begin() + 1, row.end());
+  }
+  const auto recurring =
+      std::ranges::count_if(others, [&](std::string_view cell) { return firsts.contains(cell); });
+  const auto is_linked = [&](const Fields& row) {
+    return row.size() == reading.width || others.contains(row[0]) ||
+           std::ranges::any_of(std::span(row).subspan(1),
+                               [&](const std::string& cell) { return firsts.contains(cell); }) ||
+           std::ranges::all_of(row, looks_numeric);
+  };
+  const bool named = file.filename().native().find(".adjlist") != std::string::npos;
+  const bool shaped = widths.size() > 2 && firsts.size() == reading.rows.size() &&
+                      reading.regularity < 0.75 && recurring > 0 &&
+                      std::ranges::all_of(reading.rows, is_linked);
+  if (!shaped && !(named && widths != std::set<std::size_t>{2})) return;
+  const std::string& separator = reading.dialect.separator;
+  fail(Kind::kInvalid,
+       "{0} is an adjacency list: a row has a node and then all its neighbours. Make it an edge a "
+       "row, and import edges.csv:\n"
+       "awk {1}'BEGIN {{ print \"source,target\" }} !/^#/ {{ for (i = 2; i <= NF; i++) print $1 "
+       "\",\" "
+       "$i }}' FILE > edges.csv",
+       file.native(), separator == kBlanks ? "" : fmt::format("-F '[{}]+' ", separator[0]));
 }
 
 /// R writes no name for the column of its rows' names, and some programs none after a final
@@ -168,7 +222,7 @@ class Top {
       const bool of_names = row.size() > 1 && std::ranges::all_of(row, [](const std::string& cell) {
                               return cell.empty() || is_column_name(cell);
                             });
-      return !of_names;
+      return !of_names && !is_made_of_values(index);
     }
     const bool lone = row.size() > 1 && std::ranges::count(row, "") + 1 == std::ssize(row) &&
                       first == row.begin();
@@ -216,6 +270,18 @@ class Top {
     return next >= 1 && (heads_index || (row[0].size() > 1 && is_column_name(row[0])));
   }
 
+  /// As a row is that has too many fields or too few, and no title.
+  bool is_made_of_values(std::size_t index) const {
+    const Fields& row = reading_->rows[index];
+    return row.size() > 1 && row.size() <= kSampleRows &&
+           std::ranges::all_of(row, [&](const std::string& cell) {
+             return !is_column_name(cell) &&
+                    std::ranges::any_of(
+                        std::span(reading_->rows).subspan(index + 1),
+                        [&](const Fields& later) { return std::ranges::count(later, cell) > 0; });
+           });
+  }
+
   bool recurs(std::size_t index) const {
     const Fields& row = reading_->rows[index];
     return std::ranges::any_of(
@@ -238,8 +304,9 @@ class Top {
 Fields header_in_comment(std::string_view comment, const Reading& reading) {
   comment.remove_prefix(
       std::min(comment.find_first_not_of(reading.dialect.comments + " \t"), comment.size()));
-  for (const char separator : {reading.dialect.separator, kBlanks}) {
-    Fields names = fields_of(comment, separator);
+  for (const std::string& separator : {reading.dialect.separator, std::string(kBlanks)}) {
+    if (count_fields(comment, {separator}) != reading.width) continue;
+    Fields names = fields_of(comment, {separator});
     const auto known = std::ranges::count_if(names, is_column_name);
     if (names.size() == reading.width && known >= (separator == kBlanks ? 2 : 1)) return names;
   }
@@ -293,9 +360,20 @@ std::vector<Field> sample_fields(const Reading& reading, std::size_t first_row,
 }  // namespace
 
 TextLayout find_layout(const Path& file, const TextOptions& options) {
-  const Dialect by_line{kBlanks, options.comments.value_or("#%")};
+  Dialect by_line{kBlanks, options.comments.value_or("#%")};
   const Head head = read_head(file, options, by_line);
-  Reading reading = choose_reading(head.text, options, by_line.comments);
+  for (const Record& record : split_records(head.text, by_line, 2 * kMostComments)) {
+    if (by_line.is_comment(record.text)) continue;
+    by_line.has_attributes =
+        options.holds_edges && find_attributes(record.text) != std::string_view::npos;
+    break;
+  }
+  Reading reading = choose_reading(head.text, options, by_line);
+  if (const auto row = reading.too_wide) {
+    fail(Kind::kInvalid,
+         "{}, line {}: the row has {} fields, and the limit is {}. Mend or remove it.",
+         file.native(), head.first_line + row->second, commas(row->first), commas(kWidestTable));
+  }
   if (options.header.value_or(true)) widen_header(reading);
   if (reading.width == 0) {
     fail(Kind::kInvalid,
@@ -305,18 +383,7 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
              ? ""
              : " If rows start with # or %, pass --comments none.");
   }
-  if (reading.width > kWidestTable) {
-    fail(Kind::kInvalid, "{} has {} columns, and the limit is {}.", file.native(),
-         commas(reading.width), commas(kWidestTable));
-  }
-
-  if (const std::string_view line = reading.records[0].text;
-      line.ends_with('}') && line.find(" {'") != std::string_view::npos) {
-    fail(Kind::kInvalid,
-         "{} has a Python dictionary in each row. If NetworkX wrote it, use "
-         "write_weighted_edgelist, or write_edgelist(graph, path, data=False).",
-         file.native());
-  }
+  if (options.holds_edges) refuse_adjacency_list(reading, file);
 
   TextLayout layout;
   layout.dialect = reading.dialect;
@@ -370,8 +437,9 @@ void refuse_doubtful_comment(std::string_view comment, const TextLayout& layout,
   const std::string_view text = trimmed(comment);
   if (!layout.comments_are_guessed || text.size() < 2 || text.find_first_of(" \t#%-=", 1) == 1)
     return;
-  const Fields fields = fields_of(text, layout.dialect.separator);
-  if (fields.size() != layout.fields.size()) return;
+  if (count_fields(text, layout.dialect) != layout.fields.size()) return;
+  const Fields fields = fields_of(text, layout.dialect);
+  if (fields.empty()) return;
   if (layout.starts_with_number) {
     if (text.starts_with("#N/A") ||
         (text.starts_with('#') && fields[0].find_last_of("!?") + 1 == fields[0].size())) {

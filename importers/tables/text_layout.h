@@ -4,11 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "engine/dataset/shape.h"
 #include "importers/options.h"
 #include "importers/tables/table.h"
 #include "importers/tables/text_records.h"
 
 namespace millrace::importers {
+
+constexpr std::size_t kWidestTable = kMaxFeatureDim + 100;
 
 /// What the start of a text file says of the rest.
 struct TextLayout {

@@ -11,7 +11,6 @@ namespace millrace::importers {
 namespace {
 
 constexpr std::size_t kBlockBytes = 256 * kKiB;
-constexpr std::size_t kNowhere = std::string_view::npos;
 
 /// Summing in bytes lets the compiler use full vectors, where std::count widens each comparison.
 std::uint64_t count_lines(std::string_view text) {
@@ -36,35 +35,35 @@ void mend_line_endings(std::span<char> text) {
 }  // namespace
 
 bool Dialect::is_comment(std::string_view record) const {
-  const std::size_t start = record.find_first_not_of(separator == '\t' ? " " : " \t");
+  const std::size_t start = record.find_first_not_of(separator == "\t" ? " " : " \t");
   return start != kNowhere && comments.find(record[start]) != kNowhere;
 }
 
 bool Dialect::is_blank(std::string_view record) const {
-  return std::ranges::all_of(record,
-                             [&](char c) { return c == separator || c == ' ' || c == '\t'; });
+  return std::ranges::all_of(
+      record, [&](char c) { return c == ' ' || c == '\t' || separator.find(c) != kNowhere; });
 }
 
 std::size_t Dialect::record_end(std::string_view text) const {
   const std::size_t line_end = text.find('\n');
   const std::string_view line = text.substr(0, line_end);
-  if (separator == kBlanks || line.find('"') == kNowhere || is_comment(line)) return line_end;
+  if (!is_csv() || line.find('"') == kNowhere || is_comment(line)) return line_end;
   // As in Arrow, a quote opens only at the start of a field, and two together stand for one.
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '\n') return i;
-    if (text[i] != '"' || (i > 0 && text[i - 1] != separator)) continue;
+    if (text[i] != '"' || (i > 0 && text[i - 1] != separator[0])) continue;
     while ((i = text.find('"', i + 1)) != kNowhere && text.substr(i + 1).starts_with('"')) ++i;
     if (i == kNowhere) break;
   }
   return kNowhere;
 }
 
-std::string separator_name(char separator) {
+std::string separator_name(std::string_view separator) {
   if (separator == kBlanks) return "spaces";
-  if (separator == '\t') return "tabs";
-  if (separator == ',') return "commas";
-  if (separator == ';') return "semicolons";
-  return excerpt({&separator, 1});
+  if (separator == "\t") return "tabs";
+  if (separator == ",") return "commas";
+  if (separator == ";") return "semicolons";
+  return excerpt(separator);
 }
 
 std::vector<Record> split_records(std::string_view text, const Dialect& dialect, std::size_t most) {
@@ -111,7 +110,7 @@ std::size_t BlockReader::whole_records(std::string_view text) const {
     }
     return length;
   }
-  if (dialect_.separator == kBlanks || text.find('"') == kNowhere) return text.rfind('\n') + 1;
+  if (!dialect_.is_csv() || text.find('"') == kNowhere) return text.rfind('\n') + 1;
   for (std::size_t end = 0; (end = dialect_.record_end(text.substr(length))) != kNowhere;) {
     length += end + 1;
   }

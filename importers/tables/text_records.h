@@ -13,14 +13,26 @@
 namespace millrace::importers {
 
 /// The separator that stands for any run of spaces and tabs.
-constexpr char kBlanks = ' ';
+constexpr const char* kBlanks = " ";
 
+/// The separator of a file whose every line is one field, exactly as it stands.
+constexpr const char* kWholeLines = "\n";
+
+constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::size_t kLongestRecord = std::size_t{16} << 20;
 
 /// How a text file divides into records, and those into fields.
 struct Dialect {
-  char separator = kBlanks;
+  std::string separator = kBlanks;
   std::string comments = "#%";
+  /// A record ends with a dictionary, as NetworkX writes an edge. Its weight is the last field.
+  bool has_attributes = false;
+
+  /// Whether it is one that a CSV parser reads. Only there may a field in quotes span lines.
+  bool is_csv() const {
+    return separator.size() == 1 && separator != kBlanks && separator != kWholeLines &&
+           !has_attributes;
+  }
 
   bool is_comment(std::string_view record) const;
 
@@ -33,7 +45,7 @@ struct Dialect {
 };
 
 /// "commas", "spaces".
-std::string separator_name(char separator);
+std::string separator_name(std::string_view separator);
 
 struct Record {
   std::string_view text;   ///< Without its line ending.

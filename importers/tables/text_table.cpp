@@ -25,12 +25,18 @@ class TextTable final : public Table {
     }
     for (const Path& file : files_) bytes_ += InputFile(file).size();
     name = input.name;
-    may_have_header = !options.header &&
+    may_have_header = !options.header && layout_.comments.empty() &&
+                      !layout_.dialect.has_attributes && layout_.fields[0].sample.size() > 1 &&
                       std::ranges::all_of(layout_.fields, [next = 0](const Field& field) mutable {
                         return field.name.empty() && !field.sample.empty() &&
                                field.sample[0] == std::to_string(next++);
                       });
+    separator = layout_.dialect.separator;
     fields = layout_.fields;
+    // Neither pandas' 0 and 1 nor a line of counts names anything.
+    if (options.holds_edges && std::ranges::all_of(fields, looks_numeric, &Field::name)) {
+      for (Field& field : fields) field.name.clear();
+    }
     comments = layout_.comments;
     decimal_mark = layout_.decimal_mark;
     estimated_rows =
@@ -88,6 +94,8 @@ class TextTable final : public Table {
     } else {
       text += has_names() ? ", with a header in a comment" : ", with no header";
     }
+    if (layout_.dialect.has_attributes)
+      text += ", with NetworkX's attributes, of which the weight is read";
     if (layout_.decimal_mark == ',') text += ", with decimal commas";
     if (options.skip_lines > 0) text += fmt::format(", from line {}", options.skip_lines + 1);
     if (!comments.empty())
@@ -105,13 +113,14 @@ class TextTable final : public Table {
     rows.has_lines = true;
     rows.first_place = piece.block.first_line;
     rows.offsets.clear();
-    const char separator = layout_.dialect.separator;
+    const Dialect& dialect = layout_.dialect;
     // A part may start with the header, which must not pass for a row even if it is all numbers.
     const bool starts_part =
         piece.file > 0 && piece.block.first_line == 1 && !layout_.header.empty();
-    if (fields.size() >= 2 && fields.size() <= kWidestPlainEdges && !starts_part) {
-      if (const auto count =
-              split_plain_edges(piece.block, separator, fields.size(), wanted, rows.columns)) {
+    if (fields.size() >= 2 && fields.size() <= kWidestPlainEdges && !starts_part &&
+        dialect.separator.size() == 1 && !dialect.has_attributes) {
+      if (const auto count = split_plain_edges(piece.block, dialect.separator[0], fields.size(),
+                                               wanted, rows.columns)) {
         rows.count = *count;
         return;
       }
@@ -126,27 +135,28 @@ class TextTable final : public Table {
     });
     if (starts_part && !records.empty() && repeats_header(records.front(), file))
       records.erase(records.begin());
-    if (std::ranges::none_of(fields, looks_numeric, &Field::name)) {
+    if (std::ranges::none_of(layout_.fields, looks_numeric, &Field::name)) {
       std::erase_if(records, [&](const Record& record) { return record.text == layout_.header; });
     }
     rows.count = records.size();
     for (const Record& record : records) rows.offsets.push_back(record.line);
     if (const auto ragged =
-            piece.splitter.split(records, separator, fields.size(), wanted, rows.columns)) {
+            piece.splitter.split(records, dialect, fields.size(), wanted, rows.columns)) {
       const std::string_view text = records[*ragged].text;
       rows.refuse(*ragged,
                   "{} has {} separated by {}, where the other rows have {}.\nMend or remove that "
                   "line. If the file "
                   "is being misread, pass {}separator or {}skip-lines.",
-                  excerpt(text), counted(fields_of(text, separator).size(), "field"),
-                  separator_name(separator), commas(fields.size()), prefix_, prefix_);
+                  excerpt(text), counted(count_fields(text, dialect), "field"),
+                  separator_name(dialect.separator), commas(fields.size()), prefix_, prefix_);
     }
   }
 
   /// Whether a later part's first record is the header. Refuses another header than the first's.
   bool repeats_header(const Record& record, const Path& file) const {
-    const std::vector<std::string> cells = fields_of(record.text, layout_.dialect.separator);
-    if (std::ranges::equal(cells, fields, {}, simplified,
+    if (count_fields(record.text, layout_.dialect) > kWidestTable) return false;
+    const std::vector<std::string> cells = fields_of(record.text, layout_.dialect);
+    if (std::ranges::equal(cells, layout_.fields, {}, simplified,
                            [](const Field& field) { return simplified(field.name); })) {
       return true;
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <boost/algorithm/string/predicate.hpp>
 #include <chrono>
 #include <cmath>
 #include <set>
@@ -29,39 +28,17 @@ unsigned day_of_month(double seconds) {
   return static_cast<unsigned>(std::chrono::year_month_day(std::chrono::sys_days(days)).day());
 }
 
-/// A value is missing where these stand beside numbers or dates, as people, pandas, SAS,
-/// spreadsheets and MySQL write them.
-bool is_blank_word(std::string_view text) {
-  static constexpr auto kWords = std::to_array<std::string_view>({"nat",
-                                                                  "?",
-                                                                  ".",
-                                                                  "-",
-                                                                  "--",
-                                                                  "–",
-                                                                  "—",
-                                                                  "n.a.",
-                                                                  "nil",
-                                                                  "unknown",
-                                                                  "missing",
-                                                                  "undefined",
-                                                                  "not available",
-                                                                  "#div/0!",
-                                                                  "#value!",
-                                                                  "#ref!",
-                                                                  "#num!",
-                                                                  "#null!",
-                                                                  "#name?",
-                                                                  "0000-00-00",
-                                                                  "0000-00-00 00:00:00"});
-  return is_missing(text) || std::ranges::any_of(kWords, [&](std::string_view word) {
-           return word.size() == text.size() && boost::iequals(word, text, std::locale::classic());
-         });
-}
-
 /// A version, or a postal code with its extension.
 bool is_code(std::string_view text) {
   return text.find_first_not_of("0123456789.-") == std::string_view::npos &&
          (std::ranges::count(text, '.') >= 2 || (text.size() == 10 && text[5] == '-'));
+}
+
+/// As "PC 17599" and "3fa9" are, and neither "12 kg", "<5" nor "pending".
+bool is_part_number(std::string_view text) {
+  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0; };
+  return std::any_of(std::ranges::find_if(text, is_letter), text.end(),
+                     [](unsigned char c) { return std::isdigit(c) != 0; });
 }
 
 /// No program that writes 950 without decimals writes 1.2 as "1.200". Returns such a cell.
@@ -224,6 +201,8 @@ double ColumnSurvey::add_text(std::string_view text, char decimal_mark, const Ro
     list_width_ = std::max(list_width_, length);
   } else if (is_code(text)) {
     ++codes_;
+  } else if (is_part_number(text)) {
+    ++part_numbers_;
   }
   return NAN;
 }
@@ -246,7 +225,8 @@ void ColumnSurvey::add(const ColumnSurvey& other) {
   for (const auto count :
        {&ColumnSurvey::blanks_, &ColumnSurvey::present_, &ColumnSurvey::numbers_,
         &ColumnSurvey::booleans_, &ColumnSurvey::padded_, &ColumnSurvey::with_other_mark_,
-        &ColumnSurvey::dates_, &ColumnSurvey::lists_, &ColumnSurvey::codes_})
+        &ColumnSurvey::dates_, &ColumnSurvey::lists_, &ColumnSurvey::codes_,
+        &ColumnSurvey::part_numbers_})
     this->*count += other.*count;
   for (const auto example :
        {&ColumnSurvey::not_number_, &ColumnSurvey::not_date_, &ColumnSurvey::infinite_,
@@ -285,7 +265,7 @@ class ColumnSurvey::Verdict {
     }
     if (type == Field::kDictionary && !seen.range_.has_fractions) return ColumnKind::kCategory;
     check_numbers();
-    warn_of_ids();
+    if (holds_ids()) return ColumnKind::kCategory;
     return type == Field::kBoolean || seen.booleans_ == seen.present_ ? ColumnKind::kBoolean
                                                                       : ColumnKind::kNumber;
   }
@@ -384,17 +364,14 @@ class ColumnSurvey::Verdict {
     return found;
   }
 
-  void warn_of_ids() const {
+  /// Whole numbers under a name like "branch_id" are no quantity.
+  bool holds_ids() const {
     const std::string& name = table_->fields[column_].name;
     // PAID and VALID are no ids.
     const bool is_word = name.ends_with("ID") && name.size() > 2 && name[name.size() - 3] >= 'A' &&
                          name[name.size() - 3] <= 'Z';
-    if (!ends_in_id(name) || is_word || seen_->range_.has_fractions || seen_->range_.spread() < 2)
-      return;
-    report_->warn(
-        "{0} of {1} is named like an id, and is read as a quantity. Pass --categories {2} if nodes "
-        "share its values, or else --drop-columns {2}.",
-        table_->title(column_), table_->name, table_->flag_value(column_));
+    return ends_in_id(name) && !is_word && !seen_->range_.has_fractions &&
+           seen_->range_.spread() >= 2;
   }
 
   /// Numbers beside words are categories if they are like 1, 2 and "3+", or like part numbers.
@@ -418,12 +395,8 @@ class ColumnSurvey::Verdict {
     if (are_strays)
       refuse_stray(seen.not_number_, seen.numbers_,
                    seen.booleans_ == seen.numbers_ ? "true or false" : "numbers");
-    if (!mostly && (are_levels || 5 * seen.numbers_ < seen.present_)) return;
-    report_->warn(
-        "{} of {} has {}, and was not read as such, since it has {} such as {}. If "
-        "those mean that there is no value, pass them to --missing.",
-        table_->title(column_), table_->name, counted(seen.numbers_, "number"),
-        counted(words, "cell"), excerpt(seen.not_number_.text));
+    if (2 * seen.part_numbers_ > words || are_levels || 5 * seen.numbers_ < seen.present_) return;
+    refuse_stray(seen.not_number_, seen.numbers_, "numbers");
   }
 
   [[noreturn]] void refuse_stray(const Example& stray, std::uint64_t count,

@@ -90,6 +90,7 @@ class ColumnSurvey {
   std::uint64_t dates_ = 0;
   std::uint64_t lists_ = 0;
   std::uint64_t codes_ = 0;  ///< Such as "1.2.3" and "02134-1001".
+  std::uint64_t part_numbers_ = 0;
   std::size_t list_width_ = 0;
   bool shows_mark_ = false;  ///< Some amount can be read with this decimal mark alone.
   ValueRange range_;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "importers/io/record_sorter.h"
 #include "importers/writers/appender.h"
+#include "importers/writers/edge_survey.h"
 
 namespace millrace::importers {
 namespace {
@@ -41,9 +42,6 @@ struct Packing {
 
 /// Counted by each thread for itself.
 struct alignas(kCacheLine) Tally {
-  std::uint64_t rising = 0;
-  std::uint64_t falling = 0;
-  std::uint64_t loops_read = 0;
   std::uint64_t loops_stored = 0;
   std::uint64_t duplicates = 0;
   std::uint64_t other_weights = 0;  ///< Duplicates that weigh other than the edge before them.
@@ -70,14 +68,20 @@ class GraphWriter {
     if (Packed::kWeighted) weights_.emplace(folder_ / "edge_weight.bin");
   }
 
-  std::uint64_t write(Numbering& numbering, Report& report) {
+  std::uint64_t write(Numbering& numbering, const EdgeSource& source, const ImportOptions& options,
+                      Report& report) {
+    EdgeSurvey survey(source, degrees_.size(), work_->threads);
     {
       const auto last = static_cast<NodeId>(degrees_.size() - 1);
       const Record largest =
           packing_.pack(last, last, 0) | ((Record{1} << Packed::kWeightBits) - 1);
       RecordSorter<Record> sorter(largest, numbering.expected_edges() * (undirected_ ? 2 : 1),
                                   folder_ / "sorting", *work_);
-      numbering.for_each_edge([&](const Edges& edges) { add(edges, sorter); });
+      numbering.for_each_edge([&](const Edges& edges) {
+        survey.add(edges);
+        add(edges, sorter);
+      });
+      survey.check(options, report);
       work_->progress->begin("sorting the edges");
       sorter.drain(
           [&](std::span<Record> records, const InTurn& in_turn) { store(records, in_turn); });
@@ -85,7 +89,7 @@ class GraphWriter {
     work_->progress->begin("saving the graph");
     write_offsets(degrees_, folder_);
     neighbors_.sync();
-    summarise(report);
+    summarise(survey.self_loops(), report);
     if (weights_) finish_weights(*weights_, report);
     return stored_;
   }
@@ -106,10 +110,7 @@ class GraphWriter {
         const float weight = Packed::kWeighted ? edges.weights[i] : 1;
         tally.not_one += static_cast<int>(weight != 1);
         tally.negative += static_cast<int>(weight < 0);
-        tally.rising += static_cast<int>(src < dst);
-        tally.falling += static_cast<int>(src > dst);
         if (src == dst) {
-          ++tally.loops_read;
           if (!drop_loops_) *out++ = packing.pack(src, dst, weight);
           continue;
         }
@@ -195,24 +196,15 @@ class GraphWriter {
     return sum;
   }
 
-  void summarise(Report& report) const {
+  void summarise(std::uint64_t loops_read, Report& report) const {
     Counts& counts = report.counts;
-    const std::uint64_t rising = total(&Tally::rising);
-    const std::uint64_t falling = total(&Tally::falling);
-    if (undirected_) counts.reverse_edges_added = rising + falling;
+    if (undirected_) counts.reverse_edges_added = counts.edges_read - loops_read;
     (drop_duplicates_ ? counts.duplicates_dropped : counts.duplicates_kept) =
         total(&Tally::duplicates);
     counts.self_loops_kept = total(&Tally::loops_stored);
-    if (drop_loops_) counts.self_loops_dropped = total(&Tally::loops_read);
+    if (drop_loops_) counts.self_loops_dropped = loops_read;
     for (std::size_t node = 0; node < degrees_.size(); ++node) {
       if (degrees_[node] == 0 && (undirected_ || !sends_.has(node))) ++counts.isolated_nodes;
-    }
-    constexpr std::uint64_t kFewestToTell = 20;
-    if (!undirected_ && std::min(rising, falling) == 0 && rising + falling >= kFewestToTell) {
-      report.warn(
-          "every edge leads to a {} id, as when an undirected graph is stored once. If it is one, "
-          "pass --undirected.",
-          rising > 0 ? "higher" : "lower");
     }
   }
 
@@ -289,10 +281,10 @@ std::uint64_t write_graph(Numbering& numbering, const EdgeSource& source,
   const std::uint64_t nodes = numbering.ids().size();
   const bool undirected = report.undirected = is_undirected(source, options);
   const std::uint64_t stored =
-      source.weight
-          ? GraphWriter<Uint128>(nodes, undirected, options, folder, work).write(numbering, report)
-          : GraphWriter<std::uint64_t>(nodes, undirected, options, folder, work)
-                .write(numbering, report);
+      source.weight ? GraphWriter<Uint128>(nodes, undirected, options, folder, work)
+                          .write(numbering, source, options, report)
+                    : GraphWriter<std::uint64_t>(nodes, undirected, options, folder, work)
+                          .write(numbering, source, options, report);
   const Counts& counts = report.counts;
   if (undirected) {
     report.note("direction", "undirected, by {}: {} read, {} added",

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/join.hpp>
 #include <map>
 #include <set>
 #include <unordered_map>
 
 #include "base/text.h"
+#include "importers/tables/column_names.h"
 #include "importers/writers/appender.h"
+#include "importers/writers/spellings.h"
 #include "importers/writers/targets.h"
 
 namespace millrace::importers {
@@ -29,7 +32,10 @@ class Classes {
     const std::optional<Integer> number = to_unpadded_integer(cell, rows.decimal_mark);
     const auto [entry, is_new] =
         numbers_.try_emplace(number ? fmt::to_string(*number) : to_text(cell), values_.size());
-    if (!is_new) return entry->second;
+    if (!is_new) {
+      ++values_[entry->second].count;
+      return entry->second;
+    }
 
     const std::string& name = entry->first;
     check_name(name, rows, row);
@@ -54,7 +60,12 @@ class Classes {
 
   /// Gives `labels` their final numbers and names.
   void settle(Labels& labels, Report& report) {
-    const std::vector<std::size_t> kept = choose_classes(report);
+    std::vector<std::size_t> kept = choose_classes(report);
+    std::map<std::string, std::uint64_t> counts;
+    for (const std::size_t i : kept) counts[values_[i].name] = values_[i].count;
+    const std::map<std::string, std::string> spellings = merge_spellings(counts, report);
+    std::erase_if(kept,
+                  [&](std::size_t i) { return spellings.at(values_[i].name) != values_[i].name; });
     const bool numeric = std::ranges::all_of(
         kept, [&](std::size_t i) { return values_[i].number.value_or(-1) >= 0; });
     const Integer largest = numeric ? values_[kept.back()].number.value_or(0) : 0;
@@ -79,6 +90,8 @@ class Classes {
                                                         : labels.class_names.size());
       if (!as_they_are) labels.class_names.push_back(values_[i].name);
     }
+    for (const auto& [name, usual] : spellings)
+      final_numbers[numbers_.at(name)] = final_numbers[numbers_.at(usual)];
     for (Label& label : labels.of_node) {
       if (label != kUnlabelled) label = final_numbers[label];
     }
@@ -90,13 +103,13 @@ class Classes {
                     ? ""
                     : fmt::format(", numbered from {} to {}", excerpt(labels.class_names.front()),
                                   excerpt(labels.class_names.back())));
-    warn_of_spellings(labels.class_names, report);
   }
 
  private:
   struct Value {
     std::string name;
     std::optional<Integer> number;
+    std::uint64_t count = 1;
   };
 
   std::string title() const { return source_->nodes.table->title(source_->column); }
@@ -118,27 +131,86 @@ class Classes {
     return *unlabelled_ && std::ranges::count(**unlabelled_, name) > 0;
   }
 
+  enum class Sense : std::uint8_t { kClass, kNone, kEither };
+
+  /// What the labels are like, but for the words that may stand for none.
+  struct Others {
+    std::uint64_t numbers = 0;  ///< True and false too.
+    std::uint64_t words = 0;
+    std::uint64_t negatives = 0;
+    Integer largest = -1;
+    bool has_zero = false;
+    bool are_codes = true;  ///< As "EU" is, beside which "NA" is a place.
+  };
+
+  static bool may_mean_none(const std::string& name) {
+    const std::string simple = simplified(name);
+    return is_blank_word(name) || simple == "unlabeled" || simple == "unlabelled" ||
+           simple == "nolabel" || simple == "unk";
+  }
+
+  Others survey() const {
+    Others others;
+    for (const auto& [name, number, count] : values_) {
+      if (may_mean_none(name)) continue;
+      ++(looks_numeric(name) ? others.numbers : others.words);
+      others.negatives += static_cast<int>(number.value_or(0) < 0);
+      others.largest = std::max(others.largest, number.value_or(-1));
+      others.has_zero = others.has_zero || number == 0;
+      others.are_codes = others.are_codes && name.size() <= 5 && name == boost::to_upper_copy(name);
+    }
+    return others;
+  }
+
+  /// Without --unlabelled.
+  Sense sense_of(const Value& value, const Others& others) const {
+    const auto& [name, number, count] = value;
+    if (number && *number >= 0) return Sense::kClass;
+    if (number) {
+      // No array of classes' numbers has -1 for a class, but -1, 0 and 1 may be a scale.
+      const bool is_convention = source_->is_array && others.has_zero && others.largest > 1;
+      const bool stands_apart = -*number > others.largest + 1 && *number < -1 && others.numbers > 2;
+      return !source_->class_names.empty() || others.words > 0 ||
+                     (others.negatives == 1 && (is_convention || stands_apart))
+                 ? Sense::kNone
+                 : Sense::kEither;
+    }
+    if (!may_mean_none(name)) {
+      const bool is_stray = others.words == 1 && others.numbers > 1 && !looks_numeric(name) &&
+                            name.find_first_of("0123456789") == std::string::npos;
+      return is_stray ? Sense::kEither : Sense::kClass;
+    }
+    if (others.words == 0) return Sense::kNone;
+    const std::string simple = simplified(name);
+    const bool may_be_class =
+        !marks_missing(name) || simple == "none" || (name == "NA" && others.are_codes);
+    return may_be_class && !simple.starts_with("unlabel") ? Sense::kEither : Sense::kNone;
+  }
+
   /// The values that are classes, in order.
   std::vector<std::size_t> choose_classes(Report& report) const {
+    const Others others = survey();
     std::vector<std::size_t> kept;
     std::set<std::string> passed_over;
+    std::set<std::string> doubtful;
     for (std::size_t i = 0; i < values_.size(); ++i) {
-      const auto& [name, number] = values_[i];
-      if (*unlabelled_ ? is_listed(name) : is_missing(name) || number.value_or(0) < 0) {
-        passed_over.insert(name);
-      } else {
-        kept.push_back(i);
-      }
+      const std::string& name = values_[i].name;
+      Sense sense = is_listed(name) ? Sense::kNone : Sense::kClass;
+      if (!*unlabelled_) sense = sense_of(values_[i], others);
+      if (sense == Sense::kClass) kept.push_back(i);
+      if (sense != Sense::kClass) (sense == Sense::kNone ? passed_over : doubtful).insert(name);
     }
     const std::string& file = source_->nodes.table->name;
-    const auto is_negative = [](const std::string& name) { return name.starts_with('-'); };
-    if (!*unlabelled_ && ((kept.size() == 1 && passed_over.contains("-1")) ||
-                          std::ranges::count_if(passed_over, is_negative) > 2)) {
+    if (!doubtful.empty()) {
+      constexpr std::size_t kMostListed = 10;
+      const std::string as_class =
+          passed_over.empty() ? "none" : excerpt(boost::join(passed_over, ","));
+      passed_over.insert(doubtful.begin(),
+                         std::next(doubtful.begin(), std::min(doubtful.size(), kMostListed)));
       fail(Kind::kInvalid,
-           "{} has negative labels, which may be classes or may mean that a node has no "
-           "label.\nPass --unlabelled none if they are classes, or --unlabelled=-1 with those that "
-           "are not.",
-           file);
+           "{} has the label {}, which could be a class or could mean that a node has none.\nPass "
+           "--unlabelled {} if it is a class, or else --unlabelled={}.",
+           file, excerpt(*doubtful.begin()), as_class, excerpt(boost::join(passed_over, ",")));
     }
     if (kept.empty())
       fail(Kind::kInvalid,
@@ -151,21 +223,6 @@ class Classes {
       return std::tuple(!values_[i].number, values_[i].number, std::string_view(values_[i].name));
     });
     return kept;
-  }
-
-  static void warn_of_spellings(const std::vector<std::string>& names, Report& report) {
-    std::map<std::string, std::string_view> seen;
-    for (const std::string& name : names) {
-      if (const auto [other, is_new] = seen.try_emplace(
-              boost::to_lower_copy(name.substr(0, name.find_last_not_of('.') + 1)), name);
-          !is_new) {
-        report.warn(
-            "the labels {} and {} differ only in letter case or a full stop, and are two classes. "
-            "If they are one, spell them alike.",
-            excerpt(other->second), excerpt(name));
-        return;
-      }
-    }
   }
 
   const LabelTable* source_;

@@ -11,12 +11,12 @@
 #include "base/text.h"
 #include "importers/nodes/id_cells.h"
 #include "importers/sources/columns.h"
+#include "importers/sources/targets.h"
+#include "importers/writers/spellings.h"
 #include "importers/writers/target_file.h"
 
 namespace millrace::importers {
 namespace {
-
-constexpr std::size_t kMostTags = 4096;
 
 std::vector<std::string> split_words(const std::string& text, const char* separators) {
   std::vector<std::string> words;
@@ -68,8 +68,8 @@ void refuse_repeated_number(std::vector<std::string> tags, const Rows& rows, std
         *twice);
 }
 
-void describe_further_rows(const TargetTable& source, std::uint64_t count, bool has_lists,
-                           Report& report) {
+void ask_about_further_rows(const TargetTable& source, std::uint64_t count, bool has_lists,
+                            Report& report) {
   const Table& table = *source.nodes.table;
   report.note("labels", "a node has those of all its rows: {} after a node's first",
               counted(count, "row"));
@@ -78,16 +78,19 @@ void describe_further_rows(const TargetTable& source, std::uint64_t count, bool 
     return column == source.columns[0] || column == source.nodes.id_column ||
            is_index(table, column);
   });
-  if (!others.empty())
-    report.warn(
-        "each row of {} gives its node a label, whatever is in {}. If that says whether the label "
-        "holds, keep only the rows where it does.",
-        table.name, list_columns(table, others));
-  if (has_lists)
-    report.warn(
-        "{} has several rows for a node, and cells that list several labels. If a comma, semicolon "
-        "or | is part of a label's name, replace it.",
-        table.name);
+  if (!others.empty()) {
+    report.ask(Doubt::kExtraColumn,
+               fmt::format("each row of {} gives its node a label, whatever is in {}.", table.name,
+                           list_columns(table, others)),
+               "If that says whether the label holds, keep only the rows where it does. If not");
+  }
+  if (has_lists) {
+    report.ask(Doubt::kLabelLists,
+               fmt::format("{} has several rows for a node, and cells that list several labels.",
+                           table.name),
+               "If a comma, semicolon or | is part of a label's name, replace it. If they do "
+               "divide labels");
+  }
 }
 
 }  // namespace
@@ -145,29 +148,33 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering,
         },
         /*may_repeat=*/true);
   };
-  std::map<std::string, std::size_t> numbers;
+  std::map<std::string, std::uint64_t> counts;
   bool has_lists = false;
   for_each_row([&](const Rows& rows, std::size_t row, NodeId /*node*/,
                    const std::vector<std::string>& tags) {
     refuse_repeated_number(tags, rows, row);
     has_lists = has_lists || tags.size() > 1;
     for (const std::string& tag : tags) {
-      if (numbers.try_emplace(tag).second) check_name(tag, rows, row);
+      if (++counts[tag] == 1) check_name(tag, rows, row);
     }
-    if (numbers.size() > kMostTags)
+    if (counts.size() > kMostTargets)
       rows.refuse(row,
                   "there are over {} different labels, which is the limit. Is this the right "
                   "--label-column?",
-                  commas(kMostTags));
+                  commas(kMostTargets));
   });
   Labels labels;
-  for (auto& [name, number] : numbers) {
-    number = labels.class_names.size();
-    labels.class_names.push_back(name);
+  const std::map<std::string, std::string> spellings = merge_spellings(counts, report);
+  for (const auto& [name, usual] : spellings) {
+    if (name == usual) labels.class_names.push_back(name);
   }
+  std::map<std::string, std::size_t> numbers;
+  for (const auto& [name, usual] : spellings)
+    numbers[name] =
+        std::ranges::lower_bound(labels.class_names, usual) - labels.class_names.begin();
   refuse_joined_names(labels.class_names, *source.nodes.table);
-  TargetFile file(folder, numbering.ids().size(), numbers.size());
-  const std::vector<float> zeros(numbers.size());
+  TargetFile file(folder, numbering.ids().size(), labels.class_names.size());
+  const std::vector<float> zeros(labels.class_names.size());
   std::uint64_t further_rows = 0;
   for_each_row([&](const Rows& /*rows*/, std::size_t /*row*/, NodeId node,
                    const std::vector<std::string>& tags) {
@@ -178,7 +185,7 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering,
     }
     for (const std::string& tag : tags) file.amend(node, numbers.at(tag), 1);
   });
-  if (further_rows > 0) describe_further_rows(source, further_rows, has_lists, report);
+  if (further_rows > 0) ask_about_further_rows(source, further_rows, has_lists, report);
   labels.of_node = file.finish();
   return labels;
 }

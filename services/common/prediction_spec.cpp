@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "services/common/plain_text.h"
+#include "services/common/spec_limits.h"
 #include "worker/prediction_plan.h"
 
 namespace millrace {
@@ -41,9 +42,9 @@ void check_prediction_spec(const v1::JobSpec& spec) {
   if (!std::set<std::string>{"", "csv", "parquet", "npy"}.contains(asked.format()))
     fail(Kind::kInvalid, "--format is {}, and must be csv, parquet or npy.",
          excerpt(asked.format()));
-  if (asked.separator().size() > 1)
-    fail(Kind::kInvalid, "the separator is {}, and must be one ASCII character.",
-         excerpt(asked.separator()));
+  if (asked.separator().size() > kLongestSeparator)
+    fail(Kind::kInvalid, "the separator is {}, and may have up to {} bytes.",
+         excerpt(asked.separator()), kLongestSeparator);
 }
 
 std::vector<Path> prediction_artifacts(const v1::PredictionSpec& spec) {

@@ -9,6 +9,9 @@
 
 namespace millrace {
 
+/// Between the fields of a text file, in bytes.
+constexpr std::size_t kLongestSeparator = 8;
+
 constexpr std::int64_t kMaxEpochs = 1'000'000;
 constexpr std::int64_t kMaxSteps = 1'000'000'000'000;
 

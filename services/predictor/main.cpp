@@ -25,7 +25,7 @@ PredictOptions options_of(const v1::Assignment& assignment) {
   options.list.src_column = asked.src_column();
   options.list.dst_column = asked.dst_column();
   if (asked.has_pairs_in_rows()) options.list.edges_in_rows = asked.pairs_in_rows();
-  if (!asked.separator().empty()) options.list.edge_text.separator = asked.separator()[0];
+  if (!asked.separator().empty()) options.list.edge_text.separator = asked.separator();
   if (asked.has_header()) options.list.edge_text.header = asked.header();
   options.list.edge_text.skip_lines = asked.skip_lines();
   return options;

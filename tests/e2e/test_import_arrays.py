@@ -72,6 +72,15 @@ def test_scipys_sparse_matrices(matrix):
     assert result.array("feat").tolist() == [[0, 0], [0, 3], [0, 0], [0, 0], [7, 0]]
 
 
+def test_labels_may_be_a_sparse_matrix():
+    np.save("edges.npy", PAIRS)
+    parts = {"indptr": [0, 2, 2, 3, 3, 3], "indices": [0, 2, 1], "data": [1, 1, 1]}
+    np.savez("y.npz", format=b"csr", shape=[5, 3], **parts)
+    assert "--task multilabel" in refusal("edges.npy", "--labels", "y.npz")
+    result = imported("edges.npy", "--labels", "y.npz", "--task", "multilabel")
+    assert result.array("targets").tolist() == [[1, 0, 1], [0, 0, 0], [0, 1, 0], [0] * 3, [0] * 3]
+
+
 def test_an_archive_gives_labels_names_and_splits_as_masks_or_ids():
     masks = np.array([[1, 1, 1, 0, 0], [0, 0, 1, 1, 0]], bool)
     np.savez(
@@ -102,10 +111,6 @@ def test_rows_without_ids_are_matched_to_ids_only_as_told():
     assert (
         imported("named", *flags, "--node-ids", write("ids", "e\nd\nc\nb\na\n")).features["b"]
         == ROWS[3]
-    )
-    shuffled = write("labels", "id,label\n4,a\n3,b\n2,a\n1,b\n0,a\n")
-    assert (
-        "--node-ids labels" in imported(write("edges", "0 1\n"), *flags, "--labels", shuffled).said
     )
 
 

@@ -211,20 +211,21 @@ def test_a_column_may_have_another_decimal_mark_than_its_table():
     assert (result.columns["score"], result.columns["price"]) == ([0.75, 0.5], [1200.5, 3.5])
 
 
-def test_numbers_that_are_named_like_ids_give_a_warning():
-    arguments = table(branch_id=[3, 17, 3], PAID=[5, 90, 0])
-    (warning,) = (it for it in imported(*arguments).summary["warnings"] if "like an id" in it)
-    assert '--categories "branch_id"' in warning
-    assert "like an id" not in imported(*arguments, "--categories", "branch_id").said
+def test_numbers_that_are_named_like_ids_are_categories():
+    kinds = imported(*table(branch_id=[3, 17, 3], PAID=[5, 90, 0])).kinds
+    assert kinds == {"branch_id": "category", "PAID": "number"}
 
 
-def test_a_row_of_totals_gives_a_warning_and_a_table_without_rows_is_refused():
-    write("edges", "from,to\nShell,BP\n")
+def test_many_words_among_numbers_are_a_question_unless_they_are_part_numbers():
+    numbers = [str(100 * k) for k in range(12)]
+    assert "--missing=" in refusal(*table(x=numbers + ["pending", "<5", "12 kg"] * 3))
+    assert column((numbers + ["PC 17599", "A/5 21171", "C85"] * 3) * 2)[0] == "category"
+
+
+def test_a_node_named_total_is_no_row_of_totals():
     write("nodes", "id,size\nShell,3\nBP,2\nTotal,5\n")
-    assert "seems to hold totals" in imported("edges", "--features", "nodes").said
-    write("edges", "from,to\nShell,BP\nBP,Total\n")
-    assert "totals" not in imported("edges", "--features", "nodes").said
-    assert "a header and no rows" in refusal("edges", "--features", write("nodes", "id,size\n"))
+    result = imported(write("edges", "from,to\nShell,BP\nBP,Total\n"), "--features", "nodes")
+    assert result.features["Total"] == [5]
 
 
 def test_the_last_rows_count_as_much_as_the_first():
@@ -314,7 +315,9 @@ def test_several_files_of_features_are_joined(files):
     write("a", "id,p,v\n1,2,[3]\n0,0,[1]\n")
     np.save("x.npy", [[4, 5], [6, 7]])
     write("b", "node,city,size,label,junk\n0,Oslo,,x,1\n1,Rome,8,y,2\n")
-    result = imported(write("edges", "0 1\n"), *files.split(), "--drop-columns", "junk")
+    result = imported(
+        write("edges", "0 1\n"), *files.split(), "--drop-columns", "junk", "--first-id", 0
+    )
     assert result.features == {0: [0, 1, 4, 5], 1: [2, 3, 6, 7]}
     assert result.columns == {"city": [code("oslo"), code("rome")], "size": [None, 8]}
     assert result.labels == {0: "x", 1: "y"}

@@ -28,7 +28,7 @@ REAL = {
 
 @pytest.mark.parametrize("name", REAL)
 def test_real_graphs_import_with_their_published_counts(real, name):
-    summary = imported(real / name).summary
+    summary = imported(real / name, "--directed").summary
     features = summary["feature_dim"] if summary["has_features"] else None
     classes = summary["classes"] if summary["has_labels"] else None
     assert (summary["nodes"], summary["import"]["edges_read"], features, classes) == REAL[name]
@@ -202,6 +202,22 @@ def test_a_dataset_that_is_imported_again_keeps_its_terms(ids):
     write("nodes", "id;a;label\n{};1;x\n{};2;y\n".format(*ids))
     first = imported("edges", "--features", "nodes", "--undirected", "--comments", "none").manifest
     assert imported(Path("out").rename("first")).manifest == first
+
+
+def test_gnnlabs_weight_tables_survive_another_import():
+    edges = [(k, 0, k % 5 + 1) for k in range(40_000)] + [(0, 1, 3), (2, 1, 1)]
+    imported(
+        write("edges", "u v w\n" + "".join("{} {} {}\n".format(*edge) for edge in edges)),
+        "--directed",
+    )
+    first = Path("out").rename("first")
+    (first / "edge_weight.bin").unlink()
+    (first / "manifest.json").unlink()
+    assert imported(first).edges == sorted(edges)
+    (first / "prob_prefix_table.bin").unlink()
+    np.array([1] * 40_001 + [0.5], "f4").tofile(first / "prob_table.bin")
+    np.zeros(40_002, "u4").tofile(first / "alias_table.bin")
+    assert [edge for edge in imported(first).edges if edge[1] == 1] == [(0, 1, 1.5), (2, 1, 0.5)]
 
 
 def test_meta_txt_has_only_what_gnnlab_reads():

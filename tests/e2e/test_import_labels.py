@@ -93,10 +93,6 @@ def test_a_table_whose_labels_are_not_known_yet_imports_without_them():
     assert "gives no node a label" in refusal(*flags, "--label-column", "label")
 
 
-def test_a_label_with_a_stray_full_stop_gives_a_warning():
-    assert '"legit" and "legit." differ' in imported(*labelled({0: "legit", 1: "legit."})).said
-
-
 def test_targets_may_be_amounts():
     def prices(*cells):
         return [*labelled({k: f'"{cell}"' for k, cell in enumerate(cells)}), "--task", "regression"]

@@ -55,7 +55,7 @@ def test_a_column_of_labels_never_becomes_a_feature():
 @pytest.mark.parametrize(
     ("values", "flags", "names", "numbers"),
     [
-        ("0 nan 2.0 -1", [], ["0", "1", "2"], [0, -1, 2, -1]),
+        ("0 nan 2.0 -100", [], ["0", "1", "2"], [0, -1, 2, -1]),
         ("2020 9 2020 10", [], ["9", "10", "2020"], [2, 0, 2, 1]),
         ("b NA a b", [], ["a", "b"], [1, -1, 0, 1]),
         ("EU NA ? EU", ["--unlabelled", "?"], ["EU", "NA"], [0, 1, -1, 0]),
@@ -74,6 +74,7 @@ def test_labels_become_class_numbers(values, flags, names, numbers):
         ("--features", "id,a\n10,1\n20,2\n10,3\n", 'line 4: node "10" has another row'),
         ("--features", "id,a\n10,1\n20,x\n30,3\n", 'line 3: "a" holds "x"'),
         ("--features", "id,a\n10,[1]\n20,[1e39]\n", 'line 3, "a": .*too large'),
+        ("--features", "id,f,label\n", "has a header and no rows"),
         ("--features", "id,a\n11,1\n21,2\n", "only 0 of the 2 ids"),
         ("--features", "0.5,1\n0.25,2\n", "--id-column none"),
         ("--features", 'id,a\n10,"[1, 2]"\n20,[1]\n', "line 3: .* a list of 2"),
@@ -99,17 +100,6 @@ def test_pandas_numbered_headers_never_shift_the_rows():
     features = write("x", ",0\n0,5\n1,6\n2,7\n")
     both = imported(*flags, write("y", ",0\n0,1\n1,1\n2,0\n"), "--features", features)
     assert (both.labels, both.features[2]) == (expected, [7])
-
-
-def test_a_parquet_files_named_index_holds_the_ids():
-    table = pa.table({"a": [0.5, 1.5], "paper": [20, 10]})
-    pq.write_table(table.replace_schema_metadata({"pandas": '{"index_columns": ["paper"]}'}), "x")
-    assert imported("edges", "--features", "x", "--fill", 0).features[10] == [1.5]
-
-
-def test_ids_that_seem_off_by_one_give_a_warning():
-    labels = write("labels", "id,label\n0,a\n1,b\n2,a\n")
-    assert "off by one" in imported(write("from-one", "1 2\n2 3\n"), "--labels", labels).said
 
 
 def test_splits_come_from_files_or_a_seed_and_never_hold_unlabelled_nodes():

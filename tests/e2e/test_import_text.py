@@ -2,6 +2,7 @@ import bz2
 import gzip
 import pickle
 import re
+from pathlib import Path
 
 import pytest
 from imports import imported, refusal, write
@@ -32,6 +33,9 @@ FORMS = {
     "separators at both ends": lines(",{},{},\n"),
     "floats": lines("{:.18e} {:.1f}\n"),
     "NetworkX": lines("{} {} {{}}\n"),
+    "two colons": lines("{}::{}\n"),
+    "two bars": "src||dst\n" + lines("{}||{}\n"),
+    "a space after the quotes": lines('"{}" ,"{}" \n'),
     "KONECT": "% asym unweighted\n% 4 3 3\n" + lines("{} {} 1 1234\n"),
     "joined parts": lines("src,dst\n{},{}\n"),
     "gzip in two members": gzip.compress(b"1 20\n20 3") + gzip.compress(b"00\n300 1\n300 20\n"),
@@ -47,9 +51,35 @@ def test_every_usual_form_of_an_edge_list_gives_the_same_graph(form):
 def test_ids_may_be_names_or_any_64_bit_numbers():
     names = imported(write("a.csv", 'from,to\nNew York,"Zürich, CH"\n007,New York\n7,007\n'))
     assert names.edges == [("007", "New York"), ("7", "007"), ("New York", "Zürich, CH")]
-    assert '"Ann" and "ann" differ only' in imported(write("c", "from to\nann Ann\n")).said
     for edges in ([(-(2**63), 5), (5, 2**63 - 1)], [(0, 2**64 - 1), (2**32, 123456789)]):
         assert imported(write("b.txt", lines("{} {}\n", edges))).edges == edges
+
+
+@pytest.mark.parametrize("name", ["Nan", "+14155550000", "007", "12E3", "6" * 21, '"7 "', '" 7"'])
+@pytest.mark.parametrize("rows_above", [0, 1500])
+def test_ids_come_out_as_they_went_in(name, rows_above):
+    other = "x" if name == "Nan" or '"' in name else ""
+    above = "".join(f"{other}{k},7\n" for k in range(rows_above))
+    rows = f"from,to\n{above}{name},8\n{other}9,7\n{other}8,7\n"
+    result = imported(write("edges", rows), "--directed")
+    assert (name.strip('"'), "8") in result.edges
+    assert imported(Path("out").rename("first")).edges == result.edges
+
+
+def test_a_separator_may_be_several_characters():
+    ratings = write("ratings.dat", "1::11::5::978300760\n2::11::3::978301968\n")
+    assert imported(ratings).edges == [(1, 11, 5), (2, 11, 3)]
+    assert imported(ratings, "--separator", "::").edges == [(1, 11, 5), (2, 11, 3)]
+    assert imported(write("a", "1 -> 2\n"), "--separator=->").edges == [(1, 2)]
+    addresses = write("a", "from to\nfe80::1 fe80::2\n")
+    assert imported(addresses).edges == [("fe80::1", "fe80::2")]
+
+
+@pytest.mark.parametrize("mark", " ,")
+def test_networkxs_attributes_give_the_weights(mark):
+    rows = ["a_b_{'weight': 1.5}", "b_c_{'k': 'x, y', 'weight': np.float64(2.0)}", "c_a_{}"]
+    text = "".join(row.replace("_", mark) + "\n" for row in rows)
+    assert imported(write("edges", text)).edges == [("a", "b", 1.5), ("b", "c", 2), ("c", "a", 1)]
 
 
 def test_weights_are_kept_with_either_decimal_mark():
@@ -83,10 +113,14 @@ REFUSED = {
     "word": ("# c\n\n" + MANY + "5,x\n", r'edges, line 100003: the node id "x".*\n.*--id-type'),
     "error cell": ("1,2\n#N/A,3\n", "line 2: .*spreadsheet's error"),
     "missing name": ("from,to\na,b\nb,NA\n", "line 3: .*--id-type text"),
-    "attributes": ("0 1 {'weight': 1, 'c': 1}\n", "write_weighted_edgelist"),
+    "GML": ('Creator "x"\ngraph\n[\n  node\n', "is GML"),
+    "Pajek": ("*Network a\n*Vertices 3\n", "is a Pajek file"),
+    "DOT": ("digraph G {\n  a -> b\n}\n", "is Graphviz's DOT"),
+    "JSON": ('[\n  {"source": 1}\n]\n', "is JSON"),
+    "APOC": ('"_id","_labels","_start","_end"\n"0",":P",,\n,,"0","0"\n', "nodes and relationships"),
+    "a row of names that is no title": ("a b c\nb a\nc a\nb c\n", "line 1"),
     "empty id": ("1,2\n3,\n4,5\n", "line 2: a node id is missing"),
     "rounded id": ("1,2\n1.23457E+11,3\n", "line 2: .*\nA spreadsheet has probably rounded"),
-    "late zeros": (MANY + "007,1\n", "line 100001: .*\nPass --id-type"),
     "thousands": ("1;2;1,234\n2;3;5\n", "line 1: .*--decimal-mark"),
     "line after a quoted one": ('src,dst,x\n1,2,"a\nb"\n3,4\n5,6,c\n', "line 4: "),
     "open quote": ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quote opens and is never closed"),
@@ -122,14 +156,6 @@ def test_the_flags_that_refusals_name_settle_them():
     assert edges("unnamed ends", "--src-column", "C", "--dst-column", 1) == [(3, 1)]
     assert edges("one column", "--separator", ":") == [(1, 2), (2, 3)]
     assert edges("thousands", "--decimal-mark", "comma")[0][2] == pytest.approx(1.234)
-    assert (7, 1) in edges("late zeros", "--id-type", "integer")
-
-
-def test_counts_in_the_file_that_disagree_with_it_give_a_warning():
-    assert "cut short" in imported(write("edges", "# Nodes: 3 Edges: 9\n1 2\n")).said
-    ring = lines("{} {}\n", [(i, (i + 1) % 12) for i in range(12)])
-    assert "--skip-lines 1" in imported(write("edges", "12 12\n" + ring)).said
-    assert imported("edges", "--skip-lines", 1).summary["edges"] == 12
 
 
 def test_a_folder_of_parts_is_one_table():

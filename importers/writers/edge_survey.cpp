@@ -1,0 +1,83 @@
+#include "importers/writers/edge_survey.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.h"
+#include "importers/tables/column_names.h"
+
+namespace millrace::importers {
+
+EdgeSurvey::EdgeSurvey(const EdgeSource& source, std::uint64_t nodes, int threads)
+    : source_(&source), tallies_(threads) {
+  const std::vector<Field>& fields = source.table->fields;
+  if (source.rows_from || !name_two_kinds(fields[source.src].name, fields[source.dst].name)) return;
+  sources_.emplace(nodes);
+  targets_.emplace(nodes);
+}
+
+void EdgeSurvey::add(const Edges& edges) {
+  Tally tally = tallies_[edges.thread];
+  for (std::size_t i = 0; i < edges.src.size(); ++i) {
+    const NodeId src = edges.src[i];
+    const NodeId dst = edges.dst[i];
+    tally.rising += static_cast<int>(src < dst);
+    tally.falling += static_cast<int>(src > dst);
+    tally.loops += static_cast<int>(src == dst);
+    tally.last_src = std::max(tally.last_src, src);
+    tally.last_dst = std::max(tally.last_dst, dst);
+  }
+  tallies_[edges.thread] = tally;
+  if (!sources_ || !targets_) return;
+  for (const NodeId node : edges.src) sources_->add(node);
+  for (const NodeId node : edges.dst) targets_->add(node);
+}
+
+EdgeSurvey::Tally EdgeSurvey::total() const {
+  Tally all;
+  for (const Tally& tally : tallies_) {
+    all = {all.rising + tally.rising, all.falling + tally.falling, all.loops + tally.loops,
+           std::max(all.last_src, tally.last_src), std::max(all.last_dst, tally.last_dst)};
+  }
+  return all;
+}
+
+void EdgeSurvey::check_kinds(const Tally& all, Report& report) const {
+  constexpr std::uint64_t kFewestToTell = 100;
+  const Table& table = *source_->table;
+  std::string finding;
+  if (sources_ && targets_) {
+    std::uint64_t shared = 0;
+    for (std::size_t i = 0; i < sources_->words().size(); ++i)
+      shared += std::popcount(sources_->words()[i] & targets_->words()[i]);
+    if (shared > 0)
+      finding =
+          fmt::format("are named like two kinds of thing, and share {}", counted(shared, "id"));
+  } else if (!source_->rows_from && !table.has_names() && table.fields.size() > 2 &&
+             all.loops > 0 && all.rising + all.falling >= kFewestToTell &&
+             std::min(all.last_src, all.last_dst) < 0.8 * std::max(all.last_src, all.last_dst)) {
+    finding = "share ids, and those of one stop well short of the other's, as in a file of ratings";
+  }
+  if (finding.empty()) return;
+  report.ask(Doubt::kSharedIds,
+             fmt::format("{} and {} of {} {}.", table.title(source_->src),
+                         table.title(source_->dst), table.name, finding),
+             "If user 1 is not item 1, give each kind ids of its own, such as u1 and i1. If an id "
+             "is the same node in both");
+}
+
+void EdgeSurvey::check(const ImportOptions& options, Report& report) const {
+  constexpr std::uint64_t kFewestToTell = 20;
+  const Tally all = total();
+  check_kinds(all, report);
+  if (options.undirected || source_->states_direction || !source_->undirected_because.empty() ||
+      std::min(all.rising, all.falling) > 0 || all.rising + all.falling < kFewestToTell)
+    return;
+  fail(Kind::kInvalid,
+       "every edge of {} leads to a {} id, as when an undirected graph is stored once.\nPass "
+       "--undirected to add the reverses, or --directed if a node should learn only from the "
+       "sources of its edges.",
+       source_->table->name, all.rising > 0 ? "higher" : "lower");
+}
+
+}  // namespace millrace::importers

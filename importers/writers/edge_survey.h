@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "importers/nodes/numbering.h"
+
+namespace millrace::importers {
+
+/// Looks at all edges for signs that they are not what they were taken for: an undirected graph
+/// that is stored once, or two kinds of thing that are each numbered for themselves.
+class EdgeSurvey {
+ public:
+  EdgeSurvey(const EdgeSource& source, std::uint64_t nodes, int threads);
+
+  /// Safe from the threads that the edges name.
+  void add(const Edges& edges);
+
+  /// Refuses what the flags have not settled.
+  void check(const ImportOptions& options, Report& report) const;
+
+  std::uint64_t self_loops() const { return total().loops; }
+
+ private:
+  struct alignas(kCacheLine) Tally {
+    std::uint64_t rising = 0;
+    std::uint64_t falling = 0;
+    std::uint64_t loops = 0;
+    NodeId last_src = 0;
+    NodeId last_dst = 0;
+  };
+
+  Tally total() const;
+  void check_kinds(const Tally& all, Report& report) const;
+
+  const EdgeSource* source_;
+  std::vector<Tally> tallies_;
+  /// The nodes at each end, if the ends' names are of two kinds.
+  std::optional<Bits> sources_;
+  std::optional<Bits> targets_;
+};
+
+}  // namespace millrace::importers
