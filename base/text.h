@@ -21,6 +21,10 @@ std::string human_seconds(double seconds);
 /// The start of some text from a user's file, in quotes, with anything unprintable escaped.
 std::string excerpt(std::string_view text);
 
+/// How deep some JSON's lists and objects are nested. Copying or printing a parsed value recurses
+/// that deep, and nlohmann's parser, if a callback watches it instead, takes quadratic time.
+int json_depth(std::string_view json);
+
 /// What Windows programs put at the start of UTF-8.
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 

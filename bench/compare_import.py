@@ -6,7 +6,6 @@ graphs and compares the accuracy on them with GraphBolt's.
 
 import argparse
 import filecmp
-import shutil
 import statistics
 import subprocess
 import sys

@@ -43,11 +43,8 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
   // Other tools leave files of this name too.
   if (text.find(kFormat) == std::string::npos) return std::nullopt;
 
-  const auto refuse_deep_nesting = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > 32) fail(Kind::kInvalid, "{} is nested more than 32 deep.", path.native());
-    return true;
-  };
-  const Json manifest = Json::parse(text, refuse_deep_nesting, /*allow_exceptions=*/false);
+  if (json_depth(text) > 32) fail(Kind::kInvalid, "{} is nested more than 32 deep.", path.native());
+  const Json manifest = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!manifest.is_object() || !manifest.value("format_version", Json()).is_number_integer() ||
       !manifest.value("requires", Json()).is_array()) {
     fail(Kind::kInvalid,

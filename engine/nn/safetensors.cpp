@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/text.h"
 
 namespace millrace {
 
@@ -48,13 +49,9 @@ SafetensorsFile::SafetensorsFile(InputFile file) : file_(std::move(file)) {
   std::string text(length, ' ');
   file_.read(sizeof length, std::span(text));
   const std::uint64_t start = sizeof length + length;
+  if (json_depth(text) > 4) refuse();
   try {
-    const auto shallow = [&](int depth, nlohmann::json::parse_event_t /*event*/,
-                             nlohmann::json& /*value*/) {
-      if (depth > 4) refuse();
-      return true;
-    };
-    const nlohmann::json index = nlohmann::json::parse(text, shallow);
+    const nlohmann::json index = nlohmann::json::parse(text);
     for (const auto& [name, entry] : index.items()) {
       if (name == "__metadata__") {
         metadata_ = entry;

@@ -123,20 +123,28 @@ std::optional<SparseMatrix> take_compressed(Archive& archive, Keys prefixes) {
   return std::nullopt;
 }
 
-/// The features or labels, which `what` says, as a row for each node.
-std::optional<SparseFeatures> take_sparse_rows(Archive& archive, Keys prefixes,
-                                               std::string_view what) {
+std::optional<SparseFeatures> take_sparse_features(Archive& archive, Keys prefixes) {
   const auto matrix = take_compressed(archive, prefixes);
-  if (!matrix && (std::ranges::count(prefixes, "") == 0 || !archive.take({"format"})))
-    return std::nullopt;
-  if (!matrix || matrix->format != "csr" || !matrix->columns ||
-      matrix->entries->fields.size() < 3) {
+  if (!matrix) return std::nullopt;
+  if (matrix->format != "csr" || !matrix->columns || matrix->entries->fields.size() < 3) {
     fail(Kind::kInvalid,
-         "the sparse {} in {} must be CSR, with their data and shape. Save them with "
+         "the sparse features in {} must be CSR, with their data and shape. Save them with "
          "scipy.sparse.save_npz(path, matrix.tocsr()).",
-         what, archive.name());
+         archive.name());
   }
   return SparseFeatures{matrix->entries, matrix->rows, *matrix->columns};
+}
+
+/// The COO parts that scipy.sparse.save_npz writes.
+std::optional<SparseMatrix> take_coordinates(Archive& archive) {
+  if (!archive.take({"format"})) return std::nullopt;
+  const std::vector sizes = read_sizes(archive.require("shape"), 2);
+  const Array rows = archive.require("row");
+  return SparseMatrix{"coo",
+                      array_table(rows.name, "a sparse matrix (coo)",
+                                  {whole_lane(rows), whole_lane(archive.require("col")),
+                                   whole_lane(archive.require("data"))}),
+                      sizes[0], sizes[1]};
 }
 
 Stated square_size(std::uint64_t rows, std::uint64_t columns, const Archive& archive) {
@@ -234,21 +242,23 @@ LabelSource array_labels(const Array& array, const ImportOptions& options) {
   return labels;
 }
 
-std::optional<LabelSource> take_sparse_labels(Archive& archive, Keys prefixes,
-                                              const ImportOptions& options) {
-  const auto matrix = take_sparse_rows(archive, prefixes, "labels");
-  if (!matrix) return std::nullopt;
+LabelSource sparse_labels(const SparseMatrix& matrix, const Archive& archive,
+                          const ImportOptions& options) {
   if (!wants_targets(options)) {
     fail(Kind::kInvalid,
          "{} has a sparse matrix of labels, and a node has one class. Pass --task multilabel or "
          "--task regression, or --label-column none.",
          archive.name());
   }
-  if (matrix->width == 0 || matrix->width > kMostTargets) {
-    fail(Kind::kInvalid, "{} has {} a node, and may have 1 to {}. Is it transposed?",
-         archive.name(), counted(matrix->width, "label"), commas(kMostTargets));
+  const std::uint64_t width = matrix.columns.value_or(0);
+  if (width == 0 || width > kMostTargets || matrix.rows > kMaxNodes ||
+      matrix.entries->fields.size() < 3) {
+    fail(Kind::kInvalid,
+         "the sparse labels in {} need their data and shape, with a row for each node and 1 to {} "
+         "columns. Are they transposed?",
+         archive.name(), commas(kMostTargets));
   }
-  const NodeTable nodes{dense_table(matrix->entries, matrix->rows, matrix->width)};
+  const NodeTable nodes{dense_table(matrix.entries, matrix.rows, width)};
   return TargetTable{nodes, {0}};
 }
 
@@ -287,16 +297,16 @@ Parts open_numpy_graph(const Input& input, const ImportOptions& options, Report&
   if (options.features.empty()) {
     if (auto dense = archive.take(kFeatureKeys)) {
       parts.features.emplace_back(std::move(*dense));
-    } else if (auto sparse = take_sparse_rows(archive, {"attr", "attr_matrix"}, "features")) {
+    } else if (auto sparse = take_sparse_features(archive, {"attr", "attr_matrix"})) {
       parts.features.emplace_back(std::move(*sparse));
     }
   }
   const bool wants_labels = options.labels.empty() && options.label_column.empty();
   if (const auto array = wants_labels ? archive.take(kLabelKeys) : std::nullopt) {
     parts.labels = array_labels(*array, options);
-  } else if (auto sparse =
-                 wants_labels ? take_sparse_labels(archive, {"labels"}, options) : std::nullopt) {
-    parts.labels = std::move(*sparse);
+  } else if (const auto sparse =
+                 wants_labels ? take_compressed(archive, {"labels"}) : std::nullopt) {
+    parts.labels = sparse_labels(*sparse, archive, options);
   }
   if (parts.labels.index() != 0) {
     if (const auto names = archive.take({"class_names"})) {
@@ -320,8 +330,11 @@ FeatureSource open_numpy_features(const Input& input) {
   if (input.format == Format::kNpy) return open_array(input);
   Archive archive(input);
   if (input.key.empty()) {
-    if (auto sparse = take_sparse_rows(archive, {"attr", "attr_matrix", ""}, "features"))
+    if (auto sparse = take_sparse_features(archive, {"attr", "attr_matrix", ""}))
       return std::move(*sparse);
+    if (archive.take({"format"}))
+      fail(Kind::kInvalid, "the sparse features in {} must be CSR. Save matrix.tocsr() instead.",
+           input.name);
   }
   return archive.choose(kFeatureKeys, "the features");
 }
@@ -330,8 +343,9 @@ LabelSource open_numpy_labels(const Input& input, const ImportOptions& options) 
   if (input.format == Format::kNpy) return array_labels(open_array(input), options);
   Archive archive(input);
   if (input.key.empty() && !archive.take(kLabelKeys)) {
-    if (auto sparse = take_sparse_labels(archive, {"labels", ""}, options))
-      return std::move(*sparse);
+    auto sparse = take_compressed(archive, {"labels", ""});
+    if (!sparse) sparse = take_coordinates(archive);
+    if (sparse) return sparse_labels(*sparse, archive, options);
   }
   return array_labels(archive.choose(kLabelKeys, "the labels"), options);
 }

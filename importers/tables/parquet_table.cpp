@@ -44,12 +44,9 @@ PandasIndex pandas_index(const parquet::FileMetaData& metadata) {
   PandasIndex index;
   const auto& keys = metadata.key_value_metadata();
   if (!keys) return index;
-  const auto only_index = [](int depth, nlohmann::json::parse_event_t event,
-                             nlohmann::json& value) {
-    return depth != 1 || event != nlohmann::json::parse_event_t::key || value == "index_columns";
-  };
-  const auto pandas = nlohmann::json::parse(keys->Get("pandas").ValueOr(""), only_index,
-                                            /*allow_exceptions=*/false);
+  const std::string text = keys->Get("pandas").ValueOr("");
+  if (json_depth(text) > 32) return index;
+  const auto pandas = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!pandas.contains("index_columns")) return index;
   for (const nlohmann::json& entry : pandas["index_columns"]) {
     if (entry.is_string()) index.columns.insert(entry.get<std::string>());
@@ -76,6 +73,7 @@ class Part {
     // Left to itself, the reader holds a whole row group, which may be gigabytes.
     parquet::ReaderProperties properties(&pool);
     properties.enable_buffered_stream();
+    properties.set_buffer_size(2 * kKiB);  // Each column has one, and a page is read past it.
     properties.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
     arrow_properties.set_pre_buffer(false);
@@ -115,13 +113,13 @@ class Part {
   template <class Visit>
   void read(int group, const std::vector<int>& leaves, std::int64_t batch_rows,
             const Visit& visit) {
-    constexpr double kBytesPerBatch = 4 * kMiB;
+    const auto most_bytes = static_cast<double>(4 * kMiB + leaves.size() * kKiB);
     const auto chunks = metadata().RowGroup(group);
     double bytes = 1;
     for (const int leaf : leaves)
       bytes += static_cast<double>(chunks->ColumnChunk(leaf)->total_uncompressed_size());
     const double fitting =
-        kBytesPerBatch * static_cast<double>(chunks->num_rows()) / std::max(bytes, 1.0);
+        most_bytes * static_cast<double>(chunks->num_rows()) / std::max(bytes, 1.0);
     reader_->set_batch_size(static_cast<std::int64_t>(
         std::max(1.0, std::min(static_cast<double>(batch_rows), fitting))));
     const auto batches = value_of(reader_->GetRecordBatchReader({group}, leaves), name_);
@@ -147,7 +145,9 @@ class ParquetTable final : public Table {
     description = describe_input(input, "Parquet");
     bool has_ids = false;
     for (std::size_t file = 0; file < files_.size(); ++file) {
-      const Part part(files_[file], pool_);
+      const auto opened = std::make_shared<Part>(files_[file], pool_);
+      const Part& part = *opened;
+      if (groups_.empty()) first_ = opened;
       const std::optional<RangeIndex> range = pandas_index(part.metadata()).range;
       if (range) ranges_.push_back(*range);
       // Otherwise it only counts the rows, of its part or of the table.
@@ -164,8 +164,7 @@ class ParquetTable final : public Table {
       }
     }
     if (groups_.empty()) fail(Kind::kInvalid, "{} has no rows.", name);
-    Part part(files_[groups_.front().file], pool_);
-    const std::size_t rows = sample(part);
+    const std::size_t rows = sample(*first_);
     if (has_ids && ranges_.size() == files_.size()) add_range_index(rows);
   }
 
@@ -176,7 +175,7 @@ class ParquetTable final : public Table {
     narrowed.threads = order == Order::kRows ? 1 : threads_that_fit(wanted, work);
     struct Piece {
       const Group* group = nullptr;
-      std::unique_ptr<Part> part;
+      std::shared_ptr<Part> part;
     };
     std::vector<Piece> pieces(work.threads);
     std::size_t next = 0;
@@ -190,7 +189,8 @@ class ParquetTable final : public Table {
     std::atomic<std::uint64_t> total = 0;
     run_pipeline(narrowed, take, [&](int thread, const InTurn&) {
       auto& [group, part] = pieces[thread];
-      if (!part) part = std::make_unique<Part>(files_[group->file], pool_);
+      if (thread == 0 && group->file == groups_.front().file) part = first_;
+      if (!part) part = std::make_shared<Part>(files_[group->file], pool_);
       Rows rows;
       rows.thread = thread;
       rows.first = group->first;
@@ -315,7 +315,7 @@ class ParquetTable final : public Table {
 
   /// A thread holds a page and a dictionary of each column, and writers make those up to 1 MiB.
   int threads_that_fit(std::span<const std::size_t> wanted, const Work& work) const {
-    const Part part(files_[groups_.front().file], pool_);
+    const Part& part = *first_;
     const auto group = part.metadata().RowGroup(groups_.front().index);
     std::uint64_t bytes = 1;
     for (const std::size_t column : wanted) {
@@ -328,7 +328,8 @@ class ParquetTable final : public Table {
            counted(wanted.size(), "column"), name, human_bytes(bytes),
            human_bytes(bytes - work.memory));
     }
-    return static_cast<int>(std::min<std::uint64_t>(work.threads, work.memory / bytes));
+    return static_cast<int>(std::min<std::uint64_t>(
+        {static_cast<std::uint64_t>(work.threads), work.memory / bytes, groups_.size()}));
   }
 
   std::uint64_t scan_group(Part& part, const Group& group, std::span<const std::size_t> wanted,
@@ -343,7 +344,7 @@ class ParquetTable final : public Table {
     rows.columns.resize(wanted.size());
     const std::uint64_t first = rows.first;
     // A batch costs as much for each column as a few dozen cells do.
-    const std::int64_t fewest_rows = std::ssize(leaves) == width ? 32 : 1;
+    const std::int64_t fewest_rows = std::ssize(leaves) == width ? 64 : 1;
     part.read(group.index, leaves,
               std::max(fewest_rows, kCellsPerBatch / std::max<std::int64_t>(width, 1)),
               [&](const arrow::RecordBatch& batch) {
@@ -417,6 +418,7 @@ class ParquetTable final : public Table {
   /// A page's size is known only once it is read, so the pool is what keeps to --memory-limit.
   arrow::ProxyMemoryPool used_{arrow::system_memory_pool()};
   mutable arrow::CappedMemoryPool pool_;
+  std::shared_ptr<Part> first_;  ///< Kept open, since a wide table's footer is slow to read.
   std::vector<Group> groups_;
   std::vector<RangeIndex> ranges_;  ///< Of each file.
   std::optional<std::size_t> range_column_;

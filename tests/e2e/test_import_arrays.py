@@ -72,10 +72,17 @@ def test_scipys_sparse_matrices(matrix):
     assert result.array("feat").tolist() == [[0, 0], [0, 3], [0, 0], [0, 0], [7, 0]]
 
 
-def test_labels_may_be_a_sparse_matrix():
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"format": b"csr", "indptr": [0, 2, 2, 3, 3, 3], "indices": [0, 2, 1]},
+        {"format": b"csc", "indptr": [0, 1, 2, 3], "indices": [0, 2, 0]},
+        {"format": b"coo", "row": [2, 0, 0], "col": [1, 0, 2]},
+    ],
+)
+def test_labels_may_be_a_sparse_matrix(parts):
     np.save("edges.npy", PAIRS)
-    parts = {"indptr": [0, 2, 2, 3, 3, 3], "indices": [0, 2, 1], "data": [1, 1, 1]}
-    np.savez("y.npz", format=b"csr", shape=[5, 3], **parts)
+    np.savez("y.npz", shape=[5, 3], data=[1, 1, 1], **parts)
     assert "--task multilabel" in refusal("edges.npy", "--labels", "y.npz")
     result = imported("edges.npy", "--labels", "y.npz", "--task", "multilabel")
     assert result.array("targets").tolist() == [[1, 0, 1], [0, 0, 0], [0, 1, 0], [0] * 3, [0] * 3]
