@@ -7,10 +7,14 @@
 
 namespace millrace {
 
+Kind kind_of(const std::error_code& code, Kind otherwise) {
+  return code.value() == ENOSPC || code.value() == EDQUOT ? Kind::kDiskFull : otherwise;
+}
+
 void fail_errno(Kind kind, std::string_view action, std::string_view subject) {
-  const int code = errno;
-  fail(kind, "cannot {} {}: {} (errno {})", action, subject, std::generic_category().message(code),
-       code);
+  const std::error_code code(errno, std::generic_category());
+  fail(kind == Kind::kFailed ? kind_of(code, kind) : kind, "cannot {} {}: {} (errno {})", action,
+       subject, code.message(), code.value());
 }
 
 Error current_error() {
@@ -20,6 +24,8 @@ Error current_error() {
     return error;
   } catch (const std::bad_alloc&) {
     return {Kind::kFailed, "out of memory"};
+  } catch (const std::system_error& error) {
+    return {kind_of(error.code(), Kind::kFailed), error.what()};
   } catch (const std::exception& error) {
     return {Kind::kFailed, error.what()};
   } catch (...) {
@@ -31,6 +37,7 @@ int exit_status(Kind kind) {
   switch (kind) {
     case Kind::kFailed:
     case Kind::kTimeout:
+    case Kind::kDiskFull:
       return 1;
     case Kind::kCancelled:
       return 130;

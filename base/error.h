@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 namespace millrace {
@@ -23,6 +24,7 @@ enum class Kind : std::uint8_t {
   kDenied,     ///< A path leads where jobs may not go.
   kExists,     ///< The name is taken by something else.
   kNotNow,     ///< The request is sound, and what it is about is in the wrong state for it.
+  kDiskFull,   ///< A write failed for lack of room, and may succeed later.
 };
 
 /// The one exception type. Its message is for the user: what is wrong, where, and what to do.
@@ -40,8 +42,12 @@ template <class... Args>
   throw Error(kind, fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Throws "cannot ACTION SUBJECT: REASON (errno N)" for the current `errno`.
+/// Throws "cannot ACTION SUBJECT: REASON (errno N)" for the current `errno`. Where that says
+/// that the disk is full, Kind::kFailed becomes Kind::kDiskFull.
 [[noreturn]] void fail_errno(Kind kind, std::string_view action, std::string_view subject);
+
+/// Kind::kDiskFull if the code says so, and else `otherwise`.
+Kind kind_of(const std::error_code& code, Kind otherwise);
 
 /// Takes something that the user should know, and that does not stop the work.
 using Warn = std::function<void(const std::string&)>;

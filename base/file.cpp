@@ -50,6 +50,7 @@ InputFile::InputFile(Path path, const Path& root)
          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
   }
   size_ = status.st_size;
+  opened_ = write_stamp(fd_.get());
 }
 
 InputFile::InputFile(Path path, int fd) : InputFile(fmt::format("/proc/self/fd/{}", fd)) {
@@ -152,6 +153,35 @@ void check_writable(const Path& folder) {
     fail_errno(Kind::kInvalid, "use --out, since nothing can be written in", folder.native());
 }
 
+Path current_path(int fd) {
+  return std::filesystem::read_symlink(lasting_path(fd));
+}
+
+Path lasting_path(int fd) {
+  return std::filesystem::canonical("/proc/self") / "fd" / std::to_string(fd);
+}
+
+std::string write_stamp(int fd) {
+  struct stat status{};
+  if (fstat(fd, &status) != 0) fail_errno(Kind::kFailed, "read", fmt::format("descriptor {}", fd));
+  return fmt::format("{}:{}.{}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+void check_unchanged(int fd, const std::string& stamp) {
+  if (write_stamp(fd) == stamp) return;
+  fail(
+      Kind::kFailed,
+      "{} was changed while it was in use, so no result from it can be trusted.\nNever change a "
+      "dataset in place: write a new folder, or replace its files with new ones. Then start again.",
+      current_path(fd).native());
+}
+
+std::uint64_t free_space(const Path& path) {
+  std::error_code error;
+  const std::uint64_t bytes = std::filesystem::space(path, error).available;
+  return error ? 0 : bytes;
+}
+
 bool entry_exists(const Path& path) {
   struct stat status{};
   return lstat(path.c_str(), &status) == 0 || (errno != ENOENT && errno != ENOTDIR);
@@ -217,7 +247,8 @@ void create_folder(const Path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) {
-    fail(Kind::kInvalid, "cannot create the folder {}: {}", folder.native(), error.message());
+    fail(kind_of(error, Kind::kInvalid), "cannot create the folder {}: {}", folder.native(),
+         error.message());
   }
 }
 

@@ -32,6 +32,12 @@ class UniqueFd {
   int fd_ = -1;
 };
 
+/// Changes when the file is written to, and not when it is moved or removed.
+std::string write_stamp(int fd);
+
+/// Refuses a file that no longer has the `stamp` which it had when the work began.
+void check_unchanged(int fd, const std::string& stamp);
+
 /// A regular file, open for reading from any number of threads. Its errors are Kind::kInvalid.
 class InputFile {
  public:
@@ -49,6 +55,10 @@ class InputFile {
   /// Differs for another file, and for this one once it has been written to.
   std::string stamp() const;
 
+  /// Refuses a file that has been written to since it was opened.
+  void check_unchanged() const { millrace::check_unchanged(fd_.get(), opened_); }
+  const std::string& write_stamp_when_opened() const { return opened_; }
+
   /// Fills `out` from the file taken as an array of T, starting at element `first`.
   template <class T>
   void read(std::uint64_t first, std::span<T> out) const {
@@ -64,6 +74,7 @@ class InputFile {
   Path path_;
   UniqueFd fd_;
   std::uint64_t size_ = 0;
+  std::string opened_;
 };
 
 /// A new, empty file, open for writing from any number of threads.
@@ -101,6 +112,15 @@ bool is_within(const Path& path, const Path& root);
 
 /// Holds a folder against other processes until the descriptor is closed. Nothing if one has it.
 std::optional<UniqueFd> try_lock_folder(const Path& folder);
+
+/// Where the file or folder that `fd` is open on is now, though it may have been moved.
+Path current_path(int fd);
+
+/// A path that leads to it for as long as `fd` is open, from any process of this user.
+Path lasting_path(int fd);
+
+/// The bytes that are free on the disk of `path`, or 0 if that cannot be told.
+std::uint64_t free_space(const Path& path);
 
 /// Whether the folder has this entry. A broken link counts, so that opening it reports the fault.
 bool entry_exists(const Path& path);

@@ -20,11 +20,11 @@ from pathlib import Path
 import grpc
 import numpy as np
 from safetensors.numpy import load
-from service_api import ROOT, Api, state_of
+from service_api import HOME, ROOT, Api, state_of
 from victims import ROLES, Victim, living, named_shared_memory, until
 
 BIN = ROOT / "build" / "bin"
-ENV = {"PATH": "/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": ""}
+ENV = {"PATH": "/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": "", "HOME": HOME}
 NODE_TIMEOUT = 3
 ROUNDING = 1e-3
 WORKERS = ("sampler", "trainer")

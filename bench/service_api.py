@@ -1,8 +1,10 @@
 """A client of Millrace's job API, and a server to try it on. The tests use both too."""
 
+import atexit
 import functools
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -15,6 +17,9 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 ROOT = Path(__file__).resolve().parents[1]
+# The home of the servers that are started here, and so of the tokens that they make.
+HOME = tempfile.mkdtemp(prefix="millrace-home-")
+atexit.register(shutil.rmtree, HOME, ignore_errors=True)
 
 
 @functools.cache
@@ -40,7 +45,10 @@ def state_of(job: Any) -> str:
 
 
 class Api:
-    """Has a connection of its own. `api.GetJob(job_id=...)` makes that call."""
+    """Has a connection of its own. `api.GetJob(job_id=...)` makes that call.
+
+    Without a `token` it shows the one that the server has made. With an empty one it shows none.
+    """
 
     def __init__(
         self, address: str, token: str | None = None, options: Mapping[str, int] = {}
@@ -53,7 +61,15 @@ class Api:
             "grpc.max_reconnect_backoff_ms": 200,
         }
         self.channel = grpc.insecure_channel(address, list(options.items()))
-        self.metadata = [] if token is None else [("authorization", f"Bearer {token}")]
+        self.token, self.port = token, address.rpartition(":")[2]
+
+    @property
+    def metadata(self) -> list[tuple[str, str]]:
+        token = self.token
+        if token is None:
+            files = Path(HOME).glob(f".millrace/token-*-{self.port}")
+            token = "".join(file.read_text().strip() for file in files)
+        return [("authorization", f"Bearer {token}")] if token else []
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         method = schema().FindServiceByName("millrace.v1.JobService").methods_by_name[name]
@@ -91,7 +107,10 @@ class Server:
         command = [millrace, "serve", "--listen", "127.0.0.1:0", "--state", self.state, *flags]
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [str(word) for word in command], stderr=log, env=env, start_new_session=True
+                [str(word) for word in command],
+                stderr=log,
+                env={**env, "HOME": HOME},
+                start_new_session=True,
             )
         while not (ready := re.search(r"ready for jobs on \S+:(\d+)\b.*\n", self.log)):
             if self.process.poll() is not None:

@@ -6,10 +6,10 @@ millrace_unit(millrace_cli clients . job_client job_display progress_text remote
 target_link_libraries(millrace_cli PUBLIC millrace_common nlohmann_json::nlohmann_json)
 
 add_executable(millrace)
-millrace_unit(millrace flags . dataset_commands doctor_command job_file job_flags main
-  model_flags serve_command service_commands train_flags)
+millrace_unit(millrace flags . backup_command dataset_commands doctor_command job_file job_flags
+  main model_flags serve_command service_commands train_flags)
 millrace_unit(millrace cluster . private_cluster service_process train_command)
-target_link_libraries(millrace PRIVATE millrace_cli yaml-cpp::yaml-cpp)
+target_link_libraries(millrace PRIVATE millrace_backup millrace_cli yaml-cpp::yaml-cpp)
 
 add_library(millrace_import_flags STATIC import_flags.cpp)
 target_link_libraries(millrace_import_flags PUBLIC millrace_cli)

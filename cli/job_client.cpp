@@ -7,6 +7,7 @@
 #include "base/version.h"
 #include "millrace/v1/job_service.grpc.pb.h"
 #include "services/common/file_chunks.h"
+#include "services/common/job_state.h"
 #include "services/common/rpc.h"
 
 namespace millrace {
@@ -39,10 +40,16 @@ struct JobClient::Connection {
   std::optional<Deadline> give_up = {};  ///< Set while it is away.
 
   grpc::Status once(const std::stop_token& abort, const Call& call) const {
-    grpc::ClientContext context;
-    add_token(context, server.token);
-    const std::stop_callback cancel(abort, [&] { context.TryCancel(); });
-    return call(context);
+    const auto attempt = [&] {
+      grpc::ClientContext context;
+      add_token(context, server.current_token());
+      const std::stop_callback cancel(abort, [&] { context.TryCancel(); });
+      return call(context);
+    };
+    const grpc::Status status = attempt();
+    if (status.error_code() != grpc::UNAUTHENTICATED || !server.finds_token) return status;
+    std::this_thread::sleep_for(kTimeToKeepToken);
+    return attempt();
   }
 
   void persist(const std::stop_token& abort, const Call& call) {
@@ -65,6 +72,18 @@ struct JobClient::Connection {
         fail(Kind::kTimeout, "the server at {} has not come back: {}", server.address.text(),
              status.error_message());
     }
+  }
+
+  /// Returns false, after a pause, if the server has as many such streams as it takes.
+  bool persist_unless_busy(const std::stop_token& abort, const Call& call) {
+    bool busy = false;
+    persist(abort, [&](grpc::ClientContext& context) {
+      const grpc::Status status = call(context);
+      busy = status.error_code() == grpc::RESOURCE_EXHAUSTED;
+      return busy ? grpc::Status::OK : status;
+    });
+    if (busy) std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    return !busy;
   }
 
   template <class Request, class Response>
@@ -163,7 +182,7 @@ v1::ListJobsResponse JobClient::list(v1::ListJobsRequest request, int limit,
 void JobClient::watch(const std::string& id, std::uint64_t sequence, const std::stop_token& abort,
                       const std::function<void(const v1::WatchJobResponse&)>& on_news) const {
   auto request = about_job<v1::WatchJobRequest>(id);
-  connection_->persist(abort, [&](grpc::ClientContext& context) {
+  const auto follow = [&](grpc::ClientContext& context) {
     request.set_after_sequence(sequence);
     const auto stream = connection_->stub->WatchJob(&context, request);
     for (v1::WatchJobResponse news; stream->Read(&news);) {
@@ -172,7 +191,14 @@ void JobClient::watch(const std::string& id, std::uint64_t sequence, const std::
       on_news(news);
     }
     return stream->Finish();
-  });
+  };
+  // While the server has no place for a watcher, the job is polled, without its events.
+  while (!connection_->persist_unless_busy(abort, follow)) {
+    v1::WatchJobResponse news;
+    *news.mutable_job() = get(id, abort);
+    on_news(news);
+    if (is_final(news.job().state())) return;
+  }
 }
 
 v1::Job JobClient::cancel(const std::string& id, const std::stop_token& abort) const {
@@ -208,7 +234,7 @@ void JobClient::download(const std::string& id, const std::string& name, const P
   check_file_name(name);
   auto request = about_job<v1::ReadArtifactRequest>(id);
   request.set_name(name);
-  connection_->persist(abort, [&](grpc::ClientContext& context) {
+  const auto copy_once = [&](grpc::ClientContext& context) {
     grpc::Status status;
     try {
       write_atomically(file, [&](const OutputFile& copy) {
@@ -220,7 +246,8 @@ void JobClient::download(const std::string& id, const std::string& name, const P
       if (status.ok()) throw;  // It is this side's.
     }
     return status;
-  });
+  };
+  while (!connection_->persist_unless_busy(abort, copy_once)) check_stop(abort);
 }
 
 v1::ListNodesResponse JobClient::nodes(const std::stop_token& abort) const {

@@ -25,7 +25,7 @@ void JobDisplay::show(const v1::WatchJobResponse& news) {
   const StatusLine::Status status = [&](std::size_t bar_width) {
     return progress_text(job, bar_width);
   };
-  line_.show(std::move(text), is_active(job.state()) ? status : nullptr);
+  line_.show(std::move(text), is_active(job.state()) && waiting_for_.empty() ? status : nullptr);
 }
 
 void show_plan(const v1::ValidateJobResponse& answer, bool json) {

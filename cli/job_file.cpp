@@ -1,6 +1,7 @@
 #include "cli/job_file.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/ranges.h>
 #include <yaml-cpp/emitfromevents.h>
@@ -8,6 +9,7 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <sstream>
 
@@ -124,10 +126,29 @@ void check_documents_end(const Path& path, const std::string& text) {
        path.native());
 }
 
+/// JSON spells a character past U+FFFF as two escapes, which YAML does not know.
+std::string without_surrogates(const std::string& text) {
+  if (!absl::StrContainsIgnoreCase(text, "\\ud") || !nlohmann::json::accept(text)) return text;
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    constexpr std::size_t kPair = 12;
+    const std::string pair = '"' + text.substr(i, kPair) + '"';
+    if (absl::StartsWithIgnoreCase(pair, "\"\\ud") && pair[4] >= '8' &&
+        nlohmann::json::accept(pair)) {
+      plain += nlohmann::json::parse(pair).get<std::string>();
+      i += kPair - 1;
+    } else {
+      plain += text[i];
+      if (text[i] == '\\') plain += text[++i];
+    }
+  }
+  return plain;
+}
+
 YAML::Node load_job_file(const Path& path) {
   std::vector<YAML::Node> documents;
   try {
-    const std::string text = InputFile(path).read_text(kLargestJobFile);
+    const std::string text = without_surrogates(InputFile(path).read_text(kLargestJobFile));
     check_documents_end(path, text);
     documents = YAML::LoadAll(text);
   } catch (const YAML::Exception& error) {

@@ -3,6 +3,7 @@
 #include "base/child_process.h"
 #include "base/error.h"
 #include "base/version.h"
+#include "cli/backup_command.h"
 #include "cli/completion.h"
 #include "cli/dataset_commands.h"
 #include "cli/doctor_command.h"
@@ -55,6 +56,10 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
            ->group(kServiceGroup);
   ServeCommand serve_command(serve);  // NOLINT(misc-const-correctness): likewise.
   ServiceCommands service_commands(app);
+  CLI::App& backup =
+      *app.add_subcommand("backup", "Copy a server's jobs and their files, even while it runs")
+           ->group(kServiceGroup);
+  BackupCommand backup_command(backup);  // NOLINT(misc-const-correctness): likewise.
   std::optional<TrainRequest> request;
   const auto settle = [&] {
     if (train.parsed()) request = train_flags.request();
@@ -63,6 +68,7 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
 
   if (request) return run_train(*request, interrupt);
   if (serve.parsed()) return serve_command.run(interrupt);
+  if (backup.parsed()) return backup_command.run(interrupt);
   if (const std::optional<int> status = service_commands.run(interrupt)) return *status;
   if (dataset.parsed()) return dataset_commands.run(interrupt);
   if (doctor.parsed()) return run_doctor(doctor_json.count() > 0, interrupt);

@@ -44,6 +44,12 @@ int run_watched(const std::function<int(const std::stop_token&)>& run) {
   // A write to a closed pipe, or past `ulimit -f`, then fails instead of killing the job.
   for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
 
+  std::signal(SIGBUS, [](int /*signal*/) {
+    constexpr std::string_view kCause =
+        "\nerror: a dataset file was cut short while it was in use, or its disk cannot be read.\n";
+    std::ignore = write(STDERR_FILENO, kCause.data(), kCause.size());
+    _exit(1);
+  });
   return run(interrupt.get_token());
 }
 

@@ -234,8 +234,9 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
   }
   for (const v1::Artifact& artifact : list.artifacts()) {
     try {
-      client_.download(id, artifact.name(), copy.path / artifact.name(), interrupt_);
-      files.push_back(copy.path / artifact.name());
+      const Path file = current_path(lock.get()) / artifact.name();
+      client_.download(id, artifact.name(), file, interrupt_);
+      files.push_back(file);
     } catch (const Error& error) {
       // A running job's older checkpoints and curves make way for new ones.
       const bool passing = checkpoint_steps(artifact.name()) || is_event_file(artifact.name());

@@ -19,7 +19,9 @@ class ServerFlags {
     security_.add_for_client(command);
   }
 
-  Endpoint endpoint() const { return security_.endpoint(parse_address(server_, "--server")); }
+  Endpoint endpoint() const {
+    return security_.client_endpoint(parse_address(server_, "--server"));
+  }
 
  private:
   std::string server_ = kDefaultServer;

@@ -49,7 +49,7 @@ std::string state_text(const v1::Job& job) {
 /// The one thing most worth knowing of a job in its state.
 std::string remark(const v1::Job& job) {
   const v1::SavedModel& model = job.model();
-  if (job.state() == v1::JOB_STATE_QUEUED) return "waits for " + job.waiting_for();
+  if (!job.waiting_for().empty()) return "waits for " + job.waiting_for();
   if (is_active(job.state())) return progress_text(job, 0);
   if (job.has_failure())
     return job.failure().message().substr(0, job.failure().message().find('\n'));
@@ -75,9 +75,11 @@ std::string status_text(const v1::Job& job) {
   if (job.has_end_time()) text += row("ended", "{}", local_time(job.end_time()));
   if (job.restarts() > 0 && job.state() != v1::JOB_STATE_SUCCEEDED)
     text += row("restarts", "{}: `millrace logs {}` says why", job.restarts(), job.id());
-  if (job.state() == v1::JOB_STATE_QUEUED) text += row("waiting", "for {}", job.waiting_for());
-  if (is_active(job.state()))
+  if (!job.waiting_for().empty()) {
+    text += row("waiting", "for {}", job.waiting_for());
+  } else if (is_active(job.state())) {
     text += row("progress", "{}", absl::StripAsciiWhitespace(progress_text(job, 0)));
+  }
   text += job.state() == v1::JOB_STATE_SUCCEEDED ? summary_text(job) : saved_text(job);
   for (const std::string& warning : job.warnings()) text += fmt::format("warning: {}\n", warning);
   if (job.has_failure()) text += fmt::format("error: {}\n", job.failure().message());

@@ -1,6 +1,7 @@
 #include "cli/train_command.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <fcntl.h>
 
 #include <future>
 #include <optional>
@@ -79,9 +80,24 @@ void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
   });
 }
 
+/// Follows a job's --out if it is moved, so that a restart finds no other run's folder there.
+class OutFolder {
+ public:
+  /// Call it with each piece of news.
+  void follow(v1::Job& job) {
+    if (fd_.get() < 0 && job.progress().total_steps() > 0)
+      fd_ = UniqueFd(open(job.spec().out_dir().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (fd_.get() >= 0 && current_path(fd_.get()) != full_path(job.spec().out_dir()))
+      job.mutable_spec()->set_out_dir(current_path(fd_.get()).native());
+  }
+
+ private:
+  UniqueFd fd_;
+};
+
 /// Keeps `job` up to date, so that the caller has the last word on it even if this throws.
 void train_on(PrivateCluster& cluster, const TrainRequest& request,
-              const std::stop_token& interrupt, v1::Job& job) {
+              const std::stop_token& interrupt, OutFolder& out, v1::Job& job) {
   cluster.start(request.cluster, job.faults());
   const JobClient client(cluster.endpoint());
   const absl::Cleanup let_it_save = [&] {
@@ -99,6 +115,7 @@ void train_on(PrivateCluster& cluster, const TrainRequest& request,
     });
     client.watch(id, 0, abort, [&](const v1::WatchJobResponse& news) {
       job = news.job();
+      out.follow(job);
       display.show(news);
     });
     if (job.state() == v1::JOB_STATE_CANCELLED) fail(Kind::kCancelled, "interrupted");
@@ -109,10 +126,10 @@ void train_on(PrivateCluster& cluster, const TrainRequest& request,
 /// The cluster recovers from the death of a worker, and this from the cluster's.
 void train(TrainRequest request, const std::stop_token& interrupt, v1::Job& job) {
   *job.mutable_spec() = with_defaults(request.spec);
-  while (true) {
+  for (OutFolder out;;) {
     PrivateCluster cluster;
     try {
-      train_on(cluster, request, interrupt, job);
+      train_on(cluster, request, interrupt, out, job);
       return;
     } catch (const Error& error) {
       if (interrupt.stop_requested() || !cluster.was_killed()) throw;
@@ -125,6 +142,8 @@ void train(TrainRequest request, const std::stop_token& interrupt, v1::Job& job)
     if (job.progress().total_steps() > 0) {
       request.spec = with_same_steps(request.spec, job.spec());
       request.spec.set_resume(true);
+      out.follow(job);
+      request.spec.set_out_dir(job.spec().out_dir());
     }
   }
 }

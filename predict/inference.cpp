@@ -128,16 +128,26 @@ RowTable Inference::load_inputs(const importers::Work& work) {
                : feature_table(config(), dataset, features_->bytes());
 }
 
-std::span<const float> Inference::run(const SafetensorsFile& weights,
-                                      std::span<const NodeId> wanted, const importers::Work& work) {
+std::uint64_t Inference::place_of(NodeId node) const {
+  return kept_nodes_.empty() ? node
+                             : std::ranges::lower_bound(kept_nodes_, node) - kept_nodes_.begin();
+}
+
+std::span<const float> Inference::row_of(NodeId node) const {
+  return rows_->as<const float>().subspan(place_of(node) * kept_width_, kept_width_);
+}
+
+void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
+                    const std::optional<Reduction>& reduction, const importers::Work& work) {
   load(work);
+  kept_width_ = reduction ? reduction->width : width();
   if (task_->layers == 0) {
     if (load_inputs(work).stored == FeatureType::kF16) {
       auto wide = std::make_unique<Room>(rows_->as<Half>().size() * sizeof(float), scratch_);
       to_float(rows_->as<Half>(), wide->as<float>());
       rows_ = std::move(wide);
     }
-    return rows_->as<const float>();
+    return;
   }
   if (gpu_) select_gpu(gpu_->device);
   const DatasetShape& dataset = dataset_->shape;
@@ -160,8 +170,14 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
                              ? dataset.nodes
                              : std::count(needed[layer].begin(), needed[layer].end(), true));
     const std::uint64_t width = task_->shape.outputs(layer);
-    auto next = std::make_unique<Room>(dataset.nodes * width * sizeof(float),
-                                       plan_.rows_in_memory ? Path() : scratch_);
+    const bool last = layer + 1 == task_->layers;
+    for (NodeId node = 0; last && node < needed[layer].size(); ++node) {
+      if (needed[layer][node]) kept_nodes_.push_back(node);
+    }
+    const std::uint64_t kept = last ? kept_width_ : width;
+    auto next = std::make_unique<Room>(
+        (kept_nodes_.empty() ? dataset.nodes : kept_nodes_.size()) * kept * sizeof(float),
+        plan_.rows_in_memory ? Path() : scratch_);
     {
       LayerRunner runner(runner_config(table, work),
                          {table,
@@ -174,9 +190,14 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
                          weights, layer);
       for_each_batch(layer, needed[layer], work, [&](const Batch& batch) {
         const std::span<const float> rows = runner.run(batch);
-        for (std::size_t i = 0; i < batch.seeds().size(); ++i)
-          std::ranges::copy(rows.subspan(i * width, width),
-                            next->as<float>().subspan(batch.seeds()[i] * width).begin());
+        for (std::size_t i = 0; i < batch.seeds().size(); ++i) {
+          const std::span out = next->as<float>().subspan(place_of(batch.seeds()[i]) * kept, kept);
+          if (last && reduction) {
+            reduction->reduce(rows.subspan(i * width, width), out);
+          } else {
+            std::ranges::copy(rows.subspan(i * width, width), out.begin());
+          }
+        }
       });
       remove_openmp_registration(getpid());
     }
@@ -184,7 +205,6 @@ std::span<const float> Inference::run(const SafetensorsFile& weights,
     table = {rows_->as<std::byte>().data(), width};
     pinnable = plan_.rows_in_memory;
   }
-  return rows_->as<const float>();
 }
 
 }  // namespace millrace

@@ -47,10 +47,18 @@ class Inference {
         scratch_(std::move(scratch)),
         warn_(std::move(warn)) {}
 
-  /// Returns a table with a row for each node, of which at least the `wanted` are filled. None
-  /// means all. It lasts as long as this.
-  std::span<const float> run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
-                             const importers::Work& work);
+  /// Makes what is kept of a node's last row. By default that is the row itself.
+  struct Reduction {
+    std::uint64_t width = 0;
+    std::function<void(std::span<const float> row, std::span<float> kept)> reduce;
+  };
+
+  /// Computes the rows of the `wanted` nodes. None means all.
+  void run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
+           const std::optional<Reduction>& reduction, const importers::Work& work);
+
+  /// What was kept for one of them.
+  std::span<const float> row_of(NodeId node) const;
 
   std::uint64_t width() const {
     return task_->layers == 0 ? task_->shape.features : task_->shape.outputs(task_->layers - 1);
@@ -68,6 +76,7 @@ class Inference {
                       const importers::Work& work, const Visit& visit) const;
   LearnerConfig runner_config(const RowTable& table, const importers::Work& work) const;
   std::uint64_t most_edges_of(NodeId node) const;
+  std::uint64_t place_of(NodeId node) const;
 
   const JobConfig& config() const { return task_->card.config; }
 
@@ -87,6 +96,8 @@ class Inference {
   std::unique_ptr<Room> slot_;
   std::unique_ptr<Mapping> features_;
   std::unique_ptr<Room> rows_;
+  std::uint64_t kept_width_ = 0;
+  std::vector<NodeId> kept_nodes_;  ///< In order, those that the last table has. Empty for all.
 };
 
 }  // namespace millrace

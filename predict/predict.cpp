@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+#include <cstring>
 #include <queue>
 
 #include "predict/inference.h"
@@ -77,6 +78,7 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   const std::vector<Path> files = prediction_files(std::filesystem::absolute(options.out));
   check_prediction_files(files, options.overwrite);
   const SafetensorsFile weights{InputFile(model_file(options.run))};
+  weights.verify();
   read_model_card(card_of(weights));  // A wrong model is the likelier cause of a missing result.
   const Dataset dataset =
       open_dataset(dataset_of(options, weights.file().path()), options.data_root);
@@ -104,9 +106,19 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
       list.empty() ? std::vector<NodeId>() : names.read_list(list, pairs, options.list, work, warn);
   site.list_bytes = wanted.capacity() * sizeof(NodeId);
   Inference inference(task, dataset, site, gpu, files[0].parent_path(), warn);
-  const std::span<const float> table = inference.run(weights, wanted, work);
+  const Outputs outputs(card, output, inference.width());
+  const auto keep_class = [&](std::span<const float> row, std::span<float> kept) {
+    double probability = 0;
+    kept[0] = static_cast<float>(outputs.of_node(row, {&probability, 1}));
+    std::memcpy(&kept[1], &probability, sizeof probability);
+  };
+  inference.run(weights, wanted,
+                task.keeps_only_classes()
+                    ? std::optional<Inference::Reduction>({kValuesPerClass, keep_class})
+                    : std::nullopt,
+                work);
+  check_unchanged(dataset);
 
-  const std::uint64_t width = inference.width();
   const std::size_t ends = pairs ? 2 : 1;
   Predictions predictions;
   predictions.names = &names;
@@ -119,13 +131,16 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   if (card.objective.task == Task::kClassification &&
       (output == Output::kClasses || output == Output::kProbabilities))
     predictions.class_names = card.class_names;
-  const Outputs outputs(card, output, width);
   predictions.value_columns = outputs.columns();
   predictions.wide = outputs.need_f64();
   predictions.fill = [&](std::uint64_t row, std::span<double> values) -> std::size_t {
-    const std::span first = table.subspan(predictions.node(row, 0) * width, width);
+    const std::span first = inference.row_of(predictions.node(row, 0));
+    if (task.keeps_only_classes()) {
+      std::memcpy(values.data(), &first[1], sizeof(double));
+      return static_cast<std::size_t>(first[0]);
+    }
     if (!pairs) return outputs.of_node(first, values);
-    Outputs::of_pair(first, table.subspan(predictions.node(row, 1) * width, width), values);
+    Outputs::of_pair(first, inference.row_of(predictions.node(row, 1)), values);
     return 0;
   };
   const std::vector<std::uint64_t> top =

@@ -17,8 +17,11 @@
 namespace millrace {
 namespace {
 
+/// Only the Sink cancels, and only for a full disk.
 void require_ok(const arrow::Status& status) {
-  if (!status.ok()) fail(Kind::kFailed, "cannot write the predictions: {}", status.message());
+  if (status.ok()) return;
+  fail(status.IsCancelled() ? Kind::kDiskFull : Kind::kFailed, "cannot write the predictions: {}",
+       status.message());
 }
 
 template <class T>
@@ -36,7 +39,8 @@ class Sink final : public arrow::io::OutputStream {
     try {
       file_->write(end_, std::span(static_cast<const std::byte*>(data), bytes));
     } catch (const Error& error) {
-      return arrow::Status::IOError(error.what());
+      return error.kind() == Kind::kDiskFull ? arrow::Status::Cancelled(error.what())
+                                             : arrow::Status::IOError(error.what());
     }
     end_ += bytes;
     return arrow::Status::OK();

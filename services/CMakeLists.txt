@@ -30,15 +30,18 @@ millrace_unit(millrace_common jobs common
   address choices endpoint event_file job_json job_spec job_state job_text measure_text messages
   model_spec out_folder plain_text prediction_spec)
 millrace_unit(millrace_common servers common metrics rpc worker_main)
-millrace_unit(millrace_common flags common logging service_flags service_main)
+millrace_unit(millrace_common flags common logging service_flags service_main stderr_queue)
 target_link_libraries(millrace_common
   PUBLIC millrace_proto millrace_worker millrace_cli11 spdlog::spdlog
   PRIVATE absl::crc32c absl::log_globals absl::log_initialize absl::log_sink_registry
     nlohmann_json::nlohmann_json prometheus-cpp::core)
 
+add_library(millrace_backup STATIC coordinator/backup.cpp)
+target_link_libraries(millrace_backup PRIVATE millrace_common SQLiteCpp)
+
 add_library(millrace_coordinator STATIC)
 millrace_unit(millrace_coordinator jobs coordinator admission artifacts attempt cluster curves
-  job_metrics job_store job_table ledger node_link roster scheduler staffing team)
+  disk_waits job_metrics job_store job_table ledger node_link roster scheduler staffing team)
 target_link_libraries(millrace_coordinator
   PUBLIC millrace_common SQLiteCpp PRIVATE nlohmann_json::nlohmann_json)
 add_executable(millrace-coordinator)

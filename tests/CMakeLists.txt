@@ -3,7 +3,7 @@ include(GoogleTest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(millrace_test_support STATIC support/files.cpp)
+add_library(millrace_test_support STATIC support/files.cpp support/fuzzer.cpp)
 target_link_libraries(millrace_test_support PUBLIC millrace_fork GTest::gmock GTest::gtest_main)
 
 function(millrace_test name)
@@ -89,6 +89,8 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
 endif()
 
 if(MILLRACE_SERVICES)
+  find_package(absl CONFIG REQUIRED)
+  find_package(yaml-cpp CONFIG REQUIRED)
   # On the importers as compiled with AddressSanitizer and UBSan.
   add_executable(import_tests importers/fuzz_test.cpp importers/sorting_test.cpp)
   target_link_libraries(import_tests
@@ -97,12 +99,28 @@ if(MILLRACE_SERVICES)
     add_test(NAME import_tests.${suite}
       COMMAND ${fixed_addresses} $<TARGET_FILE:import_tests> --gtest_filter=${suite}.*)
   endforeach()
+  # The readers of stored files, compiled again in the same way.
+  add_library(millrace_readers_sanitized OBJECT ../cli/job_file.cpp ../engine/dataset/dataset.cpp
+    ../engine/dataset/file_sizes.cpp ../engine/dataset/manifest.cpp ../engine/dataset/meta.cpp
+    ../engine/features/encoding.cpp ../engine/nn/safetensors.cpp ../worker/checkpoint.cpp
+    ../worker/model_card.cpp)
+  set_target_properties(millrace_readers_sanitized PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_link_libraries(millrace_readers_sanitized
+    PUBLIC millrace_worker millrace_cli11 absl::strings nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+  millrace_sanitize(millrace_readers_sanitized)
+  add_executable(stored_tests stored_fuzz_test.cpp)
+  target_compile_definitions(stored_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+  target_include_directories(stored_tests SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
+  target_link_libraries(stored_tests PRIVATE millrace_readers_sanitized millrace_test_support millrace_gpu)
+  # The worker library has some of them too, in one unit with what else they need.
+  target_link_options(stored_tests PRIVATE LINKER:--allow-multiple-definition)
+  add_test(NAME stored_tests.Fuzz COMMAND ${fixed_addresses} $<TARGET_FILE:stored_tests>)
   millrace_test(predict_tests
     SOURCES predict/agreement_test.cpp
     LIBRARIES millrace_test_support millrace_local_job millrace_predict millrace_gpu millrace_gpu_nn)
   millrace_test(services_tests
-    SOURCES services/job_spec_test.cpp services/job_state_test.cpp services/job_table_test.cpp
-      services/ledger_test.cpp
+    SOURCES services/disk_waits_test.cpp services/job_spec_test.cpp services/job_state_test.cpp
+      services/job_table_test.cpp services/ledger_test.cpp services/messages_test.cpp
     LIBRARIES millrace_test_support millrace_coordinator)
   set_target_properties(services_tests PROPERTIES UNITY_BUILD ON)
 endif()

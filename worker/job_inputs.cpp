@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/text.h"
+#include "engine/dataset/contents.h"
 #include "engine/dataset/fingerprint.h"
 #include "engine/features/drift.h"
 #include "engine/features/encode.h"
@@ -126,6 +127,9 @@ void inherit(const SavedCard& saved, const JobConfig& config, const Dataset& dat
 JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
                       const std::optional<SavedCard>& initial) {
   JobInputs inputs{.shape = dataset.shape, .encoding = {}, .split_seed = config.seed};
+  if (config.task != Task::kLink && (std::ranges::count(config.fanout, kAllNeighbors) > 0 ||
+                                     std::ranges::count(config.eval_fanout, kAllNeighbors) > 0))
+    count_repeats(dataset, inputs.shape);
   if (initial) {
     inherit(*initial, config, dataset, inputs);
   } else {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "engine/dataset/labels.h"
 #include "engine/nn/cpu/products.h"
 #include "worker/job_config.h"
 
@@ -83,11 +85,25 @@ inline bool samples_plainly(const JobConfig& config, const DatasetShape& dataset
   return sampling_of(config).is_plain() && dataset.task != Task::kLink;
 }
 
-/// The bytes of the arrays that a sampler reads.
+/// The bytes of each array that a sampler reads, by its name.
+inline std::map<std::string, std::uint64_t> graph_arrays(const JobConfig& config,
+                                                         const DatasetShape& dataset) {
+  return {{"offsets", (dataset.nodes + 1) * sizeof(EdgeOffset)},
+          {"neighbors", dataset.edges * sizeof(NodeId)},
+          {"weights", needs_weights(config.method) ? dataset.edges * sizeof(std::uint32_t) : 0},
+          {"norms", config.model == ModelKind::kGcn ? dataset.nodes * sizeof(float) : 0}};
+}
+
 inline std::uint64_t graph_bytes(const JobConfig& config, const DatasetShape& dataset) {
-  return (dataset.nodes + 1) * sizeof(EdgeOffset) + dataset.edges * sizeof(NodeId) +
-         (needs_weights(config.method) ? dataset.edges * sizeof(std::uint32_t) : 0) +
-         (config.model == ModelKind::kGcn ? dataset.nodes * sizeof(float) : 0);
+  std::uint64_t sum = 0;
+  for (const auto& [name, bytes] : graph_arrays(config, dataset)) sum += bytes;
+  return sum;
+}
+
+/// The bytes of the labels, any targets and the splits, which jobs on nodes share.
+inline std::uint64_t label_bytes(const DatasetShape& dataset) {
+  const std::uint64_t targets = dataset.has_targets() ? dataset.classes * sizeof(float) : 0;
+  return dataset.nodes * (sizeof(Label) + targets) + dataset.seeds() * sizeof(NodeId);
 }
 
 /// What the job's fanouts and graph allow a batch to hold.
@@ -95,7 +111,10 @@ inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& d
   std::uint64_t seeds = std::min(config.batch_size, std::ranges::max(dataset.splits));
   const std::uint64_t pairs = dataset.task == Task::kLink ? seeds * (1 + config.negatives) : 0;
   if (pairs > 0) seeds = std::min(2 * pairs, dataset.nodes);
-  BatchBounds bounds = bound_batch(seeds, sampling_of(config), dataset.nodes, dataset.edges);
+  const std::uint64_t repeated =
+      std::min(dataset.repeated_edges, capped_product({seeds, dataset.repeated_degree}));
+  BatchBounds bounds =
+      bound_batch(seeds, sampling_of(config), dataset.nodes, dataset.edges + repeated);
   bounds.pairs = pairs;
   return bounds;
 }
@@ -107,14 +126,7 @@ inline std::uint64_t slot_bytes(const JobConfig& config, const DatasetShape& dat
 
 /// Bounds that hold for every batch that fits a slot.
 inline BatchBounds batch_bounds(const JobConfig& config, const DatasetShape& dataset) {
-  BatchBounds bounds = natural_bounds(config, dataset);
-  for (std::size_t layer = 0; layer < config.fanout.size(); ++layer) {
-    // With all neighbours taken, repeated seeds can bring more edges than the graph has.
-    const bool all = config.fanout[layer] == kAllNeighbors ||
-                     (!config.eval_fanout.empty() && config.eval_fanout[layer] == kAllNeighbors);
-    if (all) bounds.layers[layer].edges = kSizeCeiling;
-  }
-  return bounds.within(slot_bytes(config, dataset));
+  return natural_bounds(config, dataset).within(slot_bytes(config, dataset));
 }
 
 constexpr std::string_view kGpuProducts = "cuBLAS";

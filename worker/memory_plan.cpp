@@ -157,13 +157,9 @@ class Planner {
       return {"labels", (valid + test) * kBytesPerHeldEdge + dataset_.nodes * kBytesPerLinkNode,
               "the held-out edges, and the nodes' sides",
               "lower the last two shares of --edge-split"};
-    const std::uint64_t targets = dataset_.has_targets() ? dataset_.classes * sizeof(float) : 0;
-    return {"labels",
-            dataset_.nodes * (sizeof(Label) + targets) +
-                (dataset_.seeds() * (config_->init_from.empty() ? 1 : 2) +
-                 (config_->downsample ? train : 0)) *
-                    sizeof(NodeId),
-            "and splits"};
+    const std::uint64_t own =
+        (config_->init_from.empty() ? 0 : dataset_.seeds()) + (config_->downsample ? train : 0);
+    return {"labels", label_bytes(dataset_) + own * sizeof(NodeId), "and splits"};
   }
 
   /// A trainer gathers the outcomes of a whole split, and sorts a copy. It may list the training

@@ -15,9 +15,10 @@
 namespace millrace {
 namespace {
 
-// A batch's size, unless one node has more edges.
+// A batch's size. It has fewer rows if they are wide, and more edges if one node has.
 constexpr std::uint64_t kBatchRows = 4096;
-constexpr std::uint64_t kBatchEdges = 1 << 17;
+constexpr std::uint64_t kBatchValues = 1 << 22;
+constexpr std::uint64_t kEdgesPerRow = 32;
 
 // To find a node by the user's id, and to encode the file.
 constexpr std::uint64_t kBytesPerName = 12;
@@ -113,9 +114,12 @@ InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dat
                              const InferenceSite& site, std::uint64_t most_edges) {
   const JobConfig& config = task.card.config;
   const ModelShape& shape = task.shape;
-  const std::uint64_t edges = std::max(kBatchEdges, most_edges);
+  const std::uint64_t rows = std::clamp<std::uint64_t>(
+      kBatchValues / std::max({shape.features, shape.hidden, shape.classes}), 1,
+      std::min(kBatchRows, dataset.nodes));
+  const std::uint64_t edges = std::max(rows * kEdgesPerRow, most_edges);
   InferencePlan plan;
-  plan.bounds = {std::vector<BatchBounds::Layer>(shape.layers, {kBatchRows, edges}),
+  plan.bounds = {std::vector<BatchBounds::Layer>(shape.layers, {rows, edges}),
                  /*weighted=*/true};
   std::uint64_t model = learner_bytes(shape, plan.bounds, config.threads);
   if (site.on_gpu) {
@@ -140,13 +144,17 @@ InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dat
 
   // The edges are read through the page cache, which gets a quarter.
   const std::uint64_t left = (site.budget.bytes - total_of(plan.items)) / 4 * 3;
-  std::uint64_t widest = shape.outputs(0);
+  const auto kept = [&](std::size_t layer) {
+    return layer + 1 == task.layers && task.keeps_only_classes() ? kValuesPerClass
+                                                                 : shape.outputs(layer);
+  };
+  std::uint64_t widest = kept(0);
   for (std::size_t layer = 1; layer < task.layers; ++layer)
-    widest = std::max(widest, shape.inputs(layer) + shape.outputs(layer));
+    widest = std::max(widest, shape.inputs(layer) + kept(layer));
   plan.rows_in_memory = dataset.nodes * widest * sizeof(float) <= left;
   const std::uint64_t column = plan.rows_in_memory ? dataset.nodes * sizeof(float) : 0;
-  const std::uint64_t first = column * shape.outputs(0) +
-                              dataset.nodes * shape.features * size_of(held_type(config, dataset));
+  const std::uint64_t first =
+      column * kept(0) + dataset.nodes * shape.features * size_of(held_type(config, dataset));
   plan.features_in_memory = first <= left;
   plan.items.push_back({"rows", std::max(column * widest, plan.features_in_memory ? first : 0),
                         fmt::format("features {}, layers in {}",

@@ -15,6 +15,9 @@
 
 namespace millrace {
 
+/// The floats that hold a class and a probability of 64 bits.
+constexpr std::uint64_t kValuesPerClass = 3;
+
 // What can be known of a prediction without libtorch, and at once at any size.
 
 enum class Output : std::uint8_t {
@@ -53,6 +56,11 @@ struct PredictionTask {
   bool encodes = false;    ///< The inputs are not feat.bin as it is.
   Output output = Output::kClasses;
   std::vector<std::string> warnings;
+
+  /// Whether a node's outputs are reduced at once to its class and that one's probability.
+  bool keeps_only_classes() const {
+    return output == Output::kClasses && shape.classes > kValuesPerClass;
+  }
 };
 
 /// Refuses an output that the model does not give, and a dataset of other features. `ranked` is for

@@ -203,6 +203,7 @@ class ArrayLoader {
         load_neighbors(*dataset_, {}, stop_);
         return Contents{share_file(dataset_->neighbors), 0, {}};
       });
+      job_->shared.stamps[kNeighbors] = dataset_->neighbors.write_stamp_when_opened();
       return;
     }
     in_memory(kNeighbors, shape.edges * sizeof(NodeId),
@@ -237,6 +238,7 @@ class ArrayLoader {
     const std::optional<InputFile>& file = dataset_->features;
     if (mapped && file) {
       adopt(*job_, kFeatureTable, share_file(*file));
+      job_->shared.stamps[kFeatureTable] = file->write_stamp_when_opened();
       return;
     }
     job_->shared.shape.feature_type = type;
@@ -389,7 +391,9 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
   if (initial_model) {
     adopt(job, kInitialModel, share_file(*initial_model));
     job.shared.fingerprint["--init-from model"] = sampled_digest_of(*initial_model, stop);
-    trained = trained_nodes_of(SafetensorsFile(std::move(*initial_model)));
+    const SafetensorsFile first(std::move(*initial_model));
+    first.verify();
+    trained = trained_nodes_of(first);
   }
   if (plan.owns_graph) {
     load.graph_and_held_out(config);
@@ -412,6 +416,7 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
   load.share_facts();
   load.sample_files();
   load_cache(config, plan, job, stop);
+  check_unchanged(dataset);
   renew_queue(config, job);
   return job;
 }

@@ -51,6 +51,15 @@ struct SharedJob {
   Fingerprint fingerprint;
   Path checkpoint;  ///< The one that the queue starts from. Empty for the job's first step.
 
+  /// By piece, the `write_stamp` of each that is a user's file and no copy of one.
+  std::map<int, std::string> stamps;
+
+  /// Refuses to go on once one of those has been written to.
+  void check_unchanged() const {
+    for (const auto& [piece, stamp] : stamps)
+      millrace::check_unchanged(descriptors.at(piece), stamp);
+  }
+
   bool in_memory(Piece piece) const { return is_segment(descriptors.at(piece)); }
 
   /// Not every GPU can pin memory that is mapped read-only.

@@ -31,6 +31,7 @@ class Trainer {
   Trainer(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
           const TrainerHooks& hooks)
       : config_(&config),
+        job_(&job),
         hooks_(&hooks),
         meter_(&meter),
         local_rank_(seat.rank),
@@ -353,6 +354,7 @@ class Trainer {
 
   void save() {
     if (rank_ != 0 || !state_.kept || state_.kept->steps == saved_steps_) return;
+    job_->check_unchanged();
     SavedModel kept = *state_.kept;
     kept.baseline = baseline_;
     write_atomically(config_->out_dir / kModelFile, learner().export_weights());
@@ -376,6 +378,7 @@ class Trainer {
   /// totals are therefore estimated from this one's. They decide no weight.
   void write_checkpoint() {
     if (config_->keep_checkpoints == 0 || state_.steps <= checkpointed_steps_) return;
+    job_->check_unchanged();
     const Stopwatch watch;
     Checkpoint checkpoint = state_;
     std::erase_if(checkpoint.history,
@@ -393,6 +396,7 @@ class Trainer {
   }
 
   const JobConfig* config_;
+  const SharedJob* job_;
   const TrainerHooks* hooks_;
   Meter* meter_;
   int local_rank_;

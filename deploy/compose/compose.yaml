@@ -17,6 +17,8 @@ x-service: &service
   stop_grace_period: 90s
   environment:
     MILLRACE_TOKEN_FILE: /secrets/millrace/token
+    # The containers' network never leaves this host.
+    MILLRACE_PLAINTEXT: "1"
 
 x-data: &data ${MILLRACE_DATA:-./data}:/data:ro
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -140,6 +141,33 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
   }
   if (dataset.labels) note_leaks(out, dataset.shape.nodes, loaded);
   return loaded;
+}
+
+void count_repeats(const Dataset& dataset, DatasetShape& shape) {
+  const auto degree_of = [&]<class Offset>(NodeId node, std::array<Offset, 2> ends) {
+    dataset.offsets.read(node, std::span<Offset>(ends));
+    return std::min<std::uint64_t>(ends[1] - ends[0], dataset.shape.edges);
+  };
+  for (const Split split : kSplits) {
+    const std::optional<InputFile>& file = dataset.splits.at(split);
+    if (!file) continue;
+    std::vector<NodeId> ids(dataset.shape.splits.at(split));
+    file->read(0, std::span(ids));
+    std::ranges::sort(ids);
+    std::uint64_t edges = 0;
+    for (auto id = ids.begin();
+         (id = std::adjacent_find(id, ids.end())) != ids.end() && *id < shape.nodes;) {
+      const std::uint64_t degree = dataset.wide_offsets()
+                                       ? degree_of(*id, std::array<std::uint64_t, 2>())
+                                       : degree_of(*id, std::array<std::uint32_t, 2>());
+      const auto end = std::upper_bound(id, ids.end(), *id);
+      edges = std::min(edges + capped_product({degree, static_cast<std::uint64_t>(end - id - 1)}),
+                       kMaxEdges);
+      shape.repeated_degree = std::max(shape.repeated_degree, degree);
+      id = end;
+    }
+    shape.repeated_edges = std::max(shape.repeated_edges, edges);
+  }
 }
 
 void require_training_nodes(const Dataset& dataset) {

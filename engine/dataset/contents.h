@@ -33,4 +33,8 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
 /// Refuses a dataset whose training split is empty.
 void require_training_nodes(const Dataset& dataset);
 
+/// Sets the shape's `repeated_edges` and `repeated_degree`. Faulty ids are left for loading to
+/// find.
+void count_repeats(const Dataset& dataset, DatasetShape& shape);
+
 }  // namespace millrace

@@ -230,6 +230,19 @@ Dataset open_dataset(const Path& folder, const Path& root) {
   return Opener(folder, root).open();
 }
 
+void check_unchanged(const Dataset& dataset) {
+  const auto check = [](const std::optional<InputFile>& file) {
+    if (file) file->check_unchanged();
+  };
+  dataset.offsets.check_unchanged();
+  dataset.neighbors.check_unchanged();
+  check(dataset.features);
+  check(dataset.columns);
+  check(dataset.labels);
+  std::ranges::for_each(dataset.splits, check);
+  std::ranges::for_each(dataset.weights, &InputFile::check_unchanged);
+}
+
 std::string identity_of(const Dataset& dataset) {
   std::string text =
       format_meta(dataset.shape) + dataset.offsets.stamp() + " " + dataset.neighbors.stamp();

@@ -45,6 +45,9 @@ struct Dataset {
 /// Throws Error{Kind::kInvalid} naming the file, the numbers that disagree and the likely cause.
 Dataset open_dataset(const Path& folder, const Path& root = {});
 
+/// Refuses a dataset one of whose files has been written to since it was opened.
+void check_unchanged(const Dataset& dataset);
+
 /// The same for two datasets only if they have the very same files, unchanged, and read them alike.
 std::string identity_of(const Dataset& dataset);
 

@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kFormat = "millrace-dataset";
+constexpr const char* kDatasetFormat = "millrace-dataset";
 
 bool is_required(const Json& manifest, const char* capability) {
   return std::ranges::count(manifest["requires"], Json(capability)) > 0;
@@ -21,6 +21,22 @@ IdSource id_source(const Json& ids) {
   if (ids.contains("first")) return {.first = ids.at("first")};
   if (ids.at("type") == "i64") return {IdSource::kSigned};
   return {ids.at("type") == "text" ? IdSource::kText : IdSource::kUnsigned};
+}
+
+/// Without its manifest, a dataset would pass for one that has no labels or ids. `text` is that of
+/// a manifest.json which is not Millrace's.
+void check_not_lost(const Path& folder, bool exists, const std::string& text) {
+  const auto has = [&](const char* name) { return entry_exists(folder / name); };
+  const bool is_cut = exists && (text.find_first_not_of(std::string_view("{}[]\0 \t\r\n", 9)) ==
+                                     std::string::npos ||
+                                 plain_manifest().starts_with(text));
+  const bool is_needed =
+      (has("targets.bin") && !has("label.bin")) || has("columns.bin") ||
+      (exists && !Json::accept(text) && (has("node_ids.bin") || has("node_ids.txt")));
+  if (!has("meta.txt") || (!is_cut && !is_needed)) return;
+  fail(Kind::kInvalid,
+       "{} is {}, and it says what the dataset's files hold. Copy or import the dataset again.",
+       (folder / "manifest.json").native(), exists ? "empty or damaged" : "missing");
 }
 
 /// Calls `read` with the value of a key, if the manifest has it.
@@ -38,10 +54,13 @@ void read_key(const Json& manifest, const char* key, const Path& path,
 
 std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
   const Path path = folder / "manifest.json";
-  if (!entry_exists(path)) return std::nullopt;
-  std::string text = InputFile(path, root).read_text(64 * kMiB);
+  const bool exists = entry_exists(path);
+  std::string text = exists ? InputFile(path, root).read_text(64 * kMiB) : "";
   // Other tools leave files of this name too.
-  if (text.find(kFormat) == std::string::npos) return std::nullopt;
+  if (text.find(kDatasetFormat) == std::string::npos) {
+    check_not_lost(folder, exists, text);
+    return std::nullopt;
+  }
 
   if (json_depth(text) > 32) fail(Kind::kInvalid, "{} is nested more than 32 deep.", path.native());
   const Json manifest = Json::parse(text, nullptr, /*allow_exceptions=*/false);
@@ -119,7 +138,8 @@ std::vector<Column> parse_columns(const std::string& list) {
 }
 
 std::string plain_manifest() {
-  const Json manifest{{"format", kFormat}, {"format_version", 1}, {"requires", Json::array()}};
+  const Json manifest{
+      {"format", kDatasetFormat}, {"format_version", 1}, {"requires", Json::array()}};
   return manifest.dump(2) + "\n";
 }
 

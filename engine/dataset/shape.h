@@ -40,6 +40,10 @@ struct DatasetShape {
   Task task = Task::kClassification;
   /// The model's inputs, where a job makes them from the features, and 0 where they are feat.bin.
   std::uint64_t encoded_dim = 0;
+  /// For a job that takes every neighbour: the edges into the nodes that a split lists again, once
+  /// for each repeat, and the most of those that lead to one node.
+  std::uint64_t repeated_edges = 0;
+  std::uint64_t repeated_degree = 0;
 
   /// Whether a node's label is a row of targets.bin, and not a class in label.bin.
   bool has_targets() const { return task == Task::kMultilabel || task == Task::kRegression; }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/hash2/xxhash.hpp>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -15,7 +16,36 @@ namespace millrace {
 
 static_assert(std::endian::native == std::endian::little);
 
-std::string encode_safetensors(const std::vector<NamedArray>& arrays, const Metadata& metadata) {
+namespace {
+
+/// XXH64 of each key and value of the metadata and then of each array's name and
+/// bytes, in the order of the keys and names.
+class ModelHash {
+ public:
+  explicit ModelHash(const Metadata& metadata) {
+    for (const auto& [key, value] : metadata) {
+      if (key != kChecksum) add(std::as_bytes(std::span<const char>(key + value)));
+    }
+  }
+
+  void add(std::span<const std::byte> bytes) { hash_.update(bytes.data(), bytes.size()); }
+  std::string text() { return fmt::format("{:016x}", hash_.result()); }
+
+ private:
+  boost::hash2::xxhash_64 hash_;
+};
+
+}  // namespace
+
+std::string encode_safetensors(const std::vector<NamedArray>& arrays, Metadata metadata) {
+  std::vector<NamedArray> sorted = arrays;
+  std::ranges::sort(sorted, {}, &NamedArray::name);
+  ModelHash sum(metadata);
+  for (const NamedArray& array : sorted) {
+    sum.add(std::as_bytes(std::span(array.name)));
+    sum.add(std::as_bytes(array.values));
+  }
+  metadata[kChecksum] = sum.text();
   nlohmann::ordered_json index{{"__metadata__", metadata}};
   std::uint64_t offset = 0;
   for (const NamedArray& array : arrays) {
@@ -65,6 +95,28 @@ SafetensorsFile::SafetensorsFile(InputFile file) : file_(std::move(file)) {
   } catch (const nlohmann::json::exception&) {
     refuse();
   }
+}
+
+void SafetensorsFile::verify() const {
+  const auto stated = metadata_.find(kChecksum);
+  if (stated == metadata_.end()) return;
+  ModelHash sum(metadata_);
+  std::vector<std::byte> piece(kMiB);
+  for (const auto& [name, entry] : entries_) {
+    sum.add(std::as_bytes(std::span(name)));
+    for (std::uint64_t at = entry.begin; at < entry.end; at += piece.size()) {
+      const std::span some =
+          std::span(piece).first(std::min<std::uint64_t>(piece.size(), entry.end - at));
+      file_.read(at, some);
+      sum.add(some);
+    }
+  }
+  if (sum.text() == stated->second) return;
+  fail(
+      Kind::kInvalid,
+      "{} is damaged: it does not match its checksum. Copy it again. If you changed it on purpose, "
+      "save it without the key \"{}\" in its metadata.",
+      file_.path().native(), kChecksum);
 }
 
 std::vector<float> SafetensorsFile::read(const std::string& name,

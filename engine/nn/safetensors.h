@@ -16,6 +16,8 @@ using Metadata = std::map<std::string, std::string>;
 /// else. Its value names what the class lacks.
 constexpr const char* kNotInPyg = "not_in_pyg";
 
+constexpr const char* kChecksum = "checksum";
+
 /// A row-major f32 array.
 struct NamedArray {
   std::string name;
@@ -23,8 +25,9 @@ struct NamedArray {
   std::span<const float> values;
 };
 
-/// The bytes of a safetensors file. They depend on the arguments alone.
-std::string encode_safetensors(const std::vector<NamedArray>& arrays, const Metadata& metadata);
+/// The bytes of a safetensors file, with a checksum added to its metadata. They depend on the
+/// arguments alone.
+std::string encode_safetensors(const std::vector<NamedArray>& arrays, Metadata metadata);
 
 /// A safetensors file, with its header read. Its errors are Kind::kInvalid.
 class SafetensorsFile {
@@ -33,6 +36,9 @@ class SafetensorsFile {
 
   const InputFile& file() const { return file_; }
   const Metadata& metadata() const { return metadata_; }
+
+  /// Reads the whole file, and refuses it if it has a checksum that it does not match.
+  void verify() const;
 
   /// Refuses an array that is absent, of another shape or type, or not finite.
   std::vector<float> read(const std::string& name, const std::vector<std::int64_t>& shape) const;

@@ -11,7 +11,7 @@ from typing import Self
 
 from tqdm.auto import tqdm
 
-from millrace.connection import Connection, Tls, token_from_environment
+from millrace.connection import Connection, Tls, is_set, token_from_environment
 from millrace.files import new_folder
 from millrace.spec import make_prediction, make_spec
 from millrace.v1 import job_service_pb2 as api
@@ -55,12 +55,14 @@ class Client:
         *,
         token: str | None = None,
         tls: Tls | None = None,
+        plaintext: bool = False,
         patience: float = 600,
     ) -> None:
         self._connection = Connection(
             server or os.environ.get("MILLRACE_SERVER") or "127.0.0.1:7470",
             token_from_environment() if token is None else token,
             tls or Tls.from_environment(),
+            plaintext or is_set("MILLRACE_PLAINTEXT"),
             patience,
         )
 
@@ -130,7 +132,9 @@ class Client:
             for name in wanted:
                 if name in ("", "..") or Path(name).name != name:
                     raise ValueError(f"{name!r} is not the name of a file")
-                self._connection.persist(partial(self._copy, id_of(job), staged / name))
+                copy = partial(self._copy, id_of(job), staged / name)
+                while not self._connection.persist_unless_busy(copy):
+                    pass
         return [Path(folder, name) for name in wanted]
 
     def _submit(self, spec: JobSpec, request_id: str) -> Job:
@@ -155,5 +159,7 @@ class Client:
         with tqdm(desc=job_id, unit=" batches", disable=not progress) as bar:
             show(job, bar)
             while not job.HasField("end_time"):
-                self._connection.persist(follow)
+                if not self._connection.persist_unless_busy(follow):
+                    job.CopyFrom(self.get(job_id))
+                    show(job, bar)
         return job

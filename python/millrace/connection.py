@@ -1,6 +1,7 @@
 """Calls to a server, which wait for it through a restart."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,6 +25,10 @@ class ServerError(Exception):
         self.code = code
 
 
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() not in ("", "0", "false", "no", "off")
+
+
 @dataclass(frozen=True)
 class Tls:
     """PEM files. Without `ca` the system's authorities are used. Mutual TLS needs the other two."""
@@ -37,8 +42,7 @@ class Tls:
     def from_environment() -> "Tls | None":
         names = ("CA", "CERT", "KEY", "SERVER_NAME")
         values = [os.environ.get(f"MILLRACE_TLS_{name}") or None for name in names]
-        wanted = os.environ.get("MILLRACE_TLS", "").lower() not in ("", "0", "false", "no", "off")
-        return Tls(*values) if wanted or any(values) else None
+        return Tls(*values) if is_set("MILLRACE_TLS") or any(values) else None
 
 
 def token_from_environment() -> str:
@@ -47,12 +51,33 @@ def token_from_environment() -> str:
     return os.environ.get("MILLRACE_TOKEN", "").strip()
 
 
+def made_token(port: str) -> str:
+    """The one that a server on this host has made for its owner, anew each time that it starts."""
+    try:
+        return (
+            (Path.home() / ".millrace" / f"token-{os.uname().nodename}-{port}").read_text().strip()
+        )
+    except (OSError, RuntimeError):
+        return ""
+
+
+def is_loopback(server: str) -> bool:
+    return bool(re.fullmatch(r"(localhost|\[::1\]|127\.[\d.]+):\d+", server))
+
+
 class Connection:
-    def __init__(self, server: str, token: str, tls: Tls | None, patience: float) -> None:
+    def __init__(
+        self, server: str, token: str, tls: Tls | None, plaintext: bool, patience: float
+    ) -> None:
         if not (token.isascii() and token.isprintable()) or " " in token:
             raise ValueError("the token must be one word of printable ASCII")
-        self.server, self.patience = server, 0.0
-        self.metadata = [("authorization", f"Bearer {token}")] if token else []
+        if token and tls is None and not plaintext and not is_loopback(server):
+            raise ValueError(
+                f"{server} is not on loopback, so without TLS the token would cross the network in "
+                "clear text. Give `tls`, or on a network that you trust, `plaintext=True`."
+            )
+        self.server, self.token, self.patience = server, token, 0.0
+        self.finds_token = not token and is_loopback(server)
         self.away_since: float | None = None
         options: dict[str, int | str] = {
             "grpc.enable_http_proxy": 0,
@@ -78,14 +103,26 @@ class Connection:
             raise
         self.patience = patience
 
+    @property
+    def metadata(self) -> list[tuple[str, str]]:
+        token = made_token(self.server.rpartition(":")[2]) if self.finds_token else self.token
+        return [("authorization", f"Bearer {token}")] if token else []
+
     def persist(self, work: Callable[[], Result]) -> Result:
         """Calls `work` again for as long as the server is away, so it must be safe to repeat."""
         self.away_since = None
+        may_look_again = self.finds_token
         while True:
             try:
                 return work()
             except grpc.RpcError as error:
                 code, message = error.code().name, error.details()
+            # A server listens a moment before its own token is in its file.
+            if code == "UNAUTHENTICATED" and may_look_again:
+                may_look_again = False
+                time.sleep(0.5)
+                continue
+            may_look_again = self.finds_token
             if code not in ("UNAVAILABLE", "CANCELLED", "DEADLINE_EXCEEDED"):
                 raise ServerError(message, code)
             self.away_since = self.away_since or time.monotonic()
@@ -93,6 +130,17 @@ class Connection:
                 advice = "Start one with `millrace serve`, or check the address and TLS."
                 raise ServerError(f"no server answers at {self.server}. {advice}\n{message}", code)
             time.sleep(0.2)
+
+    def persist_unless_busy(self, work: Callable[[], None]) -> bool:
+        """Returns False, after a pause, if the server has as many such streams as it takes."""
+        try:
+            self.persist(work)
+        except ServerError as error:
+            if error.code != "RESOURCE_EXHAUSTED":
+                raise
+            time.sleep(0.5)
+            return False
+        return True
 
     def ask(
         self, method: str, request: Message, kind: type[Result], timeout: float | None = None

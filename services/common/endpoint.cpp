@@ -1,11 +1,36 @@
 #include "services/common/endpoint.h"
 
 #include <fmt/format.h>
+#include <pwd.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <random>
 
 namespace millrace {
+
+std::string Endpoint::current_token() const {
+  if (!finds_token) return token;
+  const std::string text = read_system_file(made_token_file(address.port));
+  return text.substr(0, text.find('\n'));
+}
+
+Path made_token_file(int port) {
+  const char* home = secure_getenv("HOME");
+  passwd user{};
+  passwd* found = nullptr;
+  std::array<char, 16'384> text{};
+  if (!home || *home == '\0') {
+    getpwuid_r(geteuid(), &user, text.data(), text.size(), &found);
+    home = found ? user.pw_dir : "/";
+  }
+  // Several hosts may share a home.
+  utsname host{};
+  uname(&host);
+  return Path(home) / ".millrace" / fmt::format("token-{}-{}", host.nodename, port);
+}
 
 std::string token_from_environment(const char* variable) {
   const char* const token = secure_getenv(variable);

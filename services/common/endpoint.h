@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 
+#include "base/file.h"
 #include "services/common/address.h"
 
 namespace millrace {
@@ -14,6 +16,10 @@ constexpr const char* kTokenVariable = "MILLRACE_TOKEN";
 constexpr const char* kLocalTokenVariable = "MILLRACE_LOCAL_TOKEN";
 
 constexpr const char* kDefaultServer = "127.0.0.1:7470";
+
+/// A server listens a moment before its own token is in its file, so a client that is refused
+/// looks again after this long.
+constexpr std::chrono::milliseconds kTimeToKeepToken{500};
 
 /// The texts of PEM files.
 struct Tls {
@@ -33,7 +39,14 @@ struct Endpoint {
   /// Drops a peer that answers no ping for half a minute. It is off between a parent and its
   /// child, where a death is seen at once and a pause is somebody's Ctrl-Z.
   bool keep_alive = false;
+  bool finds_token = false;  ///< A client that was given none shows the server's `made_token_file`.
+
+  /// The one to show now. A server that makes its own makes another each time that it starts.
+  std::string current_token() const;
 };
+
+/// Where a server on this host's loopback keeps the token that it has made, for its owner alone.
+Path made_token_file(int port);
 
 /// Empty if the variable is not set.
 std::string token_from_environment(const char* variable = kTokenVariable);

@@ -6,18 +6,22 @@
 #include <absl/log/log_sink_registry.h>
 #include <absl/time/time.h>
 #include <fmt/ranges.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "services/common/stderr_queue.h"
 
 namespace millrace {
 namespace {
 
-/// The name of a second logger, which only a JSON log has, and which no level silences.
+/// The name of a second logger, which no level silences.
 constexpr const char* kLoudLogger = "loud";
+
+bool is_json = false;  // NOLINT(*-avoid-non-const-global-variables): as spdlog's loggers are.
 
 class JsonLines : public spdlog::formatter {
  public:
@@ -42,6 +46,25 @@ class JsonLines : public spdlog::formatter {
   std::string program_;
 };
 
+class QueueSink : public spdlog::sinks::base_sink<std::mutex> {
+ protected:
+  void sink_it_(const spdlog::details::log_msg& entry) override {
+    spdlog::memory_buf_t text;
+    if (dropped_ > 0) {
+      const std::string gap =
+          counted(dropped_, "line") + " of the log went unread, and were dropped";
+      formatter_->format({entry.logger_name, spdlog::level::warn, gap}, text);
+    }
+    formatter_->format(entry, text);
+    dropped_ = queue_for_stderr(fmt::to_string(text)) ? 0 : dropped_ + 1;
+  }
+
+  void flush_() override {}
+
+ private:
+  std::uint64_t dropped_ = 0;
+};
+
 class GrpcLog : public absl::LogSink {
  public:
   void Send(const absl::LogEntry& entry) override {
@@ -64,11 +87,13 @@ void LogFlags::add_to(CLI::App& command) {
 }
 
 void LogFlags::start(const std::string& program) const {
-  spdlog::set_default_logger(spdlog::stderr_color_mt(program));
+  spdlog::set_default_logger(spdlog::create<QueueSink>(program));
   spdlog::set_level(spdlog::level::from_str(level));
-  if (format != "json") return;
-  spdlog::stderr_color_mt(kLoudLogger)->set_level(spdlog::level::info);
-  spdlog::set_formatter(std::make_unique<JsonLines>(program));
+  const auto loud = spdlog::create<QueueSink>(kLoudLogger);
+  loud->set_level(spdlog::level::info);
+  loud->set_pattern("%v");
+  is_json = format == "json";
+  if (is_json) spdlog::set_formatter(std::make_unique<JsonLines>(program));
   static GrpcLog grpc_log;
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfinity);
@@ -80,18 +105,14 @@ std::vector<std::string> LogFlags::words() const {
 }
 
 void proclaim(const std::string& text) {
-  if (const auto json = spdlog::get(kLoudLogger)) {
-    json->info(text);
-  } else {
-    std::fputs((text + "\n").c_str(), stderr);
-  }
+  spdlog::get(kLoudLogger)->info(text);
 }
 
 int log_current_error() noexcept {
-  const auto json = spdlog::get(kLoudLogger);
-  if (!json) return report_current_error();
+  const auto loud = spdlog::get(kLoudLogger);
+  if (!loud) return report_current_error();
   const Error error = current_error();
-  json->critical(error.what());
+  loud->critical("{}{}", is_json ? "" : "error: ", error.what());
   return exit_status(error.kind());
 }
 

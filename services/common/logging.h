@@ -10,7 +10,7 @@ namespace millrace {
 struct LogFlags {
   void add_to(CLI::App& command);
 
-  /// Sets up spdlog for this process. In JSON, gRPC's own complaints go the same way.
+  /// Sets up spdlog for this process. gRPC's own complaints go the same way.
   void start(const std::string& program) const;
 
   /// The same flags, for a child.
@@ -20,7 +20,7 @@ struct LogFlags {
   std::string format = "text";
 };
 
-/// Logs at any level: in text, as a bare line.
+/// Logs at any level, once a log has started: in text, as a bare line.
 void proclaim(const std::string& text);
 
 /// As `report_current_error`, in the log's format.

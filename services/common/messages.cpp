@@ -26,6 +26,8 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
   message.set_feature_dtype(to_message(shape.feature_type));
   message.set_task(name_of(shape.task));
   message.set_encoded_dim(shape.encoded_dim);
+  message.set_repeated_edges(shape.repeated_edges);
+  message.set_repeated_degree(shape.repeated_degree);
   return message;
 }
 
@@ -39,7 +41,9 @@ DatasetShape from_message(const v1::DatasetShape& shape) {
       .feature_type = from_message(shape.feature_dtype()),
       .task = static_cast<Task>((std::ranges::find(kTaskNames, shape.task()) - kTaskNames.begin()) %
                                 std::ssize(kTaskNames)),
-      .encoded_dim = shape.encoded_dim()};
+      .encoded_dim = shape.encoded_dim(),
+      .repeated_edges = shape.repeated_edges(),
+      .repeated_degree = shape.repeated_degree()};
 }
 
 Precision from_message(v1::Precision precision) {
@@ -86,6 +90,7 @@ v1::Failure to_message(const Error& error) {
   if (error.kind() == Kind::kInvalid) failure.set_kind(v1::Failure::KIND_INVALID);
   if (error.kind() == Kind::kNoRoom) failure.set_kind(v1::Failure::KIND_NO_ROOM);
   if (error.kind() == Kind::kDenied) failure.set_kind(v1::Failure::KIND_DENIED);
+  if (error.kind() == Kind::kDiskFull) failure.set_kind(v1::Failure::KIND_DISK_FULL);
   failure.set_message(plain_text(error.what(), 16 * kKiB));
   return failure;
 }
@@ -95,6 +100,7 @@ Error from_message(const v1::Failure& failure) {
   if (failure.kind() == v1::Failure::KIND_INVALID) kind = Kind::kInvalid;
   if (failure.kind() == v1::Failure::KIND_NO_ROOM) kind = Kind::kNoRoom;
   if (failure.kind() == v1::Failure::KIND_DENIED) kind = Kind::kDenied;
+  if (failure.kind() == v1::Failure::KIND_DISK_FULL) kind = Kind::kDiskFull;
   return {kind, failure.message()};
 }
 
@@ -193,7 +199,14 @@ double total_seconds(const v1::Work& work) {
 std::optional<std::string_view> limiting_side(const v1::Progress& progress) {
   const v1::Work& work = progress.trainers();
   if (work.batches() == 0) return std::nullopt;
-  return seconds_in(work, kStageNames[kWait]) > total_seconds(work) / 10 ? "samplers" : "trainers";
+  const auto waiting = [](const v1::Work& side) {
+    return seconds_in(side, kStageNames[kWait]) / std::max(total_seconds(side), 1e-9);
+  };
+  // Trainers also wait while the samplers start, or for a slow one, and more would not help then.
+  return waiting(work) > 0.1 && waiting(work) > waiting(progress.samplers()) &&
+                 waiting(progress.samplers()) < 0.5
+             ? "samplers"
+             : "trainers";
 }
 
 }  // namespace millrace

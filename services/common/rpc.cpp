@@ -8,7 +8,9 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/support/server_interceptor.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
 
 #include "services/common/plain_text.h"
@@ -20,21 +22,31 @@ constexpr int kLargestRequest = 1024 * 1024;
 constexpr int kMostCalls = 1024;
 constexpr int kPingEveryMs = 10'000;
 constexpr int kPingPatienceMs = 20'000;
+constexpr int kIdlePatienceMs = 60'000;
 
 /// Clients drop a status of over 8 KiB, and a byte of it may take three on the wire.
 constexpr std::size_t kLongestStatus = 2500;
 
-constexpr std::array<std::pair<Kind, grpc::StatusCode>, 9> kStatusCodes{{
+constexpr std::array<std::pair<Kind, grpc::StatusCode>, 10> kStatusCodes{{
     {Kind::kNoToken, grpc::UNAUTHENTICATED},
     {Kind::kDenied, grpc::PERMISSION_DENIED},
     {Kind::kExists, grpc::ALREADY_EXISTS},
     {Kind::kNotNow, grpc::FAILED_PRECONDITION},
     {Kind::kInvalid, grpc::INVALID_ARGUMENT},
     {Kind::kNoRoom, grpc::RESOURCE_EXHAUSTED},
+    {Kind::kDiskFull, grpc::RESOURCE_EXHAUSTED},
     {Kind::kNotFound, grpc::NOT_FOUND},
     {Kind::kTimeout, grpc::UNAVAILABLE},
     {Kind::kCancelled, grpc::CANCELLED},
 }};
+
+/// A process may have two servers, and what they leave of its descriptors is for its files.
+int most_connections() {
+  constexpr rlim_t kMostConnections = 8192;
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return static_cast<int>(std::min(kMostConnections, files.rlim_cur / 3));
+}
 
 /// Takes the same time wherever the first difference is.
 bool carries_token(const grpc::ServerContext& context, const std::string& token) {
@@ -108,6 +120,10 @@ RpcServer::RpcServer(const Endpoint& listen, const std::vector<grpc::Service*>& 
   // Otherwise a second server on the same port would start, and silently share its calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   for (const auto& [name, value] : ping_settings(listen)) builder.AddChannelArgument(name, value);
+  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, most_connections());
+  // So that connections which do nothing give their places back.
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kPingEveryMs);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdlePatienceMs);
   builder.SetMaxReceiveMessageSize(kLargestRequest);
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostCalls));
   std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> limits;
@@ -141,7 +157,8 @@ grpc::Status serve_call(const grpc::ServerContext& context, const std::string& t
     return {grpc::UNAUTHENTICATED,
             fmt::format(
                 "the call {} the server's token. Give it with --token-file or in {}, or as the "
-                "metadata \"authorization: Bearer TOKEN\".",
+                "metadata \"authorization: Bearer TOKEN\". A server that was given none keeps its "
+                "own in the folder .millrace of its owner's home.",
                 context.client_metadata().contains("authorization") ? "has another than" : "lacks",
                 kTokenVariable)};
   }

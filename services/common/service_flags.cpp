@@ -24,9 +24,12 @@ CLI::Option* add_file_flag(CLI::App& command, const std::string& name, std::stri
   return command.add_option(name, path, help)->type_name("FILE")->group(kSecurityGroup);
 }
 
-void add_token_flags(CLI::App& command, std::string& token_file) {
+void add_token_flags(CLI::App& command, SecurityFlags& flags) {
   refuse_token_flag(command);
-  add_file_flag(command, "--token-file", token_file,
+  command.add_flag("--plaintext", flags.plaintext, "Let the token cross a network without TLS")
+      ->envname("MILLRACE_PLAINTEXT")
+      ->group(kSecurityGroup);
+  add_file_flag(command, "--token-file", flags.token_file,
                 fmt::format("A file with the token, in place of ${}", kTokenVariable))
       ->envname("MILLRACE_TOKEN_FILE");
 }
@@ -74,7 +77,7 @@ void refuse_token_flag(CLI::App& command) {
 }
 
 void SecurityFlags::add_for_server(CLI::App& command) {
-  add_token_flags(command, token_file);
+  add_token_flags(command, *this);
   CLI::Option* const own =
       add_file_flag(command, "--tls-cert", certificate, "Serve TLS with this certificate chain");
   own->needs(add_file_flag(command, "--tls-key", key, "Its private key")->needs(own));
@@ -84,7 +87,7 @@ void SecurityFlags::add_for_server(CLI::App& command) {
 }
 
 void SecurityFlags::add_for_client(CLI::App& command) {
-  add_token_flags(command, token_file);
+  add_token_flags(command, *this);
   command.add_flag("--tls", tls, "Use TLS, and trust the system's authorities")
       ->envname("MILLRACE_TLS")
       ->group(kSecurityGroup);
@@ -110,7 +113,20 @@ Endpoint SecurityFlags::endpoint(const Address& address) const {
     endpoint.tls = {read_pem(authority, "CERTIFICATE"), read_pem(certificate, "CERTIFICATE"),
                     read_pem(key, "PRIVATE KEY"), server_name};
   }
+  if (!address.is_loopback() && !endpoint.token.empty() && !endpoint.tls && !plaintext) {
+    fail(Kind::kInvalid,
+         "{} is not on loopback, so without TLS the token would cross the network in clear text.\n"
+         "Give the server --tls-cert and --tls-key, and its clients and nodes --tls-ca. On a "
+         "network that you trust, give them all --plaintext instead.",
+         address.text());
+  }
   return endpoint;
+}
+
+Endpoint SecurityFlags::client_endpoint(const Address& address) const {
+  Endpoint server = endpoint(address);
+  server.finds_token = server.token.empty() && address.is_loopback();
+  return server;
 }
 
 void CoordinatorFlags::add_to(CLI::App& command) {
@@ -139,7 +155,7 @@ void CoordinatorFlags::add_to(CLI::App& command) {
          "How long a job that is stopped has to finish its batch and make a checkpoint");
   number("--metrics-linger", metrics_linger, "SECONDS", 0, 86'400,
          "How long a job that has ended stays in /metrics");
-  command.add_flag("--insecure", insecure, "Serve other hosts without a token")
+  command.add_flag("--insecure", insecure, "Serve without a token, so that anybody may call")
       ->group(kSecurityGroup);
   security.add_for_server(command);
 }

@@ -23,8 +23,12 @@ struct SecurityFlags {
   /// These may also come from the environment.
   void add_for_client(CLI::App& command);
 
-  /// Reads the files that the flags name.
+  /// Reads the files that the flags name. Refuses to let a token cross a network in clear text,
+  /// unless --plaintext says so.
   Endpoint endpoint(const Address& address) const;
+
+  /// The same for a client, which on loopback finds a token that it was not given.
+  Endpoint client_endpoint(const Address& address) const;
 
   std::string token_file;
   std::string authority;
@@ -32,6 +36,7 @@ struct SecurityFlags {
   std::string key;
   std::string server_name;
   bool tls = false;
+  bool plaintext = false;
 };
 
 /// Of `millrace serve` and millrace-coordinator.

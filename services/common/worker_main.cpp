@@ -137,6 +137,7 @@ class Worker {
     context_.job.shape = from_message(assignment.shape());
     context_.config.host = assignment.host();
     context_.job.fingerprint = {assignment.fingerprint().begin(), assignment.fingerprint().end()};
+    context_.job.stamps = {assignment.stamps().begin(), assignment.stamps().end()};
     context_.job.checkpoint = assignment.checkpoint();
     for (int piece = 0; piece < assignment.descriptors_size(); ++piece) {
       context_.job.descriptors.at(piece) = assignment.descriptors(piece);

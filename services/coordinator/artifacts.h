@@ -17,6 +17,8 @@ class Artifacts {
 
   Path folder_of(const std::string& id) const { return root_ / id; }
 
+  std::uint64_t free_bytes() const { return free_space(root_.parent_path()); }
+
   std::vector<v1::Artifact> list(const std::string& id) const;
   /// As `list_checkpoints`.
   std::vector<std::uint64_t> checkpoints(const std::string& id) const;

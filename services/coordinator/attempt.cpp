@@ -245,7 +245,12 @@ void Attempt::on_ended(Part& part, const v1::JobEvent& event) {
   const v1::JobState state = event.ended().state();
   if (state == v1::JOB_STATE_FAILED) {
     const Error error = from_message(event.ended().failure());
-    decide(ending_with({error.kind(), on_node(part, error.what())}));
+    v1::JobEvent verdict = ending_with({error.kind(), on_node(part, error.what())});
+    if (error.kind() == Kind::kDiskFull && may_requeue_) {
+      verdict = requeued(on_node(part, error.what()));
+      verdict.mutable_requeued()->set_disk_full(true);
+    }
+    decide(verdict);
   } else if (state == v1::JOB_STATE_CANCELLED) {
     // A stop that somebody asked for has its verdict by now.
     const std::string reason = fmt::format(

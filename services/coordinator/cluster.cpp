@@ -178,6 +178,13 @@ std::optional<std::string> Cluster::lacking_now(const Post& post) const {
       .ledger.lacking(post.staffing.claim(), offer_of(node, post.node.survey), node.name());
 }
 
+std::optional<std::string> Cluster::lacking_disk(const std::string& id,
+                                                 DiskWaits::FreeBytes of_nodes) {
+  of_nodes[""] = artifacts_->free_bytes();
+  const std::scoped_lock lock(mutex_);
+  return disk_waits_.lacking(id, of_nodes);
+}
+
 std::optional<std::string> Cluster::start(const std::string& id, std::vector<Post> team) {
   const std::vector<std::uint64_t> checkpoints = artifacts_->checkpoints(id);
   const std::scoped_lock lock(mutex_);
@@ -222,6 +229,7 @@ void Cluster::cancel(const std::string& id) {
     if (jobs_->record(id, ending_with({Kind::kCancelled, "cancelled"})))
       spdlog::info("job {} ended: cancelled", id);
     outcomes_.erase(id);
+    disk_waits_.forget(id);
     wake_scheduler();
   } else if (!jobs_->get(id).cancel_requested()) {
     v1::JobEvent event;
@@ -261,6 +269,8 @@ void Cluster::retire_if_over(const std::string& id) {
   const std::optional<v1::JobEvent> outcome = running_.at(id).outcome();
   if (!outcome) return;
   outcomes_[id] = *outcome;
+  if (outcome->requeued().disk_full())
+    disk_waits_.begin(id, outcome->requeued().reason(), {{"", artifacts_->free_bytes()}});
   for (auto& [name, member] : members_) member.ledger.drop(id);
   running_.erase(id);
   wake_scheduler();
@@ -286,6 +296,7 @@ void Cluster::store_outcome(const std::string& id, v1::JobEvent outcome) {
   if (outcome.has_ended() && job.nodes_size() > 1 && apply_event(outcome, job))
     artifacts_->amend_result(id, result_json(job));
   jobs_->record(id, outcome);
+  if (outcome.has_ended()) disk_waits_.forget(id);
   spdlog::info("job {} {}", id,
                outcome.has_ended() ? "ended: " + name_of(outcome.ended().state())
                                    : "is queued again: " + outcome.requeued().reason());

@@ -12,6 +12,7 @@
 
 #include "services/coordinator/artifacts.h"
 #include "services/coordinator/attempt.h"
+#include "services/coordinator/disk_waits.h"
 #include "services/coordinator/policy.h"
 #include "services/coordinator/roster.h"
 #include "services/coordinator/team.h"
@@ -56,6 +57,9 @@ class Cluster {
   /// What the node lacks for its part of a job, if anything.
   std::optional<std::string> lacking(const Post& post) const;
 
+  /// What a job that has met a full disk still waits for, if anything.
+  std::optional<std::string> lacking_disk(const std::string& id, DiskWaits::FreeBytes of_nodes);
+
   /// Gives a queued job to the nodes, or says what it must wait for. A job that has been cancelled
   /// meanwhile needs nothing.
   std::optional<std::string> start(const std::string& id, std::vector<Post> team);
@@ -98,6 +102,7 @@ class Cluster {
   std::map<std::string, Member> members_;
   std::map<std::string, Attempt> running_;
   std::map<std::string, v1::JobEvent> outcomes_;  ///< That are yet to be stored.
+  DiskWaits disk_waits_;
   bool nudged_ = false;
   bool draining_ = false;
   std::jthread watcher_;

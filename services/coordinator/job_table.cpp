@@ -15,6 +15,7 @@ using google::protobuf::util::TimeUtil;
 JobTable::JobTable(const Path& database, std::uint64_t most_queued,
                    std::vector<JobObserver*> observers)
     : store_(database),
+      folders_(database.empty() ? Path() : database.parent_path() / kJobFolders),
       most_queued_(most_queued),
       observers_(std::move(observers)),
       counts_(store_.counts()) {
@@ -81,7 +82,13 @@ bool JobTable::record(const std::string& id, v1::JobEvent event) {
   if (!apply_event(event, row.job)) return false;
   row.job.set_last_sequence(event.sequence());
   // A small graph's epochs come faster than a disk syncs.
-  store_.append(row, event, /*sync=*/row.job.state() != from || event.has_cancelling());
+  try {
+    store_.append(row, event, /*sync=*/row.job.state() != from || event.has_cancelling());
+  } catch (const Error& error) {
+    const std::scoped_lock lock(mutex_);
+    stuck_ = fmt::format("room in the state folder: {}", error.what());
+    throw;
+  }
   // First, so that whoever hears of the event finds the observers up to date.
   for (JobObserver* const observer : observers_) observer->on_event(row.job, event);
   note_reader(row.job);
@@ -101,6 +108,7 @@ void JobTable::note_reader(const v1::Job& job) {
 
 void JobTable::note_move(const JobStore::Row& row, v1::JobState from) {
   const std::scoped_lock lock(mutex_);
+  stuck_.clear();
   const v1::JobState to = row.job.state();
   --counts_[from];
   ++counts_[to];
@@ -188,7 +196,10 @@ std::optional<JobTable::Queued> JobTable::next_queued(JobNumber after) const {
     }
     std::optional<JobStore::Row> row = store_.find(number);
     std::optional<Submission> submission = store_.submission(number);
-    if (row && submission) return Queued{number, std::move(row->job), std::move(*submission)};
+    if (!row || !submission) continue;
+    if (!folders_.empty() && !submission->spec.out_dir().empty())
+      submission->spec.set_out_dir((folders_ / row->job.id()).native());
+    return Queued{number, std::move(row->job), std::move(*submission)};
   }
 }
 
@@ -241,6 +252,10 @@ v1::Job JobTable::as_it_stands(JobStore::Row row) const {
     const std::string turn = ahead == 0 ? "its turn" : "its turn, behind " + counted(ahead, "job");
     row.job.set_waiting_for(reason != waiting_.end() ? reason->second : turn);
   }
+  if (!is_final(row.job.state()) && !stuck_.empty()) row.job.set_waiting_for(stuck_);
+  // The state folder may have moved since the job was stored.
+  if (!folders_.empty() && !row.job.spec().out_dir().empty())
+    row.job.mutable_spec()->set_out_dir((folders_ / row.job.id()).native());
   return std::move(row.job);
 }
 

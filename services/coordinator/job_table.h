@@ -89,6 +89,7 @@ class JobTable {
   void note_move(const JobStore::Row& row, v1::JobState from);
 
   JobStore store_;
+  Path folders_;
   std::uint64_t most_queued_;
   std::vector<JobObserver*> observers_;
   std::mutex writing_;  ///< Held from reading a job to storing it, and taken before `mutex_`.
@@ -100,6 +101,7 @@ class JobTable {
   mutable std::condition_variable changed_;
   std::deque<JobNumber> queue_;
   std::map<JobNumber, std::string> waiting_;
+  std::string stuck_;  ///< What every job waits for, while the last event could not be stored.
   std::map<std::string, Active> active_;
   std::uint64_t last_revision_ = 0;
   Counts counts_;

@@ -15,6 +15,7 @@
 #include "services/coordinator/curves.h"
 #include "services/coordinator/job_metrics.h"
 #include "services/coordinator/job_service.h"
+#include "services/coordinator/made_token.h"
 #include "services/coordinator/node_service.h"
 #include "services/coordinator/scheduler.h"
 
@@ -35,14 +36,12 @@ Address asked_address(const std::string& host) {
 
 void warn_of_weak_doors(const Endpoint& listen) {
   constexpr std::size_t kShortToken = 16;
-  if (listen.address.is_loopback()) return;
   if (listen.token.empty()) {
     spdlog::warn("there is no token: anybody who can reach {} can run jobs and read their results",
                  listen.address.text());
-    return;
+  } else if (listen.token.size() < kShortToken) {
+    spdlog::warn("the token is short enough to be guessed");
   }
-  if (listen.token.size() < kShortToken) spdlog::warn("the token is short enough to be guessed");
-  if (!listen.tls) spdlog::warn("without --tls-cert, the token crosses the network unencrypted");
 }
 
 UniqueFd lock_state(const Path& state) {
@@ -76,6 +75,8 @@ int run(int argc, char** argv) {
   if (service.is_private && (listen.token.empty() || !listen.address.is_loopback()))
     fail(Kind::kInvalid,
          "--private is for `millrace train`, and needs a token and a loopback address.");
+  const bool makes_token = listen.token.empty() && !flags.insecure;
+  if (makes_token) listen.token = random_hex(64);
   const Address metrics_listen = parse_address(service.metrics_listen, "--metrics-listen");
   const Policy policy{service.is_private,
                       service.is_private ? Path() : data_root_from(flags.data_root),
@@ -93,10 +94,10 @@ int run(int argc, char** argv) {
     stop.test_and_set();
     stop.notify_all();
   });
-  const Path job_folders = state.empty() ? state : state / "jobs";
+  const Path job_folders = state.empty() ? state : state / kJobFolders;
   Curves curves(job_folders);
   JobMetrics job_metrics{std::chrono::seconds(flags.metrics_linger)};
-  JobTable jobs(state.empty() ? state : state / "jobs.db", policy.most_queued,
+  JobTable jobs(state.empty() ? state : state / kJobDatabase, policy.most_queued,
                 {&curves, &job_metrics});
   const Artifacts artifacts(job_folders);
   Roster roster;
@@ -129,6 +130,10 @@ int run(int argc, char** argv) {
   JobService job_service(cluster, jobs, artifacts, listen.token);
   NodeService node_service(cluster, jobs, artifacts, listen.token);
   const RpcServer server(listen, {&job_service, &node_service});
+  std::optional<MadeToken> made;
+  if (makes_token)
+    spdlog::info("the token is in {}",
+                 made.emplace(server.address().port, listen.token).file().native());
   server.set_serving(v1::JobService::service_full_name(), true);
   serving = true;
   spdlog::info("serving jobs on {} and metrics on {}, with the datasets in {} and the state in {}",

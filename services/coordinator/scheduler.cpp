@@ -86,6 +86,10 @@ class Pass {
     std::vector<Refusal> refusals;
     std::vector<Candidate> candidates = survey(job.id(), spec, refusals);
     if (candidates.empty()) return give_up_or_wait(queued, refusals);
+    DiskWaits::FreeBytes free;
+    for (const Candidate& each : candidates)
+      free[each.node.link->name()] = each.node.survey.disk_free_bytes();
+    if (std::optional<std::string> room = cluster_->lacking_disk(job.id(), free)) return room;
     std::ranges::stable_sort(candidates, {}, [](const Candidate& each) {
       return std::pair(!each.has_dataset, each.busy);
     });

@@ -71,16 +71,20 @@ Claim Staffing::claim() const {
     claim.cores =
         static_cast<int>(std::min<std::int64_t>(host_.cores, spec.trainers() * spec.threads()));
   claim.ports = static_cast<int>(spec.samplers() + spec.trainers());
-  claim.own_bytes = total_of(std::span(memory.items).subspan(MemoryPlan::kDatasetItems));
-  // The size tells apart the ways of holding an array.
-  for (const PlanItem& item : std::span(memory.items).first(MemoryPlan::kDatasetItems)) {
-    if (memory.owns_graph && item.name != "features") {
-      claim.own_bytes += item.bytes;
-    } else {
-      claim.shared[fmt::format("{} {} {} {}", item.name, item.bytes, survey_.dataset_identity(),
-                               item.name == "features" ? survey_.features_form() : "")] =
-          item.bytes;
-    }
+  std::map<std::string, std::uint64_t> arrays;
+  if (!memory.owns_graph) {
+    const JobConfig config = to_config(spec);
+    arrays = graph_arrays(config, dataset_);
+    if (memory.graph_mapped) arrays.erase("neighbors");
+    arrays["labels"] = label_bytes(dataset_);
+  }
+  arrays["features " + std::string(name_of(memory.feature_type)) + survey_.features_form()] =
+      std::ranges::find(memory.items, "features", &PlanItem::name)->bytes;
+  claim.own_bytes = memory.total();
+  for (const auto& [name, bytes] : arrays) {
+    if (bytes == 0) continue;
+    claim.shared[fmt::format("{} {}", name, survey_.dataset_identity())] = bytes;
+    claim.own_bytes -= bytes;
   }
   return claim;
 }

@@ -8,7 +8,7 @@ CoordinatorLink::CoordinatorLink(const Endpoint& coordinator,
                                  std::function<void(const v1::JoinResponse&)> on_message,
                                  std::function<void(const grpc::Status&)> on_end)
     : stub_(v1::NodeService::NewStub(open_channel(coordinator))) {
-  add_token(call_, coordinator.token);
+  add_token(call_, coordinator.current_token());
   reader_ = std::jthread([this, on_message = std::move(on_message), on_end = std::move(on_end)] {
     const auto stream = stub_->Join(&call_);
     std::jthread writer([&] {

@@ -56,7 +56,9 @@ v1::Setback CrewMember::setback(const ExitStatus& status) const {
   if (dismissal_) return *dismissal_;
   const std::string death = fmt::format("{} {}.", name(), signs_.describe(status));
   if (status.signal == SIGBUS)
-    fail(Kind::kFailed, "{}\nA mapped dataset file was cut short or cannot be read.", death);
+    fail(Kind::kFailed,
+         "{}\nA dataset file was cut short while it was in use, or its disk cannot be read.",
+         death);
   if (signs_.killed_for_memory(status)) {
     return make_setback(death + "\nFree some, or give --memory-limit so that the job takes less.",
                         v1::Setback::CAUSE_OWN);

@@ -10,11 +10,24 @@ void Delivery::abandon() {
   copying_.request_stop();
 }
 
+void Delivery::on_failure(const Error& error) {
+  constexpr int kMostTries = 6;
+  failure_ = error;
+  const bool lacks_room = error.kind() == Kind::kNoRoom;
+  ++failures_;
+  if (!retries_ || supersedes(error) || (!lacks_room && failures_ >= kMostTries)) return;
+  wanted_ = true;
+  next_try_ = Clock::now() + std::chrono::milliseconds(100 << std::min(failures_, kMostTries - 1));
+  if (lacks_room && failures_ == 1)
+    warn_("the job's files wait on its node until the coordinator has room for them.");
+}
+
 bool Delivery::poll() {
   if (copying_.ready()) {
     failure_.reset();
     try {
       const std::optional<Error> refusal = copying_.take();
+      failures_ = 0;
       refused_ = refusal.has_value();
       if (refusal && !std::exchange(warned_, true))
         warn_(
@@ -22,10 +35,11 @@ bool Delivery::poll() {
                         "it: {}",
                         refusal->what()));
     } catch (...) {
-      failure_ = current_error();
+      on_failure(current_error());
     }
   }
-  if (copying_.pending()) return false;
+  if (copying_.pending() || (wanted_ && retries_ && !abandoned_ && Clock::now() < next_try_))
+    return false;
   if (abandoned_ || !std::exchange(wanted_, false)) return true;
   copying_.start(
       [this, all = with_results_](const std::stop_token& stop) { return copy(all, stop); }, wake_);
@@ -72,7 +86,7 @@ void Delivery::finish(bool may_go_on) const {
     std::filesystem::remove_all(folder_, left);
     return;
   }
-  fail(Kind::kFailed,
+  fail(failure_->kind() == Kind::kNoRoom ? Kind::kDiskFull : Kind::kFailed,
        "the coordinator could not store the job's files: {}\nThey are on its node, in {}.",
        failure_->what(), set_aside(folder_).native());
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "services/node/errand.h"
@@ -35,6 +36,13 @@ class Delivery {
   /// Gives up on the coordinator.
   void abandon();
 
+  /// Makes the next failure the last.
+  void stop_retrying() { retries_ = false; }
+
+  /// Whether it waits to try again, as it does for a few seconds after any failure, and for as long
+  /// as the coordinator's disk is full.
+  bool is_waiting() const { return failure_ && wanted_; }
+
   /// Returns whether nothing is left to do.
   bool poll();
 
@@ -45,6 +53,8 @@ class Delivery {
   void finish(bool may_go_on) const;
 
  private:
+  void on_failure(const Error& error);
+
   /// Returns why the checkpoint was not stored, if it was not.
   std::optional<Error> copy(bool with_results, const std::stop_token& stop);
   void send_if_new(const Path& path, const std::stop_token& stop);
@@ -59,6 +69,9 @@ class Delivery {
   bool warned_ = false;
   bool refused_ = false;  ///< The newest checkpoint was.
   bool abandoned_ = false;
+  bool retries_ = true;
+  int failures_ = 0;  ///< In a row.
+  Deadline next_try_;
   std::optional<Error> failure_;
   std::map<std::string, std::string> sent_;  ///< Stamps by extension, for the errand alone.
   Errand<std::optional<Error>> copying_;

@@ -6,7 +6,7 @@
 namespace millrace {
 
 std::unique_ptr<v1::NodeService::Stub> FileStore::connect(grpc::ClientContext& call) const {
-  add_token(call, coordinator_.token);
+  add_token(call, coordinator_.current_token());
   return v1::NodeService::NewStub(open_channel(coordinator_));
 }
 

@@ -51,10 +51,15 @@ void JobRun::poll() {
 
 void JobRun::update_progress() {
   look();
+  if (delivering_ && delivery_ && delivery_->is_waiting()) {
+    job_.mutable_progress()->set_stage("waiting for the coordinator to take its files");
+    job_.mutable_progress()->set_stage_share(1);
+  }
   job_.mutable_progress()->set_seconds(age_.seconds());
 }
 
 void JobRun::stop(const Error& reason) {
+  if (delivery_) delivery_->stop_retrying();
   if (stop_reason_ || delivering_) return;
   stop_reason_ = reason;
   break_off(reason);
@@ -151,7 +156,7 @@ void JobRun::on_coordinator_lost() {
 
 void JobRun::warn(const std::string& warning) {
   v1::JobEvent event;
-  event.set_warning(plain_text(warning, 4 * kKiB));
+  event.set_warning(plain_text(in_users_terms(warning), 4 * kKiB));
   // Every worker may meet the same trouble, and again after each restart.
   if (std::ranges::count(job_.warnings(), event.warning()) == 0) report(event);
 }
@@ -174,7 +179,8 @@ void JobRun::send(v1::JoinRequest::Report news) {
 v1::JobEvent JobRun::ending() const {
   v1::JobEvent success;
   success.mutable_ended()->set_state(v1::JOB_STATE_SUCCEEDED);
-  return stop_reason_ ? ending_with(*stop_reason_) : success;
+  return stop_reason_ ? ending_with({stop_reason_->kind(), in_users_terms(stop_reason_->what())})
+                      : success;
 }
 
 void JobRun::finish() {
@@ -184,8 +190,10 @@ void JobRun::finish() {
     // The first error stands, and a cancellation is none.
     if (!stop_reason_ || stop_reason_->kind() == Kind::kCancelled) stop_reason_ = current_error();
   }
+  job_.mutable_progress()->clear_stage();
+  const v1::JobEvent last = ending();
   close_folder();
-  report(ending());
+  report(last);
 }
 
 void JobRun::guarded(const std::function<void()>& step) {

@@ -120,6 +120,8 @@ class JobRun {
   virtual void look() = 0;
   /// Writes the result, as the job will have `ended`, and has the files delivered.
   virtual void wind_up(const v1::Job& ended) = 0;
+  /// A message, without the paths that only this run knows.
+  virtual std::string in_users_terms(const std::string& text) const = 0;
   /// Lets go of the working folder.
   virtual void close_folder() = 0;
 

@@ -62,7 +62,7 @@ int run(int argc, char** argv) {
   // A parent's token is the only one that counts, whatever else the environment names.
   const bool has_parent = service.ready_fd >= 0;
   options.coordinator =
-      has_parent ? Endpoint{address, token_from_environment()} : security.endpoint(address);
+      has_parent ? Endpoint{address, token_from_environment()} : security.client_endpoint(address);
   options.metrics_listen = parse_address(service.metrics_listen, "--metrics-listen");
   options.name = flags.name.empty() ? host_name() : flags.name;
   check_label("--node-name", options.name, 255);

@@ -74,8 +74,12 @@ class Node {
                       status.ok() ? "it hung up" : status.error_message());
       if (site_.is_private) return exit_status(Kind::kFailed);
       const grpc::StatusCode code = status.error_code();
-      if (code == grpc::UNAUTHENTICATED || code == grpc::FAILED_PRECONDITION ||
-          code == grpc::INVALID_ARGUMENT)
+      const bool refused_before = std::exchange(refused_, code == grpc::UNAUTHENTICATED);
+      if (refused_ && !refused_before && options_.coordinator.finds_token) {
+        run_until(Clock::now() + kTimeToKeepToken, [&] { return told_to_stop_; });
+        continue;
+      }
+      if (refused_ || code == grpc::FAILED_PRECONDITION || code == grpc::INVALID_ARGUMENT)
         fail(Kind::kInvalid, "the coordinator at {} turned this node away: {}",
              options_.coordinator.address.text(), status.error_message());
       // Something that answers and will not talk is unlikely to change its mind soon.
@@ -281,6 +285,7 @@ class Node {
   std::map<std::string, std::unique_ptr<JobRun>> runs_;
   MemoryBudget capacity_;
   bool welcomed_ = false;
+  bool refused_ = false;  ///< For its token, at the last try.
   bool told_to_stop_ = false;
 };
 

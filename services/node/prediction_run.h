@@ -29,7 +29,7 @@ class PredictionRun final : public JobRun {
 
   void prepare();
   void take_inputs(v1::PredictionSpec& asked, const std::stop_token& stop) const;
-  std::string in_users_terms(const std::string& text) const;
+  std::string in_users_terms(const std::string& text) const override;
   void take_plan();
   void start_predictor();
   std::optional<Device> lease_gpu();

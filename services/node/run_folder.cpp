@@ -13,8 +13,8 @@
 namespace millrace {
 
 RunFolder::RunFolder(const Path& folder, bool overwrite, bool resume)
-    : folder_(folder), lock_(lock_out_folder(folder, overwrite || resume)) {
-  if (!resume) remove_checkpoints(folder);
+    : lock_(lock_out_folder(folder, overwrite || resume)), folder_(lasting_path(lock_.get())) {
+  if (!resume) remove_checkpoints(folder_);
 }
 
 void RunFolder::rewind(const std::vector<v1::Epoch>& epochs) {

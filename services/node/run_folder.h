@@ -19,6 +19,12 @@ class RunFolder {
   /// Its checkpoints go at once, unless the job is to `resume`: a restart must not find them.
   RunFolder(const Path& folder, bool overwrite, bool resume);
 
+  /// Leads to this folder wherever it is moved, so that no write lands in another run's.
+  const Path& path() const { return folder_; }
+
+  /// Where the user finds it.
+  Path location() const { return current_path(lock_.get()); }
+
   /// Makes these the history's only epochs, when the workers start or start again.
   void rewind(const std::vector<v1::Epoch>& epochs);
 
@@ -31,8 +37,8 @@ class RunFolder {
  private:
   void write_history();
 
-  Path folder_;
   UniqueFd lock_;
+  Path folder_;
   std::optional<OutputFile> history_;  ///< Absent while the files are still an earlier run's.
   std::uint64_t history_bytes_ = 0;
   std::string unwritten_history_;

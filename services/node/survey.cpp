@@ -11,6 +11,7 @@ namespace {
 v1::Survey survey_job(v1::JobSpec spec, v1::Survey survey, const GpuList& gpus,
                       const Surveyor& node) {
   if (node.site.worker_ports) survey.set_worker_ports(port_count(*node.site.worker_ports));
+  survey.set_disk_free_bytes(free_space(node.site.state));
   *survey.mutable_gpus() = to_message(gpus);
   if (spec.has_prediction()) {
     if (!spec.has_threads()) spec.set_threads(node.cores);

@@ -1,5 +1,7 @@
 #include "services/node/training_run.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -165,6 +167,15 @@ void TrainingRun::open_folder() {
   get_ready();
 }
 
+Path TrainingRun::out_dir() const {
+  return folder_ ? folder_->path() : planned_->config().out_dir;
+}
+
+std::string TrainingRun::in_users_terms(const std::string& text) const {
+  if (!folder_) return text;
+  return absl::StrReplaceAll(text, {{folder_->path().native(), folder_->location().native()}});
+}
+
 void TrainingRun::get_ready() {
   kill_at_ = Deadline::max();
   if (!leads()) {
@@ -174,7 +185,9 @@ void TrainingRun::get_ready() {
   step_ = Step::kChoosing;
   preparing_.start(
       [this](const std::stop_token& stop) {
-        return choose_starting_point(order_, planned_->config(), data_.shared, *node_.files, stop);
+        JobConfig config = planned_->config();
+        config.out_dir = out_dir();
+        return choose_starting_point(order_, config, data_.shared, *node_.files, stop);
       },
       node_.wake);
 }
@@ -197,8 +210,7 @@ void TrainingRun::on_begin(const v1::Begin& begin) {
   if (leads() || start_.steps == 0) return;
   preparing_.start(
       [this, steps = start_.steps](const std::stop_token& stop) {
-        node_.files->fetch(order_.job_id(), checkpoint_name(steps), planned_->config().out_dir,
-                           stop);
+        node_.files->fetch(order_.job_id(), checkpoint_name(steps), out_dir(), stop);
         return StartingPoint{steps, {}, {}};
       },
       node_.wake);
@@ -212,8 +224,7 @@ void TrainingRun::start_workers() {
   if (queue_used_ || start_.steps > 0) renew_queue(config, data_, start_.steps);
   queue_ = BatchQueue::attach(queue_memory_.emplace(data_.shared.map(kBatchQueue)).bytes());
   all_sampled_ = false;
-  data_.shared.checkpoint =
-      start_.steps > 0 ? config.out_dir / checkpoint_name(start_.steps) : Path();
+  data_.shared.checkpoint = start_.steps > 0 ? out_dir() / checkpoint_name(start_.steps) : Path();
   for (v1::Epoch& epoch : start_.history) {
     if (!job_.plan().labelled()) epoch.clear_train_accuracy();
     epoch.set_positive_class(data_.positive_class);
@@ -270,7 +281,7 @@ void TrainingRun::match_samplers() {
 }
 
 bool TrainingRun::complete(v1::Assignment& assignment, const CrewMember& worker) const {
-  assignment.mutable_spec()->set_out_dir(planned_->config().out_dir.native());
+  assignment.mutable_spec()->set_out_dir(out_dir().native());
   *assignment.mutable_shape() = to_message(data_.shared.shape);
   for (const int fd : data_.shared.descriptors) assignment.add_descriptors(fd);
   assignment.set_holds_graph(worker.seat.graph_home == GraphHome::kGpu);
@@ -279,6 +290,7 @@ bool TrainingRun::complete(v1::Assignment& assignment, const CrewMember& worker)
   assignment.set_host(order_.host());
   const Fingerprint& fingerprint = data_.shared.fingerprint;
   assignment.mutable_fingerprint()->insert(fingerprint.begin(), fingerprint.end());
+  assignment.mutable_stamps()->insert(data_.shared.stamps.begin(), data_.shared.stamps.end());
   assignment.set_checkpoint(data_.shared.checkpoint.native());
   return step_ != Step::kHalting;
 }
@@ -305,6 +317,7 @@ void TrainingRun::on_trouble(const CrewMember& worker, const v1::AttachRequest& 
   const std::string name = worker.name();
   reap();  // If another worker has died, this error may only follow from that.
   if (step_ == Step::kHalting || all_trained_) return;
+  data_.shared.check_unchanged();  // Likewise.
   if (message.has_failure()) {
     const Error error = from_message(message.failure());
     fail(error.kind(), "{}: {}", name, error.what());
@@ -334,6 +347,7 @@ void TrainingRun::on_end(const CrewMember& worker, const ExitStatus& status) {
     if (worker.saves()) all_sampled_ = all_trained_ = true;
     return;
   }
+  data_.shared.check_unchanged();  // A file that is cut short gives a bus error.
   if (worker.trial) step_ = Step::kLoading;
   if (samples && queue_) queue_->reclaim(sampler_owner(planned_->config(), worker.seat.rank));
   suffer(worker.setback(status), /*rollback=*/!samples && !worker.trial);
@@ -377,13 +391,20 @@ bool TrainingRun::work() {
 }
 
 void TrainingRun::look() {
+  if (!all_trained_) guarded([&] { data_.shared.check_unchanged(); });
   if (!stop_reason_ && step_ != Step::kHalting) crew_.watch(job_.spec().stall_seconds());
   stuck_ = step_ == Step::kRunning && crew_.all_waiting();
   crew_.sum_progress(*job_.mutable_progress());
   job_.mutable_progress()->set_queue_depth(queue_ ? queue_->depth() : 0);
 }
 
-void TrainingRun::wind_up(const v1::Job& ended) {
+void TrainingRun::wind_up(const v1::Job& given) {
+  v1::Job ended = given;
+  if (folder_ && folder_->location() != full_path(planned_->config().out_dir)) {
+    warn(fmt::format("{} was moved, and the job's files are in {}.",
+                     planned_->config().out_dir.native(), folder_->location().native()));
+    ended.mutable_spec()->set_out_dir(folder_->location().native());
+  }
   // The files go out even if the result cannot be written.
   guarded([&] {
     if (folder_) folder_->write_result(ended);

@@ -47,7 +47,8 @@ class TrainingRun final : public JobRun {
   bool complete(v1::Assignment& assignment, const CrewMember& worker) const override;
   void hear(CrewMember& worker, const v1::AttachRequest& message) override;
   void look() override;
-  void wind_up(const v1::Job& ended) override;
+  void wind_up(const v1::Job& given) override;
+  std::string in_users_terms(const std::string& text) const override;
   void close_folder() override { folder_.reset(); }
 
   void take_order(const v1::Order& order);
@@ -57,6 +58,7 @@ class TrainingRun final : public JobRun {
   void announce_workers(const v1::Order& order);
   void advance();
   void open_folder();
+  Path out_dir() const;
   void get_ready();
   void report_ready();
   void on_begin(const v1::Begin& begin);

@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 
@@ -35,9 +34,9 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def deploy(tmp_path_factory):
-    """A copy of deploy/, with the token that the user makes."""
+    """A copy of deploy/, with the secrets that the user makes."""
     folder = shutil.copytree(ROOT / "deploy", tmp_path_factory.mktemp("copy") / "deploy")
-    (folder / "kubernetes/base/token").write_text(os.urandom(32).hex() + "\n")
+    subprocess.run([folder / "kubernetes/make-secrets"], check=True)
     return folder
 
 

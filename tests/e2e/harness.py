@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 from safetensors.numpy import load
+from service_api import HOME
 from victims import named_shared_memory
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("MILLRACE_TEST_BUILD") or ROOT / "build").resolve() / "bin"
 MILLRACE = BIN / "millrace"
 # No environment is activated, and nothing of the test runner's leaks in. Any GPU is hidden.
-ENV = {"PATH": "/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": ""}
+ENV = {"PATH": "/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": "", "HOME": HOME}
 # Only the sanitizers' options pass, for the programs of build/sanitizers.
 ENV |= {name: text for name, text in os.environ.items() if name.endswith("SAN_OPTIONS")}
 SMALL = ["--fanout", "5", "5", "--hidden", "32", "--batch-size", "128"]

@@ -29,6 +29,7 @@ class Network:
         self.folder, self.graph = folder, graph
         self.prefix = f"millrace-{uuid.uuid4().hex[:8]}-"
         self.env = harness.ENV | {"MILLRACE_TOKEN": uuid.uuid4().hex, "MILLRACE_SERVER": SERVER}
+        self.env["MILLRACE_PLAINTEXT"] = "1"
         self.hosts, self.processes = [], {}
 
     def start_coordinator(self, *flags):

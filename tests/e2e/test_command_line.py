@@ -1,5 +1,6 @@
 """What users type, and the files that they point at."""
 
+import json
 import resource
 import subprocess
 from pathlib import Path
@@ -68,3 +69,10 @@ def test_ids_that_differ_come_out_of_predict_different():
     millrace("predict", "run", "--out", "p.csv")
     written = pyarrow.csv.read_csv("p.csv")["id"].to_pylist()
     assert sorted(written) == sorted(["'" + node for node in ids[:3]] + ["'plain"])
+
+
+def test_a_job_file_may_spell_a_character_as_json_does(graph):
+    name = "run \U0001f680 \\ud83d"
+    Path("job.json").write_text(json.dumps({"dataset": str(graph), "name": name, "max_steps": 1}))
+    train("job.json", "--out", "run")
+    assert "\U0001f680" not in Path("job.json").read_text()

@@ -148,8 +148,9 @@ def test_watchers_are_limited_and_those_that_never_read_hold_nobody_up(serve):
     assert "256 watchers" in refusal("RESOURCE_EXHAUSTED", service.api.WatchJob, job_id=queued)
     # Far more than their windows hold.
     wait_for(lambda: service.api.job(blocker).last_sequence > 200)
-    service.api.CancelJob(job_id=blocker)
-    wait_for(lambda: service.state_of(queued) == "succeeded")
+    assert service.json("cancel", blocker)["jobs"][0]["state"] == "cancelled"
+    assert service.json("submit", "graph", "--epochs", 1, "--wait")["state"] == "succeeded"
+    assert service.state_of(queued) == "succeeded"
     assert "256 watchers" in refusal("RESOURCE_EXHAUSTED", service.api.WatchJob, job_id=queued)
     events = [event.sequence for news in stalled[0] for event in news.events]
     assert events[-1] == service.api.job(blocker).last_sequence

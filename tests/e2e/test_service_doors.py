@@ -1,14 +1,21 @@
 """Who may call a server, where its jobs may go, and how much it takes."""
 
+import fcntl
 import os
+import resource
 import shutil
+import signal
+import socket
 import subprocess
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
+import harness
 import pytest
-from harness import BIN, ENV, SMALL, living_in_session, millrace, wait_for
-from service_api import Api, schema
+from harness import BIN, ENV, MILLRACE, SMALL, living_in_session, millrace, wait_for
+from imports import write
+from service_api import HOME, Api, schema, state_of
 from serving import ENDLESS, QUICK, refusal
 
 TOKEN = "c0ffee-and-enough-more-to-be-long"
@@ -24,9 +31,79 @@ def test_another_address_needs_a_token_or_insecure(serve):
     assert "anybody who can reach" in serve(*everywhere, "--insecure").log
 
 
+def test_a_server_makes_a_token_that_only_its_owners_clients_find(serve, tmp_path):
+    service = serve()
+    (file,) = Path(HOME).glob(f".millrace/token-*-{service.api.port}")
+    first = file.read_text()
+    assert [path.stat().st_mode & 0o777 for path in (file, file.parent)] == [0o600, 0o700]
+    refusal("UNAUTHENTICATED", Api(service.address, "").ListJobs)
+    stranger = service.env | {"HOME": str(tmp_path)}
+    assert "lacks the server's token" in service.run("jobs", env=stranger, status=2).stderr
+    service.add_node("second")
+    watcher = service.background("millrace", "watch", service.submit(epochs=100))
+    wait_for(watcher.log.read_text)
+    os.kill(service.pid("coordinator"), signal.SIGKILL)
+    assert watcher.wait(60) == 0
+    wait_for(lambda: len(service.api.ListNodes().nodes) == 2)
+    assert file.read_text() != first
+    assert first.strip() not in service.log
+    service.process.terminate()
+    service.process.wait()
+    assert not file.exists()
+    assert Api(serve("--insecure").address, "").ListJobs().total_size == 1
+
+
+def test_a_token_crosses_a_network_in_clear_text_only_if_the_user_says_so():
+    env = ENV | {"MILLRACE_TOKEN": TOKEN}
+    for command in (
+        ["millrace", "serve", "--listen", "0.0.0.0:0"],
+        ["millrace", "jobs", "--server", "0.0.0.0:1"],
+        ["millrace-node", "--coordinator", "0.0.0.0:1"],
+    ):
+        done = subprocess.run([BIN / command[0], *command[1:]], env=env, capture_output=True)
+        assert (done.returncode, b"--plaintext" in done.stderr) == (2, True)
+
+
+def test_idle_connections_past_the_limit_of_files_fail_no_job(serve, monkeypatch):
+    script = write("limited", f'#!/bin/sh\nulimit -Sn 64 && ulimit -Hn 300 && exec {MILLRACE} "$@"')
+    script.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setattr(harness, "MILLRACE", script.resolve())
+        service = serve()
+    assert resource.prlimit(service.pid("coordinator"), resource.RLIMIT_NOFILE) == (300, 300)
+    job = service.submit(epochs=20)
+    with ExitStack() as stack:
+        for _ in range(320):
+            stack.enter_context(socket.create_connection(("127.0.0.1", service.api.port)))
+        assert service.ending(job) == "succeeded"
+    wait_for(
+        lambda: (
+            "succeeded"
+            in subprocess.run(
+                [MILLRACE, "jobs"], env=service.env, capture_output=True, text=True
+            ).stdout
+        )
+    )
+
+
+def test_a_server_whose_stderr_nobody_reads_goes_on_and_stops(graph):
+    read_end, write_end = os.pipe()
+    fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, 4096)
+    command = [MILLRACE, "serve", "--listen", "127.0.0.1:0", "--data-root", graph.parent]
+    with subprocess.Popen(command, env=ENV, stderr=write_end) as server, open(read_end) as log:
+        try:
+            api = Api(next(line for line in log if "ready for jobs" in line).split()[-1])
+            os.write(write_end, b"x" * 4096)
+            assert state_of(api.finish(api.SubmitJob(spec=QUICK).job.id)) == "succeeded"
+        finally:
+            server.terminate()
+        assert server.wait(20) == 0
+    os.close(write_end)
+
+
 def test_every_call_and_every_node_needs_the_token_and_nothing_shows_it(serve):
-    service = serve("--listen", "0.0.0.0:0", token=TOKEN)
-    for token in (None, "", TOKEN[:-1], TOKEN.upper()):
+    service = serve("--listen", "0.0.0.0:0", "--plaintext", token=TOKEN)
+    for token in ("", TOKEN[:-1], TOKEN.upper()):
         stranger = Api(service.address, token)
         for method in schema().FindServiceByName("millrace.v1.JobService").methods:
             refusal("UNAUTHENTICATED", getattr(stranger, method.name))

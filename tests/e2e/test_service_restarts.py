@@ -4,13 +4,14 @@ import json
 import os
 import re
 import resource
-import shutil
 import signal
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import grpc
+import harness
 import pytest
 from harness import (
     SMALL,
@@ -23,7 +24,9 @@ from harness import (
     train,
     wait_for,
 )
+from imports import write
 from service import flood
+from service_api import state_of
 from serving import ENDLESS, QUICK, refusal
 
 LONG = {"epochs": 200}
@@ -275,20 +278,56 @@ def test_a_backup_of_a_running_service_restores_its_models_and_its_running_job(s
     done = service.api.finish(service.submit()).id
     running = service.submit(**ENDLESS, checkpoint_steps=100, keep_checkpoints=1000)
     wait_for(lambda: list((state / "jobs" / running).glob("*.ckpt")))
-    backup.mkdir()
-    with (
-        closing(sqlite3.connect(state / "jobs.db")) as live,
-        closing(sqlite3.connect(backup / "jobs.db")) as copy,
-    ):
-        live.backup(copy)
-    shutil.copytree(state / "jobs", backup / "jobs", ignore=shutil.ignore_patterns("*.partial"))
+    assert "has 2 jobs" in millrace("backup", backup, "--state", state).stdout
+    assert sorted(os.listdir(backup)) == ["jobs", "jobs.db"]
+    assert "already exists" in millrace("backup", backup, "--state", state, status=2).stderr
     model = service.model(done)
     service.close()
     state.rename(tmp_path / "lost")
-    backup.rename(state)
-    restored = serve()
+    restored = serve("--state", backup)
     assert restored.model(done) == model
+    assert Path(restored.json("status", done)["model"]).read_bytes() == model
     wait_for(lambda: "from the checkpoint of step" in restored.log_of(running))
+    restored.run("cancel", running)
+    assert restored.json("predict", done, "--submit", "--wait")["state"] == "succeeded"
+    assert not state.exists()
+
+
+def test_a_job_waits_for_room_on_a_full_disk_and_says_so(serve, tmp_path, monkeypatch):
+    state = tmp_path / "state"
+    state.mkdir()
+    mounted = f'mount -t tmpfs -o size=24m tmpfs {state} && exec {harness.MILLRACE} "$@"'
+    words = "unshare --map-root-user --mount sh -c"
+    if subprocess.run([*words.split(), "true"], capture_output=True).returncode != 0:
+        pytest.skip("this host allows no mount namespace")
+    script = write("in-tmpfs", f"#!/bin/sh\nexec {words} '{mounted}' sh \"$@\"")
+    script.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setattr(harness, "MILLRACE", script.resolve())
+        service = serve()
+    filler = Path(f"/proc/{service.process.pid}/root{state}/filler")
+    small = service.api.finish(service.submit()).id
+    job = service.submit(fanout=[2, 2, 2], hidden=400, epochs=6)
+    service.wait_until_training(job)
+    with pytest.raises(OSError, match="No space"):
+        filler.write_bytes(bytes(24 << 20))
+    service.wait_until_waiting(job, "^room")
+    assert "steps/s" not in service.run("jobs").stdout
+    service.run("delete", small)
+    os.truncate(filler, filler.stat().st_size - 500_000)  # Enough to start, and not to save.
+    service.wait_until_waiting(job, "^room on a disk: .*No space left")
+    filler.unlink()
+    ended = service.api.finish(job)
+    assert (state_of(ended), ended.faults) == ("succeeded", 0)
+
+
+def test_an_upload_that_fails_is_tried_again(serve):
+    service = serve()
+    (service.state / "jobs").write_text("in the way")
+    job = service.submit()
+    wait_for(lambda: "take its files" in service.api.job(job).progress.stage)
+    (service.state / "jobs").unlink()
+    assert (service.ending(job), bool(service.model(job))) == ("succeeded", True)
 
 
 def test_stop_seconds_is_how_long_a_drain_waits_for_a_slow_batch(serve):

@@ -1,66 +1,18 @@
 // Damages small files at random and imports them. Each must give a sound dataset, or a refusal and
-// no dataset. MILLRACE_FUZZ_ROUNDS sets how many of each kind, and --gtest_random_seed which.
+// no dataset.
 
 #include <gtest/gtest.h>
 #include <zip.h>
-
-#include <cstdlib>
-#include <map>
-#include <random>
 
 #include "base/arithmetic.h"
 #include "engine/dataset/check.h"
 #include "importers/import.h"
 #include "importers/sources/recognise.h"
 #include "tests/support/files.h"
+#include "tests/support/fuzzer.h"
 
 namespace millrace::importers {
 namespace {
-
-using namespace std::string_view_literals;
-using Files = std::map<std::string, std::string>;
-
-constexpr std::array kTokens{","sv,
-                             ";"sv,
-                             "\t"sv,
-                             " "sv,
-                             R"(")"sv,
-                             R"("")"sv,
-                             "\n"sv,
-                             "\r"sv,
-                             "\r\n"sv,
-                             "#"sv,
-                             "%"sv,
-                             "-"sv,
-                             "."sv,
-                             "["sv,
-                             "]"sv,
-                             "("sv,
-                             ")"sv,
-                             "'"sv,
-                             "0"sv,
-                             "1"sv,
-                             "7"sv,
-                             "e9"sv,
-                             "nan"sv,
-                             "inf"sv,
-                             "true"sv,
-                             "id"sv,
-                             "label"sv,
-                             "source"sv,
-                             "split"sv,
-                             "\0"sv,
-                             "\xFF"sv,
-                             "\xEF\xBB\xBF"sv,
-                             "4294967296"sv,
-                             "9223372036854775808"sv,
-                             "99999999999999999999"sv,
-                             ">"sv,
-                             "U"sv,
-                             "f"sv,
-                             "u"sv,
-                             "True"sv,
-                             "\xFF\xFF\xFF\x7F"sv};
 
 template <class T>
 std::string npy(std::string_view type, std::string_view shape, const std::vector<T>& values,
@@ -85,56 +37,10 @@ class Fuzz : public testing::Test {
  protected:
   /// Each sample is a folder's files or, if `zipped`, an archive's members.
   void run(const std::vector<Files>& samples, bool zipped = false) {
-    const char* const asked = secure_getenv("MILLRACE_FUZZ_ROUNDS");
-    const int rounds = asked ? std::stoi(asked) : 200;
-    for (const Files& sample : samples) ASSERT_EQ(attempt(sample, zipped), "");
-    int refused = 0;
-    for (int round = 0; round < rounds && !HasFailure(); ++round) {
-      Files files = samples[below(samples.size())];
-      std::string& victim = std::next(files.begin(), static_cast<int>(below(files.size())))->second;
-      for (std::size_t changes = 1 + below(3); changes > 0; --changes) damage(victim);
-      SCOPED_TRACE(testing::PrintToString(files));
-      if (!attempt(files, zipped).empty()) ++refused;
-    }
-    // Otherwise the damage is too slight or too heavy to explore the readers.
-    EXPECT_GT(refused, rounds / 50);
-    EXPECT_LT(refused, rounds - rounds / 50);
+    fuzzer_.run(samples, [&](const Files& files) { return attempt(files, zipped); });
   }
 
  private:
-  std::size_t below(std::size_t bound) { return random_() % bound; }
-
-  void damage(std::string& bytes) {
-    const std::size_t at = below(bytes.size() + 1);
-    const std::string_view token = kTokens.at(below(kTokens.size()));
-    if (bytes.starts_with("\x93NUMPY") && below(2) == 0) {
-      // An array of another length is refused at once, so its values need changes of their own.
-      bytes[bytes.size() - 1 - below(std::min<std::size_t>(bytes.size(), 24))] =
-          static_cast<char>(below(6) - 1);
-      return;
-    }
-    switch (below(7)) {
-      case 0:
-        bytes.insert(at, token);
-        break;
-      case 1:
-        bytes.erase(at, 1 + below(8));
-        break;
-      case 2:
-        bytes.insert(at, bytes.substr(below(bytes.size() + 1), below(40)));
-        break;
-      case 3:
-        bytes.resize(at);
-        break;
-      case 4:
-        bytes.replace(at, 1, 1, static_cast<char>(random_()));
-        break;
-      default:
-        bytes.replace(at, token.size(), token);
-    }
-  }
-
-  /// Returns the refusal, if there is one.
   std::string attempt(const Files& files, bool zipped) {
     const TempDir folder;
     ImportOptions options;
@@ -145,8 +51,8 @@ class Fuzz : public testing::Test {
     } else {
       for (const auto& [name, bytes] : files) write_text(folder / "in" / name, bytes);
     }
-    options.undirected = below(2) == 0;
-    if (below(2) == 0) options.fill = 0;
+    options.undirected = fuzzer_.below(2) == 0;
+    if (fuzzer_.below(2) == 0) options.fill = 0;
     Progress progress;
     try {
       Report unused;
@@ -165,7 +71,7 @@ class Fuzz : public testing::Test {
     return "";
   }
 
-  std::mt19937_64 random_{static_cast<std::uint64_t>(GTEST_FLAG_GET(random_seed))};
+  Fuzzer fuzzer_;
 };
 
 TEST_F(Fuzz, EdgeLists) {
@@ -175,6 +81,10 @@ TEST_F(Fuzz, EdgeLists) {
        {{"edges", "% sym posweighted\n1 2 0.5 99\n2 3 1.5 99\n3 1 2 99\n"}},
        {{"edges",
          "My graph;;\r\nSource;Target;Weight\r\n\"a;b\";c;0,5\r\n;;\r\nc;\"d \"\"e\"\"\";2\r\n"}},
+       {{"edges", "a b {'weight': 1.5}\nb c {'k': 'x', 'weight': np.float64(2.0)}\nc a {}\n"}},
+       {{"edges", "1::11::5::978300760\n2::11::3::978301968\n"}},
+       {{"edges", "Source,Target,Type\n\"a \",007,Undirected\n+1,a,Undirected\n"}},
+       {{"edges/day=1/0", "src,dst\n1,2\n"}, {"edges/day=2/0", "src,dst\n3,1\n"}},
        {{"edges-1", "src,dst\n1,2\n2,3\n"}, {"edges-2", "src,dst\n3,1\n"}}});
 }
 

@@ -48,8 +48,11 @@ spec:
             - --state=/var/lib/millrace
             - --data-root=/data
             - --log-format=json
+            - --tls-cert=/secrets/millrace/tls.crt
+            - --tls-key=/secrets/key/tls.key
           env:
             - {name: MILLRACE_TOKEN_FILE, value: /secrets/millrace/token}
+            - {name: MILLRACE_TLS_CA, value: /secrets/millrace/tls.crt}
           ports:
             - {name: grpc, containerPort: 7470}
             - {name: metrics, containerPort: 7471}
@@ -76,12 +79,15 @@ spec:
             - {name: state, mountPath: /var/lib/millrace}
             - {name: data, mountPath: /data, readOnly: true}
             - {name: token, mountPath: /secrets/millrace, readOnly: true}
+            - {name: key, mountPath: /secrets/key, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: data
           persistentVolumeClaim: {claimName: millrace-data, readOnly: true}
         - name: token
           secret: {secretName: millrace-token, defaultMode: 0440}
+        - name: key
+          secret: {secretName: millrace-key, defaultMode: 0440}
         - name: tmp
           emptyDir: {}
   volumeClaimTemplates:

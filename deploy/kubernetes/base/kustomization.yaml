@@ -1,5 +1,5 @@
 # What the cpu and gpu overlays share. Name the image in those, since they find it by this name.
-#   openssl rand -hex 32 > deploy/kubernetes/base/token
+# ../make-secrets writes the token and the certificate.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: millrace
@@ -11,4 +11,6 @@ resources:
   - network-policy.yaml
 secretGenerator:
   - name: millrace-token
-    files: [token]
+    files: [token, tls.crt]
+  - name: millrace-key
+    files: [tls.key]

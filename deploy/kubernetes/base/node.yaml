@@ -40,6 +40,7 @@ spec:
             - --log-format=json
           env:
             - {name: MILLRACE_TOKEN_FILE, value: /secrets/millrace/token}
+            - {name: MILLRACE_TLS_CA, value: /secrets/millrace/tls.crt}
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
