@@ -18,6 +18,11 @@ constexpr auto kCurrencyWords =
     std::to_array<std::string_view>({"USD", "EUR", "GBP", "JPY", "CNY", "CHF", "CAD", "AUD", "NZD",
                                      "INR", "BRL", "MXN", "SEK", "NOK", "DKK", "PLN", "CZK", "HUF",
                                      "SGD", "HKD", "KRW", "ZAR", "TRY", "RUB", "kr",  "zł",  "Kč"});
+constexpr auto kUnits = std::to_array<std::string_view>(
+    {"mg",   "g",  "kg",   "lb",  "oz",   "mm",    "cm", "m",    "km",  "in",     "ft",  "mi",
+     "mile", "ml", "l",    "L",   "m²",   "sqft",  "ms", "s",    "sec", "second", "min", "minute",
+     "h",    "hr", "hour", "day", "week", "month", "yr", "year", "kB",  "KB",     "MB",  "GB",
+     "TB",   "°C", "°F",   "W",   "kW",   "kWh",   "hp", "cc",   "mph", "km/h",   "px"});
 constexpr std::array<std::string_view, 2> kMinuses{"-", "−"};
 
 /// Removes one of `words` from the start of the text, and returns it.
@@ -46,6 +51,21 @@ std::string_view strip_currency_word(std::string_view& text) {
     if (word.empty() || rest.size() + word.size() == text.size()) continue;
     text = rest;
     return word;
+  }
+  return {};
+}
+
+/// A unit of one letter stands apart from the number, since "4L" may be a model's name.
+std::string_view strip_unit(std::string_view& text) {
+  const std::size_t end = text.find_last_of("0123456789") + 1;
+  const std::string_view word = trimmed(text.substr(end));
+  if (word.empty() || text.size() == end + 1) return {};
+  for (const std::string_view unit : kUnits) {
+    const bool is_plural =
+        unit.size() > 1 && word.ends_with('s') && word.substr(0, word.size() - 1) == unit;
+    if (word != unit && !is_plural) continue;
+    text = text.substr(0, end);
+    return unit;
   }
   return {};
 }
@@ -137,7 +157,8 @@ std::optional<Amount> read_amount(std::string_view text, char decimal_mark) {
   if (currency.empty()) currency = strip_back(text, kCurrencies);
   if (currency.empty()) currency = strip_currency_word(text);
   take_sign();
-  const bool percent = currency.empty() && text.ends_with('%');
+  const std::string_view unit = currency.empty() ? strip_unit(text) : "";
+  const bool percent = currency.empty() && unit.empty() && text.ends_with('%');
   if (percent) text = trimmed(text.substr(0, text.size() - 1));
 
   const std::size_t mark = std::min(text.find(decimal_mark), text.size());
@@ -147,7 +168,8 @@ std::optional<Amount> read_amount(std::string_view text, char decimal_mark) {
   if (percent) *plain += "e-2";
   const std::optional<double> value = to_number(std::string_view(*plain), decimal_mark);
   if (!value) return std::nullopt;
-  return Amount{negative ? -*value : *value, currency, percent ? Amount::kPercent : Amount::kPlain};
+  return Amount{negative ? -*value : *value, currency, percent ? Amount::kPercent : Amount::kPlain,
+                unit};
 }
 
 }  // namespace millrace::importers

@@ -188,7 +188,8 @@ bool is_value(const std::string& cell) {
 
 /// A wide table has a column for each day, hour or percentile.
 bool may_head_numbers(const std::string& cell) {
-  return read_date(cell) != DateReadings() || cell.find_first_of(":%") != std::string::npos;
+  return read_date(cell) != DateReadings() || cell.find_first_of(":%") != std::string::npos ||
+         !read_amount(cell, '.').value_or(Amount()).unit.empty();
 }
 
 /// Tells titles and a header from rows.

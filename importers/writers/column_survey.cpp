@@ -17,10 +17,10 @@ namespace {
 constexpr std::array<std::string_view, 3> kOrderNames{"day first", "month first", "year first"};
 constexpr std::array<std::string_view, 3> kOrderFlags{"dmy", "mdy", "ymd"};
 
-void add_currency(std::array<std::string_view, 2>& extremes, std::string_view currency) {
-  if (currency.empty()) return;
-  extremes = {extremes[0].empty() ? currency : std::min(extremes[0], currency),
-              std::max(extremes[1], currency)};
+void add_symbol(std::array<std::string_view, 2>& extremes, std::string_view symbol) {
+  if (symbol.empty()) return;
+  extremes = {extremes[0].empty() ? symbol : std::min(extremes[0], symbol),
+              std::max(extremes[1], symbol)};
 }
 
 unsigned day_of_month(double seconds) {
@@ -184,7 +184,8 @@ double ColumnSurvey::add_text(std::string_view text, char decimal_mark, const Ro
   if (amount) {
     shows_mark_ = shows_mark_ || !other;
     if (other && other->value != amount->value) either_mark_.add(text, rows, row);
-    add_currency(currencies_, amount->currency);
+    add_symbol(currencies_, amount->currency);
+    add_symbol(units_, amount->unit);
     if (amount->form != Amount::kPlain || std::abs(amount->value) > 1)
       forms_.at(amount->form).add(text, rows, row);
     return add_number(amount->value, text, rows, row);
@@ -242,7 +243,8 @@ void ColumnSurvey::add(const ColumnSurvey& other) {
   list_width_ = std::max(list_width_, other.list_width_);
   shows_mark_ = shows_mark_ || other.shows_mark_;
   range_.add(other.range_);
-  for (const std::string_view currency : other.currencies_) add_currency(currencies_, currency);
+  for (const std::string_view currency : other.currencies_) add_symbol(currencies_, currency);
+  for (const std::string_view unit : other.units_) add_symbol(units_, unit);
 }
 
 class ColumnSurvey::Verdict {
@@ -259,6 +261,10 @@ class ColumnSurvey::Verdict {
     if (2 * seen.dates_ > seen.present_ || is_one_word_beside(seen.dates_, seen.not_date_))
       refuse_stray(seen.not_date_, seen.dates_, "dates");
     if (seen.padded_ > 0 && !seen.range_.has_fractions) return ColumnKind::kCategory;
+    // As "1 month" and "1 year" are, which name plans.
+    if (seen.units_[0] != seen.units_[1] && !seen.range_.has_fractions &&
+        seen.range_.spread() <= 512)
+      return ColumnKind::kCategory;
     if (seen.numbers_ < seen.present_) {
       check_mixture();
       return ColumnKind::kCategory;
@@ -317,11 +323,13 @@ class ColumnSurvey::Verdict {
                          has_comma ? "comma" : "point", has_comma ? "point" : "comma"));
     }
     check_units();
-    if (seen.currencies_[0] != seen.currencies_[1]) {
+    for (const auto& [symbols, what] :
+         {std::pair(seen.currencies_, "currency"), {seen.units_, "unit"}}) {
+      if (symbols[0] == symbols[1]) continue;
       fail(Kind::kInvalid,
-           "{} of {} has amounts in {} and in {}. Convert them to one currency, or put the "
-           "currency in a column of its own.",
-           table_->title(column_), table_->name, seen.currencies_[0], seen.currencies_[1]);
+           "{0} of {1} has amounts in {2} and in {3}. Convert them to one {4}, or put the {4} in a "
+           "column of its own.",
+           table_->title(column_), table_->name, symbols[0], symbols[1], what);
     }
   }
 

@@ -95,6 +95,7 @@ class ColumnSurvey {
   bool shows_mark_ = false;  ///< Some amount can be read with this decimal mark alone.
   ValueRange range_;
   std::array<std::string_view, 2> currencies_;  ///< The first and the last, by their bytes.
+  std::array<std::string_view, 2> units_;       ///< Likewise.
   std::array<Example, Amount::kForms> forms_;   ///< The plain one is above 1 in size.
   Example not_number_;
   Example not_date_;

@@ -218,8 +218,14 @@ def test_numbers_that_are_named_like_ids_are_categories():
 
 def test_many_words_among_numbers_are_a_question_unless_they_are_part_numbers():
     numbers = [str(100 * k) for k in range(12)]
-    assert "--missing=" in refusal(*table(x=numbers + ["pending", "<5", "12 kg"] * 3))
+    assert "--missing=" in refusal(*table(x=numbers + ["pending", "<5", "n/d"] * 3))
     assert column((numbers + ["PC 17599", "A/5 21171", "C85"] * 3) * 2)[0] == "category"
+
+
+def test_numbers_with_one_unit_are_numbers():
+    assert column(["1 year", "12 years", "2.5years", "NA"]) == ("number", [1, 12, 2.5, None])
+    assert column(["1 month", "1 year"])[0] == "category"
+    assert "in kg and in lb" in refusal(*table(x=["1.5 kg", "3 lbs"]))
 
 
 def test_a_node_named_total_is_no_row_of_totals():

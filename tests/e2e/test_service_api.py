@@ -14,6 +14,7 @@ from serving import ENDLESS, QUICK, refusal
 def grpcurl(service, method, request=None):
     data = [] if request is None else ["-d", json.dumps(request)]
     command = ["grpcurl", "-plaintext", *data, service.address, method]
+    command[1:1] = [f"-H={key}: {value}" for key, value in Api(service.address).metadata]
     text = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     return json.loads("[" + text.replace("}\n{", "},{") + "]")
 

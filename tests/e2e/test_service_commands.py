@@ -119,7 +119,7 @@ def test_a_client_and_a_server_of_different_releases_say_so():
 
 
 def test_a_node_of_another_release_is_turned_away(serve):
-    join = serve().api.channel.stream_stream("/millrace.v1.NodeService/Join")
+    join = serve("--insecure").api.channel.stream_stream("/millrace.v1.NodeService/Join")
     hello = message("JoinRequest", hello={"version": "7.0.0", "name": "n", "cores": 1})
     with pytest.raises(grpc.RpcError, match=r"7\.0\.0.* must be the same"):
         next(join(iter([hello.SerializeToString()])))

@@ -212,6 +212,6 @@ def test_jobs_whose_models_need_other_arrays_count_their_graph_once(serve):
     service = serve()
     jobs = [service.submit(**ENDLESS, threads=1, model=model) for model in ("sage", "gcn")]
     plans = [service.wait_until_training(job).plan for job in jobs]
-    shared = sum(item.size_bytes for item in plans[0].memory[:3])
+    shared = sum(item.bytes for item in plans[0].memory[:3])
     (node,) = service.api.ListNodes().nodes
     assert node.used_memory_bytes == sum(plan.needed_bytes for plan in plans) - shared

@@ -16,9 +16,9 @@ from safetensors.numpy import load_file, save_file
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_run_whose_folder_is_moved_leaves_the_next_one_there_alone(graph, start, restart):
-    out = Path("out").resolve()
-    first = start(graph, *SMALL, *FOREVER, "--out", out, "--checkpoint-steps", 5)
-    first.wait_until_training()
+    first = start(graph, *SMALL, *FOREVER, "--checkpoint-steps", 5)
+    out = first.out
+    wait_for(lambda: checkpoints(out))
     moved = out.rename(out.with_name("moved"))
     second = train(graph, *SMALL, "--epochs", 1, "--hidden", 8, "--out", out)
     files = {path: path.read_bytes() for path in out.iterdir()}
@@ -85,9 +85,9 @@ def test_a_split_that_repeats_a_hub_fits_the_default_slot(own_graph):
 
 @pytest.mark.parametrize(("features", "classes"), [(4, 100_000), (100_000, 2)])
 def test_a_wide_model_predicts_in_about_the_memory_that_it_trained_in(features, classes):
-    flags = ["--nodes", 300, "--features", features, "--classes", classes]
-    millrace("dataset", "generate", "g", *flags)
-    np.resize(np.arange(2), 300).tofile("g/label.bin")
+    millrace("dataset", "generate", "g", "--nodes", 300, "--features", features, "--classes", 2)
+    meta = Path("g/meta.txt")
+    meta.write_text(meta.read_text().replace("NUM_CLASS\t2", f"NUM_CLASS\t{classes}"))
     small = ["--fanout", 2, 2, "--hidden", 8, "--batch-size", 16, "--max-steps", 2, "--no-eval"]
     planned = train("g", *small, "--out", "run")["plan"]["needed_bytes"]
     command = ["predict", "run", "--out", "p.csv", "--memory-limit", 2 * planned]

@@ -16,14 +16,14 @@ QUICK = {"fanout": [3, 3], "hidden": 8, "batch_size": 64}
 
 
 class Server:
-    def __init__(self):
-        self.address = "127.0.0.1:0"
+    def __init__(self, env):
+        self.address, self.env = "127.0.0.1:0", env
         self.start()
 
     def start(self):
         with Path("log").open("w") as log:
             command = [PROGRAM, "serve", "--listen", self.address]
-            self.process = subprocess.Popen(command, stderr=log, env={"MILLRACE_TOKEN": TOKEN})
+            self.process = subprocess.Popen(command, stderr=log, env=self.env)
         while not (found := re.search(r"serving jobs on ([\d.:]+\d)", Path("log").read_text())):
             assert self.process.poll() is None, Path("log").read_text()
             time.sleep(0.02)
@@ -37,7 +37,7 @@ class Server:
 @pytest.fixture
 def server(monkeypatch):
     run("dataset", "generate", "graph", "--nodes", 1000, "--features", 8)
-    started = Server()
+    started = Server({"MILLRACE_TOKEN": TOKEN})
     monkeypatch.setenv("MILLRACE_SERVER", started.address)
     monkeypatch.setenv("MILLRACE_TOKEN", TOKEN)
     yield started
@@ -186,3 +186,26 @@ def test_masked_labels_are_none_and_the_current_folder_stays_where_it_is():
         )
     assert np.fromfile("label.bin", "i8").tolist() == [0, 1, -1]
     assert all(path.is_file() for path in Path().iterdir())
+
+
+def test_the_owners_client_finds_the_token_that_a_server_makes(tmp_path, monkeypatch):
+    monkeypatch.delenv("MILLRACE_TOKEN", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run("dataset", "generate", "graph", "--nodes", 1000, "--features", 8)
+    server = Server({"HOME": str(tmp_path)})
+    try:
+        with millrace.Client(server.address) as client:
+            job = client.submit("graph", epochs=1, **QUICK)
+            server.stop()
+            server.start()
+            assert client.watch(job, progress=False).model.steps > 0
+        monkeypatch.setenv("HOME", str(tmp_path / "another"))
+        with pytest.raises(millrace.ServerError, match="lacks the server's token"):
+            millrace.Client(server.address)
+    finally:
+        server.stop()
+
+
+def test_a_token_goes_to_another_host_in_clear_text_only_if_the_user_says_so():
+    with pytest.raises(ValueError, match="plaintext=True"):
+        millrace.Client("0.0.0.0:1", token=TOKEN)
