@@ -32,7 +32,9 @@ def import_table(table, folder, *flags):
     links = "".join(f"{ids[i]},{ids[i // n]}\n" for i in range(1, len(ids)) for n in (2, 7))
     with open("nodes.csv", "w", newline="") as file:
         csv.writer(file).writerows([list(table), *zip(*table.values(), strict=True)])
-    dataset = imported(write("edges.csv", "src,dst\n" + links), "--features", "nodes.csv", *flags)
+    direction = [] if "--undirected" in flags else ["--directed"]
+    edges = write("edges.csv", "src,dst\n" + links)
+    dataset = imported(edges, "--features", "nodes.csv", *direction, *flags)
     dataset.folder = dataset.folder.rename(folder)
     return dataset
 

@@ -40,8 +40,8 @@ def test_a_hub_repeated_among_the_seeds_trains_with_all_its_neighbours(own_graph
     np.array([*[degrees.argmax()] * 990, *range(10)], np.uint32).tofile(own_graph / "train_set.bin")
     flags = [own_graph, "--fanout", -1, -1, "--hidden", 4, "--epochs", 1, "--no-eval"]
     flags += ["--batch-size", 1000]
-    assert "Raise --slot-bytes" in train(*flags, status=1)["error"]
-    assert train(*flags, "--slot-bytes", "64M")["edges_per_batch"] > 2 * degrees.sum()
+    assert train(*flags)["edges_per_batch"] > 2 * degrees.sum()
+    assert "Raise --slot-bytes" in train(*flags, "--slot-bytes", "1M", status=1)["error"]
 
 
 def test_a_file_of_halves_trains_as_its_f32_original_does_when_rounded():

@@ -115,14 +115,6 @@ def test_a_crash_that_keeps_coming_before_any_checkpoint_fails_the_job(graph, st
     assert "SIGSEGV.\nThat makes 3 such faults" in job.finish(1)["error"]
 
 
-def test_a_mapped_file_that_is_cut_short_fails_at_once(own_graph, start):
-    job = start(own_graph, *SMALL, *FOREVER, "--feature-store", "mapped")
-    job.wait_until_training()
-    os.truncate(own_graph / "feat.bin", 0)
-    result = job.finish(1)
-    assert (result["restarts"], "was cut short" in result["error"]) == (0, True)
-
-
 def test_a_kill_by_the_kernel_for_lack_of_memory_is_named(graph, start, tmp_path):
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode != 0:
         pytest.skip("it needs a mount namespace")

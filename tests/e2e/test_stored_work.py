@@ -6,7 +6,6 @@ import signal
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from harness import FOREVER, ROOT, SMALL, checkpoints, millrace, model_bytes, train, wait_for
 from imports import imported, write
@@ -54,7 +53,7 @@ def test_a_mapped_file_that_changes_under_a_job_fails_it_and_is_named(own_graph,
     job.wait_until_training()
     with (own_graph / "feat.bin").open("r+b") as file:
         file.truncate(100) if change == "cut short" else file.write(bytes(100))
-    job.finish(1, within=15)
+    assert job.finish(1, within=15)["restarts"] == 0
     assert "feat.bin was changed while it was in use" in job.log
 
 
@@ -72,15 +71,6 @@ def test_a_dataset_that_has_lost_its_manifest_is_refused(text):
     Path("out/manifest.json").unlink() if text is None else write("out/manifest.json", text)
     assert "Copy or import the dataset again" in millrace("train", "out", status=2).stderr
     millrace("dataset", "import", "edges", "out", "--overwrite")
-
-
-def test_a_split_that_repeats_a_hub_fits_the_default_slot(own_graph):
-    hub = np.diff(np.fromfile(own_graph / "indptr.bin", "u4")).argmax()
-    seeds = np.fromfile(own_graph / "train_set.bin", "u4")
-    seeds[50:] = hub
-    seeds.tofile(own_graph / "train_set.bin")
-    result = train(own_graph, "--fanout=-1", "--batch-size", 3000, "--epochs", 1, "--no-eval")
-    assert result["steps"] > 0
 
 
 @pytest.mark.parametrize(("features", "classes"), [(4, 100_000), (100_000, 2)])

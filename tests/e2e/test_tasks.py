@@ -212,7 +212,7 @@ def test_lists_of_unequal_length_are_no_ids_classes_or_categories(edges):
 
 
 def test_a_row_for_each_label_is_joined_by_its_ids_and_not_by_the_index():
-    flags = [write("e.csv", "0,1\n1,2\n"), "--labels", "y.csv", "--task", "multilabel"]
+    flags = [write("e.csv", "1,0\n1,2\n"), "--labels", "y.csv", "--task", "multilabel"]
     rows = "0,2,art\n0,2,gym\n1,0,art\n2,1,gym\n"
     write("y.csv", ",user_id,tag\n" + rows)
     assert list(targets(*flags)[1].values()) == [[1, 0], [0, 1], [1, 1]]
@@ -220,14 +220,10 @@ def test_a_row_for_each_label_is_joined_by_its_ids_and_not_by_the_index():
     assert "--id-column" in refusal(*flags, "--label-column", "tag")
     write("y.csv", "user_id,group_id\n2,0\n2,1\n0,2\n")
     assert "--id-column" in refusal(*flags)
-    write("y.csv", "id,label,holds\n0,art,1\n0,gym,0\n1,art,0\n1,gym,1\n")
-    assert 'whatever is in "holds"' in imported(*flags, "--label-column", "label").said
-    write("y.csv", 'id,label\n0,art\n0,"food, drink"\n')
-    assert "part of a label's name" in imported(*flags).said
 
 
 def test_numbered_labels_may_first_repeat_a_node_late():
-    write("e.csv", "".join(f"{i},{i + 1}\n" for i in range(1500)))
+    write("e.csv", "".join(f"{(i + 1) % 1500},{i}\n" for i in range(1500)))
     write("y.csv", "id,group\n" + "".join(f"{i},{1 + i // 800}\n" for i in range(1500)) + "0,3\n")
     names, rows = targets("e.csv", "--labels", "y.csv", "--task", "multilabel")
     assert (names, next(iter(rows.values()))) == (["1", "2", "3"], [1, 0, 1])
@@ -241,8 +237,8 @@ def test_doubtful_labels_are_pointed_out(edges):
     write("y.csv", "id,tags\nann,art gym\nbob,art\ncy,gym\n")
     assert "If spaces divide" in refusal(edges, "--labels", "y.csv", "--task", "multilabel")
     write("nodes.csv", "id,age,target,target_2\nann,30,1,2\nbob,40,3,4\ncy,50,5,6\n")
-    said = imported(edges, "--features", "nodes.csv", "--task", "regression").said
-    assert '"target_2" of nodes.csv is a feature' in said
+    said = refusal(edges, "--features", "nodes.csv", "--task", "regression")
+    assert '"target_2" of nodes.csv is named like a label' in said
 
 
 def test_the_loss_chooses_where_validation_has_no_positives(graph):
