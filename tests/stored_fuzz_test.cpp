@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "cli/job_file.h"
 #include "engine/dataset/dataset.h"
+#include "engine/stored_json.h"
 #include "tests/support/files.h"
 #include "tests/support/fuzzer.h"
 #include "worker/checkpoint.h"
@@ -39,6 +40,12 @@ void fuzz(const std::vector<Files>& samples,
 template <class T>
 std::string bytes_of(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+TEST(StoredJson, RefusesANumberThatItsIntegerCannotHold) {
+  for (const char* const text : {"-1", "2.4e19", "0.5", "4294967296", "null"})
+    EXPECT_THROW(StoredJson::parse(text).get<std::uint32_t>(), StoredJson::exception) << text;
+  EXPECT_EQ(StoredJson::parse("[-7, 2.0]").get<std::vector<int>>(), std::vector({-7, 2}));
 }
 
 TEST(Fuzz, JobFiles) {

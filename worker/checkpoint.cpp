@@ -2,15 +2,15 @@
 
 #include <boost/hash2/xxhash.hpp>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "engine/stored_json.h"
 
 namespace millrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = StoredJson;
 using Checksum = std::uint64_t;
 
 constexpr const char* kFormat = "millrace-checkpoint";

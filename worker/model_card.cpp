@@ -2,10 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/stored_json.h"
 #include "worker/evaluation.h"
 #include "worker/job_facts.h"
 #include "worker/job_shape.h"
@@ -45,8 +44,8 @@ class CardReader {
   T value(const std::string& key, const std::function<bool(const T&)>& is_sound = {}) const {
     try {
       const std::string text = value_of(saved_->metadata, key);
-      if (T read = nlohmann::json::parse(text).get<T>(); !is_sound || is_sound(read)) return read;
-    } catch (const nlohmann::json::exception&) {
+      if (T read = StoredJson::parse(text).get<T>(); !is_sound || is_sound(read)) return read;
+    } catch (const StoredJson::exception&) {
       refuse(key);
     }
     refuse(key);
@@ -105,9 +104,9 @@ void read_edge_split(const CardReader& card, const std::string& text, ModelCard&
   const std::size_t at = text.find(kByIds);
   if (at == std::string::npos) return;
   try {
-    nlohmann::json::parse("[" + text.substr(0, at) + "]").get_to(read.config.edge_split);
-    read.split_seed = nlohmann::json::parse(text.substr(at + kByIds.size())).get<std::uint64_t>();
-  } catch (const nlohmann::json::exception&) {
+    StoredJson::parse("[" + text.substr(0, at) + "]").get_to(read.config.edge_split);
+    read.split_seed = StoredJson::parse(text.substr(at + kByIds.size())).get<std::uint64_t>();
+  } catch (const StoredJson::exception&) {
     card.refuse("edge_split");
   }
 }

@@ -1,15 +1,14 @@
 #include "engine/dataset/manifest.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/stored_json.h"
 
 namespace millrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = StoredJson;
 
 constexpr const char* kDatasetFormat = "millrace-dataset";
 

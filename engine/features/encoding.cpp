@@ -3,16 +3,16 @@
 #include <fmt/ranges.h>
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/stored_json.h"
 
 namespace millrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = StoredJson;
 
 constexpr std::array<std::string_view, 4> kMethodWords{"copy", "curve", "one_hot", "degree"};
 

@@ -6,11 +6,11 @@
 #include <bit>
 #include <boost/hash2/xxhash.hpp>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/stored_json.h"
 
 namespace millrace {
 
@@ -46,7 +46,7 @@ std::string encode_safetensors(const std::vector<NamedArray>& arrays, Metadata m
     sum.add(std::as_bytes(array.values));
   }
   metadata[kChecksum] = sum.text();
-  nlohmann::ordered_json index{{"__metadata__", metadata}};
+  StoredJson index{{"__metadata__", metadata}};
   std::uint64_t offset = 0;
   for (const NamedArray& array : arrays) {
     const std::uint64_t end = offset + array.values.size_bytes();
@@ -81,7 +81,7 @@ SafetensorsFile::SafetensorsFile(InputFile file) : file_(std::move(file)) {
   const std::uint64_t start = sizeof length + length;
   if (json_depth(text) > 4) refuse();
   try {
-    const nlohmann::json index = nlohmann::json::parse(text);
+    const StoredJson index = StoredJson::parse(text);
     for (const auto& [name, entry] : index.items()) {
       if (name == "__metadata__") {
         metadata_ = entry;
@@ -92,7 +92,7 @@ SafetensorsFile::SafetensorsFile(InputFile file) : file_(std::move(file)) {
       entries_[name] = {entry.at("dtype"), entry.at("shape"), start + offsets[0],
                         start + offsets[1]};
     }
-  } catch (const nlohmann::json::exception&) {
+  } catch (const StoredJson::exception&) {
     refuse();
   }
 }
