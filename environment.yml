@@ -38,6 +38,7 @@ dependencies:
   - python=3.12
   - pip
   - pytest=9.1
+  - pytest-xdist=3.8
   - numpy=2.5
   - pyarrow-core=24.0
   - safetensors=0.8

@@ -168,7 +168,10 @@ std::string write_stamp(int fd) {
 }
 
 void check_unchanged(int fd, const std::string& stamp) {
-  if (write_stamp(fd) == stamp) return;
+  if (write_stamp(fd) != stamp) refuse_changed(fd);
+}
+
+void refuse_changed(int fd) {
   fail(
       Kind::kFailed,
       "{} was changed while it was in use, so no result from it can be trusted.\nNever change a "
@@ -224,7 +227,7 @@ void write_atomically(const Path& path, std::string_view content) {
 }
 
 void write_atomically(const Path& path, const std::function<void(const OutputFile&)>& fill) {
-  const Path temporary = path.native() + ".partial";
+  const Path temporary = path.native() + ".millrace.partial";
   const UniqueFd lock = claim(temporary, path);
   try {
     const OutputFile file(temporary);

@@ -35,6 +35,9 @@ class UniqueFd {
 /// Changes when the file is written to, and not when it is moved or removed.
 std::string write_stamp(int fd);
 
+/// Says that the file has changed while it was in use.
+[[noreturn]] void refuse_changed(int fd);
+
 /// Refuses a file that no longer has the `stamp` which it had when the work began.
 void check_unchanged(int fd, const std::string& stamp);
 

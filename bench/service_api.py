@@ -67,7 +67,7 @@ class Api:
     def metadata(self) -> list[tuple[str, str]]:
         token = self.token
         if token is None:
-            files = Path(HOME).glob(f".millrace/token-*-{self.port}")
+            files = Path(HOME).glob(f".millrace/token-*:{self.port}")
             token = "".join(file.read_text().strip() for file in files)
         return [("authorization", f"Bearer {token}")] if token else []
 

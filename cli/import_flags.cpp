@@ -176,12 +176,16 @@ void add_node_flags(const Group& group, ImportOptions& options) {
                "Whether a node has a class, several labels or values [classification]");
   group.text("--label-column", "COLUMN", options.label_column,
              "The labels, or none. For the last two tasks, several between commas");
-  group.list("--unlabelled", "A,B,...",
-             "The labels that stand for no label, or none [NA, null and the like]",
-             [&options](const std::string& label) {
-               if (!options.unlabelled) options.unlabelled.emplace();
-               if (label != "none") options.unlabelled->push_back(label);
-             });
+  group
+      .take("--unlabelled", "A,B,...",
+            "The labels that stand for no label, or none [NaN, null and the like]",
+            [&options](const std::string& given) {
+              if (!options.unlabelled) options.unlabelled.emplace();
+              if (given == "none") return;
+              for (const std::string& label : CLI::detail::split(given, ','))
+                options.unlabelled->push_back(CLI::detail::trim_copy(label));
+            })
+      ->trigger_on_parse();
   group.list("--categories", "COLUMN,...", "These hold categories, even if they look like numbers",
              [&options](const std::string& column) { options.categories.push_back(column); });
   group.list("--missing", "A,B,...", "These stand for a missing feature, as NA and null do",

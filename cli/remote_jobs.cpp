@@ -59,6 +59,7 @@ int RemoteJobs::submit(v1::JobSpec spec, const SubmitOptions& options) const {
     // With a request id, what is there may be this very job's.
     check_out_folder(copy.path,
                      copy.overwrite || (!options.request_id.empty() && !job_in(copy.path).empty()));
+    if (!copy.overwrite) check_no_foreign_files(copy.path);
   }
   spec.clear_out_dir();
   spec.clear_overwrite();
@@ -221,6 +222,7 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
            name, copy.path.native());
   }
   const bool is_new = job_in(copy.path) != id;
+  if (is_new && !copy.overwrite) check_no_foreign_files(copy.path);
   const UniqueFd lock = lock_out_folder(copy.path, copy.overwrite || !is_new);
   const bool predictions = list.artifacts(0).name().starts_with("predictions.");
   if (is_new && predictions) {

@@ -87,7 +87,8 @@ class OutFolder {
   void follow(v1::Job& job) {
     if (fd_.get() < 0 && job.progress().total_steps() > 0)
       fd_ = UniqueFd(open(job.spec().out_dir().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (fd_.get() >= 0 && current_path(fd_.get()) != full_path(job.spec().out_dir()))
+    if (fd_.get() >= 0 && entry_exists(current_path(fd_.get())) &&
+        current_path(fd_.get()) != full_path(job.spec().out_dir()))
       job.mutable_spec()->set_out_dir(current_path(fd_.get()).native());
   }
 

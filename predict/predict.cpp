@@ -7,6 +7,7 @@
 #include <cstring>
 #include <queue>
 
+#include "base/text.h"
 #include "predict/inference.h"
 #include "predict/outputs.h"
 #include "predict/prediction_file.h"
@@ -107,6 +108,11 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   site.list_bytes = wanted.capacity() * sizeof(NodeId);
   Inference inference(task, dataset, site, gpu, files[0].parent_path(), warn);
   const Outputs outputs(card, output, inference.width());
+  // Parquet's writer keeps a few kB for each column of each group of rows.
+  if (constexpr std::size_t kWidest = 16'384;
+      prediction_format(files[0]) == "parquet" && outputs.columns().size() > kWidest)
+    fail(Kind::kInvalid, "the output has {} columns, and Parquet may have {}. Write it as .npy.",
+         commas(outputs.columns().size()), commas(kWidest));
   const auto keep_class = [&](std::span<const float> row, std::span<float> kept) {
     double probability = 0;
     kept[0] = static_cast<float>(outputs.of_node(row, {&probability, 1}));

@@ -48,7 +48,8 @@ void prune_checkpoints(const Path& folder, std::uint64_t newest, std::uint64_t k
     if (steps <= newest && ++kept > keep) std::filesystem::remove(folder / checkpoint_name(steps));
   }
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    if (entry.path().extension() == ".partial" && checkpoint_steps(entry.path().stem().native()))
+    const std::string name = entry.path().filename();
+    if (name.ends_with(".partial") && checkpoint_steps(name.substr(0, name.find('.')) + ".ckpt"))
       std::filesystem::remove(entry);
   }
 }

@@ -350,6 +350,19 @@ void load_cache(const JobConfig& config, const MemoryPlan& plan, LoadedJob& job,
 
 }  // namespace
 
+void SharedJob::check_unchanged() const {
+  for (const auto& [piece, stamp] : stamps) millrace::check_unchanged(descriptors.at(piece), stamp);
+}
+
+void SharedJob::check_contents() const {
+  check_unchanged();
+  for (const auto& [piece, stamp] : stamps) {
+    const char* const name = piece == kNeighbors ? "indices.bin" : "feat.bin";
+    const int fd = descriptors.at(piece);
+    if (sampled_digest_of(InputFile(name, fd), {}) != fingerprint.at(name)) refuse_changed(fd);
+  }
+}
+
 void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps) {
   const DatasetShape& shape = job.shared.shape;
   const Schedule schedule(config, shape.splits);

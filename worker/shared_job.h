@@ -55,10 +55,10 @@ struct SharedJob {
   std::map<int, std::string> stamps;
 
   /// Refuses to go on once one of those has been written to.
-  void check_unchanged() const {
-    for (const auto& [piece, stamp] : stamps)
-      millrace::check_unchanged(descriptors.at(piece), stamp);
-  }
+  void check_unchanged() const;
+
+  /// The same, and reads samples of them, since a write through a mapping may leave a file's time.
+  void check_contents() const;
 
   bool in_memory(Piece piece) const { return is_segment(descriptors.at(piece)); }
 

@@ -354,7 +354,7 @@ class Trainer {
 
   void save() {
     if (rank_ != 0 || !state_.kept || state_.kept->steps == saved_steps_) return;
-    job_->check_unchanged();
+    job_->check_contents();
     SavedModel kept = *state_.kept;
     kept.baseline = baseline_;
     write_atomically(config_->out_dir / kModelFile, learner().export_weights());

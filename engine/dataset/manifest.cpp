@@ -26,16 +26,17 @@ IdSource id_source(const Json& ids) {
 /// a manifest.json which is not Millrace's.
 void check_not_lost(const Path& folder, bool exists, const std::string& text) {
   const auto has = [&](const char* name) { return entry_exists(folder / name); };
-  const bool is_cut = exists && (text.find_first_not_of(std::string_view("{}[]\0 \t\r\n", 9)) ==
-                                     std::string::npos ||
-                                 plain_manifest().starts_with(text));
-  const bool is_needed =
-      (has("targets.bin") && !has("label.bin")) || has("columns.bin") ||
-      (exists && !Json::accept(text) && (has("node_ids.bin") || has("node_ids.txt")));
-  if (!has("meta.txt") || (!is_cut && !is_needed)) return;
+  const bool is_empty =
+      text.find_first_not_of(std::string_view("{}[]nul\0 \t\r\n", 12)) == std::string::npos;
+  const bool is_cut = exists && (is_empty || plain_manifest().starts_with(text));
+  constexpr std::array kDescribed{"targets.bin", "columns.bin", "node_ids.bin", "node_ids.txt"};
+  const auto* const described = std::ranges::find_if(kDescribed, has);
+  if (!has("meta.txt") || (!is_cut && described == kDescribed.end())) return;
   fail(Kind::kInvalid,
-       "{} is {}, and it says what the dataset's files hold. Copy or import the dataset again.",
-       (folder / "manifest.json").native(), exists ? "empty or damaged" : "missing");
+       "{} is {}, and it says what the dataset's files hold. Copy or import the dataset again.{}",
+       (folder / "manifest.json").native(), exists ? "empty or damaged" : "missing",
+       is_cut ? ""
+              : fmt::format(" If the folder is another tool's, move {} out of it.", *described));
 }
 
 /// Calls `read` with the value of a key, if the manifest has it.

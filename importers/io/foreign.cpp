@@ -68,10 +68,20 @@ std::vector<std::vector<std::string>> words_by_line(std::string_view head) {
 }
 
 void refuse_graph_format(const Path& file, std::string_view head) {
+  if (file.extension() == ".tgf") {
+    refuse_as(file,
+              "a TGF graph. Keep its edges, and import edges.txt:\n"
+              "awk 'edges { print $1, $2 } /^#/ { edges = 1 }' FILE > edges.txt");
+  }
   const auto lines = words_by_line(head);
+  const auto is_count = [](const std::string& word) {
+    return word.find_first_not_of("0123456789") == std::string::npos;
+  };
   for (std::size_t i = 0; i < lines.size(); ++i) {
     std::vector<std::string> words = lines[i];
-    if (words.size() == 4 && words[0] == "p" && (words[1] == "edge" || words[1] == "sp")) {
+    if (words.size() == 4 && words[0] == "p" && is_count(words[2]) && is_count(words[3]) &&
+        i + 1 < lines.size() && lines[i + 1][0].size() == 1 && lines[i + 1][0] != "p" &&
+        !is_count(words[1])) {
       refuse_as(file,
                 "a DIMACS graph. Keep its edges, and import edges.txt:\n"
                 "awk '$1 == \"a\" || $1 == \"e\" { print $2, $3, $4 }' FILE > edges.txt");
@@ -81,7 +91,9 @@ void refuse_graph_format(const Path& file, std::string_view head) {
       refuse_as(file, "a GDF or UCINET graph. Open it in Gephi, and export its edges as CSV.");
     }
     if (words[0] == "strict") words.erase(words.begin());
-    if (words.size() == 3 && words[2] == "{") words.erase(words.begin() + 1);  // The graph's name.
+    if (words.size() > 2 && words.back() == "{") words = {words[0], "{"};  // Without its name.
+    if (!words.empty() && words[0].size() > 6 && words[0].starts_with("graph["))
+      continue;  // An id.
     if (words.size() == 1 && i + 1 < lines.size()) words.push_back(lines[i + 1][0]);
     const std::string start = boost::join(words, "");
     for (const GraphFormat& format : kGraphFormats) {

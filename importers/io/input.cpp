@@ -47,6 +47,10 @@ Format format_of(const Path& file) {
         "binary or UTF-16, and of no format that Millrace reads. Save it as UTF-8 text, Parquet, "
         ".npy or .npz.");
   }
+  // Its banner may have comments above it.
+  while (head.find_first_of("%\r\n") == 0 && head.find('\n') != std::string_view::npos &&
+         !boost::icontains(head.substr(0, head.find('\n')), "MatrixMarket"))
+    head.remove_prefix(head.find('\n') + 1);
   head.remove_prefix(std::min(head.find_first_not_of("% \t\r\n"), head.size()));
   return boost::istarts_with(head, "MatrixMarket") ? Format::kMatrixMarket : Format::kText;
 }

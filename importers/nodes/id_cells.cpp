@@ -20,8 +20,18 @@ bool is_numeric_name(std::string_view text) {
          text.find_first_not_of("0123456789", other + 1) == std::string_view::npos;
 }
 
-[[noreturn]] void refuse_integer(const Cell& cell, bool is_certain, const Rows& rows,
+/// A word in a file of text may be a slip or a line of totals. Other formats declare their strings.
+bool is_evident_name(const Cell& exact, const Rows& rows) {
+  const auto* text = std::get_if<std::string_view>(&exact);
+  if (!text) return false;
+  if (is_numeric_name(*text) || trimmed(*text).size() < text->size()) return true;
+  return !rows.has_lines && text->find_first_not_of("0123456789", text->starts_with('-') ? 1 : 0) !=
+                                std::string_view::npos;
+}
+
+[[noreturn]] void refuse_integer(bool is_certain, const Rows& rows, std::size_t column,
                                  std::size_t row) {
+  const Cell cell = rows.columns[column].at(row);
   if (is_missing(cell)) rows.refuse(row, "a node id is missing. Fill it in, or remove that row.");
   const std::string text = to_text(cell);
   if (!std::holds_alternative<std::string_view>(cell)) {
@@ -30,8 +40,7 @@ bool is_numeric_name(std::string_view text) {
                 "Save the ids as integers.",
                 text);
   }
-  // A word in a file of text may be a slip or a line of totals. Other formats declare strings.
-  if (!is_certain && (is_numeric_name(text) || (!rows.has_lines && !looks_numeric(text)))) {
+  if (!is_certain && is_evident_name(rows.columns[column].exact(row), rows)) {
     throw NameAmongIntegers(fmt::format(
         "{}: the node id {} is a name, and the nodes are known by their rows' numbers.\nPass "
         "--node-ids with a file of each row's name{}.",
@@ -62,9 +71,8 @@ IdType id_type_of(std::span<const Field* const> columns) {
 Integer IdCells::integer(const Rows& rows, std::size_t column, std::size_t row) const {
   const Cell cell = rows.columns[column].at(row);
   const std::optional<Integer> id = to_integer(cell, rows.decimal_mark);
-  const auto* text = std::get_if<std::string_view>(&cell);
-  if (!id || (text && !is_certain && is_numeric_name(*text)))
-    refuse_integer(cell, is_certain, rows, row);
+  if (!id || (!is_certain && is_evident_name(rows.columns[column].exact(row), rows)))
+    refuse_integer(is_certain, rows, column, row);
   return *id;
 }
 

@@ -218,7 +218,10 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
                  fmt::format("the last row of {} seems to hold totals.", table.name),
                  "If it does, remove it. If it is a node");
   }
-  if (2 * matched < std::min(rows, of_edges.count) || matched == 0) {
+  // Either side may have nodes of its own, but hardly both.
+  const bool few_match = 2 * matched < std::min(rows, of_edges.count) ||
+                         (2 * matched < rows && 10 * matched < 9 * of_edges.count);
+  if (few_match || matched == 0) {
     const EdgeSource& edges = parts_->edges;
     const auto example = [](const Field& field) {
       return excerpt(field.sample.empty() ? "" : field.sample[0]);

@@ -50,18 +50,24 @@ std::optional<bool> says_undirected(const Field& field, const Cell& cell) {
     const std::optional<double> flag = to_number(cell);
     return flag ? std::optional(*flag == 0) : std::nullopt;
   }
+  const std::string name = simplified(field.name);
+  if (name != "type" && name != "edgetype" && name != "direction") return std::nullopt;
   const std::string word = simplified(to_text(cell));
   if (word != "directed" && word != "undirected" && word != "mutual") return std::nullopt;
   return word != "directed";
+}
+
+std::string_view first_filled(const Field& field) {
+  const auto found = std::ranges::find_if_not(field.sample, &std::string::empty);
+  return found == field.sample.end() ? std::string_view() : *found;
 }
 
 void heed_direction_column(EdgeSource& edges) {
   const Table& table = *edges.table;
   for (std::size_t column = 0; column < table.fields.size(); ++column) {
     const Field& field = table.fields[column];
-    if (field.name.empty() || field.sample.empty() || column == edges.src || column == edges.dst)
-      continue;
-    const std::optional<bool> undirected = says_undirected(field, field.sample[0]);
+    if (column == edges.src || column == edges.dst || first_filled(field).empty()) continue;
+    const std::optional<bool> undirected = says_undirected(field, first_filled(field));
     if (!undirected) continue;
     edges.direction = column;
     edges.states_direction = true;
@@ -157,6 +163,9 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
                           Report& report) {
   const Table& table = *edges.table;
   std::vector<std::size_t> candidates = live_columns(table);
+  for (std::size_t column = 0; candidates.size() < 2 && column < table.fields.size(); ++column) {
+    if (table.fields[column].is_partition) candidates.push_back(column);
+  }
   if (candidates.size() < 2) {
     fail(Kind::kInvalid,
          "{} has one column, where an edge needs two{}.\nIf its fields are not separated by "
@@ -255,10 +264,16 @@ void refuse_line_of_counts(const EdgeSource& edges, std::uint64_t rows) {
     for (const std::string& cell : std::span(table.fields[column].sample).subspan(1))
       largest = std::max(largest, to_integer(cell).value_or(0));
   }
-  // "nodes edges", or "rows columns entries".
-  const bool of_matrix = table.fields.size() == 3 && first(2) == Integer{rows - 1} &&
-                         std::max(first(0), first(1)) >= largest;
-  if (!of_matrix && (first(1) != Integer{rows - 1} || first(0) < largest)) return;
+  // "nodes edges" in either order, or "rows columns entries". An edge may be listed both ways.
+  const auto counts_edges = [&](Integer number) {
+    return number == rows - 1 || 2 * number == rows - 1;
+  };
+  const auto [fewer, more] = std::minmax({first(edges.src), first(edges.dst)});
+  const bool matches = (counts_edges(first(edges.dst)) && first(edges.src) >= largest) ||
+                       (first(edges.src) == rows - 1 && first(edges.dst) >= largest) ||
+                       (table.fields.size() == 3 && counts_edges(first(2)) && more >= largest);
+  // In a file that is cut short, they still lie above the ids.
+  if (largest == 0 || (!matches && (fewer < largest || more <= largest + 1))) return;
   fail(Kind::kInvalid,
        "the first row of {} could be an edge, or the numbers of nodes and edges. Pass --header yes "
        "if it gives those numbers, or --header no.",
@@ -268,15 +283,14 @@ void refuse_line_of_counts(const EdgeSource& edges, std::uint64_t rows) {
 void require_one_direction(const EdgeSource& edges, const Rows& rows, std::size_t column) {
   const Field& field = edges.table->fields[edges.direction.value_or(0)];
   const bool undirected = !edges.undirected_because.empty();
+  const std::string_view usual = first_filled(field);
   for (std::size_t row = 0; row < rows.count; ++row) {
     const Cell cell = rows.columns[column].at(row);
-    if (cell == Cell(std::string_view(field.sample[0])) ||
-        says_undirected(field, cell) == undirected)
-      continue;
+    if (cell == Cell(usual) || says_undirected(field, cell).value_or(false) == undirected) continue;
     rows.refuse(row,
-                "{} is {} here and {} in the first row, and a graph is one or the other. Pass "
+                "{} is {} here and {} in another row, and a graph is one or the other. Pass "
                 "--undirected to add every edge's reverse, or --directed to add none.",
-                excerpt(field.name), excerpt(to_text(cell)), excerpt(field.sample[0]));
+                excerpt(field.name), excerpt(to_text(cell)), excerpt(usual));
   }
 }
 

@@ -29,6 +29,13 @@ bool has_only_flags(const Field& field) {
   });
 }
 
+bool only_counts(const Field& field) {
+  return !ends_in_id(field.name) &&
+         std::ranges::all_of(field.sample, [next = 0](const std::string& cell) mutable {
+           return cell == std::to_string(next++);
+         });
+}
+
 bool could_hold_ids(const Field& field, bool may_repeat) {
   return objection(field, may_repeat && (ends_in_id(field.name) || !has_only_flags(field)))
              .empty() &&
@@ -72,7 +79,8 @@ NodeTable find_ids(TablePtr table, const std::string& id_column, bool may_repeat
   if (named.size() > 1) refuse(seen, fmt::format("any of {} could be", list_columns(seen, named)));
   // Someone made it the index, and gave it its name.
   const bool index_is_ids = index_column && seen.fields[*index_column].is_index &&
-                            !name_means(seen.fields[*index_column].name, Meaning::kIndex);
+                            !name_means(seen.fields[*index_column].name, Meaning::kIndex) &&
+                            !only_counts(seen.fields[*index_column]);
   if (index_is_ids && named.empty()) return {std::move(table), index_column};
   if (index_is_ids) columns = named;
   if (named.size() == 1 && !index_is_ids) return {std::move(table), named[0]};

@@ -23,11 +23,9 @@ Preamble read_preamble(const Path& file) {
   const Dialect dialect;
   BlockReader reader(file, dialect, 0);
   Preamble preamble;
-  bool first = true;
   for (TextBlock block; reader.next(block);) {
     for (const Record& record : split_records(block.text, dialect)) {
-      if (std::exchange(first, false) &&
-          simplified(record.text.substr(0, kLongestLine)).starts_with("matrixmarket")) {
+      if (simplified(record.text.substr(0, kLongestLine)).starts_with("matrixmarket")) {
         preamble.banner = record.text;
       } else if (!dialect.is_comment(record.text)) {
         preamble.sizes = record.text;

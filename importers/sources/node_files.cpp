@@ -124,18 +124,25 @@ class NodeFiles {
     std::vector<std::size_t> rest = own.free;
     std::erase_if(rest, [&](std::size_t column) { return is_index(table, column); });
     if (rest.empty()) return;
-    if (rest.size() == 1 && options_->task != Task::kRegression &&
-        holds_yes_and_no(table.fields[rest[0]])) {
+    const auto answers = std::ranges::find_if(
+        rest, [&](std::size_t column) { return holds_yes_and_no(table.fields[column]); });
+    // In a wide table, it is more likely one feature of many.
+    if (rest.size() <= 3 && answers != rest.end() && options_->task != Task::kRegression) {
       report_->ask(
           Doubt::kExtraColumn,
           fmt::format("each row of {} gives its node a label, whatever is in {}.", table.name,
-                      table.title(rest[0])),
+                      table.title(*answers)),
           "If that says whether the label holds, keep only the rows where it does. If not");
-    } else if (inputs_->labels_were_found) {
+      rest.erase(answers);
+      if (rest.empty()) return;
+    }
+    if (inputs_->labels_were_found) {
+      std::string features;
+      for (const Input& input : inputs_->features) features += input.name + ",";
       fail(Kind::kInvalid,
-           "{0} has {1} beside its labels.\nPass --features {0} if they are features, or --labels "
-           "{0} to leave them out.",
-           table.name, list_columns(table, rest));
+           "{0} has {1} beside its labels.\nPass --features {2}{0} if they are features, or "
+           "--labels {0} to leave them out.",
+           table.name, list_columns(table, rest), features);
     }
     report_->note("not used", "{} in {}", list_columns(table, rest), table.name);
   }

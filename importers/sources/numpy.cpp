@@ -238,7 +238,6 @@ LabelSource array_labels(const Array& array, const ImportOptions& options) {
   }
   LabelTable labels;
   labels.nodes.table = array_table(array);
-  labels.is_array = true;
   return labels;
 }
 

@@ -67,12 +67,14 @@ void refuse_other_tasks(const Path& folder) {
 /// Only OGB's Python package knows which of these are undirected, and their splits are pickles.
 void refuse_link_task(const Path& folder) {
   const Path raw = folder / "raw";
-  if (has_file(raw / "node-label") || !entry_exists(folder / "split")) return;
-  const bool has_pickles =
-      std::ranges::any_of(data_entries(folder / "split"), [](const Path& entry) {
-        return entry_exists(entry / "train.pt") || entry_exists(entry / "split_dict.pt");
-      });
-  if (!has_pickles) return;
+  const auto has_pickles = [](const Path& entry) {
+    return entry_exists(entry / "train.pt") || entry_exists(entry / "split_dict.pt");
+  };
+  const bool is_link_task = full_path(folder).filename().native().starts_with("ogbl") ||
+                            has_file(raw / "edge_weight") ||
+                            (entry_exists(folder / "split") &&
+                             std::ranges::any_of(data_entries(folder / "split"), has_pickles));
+  if (has_file(raw / "node-label") || !is_link_task) return;
   const auto unpacked = [&](std::string_view name) {
     const std::string stem = raw / name;
     return fmt::format("<(zcat -f {:?})",
@@ -126,8 +128,12 @@ void add_labels(const Path& raw, const ImportOptions& options, Parts& parts) {
     const std::size_t column = options.label_column.empty()
                                    ? 0
                                    : find_column(*table, options.label_column, "--label-column");
-    parts.labels = LabelTable{nodes, column, {}, true};
+    parts.labels = LabelTable{nodes, column};
   }
+}
+
+void hide_negatives(LabelSource& labels) {
+  if (auto* const classes = std::get_if<LabelTable>(&labels)) classes->negatives_mean_none = true;
 }
 
 void add_splits(const Path& folder, const ImportOptions& options, Parts& parts) {
@@ -186,6 +192,7 @@ std::optional<Parts> open_ogb(const Path& folder, const ImportOptions& options, 
       parts.edges.undirected_because = fmt::format("OGB's definition of {}", graph);
   }
   add_labels(raw, options, parts);
+  hide_negatives(parts.labels);
   add_splits(folder / "split", options, parts);
   return parts;
 }
@@ -205,6 +212,7 @@ std::optional<Parts> open_mag240m(const Path& folder, const ImportOptions& optio
   parts.nodes = Stated{labels.size(), labels.name + " has"};
   if (!is_none(options.label_column))
     parts.labels = open_numpy_labels(open_input(labels.file), options);
+  hide_negatives(parts.labels);
   const TablePtr years = array_table(
       labels.name, "", {whole_lane(labels), whole_lane(open_npy(papers / "node_year.npy"))});
   parts.splits.push_back(

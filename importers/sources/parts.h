@@ -70,7 +70,7 @@ struct LabelTable {
   NodeTable nodes;
   std::size_t column = 0;
   std::vector<std::string> class_names = {};  ///< If given, the labels are positions in it.
-  bool is_array = false;
+  bool negatives_mean_none = false;           ///< By the definition of its format.
 };
 
 /// The label.bin or targets.bin of a dataset.

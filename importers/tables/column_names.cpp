@@ -60,9 +60,9 @@ std::optional<std::string> kind_of_end(std::string_view name) {
       "orig target dst dest destination tgt to end head tail left right first second in out input "
       "output row col column sender receiver recipient payer payee caller callee citing cited "
       "rater "
-      "ratee trustor trustee subject object predecessor successor ";
+      "ratee trustor trustee subject object predecessor successor winner loser child ";
   constexpr std::string_view kRelatives =
-      " friend neighbor neighbour parent child manager follower followee followed following "
+      " friend neighbor neighbour parent boss manager follower followee followed following "
       "follows "
       "other related referrer referred ";
   if (name_means(name, Meaning::kSource) && name != "u") return "";

@@ -33,6 +33,14 @@ Cell seconds(const arrow::Array& array, std::int64_t row) {
          static_cast<double>(ticks_a_second<Temporal>(array));
 }
 
+/// "7" for "7.00", which as an id is no name.
+std::string without_zero_fraction(std::string decimal) {
+  if (const std::size_t last = decimal.find_last_not_of('0');
+      last != std::string::npos && decimal[last] == '.')
+    decimal.resize(last);
+  return decimal.starts_with("0E") ? "0" : decimal;
+}
+
 }  // namespace
 
 bool ArrowCells::is_scalar(const arrow::DataType& type) {
@@ -132,13 +140,17 @@ Cell ArrowCells::plain(const arrow::Array& array, std::int64_t row) {
     case Type::DOUBLE:
       return value<double, double>(array, row);
     case Type::DECIMAL32:
-      return keep(static_cast<const arrow::Decimal32Array&>(array).FormatValue(row));
+      return keep(
+          without_zero_fraction(static_cast<const arrow::Decimal32Array&>(array).FormatValue(row)));
     case Type::DECIMAL64:
-      return keep(static_cast<const arrow::Decimal64Array&>(array).FormatValue(row));
+      return keep(
+          without_zero_fraction(static_cast<const arrow::Decimal64Array&>(array).FormatValue(row)));
     case Type::DECIMAL128:
-      return keep(static_cast<const arrow::Decimal128Array&>(array).FormatValue(row));
+      return keep(without_zero_fraction(
+          static_cast<const arrow::Decimal128Array&>(array).FormatValue(row)));
     case Type::DECIMAL256:
-      return keep(static_cast<const arrow::Decimal256Array&>(array).FormatValue(row));
+      return keep(without_zero_fraction(
+          static_cast<const arrow::Decimal256Array&>(array).FormatValue(row)));
     case Type::DATE32:
       return keep(iso_timestamp(ticks<std::int32_t>(array, row) * 86'400, 1));
     case Type::DATE64:

@@ -15,6 +15,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "engine/dataset/shape.h"
 #include "importers/io/arrow_status.h"
 #include "importers/tables/parquet_cells.h"
 #include "importers/tables/text_records.h"
@@ -164,6 +165,12 @@ class ParquetTable final : public Table {
       }
     }
     if (groups_.empty()) fail(Kind::kInvalid, "{} has no rows.", name);
+    constexpr std::uint64_t kBytesPerColumn = 17 * kKiB;
+    if (const std::uint64_t bytes = 64 * kMiB + first_->fields().size() * kBytesPerColumn;
+        bytes > memory_limit) {
+      fail(Kind::kNoRoom, "{} has {}, which take about {} to read. Raise --memory-limit to that.",
+           name, counted(first_->fields().size(), "column"), human_bytes(bytes));
+    }
     const std::size_t rows = sample(*first_);
     if (has_ids && ranges_.size() == files_.size()) add_range_index(rows);
   }
@@ -255,7 +262,8 @@ class ParquetTable final : public Table {
                 for (std::size_t i = 0; i < columns.size(); ++i) {
                   const auto array = batch.column(static_cast<int>(i));
                   std::vector<std::string>& texts = fields[columns[i]].sample;
-                  for (std::int64_t row = 0; row < batch.num_rows(); ++row) {
+                  for (std::int64_t row = 0;
+                       row < batch.num_rows() && (bytes < kMostBytes || texts.empty()); ++row) {
                     const Cell cell = cells.at(*array, row);
                     refuse_long(cell, columns[i]);
                     bytes += texts.emplace_back(to_text(cell)).size();
@@ -271,6 +279,14 @@ class ParquetTable final : public Table {
     fail(Kind::kInvalid,
          "{} of {} has a cell of {}, and the limit is 16 MiB. Save the table without it.",
          title(column), name, human_bytes(text->size()));
+  }
+
+  void refuse_long_list(const arrow::Array& lists, std::int64_t row, const Field& field) const {
+    const std::uint64_t length = lists.IsNull(row) ? 0 : ArrowCells::slice(lists, row).length;
+    if (length <= kMaxFeatureDim) return;
+    fail(Kind::kInvalid,
+         "{} of {} has a list of {}, and the limit is {}. Save the table without it.",
+         excerpt(field.name), name, commas(length), commas(kMaxFeatureDim));
   }
 
   void add_range_index(std::size_t rows) {
@@ -290,6 +306,7 @@ class ParquetTable final : public Table {
     bool has_words = false;
     std::int64_t values = 0;
     const auto take = [&](const arrow::Array& lists, std::int64_t row) {
+      refuse_long_list(lists, row, field);
       ArrowCells cells;
       field.sample.push_back(to_text(cells.list_as_text(lists, row).value_or(Cell())));
       if (lists.IsNull(row)) return;
@@ -385,6 +402,7 @@ class ParquetTable final : public Table {
     }
     if (has_lists && width == 0) {
       for (std::int64_t row = 0; row < array.length(); ++row) {
+        refuse_long_list(array, row, fields[column]);
         const std::optional<Cell> text = cells.list_as_text(array, row);
         if (!text)
           rows.refuse(row, "{} lists a name that has both ' and \". Rename it.", title(column));

@@ -129,7 +129,16 @@ Reading choose_reading(std::string_view text, const TextOptions& options, const 
 
 /// Refuses rows that each start with another node and are of many lengths, or are of any length
 /// in a file that is named for that.
-void refuse_adjacency_list(const Reading& reading, const Path& file) {
+void refuse_adjacency_list(const Reading& reading, const Head& head, const Path& file) {
+  // NetworkX dates only these.
+  const bool dated = head.text.starts_with('#') && head.text.find("\n# GMT ") != std::string::npos;
+  if (dated && head.text.find('{') != std::string::npos) {
+    fail(Kind::kInvalid,
+         "{} is a multiline adjacency list. Convert it in Python, and import edges.csv:\n"
+         "networkx.to_pandas_edgelist(networkx.read_multiline_adjlist(FILE)).to_csv(\"edges.csv\", "
+         "index=False)",
+         file.native());
+  }
   std::set<std::size_t> widths;
   std::set<std::string_view> firsts;
   std::set<std::string_view> others;
@@ -146,7 +155,7 @@ void refuse_adjacency_list(const Reading& reading, const Path& file) {
                                [&](const std::string& cell) { return firsts.contains(cell); }) ||
            std::ranges::all_of(row, looks_numeric);
   };
-  const bool named = file.filename().native().find(".adjlist") != std::string::npos;
+  const bool named = dated || file.filename().native().find(".adjlist") != std::string::npos;
   const bool shaped = widths.size() > 2 && firsts.size() == reading.rows.size() &&
                       reading.regularity < 0.75 && recurring > 0 &&
                       std::ranges::all_of(reading.rows, is_linked);
@@ -155,7 +164,8 @@ void refuse_adjacency_list(const Reading& reading, const Path& file) {
   fail(Kind::kInvalid,
        "{0} is an adjacency list: a row has a node and then all its neighbours. Make it an edge a "
        "row, and import edges.csv:\n"
-       "awk {1}'BEGIN {{ print \"source,target\" }} !/^#/ {{ for (i = 2; i <= NF; i++) print $1 "
+       "awk {1}'BEGIN {{ print \"source,target\" }} !/^#/ {{ sub(/:$/, \"\", $1); for (i = 2; i <= "
+       "NF; i++) print $1 "
        "\",\" "
        "$i }}' FILE > edges.csv",
        file.native(), separator == kBlanks ? "" : fmt::format("-F '[{}]+' ", separator[0]));
@@ -384,7 +394,7 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
              ? ""
              : " If rows start with # or %, pass --comments none.");
   }
-  if (options.holds_edges) refuse_adjacency_list(reading, file);
+  if (options.holds_edges) refuse_adjacency_list(reading, head, file);
 
   TextLayout layout;
   layout.dialect = reading.dialect;

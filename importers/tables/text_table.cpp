@@ -15,6 +15,7 @@ class TextTable final : public Table {
   TextTable(const Input& input, const TextOptions& options)
       : files_(input.files),
         prefix_(options.prefix),
+        holds_edges_(options.holds_edges),
         layout_(find_layout(files_.front(), options)) {
     // Spark writes parts that have only the header.
     while (files_.size() > 1 && layout_.fields[0].sample.empty()) {
@@ -146,9 +147,10 @@ class TextTable final : public Table {
       rows.refuse(*ragged,
                   "{} has {} separated by {}, where the other rows have {}.\nMend or remove that "
                   "line. If the file "
-                  "is being misread, pass {}separator or {}skip-lines.",
+                  "is being misread, pass {}separator or {}skip-lines.{}",
                   excerpt(text), counted(count_fields(text, dialect), "field"),
-                  separator_name(dialect.separator), commas(fields.size()), prefix_, prefix_);
+                  separator_name(dialect.separator), commas(fields.size()), prefix_, prefix_,
+                  holds_edges_ ? " An adjacency list must be made an edge a row first." : "");
     }
   }
 
@@ -173,6 +175,7 @@ class TextTable final : public Table {
 
   std::vector<Path> files_;
   std::string prefix_;
+  bool holds_edges_;
   TextLayout layout_;
   std::uint64_t bytes_ = 0;
 };

@@ -72,6 +72,17 @@ char decimal_mark_of(const Table& table, std::size_t column, const ImportOptions
       return to_number(cell, mark) || read_amount(cell, mark);
     });
   };
+  const auto is_pair_of_bits = [](std::string_view cell) {
+    return cell.size() == 3 && cell[1] == ',' &&
+           cell.find_first_not_of("01,") == std::string_view::npos;
+  };
+  if (!cells.empty() && std::ranges::all_of(cells, is_pair_of_bits)) {
+    fail(
+        Kind::kInvalid,
+        "{} of {} holds {}, which could be one number or a list of two.\nPass --decimal-mark comma "
+        "if it is one number, or else --decimal-mark point.",
+        table.title(column), table.name, excerpt(cells[0]));
+  }
   const char usual = table.decimal_mark.value_or('.');
   const char other = usual == '.' ? ',' : '.';
   if (!reads_all(usual)) return reads_all(other) ? other : usual;
@@ -263,7 +274,7 @@ class ColumnSurvey::Verdict {
     if (seen.padded_ > 0 && !seen.range_.has_fractions) return ColumnKind::kCategory;
     // As "1 month" and "1 year" are, which name plans.
     if (seen.units_[0] != seen.units_[1] && !seen.range_.has_fractions &&
-        seen.range_.spread() <= 512)
+        seen.range_.spread() <= 36)
       return ColumnKind::kCategory;
     if (seen.numbers_ < seen.present_) {
       check_mixture();
@@ -328,7 +339,7 @@ class ColumnSurvey::Verdict {
       if (symbols[0] == symbols[1]) continue;
       fail(Kind::kInvalid,
            "{0} of {1} has amounts in {2} and in {3}. Convert them to one {4}, or put the {4} in a "
-           "column of its own.",
+           "column of its own. If they are names of categories, pass --categories.",
            table_->title(column_), table_->name, symbols[0], symbols[1], what);
     }
   }

@@ -4,14 +4,19 @@
 #include <bit>
 
 #include "base/text.h"
+#include "importers/sources/columns.h"
 #include "importers/tables/column_names.h"
 
 namespace millrace::importers {
 
 EdgeSurvey::EdgeSurvey(const EdgeSource& source, std::uint64_t nodes, int threads)
     : source_(&source), tallies_(threads) {
-  const std::vector<Field>& fields = source.table->fields;
-  if (source.rows_from || !name_two_kinds(fields[source.src].name, fields[source.dst].name)) return;
+  const Table& table = *source.table;
+  const bool may_be_two =
+      table.has_names()
+          ? name_two_kinds(table.fields[source.src].name, table.fields[source.dst].name)
+          : !source.states_direction && live_columns(table).size() > 3;
+  if (source.rows_from || !may_be_two) return;
   sources_.emplace(nodes);
   targets_.emplace(nodes);
 }
@@ -42,21 +47,43 @@ EdgeSurvey::Tally EdgeSurvey::total() const {
   return all;
 }
 
+/// The ids that both ends have, unless those show the ends to be of one kind.
+std::uint64_t EdgeSurvey::doubtful_ids(const Tally& all) const {
+  constexpr double kTellingLoops = 10;
+  if (!sources_ || !targets_) return 0;
+  double shared = 0;
+  double sources = 0;
+  double targets = 0;
+  for (std::size_t i = 0; i < sources_->words().size(); ++i) {
+    shared += std::popcount(sources_->words()[i] & targets_->words()[i]);
+    sources += std::popcount(sources_->words()[i]);
+    targets += std::popcount(targets_->words()[i]);
+  }
+  // Numbers coincide by chance, and most names do not. Two kinds would have some user k with item
+  // k.
+  const bool share_names = is_mostly_text(source_->table->fields[source_->src]) &&
+                           2 * shared > std::min(sources, targets);
+  const double by_chance =
+      static_cast<double>(all.rising + all.falling) * shared / (sources * targets);
+  return share_names || (all.loops == 0 && by_chance >= kTellingLoops)
+             ? 0
+             : static_cast<std::uint64_t>(shared);
+}
+
 void EdgeSurvey::check_kinds(const Tally& all, Report& report) const {
   constexpr std::uint64_t kFewestToTell = 100;
   const Table& table = *source_->table;
   std::string finding;
-  if (sources_ && targets_) {
-    std::uint64_t shared = 0;
-    for (std::size_t i = 0; i < sources_->words().size(); ++i)
-      shared += std::popcount(sources_->words()[i] & targets_->words()[i]);
-    if (shared > 0)
-      finding =
-          fmt::format("are named like two kinds of thing, and share {}", counted(shared, "id"));
-  } else if (!source_->rows_from && !table.has_names() && table.fields.size() > 2 &&
-             all.loops > 0 && all.rising + all.falling >= kFewestToTell &&
+  if (const std::uint64_t shared = doubtful_ids(all); shared > 0) {
+    finding = fmt::format(
+        "{}, and share {}",
+        table.has_names() ? "are named like two kinds of thing" : "may be users and items",
+        counted(shared, "id"));
+  } else if (!source_->rows_from && !source_->states_direction && !table.has_names() &&
+             !table.separator.empty() && all.loops > 0 &&
+             all.rising + all.falling >= kFewestToTell &&
              std::min(all.last_src, all.last_dst) < 0.8 * std::max(all.last_src, all.last_dst)) {
-    finding = "share ids, and those of one stop well short of the other's, as in a file of ratings";
+    finding = "share ids, and those of one stop well short of the other's, as users' and items' do";
   }
   if (finding.empty()) return;
   report.ask(Doubt::kSharedIds,

@@ -31,11 +31,12 @@ class EdgeSurvey {
   };
 
   Tally total() const;
+  std::uint64_t doubtful_ids(const Tally& all) const;
   void check_kinds(const Tally& all, Report& report) const;
 
   const EdgeSource* source_;
   std::vector<Tally> tallies_;
-  /// The nodes at each end, if the ends' names are of two kinds.
+  /// The nodes at each end, if their names, or a rating and a time after them, hint at two kinds.
   std::optional<Bits> sources_;
   std::optional<Bits> targets_;
 };

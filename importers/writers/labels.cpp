@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/join.hpp>
 #include <map>
 #include <set>
@@ -139,8 +138,6 @@ class Classes {
     std::uint64_t words = 0;
     std::uint64_t negatives = 0;
     Integer largest = -1;
-    bool has_zero = false;
-    bool are_codes = true;  ///< As "EU" is, beside which "NA" is a place.
   };
 
   static bool may_mean_none(const std::string& name) {
@@ -156,8 +153,6 @@ class Classes {
       ++(looks_numeric(name) ? others.numbers : others.words);
       others.negatives += static_cast<int>(number.value_or(0) < 0);
       others.largest = std::max(others.largest, number.value_or(-1));
-      others.has_zero = others.has_zero || number == 0;
-      others.are_codes = others.are_codes && name.size() <= 5 && name == boost::to_upper_copy(name);
     }
     return others;
   }
@@ -167,11 +162,13 @@ class Classes {
     const auto& [name, number, count] = value;
     if (number && *number >= 0) return Sense::kClass;
     if (number) {
-      // No array of classes' numbers has -1 for a class, but -1, 0 and 1 may be a scale.
-      const bool is_convention = source_->is_array && others.has_zero && others.largest > 1;
-      const bool stands_apart = -*number > others.largest + 1 && *number < -1 && others.numbers > 2;
-      return !source_->class_names.empty() || others.words > 0 ||
-                     (others.negatives == 1 && (is_convention || stands_apart))
+      const bool is_sentinel =
+          (*number == -100 ||
+           (*number <= -99 && name.find_first_not_of("-9") == std::string::npos)) &&
+          others.negatives == 1 && others.largest < 99;
+      const bool is_among_words = others.words > 0 && others.numbers == 1;
+      return source_->negatives_mean_none || !source_->class_names.empty() || is_sentinel ||
+                     is_among_words
                  ? Sense::kNone
                  : Sense::kEither;
     }
@@ -182,8 +179,8 @@ class Classes {
     }
     if (others.words == 0) return Sense::kNone;
     const std::string simple = simplified(name);
-    const bool may_be_class =
-        !marks_missing(name) || simple == "none" || (name == "NA" && others.are_codes);
+    const bool may_be_class = !marks_missing(name) || simple == "none" || name == "NA" ||
+                              (name == "null" && others.words + others.numbers == 1);
     return may_be_class && !simple.starts_with("unlabel") ? Sense::kEither : Sense::kNone;
   }
 
@@ -203,14 +200,18 @@ class Classes {
     const std::string& file = source_->nodes.table->name;
     if (!doubtful.empty()) {
       constexpr std::size_t kMostListed = 10;
-      const std::string as_class =
-          passed_over.empty() ? "none" : excerpt(boost::join(passed_over, ","));
+      // Alone, "none" is the flag's own word.
+      const auto listed = [&] {
+        return excerpt(
+            passed_over == std::set<std::string>{"none"} ? "none," : boost::join(passed_over, ","));
+      };
+      const std::string as_class = passed_over.empty() ? "none" : listed();
       passed_over.insert(doubtful.begin(),
                          std::next(doubtful.begin(), std::min(doubtful.size(), kMostListed)));
       fail(Kind::kInvalid,
            "{} has the label {}, which could be a class or could mean that a node has none.\nPass "
            "--unlabelled {} if it is a class, or else --unlabelled={}.",
-           file, excerpt(*doubtful.begin()), as_class, excerpt(boost::join(passed_over, ",")));
+           file, excerpt(*doubtful.begin()), as_class, listed());
     }
     if (kept.empty())
       fail(Kind::kInvalid,

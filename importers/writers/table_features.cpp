@@ -10,8 +10,9 @@ namespace millrace::importers {
 namespace {
 
 /// The length of the lists of numbers that the column starts with, or 0. Without brackets, they
-/// must be three or more between commas, all of one length, and not a number like 1,200,300.
-std::size_t sampled_list_width(const Field& field) {
+/// must be three or more between commas, all of one length, and not a number like 1,200,300. Two
+/// will do if the user has said that the decimal mark is a point.
+std::size_t sampled_list_width(const Field& field, const ImportOptions& options) {
   const auto first = std::ranges::find_if_not(field.sample, is_missing);
   if (first == field.sample.end()) return 0;
   std::size_t width = 0;
@@ -26,7 +27,8 @@ std::size_t sampled_list_width(const Field& field) {
   const auto is_amount = [](const std::string& text) {
     return is_missing(text) || read_amount(text, '.');
   };
-  return width > 2 && std::ranges::all_of(field.sample, is_list) &&
+  return width > (options.node_text.decimal_mark == '.' ? 1U : 2U) &&
+                 std::ranges::all_of(field.sample, is_list) &&
                  !std::ranges::all_of(field.sample, is_amount)
              ? width
              : 0;
@@ -217,7 +219,8 @@ TableFeatures::TableFeatures(const FeatureTable& source, const ImportOptions& op
       feature.entry.width = feature.entry.categories.size();
     } else if (field.list_width > 0) {
       feature.entry.width = field.list_width;
-    } else if (const std::size_t width = is_category ? 0 : sampled_list_width(field); width > 0) {
+    } else if (const std::size_t width = is_category ? 0 : sampled_list_width(field, options);
+               width > 0) {
       feature.is_list = true;
       feature.entry.width = width;
     } else {

@@ -51,12 +51,11 @@ def token_from_environment() -> str:
     return os.environ.get("MILLRACE_TOKEN", "").strip()
 
 
-def made_token(port: str) -> str:
+def made_token(server: str) -> str:
     """The one that a server on this host has made for its owner, anew each time that it starts."""
+    name = f"token-{os.uname().nodename}-{server.replace('localhost', '127.0.0.1')}"
     try:
-        return (
-            (Path.home() / ".millrace" / f"token-{os.uname().nodename}-{port}").read_text().strip()
-        )
+        return (Path.home() / ".millrace" / name).read_text().strip()
     except (OSError, RuntimeError):
         return ""
 
@@ -105,7 +104,7 @@ class Connection:
 
     @property
     def metadata(self) -> list[tuple[str, str]]:
-        token = made_token(self.server.rpartition(":")[2]) if self.finds_token else self.token
+        token = made_token(self.server) if self.finds_token else self.token
         return [("authorization", f"Bearer {token}")] if token else []
 
     def persist(self, work: Callable[[], Result]) -> Result:

@@ -13,11 +13,11 @@ namespace millrace {
 
 std::string Endpoint::current_token() const {
   if (!finds_token) return token;
-  const std::string text = read_system_file(made_token_file(address.port));
+  const std::string text = read_system_file(made_token_file(address));
   return text.substr(0, text.find('\n'));
 }
 
-Path made_token_file(int port) {
+Path made_token_file(const Address& server) {
   const char* home = secure_getenv("HOME");
   passwd user{};
   passwd* found = nullptr;
@@ -29,7 +29,9 @@ Path made_token_file(int port) {
   // Several hosts may share a home.
   utsname host{};
   uname(&host);
-  return Path(home) / ".millrace" / fmt::format("token-{}-{}", host.nodename, port);
+  return Path(home) / ".millrace" /
+         fmt::format("token-{}-{}:{}", host.nodename,
+                     server.host == "localhost" ? "127.0.0.1" : server.host, server.port);
 }
 
 std::string token_from_environment(const char* variable) {

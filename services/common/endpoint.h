@@ -46,7 +46,7 @@ struct Endpoint {
 };
 
 /// Where a server on this host's loopback keeps the token that it has made, for its owner alone.
-Path made_token_file(int port);
+Path made_token_file(const Address& server);
 
 /// Empty if the variable is not set.
 std::string token_from_environment(const char* variable = kTokenVariable);

@@ -199,7 +199,9 @@ bool was_refused(const grpc::Status& status) {
 }
 
 const char* connection_advice(const Endpoint& server) {
-  if (!server.tls) return "Check the address, and add --tls-ca if it serves TLS.";
+  if (!server.tls)
+    return "Check the address, and add --tls-ca if it serves TLS. It may also have as many "
+           "connections as it takes.";
   return "Check that it serves TLS, that --tls-ca signed its certificate for this name, and "
          "whether it wants --tls-cert.";
 }

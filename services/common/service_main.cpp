@@ -17,8 +17,9 @@ namespace millrace {
 std::string safe_message(const CLI::App& app, const CLI::ParseError& error) {
   if (error.get_name() != "ExtrasError") return error.what();
   for (const std::string& word : app.remaining(/*recurse=*/true)) {
-    if (word.starts_with('-'))
-      return fmt::format("There is no flag {}.", excerpt(word.substr(0, word.find('='))));
+    if (word.starts_with('-') || word.find('=') != std::string::npos)
+      return fmt::format("There is no flag {}.",
+                         excerpt(word.substr(0, word.find_first_of("=: "))));
   }
   return error.what();
 }

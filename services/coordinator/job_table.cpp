@@ -244,8 +244,10 @@ JobStore::Row JobTable::row_of(const std::string& id) const {
 v1::Job JobTable::as_it_stands(JobStore::Row row) const {
   const std::scoped_lock lock(mutex_);
   const auto active = active_.find(row.job.id());
-  if (is_active(row.job.state()) && active != active_.end())
+  if (is_active(row.job.state()) && active != active_.end()) {
     *row.job.mutable_progress() = active->second.progress;
+    row.job.set_waiting_for(row.job.progress().waiting_for());
+  }
   if (row.job.state() == v1::JOB_STATE_QUEUED) {
     const auto reason = waiting_.find(row.number);
     const auto ahead = std::ranges::lower_bound(queue_, row.number) - queue_.begin();

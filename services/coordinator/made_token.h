@@ -14,7 +14,7 @@ namespace millrace {
 class MadeToken {
  public:
   /// For a server that has bound the port. Call it with the umask that `state_folder_from` sets.
-  MadeToken(int port, const std::string& token) : file_(made_token_file(port)) {
+  MadeToken(const Address& server, const std::string& token) : file_(made_token_file(server)) {
     try {
       create_folder(file_.parent_path());
       write_atomically(file_, token + "\n");

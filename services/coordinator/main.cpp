@@ -133,7 +133,7 @@ int run(int argc, char** argv) {
   std::optional<MadeToken> made;
   if (makes_token)
     spdlog::info("the token is in {}",
-                 made.emplace(server.address().port, listen.token).file().native());
+                 made.emplace(server.address(), listen.token).file().native());
   server.set_serving(v1::JobService::service_full_name(), true);
   serving = true;
   spdlog::info("serving jobs on {} and metrics on {}, with the datasets in {} and the state in {}",

@@ -86,9 +86,11 @@ void Delivery::finish(bool may_go_on) const {
     std::filesystem::remove_all(folder_, left);
     return;
   }
+  const std::string where = fmt::format("on its node, in {}.", set_aside(folder_).native());
+  // A job that is cancelled or queued again keeps no error.
+  if (!retries_) warn_("the job's files never reached the coordinator. They are " + where);
   fail(failure_->kind() == Kind::kNoRoom ? Kind::kDiskFull : Kind::kFailed,
-       "the coordinator could not store the job's files: {}\nThey are on its node, in {}.",
-       failure_->what(), set_aside(folder_).native());
+       "the coordinator could not store the job's files: {}\nThey are {}", failure_->what(), where);
 }
 
 }  // namespace millrace

@@ -51,10 +51,8 @@ void JobRun::poll() {
 
 void JobRun::update_progress() {
   look();
-  if (delivering_ && delivery_ && delivery_->is_waiting()) {
-    job_.mutable_progress()->set_stage("waiting for the coordinator to take its files");
-    job_.mutable_progress()->set_stage_share(1);
-  }
+  const bool waits = delivering_ && delivery_ && delivery_->is_waiting();
+  job_.mutable_progress()->set_waiting_for(waits ? "the coordinator to take its files" : "");
   job_.mutable_progress()->set_seconds(age_.seconds());
 }
 
@@ -190,7 +188,7 @@ void JobRun::finish() {
     // The first error stands, and a cancellation is none.
     if (!stop_reason_ || stop_reason_->kind() == Kind::kCancelled) stop_reason_ = current_error();
   }
-  job_.mutable_progress()->clear_stage();
+  job_.mutable_progress()->clear_waiting_for();
   const v1::JobEvent last = ending();
   close_folder();
   report(last);

@@ -1,5 +1,6 @@
 #include "services/node/run_folder.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,6 +16,11 @@ namespace millrace {
 RunFolder::RunFolder(const Path& folder, bool overwrite, bool resume)
     : lock_(lock_out_folder(folder, overwrite || resume)), folder_(lasting_path(lock_.get())) {
   if (!resume) remove_checkpoints(folder_);
+}
+
+bool RunFolder::was_removed() const {
+  struct stat status{};
+  return fstat(lock_.get(), &status) == 0 && status.st_nlink == 0;
 }
 
 void RunFolder::rewind(const std::vector<v1::Epoch>& epochs) {

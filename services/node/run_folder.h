@@ -25,6 +25,8 @@ class RunFolder {
   /// Where the user finds it.
   Path location() const { return current_path(lock_.get()); }
 
+  bool was_removed() const;
+
   /// Makes these the history's only epochs, when the workers start or start again.
   void rewind(const std::vector<v1::Epoch>& epochs);
 

@@ -176,6 +176,13 @@ std::string TrainingRun::in_users_terms(const std::string& text) const {
   return absl::StrReplaceAll(text, {{folder_->path().native(), folder_->location().native()}});
 }
 
+void TrainingRun::check_files() const {
+  data_.shared.check_unchanged();
+  if (folder_ && folder_->was_removed())
+    fail(Kind::kFailed, "{} was removed, so the job has nowhere to save its work.",
+         planned_->config().out_dir.native());
+}
+
 void TrainingRun::get_ready() {
   kill_at_ = Deadline::max();
   if (!leads()) {
@@ -317,7 +324,7 @@ void TrainingRun::on_trouble(const CrewMember& worker, const v1::AttachRequest& 
   const std::string name = worker.name();
   reap();  // If another worker has died, this error may only follow from that.
   if (step_ == Step::kHalting || all_trained_) return;
-  data_.shared.check_unchanged();  // Likewise.
+  check_files();  // Likewise.
   if (message.has_failure()) {
     const Error error = from_message(message.failure());
     fail(error.kind(), "{}: {}", name, error.what());
@@ -347,7 +354,7 @@ void TrainingRun::on_end(const CrewMember& worker, const ExitStatus& status) {
     if (worker.saves()) all_sampled_ = all_trained_ = true;
     return;
   }
-  data_.shared.check_unchanged();  // A file that is cut short gives a bus error.
+  check_files();  // A file that is cut short gives a bus error.
   if (worker.trial) step_ = Step::kLoading;
   if (samples && queue_) queue_->reclaim(sampler_owner(planned_->config(), worker.seat.rank));
   suffer(worker.setback(status), /*rollback=*/!samples && !worker.trial);
@@ -391,7 +398,7 @@ bool TrainingRun::work() {
 }
 
 void TrainingRun::look() {
-  if (!all_trained_) guarded([&] { data_.shared.check_unchanged(); });
+  if (!all_trained_) guarded([&] { check_files(); });
   if (!stop_reason_ && step_ != Step::kHalting) crew_.watch(job_.spec().stall_seconds());
   stuck_ = step_ == Step::kRunning && crew_.all_waiting();
   crew_.sum_progress(*job_.mutable_progress());
@@ -400,7 +407,8 @@ void TrainingRun::look() {
 
 void TrainingRun::wind_up(const v1::Job& given) {
   v1::Job ended = given;
-  if (folder_ && folder_->location() != full_path(planned_->config().out_dir)) {
+  if (folder_ && !folder_->was_removed() &&
+      folder_->location() != full_path(planned_->config().out_dir)) {
     warn(fmt::format("{} was moved, and the job's files are in {}.",
                      planned_->config().out_dir.native(), folder_->location().native()));
     ended.mutable_spec()->set_out_dir(folder_->location().native());

@@ -59,6 +59,7 @@ class TrainingRun final : public JobRun {
   void advance();
   void open_folder();
   Path out_dir() const;
+  void check_files() const;
   void get_ready();
   void report_ready();
   void on_begin(const v1::Begin& begin);

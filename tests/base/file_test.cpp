@@ -34,7 +34,7 @@ TEST(File, AWriteThatFailsHalfwayLeavesTheOldContentAndNothingElse) {
 
 TEST(File, ASecondWriterIsRefusedAndAKilledOnesFileIsUsedAgain) {
   const TempDir dir;
-  write_text(dir / "out.partial", "what a killed writer left");
+  write_text(dir / "out.millrace.partial", "what a killed writer left");
   write_atomically(dir / "out", [&](const OutputFile& file) {
     file.write(0, std::span(std::string_view("first")));
     EXPECT_TRUE(throws(Kind::kInvalid, [&] { write_atomically(dir / "out", "second"); },

@@ -41,6 +41,22 @@ EDGE_DOUBTS = {
     "Neo4j's id spaces": (":START_ID(User),:END_ID(Movie)\n1,1\n2,1\n", ["--accept shared-ids"]),
     "u and i": ("u,i\n1,2\n2,3\n", ["--accept shared-ids"]),
     "nameless ratings": (pairs(RATINGS, "", "{}\t{}\t{}\n"), ["--accept shared-ids"]),
+    "a few ratings with times": (
+        "1::1::5::978300760\n2::1::4::978301968\n",
+        ["--accept shared-ids"],
+    ),
+    "counts above a file that is cut short": (
+        "100 5\n0 1\n1 2\n2 0\n",
+        ["--header yes", "--header no"],
+    ),
+    "counts of edges listed both ways": (
+        "3 2\n1 2\n2 1\n2 3\n3 2\n",
+        ["--header yes", "--header no"],
+    ),
+    "a direction left out": (
+        "Source,Target,Type\n1,2,\n2,3,Undirected\n",
+        ["--undirected", "--directed"],
+    ),
     "stored once": (pairs((k, k + 7) for k in range(20)), ["--undirected", "--directed"]),
     "pandas' header": ("0,1\n5,6\n6,5\n", ["--header no", "--header yes"]),
     "the same above names": ("0\t1\na\tb\nb\tc\n", ["--header no", "--header yes"]),
@@ -81,6 +97,17 @@ def test_ends_that_are_named_as_one_kind_are_no_question(header):
     assert imported(write("edges", pairs(ring(3), header + "\n"))).edges == ring(3)
 
 
+def test_ids_may_show_that_the_ends_are_of_one_kind():
+    everyone = [(a, b) for a in range(12) for b in range(12) if a != b]
+    assert imported(write("edges", pairs(everyone, "retweeter,author\n"))).edges == everyone
+    assert (
+        imported(write("edges", "von,nach\nUlm,Bonn\nBonn,Ulm\n"), "--header", "yes").summary[
+            "nodes"
+        ]
+        == 2
+    )
+
+
 def test_two_kinds_with_ids_of_their_own_are_no_question():
     assert imported(write("edges", "user_id,item_id\n1,11\n2,11\n")).summary["nodes"] == 3
 
@@ -116,7 +143,10 @@ NODE_DOUBTS = {
     "minus one": (RING, labels(-1, 1, 2, 3), [], '--unlabelled="-1"'),
     "None": (RING, labels("None", "Mild", "NaN"), [], '--unlabelled "NaN"'),
     "unknown": (RING, labels("fraud", "legit", "unknown"), [], '--unlabelled="unknown"'),
-    "North America": (RING, labels("EU", "NA", "APAC"), [], "--unlabelled none"),
+    "none": (RING, labels("none", "mild", "bad"), [], '--unlabelled="none,"'),
+    "minus one beside a word": (RING, labels(-1, 0, 1, "2+"), [], "--unlabelled none"),
+    "most match nothing": (RING, labels(*"ab" * 9, first=2), [], "--accept unmatched-ids"),
+    "North America": (RING, labels("Europe", "NA", "Asia"), [], "--unlabelled none"),
     "one word": (RING, labels(0, 1, "pending"), [], '--unlabelled="pending"'),
     "letters": (RING, labels("a", "A"), [], "--accept similar-names"),
     "yes or no": (RING, "id,label,ok\n0,a,yes\n1,b,no\n", [], "--accept extra-column"),
@@ -139,7 +169,7 @@ def test_labels_that_could_be_read_in_two_ways_are_a_question(case):
         (["unknown", 1, 2, "?"], {1: "1", 2: "2"}),
         (["True", "None", "False"], {0: "True", 2: "False"}),
         ([0, -999, 1], {0: "0", 2: "1"}),
-        (["cat", "NA", "dog", "unlabelled"], {0: "cat", 2: "dog"}),
+        (["cat", "NaN", "dog", "unlabelled"], {0: "cat", 2: "dog"}),
         (["Fraud", "fraud", "legit.", "legit", "fraud"], dict(enumerate("ffllf"))),
     ],
 )
@@ -174,6 +204,12 @@ def test_a_feature_that_is_named_like_the_labels_is_a_question():
     assert list(results) == ['--drop-columns "tag3"', "--accept label-like-feature"]
 
 
+def test_two_bits_with_a_comma_are_a_question():
+    flags = [write("edges", "0 1\n"), "--features", write("nodes", 'id,x\n0,"0,1"\n1,"1,0"\n')]
+    assert list(asked(*flags)[1]) == ["--decimal-mark comma", "--decimal-mark point"]
+    assert imported(*flags, "--decimal-mark", "point").features == {0: [0, 1], 1: [1, 0]}
+
+
 def test_no_column_of_a_folders_labels_vanishes():
     write("g/edges.csv", RING)
     table = write("g/nodes_with_labels.csv", "id,a,b,label\n0,1,2,x\n1,3,4,y\n")
@@ -194,6 +230,8 @@ def run_advice(message, file):
     [
         ("g.txt", "1 2 3 4\n2 1 3\n3\n4 1\n", "an adjacency list"),
         ("g.csv", "1,2,3,4\n2,1,3\n3\n4,1\n", "an adjacency list"),
+        ("g.tgf", "1 a\n2 b\n#\n1 2\n1 3\n1 4\n2 1\n2 3\n4 1\n", "a TGF graph"),
+        ("g.adjlist", "1: 2 3 4\n2: 1 3\n4: 1\n", "an adjacency list"),
         ("g.adjlist", "# x\n1 2 3\n2 1 3\n4 1\n1 4\n", "an adjacency list"),
         ("g.col", "c x\np edge 4 6\ne 1 2\ne 1 3\ne 1 4\ne 2 1\ne 2 3\ne 4 1\n", "a DIMACS graph"),
     ],

@@ -32,6 +32,8 @@ def test_an_index_that_pandas_keeps_as_a_range_gives_the_ids(name):
 def test_a_named_index_gives_the_ids_unless_another_column_is_named_as_such():
     result = imported("edges", "--features", save("x", "paper", a=[1, 2, 3], paper=[30, 20, 10]))
     assert result.features[10] == [3]
+    rows = {"kind": "range", "name": "row", "start": 0, "stop": 3, "step": 1}
+    assert 'either "row" or "a"' in refusal("edges", "--features", save("x", rows, a=[30, 20, 10]))
     both = save("x", "paper_id", author_id=[10, 20, 30], paper_id=[30, 20, 10])
     assert 'either "paper_id" or "author_id"' in refusal("edges", "--features", both)
 
@@ -71,6 +73,9 @@ def test_a_lakes_table_is_refused_since_it_keeps_deleted_rows(log, given, name):
 def test_strings_are_names_unless_all_are_plain_integers():
     numbers = [str(k) for k in range(2000)]
     assert imported(save("e", src=numbers, dst=numbers[::-1])).edges[0] == (0, 1999)
+    assert imported(save("e", src=["1.10", "1"], dst=["1.0", "1"])).summary["nodes"] == 3
+    decimals = pa.array([7, 0], pa.decimal128(20, 10))
+    assert imported(save("e", src=decimals, dst=[0, 7])).edges == [(0, 7), (7, 0)]
     late = [*numbers[:-1], "A7 "]
     assert ("A7 ", "0") in imported(save("e", src=late, dst=numbers[::-1])).edges
     np.savez("e.npz", src=late, dst=numbers[::-1])

@@ -58,7 +58,7 @@ def test_ids_may_be_names_or_any_64_bit_numbers():
 @pytest.mark.parametrize("name", ["Nan", "+14155550000", "007", "12E3", "6" * 21, '"7 "', '" 7"'])
 @pytest.mark.parametrize("rows_above", [0, 1500])
 def test_ids_come_out_as_they_went_in(name, rows_above):
-    other = "x" if name == "Nan" or '"' in name else ""
+    other = "x" if name == "Nan" else ""
     above = "".join(f"{other}{k},7\n" for k in range(rows_above))
     rows = f"from,to\n{above}{name},8\n{other}9,7\n{other}8,7\n"
     result = imported(write("edges", rows), "--directed")

@@ -10,6 +10,7 @@ from pathlib import Path
 import grpc
 import pytest
 from harness import FOREVER, SMALL, millrace, model_bytes, train, wait_for
+from imports import write
 from service_api import message
 
 QUICK = [*SMALL, "--epochs", 2, "--threads", 2]
@@ -189,3 +190,11 @@ def test_a_results_options_are_a_job_file_that_trains_the_same_model(graph):
 def test_a_fault_in_a_job_file_is_named(text, words):
     Path("job.yaml").write_text(text)
     assert words in json.loads(millrace("submit", "job.yaml", "--json", status=2).stdout)["error"]
+
+
+def test_no_copy_from_a_server_replaces_a_users_own_file(serve):
+    service, own = serve(), write("mine/result.json", '{"mine": 1}')
+    job = service.api.finish(service.submit()).id
+    for command in (["fetch", job], ["submit", "graph", "--wait"]):
+        assert "is not from Millrace" in service.run(*command, "--out", "mine", status=2).stderr
+    assert (own.read_text(), service.api.ListJobs().total_size) == ('{"mine": 1}', 1)

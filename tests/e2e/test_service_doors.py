@@ -33,7 +33,7 @@ def test_another_address_needs_a_token_or_insecure(serve):
 
 def test_a_server_makes_a_token_that_only_its_owners_clients_find(serve, tmp_path):
     service = serve()
-    (file,) = Path(HOME).glob(f".millrace/token-*-{service.api.port}")
+    (file,) = Path(HOME).glob(f".millrace/token-*:{service.api.port}")
     first = file.read_text()
     assert [path.stat().st_mode & 0o777 for path in (file, file.parent)] == [0o600, 0o700]
     refusal("UNAUTHENTICATED", Api(service.address, "").ListJobs)

@@ -324,8 +324,13 @@ def test_a_job_waits_for_room_on_a_full_disk_and_says_so(serve, tmp_path, monkey
 def test_an_upload_that_fails_is_tried_again(serve):
     service = serve()
     (service.state / "jobs").write_text("in the way")
+    stopped = service.submit()
+    service.wait_until_waiting(stopped, "take its files")
+    service.run("cancel", stopped)
+    kept = re.search(r"They are on its node, in (\S+)\.", service.run("status", stopped).stdout)[1]
+    assert Path(kept, "model.safetensors").exists()
     job = service.submit()
-    wait_for(lambda: "take its files" in service.api.job(job).progress.stage)
+    service.wait_until_waiting(job, "take its files")
     (service.state / "jobs").unlink()
     assert (service.ending(job), bool(service.model(job))) == ("succeeded", True)
 

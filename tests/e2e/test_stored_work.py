@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import FOREVER, ROOT, SMALL, checkpoints, millrace, model_bytes, train, wait_for
 from imports import imported, write
@@ -57,6 +59,24 @@ def test_a_mapped_file_that_changes_under_a_job_fails_it_and_is_named(own_graph,
     assert "feat.bin was changed while it was in use" in job.log
 
 
+def test_a_write_that_leaves_a_files_time_saves_no_model(own_graph, start):
+    rows = np.memmap(own_graph / "feat.bin", "f4", "r+")
+    rows *= 1  # Only a page's first write sets the time.
+    job = start(own_graph, *SMALL, *FOREVER, "--feature-store", "mapped")
+    job.wait_until_training()
+    rows[:] = 0
+    job.process.send_signal(signal.SIGINT)
+    job.process.wait(30)
+    assert "feat.bin was changed while it was in use" in job.log
+
+
+def test_a_run_whose_folder_is_removed_stops_and_says_so(graph, start):
+    job = start(graph, *SMALL, *FOREVER)
+    job.wait_until_training()
+    shutil.rmtree(job.out.rename("gone"), ignore_errors=True)
+    assert "was removed" in job.finish(1, within=15)["error"]
+
+
 def test_a_mapped_file_that_is_replaced_by_a_new_one_leaves_the_job_its_own(own_graph, start):
     job = start(own_graph, *SMALL, "--epochs", 40, "--feature-store", "mapped")
     job.wait_until_training()
@@ -64,10 +84,11 @@ def test_a_mapped_file_that_is_replaced_by_a_new_one_leaves_the_job_its_own(own_
     job.finish(0, within=60)
 
 
-@pytest.mark.parametrize("text", ["", "{}", '{\n  "form', "\0" * 99, None])
-def test_a_dataset_that_has_lost_its_manifest_is_refused(text):
-    nodes = write("nodes", "id,a,label\n0,1,0.5\n1,2,1.5\n")
-    imported(write("edges", "0 1\n"), "--features", nodes, "--task", "regression")
+@pytest.mark.parametrize("text", ["", "{}", "null", '{\n  "form', "\0" * 99, None])
+@pytest.mark.parametrize(("other", "task"), [(1, "regression"), (70, "classification")])
+def test_a_dataset_that_has_lost_its_manifest_is_refused(text, other, task):
+    nodes = write("nodes", f"id,a,label\n0,1,0\n{other},2,1\n")
+    imported(write("edges", f"0 {other}\n"), "--features", nodes, "--task", task)
     Path("out/manifest.json").unlink() if text is None else write("out/manifest.json", text)
     assert "Copy or import the dataset again" in millrace("train", "out", status=2).stderr
     millrace("dataset", "import", "edges", "out", "--overwrite")
@@ -83,3 +104,5 @@ def test_a_wide_model_predicts_in_about_the_memory_that_it_trained_in(features, 
     command = ["predict", "run", "--out", "p.csv", "--memory-limit", 2 * planned]
     said = millrace(*command, wrapper=[sys.executable, ROOT / "bench/peak_memory.py"]).stderr
     assert int(said.split()[-1]) < 2 * planned
+    wide = ["--output", "inputs" if classes == 2 else "raw", "--out", "p.parquet"]
+    assert "as .npy" in millrace("predict", "run", *wide, status=2).stderr
