@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "services/coordinator/backup.h"
+#include "services/common/backup.h"
 
 namespace millrace {
 

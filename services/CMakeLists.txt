@@ -36,7 +36,7 @@ target_link_libraries(millrace_common
   PRIVATE absl::crc32c absl::log_globals absl::log_initialize absl::log_sink_registry
     nlohmann_json::nlohmann_json prometheus-cpp::core)
 
-add_library(millrace_backup STATIC coordinator/backup.cpp)
+add_library(millrace_backup STATIC common/backup.cpp)
 target_link_libraries(millrace_backup PRIVATE millrace_common SQLiteCpp)
 
 add_library(millrace_coordinator STATIC)

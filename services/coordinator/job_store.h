@@ -12,10 +12,6 @@
 
 namespace millrace {
 
-/// In the state folder.
-constexpr const char* kJobDatabase = "jobs.db";
-constexpr const char* kJobFolders = "jobs";
-
 /// A job's place in the order of submission, from 1. None is ever used again.
 using JobNumber = std::int64_t;
 

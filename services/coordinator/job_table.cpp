@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "services/common/job_spec.h"
 #include "services/common/job_state.h"
+#include "services/common/state_folder.h"
 
 namespace millrace {
 

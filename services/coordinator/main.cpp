@@ -12,6 +12,7 @@
 #include "services/common/rpc.h"
 #include "services/common/service_flags.h"
 #include "services/common/service_main.h"
+#include "services/common/state_folder.h"
 #include "services/coordinator/curves.h"
 #include "services/coordinator/job_metrics.h"
 #include "services/coordinator/job_service.h"

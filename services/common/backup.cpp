@@ -1,4 +1,4 @@
-#include "services/coordinator/backup.h"
+#include "services/common/backup.h"
 
 #include <SQLiteCpp/SQLiteCpp.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/staged_folder.h"
 #include "services/common/file_chunks.h"
-#include "services/coordinator/job_store.h"
+#include "services/common/state_folder.h"
 
 namespace millrace {
 namespace {
