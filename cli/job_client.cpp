@@ -47,7 +47,7 @@ struct JobClient::Connection {
       const std::stop_callback cancel(abort, [&] { context.TryCancel(); });
       return call(context);
     };
-    const grpc::Status status = attempt();
+    grpc::Status status = attempt();
     if (status.error_code() != grpc::UNAUTHENTICATED || !server.finds_token) return status;
     std::this_thread::sleep_for(kTimeToKeepToken);
     return attempt();

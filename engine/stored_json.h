@@ -25,14 +25,16 @@ struct ExactSerializer<T, std::enable_if_t<std::is_integral_v<T> && !std::is_sam
       value = static_cast<T>(number);
       return std::in_range<T>(number);
     };
-    const auto* const natural = json.template get_ptr<const std::uint64_t*>();
-    const auto* const integer = json.template get_ptr<const std::int64_t*>();
-    const auto* const real = json.template get_ptr<const double*>();
-    if (natural   ? take(*natural)
-        : integer ? take(*integer)
-                  : real && std::abs(*real) < 0x1p53 && *real == std::floor(*real) &&
-                        take(static_cast<std::int64_t>(*real)))
-      return;
+    bool fits = false;
+    if (json.is_number_unsigned()) {
+      fits = take(json.template get_ref<const std::uint64_t&>());
+    } else if (json.is_number_integer()) {
+      fits = take(json.template get_ref<const std::int64_t&>());
+    } else if (const auto* const real = json.template get_ptr<const double*>()) {
+      fits = std::abs(*real) < 0x1p53 && *real == std::floor(*real) &&
+             take(static_cast<std::int64_t>(*real));
+    }
+    if (fits) return;
     throw Json::type_error::create(302, "a whole number within its range is needed", &json);
   }
 };

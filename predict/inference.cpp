@@ -14,6 +14,13 @@
 #include "worker/trainer_process.h"
 
 namespace millrace {
+namespace {
+
+void copy_row(std::span<const float> row, std::span<float> kept) {
+  std::ranges::copy(row, kept.begin());
+}
+
+}  // namespace
 
 Room::Room(std::uint64_t bytes, const Path& scratch) {
   if (scratch.empty()) {
@@ -137,6 +144,21 @@ std::span<const float> Inference::row_of(NodeId node) const {
   return rows_->as<const float>().subspan(place_of(node) * kept_width_, kept_width_);
 }
 
+std::vector<std::vector<bool>> Inference::needed_by(std::span<const NodeId> wanted,
+                                                    const importers::Work& work) const {
+  std::vector needed(task_->layers, std::vector<bool>(wanted.empty() ? 0 : dataset_->shape.nodes));
+  for (const NodeId node : wanted) needed.back()[node] = true;
+  for (std::size_t layer = task_->layers - 1; layer > 0 && !wanted.empty(); --layer) {
+    work.progress->begin("finding the nodes that those depend on");
+    for_each_batch(layer, needed[layer], work, [&](const Batch& batch) {
+      for (const std::span<const NodeId> rows : batch.feature_rows()) {
+        for (const NodeId row : rows) needed[layer - 1][row] = true;
+      }
+    });
+  }
+  return needed;
+}
+
 void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
                     const std::optional<Reduction>& reduction, const importers::Work& work) {
   load(work);
@@ -151,16 +173,7 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
   }
   if (gpu_) select_gpu(gpu_->device);
   const DatasetShape& dataset = dataset_->shape;
-  std::vector needed(task_->layers, std::vector<bool>(wanted.empty() ? 0 : dataset.nodes));
-  for (const NodeId node : wanted) needed.back()[node] = true;
-  for (std::size_t layer = task_->layers - 1; layer > 0 && !wanted.empty(); --layer) {
-    work.progress->begin("finding the nodes that those depend on");
-    for_each_batch(layer, needed[layer], work, [&](const Batch& batch) {
-      for (const std::span<const NodeId> rows : batch.feature_rows()) {
-        for (const NodeId row : rows) needed[layer - 1][row] = true;
-      }
-    });
-  }
+  const std::vector<std::vector<bool>> needed = needed_by(wanted, work);
 
   RowTable table = load_inputs(work);
   bool pinnable = plan_.features_in_memory;
@@ -171,9 +184,12 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
                              : std::count(needed[layer].begin(), needed[layer].end(), true));
     const std::uint64_t width = task_->shape.outputs(layer);
     const bool last = layer + 1 == task_->layers;
-    for (NodeId node = 0; last && node < needed[layer].size(); ++node) {
-      if (needed[layer][node]) kept_nodes_.push_back(node);
+    if (last) {
+      kept_nodes_.assign(wanted.begin(), wanted.end());
+      std::ranges::sort(kept_nodes_);
+      kept_nodes_.erase(std::ranges::unique(kept_nodes_).begin(), kept_nodes_.end());
     }
+    const auto keep = last && reduction ? reduction->reduce : copy_row;
     const std::uint64_t kept = last ? kept_width_ : width;
     auto next = std::make_unique<Room>(
         (kept_nodes_.empty() ? dataset.nodes : kept_nodes_.size()) * kept * sizeof(float),
@@ -192,11 +208,7 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
         const std::span<const float> rows = runner.run(batch);
         for (std::size_t i = 0; i < batch.seeds().size(); ++i) {
           const std::span out = next->as<float>().subspan(place_of(batch.seeds()[i]) * kept, kept);
-          if (last && reduction) {
-            reduction->reduce(rows.subspan(i * width, width), out);
-          } else {
-            std::ranges::copy(rows.subspan(i * width, width), out.begin());
-          }
+          keep(rows.subspan(i * width, width), out);
         }
       });
       remove_openmp_registration(getpid());

@@ -74,6 +74,9 @@ class Inference {
   /// empty.
   void for_each_batch(std::size_t layer, const std::vector<bool>& needed,
                       const importers::Work& work, const Visit& visit) const;
+  /// For each layer, the nodes whose rows the `wanted` depend on. Each is empty if all are wanted.
+  std::vector<std::vector<bool>> needed_by(std::span<const NodeId> wanted,
+                                           const importers::Work& work) const;
   LearnerConfig runner_config(const RowTable& table, const importers::Work& work) const;
   std::uint64_t most_edges_of(NodeId node) const;
   std::uint64_t place_of(NodeId node) const;

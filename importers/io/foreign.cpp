@@ -67,6 +67,24 @@ std::vector<std::vector<std::string>> words_by_line(std::string_view head) {
   return lines;
 }
 
+/// As "p edge 4 6" is, above a line such as "e 1 2". `next` is that one's first word.
+bool is_dimacs(const std::vector<std::string>& words, const std::string& next) {
+  const auto is_count = [](const std::string& word) {
+    return word.find_first_not_of("0123456789") == std::string::npos;
+  };
+  return words.size() == 4 && words[0] == "p" && !is_count(words[1]) && is_count(words[2]) &&
+         is_count(words[3]) && next.size() == 1 && next != "p";
+}
+
+/// A line as GraphFormat::start has it, without a graph's name. A lone word takes the `next`.
+std::string opening_of(std::vector<std::string> words, const std::string& next) {
+  if (words[0].size() > 6 && words[0].starts_with("graph[")) return "";  // An id.
+  if (words[0] == "strict") words.erase(words.begin());
+  if (words.size() > 2 && words.back() == "{") words = {words[0], "{"};
+  if (words.size() == 1) words.push_back(next);
+  return boost::join(words, "");
+}
+
 void refuse_graph_format(const Path& file, std::string_view head) {
   if (file.extension() == ".tgf") {
     refuse_as(file,
@@ -74,32 +92,19 @@ void refuse_graph_format(const Path& file, std::string_view head) {
               "awk 'edges { print $1, $2 } /^#/ { edges = 1 }' FILE > edges.txt");
   }
   const auto lines = words_by_line(head);
-  const auto is_count = [](const std::string& word) {
-    return word.find_first_not_of("0123456789") == std::string::npos;
-  };
   for (std::size_t i = 0; i < lines.size(); ++i) {
-    std::vector<std::string> words = lines[i];
-    if (words.size() == 4 && words[0] == "p" && is_count(words[2]) && is_count(words[3]) &&
-        i + 1 < lines.size() && lines[i + 1][0].size() == 1 && lines[i + 1][0] != "p" &&
-        !is_count(words[1])) {
+    const std::string next = i + 1 < lines.size() ? lines[i + 1][0] : "";
+    if (is_dimacs(lines[i], next)) {
       refuse_as(file,
                 "a DIMACS graph. Keep its edges, and import edges.txt:\n"
                 "awk '$1 == \"a\" || $1 == \"e\" { print $2, $3, $4 }' FILE > edges.txt");
     }
-    if (words[0].starts_with("nodedef>") || (words[0] == "dl" && i == 0 && words.size() > 1 &&
-                                             (words[1] == "n" || words[1].starts_with("n=")))) {
+    const std::string start = opening_of(lines[i], next);
+    if (start.starts_with("nodedef>") || start.starts_with("dln="))
       refuse_as(file, "a GDF or UCINET graph. Open it in Gephi, and export its edges as CSV.");
-    }
-    if (words[0] == "strict") words.erase(words.begin());
-    if (words.size() > 2 && words.back() == "{") words = {words[0], "{"};  // Without its name.
-    if (!words.empty() && words[0].size() > 6 && words[0].starts_with("graph["))
-      continue;  // An id.
-    if (words.size() == 1 && i + 1 < lines.size()) words.push_back(lines[i + 1][0]);
-    const std::string start = boost::join(words, "");
     for (const GraphFormat& format : kGraphFormats) {
-      if (!start.starts_with(format.start) &&
-          !(start.starts_with("<?xml") && start.find(format.start) != std::string::npos))
-        continue;
+      const std::size_t at = start.find(format.start);
+      if (at == std::string::npos || (at > 0 && !start.starts_with("<?xml"))) continue;
       refuse_as(file,
                 fmt::format("{}. Convert it in Python, and import edges.csv, with --undirected "
                             "if the graph is:\nnetworkx.to_pandas_edgelist(networkx.{})"

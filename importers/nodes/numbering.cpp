@@ -59,6 +59,14 @@ void require_row_each(const Table& table, std::uint64_t total, std::uint64_t nod
   }
 }
 
+[[noreturn]] void refuse_repeat(const Table& table, const Rows& rows, std::size_t column,
+                                std::size_t row) {
+  rows.refuse(
+      row, "node {} has another row too. Keep one row for each node.{}",
+      excerpt(to_text(rows.columns[column].at(row))),
+      table.may_have_header ? " If the first is pandas' header, pass --node-header yes." : "");
+}
+
 /// A block is its edges' sources, then their targets, and then any weights.
 Edges edges_of(int thread, std::span<const std::uint32_t> block, bool weighted) {
   const std::size_t count = block.size() / (weighted ? 3 : 2);
@@ -205,8 +213,7 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
         if (some.count > 0 && names_a_total(some.columns[0].at(some.count - 1)))
           total_ends_at = some.first + some.count;
       });
-  const GatheredIds::Extent all = gathered_->extent();
-  const std::uint64_t matched = rows - (all.count - before);
+  const std::uint64_t matched = rows - (gathered_->extent().count - before);
   if (table.may_have_header && first_is_new) {
     fail(Kind::kInvalid,
          "the first row of {} may be the numbers that pandas gives its columns, since no edge has "
@@ -218,6 +225,15 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
                  fmt::format("the last row of {} seems to hold totals.", table.name),
                  "If it does, remove it. If it is a node");
   }
+  ask_about_unmatched(nodes, rows, matched, of_edges);
+}
+
+void Numbering::ask_about_unmatched(const NodeTable& nodes, std::uint64_t rows,
+                                    std::uint64_t matched,
+                                    const GatheredIds::Extent& of_edges) const {
+  const Table& table = *nodes.table;
+  const std::size_t column = nodes.id_column.value_or(0);
+  const GatheredIds::Extent all = gathered_->extent();
   // Either side may have nodes of its own, but hardly both.
   const bool few_match = 2 * matched < std::min(rows, of_edges.count) ||
                          (2 * matched < rows && 10 * matched < 9 * of_edges.count);
@@ -297,7 +313,7 @@ void Numbering::refuse_doubtful_header() const {
 
 /// Whether row k of a file without ids is taken for the id k, though nothing says so.
 bool Numbering::assumes_row_ids() const {
-  return !gathered_ && !parts_->row_ids && !parts_->nodes && !options_->nodes &&
+  return gathered_ == nullptr && !parts_->row_ids && !parts_->nodes && !options_->nodes &&
          !options_->first_id;
 }
 
@@ -391,13 +407,8 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
     for (std::size_t row = 0; row < rows.count; ++row) {
       if (!nodes.id_column) found[row] = rows.first + row;
       if (found[row] != rows.first + row && in_order) in_order = false;
-      if (nodes.id_column && !seen.add(found[row]) && !may_repeat) {
-        rows.refuse(row, "node {} has another row too. Keep one row for each node.{}",
-                    excerpt(to_text(rows.columns[id_at].at(row))),
-                    table.may_have_header
-                        ? " If the first is pandas' header, pass --node-header yes."
-                        : "");
-      }
+      if (nodes.id_column && !seen.add(found[row]) && !may_repeat)
+        refuse_repeat(table, rows, id_at, row);
     }
     visit(rows, found);
   });

@@ -58,6 +58,8 @@ class Numbering {
   void refuse_doubtful_header() const;
   void gather(const Path& scratch_file);
   void gather_table(const NodeTable& nodes, const GatheredIds::Extent& of_edges);
+  void ask_about_unmatched(const NodeTable& nodes, std::uint64_t rows, std::uint64_t matched,
+                           const GatheredIds::Extent& of_edges) const;
   bool assumes_row_ids() const;
   void refuse_ids_from_one() const;
 

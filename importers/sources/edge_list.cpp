@@ -158,10 +158,7 @@ void note_columns(const EdgeSource& edges, Report& report) {
               rest.empty() ? "" : "; not used: " + list_columns(table, rest));
 }
 
-/// `ordered` if the format fixes the order of the columns.
-EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& options,
-                          Report& report) {
-  const Table& table = *edges.table;
+std::vector<std::size_t> columns_for_ends(const Table& table) {
   std::vector<std::size_t> candidates = live_columns(table);
   for (std::size_t column = 0; candidates.size() < 2 && column < table.fields.size(); ++column) {
     if (table.fields[column].is_partition) candidates.push_back(column);
@@ -175,6 +172,22 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
              ? ""
              : ": its first row is " + excerpt(table.fields[0].sample[0]));
   }
+  return candidates;
+}
+
+void refuse_times_as_weights(const Table& table, std::size_t column) {
+  if (!holds_unix_times(table.fields[column])) return;
+  fail(Kind::kInvalid,
+       "{} of {} could hold weights or Unix times. Pass --weight-column none if they are times, or "
+       "--weight-column {}.",
+       table.title(column), table.name, table.flag_value(column));
+}
+
+/// `ordered` if the format fixes the order of the columns.
+EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& options,
+                          Report& report) {
+  const Table& table = *edges.table;
+  std::vector<std::size_t> candidates = columns_for_ends(table);
   auto src = flagged(table, options.src_column, "--src-column");
   auto dst = flagged(table, options.dst_column, "--dst-column");
   const bool weight_flagged = !options.weight_column.empty();
@@ -206,13 +219,7 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
       next < candidates.size() && (ordered || by_order || candidates.size() == next + 1) &&
       !is_mostly_text(table.fields[candidates[next]])) {
     edges.weight = candidates[next];
-    if (!ordered && holds_unix_times(table.fields[candidates[next]])) {
-      fail(
-          Kind::kInvalid,
-          "{} of {} could hold weights or Unix times. Pass --weight-column none if they are times, "
-          "or --weight-column {}.",
-          table.title(*edges.weight), table.name, table.flag_value(*edges.weight));
-    }
+    if (!ordered) refuse_times_as_weights(table, candidates[next]);
   }
   if (edges.src == edges.dst || edges.src == edges.weight || edges.dst == edges.weight) {
     fail(Kind::kInvalid,
@@ -265,12 +272,13 @@ void refuse_line_of_counts(const EdgeSource& edges, std::uint64_t rows) {
       largest = std::max(largest, to_integer(cell).value_or(0));
   }
   // "nodes edges" in either order, or "rows columns entries". An edge may be listed both ways.
+  const Integer others = rows - 1;
   const auto counts_edges = [&](Integer number) {
-    return number == rows - 1 || 2 * number == rows - 1;
+    return number == others || 2 * number == others;
   };
   const auto [fewer, more] = std::minmax({first(edges.src), first(edges.dst)});
   const bool matches = (counts_edges(first(edges.dst)) && first(edges.src) >= largest) ||
-                       (first(edges.src) == rows - 1 && first(edges.dst) >= largest) ||
+                       (first(edges.src) == others && first(edges.dst) >= largest) ||
                        (table.fields.size() == 3 && counts_edges(first(2)) && more >= largest);
   // In a file that is cut short, they still lie above the ids.
   if (largest == 0 || (!matches && (fewer < largest || more <= largest + 1))) return;

@@ -56,6 +56,11 @@ bool is_named_for_more_than_labels(const Path& file) {
   });
 }
 
+void take_labels_as_features_too(const Path& file, Inputs& inputs) {
+  if (inputs.labels && !is_numpy(*inputs.labels) && is_named_for_more_than_labels(file))
+    inputs.features.push_back(*inputs.labels);
+}
+
 /// What is left of a part's name without its number or hash.
 std::string pattern_of(const Path& entry) {
   std::string name = entry.filename();
@@ -153,10 +158,7 @@ void add_folder(const Path& folder, Inputs& inputs, Report& report) {
   }
   if (features && !features_were_given) inputs.features.push_back(*features);
   inputs.labels_were_found = inputs.labels && !labels_were_given && !features_were_given;
-  if (inputs.labels && inputs.labels_were_found && !is_numpy(*inputs.labels) &&
-      is_named_for_more_than_labels(found[Role::kLabels].front())) {
-    inputs.features.push_back(*inputs.labels);
-  }
+  if (inputs.labels_were_found) take_labels_as_features_too(found[Role::kLabels].front(), inputs);
   if (!unused.empty()) report.note("not used", "{} in {}", list_names(unused), folder.native());
 }
 

@@ -36,6 +36,7 @@ class TableWeights final : public Table {
                      const Visit& visit) const override {
     std::vector<NodeId> sources;
     std::vector<NodeId> targets;
+    const std::array by_end{&sources, &targets};
     std::uint64_t first = 0;
     // A table gives a node's weights only together, so the last node's edges wait for the rest.
     const auto pass_on = [&](std::size_t count) {
@@ -48,9 +49,12 @@ class TableWeights final : public Table {
         rows.count = std::min(kStep, count - at);
         for (const std::size_t column : wanted) {
           Column& out = rows.columns.emplace_back();
-          for (std::size_t i = at; i < at + rows.count; ++i) {
-            if (column == 2) out.cells.emplace_back(weights[i]);
-            if (column < 2) out.integers.push_back((column == 0 ? sources : targets)[i]);
+          const std::span ends = std::span(*by_end.at(column % 2)).subspan(at, rows.count);
+          const std::span some = std::span(weights).subspan(at, rows.count);
+          if (column == 2) {
+            out.cells.assign(some.begin(), some.end());
+          } else {
+            out.integers.assign(ends.begin(), ends.end());
           }
         }
         visit(rows);

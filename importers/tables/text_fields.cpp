@@ -42,8 +42,8 @@ std::size_t past_quotes(std::string_view text) {
 /// A lone # or % after a field starts a comment.
 void split_at_blanks(std::string_view record, const auto& visit) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
-  const char* const end = record.data() + record.size();
-  const char* const first = std::find_if_not(record.data(), end, is_blank);
+  const auto* const end = record.end();
+  const auto* const first = std::ranges::find_if_not(record, is_blank);
   for (const char* at = first; at != end; at = std::find_if_not(at, end, is_blank)) {
     const char* const start = at;
     at = std::find_if(at + past_quotes({at, end}), end, is_blank);
@@ -80,7 +80,7 @@ void for_each_field(std::string_view record, const Dialect& dialect, const auto&
 /// that follow the quotes.
 std::string_view text_of(const std::uint8_t* data, std::uint32_t size, bool quoted,
                          std::string_view record) {
-  std::string_view text(reinterpret_cast<const char*>(data), size);
+  const std::string_view text(reinterpret_cast<const char*>(data), size);
   if (!quoted) return unquoted(text);
   const std::size_t end = text.find_last_not_of(" \t") + 1;
   const bool inside = end == text.size() || text.size() > kLongestId ||

@@ -96,6 +96,15 @@ Reading read_with(std::string_view text, Dialect dialect) {
   return reading;
 }
 
+/// IPv6 addresses have "::" in them too, so a doubled separator must do better than the usual ones,
+/// or leave out only the empty fields between two bars.
+bool beats_usual(const Reading& doubled, const Reading& best, const Reading& blanks) {
+  const bool halves = doubled.dialect.separator == "||" && 2 * doubled.width == best.width + 1 &&
+                      doubled.regularity >= best.regularity;
+  const double usual = std::max(best.regularity, blanks.width > 1 ? blanks.regularity : 0);
+  return doubled.width > 1 && (halves || doubled.regularity > usual);
+}
+
 /// Takes the separator that gives the most rows one width. Text often has spaces inside its fields,
 /// so those win only where they leave numbers, or where no other separator divides the rows.
 Reading choose_reading(std::string_view text, const TextOptions& options, const Dialect& by_line) {
@@ -112,14 +121,9 @@ Reading choose_reading(std::string_view text, const TextOptions& options, const 
   }
   Reading blanks = read(kBlanks);
   if (blanks.too_wide && best.width == 0) return blanks;
-  // IPv6 addresses have "::" in them too, so it must do better than every usual separator.
   if (const char* const doubled = best.dialect.separator == "|" ? "||" : "::";
       text.find(doubled) != std::string_view::npos) {
-    Reading reading = read(doubled);
-    const bool halves = doubled[0] == '|' && 2 * reading.width == best.width + 1 &&
-                        reading.regularity >= best.regularity;
-    const double usual = std::max(best.regularity, blanks.width > 1 ? blanks.regularity : 0);
-    if (reading.width > 1 && (halves || reading.regularity > usual)) return reading;
+    if (Reading reading = read(doubled); beats_usual(reading, best, blanks)) return reading;
   }
   const bool leaves_numbers = blanks.width >= best.width && blanks.numeric_share > 0.5 &&
                               (best.numeric_share < 0.5 || blanks.regularity > best.regularity);

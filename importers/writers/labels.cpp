@@ -199,7 +199,7 @@ class Classes {
     }
     const std::string& file = source_->nodes.table->name;
     if (!doubtful.empty()) {
-      constexpr std::size_t kMostListed = 10;
+      constexpr std::ptrdiff_t kMostListed = 10;
       // Alone, "none" is the flag's own word.
       const auto listed = [&] {
         return excerpt(
@@ -207,7 +207,7 @@ class Classes {
       };
       const std::string as_class = passed_over.empty() ? "none" : listed();
       passed_over.insert(doubtful.begin(),
-                         std::next(doubtful.begin(), std::min(doubtful.size(), kMostListed)));
+                         std::next(doubtful.begin(), std::min(std::ssize(doubtful), kMostListed)));
       fail(Kind::kInvalid,
            "{} has the label {}, which could be a class or could mean that a node has none.\nPass "
            "--unlabelled {} if it is a class, or else --unlabelled={}.",

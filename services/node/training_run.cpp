@@ -407,11 +407,11 @@ void TrainingRun::look() {
 
 void TrainingRun::wind_up(const v1::Job& given) {
   v1::Job ended = given;
-  if (folder_ && !folder_->was_removed() &&
-      folder_->location() != full_path(planned_->config().out_dir)) {
-    warn(fmt::format("{} was moved, and the job's files are in {}.",
-                     planned_->config().out_dir.native(), folder_->location().native()));
-    ended.mutable_spec()->set_out_dir(folder_->location().native());
+  const Path named = job_.spec().out_dir();
+  if (const Path now = folder_ && !folder_->was_removed() ? folder_->location() : Path();
+      node_.site.is_private && !now.empty() && now != full_path(named)) {
+    ended.mutable_spec()->set_out_dir(now.native());
+    warn(fmt::format("{} was moved, and the job's files are in {}.", named.native(), now.native()));
   }
   // The files go out even if the result cannot be written.
   guarded([&] {
