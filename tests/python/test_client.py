@@ -143,7 +143,8 @@ def test_a_dataset_has_the_bytes_that_import_writes(task, undirected):
     y = random.integers(-1, 3, 30) if task == "classification" else random.integers(2, size=(30, 2))
     mask &= y.reshape(30, -1)[:, 0] >= 0
     np.savez("graph.npz", edge_index=edges, edge_weight=weights, x=x, y=y, train_mask=mask)
-    run("dataset", "import", "graph.npz", "theirs", "--task", task, *["--undirected"] * undirected)
+    flags = ["--task", task, "--unlabelled=-1", *["--undirected"] * undirected]
+    run("dataset", "import", "graph.npz", "theirs", *flags)
     ours = millrace.write_dataset(
         "ours", edges, x, y, train=mask, weights=weights, task=task, undirected=undirected
     )
@@ -195,7 +196,7 @@ def test_the_owners_client_finds_the_token_that_a_server_makes(tmp_path, monkeyp
     server = Server({"HOME": str(tmp_path)})
     try:
         with millrace.Client(server.address) as client:
-            job = client.submit("graph", epochs=1, **QUICK)
+            job = client.submit("graph", epochs=1, no_eval=True, **QUICK)
             server.stop()
             server.start()
             assert client.watch(job, progress=False).model.steps > 0
