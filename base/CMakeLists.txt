@@ -3,9 +3,8 @@ find_package(fmt REQUIRED)
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
-add_library(millrace_base STATIC
-  child_process.cpp error.cpp file.cpp host.cpp huge_buffer.cpp parallel.cpp
-  signals.cpp staged_folder.cpp text.cpp version.cpp vital_signs.cpp)
+add_library(millrace_base STATIC version.cpp)
+millrace_unit(millrace_base base *.cpp EXCEPT version.cpp)
 target_include_directories(millrace_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(millrace_base PUBLIC fmt::fmt Threads::Threads)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS

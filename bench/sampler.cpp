@@ -8,10 +8,10 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/sampling/cpu/sampler.h"
-#include "worker/examples.h"
-#include "worker/job_shape.h"
-#include "worker/schedule.h"
-#include "worker/shared_job.h"
+#include "job/schedule.h"
+#include "job/shapes.h"
+#include "store/examples.h"
+#include "store/shared_job.h"
 
 namespace millrace {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "services/common/backup.h"
+#include "services/state/backup.h"
 
 namespace millrace {
 

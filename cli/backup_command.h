@@ -4,7 +4,7 @@
 #include <stop_token>
 #include <string>
 
-#include "services/common/service_flags.h"
+#include "services/program/service_flags.h"
 
 namespace millrace {
 

@@ -6,8 +6,8 @@
 #include "cli/dataset_text.h"
 #include "cli/program.h"
 #include "cli/say.h"
-#include "engine/dataset/check.h"
-#include "services/common/flags.h"
+#include "services/program/flags.h"
+#include "store/dataset_check.h"
 
 namespace millrace {
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "engine/dataset/check.h"
+#include "store/dataset_check.h"
 
 namespace millrace {
 

@@ -5,8 +5,8 @@
 #include <absl/strings/ascii.h>
 #include "base/error.h"
 #include "base/text.h"
-#include "services/common/flags.h"
-#include "services/common/spec_limits.h"
+#include "services/api/spec_limits.h"
+#include "services/program/flags.h"
 
 namespace millrace {
 namespace {

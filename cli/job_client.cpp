@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "millrace/v1/job_service.grpc.pb.h"
-#include "services/common/file_chunks.h"
-#include "services/common/job_state.h"
-#include "services/common/rpc.h"
+#include "services/api/job_state.h"
+#include "services/rpc/file_chunks.h"
+#include "services/rpc/rpc.h"
 
 namespace millrace {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "millrace/v1/job_service.pb.h"
-#include "services/common/endpoint.h"
+#include "services/rpc/endpoint.h"
 
 namespace millrace {
 

@@ -2,9 +2,9 @@
 
 #include "cli/progress_text.h"
 #include "cli/say.h"
-#include "services/common/job_json.h"
-#include "services/common/job_state.h"
-#include "services/common/job_text.h"
+#include "services/api/job_json.h"
+#include "services/api/job_state.h"
+#include "services/api/job_text.h"
 
 namespace millrace {
 

@@ -4,7 +4,7 @@
 
 #include "cli/status_line.h"
 #include "millrace/v1/job_service.pb.h"
-#include "services/common/job_text.h"
+#include "services/api/job_text.h"
 
 namespace millrace {
 

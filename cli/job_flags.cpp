@@ -7,8 +7,8 @@
 #include "cli/model_flags.h"
 #include "cli/say.h"
 #include "cli/spec_group.h"
-#include "services/common/job_spec.h"
-#include "services/common/model_spec.h"
+#include "services/api/job_spec.h"
+#include "services/api/model_spec.h"
 
 namespace millrace {
 

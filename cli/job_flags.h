@@ -10,7 +10,7 @@
 namespace millrace {
 
 /// The flags that describe a job to `millrace train` and `submit`, GNNLab's spellings among them.
-/// They only fill in a JobSpec: its defaults and limits are in services/common/job_spec.h.
+/// They only fill in a JobSpec: its defaults and limits are in services/api/job_spec.h.
 class JobFlags {
  public:
   /// Adds the flags to `command`, which writes into this object as it parses.

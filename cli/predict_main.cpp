@@ -13,8 +13,8 @@
 #include "cli/server_flags.h"
 #include "cli/show_progress.h"
 #include "predict/predict.h"
-#include "services/common/flags.h"
-#include "services/common/job_spec.h"
+#include "services/api/job_spec.h"
+#include "services/program/flags.h"
 
 namespace millrace {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "services/common/patience.h"
+#include "services/api/grace_periods.h"
 
 namespace millrace {
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "cli/service_process.h"
-#include "services/common/endpoint.h"
+#include "services/rpc/endpoint.h"
 
 namespace millrace {
 

@@ -10,9 +10,9 @@
 #include "base/signals.h"
 #include "cli/completion.h"
 #include "cli/say.h"
-#include "services/common/job_json.h"
-#include "services/common/logging.h"
-#include "services/common/service_main.h"
+#include "services/api/job_json.h"
+#include "services/program/service_main.h"
+#include "services/telemetry/logging.h"
 
 namespace millrace {
 namespace {

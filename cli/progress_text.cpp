@@ -7,9 +7,9 @@
 
 #include "base/text.h"
 #include "cli/status_line.h"
-#include "services/common/job_text.h"
-#include "services/common/measure_text.h"
-#include "services/common/messages.h"
+#include "services/api/job_text.h"
+#include "services/api/messages.h"
+#include "services/api/metric_text.h"
 #include "worker/meter.h"
 
 namespace millrace {

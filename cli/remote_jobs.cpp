@@ -4,22 +4,22 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "artifacts/checkpoint_folder.h"
+#include "artifacts/out_folder.h"
 #include "base/text.h"
 #include "cli/job_display.h"
 #include "cli/progress_text.h"
 #include "cli/say.h"
 #include "cli/service_text.h"
-#include "services/common/event_file.h"
-#include "services/common/job_json.h"
-#include "services/common/job_spec.h"
-#include "services/common/job_state.h"
-#include "services/common/job_text.h"
-#include "services/common/messages.h"
-#include "services/common/out_folder.h"
-#include "services/common/plain_text.h"
-#include "services/common/prediction_spec.h"
-#include "worker/checkpoint_folder.h"
-#include "worker/prediction_plan.h"
+#include "plan/prediction_plan.h"
+#include "services/api/job_json.h"
+#include "services/api/job_spec.h"
+#include "services/api/job_state.h"
+#include "services/api/job_text.h"
+#include "services/api/messages.h"
+#include "services/api/plain_text.h"
+#include "services/api/prediction_spec.h"
+#include "services/telemetry/event_file.h"
 
 namespace millrace {
 namespace {

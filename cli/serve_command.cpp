@@ -7,7 +7,7 @@
 
 #include "base/version.h"
 #include "cli/service_process.h"
-#include "services/common/patience.h"
+#include "services/api/grace_periods.h"
 
 namespace millrace {
 namespace {

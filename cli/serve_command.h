@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "services/common/logging.h"
-#include "services/common/service_flags.h"
+#include "services/program/service_flags.h"
+#include "services/telemetry/logging.h"
 
 namespace millrace {
 

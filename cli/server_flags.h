@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/remote_jobs.h"
-#include "services/common/service_flags.h"
+#include "services/program/service_flags.h"
 
 namespace millrace {
 

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "cli/program.h"
-#include "services/common/flags.h"
-#include "services/common/plain_text.h"
+#include "services/api/plain_text.h"
+#include "services/program/flags.h"
 
 namespace millrace {
 namespace {

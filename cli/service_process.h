@@ -8,8 +8,8 @@
 
 #include "base/child_process.h"
 #include "base/error.h"
-#include "base/vital_signs.h"
-#include "services/common/address.h"
+#include "base/liveness_monitor.h"
+#include "services/rpc/address.h"
 
 namespace millrace {
 

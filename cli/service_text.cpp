@@ -11,9 +11,9 @@
 
 #include "base/text.h"
 #include "cli/progress_text.h"
-#include "services/common/job_state.h"
-#include "services/common/job_text.h"
-#include "services/common/measure_text.h"
+#include "services/api/job_state.h"
+#include "services/api/job_text.h"
+#include "services/api/metric_text.h"
 
 namespace millrace {
 namespace {

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "engine/gpu/device.h"
 #include "millrace/v1/job.pb.h"
-#include "services/common/flags.h"
+#include "services/program/flags.h"
 
 namespace millrace {
 

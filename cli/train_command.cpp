@@ -6,21 +6,21 @@
 #include <future>
 #include <optional>
 
+#include "artifacts/checkpoint_folder.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/job_client.h"
 #include "cli/job_display.h"
 #include "cli/progress_text.h"
 #include "cli/say.h"
-#include "services/common/choices.h"
-#include "services/common/job_json.h"
-#include "services/common/job_spec.h"
-#include "services/common/job_state.h"
-#include "services/common/job_text.h"
-#include "services/common/messages.h"
-#include "services/common/patience.h"
-#include "worker/checkpoint_folder.h"
-#include "worker/job_shape.h"
+#include "job/shapes.h"
+#include "services/api/choices.h"
+#include "services/api/grace_periods.h"
+#include "services/api/job_json.h"
+#include "services/api/job_spec.h"
+#include "services/api/job_state.h"
+#include "services/api/job_text.h"
+#include "services/api/messages.h"
 
 namespace millrace {
 namespace {

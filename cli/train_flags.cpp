@@ -1,5 +1,5 @@
 #include "cli/train_flags.h"
-#include "services/common/job_spec.h"
+#include "services/api/job_spec.h"
 
 #include <fmt/chrono.h>
 #include <unistd.h>

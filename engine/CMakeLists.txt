@@ -1,5 +1,4 @@
 find_package(hwy REQUIRED)
-find_package(nlohmann_json REQUIRED GLOBAL)
 if(MILLRACE_TORCH)
   find_package(OpenMP REQUIRED)
   find_package(Torch REQUIRED GLOBAL)
@@ -25,54 +24,19 @@ target_compile_options(millrace_highway INTERFACE -ffp-contract=off)
 add_library(millrace_torch INTERFACE)
 target_link_libraries(millrace_torch INTERFACE -lstdc++ torch)
 
-# All that needs no libtorch.
-add_library(millrace_engine STATIC
-  dataset/check.cpp
-  dataset/columns.cpp
-  dataset/contents.cpp
-  dataset/dataset.cpp
-  dataset/file_sizes.cpp
-  dataset/fingerprint.cpp
-  dataset/generate.cpp
-  dataset/held_out.cpp
-  dataset/id_hashes.cpp
-  dataset/labels.cpp
-  dataset/manifest.cpp
-  dataset/meta.cpp
-  dataset/node_set.cpp
-  dataset/shares.cpp
-  dataset/weights.cpp
-  features/cache.cpp
-  features/cpu/convert.cpp
-  features/cpu/row_sums.cpp
-  features/cycles.cpp
-  features/drift.cpp
-  features/encode.cpp
-  features/encoding.cpp
-  features/fit.cpp
-  features/load.cpp
-  features/ranking.cpp
-  features/raw_rows.cpp
-  features/row_sample.cpp
-  features/read_ahead.cpp
-  gpu/device.cpp
-  nn/cpu/activation.cpp
-  nn/cpu/products.cpp
-  nn/cpu/row_math.cpp
-  nn/footprint.cpp
-  nn/model_shape.cpp
-  nn/safetensors.cpp
-  sampling/batch.cpp
-  sampling/cpu/sampler.cpp
-  task/label_checks.cpp
-  sampling/negatives.cpp
-  sampling/sides.cpp
-  task/measures.cpp
-  task/task.cpp)
+# All that needs no libtorch. Highway's files include themselves, and so are in no unit. Nor is
+# leases.cpp, which calls into the GPU code that not every program links.
+set(vector_kernels dataset/feature_type.cpp features/cpu/row_sums.cpp nn/cpu/activation.cpp
+  nn/cpu/products.cpp nn/cpu/row_math.cpp)
+set(nn_plans nn/footprint.cpp nn/model_shape.cpp nn/safetensors.cpp)
+add_library(millrace_engine STATIC ${vector_kernels} gpu/leases.cpp)
+millrace_unit(millrace_engine dataset dataset/*.cpp gpu/device.cpp EXCEPT ${vector_kernels})
+millrace_unit(millrace_engine features features/*.cpp)
+millrace_unit(millrace_engine sampling sampling/*.cpp sampling/cpu/*.cpp)
+millrace_unit(millrace_engine tasks tasks/*.cpp ${nn_plans})
 target_link_libraries(millrace_engine
   PUBLIC millrace_base
   PRIVATE millrace_highway nlohmann_json::nlohmann_json)
-target_include_directories(millrace_engine SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 
 add_library(millrace_collective STATIC collective/collective.cpp)
 target_link_libraries(millrace_collective PUBLIC millrace_base)
@@ -87,7 +51,8 @@ endif()
 # millrace_gpu to list GPUs or sample, and with it millrace_gpu_nn to train. The tests have a pair
 # for the host.
 if(NOT MILLRACE_CUDA)
-  add_library(millrace_gpu OBJECT gpu/none.cpp)
+  add_library(millrace_gpu OBJECT)
+  millrace_unit(millrace_gpu absent */cuda/absent.cpp)
   target_link_libraries(millrace_gpu PUBLIC millrace_engine)
   add_library(millrace_gpu_nn INTERFACE)
 endif()
@@ -96,37 +61,9 @@ if(NOT MILLRACE_TORCH)
   return()
 endif()
 
-add_library(millrace_nn STATIC
-  nn/autograd.cpp
-  nn/context.cpp
-  nn/cpu/aggregate.cpp
-  nn/cpu/attend.cpp
-  nn/cpu/backend.cpp
-  nn/cpu/context.cpp
-  nn/cpu/dense.cpp
-  nn/cpu/dense_gradient.cpp
-  nn/cpu/edge_rows.cpp
-  nn/cpu/finish.cpp
-  nn/cpu/sparse_input.cpp
-  nn/layer.cpp
-  nn/layer_runner.cpp
-  nn/learner.cpp
-  nn/loss.cpp
-  nn/model.cpp
-  nn/models/gat.cpp
-  nn/models/gcn.cpp
-  nn/models/pinsage.cpp
-  nn/models/sage.cpp
-  nn/parameters.cpp)
-# These are compiled in two units, which read libtorch's headers once each.
-set_source_files_properties(nn/layer.cpp nn/layer_runner.cpp nn/learner.cpp nn/loss.cpp
-  nn/model.cpp nn/models/gat.cpp nn/models/gcn.cpp nn/models/pinsage.cpp nn/models/sage.cpp
-  nn/parameters.cpp PROPERTIES UNITY_GROUP models)
-set_source_files_properties(nn/context.cpp nn/cpu/aggregate.cpp nn/cpu/attend.cpp nn/cpu/backend.cpp
-  nn/cpu/context.cpp nn/cpu/dense.cpp nn/cpu/dense_gradient.cpp nn/cpu/edge_rows.cpp
-  nn/cpu/finish.cpp nn/cpu/sparse_input.cpp PROPERTIES UNITY_GROUP operations)
-set_target_properties(millrace_nn PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-target_compile_options(millrace_nn PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+add_library(millrace_nn STATIC)
+millrace_unit(millrace_nn models nn/*.cpp nn/models/*.cpp EXCEPT ${nn_plans})
+millrace_unit(millrace_nn operations nn/cpu/*.cpp EXCEPT ${vector_kernels})
 target_link_libraries(millrace_nn
   PUBLIC millrace_engine
   PRIVATE millrace_torch OpenMP::OpenMP_CXX)
@@ -150,8 +87,8 @@ add_library(millrace_gpu OBJECT gpu/cuda/runtime.cpp gpu/memory.cpp sampling/cud
 target_link_libraries(millrace_gpu PUBLIC millrace_engine CUDA::cudart ${CMAKE_DL_LIBS})
 
 # What is the same on a GPU and on the tests' host.
-add_library(millrace_gpu_trainer OBJECT
-  features/cuda/gpu_store.cpp nn/cuda/backend.cpp nn/cuda/context.cpp)
+add_library(millrace_gpu_trainer OBJECT)
+millrace_unit(millrace_gpu_trainer gpu features/cuda/gpu_store.cpp nn/cuda/backend.cpp nn/cuda/context.cpp)
 target_link_libraries(millrace_gpu_trainer PUBLIC millrace_nn PRIVATE millrace_torch)
 
 add_library(millrace_gpu_nn OBJECT

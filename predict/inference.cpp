@@ -4,13 +4,13 @@
 
 #include "engine/collective/collective.h"
 #include "engine/dataset/contents.h"
+#include "engine/dataset/feature_type.h"
 #include "engine/dataset/weights.h"
-#include "engine/features/convert.h"
 #include "engine/features/encode.h"
 #include "engine/features/load.h"
 #include "engine/nn/layer_runner.h"
 #include "engine/sampling/cpu/sampler.h"
-#include "worker/job_shape.h"
+#include "job/shapes.h"
 #include "worker/trainer_process.h"
 
 namespace millrace {

@@ -11,8 +11,8 @@
 #include "engine/dataset/dataset.h"
 #include "engine/nn/learner_config.h"
 #include "importers/work.h"
+#include "plan/prediction_plan.h"
 #include "shm/segment.h"
-#include "worker/prediction_plan.h"
 
 namespace millrace {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/prediction_plan.h"
+#include "plan/prediction_plan.h"
 
 namespace millrace {
 

@@ -8,10 +8,10 @@
 #include <queue>
 
 #include "base/text.h"
+#include "engine/gpu/leases.h"
 #include "predict/inference.h"
 #include "predict/outputs.h"
 #include "predict/prediction_file.h"
-#include "worker/gpu_leases.h"
 
 namespace millrace {
 namespace {

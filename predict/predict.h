@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "importers/options.h"
 #include "importers/work.h"
-#include "worker/prediction_plan.h"
+#include "plan/prediction_plan.h"
 
 namespace millrace {
 

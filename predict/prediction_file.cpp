@@ -12,7 +12,7 @@
 #include <set>
 
 #include "base/arithmetic.h"
-#include "worker/prediction_plan.h"
+#include "plan/prediction_plan.h"
 
 namespace millrace {
 namespace {

@@ -14,55 +14,48 @@ add_library(millrace_cli11 STATIC ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
 target_compile_definitions(millrace_cli11 PUBLIC CLI11_COMPILE)
 target_include_directories(millrace_cli11 SYSTEM PUBLIC ${CLI11_INCLUDE_DIR})
 
-# Adds files of `folder` to `target` as one unit, which reads protobuf's and gRPC's headers once.
-# That takes a fraction of the time, for clang-tidy too.
-function(millrace_unit target unit folder)
-  list(TRANSFORM ARGN REPLACE ".+" "${folder}/\\0.cpp" OUTPUT_VARIABLE files)
-  target_sources(${target} PRIVATE ${files})
-  set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${unit})
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-endfunction()
+add_library(millrace_api STATIC)
+millrace_unit(millrace_api api api/*.cpp)
+target_link_libraries(millrace_api
+  PUBLIC millrace_proto millrace_worker PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(millrace_common STATIC common/http_server.cpp)
-target_include_directories(millrace_common SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
-millrace_unit(millrace_common jobs common
-  address choices endpoint event_file job_json job_spec job_state job_text measure_text messages
-  model_spec out_folder plain_text prediction_spec)
-millrace_unit(millrace_common servers common metrics rpc worker_main)
-millrace_unit(millrace_common flags common logging service_flags service_main stderr_queue)
-target_link_libraries(millrace_common
-  PUBLIC millrace_proto millrace_worker millrace_cli11 spdlog::spdlog
+# What a process needs to be a service, or to talk to one.
+add_library(millrace_program STATIC telemetry/http_server.cpp)
+target_include_directories(millrace_program SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
+millrace_unit(millrace_program program program/*.cpp rpc/*.cpp telemetry/*.cpp
+  EXCEPT program/worker_main.cpp telemetry/http_server.cpp)
+target_sources(millrace_program PRIVATE program/worker_main.cpp)
+target_link_libraries(millrace_program
+  PUBLIC millrace_api millrace_cli11 spdlog::spdlog
   PRIVATE absl::crc32c absl::log_globals absl::log_initialize absl::log_sink_registry
     nlohmann_json::nlohmann_json prometheus-cpp::core)
 
-add_library(millrace_backup STATIC common/backup.cpp)
-target_link_libraries(millrace_backup PRIVATE millrace_common SQLiteCpp)
+add_library(millrace_backup STATIC state/backup.cpp)
+target_link_libraries(millrace_backup PRIVATE millrace_program SQLiteCpp)
 
+set(coordinator_main coordinator/job_service.cpp coordinator/main.cpp coordinator/node_service.cpp)
 add_library(millrace_coordinator STATIC)
-millrace_unit(millrace_coordinator jobs coordinator admission artifacts attempt cluster curves
-  disk_waits job_metrics job_store job_table ledger node_link roster scheduler staffing team)
+millrace_unit(millrace_coordinator jobs coordinator/*.cpp EXCEPT ${coordinator_main})
 target_link_libraries(millrace_coordinator
-  PUBLIC millrace_common SQLiteCpp PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC millrace_program SQLiteCpp PRIVATE nlohmann_json::nlohmann_json)
 add_executable(millrace-coordinator)
-millrace_unit(millrace-coordinator api coordinator job_service main node_service)
+millrace_unit(millrace-coordinator main ${coordinator_main})
 target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::grpc++_reflection)
 
 add_library(millrace_node_main OBJECT)
-millrace_unit(millrace_node_main node node coordinator_link crew crew_member default_rules delivery
-  file_store job_run main node node_gauges planned_prediction planning prediction_run run_folder
-  shelf starting_point survey training_run worker_hub working_folder)
-target_link_libraries(millrace_node_main PUBLIC millrace_common)
+millrace_unit(millrace_node_main node node/*.cpp)
+target_link_libraries(millrace_node_main PUBLIC millrace_program)
 
 add_library(millrace_sampler_main OBJECT sampler/main.cpp)
-target_link_libraries(millrace_sampler_main PUBLIC millrace_common)
+target_link_libraries(millrace_sampler_main PUBLIC millrace_program)
 
-add_library(millrace_trainer_main OBJECT trainer/doctor.cpp trainer/main.cpp)
+add_library(millrace_trainer_main OBJECT)
+millrace_unit(millrace_trainer_main trainer trainer/*.cpp)
 target_link_libraries(millrace_trainer_main
-  PUBLIC millrace_common millrace_trainer_loop PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC millrace_program millrace_trainer_loop PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(millrace_predictor_main OBJECT predictor/main.cpp)
-target_link_libraries(millrace_predictor_main PUBLIC millrace_common millrace_predict)
+target_link_libraries(millrace_predictor_main PUBLIC millrace_program millrace_predict)
 
 # The programs that touch GPUs, as PREFIX-node and so on, on the GPU code named `gpu`.
 function(millrace_gpu_programs prefix gpu folder)

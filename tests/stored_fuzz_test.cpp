@@ -5,14 +5,14 @@
 
 #include <boost/hash2/xxhash.hpp>
 
+#include "artifacts/checkpoint.h"
+#include "artifacts/model_card.h"
 #include "base/error.h"
 #include "cli/job_file.h"
 #include "engine/dataset/dataset.h"
 #include "engine/stored_json.h"
 #include "tests/support/files.h"
 #include "tests/support/fuzzer.h"
-#include "worker/checkpoint.h"
-#include "worker/model_card.h"
 
 namespace millrace {
 namespace {

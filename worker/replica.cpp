@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include "artifacts/model_card.h"
 #include "engine/collective/collective.h"
 #include "engine/sampling/cpu/sampler.h"
-#include "worker/examples.h"
-#include "worker/job_shape.h"
-#include "worker/model_card.h"
+#include "job/shapes.h"
+#include "store/examples.h"
 #include "worker/trainer_process.h"
 #include "worker/trial.h"
 

@@ -4,10 +4,10 @@
 #include <span>
 
 #include "engine/nn/learner.h"
-#include "worker/job_config.h"
-#include "worker/job_facts.h"
-#include "worker/memory_plan.h"
-#include "worker/shared_job.h"
+#include "job/config.h"
+#include "plan/memory_plan.h"
+#include "store/job_facts.h"
+#include "store/shared_job.h"
 
 namespace millrace {
 

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "engine/sampling/cpu/sampler.h"
+#include "job/schedule.h"
+#include "job/shapes.h"
 #include "shm/batch_queue.h"
-#include "worker/examples.h"
-#include "worker/job_shape.h"
-#include "worker/schedule.h"
+#include "store/examples.h"
 #include "worker/trial.h"
 
 namespace millrace {

@@ -4,11 +4,11 @@
 #include <stop_token>
 
 #include "base/error.h"
+#include "job/config.h"
+#include "plan/memory_plan.h"
 #include "shm/batch_queue.h"
-#include "worker/job_config.h"
-#include "worker/memory_plan.h"
+#include "store/shared_job.h"
 #include "worker/meter.h"
-#include "worker/shared_job.h"
 
 namespace millrace {
 

@@ -3,16 +3,16 @@
 #include <array>
 #include <cmath>
 
+#include "artifacts/checkpointer.h"
+#include "artifacts/model_card.h"
+#include "artifacts/resume.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/collective/collective.h"
+#include "job/schedule.h"
+#include "job/suitability.h"
 #include "shm/batch_queue.h"
-#include "worker/checkpointer.h"
-#include "worker/model_card.h"
 #include "worker/replica.h"
-#include "worker/resume.h"
-#include "worker/schedule.h"
-#include "worker/suitability.h"
 
 namespace millrace {
 namespace {
@@ -57,7 +57,7 @@ class Trainer {
             },
             hooks.on_warning),
         checkpointer_(config),
-        state_(first_checkpoint(config, job)) {
+        state_(first_checkpoint(config, job.shape, job.fingerprint)) {
     if (!job.checkpoint.empty()) resume(CheckpointFile(job.checkpoint));
     meter.update([](Tally& tally) { tally.gpu_bytes = gpu_bytes_held(); });
   }

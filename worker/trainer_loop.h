@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "worker/job_config.h"
+#include "artifacts/reports.h"
+#include "job/config.h"
+#include "store/shared_job.h"
 #include "worker/meter.h"
-#include "worker/reports.h"
-#include "worker/shared_job.h"
 
 namespace millrace {
 

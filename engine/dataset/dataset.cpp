@@ -4,6 +4,7 @@
 
 #include <system_error>
 
+#include <nlohmann/json.hpp>
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -241,6 +242,14 @@ void check_unchanged(const Dataset& dataset) {
   check(dataset.labels);
   std::ranges::for_each(dataset.splits, check);
   std::ranges::for_each(dataset.weights, &InputFile::check_unchanged);
+}
+
+std::vector<std::string> class_names_of(const Dataset& dataset) {
+  std::vector<std::string> names;
+  for (const nlohmann::json& name : nlohmann::json::parse(dataset.terms.class_names))
+    names.push_back(name.is_string() ? name.get<std::string>() : name.dump());
+  while (names.size() < dataset.shape.classes) names.push_back(fmt::to_string(names.size()));
+  return names;
 }
 
 std::string identity_of(const Dataset& dataset) {

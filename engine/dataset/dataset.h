@@ -48,6 +48,9 @@ Dataset open_dataset(const Path& folder, const Path& root = {});
 /// Refuses a dataset one of whose files has been written to since it was opened.
 void check_unchanged(const Dataset& dataset);
 
+/// One name for each class or target: the manifest's, or else its number.
+std::vector<std::string> class_names_of(const Dataset& dataset);
+
 /// The same for two datasets only if they have the very same files, unchanged, and read them alike.
 std::string identity_of(const Dataset& dataset);
 

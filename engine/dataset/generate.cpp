@@ -10,10 +10,10 @@
 #include "base/parallel.h"
 #include "base/staged_folder.h"
 #include "base/text.h"
+#include "engine/dataset/feature_type.h"
 #include "engine/dataset/manifest.h"
 #include "engine/dataset/meta.h"
 #include "engine/dataset/shares.h"
-#include "engine/features/convert.h"
 #include "engine/graph/graph.h"
 #include "engine/random.h"
 

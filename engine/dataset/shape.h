@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "engine/features/row_table.h"
+#include "engine/dataset/feature_type.h"
 
 namespace millrace {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/parallel.h"
-#include "engine/features/convert.h"
+#include "engine/dataset/feature_type.h"
 #include "engine/features/load.h"
 #include "engine/features/read_ahead.h"
 

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "engine/features/convert.h"
+#include "engine/dataset/feature_type.h"
 #include "engine/features/load.h"
 #include "engine/features/raw_rows.h"
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "engine/features/convert.h"
+#include "engine/dataset/feature_type.h"
 #include "engine/random.h"
 
 namespace millrace {

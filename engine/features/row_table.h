@@ -4,26 +4,9 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include "engine/dataset/feature_type.h"
 
 namespace millrace {
-
-enum class FeatureType : std::uint8_t { kF32, kF16 };
-
-/// The bits of an IEEE 754 half-precision number.
-using Half = std::uint16_t;
-
-constexpr std::uint64_t size_of(FeatureType type) {
-  return type == FeatureType::kF16 ? 2 : 4;
-}
-
-constexpr std::string_view name_of(FeatureType type) {
-  return type == FeatureType::kF16 ? "f16" : "f32";
-}
-
-/// The type that loses nothing of a table that is stored as one type and read as another.
-constexpr FeatureType narrower(FeatureType a, FeatureType b) {
-  return a == FeatureType::kF16 ? a : b;
-}
 
 /// Copies of a table's hottest rows in faster memory, hottest first. Every tier of a host's store
 /// follows one ranking, so one array finds a row in any of them.

@@ -41,6 +41,8 @@ struct Gpu {
   std::string title() const;
 };
 
+constexpr const char* kNoCuda = "this build of Millrace has no CUDA. Run `./dev build --cuda`.";
+
 struct GpuList {
   std::vector<Gpu> gpus;
   std::string why_none;  ///< If there is no GPU: the cause, and what to do.

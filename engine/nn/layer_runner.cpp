@@ -5,7 +5,7 @@
 #include "engine/nn/backend.h"
 #include "engine/nn/device_batch.h"
 #include "engine/nn/model.h"
-#include "engine/nn/plainly.h"
+#include "engine/nn/torch_errors.h"
 
 namespace millrace {
 

@@ -17,7 +17,7 @@
 #include "engine/nn/backend.h"
 #include "engine/nn/loss.h"
 #include "engine/nn/model.h"
-#include "engine/nn/plainly.h"
+#include "engine/nn/torch_errors.h"
 
 namespace millrace {
 namespace {

@@ -14,7 +14,7 @@
 #include "engine/nn/model_shape.h"
 #include "engine/nn/safetensors.h"
 #include "engine/sampling/batch.h"
-#include "engine/task/measures.h"
+#include "engine/tasks/metrics.h"
 
 namespace millrace {
 

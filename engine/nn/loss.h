@@ -4,7 +4,7 @@
 
 #include "engine/nn/context.h"
 #include "engine/nn/device_batch.h"
-#include "engine/task/task.h"
+#include "engine/tasks/task.h"
 
 namespace millrace {
 

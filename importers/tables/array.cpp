@@ -9,7 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
-#include "engine/features/convert.h"
+#include "engine/dataset/feature_type.h"
 #include "importers/io/foreign.h"
 
 namespace millrace::importers {

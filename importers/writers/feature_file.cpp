@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "engine/features/convert.h"
+#include "engine/dataset/feature_type.h"
 #include "importers/io/holes.h"
 
 namespace millrace::importers {

@@ -5,13 +5,13 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "services/common/data_root.h"
-#include "services/common/endpoint.h"
-#include "services/common/job_spec.h"
-#include "services/common/job_state.h"
-#include "services/common/messages.h"
-#include "services/common/plain_text.h"
-#include "services/common/prediction_spec.h"
+#include "services/api/data_root.h"
+#include "services/api/job_spec.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
+#include "services/api/plain_text.h"
+#include "services/api/prediction_spec.h"
+#include "services/rpc/endpoint.h"
 
 namespace millrace {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 
+#include "artifacts/checkpoint_folder.h"
 #include "base/file.h"
-#include "services/common/endpoint.h"
-#include "services/common/file_chunks.h"
-#include "worker/checkpoint_folder.h"
+#include "services/rpc/endpoint.h"
+#include "services/rpc/file_chunks.h"
 
 namespace millrace {
 

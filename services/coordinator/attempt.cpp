@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "engine/dataset/fingerprint.h"
-#include "services/common/job_state.h"
-#include "services/common/messages.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
 
 namespace millrace {
 namespace {

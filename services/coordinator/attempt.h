@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "base/stall_clock.h"
+#include "services/coordinator/job_placer.h"
 #include "services/coordinator/job_table.h"
 #include "services/coordinator/ledger.h"
 #include "services/coordinator/node_link.h"
-#include "services/coordinator/staffing.h"
 
 namespace millrace {
 

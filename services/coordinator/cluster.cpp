@@ -5,11 +5,11 @@
 
 #include "base/text.h"
 #include "base/version.h"
-#include "services/common/job_json.h"
-#include "services/common/job_state.h"
-#include "services/common/messages.h"
-#include "services/common/patience.h"
-#include "services/common/plain_text.h"
+#include "services/api/grace_periods.h"
+#include "services/api/job_json.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
+#include "services/api/plain_text.h"
 
 namespace millrace {
 namespace {

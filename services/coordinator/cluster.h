@@ -13,9 +13,9 @@
 #include "services/coordinator/artifacts.h"
 #include "services/coordinator/attempt.h"
 #include "services/coordinator/disk_waits.h"
+#include "services/coordinator/host_placement.h"
+#include "services/coordinator/node_registry.h"
 #include "services/coordinator/policy.h"
-#include "services/coordinator/roster.h"
-#include "services/coordinator/team.h"
 
 namespace millrace {
 

@@ -1,7 +1,7 @@
 #include "services/coordinator/job_metrics.h"
 
-#include "services/common/job_state.h"
-#include "services/common/messages.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
 
 namespace millrace {
 namespace {

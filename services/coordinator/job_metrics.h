@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "services/common/metrics.h"
 #include "services/coordinator/job_observer.h"
+#include "services/telemetry/metrics.h"
 
 namespace millrace {
 

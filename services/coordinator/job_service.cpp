@@ -6,12 +6,12 @@
 #include <spdlog/spdlog.h>
 
 #include "base/version.h"
-#include "services/common/file_chunks.h"
-#include "services/common/job_state.h"
-#include "services/common/job_text.h"
-#include "services/common/plain_text.h"
-#include "services/common/rpc.h"
+#include "services/api/job_state.h"
+#include "services/api/job_text.h"
+#include "services/api/plain_text.h"
 #include "services/coordinator/paging.h"
+#include "services/rpc/file_chunks.h"
+#include "services/rpc/rpc.h"
 
 namespace millrace {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "services/common/job_spec.h"
-#include "services/common/job_state.h"
-#include "services/common/state_folder.h"
+#include "services/api/job_spec.h"
+#include "services/api/job_state.h"
+#include "services/state/layout.h"
 
 namespace millrace {
 

@@ -6,19 +6,19 @@
 
 #include "base/signals.h"
 #include "grpc/health/v1/health.pb.h"
-#include "services/common/job_state.h"
-#include "services/common/logging.h"
-#include "services/common/metrics.h"
-#include "services/common/rpc.h"
-#include "services/common/service_flags.h"
-#include "services/common/service_main.h"
-#include "services/common/state_folder.h"
-#include "services/coordinator/curves.h"
+#include "services/api/job_state.h"
+#include "services/coordinator/generated_token.h"
 #include "services/coordinator/job_metrics.h"
 #include "services/coordinator/job_service.h"
-#include "services/coordinator/made_token.h"
 #include "services/coordinator/node_service.h"
 #include "services/coordinator/scheduler.h"
+#include "services/coordinator/tensorboard_writer.h"
+#include "services/program/service_flags.h"
+#include "services/program/service_main.h"
+#include "services/rpc/rpc.h"
+#include "services/state/layout.h"
+#include "services/telemetry/logging.h"
+#include "services/telemetry/metrics.h"
 
 namespace millrace {
 namespace {

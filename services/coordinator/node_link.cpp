@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "services/common/messages.h"
+#include "services/api/messages.h"
 
 namespace millrace {
 

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "millrace/v1/node_service.pb.h"
-#include "services/common/send_queue.h"
+#include "services/rpc/send_queue.h"
 
 namespace millrace {
 

@@ -5,12 +5,12 @@
 
 #include <thread>
 
+#include "artifacts/checkpoint_folder.h"
+#include "artifacts/model_card.h"
 #include "engine/nn/safetensors.h"
-#include "services/common/file_chunks.h"
-#include "services/common/job_state.h"
-#include "services/common/rpc.h"
-#include "worker/checkpoint_folder.h"
-#include "worker/model_card.h"
+#include "services/api/job_state.h"
+#include "services/rpc/file_chunks.h"
+#include "services/rpc/rpc.h"
 
 namespace millrace {
 

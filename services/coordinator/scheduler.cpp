@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "services/common/job_spec.h"
-#include "services/common/job_state.h"
-#include "services/coordinator/team.h"
+#include "services/api/job_spec.h"
+#include "services/api/job_state.h"
+#include "services/coordinator/host_placement.h"
 
 namespace millrace {
 namespace {

@@ -1,6 +1,6 @@
 #include "services/node/coordinator_link.h"
 
-#include "services/common/rpc.h"
+#include "services/rpc/rpc.h"
 
 namespace millrace {
 

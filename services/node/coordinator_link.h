@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "millrace/v1/node_service.grpc.pb.h"
-#include "services/common/endpoint.h"
-#include "services/common/send_queue.h"
+#include "services/rpc/endpoint.h"
+#include "services/rpc/send_queue.h"
 
 namespace millrace {
 

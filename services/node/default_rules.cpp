@@ -5,11 +5,11 @@
 
 #include "engine/dataset/weights.h"
 #include "engine/features/fit.h"
-#include "services/common/choices.h"
-#include "services/common/job_spec.h"
-#include "services/common/model_spec.h"
-#include "worker/evaluation.h"
-#include "worker/job_shape.h"
+#include "job/evaluation.h"
+#include "job/shapes.h"
+#include "services/api/choices.h"
+#include "services/api/job_spec.h"
+#include "services/api/model_spec.h"
 
 namespace millrace {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "artifacts/model_card.h"
 #include "engine/dataset/dataset.h"
 #include "millrace/v1/job.pb.h"
-#include "worker/model_card.h"
 
 namespace millrace {
 

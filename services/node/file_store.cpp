@@ -1,7 +1,7 @@
 #include "services/node/file_store.h"
 
-#include "services/common/file_chunks.h"
-#include "services/common/rpc.h"
+#include "services/rpc/file_chunks.h"
+#include "services/rpc/rpc.h"
 
 namespace millrace {
 

@@ -5,11 +5,11 @@
 #include <stop_token>
 #include <string>
 
+#include "artifacts/model_card.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "millrace/v1/node_service.grpc.pb.h"
-#include "services/common/endpoint.h"
-#include "worker/model_card.h"
+#include "services/rpc/endpoint.h"
 
 namespace millrace {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "services/common/job_state.h"
-#include "services/common/messages.h"
-#include "services/common/plain_text.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
+#include "services/api/plain_text.h"
 
 namespace millrace {
 namespace {

@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "engine/gpu/leases.h"
 #include "millrace/v1/node_service.pb.h"
+#include "services/node/artifact_uploader.h"
 #include "services/node/coordinator_link.h"
-#include "services/node/crew.h"
-#include "services/node/delivery.h"
+#include "services/node/dataset_cache.h"
 #include "services/node/file_store.h"
-#include "services/node/shelf.h"
-#include "services/node/site.h"
+#include "services/node/node_settings.h"
+#include "services/node/worker_group.h"
 #include "services/node/worker_hub.h"
-#include "worker/gpu_leases.h"
 
 namespace millrace {
 

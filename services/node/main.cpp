@@ -8,11 +8,11 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "base/text.h"
-#include "services/common/logging.h"
-#include "services/common/plain_text.h"
-#include "services/common/service_flags.h"
-#include "services/common/service_main.h"
+#include "services/api/plain_text.h"
 #include "services/node/node.h"
+#include "services/program/service_flags.h"
+#include "services/program/service_main.h"
+#include "services/telemetry/logging.h"
 
 namespace millrace {
 namespace {

@@ -9,16 +9,16 @@
 #include "base/host.h"
 #include "base/signals.h"
 #include "base/version.h"
-#include "services/common/job_state.h"
-#include "services/common/messages.h"
-#include "services/common/metrics.h"
-#include "services/common/service_flags.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
 #include "services/node/coordinator_link.h"
 #include "services/node/node_gauges.h"
 #include "services/node/prediction_run.h"
 #include "services/node/survey.h"
 #include "services/node/training_run.h"
 #include "services/node/working_folder.h"
+#include "services/program/service_flags.h"
+#include "services/telemetry/metrics.h"
 
 namespace millrace {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "services/common/endpoint.h"
-#include "services/node/site.h"
+#include "services/node/node_settings.h"
+#include "services/rpc/endpoint.h"
 
 namespace millrace {
 

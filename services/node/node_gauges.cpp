@@ -1,8 +1,8 @@
 #include "services/node/node_gauges.h"
 
 #include "base/host.h"
-#include "services/common/job_state.h"
-#include "services/common/messages.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
 
 namespace millrace {
 

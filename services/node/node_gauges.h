@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "services/common/metrics.h"
 #include "services/node/job_run.h"
+#include "services/telemetry/metrics.h"
 
 namespace millrace {
 

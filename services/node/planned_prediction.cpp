@@ -1,11 +1,11 @@
 #include "services/node/planned_prediction.h"
 
-#include "services/common/data_root.h"
-#include "services/common/job_spec.h"
-#include "services/common/messages.h"
-#include "services/common/plain_text.h"
-#include "services/common/prediction_spec.h"
-#include "worker/job_shape.h"
+#include "job/shapes.h"
+#include "services/api/data_root.h"
+#include "services/api/job_spec.h"
+#include "services/api/messages.h"
+#include "services/api/plain_text.h"
+#include "services/api/prediction_spec.h"
 
 namespace millrace {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "millrace/v1/node_service.pb.h"
+#include "plan/prediction_plan.h"
 #include "services/node/file_store.h"
-#include "services/node/site.h"
-#include "worker/prediction_plan.h"
+#include "services/node/node_settings.h"
 
 namespace millrace {
 

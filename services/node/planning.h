@@ -3,12 +3,12 @@
 #include <string>
 
 #include "engine/dataset/dataset.h"
+#include "job/config.h"
 #include "millrace/v1/node_service.pb.h"
+#include "plan/memory_plan.h"
 #include "services/node/file_store.h"
-#include "services/node/site.h"
-#include "worker/job_config.h"
-#include "worker/job_inputs.h"
-#include "worker/memory_plan.h"
+#include "services/node/node_settings.h"
+#include "store/job_inputs.h"
 
 namespace millrace {
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "services/common/address.h"
+#include "services/rpc/address.h"
 
 namespace millrace {
 

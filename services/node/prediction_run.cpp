@@ -2,10 +2,10 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "services/common/job_json.h"
-#include "services/common/messages.h"
-#include "services/common/out_folder.h"
-#include "services/common/prediction_spec.h"
+#include "artifacts/out_folder.h"
+#include "services/api/job_json.h"
+#include "services/api/messages.h"
+#include "services/api/prediction_spec.h"
 #include "services/node/planning.h"
 #include "services/node/working_folder.h"
 #include "worker/trainer_process.h"

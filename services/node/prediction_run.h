@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "services/node/errand.h"
+#include "services/node/background_task.h"
 #include "services/node/job_run.h"
 #include "services/node/planned_prediction.h"
 

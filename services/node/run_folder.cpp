@@ -5,11 +5,11 @@
 
 #include <cerrno>
 
+#include "artifacts/checkpoint_folder.h"
+#include "artifacts/model_card.h"
+#include "artifacts/out_folder.h"
 #include "base/error.h"
-#include "services/common/job_json.h"
-#include "services/common/out_folder.h"
-#include "worker/checkpoint_folder.h"
-#include "worker/model_card.h"
+#include "services/api/job_json.h"
 
 namespace millrace {
 

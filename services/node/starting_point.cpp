@@ -1,8 +1,8 @@
 #include "services/node/starting_point.h"
 
-#include "services/common/messages.h"
-#include "worker/checkpoint_folder.h"
-#include "worker/resume.h"
+#include "artifacts/checkpoint_folder.h"
+#include "artifacts/resume.h"
+#include "services/api/messages.h"
 
 namespace millrace {
 
@@ -28,7 +28,8 @@ StartingPoint choose_starting_point(const v1::Order& order, const JobConfig& con
     return start;
   }
 
-  if (const std::optional<std::string> warning = check_resumable(*file, config, job))
+  if (const std::optional<std::string> warning =
+          check_resumable(*file, config, job.shape, job.fingerprint))
     warn(*warning);
   start.steps = file->state().steps;
   for (const EpochReport& epoch : file->state().history) start.history.push_back(to_message(epoch));

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "job/config.h"
 #include "millrace/v1/node_service.pb.h"
 #include "services/node/file_store.h"
-#include "worker/job_config.h"
-#include "worker/shared_job.h"
+#include "store/shared_job.h"
 
 namespace millrace {
 

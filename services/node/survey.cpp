@@ -1,9 +1,9 @@
 #include "services/node/survey.h"
 
-#include "services/common/messages.h"
+#include "engine/gpu/leases.h"
+#include "services/api/messages.h"
 #include "services/node/planned_prediction.h"
 #include "services/node/planning.h"
-#include "worker/gpu_leases.h"
 
 namespace millrace {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "millrace/v1/node_service.pb.h"
 #include "services/node/file_store.h"
-#include "services/node/site.h"
+#include "services/node/node_settings.h"
 
 namespace millrace {
 

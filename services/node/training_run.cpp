@@ -6,13 +6,13 @@
 #include <numeric>
 #include <set>
 
-#include "services/common/job_spec.h"
-#include "services/common/messages.h"
-#include "services/common/patience.h"
-#include "worker/checkpoint_folder.h"
-#include "worker/model_card.h"
+#include "artifacts/checkpoint_folder.h"
+#include "artifacts/model_card.h"
+#include "job/schedule.h"
+#include "services/api/grace_periods.h"
+#include "services/api/job_spec.h"
+#include "services/api/messages.h"
 #include "worker/sampler_loop.h"
-#include "worker/schedule.h"
 #include "worker/trainer_process.h"
 
 namespace millrace {

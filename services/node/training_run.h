@@ -4,13 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "services/node/errand.h"
+#include "services/node/background_task.h"
 #include "services/node/job_run.h"
 #include "services/node/planning.h"
 #include "services/node/run_folder.h"
 #include "services/node/starting_point.h"
 #include "shm/batch_queue.h"
-#include "worker/shared_job.h"
+#include "store/shared_job.h"
 
 namespace millrace {
 

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "millrace/v1/worker_service.grpc.pb.h"
-#include "services/common/outbox.h"
-#include "services/common/rpc.h"
 #include "services/node/mailbox.h"
+#include "services/rpc/outbox.h"
+#include "services/rpc/rpc.h"
 
 namespace millrace {
 

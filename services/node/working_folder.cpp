@@ -4,9 +4,9 @@
 #include <absl/strings/str_split.h>
 #include <spdlog/spdlog.h>
 
+#include "artifacts/checkpoint_folder.h"
 #include "base/file.h"
-#include "services/common/file_chunks.h"
-#include "worker/checkpoint_folder.h"
+#include "services/rpc/file_chunks.h"
 
 namespace millrace {
 namespace {

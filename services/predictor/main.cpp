@@ -1,6 +1,6 @@
 #include "predict/predict.h"
-#include "services/common/prediction_spec.h"
-#include "services/common/worker_main.h"
+#include "services/api/prediction_spec.h"
+#include "services/program/worker_main.h"
 
 namespace millrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "services/common/worker_main.h"
+#include "services/program/worker_main.h"
 #include "worker/sampler_loop.h"
 
 namespace millrace {

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/collective/collective.h"
+#include "engine/gpu/leases.h"
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/learner.h"
-#include "worker/gpu_leases.h"
 #include "worker/self_test.h"
 
 namespace millrace {

@@ -1,5 +1,5 @@
-#include "services/common/messages.h"
-#include "services/common/worker_main.h"
+#include "services/api/messages.h"
+#include "services/program/worker_main.h"
 #include "services/trainer/doctor.h"
 #include "worker/replica.h"
 #include "worker/trainer_loop.h"

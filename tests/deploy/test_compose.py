@@ -11,8 +11,8 @@ MONITORING = ROOT / "deploy/monitoring"
 CACHED = ["--feature-store", "mapped", "--cache-percentage", 0.2]
 GPU_SOURCES = {
     "node": "services/node/node_gauges.cpp",
-    "sampler": "services/common/worker_main.cpp",
-    "trainer": "services/common/worker_main.cpp",
+    "sampler": "services/program/worker_main.cpp",
+    "trainer": "services/program/worker_main.cpp",
 }
 
 

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "engine/dataset/check.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/generate.h"
+#include "store/dataset_check.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "engine/features/convert.h"
+#include "engine/dataset/feature_type.h"
 #include "engine/features/load.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"

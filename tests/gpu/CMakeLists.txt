@@ -1,7 +1,8 @@
 # One set of tests, linked twice: to CUDA, where they skip without a GPU, and to a runtime that the
 # host plays, with the same kernels compiled by the C++ compiler.
 
-add_library(millrace_gpu_cases OBJECT learner_test.cpp ops_test.cpp sampler_test.cpp)
+add_library(millrace_gpu_cases OBJECT)
+millrace_unit(millrace_gpu_cases gpu learner_test.cpp ops_test.cpp sampler_test.cpp)
 target_link_libraries(millrace_gpu_cases PUBLIC millrace_test_support millrace_nn millrace_torch)
 
 # Apart, because these fork, which a process cannot do once it has used CUDA.

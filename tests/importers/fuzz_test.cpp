@@ -5,9 +5,9 @@
 #include <zip.h>
 
 #include "base/arithmetic.h"
-#include "engine/dataset/check.h"
 #include "importers/import.h"
 #include "importers/sources/recognise.h"
+#include "store/dataset_check.h"
 #include "tests/support/files.h"
 #include "tests/support/fuzzer.h"
 

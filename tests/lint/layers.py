@@ -6,21 +6,49 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-CORE = ("base", "shm", "engine")
-PLAIN = (*CORE, "worker", "importers", "predict")
-RPC = ("gRPC", "protobuf")
-
-# What a folder may include, besides itself and the libraries that LIBRARIES does not name.
-MAY_INCLUDE: dict[str, tuple[str, ...]] = {
-    "base": (),
-    "shm": ("base",),
-    "engine": ("base", "libtorch"),
-    "worker": CORE,
-    "importers": (*CORE, "Arrow"),
-    "predict": (*CORE, "worker", "importers", "Arrow"),
-    "services/common": (*PLAIN, *RPC, "Prometheus"),
-    "services/*": (*PLAIN, "services/common", *RPC, "Prometheus"),
-    "cli": (*PLAIN, "services/common", *RPC),
+# From the bottom up. A folder may include itself and those before it, so nothing forms a cycle.
+FOLDERS = (
+    "base",
+    "engine",
+    "engine/graph",
+    "engine/gpu",
+    "engine/tasks",
+    "engine/dataset",
+    "engine/sampling",
+    "engine/features",
+    "engine/collective",
+    "engine/nn",
+    "importers",
+    "shm",
+    "job",
+    "artifacts",
+    "plan",
+    "store",
+    "worker",
+    "predict",
+    "services/api",
+    "services/rpc",
+    "services/telemetry",
+    "services/state",
+    "services/program",
+)
+# These may include all of those, and not one another.
+PROGRAMS = (
+    "cli",
+    "services/coordinator",
+    "services/node",
+    "services/predictor",
+    "services/sampler",
+    "services/trainer",
+)
+# The only folders that may include these, by the starts of their names.
+RESTRICTED = {
+    "gRPC": ("services", "cli"),
+    "protobuf": ("services", "cli"),
+    "Prometheus": ("services/telemetry",),
+    "Arrow": ("importers", "predict"),
+    "libtorch": ("engine/nn",),
+    "importers": ("predict", "services", "cli"),
 }
 # These may include anything, and no other folder may include them.
 UNCHECKED = ("tests", "bench")
@@ -36,7 +64,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')
 
 
 def folder_of(path: Path) -> str:
-    return "/".join(path.parts[: 2 if path.parts[0] == "services" else 1])
+    return "/".join(path.parent.parts[: 2 if path.parts[0] in ("engine", "services") else 1])
 
 
 def owner_of(header: str, includer: Path) -> str | None:
@@ -47,23 +75,24 @@ def owner_of(header: str, includer: Path) -> str | None:
     return next((name for name, pattern in LIBRARIES.items() if re.match(pattern, header)), None)
 
 
+def may_include(folder: str, owner: str) -> bool:
+    if owner in RESTRICTED and owner != folder:
+        return folder.startswith(RESTRICTED[owner])
+    below = FOLDERS[: FOLDERS.index(folder)] if folder in FOLDERS else FOLDERS
+    return owner in (folder, *below)
+
+
 def violations(file: Path) -> Iterator[str]:
     folder = folder_of(file)
     if folder in UNCHECKED:
         return
-    allowed = MAY_INCLUDE.get(folder, MAY_INCLUDE.get(f"{file.parts[0]}/*"))
-    if allowed is None:
-        yield f"{file}:1: {folder} has no row in MAY_INCLUDE"
+    if folder not in FOLDERS + PROGRAMS:
+        yield f"{file}:1: {folder} has no line in FOLDERS"
         return
     for number, line in enumerate(file.read_text(encoding="utf-8").split("\n"), 1):
-        if not (match := INCLUDE.match(line)):
-            continue
-        owner = owner_of(match[1], file)
-        if owner not in (None, folder, *allowed):
-            yield (
-                f"{file}:{number}: {folder} may not include {owner} ({match[1]}), "
-                f"only {', '.join(('itself', *allowed))}"
-            )
+        match = INCLUDE.match(line)
+        if match and (owner := owner_of(match[1], file)) and not may_include(folder, owner):
+            yield f"{file}:{number}: {folder} may not include {owner} ({match[1]})"
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).with_name("layers.py")
-HEADERS = ["shm/a.h", "worker/a.h", "services/common/a.h", "services/node/a.h", "tests/a.h"]
+HEADERS = ["shm/a.h", "worker/a.h", "services/api/a.h", "services/node/a.h", "tests/a.h"]
+HEADERS += ["engine/nn/a.h", "importers/a.h"]
 
 
 def check(root, file, include):
@@ -22,24 +23,26 @@ def check(root, file, include):
 def test_a_violation_is_named_by_file_line_and_rule(tmp_path):
     assert check(tmp_path, "shm/b.cpp", '"worker/a.h"') == (
         1,
-        "shm/b.cpp:2: shm may not include worker (worker/a.h), only itself, base\n",
+        "shm/b.cpp:2: shm may not include worker (worker/a.h)\n",
     )
 
 
 @pytest.mark.parametrize(
     ("file", "include", "rule"),
     [
-        ("engine/nn/b.cu", '"../../worker/a.h"', "engine may not include worker"),
+        ("engine/nn/b.cu", '"../../worker/a.h"', "nn may not include worker"),
         ("engine/b.h", "<shm/a.h>", "engine may not include shm"),
         ("services/trainer/b.h", '"services/node/a.h"', "trainer may not include services/node"),
-        ("services/common/b.h", '"services/node/a.h"', "common may not include services/node"),
+        ("services/api/b.h", '"services/node/a.h"', "api may not include services/node"),
         ("cli/b.h", '"tests/a.h"', "cli may not include tests"),
         ("worker/b.h", "<grpcpp/grpcpp.h>", "worker may not include gRPC"),
         ("predict/b.h", '"millrace/v1/job.pb.h"', "predict may not include protobuf"),
         ("importers/b.h", "<prometheus/counter.h>", "importers may not include Prometheus"),
         ("engine/b.h", "<parquet/api/reader.h>", "engine may not include Arrow"),
         ("services/node/b.h", "<ATen/ATen.h>", "node may not include libtorch"),
-        ("new/b.h", "<string>", "new has no row"),
+        ("engine/gpu/cuda/b.cpp", '"engine/nn/a.h"', "gpu may not include engine/nn"),
+        ("worker/b.h", '"importers/a.h"', "worker may not include importers"),
+        ("new/b.h", "<string>", "new has no line"),
     ],
 )
 def test_an_include_against_the_table_fails(tmp_path, file, include, rule):
@@ -53,7 +56,7 @@ def test_an_include_against_the_table_fails(tmp_path, file, include, rule):
     [
         ("worker/b.h", '"shm/a.h"'),
         ("services/node/b.h", '"services/node/a.h"'),
-        ("services/node/b.h", '"services/common/a.h"'),
+        ("services/node/b.h", '"services/api/a.h"'),
         ("importers/b.h", "<arrow/api.h>"),
         ("tests/b.h", '"services/node/a.h"'),
     ],

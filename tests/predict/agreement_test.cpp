@@ -7,14 +7,14 @@
 #include "engine/dataset/generate.h"
 #include "engine/dataset/labels.h"
 #include "engine/dataset/meta.h"
+#include "job/evaluation.h"
+#include "job/schedule.h"
+#include "job/shapes.h"
 #include "predict/predict.h"
+#include "store/examples.h"
 #include "tests/support/files.h"
-#include "worker/evaluation.h"
-#include "worker/examples.h"
-#include "worker/job_shape.h"
 #include "worker/runner/fork.h"
 #include "worker/runner/local_job.h"
-#include "worker/schedule.h"
 
 namespace millrace {
 namespace {

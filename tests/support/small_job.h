@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/dataset/generate.h"
+#include "job/shapes.h"
 #include "tests/support/files.h"
-#include "worker/job_shape.h"
 #include "worker/runner/local_job.h"
 
 namespace millrace {

@@ -4,10 +4,10 @@
 #include <list>
 #include <thread>
 
-#include "worker/job_shape.h"
+#include "job/schedule.h"
+#include "job/shapes.h"
 #include "worker/runner/fork.h"
 #include "worker/sampler_loop.h"
-#include "worker/schedule.h"
 
 namespace millrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/gpu/device.h"
-#include "worker/job_config.h"
+#include "job/config.h"
 #include "worker/meter.h"
 #include "worker/trainer_loop.h"
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "engine/features/convert.h"
+#include "engine/dataset/feature_type.h"
 #include "engine/features/cpu/row_sums.h"
 
 namespace millrace {

@@ -1,0 +1,1 @@
+millrace_library(artifacts millrace_job)

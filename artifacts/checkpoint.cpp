@@ -1,0 +1,156 @@
+#include "artifacts/checkpoint.h"
+
+#include <boost/hash2/xxhash.hpp>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "engine/stored_json.h"
+
+namespace millrace {
+namespace {
+
+using Json = StoredJson;
+using Checksum = std::uint64_t;
+
+constexpr const char* kFormat = "millrace-checkpoint";
+
+constexpr std::size_t kArrays = std::tuple_size_v<LearnerArrays>;
+
+Json or_null(const std::optional<double>& value) {
+  return value ? Json(*value) : Json();
+}
+
+std::optional<double> number_in(const Json& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<double>());
+}
+
+Json describe(const Measures& measures) {
+  Json json = Json::object();
+  for (std::size_t i = 0; i < measures.size(); ++i) {
+    if (measures.at(i)) json[kMeasureNames.at(i)] = or_null(measures.at(i));
+  }
+  return json;
+}
+
+/// The loss and the accuracy have places of their own, and a file need not have the rest.
+Measures measures_in(const Json& all, const Json& loss, const Json& accuracy) {
+  Measures measures{number_in(loss), number_in(accuracy)};
+  for (std::size_t i = 0; i < measures.size(); ++i) {
+    if (all.contains(kMeasureNames.at(i))) measures.at(i) = number_in(all.at(kMeasureNames.at(i)));
+  }
+  return measures;
+}
+
+Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
+  Json history = Json::array();
+  for (const EpochReport& epoch : checkpoint.history) {
+    history.push_back({epoch.epoch, epoch.steps, epoch.train_loss, or_null(epoch.train_accuracy),
+                       or_null(epoch.valid[kLoss]), or_null(epoch.valid[kAccuracy]), epoch.best,
+                       epoch.seconds, describe(epoch.valid)});
+  }
+  const std::optional<SavedModel>& kept = checkpoint.kept;
+  const Totals& totals = checkpoint.epoch_so_far;
+  return {{"format", kFormat},
+          {"format_version", checkpoint.revision},
+          {"steps", checkpoint.steps},
+          {"parameters", parameters},
+          {"model", checkpoint.model},
+          {"choices", checkpoint.choices},
+          {"rounding", checkpoint.rounding},
+          {"dataset", checkpoint.dataset},
+          {"epoch_so_far",
+           {{"loss", totals.loss}, {"correct", totals.correct}, {"seeds", totals.seeds}}},
+          {"kept", kept ? Json{{"epoch", kept->epoch},
+                               {"steps", kept->steps},
+                               {"valid_accuracy", or_null(kept->valid[kAccuracy])},
+                               {"valid", describe(kept->valid)}}
+                        : Json()},
+          {"history", history}};
+}
+
+Checkpoint checkpoint_in(const Json& header) {
+  Checkpoint checkpoint;
+  checkpoint.steps = header.at("steps");
+  checkpoint.model = header.at("model");
+  checkpoint.revision = header.at("format_version");
+  checkpoint.choices = header.value("choices", "");
+  checkpoint.rounding = header.at("rounding");
+  checkpoint.dataset = header.at("dataset");
+  const Json& totals = header.at("epoch_so_far");
+  checkpoint.epoch_so_far = {totals.at("loss"), totals.at("correct"), totals.at("seeds")};
+  if (const Json& kept = header.at("kept"); !kept.is_null())
+    checkpoint.kept = {kept.at("epoch"), kept.at("steps"),
+                       measures_in(kept.value("valid", Json()), Json(), kept.at("valid_accuracy"))};
+  for (const Json& row : header.at("history")) {
+    checkpoint.history.push_back(
+        {row.at(0), row.at(1), row.at(2), number_in(row.at(3)),
+         measures_in(row.size() > 8 ? row.at(8) : Json(), row.at(4), row.at(5)), row.at(6),
+         row.at(7)});
+  }
+  return checkpoint;
+}
+
+bool is_whole(std::string_view file) {
+  if (file.size() < sizeof(Checksum)) return false;
+  const std::size_t covered = file.size() - sizeof(Checksum);
+  Checksum stored = 0;
+  std::memcpy(&stored, &file[covered], sizeof stored);
+  boost::hash2::xxhash_64 hash;
+  hash.update(file.data(), covered);
+  return hash.result() == stored;
+}
+
+}  // namespace
+
+void write_checkpoint(const Path& path, const Checkpoint& checkpoint, const LearnerArrays& arrays) {
+  std::string header = describe(checkpoint, arrays[0].size()).dump();
+  header.resize(round_up(header.size() + 1, sizeof(Checksum)), ' ');
+  header.back() = '\n';
+  write_atomically(path, [&](const OutputFile& file) {
+    boost::hash2::xxhash_64 hash;
+    std::uint64_t end = 0;
+    const auto append = [&](std::span<const std::byte> bytes) {
+      hash.update(bytes.data(), bytes.size());
+      file.write(end, bytes);
+      end += bytes.size();
+    };
+    append(std::as_bytes(std::span(header)));
+    for (const std::span<const float> array : arrays) append(std::as_bytes(array));
+    const Checksum checksum = hash.result();
+    file.write(end, std::as_bytes(std::span(&checksum, 1)));
+  });
+}
+
+CheckpointFile::CheckpointFile(Path path)
+    : path_(std::move(path)), bytes_(InputFile(path_).read_text(kSizeCeiling)) {
+  // Every version ends in this checksum, so damage never passes for a later version.
+  if (!is_whole(bytes_))
+    fail(Kind::kInvalid, "{} is damaged: its checksum does not match.", path_.native());
+  first_array_ = bytes_.find('\n') + 1;
+  try {
+    const Json header = Json::parse(std::string_view(bytes_).substr(0, first_array_));
+    if (const int version = header.at("format_version"); version > kRevision) {
+      fail(Kind::kNotNow,
+           "{} has format version {}, and this release reads up to {}. Upgrade Millrace.",
+           path_.native(), version, kRevision);
+    }
+    state_ = checkpoint_in(header);
+    parameters_ = header.at("parameters");
+  } catch (const Json::exception& error) {
+    fail(Kind::kInvalid, "{} is damaged: {}", path_.native(), error.what());
+  }
+  if (first_array_ % sizeof(float) != 0 ||
+      first_array_ + capped_product({kArrays, parameters_, sizeof(float)}) + sizeof(Checksum) !=
+          bytes_.size())
+    fail(Kind::kInvalid, "{} is damaged: its length is not what it says.", path_.native());
+}
+
+LearnerArrays CheckpointFile::arrays() const {
+  const auto* const values = reinterpret_cast<const float*>(&bytes_[first_array_]);
+  LearnerArrays arrays;
+  for (std::size_t i = 0; i < kArrays; ++i) arrays.at(i) = {values + i * parameters_, parameters_};
+  return arrays;
+}
+
+}  // namespace millrace

@@ -1,0 +1,283 @@
+#include "artifacts/model_card.h"
+
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "engine/stored_json.h"
+#include "job/evaluation.h"
+
+#include "job/shapes.h"
+
+namespace millrace {
+namespace {
+
+/// A key that is absent has this value.
+std::string value_of(const Metadata& card, const std::string& key) {
+  const Metadata usual{{"heads", "1"},          {"residual", "false"},
+                       {"layer_norm", "false"}, {"task", "classification"},
+                       {"class_names", "[]"},   {"features", "[]"}};
+  if (card.contains(key)) return card.at(key);
+  return usual.contains(key) ? usual.at(key) : "";
+}
+
+int revision_of(const SavedCard& saved) {
+  const std::string version = value_of(saved.metadata, "format_version");
+  const std::string& path = saved.name;
+  if (version.empty())
+    fail(Kind::kInvalid, "{} is not a model that Millrace saved. Give a run's folder.", path);
+  for (int revision = 1; revision <= kRevision; ++revision) {
+    if (version == fmt::to_string(revision)) return revision;
+  }
+  fail(Kind::kInvalid,
+       "{} has format version {}, and this release reads up to {}. Upgrade Millrace.", path,
+       excerpt(version), kRevision);
+}
+
+class CardReader {
+ public:
+  explicit CardReader(const SavedCard& saved) : saved_(&saved) {}
+
+  bool has(const std::string& key) const { return saved_->metadata.contains(key); }
+
+  template <class T>
+  T value(const std::string& key, const std::function<bool(const T&)>& is_sound = {}) const {
+    try {
+      const std::string text = value_of(saved_->metadata, key);
+      if (T read = StoredJson::parse(text).get<T>(); !is_sound || is_sound(read)) return read;
+    } catch (const StoredJson::exception&) {
+      refuse(key);
+    }
+    refuse(key);
+  }
+
+  std::uint64_t count(const std::string& key, std::uint64_t most) const {
+    return value<std::uint64_t>(
+        key, [&](std::uint64_t number) { return number >= 1 && number <= most; });
+  }
+
+  template <class Enum, class Names, class NameOf = std::identity>
+  Enum choice(const std::string& key, const Names& names, NameOf name_of = {}) const {
+    const auto found = std::ranges::find(names, value_of(saved_->metadata, key), name_of);
+    if (found == names.end()) refuse(key);
+    return static_cast<Enum>(found - names.begin());
+  }
+
+  [[noreturn]] void refuse(const std::string& key) const {
+    fail(Kind::kInvalid,
+         "{} has the {} {}, which this release cannot use. It is damaged, or a later release's.",
+         saved_->name, key, excerpt(value_of(saved_->metadata, key)));
+  }
+
+ private:
+  const SavedCard* saved_;
+};
+
+Encoding read_encoding(const CardReader& card, const SavedCard& saved, int revision) {
+  std::vector<Column> columns;
+  try {
+    columns = parse_columns(value_of(saved.metadata, "features"));
+  } catch (const std::exception&) {
+    card.refuse("features");
+  }
+  const std::uint64_t inputs = card.count("in_channels", kMaxFeatureDim);
+  const auto is_small = [](std::uint64_t values) { return values <= 2 * kMaxFeatureDim; };
+  const std::uint64_t values =
+      revision < 2 ? inputs : card.value<std::uint64_t>("feature_values", is_small);
+  Encoding encoding = copy_of(std::move(columns), values);
+  if (encoding.values() != values) card.refuse("features");
+  if (revision < 2 || value_of(saved.metadata, "fill") == "null") {
+    encoding.fill = NAN;
+  } else if (card.has("fill")) {
+    encoding.fill = card.value<double>("fill");
+  }
+  if (revision < 2) return encoding;
+  if (card.has("missing")) encoding.missing_words = card.value<std::vector<std::string>>("missing");
+  encoding.encoders =
+      parse_encoders(value_of(saved.metadata, "encoders"), values).value_or(std::vector<Encoder>());
+  if (encoding.inputs() != inputs) card.refuse("encoders");
+  return encoding;
+}
+
+void read_edge_split(const CardReader& card, const std::string& text, ModelCard& read) {
+  constexpr std::string_view kByIds = " by ids and seed ";
+  const std::size_t at = text.find(kByIds);
+  if (at == std::string::npos) return;
+  try {
+    StoredJson::parse("[" + text.substr(0, at) + "]").get_to(read.config.edge_split);
+    read.split_seed = StoredJson::parse(text.substr(at + kByIds.size())).get<std::uint64_t>();
+  } catch (const StoredJson::exception&) {
+    card.refuse("edge_split");
+  }
+}
+
+void read_sampler(const CardReader& card, JobConfig& config) {
+  if (card.has("sample_type"))
+    config.method =
+        kMethodNames.at(card.choice<std::size_t>("sample_type", kMethodNames, &MethodName::name))
+            .method;
+  if (config.method != Method::kWalks) return;
+  config.walks.count = card.count("num_random_walk", kMostVisits);
+  config.walks.length = card.count("random_walk_length", kMostVisits / config.walks.count);
+  config.walks.stop = card.value<double>("random_walk_restart_prob",
+                                         [](double chance) { return chance >= 0 && chance <= 1; });
+  config.fanout = card.value<Fanout>(
+      "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
+}
+
+/// Sets `eval_fanout` to what predictions sample by.
+void read_prediction_fanout(const CardReader& card, JobConfig& config) {
+  config.eval_fanout = config.fanout;
+  if (!card.has("predict_fanout")) return;
+  config.eval_fanout = card.value<Fanout>("predict_fanout", [&](const Fanout& fanout) {
+    return fanout.size() == config.fanout.size() && std::ranges::min(fanout) >= kAllNeighbors;
+  });
+  config.seed = card.value<std::uint64_t>("seed");
+}
+
+/// What a model uses that PyG's class for it cannot compute.
+std::vector<std::string_view> pyg_lacks(const JobConfig& config) {
+  std::vector<std::string_view> lacks;
+  if (config.residual) lacks.emplace_back("residual_connections");
+  if (needs_weights(config.method)) lacks.emplace_back("weighted_sampling");
+  if (config.method == Method::kWalks) lacks.emplace_back("random_walks");
+  return lacks;
+}
+
+}  // namespace
+
+ModelCard read_model_card(const SavedCard& saved) {
+  const CardReader card(saved);
+  JobConfig config;
+  config.revision = revision_of(saved);
+  config.model = card.choice<ModelKind>("model", kModels, &ModelTraits::name);
+  if (config.model == ModelKind::kSage) config.reduce = card.choice<Reduce>("aggr", kReduceNames);
+  config.hidden = card.count("hidden_channels", kMaxFeatureDim);
+  config.heads = card.count("heads", config.hidden);
+  if (config.hidden % config.heads != 0) card.refuse("heads");
+  config.fanout.assign(card.count("num_layers", kMaxLayers), kAllNeighbors);
+  config.residual = card.value<bool>("residual");
+  config.layer_norm = card.value<bool>("layer_norm");
+  config.feature_type = card.choice<FeatureType>(
+      "feature_dtype", std::array{name_of(FeatureType::kF32), name_of(FeatureType::kF16)});
+  read_sampler(card, config);
+  read_prediction_fanout(card, config);
+
+  Objective objective{card.choice<Task>("task", kTaskNames),
+                      card.count("out_channels", kMaxClasses)};
+  if (objective.task == Task::kRegression) {
+    const auto one_each = [&](const std::vector<float>& values) {
+      return values.size() == objective.outputs;
+    };
+    objective.means = card.value<std::vector<float>>("target_means", one_each);
+    objective.deviations = card.value<std::vector<float>>("target_deviations", one_each);
+  }
+  auto names = card.value<std::vector<std::string>>("class_names");
+  while (names.size() < objective.outputs) names.push_back(fmt::to_string(names.size()));
+  names.resize(objective.outputs);
+
+  ModelCard read{config, objective, names, read_encoding(card, saved, config.revision)};
+  read.training_fanout.assign(config.fanout.size(), 10);  // Format 1 need not record it.
+  if (card.has("fanout"))
+    read.training_fanout = card.value<Fanout>(
+        "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
+  if (objective.task == Task::kRegression)
+    read.target_means = card.value<std::vector<double>>("target_means");
+  read.logit_offsets.resize(objective.outputs);
+  if (card.has("logit_offsets"))
+    read.logit_offsets = card.value<std::vector<float>>(
+        "logit_offsets",
+        [&](const std::vector<float>& offsets) { return offsets.size() == objective.outputs; });
+  if (card.has("positive_class")) read.positive = card.choice<std::size_t>("positive_class", names);
+  read_edge_split(card, value_of(saved.metadata, "edge_split"), read);
+  return read;
+}
+
+SavedCard card_of(const SafetensorsFile& saved) {
+  SavedCard card{{}, saved.file().path()};
+  for (const auto& [key, value] : saved.metadata())
+    card.metadata[key] = key == kTrainedNodes ? std::string() : value;
+  return card;
+}
+
+NodeSet trained_nodes_of(const SafetensorsFile& saved) {
+  std::optional<NodeSet> nodes = NodeSet::parse(value_of(saved.metadata(), kTrainedNodes));
+  if (!nodes)
+    fail(Kind::kInvalid, "the {} of {} are damaged. Copy it again.", kTrainedNodes,
+         saved.file().path().native());
+  return std::move(*nodes);
+}
+
+std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset& dataset) {
+  std::vector<std::string> doubts;
+  if (const std::string random = value_of(saved.metadata, "random"); !random.empty())
+    doubts.push_back(
+        fmt::format("{} was trained on random {:.20}, since its dataset had none, so its "
+                    "predictions mean nothing. Train on a dataset that has them.",
+                    saved.name, random));
+  const std::string undirected = value_of(saved.metadata, "undirected");
+  const std::string& ours = dataset.terms.undirected;
+  if (!undirected.empty() && !ours.empty() && undirected != ours)
+    doubts.push_back(fmt::format(
+        "{} was trained on a graph that was imported {} --undirected, and {} was not. "
+        "Import it the same way.",
+        saved.name, undirected == "true" ? "with" : "without", dataset.folder.native()));
+  if (!doubts.empty() && revision_of(saved) >= 2) throw Error(Kind::kInvalid, doubts.front());
+  return doubts;
+}
+
+Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
+                    const JobFacts& facts) {
+  Metadata card{
+      {"format", "pt"},
+      {"format_version", fmt::to_string(config.revision)},
+      {"model", std::string(traits_of(config.model).name)},
+      {"aggr", sampling_of(config).self_loops
+                   ? "add"
+                   : std::string(kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
+      {"in_channels", fmt::to_string(shape.feature_dim)},
+      {"hidden_channels", fmt::to_string(config.hidden)},
+      {"out_channels", fmt::to_string(shape.classes)},
+      {"num_layers", fmt::to_string(config.fanout.size())},
+      {"heads", fmt::to_string(config.heads)},
+      {"residual", fmt::to_string(config.residual)},
+      {"layer_norm", fmt::to_string(config.layer_norm)},
+      {"dropout", fmt::to_string(config.dropout)},
+      {"feature_dtype", std::string(name_of(held_type(config, shape)))},
+
+      {"task", std::string(name_of(shape.task))},
+      {"sample_type", std::string(name_of(config.method))},
+      {"fanout", fmt::format("{}", config.fanout)}};
+  if (config.revision >= 2) {
+    card["predict_fanout"] = fmt::format("{}", prediction_fanout(config));
+    card["seed"] = fmt::to_string(config.seed);
+    if (const auto lacks = pyg_lacks(config); !lacks.empty())
+      card[kNotInPyg] = fmt::to_string(fmt::join(lacks, "_and_"));
+  }
+  card.insert(facts.card.begin(), facts.card.end());
+  if (shape.task == Task::kRegression) {
+    card["target_means"] = fmt::format("{}", objective.means);
+    if (!facts.target_offsets.empty()) {
+      std::vector<double> means = facts.target_offsets;
+      for (std::size_t i = 0; i < means.size(); ++i) means[i] += objective.means.at(i);
+      card["target_means"] = fmt::format("{}", means);
+    }
+    card["target_deviations"] = fmt::format("{}", objective.deviations);
+  }
+  if (const std::vector offsets = calibration(objective, facts.class_shares);
+      !offsets.empty() && config.revision >= 2)
+    card["logit_offsets"] = fmt::format("{}", offsets);
+  if (config.method == Method::kWalks) {
+    card["num_random_walk"] = fmt::to_string(config.walks.count);
+    card["random_walk_length"] = fmt::to_string(config.walks.length);
+    card["random_walk_restart_prob"] = fmt::to_string(config.walks.stop);
+  }
+  return card;
+}
+
+Path model_file(const Path& given) {
+  std::error_code unknown;
+  return std::filesystem::is_directory(given, unknown) ? given / kModelFile : given;
+}
+
+}  // namespace millrace

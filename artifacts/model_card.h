@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/dataset/manifest.h"
+#include "engine/dataset/node_set.h"
+#include "engine/features/encoding.h"
+#include "engine/nn/safetensors.h"
+#include "job/config.h"
+
+namespace millrace {
+
+constexpr const char* kModelFile = "model.safetensors";
+
+/// The limit on the walks from a node times their length.
+constexpr std::int64_t kMostVisits = 4096;
+
+// The metadata in a model.safetensors. docs/models.md has its keys.
+
+constexpr const char* kTrainedNodes = "trained_nodes";
+
+/// What the node learns as it loads a job, and its trainers need.
+struct JobFacts {
+  Metadata card = {};  ///< The model's metadata that describe its data.
+  std::size_t inherited_layers = 0;
+  Label positive = 1;
+  std::vector<float> trivial_guess = {};
+  /// The share of each class that an epoch trains on. Empty for all of each.
+  std::vector<double> class_shares = {};
+  std::vector<double> target_offsets = {};
+};
+
+Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
+                    const JobFacts& facts);
+
+/// A model's metadata as they were stored, and what messages call it.
+struct SavedCard {
+  Metadata metadata;
+  std::string name;
+};
+
+/// kTrainedNodes, which may take megabytes, has an empty value in it.
+SavedCard card_of(const SafetensorsFile& saved);
+
+/// Empty for a model that does not record them.
+NodeSet trained_nodes_of(const SafetensorsFile& saved);
+
+/// What a file's metadata say.
+struct ModelCard {
+  JobConfig config;  ///< Its architecture, its sampler and its type of features.
+  Objective objective;
+  std::vector<std::string> class_names;  ///< One for each output. Their numbers, if it has none.
+  Encoding encoding = {};
+  Fanout training_fanout = {};
+  std::optional<std::size_t> positive = {};  ///< Of two classes.
+  std::vector<float> logit_offsets = {};     ///< One for each output, as from `calibration`.
+  std::vector<double> target_means = {};     ///< The objective's, with all their digits.
+  /// With `config.edge_split`, it holds out the same edges of any graph.
+  std::optional<std::uint64_t> split_seed = {};
+};
+
+/// Refuses metadata that are not Millrace's, are a later release's, or are damaged.
+ModelCard read_model_card(const SavedCard& saved);
+
+/// Refuses a model that was trained on random values, or on a graph that was imported another way.
+/// A model of revision 1 has always predicted then, and gets the warnings that this returns.
+std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset& dataset);
+
+/// The model file that a flag names, directly or by its run's folder.
+Path model_file(const Path& given);
+
+}  // namespace millrace

@@ -1,0 +1,1 @@
+millrace_library(job millrace_engine millrace_shm)

@@ -1,0 +1,49 @@
+#include "job/evaluation.h"
+
+#include "job/shapes.h"
+
+namespace millrace {
+namespace {
+
+// Each batch of an exact evaluation may read the whole graph. These bound the nodes and edges that
+// a split's batches read in a layer, and the memory that one batch is planned with.
+constexpr std::uint64_t kMostExactReads = 50'000'000;
+constexpr std::uint64_t kMostExactBytes = 512 * kMiB;
+
+/// Whether a sample's aggregate is, on average, that of all the neighbours. A maximum and attention
+/// change with their number. `weighted` gets a sum right only through rare draws of light edges,
+/// which a model learns to do without.
+bool estimates_all_neighbors(const Sampling& sampling) {
+  return sampling.values != EdgeValues::kNone && sampling.method != Method::kWalks &&
+         sampling.method != Method::kWeighted;
+}
+
+/// Whether taking all the neighbours loses nothing that the sampler tells the model.
+bool can_take_all(const Sampling& sampling) {
+  return estimates_all_neighbors(sampling) ||
+         (sampling.method != Method::kWalks && !needs_weights(sampling.method));
+}
+
+}  // namespace
+
+Fanout default_eval_fanout(const JobConfig& config, const DatasetShape& dataset) {
+  const std::uint64_t examples = std::max(dataset.splits[kValidSplit], dataset.splits[kTestSplit]);
+  if (!config.evaluate || examples == 0 || !can_take_all(sampling_of(config))) return {};
+  JobConfig exact = config;
+  exact.eval_fanout.assign(config.fanout.size(), kAllNeighbors);
+  const BatchBounds bounds = natural_bounds(exact, dataset);
+  const std::uint64_t reads =
+      capped_product({ceil_div(examples, config.batch_size), dataset.nodes + dataset.edges});
+  const std::uint64_t bytes =
+      bounds.bytes() + workspace_bytes(model_shape(config, dataset), bounds, /*threads=*/1);
+  return reads <= kMostExactReads && bytes <= kMostExactBytes ? exact.eval_fanout : Fanout();
+}
+
+Fanout prediction_fanout(const JobConfig& config) {
+  if (!config.eval_fanout.empty()) return config.eval_fanout;
+  const Sampling sampling = sampling_of(config);
+  const bool exact = config.evaluate ? estimates_all_neighbors(sampling) : can_take_all(sampling);
+  return exact ? Fanout(config.fanout.size(), kAllNeighbors) : config.fanout;
+}
+
+}  // namespace millrace

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "engine/dataset/labels.h"
+#include "engine/nn/cpu/products.h"
+#include "job/config.h"
+
+namespace millrace {
+
+// The shapes and sizes that follow from a job and its dataset.
+
+inline FeatureType held_type(const JobConfig& config, const DatasetShape& dataset) {
+  return config.feature_type.value_or(dataset.feature_type);
+}
+
+/// The job's view of a table of the dataset's type, without its cache.
+inline RowTable feature_table(const JobConfig& config, const DatasetShape& dataset,
+                              std::span<const std::byte> bytes) {
+  return {bytes.data(), dataset.feature_dim, dataset.feature_type, held_type(config, dataset)};
+}
+
+/// The most that a row takes in a cache, however the table is stored.
+inline std::uint64_t cached_row_bytes(const JobConfig& config, const DatasetShape& dataset) {
+  return dataset.feature_dim * size_of(held_type(config, dataset));
+}
+
+/// The advice for a job whose batches take too much. `others` goes on from "--batch-size,
+/// --fanout".
+inline std::string smaller_batches(const JobConfig& config, const std::string& others) {
+  if (std::ranges::count(config.fanout, kAllNeighbors) > 0)
+    return "lower --slot-bytes, or give --fanout a limit in place of -1";
+  if (std::ranges::count(config.eval_fanout, kAllNeighbors) > 0)
+    return "lower --slot-bytes, or give --eval-fanout a limit in place of -1";
+  return others.empty() ? "lower --batch-size or --fanout"
+                        : "lower --batch-size, --fanout" + others;
+}
+
+inline ModelShape model_shape(const JobConfig& config, const DatasetShape& dataset) {
+  return {.features = dataset.feature_dim,
+          .hidden = config.hidden,
+          .classes = dataset.classes,
+          .layers = config.fanout.size(),
+          .kind = config.model,
+          .reduce = config.reduce,
+          .heads = config.heads,
+          .residual = config.residual,
+          .layer_norm = config.layer_norm};
+}
+
+inline Sampling sampling_of(const JobConfig& config) {
+  return suited_to(model_shape(config, {}), {.fanout = config.fanout,
+                                             .seed = config.seed,
+                                             .method = config.method,
+                                             .walks = config.walks,
+                                             .eval_fanout = config.eval_fanout,
+                                             .fixed_evaluation = config.revision >= 2,
+                                             .weighted_sums = config.revision >= 2});
+}
+
+/// A stored dataset's shape as this job sees it, which is what every plan takes. Its features are
+/// the model's inputs. For links, the
+/// outputs are an embedding, and the splits count edges: a little more than they will have.
+inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
+  if (dataset.encoded_dim > 0) {
+    dataset.feature_dim = dataset.encoded_dim;
+    dataset.feature_type = held_type(config, dataset);
+  }
+  if (config.task != Task::kLink) return dataset;
+  dataset.task = Task::kLink;
+  dataset.classes = config.hidden;
+  for (const Split split : kSplits) {
+    const double expected = config.edge_split.at(split) * static_cast<double>(dataset.edges);
+    dataset.splits.at(split) =
+        std::min(dataset.edges, static_cast<std::uint64_t>(expected + 10 * std::sqrt(expected)));
+  }
+  dataset.splits[kTrainSplit] = std::max<std::uint64_t>(1, dataset.edges);
+  return dataset;
+}
+
+/// Whether every draw becomes an edge as it is, so that a sampler needs no room for them.
+inline bool samples_plainly(const JobConfig& config, const DatasetShape& dataset) {
+  return sampling_of(config).is_plain() && dataset.task != Task::kLink;
+}
+
+/// The bytes of each array that a sampler reads, by its name.
+inline std::map<std::string, std::uint64_t> graph_arrays(const JobConfig& config,
+                                                         const DatasetShape& dataset) {
+  return {{"offsets", (dataset.nodes + 1) * sizeof(EdgeOffset)},
+          {"neighbors", dataset.edges * sizeof(NodeId)},
+          {"weights", needs_weights(config.method) ? dataset.edges * sizeof(std::uint32_t) : 0},
+          {"norms", config.model == ModelKind::kGcn ? dataset.nodes * sizeof(float) : 0}};
+}
+
+inline std::uint64_t graph_bytes(const JobConfig& config, const DatasetShape& dataset) {
+  std::uint64_t sum = 0;
+  for (const auto& [name, bytes] : graph_arrays(config, dataset)) sum += bytes;
+  return sum;
+}
+
+/// The bytes of the labels, any targets and the splits, which jobs on nodes share.
+inline std::uint64_t label_bytes(const DatasetShape& dataset) {
+  const std::uint64_t targets = dataset.has_targets() ? dataset.classes * sizeof(float) : 0;
+  return dataset.nodes * (sizeof(Label) + targets) + dataset.seeds() * sizeof(NodeId);
+}
+
+/// What the job's fanouts and graph allow a batch to hold.
+inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& dataset) {
+  std::uint64_t seeds = std::min(config.batch_size, std::ranges::max(dataset.splits));
+  const std::uint64_t pairs = dataset.task == Task::kLink ? seeds * (1 + config.negatives) : 0;
+  if (pairs > 0) seeds = std::min(2 * pairs, dataset.nodes);
+  const std::uint64_t repeated =
+      std::min(dataset.repeated_edges, capped_product({seeds, dataset.repeated_degree}));
+  BatchBounds bounds =
+      bound_batch(seeds, sampling_of(config), dataset.nodes, dataset.edges + repeated);
+  bounds.pairs = pairs;
+  return bounds;
+}
+
+inline std::uint64_t slot_bytes(const JobConfig& config, const DatasetShape& dataset) {
+  return config.slot_bytes.value_or(
+      std::min(natural_bounds(config, dataset).bytes(), kMaxBatchBytes));
+}
+
+/// Bounds that hold for every batch that fits a slot.
+inline BatchBounds batch_bounds(const JobConfig& config, const DatasetShape& dataset) {
+  return natural_bounds(config, dataset).within(slot_bytes(config, dataset));
+}
+
+constexpr std::string_view kGpuProducts = "cuBLAS";
+
+/// What multiplies a job's matrices. Checkpoints hold the name, since it decides the rounding.
+inline std::string products_name(bool on_gpu) {
+  return on_gpu ? std::string(kGpuProducts) : cpu_products_name();
+}
+
+}  // namespace millrace

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/dataset/dataset.h"
+#include "job/config.h"
+
+namespace millrace {
+
+/// Refuses a job whose options this dataset cannot serve, as far as its files' sizes tell.
+/// Returns the warnings for such a job, the dataset's own among them.
+std::vector<std::string> check_suitability(const JobConfig& config, const Dataset& dataset);
+
+/// The class that --positive names, in any letter case. Refuses a name that is neither of two.
+std::optional<Label> given_positive(const JobConfig& config, const Dataset& dataset);
+
+/// The measure that makes an epoch the best.
+inline Measure selected_measure(const JobConfig& config, const DatasetShape& shape) {
+  return config.select_metric.value_or(measures_of(shape.task, shape.classes).front());
+}
+
+}  // namespace millrace

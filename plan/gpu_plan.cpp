@@ -1,0 +1,121 @@
+#include "plan/gpu_plan.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/error.h"
+#include "engine/features/cuda/layout.h"
+#include "engine/sampling/cuda/layout.h"
+#include "job/schedule.h"
+#include "job/shapes.h"
+#include "plan/overheads.h"
+
+namespace millrace {
+namespace {
+
+// The GPU's page tables take 8 bytes for each 4 KiB of pinned memory.
+constexpr std::uint64_t kPinnedPerTableByte = 512;
+
+void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan) {
+  const BatchBounds bounds = batch_bounds(config, dataset);
+  const auto samplers = static_cast<std::uint64_t>(plan.tenants.samplers);
+  plan.items.clear();
+  if (samplers > 0) {
+    const std::uint64_t graph = graph_bytes(config, dataset);
+    const bool here = plan.graph_home == GraphHome::kGpu;
+    plan.items.push_back({"graph",
+                          capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),
+                          here ? "on the GPU" : "read from the host's pinned memory"});
+    const std::uint64_t each =
+        kSamplerOnGpu +
+        GpuSamplerLayout(dataset.nodes, bounds, samples_plainly(config, dataset)).bytes();
+    plan.items.push_back({"samplers", capped_product({samplers, each}),
+                          fmt::format("{} x {}", samplers, human_bytes(each)),
+                          samplers > 1 ? "lower --samplers" : ""});
+  }
+  if (!plan.tenants.trainer) return;
+  const std::uint64_t libraries = kTrainerOnGpu + (plan.tenants.reduces ? kNcclOverhead : 0);
+  plan.items.push_back({"trainer",
+                        libraries + gpu_learner_bytes(model_shape(config, dataset), bounds) +
+                            dataset.nodes * cached_row_bytes(config, dataset) / kPinnedPerTableByte,
+                        fmt::format("of which {} is for CUDA's libraries", human_bytes(libraries)),
+                        smaller_batches(config, " or --hidden")});
+  const GpuStoreLayout store(dataset.nodes, plan.cache_rows, bounds);
+  plan.items.push_back(
+      {"cache", store.bytes(cached_row_bytes(config, dataset)),
+       rows_text(store.cached, dataset.nodes) + (store.staged > 0 ? ", and a batch's misses" : ""),
+       store.cached > 0 ? "lower --cache-percentage" : smaller_batches(config, "")});
+}
+
+/// The largest cache that fits in place of the plan's, which is empty.
+std::uint64_t largest_cache(const JobConfig& config, const DatasetShape& dataset,
+                            const GpuPlan& plan) {
+  const std::uint64_t row = cached_row_bytes(config, dataset);
+  const std::uint64_t unused = plan.gpu.free_bytes - plan.total();
+  if (dataset.nodes * row <= unused + plan.items.back().bytes) return dataset.nodes;
+  const std::uint64_t ranks = dataset.nodes * sizeof(std::uint32_t);
+  return std::min((unused - std::min(unused, ranks)) / row, useful_cache_rows(config, dataset));
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> asked_cache_rows(const JobConfig& config,
+                                              const DatasetShape& dataset) {
+  if (!config.cache_share) return std::nullopt;
+  return std::llround(*config.cache_share * static_cast<double>(dataset.nodes));
+}
+
+std::uint64_t useful_cache_rows(const JobConfig& config, const DatasetShape& dataset) {
+  const BatchBounds::Layer input = batch_bounds(config, dataset).layers.front();
+  return std::min(dataset.nodes, capped_product({Schedule(config, dataset.splits).tickets(),
+                                                 input.destinations + input.edges}));
+}
+
+GpuPlan plan_gpu(const JobConfig& config, const DatasetShape& dataset, const Gpu& gpu,
+                 Tenants tenants) {
+  const std::optional<std::uint64_t> asked = asked_cache_rows(config, dataset);
+  GpuPlan plan{gpu, tenants, GraphHome::kGpu, tenants.trainer ? asked.value_or(0) : 0, {}};
+  itemise(config, dataset, plan);
+  if (!plan.fits()) {
+    plan.graph_home = GraphHome::kHost;
+    itemise(config, dataset, plan);
+  }
+  if (tenants.trainer && !asked && plan.fits()) {
+    plan.cache_rows = largest_cache(config, dataset, plan);
+    itemise(config, dataset, plan);
+  }
+  return plan;
+}
+
+void require_fit(const GpuPlan& plan, std::string_view way_out) {
+  if (plan.fits()) return;
+  std::vector<std::string_view> ways;
+  if (!way_out.empty()) ways.push_back(way_out);
+  if (plan.total() <= plan.gpu.total_bytes)
+    ways.emplace_back("free the memory, whose holders nvidia-smi lists");
+  if (plan.tenants.samplers > 0)
+    ways.emplace_back("sample on the CPU, with --sampler-devices cpu and no --single-gpu");
+  ways.emplace_back("use --device cpu");
+  fail(Kind::kNoRoom, "this job needs {} on {}, and {} of its {} is free.{}\nOr {}.",
+       human_bytes(plan.total()), plan.gpu.title(), human_bytes(plan.gpu.free_bytes),
+       human_bytes(plan.gpu.total_bytes), items_text(plan.items), fmt::join(ways, "; or "));
+}
+
+std::vector<GpuPlan> plan_gpus(const JobConfig& config, const DatasetShape& dataset,
+                               const GpuList& gpus) {
+  std::map<Device, Tenants> tenants;
+  for (const Device device : config.trainer_devices)
+    tenants[device] = {true, all_trainers(config) > 1};
+  for (const Device device : config.sampler_devices) ++tenants[device].samplers;
+  tenants.erase(kCpu);
+  std::vector<GpuPlan> plans;
+  for (const auto& [device, its_tenants] : tenants) {
+    require_fit(plans.emplace_back(plan_gpu(config, dataset, gpus.at(device), its_tenants)));
+  }
+  return plans;
+}
+
+}  // namespace millrace

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "artifacts/model_card.h"
+#include "base/host.h"
+#include "engine/dataset/dataset.h"
+#include "plan/constraints.h"
+#include "plan/plan_item.h"
+
+namespace millrace {
+
+/// The floats that hold a class and a probability of 64 bits.
+constexpr std::uint64_t kValuesPerClass = 3;
+
+// What can be known of a prediction without libtorch, and at once at any size.
+
+enum class Output : std::uint8_t {
+  kClasses,
+  kProbabilities,
+  kValues,
+  kScores,
+  kEmbeddings,
+  kRaw,
+  kInputs
+};
+constexpr std::array<std::string_view, 7> kOutputNames{
+    "classes", "probabilities", "values", "scores", "embeddings", "raw", "inputs"};
+
+constexpr std::string_view name_of(Output output) {
+  return kOutputNames.at(static_cast<std::size_t>(output));
+}
+
+/// Reads any letter case. Nothing for an empty name.
+std::optional<Output> parse_output(const std::string& name);
+
+/// "csv", "parquet" or "npy", by the name's ending. Refuses any other.
+std::string prediction_format(const Path& out);
+
+/// `out`, and for an array the CSV file beside it.
+std::vector<Path> prediction_files(const Path& out);
+
+/// Refuses files that cannot be written, or that exist unless they may be overwritten.
+void check_prediction_files(const std::vector<Path>& files, bool overwrite);
+
+/// A model, fitted to the dataset that it is to predict for.
+struct PredictionTask {
+  ModelCard card;
+  ModelShape shape;
+  std::size_t layers = 0;  ///< The first so many are computed.
+  bool encodes = false;    ///< The inputs are not feat.bin as it is.
+  Output output = Output::kClasses;
+  std::vector<std::string> warnings;
+
+  /// Whether a node's outputs are reduced at once to its class and that one's probability.
+  bool keeps_only_classes() const {
+    return output == Output::kClasses && shape.classes > kValuesPerClass;
+  }
+};
+
+/// Refuses an output that the model does not give, and a dataset of other features. `ranked` is for
+/// --top.
+PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
+                         std::optional<Output> asked, bool pairs, bool ranked, int threads);
+
+/// Where a prediction runs.
+struct InferenceSite {
+  MemoryBudget budget;
+  bool on_gpu = false;
+  std::uint64_t list_bytes = 0;  ///< What its list of nodes or pairs takes of the budget.
+};
+
+struct InferencePlan {
+  BatchBounds bounds;
+  bool rows_in_memory = false;  ///< If not, each layer's go to a scratch file.
+  bool features_in_memory = false;
+  std::vector<PlanItem> items;
+  std::uint64_t gpu_bytes = 0;  ///< Without a cache.
+};
+
+/// Keeps as much in memory as fits. Throws Error{Kind::kNoRoom} if the rest does not. A batch must
+/// hold a node's `most_edges`, which are known only once the graph has been read.
+InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dataset,
+                             const InferenceSite& site, std::uint64_t most_edges = 0);
+
+/// Whether a prediction goes on a GPU. Refuses a wish for one where there is none.
+bool predicts_on_gpu(DeviceChoice wish, const GpuList& gpus);
+
+/// Those that no job holds and that have `bytes` free, the freest first. Throws
+/// Error{Kind::kNoRoom} if there is none.
+std::vector<Gpu> gpus_with_room(const GpuList& list, std::uint64_t bytes);
+
+}  // namespace millrace

@@ -1,0 +1,380 @@
+#include "services/api/job_json.h"
+
+#include <google/protobuf/util/time_util.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/version.h"
+#include "engine/features/ranking.h"
+#include "services/api/job_spec.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
+#include "worker/meter.h"
+
+namespace millrace {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+
+Json value_if(bool present, const Json& value) {
+  return present ? value : Json();
+}
+
+Json header(std::string_view state) {
+  return {{"format_version", kFormatVersion}, {"millrace_version", version()}, {"state", state}};
+}
+
+std::string text_of(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json describe(const Measures& measures) {
+  Json json;
+  for (std::size_t i = 0; i < measures.size(); ++i) {
+    if (const auto value = measures.at(i)) json[kMeasureNames.at(i)] = *value;
+  }
+  return json;
+}
+
+/// One that the job has no use for is null.
+Json model_options(const v1::JobSpec& spec) {
+  const JobConfig config = to_config(spec);
+  const bool walks = config.method == Method::kWalks;
+  const bool links = config.task == Task::kLink;
+  return {{"aggregation", value_if(config.model == ModelKind::kSage,
+                                   kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
+          {"heads", value_if(spec.has_heads(), spec.heads())},
+          {"residual", spec.residual()},
+          {"layer_norm", spec.layer_norm()},
+          {"input_dropout", spec.input_dropout()},
+          {"degree_input", spec.degree_input()},
+          {"no_scaling", spec.no_scaling()},
+          {"positive", value_if(spec.has_positive(), spec.positive())},
+          {"timing_only", spec.timing_only()},
+          {"defaults", spec.has_defaults() ? spec.defaults() : "auto"},
+          {"init_from", value_if(!spec.init_from().empty(), spec.init_from())},
+          {"sample_type", name_of(config.method)},
+          {"num_random_walk", value_if(walks, config.walks.count)},
+          {"random_walk_length", value_if(walks, config.walks.length)},
+          {"random_walk_restart_prob", value_if(walks, config.walks.stop)},
+          {"eval_fanout", value_if(!config.eval_fanout.empty(), config.eval_fanout)},
+          {"task", value_if(spec.has_task(), spec.task())},
+          {"negatives", value_if(links, config.negatives)},
+          {"edge_split", value_if(links, config.edge_split)},
+          {"class_weights",
+           value_if(!config.class_weights.empty(),
+                    std::vector(spec.class_weights().begin(), spec.class_weights().end()))},
+          {"balance_classes", spec.balance_classes()},
+          {"downsample", value_if(spec.has_downsample(), spec.downsample())},
+          {"lr_schedule", kRateScheduleNames.at(static_cast<std::size_t>(config.rate_schedule))},
+          {"warmup_steps", spec.warmup_steps()},
+          {"clip_norm", value_if(spec.has_clip_norm(), spec.clip_norm())},
+          {"eval_every", config.eval_every},
+          {"patience", value_if(spec.has_patience(), spec.patience())},
+          {"select_metric", value_if(spec.has_select_metric(), spec.select_metric())}};
+}
+
+Json text_or_null(const std::string& text) {
+  return value_if(!text.empty(), text);
+}
+
+Json prediction_options(const v1::JobSpec& spec) {
+  const v1::PredictionSpec& asked = spec.prediction();
+  return {{"dataset", spec.dataset()},
+          {"out", spec.out_dir()},
+          {"model_job", text_or_null(asked.job_id())},
+          {"model_path", text_or_null(asked.model_path())},
+          {"nodes", text_or_null(asked.nodes())},
+          {"pairs", text_or_null(asked.pairs())},
+          {"output", text_or_null(asked.output())},
+          {"format", text_or_null(asked.format())},
+          {"top", value_if(asked.has_top(), asked.top())},
+          {"threads", spec.threads()},
+          {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
+          {"max_restarts", spec.max_restarts()},
+          {"stall_seconds", spec.stall_seconds()}};
+}
+
+Json describe(const v1::Predictions& written) {
+  return {{"output", written.output()},
+          {"rows", written.rows()},
+          {"columns", std::vector(written.columns().begin(), written.columns().end())},
+          {"files", std::vector(written.files().begin(), written.files().end())},
+          {"device", written.device()}};
+}
+
+Json options(const v1::JobSpec& spec) {
+  if (spec.has_prediction()) return prediction_options(spec);
+  const bool own_type = spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED;
+  const char* const store = spec.feature_store() == v1::FEATURE_STORE_MAPPED ? "mapped" : "memory";
+  Json json{
+      {"dataset", spec.dataset()},
+      {"out", spec.out_dir()},
+      {"model", spec.model()},
+      {"fanout", std::vector(spec.fanout().begin(), spec.fanout().end())},
+      {"batch_size", spec.batch_size()},
+      {"hidden", spec.hidden()},
+      {"epochs", spec.epochs()},
+      {"max_steps", value_if(spec.has_max_steps(), spec.max_steps())},
+      {"lr", spec.learning_rate()},
+      {"dropout", spec.dropout()},
+      {"weight_decay", spec.weight_decay()},
+      {"seed", spec.seed()},
+      {"no_eval", spec.no_eval()},
+      {"samplers", spec.samplers()},
+      {"trainers", spec.trainers()},
+      {"batches_per_step", spec.batches_per_step()},
+      {"threads", spec.threads()},
+      {"queue_slots", spec.queue_slots()},
+      {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
+      {"slot_bytes", value_if(spec.has_slot_bytes(), spec.slot_bytes())},
+      {"feature_store", spec.feature_store() == v1::FEATURE_STORE_UNSPECIFIED ? "auto" : store},
+      {"feature_dtype", value_if(own_type, name_of(from_message(spec.feature_dtype())))},
+      {"precision", name_of(from_message(spec.precision()))},
+      {"sampler_devices",
+       std::vector(spec.sampler_devices().begin(), spec.sampler_devices().end())},
+      {"trainer_devices",
+       std::vector(spec.trainer_devices().begin(), spec.trainer_devices().end())},
+      {"max_samplers", value_if(spec.has_max_samplers(), spec.max_samplers())},
+      {"cache_policy", spec.has_cache_policy() ? spec.cache_policy() : kDefaultCachePolicy},
+      {"cache_percentage", value_if(spec.has_cache_percentage(), spec.cache_percentage())},
+      {"presample_epochs", spec.presample_epochs()},
+      {"checkpoint_steps", value_if(spec.has_checkpoint_steps(), spec.checkpoint_steps())},
+      {"checkpoint_seconds", value_if(spec.has_checkpoint_seconds(), spec.checkpoint_seconds())},
+      {"keep_checkpoints", spec.keep_checkpoints()},
+      {"max_restarts", spec.max_restarts()},
+      {"stall_seconds", spec.stall_seconds()},
+      {"hosts", spec.hosts()},
+      {"min_hosts", spec.min_hosts()}};
+  json.update(model_options(spec));
+  return json;
+}
+
+Json describe(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
+  Json memory = Json::object();
+  for (const v1::Plan::Item& item : items) memory[item.name()] = item.bytes();
+  return memory;
+}
+
+Json describe(const v1::Plan& plan) {
+  Json gpus = Json::array();
+  for (const v1::Plan::GpuUse& use : plan.gpus()) {
+    gpus.push_back({{"device", use.gpu().device()},
+                    {"name", use.gpu().name()},
+                    {"cache_rows", use.cache_rows()},
+                    {"holds_graph", use.holds_graph()},
+                    {"memory_bytes", describe(use.memory())},
+                    {"needed_bytes", use.needed_bytes()},
+                    {"available_bytes", use.gpu().free_bytes()}});
+  }
+  return {{"nodes", plan.dataset().nodes()},
+          {"edges", plan.dataset().edges()},
+          {"feature_dim", plan.dataset().feature_dim()},
+          {"inputs", plan.dataset().encoded_dim() > 0 ? plan.dataset().encoded_dim()
+                                                      : plan.dataset().feature_dim()},
+          {"classes", plan.dataset().classes()},
+          {"feature_dtype", name_of(from_message(plan.feature_dtype()))},
+          {"feature_store", plan.features_mapped() ? "mapped" : "memory"},
+          {"graph_store", plan.graph_mapped() ? "mapped" : "memory"},
+          {"slot_bytes", plan.slot_bytes()},
+          {"matrix_library", plan.matrix_library()},
+          {"memory_bytes", describe(plan.memory())},
+          {"needed_bytes", plan.needed_bytes()},
+          {"available_bytes", plan.available_bytes()},
+          {"cache_rows", plan.cache_rows()},
+          {"gpus", gpus},
+          {"provisional", plan.provisional()},
+          {"reason", value_if(!plan.reason().empty(), plan.reason())}};
+}
+
+Json describe(const v1::Work& work) {
+  Json seconds = Json::object();
+  for (const std::string_view stage : kStageNames) {
+    if (work.stage_seconds().contains(stage)) seconds[stage] = seconds_in(work, stage);
+  }
+  return {{"batches", work.batches()},
+          {"seeds", work.seeds()},
+          {"edges", work.edges()},
+          {"feature_bytes", work.feature_bytes()},
+          {"moved_bytes", work.moved_bytes()},
+          {"stage_seconds", seconds}};
+}
+
+Json ratio(double amount, std::uint64_t count) {
+  return count > 0 ? Json(amount / static_cast<double>(count)) : Json();
+}
+
+/// What a server knows of a job besides its result.
+Json standing(const v1::Job& job) {
+  const auto time = [](bool known, const google::protobuf::Timestamp& stamp) {
+    return value_if(known, google::protobuf::util::TimeUtil::ToString(stamp));
+  };
+  return {{"name", text_or_null(job.spec().display_name())},
+          {"request_id", text_or_null(job.request_id())},
+          {"node", text_or_null(job.node())},
+          {"nodes", std::vector(job.nodes().begin(), job.nodes().end())},
+          {"waiting_for", text_or_null(job.waiting_for())},
+          {"cancel_requested", job.cancel_requested()},
+          {"total_steps", value_if(job.progress().total_steps() > 0, job.progress().total_steps())},
+          {"create_time", time(job.has_create_time(), job.create_time())},
+          {"start_time", time(job.has_start_time(), job.start_time())},
+          {"end_time", time(job.has_end_time(), job.end_time())}};
+}
+
+Json describe(const v1::Node& node) {
+  Json gpus = Json::array();
+  for (const v1::Gpu& gpu : node.gpus()) {
+    gpus.push_back({{"device", gpu.device()},
+                    {"name", gpu.name()},
+                    {"total_bytes", gpu.total_bytes()},
+                    {"free_bytes", gpu.free_bytes()},
+                    {"taken", gpu.taken()}});
+  }
+  Json datasets = Json::array();
+  for (const v1::LoadedDataset& loaded : node.datasets())
+    datasets.push_back({{"dataset", loaded.dataset()},
+                        {"bytes", loaded.size_bytes()},
+                        {"in_use", loaded.in_use()}});
+  return {{"name", node.name()},
+          {"ready", node.ready()},
+          {"cores", node.cores()},
+          {"used_cores", node.used_cores()},
+          {"memory_bytes", node.memory_bytes()},
+          {"used_memory_bytes", node.used_memory_bytes()},
+          {"gpus", gpus},
+          {"job_ids", std::vector(node.job_ids().begin(), node.job_ids().end())},
+          {"datasets", datasets},
+          {"metrics_address", node.metrics_address()}};
+}
+
+Json result(const v1::Job& job) {
+  const v1::Progress& progress = job.progress();
+  const v1::Work& trained = progress.trainers();
+  const v1::SavedModel& model = job.model();
+  const auto limit = limiting_side(progress);
+  Json json = header(name_of(job.state()));
+  json.update(Json{
+      {"error", value_if(job.has_failure(), job.failure().message())},
+      {"job_id", job.id()},
+      {"kind", job.spec().has_prediction() ? "prediction" : "training"},
+      {"steps", progress.steps()},
+      {"epochs", progress.epoch()},
+      {"best_epoch", value_if(valid_measures(model) != Measures(), model.epoch())},
+      {"valid_accuracy", value_if(model.has_valid_accuracy(), model.valid_accuracy())},
+      {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
+      {"valid_measures", describe(valid_measures(model))},
+      {"test_measures", describe(test_measures(model))},
+      {"valid_baseline", describe(baseline_measures(model.valid_baseline()))},
+      {"test_baseline", describe(baseline_measures(model.test_baseline()))},
+      {"beats_baseline", value_if(model.has_beats_baseline(), model.beats_baseline())},
+      {"positive_class", text_or_null(model.positive_class())},
+      {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
+      {"model_steps", value_if(job.has_model(), model.steps())},
+      {"predictions", value_if(job.has_predictions(), describe(job.predictions()))},
+      {"edges_per_batch",
+       ratio(static_cast<double>(trained.train_edges()), trained.train_batches())},
+      {"checkpoint_step", value_if(job.checkpoint_step() > 0, job.checkpoint_step())},
+      {"restarts", job.restarts()},
+      {"rebalances", job.rebalances()},
+      {"cache_hit_rate", value_if(hit_rate(trained).has_value(), hit_rate(trained).value_or(0))},
+      {"seconds", progress.seconds()},
+      {"load_seconds", progress.load_seconds()},
+      {"seconds_per_step", ratio(progress.step_seconds(), progress.timed_steps())},
+      {"limited_by", value_if(limit.has_value(), limit.value_or(""))},
+      {"samplers", describe(progress.samplers())},
+      {"trainers", describe(trained)},
+      {"options", options(job.spec())},
+      {"chosen", std::vector(job.spec().chosen().begin(), job.spec().chosen().end())},
+      {"plan", value_if(job.has_plan(), describe(job.plan()))},
+      {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
+  return json;
+}
+
+std::string list_json(const char* key, Json items, const Json& more = Json::object()) {
+  Json json = header("succeeded");
+  json["error"] = nullptr;
+  json.update(more);
+  json[key] = std::move(items);
+  return text_of(json, 2);
+}
+
+}  // namespace
+
+std::string result_json(const v1::Job& job) {
+  return text_of(result(job), 2);
+}
+
+std::string job_json(const v1::Job& job) {
+  Json json = result(job);
+  json.update(standing(job));
+  return text_of(json, 2);
+}
+
+std::string jobs_json(const v1::ListJobsResponse& list) {
+  Json jobs = Json::array();
+  for (const v1::Job& job : list.jobs()) {
+    const Json whole = result(job);
+    Json brief{{"job_id", job.id()}, {"dataset", job.spec().dataset()}};
+    for (const char* const key :
+         {"kind", "state", "error", "steps", "valid_accuracy", "test_accuracy", "valid_measures",
+          "test_measures", "valid_baseline", "test_baseline", "beats_baseline", "positive_class",
+          "restarts"})
+      brief[key] = whole.at(key);
+    brief.update(standing(job));
+    jobs.push_back(std::move(brief));
+  }
+  return list_json("jobs", std::move(jobs), {{"total", list.total_size()}});
+}
+
+std::string nodes_json(const v1::ListNodesResponse& list) {
+  Json nodes = Json::array();
+  for (const v1::Node& node : list.nodes()) nodes.push_back(describe(node));
+  return list_json("nodes", std::move(nodes));
+}
+
+std::string log_json(const v1::ListLogEntriesResponse& list) {
+  Json entries = Json::array();
+  for (const v1::LogEntry& entry : list.log_entries()) {
+    entries.push_back({{"sequence", entry.sequence()},
+                       {"time", google::protobuf::util::TimeUtil::ToString(entry.log_time())},
+                       {"text", entry.text()}});
+  }
+  return list_json("entries", std::move(entries));
+}
+
+std::string names_json(const char* key, const std::vector<std::string>& names) {
+  return list_json(key, names);
+}
+
+std::string plan_json(const v1::JobSpec& spec, const v1::Plan& plan) {
+  Json json = header("planned");
+  json["options"] = options(spec);
+  json["chosen"] = std::vector(spec.chosen().begin(), spec.chosen().end());
+  json["plan"] = describe(plan);
+  json["warnings"] = std::vector(plan.warnings().begin(), plan.warnings().end());
+  return text_of(json, 2);
+}
+
+std::string error_json(const Error& error) {
+  Json json = header(name_of(ending_with(error).ended().state()));
+  json["error"] = error.what();
+  return text_of(json, 2);
+}
+
+std::string epoch_json(const v1::Epoch& epoch) {
+  return text_of({{"format_version", kFormatVersion},
+                  {"epoch", epoch.epoch()},
+                  {"steps", epoch.steps()},
+                  {"train_loss", epoch.train_loss()},
+                  {"train_accuracy", value_if(epoch.has_train_accuracy(), epoch.train_accuracy())},
+                  {"valid_loss", value_if(epoch.has_valid_loss(), epoch.valid_loss())},
+                  {"valid_accuracy", value_if(epoch.has_valid_accuracy(), epoch.valid_accuracy())},
+                  {"valid_measures", describe(valid_measures(epoch))},
+                  {"positive_class", text_or_null(epoch.positive_class())},
+                  {"seconds", epoch.seconds()}},
+                 -1);
+}
+
+}  // namespace millrace

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "job/config.h"
+#include "millrace/v1/job.pb.h"
+#include "plan/placement.h"
+
+namespace millrace {
+
+// The one place that knows a job's defaults and limits, however the job arrives.
+
+/// The hex digits in the id that a coordinator gives a job.
+constexpr int kJobIdDigits = 12;
+
+bool is_job_id(std::string_view text);
+
+/// The job whose model this one predicts with or starts from. Empty if there is none.
+std::string source_job(const v1::JobSpec& spec);
+
+/// The defaults that depend on neither another option nor the host, for what no rule has chosen.
+v1::JobSpec default_spec();
+
+/// Throws Error{Kind::kInvalid}, naming the flag, for a field that is set to something unusable.
+void check_spec(const v1::JobSpec& spec);
+
+void check_request_id(const std::string& id);
+
+/// `given` with the defaults that do not depend on its workers.
+v1::JobSpec with_defaults(const v1::JobSpec& given);
+
+/// What a checked spec fixes of its workers.
+Wishes to_wishes(const v1::JobSpec& spec);
+
+/// A checked spec with its workers and every default, for a host with `cores` cores.
+v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, int cores,
+                        std::uint64_t slot_bytes);
+
+/// `given`, with what decides the weights fixed as it was `settled`, so that any host gives them.
+v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled);
+
+/// A spec with its defaults as the workers' plain struct. Until it is settled it has no workers.
+JobConfig to_config(const v1::JobSpec& spec);
+
+}  // namespace millrace

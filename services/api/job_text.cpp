@@ -1,0 +1,260 @@
+#include "services/api/job_text.h"
+
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "artifacts/resume.h"
+#include "base/text.h"
+#include "job/shapes.h"
+#include "services/api/choices.h"
+#include "services/api/job_spec.h"
+#include "services/api/job_state.h"
+#include "services/api/messages.h"
+#include "services/api/metric_text.h"
+
+namespace millrace {
+namespace {
+
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+
+/// "cpu" if they all are, and else each one.
+std::string device_list(const Names& devices) {
+  return std::ranges::count(devices, "cpu") == devices.size()
+             ? "cpu"
+             : fmt::to_string(fmt::join(devices, ","));
+}
+
+std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  std::string samplers = counted(spec.samplers(), "sampler");
+  if (spec.max_samplers() > spec.samplers())
+    samplers += fmt::format(" (up to {})", spec.max_samplers());
+  std::string trainers = counted(spec.trainers(), "trainer");
+  if (!plan.gpus().empty()) samplers += " on " + device_list(spec.sampler_devices());
+  if (const std::string devices = device_list(spec.trainer_devices()); devices != "cpu") {
+    trainers += fmt::format(" on {}, in {}", devices, name_of(from_message(spec.precision())));
+  } else {
+    trainers += fmt::format(" with {}{}, on the CPU with {}{}", counted(spec.threads(), "thread"),
+                            spec.trainers() > 1 ? " each" : "", plan.matrix_library(),
+                            spec.precision() == v1::PRECISION_BF16 ? ", in bf16" : "");
+  }
+  std::string text = row("workers", "{}{}, {}",
+                         spec.hosts() > 1 ? fmt::format("on each of {} hosts, ", spec.hosts()) : "",
+                         samplers, trainers);
+  if (plan.provisional()) text += row("", "a first guess, until a few batches have been timed");
+  for (const std::string_view line : absl::StrSplit(plan.reason(), '\n', absl::SkipEmpty()))
+    text += row("", "{}", line);
+  return text;
+}
+
+std::string item_rows(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
+  std::string text;
+  for (const v1::Plan::Item& item : items) {
+    text += row("", "{:<9}{:>8}  {}", item.name(), human_bytes(item.bytes()), item.detail());
+  }
+  return text;
+}
+
+std::string gpus_text(const v1::Plan& plan) {
+  std::string text;
+  for (const v1::Plan::GpuUse& use : plan.gpus()) {
+    text += row(use.gpu().device(), "at most {}, of {} free on this {}",
+                human_bytes(use.needed_bytes()), human_bytes(use.gpu().free_bytes()),
+                use.gpu().name()) +
+            item_rows(use.memory());
+  }
+  return text;
+}
+
+/// The workers that a timing chose, why, and the flags that choose them again.
+std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  if (plan.reason().empty()) return workers_text(spec, plan);  // It was moved, and not timed.
+  const std::string trainers = device_list(spec.trainer_devices());
+  return workers_text(spec, plan) +
+         row("repeat",
+             "--samplers {} --sampler-devices {} --trainers {} --trainer-devices {} "
+             "--batches-per-step {}{}",
+             spec.samplers(), device_list(spec.sampler_devices()), spec.trainers(), trainers,
+             spec.batches_per_step(),
+             trainers == "cpu" ? fmt::format(" --threads {}", spec.threads()) : "") +
+         gpus_text(plan);
+}
+
+/// Nothing for a job that has only one.
+std::string on_node(const std::string& node, const v1::JobSpec& spec) {
+  return spec.hosts() > 1 && !node.empty() ? "  on " + node : "";
+}
+
+std::string process_text(const v1::Process& process, const v1::JobSpec& spec) {
+  const bool worker = is_worker(process);
+  return row("process", "{:<12} pid {:<8} {}http://{}/metrics{}",
+             worker ? fmt::format("{} {}", process.role(), process.rank()) : process.role(),
+             process.pid(), process.device().starts_with("cuda") ? process.device() + "  " : "",
+             process.metrics_address(), on_node(process.node(), spec));
+}
+
+std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
+  const std::uint64_t epochs = job.progress().total_epochs();
+  std::string text =
+      fmt::format("epoch {:>{}}{}  loss {:.4f}", epoch.epoch(), std::to_string(epochs).size(),
+                  epochs > 0 ? fmt::format("/{}", epochs) : "", epoch.train_loss());
+  if (epoch.has_train_accuracy())
+    text += fmt::format("  train {:>6}", percent(epoch.train_accuracy()));
+  const Measure measure = leading_measure(job);
+  if (const auto value = valid_measures(epoch).at(measure))
+    text += fmt::format("  valid {}{:>6}{}",
+                        measure == kAccuracy ? "" : fmt::format("{} ", kMeasureNames.at(measure)),
+                        value_text(measure, *value), for_positive(measure, epoch.positive_class()));
+  text += fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
+  if (epoch.stops_early())
+    text +=
+        row("stopping", "early: no new best in {}", counted(job.spec().patience(), "validation"));
+  return text;
+}
+
+std::string model_text(const v1::SavedModel& model, const v1::Job& job) {
+  const Measure measure = leading_measure(job);
+  if (const auto value = test_measures(model).at(measure))
+    return row("tested", "{} {}{}", kMeasureNames.at(measure), value_text(measure, *value),
+               for_positive(measure, model.positive_class()));
+  return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));
+}
+
+std::string memory_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  std::string text = row("memory", "at most {}, of {} {}", human_bytes(plan.needed_bytes()),
+                         human_bytes(plan.available_bytes()), plan.available_source());
+  text += item_rows(plan.memory()) + gpus_text(plan);
+  text += row("output", "{}", spec.out_dir());
+  for (const std::string& warning : plan.warnings()) text += fmt::format("warning: {}\n", warning);
+  return text;
+}
+
+std::string graph_row(const DatasetShape& dataset) {
+  return row("", "{}, {}, {} in {}", counted(dataset.nodes, "node"), counted(dataset.edges, "edge"),
+             counted(dataset.feature_dim, "feature"), name_of(dataset.feature_type));
+}
+
+std::string prediction_plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  const v1::PredictionSpec& asked = spec.prediction();
+  const std::string list = asked.nodes() + asked.pairs();
+  return row("dataset", "{}", spec.dataset()) + graph_row(from_message(plan.dataset())) +
+         row("model", "{}",
+             asked.has_job_id() ? "that of job " + asked.job_id() : asked.model_path()) +
+         row("predict", "for {}, {}", list.empty() ? "every node" : "what " + list + " lists",
+             spec.device() == v1::DEVICE_CUDA ? "on a GPU"
+                                              : "with " + counted(spec.threads(), "thread")) +
+         memory_text(spec, plan);
+}
+
+}  // namespace
+
+std::string predictions_text(const v1::Predictions& written) {
+  return fmt::format("{} of {}", counted(written.rows(), "row"), written.output());
+}
+
+std::string percent(double share) {
+  return fmt::format("{:.1f}%", 100 * share);
+}
+
+std::string shape_text(const DatasetShape& shape) {
+  std::string labels = counted(shape.classes, "class", "classes");
+  if (shape.has_targets())
+    labels =
+        counted(shape.classes, shape.task == Task::kMultilabel ? "label" : "value") + " a node";
+  return row("", "{}, {}, {} in {}, {}", counted(shape.nodes, "node"), counted(shape.edges, "edge"),
+             counted(shape.feature_dim, "feature"), name_of(shape.feature_type), labels) +
+         row("", "{} to train, {} to validate, {} to test", commas(shape.splits[kTrainSplit]),
+             commas(shape.splits[kValidSplit]), commas(shape.splits[kTestSplit]));
+}
+
+std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
+  if (spec.has_prediction()) return prediction_plan_text(spec, plan);
+  const DatasetShape dataset = from_message(plan.dataset());
+  const JobConfig config = to_config(spec);
+  const ModelShape model = model_shape(config, shape_for(config, dataset));
+  std::vector widths{model.features};
+  for (std::uint64_t layer = 0; layer < model.layers; ++layer)
+    widths.push_back(model.outputs(layer));
+
+  std::string text = row("dataset", "{}", spec.dataset());
+  text +=
+      config.task != Task::kLink
+          ? shape_text(dataset)
+          : graph_row(dataset) + row("", "{} of the edges to train, {} to validate, {} to test",
+                                     percent(config.edge_split[0]), percent(config.edge_split[1]),
+                                     percent(config.edge_split[2]));
+  if (!plan.inputs().empty()) text += row("inputs", "{}", plan.inputs());
+  text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
+              fmt::join(widths, " > "), fmt::join(spec.fanout(), " "), spec.dropout(),
+              counted(parameter_count(model), "weight"));
+  if (const Settings unusual = unusual_settings(config); !unusual.empty()) {
+    std::vector<std::string> flags;
+    for (const auto& [name, value] : unusual)
+      flags.push_back(value == "true" ? name : fmt::format("{} {}", name, value));
+    text += row("", "{}", fmt::join(flags, ", "));
+  }
+  text += row("training", "{}, {} of {} a step, lr {}, weight decay {}, seed {}",
+              spec.has_max_steps() ? "up to " + counted(spec.max_steps(), "step")
+                                   : counted(spec.epochs(), "epoch"),
+              counted(spec.batches_per_step(), "batch", "batches"), commas(spec.batch_size()),
+              spec.learning_rate(), spec.weight_decay(), spec.seed());
+  if (const std::string flags = choices_as_flags(spec); !flags.empty())
+    text += row("chosen", "{}", flags);
+  text += workers_text(spec, plan);
+  return text + memory_text(spec, plan);
+}
+
+std::string EventTeller::tell(const v1::JobEvent& event, const v1::Job& job) {
+  if (event.has_assigned()) spec_ = event.assigned().spec();
+  const v1::JobSpec& spec = spec_ ? *spec_ : job.spec();
+  switch (event.event_case()) {
+    case v1::JobEvent::kAssigned:
+      return event.assigned().nodes_size() > 1
+                 ? row("nodes", "{}", fmt::join(event.assigned().nodes(), ", "))
+                 : row("node", "{}", event.assigned().node());
+    case v1::JobEvent::kPlanned:
+      return plan_text(spec, event.planned());
+    case v1::JobEvent::kPlaced:
+      return placed_text(event.placed().spec(), event.placed().plan());
+    case v1::JobEvent::kLoaded:
+      return row("loaded", "in {}", human_seconds(event.loaded().load_seconds()));
+    case v1::JobEvent::kProcess:
+      return process_text(event.process(), spec);
+    case v1::JobEvent::kRebalanced:
+      return row("samplers", "now {}: {}{}", event.rebalanced().samplers(),
+                 event.rebalanced().reason(), on_node(event.rebalanced().node(), spec));
+    case v1::JobEvent::kEpoch:
+      return epoch_text(event.epoch(), job);
+    case v1::JobEvent::kSaved:
+      return model_text(event.saved(), job);
+    case v1::JobEvent::kPredicted:
+      return row("predicted", "{}", predictions_text(event.predicted()));
+    case v1::JobEvent::kWarning:
+      return "warning: " + event.warning() + "\n";
+    case v1::JobEvent::kOutput:
+      return event.output() + "\n";
+    case v1::JobEvent::kCancelling:
+      return row("stopping", "on request");
+    case v1::JobEvent::kRequeued:
+      return row("queued", "again: {}", event.requeued().reason());
+    case v1::JobEvent::kRestarted:
+      return row("restart", "{} {}", absl::StrReplaceAll(event.restarted().reason(), {{"\n", " "}}),
+                 event.restarted().rollback() ? "The workers start again." : "It is replaced.");
+    case v1::JobEvent::kCheckpointed:
+      return row("saved", "a checkpoint of step {}, in {}", commas(event.checkpointed().steps()),
+                 human_seconds(event.checkpointed().seconds()));
+    case v1::JobEvent::kResumed:
+      return row("resumed", "from the checkpoint of step {}", commas(event.resumed()));
+    case v1::JobEvent::kEnded:
+      if (event.ended().has_failure())
+        return row("failed", "{}", event.ended().failure().message());
+      return name_of(event.ended().state()) + "\n";
+    case v1::JobEvent::EVENT_NOT_SET:
+      break;
+  }
+  return "";
+}
+
+}  // namespace millrace

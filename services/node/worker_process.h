@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/child_process.h"
+#include "base/liveness_monitor.h"
+#include "services/node/worker_hub.h"
+#include "services/program/worker_main.h"
+
+namespace millrace {
+
+/// One of a job's processes.
+class CrewMember {
+ public:
+  CrewMember(Role its_role, const Seat& its_seat, bool on_trial, const Command& command)
+      : role(its_role), seat(its_seat), trial(on_trial), process(command), signs_(process.pid()) {}
+
+  /// "trainer 1 on cuda:3 (pid 80)".
+  std::string name() const;
+
+  /// Whether it writes this host's checkpoints, and on host 0 the model.
+  bool saves() const { return role == Role::kTrainer && seat.rank == 0 && !trial; }
+
+  void on_progress(const v1::AttachRequest& message);
+  bool waiting() const { return waiting_; }
+
+  /// Kills it if it has not run for ten seconds, or has been at one piece of work for
+  /// `stall_seconds`. Call it about as often as it reports.
+  void watch(double stall_seconds);
+
+  /// Kills it, for this reason.
+  void dismiss(const v1::Setback& reason);
+
+  /// What to make of its ending badly. Throws the error instead if that must recur.
+  v1::Setback setback(const ExitStatus& status) const;
+
+  /// Passes on each whole line that it has printed, after its role and rank.
+  void read_output(const std::function<void(const std::string&)>& on_line);
+
+  Role role;
+  Seat seat;
+  bool trial;  ///< It only times a few batches.
+  ChildProcess process;
+  std::shared_ptr<const int> port;  ///< For its metrics.
+  UniqueFd output;                  ///< What it prints, if that is captured.
+  bool retiring = false;
+  bool reaped = false;
+  std::shared_ptr<WorkerOutbox> outbox;
+  v1::Progress progress;
+
+ private:
+  std::string unfinished_line_;
+  VitalSigns signs_;
+  bool heard_ = false;
+  bool waiting_ = false;
+  std::uint64_t turns_ = 0;
+  std::uint64_t watched_turns_ = 0;
+  StallClock stall_;
+  std::optional<v1::Setback> dismissal_;
+};
+
+}  // namespace millrace

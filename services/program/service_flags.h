@@ -1,0 +1,81 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "services/api/grace_periods.h"
+#include "services/rpc/endpoint.h"
+
+namespace millrace {
+
+// Flags that several programs share. Each command writes into the struct as it parses.
+
+/// Refuses --token, which as an unknown flag would be echoed in the error with its value.
+void refuse_token_flag(CLI::App& command);
+
+/// The token and TLS.
+struct SecurityFlags {
+  void add_for_server(CLI::App& command);
+
+  /// These may also come from the environment.
+  void add_for_client(CLI::App& command);
+
+  /// Reads the files that the flags name. Refuses to let a token cross a network in clear text,
+  /// unless --plaintext says so.
+  Endpoint endpoint(const Address& address) const;
+
+  /// The same for a client, which on loopback finds a token that it was not given.
+  Endpoint client_endpoint(const Address& address) const;
+
+  std::string token_file;
+  std::string authority;
+  std::string certificate;
+  std::string key;
+  std::string server_name;
+  bool tls = false;
+  bool plaintext = false;
+};
+
+/// Of `millrace serve` and millrace-coordinator.
+struct CoordinatorFlags {
+  void add_to(CLI::App& command);
+
+  /// Refuses to serve other hosts without a token, unless --insecure says so.
+  Endpoint endpoint() const;
+
+  std::string listen = kDefaultServer;
+  std::string state = kDefaultState;
+  std::string data_root;
+  std::int64_t most_queued = 100'000;
+  int dataset_grace = 600;
+  int node_timeout = 30;
+  int stop_seconds = kGraceAfterCancel.count();
+  int metrics_linger = 120;
+  bool insecure = false;
+  SecurityFlags security;
+
+  static constexpr const char* kDefaultState = "millrace-state";
+};
+
+/// Of `millrace serve` and millrace-node.
+struct NodeFlags {
+  void add_to(CLI::App& command);
+
+  std::string name;
+  std::optional<int> cores;
+  std::optional<std::uint64_t> memory_limit;
+  std::string worker_ports;
+  std::string collective_interface;
+};
+
+/// The full path of --data-root, which must be a folder. Empty means the current one.
+Path data_root_from(const std::string& flag);
+
+/// The full path of --state. It is made if need be. From then on, what this process and its
+/// children create is for their owner alone.
+Path state_folder_from(const std::string& flag);
+
+}  // namespace millrace

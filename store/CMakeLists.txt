@@ -1,0 +1,1 @@
+millrace_library(store millrace_plan)

@@ -1,0 +1,143 @@
+#include "store/examples.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace millrace {
+namespace {
+
+Split split_of(const BatchKey& key) {
+  if (key.phase == Phase::kValid) return kValidSplit;
+  return key.phase == Phase::kTest ? kTestSplit : kTrainSplit;
+}
+
+Random epoch_random(std::uint64_t seed, Purpose purpose, const BatchKey& key) {
+  const Random random = Random(seed, purpose).at(key.epoch);
+  return key.phase == Phase::kTrain ? random : random.at(UINT32_MAX);
+}
+
+template <class T>
+std::vector<T> distinct(std::vector<T> values) {
+  std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+  return values;
+}
+
+}  // namespace
+
+Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
+    : config_(&config),
+      shape_(job.shape),
+      offsets_(job.map(kOffsets, to_pin)),
+      neighbors_(job.map(kNeighbors, to_pin)),
+      weight_sums_(job.map(kWeightSums, to_pin)),
+      norms_(job.map(kNorms, to_pin)),
+      splits_(job.map(kSeeds)),
+      by_class_(job.map(kByClass)),
+      node_keys_(job.map(kNodeKeys)),
+      sides_(job.map(kSides)) {
+  if (shape_.task == Task::kLink && config.revision >= 2)
+    negatives_.emplace(link_splits(), node_keys_.as<std::uint32_t>(), sides_.as<Side>());
+}
+
+Graph Examples::graph() const {
+  const std::span offsets = offsets_.as<EdgeOffset>();
+  const std::span sums = weight_sums_.as<std::uint32_t>();
+  return {offsets, neighbors_.as<NodeId>().first(offsets.back()),
+          sums.empty() ? sums : sums.first(offsets.back()), norms_.as<float>()};
+}
+
+std::vector<std::uint64_t> Examples::places(const BatchKey& key) const {
+  const std::uint64_t size = shape_.splits.at(split_of(key));
+  const std::uint64_t first = key.index * config_->batch_size;
+  std::vector<std::uint64_t> places(std::min(config_->batch_size, size - first));
+  std::iota(places.begin(), places.end(), first);
+  // False pairs are made from their batch's true ones, which must be a fair sample of the split.
+  if (key.evaluates() && !negatives_) return places;
+  const BatchKey epoch = key.evaluates() ? BatchKey{key.phase} : key;
+  const Permutation shuffle(size, epoch_random(config_->seed, Purpose::kShuffle, epoch));
+  for (std::uint64_t& place : places) place = shuffle[place];
+  return places;
+}
+
+NodeId Examples::training_node(std::uint64_t place, const BatchKey& key) const {
+  if (!config_->downsample) return splits_.as<NodeId>()[place];
+  const std::span nodes = by_class_.as<NodeId>().subspan(1);
+  const std::uint64_t rare = by_class_.as<NodeId>()[0];
+  if (place < rare) return nodes[place];
+  return nodes[rare +
+               Permutation(nodes.size() - rare,
+                           epoch_random(config_->seed, Purpose::kDownsample, key))[place - rare]];
+}
+
+std::vector<NodeId> Examples::seeds(const BatchKey& key) const {
+  const Split split = split_of(key);
+  const std::uint64_t trained =
+      config_->downsample ? by_class_.as<NodeId>().size() - 1 : shape_.splits[kTrainSplit];
+  const std::span held = splits_.as<NodeId>().subspan(
+      trained + (split == kTestSplit ? shape_.splits[kValidSplit] : 0));
+  std::vector<NodeId> seeds;
+  for (const std::uint64_t place : places(key))
+    seeds.push_back(split == kTrainSplit ? training_node(place, key) : held[place]);
+  return seeds;
+}
+
+std::vector<NodeId> Examples::training_nodes() const {
+  std::vector<NodeId> nodes(shape_.splits[kTrainSplit]);
+  for (std::uint64_t place = 0; place < nodes.size(); ++place)
+    nodes[place] = training_node(place, {});
+  return nodes;
+}
+
+LinkSplits Examples::link_splits() const {
+  const std::span held = splits_.as<Link>();
+  return {graph(),
+          {held.first(shape_.splits[kValidSplit]), held.subspan(shape_.splits[kValidSplit])}};
+}
+
+std::vector<Link> Examples::pairs(const BatchKey& key) const {
+  const LinkSplits splits = link_splits();
+  std::vector<Link> pairs;
+  for (const std::uint64_t place : places(key)) pairs.push_back(splits.at(split_of(key), place));
+  // Every validation has the same false pairs.
+  const Random random =
+      BatchKey{key.phase, key.phase == Phase::kValid ? 0 : key.epoch, key.index}.random(
+          config_->seed, Purpose::kNegatives);
+  if (negatives_) {
+    negatives_->add(split_of(key), config_->negatives, random, pairs);
+    return pairs;
+  }
+  // Revision 1 takes any two nodes.
+  const auto nodes = static_cast<NodeId>(shape_.nodes);
+  for (std::uint64_t left = pairs.size() * config_->negatives; left > 0; --left) {
+    const NodeId one = random.at(left).at(0).below(nodes);
+    const std::uint64_t step = 1 + std::uint64_t{random.at(left).at(1).below(nodes - 1)};
+    pairs.push_back({one, static_cast<NodeId>((one + step) % nodes)});
+  }
+  return pairs;
+}
+
+void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
+  if (shape_.task != Task::kLink) {
+    sampler.sample(key, seeds(key), slot);
+    return;
+  }
+  std::vector<NodeId> ends;
+  std::vector<std::uint64_t> hidden;
+  {
+    const std::vector<Link> all = pairs(key);
+    ends.reserve(2 * all.size());
+    for (const auto [source, target] : all) ends.insert(ends.end(), {source, target});
+    // The graph has only the training edges.
+    hidden.resize(key.evaluates() ? 0 : all.size() / (1 + config_->negatives));
+    for (std::size_t i = 0; i < hidden.size(); ++i)
+      hidden[i] = pair_key(all[i].source, all[i].target);
+  }
+  const std::vector<NodeId> nodes = distinct(ends);
+  sampler.sample(key, nodes, slot, distinct(std::move(hidden)));
+  for (NodeId& end : ends)
+    end = static_cast<NodeId>(std::ranges::lower_bound(nodes, end) - nodes.begin());
+  add_pairs(slot, ends);
+}
+
+}  // namespace millrace

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/sampling/negatives.h"
+#include "engine/sampling/sampler.h"
+#include "job/config.h"
+#include "store/shared_job.h"
+
+namespace millrace {
+
+/// What a job's batches are about: the nodes or the edges of its splits, and the graph around them.
+/// Training examples are shuffled afresh each epoch, and for each epoch of pre-sampling.
+class Examples {
+ public:
+  /// `to_pin` is as for SharedJob::map. Refuses a link job that can have no false pair.
+  Examples(const JobConfig& config, const SharedJob& job, bool to_pin = false);
+
+  Graph graph() const;
+
+  /// Writes the batch into `slot`. One of links has its true pairs, then the false ones, and none
+  /// of the true ones as an edge.
+  void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const;
+
+  /// The nodes of a batch that is not of links.
+  std::vector<NodeId> seeds(const BatchKey& key) const;
+
+  /// The true pairs of a batch of links, and then its false ones.
+  std::vector<Link> pairs(const BatchKey& key) const;
+
+  /// The nodes of all the first epoch's training batches.
+  std::vector<NodeId> training_nodes() const;
+
+ private:
+  /// Where in their split a batch's examples are.
+  std::vector<std::uint64_t> places(const BatchKey& key) const;
+  NodeId training_node(std::uint64_t place, const BatchKey& key) const;
+  LinkSplits link_splits() const;
+
+  const JobConfig* config_;
+  DatasetShape shape_;
+  Mapping offsets_;
+  Mapping neighbors_;
+  Mapping weight_sums_;
+  Mapping norms_;
+  Mapping splits_;
+  Mapping by_class_;
+  Mapping node_keys_;
+  Mapping sides_;
+  std::optional<Negatives> negatives_;
+};
+
+}  // namespace millrace

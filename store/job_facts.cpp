@@ -1,0 +1,81 @@
+#include "store/job_facts.h"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "engine/dataset/id_hashes.h"
+#include "job/suitability.h"
+
+namespace millrace {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobFacts, card, inherited_layers, positive, trivial_guess,
+                                   class_shares, target_offsets)
+
+JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs) {
+  const DatasetTerms& terms = dataset.terms;
+  const bool links = config.task == Task::kLink;
+  JobFacts facts{.inherited_layers = inputs.inherited_layers,
+                 .trivial_guess = {0},
+                 .target_offsets = terms.target_offsets};
+  Metadata& card = facts.card;
+  if (config.revision < 2) {
+    card["features"] = terms.features;
+  } else {
+    const Encoding& encoding = inputs.encoding;
+    card["features"] = columns_json(encoding.columns);
+    card["feature_values"] = fmt::to_string(encoding.values());
+    card["encoders"] = encoders_json(encoding.encoders);
+    if (encoding.fill) card["fill"] = nlohmann::json(*encoding.fill).dump();
+    if (!encoding.missing_words.empty())
+      card["missing"] = nlohmann::json(encoding.missing_words).dump();
+  }
+  std::vector<std::string_view> random;
+  if (inputs.random_features) random.emplace_back("features");
+  if (!dataset.labels && !links) random.emplace_back("labels");
+  if (!random.empty()) card["random"] = fmt::to_string(fmt::join(random, " and "));
+  if (!terms.undirected.empty()) card["undirected"] = terms.undirected;
+  if (links) {
+    card["edge_split"] = fmt::format("{} by {}seed {}", fmt::join(config.edge_split, ","),
+                                     config.revision >= 2 ? "ids and " : "", inputs.split_seed);
+  } else {
+    card["class_names"] = terms.class_names;
+    if (!inputs.earlier_edge_split.empty()) card["edge_split"] = inputs.earlier_edge_split;
+  }
+  return facts;
+}
+
+void add_label_facts(const JobConfig& config, const Dataset& dataset, const LabelledNodes& labelled,
+                     NodeSet trained, const std::stop_token& stop, JobFacts& facts) {
+  const DatasetShape& shape = dataset.shape;
+  const std::span training = labelled.of(kTrainSplit);
+  facts.trivial_guess = trivial_guess({shape.task, shape.classes}, labelled.truth, training);
+  if (!dataset.labels) return;
+  if (shape.task == Task::kClassification && shape.classes == 2) {
+    const std::vector counts = count_classes(labelled.truth.classes, shape.classes, training);
+    if (config.revision >= 2)
+      facts.positive = given_positive(config, dataset).value_or(counts[0] < counts[1] ? 0 : 1);
+  }
+  if (config.revision < 2) return;
+  if (shape.task == Task::kClassification && shape.classes == 2)
+    facts.card["positive_class"] = class_names_of(dataset).at(facts.positive);
+  if (trained.size() + training.size() > NodeSet::kMostNodes) return;
+  std::vector<bool> trains(shape.nodes);
+  for (const NodeId node : training) trains[node] = true;
+  std::vector<std::uint64_t> hashes;
+  for_each_id_hash(dataset, stop, [&](NodeId node, std::uint64_t hash) {
+    if (trains[node]) hashes.push_back(hash);
+  });
+  trained.add(hashes);
+  facts.card[kTrainedNodes] = trained.text();
+}
+
+std::string serialize(const JobFacts& facts) {
+  return nlohmann::json(facts).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+JobFacts parse_facts(std::span<const char> text) {
+  return nlohmann::json::parse(text.begin(), text.end());
+}
+
+}  // namespace millrace

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "engine/dataset/node_set.h"
+#include "store/job_inputs.h"
+#include "store/label_checks.h"
+
+namespace millrace {
+
+/// Those that need no label.
+JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs);
+
+/// Adds the rest. `trained` has the nodes that a first model has seen, and gets this job's.
+void add_label_facts(const JobConfig& config, const Dataset& dataset, const LabelledNodes& labelled,
+                     NodeSet trained, const std::stop_token& stop, JobFacts& facts);
+
+/// For shared memory, and back.
+std::string serialize(const JobFacts& facts);
+JobFacts parse_facts(std::span<const char> text);
+
+}  // namespace millrace

@@ -1,0 +1,437 @@
+#include "store/shared_job.h"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "engine/dataset/contents.h"
+#include "engine/dataset/held_out.h"
+#include "engine/dataset/id_hashes.h"
+#include "engine/dataset/weights.h"
+#include "engine/features/cache.h"
+#include "engine/features/encode.h"
+#include "engine/features/load.h"
+#include "engine/features/ranking.h"
+#include "job/schedule.h"
+#include "job/shapes.h"
+#include "shm/batch_queue.h"
+#include "store/examples.h"
+#include "store/job_facts.h"
+#include "store/presample.h"
+
+namespace millrace {
+namespace {
+
+void adopt(LoadedJob& job, Piece piece, UniqueFd fd) {
+  job.shared.descriptors.at(piece) = fd.get();
+  job.owned.at(piece) = std::move(fd);
+}
+
+Mapping create_piece(LoadedJob& job, Piece piece, std::uint64_t bytes,
+                     const std::stop_token& stop) {
+  adopt(job, piece, {});  // An earlier one's memory goes first.
+  adopt(job, piece, create_segment(std::string(kPieceNames.at(piece)), bytes, stop));
+  job.segment_bytes.at(piece) = bytes;
+  return {job.shared.descriptors.at(piece), Access::kWrite};
+}
+
+UniqueFd share_file(const InputFile& file) {
+  UniqueFd copy(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0));
+  if (copy.get() < 0) fail_errno(Kind::kFailed, "share", file.path().native());
+  return copy;
+}
+
+/// Gives a job the dataset's pieces, and reads those that no other job has.
+class ArrayLoader {
+ public:
+  ArrayLoader(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
+              LoadedJob& job, std::stop_token stop)
+      : dataset_(&dataset),
+        inputs_(&inputs),
+        job_(&job),
+        stop_(std::move(stop)),
+        facts_(facts_of(config, dataset, inputs)) {}
+
+  void labels_and_splits() {
+    DatasetShape& shape = job_->shared.shape;
+    in_memory(kLabelTable, shape.nodes * sizeof(Label),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_labels(*dataset_, out.as<Label>(), stop_);
+              });
+    const Contents& seeds =
+        in_memory(kSeeds, shape.seeds() * sizeof(NodeId), [&](const Mapping& out, Contents& array) {
+          array.splits = load_splits(*dataset_, job_->shared.map(kLabelTable).as<Label>(),
+                                     out.as<NodeId>(), stop_);
+        });
+    shape.splits = seeds.splits.sizes;
+    job_->warnings = seeds.splits.warnings;
+    if (!dataset_->labels) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
+    if (!shape.has_targets()) return;
+    in_memory(kTargets, shape.nodes * shape.classes * sizeof(float),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_targets(*dataset_, out.as<float>(), stop_);
+              });
+  }
+
+  /// Checks the labels, and keeps the nodes that a first model was `trained` on out of the figures.
+  void study_labels(const JobConfig& config, NodeSet trained) {
+    const Mapping labels = job_->shared.map(kLabelTable);
+    const Mapping targets = job_->shared.map(kTargets);
+    const Mapping seeds = job_->shared.map(kSeeds);
+    const DatasetShape& shape = job_->shared.shape;
+    const LabelledNodes labelled{{labels.as<Label>(), targets.as<float>()},
+                                 seeds.as<NodeId>().first(shape.seeds()),
+                                 shape.splits};
+    if (config.revision >= 2 && dataset_->labels) {
+      if (config.evaluate) check_splits_are_apart(*dataset_, labelled);
+      for (const std::string& warning : check_training_labels(*dataset_, labelled))
+        job_->warnings.push_back(warning);
+      if (dataset_->terms.imported) check_no_label_among_features(*dataset_, labelled, stop_);
+      if (const auto warning = check_test_size(*dataset_, labelled); warning && config.evaluate)
+        job_->warnings.push_back(*warning);
+      if (config.evaluate && trained.size() > 0) leave_out(trained, labelled);
+    }
+    add_label_facts(config, *dataset_, labelled, std::move(trained), stop_, facts_);
+    if (dataset_->labels && shape.task == Task::kClassification && shape.classes == 2)
+      job_->positive_class = class_names_of(*dataset_).at(facts_.positive);
+  }
+
+  /// Leaves an epoch only `share` of the commonest class.
+  void downsample(double share) {
+    std::uint64_t& size = job_->shared.shape.splits[kTrainSplit];
+    const Mapping label_table = job_->shared.map(kLabelTable);
+    const Mapping splits = job_->shared.map(kSeeds);
+    const std::span labels = label_table.as<Label>();
+    const std::span nodes = splits.as<NodeId>().first(size);
+    const std::vector counts = count_classes(labels, dataset_->shape.classes, nodes);
+    const auto common = static_cast<Label>(std::ranges::max_element(counts) - counts.begin());
+    const Mapping memory = create_piece(*job_, kByClass, (size + 1) * sizeof(NodeId), stop_);
+    const std::span out = memory.as<NodeId>();
+    out[0] = static_cast<NodeId>(size - counts[common]);
+    std::ranges::partition_copy(nodes, out.begin() + 1, out.begin() + 1 + out[0],
+                                [&](NodeId node) { return labels[node] != common; });
+    size =
+        out[0] + static_cast<std::uint64_t>(std::ceil(share * static_cast<double>(counts[common])));
+    facts_.class_shares.assign(counts.size(), 1);
+    facts_.class_shares[common] =
+        static_cast<double>(size - out[0]) / static_cast<double>(counts[common]);
+  }
+
+  /// The job's own graph, without the edges that it is validated and tested on.
+  void graph_and_held_out(const JobConfig& config) {
+    DatasetShape& shape = job_->shared.shape;
+    const Mapping offsets =
+        create_piece(*job_, kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset), stop_);
+    const Mapping neighbors = create_piece(*job_, kNeighbors, shape.edges * sizeof(NodeId), stop_);
+    const Mapping weights = create_piece(
+        *job_, kWeightSums, needs_weights(config.method) ? shape.edges * sizeof(float) : 0, stop_);
+    const Mapping norms = create_piece(
+        *job_, kNorms, config.model == ModelKind::kGcn ? shape.nodes * sizeof(float) : 0, stop_);
+    const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
+    load_offsets(*dataset_, offsets.as<EdgeOffset>(), stop_);
+    load_neighbors(*dataset_, neighbors.as<NodeId>(), stop_);
+    if (needs_weights(config.method)) load_weights(*dataset_, graph, weights.as<float>(), stop_);
+    const std::uint64_t keyed = config.revision >= 2 ? shape.nodes : 0;
+    const Mapping keys = create_piece(*job_, kNodeKeys, keyed * sizeof(std::uint32_t), stop_);
+    const Mapping sides = create_piece(*job_, kSides, keyed * sizeof(Side), stop_);
+    if (keyed > 0) {
+      load_node_keys(*dataset_, keys.as<std::uint32_t>(), stop_);
+      find_sides(graph, sides.as<Side>(), stop_);
+    }
+    const auto [valid, test] = hold_out_edges(config.edge_split, inputs_->split_seed,
+                                              keys.as<std::uint32_t>(), offsets.as<EdgeOffset>(),
+                                              neighbors.as<NodeId>(), weights.as<float>(), stop_);
+    shape.splits = {graph.offsets.back(), valid.size(), test.size()};
+    if (shape.splits[kTrainSplit] == 0)
+      fail(Kind::kInvalid, "--edge-split leaves none of the {} to train on. Raise its first share.",
+           counted(shape.edges, "edge"));
+    if (valid.empty() && config.edge_split[kValidSplit] > 0)
+      job_->warnings.emplace_back(
+          "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
+          "share.");
+    if (needs_weights(config.method))
+      sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
+    if (config.model == ModelKind::kGcn) compute_norms(graph, norms.as<float>(), stop_);
+    const Mapping held =
+        create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(Link), stop_);
+    std::ranges::copy(test, std::ranges::copy(valid, held.as<Link>().begin()).out);
+    const Examples checked(config, job_->shared);  // It refuses a graph that has no false pair.
+    for (const Piece piece : {kOffsets, kNeighbors, kWeightSums})
+      job_->shared.fingerprint[std::string(kPieceNames.at(piece))] =
+          digest_of(job_->shared.map(piece).bytes(), stop_);
+  }
+
+  /// What a sampler needs besides the edges.
+  void weights_and_norms(const JobConfig& config) {
+    const Mapping offsets = job_->shared.map(kOffsets);
+    const Mapping neighbors = job_->shared.map(kNeighbors);
+    const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
+    if (needs_weights(config.method)) {
+      in_memory(kWeightSums, dataset_->shape.edges * sizeof(float),
+                [&](const Mapping& out, Contents& /*array*/) {
+                  load_weights(*dataset_, graph, out.as<float>(), stop_);
+                  sum_weights(graph.offsets, out.as<std::uint32_t>(), stop_);
+                });
+    }
+    if (config.model != ModelKind::kGcn) return;
+    in_memory(kNorms, graph.nodes() * sizeof(float), [&](const Mapping& out, Contents& /*array*/) {
+      compute_norms(graph, out.as<float>(), stop_);
+    });
+  }
+
+  /// A model of links trains on no label, and keeps its forerunners' record.
+  void pass_on(const NodeSet& trained) {
+    if (trained.size() > 0) facts_.card[kTrainedNodes] = trained.text();
+  }
+
+  void share_facts() {
+    const std::string text = serialize(facts_);
+    const Mapping out = create_piece(*job_, kFacts, text.size(), stop_);
+    std::ranges::copy(text, out.as<char>().begin());
+    job_->segment_bytes[kFacts] = 0;  // The plan counts it with the trainers.
+  }
+
+  void graph(bool mapped) {
+    const DatasetShape& shape = dataset_->shape;
+    in_memory(kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_offsets(*dataset_, out.as<EdgeOffset>(), stop_);
+              });
+    if (mapped) {
+      get(kNeighbors, [&] {
+        load_neighbors(*dataset_, {}, stop_);
+        return Contents{share_file(dataset_->neighbors), 0, {}};
+      });
+      job_->shared.stamps[kNeighbors] = dataset_->neighbors.write_stamp_when_opened();
+      return;
+    }
+    in_memory(kNeighbors, shape.edges * sizeof(NodeId),
+              [&](const Mapping& out, Contents& /*array*/) {
+                load_neighbors(*dataset_, out.as<NodeId>(), stop_);
+              });
+  }
+
+  /// A table that is to be mapped goes to a file in or above `scratch`.
+  void encoded_features(bool mapped, FeatureType type, const Path& scratch) {
+    const std::uint64_t bytes = dataset_->shape.nodes * inputs_->shape.encoded_dim * size_of(type);
+    const Mapping offsets = job_->shared.map(kOffsets);
+    const auto encode = [&](const Mapping& out, Contents& /*array*/) {
+      encode_features(inputs_->encoding, *dataset_, offsets.as<EdgeOffset>(), type, out.bytes(),
+                      stop_);
+    };
+    job_->shared.fingerprint["encoders"] = inputs_->form;
+    if (!mapped) {
+      in_memory(kFeatureTable, bytes, encode);
+      return;
+    }
+    Contents file{
+        create_scratch_file(bytes, scratch, "the encoded features, which are not held in memory"),
+        0,
+        {}};
+    encode(Mapping(file.fd.get(), Access::kWrite), file);
+    adopt(*job_, kFeatureTable, std::move(file.fd));
+  }
+
+  void features(bool mapped, FeatureType type) {
+    const DatasetShape& shape = dataset_->shape;
+    const std::optional<InputFile>& file = dataset_->features;
+    if (mapped && file) {
+      adopt(*job_, kFeatureTable, share_file(*file));
+      job_->shared.stamps[kFeatureTable] = file->write_stamp_when_opened();
+      return;
+    }
+    job_->shared.shape.feature_type = type;
+    in_memory(kFeatureTable, shape.nodes * shape.feature_dim * size_of(type),
+              [&](const Mapping& out, Contents& /*array*/) {
+                if (file) {
+                  load_features(*file, shape.feature_dim, shape.feature_type, type, out.bytes(),
+                                stop_);
+                } else {
+                  random_features(type, out.bytes(), stop_);
+                }
+              });
+  }
+
+  /// What is mapped is not read as a whole, and must still be told from other data.
+  void sample_files() {
+    const DatasetShape& shape = dataset_->shape;
+    Fingerprint& parts = job_->shared.fingerprint;
+    parts["counts"] = fmt::format("{} {} {} {} {}", shape.nodes, shape.edges, shape.feature_dim,
+                                  shape.classes, fmt::join(shape.splits, " "));
+    parts["indices.bin"] = sampled_digest_of(dataset_->neighbors, stop_);
+    const std::optional<InputFile>& features = dataset_->features;
+    parts["feat.bin"] = features ? sampled_digest_of(*features, stop_) : "none";
+    if (dataset_->columns) parts["columns.bin"] = sampled_digest_of(*dataset_->columns, stop_);
+  }
+
+ private:
+  using Contents = SharedArray::Contents;
+
+  /// Gives the job splits of its own, if validation or the test has any of those nodes.
+  void leave_out(const NodeSet& trained, const LabelledNodes& labelled) {
+    std::vector<bool> seen(dataset_->shape.nodes);
+    for_each_id_hash(*dataset_, stop_,
+                     [&](NodeId node, std::uint64_t hash) { seen[node] = trained.contains(hash); });
+    const auto is_seen = [&](NodeId node) { return seen[node]; };
+    const std::uint64_t valid = std::ranges::count_if(labelled.of(kValidSplit), is_seen);
+    const std::uint64_t test = std::ranges::count_if(labelled.of(kTestSplit), is_seen);
+    if (valid + test == 0) return;
+    SplitSizes& sizes = job_->shared.shape.splits;
+    job_->warnings.push_back(fmt::format(
+        "the --init-from model trained on {} of the {} and {} of the {}, so those are left out.",
+        commas(test), counted(sizes[kTestSplit], "test node"), commas(valid),
+        counted(sizes[kValidSplit], "validation node")));
+    sizes[kValidSplit] -= valid;
+    sizes[kTestSplit] -= test;
+    const Mapping own =
+        create_piece(*job_, kSeeds, job_->shared.shape.seeds() * sizeof(NodeId), stop_);
+    const auto next = std::ranges::copy(labelled.of(kTrainSplit), own.as<NodeId>().begin()).out;
+    std::ranges::remove_copy_if(labelled.nodes.subspan(sizes[kTrainSplit]), next, is_seen);
+  }
+
+  const Contents& get(Piece piece, const std::function<Contents()>& load) {
+    std::shared_ptr<SharedArray>& array = job_->arrays[piece];
+    if (!array) array = std::make_shared<SharedArray>();
+    const Contents& contents = array->get(stop_, load);
+    job_->shared.descriptors.at(piece) = contents.fd.get();
+    job_->segment_bytes.at(piece) = contents.bytes;
+    if (!contents.digest.empty())
+      job_->shared.fingerprint[std::string(kPieceNames.at(piece))] = contents.digest;
+    return contents;
+  }
+
+  const Contents& in_memory(Piece piece, std::uint64_t bytes,
+                            const std::function<void(const Mapping&, Contents&)>& fill) {
+    return get(piece, [&] {
+      Contents contents{
+          create_segment(std::string(kPieceNames.at(piece)), bytes, stop_), bytes, {}};
+      const Mapping memory(contents.fd.get(), Access::kWrite);
+      fill(memory, contents);
+      contents.digest = digest_of(memory.bytes(), stop_);
+      return contents;
+    });
+  }
+
+  const Dataset* dataset_;
+  const JobInputs* inputs_;
+  LoadedJob* job_;
+  std::stop_token stop_;
+  JobFacts facts_;
+};
+
+void rank_rows(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
+               const SharedJob& job, std::span<std::uint32_t> ranks, const std::stop_token& stop) {
+  const std::string policy = cache_policy(config);
+  if (const std::optional<InputFile> file =
+          open_ranking(dataset.folder, policy, ranks.size(), dataset.root)) {
+    read_ranking(*file, ranks, stop);
+    return;
+  }
+  const Examples examples(config, job);
+  const Graph graph = examples.graph();
+  const auto sample = [&](const std::function<void(const Batch&)>& visit) {
+    presample(config, job.shape, examples, plan.presample_threads, stop, visit);
+  };
+  rank_nodes(policy, {graph, config.seed, sample, stop}, ranks);
+}
+
+void load_cache(const JobConfig& config, const MemoryPlan& plan, LoadedJob& job,
+                const std::stop_token& stop) {
+  const DatasetShape& shape = job.shared.shape;
+  const Mapping ranks = job.shared.map(kRanks);
+  const Mapping file = job.shared.map(kFeatureTable);
+  const RowTable table = feature_table(config, shape, file.bytes());
+  const Mapping cache =
+      create_piece(job, kFeatureCache, plan.cache_rows * table.cached_row_bytes(), stop);
+  if (plan.cache_rows > 0)
+    fill_cache(table, ranks.as<std::uint32_t>(), cache.bytes(), config.dataset / "feat.bin", stop);
+}
+
+}  // namespace
+
+void SharedJob::check_unchanged() const {
+  for (const auto& [piece, stamp] : stamps) millrace::check_unchanged(descriptors.at(piece), stamp);
+}
+
+void SharedJob::check_contents() const {
+  check_unchanged();
+  for (const auto& [piece, stamp] : stamps) {
+    const char* const name = piece == kNeighbors ? "indices.bin" : "feat.bin";
+    const int fd = descriptors.at(piece);
+    if (sampled_digest_of(InputFile(name, fd), {}) != fingerprint.at(name)) refuse_changed(fd);
+  }
+}
+
+void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps) {
+  const DatasetShape& shape = job.shared.shape;
+  const Schedule schedule(config, shape.splits);
+  const QueueShape queue{config.queue_slots, slot_bytes(config, shape), schedule.tickets(),
+                         schedule.ticket_after(steps)};
+  BatchQueue::create(create_piece(job, kBatchQueue, BatchQueue::bytes_needed(queue), {}).bytes(),
+                     queue);
+}
+
+std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobInputs& inputs,
+                                            const MemoryPlan& plan) {
+  std::map<Piece, std::string> pieces;
+  if (!plan.features_mapped)
+    pieces[kFeatureTable] = std::string(name_of(plan.feature_type)) + inputs.form;
+  if (plan.owns_graph) return pieces;
+  pieces.insert({{kLabelTable, ""},
+                 {kSeeds, ""},
+                 {kOffsets, ""},
+                 {kNeighbors, plan.graph_mapped ? "mapped" : ""}});
+  if (inputs.shape.has_targets()) pieces[kTargets] = "";
+  if (needs_weights(config.method)) pieces[kWeightSums] = "";
+  if (config.model == ModelKind::kGcn) pieces[kNorms] = "";
+  return pieces;
+}
+
+LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
+                   std::optional<InputFile> initial_model, const MemoryPlan& plan,
+                   const std::stop_token& stop, DatasetArrays arrays) {
+  LoadedJob job;
+  job.shared.shape = shape_for(config, inputs.shape);
+  job.arrays = std::move(arrays);
+  ArrayLoader load(config, dataset, inputs, job, stop);
+  // A job that does not use one of these has it empty.
+  for (const Piece piece :
+       {kLabelTable, kWeightSums, kNorms, kTargets, kByClass, kInitialModel, kNodeKeys, kSides})
+    create_piece(job, piece, 0, stop);
+  // The small files first, so that a fault in one is reported without a long wait.
+  NodeSet trained;
+  if (initial_model) {
+    adopt(job, kInitialModel, share_file(*initial_model));
+    job.shared.fingerprint["--init-from model"] = sampled_digest_of(*initial_model, stop);
+    const SafetensorsFile first(std::move(*initial_model));
+    first.verify();
+    trained = trained_nodes_of(first);
+  }
+  if (plan.owns_graph) {
+    load.graph_and_held_out(config);
+    load.pass_on(trained);
+  } else {
+    load.labels_and_splits();
+    load.study_labels(config, std::move(trained));
+    if (config.downsample) load.downsample(*config.downsample);
+    load.graph(plan.graph_mapped);
+    load.weights_and_norms(config);
+  }
+  const Mapping ranks = create_piece(
+      job, kRanks, plan.ranked ? dataset.shape.nodes * sizeof(std::uint32_t) : 0, stop);
+  if (plan.ranked) rank_rows(config, dataset, plan, job.shared, ranks.as<std::uint32_t>(), stop);
+  if (inputs.encodes()) {
+    load.encoded_features(plan.features_mapped, plan.feature_type, config.out_dir);
+  } else {
+    load.features(plan.features_mapped, plan.feature_type);
+  }
+  load.share_facts();
+  load.sample_files();
+  load_cache(config, plan, job, stop);
+  check_unchanged(dataset);
+  renew_queue(config, job);
+  return job;
+}
+
+}  // namespace millrace

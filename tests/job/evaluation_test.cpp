@@ -1,0 +1,40 @@
+#include "job/evaluation.h"
+
+#include <gtest/gtest.h>
+
+namespace millrace {
+namespace {
+
+TEST(Evaluation, IsExactWhereThatIsCheapAndKeepsWhatTheSamplerTells) {
+  const Fanout all{kAllNeighbors, kAllNeighbors};
+  const Fanout sampled{5, 10};
+  const DatasetShape small{12'000, 1'000'000, 10, 2, {6000, 3000, 3000}};
+  const DatasetShape large{2'000'000, 100'000'000, 100, 47, {200'000, 40'000, 1'000'000}};
+  struct Row {
+    Reduce reduce;
+    Method method;
+    Fanout on_small, on_large;  ///< What the model predicts with.
+  };
+  for (const Row& row : std::vector<Row>{{Reduce::kMean, Method::kUniform, all, all},
+                                         {Reduce::kSum, Method::kLabor, all, all},
+                                         {Reduce::kMax, Method::kUniform, all, sampled},
+                                         {Reduce::kMean, Method::kWeightedRepeats, all, all},
+                                         {Reduce::kMax, Method::kWeightedRepeats, sampled, sampled},
+                                         {Reduce::kSum, Method::kWeighted, sampled, sampled},
+                                         {Reduce::kMean, Method::kWalks, sampled, sampled}}) {
+    JobConfig config;
+    config.fanout = sampled;
+    config.batch_size = 256;
+    config.hidden = 256;
+    config.reduce = row.reduce;
+    config.method = row.method;
+    EXPECT_EQ(default_eval_fanout(config, large), Fanout());
+    EXPECT_EQ(prediction_fanout(config), row.on_large) << name_of(row.method);
+    config.eval_fanout = default_eval_fanout(config, small);
+    EXPECT_EQ(config.eval_fanout, row.on_small == all ? all : Fanout());
+    EXPECT_EQ(prediction_fanout(config), row.on_small) << name_of(row.method);
+  }
+}
+
+}  // namespace
+}  // namespace millrace

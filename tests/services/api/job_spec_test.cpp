@@ -1,0 +1,86 @@
+#include "services/api/job_spec.h"
+
+#include <map>
+
+#include "tests/support/errors.h"
+#include "tests/support/messages.h"
+
+namespace millrace {
+namespace {
+
+v1::JobSpec spec_of(const std::string& fields) {
+  auto spec = parsed<v1::JobSpec>("dataset: '/data' out_dir: '/out'");
+  spec.MergeFrom(parsed<v1::JobSpec>(fields));
+  return spec;
+}
+
+/// On a host without GPUs.
+v1::JobSpec settle_spec(const v1::JobSpec& given, int cores, std::uint64_t slot_bytes = kMiB) {
+  check_spec(given);
+  const auto roomy = [](const Placement& /*placement*/) { return Strain::kNone; };
+  return settle_spec(given, place(to_wishes(given), {}, {}, {cores, {}}, roomy), cores, slot_bytes);
+}
+
+TEST(JobSpec, TheQueueHasSpareSlotsForSamplersThatMayComeUnlessSlotsAreLarge) {
+  EXPECT_EQ(settle_spec(spec_of("samplers: 1"), 8).queue_slots(), 4);
+  EXPECT_EQ(settle_spec(spec_of(""), 8).queue_slots(), 4 + 7);
+  EXPECT_EQ(settle_spec(spec_of(""), 8, 100 * kMiB).queue_slots(), 4 + 2);
+}
+
+TEST(JobSpec, ASettledSpecCanBeSubmittedAgain) {
+  const v1::JobSpec settled = settle_spec(spec_of("trainers: 2"), 8);
+  EXPECT_EQ(settle_spec(settled, 8).DebugString(), settled.DebugString());
+}
+
+TEST(JobSpec, WhatDecidesTheModelDoesNotDependOnTheSamplers) {
+  for (const std::string samplers : {"1", "7"}) {
+    const v1::JobSpec spec = settle_spec(spec_of("trainers: 3 samplers: " + samplers), 16);
+    EXPECT_EQ(spec.threads(), 5);
+    EXPECT_EQ(spec.batches_per_step(), 3);
+  }
+}
+
+TEST(JobSpec, WhatIsGivenReplacesTheDefaultEvenWhenItIsZero) {
+  const v1::JobSpec spec = settle_spec(spec_of("dropout: 0 fanout: 4"), 1);
+  EXPECT_EQ(spec.dropout(), 0);
+  EXPECT_THAT(spec.fanout(), testing::ElementsAre(4));
+}
+
+TEST(JobSpec, MaxStepsAloneIsNotCutShortByTheDefaultEpochs) {
+  EXPECT_EQ(settle_spec(spec_of("max_steps: 500"), 1).epochs(), 500);
+  EXPECT_EQ(settle_spec(spec_of("max_steps: 500 epochs: 2"), 1).epochs(), 2);
+}
+
+TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
+  for (const auto& [fields, flag] : std::map<std::string, std::string>{
+           {"learning_rate: nan", "--lr"},
+           {"learning_rate: 0", "--lr"},
+           {"dropout: 1", "--dropout"},
+           {"weight_decay: inf", "--weight-decay"},
+           {"batch_size: 0", "--batch-size"},
+           {"queue_slots: 1000000000", "--queue-slots"},
+           {"trainers: -1", "--trainers"},
+           {"fanout: [5, 0]", "--fanout"},
+           {"fanout: 1000000", "--fanout"},
+           {"model: 'gin'", "--model"},
+           {"dataset: 'two\\nlines'", "control characters"},
+           {"cache_percentage: 10", "0.1 is a tenth"},
+           {"cache_percentage: nan", "--cache-percentage"},
+           {"cache_policy: 'lru'", "--cache-policy"},
+           {"presample_epochs: -1", "--presample-epoch"},
+           {"sampler_devices: 'gpu0'", "--sampler-devices"},
+           {"trainer_devices: 'cuda:-1'", "--trainer-devices"},
+           {"trainers: 3 trainer_devices: ['0', '1']", "one for each"},
+           {"samplers: 1 sampler_devices: ['0', '1']", "names 2 devices"},
+           {"samplers: 3 max_samplers: 2", "--max-samplers"},
+
+           {"device: DEVICE_CPU sampler_devices: '0'", "--device is cpu"},
+           {"device: DEVICE_CUDA trainer_devices: 'cpu'", "--device is cuda"},
+           {"device: 9", "device"}}) {
+    const v1::JobSpec spec = spec_of(fields);
+    EXPECT_TRUE(throws(Kind::kInvalid, [&] { settle_spec(spec, 1); }, {flag})) << fields;
+  }
+}
+
+}  // namespace
+}  // namespace millrace
