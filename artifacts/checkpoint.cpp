@@ -25,21 +25,21 @@ std::optional<double> number_in(const Json& json) {
   return json.is_null() ? std::nullopt : std::optional(json.get<double>());
 }
 
-Json describe(const Measures& measures) {
+Json describe(const Metrics& metrics) {
   Json json = Json::object();
-  for (std::size_t i = 0; i < measures.size(); ++i) {
-    if (measures.at(i)) json[kMeasureNames.at(i)] = or_null(measures.at(i));
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    if (metrics.at(i)) json[kMetricNames.at(i)] = or_null(metrics.at(i));
   }
   return json;
 }
 
 /// The loss and the accuracy have places of their own, and a file need not have the rest.
-Measures measures_in(const Json& all, const Json& loss, const Json& accuracy) {
-  Measures measures{number_in(loss), number_in(accuracy)};
-  for (std::size_t i = 0; i < measures.size(); ++i) {
-    if (all.contains(kMeasureNames.at(i))) measures.at(i) = number_in(all.at(kMeasureNames.at(i)));
+Metrics metrics_in(const Json& all, const Json& loss, const Json& accuracy) {
+  Metrics metrics{number_in(loss), number_in(accuracy)};
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    if (all.contains(kMetricNames.at(i))) metrics.at(i) = number_in(all.at(kMetricNames.at(i)));
   }
-  return measures;
+  return metrics;
 }
 
 Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
@@ -81,11 +81,11 @@ Checkpoint checkpoint_in(const Json& header) {
   checkpoint.epoch_so_far = {totals.at("loss"), totals.at("correct"), totals.at("seeds")};
   if (const Json& kept = header.at("kept"); !kept.is_null())
     checkpoint.kept = {kept.at("epoch"), kept.at("steps"),
-                       measures_in(kept.value("valid", Json()), Json(), kept.at("valid_accuracy"))};
+                       metrics_in(kept.value("valid", Json()), Json(), kept.at("valid_accuracy"))};
   for (const Json& row : header.at("history")) {
     checkpoint.history.push_back(
         {row.at(0), row.at(1), row.at(2), number_in(row.at(3)),
-         measures_in(row.size() > 8 ? row.at(8) : Json(), row.at(4), row.at(5)), row.at(6),
+         metrics_in(row.size() > 8 ? row.at(8) : Json(), row.at(4), row.at(5)), row.at(6),
          row.at(7)});
   }
   return checkpoint;

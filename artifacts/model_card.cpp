@@ -216,7 +216,7 @@ std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset
                     "predictions mean nothing. Train on a dataset that has them.",
                     saved.name, random));
   const std::string undirected = value_of(saved.metadata, "undirected");
-  const std::string& ours = dataset.terms.undirected;
+  const std::string& ours = dataset.manifest.undirected;
   if (!undirected.empty() && !ours.empty() && undirected != ours)
     doubts.push_back(fmt::format(
         "{} was trained on a graph that was imported {} --undirected, and {} was not. "

@@ -25,7 +25,7 @@ struct JobFacts {
   Metadata card = {};  ///< The model's metadata that describe its data.
   std::size_t inherited_layers = 0;
   Label positive = 1;
-  std::vector<float> trivial_guess = {};
+  std::vector<float> baseline_prediction = {};
   /// The share of each class that an epoch trains on. Empty for all of each.
   std::vector<double> class_shares = {};
   std::vector<double> target_offsets = {};

@@ -24,7 +24,7 @@ struct EpochReport {
   std::uint64_t steps = 0;  ///< Since the job began.
   double train_loss = 0;
   std::optional<double> train_accuracy;  ///< Of a classification.
-  Measures valid = {};
+  Metrics valid = {};
   bool best = false;  ///< It is the best so far, by the measure that the job selects by.
   double seconds = 0;
   bool stops_early = false;
@@ -34,10 +34,10 @@ struct EpochReport {
 struct SavedModel {
   std::uint64_t epoch = 0;  ///< From 1.
   std::uint64_t steps = 0;
-  Measures valid = {};
+  Metrics valid = {};
   Baseline baseline = {};  ///< Of the validation split. No checkpoint keeps it.
 
-  bool validated() const { return valid != Measures(); }
+  bool validated() const { return valid != Metrics(); }
 };
 
 }  // namespace millrace

@@ -42,7 +42,7 @@ Settings optional_settings(const JobConfig& config) {
       {"clip-norm", text(config.clip_norm)},
       {"eval-every", fmt::to_string(config.eval_every)},
       {"select-metric",
-       std::string(config.select_metric ? kMeasureNames.at(*config.select_metric) : "none")}};
+       std::string(config.select_metric ? kMetricNames.at(*config.select_metric) : "none")}};
 }
 
 /// The epochs, the steps and the patience are left out, so that a run can be made longer, unless

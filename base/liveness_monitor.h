@@ -11,13 +11,13 @@
 namespace millrace {
 
 /// What the kernel tells of one child: whether it runs at all, and what killed it.
-class VitalSigns {
+class LivenessMonitor {
  public:
-  explicit VitalSigns(pid_t pid);
+  explicit LivenessMonitor(pid_t pid);
 
   /// Returns the seconds for which it has neither run nor been `heard` from. Call it as often as a
   /// StallClock needs.
-  double look(bool heard);
+  double poll(bool heard);
 
   /// Whether it was stopped, as by SIGSTOP, at the last look that did not hear from it.
   bool stopped() const;

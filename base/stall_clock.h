@@ -12,7 +12,7 @@ namespace millrace {
 class StallClock {
  public:
   /// Returns the seconds since the first look, or since the last at which `alive` was true.
-  double look(bool alive, Deadline now = Clock::now()) {
+  double poll(bool alive, Deadline now = Clock::now()) {
     constexpr double kLongestGap = 0.5;
     const std::chrono::duration<double> gap = now - last_look_.value_or(now);
     last_look_ = now;

@@ -24,7 +24,7 @@ std::vector<const InputFile*> files_of(const Dataset& dataset) {
 
 Json columns_json(const Dataset& dataset) {
   Json columns = Json::array();
-  for (const Column& column : dataset.terms.columns) {
+  for (const Column& column : dataset.manifest.columns) {
     columns.push_back({{"name", column.name.empty() ? Json() : Json(column.name)},
                        {"kind", name_of(column.kind)},
                        {"width", column.width},
@@ -119,7 +119,7 @@ void print_table(const Dataset& dataset) {
   fmt::print("{:<10}{}\n{}", "dataset", dataset.folder.native(), sizes_text(dataset));
   fmt::print("{:<10}{:.1f} neighbours a node, on average\n", "",
              static_cast<double>(dataset.shape.edges) / static_cast<double>(dataset.shape.nodes));
-  print_columns(dataset.terms.columns);
+  print_columns(dataset.manifest.columns);
   std::string_view title = "files";
   for (const InputFile* file : files_of(dataset)) {
     fmt::print("{:<10}{:<22}{:>8}\n", std::exchange(title, ""), file->path().filename().native(),

@@ -14,7 +14,7 @@ namespace {
 using importers::DateOrder;
 using importers::IdType;
 using importers::ImportOptions;
-using importers::kDoubtNames;
+using importers::kAmbiguityNames;
 using importers::TextOptions;
 
 /// Adds flags under one title of the help.
@@ -255,11 +255,11 @@ void add_import_flags(CLI::App& command, ImportRequest& request) {
   questions.list(
       "--accept", "NAME,...", "Go on where import has asked about a sign of a fault",
       [&options](const std::string& name) {
-        const auto* const found = std::ranges::find(kDoubtNames, absl::AsciiStrToLower(name));
-        if (found == kDoubtNames.end())
+        const auto* const found = std::ranges::find(kAmbiguityNames, absl::AsciiStrToLower(name));
+        if (found == kAmbiguityNames.end())
           fail(Kind::kInvalid, "--accept is {}, and must be among {}.", excerpt(name),
-               fmt::join(kDoubtNames, ", "));
-        options.accepted.insert(static_cast<importers::Doubt>(found - kDoubtNames.begin()));
+               fmt::join(kAmbiguityNames, ", "));
+        options.accepted.insert(static_cast<importers::Ambiguity>(found - kAmbiguityNames.begin()));
       });
   command.callback([&options] {
     options.node_text.comments = options.edge_text.comments;

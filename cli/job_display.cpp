@@ -16,7 +16,7 @@ void JobDisplay::show(const v1::WatchJobResponse& news) {
     if (event.has_loaded() || event.has_saved() || event.has_predicted() ||
         event.has_checkpointed() || event.has_ended())
       continue;
-    const std::string told = teller_.tell(event, job);
+    const std::string told = formatter_.format(event, job);
     if (remote_ || !(event.has_assigned() || event.has_cancelling())) text += told;
   }
   const bool waits_anew = std::exchange(waiting_for_, job.waiting_for()) != job.waiting_for();

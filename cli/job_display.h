@@ -21,7 +21,7 @@ class JobDisplay {
 
  private:
   bool remote_;
-  EventTeller teller_;
+  EventFormatter formatter_;
   std::string waiting_for_;
   StatusLine line_;
 };

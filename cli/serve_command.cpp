@@ -65,7 +65,7 @@ class Service {
 
   /// The coordinator goes first, since it takes the jobs' models before it queues them again.
   void stop(std::chrono::seconds grace) {
-    coordinator_.stop(patience_to_stop(grace) + std::chrono::seconds(2));
+    coordinator_.stop(stop_timeout(grace) + std::chrono::seconds(2));
     node_.stop(kGraceAfterFailure + std::chrono::seconds(2));
   }
 
@@ -92,7 +92,7 @@ class Service {
       fail(Kind::kFailed,
            "{} That makes {} deaths in a minute, so the service stops. Its jobs stay queued.",
            death.what(), deaths_.size());
-    proclaim(fmt::format("{} Starting it again.", death.what()));
+    log_always(fmt::format("{} Starting it again.", death.what()));
   }
 
   Words coordinator_words_;
@@ -129,12 +129,12 @@ int ServeCommand::run(const std::stop_token& interrupt) const {
   Words node = passed_on(log_.words(), node_options_);
   node.insert(node.end(),
               {"--metrics-listen=" + node_metrics.text(), "--state=" + coordinator_.state});
-  proclaim(fmt::format("millrace {}", full_version()));
+  log_always(fmt::format("millrace {}", full_version()));
   Service service(coordinator, node, coordinator_.listen);
-  proclaim("ready for jobs on " + service.address());
+  log_always("ready for jobs on " + service.address());
   while (!interrupt.stop_requested() && service.tend())
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  proclaim("stopping. Running jobs make a checkpoint, and go back to the queue.");
+  log_always("stopping. Running jobs make a checkpoint, and go back to the queue.");
   service.stop(std::chrono::seconds(coordinator_.stop_seconds));
   return 0;
 }

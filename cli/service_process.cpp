@@ -15,7 +15,7 @@ void ServiceProcess::launch(std::vector<std::string> arguments, const Environmen
                          std::move(arguments),
                          environment,
                          {ready.write_end.get()}});
-  signs_.emplace(child_->pid());
+  liveness_.emplace(child_->pid());
   hung_ = false;
   announcement_ = std::move(ready.read_end);
 }
@@ -46,9 +46,9 @@ void ServiceProcess::stop(std::chrono::milliseconds patience) noexcept {
 
 std::optional<ExitStatus> ServiceProcess::status() {
   constexpr double kFrozenSeconds = 30;
-  if (!child_ || !signs_) return std::nullopt;
+  if (!child_ || !liveness_) return std::nullopt;
   const std::optional<ExitStatus> ended = child_->wait();
-  if (!ended && signs_->look(/*heard=*/false) > kFrozenSeconds && signs_->stopped()) {
+  if (!ended && liveness_->poll(/*heard=*/false) > kFrozenSeconds && liveness_->stopped()) {
     hung_ = true;
     child_->signal(SIGKILL);
   }
@@ -57,11 +57,11 @@ std::optional<ExitStatus> ServiceProcess::status() {
 
 std::optional<Error> ServiceProcess::death() {
   const std::optional<ExitStatus> ended = status();
-  if (!child_ || !signs_ || !ended) return std::nullopt;
+  if (!child_ || !liveness_ || !ended) return std::nullopt;
   // It has printed why.
   if (ended->code == exit_status(Kind::kInvalid))
     return Error(Kind::kInvalid, fmt::format("the {} could not start.", role_));
-  std::string how = hung_ ? "hung" : signs_->describe(*ended);
+  std::string how = hung_ ? "hung" : liveness_->describe(*ended);
   if (ended->ok()) how = "was told to stop";
   return Error(Kind::kFailed, fmt::format("the {} (pid {}) {}.", role_, child_->pid(), how));
 }

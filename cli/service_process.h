@@ -42,7 +42,7 @@ class ServiceProcess {
   std::string role_;
   std::optional<ChildProcess> child_;
   UniqueFd announcement_;
-  std::optional<VitalSigns> signs_;
+  std::optional<LivenessMonitor> liveness_;
   bool hung_ = false;
 };
 

@@ -106,7 +106,7 @@ void train_on(PrivateCluster& cluster, const TrainRequest& request,
   };
   supervise(cluster, interrupt, {},
             [&](const std::stop_token& abort) { job = client.submit(request.spec, "", abort); });
-  supervise(cluster, interrupt, patience_to_stop(), [&](const std::stop_token& abort) {
+  supervise(cluster, interrupt, stop_timeout(), [&](const std::stop_token& abort) {
     const std::string id = job.id();
     JobDisplay display(/*remote=*/false);
     const std::stop_callback cancel(interrupt, [&] {

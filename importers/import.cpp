@@ -59,8 +59,8 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   numbering.settle(folder / "numbering");
   DatasetShape shape{.nodes = numbering.ids().size()};
   shape.edges = write_graph(numbering, parts.edges, options, folder, work, report);
-  Terms terms{.ids = write_original_ids(numbering.ids(), folder, report),
-              .undirected = report.undirected};
+  ManifestEntries terms{.ids = write_original_ids(numbering.ids(), folder, report),
+                        .undirected = report.undirected};
   // Before the features, which take longest, so that a fault here is met early.
   Labels labels = write_labels(parts.labels, numbering, options, folder, work, report);
   shape.classes = labels.class_names.size();

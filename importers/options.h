@@ -26,7 +26,7 @@ struct TextOptions {
 
 /// A sign of a fault in the files, which may also be as the user meant it. Import refuses unless
 /// --accept names it.
-enum class Doubt : std::uint8_t {
+enum class Ambiguity : std::uint8_t {
   kSharedIds,
   kUnmatchedIds,
   kSimilarNames,
@@ -37,7 +37,7 @@ enum class Doubt : std::uint8_t {
   kLabelLikeFeature,
 };
 
-constexpr std::array<std::string_view, 8> kDoubtNames{
+constexpr std::array<std::string_view, 8> kAmbiguityNames{
     "shared-ids", "unmatched-ids", "similar-names", "totals-row",
     "edge-count", "extra-column",  "label-lists",   "label-like-feature"};
 
@@ -95,7 +95,7 @@ struct ImportOptions {
   std::string split_name;
   std::uint64_t seed = 0;
 
-  std::set<Doubt> accepted;
+  std::set<Ambiguity> accepted;
   std::uint64_t memory_limit = 1'000'000'000;
 };
 

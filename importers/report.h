@@ -38,14 +38,14 @@ struct Report {
   Counts counts;
   bool undirected = false;
   bool weighted = false;
-  std::set<Doubt> accepted;
+  std::set<Ambiguity> accepted;
 
   /// Refuses, unless the user has accepted the doubt. `advice` says how to mend the files, and ends
   /// with the condition on which to accept them: "If they are two nodes".
-  void ask(Doubt doubt, std::string_view finding, std::string_view advice) {
-    if (!accepted.contains(doubt)) {
+  void ask(Ambiguity ambiguity, std::string_view finding, std::string_view advice) {
+    if (!accepted.contains(ambiguity)) {
       fail(Kind::kInvalid, "{}\n{}, pass --accept {}.", finding, advice,
-           kDoubtNames.at(static_cast<std::size_t>(doubt)));
+           kAmbiguityNames.at(static_cast<std::size_t>(ambiguity)));
     }
     note("accepted", "{}", finding);
   }

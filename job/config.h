@@ -75,7 +75,7 @@ struct JobConfig {
   std::optional<double> clip_norm;
   std::uint64_t eval_every = 1;
   std::optional<std::uint64_t> patience;
-  std::optional<Measure> select_metric;
+  std::optional<Metric> select_metric;
   std::optional<std::string> positive;  ///< The rarer class, if absent.
 
   // These change only its rounding.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/dataset/labels.h"
+#include "engine/features/row_table.h"
 #include "engine/nn/cpu/products.h"
 #include "job/config.h"
 
@@ -81,8 +82,8 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
 }
 
 /// Whether every draw becomes an edge as it is, so that a sampler needs no room for them.
-inline bool samples_plainly(const JobConfig& config, const DatasetShape& dataset) {
-  return sampling_of(config).is_plain() && dataset.task != Task::kLink;
+inline bool keeps_every_draw(const JobConfig& config, const DatasetShape& dataset) {
+  return sampling_of(config).keeps_every_draw() && dataset.task != Task::kLink;
 }
 
 /// The bytes of each array that a sampler reads, by its name.

@@ -31,7 +31,7 @@ void check_task(const JobConfig& config, const Dataset& dataset, const DatasetSh
 
 /// GNNLab's users time graphs that lack these files. One who imports tables has left a flag out.
 void check_nothing_is_random(const JobConfig& config, const Dataset& dataset) {
-  if (config.revision < 2 || !dataset.terms.imported || config.timing_only) return;
+  if (config.revision < 2 || !dataset.manifest.imported || config.timing_only) return;
   if (!dataset.labels && config.task != Task::kLink) {
     fail(Kind::kInvalid,
          "{} has no labels, so there is nothing to learn. Import it again with --label-column or "
@@ -66,13 +66,13 @@ void check_class_flags(const JobConfig& config, const DatasetShape& shape) {
 }
 
 void check_selection(const JobConfig& config, const Dataset& dataset, const DatasetShape& shape) {
-  const std::vector<Measure> measures = measures_of(shape.task, shape.classes);
-  if (const Measure selected = selected_measure(config, shape);
-      std::ranges::count(measures, selected) == 0) {
-    std::vector<std::string_view> names(measures.size());
-    std::ranges::transform(measures, names.begin(),
-                           [](Measure each) { return kMeasureNames.at(each); });
-    fail(Kind::kInvalid, "--select-metric is {}, and this task has {}.", kMeasureNames.at(selected),
+  const std::vector<Metric> metrics = metrics_of(shape.task, shape.classes);
+  if (const Metric selected = selected_metric(config, shape);
+      std::ranges::count(metrics, selected) == 0) {
+    std::vector<std::string_view> names(metrics.size());
+    std::ranges::transform(metrics, names.begin(),
+                           [](Metric each) { return kMetricNames.at(each); });
+    fail(Kind::kInvalid, "--select-metric is {}, and this task has {}.", kMetricNames.at(selected),
          fmt::join(names, ", "));
   }
   const bool validates = config.evaluate && shape.splits[kValidSplit] > 0 &&
@@ -123,7 +123,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
     }
   }
   if (config.degree_input) std::erase(warnings, dataset.feature_warning);
-  if (config.revision >= 2 && dataset.terms.imported && !dataset.weights.empty() &&
+  if (config.revision >= 2 && dataset.manifest.imported && !dataset.weights.empty() &&
       !needs_weights(config.method) && !has_drawable_weights(dataset))
     warnings.emplace_back(
         "the edges' weights are not used, since some are negative. To use them, import weights of "

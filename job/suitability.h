@@ -16,8 +16,8 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
 std::optional<Label> given_positive(const JobConfig& config, const Dataset& dataset);
 
 /// The measure that makes an epoch the best.
-inline Measure selected_measure(const JobConfig& config, const DatasetShape& shape) {
-  return config.select_metric.value_or(measures_of(shape.task, shape.classes).front());
+inline Metric selected_metric(const JobConfig& config, const DatasetShape& shape) {
+  return config.select_metric.value_or(metrics_of(shape.task, shape.classes).front());
 }
 
 }  // namespace millrace

@@ -10,12 +10,12 @@
 namespace millrace {
 namespace {
 
-void check_trainers(const Wishes& wishes) {
-  const std::vector<Device>& devices = wishes.trainer_devices;
-  if (wishes.trainers && (has_gpu(devices) || devices.size() > 1) &&
-      *wishes.trainers != std::ssize(devices)) {
+void check_trainers(const PlacementConstraints& constraints) {
+  const std::vector<Device>& devices = constraints.trainer_devices;
+  if (constraints.trainers && (has_gpu(devices) || devices.size() > 1) &&
+      *constraints.trainers != std::ssize(devices)) {
     fail(Kind::kInvalid, "--trainers is {}, and --trainer-devices names {}. Give one for each.",
-         *wishes.trainers, counted(devices.size(), "device"));
+         *constraints.trainers, counted(devices.size(), "device"));
   }
   if (!has_gpu(devices)) return;
   if (std::ranges::count(devices, kCpu) > 0)
@@ -27,31 +27,32 @@ void check_trainers(const Wishes& wishes) {
   }
 }
 
-void check_samplers(const Wishes& wishes) {
-  const auto named = static_cast<int>(wishes.sampler_devices.size());
-  if (wishes.samplers && *wishes.samplers < named) {
-    fail(Kind::kInvalid, "--samplers is {}, and --sampler-devices names {}.", *wishes.samplers,
+void check_samplers(const PlacementConstraints& constraints) {
+  const auto named = static_cast<int>(constraints.sampler_devices.size());
+  if (constraints.samplers && *constraints.samplers < named) {
+    fail(Kind::kInvalid, "--samplers is {}, and --sampler-devices names {}.", *constraints.samplers,
          counted(named, "device"));
   }
-  if (const int first = wishes.samplers.value_or(named);
-      wishes.max_samplers && *wishes.max_samplers < first) {
-    fail(Kind::kInvalid, "--max-samplers is {}, and the job starts with {}.", *wishes.max_samplers,
-         counted(first, "sampler"));
+  if (const int first = constraints.samplers.value_or(named);
+      constraints.max_samplers && *constraints.max_samplers < first) {
+    fail(Kind::kInvalid, "--max-samplers is {}, and the job starts with {}.",
+         *constraints.max_samplers, counted(first, "sampler"));
   }
 }
 
 }  // namespace
 
-void check_wishes(const Wishes& wishes) {
-  check_trainers(wishes);
-  check_samplers(wishes);
-  const bool trainers_on_cpu = !wishes.trainer_devices.empty() && !has_gpu(wishes.trainer_devices);
-  if (wishes.device == DeviceChoice::kCpuOnly &&
-      (has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices))) {
+void check_constraints(const PlacementConstraints& constraints) {
+  check_trainers(constraints);
+  check_samplers(constraints);
+  const bool trainers_on_cpu =
+      !constraints.trainer_devices.empty() && !has_gpu(constraints.trainer_devices);
+  if (constraints.device == DeviceChoice::kCpuOnly &&
+      (has_gpu(constraints.trainer_devices) || has_gpu(constraints.sampler_devices))) {
     fail(Kind::kInvalid,
          "--device is cpu, and a GPU is named for a worker. Leave one of them out.");
   }
-  if (wishes.device == DeviceChoice::kCuda && trainers_on_cpu)
+  if (constraints.device == DeviceChoice::kCuda && trainers_on_cpu)
     fail(Kind::kInvalid, "--device is cuda, and --trainer-devices is cpu. Leave one of them out.");
 }
 

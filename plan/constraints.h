@@ -13,7 +13,7 @@ constexpr int kMaxWorkers = 256;
 enum class DeviceChoice : std::uint8_t { kAny, kCpuOnly, kCuda };
 
 /// What the user has fixed. The rest is open.
-struct Wishes {
+struct PlacementConstraints {
   DeviceChoice device = DeviceChoice::kAny;
   std::optional<int> samplers;
   std::optional<int> trainers;
@@ -26,6 +26,6 @@ struct Wishes {
 };
 
 /// Refuses wishes that contradict one another on any host.
-void check_wishes(const Wishes& wishes);
+void check_constraints(const PlacementConstraints& constraints);
 
 }  // namespace millrace

@@ -21,23 +21,23 @@ constexpr std::uint64_t kPinnedPerTableByte = 512;
 
 void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan) {
   const BatchBounds bounds = batch_bounds(config, dataset);
-  const auto samplers = static_cast<std::uint64_t>(plan.tenants.samplers);
+  const auto samplers = static_cast<std::uint64_t>(plan.workers.samplers);
   plan.items.clear();
   if (samplers > 0) {
     const std::uint64_t graph = graph_bytes(config, dataset);
-    const bool here = plan.graph_home == GraphHome::kGpu;
+    const bool here = plan.graph_location == GraphLocation::kGpu;
     plan.items.push_back({"graph",
                           capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),
                           here ? "on the GPU" : "read from the host's pinned memory"});
     const std::uint64_t each =
         kSamplerOnGpu +
-        GpuSamplerLayout(dataset.nodes, bounds, samples_plainly(config, dataset)).bytes();
+        GpuSamplerLayout(dataset.nodes, bounds, keeps_every_draw(config, dataset)).bytes();
     plan.items.push_back({"samplers", capped_product({samplers, each}),
                           fmt::format("{} x {}", samplers, human_bytes(each)),
                           samplers > 1 ? "lower --samplers" : ""});
   }
-  if (!plan.tenants.trainer) return;
-  const std::uint64_t libraries = kTrainerOnGpu + (plan.tenants.reduces ? kNcclOverhead : 0);
+  if (!plan.workers.trainer) return;
+  const std::uint64_t libraries = kTrainerOnGpu + (plan.workers.reduces ? kNcclOverhead : 0);
   plan.items.push_back({"trainer",
                         libraries + gpu_learner_bytes(model_shape(config, dataset), bounds) +
                             dataset.nodes * cached_row_bytes(config, dataset) / kPinnedPerTableByte,
@@ -75,15 +75,15 @@ std::uint64_t useful_cache_rows(const JobConfig& config, const DatasetShape& dat
 }
 
 GpuPlan plan_gpu(const JobConfig& config, const DatasetShape& dataset, const Gpu& gpu,
-                 Tenants tenants) {
+                 GpuWorkers workers) {
   const std::optional<std::uint64_t> asked = asked_cache_rows(config, dataset);
-  GpuPlan plan{gpu, tenants, GraphHome::kGpu, tenants.trainer ? asked.value_or(0) : 0, {}};
+  GpuPlan plan{gpu, workers, GraphLocation::kGpu, workers.trainer ? asked.value_or(0) : 0, {}};
   itemise(config, dataset, plan);
   if (!plan.fits()) {
-    plan.graph_home = GraphHome::kHost;
+    plan.graph_location = GraphLocation::kHost;
     itemise(config, dataset, plan);
   }
-  if (tenants.trainer && !asked && plan.fits()) {
+  if (workers.trainer && !asked && plan.fits()) {
     plan.cache_rows = largest_cache(config, dataset, plan);
     itemise(config, dataset, plan);
   }
@@ -96,7 +96,7 @@ void require_fit(const GpuPlan& plan, std::string_view way_out) {
   if (!way_out.empty()) ways.push_back(way_out);
   if (plan.total() <= plan.gpu.total_bytes)
     ways.emplace_back("free the memory, whose holders nvidia-smi lists");
-  if (plan.tenants.samplers > 0)
+  if (plan.workers.samplers > 0)
     ways.emplace_back("sample on the CPU, with --sampler-devices cpu and no --single-gpu");
   ways.emplace_back("use --device cpu");
   fail(Kind::kNoRoom, "this job needs {} on {}, and {} of its {} is free.{}\nOr {}.",
@@ -106,14 +106,14 @@ void require_fit(const GpuPlan& plan, std::string_view way_out) {
 
 std::vector<GpuPlan> plan_gpus(const JobConfig& config, const DatasetShape& dataset,
                                const GpuList& gpus) {
-  std::map<Device, Tenants> tenants;
+  std::map<Device, GpuWorkers> workers;
   for (const Device device : config.trainer_devices)
-    tenants[device] = {true, all_trainers(config) > 1};
-  for (const Device device : config.sampler_devices) ++tenants[device].samplers;
-  tenants.erase(kCpu);
+    workers[device] = {true, all_trainers(config) > 1};
+  for (const Device device : config.sampler_devices) ++workers[device].samplers;
+  workers.erase(kCpu);
   std::vector<GpuPlan> plans;
-  for (const auto& [device, its_tenants] : tenants) {
-    require_fit(plans.emplace_back(plan_gpu(config, dataset, gpus.at(device), its_tenants)));
+  for (const auto& [device, its_workers] : workers) {
+    require_fit(plans.emplace_back(plan_gpu(config, dataset, gpus.at(device), its_workers)));
   }
   return plans;
 }

@@ -13,7 +13,7 @@
 namespace millrace {
 
 /// The workers that one GPU has.
-struct Tenants {
+struct GpuWorkers {
   bool trainer = false;
   bool reduces = false;  ///< That trainer is one of several.
   int samplers = 0;
@@ -22,8 +22,8 @@ struct Tenants {
 /// What a job keeps in one GPU's memory.
 struct GpuPlan {
   Gpu gpu;
-  Tenants tenants;
-  GraphHome graph_home = GraphHome::kHost;
+  GpuWorkers workers;
+  GraphLocation graph_location = GraphLocation::kHost;
   std::uint64_t cache_rows = 0;
   std::vector<PlanItem> items;
 
@@ -34,7 +34,7 @@ struct GpuPlan {
 /// Keeps the graph on the GPU if it fits, and gives the feature cache what `config` asks for or
 /// else all that is left. The plan may not fit.
 GpuPlan plan_gpu(const JobConfig& config, const DatasetShape& dataset, const Gpu& gpu,
-                 Tenants tenants);
+                 GpuWorkers workers);
 
 /// Throws Error{Kind::kNoRoom}, with the figures and the flags that help, unless the plan fits.
 /// `way_out` is any other that the caller knows of.

@@ -37,7 +37,7 @@ class Planner {
 
   MemoryPlan lay_out() {
     const bool pins_graph = std::ranges::any_of(plan_.gpus, [](const GpuPlan& gpu) {
-      return gpu.tenants.samplers > 0 && gpu.graph_home == GraphHome::kHost;
+      return gpu.workers.samplers > 0 && gpu.graph_location == GraphLocation::kHost;
     });
     const FeatureStore store = config_->feature_store;
     bool fits = fits_with(store == FeatureStore::kMapped);
@@ -67,7 +67,7 @@ class Planner {
   std::uint64_t smallest_gpu_cache() const {
     std::uint64_t rows = trains_on_gpu(*config_) ? dataset_.nodes : 0;
     for (const GpuPlan& gpu : plan_.gpus) {
-      if (!gpu.tenants.trainer) continue;
+      if (!gpu.workers.trainer) continue;
       rows = std::min(rows, gpu.cache_rows);
       if (!config_->provisional) continue;
       const GpuPlan shared = plan_gpu(*config_, dataset_, gpu.gpu, {true, false, 1});
@@ -122,7 +122,8 @@ class Planner {
 
   std::uint64_t cpu_sampler_bytes() const {
     return kSamplerOverhead +
-           CpuSampler::memory_needed(dataset_.nodes, bounds_, samples_plainly(*config_, dataset_)) +
+           CpuSampler::memory_needed(dataset_.nodes, bounds_,
+                                     keeps_every_draw(*config_, dataset_)) +
            bounds_.pairs * kBytesPerPair;
   }
 
@@ -235,9 +236,9 @@ class Planner {
 
 }  // namespace
 
-Seat MemoryPlan::seat(int rank, Device device) const {
+WorkerPlacement MemoryPlan::placement_of(int rank, Device device) const {
   for (const GpuPlan& plan : gpus) {
-    if (plan.gpu.device == device) return {rank, device, plan.graph_home, plan.cache_rows};
+    if (plan.gpu.device == device) return {rank, device, plan.graph_location, plan.cache_rows};
   }
   return {rank};
 }

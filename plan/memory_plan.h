@@ -12,11 +12,11 @@
 namespace millrace {
 
 /// What one worker is to do its work on.
-struct Seat {
+struct WorkerPlacement {
   int rank = 0;
   Device device = kCpu;
-  GraphHome graph_home = GraphHome::kHost;  ///< For a sampler on a GPU.
-  std::uint64_t cache_rows = 0;             ///< For a trainer on a GPU.
+  GraphLocation graph_location = GraphLocation::kHost;  ///< For a sampler on a GPU.
+  std::uint64_t cache_rows = 0;                         ///< For a trainer on a GPU.
 };
 
 /// Where a job's data will live on a host and its GPUs, and the most memory that the job takes.
@@ -37,7 +37,7 @@ struct MemoryPlan {
   std::vector<GpuPlan> gpus;
 
   std::uint64_t total() const { return total_of(items); }
-  Seat seat(int rank, Device device) const;
+  WorkerPlacement placement_of(int rank, Device device) const;
 };
 
 /// Keeps as much in memory as fits, mapping the features first and then the graph's edges. Mapped

@@ -31,7 +31,7 @@ struct Division {
   Arrangement arrangement = kOnCores;
   Devices trainers;
   Devices samplers;
-  Strain strain = Strain::kNone;
+  MemoryPressure pressure = MemoryPressure::kNone;
   double rate = 0;  ///< Predicted batches a second.
 
   std::size_t gpus() const {
@@ -65,11 +65,11 @@ Devices sampling_gpus(const JobConfig& config, const DatasetShape& dataset, cons
     if (!gpu.taken && !has(in_use, gpu.device) && plan.fits()) plans.push_back(plan);
   }
   std::ranges::stable_sort(plans, {}, [](const GpuPlan& plan) {
-    return std::pair(plan.graph_home, plan.gpu.free_bytes);
+    return std::pair(plan.graph_location, plan.gpu.free_bytes);
   });
   Devices devices;
   for (const GpuPlan& plan : plans) {
-    if (plan.graph_home == plans.front().graph_home) devices.push_back(plan.gpu.device);
+    if (plan.graph_location == plans.front().graph_location) devices.push_back(plan.gpu.device);
   }
   return devices;
 }
@@ -84,21 +84,22 @@ std::string rate_text(double rate) {
 
 class Placer {
  public:
-  Placer(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
-         const Host& host, const StrainOf& strain, const std::optional<StageTimes>& times)
-      : wishes_(&wishes),
+  Placer(const PlacementConstraints& constraints, const JobConfig& config,
+         const DatasetShape& dataset, const Host& host, const PressureOf& pressure,
+         const std::optional<StageTimes>& times)
+      : constraints_(&constraints),
         config_(&config),
         dataset_(&dataset),
         host_(&host),
-        strain_(&strain),
+        pressure_(&pressure),
         times_(times),
-        samplers_(wishes.samplers) {
-    const Devices& named = wishes.sampler_devices;
+        samplers_(constraints.samplers) {
+    const Devices& named = constraints.sampler_devices;
     if (!samplers_ && (has_gpu(named) || named.size() > 1)) samplers_ = named.size();
   }
 
   Placement run() {
-    for (const Devices* named : {&wishes_->trainer_devices, &wishes_->sampler_devices}) {
+    for (const Devices* named : {&constraints_->trainer_devices, &constraints_->sampler_devices}) {
       for (const Device device : *named) require_free(device);
     }
     const bool on_gpu = trains_on_gpu();
@@ -112,7 +113,7 @@ class Placer {
     Placement placement{chosen.trainers, chosen.samplers, most_samplers(chosen), reason(chosen)};
     if (on_gpu && config_->hosts == 1) placement.batches_per_step = step();
     const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores);
-    placement.provisional = !times_ && open && (on_gpu || wishes_->timed);
+    placement.provisional = !times_ && open && (on_gpu || constraints_->timed);
     if (placement.provisional) placement.reason.clear();
     for (const Division& split : splits_) {
       if (!placement.provisional || placement.trial_sampler.is_gpu()) break;
@@ -129,19 +130,20 @@ class Placer {
   }
 
   bool trains_on_gpu() const {
-    if (!wishes_->trainer_devices.empty()) return has_gpu(wishes_->trainer_devices);
-    if (wishes_->device == DeviceChoice::kCuda && host_->gpus.gpus.empty()) {
+    if (!constraints_->trainer_devices.empty()) return has_gpu(constraints_->trainer_devices);
+    if (constraints_->device == DeviceChoice::kCuda && host_->gpus.gpus.empty()) {
       fail(Kind::kInvalid, "--device is cuda, and {}\n--device auto trains on the CPU instead.",
            host_->gpus.why_none);
     }
-    return wishes_->device != DeviceChoice::kCpuOnly && !host_->gpus.gpus.empty();
+    return constraints_->device != DeviceChoice::kCpuOnly && !host_->gpus.gpus.empty();
   }
 
   /// The number of CPU trainers decides the model's rounding, so no timing may choose it.
   void list_cpu_split() {
     const Devices trainers(
-        wishes_->trainers.value_or(std::max(1, count_of(wishes_->trainer_devices))), kCpu);
-    if (has_gpu(wishes_->sampler_devices)) {
+        constraints_->trainers.value_or(std::max(1, count_of(constraints_->trainer_devices))),
+        kCpu);
+    if (has_gpu(constraints_->sampler_devices)) {
       add(kOnOwnGpus, trainers, named_samplers());
     } else {
       add_on_cores(trainers);
@@ -150,34 +152,35 @@ class Placer {
 
   void list_gpu_splits() {
     find_training_gpus();
-    if (wishes_->single_gpu) {
-      if (wishes_->trainers.value_or(1) > 1 || wishes_->trainer_devices.size() > 1 ||
-          !wishes_->sampler_devices.empty()) {
+    if (constraints_->single_gpu) {
+      if (constraints_->trainers.value_or(1) > 1 || constraints_->trainer_devices.size() > 1 ||
+          !constraints_->sampler_devices.empty()) {
         fail(Kind::kInvalid,
              "--single-gpu puts one trainer and its samplers on one GPU, so it cannot go with more "
              "trainers or with --sampler-devices.");
       }
       const Devices one{training_gpus_.front()};
       add(kSharing, one, Devices(samplers_.value_or(1), one.front()));
-    } else if (has_gpu(wishes_->sampler_devices)) {
+    } else if (has_gpu(constraints_->sampler_devices)) {
       const Devices samplers = named_samplers();
-      const bool apart = !pick_trainers(samplers, wishes_->trainers.value_or(1)).empty();
+      const bool apart = !pick_trainers(samplers, constraints_->trainers.value_or(1)).empty();
       const Devices reserved = apart ? samplers : Devices();
       add(apart ? kOnOwnGpus : kSharing, choose_trainers(reserved, samplers), samplers);
     } else {
       const Devices trainers = choose_trainers({}, Devices(samplers_.value_or(1), kCpu));
       add_on_cores(trainers);
-      if (wishes_->sampler_devices.empty() && (!times_ || times_->gpu_sample))
+      if (constraints_->sampler_devices.empty() && (!times_ || times_->gpu_sample))
         add_gpu_samplers(trainers);
     }
   }
 
   /// The batches that one host's trainers would have in a step if all its GPUs were idle.
   std::uint64_t default_step() const {
-    if (!wishes_->trainer_devices.empty()) return wishes_->trainer_devices.size();
-    if (wishes_->trainers || wishes_->single_gpu) return wishes_->trainers.value_or(1);
+    if (!constraints_->trainer_devices.empty()) return constraints_->trainer_devices.size();
+    if (constraints_->trainers || constraints_->single_gpu)
+      return constraints_->trainers.value_or(1);
     const std::uint64_t gpus = std::ranges::count_if(host_->gpus.gpus, [&](const Gpu& gpu) {
-      return !has(wishes_->sampler_devices, gpu.device);
+      return !has(constraints_->sampler_devices, gpu.device);
     });
     return std::clamp<std::uint64_t>(batches_in_epoch(), 1,
                                      gpus > 0 ? gpus : host_->gpus.gpus.size());
@@ -187,11 +190,11 @@ class Placer {
     return ceil_div(dataset_->splits[kTrainSplit], config_->batch_size);
   }
 
-  std::uint64_t step() const { return wishes_->batches_per_step.value_or(default_step()); }
+  std::uint64_t step() const { return constraints_->batches_per_step.value_or(default_step()); }
 
   /// Largest first, for the largest caches.
   void find_training_gpus() {
-    training_gpus_ = wishes_->trainer_devices;
+    training_gpus_ = constraints_->trainer_devices;
     if (!training_gpus_.empty()) return;
     std::vector<Gpu> free = host_->gpus.gpus;
     std::erase_if(free, [](const Gpu& gpu) { return gpu.taken; });
@@ -201,7 +204,7 @@ class Placer {
            "cpu.");
     }
     std::ranges::stable_sort(free, std::greater(), &Gpu::free_bytes);
-    const int wanted = wishes_->trainers.value_or(1);
+    const int wanted = constraints_->trainers.value_or(1);
     if (wanted > std::ssize(free)) {
       fail(Kind::kInvalid,
            "--trainers is {}, each needs a GPU of its own, and this host has {} free.\n"
@@ -221,7 +224,7 @@ class Placer {
   Devices pick_trainers(const Devices& reserved, int count) const {
     Devices left = training_gpus_;
     std::erase_if(left, [&](Device device) { return has(reserved, device); });
-    if (!wishes_->trainer_devices.empty()) return left == training_gpus_ ? left : Devices();
+    if (!constraints_->trainer_devices.empty()) return left == training_gpus_ ? left : Devices();
     if (count_of(left) < count) return {};
     left.resize(count);
     std::ranges::sort(left);
@@ -231,13 +234,13 @@ class Placer {
   /// Their number decides the model's rounding, so no timing may choose it. Of those that strain
   /// the host least, it is the lowest that gets through a step in the fewest rounds.
   Devices choose_trainers(const Devices& reserved, const Devices& samplers) const {
-    Devices best = pick_trainers(reserved, wishes_->trainers.value_or(1));
-    if (wishes_->trainers || !wishes_->trainer_devices.empty()) return best;
+    Devices best = pick_trainers(reserved, constraints_->trainers.value_or(1));
+    if (constraints_->trainers || !constraints_->trainer_devices.empty()) return best;
     const std::uint64_t batches = std::min(step(), batches_in_epoch());
-    const Strain least = strain_of(best, samplers);
-    for (int count = 2; count <= kMaxWorkers && least != Strain::kNoRoom; ++count) {
+    const MemoryPressure least = pressure_of(best, samplers);
+    for (int count = 2; count <= kMaxWorkers && least != MemoryPressure::kNoRoom; ++count) {
       const Devices more = pick_trainers(reserved, count);
-      if (more.empty() || strain_of(more, samplers) > least) break;
+      if (more.empty() || pressure_of(more, samplers) > least) break;
       // Several hosts each take as many as the one with fewest.
       const bool helps = config_->hosts > 1
                              ? more.size() <= batches
@@ -248,13 +251,13 @@ class Placer {
   }
 
   Devices named_samplers() const {
-    const Devices& named = wishes_->sampler_devices;
+    const Devices& named = constraints_->sampler_devices;
     Devices dealt(samplers_.value_or(1));
     for (std::size_t i = 0; i < dealt.size(); ++i) dealt[i] = named[i % named.size()];
     return dealt;
   }
 
-  int sampler_limit() const { return wishes_->max_samplers.value_or(kMaxWorkers); }
+  int sampler_limit() const { return constraints_->max_samplers.value_or(kMaxWorkers); }
 
   void add_on_cores(const Devices& trainers) {
     double wanted = has_gpu(trainers) ? static_cast<double>(trainers.size()) : 1;
@@ -262,25 +265,26 @@ class Placer {
       wanted = std::ceil(kHeadroom * training_rate(trainers, *times_) * times_->cpu_sample);
     const double most = std::min(cores_for_samplers(*host_, trainers), sampler_limit());
     Devices samplers(samplers_.value_or(static_cast<int>(std::clamp(wanted, 1.0, most))), kCpu);
-    const Strain least = strain_of(trainers, {kCpu});
-    while (!samplers_ && samplers.size() > 1 && strain_of(trainers, samplers) > least)
+    const MemoryPressure least = pressure_of(trainers, {kCpu});
+    while (!samplers_ && samplers.size() > 1 && pressure_of(trainers, samplers) > least)
       samplers.pop_back();
     add(kOnCores, trainers, samplers);
   }
 
-  Strain strain_of(const Devices& trainers, const Devices& samplers) const {
-    return (*strain_)({trainers, samplers, std::nullopt, ""});
+  MemoryPressure pressure_of(const Devices& trainers, const Devices& samplers) const {
+    return (*pressure_)({trainers, samplers, std::nullopt, ""});
   }
 
   /// If none has room, the first stays, which is the smallest: its plan will say what is lacking.
   void drop_strained_splits() {
-    const Strain least = std::ranges::min(splits_, {}, &Division::strain).strain;
-    if (least == Strain::kNoRoom) splits_.resize(1);
-    std::erase_if(splits_, [&](const Division& split) { return split.strain > least; });
+    const MemoryPressure least = std::ranges::min(splits_, {}, &Division::pressure).pressure;
+    if (least == MemoryPressure::kNoRoom) splits_.resize(1);
+    std::erase_if(splits_, [&](const Division& split) { return split.pressure > least; });
   }
 
   void add_gpu_samplers(const Devices& trainers) {
-    const Devices sampling = sampling_gpus(*config_, *dataset_, *host_, wishes_->trainer_devices);
+    const Devices sampling =
+        sampling_gpus(*config_, *dataset_, *host_, constraints_->trainer_devices);
     const int most = std::min(count_of(sampling), samplers_.value_or(sampler_limit()));
     for (int count = samplers_.value_or(1); count <= most; ++count) {
       Devices samplers(sampling.begin(), sampling.begin() + count);
@@ -298,7 +302,7 @@ class Placer {
       const GpuPlan shared =
           plan_gpu(*config_, *dataset_, gpu, {true, config_->hosts * each > 1, 1});
       const GpuPlan alone = plan_gpu(*config_, *dataset_, gpu, {.samplers = 1});
-      return shared.fits() && shared.graph_home == alone.graph_home;
+      return shared.fits() && shared.graph_location == alone.graph_location;
     };
     if (std::ranges::all_of(trainers, can_share)) add(kSharing, trainers, trainers);
   }
@@ -306,14 +310,14 @@ class Placer {
   /// A step lasts as long as its busiest trainer's batches.
   double training_rate(const Devices& trainers, const StageTimes& times) const {
     const std::uint64_t batches =
-        has_gpu(trainers) ? step() : wishes_->batches_per_step.value_or(trainers.size());
+        has_gpu(trainers) ? step() : constraints_->batches_per_step.value_or(trainers.size());
     return static_cast<double>(batches) /
            (static_cast<double>(ceil_div(batches, trainers.size())) * times.train);
   }
 
   void add(Arrangement arrangement, const Devices& trainers, const Devices& samplers) {
     Division& split = splits_.emplace_back(
-        Division{arrangement, trainers, samplers, strain_of(trainers, samplers)});
+        Division{arrangement, trainers, samplers, pressure_of(trainers, samplers)});
     if (!times_) return;
     const auto on_cores = static_cast<int>(std::ranges::count(samplers, kCpu));
     const auto on_gpus = static_cast<double>(Division{arrangement, {}, samplers}.gpus());
@@ -334,9 +338,10 @@ class Placer {
   }
 
   std::optional<int> most_samplers(const Division& split) const {
-    if (wishes_->max_samplers || samplers_ || (wishes_->single_gpu && has_gpu(split.trainers)))
-      return wishes_->max_samplers;
-    const int on_gpus = has_gpu(split.trainers) && wishes_->sampler_devices.empty()
+    if (constraints_->max_samplers || samplers_ ||
+        (constraints_->single_gpu && has_gpu(split.trainers)))
+      return constraints_->max_samplers;
+    const int on_gpus = has_gpu(split.trainers) && constraints_->sampler_devices.empty()
                             ? static_cast<int>(host_->gpus.gpus.size() - split.trainers.size())
                             : 0;
     return std::clamp(cores_for_samplers(*host_, split.trainers) + on_gpus,
@@ -345,8 +350,8 @@ class Placer {
 
   std::string reason(const Division& chosen) const {
     if (!times_) {
-      const bool fell_back = wishes_->device == DeviceChoice::kAny && !has_gpu(chosen.trainers) &&
-                             wishes_->trainer_devices.empty();
+      const bool fell_back = constraints_->device == DeviceChoice::kAny &&
+                             !has_gpu(chosen.trainers) && constraints_->trainer_devices.empty();
       return fell_back ? "no GPU is used: " + host_->gpus.why_none : "";
     }
     std::string text = fmt::format("a batch takes {} to train, and to sample {} on a core",
@@ -366,11 +371,11 @@ class Placer {
     return text + ".";
   }
 
-  const Wishes* wishes_;
+  const PlacementConstraints* constraints_;
   const JobConfig* config_;
   const DatasetShape* dataset_;
   const Host* host_;
-  const StrainOf* strain_;
+  const PressureOf* pressure_;
   std::optional<StageTimes> times_;
   std::optional<int> samplers_;  ///< Their number, if the wishes fix it in one way or another.
   Devices training_gpus_;
@@ -379,37 +384,39 @@ class Placer {
 
 }  // namespace
 
-Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
-                const Host& host, const StrainOf& strain, const std::optional<StageTimes>& times) {
-  check_wishes(wishes);
-  return Placer(wishes, config, dataset, host, strain, times).run();
+Placement place(const PlacementConstraints& constraints, const JobConfig& config,
+                const DatasetShape& dataset, const Host& host, const PressureOf& pressure,
+                const std::optional<StageTimes>& times) {
+  check_constraints(constraints);
+  return Placer(constraints, config, dataset, host, pressure, times).run();
 }
 
-std::optional<Device> place_another_sampler(const Wishes& wishes, const JobConfig& config,
-                                            const DatasetShape& dataset, const Host& host,
-                                            const StrainOf& strain,
+std::optional<Device> place_another_sampler(const PlacementConstraints& constraints,
+                                            const JobConfig& config, const DatasetShape& dataset,
+                                            const Host& host, const PressureOf& pressure,
                                             const std::optional<StageTimes>& times,
                                             const Placement& now) {
   if (std::ssize(now.samplers) >= now.max_samplers.value_or(0)) return std::nullopt;
   const auto has_room = [&](Device device) {
     Placement grown = now;
     grown.samplers.push_back(device);
-    return strain(grown) != Strain::kNoRoom;
+    return pressure(grown) != MemoryPressure::kNoRoom;
   };
   // Batches are read in order, so one slow sampler would hold all the others back.
   const bool gpus_keep_up = !times || times->gpu_sample.value_or(HUGE_VAL) <= times->cpu_sample;
-  if (gpus_keep_up && has_gpu(now.trainers) && wishes.sampler_devices.empty() &&
-      !wishes.single_gpu) {
+  if (gpus_keep_up && has_gpu(now.trainers) && constraints.sampler_devices.empty() &&
+      !constraints.single_gpu) {
     Devices in_use = now.trainers;
     in_use.insert(in_use.end(), now.samplers.begin(), now.samplers.end());
     for (const Device device : sampling_gpus(config, dataset, host, in_use)) {
       const GpuPlan plan = plan_gpu(config, dataset, host.gpus.at(device), {.samplers = 1});
-      if (plan.graph_home == GraphHome::kGpu && has_room(device)) return device;
+      if (plan.graph_location == GraphLocation::kGpu && has_room(device)) return device;
     }
   }
   const bool core_free =
       std::ranges::count(now.samplers, kCpu) < cores_for_samplers(host, now.trainers);
-  return (core_free || wishes.max_samplers) && has_room(kCpu) ? std::optional(kCpu) : std::nullopt;
+  return (core_free || constraints.max_samplers) && has_room(kCpu) ? std::optional(kCpu)
+                                                                   : std::nullopt;
 }
 
 }  // namespace millrace

@@ -41,22 +41,22 @@ struct Placement {
 };
 
 /// What some workers would cost the host's memory and ports, from the best to the worst.
-enum class Strain : std::uint8_t { kNone, kFeaturesMapped, kGraphMapped, kNoRoom };
-using StrainOf = std::function<Strain(const Placement&)>;
+enum class MemoryPressure : std::uint8_t { kNone, kFeaturesMapped, kGraphMapped, kNoRoom };
+using PressureOf = std::function<MemoryPressure(const Placement&)>;
 
 /// The number of trainers never depends on `times`. Of the splits that strain the host least, picks
 /// the one with the best predicted throughput, and of equal ones that with fewest GPUs. No GPU gets
 /// two trainers, and a taken one gets nothing. `config` need not have its workers yet. Throws
 /// Error{Kind::kInvalid} or Error{Kind::kNoRoom} if the wishes cannot be met.
-Placement place(const Wishes& wishes, const JobConfig& config, const DatasetShape& dataset,
-                const Host& host, const StrainOf& strain,
+Placement place(const PlacementConstraints& constraints, const JobConfig& config,
+                const DatasetShape& dataset, const Host& host, const PressureOf& pressure,
                 const std::optional<StageTimes>& times = {});
 
 /// Where one more sampler would go, given the workers in `now`: on a free GPU that holds the graph,
 /// unless GPUs were timed as slower, or else on a core.
-std::optional<Device> place_another_sampler(const Wishes& wishes, const JobConfig& config,
-                                            const DatasetShape& dataset, const Host& host,
-                                            const StrainOf& strain,
+std::optional<Device> place_another_sampler(const PlacementConstraints& constraints,
+                                            const JobConfig& config, const DatasetShape& dataset,
+                                            const Host& host, const PressureOf& pressure,
                                             const std::optional<StageTimes>& times,
                                             const Placement& now);
 

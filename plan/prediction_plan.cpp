@@ -163,10 +163,10 @@ InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dat
   return plan;
 }
 
-bool predicts_on_gpu(DeviceChoice wish, const GpuList& gpus) {
-  if (wish == DeviceChoice::kCuda && gpus.gpus.empty())
+bool predicts_on_gpu(DeviceChoice choice, const GpuList& gpus) {
+  if (choice == DeviceChoice::kCuda && gpus.gpus.empty())
     fail(Kind::kInvalid, "--device is cuda, and there is no GPU: {}", gpus.why_none);
-  return wish != DeviceChoice::kCpuOnly && !gpus.gpus.empty();
+  return choice != DeviceChoice::kCpuOnly && !gpus.gpus.empty();
 }
 
 std::vector<Gpu> gpus_with_room(const GpuList& list, std::uint64_t bytes) {

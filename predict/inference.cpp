@@ -22,7 +22,7 @@ void copy_row(std::span<const float> row, std::span<float> kept) {
 
 }  // namespace
 
-Room::Room(std::uint64_t bytes, const Path& scratch) {
+ScratchBuffer::ScratchBuffer(std::uint64_t bytes, const Path& scratch) {
   if (scratch.empty()) {
     memory_ = std::make_unique<HugeBuffer>(bytes, "inference");
   } else {
@@ -50,13 +50,13 @@ void Inference::load(const importers::Work& work) {
   std::uint64_t edges = 0;
   for (NodeId node = 0; node < shape.nodes; ++node) edges = std::max(edges, most_edges_of(node));
   plan_ = plan_inference(*task_, shape, site_, edges);
-  slot_ = std::make_unique<Room>(plan_.bounds.bytes(), Path());
+  slot_ = std::make_unique<ScratchBuffer>(plan_.bounds.bytes(), Path());
 
   load_neighbors(*dataset_, {}, work.stop);
   neighbors_ = std::make_unique<Mapping>(dataset_->neighbors.fd(), Access::kRead);
   graph_ = {offsets_, neighbors_->as<NodeId>()};
   if (needs_weights(config().method)) {
-    weight_sums_ = std::make_unique<Room>(shape.edges * sizeof(float), Path());
+    weight_sums_ = std::make_unique<ScratchBuffer>(shape.edges * sizeof(float), Path());
     load_weights(*dataset_, graph_, weight_sums_->as<float>(), work.stop);
     sum_weights(offsets_, weight_sums_->as<std::uint32_t>(), work.stop);
     graph_.weight_sums = weight_sums_->as<std::uint32_t>();
@@ -122,8 +122,8 @@ RowTable Inference::load_inputs(const importers::Work& work) {
   const std::optional<InputFile>& file = dataset_->features;
   const bool makes = task_->encodes || task_->layers == 0 || !file;
   if (makes || plan_.features_in_memory)
-    rows_ = std::make_unique<Room>(dataset.nodes * width * size_of(held),
-                                   plan_.features_in_memory ? Path() : scratch_);
+    rows_ = std::make_unique<ScratchBuffer>(dataset.nodes * width * size_of(held),
+                                            plan_.features_in_memory ? Path() : scratch_);
   const std::span out = rows_ ? rows_->as<std::byte>() : std::span<std::byte>();
   if (makes) {
     encode_features(task_->card.encoding, *dataset_, offsets_, held, out, work.stop);
@@ -165,7 +165,8 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
   kept_width_ = reduction ? reduction->width : width();
   if (task_->layers == 0) {
     if (load_inputs(work).stored == FeatureType::kF16) {
-      auto wide = std::make_unique<Room>(rows_->as<Half>().size() * sizeof(float), scratch_);
+      auto wide =
+          std::make_unique<ScratchBuffer>(rows_->as<Half>().size() * sizeof(float), scratch_);
       to_float(rows_->as<Half>(), wide->as<float>());
       rows_ = std::move(wide);
     }
@@ -191,7 +192,7 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
     }
     const auto keep = last && reduction ? reduction->reduce : copy_row;
     const std::uint64_t kept = last ? kept_width_ : width;
-    auto next = std::make_unique<Room>(
+    auto next = std::make_unique<ScratchBuffer>(
         (kept_nodes_.empty() ? dataset.nodes : kept_nodes_.size()) * kept * sizeof(float),
         plan_.rows_in_memory ? Path() : scratch_);
     {

@@ -17,10 +17,10 @@
 namespace millrace {
 
 /// Writable memory, or in its place a nameless file.
-class Room {
+class ScratchBuffer {
  public:
   /// `scratch` is the file's folder, and empty for memory.
-  Room(std::uint64_t bytes, const Path& scratch);
+  ScratchBuffer(std::uint64_t bytes, const Path& scratch);
 
   template <class T>
   std::span<T> as() const {
@@ -93,12 +93,12 @@ class Inference {
 
   std::vector<EdgeOffset> offsets_;
   std::unique_ptr<Mapping> neighbors_;
-  std::unique_ptr<Room> weight_sums_;
+  std::unique_ptr<ScratchBuffer> weight_sums_;
   std::vector<float> norms_;
   Graph graph_;
-  std::unique_ptr<Room> slot_;
+  std::unique_ptr<ScratchBuffer> slot_;
   std::unique_ptr<Mapping> features_;
-  std::unique_ptr<Room> rows_;
+  std::unique_ptr<ScratchBuffer> rows_;
   std::uint64_t kept_width_ = 0;
   std::vector<NodeId> kept_nodes_;  ///< In order, those that the last table has. Empty for all.
 };

@@ -69,7 +69,7 @@ bool names_ids(const std::string& text) {
 
 NodeNames::NodeNames(const Dataset& dataset)
     : folder_(dataset.folder), root_(dataset.root), nodes_(dataset.shape.nodes) {
-  const IdSource& ids = dataset.terms.ids;
+  const IdSource& ids = dataset.manifest.ids;
   first_ = ids.first;
   if (ids.type == IdSource::kCounted) return;
   if (ids.type != IdSource::kSigned)

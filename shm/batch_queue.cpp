@@ -51,7 +51,7 @@ struct alignas(kCacheLine) Slot {
   void give(Word given) { word.store(given, std::memory_order_release); }
 
   /// Relaxed: a look grants no access to the payload, and `take` checks the word again.
-  Word look() const { return word.load(std::memory_order_relaxed); }
+  Word peek() const { return word.load(std::memory_order_relaxed); }
 };
 static_assert(std::atomic<Word>::is_always_lock_free);
 
@@ -136,7 +136,7 @@ std::optional<ReadLease> BatchQueue::acquire(Ticket ticket, Owner owner, Deadlin
     if (slot.take(pack(ticket, State::kReady), pack(ticket, State::kReading, owner))) {
       return ReadLease(*this, ticket);
     }
-    if (ticket >= shape().tickets || ticket_of(slot.look()) > ticket) {
+    if (ticket >= shape().tickets || ticket_of(slot.peek()) > ticket) {
       fail(Kind::kFailed, "ticket {} will never arrive: it is past the end or already read",
            ticket);
     }
@@ -147,7 +147,7 @@ std::optional<ReadLease> BatchQueue::acquire(Ticket ticket, Owner owner, Deadlin
 std::size_t BatchQueue::reclaim(Owner owner) const {
   std::size_t count = 0;
   for (Slot& slot : header_->slots()) {
-    const Word word = slot.look();
+    const Word word = slot.peek();
     const State state = state_of(word);
     if (owner_of(word) != owner || state == State::kFree || state == State::kReady) continue;
     slot.give(pack(ticket_of(word), state == State::kWriting ? State::kFree : State::kReady));
@@ -180,7 +180,7 @@ bool BatchQueue::closed() const {
 
 std::size_t BatchQueue::depth() const {
   return std::ranges::count(header_->slots(), State::kReady,
-                            [](const Slot& slot) { return state_of(slot.look()); });
+                            [](const Slot& slot) { return state_of(slot.peek()); });
 }
 
 const QueueShape& BatchQueue::shape() const {

@@ -65,11 +65,11 @@ Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
   passes([&] { load_neighbors(dataset, {}, stop); });
   passes([&] {
     if (!dataset.features) return;
-    if (dataset.terms.raw && shape.feature_type == FeatureType::kF16) {
+    if (dataset.manifest.raw && shape.feature_type == FeatureType::kF16) {
       refuse_infinities<Half>(*dataset.features, shape.feature_dim, stop);
       return;
     }
-    if (dataset.terms.raw) {
+    if (dataset.manifest.raw) {
       refuse_infinities<float>(*dataset.features, shape.feature_dim, stop);
       return;
     }

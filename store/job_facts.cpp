@@ -9,18 +9,18 @@
 
 namespace millrace {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobFacts, card, inherited_layers, positive, trivial_guess,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobFacts, card, inherited_layers, positive, baseline_prediction,
                                    class_shares, target_offsets)
 
 JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs) {
-  const DatasetTerms& terms = dataset.terms;
+  const Manifest& manifest = dataset.manifest;
   const bool links = config.task == Task::kLink;
   JobFacts facts{.inherited_layers = inputs.inherited_layers,
-                 .trivial_guess = {0},
-                 .target_offsets = terms.target_offsets};
+                 .baseline_prediction = {0},
+                 .target_offsets = manifest.target_offsets};
   Metadata& card = facts.card;
   if (config.revision < 2) {
-    card["features"] = terms.features;
+    card["features"] = manifest.features;
   } else {
     const Encoding& encoding = inputs.encoding;
     card["features"] = columns_json(encoding.columns);
@@ -34,12 +34,12 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
   if (inputs.random_features) random.emplace_back("features");
   if (!dataset.labels && !links) random.emplace_back("labels");
   if (!random.empty()) card["random"] = fmt::to_string(fmt::join(random, " and "));
-  if (!terms.undirected.empty()) card["undirected"] = terms.undirected;
+  if (!manifest.undirected.empty()) card["undirected"] = manifest.undirected;
   if (links) {
     card["edge_split"] = fmt::format("{} by {}seed {}", fmt::join(config.edge_split, ","),
                                      config.revision >= 2 ? "ids and " : "", inputs.split_seed);
   } else {
-    card["class_names"] = terms.class_names;
+    card["class_names"] = manifest.class_names;
     if (!inputs.earlier_edge_split.empty()) card["edge_split"] = inputs.earlier_edge_split;
   }
   return facts;
@@ -49,10 +49,11 @@ void add_label_facts(const JobConfig& config, const Dataset& dataset, const Labe
                      NodeSet trained, const std::stop_token& stop, JobFacts& facts) {
   const DatasetShape& shape = dataset.shape;
   const std::span training = labelled.of(kTrainSplit);
-  facts.trivial_guess = trivial_guess({shape.task, shape.classes}, labelled.truth, training);
+  facts.baseline_prediction =
+      baseline_prediction({shape.task, shape.classes}, labelled.labels, training);
   if (!dataset.labels) return;
   if (shape.task == Task::kClassification && shape.classes == 2) {
-    const std::vector counts = count_classes(labelled.truth.classes, shape.classes, training);
+    const std::vector counts = count_classes(labelled.labels.classes, shape.classes, training);
     if (config.revision >= 2)
       facts.positive = given_positive(config, dataset).value_or(counts[0] < counts[1] ? 0 : 1);
   }

@@ -22,9 +22,9 @@ Encoding fit_once(const Dataset& dataset, const FitOptions& options) {
   constexpr std::size_t kRemembered = 16;
   static std::mutex mutex;
   static std::list<std::pair<std::string, Encoding>> fits;
-  const std::string key =
-      fmt::format("{} {} {} {} {} {}", identity_of(dataset), dataset.terms.features,
-                  dataset.terms.fill.value_or(NAN), options.scale, options.degree, options.labels);
+  const std::string key = fmt::format(
+      "{} {} {} {} {} {}", identity_of(dataset), dataset.manifest.features,
+      dataset.manifest.fill.value_or(NAN), options.scale, options.degree, options.labels);
   {
     const std::scoped_lock lock(mutex);
     for (const auto& [known, encoding] : fits) {
@@ -39,14 +39,14 @@ Encoding fit_once(const Dataset& dataset, const FitOptions& options) {
 }
 
 Encoding own_encoding(const JobConfig& config, const Dataset& dataset) {
-  const FitOptions options{config.scales && dataset.terms.imported, config.degree_input,
+  const FitOptions options{config.scales && dataset.manifest.imported, config.degree_input,
                            config.task != Task::kLink};
   const bool fits = config.revision >= 2 && (dataset.has_features() || options.degree) &&
-                    (options.scale || options.degree || dataset.terms.raw);
-  Encoding encoding =
-      fits ? fit_once(dataset, options) : copy_of(dataset.terms.columns, dataset.shape.feature_dim);
-  encoding.missing_words = dataset.terms.missing_words;
-  encoding.fill = config.revision >= 2 ? dataset.terms.fill : NAN;
+                    (options.scale || options.degree || dataset.manifest.raw);
+  Encoding encoding = fits ? fit_once(dataset, options)
+                           : copy_of(dataset.manifest.columns, dataset.shape.feature_dim);
+  encoding.missing_words = dataset.manifest.missing_words;
+  encoding.fill = config.revision >= 2 ? dataset.manifest.fill : NAN;
   return encoding;
 }
 
@@ -112,8 +112,8 @@ void inherit(const SavedCard& saved, const JobConfig& config, const Dataset& dat
   // A list of names that only one of them has is no difference.
   const auto theirs = saved.metadata.find("class_names");
   const bool renamed = theirs != saved.metadata.end() && theirs->second != "[]" &&
-                       dataset.terms.class_names != "[]" &&
-                       theirs->second != dataset.terms.class_names;
+                       dataset.manifest.class_names != "[]" &&
+                       theirs->second != dataset.manifest.class_names;
   inputs.inherited_layers = config.fanout.size();
   if (card.objective.task == shape.task && card.objective.outputs == shape.classes && !renamed)
     return;
@@ -153,7 +153,7 @@ JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
   const bool own_degrees = encoding.has_degree() && config.task == Task::kLink;
   const std::string recipe =
       fmt::format("{} {} {} {}", columns_json(encoding.columns), encoders_json(encoding.encoders),
-                  encoding.fill.has_value(), dataset.terms.features) +
+                  encoding.fill.has_value(), dataset.manifest.features) +
       fmt::to_string(fmt::join(encoding.missing_words, "\n")) +
       (own_degrees ? fmt::format("{} {}", config.edge_split, inputs.split_seed) : "");
   inputs.form = digest_of(std::as_bytes(std::span(recipe)));

@@ -70,7 +70,7 @@ bool has_spread(const Dataset& dataset, const LabelledNodes& labelled) {
   std::vector<float> first(width, NAN);
   for (const NodeId node : labelled.of(kTrainSplit)) {
     for (std::uint64_t i = 0; i < width; ++i) {
-      const float value = labelled.truth.values[node * width + i];
+      const float value = labelled.labels.values[node * width + i];
       if (std::isnan(first[i])) first[i] = value;
       if (!std::isnan(value) && value != first[i]) return true;
     }
@@ -113,14 +113,14 @@ std::vector<std::string> check_training_labels(const Dataset& dataset,
   }
   const std::span training = labelled.of(kTrainSplit);
   const std::uint64_t classes = dataset.shape.classes;
-  const std::vector counts = count_classes(labelled.truth.classes, classes, training);
-  const std::vector all = count_classes(labelled.truth.classes, classes, labelled.nodes);
+  const std::vector counts = count_classes(labelled.labels.classes, classes, training);
+  const std::vector all = count_classes(labelled.labels.classes, classes, labelled.nodes);
   const std::vector names = class_names_of(dataset);
   if (std::ranges::max(counts) == training.size()) {
     fail(Kind::kInvalid,
          "every training node of {} is of one class, {}, so there is nothing to learn. Label "
          "nodes of another class too, or check import's --label-column and the splits.",
-         folder, excerpt(names[labelled.truth.classes[training[0]]]));
+         folder, excerpt(names[labelled.labels.classes[training[0]]]));
   }
   if (const std::uint64_t alone = std::ranges::count(all, 1);
       alone >= 10 && 10 * alone >= 8 * labelled.nodes.size()) {
@@ -151,17 +151,17 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
   constexpr std::uint64_t kMostRows = 100'000;
   constexpr std::uint64_t kMostObservations = 20'000'000;
   Encoding stored = copy_of(columns_of(dataset), 0);
-  stored.fill = dataset.terms.fill;
+  stored.fill = dataset.manifest.fill;
   const bool by_class = !dataset.shape.has_targets();
   const std::uint64_t targets = by_class ? 1 : dataset.shape.classes;
   std::vector<Suspect> suspects;
   for (std::uint64_t i = 0; i < std::min(stored.values() * targets, kMostSuspects); ++i) {
     suspects.push_back({i / targets, i % targets});
-    if (by_class && dataset.terms.raw) suspects.push_back({.place = i, .reads_missing = true});
+    if (by_class && dataset.manifest.raw) suspects.push_back({.place = i, .reads_missing = true});
   }
 
   const RawRows rows(stored, dataset, "the job");
-  const std::vector<double>& offsets = dataset.terms.target_offsets;
+  const std::vector<double>& offsets = dataset.manifest.target_offsets;
   const std::uint64_t total = labelled.nodes.size();
   const Permutation order(total, Random(0, Purpose::kLabels));
   std::vector<double> row(stored.values());
@@ -173,14 +173,14 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
     check_stop(stop);
     const NodeId node = labelled.nodes[order[i]];
     rows.read(node, row);
-    if (by_class) classes.insert(labelled.truth.classes[node]);
+    if (by_class) classes.insert(labelled.labels.classes[node]);
     std::erase_if(suspects, [&](Suspect& suspect) {
       double value = row[suspect.place];
-      if (by_class) return !suspect.observe(value, labelled.truth.classes[node], by_class);
+      if (by_class) return !suspect.observe(value, labelled.labels.classes[node], by_class);
       if (!offsets.empty()) value -= offsets[suspect.target];
       return std::abs(value) > std::numeric_limits<float>::max() ||
              !suspect.observe(static_cast<float>(value),
-                              labelled.truth.values[node * targets + suspect.target], by_class);
+                              labelled.labels.values[node * targets + suspect.target], by_class);
     });
   }
   std::erase_if(suspects, std::not_fn(&Suspect::is_proven));
@@ -204,7 +204,7 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
 std::optional<std::string> check_test_size(const Dataset& dataset, const LabelledNodes& labelled) {
   const std::span test = labelled.of(kTestSplit);
   if (dataset.shape.has_targets() || dataset.shape.classes != 2 || test.empty()) return {};
-  const std::vector counts = count_classes(labelled.truth.classes, 2, test);
+  const std::vector counts = count_classes(labelled.labels.classes, 2, test);
   const std::size_t rarer = counts[0] < counts[1] ? 0 : 1;
   if (counts[rarer] >= 10) return {};
   return fmt::format(

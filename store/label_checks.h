@@ -14,7 +14,7 @@ namespace millrace {
 
 /// A dataset's labelled nodes, as a job has loaded them.
 struct LabelledNodes {
-  Truth truth;
+  Labels labels;
   std::span<const NodeId> nodes;  ///< One split after another.
   SplitSizes sizes{};
 

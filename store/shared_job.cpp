@@ -87,7 +87,7 @@ class ArrayLoader {
       if (config.evaluate) check_splits_are_apart(*dataset_, labelled);
       for (const std::string& warning : check_training_labels(*dataset_, labelled))
         job_->warnings.push_back(warning);
-      if (dataset_->terms.imported) check_no_label_among_features(*dataset_, labelled, stop_);
+      if (dataset_->manifest.imported) check_no_label_among_features(*dataset_, labelled, stop_);
       if (const auto warning = check_test_size(*dataset_, labelled); warning && config.evaluate)
         job_->warnings.push_back(*warning);
       if (config.evaluate && trained.size() > 0) leave_out(trained, labelled);

@@ -16,7 +16,7 @@ constexpr std::array<std::string_view, 7> kStageNames{"wait",     "sample", "gat
                                                       "backward", "reduce", "update"};
 
 /// What one worker has done so far.
-struct Tally {
+struct WorkerStats {
   std::uint64_t batches = 0;  ///< In every phase, as are the next three.
   std::uint64_t seeds = 0;
   std::uint64_t edges = 0;
@@ -52,38 +52,38 @@ struct Tally {
   }
 };
 
-/// A Tally that the worker's loop updates and other threads read.
+/// A WorkerStats that the worker's loop updates and other threads read.
 class Meter {
  public:
   template <class Change>
   void update(const Change& change) {
     const std::scoped_lock lock(mutex_);
-    change(tally_);
+    change(stats_);
   }
 
   void add_time(Stage stage, double seconds) {
-    update([&](Tally& tally) { tally.seconds.at(stage) += seconds; });
+    update([&](WorkerStats& stats) { stats.seconds.at(stage) += seconds; });
   }
 
   /// Returns what `wait` does. Meanwhile a lack of progress is not this worker's fault.
   template <class Wait>
   auto waiting(const Wait& wait) {
     const auto turn = [](Meter* meter) {
-      meter->update([](Tally& tally) { tally.waiting = ++tally.turns % 2 == 1; });
+      meter->update([](WorkerStats& stats) { stats.waiting = ++stats.turns % 2 == 1; });
     };
     turn(this);
     const std::unique_ptr<Meter, decltype(turn)> turn_back(this, turn);
     return wait();
   }
 
-  Tally read() const {
+  WorkerStats read() const {
     const std::scoped_lock lock(mutex_);
-    return tally_;
+    return stats_;
   }
 
  private:
   mutable std::mutex mutex_;
-  Tally tally_;
+  WorkerStats stats_;
 };
 
 }  // namespace millrace

@@ -21,32 +21,32 @@ RowTable tiers(const JobConfig& config, const DatasetShape& shape, const Mapping
   return rows;
 }
 
-Objective objective_of(const JobConfig& config, const SharedJob& job, const Truth& truth,
+Objective objective_of(const JobConfig& config, const SharedJob& job, const Labels& labels,
                        const JobFacts& facts) {
   Objective objective{job.shape.task, job.shape.classes, config.negatives, config.class_weights};
   objective.positive = facts.positive;
   if (config.balance_classes)
     objective.class_weights =
-        balanced_weights(objective, truth, Examples(config, job).training_nodes());
+        balanced_weights(objective, labels, Examples(config, job).training_nodes());
   if (objective.task == Task::kRegression)
-    standardize(objective, truth, Examples(config, job).training_nodes());
+    standardize(objective, labels, Examples(config, job).training_nodes());
   return objective;
 }
 
 }  // namespace
 
-Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat,
+Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
                  std::span<std::byte> batch_memory, const Await& await, const Warn& warn)
-    : pins_features_(seat.device.is_gpu() && job.in_memory(kFeatureTable)),
+    : pins_features_(placement.device.is_gpu() && job.in_memory(kFeatureTable)),
       feature_memory_(job.map(kFeatureTable, pins_features_)),
       ranks_(job.map(kRanks)),
       cache_(job.map(kFeatureCache)),
       labels_(job.map(kLabelTable)),
       targets_(job.map(kTargets)),
       features_(tiers(config, job.shape, feature_memory_, ranks_, cache_)),
-      truth_{labels_.as<Label>(), targets_.as<float>()},
+      labels_view_{labels_.as<Label>(), targets_.as<float>()},
       facts_(parse_facts(job.map(kFacts).as<const char>())),
-      objective_(objective_of(config, job, truth_, facts_)),
+      objective_(objective_of(config, job, labels_view_, facts_)),
       learner_({.shape = model_shape(config, job.shape),
                 .bounds = batch_bounds(config, job.shape),
                 .learning_rate = config.learning_rate,
@@ -58,14 +58,14 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
                 .clip_norm = config.clip_norm,
                 .objective = objective_,
                 .metadata = model_card(config, job.shape, objective_, facts_),
-                .on_gpu = seat.device.is_gpu(),
+                .on_gpu = placement.device.is_gpu(),
                 .precision = config.precision,
-                .cache_rows = seat.cache_rows,
+                .cache_rows = placement.cache_rows,
                 .await = await,
                 .warn = warn},
                {.features = features_,
                 .nodes = job.shape.nodes,
-                .truth = truth_,
+                .labels = labels_view_,
                 .feature_file = config.dataset / "feat.bin",
                 .feature_memory = pins_features_ ? feature_memory_.bytes() : std::span<std::byte>(),
                 .batch_memory = batch_memory,
@@ -76,7 +76,7 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const Seat& seat
   learner_.start_from(saved, facts_.inherited_layers);
 }
 
-double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat,
+double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
                     const Warn& warn) {
   const Mapping room = job.map(kBatchQueue);
   std::vector<Batch> batches;
@@ -93,10 +93,10 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& s
     }
   }
 
-  if (seat.device.is_gpu()) select_gpu(seat.device);
+  if (placement.device.is_gpu()) select_gpu(placement.device);
   Collective alone({.allgather = {}, .abandoned = [] { return false; }});
   Replica replica(
-      config, job, seat, room.bytes(),
+      config, job, placement, room.bytes(),
       [&](const std::function<bool()>& done) { alone.await(done, "finish a batch"); }, warn);
   return median_seconds([&](std::uint64_t i) {
     const Batch& batch = batches[i % batches.size()];

@@ -15,7 +15,7 @@ namespace millrace {
 class Replica {
  public:
   /// The seat's GPU, if any, must have been selected. Batches will lie in `batch_memory`.
-  Replica(const JobConfig& config, const SharedJob& job, const Seat& seat,
+  Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
           std::span<std::byte> batch_memory, const Await& await, const Warn& warn);
 
   Learner& learner() { return learner_; }
@@ -31,14 +31,14 @@ class Replica {
   Mapping labels_;
   Mapping targets_;
   RowTable features_;
-  Truth truth_;
+  Labels labels_view_;
   JobFacts facts_;
   Objective objective_;
   Learner learner_;
 };
 
 /// The seconds that a batch takes to train, with no other trainer. It writes over the queue.
-double time_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat,
+double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
                     const Warn& warn);
 
 }  // namespace millrace

@@ -12,13 +12,13 @@ namespace millrace {
 namespace {
 
 /// A sampler's view of the job's shared memory.
-class Workplace {
+class SamplerContext {
  public:
-  Workplace(const JobConfig& config, const SharedJob& job, const Seat& seat)
+  SamplerContext(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement)
       : config_(&config),
         shape_(job.shape),
-        seat_(seat),
-        pins_graph_(seat.device.is_gpu() && seat.graph_home == GraphHome::kHost &&
+        placement_(placement),
+        pins_graph_(placement.device.is_gpu() && placement.graph_location == GraphLocation::kHost &&
                     job.in_memory(kNeighbors)),
         examples_(config, job, pins_graph_),
         queue_(job.map(kBatchQueue)),
@@ -33,10 +33,11 @@ class Workplace {
 
   /// Null unless the seat is on a GPU that can reach the graph.
   std::unique_ptr<Sampler> on_gpu(const Warn& warn) const {
-    if (!seat_.device.is_gpu() || (seat_.graph_home == GraphHome::kHost && !pins_graph_))
+    if (!placement_.device.is_gpu() ||
+        (placement_.graph_location == GraphLocation::kHost && !pins_graph_))
       return nullptr;
-    select_gpu(seat_.device);
-    return make_gpu_sampler({examples_.graph(), seat_.graph_home, sampling_of(*config_),
+    select_gpu(placement_.device);
+    return make_gpu_sampler({examples_.graph(), placement_.graph_location, sampling_of(*config_),
                              batch_bounds(*config_, shape_), queue_memory(), warn});
   }
 
@@ -47,7 +48,7 @@ class Workplace {
  private:
   const JobConfig* config_;
   DatasetShape shape_;
-  Seat seat_;
+  WorkerPlacement placement_;
   bool pins_graph_;
   Examples examples_;
   Mapping queue_;
@@ -56,32 +57,32 @@ class Workplace {
 
 }  // namespace
 
-void run_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
-                 const Warn& warn, const std::stop_token& retire) {
-  const Workplace place(config, job, seat);
+void run_sampler(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
+                 Meter& meter, const Warn& warn, const std::stop_token& retire) {
+  const SamplerContext place(config, job, placement);
   const BatchQueue queue = BatchQueue::attach(place.queue_memory());
   std::unique_ptr<Sampler> sampler = place.on_gpu(warn);
   if (!sampler) sampler = place.on_cpu();
-  meter.update([](Tally& tally) { tally.gpu_bytes = gpu_bytes_held(); });
+  meter.update([](WorkerStats& stats) { stats.gpu_bytes = gpu_bytes_held(); });
 
-  const Owner owner = sampler_owner(config, seat.rank);
+  const Owner owner = sampler_owner(config, placement.rank);
   Stopwatch watch;
   while (!retire.stop_requested()) {
     std::optional<WriteLease> lease = meter.waiting([&] { return queue.claim(owner); });
     if (!lease) return;
     meter.add_time(kWait, watch.lap());
     place.sample(*sampler, place.schedule().key(queue.batch_of(lease->ticket())), lease->bytes());
-    meter.update([&](Tally& tally) {
-      tally.count(read_batch(lease->bytes()));
-      tally.seconds[kSample] += watch.lap();
+    meter.update([&](WorkerStats& stats) {
+      stats.count(read_batch(lease->bytes()));
+      stats.seconds[kSample] += watch.lap();
     });
     lease->publish();
   }
 }
 
-SamplingTimes time_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat,
-                           const Warn& warn) {
-  const Workplace place(config, job, seat);
+SamplingTimes time_sampler(const JobConfig& config, const SharedJob& job,
+                           const WorkerPlacement& placement, const Warn& warn) {
+  const SamplerContext place(config, job, placement);
   const auto time = [&](Sampler& sampler) {
     return median_seconds([&](std::uint64_t i) {
       place.sample(sampler, {Phase::kPresample, i, 0},

@@ -19,8 +19,8 @@ inline Owner sampler_owner(const JobConfig& config, int rank) {
 
 /// Fills the queue's slots until every batch has been read or the queue is closed. Once `retire` is
 /// requested, it ends after its next batch.
-void run_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
-                 const Warn& warn, const std::stop_token& retire = {});
+void run_sampler(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
+                 Meter& meter, const Warn& warn, const std::stop_token& retire = {});
 
 struct SamplingTimes {
   double cpu = 0;
@@ -28,7 +28,7 @@ struct SamplingTimes {
 };
 
 /// The seconds that a batch takes to sample. It writes over the queue.
-SamplingTimes time_sampler(const JobConfig& config, const SharedJob& job, const Seat& seat,
-                           const Warn& warn);
+SamplingTimes time_sampler(const JobConfig& config, const SharedJob& job,
+                           const WorkerPlacement& placement, const Warn& warn);
 
 }  // namespace millrace

@@ -50,10 +50,10 @@ class Trial {
   /// The warnings so far, which a check that passed shows as its detail.
   std::string take_warning() { return std::exchange(warning_, {}); }
 
-  Check sampler(GraphHome home) {
+  Check sampler(GraphLocation location) {
     CpuSampler cpu(graph_, sampling_);
     const std::unique_ptr<Sampler> gpu =
-        make_gpu_sampler({graph_, home, sampling_, bounds_, slot(), warn_});
+        make_gpu_sampler({graph_, location, sampling_, bounds_, slot(), warn_});
     if (!gpu) return unpinned();
     std::vector<std::byte> expected(slot().size());
     for (std::uint64_t round = 0; round < kRounds; ++round) {
@@ -144,7 +144,7 @@ class Trial {
     random_features(type, table, {});
     return {.features = {table.data(), kModel.features, type, type, {.ranks = ranks_.data()}},
             .nodes = kNodes,
-            .truth = {labels_},
+            .labels = {labels_},
             .feature_memory = pinned ? table : std::span<std::byte>(),
             .batch_memory = slot()};
   }
@@ -191,8 +191,8 @@ std::vector<Check> self_test(Device device) {
   };
   if (!run("start", start)) return checks;
   using enum FeatureType;
-  run("sampler, graph on the GPU", [&] { return trial.sampler(GraphHome::kGpu); });
-  run("sampler, graph pinned", [&] { return trial.sampler(GraphHome::kHost); });
+  run("sampler, graph on the GPU", [&] { return trial.sampler(GraphLocation::kGpu); });
+  run("sampler, graph pinned", [&] { return trial.sampler(GraphLocation::kHost); });
   run("step, f32 pinned", [&] { return trial.step(kF32, Precision::kF32, /*pinned=*/true); });
   run("step, f16 staged", [&] { return trial.step(kF16, Precision::kF32, /*pinned=*/false); });
   run("step in bf16", [&] { return trial.step(kF16, Precision::kBf16, /*pinned=*/false); });

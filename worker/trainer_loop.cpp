@@ -20,38 +20,38 @@ namespace {
 constexpr double kSecondsBetweenSaves = 5;
 
 /// Selects the seat's GPU too, which NCCL needs.
-std::unique_ptr<Collective> join(const Seat& seat, const Group& group) {
-  if (seat.device.is_gpu()) select_gpu(seat.device);
+std::unique_ptr<Collective> join(const WorkerPlacement& placement, const Group& group) {
+  if (placement.device.is_gpu()) select_gpu(placement.device);
   if (group.size == 1) return std::make_unique<Collective>(group);
-  return seat.device.is_gpu() ? make_nccl_collective(group) : make_ucc_collective(group);
+  return placement.device.is_gpu() ? make_nccl_collective(group) : make_ucc_collective(group);
 }
 
 class Trainer {
  public:
-  Trainer(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
-          const TrainerHooks& hooks)
+  Trainer(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
+          Meter& meter, const TrainerHooks& hooks)
       : config_(&config),
         job_(&job),
         hooks_(&hooks),
         meter_(&meter),
-        local_rank_(seat.rank),
-        rank_(config.host * config.trainers + seat.rank),
+        local_rank_(placement.rank),
+        rank_(config.host * config.trainers + placement.rank),
         ranks_(all_trainers(config)),
-        snapshots_(seat.device.is_gpu() && ranks_ > 1 && local_rank_ == 0),
+        snapshots_(placement.device.is_gpu() && ranks_ > 1 && local_rank_ == 0),
         splits_(job.shape.splits),
-        selected_(selected_measure(config, job.shape)),
+        selected_(selected_metric(config, job.shape)),
         schedule_(config, job.shape.splits),
         whole_schedule_(whole_schedule(config, job.shape.splits)),
         queue_memory_(job.map(kBatchQueue)),
         queue_(BatchQueue::attach(queue_memory_.bytes())),
         collective_(meter.waiting([&] {
-          return join(seat, {.rank = rank_,
-                             .size = ranks_,
-                             .allgather = hooks.allgather,
-                             .abandoned = [this] { return queue_.closed(); }});
+          return join(placement, {.rank = rank_,
+                                  .size = ranks_,
+                                  .allgather = hooks.allgather,
+                                  .abandoned = [this] { return queue_.closed(); }});
         })),
         replica_(
-            config, job, seat, queue_memory_.bytes(),
+            config, job, placement, queue_memory_.bytes(),
             [this](const std::function<bool()>& done) {
               meter_->waiting([&] { collective_->await(done, "finish a batch"); });
             },
@@ -59,14 +59,14 @@ class Trainer {
         checkpointer_(config),
         state_(first_checkpoint(config, job.shape, job.fingerprint)) {
     if (!job.checkpoint.empty()) resume(CheckpointFile(job.checkpoint));
-    meter.update([](Tally& tally) { tally.gpu_bytes = gpu_bytes_held(); });
+    meter.update([](WorkerStats& stats) { stats.gpu_bytes = gpu_bytes_held(); });
   }
 
   void run() {
     for (std::uint64_t epoch = schedule_.epoch_after(state_.steps); !trained_; ++epoch)
       run_epoch(epoch);
     save();
-    Measures figures = state_.kept.value_or(SavedModel()).valid;
+    Metrics figures = state_.kept.value_or(SavedModel()).valid;
     if (schedule_.batches_in(Phase::kTest, 0) > 0) {
       learner().restore_weights();
       figures = evaluate(Phase::kTest, 0);
@@ -78,7 +78,7 @@ class Trainer {
   }
 
   /// Saves what has been learnt, when the loop is cut short.
-  void salvage() {
+  void save_after_stop() {
     const bool sound = collective_->abort();
     if (local_rank_ != 0) return;
     const bool validated = state_.kept && state_.kept->validated();
@@ -110,9 +110,9 @@ class Trainer {
   void run_epoch(std::uint64_t epoch) {
     const Stopwatch watch;
     const bool resumed = epoch == schedule_.epoch_after(state_.steps);
-    meter_->update([&](Tally& tally) {
-      tally.epoch = epoch + 1;
-      tally.steps = state_.steps;
+    meter_->update([&](WorkerStats& stats) {
+      stats.epoch = epoch + 1;
+      stats.steps = state_.steps;
     });
     Totals train = resumed ? state_.epoch_so_far : Totals();
     for (std::uint64_t step = resumed ? schedule_.steps_into_epoch(state_.steps) : 0;
@@ -149,7 +149,7 @@ class Trainer {
       hooks_->on_warning(
           fmt::format("the validation split has no {}, since it lacks either positives or "
                       "negatives. Its loss chooses the best epoch.",
-                      kMeasureNames.at(std::exchange(selected_, kLoss))));
+                      kMetricNames.at(std::exchange(selected_, kLoss))));
     }
     measure_baseline_once(Phase::kValid);
     const std::optional<double> score = report.valid.at(selected_);
@@ -195,15 +195,15 @@ class Trainer {
     meter_->add_time(kReduce, watch.lap());
     learner().update(schedule_.rate_share(state_.steps));
     ++state_.steps;
-    meter_->update([&](Tally& tally) {
-      tally.seconds[kUpdate] += watch.lap();
-      tally.steps = state_.steps;
-      ++tally.timed_steps;
-      tally.step_seconds += whole.seconds();
+    meter_->update([&](WorkerStats& stats) {
+      stats.seconds[kUpdate] += watch.lap();
+      stats.steps = state_.steps;
+      ++stats.timed_steps;
+      stats.step_seconds += whole.seconds();
     });
   }
 
-  Measures evaluate(Phase phase, std::uint64_t epoch) {
+  Metrics evaluate(Phase phase, std::uint64_t epoch) {
     outcomes_.assign(splits_.at(phase == Phase::kValid ? kValidSplit : kTestSplit) *
                          replica_.objective().targets_each(),
                      {});
@@ -213,28 +213,28 @@ class Trainer {
     }
     totals = finish_phase(totals);
     if (ranks_ > 1) share_outcomes();
-    Measures measures = measure(replica_.objective(), outcomes_);
-    measures[kLoss] = totals.mean_loss();
-    return measures;
+    Metrics metrics = compute_metrics(replica_.objective(), outcomes_);
+    metrics[kLoss] = totals.mean_loss();
+    return metrics;
   }
 
   /// Of the split that has just been evaluated, whose outcomes it uses up.
   void measure_baseline_once(Phase phase) {
     if (rank_ != 0 || std::exchange(baseline_phase_, phase) == phase) return;
-    baseline_ = measure_baseline(replica_.objective(), outcomes_, replica_.facts().trivial_guess,
-                                 selected_);
+    baseline_ = measure_baseline(replica_.objective(), outcomes_,
+                                 replica_.facts().baseline_prediction, selected_);
   }
 
-  void warn_of_no_gain(const Measures& figures) const {
-    const Measure judged = baseline_.judged;
+  void warn_of_no_gain(const Metrics& figures) const {
+    const Metric judged = baseline_.judged;
     hooks_->on_warning(fmt::format(
         "the model does not beat the baseline, {}, by more than luck explains: its {} {} is "
         "{:.4g}, and the baseline's {:.4g}. "
         "Do not rely on it. It needs features or edges that bear on what it is to predict, more "
         "labels, or longer training.",
         baseline_name(replica_.objective().task),
-        baseline_phase_ == Phase::kTest ? "test" : "validation", kMeasureNames.at(judged),
-        figures.at(judged).value_or(0), baseline_.measures.at(judged).value_or(0)));
+        baseline_phase_ == Phase::kTest ? "test" : "validation", kMetricNames.at(judged),
+        figures.at(judged).value_or(0), baseline_.metrics.at(judged).value_or(0)));
   }
 
   /// Each trainer has zeros in place of the others'.
@@ -244,7 +244,7 @@ class Trainer {
     for (std::span rest(outcomes_); !rest.empty(); rest = rest.subspan(values.size() / 2)) {
       values.clear();
       for (const Outcome& outcome : rest.first(std::min(kAtOnce, rest.size())))
-        values.insert(values.end(), {outcome.said, outcome.truth});
+        values.insert(values.end(), {outcome.prediction, outcome.label});
       meter_->waiting([&] { collective_->sum(values); });
       for (std::size_t i = 0; i < values.size(); i += 2)
         rest[i / 2] = {static_cast<float>(values[i]), static_cast<float>(values[i + 1])};
@@ -252,9 +252,9 @@ class Trainer {
   }
 
   void run_batch(const BatchKey& key, double weight, Totals& totals) {
-    meter_->update([&](Tally& tally) {
-      tally.phase = key.phase;
-      tally.done_batches = whole_schedule_.ticket(key);
+    meter_->update([&](WorkerStats& stats) {
+      stats.phase = key.phase;
+      stats.done_batches = whole_schedule_.ticket(key);
     });
     feed(key, weight);
     add_scores(kBatchesInFlight - 1, totals);
@@ -278,9 +278,9 @@ class Trainer {
     } else {
       learner().evaluate(batch);
     }
-    meter_->update([&](Tally& tally) {
-      tally.count(batch);
-      tally.feature_bytes += batch.feature_reads() * replica_.features().row_bytes();
+    meter_->update([&](WorkerStats& stats) {
+      stats.count(batch);
+      stats.feature_bytes += batch.feature_reads() * replica_.features().row_bytes();
     });
   }
 
@@ -295,14 +295,14 @@ class Trainer {
       totals.loss += score.loss;
       totals.correct += static_cast<double>(score.correct);
       totals.seeds += seeds;
-      meter_->update([&](Tally& tally) {
-        tally.cache_hits += score.cache_hits;
-        tally.cache_misses += score.cache_misses;
-        tally.moved_bytes += score.moved_bytes;
-        tally.seconds[kGather] += score.gather_seconds;
-        tally.seconds[kForward] += score.forward_seconds;
-        tally.seconds[kBackward] += score.backward_seconds;
-        if (tally.phase == Phase::kTrain) tally.loss = score.loss / seeds;
+      meter_->update([&](WorkerStats& stats) {
+        stats.cache_hits += score.cache_hits;
+        stats.cache_misses += score.cache_misses;
+        stats.moved_bytes += score.moved_bytes;
+        stats.seconds[kGather] += score.gather_seconds;
+        stats.seconds[kForward] += score.forward_seconds;
+        stats.seconds[kBackward] += score.backward_seconds;
+        if (stats.phase == Phase::kTrain) stats.loss = score.loss / seeds;
       });
     }
   }
@@ -321,7 +321,7 @@ class Trainer {
   bool has_blown_up(const EpochReport& report) const {
     if (config_->revision < 2 || replica_.facts().card.contains("random")) return false;
     const double loss = report.train_loss;
-    const double high = 100 * uninformed_loss(replica_.objective());
+    const double high = 100 * chance_loss(replica_.objective());
     const bool has_risen = std::ranges::any_of(
         state_.history, [&](const EpochReport& earlier) { return loss > 10 * earlier.train_loss; });
     const bool ends_high = trained_ && report.valid[kLoss].value_or(loss) > high;
@@ -333,7 +333,7 @@ class Trainer {
     fail(Kind::kFailed,
          "training diverged: the loss of epoch {} is {:.3g}, where a guess gets about {:.2g}.\n"
          "Lower --lr (now {}), or scale the features to about unit size, in a new run.",
-         report.epoch, report.train_loss, uninformed_loss(replica_.objective()),
+         report.epoch, report.train_loss, chance_loss(replica_.objective()),
          config_->learning_rate);
   }
 
@@ -345,7 +345,7 @@ class Trainer {
          state_.steps, config_->learning_rate);
   }
 
-  bool keep(const Measures& valid) {
+  bool keep(const Metrics& valid) {
     if (!learner().keep_weights()) return false;
     state_.kept = {
         .epoch = schedule_.epoch_after(state_.steps) + 1, .steps = state_.steps, .valid = valid};
@@ -406,7 +406,7 @@ class Trainer {
   /// after. The weights to save must then come from before it.
   bool snapshots_;
   SplitSizes splits_;
-  Measure selected_;
+  Metric selected_;
   Schedule schedule_;
   Schedule whole_schedule_;
   Mapping queue_memory_;
@@ -431,15 +431,15 @@ class Trainer {
 
 }  // namespace
 
-void run_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
-                 const TrainerHooks& hooks) {
-  Trainer trainer(config, job, seat, meter, hooks);
+void run_trainer(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
+                 Meter& meter, const TrainerHooks& hooks) {
+  Trainer trainer(config, job, placement, meter, hooks);
   try {
     trainer.run();
   } catch (...) {
     const Error first = current_error();
     try {
-      trainer.salvage();
+      trainer.save_after_stop();
     } catch (...) {
       const std::string second = current_error().what();
       if (second != first.what()) hooks.on_warning("the latest weights were not saved: " + second);

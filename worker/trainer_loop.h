@@ -19,7 +19,7 @@ struct TrainerHooks {
   std::function<std::vector<std::string>(const std::string&)> allgather;
   std::function<void(const EpochReport&)> on_epoch;
   std::function<void(const SavedModel&)> on_saved;
-  std::function<void(const Measures&, const Baseline&)> on_tested;
+  std::function<void(const Metrics&, const Baseline&)> on_tested;
   std::function<void(std::uint64_t steps, double seconds)> on_checkpoint;
   Warn on_warning;
 };
@@ -31,7 +31,7 @@ struct TrainerHooks {
 /// ends. After divergence it saves only weights that were validated. Each host's first trainer
 /// writes checkpoints: when they are due, after the last step, and when the loop is cut short.
 /// Throws Error{Kind::kCancelled} if the queue is closed first.
-void run_trainer(const JobConfig& config, const SharedJob& job, const Seat& seat, Meter& meter,
-                 const TrainerHooks& hooks);
+void run_trainer(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
+                 Meter& meter, const TrainerHooks& hooks);
 
 }  // namespace millrace

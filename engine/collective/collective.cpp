@@ -15,7 +15,7 @@ void Collective::await(const std::function<bool()>& done, std::string_view actio
   const double limit = std::chrono::duration<double>(group_.timeout).count();
   StallClock clock;
   while (!done()) {
-    const double waited = clock.look(false);
+    const double waited = clock.poll(false);
     if (group_.abandoned()) fail(Kind::kCancelled, "the job was stopped");
     if (waited > limit) {
       fail(Kind::kTimeout, "could not {} in {}: {} is stuck.", action, human_seconds(limit),

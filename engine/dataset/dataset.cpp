@@ -76,8 +76,8 @@ class Opener {
       : folder_(folder), root_(root), meta_(read_meta(folder, root)) {}
 
   Dataset open() {
-    const DatasetTerms terms = read_terms(folder_, root_);
-    DatasetShape shape{.task = terms.task};
+    const Manifest manifest = parse_manifest(folder_, root_);
+    DatasetShape shape{.task = manifest.task};
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
     shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
     shape.feature_type = meta_.feature_type.value_or(FeatureType::kF32);
@@ -96,13 +96,13 @@ class Opener {
         .splits = {},
         .warnings = meta_.warnings,
         .weights = weight_files(),
-        .terms = terms};
+        .manifest = manifest};
     settle_columns(dataset);
     settle_features(dataset);
     settle_labels(dataset);
     for (const Split split : kSplits) settle_split(split, dataset);
     check_file_sizes(dataset);
-    check_terms(dataset);
+    check_manifest(dataset);
     return dataset;
   }
 
@@ -156,18 +156,18 @@ class Opener {
     }
   }
 
-  void check_terms(const Dataset& dataset) const {
-    const DatasetTerms& terms = dataset.terms;
+  void check_manifest(const Dataset& dataset) const {
+    const Manifest& manifest = dataset.manifest;
     std::uint64_t width = 0;
-    for (const Column& column : terms.columns)
+    for (const Column& column : manifest.columns)
       width += column.kind == ColumnKind::kBlock ? column.width : 0;
-    if (!terms.columns.empty() && dataset.has_features() && width != dataset.shape.feature_dim) {
+    if (!manifest.columns.empty() && dataset.has_features() && width != dataset.shape.feature_dim) {
       fail(Kind::kInvalid,
            "{} describes {} in feat.bin, which has {}. Copy or import the dataset again.",
            (folder_ / "manifest.json").native(), counted(width, "feature"),
            commas(dataset.shape.feature_dim));
     }
-    if (!terms.target_offsets.empty() && terms.target_offsets.size() != dataset.shape.classes)
+    if (!manifest.target_offsets.empty() && manifest.target_offsets.size() != dataset.shape.classes)
       fail(Kind::kInvalid, "the \"target_offsets\" in {} are damaged. Copy the dataset again.",
            (folder_ / "manifest.json").native());
   }
@@ -182,7 +182,7 @@ class Opener {
     dim = meta_.feature_dim.value_or(0);
     if (dim == 0) dim = kRandomFeatureDim;
     dataset.feature_warning = dataset.warnings.emplace_back(
-        dataset.terms.imported
+        dataset.manifest.imported
             ? "the dataset has no features. To train on it, import it with --features."
             : fmt::format("there is no feat.bin, so training uses {} a node.{}",
                           counted(dim, "random feature"), lookalike_hint(folder_, "feat.bin")));
@@ -197,7 +197,7 @@ class Opener {
     classes = meta_.classes.value_or(0);
     if (classes == 0) classes = kRandomClasses;
     dataset.label_warning = dataset.warnings.emplace_back(
-        dataset.terms.imported
+        dataset.manifest.imported
             ? "the dataset has no labels, which `predict` and `train --task link` do not need. "
               "To learn them, import it with --label-column or --labels."
             : "there is no label.bin, so training uses random labels and reports no accuracy." +
@@ -246,7 +246,7 @@ void check_unchanged(const Dataset& dataset) {
 
 std::vector<std::string> class_names_of(const Dataset& dataset) {
   std::vector<std::string> names;
-  for (const nlohmann::json& name : nlohmann::json::parse(dataset.terms.class_names))
+  for (const nlohmann::json& name : nlohmann::json::parse(dataset.manifest.class_names))
     names.push_back(name.is_string() ? name.get<std::string>() : name.dump());
   while (names.size() < dataset.shape.classes) names.push_back(fmt::to_string(names.size()));
   return names;

@@ -26,7 +26,7 @@ struct Dataset {
   std::optional<std::string> label_warning = {};  ///< The one of those that a job on links ignores.
   /// edge_weight.bin, or else GNNLab's prefix table, or else its two alias tables. Not yet checked.
   std::vector<InputFile> weights = {};
-  DatasetTerms terms = {};
+  Manifest manifest = {};
   /// columns.bin. With it, feat.bin may be absent, and the shape's `feature_dim` is then 0.
   std::optional<InputFile> columns = {};
   std::string feature_warning = {};  ///< The one of `warnings` that says features are random.
@@ -35,7 +35,7 @@ struct Dataset {
   /// The values in a row of columns.bin.
   std::uint64_t column_count() const {
     return std::ranges::count_if(
-        terms.columns, [](const Column& column) { return column.kind != ColumnKind::kBlock; });
+        manifest.columns, [](const Column& column) { return column.kind != ColumnKind::kBlock; });
   }
 
   bool wide_offsets() const { return offsets.path().filename() == "indptr64.bin"; }

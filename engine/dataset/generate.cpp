@@ -20,7 +20,7 @@
 namespace millrace {
 namespace {
 
-constexpr std::uint64_t kValuesPerChunk = 1 << 18;
+constexpr std::uint64_t kGeneratedPerChunk = 1 << 18;
 constexpr double kMaxDegree = 100'000;
 
 void check_recipe(const GraphRecipe& recipe) {
@@ -84,7 +84,7 @@ template <class T, class Function>
 void write_array(const Path& path, std::uint64_t count, const std::stop_token& stop,
                  Function value) {
   const OutputFile file(path);
-  for_each_chunk(count, kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t size) {
+  for_each_chunk(count, kGeneratedPerChunk, stop, [&](std::uint64_t first, std::uint64_t size) {
     std::vector<T> values(size);
     for (std::uint64_t i = 0; i < size; ++i) values[i] = static_cast<T>(value(first + i));
     file.write(first, std::span(values));
@@ -96,7 +96,7 @@ void write_array(const Path& path, std::uint64_t count, const std::stop_token& s
 std::uint64_t write_graph(const PlantedGraph& graph, const GraphRecipe& recipe, const Path& folder,
                           const std::stop_token& stop) {
   const std::uint64_t chunk =
-      ceil_div(kValuesPerChunk, static_cast<std::uint64_t>(recipe.degree) + 1);
+      ceil_div(kGeneratedPerChunk, static_cast<std::uint64_t>(recipe.degree) + 1);
   std::vector<EdgeOffset> starts(ceil_div(recipe.nodes, chunk) + 1);
   for_each_chunk(recipe.nodes, chunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     EdgeOffset sum = 0;
@@ -133,7 +133,7 @@ void write_features(const PlantedGraph& graph, const DatasetShape& shape, const 
                     const std::stop_token& stop) {
   const std::uint64_t dim = shape.feature_dim;
   const OutputFile file(path);
-  for_each_chunk(shape.nodes, ceil_div(kValuesPerChunk, dim), stop,
+  for_each_chunk(shape.nodes, ceil_div(kGeneratedPerChunk, dim), stop,
                  [&](std::uint64_t first, std::uint64_t count) {
                    std::vector<float> values(count * dim);
                    for (std::uint64_t row = 0; row < count; ++row) {

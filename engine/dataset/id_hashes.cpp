@@ -31,7 +31,7 @@ std::uint64_t id_hash(std::string_view id) {
 
 void for_each_id_hash(const Dataset& dataset, const std::stop_token& stop,
                       const std::function<void(NodeId node, std::uint64_t hash)>& visit) {
-  const IdSource& ids = dataset.terms.ids;
+  const IdSource& ids = dataset.manifest.ids;
   const std::uint64_t nodes = dataset.shape.nodes;
   std::uint64_t seen = 0;
   const auto add = [&](std::string_view id) {

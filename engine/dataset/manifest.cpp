@@ -12,8 +12,8 @@ using Json = StoredJson;
 
 constexpr const char* kDatasetFormat = "millrace-dataset";
 
-bool is_required(const Json& manifest, const char* capability) {
-  return std::ranges::count(manifest["requires"], Json(capability)) > 0;
+bool is_required(const Json& json, const char* capability) {
+  return std::ranges::count(json["requires"], Json(capability)) > 0;
 }
 
 IdSource id_source(const Json& ids) {
@@ -40,10 +40,10 @@ void check_not_lost(const Path& folder, bool exists, const std::string& text) {
 }
 
 /// Calls `read` with the value of a key, if the manifest has it.
-void read_key(const Json& manifest, const char* key, const Path& path,
+void read_key(const Json& json, const char* key, const Path& path,
               const std::function<void(const Json&)>& read) {
   try {
-    if (manifest.contains(key) && !manifest[key].is_null()) read(manifest[key]);
+    if (json.contains(key) && !json[key].is_null()) read(json[key]);
   } catch (const std::exception&) {
     fail(Kind::kInvalid, "the \"{}\" in {} are damaged. Copy the dataset again.", key,
          path.native());
@@ -63,19 +63,19 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
   }
 
   if (json_depth(text) > 32) fail(Kind::kInvalid, "{} is nested more than 32 deep.", path.native());
-  const Json manifest = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!manifest.is_object() || !manifest.value("format_version", Json()).is_number_integer() ||
-      !manifest.value("requires", Json()).is_array()) {
+  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() || !json.value("format_version", Json()).is_number_integer() ||
+      !json.value("requires", Json()).is_array()) {
     fail(Kind::kInvalid,
          "{} is damaged: it should be a JSON object with a \"format_version\" number and a "
          "\"requires\" list. Copy the dataset again.",
          path.native());
   }
-  if (manifest["format_version"] > kDatasetFormatVersion) {
+  if (json["format_version"] > kDatasetFormatVersion) {
     fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
-         path.native(), manifest["format_version"].dump(), kDatasetFormatVersion);
+         path.native(), json["format_version"].dump(), kDatasetFormatVersion);
   }
-  for (const Json& required : manifest["requires"]) {
+  for (const Json& required : json["requires"]) {
     if (required == "targets" || required == "columns" || required == "target_offsets") continue;
     fail(Kind::kInvalid, "{} requires {}, which this release cannot read. Upgrade Millrace.",
          path.native(),
@@ -84,32 +84,32 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
   return text;
 }
 
-DatasetTerms read_terms(const Path& folder, const Path& root) {
-  const Json manifest = Json::parse(read_manifest(folder, root).value_or(plain_manifest()));
-  DatasetTerms terms{.class_names = manifest.value("class_names", Json::array()).dump(),
-                     .features = manifest.value("features", Json::array()).dump()};
-  if (const Json undirected = manifest.value("undirected", Json()); undirected.is_boolean())
-    terms.undirected = undirected.dump();
-  const Json task = manifest.value("task", Json());
-  if (task == name_of(Task::kMultilabel)) terms.task = Task::kMultilabel;
-  if (task == name_of(Task::kRegression)) terms.task = Task::kRegression;
-  if (terms.task == Task::kClassification && is_required(manifest, "targets")) {
+Manifest parse_manifest(const Path& folder, const Path& root) {
+  const Json json = Json::parse(read_manifest(folder, root).value_or(plain_manifest()));
+  Manifest manifest{.class_names = json.value("class_names", Json::array()).dump(),
+                    .features = json.value("features", Json::array()).dump()};
+  if (const Json undirected = json.value("undirected", Json()); undirected.is_boolean())
+    manifest.undirected = undirected.dump();
+  const Json task = json.value("task", Json());
+  if (task == name_of(Task::kMultilabel)) manifest.task = Task::kMultilabel;
+  if (task == name_of(Task::kRegression)) manifest.task = Task::kRegression;
+  if (manifest.task == Task::kClassification && is_required(json, "targets")) {
     fail(Kind::kInvalid,
          R"({} requires "targets", so its "task" must be "multilabel" or "regression".)",
          (folder / "manifest.json").native());
   }
-  terms.imported = manifest.contains("node_ids");
-  terms.raw = is_required(manifest, "columns");
+  manifest.imported = json.contains("node_ids");
+  manifest.raw = is_required(json, "columns");
   const auto read = [&](const char* key, const std::function<void(const Json&)>& take) {
-    read_key(manifest, key, folder / "manifest.json", take);
+    read_key(json, key, folder / "manifest.json", take);
   };
-  read("node_ids", [&](const Json& ids) { terms.ids = id_source(ids); });
-  read("features", [&](const Json& list) { terms.columns = parse_columns(list.dump()); });
-  read("fill", [&](const Json& fill) { terms.fill = fill.get<double>(); });
-  read("cells_filled", [&](const Json& count) { count.get_to(terms.cells_filled); });
-  read("missing", [&](const Json& words) { words.get_to(terms.missing_words); });
-  read("target_offsets", [&](const Json& list) { list.get_to(terms.target_offsets); });
-  return terms;
+  read("node_ids", [&](const Json& ids) { manifest.ids = id_source(ids); });
+  read("features", [&](const Json& list) { manifest.columns = parse_columns(list.dump()); });
+  read("fill", [&](const Json& fill) { manifest.fill = fill.get<double>(); });
+  read("cells_filled", [&](const Json& count) { count.get_to(manifest.cells_filled); });
+  read("missing", [&](const Json& words) { words.get_to(manifest.missing_words); });
+  read("target_offsets", [&](const Json& list) { list.get_to(manifest.target_offsets); });
+  return manifest;
 }
 
 std::vector<Column> parse_columns(const std::string& list) {
@@ -138,9 +138,8 @@ std::vector<Column> parse_columns(const std::string& list) {
 }
 
 std::string plain_manifest() {
-  const Json manifest{
-      {"format", kDatasetFormat}, {"format_version", 1}, {"requires", Json::array()}};
-  return manifest.dump(2) + "\n";
+  const Json json{{"format", kDatasetFormat}, {"format_version", 1}, {"requires", Json::array()}};
+  return json.dump(2) + "\n";
 }
 
 }  // namespace millrace

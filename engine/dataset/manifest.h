@@ -25,7 +25,7 @@ struct IdSource {
 };
 
 /// What a manifest says of the labels and the features.
-struct DatasetTerms {
+struct Manifest {
   Task task = Task::kClassification;
   // JSON lists, which are empty if it names none.
   std::string class_names = "[]";
@@ -44,7 +44,7 @@ struct DatasetTerms {
   std::vector<double> target_offsets = {};
 };
 
-DatasetTerms read_terms(const Path& folder, const Path& root = {});
+Manifest parse_manifest(const Path& folder, const Path& root = {});
 
 /// A "features" list, of a manifest or of a model. Throws nlohmann::json::exception, or
 /// Error{Kind::kInvalid}, for one that is damaged.

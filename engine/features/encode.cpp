@@ -15,7 +15,7 @@
 namespace millrace {
 namespace {
 
-constexpr std::uint64_t kValuesPerChunk = 1 << 15;
+constexpr std::uint64_t kEncodedPerChunk = 1 << 15;
 
 /// An encoder, ready for many rows.
 class RowEncoder {
@@ -71,7 +71,7 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
   const std::uint64_t values = encoding.values();
   const std::uint64_t width = encoding.inputs();
   // Without missing values, NaN is damage.
-  if (dataset.features && !dataset.terms.raw)
+  if (dataset.features && !dataset.manifest.raw)
     load_features(*dataset.features, dataset.shape.feature_dim, dataset.shape.feature_type,
                   encoding.copies_all() ? type : FeatureType::kF32, {}, stop);
   const std::uint64_t widest =
@@ -103,7 +103,7 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
     }
     store_features(inputs, first * width, type, out);
   };
-  for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kValuesPerChunk / widest), stop,
+  for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kEncodedPerChunk / widest), stop,
                  encode);
 }
 

@@ -18,7 +18,7 @@ constexpr double kDay = 86'400;
 
 Encoding as_stored(const Dataset& dataset) {
   Encoding stored = copy_of(columns_of(dataset), 0);
-  stored.fill = dataset.terms.fill;
+  stored.fill = dataset.manifest.fill;
   return stored;
 }
 
@@ -109,7 +109,7 @@ class Fitter {
       : encoding_(as_stored(dataset)),
         sample_(encoding_, dataset),
         options_(options),
-        raw_(dataset.terms.raw) {
+        raw_(dataset.manifest.raw) {
     encoding_.encoders.clear();
     // A table of numbers is left alone only as a whole, so that none of its columns drowns another.
     scales_table_ =

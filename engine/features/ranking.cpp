@@ -39,36 +39,33 @@ void rank_by_count(const Graph& graph, std::span<std::uint32_t> counts) {
   for (std::uint32_t& level : counts) level = next[level]++;
 }
 
-void by_presampling(const Evidence& evidence, std::span<std::uint32_t> ranks) {
-  evidence.presample([&](const Batch& batch) {
+void by_presampling(const RankingInput& input, std::span<std::uint32_t> ranks) {
+  input.presample([&](const Batch& batch) {
     for (const std::span<const NodeId> rows : batch.feature_rows()) count_each(rows, ranks);
   });
-  rank_by_count(evidence.graph, ranks);
+  rank_by_count(input.graph, ranks);
 }
 
 /// By out-degree: a node's features are read when it sends along an edge.
-void by_degree(const Evidence& evidence, std::span<std::uint32_t> ranks) {
-  const std::span<const NodeId> senders = evidence.graph.neighbors;
-  for_each_chunk(senders.size(), kChunk, evidence.stop,
-                 [&](std::uint64_t first, std::uint64_t count) {
-                   count_each(senders.subspan(first, count), ranks);
-                 });
-  rank_by_count(evidence.graph, ranks);
+void by_degree(const RankingInput& input, std::span<std::uint32_t> ranks) {
+  const std::span<const NodeId> senders = input.graph.neighbors;
+  for_each_chunk(senders.size(), kChunk, input.stop, [&](std::uint64_t first, std::uint64_t count) {
+    count_each(senders.subspan(first, count), ranks);
+  });
+  rank_by_count(input.graph, ranks);
 }
 
-void at_random(const Evidence& evidence, std::span<std::uint32_t> ranks) {
-  const Permutation order(ranks.size(), Random(evidence.seed, Purpose::kCache));
-  for_each_chunk(ranks.size(), kChunk, evidence.stop,
-                 [&](std::uint64_t first, std::uint64_t count) {
-                   for (std::uint64_t node = first; node < first + count; ++node)
-                     ranks[node] = order[node];
-                 });
+void at_random(const RankingInput& input, std::span<std::uint32_t> ranks) {
+  const Permutation order(ranks.size(), Random(input.seed, Purpose::kCache));
+  for_each_chunk(ranks.size(), kChunk, input.stop, [&](std::uint64_t first, std::uint64_t count) {
+    for (std::uint64_t node = first; node < first + count; ++node) ranks[node] = order[node];
+  });
 }
 
 struct Policy {
   std::string_view name;
   /// Null where only GNNLab's file can give the ranking.
-  void (*rank)(const Evidence&, std::span<std::uint32_t>);
+  void (*rank)(const RankingInput&, std::span<std::uint32_t>);
 };
 
 constexpr std::array<Policy, 6> kPolicies{{{kDefaultCachePolicy, by_presampling},
@@ -153,8 +150,9 @@ void check_rankings(const Path& dataset, std::uint64_t nodes, const std::stop_to
   }
 }
 
-void rank_nodes(std::string_view policy, const Evidence& evidence, std::span<std::uint32_t> ranks) {
-  find_policy(policy).rank(evidence, ranks);
+void rank_nodes(std::string_view policy, const RankingInput& input,
+                std::span<std::uint32_t> ranks) {
+  find_policy(policy).rank(input, ranks);
 }
 
 }  // namespace millrace

@@ -33,7 +33,7 @@ void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
                   const std::stop_token& stop);
 
 /// What a policy may judge by.
-struct Evidence {
+struct RankingInput {
   Graph graph;
   std::uint64_t seed = 0;
   /// Samples batches like the job's and shows each to the callback, on several threads at once.
@@ -41,6 +41,6 @@ struct Evidence {
   std::stop_token stop;
 };
 
-void rank_nodes(std::string_view policy, const Evidence& evidence, std::span<std::uint32_t> ranks);
+void rank_nodes(std::string_view policy, const RankingInput& input, std::span<std::uint32_t> ranks);
 
 }  // namespace millrace

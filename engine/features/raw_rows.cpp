@@ -71,7 +71,7 @@ double code_of(const Column& column, std::span<const double> values) {
 
 std::vector<Column> columns_of(const Dataset& dataset) {
   if (!dataset.has_features()) return {};
-  return laid_out(dataset.terms.columns, dataset.shape.feature_dim);
+  return laid_out(dataset.manifest.columns, dataset.shape.feature_dim);
 }
 
 RawRows::RawRows(const Encoding& encoding, const Dataset& dataset, std::string owner)
@@ -86,7 +86,7 @@ RawRows::RawRows(const Encoding& encoding, const Dataset& dataset, std::string o
     fail(Kind::kInvalid, "{} has no feat.bin, and {} needs features. Import it with them.",
          dataset.folder.native(), owner_);
   const std::vector<Column> stored =
-      dataset.terms.columns.empty() ? columns_of(dataset) : dataset.terms.columns;
+      dataset.manifest.columns.empty() ? columns_of(dataset) : dataset.manifest.columns;
   if (has_names(stored) && has_names(encoding.columns)) {
     link_by_name(stored, used);
   } else {
@@ -98,7 +98,7 @@ RawRows::RawRows(const Encoding& encoding, const Dataset& dataset, std::string o
 
 void RawRows::find_stand_ins() {
   for (const std::string& word : encoding_->missing_words) {
-    if (std::ranges::count(dataset_->terms.missing_words, word) > 0) continue;
+    if (std::ranges::count(dataset_->manifest.missing_words, word) > 0) continue;
     stand_ins_.push_back(category_code(word));
     double number = 0;
     const char* const end = word.data() + word.size();
@@ -204,7 +204,7 @@ void RawRows::refuse_kind(const Column& from, const Column& to) const {
 
 /// Once import has put a number in the empty cells, they cannot be told from the others.
 void RawRows::check_fill() const {
-  const DatasetTerms& terms = dataset_->terms;
+  const Manifest& manifest = dataset_->manifest;
   const std::optional<double> fill = encoding_->fill;
   const std::string& folder = dataset_->folder.native();
   const bool empty_cells = std::ranges::any_of(
@@ -216,7 +216,7 @@ void RawRows::check_fill() const {
          "model's dataset had, or train a new model.",
          folder, owner_);
   }
-  const bool filled_otherwise = terms.cells_filled > 0 && terms.fill != fill;
+  const bool filled_otherwise = manifest.cells_filled > 0 && manifest.fill != fill;
   if (fill && (empty_cells || filled_otherwise))
     fail(Kind::kInvalid,
          "{0} was trained on a dataset that was imported with --fill {1}, and {2} was not. Import "
@@ -230,7 +230,7 @@ void RawRows::check_fill() const {
 }
 
 bool RawRows::are_stored_so() const {
-  return dataset_->features && !dataset_->terms.raw && stand_ins_.empty() &&
+  return dataset_->features && !dataset_->manifest.raw && stand_ins_.empty() &&
          dataset_->shape.feature_dim == encoding_->values() &&
          std::ranges::all_of(links_, [](const Link& link) {
            return link.conversion == Conversion::kNone &&

@@ -13,8 +13,8 @@ struct DeviceBatch {
   RowTable features;
   at::Tensor targets;
   // For the forward pass to fill:
-  at::Tensor sums;  ///< Two doubles: the loss, and the classes got right.
-  at::Tensor said;  ///< As in Outcome, for each target.
+  at::Tensor sums;        ///< Two doubles: the loss, and the classes got right.
+  at::Tensor prediction;  ///< As in Outcome, for each target.
 };
 
 }  // namespace millrace

@@ -23,14 +23,14 @@ struct LayerRunner::State {
 
 LayerRunner::LayerRunner(const LearnerConfig& config, const LearnerData& data,
                          const SafetensorsFile& weights, std::size_t layer)
-    : state_(plainly([&] { return std::make_unique<State>(config, data, layer); })) {
-  plainly([&] { state_->model.load(weights, layer + 1); });
+    : state_(with_torch_errors([&] { return std::make_unique<State>(config, data, layer); })) {
+  with_torch_errors([&] { state_->model.load(weights, layer + 1); });
 }
 
 LayerRunner::~LayerRunner() = default;
 
 std::span<const float> LayerRunner::run(const Batch& batch) {
-  return plainly([&] {
+  return with_torch_errors([&] {
     const at::NoGradGuard no_gradients;
     Backend& backend = *state_->backend;
     state_->outputs.reset();

@@ -63,7 +63,7 @@ class Adam {
 struct Learner::State {
   State(LearnerConfig given, const LearnerData& data)
       : config(std::move(given)),
-        truth(data.truth),
+        labels(data.labels),
         backend(make_backend(config, data)),
         model(config.shape, config.seed, backend->context().device()),
         parameters(model.parameters()),
@@ -85,10 +85,10 @@ struct Learner::State {
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
     Context& context = backend->context();
     context.reset();
-    write_targets(config.objective, truth, given, targets);
+    write_targets(config.objective, labels, given, targets);
     BatchScore score{.key = given.key, .seeds = config.objective.examples(given)};
     if (!weight) {
-      for (const float target : targets) score.outcomes.push_back({.truth = target});
+      for (const float target : targets) score.outcomes.push_back({.label = target});
     }
     DeviceBatch there;
     backend->begin(given, targets, std::move(score), there);
@@ -107,7 +107,7 @@ struct Learner::State {
   }
 
   LearnerConfig config;
-  Truth truth;
+  Labels labels;
   std::vector<float> targets;
   std::unique_ptr<Backend> backend;
   Model model;
@@ -119,16 +119,16 @@ struct Learner::State {
 };
 
 Learner::Learner(const LearnerConfig& config, const LearnerData& data)
-    : state_(plainly([&] { return std::make_unique<State>(config, data); })) {}
+    : state_(with_torch_errors([&] { return std::make_unique<State>(config, data); })) {}
 
 Learner::~Learner() = default;
 
 void Learner::learn(const Batch& batch, double weight) {
-  plainly([&] { state_->run(batch, weight); });
+  with_torch_errors([&] { state_->run(batch, weight); });
 }
 
 void Learner::evaluate(const Batch& batch) {
-  plainly([&] { state_->run(batch, std::nullopt); });
+  with_torch_errors([&] { state_->run(batch, std::nullopt); });
 }
 
 std::vector<BatchScore> Learner::take_scores(std::size_t running) {
@@ -141,12 +141,12 @@ std::span<float> Learner::gradient() {
 }
 
 std::vector<float> Learner::read_gradient() {
-  const at::Tensor copy = plainly([&] { return state_->parameters.gradient().cpu(); });
+  const at::Tensor copy = with_torch_errors([&] { return state_->parameters.gradient().cpu(); });
   return {copy.const_data_ptr<float>(), copy.const_data_ptr<float>() + copy.numel()};
 }
 
 void Learner::update(double rate_share) {
-  plainly([&] {
+  with_torch_errors([&] {
     // As torch.nn.utils.clip_grad_norm_ does.
     if (const std::optional<double> most = state_->config.clip_norm) {
       const at::Tensor& gradient = state_->parameters.gradient();
@@ -157,25 +157,25 @@ void Learner::update(double rate_share) {
 }
 
 void Learner::start_from(const SafetensorsFile& file, std::size_t layers) {
-  plainly([&] { state_->model.load(file, layers); });
+  with_torch_errors([&] { state_->model.load(file, layers); });
 }
 
 void Learner::take_snapshot(std::size_t place) {
-  plainly([&] {
+  with_torch_errors([&] {
     for (std::int64_t i = 0; i < kUpdated; ++i)
       state_->snapshots[static_cast<std::int64_t>(place)][i].copy_(state_->arrays().at(i));
   });
 }
 
 void Learner::restore_snapshot(std::size_t place) {
-  plainly([&] {
+  with_torch_errors([&] {
     for (std::int64_t i = 0; i < kUpdated; ++i)
       state_->arrays().at(i).copy_(state_->snapshots[static_cast<std::int64_t>(place)][i]);
   });
 }
 
 bool Learner::keep_weights() {
-  return plainly([&] {
+  return with_torch_errors([&] {
     if (!std::isfinite(state_->parameters.values().sum().item<double>())) return false;
     state_->kept.copy_(state_->parameters.values());
     return true;
@@ -183,11 +183,11 @@ bool Learner::keep_weights() {
 }
 
 void Learner::restore_weights() {
-  plainly([&] { state_->parameters.values().copy_(state_->kept); });
+  with_torch_errors([&] { state_->parameters.values().copy_(state_->kept); });
 }
 
 std::string Learner::export_weights() {
-  return plainly([&] {
+  return with_torch_errors([&] {
     const at::Tensor present = state_->parameters.values().clone();
     restore_weights();
     std::string file = state_->model.encode(state_->config.metadata);
@@ -200,7 +200,7 @@ void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read)
   std::array<at::Tensor, 4> copies = state_->arrays();
   LearnerArrays arrays;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
-    const at::Tensor& copy = copies.at(i) = plainly([&] { return copies.at(i).cpu(); });
+    const at::Tensor& copy = copies.at(i) = with_torch_errors([&] { return copies.at(i).cpu(); });
     arrays.at(i) = {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())};
     if (!std::ranges::all_of(arrays.at(i), [](float value) { return std::isfinite(value); }))
       return;
@@ -209,7 +209,7 @@ void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read)
 }
 
 void Learner::load_arrays(const LearnerArrays& arrays, std::uint64_t steps) {
-  plainly([&] {
+  with_torch_errors([&] {
     for (std::size_t i = 0; i < arrays.size(); ++i) {
       auto* const values = const_cast<float*>(arrays.at(i).data());
       state_->arrays().at(i).copy_(at::from_blob(values, {std::ssize(arrays.at(i))}, at::kFloat));

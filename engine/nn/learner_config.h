@@ -47,7 +47,7 @@ struct LearnerConfig {
 struct LearnerData {
   RowTable features;
   std::uint64_t nodes = 0;
-  Truth truth = {};
+  Labels labels = {};
   Path feature_file = {};  ///< For messages.
   // Memory for a GPU to pin: the features' table unless it is a file, and where batches will lie.
   std::span<std::byte> feature_memory = {};

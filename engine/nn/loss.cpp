@@ -60,8 +60,8 @@ at::Tensor Loss::cross_entropy(Context& context, const at::Tensor& logits, const
   const at::Tensor chosen = logits.argmax(1, /*keepdim=*/true);
   add_up(there.sums[1], chosen.eq(classes));
   if (!learns) {
-    there.said.copy_(logits.size(1) == 2 ? logits.select(1, 1).sub(logits.select(1, 0))
-                                         : chosen.view(-1));
+    there.prediction.copy_(logits.size(1) == 2 ? logits.select(1, 1).sub(logits.select(1, 0))
+                                               : chosen.view(-1));
     return {};
   }
   // Softmax less one-hot is taken in place in the workspace: autograd would allocate it, and with
@@ -72,23 +72,26 @@ at::Tensor Loss::cross_entropy(Context& context, const at::Tensor& logits, const
 
 /// The squared error, or the logistic loss, averaged over an example's targets. A missing one adds
 /// 0.
-at::Tensor Loss::by_value(const at::Tensor& said, const DeviceBatch& there, bool learns) const {
-  const at::Tensor targets = there.targets.view(said.sizes());
+at::Tensor Loss::by_value(const at::Tensor& prediction, const DeviceBatch& there,
+                          bool learns) const {
+  const at::Tensor targets = there.targets.view(prediction.sizes());
   const at::Tensor share =
       targets.eq(targets).to(at::kFloat).div_(static_cast<double>(objective_.targets_each()));
   const at::Tensor truth = targets.nan_to_num();
   there.sums[1].zero_();
-  if (!learns) there.said.copy_(said.view(-1));
+  if (!learns) there.prediction.copy_(prediction.view(-1));
   if (objective_.task == Task::kRegression) {
-    const at::Tensor error = said.sub(truth);
+    const at::Tensor error = prediction.sub(truth);
     add_up(there.sums[0], error.square().mul_(share));
     return error.mul_(share).mul_(2);
   }
   const at::Tensor pull = class_weights_.defined() ? truth.mul(class_weights_) : truth;
   const at::Tensor push = truth.neg().add_(1);
-  add_up(there.sums[0],
-         at::softplus(said.neg()).mul_(pull).addcmul_(at::softplus(said), push).mul_(share));
-  return said.sigmoid().mul_(push.add_(pull)).sub_(pull).mul_(share);
+  add_up(there.sums[0], at::softplus(prediction.neg())
+                            .mul_(pull)
+                            .addcmul_(at::softplus(prediction), push)
+                            .mul_(share));
+  return prediction.sigmoid().mul_(push.add_(pull)).sub_(pull).mul_(share);
 }
 
 }  // namespace millrace

@@ -26,7 +26,7 @@ class Loss {
  private:
   at::Tensor cross_entropy(Context& context, const at::Tensor& logits, const DeviceBatch& there,
                            bool learns) const;
-  at::Tensor by_value(const at::Tensor& said, const DeviceBatch& there, bool learns) const;
+  at::Tensor by_value(const at::Tensor& prediction, const DeviceBatch& there, bool learns) const;
 
   Objective objective_;
   at::Tensor class_weights_;  ///< Undefined for ones.

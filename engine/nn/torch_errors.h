@@ -11,7 +11,7 @@ namespace millrace {
 
 /// Runs `work`, and rethrows libtorch's errors in words, without their pages of backtrace.
 template <class Work>
-auto plainly(const Work& work) {
+auto with_torch_errors(const Work& work) {
   try {
     return work();
   } catch (const c10::OutOfMemoryError& error) {

@@ -12,9 +12,9 @@ namespace millrace {
 /// none, since each device has a faster way of its own.
 template <class Use>
 constexpr void with_method(Method method, const Use& use) {
-  if (method == Method::kUniformRepeats) use(UniformRepeats());
+  if (method == Method::kUniformRepeats) use(UniformReplace());
   if (method == Method::kWeighted) use(Weighted());
-  if (method == Method::kWeightedRepeats) use(WeightedRepeats());
+  if (method == Method::kWeightedRepeats) use(WeightedReplace());
   if (method == Method::kWalks) use(RandomWalks());
   if (method == Method::kLabor) use(Labor());
 }

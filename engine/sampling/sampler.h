@@ -29,14 +29,14 @@ class Sampler {
                             std::span<std::byte> slot, std::span<const std::uint64_t> hidden) = 0;
 };
 
-enum class GraphHome : std::uint8_t {
+enum class GraphLocation : std::uint8_t {
   kGpu,   ///< Copied into the GPU's memory.
   kHost,  ///< Pinned where it is, which must be writable memory of its own, and read from there.
 };
 
 struct GpuSamplerConfig {
   Graph graph;
-  GraphHome home = GraphHome::kGpu;
+  GraphLocation location = GraphLocation::kGpu;
   Sampling sampling;
   BatchBounds bounds;          ///< Of every batch that fits a slot.
   std::span<std::byte> slots;  ///< The memory that holds the slots, to be pinned.

@@ -82,7 +82,7 @@ struct Sampling {
   bool weighted_sums = false;
 
   /// Whether every draw becomes an edge as it is, unless some are hidden.
-  bool is_plain() const {
+  bool keeps_every_draw() const {
     return method == Method::kUniform && !self_loops &&
            (values == EdgeValues::kMean || values == EdgeValues::kNone);
   }

@@ -30,7 +30,7 @@ std::vector<Moments> moments_of(std::span<const float> values, std::uint64_t wid
 
 }  // namespace
 
-double uninformed_loss(const Objective& objective) {
+double chance_loss(const Objective& objective) {
   const std::vector<float>& weights = objective.class_weights;
   const double classes =
       objective.task == Task::kClassification ? static_cast<double>(objective.outputs) : 2;
@@ -38,7 +38,7 @@ double uninformed_loss(const Objective& objective) {
          (weights.empty() ? 1 : std::max(1.0F, std::ranges::max(weights)));
 }
 
-void write_targets(const Objective& objective, const Truth& truth, const Batch& batch,
+void write_targets(const Objective& objective, const Labels& labels, const Batch& batch,
                    std::vector<float>& targets) {
   targets.clear();
   if (objective.task == Task::kLink) {
@@ -48,11 +48,11 @@ void write_targets(const Objective& objective, const Truth& truth, const Batch& 
   }
   for (const NodeId seed : batch.seeds()) {
     if (objective.task == Task::kClassification) {
-      targets.push_back(static_cast<float>(truth.classes[seed]));
+      targets.push_back(static_cast<float>(labels.classes[seed]));
       continue;
     }
     for (std::uint64_t c = 0; c < objective.outputs; ++c) {
-      const float value = truth.values[seed * objective.outputs + c];
+      const float value = labels.values[seed * objective.outputs + c];
       targets.push_back(
           objective.means.empty() ? value : (value - objective.means[c]) / objective.deviations[c]);
     }
@@ -66,16 +66,16 @@ std::vector<std::uint64_t> count_classes(std::span<const Label> labels, std::uin
   return counts;
 }
 
-std::vector<float> balanced_weights(const Objective& objective, const Truth& truth,
+std::vector<float> balanced_weights(const Objective& objective, const Labels& labels,
                                     std::span<const NodeId> nodes) {
   std::vector<float> weights;
   if (objective.task == Task::kMultilabel) {
-    for (const Moments& label : moments_of(truth.values, objective.outputs, nodes))
+    for (const Moments& label : moments_of(labels.values, objective.outputs, nodes))
       weights.push_back(label.mean > 0 && label.mean < 1 ? static_cast<float>(1 / label.mean - 1)
                                                          : 1);
     return weights;
   }
-  const std::vector<std::uint64_t> counts = count_classes(truth.classes, objective.outputs, nodes);
+  const std::vector<std::uint64_t> counts = count_classes(labels.classes, objective.outputs, nodes);
   const auto present = static_cast<double>(std::ssize(counts) - std::ranges::count(counts, 0));
   for (const std::uint64_t count : counts)
     weights.push_back(count > 0 ? static_cast<float>(static_cast<double>(nodes.size()) /
@@ -94,8 +94,8 @@ std::vector<float> calibration(const Objective& objective, std::span<const doubl
   return offsets;
 }
 
-void standardize(Objective& objective, const Truth& truth, std::span<const NodeId> nodes) {
-  for (const Moments& column : moments_of(truth.values, objective.outputs, nodes)) {
+void standardize(Objective& objective, const Labels& labels, std::span<const NodeId> nodes) {
+  for (const Moments& column : moments_of(labels.values, objective.outputs, nodes)) {
     objective.means.push_back(static_cast<float>(column.mean));
     const auto deviation =
         static_cast<float>(std::sqrt(column.squares / std::max(1.0, column.count)));

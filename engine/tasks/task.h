@@ -38,16 +38,16 @@ struct Objective {
 };
 
 /// About the most that the loss can be for a model that knows nothing.
-double uninformed_loss(const Objective& objective);
+double chance_loss(const Objective& objective);
 
 /// A job's labels, by node. The task says which of the two it has.
-struct Truth {
+struct Labels {
   std::span<const Label> classes = {};
   std::span<const float> values = {};  ///< A row for each node, with NaN where it has none.
 };
 
 /// Sets `targets` to what the loss holds the batch's outputs against.
-void write_targets(const Objective& objective, const Truth& truth, const Batch& batch,
+void write_targets(const Objective& objective, const Labels& labels, const Batch& batch,
                    std::vector<float>& targets);
 
 /// How many of these nodes each class has.
@@ -56,7 +56,7 @@ std::vector<std::uint64_t> count_classes(std::span<const Label> labels, std::uin
 
 /// The weights that make the classes of these nodes count alike, or each label's positives count as
 /// much as its negatives.
-std::vector<float> balanced_weights(const Objective& objective, const Truth& truth,
+std::vector<float> balanced_weights(const Objective& objective, const Labels& labels,
                                     std::span<const NodeId> nodes);
 
 /// What to add to each logit for probabilities that hold where the classes are as common as in the
@@ -64,6 +64,6 @@ std::vector<float> balanced_weights(const Objective& objective, const Truth& tru
 std::vector<float> calibration(const Objective& objective, std::span<const double> shares);
 
 /// Sets a regression's means and deviations to these nodes'.
-void standardize(Objective& objective, const Truth& truth, std::span<const NodeId> nodes);
+void standardize(Objective& objective, const Labels& labels, std::span<const NodeId> nodes);
 
 }  // namespace millrace

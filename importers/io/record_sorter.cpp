@@ -209,11 +209,11 @@ void RecordSorter<Record>::drain(const Visit& visit) {
   buckets = divide(std::move(buckets), capacity, spool_, work_);
 
   const HugeBuffer buffers(work_.threads * capacity, "sorting the edges");
-  struct Piece {
+  struct Chunk {
     Bucket<Record> bucket;
     std::size_t count = 0;  ///< Already in the thread's buffer.
   };
-  std::vector<Piece> pieces(work_.threads);
+  std::vector<Chunk> pieces(work_.threads);
   const auto buffer_of = [&, size = capacity / sizeof(Record)](int thread) {
     return buffers.as<Record>().subspan(thread * size, size);
   };

@@ -221,7 +221,7 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
          table.name);
   }
   if (total_ends_at == rows && matched < rows) {
-    report_->ask(Doubt::kTotalsRow,
+    report_->ask(Ambiguity::kTotalsRow,
                  fmt::format("the last row of {} seems to hold totals.", table.name),
                  "If it does, remove it. If it is a node");
   }
@@ -252,11 +252,11 @@ void Numbering::ask_about_unmatched(const NodeTable& nodes, std::uint64_t rows,
                         ? "pass --id-type integer if all are numbers, "
                         : "");
     if (matched == 0) fail(Kind::kInvalid, "{}\n{}", text, advice);
-    report_->ask(Doubt::kUnmatchedIds, text, advice + " If the others have no edges");
+    report_->ask(Ambiguity::kUnmatchedIds, text, advice + " If the others have no edges");
   } else if (rows + 1 == all.count && all.count == all.largest - all.least + 1 &&
              (all.least + 1 == of_edges.least) != (all.largest == of_edges.largest + 1)) {
     report_->ask(
-        Doubt::kUnmatchedIds,
+        Ambiguity::kUnmatchedIds,
         fmt::format("the edges' ids run from {} to {}, and those of {} seem to be off by one.",
                     of_edges.least, of_edges.largest, table.name),
         "If one file counts from 0 and the other from 1, make them count alike. If they "
@@ -346,7 +346,7 @@ void Numbering::check_edge_count() const {
   }
   // SNAP counts an undirected edge once, even where its file has both directions.
   if (read != 2 * stated) {
-    report_->ask(Doubt::kEdgeCount, text,
+    report_->ask(Ambiguity::kEdgeCount, text,
                  read < stated ? "It may be cut short: copy it again. If edges were removed"
                                : "It may be joined to another: copy it again. If edges were added");
   }

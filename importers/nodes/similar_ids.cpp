@@ -49,7 +49,7 @@ void ask_about_similar_ids(std::span<const Names::Entry> names, std::uint64_t of
       if (worn != other || (!by_case && (a.number() < of_edges) == (b.number() < of_edges)))
         continue;
       report.ask(
-          Doubt::kSimilarNames,
+          Ambiguity::kSimilarNames,
           fmt::format("the ids {} and {} differ only in {}.", excerpt(a.text()), excerpt(b.text()),
                       by_case ? "letter case" : "spaces, zeros or a plus sign"),
           by_case || !to_integer(worn)

@@ -92,7 +92,7 @@ class TableWeights final : public Table {
 };
 
 /// Keeps the ids and names that an earlier import recorded.
-void inherit_terms(const Path& folder, Parts& parts) {
+void inherit_metadata(const Path& folder, Parts& parts) {
   const auto manifest = nlohmann::json::parse(read_manifest(folder).value_or("{}"));
   if (manifest.value("undirected", false)) parts.edges.undirected_because = "its manifest";
   if (auto* labels = std::get_if<StoredLabels>(&parts.labels)) {
@@ -151,7 +151,7 @@ std::optional<Parts> open_gnnlab(const Path& folder, const ImportOptions& option
   }
   parts.splits_from = folder;
   try {
-    inherit_terms(folder, parts);
+    inherit_metadata(folder, parts);
   } catch (const nlohmann::json::exception&) {
     fail(Kind::kInvalid, "the ids or names in {} are damaged. Copy the dataset again.",
          (folder / "manifest.json").native());

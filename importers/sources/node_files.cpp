@@ -129,7 +129,7 @@ class NodeFiles {
     // In a wide table, it is more likely one feature of many.
     if (rest.size() <= 3 && answers != rest.end() && options_->task != Task::kRegression) {
       report_->ask(
-          Doubt::kExtraColumn,
+          Ambiguity::kExtraColumn,
           fmt::format("each row of {} gives its node a label, whatever is in {}.", table.name,
                       table.title(*answers)),
           "If that says whether the label holds, keep only the rows where it does. If not");
@@ -310,7 +310,7 @@ class NodeFiles {
       }
       if (!coded && may_be_label(field.name)) {
         report_->ask(
-            Doubt::kLabelLikeFeature,
+            Ambiguity::kLabelLikeFeature,
             fmt::format("{} of {} is named like a label.", table.title(column), table.name),
             fmt::format("If it gives the answer away, pass --drop-columns {}. If it is a feature",
                         table.flag_value(column)));

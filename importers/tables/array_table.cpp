@@ -120,11 +120,11 @@ class ArrayTable final : public Table {
       cursors.emplace_back(lane);
       step = std::min(step, batch_rows(lane));
     }
-    struct Piece {
+    struct Chunk {
       Rows rows;
       std::deque<std::string> texts;
     };
-    std::vector<Piece> pieces(work.threads);
+    std::vector<Chunk> pieces(work.threads);
     std::uint64_t next = 0;
     const auto take = [&](int thread) {
       if (next == estimated_rows) return false;

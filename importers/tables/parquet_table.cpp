@@ -180,15 +180,15 @@ class ParquetTable final : public Table {
     work.progress->expect(estimated_rows);
     Work narrowed = work;
     narrowed.threads = order == Order::kRows ? 1 : threads_that_fit(wanted, work);
-    struct Piece {
+    struct Chunk {
       const Group* group = nullptr;
       std::shared_ptr<Part> part;
     };
-    std::vector<Piece> pieces(work.threads);
+    std::vector<Chunk> pieces(work.threads);
     std::size_t next = 0;
     const auto take = [&](int thread) {
       if (next == groups_.size()) return false;
-      Piece& piece = pieces[thread];
+      Chunk& piece = pieces[thread];
       if (piece.group && piece.group->file != groups_[next].file) piece.part.reset();
       piece.group = &groups_[next++];
       return true;

@@ -48,12 +48,12 @@ class TextTable final : public Table {
   std::uint64_t scan(std::span<const std::size_t> wanted, Order order, const Work& work,
                      const Visit& visit) const override {
     work.progress->expect(bytes_);
-    std::vector<Piece> pieces(work.threads);
+    std::vector<Chunk> pieces(work.threads);
     std::size_t file = 0;
     auto reader = std::make_unique<BlockReader>(files_[0], layout_.dialect, layout_.lines_above);
     std::uint64_t counted = 0;
     const auto take = [&](int thread) {
-      Piece& piece = pieces[thread];
+      Chunk& piece = pieces[thread];
       while (!reader->next(piece.block)) {
         if (++file == files_.size()) return false;
         reader = std::make_unique<BlockReader>(files_[file], layout_.dialect, 0);
@@ -79,7 +79,7 @@ class TextTable final : public Table {
   }
 
  private:
-  struct Piece {
+  struct Chunk {
     std::size_t file = 0;
     TextBlock block;
     FieldSplitter splitter;
@@ -105,7 +105,7 @@ class TextTable final : public Table {
     return text;
   }
 
-  void split(Piece& piece, std::span<const std::size_t> wanted) const {
+  void split(Chunk& piece, std::span<const std::size_t> wanted) const {
     const Path& file = files_[piece.file];
     Rows& rows = piece.rows;
     rows.columns.resize(wanted.size());

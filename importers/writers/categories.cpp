@@ -47,7 +47,7 @@ Categories::Categories(std::string earlier) : earlier_(std::move(earlier)) {
          earlier_);
   bool sound = true;
   try {
-    for (const auto& entry : nlohmann::json::parse(read_terms(earlier_).features)) {
+    for (const auto& entry : nlohmann::json::parse(parse_manifest(earlier_).features)) {
       if (!entry.contains("one_hot")) continue;
       const auto& name = entry.at("name");
       left_.push_back({name.is_null() ? "" : name.get<std::string>(),

@@ -304,13 +304,13 @@ class ColumnSurvey::Verdict {
     chosen = evident.value_or(chosen);
     for (std::size_t order = 0; !evident && order < unfit.size(); ++order) {
       const std::size_t next = (order + 1) % unfit.size();
-      const Example& doubt = seen_->differs_from_next_order_.at(order);
-      if (unfit.at(order) || unfit.at(next) || !doubt) continue;
+      const Example& ambiguity = seen_->differs_from_next_order_.at(order);
+      if (unfit.at(order) || unfit.at(next) || !ambiguity) continue;
       const auto [first, second] = std::minmax(order, next);
-      refuse(doubt, fmt::format("which could be {} or {}, as could all its dates.\nPass "
-                                "--date-order {} or --date-order {}.",
-                                kOrderNames.at(first), kOrderNames.at(second),
-                                kOrderFlags.at(first), kOrderFlags.at(second)));
+      refuse(ambiguity, fmt::format("which could be {} or {}, as could all its dates.\nPass "
+                                    "--date-order {} or --date-order {}.",
+                                    kOrderNames.at(first), kOrderNames.at(second),
+                                    kOrderFlags.at(first), kOrderFlags.at(second)));
     }
     if (std::ranges::any_of(unfit, &Example::operator bool))
       report_->note("features", "{} has its dates {}", table_->title(column_),

@@ -10,7 +10,7 @@
 namespace millrace::importers {
 
 EdgeSurvey::EdgeSurvey(const EdgeSource& source, std::uint64_t nodes, int threads)
-    : source_(&source), tallies_(threads) {
+    : source_(&source), stats_list_(threads) {
   const Table& table = *source.table;
   const bool may_be_two =
       table.has_names()
@@ -22,33 +22,33 @@ EdgeSurvey::EdgeSurvey(const EdgeSource& source, std::uint64_t nodes, int thread
 }
 
 void EdgeSurvey::add(const Edges& edges) {
-  Tally tally = tallies_[edges.thread];
+  WorkerStats stats = stats_list_[edges.thread];
   for (std::size_t i = 0; i < edges.src.size(); ++i) {
     const NodeId src = edges.src[i];
     const NodeId dst = edges.dst[i];
-    tally.rising += static_cast<int>(src < dst);
-    tally.falling += static_cast<int>(src > dst);
-    tally.loops += static_cast<int>(src == dst);
-    tally.last_src = std::max(tally.last_src, src);
-    tally.last_dst = std::max(tally.last_dst, dst);
+    stats.rising += static_cast<int>(src < dst);
+    stats.falling += static_cast<int>(src > dst);
+    stats.loops += static_cast<int>(src == dst);
+    stats.last_src = std::max(stats.last_src, src);
+    stats.last_dst = std::max(stats.last_dst, dst);
   }
-  tallies_[edges.thread] = tally;
+  stats_list_[edges.thread] = stats;
   if (!sources_ || !targets_) return;
   for (const NodeId node : edges.src) sources_->add(node);
   for (const NodeId node : edges.dst) targets_->add(node);
 }
 
-EdgeSurvey::Tally EdgeSurvey::total() const {
-  Tally all;
-  for (const Tally& tally : tallies_) {
-    all = {all.rising + tally.rising, all.falling + tally.falling, all.loops + tally.loops,
-           std::max(all.last_src, tally.last_src), std::max(all.last_dst, tally.last_dst)};
+EdgeSurvey::WorkerStats EdgeSurvey::total() const {
+  WorkerStats all;
+  for (const WorkerStats& stats : stats_list_) {
+    all = {all.rising + stats.rising, all.falling + stats.falling, all.loops + stats.loops,
+           std::max(all.last_src, stats.last_src), std::max(all.last_dst, stats.last_dst)};
   }
   return all;
 }
 
 /// The ids that both ends have, unless those show the ends to be of one kind.
-std::uint64_t EdgeSurvey::doubtful_ids(const Tally& all) const {
+std::uint64_t EdgeSurvey::doubtful_ids(const WorkerStats& all) const {
   constexpr double kTellingLoops = 10;
   if (!sources_ || !targets_) return 0;
   double shared = 0;
@@ -70,7 +70,7 @@ std::uint64_t EdgeSurvey::doubtful_ids(const Tally& all) const {
              : static_cast<std::uint64_t>(shared);
 }
 
-void EdgeSurvey::check_kinds(const Tally& all, Report& report) const {
+void EdgeSurvey::check_kinds(const WorkerStats& all, Report& report) const {
   constexpr std::uint64_t kFewestToTell = 100;
   const Table& table = *source_->table;
   std::string finding;
@@ -86,7 +86,7 @@ void EdgeSurvey::check_kinds(const Tally& all, Report& report) const {
     finding = "share ids, and those of one stop well short of the other's, as users' and items' do";
   }
   if (finding.empty()) return;
-  report.ask(Doubt::kSharedIds,
+  report.ask(Ambiguity::kSharedIds,
              fmt::format("{} and {} of {} {}.", table.title(source_->src),
                          table.title(source_->dst), table.name, finding),
              "If user 1 is not item 1, give each kind ids of its own, such as u1 and i1. If an id "
@@ -95,7 +95,7 @@ void EdgeSurvey::check_kinds(const Tally& all, Report& report) const {
 
 void EdgeSurvey::check(const ImportOptions& options, Report& report) const {
   constexpr std::uint64_t kFewestToTell = 20;
-  const Tally all = total();
+  const WorkerStats all = total();
   check_kinds(all, report);
   if (options.undirected || source_->states_direction || !source_->undirected_because.empty() ||
       std::min(all.rising, all.falling) > 0 || all.rising + all.falling < kFewestToTell)

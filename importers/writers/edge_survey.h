@@ -22,7 +22,7 @@ class EdgeSurvey {
   std::uint64_t self_loops() const { return total().loops; }
 
  private:
-  struct alignas(kCacheLine) Tally {
+  struct alignas(kCacheLine) WorkerStats {
     std::uint64_t rising = 0;
     std::uint64_t falling = 0;
     std::uint64_t loops = 0;
@@ -30,12 +30,12 @@ class EdgeSurvey {
     NodeId last_dst = 0;
   };
 
-  Tally total() const;
-  std::uint64_t doubtful_ids(const Tally& all) const;
-  void check_kinds(const Tally& all, Report& report) const;
+  WorkerStats total() const;
+  std::uint64_t doubtful_ids(const WorkerStats& all) const;
+  void check_kinds(const WorkerStats& all, Report& report) const;
 
   const EdgeSource* source_;
-  std::vector<Tally> tallies_;
+  std::vector<WorkerStats> stats_list_;
   /// The nodes at each end, if their names, or a rating and a time after them, hint at two kinds.
   std::optional<Bits> sources_;
   std::optional<Bits> targets_;

@@ -23,12 +23,12 @@ void store(const Array& matrix, FeatureFiles& file, std::uint64_t first, std::sp
 void copy_rows(const Array& matrix, FeatureFiles& file, const Work& work) {
   const InputFile source(matrix.file);
   const std::unique_ptr<Stream> stream = matrix.open(0);
-  struct Piece {
+  struct Chunk {
     std::uint64_t first = 0;
     std::vector<char> bytes;
     std::vector<float> values;
   };
-  std::vector<Piece> pieces(work.threads);
+  std::vector<Chunk> pieces(work.threads);
   std::uint64_t next = 0;
   const auto take = [&](int thread) {
     while (next < matrix.size()) {
@@ -40,7 +40,7 @@ void copy_rows(const Array& matrix, FeatureFiles& file, const Work& work) {
         stream->skip(bytes);
         continue;
       }
-      Piece& piece = pieces[thread];
+      Chunk& piece = pieces[thread];
       piece.first = first;
       piece.bytes.resize(bytes);
       piece.values.resize(count);

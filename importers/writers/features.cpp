@@ -98,7 +98,7 @@ FeatureWriter::FeatureWriter(const std::vector<FeatureSource>& sources,
     } else if (const auto* sparse = std::get_if<SparseFeatures>(&source)) {
       part.columns = {{.width = sparse->width}};
     } else if (const auto* stored = std::get_if<StoredFeatures>(&source)) {
-      part.columns = stored->dataset->terms.columns;
+      part.columns = stored->dataset->manifest.columns;
       if (part.columns.empty()) part.columns = {{.width = stored->dataset->shape.feature_dim}};
       is_half = stored->dataset->shape.feature_type == FeatureType::kF16;
     } else {
@@ -141,9 +141,9 @@ std::uint64_t FeatureWriter::bytes(std::uint64_t nodes) const {
   return total;
 }
 
-FeatureTerms FeatureWriter::write(std::uint64_t nodes, const Numbering* numbering,
-                                  const Path& folder) {
-  FeatureTerms terms;
+FeatureMetadata FeatureWriter::write(std::uint64_t nodes, const Numbering* numbering,
+                                     const Path& folder) {
+  FeatureMetadata terms;
   if (parts_.empty()) {
     report_->counts.nodes_without_features = nodes;
     report_->note("features", "none (--features gives them)");
@@ -210,7 +210,7 @@ void FeatureWriter::write_tables(const Numbering& numbering, FeatureFiles& files
 }
 
 void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& folder,
-                                 FeatureTerms& terms) {
+                                 FeatureMetadata& terms) {
   work_->progress->begin("copying the features");
   const std::uint64_t missing_before = files.missing();
   if (const auto* array = std::get_if<Array>(part.source)) {
@@ -228,11 +228,11 @@ void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& fo
     for (millrace::Column& column : part.columns) {
       if (fills && column.kind == ColumnKind::kBlock) column.missing = 0;
     }
-    if (dataset.terms.fill) terms.fill = dataset.terms.fill;
-    terms.cells_filled = dataset.terms.cells_filled;
-    terms.missing_words = dataset.terms.missing_words;
+    if (dataset.manifest.fill) terms.fill = dataset.manifest.fill;
+    terms.cells_filled = dataset.manifest.cells_filled;
+    terms.missing_words = dataset.manifest.missing_words;
     report_->note("features", "those of {}", dataset.folder.native());
-    if (!dataset.terms.columns.empty()) return;
+    if (!dataset.manifest.columns.empty()) return;
   }
   part.columns[0].missing = files.missing() - missing_before;
 }

@@ -11,7 +11,7 @@
 namespace millrace::importers {
 
 /// What feat.bin and columns.bin hold.
-struct FeatureTerms {
+struct FeatureMetadata {
   std::uint64_t width = 0;  ///< Of feat.bin. 0 if there is none.
   FeatureType type = FeatureType::kF32;
   std::vector<millrace::Column> columns = {};
@@ -38,7 +38,7 @@ class FeatureWriter {
   std::uint64_t bytes(std::uint64_t nodes) const;
 
   /// `numbering` is needed only for tables.
-  FeatureTerms write(std::uint64_t nodes, const Numbering* numbering, const Path& folder);
+  FeatureMetadata write(std::uint64_t nodes, const Numbering* numbering, const Path& folder);
 
  private:
   struct Part {
@@ -49,7 +49,7 @@ class FeatureWriter {
 
   std::vector<millrace::Column> all_columns() const;
   void write_tables(const Numbering& numbering, FeatureFiles& files);
-  void write_matrix(Part& part, FeatureFiles& files, const Path& folder, FeatureTerms& terms);
+  void write_matrix(Part& part, FeatureFiles& files, const Path& folder, FeatureMetadata& terms);
 
   const ImportOptions* options_;
   const Work* work_;

@@ -41,7 +41,7 @@ struct Packing {
 };
 
 /// Counted by each thread for itself.
-struct alignas(kCacheLine) Tally {
+struct alignas(kCacheLine) WorkerStats {
   std::uint64_t loops_stored = 0;
   std::uint64_t duplicates = 0;
   std::uint64_t other_weights = 0;  ///< Duplicates that weigh other than the edge before them.
@@ -64,7 +64,7 @@ class GraphWriter {
         degrees_(degree_buffer_.as<std::uint32_t>()),
         sends_(undirected ? 0 : nodes),
         neighbors_(folder_ / "indices.bin"),
-        tallies_(work.threads) {
+        stats_list_(work.threads) {
     if (Packed::kWeighted) weights_.emplace(folder_ / "edge_weight.bin");
   }
 
@@ -100,7 +100,7 @@ class GraphWriter {
   void add(const Edges& edges, RecordSorter<Record>& sorter) {
     constexpr std::size_t kStep = 1024;
     std::array<Record, 2 * kStep> records{};
-    Tally tally = tallies_[edges.thread];
+    WorkerStats stats = stats_list_[edges.thread];
     const Packed packing = packing_;
     for (std::size_t first = 0; first < edges.src.size(); first += kStep) {
       Record* out = records.data();
@@ -108,8 +108,8 @@ class GraphWriter {
         const NodeId src = edges.src[i];
         const NodeId dst = edges.dst[i];
         const float weight = Packed::kWeighted ? edges.weights[i] : 1;
-        tally.not_one += static_cast<int>(weight != 1);
-        tally.negative += static_cast<int>(weight < 0);
+        stats.not_one += static_cast<int>(weight != 1);
+        stats.negative += static_cast<int>(weight < 0);
         if (src == dst) {
           if (!drop_loops_) *out++ = packing.pack(src, dst, weight);
           continue;
@@ -123,7 +123,7 @@ class GraphWriter {
       }
       sorter.add(edges.thread, {records.data(), out});
     }
-    tallies_[edges.thread] = tally;
+    stats_list_[edges.thread] = stats;
   }
 
   void store(std::span<Record> records, const InTurn& in_turn) {
@@ -150,8 +150,8 @@ class GraphWriter {
       last_ = last;
       offset = std::exchange(stored_, stored_ + records.size());
       // Sums need no thread of their own.
-      tallies_[0].duplicates += duplicates;
-      tallies_[0].other_weights += other_weights;
+      stats_list_[0].duplicates += duplicates;
+      stats_list_[0].other_weights += other_weights;
     });
     for (std::size_t first = 0; first < records.size(); first += kValuesPerWrite) {
       write_records(records.subspan(first, std::min(kValuesPerWrite, records.size() - first)),
@@ -182,7 +182,7 @@ class GraphWriter {
              commas(UINT32_MAX));
       }
     }
-    std::atomic_ref(tallies_[0].loops_stored) += loops;
+    std::atomic_ref(stats_list_[0].loops_stored) += loops;
     neighbors_.write(offset, std::span(sources));
     if (!weights_) return;
     std::vector<float> weights(records.size());
@@ -190,9 +190,9 @@ class GraphWriter {
     weights_->write(offset, std::span(weights));
   }
 
-  std::uint64_t total(std::uint64_t Tally::* field) const {
+  std::uint64_t total(std::uint64_t WorkerStats::* field) const {
     std::uint64_t sum = 0;
-    for (const Tally& tally : tallies_) sum += tally.*field;
+    for (const WorkerStats& stats : stats_list_) sum += stats.*field;
     return sum;
   }
 
@@ -200,8 +200,8 @@ class GraphWriter {
     Counts& counts = report.counts;
     if (undirected_) counts.reverse_edges_added = counts.edges_read - loops_read;
     (drop_duplicates_ ? counts.duplicates_dropped : counts.duplicates_kept) =
-        total(&Tally::duplicates);
-    counts.self_loops_kept = total(&Tally::loops_stored);
+        total(&WorkerStats::duplicates);
+    counts.self_loops_kept = total(&WorkerStats::loops_stored);
     if (drop_loops_) counts.self_loops_dropped = loops_read;
     for (std::size_t node = 0; node < degrees_.size(); ++node) {
       if (degrees_[node] == 0 && (undirected_ || !sends_.has(node))) ++counts.isolated_nodes;
@@ -210,18 +210,19 @@ class GraphWriter {
 
   void finish_weights(const OutputFile& file, Report& report) const {
     const Path path = folder_ / "edge_weight.bin";
-    if (total(&Tally::not_one) == 0) {
+    if (total(&WorkerStats::not_one) == 0) {
       std::filesystem::remove(path);
       report.note("weights", "all 1, so not stored");
       return;
     }
     file.sync();
     report.weighted = true;
-    if (const std::uint64_t count = total(&Tally::other_weights); count > 0 && drop_duplicates_) {
+    if (const std::uint64_t count = total(&WorkerStats::other_weights);
+        count > 0 && drop_duplicates_) {
       report.note("weights", "{} had another weight, and the largest was kept",
                   counted(count, "duplicate"));
     }
-    if (const std::uint64_t count = total(&Tally::negative); count > 0) {
+    if (const std::uint64_t count = total(&WorkerStats::negative); count > 0) {
       report.note("weights", "{} below 0, so there is no prob_prefix_table.bin to sample by",
                   commas(count));
       return;
@@ -255,7 +256,7 @@ class GraphWriter {
   Bits sends_;
   OutputFile neighbors_;
   std::optional<OutputFile> weights_;
-  std::vector<Tally> tallies_;
+  std::vector<WorkerStats> stats_list_;
   std::optional<Record> last_;
   std::uint64_t stored_ = 0;
 };

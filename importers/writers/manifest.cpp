@@ -84,7 +84,7 @@ Json list_columns(const Parts& parts) {
 }
 
 /// Empty for a single array, or a table of plain numbers without a header.
-Json list_features(const FeatureTerms& terms) {
+Json list_features(const FeatureMetadata& terms) {
   Json features = Json::array();
   if (!terms.raw && std::ranges::all_of(terms.columns, [&](const millrace::Column& column) {
         return column.name.empty() && !column.one_hot &&
@@ -107,7 +107,7 @@ Json list_features(const FeatureTerms& terms) {
 }
 
 /// Also sets the version, which is 1 unless the dataset needs more.
-void describe_features(const FeatureTerms& terms, Json& manifest) {
+void describe_features(const FeatureMetadata& terms, Json& manifest) {
   manifest["features"] = list_features(terms);
   if (!terms.missing_words.empty()) manifest["missing"] = terms.missing_words;
   if (terms.fill) {
@@ -129,7 +129,7 @@ void save(const Path& folder, const Json& manifest) {
 }  // namespace
 
 void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& parts,
-                    const Terms& terms) {
+                    const ManifestEntries& terms) {
   const OriginalIds& original = terms.ids;
   const Json ids = original.first ? Json{{"first", *original.first}}
                                   : Json{{"file", original.file}, {"type", original.type}};
@@ -160,7 +160,7 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
 }
 
 void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape,
-                    const FeatureTerms& features) {
+                    const FeatureMetadata& features) {
   Json manifest = Json::parse(read_manifest(from).value_or(plain_manifest()));
   describe_features(features, manifest);
   if (manifest.contains("arrays")) {

@@ -10,9 +10,9 @@
 namespace millrace::importers {
 
 /// The user's terms for what a dataset holds.
-struct Terms {
+struct ManifestEntries {
   OriginalIds ids;
-  FeatureTerms features = {};
+  FeatureMetadata features = {};
   std::vector<std::string> class_names = {};
   std::vector<double> target_offsets = {};
   bool undirected = false;
@@ -20,10 +20,10 @@ struct Terms {
 
 /// Writes the manifest.json of the arrays in `folder`. It has no path or time in it.
 void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& parts,
-                    const Terms& terms);
+                    const ManifestEntries& terms);
 
 /// Writes the manifest of `from`, if it has one, as it is now true of the arrays in `folder`.
 void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape,
-                    const FeatureTerms& features);
+                    const FeatureMetadata& features);
 
 }  // namespace millrace::importers

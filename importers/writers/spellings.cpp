@@ -18,7 +18,7 @@ std::map<std::string, std::string> merge_spellings(
     std::string& best = commonest.try_emplace(key_of(name), name).first->second;
     if (count > counts.at(best)) best = name;
   }
-  const bool apart = report.accepted.contains(Doubt::kSimilarNames);
+  const bool apart = report.accepted.contains(Ambiguity::kSimilarNames);
   std::map<std::string, std::string> merged;
   bool told = false;
   for (const auto& [name, count] : counts) {
@@ -28,7 +28,7 @@ std::map<std::string, std::string> merge_spellings(
     if (name == best || apart) continue;
     const std::string both = fmt::format("{} and {}", excerpt(best), excerpt(name));
     if (key.size() <= kLongestSymbol && key != "no" && key != "ok") {
-      report.ask(Doubt::kSimilarNames,
+      report.ask(Ambiguity::kSimilarNames,
                  fmt::format("the labels {} differ only in letter case or a full stop.", both),
                  "If they are one, spell them alike. If they are two");
     }

@@ -79,13 +79,13 @@ void ask_about_further_rows(const TargetTable& source, std::uint64_t count, bool
            is_index(table, column);
   });
   if (!others.empty()) {
-    report.ask(Doubt::kExtraColumn,
+    report.ask(Ambiguity::kExtraColumn,
                fmt::format("each row of {} gives its node a label, whatever is in {}.", table.name,
                            list_columns(table, others)),
                "If that says whether the label holds, keep only the rows where it does. If not");
   }
   if (has_lists) {
-    report.ask(Doubt::kLabelLists,
+    report.ask(Ambiguity::kLabelLists,
                fmt::format("{} has several rows for a node, and cells that list several labels.",
                            table.name),
                "If a comma, semicolon or | is part of a label's name, replace it. If they do "

@@ -191,7 +191,7 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
 Labels copy_targets(const StoredLabels& source, const Path& folder, const Work& work) {
   const Dataset& dataset = *source.dataset;
   Labels labels{std::vector<Label>(dataset.shape.nodes), source.class_names, dataset.shape.task,
-                dataset.terms.target_offsets};
+                dataset.manifest.target_offsets};
   load_labels(dataset, labels.of_node, work.stop);
   copy_file(dataset.folder / "targets.bin", folder / "targets.bin", work);
   return labels;

@@ -10,7 +10,7 @@ constexpr std::chrono::seconds kGraceAfterFailure{3};
 constexpr std::chrono::seconds kGraceAfterCancel{10};
 
 /// The longest that a job takes to stop.
-constexpr std::chrono::seconds patience_to_stop(std::chrono::seconds grace = kGraceAfterCancel) {
+constexpr std::chrono::seconds stop_timeout(std::chrono::seconds grace = kGraceAfterCancel) {
   return grace + std::chrono::seconds(2);
 }
 

@@ -30,10 +30,10 @@ std::string text_of(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Json describe(const Measures& measures) {
+Json describe(const Metrics& metrics) {
   Json json;
-  for (std::size_t i = 0; i < measures.size(); ++i) {
-    if (const auto value = measures.at(i)) json[kMeasureNames.at(i)] = *value;
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    if (const auto value = metrics.at(i)) json[kMetricNames.at(i)] = *value;
   }
   return json;
 }
@@ -261,13 +261,13 @@ Json result(const v1::Job& job) {
       {"kind", job.spec().has_prediction() ? "prediction" : "training"},
       {"steps", progress.steps()},
       {"epochs", progress.epoch()},
-      {"best_epoch", value_if(valid_measures(model) != Measures(), model.epoch())},
+      {"best_epoch", value_if(valid_metrics(model) != Metrics(), model.epoch())},
       {"valid_accuracy", value_if(model.has_valid_accuracy(), model.valid_accuracy())},
       {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
-      {"valid_measures", describe(valid_measures(model))},
-      {"test_measures", describe(test_measures(model))},
-      {"valid_baseline", describe(baseline_measures(model.valid_baseline()))},
-      {"test_baseline", describe(baseline_measures(model.test_baseline()))},
+      {"valid_measures", describe(valid_metrics(model))},
+      {"test_measures", describe(test_metrics(model))},
+      {"valid_baseline", describe(baseline_metrics(model.valid_baseline()))},
+      {"test_baseline", describe(baseline_metrics(model.test_baseline()))},
       {"beats_baseline", value_if(model.has_beats_baseline(), model.beats_baseline())},
       {"positive_class", text_or_null(model.positive_class())},
       {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
@@ -371,7 +371,7 @@ std::string epoch_json(const v1::Epoch& epoch) {
                   {"train_accuracy", value_if(epoch.has_train_accuracy(), epoch.train_accuracy())},
                   {"valid_loss", value_if(epoch.has_valid_loss(), epoch.valid_loss())},
                   {"valid_accuracy", value_if(epoch.has_valid_accuracy(), epoch.valid_accuracy())},
-                  {"valid_measures", describe(valid_measures(epoch))},
+                  {"valid_measures", describe(valid_metrics(epoch))},
                   {"positive_class", text_or_null(epoch.positive_class())},
                   {"seconds", epoch.seconds()}},
                  -1);

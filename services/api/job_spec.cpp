@@ -170,7 +170,7 @@ void check_spec(const v1::JobSpec& spec) {
          "does not have.");
   }
   if (spec.has_cache_policy()) check_cache_policy(spec.cache_policy());
-  check_wishes(to_wishes(spec));
+  check_constraints(to_constraints(spec));
   if (spec.has_prediction()) return;
   v1::JobSpec whole = with_defaults(spec);
   if (leaves_architecture_open(spec)) whole.mutable_fanout()->Resize(layers_for(spec, 2), 1);
@@ -188,23 +188,23 @@ v1::JobSpec with_defaults(const v1::JobSpec& given) {
   return spec;
 }
 
-Wishes to_wishes(const v1::JobSpec& spec) {
-  Wishes wishes;
-  if (spec.device() == v1::DEVICE_CPU) wishes.device = DeviceChoice::kCpuOnly;
-  if (spec.device() == v1::DEVICE_CUDA) wishes.device = DeviceChoice::kCuda;
-  if (spec.has_samplers()) wishes.samplers = spec.samplers();
-  if (spec.has_trainers()) wishes.trainers = spec.trainers();
-  if (spec.has_max_samplers()) wishes.max_samplers = spec.max_samplers();
-  if (spec.has_batches_per_step()) wishes.batches_per_step = spec.batches_per_step();
-  wishes.sampler_devices = to_devices(spec.sampler_devices(), "--sampler-devices");
-  wishes.trainer_devices = to_devices(spec.trainer_devices(), "--trainer-devices");
-  wishes.single_gpu = spec.single_gpu();
-  wishes.timed = spec.time_workers();
-  return wishes;
+PlacementConstraints to_constraints(const v1::JobSpec& spec) {
+  PlacementConstraints constraints;
+  if (spec.device() == v1::DEVICE_CPU) constraints.device = DeviceChoice::kCpuOnly;
+  if (spec.device() == v1::DEVICE_CUDA) constraints.device = DeviceChoice::kCuda;
+  if (spec.has_samplers()) constraints.samplers = spec.samplers();
+  if (spec.has_trainers()) constraints.trainers = spec.trainers();
+  if (spec.has_max_samplers()) constraints.max_samplers = spec.max_samplers();
+  if (spec.has_batches_per_step()) constraints.batches_per_step = spec.batches_per_step();
+  constraints.sampler_devices = to_devices(spec.sampler_devices(), "--sampler-devices");
+  constraints.trainer_devices = to_devices(spec.trainer_devices(), "--trainer-devices");
+  constraints.single_gpu = spec.single_gpu();
+  constraints.timed = spec.time_workers();
+  return constraints;
 }
 
-v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, int cores,
-                        std::uint64_t slot_bytes) {
+v1::JobSpec resolve_spec(const v1::JobSpec& given, const Placement& placement, int cores,
+                         std::uint64_t slot_bytes) {
   v1::JobSpec spec = given;
   spec.set_samplers(std::ssize(placement.samplers));
   spec.set_trainers(std::ssize(placement.trainers));
@@ -232,7 +232,7 @@ v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled) {
   if (given.has_prediction()) return given;
   given = with_choices(std::move(given), choices_in(settled));
   given.set_batches_per_step(settled.batches_per_step());
-  if (has_gpu(to_wishes(settled).trainer_devices)) {
+  if (has_gpu(to_constraints(settled).trainer_devices)) {
     given.set_device(v1::DEVICE_CUDA);
     return given;
   }

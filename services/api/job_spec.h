@@ -28,11 +28,11 @@ void check_request_id(const std::string& id);
 v1::JobSpec with_defaults(const v1::JobSpec& given);
 
 /// What a checked spec fixes of its workers.
-Wishes to_wishes(const v1::JobSpec& spec);
+PlacementConstraints to_constraints(const v1::JobSpec& spec);
 
 /// A checked spec with its workers and every default, for a host with `cores` cores.
-v1::JobSpec settle_spec(const v1::JobSpec& given, const Placement& placement, int cores,
-                        std::uint64_t slot_bytes);
+v1::JobSpec resolve_spec(const v1::JobSpec& given, const Placement& placement, int cores,
+                         std::uint64_t slot_bytes);
 
 /// `given`, with what decides the weights fixed as it was `settled`, so that any host gives them.
 v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled);

@@ -102,11 +102,11 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
                   epochs > 0 ? fmt::format("/{}", epochs) : "", epoch.train_loss());
   if (epoch.has_train_accuracy())
     text += fmt::format("  train {:>6}", percent(epoch.train_accuracy()));
-  const Measure measure = leading_measure(job);
-  if (const auto value = valid_measures(epoch).at(measure))
+  const Metric metric = leading_metric(job);
+  if (const auto value = valid_metrics(epoch).at(metric))
     text += fmt::format("  valid {}{:>6}{}",
-                        measure == kAccuracy ? "" : fmt::format("{} ", kMeasureNames.at(measure)),
-                        value_text(measure, *value), for_positive(measure, epoch.positive_class()));
+                        metric == kAccuracy ? "" : fmt::format("{} ", kMetricNames.at(metric)),
+                        value_text(metric, *value), for_positive(metric, epoch.positive_class()));
   text += fmt::format("  {:>7}{}\n", human_seconds(epoch.seconds()), epoch.best() ? "  best" : "");
   if (epoch.stops_early())
     text +=
@@ -115,10 +115,10 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
 }
 
 std::string model_text(const v1::SavedModel& model, const v1::Job& job) {
-  const Measure measure = leading_measure(job);
-  if (const auto value = test_measures(model).at(measure))
-    return row("tested", "{} {}{}", kMeasureNames.at(measure), value_text(measure, *value),
-               for_positive(measure, model.positive_class()));
+  const Metric metric = leading_metric(job);
+  if (const auto value = test_metrics(model).at(metric))
+    return row("tested", "{} {}{}", kMetricNames.at(metric), value_text(metric, *value),
+               for_positive(metric, model.positive_class()));
   return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));
 }
 
@@ -206,7 +206,7 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   return text + memory_text(spec, plan);
 }
 
-std::string EventTeller::tell(const v1::JobEvent& event, const v1::Job& job) {
+std::string EventFormatter::format(const v1::JobEvent& event, const v1::Job& job) {
   if (event.has_assigned()) spec_ = event.assigned().spec();
   const v1::JobSpec& spec = spec_ ? *spec_ : job.spec();
   switch (event.event_case()) {

@@ -30,9 +30,9 @@ std::string shape_text(const DatasetShape& shape);
 std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan);
 
 /// Tells a job's events, in their order, each with the options of its own attempt.
-class EventTeller {
+class EventFormatter {
  public:
-  std::string tell(const v1::JobEvent& event, const v1::Job& job);
+  std::string format(const v1::JobEvent& event, const v1::Job& job);
 
  private:
   std::optional<v1::JobSpec> spec_;

@@ -125,33 +125,33 @@ v1::SavedModel to_message(const SavedModel& saved) {
   model.set_steps(saved.steps);
   if (const auto accuracy = saved.valid[kAccuracy]) model.set_valid_accuracy(*accuracy);
   *model.mutable_valid_measures() = to_message(saved.valid);
-  *model.mutable_valid_baseline() = to_message(saved.baseline.measures);
+  *model.mutable_valid_baseline() = to_message(saved.baseline.metrics);
   if (const auto beats = saved.baseline.beaten_by(saved.valid)) model.set_beats_baseline(*beats);
   return model;
 }
 
-MeasureMap to_message(const Measures& measures) {
-  MeasureMap map;
-  for (std::size_t i = 0; i < measures.size(); ++i) {
-    if (const auto value = measures.at(i)) map[kMeasureNames.at(i)] = *value;
+MetricMap to_message(const Metrics& metrics) {
+  MetricMap map;
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    if (const auto value = metrics.at(i)) map[kMetricNames.at(i)] = *value;
   }
   return map;
 }
 
-Measures from_message(const MeasureMap& measures, bool has_accuracy, double accuracy) {
-  Measures known;
+Metrics from_message(const MetricMap& metrics, bool has_accuracy, double accuracy) {
+  Metrics known;
   if (has_accuracy) known[kAccuracy] = accuracy;
   for (std::size_t i = 0; i < known.size(); ++i) {
-    if (measures.contains(kMeasureNames.at(i))) known.at(i) = measures.at(kMeasureNames.at(i));
+    if (metrics.contains(kMetricNames.at(i))) known.at(i) = metrics.at(kMetricNames.at(i));
   }
   return known;
 }
 
-v1::Setback make_setback(const std::string& reason, v1::Setback::Cause cause) {
-  v1::Setback setback;
-  setback.set_reason(plain_text(reason, 4 * kKiB));
-  setback.set_cause(cause);
-  return setback;
+v1::Fault make_fault(const std::string& reason, v1::Fault::Cause cause) {
+  v1::Fault fault;
+  fault.set_reason(plain_text(reason, 4 * kKiB));
+  fault.set_cause(cause);
+  return fault;
 }
 
 void add_items(std::span<const PlanItem> items,

@@ -28,28 +28,28 @@ Error from_message(const v1::Failure& failure);
 v1::Epoch to_message(const EpochReport& report);
 v1::SavedModel to_message(const SavedModel& saved);
 
-using MeasureMap = google::protobuf::Map<std::string, double>;
-MeasureMap to_message(const Measures& measures);
+using MetricMap = google::protobuf::Map<std::string, double>;
+MetricMap to_message(const Metrics& metrics);
 
 /// `accuracy` is for a message that was stored with only that.
-Measures from_message(const MeasureMap& measures, bool has_accuracy, double accuracy);
+Metrics from_message(const MetricMap& metrics, bool has_accuracy, double accuracy);
 
 template <class Message>
-Measures valid_measures(const Message& message) {
+Metrics valid_metrics(const Message& message) {
   return from_message(message.valid_measures(), message.has_valid_accuracy(),
                       message.valid_accuracy());
 }
 
-inline Measures test_measures(const v1::SavedModel& model) {
+inline Metrics test_metrics(const v1::SavedModel& model) {
   return from_message(model.test_measures(), model.has_test_accuracy(), model.test_accuracy());
 }
 
-inline Measures baseline_measures(const MeasureMap& baseline) {
+inline Metrics baseline_metrics(const MetricMap& baseline) {
   return from_message(baseline, /*has_accuracy=*/false, 0);
 }
 
-v1::Setback make_setback(const std::string& reason,
-                         v1::Setback::Cause cause = v1::Setback::CAUSE_UNSPECIFIED);
+v1::Fault make_fault(const std::string& reason,
+                     v1::Fault::Cause cause = v1::Fault::CAUSE_UNSPECIFIED);
 
 /// The GPUs as they would be if nothing were using them.
 v1::GpuList as_if_idle(v1::GpuList list);

@@ -11,52 +11,51 @@
 
 namespace millrace {
 
-std::string value_text(Measure measure, double value) {
-  return measure == kAccuracy ? percent(value) : fmt::format("{:#.4g}", value);
+std::string value_text(Metric metric, double value) {
+  return metric == kAccuracy ? percent(value) : fmt::format("{:#.4g}", value);
 }
 
-std::string for_positive(Measure measure, const std::string& positive_class) {
-  const bool ranks = measure == kRocAuc || measure == kPrAuc;
+std::string for_positive(Metric metric, const std::string& positive_class) {
+  const bool ranks = metric == kRocAuc || metric == kPrAuc;
   return ranks && !positive_class.empty() ? " for " + excerpt(positive_class) : "";
 }
 
-Measure leading_measure(const v1::Job& job) {
+Metric leading_metric(const v1::Job& job) {
   const JobConfig config = to_config(job.spec());
-  return selected_measure(config, shape_for(config, from_message(job.plan().dataset())));
+  return selected_metric(config, shape_for(config, from_message(job.plan().dataset())));
 }
 
 std::optional<std::string> score_text(const v1::Job& job) {
-  const Measure measure = leading_measure(job);
-  for (const auto& [split, value] : {std::pair("test", test_measures(job.model()).at(measure)),
-                                     {"validation", valid_measures(job.model()).at(measure)}}) {
+  const Metric metric = leading_metric(job);
+  for (const auto& [split, value] : {std::pair("test", test_metrics(job.model()).at(metric)),
+                                     {"validation", valid_metrics(job.model()).at(metric)}}) {
     if (value)
-      return fmt::format("{} {} {}{}", split, kMeasureNames.at(measure),
-                         value_text(measure, *value),
-                         for_positive(measure, job.model().positive_class()));
+      return fmt::format("{} {} {}{}", split, kMetricNames.at(metric), value_text(metric, *value),
+                         for_positive(metric, job.model().positive_class()));
   }
   return std::nullopt;
 }
 
 std::string scores_text(const v1::Job& job) {
-  const Measure leading = leading_measure(job);
-  const Measures test = test_measures(job.model());
-  const Measures valid = valid_measures(job.model());
-  const Measures baseline = baseline_measures(test != Measures() ? job.model().test_baseline()
-                                                                 : job.model().valid_baseline());
+  const Metric leading = leading_metric(job);
+  const Metrics test = test_metrics(job.model());
+  const Metrics valid = valid_metrics(job.model());
+  const Metrics baseline = baseline_metrics(test != Metrics() ? job.model().test_baseline()
+                                                              : job.model().valid_baseline());
   std::string text;
   for (std::size_t i = 0; i < test.size(); ++i) {
-    const auto measure = static_cast<Measure>(i);
+    const auto metric = static_cast<Metric>(i);
     std::vector<std::string> scores;
-    if (const auto value = test.at(i)) scores.push_back("test " + value_text(measure, *value));
+    if (const auto value = test.at(i)) scores.push_back("test " + value_text(metric, *value));
     if (const auto value = valid.at(i)) {
       scores.push_back(
-          "validation " + value_text(measure, *value) +
-          (measure == leading ? fmt::format(" (best, at epoch {})", job.model().epoch()) : ""));
+          "validation " + value_text(metric, *value) +
+          (metric == leading ? fmt::format(" (best, at epoch {})", job.model().epoch()) : ""));
     }
-    if (scores.empty() || (measure == kLoss && leading != kLoss)) continue;
+    if (scores.empty() || (metric == kLoss && leading != kLoss)) continue;
     const std::optional<double> trivial = baseline.at(i);
-    text += row(kMeasureNames.at(i), "{}{}", fmt::join(scores, ", "),
-                trivial ? "; baseline " + value_text(measure, *trivial) : "");
+    text += row(kMetricNames.at(i), "{}{}", fmt::join(scores, ", "),
+                trivial ? "; baseline " + value_text(metric, *trivial) : "");
   }
   if (text.empty()) return text;
   if (!job.model().positive_class().empty())

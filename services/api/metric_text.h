@@ -9,13 +9,13 @@
 namespace millrace {
 
 /// "81.2%" for an accuracy, and "0.8123" for any other.
-std::string value_text(Measure measure, double value);
+std::string value_text(Metric metric, double value);
 
 /// ` for "fraud"`, if the measure is about the positive one of two classes.
-std::string for_positive(Measure measure, const std::string& positive_class);
+std::string for_positive(Metric metric, const std::string& positive_class);
 
 /// The measure that a job selects its epochs by, once it has a plan.
-Measure leading_measure(const v1::Job& job);
+Metric leading_metric(const v1::Job& job);
 
 /// "test accuracy 81.2%", or the same of the validation, if the job's model has either.
 std::optional<std::string> score_text(const v1::Job& job);

@@ -124,7 +124,7 @@ void read_names(const v1::JobSpec& spec, JobConfig& config) {
         place_among(kRateScheduleNames, "--lr-schedule", spec.lr_schedule()));
   if (spec.has_select_metric())
     config.select_metric =
-        static_cast<Measure>(place_among(kMeasureNames, "--select-metric", spec.select_metric()));
+        static_cast<Metric>(place_among(kMetricNames, "--select-metric", spec.select_metric()));
 }
 
 }  // namespace

@@ -112,7 +112,7 @@ Admission::Fit Admission::ask_nodes(const std::string& id, const v1::JobSpec& sp
   for (const auto& node : nodes) {
     try {
       v1::Order order =
-          staff_alone(cluster_->policy(), id, spec, *node, node->survey(spec)).order();
+          place_alone(cluster_->policy(), id, spec, *node, node->survey(spec)).order();
       order.set_idle_gpus(!cluster_->policy().is_private);
       v1::ValidateJobResponse fit;
       *fit.mutable_plan() = node->plan(order);

@@ -67,11 +67,11 @@ void Attempt::on_report(const NodeLink& node, const v1::JoinRequest::Report& rep
   }
   if (report.has_event()) record(*part, report.event());
   if (verdict_) return;
-  restaff(*part, report);
-  if (report.has_setback()) {
-    v1::Setback setback = report.setback();
-    setback.set_reason(on_node(*part, setback.reason()));
-    on_setback(setback);
+  update_placement(*part, report);
+  if (report.has_fault()) {
+    v1::Fault fault = report.fault();
+    fault.set_reason(on_node(*part, fault.reason()));
+    on_fault(fault);
   } else if (report.has_ready()) {
     part->ready = report.ready();
     on_ready();
@@ -94,7 +94,7 @@ void Attempt::sum_progress() {
 /// Host 0 speaks for the job, and the others only for themselves.
 void Attempt::record(Part& part, v1::JobEvent event) {
   const std::string& node = part.node->link->name();
-  if (event.has_planned()) part.staffing.on_plan(event.planned());
+  if (event.has_planned()) part.placer.on_plan(event.planned());
   if (event.has_process()) {
     event.mutable_process()->set_node(node);
   } else if (event.has_rebalanced()) {
@@ -103,13 +103,13 @@ void Attempt::record(Part& part, v1::JobEvent event) {
     event.set_output(on_node(part, event.output()));
   } else if (event.has_warning()) {
     if (std::ranges::count(jobs_->get(id_).warnings(), event.warning()) > 0) return;
-  } else if (!leads(part)) {
+  } else if (!is_leader(part)) {
     return;
   }
   if (!jobs_->record(id_, event)) return;
   if (event.checkpointed().steps() > furthest_step_) {
     furthest_step_ = event.checkpointed().steps();
-    setbacks_since_.clear();
+    faults_since_.clear();
   }
   if (event.has_planned()) {
     *event.mutable_process() = self_;
@@ -118,23 +118,23 @@ void Attempt::record(Part& part, v1::JobEvent event) {
 }
 
 /// Changes the part's workers if it asks for that or its progress calls for it.
-void Attempt::restaff(Part& part, const v1::JoinRequest::Report& report) {
+void Attempt::update_placement(Part& part, const v1::JoinRequest::Report& report) {
   Ledger& ledger = part.node->ledger;
   const Offer& offer = part.node->offer;
   const int others_ports = ledger.total().ports - ledger.of(id_).ports;
-  part.staffing.set_room(ledger.of(id_).bytes() + ledger.unclaimed(offer),
-                         offer.ports ? std::optional(*offer.ports - others_ports) : std::nullopt);
+  part.placer.set_room(ledger.of(id_).bytes() + ledger.unclaimed(offer),
+                       offer.ports ? std::optional(*offer.ports - others_ports) : std::nullopt);
   v1::JoinResponse message;
   try {
     if (report.has_reconsider()) {
-      part.staffing.reconsider(report.reconsider());
-      ledger.set(id_, part.staffing.claim());
-      *message.mutable_place() = part.staffing.order();
+      part.placer.reconsider(report.reconsider());
+      ledger.set(id_, part.placer.claim());
+      *message.mutable_place() = part.placer.order();
       message.mutable_place()->set_spare_bytes(ledger.unclaimed(offer));
-    } else if (const auto samplers = part.staffing.on_progress(report.progress())) {
+    } else if (const auto samplers = part.placer.on_progress(report.progress())) {
       spdlog::info("job {} has {}: {}", id_, counted(samplers->devices_size(), "sampler"),
                    samplers->reason());
-      ledger.set(id_, part.staffing.claim());
+      ledger.set(id_, part.placer.claim());
       *message.mutable_samplers() = *samplers;
       message.mutable_samplers()->set_spare_bytes(ledger.unclaimed(offer));
     } else {
@@ -163,7 +163,7 @@ void Attempt::on_ready() {
     return;
   }
   constexpr double kLongestDelay = 30;
-  const int outages = setbacks_since_[v1::Setback::CAUSE_NETWORK];
+  const int outages = faults_since_[v1::Fault::CAUSE_NETWORK];
   v1::JoinResponse message;
   message.mutable_begin()->set_job_id(id_);
   message.mutable_begin()->set_steps(first.steps());
@@ -175,32 +175,31 @@ void Attempt::on_ready() {
   broadcast(message);
 }
 
-void Attempt::on_setback(const v1::Setback& setback) {
+void Attempt::on_fault(const v1::Fault& fault) {
   constexpr int kMostOwnFaults = 3;
   // It follows from the one that is being dealt with.
-  if (setback.rollback() && !begun_) return;
+  if (fault.rollback() && !begun_) return;
   const v1::Job job = jobs_->get(id_);
-  if (++setbacks_since_[setback.cause()] == kMostOwnFaults &&
-      setback.cause() == v1::Setback::CAUSE_OWN) {
+  if (++faults_since_[fault.cause()] == kMostOwnFaults && fault.cause() == v1::Fault::CAUSE_OWN) {
     decide(
         ending_with({Kind::kFailed, fmt::format("{}\nThat makes {} such faults with no work saved "
                                                 "between them, so another restart would not help.",
-                                                setback.reason(), kMostOwnFaults)}));
-  } else if (const std::optional<Error> error = out_of_restarts(job, setback.reason())) {
+                                                fault.reason(), kMostOwnFaults)}));
+  } else if (const std::optional<Error> error = out_of_restarts(job, fault.reason())) {
     decide(ending_with(*error));
-  } else if (setback.rollback() && !is_whole()) {
-    decide(requeued(setback.reason(), /*fault=*/true));
+  } else if (fault.rollback() && !is_whole()) {
+    decide(requeued(fault.reason(), /*fault=*/true));
   } else {
     v1::JobEvent event;
-    event.mutable_restarted()->set_reason(setback.reason());
-    event.mutable_restarted()->set_rollback(setback.rollback());
+    event.mutable_restarted()->set_reason(fault.reason());
+    event.mutable_restarted()->set_rollback(fault.rollback());
     jobs_->record(id_, event);
-    spdlog::info("job {} recovers: {}", id_, setback.reason());
-    if (setback.rollback()) begun_ = false;
+    spdlog::info("job {} recovers: {}", id_, fault.reason());
+    if (fault.rollback()) begun_ = false;
     v1::JoinResponse message;
     message.mutable_restart()->set_job_id(id_);
     message.mutable_restart()->set_restarts(job.restarts() + 1);
-    message.mutable_restart()->set_rollback(setback.rollback());
+    message.mutable_restart()->set_rollback(fault.rollback());
     broadcast(message);
   }
 }
@@ -209,28 +208,28 @@ void Attempt::on_setback(const v1::Setback& setback) {
 void Attempt::watch_for_deadlock() {
   // Connecting the trainers takes longer than a step.
   constexpr double kStartingFactor = 5;
-  const bool moved = std::exchange(batches_at_last_look_, batches_) != batches_;
+  const bool moved = std::exchange(batches_at_last_poll_, batches_) != batches_;
   const bool stuck = begun_ && !moved && std::ranges::all_of(parts_, [](const Part& part) {
                        return part.all_waiting || part.ended;
                      });
-  const double seconds = deadlock_.look(!stuck);
+  const double seconds = deadlock_.poll(!stuck);
   if (seconds <= spec_.stall_seconds() * (batches_ > batches_at_begin_ ? 1 : kStartingFactor))
     return;
-  v1::Setback setback = make_setback(
+  v1::Fault fault = make_fault(
       fmt::format("every worker has waited for another for {}.{}", human_seconds(seconds),
                   parts_.size() > 1 ? " Can the hosts reach one another on their "
                                       "--collective-interface?"
                                     : ""),
-      v1::Setback::CAUSE_NETWORK);
-  setback.set_rollback(true);
-  on_setback(setback);
+      v1::Fault::CAUSE_NETWORK);
+  fault.set_rollback(true);
+  on_fault(fault);
 }
 
 /// A trainer sends its next piece only after it has everyone's last, so rounds cannot mix.
 void Attempt::on_rendezvous(const NodeLink& node, const v1::Rendezvous& piece) {
   const Part* const part = part_on(node);
   if (!part || !begun_ || piece.parts_size() != 1) return;
-  const std::int64_t trainers = part->staffing.order().spec().trainers();
+  const std::int64_t trainers = part->placer.order().spec().trainers();
   rendezvous_[static_cast<int>((part - parts_.data()) * trainers + piece.rank())] = piece.parts(0);
   if (std::ssize(rendezvous_) < std::ssize(parts_) * trainers) return;
   v1::JoinResponse message;
@@ -256,7 +255,7 @@ void Attempt::on_ended(Part& part, const v1::JobEvent& event) {
     const std::string reason = fmt::format(
         "its node, {}, could not exchange files with the coordinator", part.node->link->name());
     decide(may_requeue_ ? requeued(reason, /*fault=*/true) : event);
-  } else if (leads(part)) {
+  } else if (is_leader(part)) {
     decide(event);
   } else if (!begun_) {
     decide(requeued("a host had finished when the others had to start again"));

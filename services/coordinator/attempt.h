@@ -30,7 +30,7 @@ class Attempt {
   /// One node's share.
   struct Part {
     Member* node;  ///< Null once it has gone.
-    Staffing staffing;
+    JobPlacer placer;
     bool ended = false;
     v1::Progress progress = {};
     bool all_waiting = false;
@@ -54,15 +54,15 @@ class Attempt {
 
  private:
   Part* part_on(const NodeLink& node);
-  bool leads(const Part& part) const { return &part == parts_.data(); }
+  bool is_leader(const Part& part) const { return &part == parts_.data(); }
   bool is_whole() const;
   std::string on_node(const Part& part, const std::string& text) const;
 
   void sum_progress();
-  void restaff(Part& part, const v1::JoinRequest::Report& report);
+  void update_placement(Part& part, const v1::JoinRequest::Report& report);
   void record(Part& part, v1::JobEvent event);
   void on_ready();
-  void on_setback(const v1::Setback& setback);
+  void on_fault(const v1::Fault& fault);
   void watch_for_deadlock();
   void on_ended(Part& part, const v1::JobEvent& event);
 
@@ -81,10 +81,10 @@ class Attempt {
   std::map<int, std::string> rendezvous_;  ///< The trainers' pieces so far, by rank.
   std::uint64_t batches_ = 0;
   std::uint64_t batches_at_begin_ = 0;
-  std::uint64_t batches_at_last_look_ = 0;
+  std::uint64_t batches_at_last_poll_ = 0;
   StallClock deadlock_;
-  std::uint64_t furthest_step_ = 0;                   ///< That a checkpoint has had.
-  std::map<v1::Setback::Cause, int> setbacks_since_;  ///< Since that last rose.
+  std::uint64_t furthest_step_ = 0;               ///< That a checkpoint has had.
+  std::map<v1::Fault::Cause, int> faults_since_;  ///< Since that last rose.
 };
 
 }  // namespace millrace

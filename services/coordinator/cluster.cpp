@@ -24,12 +24,12 @@ Offer offer_of(const NodeLink& node, const v1::Survey& survey) {
 
 }  // namespace
 
-Cluster::Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, Roster& roster,
+Cluster::Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, NodeRegistry& registry,
                  v1::Process self)
     : policy_(std::move(policy)),
       jobs_(&jobs),
       artifacts_(&artifacts),
-      roster_(&roster),
+      registry_(&registry),
       self_(std::move(self)),
       nodes_due_(Clock::now() + std::chrono::milliseconds(1500)),
       has_served_(!jobs.counts().empty()) {
@@ -69,7 +69,7 @@ std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello,
   message.mutable_welcome()->set_stop_seconds(policy_.stop_grace.count());
   node->outbox().send(message);
   spdlog::info("node {} joined, with {}", name, counted(hello.cores(), "core"));
-  roster_->on_join(name, hello, peer);
+  registry_->on_join(name, hello, peer);
   wake_scheduler();
   return node;
 }
@@ -109,7 +109,7 @@ void Cluster::watch_nodes(const std::stop_token& stop) {
                            [&] { return stop.stop_requested(); })) {
     for (auto& [name, member] : members_) {
       const bool alive = std::exchange(member.heard, false) || member.ledger.job_ids().empty();
-      const std::chrono::duration<double> silence(member.silence.look(alive));
+      const std::chrono::duration<double> silence(member.silence.poll(alive));
       if (silence <= policy_.node_timeout) continue;
       spdlog::warn("dropping node {}: it has been silent for {}", name,
                    human_seconds(silence.count()));
@@ -132,7 +132,7 @@ void Cluster::leave(NodeLink& node, bool dropped) {
     retire_if_over(id);
   }
   members_.erase(node.name());
-  roster_->on_leave(node.name(), /*lost=*/!dropped && !node.said_farewell());
+  registry_->on_leave(node.name(), /*lost=*/!dropped && !node.left_cleanly());
   spdlog::info("node {} left", node.name());
   wake_scheduler();
 }
@@ -165,17 +165,17 @@ Ledger Cluster::ledger_of(const NodeLink& node) const {
                                                                       : Ledger();
 }
 
-std::optional<std::string> Cluster::lacking(const Post& post) const {
+std::optional<std::string> Cluster::lacking(const HostPlacement& placement) const {
   const std::scoped_lock lock(mutex_);
-  return lacking_now(post);
+  return lacking_now(placement);
 }
 
-std::optional<std::string> Cluster::lacking_now(const Post& post) const {
-  const NodeLink& node = *post.node.link;
+std::optional<std::string> Cluster::lacking_now(const HostPlacement& placement) const {
+  const NodeLink& node = *placement.node.link;
   // A node is not ready from before it is taken off the list.
   if (draining_ || !node.ready()) return "a node that is not stopping";
   return members_.at(node.name())
-      .ledger.lacking(post.staffing.claim(), offer_of(node, post.node.survey), node.name());
+      .ledger.lacking(placement.placer.claim(), offer_of(node, placement.node.survey), node.name());
 }
 
 std::optional<std::string> Cluster::lacking_disk(const std::string& id,
@@ -185,27 +185,28 @@ std::optional<std::string> Cluster::lacking_disk(const std::string& id,
   return disk_waits_.lacking(id, of_nodes);
 }
 
-std::optional<std::string> Cluster::start(const std::string& id, std::vector<Post> team) {
+std::optional<std::string> Cluster::start(const std::string& id,
+                                          std::vector<HostPlacement> placements) {
   const std::vector<std::uint64_t> checkpoints = artifacts_->checkpoints(id);
   const std::scoped_lock lock(mutex_);
   v1::JobEvent event;
   v1::JobEvent::Assigned& assigned = *event.mutable_assigned();
-  for (const Post& post : team) {
-    if (std::optional<std::string> lack = lacking_now(post)) return lack;
-    assigned.add_nodes(post.node.link->name());
+  for (const HostPlacement& placement : placements) {
+    if (std::optional<std::string> lack = lacking_now(placement)) return lack;
+    assigned.add_nodes(placement.node.link->name());
   }
   assigned.set_node(assigned.nodes(0));
-  *assigned.mutable_spec() = team.front().staffing.order().spec();
+  *assigned.mutable_spec() = placements.front().placer.order().spec();
   if (!jobs_->record(id, event)) return std::nullopt;
 
   const v1::Job job = jobs_->get(id);
   std::vector<Attempt::Part> parts;
-  for (Post& post : team) {
-    Member& member = members_.at(post.node.link->name());
-    member.offer = offer_of(*member.link, post.node.survey);
-    const Claim claim = post.staffing.claim();
+  for (HostPlacement& placement : placements) {
+    Member& member = members_.at(placement.node.link->name());
+    member.offer = offer_of(*member.link, placement.node.survey);
+    const Claim claim = placement.placer.claim();
     v1::JoinResponse message;
-    v1::Order& order = *message.mutable_start() = post.staffing.order();
+    v1::Order& order = *message.mutable_start() = placement.placer.order();
     order.set_attempt(job.attempt());
     order.set_host(static_cast<int>(parts.size()));
     order.set_restarts(job.restarts());
@@ -215,7 +216,7 @@ std::optional<std::string> Cluster::start(const std::string& id, std::vector<Pos
                           member.ledger.added_by(claim));
     member.ledger.set(id, claim);
     member.link->outbox().send(message);
-    parts.push_back({&member, std::move(post.staffing)});
+    parts.push_back({&member, std::move(placement.placer)});
   }
   running_.try_emplace(id, job, std::move(parts), *jobs_, self_, !policy_.is_private);
   spdlog::info("job {} starts on {}", id, fmt::join(job.nodes(), ", "));
@@ -261,7 +262,7 @@ void Cluster::drain() {
   draining_ = true;
   changed_.notify_all();
   for (auto& [id, job] : running_) job.interrupt("the coordinator was stopped");
-  changed_.wait_for(lock, patience_to_stop(policy_.stop_grace), [&] { return running_.empty(); });
+  changed_.wait_for(lock, stop_timeout(policy_.stop_grace), [&] { return running_.empty(); });
 }
 
 /// Its claims stay to the last, so that no later job takes a node that it will want back.

@@ -28,7 +28,7 @@ class Cluster {
  public:
   /// The jobs that `jobs` has on nodes were an earlier coordinator's, and go back to the queue.
   /// `self` is listed among each job's processes.
-  Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, Roster& roster,
+  Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, NodeRegistry& registry,
           v1::Process self);
 
   const Policy& policy() const { return policy_; }
@@ -55,14 +55,14 @@ class Cluster {
   Ledger ledger_of(const NodeLink& node) const;
 
   /// What the node lacks for its part of a job, if anything.
-  std::optional<std::string> lacking(const Post& post) const;
+  std::optional<std::string> lacking(const HostPlacement& placement) const;
 
   /// What a job that has met a full disk still waits for, if anything.
   std::optional<std::string> lacking_disk(const std::string& id, DiskWaits::FreeBytes of_nodes);
 
   /// Gives a queued job to the nodes, or says what it must wait for. A job that has been cancelled
   /// meanwhile needs nothing.
-  std::optional<std::string> start(const std::string& id, std::vector<Post> team);
+  std::optional<std::string> start(const std::string& id, std::vector<HostPlacement> placements);
 
   void cancel(const std::string& id);
 
@@ -83,7 +83,7 @@ class Cluster {
   void watch_nodes(const std::stop_token& stop);
 
   // Called with the mutex held.
-  std::optional<std::string> lacking_now(const Post& post) const;
+  std::optional<std::string> lacking_now(const HostPlacement& placement) const;
   void retire_if_over(const std::string& id);
   void store_outcome(const std::string& id, v1::JobEvent outcome);
   void wake_scheduler();
@@ -91,7 +91,7 @@ class Cluster {
   Policy policy_;
   JobTable* jobs_;
   const Artifacts* artifacts_;
-  Roster* roster_;
+  NodeRegistry* registry_;
   v1::Process self_;
   Deadline nodes_due_;
   std::chrono::system_clock::time_point start_time_ = std::chrono::system_clock::now();

@@ -11,10 +11,11 @@ namespace millrace {
 
 /// Keeps a server's own token where its owner's clients look, for as long as this lives. A token
 /// lasts for one start, so whoever listens on the port afterwards learns nothing from a client.
-class MadeToken {
+class GeneratedToken {
  public:
   /// For a server that has bound the port. Call it with the umask that `state_folder_from` sets.
-  MadeToken(const Address& server, const std::string& token) : file_(made_token_file(server)) {
+  GeneratedToken(const Address& server, const std::string& token)
+      : file_(generated_token_file(server)) {
     try {
       create_folder(file_.parent_path());
       write_atomically(file_, token + "\n");
@@ -25,9 +26,9 @@ class MadeToken {
            error.what());
     }
   }
-  MadeToken(const MadeToken&) = delete;
-  MadeToken& operator=(const MadeToken&) = delete;
-  ~MadeToken() { unlink(file_.c_str()); }
+  GeneratedToken(const GeneratedToken&) = delete;
+  GeneratedToken& operator=(const GeneratedToken&) = delete;
+  ~GeneratedToken() { unlink(file_.c_str()); }
 
   const Path& file() const { return file_; }
 

@@ -18,18 +18,18 @@ struct SurveyedNode {
 };
 
 /// A job's workers on one of its nodes.
-struct Post {
+struct HostPlacement {
   SurveyedNode node;
-  Staffing staffing;
+  JobPlacer placer;
 };
 
 /// Staffs a job on all of `nodes`. Each gets as many trainers as the one with fewest would have, of
 /// the first one's kind and threads. Throws the reason if one of them cannot.
-std::vector<Post> staff_team(const std::string& job_id, v1::JobSpec spec,
-                             std::span<const SurveyedNode> nodes);
+std::vector<HostPlacement> place_on_nodes(const std::string& job_id, v1::JobSpec spec,
+                                          std::span<const SurveyedNode> nodes);
 
 /// The job as a node could run it with no other job there. Throws the reason if it could not.
-Staffing staff_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
-                     const NodeLink& node, v1::Survey survey);
+JobPlacer place_alone(const Policy& policy, const std::string& id, const v1::JobSpec& spec,
+                      const NodeLink& node, v1::Survey survey);
 
 }  // namespace millrace

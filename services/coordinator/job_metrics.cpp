@@ -20,9 +20,9 @@ void add_scores(const v1::Epoch& epoch, const v1::SavedModel& model, Scrape& scr
   if (epoch.has_train_accuracy()) accuracy("train", epoch.train_accuracy());
   if (epoch.has_valid_accuracy()) accuracy("valid", epoch.valid_accuracy());
   if (model.has_test_accuracy()) accuracy("test", model.test_accuracy());
-  for (const auto& [split, measures] :
+  for (const auto& [split, metrics] :
        {std::pair("valid", &epoch.valid_measures()), {"test", &model.test_measures()}}) {
-    for (const auto& [name, value] : *measures)
+    for (const auto& [name, value] : *metrics)
       scrape.gauge("measure", "Each of the task's measures, likewise.", value,
                    {{"measure", name}, {"split", split}});
   }

@@ -10,10 +10,10 @@
 
 namespace millrace {
 
-Staffing::Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::Survey& survey)
+JobPlacer::JobPlacer(std::string job_id, v1::JobSpec given, int cores, const v1::Survey& survey)
     : job_id_(std::move(job_id)),
       given_(with_choices(std::move(given), survey.choices())),
-      wishes_(to_wishes(given_)),
+      constraints_(to_constraints(given_)),
       config_(to_config(with_defaults(given_))),
       survey_(survey),
       dataset_(shape_for(config_, from_message(survey.dataset()))),
@@ -22,40 +22,40 @@ Staffing::Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::S
   place_job();
 }
 
-v1::JobSpec Staffing::settle(const Placement& placement, bool spare_slots) const {
+v1::JobSpec JobPlacer::settle(const Placement& placement, bool spare_slots) const {
   v1::JobSpec spec = given_;
   if (placement.batches_per_step)
     spec.set_batches_per_step(static_cast<std::int64_t>(*placement.batches_per_step));
-  return settle_spec(spec, placement, host_.cores,
-                     spare_slots ? slot_bytes(config_, dataset_) : kSizeCeiling);
+  return resolve_spec(spec, placement, host_.cores,
+                      spare_slots ? slot_bytes(config_, dataset_) : kSizeCeiling);
 }
 
-v1::JobSpec Staffing::in_this_queue(const Placement& placement) const {
+v1::JobSpec JobPlacer::in_this_queue(const Placement& placement) const {
   v1::JobSpec spec = settle(placement, false);
   spec.set_queue_slots(settled_.queue_slots());
   return spec;
 }
 
 /// Makes the plan that the node would.
-MemoryPlan Staffing::plan(const v1::JobSpec& settled) const {
+MemoryPlan JobPlacer::plan(const v1::JobSpec& settled) const {
   const JobConfig config = to_config(settled);
   if (loaded_) return plan_workers_anew(config, dataset_, *loaded_, host_.gpus);
   return plan_memory(config, dataset_, survey_.has_features(),
                      {survey_.memory_bytes(), survey_.memory_source()}, host_.gpus);
 }
 
-Strain Staffing::strain(const v1::JobSpec& settled) const {
-  if (ports_ && settled.samplers() + settled.trainers() > *ports_) return Strain::kNoRoom;
+MemoryPressure JobPlacer::pressure(const v1::JobSpec& settled) const {
+  if (ports_ && settled.samplers() + settled.trainers() > *ports_) return MemoryPressure::kNoRoom;
   try {
     const MemoryPlan memory = plan(settled);
-    if (memory.graph_mapped) return Strain::kGraphMapped;
-    return memory.features_mapped ? Strain::kFeaturesMapped : Strain::kNone;
+    if (memory.graph_mapped) return MemoryPressure::kGraphMapped;
+    return memory.features_mapped ? MemoryPressure::kFeaturesMapped : MemoryPressure::kNone;
   } catch (const Error&) {
-    return Strain::kNoRoom;
+    return MemoryPressure::kNoRoom;
   }
 }
 
-Claim Staffing::claim() const {
+Claim JobPlacer::claim() const {
   if (given_.has_prediction()) {
     const std::int64_t cores = settled_.device() == v1::DEVICE_CPU ? settled_.threads() : 0;
     return {static_cast<int>(std::min<std::int64_t>(host_.cores, cores)),
@@ -89,7 +89,7 @@ Claim Staffing::claim() const {
   return claim;
 }
 
-void Staffing::set_room(std::uint64_t bytes, std::optional<int> ports) {
+void JobPlacer::set_room(std::uint64_t bytes, std::optional<int> ports) {
   if (loaded_)
     loaded_->budget.bytes =
         std::min({bytes, survey_.memory_bytes(), config_.memory_limit.value_or(bytes)});
@@ -97,7 +97,7 @@ void Staffing::set_room(std::uint64_t bytes, std::optional<int> ports) {
 }
 
 /// Its node takes whichever GPU is the freest when it starts.
-void Staffing::place_prediction() {
+void JobPlacer::place_prediction() {
   const std::uint64_t gpu_bytes = survey_.prediction_gpu_bytes();
   if (gpu_bytes > 0) gpus_with_room(host_.gpus, gpu_bytes);
   settled_ = with_defaults(given_);
@@ -105,24 +105,25 @@ void Staffing::place_prediction() {
   if (!settled_.has_threads()) settled_.set_threads(host_.cores);
 }
 
-void Staffing::place_job() {
+void JobPlacer::place_job() {
   if (given_.has_prediction()) {
     place_prediction();
     return;
   }
-  const auto bare = [&](const Placement& placement) { return strain(settle(placement, false)); };
-  placement_ = place(wishes_, config_, dataset_, host_, bare, times_);
+  const auto bare = [&](const Placement& placement) { return pressure(settle(placement, false)); };
+  placement_ = place(constraints_, config_, dataset_, host_, bare, times_);
   // Every host must have as many trainers as the others, so none may choose by its own timing.
   if (config_.hosts > 1) {
     placement_.provisional = false;
     placement_.trial_sampler = kCpu;
   }
   // Spare slots are had only where they cost nothing.
-  const Strain with_spares = strain(settle(placement_, true));
-  settled_ = settle(placement_, with_spares == bare(placement_) && with_spares != Strain::kNoRoom);
+  const MemoryPressure with_spares = pressure(settle(placement_, true));
+  settled_ =
+      settle(placement_, with_spares == bare(placement_) && with_spares != MemoryPressure::kNoRoom);
 }
 
-v1::Order Staffing::order() const {
+v1::Order JobPlacer::order() const {
   v1::Order order;
   order.set_job_id(job_id_);
   *order.mutable_spec() = settled_;
@@ -134,7 +135,7 @@ v1::Order Staffing::order() const {
   return order;
 }
 
-void Staffing::on_plan(const v1::Plan& plan) {
+void JobPlacer::on_plan(const v1::Plan& plan) {
   MemoryPlan& loaded = loaded_.emplace();
   loaded.feature_type = from_message(plan.feature_dtype());
   loaded.features_mapped = plan.features_mapped();
@@ -145,7 +146,7 @@ void Staffing::on_plan(const v1::Plan& plan) {
   loaded.budget = {plan.available_bytes(), "left for it on its node"};
 }
 
-void Staffing::reconsider(const v1::Reconsider& news) {
+void JobPlacer::reconsider(const v1::Reconsider& news) {
   host_.gpus = from_message(news.gpus());
   if (news.has_timings()) {
     const auto positive = [](double seconds) { return std::max(seconds, 1e-6); };
@@ -156,7 +157,7 @@ void Staffing::reconsider(const v1::Reconsider& news) {
   place_job();
 }
 
-std::optional<v1::SamplerSet> Staffing::on_progress(const v1::Progress& progress) {
+std::optional<v1::SamplerSet> JobPlacer::on_progress(const v1::Progress& progress) {
   if (!placement_.max_samplers) return std::nullopt;
   std::vector<Device>& samplers = placement_.samplers;
   const std::optional<Rebalancer::Advice> advice = rebalancer_.observe(
@@ -170,9 +171,9 @@ std::optional<v1::SamplerSet> Staffing::on_progress(const v1::Progress& progress
   v1::SamplerSet set;
   set.set_job_id(job_id_);
   if (advice->change > 0) {
-    const auto strain_of = [&](const Placement& grown) { return strain(in_this_queue(grown)); };
-    const std::optional<Device> device =
-        place_another_sampler(wishes_, config_, dataset_, host_, strain_of, times_, placement_);
+    const auto pressure_of = [&](const Placement& grown) { return pressure(in_this_queue(grown)); };
+    const std::optional<Device> device = place_another_sampler(
+        constraints_, config_, dataset_, host_, pressure_of, times_, placement_);
     if (!device) return std::nullopt;
     samplers.push_back(*device);
     set.set_reason(fmt::format("one more on {}, as the trainers waited {:.0f}% of the time",

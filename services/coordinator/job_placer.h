@@ -12,10 +12,10 @@
 namespace millrace {
 
 /// Decides one job's workers and their devices, from its submission to its end.
-class Staffing {
+class JobPlacer {
  public:
   /// Places the job on the host that `survey` describes. Throws the reason if it cannot.
-  Staffing(std::string job_id, v1::JobSpec given, int cores, const v1::Survey& survey);
+  JobPlacer(std::string job_id, v1::JobSpec given, int cores, const v1::Survey& survey);
 
   /// The job as it is placed now, with its spec settled.
   v1::Order order() const;
@@ -42,11 +42,11 @@ class Staffing {
   v1::JobSpec settle(const Placement& placement, bool spare_slots) const;
   MemoryPlan plan(const v1::JobSpec& settled) const;
   v1::JobSpec in_this_queue(const Placement& placement) const;
-  Strain strain(const v1::JobSpec& settled) const;
+  MemoryPressure pressure(const v1::JobSpec& settled) const;
 
   std::string job_id_;
   v1::JobSpec given_;
-  Wishes wishes_;
+  PlacementConstraints constraints_;
   JobConfig config_;  ///< Without its workers.
   v1::Survey survey_;
   DatasetShape dataset_;

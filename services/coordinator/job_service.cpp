@@ -164,12 +164,12 @@ grpc::Status JobService::ListLogEntries(grpc::ServerContext* context,
     std::uint64_t sequence = tokens.number(request->page_token(), 0);
     const v1::WatchJobResponse history =
         jobs_->history(request->job_id(), sequence, page_size(request->page_size(), kLargestPage));
-    EventTeller teller;
+    EventFormatter formatter;
     for (const v1::JobEvent& event : history.events()) {
       v1::LogEntry& entry = *response->add_log_entries();
       entry.set_sequence(sequence = event.sequence());
       *entry.mutable_log_time() = event.event_time();
-      entry.set_text(absl::StripSuffix(teller.tell(event, history.job()), "\n"));
+      entry.set_text(absl::StripSuffix(formatter.format(event, history.job()), "\n"));
     }
     if (sequence < history.job().last_sequence())
       response->set_next_page_token(tokens.make(std::to_string(sequence)));

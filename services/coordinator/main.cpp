@@ -96,27 +96,27 @@ int run(int argc, char** argv) {
     stop.notify_all();
   });
   const Path job_folders = state.empty() ? state : state / kJobFolders;
-  Curves curves(job_folders);
+  TensorBoardWriter curves(job_folders);
   JobMetrics job_metrics{std::chrono::seconds(flags.metrics_linger)};
   JobTable jobs(state.empty() ? state : state / kJobDatabase, policy.most_queued,
                 {&curves, &job_metrics});
   const Artifacts artifacts(job_folders);
-  Roster roster;
+  NodeRegistry registry;
   std::atomic<bool> serving = false;
   const auto collect = [&](Scrape& scrape) {
     count_jobs(jobs, scrape);
     job_metrics.collect(scrape);
-    roster.collect(scrape);
+    registry.collect(scrape);
   };
   const auto targets = [&](const std::string& host) {
-    return Page{roster.targets(asked_address(host), job_metrics.workers()), "application/json"};
+    return Page{registry.targets(asked_address(host), job_metrics.workers()), "application/json"};
   };
   const auto ready = [&](const std::string& /*host*/) {
     return readiness(serving, "the coordinator is starting or stopping");
   };
   const MetricsServer metrics("coordinator", metrics_listen, {}, collect,
                               {{"/targets", targets}, {"/readyz", ready}});
-  Cluster cluster(policy, jobs, artifacts, roster, metrics.process());
+  Cluster cluster(policy, jobs, artifacts, registry, metrics.process());
   const Scheduler scheduler(cluster, jobs);
 
   // The node that `millrace serve` starts has a door of its own, so that it needs no certificate.
@@ -131,7 +131,7 @@ int run(int argc, char** argv) {
   JobService job_service(cluster, jobs, artifacts, listen.token);
   NodeService node_service(cluster, jobs, artifacts, listen.token);
   const RpcServer server(listen, {&job_service, &node_service});
-  std::optional<MadeToken> made;
+  std::optional<GeneratedToken> made;
   if (makes_token)
     spdlog::info("the token is in {}",
                  made.emplace(server.address(), listen.token).file().native());

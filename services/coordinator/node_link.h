@@ -43,8 +43,8 @@ class NodeLink {
   v1::Plan plan(const v1::Order& order);
 
   void on_answer(const v1::JoinRequest::Answer& answer);
-  void on_leaving() { leaving_ = said_farewell_ = true; }
-  bool said_farewell() const { return said_farewell_; }
+  void on_leaving() { leaving_ = left_cleanly_ = true; }
+  bool left_cleanly() const { return left_cleanly_; }
 
   /// Has the stream ended, whether or not the node is there to hear it.
   void drop();
@@ -64,7 +64,7 @@ class NodeLink {
   SendQueue<v1::JoinResponse> outbox_;
   std::chrono::system_clock::time_point join_time_ = std::chrono::system_clock::now();
   std::atomic<bool> leaving_ = false;
-  std::atomic<bool> said_farewell_ = false;
+  std::atomic<bool> left_cleanly_ = false;
   std::atomic<bool> silent_ = false;
   std::mutex mutex_;
   Clock::duration patience_;

@@ -28,8 +28,8 @@ std::optional<Address> reach(Address listen, const Address& peer, const Address&
 
 }  // namespace
 
-void Roster::on_join(const std::string& node, const v1::JoinRequest::Hello& hello,
-                     const std::string& peer) {
+void NodeRegistry::on_join(const std::string& node, const v1::JoinRequest::Hello& hello,
+                           const std::string& peer) {
   // As in "ipv6:%5B::1%5D:4711".
   const Address from = split_address(
       absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", "["}, {"%5D", "]"}}));
@@ -44,7 +44,7 @@ void Roster::on_join(const std::string& node, const v1::JoinRequest::Hello& hell
   lost_.erase(node);
 }
 
-void Roster::on_leave(const std::string& node, bool lost) {
+void NodeRegistry::on_leave(const std::string& node, bool lost) {
   constexpr std::size_t kMostLost = 256;
   const std::scoped_lock lock(mutex_);
   const Present gone = present_.extract(node).mapped();
@@ -56,7 +56,7 @@ void Roster::on_leave(const std::string& node, bool lost) {
     lost_.erase(std::ranges::min_element(lost_, {}, [](const auto& each) { return each.second; }));
 }
 
-void Roster::collect(Scrape& scrape) {
+void NodeRegistry::collect(Scrape& scrape) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(lost_, [](const auto& entry) { return entry.second < Clock::now(); });
   const auto show = [&](const std::string& node, bool up) {
@@ -67,7 +67,8 @@ void Roster::collect(Scrape& scrape) {
   for (const auto& [node, until] : lost_) show(node, false);
 }
 
-std::string Roster::targets(const Address& asked, const std::vector<v1::Process>& workers) const {
+std::string NodeRegistry::targets(const Address& asked,
+                                  const std::vector<v1::Process>& workers) const {
   using Json = nlohmann::json;
   Json groups = Json::array();
   const auto add = [&](const Address& address, const MetricLabels& labels) {

@@ -13,7 +13,7 @@ namespace millrace {
 
 /// The nodes as Prometheus should see them: where to scrape those that are there, and which were
 /// lost. Any thread may call it.
-class Roster {
+class NodeRegistry {
  public:
   /// `peer` is gRPC's name for the other end of the node's stream.
   void on_join(const std::string& node, const v1::JoinRequest::Hello& hello,

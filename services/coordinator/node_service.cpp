@@ -37,16 +37,16 @@ grpc::Status NodeService::Join(
   });
 }
 
-grpc::Status NodeService::Deliver(grpc::ServerContext* context,
-                                  grpc::ServerReader<v1::DeliverRequest>* stream,
-                                  v1::DeliverResponse* /*response*/) {
+grpc::Status NodeService::Upload(grpc::ServerContext* context,
+                                 grpc::ServerReader<v1::UploadRequest>* stream,
+                                 v1::UploadResponse* /*response*/) {
   return serve_call(*context, token_, [&] {
-    v1::DeliverRequest head;
+    v1::UploadRequest head;
     if (!stream->Read(&head)) fail(Kind::kInvalid, "the delivery is empty.");
     const v1::Job job = job_of(head);
     const std::string& name = head.artifact().name();
     artifacts_->store(job.id(), name, [&](const OutputFile& file) {
-      if (std::cmp_not_equal(receive_chunks<v1::DeliverRequest>(*stream, file),
+      if (std::cmp_not_equal(receive_chunks<v1::UploadRequest>(*stream, file),
                              head.artifact().size_bytes()))
         fail(Kind::kTimeout, "{} was cut short on its way.", name);
       file.sync();
@@ -59,7 +59,7 @@ grpc::Status NodeService::Deliver(grpc::ServerContext* context,
   });
 }
 
-v1::Job NodeService::job_of(const v1::DeliverRequest& head) const {
+v1::Job NodeService::job_of(const v1::UploadRequest& head) const {
   v1::Job job = jobs_->get(head.job_id());
   // A job that is queued again can still use the work of the attempt that was cut short.
   const bool wanted =

@@ -15,8 +15,8 @@ class NodeService final : public v1::NodeService::Service {
 
   grpc::Status Join(grpc::ServerContext* context,
                     grpc::ServerReaderWriter<v1::JoinResponse, v1::JoinRequest>* stream) override;
-  grpc::Status Deliver(grpc::ServerContext* context, grpc::ServerReader<v1::DeliverRequest>* stream,
-                       v1::DeliverResponse* response) override;
+  grpc::Status Upload(grpc::ServerContext* context, grpc::ServerReader<v1::UploadRequest>* stream,
+                      v1::UploadResponse* response) override;
   grpc::Status Fetch(grpc::ServerContext* context, const v1::FetchRequest* request,
                      grpc::ServerWriter<v1::FetchResponse>* stream) override;
   grpc::Status GetModelCard(grpc::ServerContext* context, const v1::GetModelCardRequest* request,
@@ -24,7 +24,7 @@ class NodeService final : public v1::NodeService::Service {
 
  private:
   /// Refuses the file unless it is of the job's latest attempt.
-  v1::Job job_of(const v1::DeliverRequest& head) const;
+  v1::Job job_of(const v1::UploadRequest& head) const;
 
   Cluster* cluster_;
   const JobTable* jobs_;

@@ -147,7 +147,7 @@ class Pass {
       try {
         const bool busy = !cluster_->ledger_of(*node).job_ids().empty();
         const v1::Survey survey = node->survey(spec);
-        staff_alone(cluster_->policy(), id, spec, *node, survey);
+        place_alone(cluster_->policy(), id, spec, *node, survey);
         candidates.push_back(
             {{node, survey},
              busy,
@@ -173,13 +173,13 @@ class Pass {
       }
       chosen.push_back(candidate.node);
       if (std::ssize(chosen) < hosts) continue;
-      std::vector<Post> team;
+      std::vector<HostPlacement> placements;
       try {
-        team = staff_team(id, spec, chosen);
+        placements = place_on_nodes(id, spec, chosen);
       } catch (const Error& error) {
         return "nodes that can all have the same trainers: " + first_line(error);
       }
-      return cluster_->start(id, std::move(team));
+      return cluster_->start(id, std::move(placements));
     }
     return reason;
   }
@@ -187,7 +187,8 @@ class Pass {
   std::optional<std::string> lacking(const std::string& id, const v1::JobSpec& spec,
                                      const SurveyedNode& node) const {
     try {
-      return cluster_->lacking({node, Staffing(id, spec, node.link->hello().cores(), node.survey)});
+      return cluster_->lacking(
+          {node, JobPlacer(id, spec, node.link->hello().cores(), node.survey)});
     } catch (const Error& error) {
       // It fits the node with idle GPUs, so they are what it lacks.
       const auto& gpus = node.survey.gpus().gpus();

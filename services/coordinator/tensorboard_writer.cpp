@@ -9,10 +9,10 @@
 namespace millrace {
 namespace {
 
-EventFile::Points points_of(const google::protobuf::Map<std::string, double>& measures,
+EventFile::Points points_of(const google::protobuf::Map<std::string, double>& metrics,
                             std::string_view split) {
   EventFile::Points points;
-  for (const auto& [name, value] : measures) points[fmt::format("{}/{}", name, split)] = value;
+  for (const auto& [name, value] : metrics) points[fmt::format("{}/{}", name, split)] = value;
   return points;
 }
 
@@ -26,7 +26,7 @@ EventFile::Points points_of(const v1::Epoch& epoch) {
 
 }  // namespace
 
-void Curves::on_event(const v1::Job& job, const v1::JobEvent& event) {
+void TensorBoardWriter::on_event(const v1::Job& job, const v1::JobEvent& event) {
   const std::scoped_lock lock(mutex_);
   if (event.has_loaded())
     runs_[job.id()] = {root_.empty() ? Path(job.spec().out_dir()) : root_ / job.id()};
@@ -52,7 +52,7 @@ void Curves::on_event(const v1::Job& job, const v1::JobEvent& event) {
   }
 }
 
-void Curves::on_progress(const std::string& id, const v1::Progress& progress) {
+void TensorBoardWriter::on_progress(const std::string& id, const v1::Progress& progress) {
   constexpr double kSecondsBetweenPoints = 1;
   const std::scoped_lock lock(mutex_);
   const auto entry = runs_.find(id);
@@ -71,7 +71,8 @@ void Curves::on_progress(const std::string& id, const v1::Progress& progress) {
        {"speed/edges_per_second", edges / seconds}});
 }
 
-void Curves::add(Runs::iterator entry, std::uint64_t step, const EventFile::Points& points) {
+void TensorBoardWriter::add(Runs::iterator entry, std::uint64_t step,
+                            const EventFile::Points& points) {
   Run& run = entry->second;
   try {
     if (!run.file) {

@@ -13,10 +13,10 @@ namespace millrace {
 
 /// Writes each running job's curves for TensorBoard, in a new file for each attempt. The
 /// coordinator does, and not a node, so that a server's can be followed where they will stay.
-class Curves : public JobObserver {
+class TensorBoardWriter : public JobObserver {
  public:
   /// Each job has a folder in `root`. If that is empty, they go to the job's `out_dir`.
-  explicit Curves(Path root) : root_(std::move(root)) {}
+  explicit TensorBoardWriter(Path root) : root_(std::move(root)) {}
 
   void on_event(const v1::Job& job, const v1::JobEvent& event) override;
   void on_progress(const std::string& id, const v1::Progress& progress) override;

@@ -5,12 +5,12 @@
 
 namespace millrace {
 
-void Delivery::abandon() {
+void ArtifactUploader::abandon() {
   abandoned_ = true;
   copying_.request_stop();
 }
 
-void Delivery::on_failure(const Error& error) {
+void ArtifactUploader::on_failure(const Error& error) {
   constexpr int kMostTries = 6;
   failure_ = error;
   const bool lacks_room = error.kind() == Kind::kNoRoom;
@@ -22,7 +22,7 @@ void Delivery::on_failure(const Error& error) {
     warn_("the job's files wait on its node until the coordinator has room for them.");
 }
 
-bool Delivery::poll() {
+bool ArtifactUploader::poll() {
   if (copying_.ready()) {
     failure_.reset();
     try {
@@ -46,7 +46,7 @@ bool Delivery::poll() {
   return false;
 }
 
-std::optional<Error> Delivery::copy(bool with_results, const std::stop_token& stop) {
+std::optional<Error> ArtifactUploader::copy(bool with_results, const std::stop_token& stop) {
   std::optional<Error> refusal;
   if (const std::vector<std::uint64_t> steps = list_checkpoints(folder_); !steps.empty()) {
     const Path newest = folder_ / checkpoint_name(steps.front());
@@ -63,7 +63,7 @@ std::optional<Error> Delivery::copy(bool with_results, const std::stop_token& st
   return refusal;
 }
 
-void Delivery::send_if_new(const Path& path, const std::stop_token& stop) {
+void ArtifactUploader::send_if_new(const Path& path, const std::stop_token& stop) {
   const InputFile file(path);
   const std::string stamp = path.filename().native() + file.stamp();
   if (sent_[path.extension()] == stamp) return;
@@ -71,7 +71,7 @@ void Delivery::send_if_new(const Path& path, const std::stop_token& stop) {
   sent_[path.extension()] = stamp;
 }
 
-void Delivery::finish(bool may_go_on) const {
+void ArtifactUploader::finish(bool may_go_on) const {
   if (abandoned_ || (failure_ && supersedes(*failure_)))
     fail(Kind::kCancelled, "the coordinator did not take the job's files.");
   if (!failure_ && refused_ && may_go_on) {

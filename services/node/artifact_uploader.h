@@ -16,13 +16,14 @@ namespace millrace {
 
 /// Copies what is new in a job's working folder to the coordinator in the background, so that it
 /// outlasts this node. Only the node's main thread may call it.
-class Delivery {
+class ArtifactUploader {
  public:
   using Send = std::function<void(const InputFile& file, const std::stop_token& stop)>;
 
   /// `results` are the job's files besides its checkpoints, in the order to send them. `warn` hears
   /// of a checkpoint that could not be stored, which fails no job.
-  Delivery(Path folder, std::vector<Path> results, Send send, Warn warn, std::function<void()> wake)
+  ArtifactUploader(Path folder, std::vector<Path> results, Send send, Warn warn,
+                   std::function<void()> wake)
       : folder_(std::move(folder)),
         results_(std::move(results)),
         send_(std::move(send)),
@@ -74,7 +75,7 @@ class Delivery {
   Deadline next_try_;
   std::optional<Error> failure_;
   std::map<std::string, std::string> sent_;  ///< Stamps by extension, for the errand alone.
-  Errand<std::optional<Error>> copying_;
+  BackgroundTask<std::optional<Error>> copying_;
 };
 
 }  // namespace millrace

@@ -10,7 +10,7 @@ namespace millrace {
 /// Slow work on a thread of its own, for a main thread that must not wait. Destroying it stops the
 /// work and waits for that.
 template <class Result>
-class Errand {
+class BackgroundTask {
  public:
   /// The last result must have been taken. `wake` is called, on that thread, once this one is
   /// ready.

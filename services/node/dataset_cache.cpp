@@ -4,8 +4,8 @@
 
 namespace millrace {
 
-DatasetArrays Shelf::take(const std::string& name, const std::string& identity,
-                          const std::map<Piece, std::string>& pieces) {
+DatasetArrays DatasetCache::take(const std::string& name, const std::string& identity,
+                                 const std::map<Piece, std::string>& pieces) {
   const std::scoped_lock lock(mutex_);
   for (Entry& entry : entries_) {
     if (entry.name == name) entry.stale = entry.identity != identity;
@@ -27,7 +27,7 @@ DatasetArrays Shelf::take(const std::string& name, const std::string& identity,
   return arrays;
 }
 
-void Shelf::trim(std::uint64_t bytes) {
+void DatasetCache::trim(std::uint64_t bytes) {
   // Each holds a descriptor. This is enough for 32 datasets.
   constexpr int kMostUnused = 160;
   std::list<Entry> freed;  // That can take seconds, so it happens once the lock is released.
@@ -43,7 +43,7 @@ void Shelf::trim(std::uint64_t bytes) {
   }
 }
 
-Shelf::Contents Shelf::contents() const {
+DatasetCache::Contents DatasetCache::contents() const {
   const std::scoped_lock lock(mutex_);
   Contents contents;
   for (const Entry& entry : entries_) {

@@ -17,7 +17,7 @@ using PieceBytes = std::array<std::uint64_t, kPieceNames.size()>;
 
 /// The arrays of the datasets that this node has loaded. Jobs share them, and they stay for the
 /// next job until their memory is needed. Any thread may call it.
-class Shelf {
+class DatasetCache {
  public:
   /// The arrays for these `dataset_pieces`, loaded or not, which stay while they are held.
   /// `identity` is `identity_of` it: the arrays of files that have changed are not used again.

@@ -116,7 +116,7 @@ class Rules {
   void selection() {
     if (!validates() || shape_.task != Task::kClassification || shape_.classes != 2) return;
     v1::JobSpec rule;
-    rule.set_select_metric(kMeasureNames[kRocAuc]);
+    rule.set_select_metric(kMetricNames[kRocAuc]);
     take(rule);
   }
 

@@ -10,19 +10,19 @@ std::unique_ptr<v1::NodeService::Stub> FileStore::connect(grpc::ClientContext& c
   return v1::NodeService::NewStub(open_channel(coordinator_));
 }
 
-void FileStore::deliver(const std::string& job_id, std::uint64_t attempt, const InputFile& file,
-                        const std::stop_token& stop) const {
+void FileStore::upload(const std::string& job_id, std::uint64_t attempt, const InputFile& file,
+                       const std::stop_token& stop) const {
   grpc::ClientContext call;
   const auto stub = connect(call);
   const std::stop_callback cancel(stop, [&] { call.TryCancel(); });
-  v1::DeliverResponse response;
-  const auto stream = stub->Deliver(&call, &response);
-  v1::DeliverRequest head;
+  v1::UploadResponse response;
+  const auto stream = stub->Upload(&call, &response);
+  v1::UploadRequest head;
   head.set_job_id(job_id);
   head.set_attempt(attempt);
   head.mutable_artifact()->set_name(file.path().filename().native());
   head.mutable_artifact()->set_size_bytes(static_cast<std::int64_t>(file.size()));
-  if (stream->Write(head) && send_chunks<v1::DeliverRequest>(file, *stream)) stream->WritesDone();
+  if (stream->Write(head) && send_chunks<v1::UploadRequest>(file, *stream)) stream->WritesDone();
   check_status(stream->Finish());
 }
 

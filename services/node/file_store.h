@@ -28,8 +28,8 @@ class FileStore {
 
   /// Returns once the coordinator has the file on its disk. Throws Error{Kind::kNotNow} if the job
   /// has ended or has a later attempt.
-  void deliver(const std::string& job_id, std::uint64_t attempt, const InputFile& file,
-               const std::stop_token& stop) const;
+  void upload(const std::string& job_id, std::uint64_t attempt, const InputFile& file,
+              const std::stop_token& stop) const;
 
   /// Puts the job's file of this name in `folder`, whole or not at all.
   void fetch(const std::string& job_id, const std::string& name, const Path& folder,

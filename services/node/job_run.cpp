@@ -14,13 +14,13 @@ constexpr std::chrono::milliseconds kReportPeriod{100};
 
 }  // namespace
 
-JobRun::JobRun(const v1::Order& order, NodeFacilities node)
+JobRun::JobRun(const v1::Order& order, NodeContext node)
     : order_(order),
       node_(std::move(node)),
-      crew_(
+      workers_(
           node_.hub, node_.hub_token, *node_.ports,
-          node_.site.is_private ? Crew::OnOutput()
-                                : [this](const std::string& line) { on_output(line); }) {
+          node_.settings.is_private ? WorkerGroup::OnOutput()
+                                    : [this](const std::string& line) { on_output(line); }) {
   job_.set_id(order.job_id());
   job_.set_state(v1::JOB_STATE_LOADING);
   job_.set_restarts(order.restarts());
@@ -29,18 +29,18 @@ JobRun::JobRun(const v1::Order& order, NodeFacilities node)
 
 /// The result is on disk, and the coordinator's, before anyone hears that the job has ended.
 void JobRun::poll() {
-  if (!delivering_ && work()) {
+  if (!uploading_ && work()) {
     guarded([&] {
       update_progress();
       v1::Job ended = job_;
       apply_event(ending(), ended);
-      wind_up(ended);
+      write_results(ended);
     });
-    delivering_ = true;
+    uploading_ = true;
     leases_.keep_only({});
   }
-  const bool delivered = !delivery_ || delivery_->poll();
-  if (delivering_ && delivered) {
+  const bool delivered = !uploader_ || uploader_->poll();
+  if (uploading_ && delivered) {
     finish();
   } else if (Clock::now() >= next_report_) {
     next_report_ = Clock::now() + kReportPeriod;
@@ -50,17 +50,17 @@ void JobRun::poll() {
 }
 
 void JobRun::update_progress() {
-  look();
-  const bool waits = delivering_ && delivery_ && delivery_->is_waiting();
+  poll_workers();
+  const bool waits = uploading_ && uploader_ && uploader_->is_waiting();
   job_.mutable_progress()->set_waiting_for(waits ? "the coordinator to take its files" : "");
   job_.mutable_progress()->set_seconds(age_.seconds());
 }
 
 void JobRun::stop(const Error& reason) {
-  if (delivery_) delivery_->stop_retrying();
-  if (stop_reason_ || delivering_) return;
+  if (uploader_) uploader_->stop_retrying();
+  if (stop_reason_ || uploading_) return;
   stop_reason_ = reason;
-  break_off(reason);
+  abort_work(reason);
   node_.wake();
 }
 
@@ -69,14 +69,14 @@ void JobRun::on_coordinator(const v1::JoinResponse& message) {
   if (message.has_stop()) {
     stop(message.stop().has_failure() ? from_message(message.stop().failure())
                                       : Error(Kind::kCancelled, "cancelled"));
-  } else if (!delivering_) {
-    guarded([&] { obey(message); });
+  } else if (!uploading_) {
+    guarded([&] { handle_order(message); });
   }
 }
 
 void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
                        const std::shared_ptr<WorkerOutbox>& outbox) {
-  CrewMember* const worker = crew_.find(pid, outbox);
+  WorkerProcess* const worker = workers_.find(pid, outbox);
   if (!worker) return;
   guarded([&] {
     if (message.has_hello()) {
@@ -87,28 +87,28 @@ void JobRun::on_worker(pid_t pid, const v1::AttachRequest& message,
     } else if (message.event().has_warning()) {
       warn(message.event().warning());
     } else {
-      hear(*worker, message);
+      on_report(*worker, message);
     }
   });
 }
 
-void JobRun::assign(const CrewMember& worker) const {
+void JobRun::assign(const WorkerProcess& worker) const {
   v1::AttachResponse response;
   v1::Assignment& assignment = *response.mutable_assignment();
   assignment.set_job_id(job_.id());
   *assignment.mutable_spec() = job_.spec();
   assignment.set_metrics_listen(Address{node_.metrics_host, worker.port ? *worker.port : 0}.text());
-  assignment.set_rank(worker.seat.rank);
-  assignment.set_device(name_of(worker.seat.device));
-  if (stop_reason_ || !complete(assignment, worker)) response.set_stop(true);
+  assignment.set_rank(worker.placement.rank);
+  assignment.set_device(name_of(worker.placement.device));
+  if (stop_reason_ || !fill_assignment(assignment, worker)) response.set_stop(true);
   worker.outbox->send(response);
 }
 
-void JobRun::deliver_from(const Path& folder, std::vector<Path> results) {
-  delivery_.emplace(
+void JobRun::upload_from(const Path& folder, std::vector<Path> results) {
+  uploader_.emplace(
       folder, std::move(results),
       [this](const InputFile& file, const std::stop_token& stop) {
-        node_.files->deliver(order_.job_id(), order_.attempt(), file, stop);
+        node_.files->upload(order_.job_id(), order_.attempt(), file, stop);
       },
       [this](const std::string& warning) { warn(warning); }, node_.wake);
 }
@@ -128,10 +128,10 @@ void JobRun::report_loaded() {
   report(event);
 }
 
-void JobRun::report_setback(const v1::Setback& setback) {
+void JobRun::report_fault(const v1::Fault& fault) {
   job_.set_restarts(job_.restarts() + 1);
   v1::JoinRequest::Report news;
-  *news.mutable_setback() = setback;
+  *news.mutable_fault() = fault;
   send(news);
 }
 
@@ -147,14 +147,14 @@ void JobRun::on_output(const std::string& line) {
 }
 
 void JobRun::on_coordinator_lost() {
-  if (delivery_) delivery_->abandon();
-  stop(
-      {node_.site.is_private ? Kind::kFailed : Kind::kCancelled, "the node lost its coordinator."});
+  if (uploader_) uploader_->abandon();
+  stop({node_.settings.is_private ? Kind::kFailed : Kind::kCancelled,
+        "the node lost its coordinator."});
 }
 
 void JobRun::warn(const std::string& warning) {
   v1::JobEvent event;
-  event.set_warning(plain_text(in_users_terms(warning), 4 * kKiB));
+  event.set_warning(plain_text(with_user_paths(warning), 4 * kKiB));
   // Every worker may meet the same trouble, and again after each restart.
   if (std::ranges::count(job_.warnings(), event.warning()) == 0) report(event);
 }
@@ -177,13 +177,13 @@ void JobRun::send(v1::JoinRequest::Report news) {
 v1::JobEvent JobRun::ending() const {
   v1::JobEvent success;
   success.mutable_ended()->set_state(v1::JOB_STATE_SUCCEEDED);
-  return stop_reason_ ? ending_with({stop_reason_->kind(), in_users_terms(stop_reason_->what())})
+  return stop_reason_ ? ending_with({stop_reason_->kind(), with_user_paths(stop_reason_->what())})
                       : success;
 }
 
 void JobRun::finish() {
   try {
-    if (delivery_) delivery_->finish(/*may_go_on=*/stop_reason_.has_value());
+    if (uploader_) uploader_->finish(/*may_go_on=*/stop_reason_.has_value());
   } catch (...) {
     // The first error stands, and a cancellation is none.
     if (!stop_reason_ || stop_reason_->kind() == Kind::kCancelled) stop_reason_ = current_error();

@@ -19,14 +19,14 @@
 namespace millrace {
 
 /// What a job needs of its node.
-struct NodeFacilities {
-  Site site;
+struct NodeContext {
+  NodeSettings settings;
   v1::Process process;
   Address hub;
   std::string hub_token;
   std::string metrics_host;
   PortPool* ports = nullptr;
-  Shelf* shelf = nullptr;
+  DatasetCache* dataset_cache = nullptr;
   const FileStore* files = nullptr;
   std::shared_ptr<CoordinatorLink> coordinator;
   std::function<void()> wake;  ///< Has `poll` called soon. Safe from any thread.
@@ -39,7 +39,7 @@ struct NodeFacilities {
 /// call it, because workers die with the thread that forked them.
 class JobRun {
  public:
-  JobRun(const v1::Order& order, NodeFacilities node);
+  JobRun(const v1::Order& order, NodeContext node);
   JobRun(const JobRun&) = delete;
   JobRun& operator=(const JobRun&) = delete;
   virtual ~JobRun() = default;
@@ -61,7 +61,7 @@ class JobRun {
                  const std::shared_ptr<WorkerOutbox>& outbox);
 
   const v1::Job& job() const { return job_; }
-  std::vector<Device> devices() const { return crew_.devices(); }
+  std::vector<Device> devices() const { return workers_.devices(); }
 
   /// The size of each shared segment that is this job's alone.
   virtual PieceBytes own_bytes() const { return {}; }
@@ -73,10 +73,10 @@ class JobRun {
   virtual std::uint64_t bytes_to_come() const = 0;
 
  protected:
-  void deliver_from(const Path& folder, std::vector<Path> results);
+  void upload_from(const Path& folder, std::vector<Path> results);
   void report_plan(const v1::Plan& plan);
   void report_loaded();
-  void report_setback(const v1::Setback& setback);
+  void report_fault(const v1::Fault& fault);
   void warn(const std::string& warning);
   void report(const v1::JobEvent& event);
   void send(v1::JoinRequest::Report news = {});
@@ -86,9 +86,9 @@ class JobRun {
 
   /// An errand's result. A coordinator that could not be reached is not the job's fault.
   template <class Result>
-  static Result take_fetched(Errand<Result>& errand) {
+  static Result take_fetched(BackgroundTask<Result>& task) {
     try {
-      return errand.take();
+      return task.take();
     } catch (const Error& error) {
       throw supersedes(error) ? Error(Kind::kCancelled, error.what()) : error;
     }
@@ -97,10 +97,10 @@ class JobRun {
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   v1::Order order_;  ///< The first.
   v1::Job job_;
-  NodeFacilities node_;
+  NodeContext node_;
   GpuLeases leases_;
-  std::optional<Delivery> delivery_;
-  Crew crew_;
+  std::optional<ArtifactUploader> uploader_;
+  WorkerGroup workers_;
   std::optional<Error> stop_reason_;
   bool stuck_ = false;  ///< Every worker waits for another.
                         // NOLINTEND(*-non-private-member-variables-in-classes)
@@ -109,30 +109,30 @@ class JobRun {
   /// Takes the next steps. Returns whether the work is over, with no worker or errand left.
   virtual bool work() = 0;
   /// Ends the workers and the errands, once there is a reason to stop.
-  virtual void break_off(const Error& reason) = 0;
+  virtual void abort_work(const Error& reason) = 0;
   /// Acts on what the coordinator says, other than to stop.
-  virtual void obey(const v1::JoinResponse& message) = 0;
+  virtual void handle_order(const v1::JoinResponse& message) = 0;
   /// Adds what a worker's role needs. Returns false if it is to stop instead.
-  virtual bool complete(v1::Assignment& assignment, const CrewMember& worker) const = 0;
+  virtual bool fill_assignment(v1::Assignment& assignment, const WorkerProcess& worker) const = 0;
   /// For any message but a hello, progress or a warning.
-  virtual void hear(CrewMember& worker, const v1::AttachRequest& message) = 0;
+  virtual void on_report(WorkerProcess& worker, const v1::AttachRequest& message) = 0;
   /// Called ten times a second, before the progress is sent.
-  virtual void look() = 0;
+  virtual void poll_workers() = 0;
   /// Writes the result, as the job will have `ended`, and has the files delivered.
-  virtual void wind_up(const v1::Job& ended) = 0;
+  virtual void write_results(const v1::Job& ended) = 0;
   /// A message, without the paths that only this run knows.
-  virtual std::string in_users_terms(const std::string& text) const = 0;
+  virtual std::string with_user_paths(const std::string& text) const = 0;
   /// Lets go of the working folder.
   virtual void close_folder() = 0;
 
-  void assign(const CrewMember& worker) const;
+  void assign(const WorkerProcess& worker) const;
   void on_output(const std::string& line);
   void update_progress();
   v1::JobEvent ending() const;
   void finish();
 
   Stopwatch age_;
-  bool delivering_ = false;
+  bool uploading_ = false;
   int output_lines_ = 0;
   Deadline next_report_;
 };

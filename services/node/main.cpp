@@ -69,14 +69,14 @@ int run(int argc, char** argv) {
   options.cores = flags.cores.value_or(available_cores());
   options.memory_limit = flags.memory_limit;
   options.on_joined = [&] { service.announce("joined"); };
-  Site& site = options.site;
-  site.is_private = service.is_private;
+  NodeSettings& settings = options.settings;
+  settings.is_private = service.is_private;
   if (!flags.worker_ports.empty())
-    site.worker_ports = parse_port_range(flags.worker_ports, "--worker-metrics-ports");
+    settings.worker_ports = parse_port_range(flags.worker_ports, "--worker-metrics-ports");
   if (!flags.collective_interface.empty()) check_interface(flags.collective_interface);
-  site.collective_interface = flags.collective_interface;
-  if (!data_root.empty()) site.data_root = data_root_from(data_root);
-  if (!site.is_private) site.state = state_folder_from(state);
+  settings.collective_interface = flags.collective_interface;
+  if (!data_root.empty()) settings.data_root = data_root_from(data_root);
+  if (!settings.is_private) settings.state = state_folder_from(state);
   return run_node(options);
 }
 

@@ -42,13 +42,13 @@ class Node {
  public:
   explicit Node(NodeOptions options)
       : options_(std::move(options)),
-        site_(options_.site),
+        settings_(options_.settings),
         files_(options_.coordinator),
         signals_(watched_signals(), [this](int signal) { on_signal(signal); }),
-        ports_(site_.worker_ports),
+        ports_(settings_.worker_ports),
         gauges_(options_.cores, options_.memory_limit),
         metrics_("node", options_.metrics_listen, {},
-                 [this](Scrape& scrape) { gauges_.collect(shelf_, scrape); },
+                 [this](Scrape& scrape) { gauges_.collect(dataset_cache_, scrape); },
                  {{"/readyz",
                    [this](const std::string& /*host*/) {
                      return readiness(joined_, "the node has no coordinator, or is stopping");
@@ -65,14 +65,14 @@ class Node {
     const std::jthread surveyor([this](const std::stop_token& stop) { keep_answering(stop); });
     spdlog::info("serving metrics on {}", metrics_.process().metrics_address());
     // The driver may take longer to start than the coordinator waits for an answer.
-    if (!site_.is_private && !list_gpus().gpus.empty()) gauges_.watch_gpus();
+    if (!settings_.is_private && !list_gpus().gpus.empty()) gauges_.watch_gpus();
     for (std::string last_trouble; !told_to_stop_;) {
       const grpc::Status status = serve();
       if (told_to_stop_) break;
       const std::string trouble =
           fmt::format("no coordinator at {}: {}", options_.coordinator.address.text(),
                       status.ok() ? "it hung up" : status.error_message());
-      if (site_.is_private) return exit_status(Kind::kFailed);
+      if (settings_.is_private) return exit_status(Kind::kFailed);
       const grpc::StatusCode code = status.error_code();
       const bool refused_before = std::exchange(refused_, code == grpc::UNAUTHENTICATED);
       if (refused_ && !refused_before && options_.coordinator.finds_token) {
@@ -114,8 +114,8 @@ class Node {
     hello.mutable_hello()->set_cores(options_.cores);
     hello.mutable_hello()->set_name(options_.name);
     hello.mutable_hello()->set_metrics_address(metrics_.process().metrics_address());
-    hello.mutable_hello()->set_data_root(options_.site.data_root.native());
-    hello.mutable_hello()->set_spans_hosts(!site_.collective_interface.empty());
+    hello.mutable_hello()->set_data_root(options_.settings.data_root.native());
+    hello.mutable_hello()->set_spans_hosts(!settings_.collective_interface.empty());
     link_->send(hello);
     while (!runs_.empty() || (!ending_ && !told_to_stop_)) {
       Deadline next = Clock::now() + std::chrono::hours(1);
@@ -131,15 +131,17 @@ class Node {
 
   /// It comes before joining, so that this node's jobs go on from their latest work.
   grpc::Status hand_in() {
-    if (site_.is_private) return {};
-    Errand<void> errand;
-    errand.start(
-        [this](const std::stop_token& stop) { hand_in_working_folders(site_.state, files_, stop); },
+    if (settings_.is_private) return {};
+    BackgroundTask<void> task;
+    task.start(
+        [this](const std::stop_token& stop) {
+          hand_in_working_folders(settings_.state, files_, stop);
+        },
         [this] { mailbox_.wake(); });
-    while (!errand.ready() && !told_to_stop_) mailbox_.run(Clock::now() + std::chrono::hours(1));
+    while (!task.ready() && !told_to_stop_) mailbox_.run(Clock::now() + std::chrono::hours(1));
     if (told_to_stop_) return grpc::Status::CANCELLED;
     try {
-      errand.take();
+      task.take();
       return {};
     } catch (const Error& error) {
       if (!supersedes(error)) throw;
@@ -180,41 +182,42 @@ class Node {
     } else if (message.has_start()) {
       start(message.start());
     } else if (const auto run = runs_.find(job_named_in(message)); run != runs_.end()) {
-      if (message.has_place()) shelf_.trim(message.place().spare_bytes());
-      if (message.has_samplers()) shelf_.trim(message.samplers().spare_bytes());
+      if (message.has_place()) dataset_cache_.trim(message.place().spare_bytes());
+      if (message.has_samplers()) dataset_cache_.trim(message.samplers().spare_bytes());
       run->second->on_coordinator(message);
     }
   }
 
   void on_welcome(const v1::JoinResponse::Welcome& welcome) {
     welcomed_ = true;
-    site_.stop_grace = std::chrono::seconds(welcome.stop_seconds());
-    if (!site_.is_private && options_.site.data_root.empty()) {
+    settings_.stop_grace = std::chrono::seconds(welcome.stop_seconds());
+    if (!settings_.is_private && options_.settings.data_root.empty()) {
       if (!entry_exists(welcome.data_root())) {
         fail(Kind::kInvalid,
              "the coordinator's data root, {}, is not on this host. Mount it, or give this node a "
              "--data-root.",
              welcome.data_root());
       }
-      site_.data_root = data_root_from(welcome.data_root());
+      settings_.data_root = data_root_from(welcome.data_root());
     }
-    spdlog::info("joined as {}, with the datasets in {}", welcome.name(), site_.data_root.native());
+    spdlog::info("joined as {}, with the datasets in {}", welcome.name(),
+                 settings_.data_root.native());
     joined_ = !told_to_stop_;
     options_.on_joined();
   }
 
   void start(const v1::Order& order) {
     spdlog::info("job {} is starting", order.job_id());
-    const NodeFacilities facilities{.site = site_,
-                                    .process = metrics_.process(),
-                                    .hub = hub_server_.address(),
-                                    .hub_token = hub_token_,
-                                    .metrics_host = options_.metrics_listen.host,
-                                    .ports = &ports_,
-                                    .shelf = &shelf_,
-                                    .files = &files_,
-                                    .coordinator = link_,
-                                    .wake = [this] { mailbox_.wake(); }};
+    const NodeContext facilities{.settings = settings_,
+                                 .process = metrics_.process(),
+                                 .hub = hub_server_.address(),
+                                 .hub_token = hub_token_,
+                                 .metrics_host = options_.metrics_listen.host,
+                                 .ports = &ports_,
+                                 .dataset_cache = &dataset_cache_,
+                                 .files = &files_,
+                                 .coordinator = link_,
+                                 .wake = [this] { mailbox_.wake(); }};
     std::unique_ptr<JobRun>& run = runs_[order.job_id()];
     if (order.spec().has_prediction()) {
       run = std::make_unique<PredictionRun>(order, facilities);
@@ -227,7 +230,7 @@ class Node {
 
   /// The memory for all jobs together can be measured only while none is taking any.
   void measure_memory(v1::Survey& survey) {
-    const Shelf::Contents loaded = shelf_.contents();
+    const DatasetCache::Contents loaded = dataset_cache_.contents();
     const MemoryBudget now = available_memory();
     if (runs_.empty() || now.bytes + loaded.bytes > capacity_.bytes)
       capacity_ = {now.bytes + loaded.bytes, now.source};
@@ -245,10 +248,10 @@ class Node {
   void ask_surveyor(const v1::JoinResponse& question) {
     v1::Survey survey;
     if (question.has_survey()) measure_memory(survey);
-    questions_.post([this, question, survey, site = site_, link = std::weak_ptr(link_)] {
+    questions_.post([this, question, survey, settings = settings_, link = std::weak_ptr(link_)] {
       v1::JoinRequest request;
       *request.mutable_answer() = answer(
-          question, survey, {site, &files_, options_.cores, [this] { gauges_.watch_gpus(); }});
+          question, survey, {settings, &files_, options_.cores, [this] { gauges_.watch_gpus(); }});
       mailbox_.post([link, request] {
         if (const auto same = link.lock()) same->send(request);
       });
@@ -262,17 +265,18 @@ class Node {
       next_look = Clock::now() + kMemoryWatchPeriod;
       // Other programs get the unused datasets' memory too: those may take no more than nine times
       // what is still free.
-      if (shelf_.contents().unused_bytes > 0) shelf_.trim(9 * available_memory().bytes);
+      if (dataset_cache_.contents().unused_bytes > 0)
+        dataset_cache_.trim(9 * available_memory().bytes);
     }
   }
 
   NodeOptions options_;
-  Site site_;
+  NodeSettings settings_;
   FileStore files_;
   Mailbox mailbox_;
   Mailbox questions_;  ///< For the surveyor's thread.
   SignalWatcher signals_;
-  Shelf shelf_;
+  DatasetCache dataset_cache_;
   PortPool ports_;
   NodeGauges gauges_;
   std::atomic<bool> joined_ = false;

@@ -16,7 +16,7 @@ struct NodeOptions {
   std::string name;
   int cores = 1;
   std::optional<std::uint64_t> memory_limit;
-  Site site;  ///< With an empty data root, the coordinator's is taken.
+  NodeSettings settings;  ///< With an empty data root, the coordinator's is taken.
   std::function<void()> on_joined;
 };
 

@@ -19,7 +19,7 @@ void NodeGauges::show(const JobRun& run) {
   add_work(job.progress().trainers(), past_trainers_);
 }
 
-void NodeGauges::collect(const Shelf& shelf, Scrape& scrape) const {
+void NodeGauges::collect(const DatasetCache& dataset_cache, Scrape& scrape) const {
   std::map<Device, int> workers{{kCpu, 0}};
   for (const Gpu& gpu : watching_gpus_ ? list_gpus().gpus : std::vector<Gpu>()) {
     const MetricLabels labels{{"device", name_of(gpu.device)}};
@@ -34,7 +34,7 @@ void NodeGauges::collect(const Shelf& shelf, Scrape& scrape) const {
   scrape.gauge("memory_used_bytes", "The part in use, by any program, without the page cache.",
                memory.limit - std::min(memory.limit, memory.bytes));
   scrape.gauge("cores", "The cores that its jobs share.", cores_);
-  const Shelf::Contents loaded = shelf.contents();
+  const DatasetCache::Contents loaded = dataset_cache.contents();
   const std::scoped_lock lock(mutex_);
   v1::Work samplers = past_samplers_;
   v1::Work trainers = past_trainers_;

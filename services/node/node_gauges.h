@@ -24,7 +24,7 @@ class NodeGauges {
   /// Call it once the driver has been started, which a scrape should not do.
   void watch_gpus() { watching_gpus_ = true; }
 
-  void collect(const Shelf& shelf, Scrape& scrape) const;
+  void collect(const DatasetCache& dataset_cache, Scrape& scrape) const;
 
  private:
   struct Shown {

@@ -11,29 +11,30 @@ namespace millrace {
 namespace {
 
 /// The shortest line of a list takes twice its size as node ids.
-std::uint64_t list_bytes(const v1::PredictionSpec& asked, const Site& site) {
+std::uint64_t list_bytes(const v1::PredictionSpec& asked, const NodeSettings& settings) {
   const std::string list = asked.nodes() + asked.pairs();
-  return list.empty() ? 0 : 2 * InputFile(list, site.data_root).size();
+  return list.empty() ? 0 : 2 * InputFile(list, settings.data_root).size();
 }
 
 }  // namespace
 
 PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, const GpuList& gpus,
-                                  const Site& site, const FileStore& files) {
+                                  const NodeSettings& settings, const FileStore& files) {
   change_paths(spec, [&](const std::string& path, std::string_view what) {
-    return resolve_dataset(path, site.data_root, what).native();
+    return resolve_dataset(path, settings.data_root, what).native();
   });
   const v1::PredictionSpec& asked = spec.prediction();
   const SavedCard card =
       asked.has_job_id()
           ? files.model_card(asked.job_id())
-          : card_of(SafetensorsFile(InputFile(model_file(asked.model_path()), site.data_root)));
-  const Dataset dataset = open_dataset(spec.dataset(), site.data_root);
+          : card_of(SafetensorsFile(InputFile(model_file(asked.model_path()), settings.data_root)));
+  const Dataset dataset = open_dataset(spec.dataset(), settings.data_root);
   const PredictionTask task =
       fit_model(card, dataset, parse_output(asked.output()), asked.has_pairs(), asked.has_top(),
                 static_cast<int>(spec.threads()));
   const InferenceSite where{memory.within(to_config(spec).memory_limit),
-                            predicts_on_gpu(to_wishes(spec).device, gpus), list_bytes(asked, site)};
+                            predicts_on_gpu(to_constraints(spec).device, gpus),
+                            list_bytes(asked, settings)};
   const InferencePlan inference = plan_inference(task, dataset.shape, where);
 
   v1::Plan plan;

@@ -18,6 +18,6 @@ struct PlannedPrediction {
 /// Makes every check that is quick at any size, changes nothing, and throws the reason if the job
 /// must be refused. `spec` has its threads.
 PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, const GpuList& gpus,
-                                  const Site& site, const FileStore& files);
+                                  const NodeSettings& settings, const FileStore& files);
 
 }  // namespace millrace

@@ -19,28 +19,29 @@
 namespace millrace {
 namespace {
 
-Dataset open_for_training(const std::string& name, const Site& site) {
-  return site.is_private ? open_dataset(name)
-                         : open_dataset(resolve_dataset(name, site.data_root), site.data_root);
+Dataset open_for_training(const std::string& name, const NodeSettings& settings) {
+  return settings.is_private
+             ? open_dataset(name)
+             : open_dataset(resolve_dataset(name, settings.data_root), settings.data_root);
 }
 
 /// With the paths that this host reads.
-JobConfig config_on(const Site& site, const v1::JobSpec& spec, const Dataset& dataset) {
+JobConfig config_on(const NodeSettings& settings, const v1::JobSpec& spec, const Dataset& dataset) {
   JobConfig config = to_config(spec);
   config.dataset = dataset.folder;
   if (!spec.init_from().empty() && !spec.init_from_job())
     config.init_from = model_file(
-        site.is_private ? config.init_from
-                        : resolve_dataset(spec.init_from(), site.data_root, "--init-from"));
+        settings.is_private ? config.init_from
+                            : resolve_dataset(spec.init_from(), settings.data_root, "--init-from"));
   return config;
 }
 
-std::optional<SavedCard> initial_card(const v1::JobSpec& spec, const Site& site,
+std::optional<SavedCard> initial_card(const v1::JobSpec& spec, const NodeSettings& settings,
                                       const Dataset& dataset, const FileStore& files) {
   if (spec.init_from().empty()) return std::nullopt;
   if (spec.init_from_job()) return files.model_card(spec.init_from());
   return card_of(
-      SafetensorsFile(InputFile(config_on(site, spec, dataset).init_from, dataset.root)));
+      SafetensorsFile(InputFile(config_on(settings, spec, dataset).init_from, dataset.root)));
 }
 
 /// Where a job makes its own inputs, the features are counted as the dataset's columns.
@@ -71,19 +72,19 @@ void check_earlier_run(const v1::JobSpec& spec, const JobConfig& config,
 }  // namespace
 
 bool may_use_gpus(const v1::JobSpec& spec) {
-  const Wishes wishes = to_wishes(spec);
-  if (wishes.trainer_devices.empty()) return wishes.device != DeviceChoice::kCpuOnly;
-  return has_gpu(wishes.trainer_devices) || has_gpu(wishes.sampler_devices);
+  const PlacementConstraints constraints = to_constraints(spec);
+  if (constraints.trainer_devices.empty()) return constraints.device != DeviceChoice::kCpuOnly;
+  return has_gpu(constraints.trainer_devices) || has_gpu(constraints.sampler_devices);
 }
 
-void survey_training(const v1::JobSpec& given, const Site& site, const FileStore& files,
+void survey_training(const v1::JobSpec& given, const NodeSettings& settings, const FileStore& files,
                      v1::Survey& survey) {
-  const Dataset dataset = open_for_training(given.dataset(), site);
-  const std::optional<SavedCard> initial = initial_card(given, site, dataset, files);
+  const Dataset dataset = open_for_training(given.dataset(), settings);
+  const std::optional<SavedCard> initial = initial_card(given, settings, dataset, files);
   *survey.mutable_choices() = choose_defaults(given, dataset, initial);
   const v1::JobSpec spec = with_choices(given, survey.choices());
   check_spec(spec);
-  const JobConfig config = config_on(site, with_defaults(spec), dataset);
+  const JobConfig config = config_on(settings, with_defaults(spec), dataset);
   check_suitability(config, dataset);
   const JobInputs inputs = plan_inputs(config, dataset, initial);
   *survey.mutable_dataset() = shape_message(inputs);
@@ -92,17 +93,18 @@ void survey_training(const v1::JobSpec& given, const Site& site, const FileStore
   survey.set_features_form(inputs.form);
 }
 
-PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site, const FileStore& files)
+PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, NodeSettings settings,
+                       const FileStore& files)
     : gpus_(std::move(gpus)),
-      site_(std::move(site)),
-      dataset_(open_for_training(order.spec().dataset(), site_)),
+      settings_(std::move(settings)),
+      dataset_(open_for_training(order.spec().dataset(), settings_)),
       host_(order.host()),
-      working_folder_(working_folder(site_.state, order)) {
+      working_folder_(working_folder(settings_.state, order)) {
   identity_ = identity_of(dataset_);
   take_order(order);
   warnings_ = check_suitability(config_, dataset_);
   initial_job_ = source_job(order.spec());
-  inputs_ = plan_inputs(config_, dataset_, initial_card(order.spec(), site_, dataset_, files));
+  inputs_ = plan_inputs(config_, dataset_, initial_card(order.spec(), settings_, dataset_, files));
   std::ranges::copy(inputs_.warnings, std::back_inserter(warnings_));
   shape_ = shape_for(config_, inputs_.shape);
   if (const Ticket batches = whole_schedule(config_, shape_.splits).tickets();
@@ -117,7 +119,7 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, Site site, const Fi
         open_ranking(dataset_.folder, cache_policy(config_), dataset_.shape.nodes, dataset_.root);
     if (file) ranking_file_ = file->path().filename();
   }
-  if (site_.is_private) check_earlier_run(order.spec(), config_, shape_);
+  if (settings_.is_private) check_earlier_run(order.spec(), config_, shape_);
 }
 
 std::optional<InputFile> PlannedJob::open_initial_model(const FileStore& files,
@@ -132,17 +134,17 @@ std::optional<InputFile> PlannedJob::open_initial_model(const FileStore& files,
 }
 
 void PlannedJob::take_order(const v1::Order& order) {
-  config_ = config_on(site_, order.spec(), dataset_);
+  config_ = config_on(settings_, order.spec(), dataset_);
   config_.host = host_;
-  if (!site_.is_private) config_.out_dir = working_folder_;
+  if (!settings_.is_private) config_.out_dir = working_folder_;
   config_.provisional = order.provisional();
   reason_ = order.reason();
   single_gpu_ = order.spec().single_gpu();
   const int workers = config_.samplers + config_.trainers;
-  if (site_.worker_ports && workers > port_count(*site_.worker_ports)) {
+  if (settings_.worker_ports && workers > port_count(*settings_.worker_ports)) {
     fail(Kind::kInvalid,
          "--worker-metrics-ports has {}, and the job has {} workers. Widen the range.",
-         counted(port_count(*site_.worker_ports), "port"), workers);
+         counted(port_count(*settings_.worker_ports), "port"), workers);
   }
 }
 
@@ -152,12 +154,13 @@ void PlannedJob::place(const v1::Order& order, GpuList gpus) {
   memory_ = plan_workers_anew(config_, shape_, memory_, gpus_);
 }
 
-Seat PlannedJob::seat_sampler(int rank, Device device) const {
+WorkerPlacement PlannedJob::place_sampler(int rank, Device device) const {
   const std::vector<Device>& planned = config_.sampler_devices;
   if (!config_.provisional && rank < std::ssize(planned) && planned[rank] == device)
-    return memory_.seat(rank, device);
+    return memory_.placement_of(rank, device);
   if (!device.is_gpu()) return {rank};
-  return {rank, device, plan_gpu(config_, shape_, gpus_.at(device), {.samplers = 1}).graph_home};
+  return {rank, device,
+          plan_gpu(config_, shape_, gpus_.at(device), {.samplers = 1}).graph_location};
 }
 
 v1::Plan PlannedJob::message() const {
@@ -184,7 +187,7 @@ v1::Plan PlannedJob::message() const {
     add_items(gpu.items, *use.mutable_memory());
     use.set_needed_bytes(gpu.total());
     use.set_cache_rows(gpu.cache_rows);
-    use.set_holds_graph(gpu.tenants.samplers > 0 && gpu.graph_home == GraphHome::kGpu);
+    use.set_holds_graph(gpu.workers.samplers > 0 && gpu.graph_location == GraphLocation::kGpu);
   }
   plan.set_reason(reason_);
   plan.set_provisional(config_.provisional);

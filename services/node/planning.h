@@ -16,7 +16,7 @@ namespace millrace {
 bool may_use_gpus(const v1::JobSpec& spec);
 
 /// Adds what the coordinator must know of the dataset. Throws the reason if that is unusable.
-void survey_training(const v1::JobSpec& given, const Site& site, const FileStore& files,
+void survey_training(const v1::JobSpec& given, const NodeSettings& settings, const FileStore& files,
                      v1::Survey& survey);
 
 /// A job that this host can run, with its dataset open.
@@ -24,7 +24,7 @@ class PlannedJob {
  public:
   /// Makes every check that is quick at any size, changes nothing, and throws the reason if the job
   /// must be refused.
-  PlannedJob(const v1::Order& order, GpuList gpus, Site site, const FileStore& files);
+  PlannedJob(const v1::Order& order, GpuList gpus, NodeSettings settings, const FileStore& files);
 
   /// Opens the --init-from model, if there is one. That of a job comes from the coordinator.
   std::optional<InputFile> open_initial_model(const FileStore& files,
@@ -34,7 +34,7 @@ class PlannedJob {
   void place(const v1::Order& order, GpuList gpus);
 
   /// The seat of a sampler, which the plan need not have foreseen.
-  Seat seat_sampler(int rank, Device device) const;
+  WorkerPlacement place_sampler(int rank, Device device) const;
 
   const JobConfig& config() const { return config_; }
   const Dataset& dataset() const { return dataset_; }
@@ -48,7 +48,7 @@ class PlannedJob {
   void take_order(const v1::Order& order);
 
   GpuList gpus_;
-  Site site_;
+  NodeSettings settings_;
   Dataset dataset_;
   int host_;
   Path working_folder_;

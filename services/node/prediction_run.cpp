@@ -17,7 +17,7 @@ constexpr const char* kInputs = "lists";
 
 }  // namespace
 
-PredictionRun::PredictionRun(const v1::Order& order, NodeFacilities node)
+PredictionRun::PredictionRun(const v1::Order& order, NodeContext node)
     : JobRun(order, std::move(node)) {
   try {
     prepare();
@@ -27,18 +27,18 @@ PredictionRun::PredictionRun(const v1::Order& order, NodeFacilities node)
 }
 
 void PredictionRun::prepare() {
-  folder_ = working_folder(node_.site.state, order_);
+  folder_ = working_folder(node_.settings.state, order_);
   lock_ = lock_out_folder(folder_, /*overwrite=*/true);
   std::vector<Path> results = prediction_artifacts(order_.spec().prediction());
   results.emplace_back("result.json");
-  deliver_from(folder_, std::move(results));
+  upload_from(folder_, std::move(results));
   preparing_.start(
       [this](const std::stop_token& stop) {
         const v1::JobSpec& spec = order_.spec();
-        PlannedPrediction planned =
-            plan_prediction(spec, {order_.memory_bytes(), order_.memory_source()},
-                            may_use_gpus(spec) ? list_gpus() : GpuList(), node_.site, *node_.files);
-        node_.shelf->trim(order_.spare_bytes());
+        PlannedPrediction planned = plan_prediction(
+            spec, {order_.memory_bytes(), order_.memory_source()},
+            may_use_gpus(spec) ? list_gpus() : GpuList(), node_.settings, *node_.files);
+        node_.dataset_cache->trim(order_.spare_bytes());
         planned.spec.set_out_dir(folder_.native());
         take_inputs(*planned.spec.mutable_prediction(), stop);
         return planned;
@@ -51,7 +51,7 @@ void PredictionRun::prepare() {
 void PredictionRun::take_inputs(v1::PredictionSpec& asked, const std::stop_token& stop) const {
   const Path inputs = folder_ / kInputs;
   const auto copy = [&](const Path& path, const Path& to) {
-    const InputFile file(path, node_.site.data_root);
+    const InputFile file(path, node_.settings.data_root);
     std::filesystem::copy_file(fmt::format("/proc/self/fd/{}", file.fd()), to);
     return to.native();
   };
@@ -69,7 +69,7 @@ void PredictionRun::take_inputs(v1::PredictionSpec& asked, const std::stop_token
 }
 
 /// A predictor's message, without the place of those copies.
-std::string PredictionRun::in_users_terms(const std::string& text) const {
+std::string PredictionRun::with_user_paths(const std::string& text) const {
   return absl::StrReplaceAll(text, {{(folder_ / kInputs / "").native(), ""}});
 }
 
@@ -97,8 +97,8 @@ std::optional<Device> PredictionRun::lease_gpu() {
 void PredictionRun::start_predictor() {
   if (!device_) device_ = planned_.gpu_bytes > 0 ? lease_gpu() : kCpu;
   if (device_) {
-    crew_.start(Role::kPredictor, {0, *device_}, /*trial=*/false, {},
-                trainer_environment(static_cast<int>(job_.spec().threads()), ""));
+    workers_.start(Role::kPredictor, {0, *device_}, /*trial=*/false, {},
+                   trainer_environment(static_cast<int>(job_.spec().threads()), ""));
     return;
   }
   v1::JoinRequest::Report news;
@@ -108,46 +108,47 @@ void PredictionRun::start_predictor() {
 
 bool PredictionRun::work() {
   if (preparing_.ready()) guarded([&] { take_plan(); });
-  crew_.reap([&](const CrewMember& worker, const ExitStatus& status) {
+  workers_.reap([&](const WorkerProcess& worker, const ExitStatus& status) {
     if (!stop_reason_ && !job_.has_predictions())
-      guarded([&] { report_setback(worker.setback(status)); });
+      guarded([&] { report_fault(worker.fault(status)); });
   });
-  return !preparing_.pending() && crew_.empty() && (stop_reason_ || job_.has_predictions());
+  return !preparing_.pending() && workers_.empty() && (stop_reason_ || job_.has_predictions());
 }
 
-void PredictionRun::break_off(const Error& /*reason*/) {
+void PredictionRun::abort_work(const Error& /*reason*/) {
   preparing_.request_stop();
-  crew_.halt();
+  workers_.halt();
 }
 
-void PredictionRun::obey(const v1::JoinResponse& message) {
+void PredictionRun::handle_order(const v1::JoinResponse& message) {
   if (!stop_reason_ && (message.has_restart() || message.has_place())) start_predictor();
 }
 
-bool PredictionRun::complete(v1::Assignment& assignment, const CrewMember& /*worker*/) const {
+bool PredictionRun::fill_assignment(v1::Assignment& assignment,
+                                    const WorkerProcess& /*worker*/) const {
   *assignment.mutable_spec() = planned_.spec;
-  assignment.set_data_root(node_.site.data_root.native());
+  assignment.set_data_root(node_.settings.data_root.native());
   return true;
 }
 
-void PredictionRun::hear(CrewMember& worker, const v1::AttachRequest& message) {
+void PredictionRun::on_report(WorkerProcess& worker, const v1::AttachRequest& message) {
   if (message.has_failure())
     throw Error(from_message(message.failure()).kind(),
-                in_users_terms(message.failure().message()));
-  if (message.has_setback())
-    worker.dismiss(make_setback(worker.name() + ": " + message.setback().reason()));
+                with_user_paths(message.failure().message()));
+  if (message.has_fault())
+    worker.terminate(make_fault(worker.name() + ": " + message.fault().reason()));
   if (message.has_event() && !stop_reason_) report(message.event());
 }
 
-void PredictionRun::look() {
-  if (!stop_reason_) crew_.watch(job_.spec().stall_seconds());
-  crew_.sum_progress(*job_.mutable_progress());
+void PredictionRun::poll_workers() {
+  if (!stop_reason_) workers_.watch(job_.spec().stall_seconds());
+  workers_.sum_progress(*job_.mutable_progress());
 }
 
-void PredictionRun::wind_up(const v1::Job& ended) {
-  if (stop_reason_ || !delivery_) return;
+void PredictionRun::write_results(const v1::Job& ended) {
+  if (stop_reason_ || !uploader_) return;
   write_atomically(folder_ / "result.json", result_json(ended));
-  delivery_->request_all();
+  uploader_->request_all();
 }
 
 }  // namespace millrace

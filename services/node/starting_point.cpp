@@ -34,7 +34,7 @@ StartingPoint choose_starting_point(const v1::Order& order, const JobConfig& con
   start.steps = file->state().steps;
   for (const EpochReport& epoch : file->state().history) start.history.push_back(to_message(epoch));
   if (config.hosts > 1)
-    store.deliver(order.job_id(), order.attempt(), InputFile(file->path()), stop);
+    store.upload(order.job_id(), order.attempt(), InputFile(file->path()), stop);
   return start;
 }
 

@@ -9,8 +9,8 @@
 namespace millrace {
 
 /// What an answer needs of its node.
-struct Surveyor {
-  Site site;
+struct SurveyContext {
+  NodeSettings settings;
   const FileStore* files = nullptr;
   int cores = 1;
   std::function<void()> on_gpus;  ///< Called before the GPUs' driver is used.
@@ -19,6 +19,6 @@ struct Surveyor {
 /// Answers a survey or a request for a plan, with a refusal if need be. `memory` is that part of a
 /// survey. It opens the job's dataset, which may take any time.
 v1::JoinRequest::Answer answer(const v1::JoinResponse& question, const v1::Survey& memory,
-                               const Surveyor& node);
+                               const SurveyContext& node);
 
 }  // namespace millrace

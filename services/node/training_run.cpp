@@ -16,7 +16,7 @@
 #include "worker/trainer_process.h"
 
 namespace millrace {
-TrainingRun::TrainingRun(const v1::Order& order, NodeFacilities node)
+TrainingRun::TrainingRun(const v1::Order& order, NodeContext node)
     : JobRun(order, std::move(node)) {
   try {
     if (may_use_gpus(order.spec())) gpus_ = survey_gpus();
@@ -26,11 +26,11 @@ TrainingRun::TrainingRun(const v1::Order& order, NodeFacilities node)
   }
 }
 
-void TrainingRun::obey(const v1::JoinResponse& message) {
+void TrainingRun::handle_order(const v1::JoinResponse& message) {
   if (message.has_rendezvous()) {
     v1::AttachResponse response;
     *response.mutable_rendezvous() = message.rendezvous();
-    crew_.tell_trainers(response);
+    workers_.tell_trainers(response);
   }
   if (stop_reason_) return;
   if (message.has_place() && step_ == Step::kAwaitingOrder) take_order(message.place());
@@ -89,7 +89,7 @@ void TrainingRun::announce_workers(const v1::Order& order) {
 
 void TrainingRun::begin_loading(const v1::Order& order) {
   // Planned afresh: the files and the free memory may have changed while the job was queued.
-  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.site, *node_.files);
+  planned_ = std::make_unique<PlannedJob>(order, gpus_, node_.settings, *node_.files);
   step_ = Step::kLoading;
   report_plan(planned_->message());
 
@@ -97,11 +97,11 @@ void TrainingRun::begin_loading(const v1::Order& order) {
   // What is mapped needs the page cache, which no plan counts.
   const std::uint64_t spare = plan.features_mapped || plan.graph_mapped ? 0 : order.spare_bytes();
   const auto arrays = std::make_shared<DatasetArrays>(
-      node_.shelf->take(order.spec().dataset(), planned_->identity(),
-                        dataset_pieces(planned_->config(), planned_->inputs(), plan)));
-  const auto load = [planned = planned_.get(), shelf = node_.shelf, files = node_.files, spare,
-                     arrays](const std::stop_token& stop) {
-    shelf->trim(spare);
+      node_.dataset_cache->take(order.spec().dataset(), planned_->identity(),
+                                dataset_pieces(planned_->config(), planned_->inputs(), plan)));
+  const auto load = [planned = planned_.get(), dataset_cache = node_.dataset_cache,
+                     files = node_.files, spare, arrays](const std::stop_token& stop) {
+    dataset_cache->trim(spare);
     return load_job(planned->config(), planned->dataset(), planned->inputs(),
                     planned->open_initial_model(*files, stop), planned->memory(), stop,
                     std::move(*arrays));
@@ -135,11 +135,11 @@ void TrainingRun::advance() {
     open_folder();
   } else if (step_ == Step::kLoading) {
     step_ = Step::kTimingSampler;
-    start_worker(Role::kSampler, planned_->seat_sampler(0, trial_sampler_));
+    start_worker(Role::kSampler, planned_->place_sampler(0, trial_sampler_));
   } else if (step_ == Step::kTimingSampler) {
     step_ = Step::kTimingTrainer;
     start_worker(Role::kTrainer,
-                 planned_->memory().seat(0, planned_->config().trainer_devices.at(0)));
+                 planned_->memory().placement_of(0, planned_->config().trainer_devices.at(0)));
   } else if (step_ == Step::kTimingTrainer) {
     ask_for_order();
   } else if (step_ == Step::kHalting) {
@@ -154,8 +154,8 @@ void TrainingRun::advance() {
 void TrainingRun::open_folder() {
   const JobConfig& config = planned_->config();
   folder_.emplace(config.out_dir, job_.spec().overwrite(), job_.spec().resume());
-  if (!node_.site.is_private)
-    deliver_from(config.out_dir, {"history.jsonl", kModelFile, "result.json"});
+  if (!node_.settings.is_private)
+    upload_from(config.out_dir, {"history.jsonl", kModelFile, "result.json"});
   for (const std::string& warning : data_.warnings) warn(warning);
   const Schedule schedule = whole_schedule(config, data_.shared.shape.splits);
   v1::Progress& progress = *job_.mutable_progress();
@@ -171,7 +171,7 @@ Path TrainingRun::out_dir() const {
   return folder_ ? folder_->path() : planned_->config().out_dir;
 }
 
-std::string TrainingRun::in_users_terms(const std::string& text) const {
+std::string TrainingRun::with_user_paths(const std::string& text) const {
   if (!folder_) return text;
   return absl::StrReplaceAll(text, {{folder_->path().native(), folder_->location().native()}});
 }
@@ -185,7 +185,7 @@ void TrainingRun::check_files() const {
 
 void TrainingRun::get_ready() {
   kill_at_ = Deadline::max();
-  if (!leads()) {
+  if (!is_leader()) {
     report_ready();
     return;
   }
@@ -214,7 +214,7 @@ void TrainingRun::on_begin(const v1::Begin& begin) {
   start_at_ = Clock::now() + std::chrono::duration_cast<Clock::duration>(
                                  std::chrono::duration<double>(begin.delay_seconds()));
   start_.steps = begin.steps();
-  if (leads() || start_.steps == 0) return;
+  if (is_leader() || start_.steps == 0) return;
   preparing_.start(
       [this, steps = start_.steps](const std::stop_token& stop) {
         node_.files->fetch(order_.job_id(), checkpoint_name(steps), out_dir(), stop);
@@ -236,7 +236,7 @@ void TrainingRun::start_workers() {
     if (!job_.plan().labelled()) epoch.clear_train_accuracy();
     epoch.set_positive_class(data_.positive_class);
   }
-  if (leads() && folder_) folder_->rewind(std::exchange(start_.history, {}));
+  if (is_leader() && folder_) folder_->rewind(std::exchange(start_.history, {}));
   if (start_.steps > 0) {
     v1::JobEvent event;
     event.set_resumed(start_.steps);
@@ -244,15 +244,15 @@ void TrainingRun::start_workers() {
   }
   job_.mutable_progress()->set_steps(start_.steps);
   for (int rank = 0; const Device device : config.trainer_devices)
-    start_worker(Role::kTrainer, planned_->memory().seat(rank++, device));
+    start_worker(Role::kTrainer, planned_->memory().placement_of(rank++, device));
 }
 
-void TrainingRun::start_worker(Role role, const Seat& seat) {
+void TrainingRun::start_worker(Role role, const WorkerPlacement& placement) {
   queue_used_ = true;
   const JobConfig& config = planned_->config();
-  const std::string interface = config.hosts > 1 ? node_.site.collective_interface : "";
-  crew_.start(
-      role, seat, /*trial=*/step_ != Step::kRunning, data_.shared.descriptors,
+  const std::string interface = config.hosts > 1 ? node_.settings.collective_interface : "";
+  workers_.start(
+      role, placement, /*trial=*/step_ != Step::kRunning, data_.shared.descriptors,
       role == Role::kTrainer ? trainer_environment(config.threads, interface) : Environment());
 }
 
@@ -276,23 +276,23 @@ void TrainingRun::on_samplers(const v1::SamplerSet& wanted) {
 
 /// A rank gets a new sampler only once its last has ended, since the rank owns slots and a port.
 void TrainingRun::match_samplers() {
-  crew_.retire_samplers(static_cast<int>(wanted_samplers_.size()));
+  workers_.retire_samplers(static_cast<int>(wanted_samplers_.size()));
   for (int rank = 0; rank < std::ssize(wanted_samplers_) && !all_sampled_; ++rank) {
-    if (!crew_.has_sampler(rank))
-      start_worker(Role::kSampler, planned_->seat_sampler(rank, wanted_samplers_[rank]));
+    if (!workers_.has_sampler(rank))
+      start_worker(Role::kSampler, planned_->place_sampler(rank, wanted_samplers_[rank]));
   }
-  std::vector<Device> in_use = crew_.devices();
+  std::vector<Device> in_use = workers_.devices();
   std::ranges::copy(wanted_samplers_, std::back_inserter(in_use));
   std::ranges::copy(planned_->config().trainer_devices, std::back_inserter(in_use));
   leases_.keep_only(in_use);
 }
 
-bool TrainingRun::complete(v1::Assignment& assignment, const CrewMember& worker) const {
+bool TrainingRun::fill_assignment(v1::Assignment& assignment, const WorkerProcess& worker) const {
   assignment.mutable_spec()->set_out_dir(out_dir().native());
   *assignment.mutable_shape() = to_message(data_.shared.shape);
   for (const int fd : data_.shared.descriptors) assignment.add_descriptors(fd);
-  assignment.set_holds_graph(worker.seat.graph_home == GraphHome::kGpu);
-  assignment.set_cache_rows(worker.seat.cache_rows);
+  assignment.set_holds_graph(worker.placement.graph_location == GraphLocation::kGpu);
+  assignment.set_cache_rows(worker.placement.cache_rows);
   assignment.set_trial(worker.trial);
   assignment.set_host(order_.host());
   const Fingerprint& fingerprint = data_.shared.fingerprint;
@@ -302,7 +302,7 @@ bool TrainingRun::complete(v1::Assignment& assignment, const CrewMember& worker)
   return step_ != Step::kHalting;
 }
 
-void TrainingRun::hear(CrewMember& worker, const v1::AttachRequest& message) {
+void TrainingRun::on_report(WorkerProcess& worker, const v1::AttachRequest& message) {
   if (message.has_event()) {
     on_event(message.event());
   } else if (message.has_timings()) {
@@ -311,16 +311,16 @@ void TrainingRun::hear(CrewMember& worker, const v1::AttachRequest& message) {
     v1::JoinRequest request;
     *request.mutable_rendezvous() = message.rendezvous();
     request.mutable_rendezvous()->set_job_id(job_.id());
-    request.mutable_rendezvous()->set_rank(worker.seat.rank);
+    request.mutable_rendezvous()->set_rank(worker.placement.rank);
     node_.coordinator->send(request);
-  } else if (message.has_setback() && worker.role == Role::kSampler) {
-    worker.dismiss(make_setback(worker.name() + ": " + message.setback().reason()));
+  } else if (message.has_fault() && worker.role == Role::kSampler) {
+    worker.terminate(make_fault(worker.name() + ": " + message.fault().reason()));
   } else {
     on_trouble(worker, message);
   }
 }
 
-void TrainingRun::on_trouble(const CrewMember& worker, const v1::AttachRequest& message) {
+void TrainingRun::on_trouble(const WorkerProcess& worker, const v1::AttachRequest& message) {
   const std::string name = worker.name();
   reap();  // If another worker has died, this error may only follow from that.
   if (step_ == Step::kHalting || all_trained_) return;
@@ -330,8 +330,8 @@ void TrainingRun::on_trouble(const CrewMember& worker, const v1::AttachRequest& 
     fail(error.kind(), "{}: {}", name, error.what());
   }
   if (step_ != Step::kRunning || stop_reason_) return;
-  const v1::Setback& setback = message.setback();
-  suffer(make_setback(name + ": " + setback.reason(), setback.cause()), /*rollback=*/true);
+  const v1::Fault& fault = message.fault();
+  handle_fault(make_fault(name + ": " + fault.reason(), fault.cause()), /*rollback=*/true);
 }
 
 void TrainingRun::on_event(v1::JobEvent event) {
@@ -341,11 +341,11 @@ void TrainingRun::on_event(v1::JobEvent event) {
   report(event);
   if (event.has_epoch() && folder_) folder_->add_epoch(event.epoch());
   if (event.has_saved() && folder_) folder_->replace_earlier_run();
-  if (event.has_saved() && delivery_) delivery_->request_all();
-  if (event.has_checkpointed() && delivery_ && leads()) delivery_->request_checkpoint();
+  if (event.has_saved() && uploader_) uploader_->request_all();
+  if (event.has_checkpointed() && uploader_ && is_leader()) uploader_->request_checkpoint();
 }
 
-void TrainingRun::on_end(const CrewMember& worker, const ExitStatus& status) {
+void TrainingRun::on_end(const WorkerProcess& worker, const ExitStatus& status) {
   // Once the trainer that saves is done, nothing that the others do can matter.
   if (stop_reason_ || step_ == Step::kHalting || all_trained_) return;
   const bool samples = worker.role == Role::kSampler && !worker.trial;
@@ -356,20 +356,20 @@ void TrainingRun::on_end(const CrewMember& worker, const ExitStatus& status) {
   }
   check_files();  // A file that is cut short gives a bus error.
   if (worker.trial) step_ = Step::kLoading;
-  if (samples && queue_) queue_->reclaim(sampler_owner(planned_->config(), worker.seat.rank));
-  suffer(worker.setback(status), /*rollback=*/!samples && !worker.trial);
+  if (samples && queue_) queue_->reclaim(sampler_owner(planned_->config(), worker.placement.rank));
+  handle_fault(worker.fault(status), /*rollback=*/!samples && !worker.trial);
 }
 
-void TrainingRun::suffer(v1::Setback setback, bool rollback) {
-  setback.set_rollback(rollback);
-  report_setback(setback);
+void TrainingRun::handle_fault(v1::Fault fault, bool rollback) {
+  fault.set_rollback(rollback);
+  report_fault(fault);
   if (rollback) roll_back();
 }
 
-void TrainingRun::break_off(const Error& reason) {
+void TrainingRun::abort_work(const Error& reason) {
   loading_.request_stop();
   preparing_.request_stop();
-  halt(reason.kind() == Kind::kCancelled ? node_.site.stop_grace : kGraceAfterFailure);
+  halt(reason.kind() == Kind::kCancelled ? node_.settings.stop_grace : kGraceAfterFailure);
 }
 
 void TrainingRun::roll_back() {
@@ -382,7 +382,7 @@ void TrainingRun::roll_back() {
 void TrainingRun::halt(std::chrono::seconds grace) {
   if (queue_) queue_->close();
   kill_at_ = Clock::now() + grace;
-  crew_.halt();
+  workers_.halt();
   node_.wake();
 }
 
@@ -391,25 +391,27 @@ bool TrainingRun::work() {
   if (preparing_.ready()) guarded([&] { start_ = take_fetched(preparing_); });
   reap();
   if (Clock::now() >= kill_at_) end_grace();
-  const auto idle = [&] { return !loading_.pending() && !preparing_.pending() && crew_.empty(); };
+  const auto idle = [&] {
+    return !loading_.pending() && !preparing_.pending() && workers_.empty();
+  };
   if (!stop_reason_ && idle()) guarded([&] { advance(); });
   if (!stop_reason_ && !idle() && step_ == Step::kRunning) guarded([&] { match_samplers(); });
   return idle() && (stop_reason_ || step_ == Step::kRunning);
 }
 
-void TrainingRun::look() {
+void TrainingRun::poll_workers() {
   if (!all_trained_) guarded([&] { check_files(); });
-  if (!stop_reason_ && step_ != Step::kHalting) crew_.watch(job_.spec().stall_seconds());
-  stuck_ = step_ == Step::kRunning && crew_.all_waiting();
-  crew_.sum_progress(*job_.mutable_progress());
+  if (!stop_reason_ && step_ != Step::kHalting) workers_.watch(job_.spec().stall_seconds());
+  stuck_ = step_ == Step::kRunning && workers_.all_waiting();
+  workers_.sum_progress(*job_.mutable_progress());
   job_.mutable_progress()->set_queue_depth(queue_ ? queue_->depth() : 0);
 }
 
-void TrainingRun::wind_up(const v1::Job& given) {
+void TrainingRun::write_results(const v1::Job& given) {
   v1::Job ended = given;
   const Path named = job_.spec().out_dir();
   if (const Path now = folder_ && !folder_->was_removed() ? folder_->location() : Path();
-      node_.site.is_private && !now.empty() && now != full_path(named)) {
+      node_.settings.is_private && !now.empty() && now != full_path(named)) {
     ended.mutable_spec()->set_out_dir(now.native());
     warn(fmt::format("{} was moved, and the job's files are in {}.", named.native(), now.native()));
   }
@@ -417,23 +419,23 @@ void TrainingRun::wind_up(const v1::Job& given) {
   guarded([&] {
     if (folder_) folder_->write_result(ended);
   });
-  if (!delivery_) return;
-  if (leads() && (job_.has_model() || !order_.earlier_model())) delivery_->request_all();
+  if (!uploader_) return;
+  if (is_leader() && (job_.has_model() || !order_.earlier_model())) uploader_->request_all();
   // Host 0 may be the one that was lost.
-  if (stop_reason_) delivery_->request_checkpoint();
+  if (stop_reason_) uploader_->request_checkpoint();
 }
 
 void TrainingRun::end_grace() {
   kill_at_ = Deadline::max();
-  const std::optional<std::string> saver = crew_.kill_all();
-  if (!saver || !stop_reason_ || !leads()) return;
+  const std::optional<std::string> saver = workers_.kill_all();
+  if (!saver || !stop_reason_ || !is_leader()) return;
   warn(
       fmt::format("{} did not stop in time to save its work. What it learnt after step {} is lost.",
                   *saver, std::max(job_.model().steps(), job_.checkpoint_step())));
 }
 
 void TrainingRun::reap() {
-  crew_.reap([&](const CrewMember& worker, const ExitStatus& status) {
+  workers_.reap([&](const WorkerProcess& worker, const ExitStatus& status) {
     guarded([&] { on_end(worker, status); });
   });
 }

@@ -21,7 +21,7 @@ namespace millrace {
 ///                                  ▲───────────── halting ◄───────┴────────────┘
 class TrainingRun final : public JobRun {
  public:
-  TrainingRun(const v1::Order& order, NodeFacilities node);
+  TrainingRun(const v1::Order& order, NodeContext node);
 
   PieceBytes own_bytes() const override;
   std::uint64_t own_planned_bytes() const override;
@@ -42,13 +42,13 @@ class TrainingRun final : public JobRun {
   };
 
   bool work() override;
-  void break_off(const Error& reason) override;
-  void obey(const v1::JoinResponse& message) override;
-  bool complete(v1::Assignment& assignment, const CrewMember& worker) const override;
-  void hear(CrewMember& worker, const v1::AttachRequest& message) override;
-  void look() override;
-  void wind_up(const v1::Job& given) override;
-  std::string in_users_terms(const std::string& text) const override;
+  void abort_work(const Error& reason) override;
+  void handle_order(const v1::JoinResponse& message) override;
+  bool fill_assignment(v1::Assignment& assignment, const WorkerProcess& worker) const override;
+  void on_report(WorkerProcess& worker, const v1::AttachRequest& message) override;
+  void poll_workers() override;
+  void write_results(const v1::Job& given) override;
+  std::string with_user_paths(const std::string& text) const override;
   void close_folder() override { folder_.reset(); }
 
   void take_order(const v1::Order& order);
@@ -64,19 +64,19 @@ class TrainingRun final : public JobRun {
   void report_ready();
   void on_begin(const v1::Begin& begin);
   void start_workers();
-  void start_worker(Role role, const Seat& seat);
+  void start_worker(Role role, const WorkerPlacement& placement);
   void on_samplers(const v1::SamplerSet& wanted);
   void match_samplers();
   void on_event(v1::JobEvent event);
-  void on_trouble(const CrewMember& worker, const v1::AttachRequest& message);
-  void on_end(const CrewMember& worker, const ExitStatus& status);
-  void suffer(v1::Setback setback, bool rollback);
+  void on_trouble(const WorkerProcess& worker, const v1::AttachRequest& message);
+  void on_end(const WorkerProcess& worker, const ExitStatus& status);
+  void handle_fault(v1::Fault fault, bool rollback);
   void roll_back();
   void halt(std::chrono::seconds grace);
   void end_grace();
   void reap();
 
-  bool leads() const { return order_.host() == 0; }
+  bool is_leader() const { return order_.host() == 0; }
 
   Step step_ = Step::kAwaitingOrder;
   int lost_leases_ = 0;
@@ -86,8 +86,8 @@ class TrainingRun final : public JobRun {
   v1::Timings timings_;
   LoadedJob data_;
   StartingPoint start_;
-  Errand<LoadedJob> loading_;
-  Errand<StartingPoint> preparing_;
+  BackgroundTask<LoadedJob> loading_;
+  BackgroundTask<StartingPoint> preparing_;
   Deadline start_at_;
   bool queue_used_ = false;
   std::optional<Mapping> queue_memory_;

@@ -9,7 +9,7 @@
 namespace millrace {
 namespace {
 
-void add_progress(const CrewMember& worker, v1::Progress& sum) {
+void add_progress(const WorkerProcess& worker, v1::Progress& sum) {
   if (worker.trial) return;
   add_work(worker.progress.samplers(), *sum.mutable_samplers());
   add_work(worker.progress.trainers(), *sum.mutable_trainers());
@@ -30,8 +30,8 @@ void add_progress(const CrewMember& worker, v1::Progress& sum) {
 
 }  // namespace
 
-void Crew::start(Role role, const Seat& seat, bool trial, std::span<const int> descriptors,
-                 Environment environment) {
+void WorkerGroup::start(Role role, const WorkerPlacement& placement, bool trial,
+                        std::span<const int> descriptors, Environment environment) {
   Command command{.program = sibling_program(fmt::format("millrace-{}", name_of(role))),
                   .arguments = {"--node", hub_.text()},
                   .environment = std::move(environment),
@@ -39,26 +39,26 @@ void Crew::start(Role role, const Seat& seat, bool trial, std::span<const int> d
   command.environment[kTokenVariable] = hub_token_;
   Pipe output = on_output_ ? make_pipe() : Pipe();
   if (on_output_) command.output = output.write_end.get();
-  CrewMember& worker = members_.emplace_back(role, seat, trial, command);
+  WorkerProcess& worker = members_.emplace_back(role, placement, trial, command);
   worker.output = std::move(output.read_end);
   if (!trial) worker.port = ports_->take();
 }
 
-CrewMember* Crew::find(pid_t pid, const std::shared_ptr<WorkerOutbox>& outbox) {
-  const auto found = std::ranges::find_if(members_, [&](const CrewMember& worker) {
+WorkerProcess* WorkerGroup::find(pid_t pid, const std::shared_ptr<WorkerOutbox>& outbox) {
+  const auto found = std::ranges::find_if(members_, [&](const WorkerProcess& worker) {
     return worker.outbox ? worker.outbox == outbox : worker.process.pid() == pid;
   });
   return found == members_.end() ? nullptr : &*found;
 }
 
-void Crew::tell_trainers(const v1::AttachResponse& message) const {
-  for (const CrewMember& worker : members_) {
+void WorkerGroup::tell_trainers(const v1::AttachResponse& message) const {
+  for (const WorkerProcess& worker : members_) {
     if (worker.role == Role::kTrainer && worker.outbox) worker.outbox->send(message);
   }
 }
 
-void Crew::reap(const std::function<void(const CrewMember&, const ExitStatus&)>& on_end) {
-  for (CrewMember& worker : members_) {
+void WorkerGroup::reap(const std::function<void(const WorkerProcess&, const ExitStatus&)>& on_end) {
+  for (WorkerProcess& worker : members_) {
     const std::optional<ExitStatus> status = worker.process.wait();
     worker.reaped = status.has_value();
     worker.read_output(on_output_);
@@ -67,17 +67,17 @@ void Crew::reap(const std::function<void(const CrewMember&, const ExitStatus&)>&
     add_progress(worker, past_);
     on_end(worker, *status);
   }
-  std::erase_if(members_, [](const CrewMember& worker) { return worker.reaped; });
+  std::erase_if(members_, [](const WorkerProcess& worker) { return worker.reaped; });
 }
 
-void Crew::watch(double stall_seconds) {
-  for (CrewMember& worker : members_) worker.watch(stall_seconds);
+void WorkerGroup::watch(double stall_seconds) {
+  for (WorkerProcess& worker : members_) worker.watch(stall_seconds);
 }
 
-void Crew::halt() const {
+void WorkerGroup::halt() const {
   v1::AttachResponse response;
   response.set_stop(true);
-  for (const CrewMember& worker : members_) {
+  for (const WorkerProcess& worker : members_) {
     if (worker.saves() && worker.outbox) {
       worker.outbox->send(response);
     } else {
@@ -86,43 +86,43 @@ void Crew::halt() const {
   }
 }
 
-std::optional<std::string> Crew::kill_all() const {
+std::optional<std::string> WorkerGroup::kill_all() const {
   std::optional<std::string> saver;
-  for (const CrewMember& worker : members_) {
+  for (const WorkerProcess& worker : members_) {
     worker.process.signal(SIGKILL);
     if (worker.saves() && worker.progress.timed_steps() > 0) saver = worker.name();
   }
   return saver;
 }
 
-bool Crew::all_waiting() const {
-  return !empty() && std::ranges::all_of(members_, &CrewMember::waiting);
+bool WorkerGroup::all_waiting() const {
+  return !empty() && std::ranges::all_of(members_, &WorkerProcess::waiting);
 }
 
-std::vector<Device> Crew::devices() const {
+std::vector<Device> WorkerGroup::devices() const {
   std::vector<Device> devices;
   devices.reserve(members_.size());
-  for (const CrewMember& worker : members_) devices.push_back(worker.seat.device);
+  for (const WorkerProcess& worker : members_) devices.push_back(worker.placement.device);
   return devices;
 }
 
-void Crew::retire_samplers(int count) {
-  for (CrewMember& worker : members_) {
+void WorkerGroup::retire_samplers(int count) {
+  for (WorkerProcess& worker : members_) {
     // Until a worker has said hello, the signal would kill it.
-    if (worker.role != Role::kSampler || worker.seat.rank < count || !worker.outbox) continue;
+    if (worker.role != Role::kSampler || worker.placement.rank < count || !worker.outbox) continue;
     if (!std::exchange(worker.retiring, true)) worker.process.signal(kRetireSignal);
   }
 }
 
-bool Crew::has_sampler(int rank) const {
-  return std::ranges::any_of(members_, [&](const CrewMember& worker) {
-    return worker.role == Role::kSampler && worker.seat.rank == rank;
+bool WorkerGroup::has_sampler(int rank) const {
+  return std::ranges::any_of(members_, [&](const WorkerProcess& worker) {
+    return worker.role == Role::kSampler && worker.placement.rank == rank;
   });
 }
 
-void Crew::sum_progress(v1::Progress& progress) const {
+void WorkerGroup::sum_progress(v1::Progress& progress) const {
   v1::Progress sum = past_;
-  for (const CrewMember& worker : members_) {
+  for (const WorkerProcess& worker : members_) {
     if (!worker.reaped) add_progress(worker, sum);
   }
   progress.clear_samplers();

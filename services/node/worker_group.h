@@ -14,31 +14,31 @@
 namespace millrace {
 
 /// Starts a job's workers, stops them and reaps them. Only the node's main thread may call it.
-class Crew {
+class WorkerGroup {
  public:
   /// Takes a line that a worker printed, after its role and rank.
   using OnOutput = std::function<void(const std::string&)>;
 
   /// Without `on_output`, the workers print to this process's stderr.
-  Crew(Address hub, std::string hub_token, PortPool& ports, OnOutput on_output)
+  WorkerGroup(Address hub, std::string hub_token, PortPool& ports, OnOutput on_output)
       : hub_(std::move(hub)),
         hub_token_(std::move(hub_token)),
         ports_(&ports),
         on_output_(std::move(on_output)) {}
 
-  void start(Role role, const Seat& seat, bool trial, std::span<const int> descriptors,
-             Environment environment);
+  void start(Role role, const WorkerPlacement& placement, bool trial,
+             std::span<const int> descriptors, Environment environment);
 
   /// The worker that has this stream, or with none yet this pid. Null if it is another job's.
-  CrewMember* find(pid_t pid, const std::shared_ptr<WorkerOutbox>& outbox);
+  WorkerProcess* find(pid_t pid, const std::shared_ptr<WorkerOutbox>& outbox);
 
   void tell_trainers(const v1::AttachResponse& message) const;
 
   /// Passes on what the workers have printed, and calls `on_end` for each that has ended since the
   /// last call.
-  void reap(const std::function<void(const CrewMember&, const ExitStatus&)>& on_end);
+  void reap(const std::function<void(const WorkerProcess&, const ExitStatus&)>& on_end);
 
-  /// As CrewMember::watch, for each.
+  /// As WorkerProcess::watch, for each.
   void watch(double stall_seconds);
 
   /// Kills every worker but the one that saves, which is told to stop.
@@ -64,7 +64,7 @@ class Crew {
   std::string hub_token_;
   PortPool* ports_;
   OnOutput on_output_;
-  std::list<CrewMember> members_;
+  std::list<WorkerProcess> members_;
   v1::Progress past_;  ///< What the workers did that have ended.
 };
 

@@ -12,63 +12,64 @@
 
 namespace millrace {
 
-std::string CrewMember::name() const {
-  return fmt::format("{} {}{} (pid {})", name_of(role), seat.rank,
-                     seat.device.is_gpu() ? " on " + name_of(seat.device) : "", process.pid());
+std::string WorkerProcess::name() const {
+  return fmt::format("{} {}{} (pid {})", name_of(role), placement.rank,
+                     placement.device.is_gpu() ? " on " + name_of(placement.device) : "",
+                     process.pid());
 }
 
-void CrewMember::on_progress(const v1::AttachRequest& message) {
+void WorkerProcess::on_progress(const v1::AttachRequest& message) {
   progress = message.progress();
   heard_ = true;
   waiting_ = message.waiting();
   turns_ = message.turns();
 }
 
-void CrewMember::watch(double stall_seconds) {
+void WorkerProcess::watch(double stall_seconds) {
   constexpr double kFrozenSeconds = 10;
   constexpr double kQuietSeconds = 0.5;
   // Loading libraries and filling a GPU's cache take longer than a batch.
   constexpr double kStartingFactor = 10;
-  const double silent = signs_.look(std::exchange(heard_, false));
-  const double stalled = stall_.look(std::exchange(watched_turns_, turns_) != turns_ || waiting_);
+  const double silent = liveness_.poll(std::exchange(heard_, false));
+  const double stalled = stall_.poll(std::exchange(watched_turns_, turns_) != turns_ || waiting_);
   // One that has fallen silent may be frozen, whatever it last said.
   if (silent > kQuietSeconds) waiting_ = false;
   const bool started = progress.samplers().batches() + progress.trainers().batches() > 0 ||
                        progress.stage_share() > 0;
   if (silent > std::min(kFrozenSeconds, stall_seconds)) {
-    dismiss(make_setback(
-        fmt::format("{} hung: it did not run for {}.", name(), human_seconds(silent))));
+    terminate(
+        make_fault(fmt::format("{} hung: it did not run for {}.", name(), human_seconds(silent))));
   } else if (stalled - silent > stall_seconds * (started ? 1 : kStartingFactor)) {
-    dismiss(
-        make_setback(fmt::format("{} hung: it made no progress for {}. If a batch can take that "
-                                 "long, raise --stall-seconds.",
-                                 name(), human_seconds(stalled)),
-                     v1::Setback::CAUSE_OWN));
+    terminate(
+        make_fault(fmt::format("{} hung: it made no progress for {}. If a batch can take that "
+                               "long, raise --stall-seconds.",
+                               name(), human_seconds(stalled)),
+                   v1::Fault::CAUSE_OWN));
   }
 }
 
-void CrewMember::dismiss(const v1::Setback& reason) {
-  if (!dismissal_) dismissal_ = reason;
+void WorkerProcess::terminate(const v1::Fault& reason) {
+  if (!termination_) termination_ = reason;
   process.signal(SIGKILL);
 }
 
-v1::Setback CrewMember::setback(const ExitStatus& status) const {
-  if (dismissal_) return *dismissal_;
-  const std::string death = fmt::format("{} {}.", name(), signs_.describe(status));
+v1::Fault WorkerProcess::fault(const ExitStatus& status) const {
+  if (termination_) return *termination_;
+  const std::string death = fmt::format("{} {}.", name(), liveness_.describe(status));
   if (status.signal == SIGBUS)
     fail(Kind::kFailed,
          "{}\nA dataset file was cut short while it was in use, or its disk cannot be read.",
          death);
-  if (signs_.killed_for_memory(status)) {
-    return make_setback(death + "\nFree some, or give --memory-limit so that the job takes less.",
-                        v1::Setback::CAUSE_OWN);
+  if (liveness_.killed_for_memory(status)) {
+    return make_fault(death + "\nFree some, or give --memory-limit so that the job takes less.",
+                      v1::Fault::CAUSE_OWN);
   }
   const bool sent = status.signal == SIGKILL || status.signal == SIGTERM;
-  return make_setback(death, sent ? v1::Setback::CAUSE_UNSPECIFIED : v1::Setback::CAUSE_OWN);
+  return make_fault(death, sent ? v1::Fault::CAUSE_UNSPECIFIED : v1::Fault::CAUSE_OWN);
 }
 
 /// One read empties the pipe. A line that goes on for too long is passed on in pieces.
-void CrewMember::read_output(const std::function<void(const std::string&)>& on_line) {
+void WorkerProcess::read_output(const std::function<void(const std::string&)>& on_line) {
   constexpr std::size_t kLongestLine = 1000;
   if (output.get() < 0) return;
   std::array<char, 64 * kKiB> bytes;
@@ -82,7 +83,8 @@ void CrewMember::read_output(const std::function<void(const std::string&)>& on_l
     if (end > rest.size() && !reaped) break;
     const std::string_view line = rest.substr(0, end);
     if (!line.empty())
-      on_line(fmt::format("{} {}: {}", name_of(role), seat.rank, plain_text(line, kLongestLine)));
+      on_line(
+          fmt::format("{} {}: {}", name_of(role), placement.rank, plain_text(line, kLongestLine)));
     rest.remove_prefix(line.size() + (rest.substr(line.size()).starts_with('\n') ? 1 : 0));
   }
   text.erase(0, text.size() - rest.size());

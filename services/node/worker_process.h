@@ -13,16 +13,21 @@
 namespace millrace {
 
 /// One of a job's processes.
-class CrewMember {
+class WorkerProcess {
  public:
-  CrewMember(Role its_role, const Seat& its_seat, bool on_trial, const Command& command)
-      : role(its_role), seat(its_seat), trial(on_trial), process(command), signs_(process.pid()) {}
+  WorkerProcess(Role its_role, const WorkerPlacement& its_placement, bool on_trial,
+                const Command& command)
+      : role(its_role),
+        placement(its_placement),
+        trial(on_trial),
+        process(command),
+        liveness_(process.pid()) {}
 
   /// "trainer 1 on cuda:3 (pid 80)".
   std::string name() const;
 
   /// Whether it writes this host's checkpoints, and on host 0 the model.
-  bool saves() const { return role == Role::kTrainer && seat.rank == 0 && !trial; }
+  bool saves() const { return role == Role::kTrainer && placement.rank == 0 && !trial; }
 
   void on_progress(const v1::AttachRequest& message);
   bool waiting() const { return waiting_; }
@@ -32,16 +37,16 @@ class CrewMember {
   void watch(double stall_seconds);
 
   /// Kills it, for this reason.
-  void dismiss(const v1::Setback& reason);
+  void terminate(const v1::Fault& reason);
 
   /// What to make of its ending badly. Throws the error instead if that must recur.
-  v1::Setback setback(const ExitStatus& status) const;
+  v1::Fault fault(const ExitStatus& status) const;
 
   /// Passes on each whole line that it has printed, after its role and rank.
   void read_output(const std::function<void(const std::string&)>& on_line);
 
   Role role;
-  Seat seat;
+  WorkerPlacement placement;
   bool trial;  ///< It only times a few batches.
   ChildProcess process;
   std::shared_ptr<const int> port;  ///< For its metrics.
@@ -53,13 +58,13 @@ class CrewMember {
 
  private:
   std::string unfinished_line_;
-  VitalSigns signs_;
+  LivenessMonitor liveness_;
   bool heard_ = false;
   bool waiting_ = false;
   std::uint64_t turns_ = 0;
   std::uint64_t watched_turns_ = 0;
   StallClock stall_;
-  std::optional<v1::Setback> dismissal_;
+  std::optional<v1::Fault> termination_;
 };
 
 }  // namespace millrace

@@ -19,7 +19,7 @@ void hand_in(const Path& folder, const FileStore& store, const std::stop_token& 
   std::uint64_t attempt = 0;
   try {
     if (!checkpoints.empty() && absl::SimpleAtoi(words.at(1), &attempt))
-      store.deliver(words[0], attempt, InputFile(folder / checkpoint_name(checkpoints[0])), stop);
+      store.upload(words[0], attempt, InputFile(folder / checkpoint_name(checkpoints[0])), stop);
   } catch (const Error& error) {
     if (error.kind() == Kind::kNotFound) {
       spdlog::warn("the coordinator does not know job {}. Its checkpoints stay in {}", words[0],

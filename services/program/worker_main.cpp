@@ -18,56 +18,56 @@
 namespace millrace {
 namespace {
 
-v1::Work work_in(Role role, const Tally& tally) {
+v1::Work work_in(Role role, const WorkerStats& stats) {
   v1::Work work;
-  work.set_batches(tally.batches);
-  work.set_seeds(tally.seeds);
-  work.set_edges(tally.edges);
-  work.set_feature_bytes(tally.feature_bytes);
-  work.set_train_batches(tally.train_batches);
-  work.set_train_edges(tally.train_edges);
-  work.set_cache_hits(tally.cache_hits);
-  work.set_cache_misses(tally.cache_misses);
-  work.set_moved_bytes(tally.moved_bytes);
+  work.set_batches(stats.batches);
+  work.set_seeds(stats.seeds);
+  work.set_edges(stats.edges);
+  work.set_feature_bytes(stats.feature_bytes);
+  work.set_train_batches(stats.train_batches);
+  work.set_train_edges(stats.train_edges);
+  work.set_cache_hits(stats.cache_hits);
+  work.set_cache_misses(stats.cache_misses);
+  work.set_moved_bytes(stats.moved_bytes);
   const std::vector stages =
       role == Role::kSampler ? std::vector{kWait, kSample}
                              : std::vector{kWait, kGather, kForward, kBackward, kReduce, kUpdate};
   for (const Stage stage : stages) {
-    (*work.mutable_stage_seconds())[kStageNames.at(stage)] = tally.seconds.at(stage);
+    (*work.mutable_stage_seconds())[kStageNames.at(stage)] = stats.seconds.at(stage);
   }
   return work;
 }
 
-v1::Progress progress_in(Role role, const Tally& tally) {
+v1::Progress progress_in(Role role, const WorkerStats& stats) {
   v1::Progress progress;
   if (role == Role::kSampler) {
-    *progress.mutable_samplers() = work_in(role, tally);
+    *progress.mutable_samplers() = work_in(role, stats);
     return progress;
   }
   constexpr std::array kPhases{v1::PHASE_TRAIN, v1::PHASE_VALID, v1::PHASE_TEST};
-  *progress.mutable_trainers() = work_in(role, tally);
-  progress.set_phase(kPhases.at(static_cast<std::size_t>(tally.phase)));
-  progress.set_epoch(tally.epoch);
-  progress.set_steps(tally.steps);
-  progress.set_timed_steps(tally.timed_steps);
-  progress.set_done_batches(tally.done_batches);
-  progress.set_step_seconds(tally.step_seconds);
-  progress.set_loss(tally.loss);
+  *progress.mutable_trainers() = work_in(role, stats);
+  progress.set_phase(kPhases.at(static_cast<std::size_t>(stats.phase)));
+  progress.set_epoch(stats.epoch);
+  progress.set_steps(stats.steps);
+  progress.set_timed_steps(stats.timed_steps);
+  progress.set_done_batches(stats.done_batches);
+  progress.set_step_seconds(stats.step_seconds);
+  progress.set_loss(stats.loss);
   return progress;
 }
 
-void collect(Role role, const Tally& tally, Scrape& scrape) {
-  const v1::Work work = work_in(role, tally);
+void collect(Role role, const WorkerStats& stats, Scrape& scrape) {
+  const v1::Work work = work_in(role, stats);
   scrape.throughput(work, /*with_features=*/role == Role::kTrainer);
   scrape.stages(work, /*with_waiting=*/true);
-  if (tally.gpu_bytes > 0)
+  if (stats.gpu_bytes > 0)
     scrape.gauge("gpu_memory_bytes", "Allocated on its GPU, without what CUDA's libraries take.",
-                 tally.gpu_bytes);
+                 stats.gpu_bytes);
   if (role == Role::kSampler) return;
-  scrape.counter("steps_total", "Optimizer steps that this process took.", tally.timed_steps);
-  scrape.counter("step_seconds_total", "Wall time inside those steps.", tally.step_seconds);
-  if (tally.train_batches > 0)
-    scrape.gauge("loss", "The last training batch's mean loss.", tally.loss);
+  scrape.counter("steps_total", "Optimizer steps that this process took.", stats.timed_steps);
+  scrape.counter("step_seconds_total", "Wall time inside those steps.", stats.step_seconds);
+  if (stats.train_batches > 0)
+    scrape.gauge("loss", "The last training batch's mean loss.", stats.loss);
 }
 
 class Worker {
@@ -80,9 +80,9 @@ class Worker {
   }
 
   /// Returns the exit status. By then the node has acted on everything sent to it.
-  int run(const Duties& duties) {
+  int run(const WorkerHooks& hooks) {
     int status = 0;
-    own_progress_ = duties.progress;
+    own_progress_ = hooks.progress;
     try {
       const bool trial = start();
       // SIGTERM goes to every process under `timeout`, systemd or Slurm, and must not cost the
@@ -93,15 +93,15 @@ class Worker {
           return;
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(500));
-        report_setback(make_setback("told to stop by SIGTERM."));
+        report_fault(make_fault("told to stop by SIGTERM."));
       });
       const std::jthread reporter([this](const std::stop_token& stop) { keep_reporting(stop); });
       if (trial) {
         v1::AttachRequest request;
-        *request.mutable_timings() = duties.trial(context_);
+        *request.mutable_timings() = hooks.trial(context_);
         outbox_->send(request);
       } else {
-        duties.loop(context_);
+        hooks.loop(context_);
       }
     } catch (...) {
       const Error error = current_error();
@@ -142,9 +142,9 @@ class Worker {
     for (int piece = 0; piece < assignment.descriptors_size(); ++piece) {
       context_.job.descriptors.at(piece) = assignment.descriptors(piece);
     }
-    context_.seat = {assignment.rank(), parse_device(assignment.device(), "the assignment"),
-                     assignment.holds_graph() ? GraphHome::kGpu : GraphHome::kHost,
-                     assignment.cache_rows()};
+    context_.placement = {assignment.rank(), parse_device(assignment.device(), "the assignment"),
+                          assignment.holds_graph() ? GraphLocation::kGpu : GraphLocation::kHost,
+                          assignment.cache_rows()};
     context_.retire = retirement_.get_token();
     context_.warn = [this](const std::string& warning) {
       v1::JobEvent event;
@@ -178,9 +178,9 @@ class Worker {
     return false;
   }
 
-  void report_setback(const v1::Setback& setback) {
+  void report_fault(const v1::Fault& fault) {
     v1::AttachRequest request;
-    *request.mutable_setback() = setback;
+    *request.mutable_fault() = fault;
     outbox_->send(request);
   }
 
@@ -188,7 +188,7 @@ class Worker {
     if (error.kind() == Kind::kTimeout) {
       // If a peer has died, the pause lets that be the news.
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
-      report_setback(make_setback(error.what(), v1::Setback::CAUSE_NETWORK));
+      report_fault(make_fault(error.what(), v1::Fault::CAUSE_NETWORK));
       return;
     }
     v1::AttachRequest request;
@@ -198,12 +198,12 @@ class Worker {
 
   void report_progress() {
     v1::AttachRequest request;
-    const Tally tally = context_.meter.read();
-    *request.mutable_progress() = own_progress_ ? own_progress_() : progress_in(role_, tally);
-    request.set_waiting(tally.waiting);
+    const WorkerStats stats = context_.meter.read();
+    *request.mutable_progress() = own_progress_ ? own_progress_() : progress_in(role_, stats);
+    request.set_waiting(stats.waiting);
     request.set_turns(own_progress_
                           ? std::hash<std::string>()(request.progress().SerializeAsString())
-                          : tally.turns);
+                          : stats.turns);
     outbox_->send(request);
   }
 
@@ -230,7 +230,7 @@ class Worker {
 
 }  // namespace
 
-void worker_main(Role role, std::span<char*> arguments, const Duties& duties) {
+void worker_main(Role role, std::span<char*> arguments, const WorkerHooks& hooks) {
   try {
     if (arguments.size() != 3 || std::string_view(arguments[1]) != "--node") {
       fail(Kind::kInvalid, "millrace-{} {} is started by a node. To train, run `millrace train`.",
@@ -239,7 +239,7 @@ void worker_main(Role role, std::span<char*> arguments, const Duties& duties) {
     block_signals({SIGTERM, kRetireSignal});
     Worker worker(role, parse_address(arguments[2], "--node"));
     // Nothing is left to flush, and stopping the servers' threads would only delay the job's end.
-    _exit(worker.run(duties));
+    _exit(worker.run(hooks));
   } catch (...) {
     _exit(report_current_error());
   }

@@ -29,7 +29,7 @@ struct WorkerContext {
   v1::Assignment assignment;
   JobConfig config;
   SharedJob job;
-  Seat seat;
+  WorkerPlacement placement;
   Meter meter;
   std::stop_token retire;
   Warn warn;
@@ -38,7 +38,7 @@ struct WorkerContext {
 };
 
 /// What a role does, and how it times that for a placement.
-struct Duties {
+struct WorkerHooks {
   std::function<void(WorkerContext&)> loop;
   std::function<v1::Timings(WorkerContext&)> trial;
   /// For a role whose work its meter does not count. Any thread may call it.
@@ -48,6 +48,6 @@ struct Duties {
 /// The whole of a worker's process. It attaches to the node named on the command line, serves
 /// metrics, reports progress ten times a second while its loop runs, and passes on what that
 /// throws.
-[[noreturn]] void worker_main(Role role, std::span<char*> arguments, const Duties& duties);
+[[noreturn]] void worker_main(Role role, std::span<char*> arguments, const WorkerHooks& hooks);
 
 }  // namespace millrace

@@ -13,11 +13,11 @@ namespace millrace {
 
 std::string Endpoint::current_token() const {
   if (!finds_token) return token;
-  const std::string text = read_system_file(made_token_file(address));
+  const std::string text = read_system_file(generated_token_file(address));
   return text.substr(0, text.find('\n'));
 }
 
-Path made_token_file(const Address& server) {
+Path generated_token_file(const Address& server) {
   const char* home = secure_getenv("HOME");
   passwd user{};
   passwd* found = nullptr;

@@ -39,14 +39,15 @@ struct Endpoint {
   /// Drops a peer that answers no ping for half a minute. It is off between a parent and its
   /// child, where a death is seen at once and a pause is somebody's Ctrl-Z.
   bool keep_alive = false;
-  bool finds_token = false;  ///< A client that was given none shows the server's `made_token_file`.
+  bool finds_token =
+      false;  ///< A client that was given none shows the server's `generated_token_file`.
 
   /// The one to show now. A server that makes its own makes another each time that it starts.
   std::string current_token() const;
 };
 
 /// Where a server on this host's loopback keeps the token that it has made, for its owner alone.
-Path made_token_file(const Address& server);
+Path generated_token_file(const Address& server);
 
 /// Empty if the variable is not set.
 std::string token_from_environment(const char* variable = kTokenVariable);

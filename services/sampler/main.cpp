@@ -5,11 +5,13 @@ namespace millrace {
 namespace {
 
 void sample(WorkerContext& worker) {
-  run_sampler(worker.config, worker.job, worker.seat, worker.meter, worker.warn, worker.retire);
+  run_sampler(worker.config, worker.job, worker.placement, worker.meter, worker.warn,
+              worker.retire);
 }
 
 v1::Timings time_sampling(WorkerContext& worker) {
-  const SamplingTimes times = time_sampler(worker.config, worker.job, worker.seat, worker.warn);
+  const SamplingTimes times =
+      time_sampler(worker.config, worker.job, worker.placement, worker.warn);
   v1::Timings timings;
   timings.set_cpu_sample(times.cpu);
   if (times.gpu) timings.set_gpu_sample(*times.gpu);

@@ -104,7 +104,7 @@ std::vector<std::string> LogFlags::words() const {
   return {"--log-level=" + level, "--log-format=" + format};
 }
 
-void proclaim(const std::string& text) {
+void log_always(const std::string& text) {
   spdlog::get(kLoudLogger)->info(text);
 }
 

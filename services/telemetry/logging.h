@@ -21,7 +21,7 @@ struct LogFlags {
 };
 
 /// Logs at any level, once a log has started: in text, as a bare line.
-void proclaim(const std::string& text);
+void log_always(const std::string& text);
 
 /// As `report_current_error`, in the log's format.
 int log_current_error() noexcept;

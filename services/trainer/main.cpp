@@ -20,10 +20,10 @@ void train(WorkerContext& worker) {
     *model.mutable_saved() = to_message(saved);
     worker.report(model);
   };
-  hooks.on_tested = [&](const Measures& test, const Baseline& baseline) {
+  hooks.on_tested = [&](const Metrics& test, const Baseline& baseline) {
     if (const auto accuracy = test[kAccuracy]) model.mutable_saved()->set_test_accuracy(*accuracy);
     *model.mutable_saved()->mutable_test_measures() = to_message(test);
-    *model.mutable_saved()->mutable_test_baseline() = to_message(baseline.measures);
+    *model.mutable_saved()->mutable_test_baseline() = to_message(baseline.metrics);
     if (const auto beats = baseline.beaten_by(test))
       model.mutable_saved()->set_beats_baseline(*beats);
     worker.report(model);
@@ -35,12 +35,12 @@ void train(WorkerContext& worker) {
     worker.report(event);
   };
   hooks.on_warning = worker.warn;
-  run_trainer(worker.config, worker.job, worker.seat, worker.meter, hooks);
+  run_trainer(worker.config, worker.job, worker.placement, worker.meter, hooks);
 }
 
 v1::Timings time_training(WorkerContext& worker) {
   v1::Timings timings;
-  timings.set_train(time_trainer(worker.config, worker.job, worker.seat, worker.warn));
+  timings.set_train(time_trainer(worker.config, worker.job, worker.placement, worker.warn));
   return timings;
 }
 

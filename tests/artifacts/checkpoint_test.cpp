@@ -48,7 +48,7 @@ TEST_F(Checkpoints, EveryValueComesBackToTheBit) {
   const Path path = write(12);
   const CheckpointFile file(path);
   EXPECT_THAT(file.arrays()[1], ElementsAre(3, 1e-42F));
-  EXPECT_EQ(file.state().kept.value_or(SavedModel()).valid, (Measures{0.9, 0.1 + 0.2, 0.4}));
+  EXPECT_EQ(file.state().kept.value_or(SavedModel()).valid, (Metrics{0.9, 0.1 + 0.2, 0.4}));
   write_checkpoint(dir / "again", file.state(), file.arrays());
   EXPECT_EQ(read_text(dir / "again"), read_text(path));
 }

@@ -7,7 +7,7 @@
 namespace millrace {
 namespace {
 
-class Host : public testing::Test {
+class HostLimits : public testing::Test {
  protected:
   void SetUp() override {
     write_text(root / "proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n");
@@ -16,14 +16,14 @@ class Host : public testing::Test {
   TempDir root;
 };
 
-TEST_F(Host, WithoutLimitsTheBudgetIsTheHostsAvailableMemory) {
+TEST_F(HostLimits, WithoutLimitsTheBudgetIsTheHostsAvailableMemory) {
   write_text(root / "proc/self/cgroup", "0::/\n");
   write_text(root / "sys/fs/cgroup/memory.max", "max\n");
   write_text(root / "sys/fs/cgroup/memory.current", "5\n");
   EXPECT_EQ(available_memory(root.path()).bytes, 8000U * 1024);
 }
 
-TEST_F(Host, KillsForLackOfMemoryAreCountedInTheNearestCgroupOrElseOnTheHost) {
+TEST_F(HostLimits, KillsForLackOfMemoryAreCountedInTheNearestCgroupOrElseOnTheHost) {
   write_text(root / "proc/vmstat", "pgfault 3\noom_kill 7\n");
   EXPECT_EQ(out_of_memory_kills(root.path()), 7U);
   write_text(root / "proc/self/cgroup", "0::/pod/container\n");
@@ -38,13 +38,13 @@ TEST_F(Host, KillsForLackOfMemoryAreCountedInTheNearestCgroupOrElseOnTheHost) {
 TEST(StallClock, TimeInWhichTheObserverDidNotLookHardlyCounts) {
   const auto at = [](int tenths) { return Deadline(std::chrono::milliseconds(100 * tenths)); };
   StallClock clock;
-  EXPECT_EQ(clock.look(false, at(10)), 0);
-  EXPECT_DOUBLE_EQ(clock.look(false, at(12)), 0.2);
-  EXPECT_DOUBLE_EQ(clock.look(false, at(9000)), 0.7);
-  EXPECT_EQ(clock.look(true, at(9001)), 0);
+  EXPECT_EQ(clock.poll(false, at(10)), 0);
+  EXPECT_DOUBLE_EQ(clock.poll(false, at(12)), 0.2);
+  EXPECT_DOUBLE_EQ(clock.poll(false, at(9000)), 0.7);
+  EXPECT_EQ(clock.poll(true, at(9001)), 0);
 }
 
-TEST_F(Host, AnAncestorsLimitCountsAndPageCacheIsFree) {
+TEST_F(HostLimits, AnAncestorsLimitCountsAndPageCacheIsFree) {
   write_text(root / "proc/self/cgroup", "0::/pod/container\n");
   write_text(root / "sys/fs/cgroup/pod/container/memory.max", "max\n");
   write_text(root / "sys/fs/cgroup/pod/memory.max", "1000\n");
@@ -57,7 +57,7 @@ TEST_F(Host, AnAncestorsLimitCountsAndPageCacheIsFree) {
   EXPECT_THAT(budget.source, testing::HasSubstr("cgroup"));
 }
 
-TEST_F(Host, AVersionOneContainerSeesItsLimitAtTheMountsRoot) {
+TEST_F(HostLimits, AVersionOneContainerSeesItsLimitAtTheMountsRoot) {
   write_text(root / "proc/self/cgroup", "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc\n");
   write_text(root / "sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
   write_text(root / "sys/fs/cgroup/memory/memory.usage_in_bytes", "300\n");
@@ -68,7 +68,7 @@ TEST_F(Host, AVersionOneContainerSeesItsLimitAtTheMountsRoot) {
   EXPECT_EQ(available_cores(root.path()), 1);
 }
 
-TEST_F(Host, CoresFollowTheQuota) {
+TEST_F(HostLimits, CoresFollowTheQuota) {
   const int unlimited = available_cores(root.path());
   write_text(root / "proc/self/cgroup", "0::/\n");
   write_text(root / "sys/fs/cgroup/cpu.max", "max 100000\n");

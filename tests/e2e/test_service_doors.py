@@ -107,8 +107,8 @@ def test_every_call_and_every_node_needs_the_token_and_nothing_shows_it(serve):
         stranger = Api(service.address, token)
         for method in schema().FindServiceByName("millrace.v1.JobService").methods:
             refusal("UNAUTHENTICATED", getattr(stranger, method.name))
-        deliver = stranger.channel.stream_unary("/millrace.v1.NodeService/Deliver")
-        refusal("UNAUTHENTICATED", deliver, request_iterator=iter([b""]))
+        upload = stranger.channel.stream_unary("/millrace.v1.NodeService/Upload")
+        refusal("UNAUTHENTICATED", upload, request_iterator=iter([b""]))
     command = [BIN / "millrace-node", "--coordinator", service.address]
     node = subprocess.run(command, env=ENV, capture_output=True, text=True, timeout=60)
     assert (node.returncode, "--token-file" in node.stderr) == (2, True)

@@ -84,7 +84,7 @@ class GpuLearner : public OnGpu {
                                 .width = kWidth,
                                 .cache = {.ranks = ranks.data()}},
                    .nodes = kNodes,
-                   .truth = {labels},
+                   .labels = {labels},
                    .feature_file = "feat.bin",
                    .feature_memory = table.as<std::byte>(),
                    .batch_memory = slot.as<std::byte>()};
@@ -131,8 +131,8 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
       EXPECT_LT(relative_distance(gpu.read_gradient(), gradient), tolerance) << name_of(precision);
       ASSERT_EQ(actual.at(1).outcomes.size(), expected[1].outcomes.size());
       for (std::size_t i = 0; precision == Precision::kF32 && i < expected[1].outcomes.size(); ++i)
-        ASSERT_NEAR(actual[1].outcomes[i].said, expected[1].outcomes[i].said,
-                    1e-3 * (1 + std::abs(expected[1].outcomes[i].said)));
+        ASSERT_NEAR(actual[1].outcomes[i].prediction, expected[1].outcomes[i].prediction,
+                    1e-3 * (1 + std::abs(expected[1].outcomes[i].prediction)));
     }
   }
 }

@@ -11,7 +11,7 @@ namespace {
 /// A sampler of each kind on one graph.
 class Pair {
  public:
-  Pair(const TestGraph& graph, const Fanout& fanout, std::uint64_t seeds, GraphHome home,
+  Pair(const TestGraph& graph, const Fanout& fanout, std::uint64_t seeds, GraphLocation location,
        const Warn& warn, std::uint64_t slot_bytes = 4 << 20,
        const std::optional<Sampling>& sampling = {})
       : offsets_(graph.offsets),
@@ -26,7 +26,7 @@ class Pair {
     bounds.pairs = sampling ? seeds : 0;
     gpu_ = make_gpu_sampler(
         {{offsets_.values(), neighbors_.values(), weight_sums_.values(), norms_.values()},
-         home,
+         location,
          used,
          bounds,
          slot_.as<std::byte>(),
@@ -65,7 +65,7 @@ TEST_F(GpuSampler, WritesTheCpusBytesOnSeededRandomGraphs) {
     Fanout fanout(1 + generator() % 4);
     for (std::int32_t& each : fanout)
       each = generator() % 6 == 0 ? kAllNeighbors : 1 + static_cast<int>(generator() % 25);
-    Pair pair(graph, fanout, 300, seed % 2 == 0 ? GraphHome::kGpu : GraphHome::kHost, warn);
+    Pair pair(graph, fanout, 300, seed % 2 == 0 ? GraphLocation::kGpu : GraphLocation::kHost, warn);
     for (std::uint64_t index = 0; index < 3; ++index) {
       std::vector<NodeId> seeds(1 + generator() % 300);  // With repeats.
       for (NodeId& node : seeds) node = generator() % nodes;
@@ -82,7 +82,7 @@ TEST_F(GpuSampler, WritesTheCpusBytesWhereNearlyEveryDrawCollides) {
   }
   std::vector<NodeId> seeds(110);
   std::iota(seeds.begin(), seeds.end(), 0);
-  EXPECT_TRUE(Pair(TestGraph(rows), {600}, 110, GraphHome::kGpu, warn).agree({}, seeds));
+  EXPECT_TRUE(Pair(TestGraph(rows), {600}, 110, GraphLocation::kGpu, warn).agree({}, seeds));
 }
 
 TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesWithEveryKindOfWeightAndWithHiddenEdges) {
@@ -101,8 +101,8 @@ TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesWithEveryKindOfWeightAndWithHidd
                             {},
                             seed >= 48,
                             seed >= 48};
-    Pair pair(graph, fanout, 40, seed < 48 ? GraphHome::kGpu : GraphHome::kHost, warn, 4 << 20,
-              sampling);
+    Pair pair(graph, fanout, 40, seed < 48 ? GraphLocation::kGpu : GraphLocation::kHost, warn,
+              4 << 20, sampling);
     std::vector<NodeId> seeds(40);
     std::iota(seeds.begin(), seeds.end(), 0);
     std::vector<std::uint64_t> hidden;
@@ -113,8 +113,8 @@ TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesWithEveryKindOfWeightAndWithHidd
 }
 
 TEST_F(GpuSampler, TakesAGraphWithNoEdges) {
-  for (const GraphHome home : {GraphHome::kGpu, GraphHome::kHost}) {
-    EXPECT_TRUE(Pair(TestGraph({{}, {}, {}}), {3, 3}, 2, home, warn).agree({}, {2, 0}));
+  for (const GraphLocation location : {GraphLocation::kGpu, GraphLocation::kHost}) {
+    EXPECT_TRUE(Pair(TestGraph({{}, {}, {}}), {3, 3}, 2, location, warn).agree({}, {2, 0}));
   }
 }
 
@@ -124,7 +124,7 @@ TEST_F(GpuSampler, ABatchTooLargeForItsSlotNamesTheFlagAndSpoilsNoLaterOne) {
   std::vector<NodeId> many(100);
   std::iota(many.begin(), many.end(), 0);
   for (std::uint64_t bytes = 800; bytes < 30'000; bytes = bytes * 5 / 4) {
-    Pair pair(graph, {10, 10}, many.size(), GraphHome::kGpu, warn, bytes);
+    Pair pair(graph, {10, 10}, many.size(), GraphLocation::kGpu, warn, bytes);
     EXPECT_TRUE(throws(Kind::kFailed, [&] { pair.on_gpu({}, many); }, {"--slot-bytes"})) << bytes;
     EXPECT_TRUE(pair.agree({}, {5})) << bytes;
   }
@@ -147,7 +147,7 @@ TEST_F(GpuSampler, FindsNeighboursAtOffsetsPast32Bits) {
   const std::vector<NodeId> seeds{2, 1};
   const HugeBuffer slot(4096, "a test");
   const auto sampler = make_gpu_sampler({graph,
-                                         GraphHome::kHost,
+                                         GraphLocation::kHost,
                                          {fanout},
                                          bound_batch(2, {fanout}, 4, neighbors.size()),
                                          slot.as<std::byte>(),

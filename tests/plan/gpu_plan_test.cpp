@@ -5,11 +5,10 @@
 #include "engine/gpu/leases.h"
 #include "plan/memory_plan.h"
 #include "tests/support/errors.h"
+#include "tests/support/sizes.h"
 
 namespace millrace {
 namespace {
-
-constexpr std::uint64_t kGB = 1'000'000'000;
 
 /// papers100M: 7.4 GB of graph and 57 GB of features.
 class GpuPlans : public testing::Test {
@@ -23,8 +22,8 @@ class GpuPlans : public testing::Test {
 
   static Gpu card(std::uint64_t free) { return {{0}, "card", "", 80 * kGB, free}; }
 
-  GpuPlan plan(std::uint64_t free, Tenants tenants) const {
-    return plan_gpu(config, dataset, card(free), tenants);
+  GpuPlan plan(std::uint64_t free, GpuWorkers workers) const {
+    return plan_gpu(config, dataset, card(free), workers);
   }
 
   MemoryPlan on_host(std::uint64_t host, std::uint64_t gpu) const {
@@ -47,11 +46,11 @@ TEST_F(GpuPlans, TheCacheTakesWhatIsLeftAndNeverMore) {
 }
 
 TEST_F(GpuPlans, OnASharedGpuTheGraphComesBeforeAnAutomaticCacheAndAfterOneThatWasAskedFor) {
-  const Tenants both{.trainer = true, .samplers = 1};
-  EXPECT_EQ(plan(16 * kGB, both).graph_home, GraphHome::kGpu);
-  EXPECT_EQ(plan(8 * kGB, both).graph_home, GraphHome::kHost);
+  const GpuWorkers both{.trainer = true, .samplers = 1};
+  EXPECT_EQ(plan(16 * kGB, both).graph_location, GraphLocation::kGpu);
+  EXPECT_EQ(plan(8 * kGB, both).graph_location, GraphLocation::kHost);
   config.cache_share = 0.15;
-  EXPECT_EQ(plan(16 * kGB, both).graph_home, GraphHome::kHost);
+  EXPECT_EQ(plan(16 * kGB, both).graph_location, GraphLocation::kHost);
   EXPECT_EQ(plan(16 * kGB, both).cache_rows, 16'658'993U);
   config.cache_share = 0.5;
   EXPECT_TRUE(throws(

@@ -1,11 +1,10 @@
 #include "plan/memory_plan.h"
 
 #include "tests/support/errors.h"
+#include "tests/support/sizes.h"
 
 namespace millrace {
 namespace {
-
-constexpr std::uint64_t kGB = 1'000'000'000;
 
 class Mag240m : public testing::Test {
  protected:

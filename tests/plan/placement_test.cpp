@@ -7,13 +7,13 @@
 
 #include "plan/gpu_plan.h"
 #include "tests/support/errors.h"
+#include "tests/support/sizes.h"
 
 namespace millrace {
 namespace {
 
 using testing::HasSubstr;
 
-constexpr std::uint64_t kGB = 1'000'000'000;
 constexpr double kMs = 1e-3;
 
 /// "samplers > trainers", with the CPU as c: "c c > 0 1".
@@ -45,19 +45,19 @@ class Placements : public testing::Test {
     }
   }
 
-  Placement guess() const { return place(wishes, config, dataset, host, strain); }
+  Placement guess() const { return place(constraints, config, dataset, host, pressure); }
 
   Placement timed(double train, double cpu_sample, std::optional<double> gpu_sample) const {
     StageTimes times{train * kMs, cpu_sample * kMs, {}};
     if (gpu_sample) times.gpu_sample = *gpu_sample * kMs;
-    return place(wishes, config, dataset, host, strain, times);
+    return place(constraints, config, dataset, host, pressure, times);
   }
 
-  Wishes wishes;
+  PlacementConstraints constraints;
   JobConfig config;
   DatasetShape dataset{111'059'956, 1'615'685'872, 128, 172, {1'207'179, 125'265, 214'338}};
   Host host;
-  StrainOf strain = [](const Placement& /*placement*/) { return Strain::kNone; };
+  PressureOf pressure = [](const Placement& /*placement*/) { return MemoryPressure::kNone; };
 };
 
 TEST_F(Placements, FollowTheTable) {
@@ -95,9 +95,9 @@ TEST_F(Placements, FollowTheTable) {
 
 TEST_F(Placements, GiveSamplersTheGpusThatTheTrainersLeaveAndTheSmallestThatHoldTheGraph) {
   set_host(8, std::vector<std::uint64_t>(8, 80));
-  wishes.trainers = 6;
+  constraints.trainers = 6;
   EXPECT_EQ(text_of(timed(3, 50, 1)), "0 1 > 2 3 4 5 6 7");
-  wishes.trainers = 2;
+  constraints.trainers = 2;
   set_host(4, {80, 16, 40});
   EXPECT_EQ(text_of(timed(2, 20, 1)), "1 > 0 2");
   set_host(4, {80, 7, 40});
@@ -110,11 +110,11 @@ TEST_F(Placements, HaveAStepThatFollowsTheVisibleGpusOrTheTrainersThatAreAskedFo
   host.gpus.gpus[0].taken = true;
   EXPECT_EQ(guess().batches_per_step, 4U);
   EXPECT_EQ(guess().trainers.size(), 2U) << "three would need two rounds as well";
-  wishes.sampler_devices = {{1}};
+  constraints.sampler_devices = {{1}};
   EXPECT_EQ(guess().batches_per_step, 3U);
-  wishes.trainers = 1;
+  constraints.trainers = 1;
   EXPECT_EQ(guess().batches_per_step, 1U);
-  wishes.batches_per_step = 7;
+  constraints.batches_per_step = 7;
   EXPECT_EQ(guess().batches_per_step, 7U);
 }
 
@@ -124,11 +124,11 @@ TEST_F(Placements, WithoutAGpuTheDefaultIsOneOfEachUntimedAndSaysWhy) {
   EXPECT_FALSE(guess().provisional);
   EXPECT_EQ(guess().max_samplers, 8);
   EXPECT_THAT(guess().reason, HasSubstr("no NVIDIA driver"));
-  wishes.timed = true;
+  constraints.timed = true;
   EXPECT_TRUE(guess().provisional);
-  wishes.samplers = 3;
+  constraints.samplers = 3;
   EXPECT_FALSE(guess().provisional || guess().max_samplers);
-  wishes.device = DeviceChoice::kCuda;
+  constraints.device = DeviceChoice::kCuda;
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"--device is cuda", "no NVIDIA driver"}));
 }
 
@@ -136,7 +136,7 @@ TEST_F(Placements, WithGpusTheDefaultIsTimedFirstAndGivesItsReason) {
   set_host(4, {80, 16});
   EXPECT_TRUE(guess().provisional);
   EXPECT_EQ(text_of(guess()), "c c > 0 1");
-  wishes.trainers = 1;
+  constraints.trainers = 1;
   EXPECT_EQ(guess().trial_sampler, Device{1});
   const Placement chosen = timed(2, 20, 1);
   EXPECT_FALSE(chosen.provisional);
@@ -149,11 +149,11 @@ TEST_F(Placements, WithGpusTheDefaultIsTimedFirstAndGivesItsReason) {
 
 TEST_F(Placements, KeepWhatTheUserFixed) {
   set_host(8, std::vector<std::uint64_t>(4, 80));
-  const auto with = [&](const Wishes& given) {
-    wishes = given;
+  const auto with = [&](const PlacementConstraints& given) {
+    constraints = given;
     return text_of(guess().provisional ? timed(2, 20, 1) : guess());
   };
-  Wishes given;
+  PlacementConstraints given;
   given.trainers = 2;
   EXPECT_EQ(with(given), "0 > 1 2");
   given.samplers = 3;
@@ -176,35 +176,35 @@ TEST_F(Placements, KeepWhatTheUserFixed) {
 
 TEST_F(Placements, TakeNoGpuThatAStepOrAnEpochHasNoBatchFor) {
   set_host(64, std::vector<std::uint64_t>(8, 80));
-  wishes.batches_per_step = 10;  // Five trainers need two rounds, as would eight.
+  constraints.batches_per_step = 10;  // Five trainers need two rounds, as would eight.
   EXPECT_EQ(timed(20, 1, 1).trainers.size(), 5U);
-  wishes.batches_per_step.reset();
+  constraints.batches_per_step.reset();
   dataset.splits[kTrainSplit] = 2000;
   EXPECT_EQ(guess().trainers.size(), 2U);
 }
 
 TEST_F(Placements, ThatCannotBeAreRefusedWithTheFlagThatHelps) {
-  wishes.trainers = 2;
-  wishes.single_gpu = true;
+  constraints.trainers = 2;
+  constraints.single_gpu = true;
   set_host(8, {80, 80});
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"--single-gpu"}));
-  wishes.single_gpu = false;
+  constraints.single_gpu = false;
   set_host(8, {80, 1});
-  wishes.trainers = 3;
+  constraints.trainers = 3;
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"has 2 free", "--batches-per-step 3"}));
-  wishes.trainers = 2;
+  constraints.trainers = 2;
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { guess(); },
                      {"on cuda:1 (card)", "1 GB of its 80 GB", "lower --trainers", "nvidia-smi"}));
-  wishes.trainer_devices = {{0}, {0}};
+  constraints.trainer_devices = {{0}, {0}};
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"names a GPU twice"}));
-  wishes.trainer_devices = {{0}, kCpu};
+  constraints.trainer_devices = {{0}, kCpu};
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"both the CPU and a GPU"}));
-  wishes.trainer_devices = {{0}, {2}};
+  constraints.trainer_devices = {{0}, {2}};
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"no cuda:2", "CUDA_VISIBLE_DEVICES"}));
-  wishes.trainer_devices = {{0}, {1}};
+  constraints.trainer_devices = {{0}, {1}};
   host.gpus.gpus[0].taken = host.gpus.gpus[1].taken = true;
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { guess(); }, {"cuda:0", "another Millrace job"}));
-  wishes = {};
+  constraints = {};
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { guess(); }, {"every GPU", "--device cpu"}));
 }
 
@@ -239,13 +239,13 @@ TEST_F(Placements, AnotherSamplerGoesOnAFreeGpuThenOnCoresWhileThereIsRoom) {
   std::optional<StageTimes> times;
   const auto grow = [&] {
     while (const auto device =
-               place_another_sampler(wishes, config, dataset, host, strain, times, now))
+               place_another_sampler(constraints, config, dataset, host, pressure, times, now))
       now.samplers.push_back(*device);
     return text_of(now);
   };
   std::size_t room = 3;
-  strain = [&](const Placement& grown) {
-    return grown.samplers.size() > room ? Strain::kNoRoom : Strain::kNone;
+  pressure = [&](const Placement& grown) {
+    return grown.samplers.size() > room ? MemoryPressure::kNoRoom : MemoryPressure::kNone;
   };
   EXPECT_EQ(grow(), "1 3 c > 0");
   room = 100;
@@ -258,13 +258,14 @@ TEST_F(Placements, AnotherSamplerGoesOnAFreeGpuThenOnCoresWhileThereIsRoom) {
 
 TEST_F(Placements, TakeOnlyTheWorkersThatLeaveTheDataInMemory) {
   set_host(16, std::vector<std::uint64_t>(8, 80));
-  strain = [](const Placement& placement) {
+  pressure = [](const Placement& placement) {
     const std::size_t workers = placement.trainers.size() + placement.samplers.size();
-    return workers > 4 || has_gpu(placement.samplers) ? Strain::kFeaturesMapped : Strain::kNone;
+    return workers > 4 || has_gpu(placement.samplers) ? MemoryPressure::kFeaturesMapped
+                                                      : MemoryPressure::kNone;
   };
   EXPECT_EQ(text_of(guess()), "c > 0 1 2");
   EXPECT_EQ(text_of(timed(2, 20, 1)), "c > 0 1 2");
-  strain = [](const Placement& /*placement*/) { return Strain::kNoRoom; };
+  pressure = [](const Placement& /*placement*/) { return MemoryPressure::kNoRoom; };
   EXPECT_EQ(text_of(guess()), "c > 0") << "the smallest is the one to refuse";
 }
 

@@ -30,8 +30,8 @@ std::vector<T> last_values(const Path& path, std::uint64_t count) {
   return values;
 }
 
-double logistic_loss(double logit, bool truth) {
-  return std::max(0.0, truth ? -logit : logit) + std::log1p(std::exp(-std::abs(logit)));
+double logistic_loss(double logit, bool labels) {
+  return std::max(0.0, labels ? -logit : logit) + std::log1p(std::exp(-std::abs(logit)));
 }
 
 /// A graph in which the edges within a class are the heavy ones, and some weigh nothing.
@@ -158,7 +158,7 @@ class Agreement : public testing::TestWithParam<Task> {
     const DatasetShape shape = shape_for(config, open_dataset(config.dataset).shape);
     config.eval_fanout = by_default ? default_eval_fanout(config, shape) : Fanout{4, 2};
     std::filesystem::remove(dir_ / kModelFile);
-    const Measures valid = run_local_job(config).epochs.back().valid;
+    const Metrics valid = run_local_job(config).epochs.back().valid;
     const double measured = valid[GetParam() == Task::kRegression ? kMae : kLoss].value_or(NAN);
     EXPECT_NEAR(error_of(predicted()), measured, 1e-4 * measured)
         << traits_of(config.model).name << ", "

@@ -76,9 +76,10 @@ LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
   const std::uint64_t epochs = Schedule(config, job.shared.shape.splits).epochs();
   const Mapping reports = shared_memory(epochs * sizeof(EpochReport));
   const Mapping accuracy = shared_memory(sizeof(std::optional<double>));
-  const Mapping tallies = shared_memory((config.trainers + config.samplers) * sizeof(Tally));
-  const std::span trainers = tallies.as<Tally>().first(config.trainers);
-  const std::span samplers = tallies.as<Tally>().last(config.samplers);
+  const Mapping stats_list =
+      shared_memory((config.trainers + config.samplers) * sizeof(WorkerStats));
+  const std::span trainers = stats_list.as<WorkerStats>().first(config.trainers);
+  const std::span samplers = stats_list.as<WorkerStats>().last(config.samplers);
   std::optional<double>& tested = *std::construct_at(accuracy.as<std::optional<double>>().data());
 
   const ForkRendezvous rendezvous(config.trainers);
@@ -86,15 +87,15 @@ LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
   Meter meter;
   for (int rank = 0; rank < config.trainers; ++rank) {
     workers.emplace_back([&] {
-      run_trainer(config, job.shared, plan.seat(rank, device_of(config.trainer_devices, rank)),
-                  meter,
+      run_trainer(config, job.shared,
+                  plan.placement_of(rank, device_of(config.trainer_devices, rank)), meter,
                   {.allgather = rendezvous.join(rank),
                    .on_epoch =
                        [&](const EpochReport& report) {
                          reports.as<EpochReport>()[report.epoch - 1] = report;
                        },
                    .on_saved = [](const SavedModel& /*saved*/) {},
-                   .on_tested = [&](const Measures& test,
+                   .on_tested = [&](const Metrics& test,
                                     const Baseline& /*baseline*/) { tested = test[kAccuracy]; },
                    .on_checkpoint = [](std::uint64_t /*steps*/, double /*seconds*/) {},
                    .on_warning = print_warning});
@@ -103,8 +104,9 @@ LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
   }
   for (int rank = 0; rank < config.samplers; ++rank) {
     workers.emplace_back([&] {
-      run_sampler(config, job.shared, plan.seat(rank, device_of(config.sampler_devices, rank)),
-                  meter, print_warning);
+      run_sampler(config, job.shared,
+                  plan.placement_of(rank, device_of(config.sampler_devices, rank)), meter,
+                  print_warning);
       samplers[rank] = meter.read();
     });
   }

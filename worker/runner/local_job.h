@@ -19,8 +19,8 @@ GpuList list_gpus_in_a_fork();
 struct LocalResult {
   std::vector<EpochReport> epochs;
   std::optional<double> test_accuracy;
-  std::vector<Tally> trainers;
-  std::vector<Tally> samplers;
+  std::vector<WorkerStats> trainers;
+  std::vector<WorkerStats> samplers;
 };
 
 /// Plans, loads and runs the job. Workers print their warnings and errors to stderr.

@@ -13,13 +13,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json stage_milliseconds(const std::vector<Tally>& workers) {
+Json stage_milliseconds(const std::vector<WorkerStats>& workers) {
   Json stages = Json::object();
   std::uint64_t batches = 0;
-  for (const Tally& tally : workers) batches += tally.batches;
+  for (const WorkerStats& stats : workers) batches += stats.batches;
   for (std::size_t stage = 0; stage < kStageNames.size(); ++stage) {
     double seconds = 0;
-    for (const Tally& tally : workers) seconds += tally.seconds.at(stage);
+    for (const WorkerStats& stats : workers) seconds += stats.seconds.at(stage);
     if (seconds > 0) stages[kStageNames.at(stage)] = 1000 * seconds / static_cast<double>(batches);
   }
   return stages;
@@ -33,11 +33,11 @@ Json describe(const LocalResult& result) {
   double reads = 0;
   double edges = 0;
   double batches = 0;
-  for (const Tally& tally : result.trainers) {
-    hits += static_cast<double>(tally.cache_hits);
-    reads += static_cast<double>(tally.cache_hits + tally.cache_misses);
-    edges += static_cast<double>(tally.train_edges);
-    batches += static_cast<double>(tally.train_batches);
+  for (const WorkerStats& stats : result.trainers) {
+    hits += static_cast<double>(stats.cache_hits);
+    reads += static_cast<double>(stats.cache_hits + stats.cache_misses);
+    edges += static_cast<double>(stats.train_edges);
+    batches += static_cast<double>(stats.train_batches);
   }
   return {{"epoch_seconds", seconds},
           {"steps", result.epochs.back().steps},

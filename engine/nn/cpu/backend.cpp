@@ -28,14 +28,14 @@ class CpuBackend final : public Backend {
     watch_.lap();
     batch_ = &batch;
     score_ = std::move(score);
-    said_.resize(targets.size());
+    predictions_.resize(targets.size());
     // The first batch takes it that a file is cold.
     data_.features.on_disk = data_.features_mapped && (reads_ == 0 || disk_.was_busy(reads_));
     reads_ = batch.feature_reads();
     there = {batch, data_.features,
              context_.view(const_cast<float*>(targets.data()), {std::ssize(targets)}, at::kFloat),
              context_.view(sums_.data(), {2}, at::kDouble),
-             context_.view(said_.data(), {std::ssize(said_)}, at::kFloat)};
+             context_.view(predictions_.data(), {std::ssize(predictions_)}, at::kFloat)};
   }
 
   void end_gather() override {
@@ -48,7 +48,8 @@ class CpuBackend final : public Backend {
   }
 
   void end_forward() override {
-    for (std::size_t i = 0; i < score_.outcomes.size(); ++i) score_.outcomes[i].said = said_[i];
+    for (std::size_t i = 0; i < score_.outcomes.size(); ++i)
+      score_.outcomes[i].prediction = predictions_[i];
     score_.loss = sums_[0];
     score_.correct = static_cast<std::uint64_t>(sums_[1]);
     const double fused = context_.take_gather_seconds();
@@ -78,7 +79,7 @@ class CpuBackend final : public Backend {
   std::uint64_t reads_ = 0;  ///< Of the last batch.
   const Batch* batch_ = nullptr;
   std::array<double, 2> sums_{};
-  std::vector<float> said_;
+  std::vector<float> predictions_;
   BatchScore score_;
   std::vector<BatchScore> scores_;
 };

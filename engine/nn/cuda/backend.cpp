@@ -20,17 +20,17 @@ struct Results {
 };
 
 /// The memory and the events of one batch on the GPU.
-struct Flight {
-  Flight(const BatchBounds& bounds, std::uint64_t most_targets)
+struct InFlightBatch {
+  InFlightBatch(const BatchBounds& bounds, std::uint64_t most_targets)
       : batch(bounds.bytes(), gpu::Use::kBatches),
         targets(most_targets * sizeof(float), gpu::Use::kBatches),
-        said(most_targets * sizeof(float), gpu::Use::kBatches) {
+        prediction(most_targets * sizeof(float), gpu::Use::kBatches) {
     gpu::fill(results.as(), 0);  // All of it is read back, though not all may be written.
   }
 
   gpu::Buffer batch;
   gpu::Buffer targets;
-  gpu::Buffer said;
+  gpu::Buffer prediction;
   gpu::Buffer results{sizeof(Results), gpu::Use::kBatches};
   gpu::Event copied;
   gpu::Event began;
@@ -50,7 +50,7 @@ class GpuBackend final : public Backend {
         rereads_(config.shape.kind == ModelKind::kGat || config.shape.residual),
         batch_pin_(data.batch_memory, config.warn),
         context_(config.precision, gpu_workspace_bytes(config.shape, config.bounds)),
-        flights_(make_flights(config)),
+        in_flight_(make_in_flight(config)),
         store_(data.features, {data.nodes, config.cache_rows, config.bounds}, data.feature_memory,
                data.feature_file, config.warn) {}
 
@@ -60,9 +60,9 @@ class GpuBackend final : public Backend {
 
   void begin(const Batch& batch, std::span<const float> targets, BatchScore score,
              DeviceBatch& there) override {
-    land(kBatchesInFlight - 1);
-    const Flight& previous = flight(begun_ + kBatchesInFlight - 1);
-    Flight& now = flight(begun_);
+    collect_scores(kBatchesInFlight - 1);
+    const InFlightBatch& previous = in_flight(begun_ + kBatchesInFlight - 1);
+    InFlightBatch& now = in_flight(begun_);
     now.score = std::move(score);
     now.reads = batch.feature_reads();
 
@@ -85,7 +85,7 @@ class GpuBackend final : public Backend {
     there = {batch.moved_to(now.batch.as().data()), store_.table(),
              context_.view(now.targets.as().data(), {std::ssize(targets)}, at::kFloat),
              context_.view(now.results.as().data(), {2}, at::kDouble),
-             context_.view(now.said.as().data(), {std::ssize(targets)}, at::kFloat)};
+             context_.view(now.prediction.as().data(), {std::ssize(targets)}, at::kFloat)};
     if (!reads_host()) return;
     gpu::fill(now.results.as(), 0);
     for (const std::span<const NodeId> rows : there.batch.feature_rows()) {
@@ -93,32 +93,32 @@ class GpuBackend final : public Backend {
     }
   }
 
-  void end_gather() override { flight(begun_).gathered.record(Stream::kCompute); }
-  void end_forward() override { flight(begun_).forwarded.record(Stream::kCompute); }
+  void end_gather() override { in_flight(begun_).gathered.record(Stream::kCompute); }
+  void end_forward() override { in_flight(begun_).forwarded.record(Stream::kCompute); }
 
   void end() override {
-    Flight& now = flight(begun_++);
+    InFlightBatch& now = in_flight(begun_++);
     now.ended.record(Stream::kCompute);
     wait_for(now.copied);  // Long done, as a rule: queueing a step takes longer than the copy.
   }
 
   std::vector<BatchScore> take_scores(std::size_t running) override {
-    land(running);
+    collect_scores(running);
     return std::exchange(scores_, {});
   }
 
  private:
-  static std::deque<Flight> make_flights(const LearnerConfig& config) {
+  static std::deque<InFlightBatch> make_in_flight(const LearnerConfig& config) {
     const BatchBounds& bounds = config.bounds;
     const std::uint64_t targets =
         bounds.pairs > 0 ? bounds.pairs
                          : bounds.layers.back().destinations * config.objective.targets_each();
-    std::deque<Flight> flights;
-    while (flights.size() < kBatchesInFlight) flights.emplace_back(bounds, targets);
-    return flights;
+    std::deque<InFlightBatch> batches;
+    while (batches.size() < kBatchesInFlight) batches.emplace_back(bounds, targets);
+    return batches;
   }
 
-  Flight& flight(std::uint64_t number) { return flights_[number % kBatchesInFlight]; }
+  InFlightBatch& in_flight(std::uint64_t number) { return in_flight_[number % kBatchesInFlight]; }
 
   /// Whether kernels read the rows that the cache lacks from the host's pinned table.
   bool reads_host() const { return store_.table().data != nullptr; }
@@ -128,20 +128,22 @@ class GpuBackend final : public Backend {
   }
 
   /// Collects the oldest flights' scores until at most `running` flights are left.
-  void land(std::size_t running) {
-    for (; begun_ - landed_ > running; ++landed_) {
-      const Flight& done = flight(landed_);
+  void collect_scores(std::size_t running) {
+    for (; begun_ - collected_ > running; ++collected_) {
+      const InFlightBatch& done = in_flight(collected_);
       wait_for(done.ended);
       // On the copy stream, since the compute stream has later batches queued.
       Results results{};
       gpu::download(std::as_writable_bytes(std::span(&results, 1)), done.results.as().data(),
                     Stream::kCopy);
-      std::vector<float> said(done.score.outcomes.size());
-      gpu::download(std::as_writable_bytes(std::span(said)), done.said.as().data(), Stream::kCopy);
+      std::vector<float> prediction(done.score.outcomes.size());
+      gpu::download(std::as_writable_bytes(std::span(prediction)), done.prediction.as().data(),
+                    Stream::kCopy);
       gpu::finish(Stream::kCopy);
 
       BatchScore& score = scores_.emplace_back(done.score);
-      for (std::size_t i = 0; i < said.size(); ++i) score.outcomes[i].said = said[i];
+      for (std::size_t i = 0; i < prediction.size(); ++i)
+        score.outcomes[i].prediction = prediction[i];
       score.loss = results.loss;
       score.correct = static_cast<std::uint64_t>(results.correct);
       if (!store_.stages()) score.cache_hits = reads_host() ? results.cache_hits : done.reads;
@@ -157,11 +159,11 @@ class GpuBackend final : public Backend {
   bool rereads_;  ///< The model may read its table after the gather.
   gpu::Pin batch_pin_;
   GpuContext context_;
-  std::deque<Flight> flights_;
+  std::deque<InFlightBatch> in_flight_;
   GpuStore store_;  ///< Last, so that it is the cache which finds a GPU full.
 
   std::uint64_t begun_ = 0;
-  std::uint64_t landed_ = 0;
+  std::uint64_t collected_ = 0;
   std::vector<BatchScore> scores_;
 };
 

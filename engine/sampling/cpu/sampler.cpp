@@ -22,10 +22,10 @@ CpuSampler::CpuSampler(Graph graph, Sampling sampling)
       local_ids_(graph.nodes() * sizeof(std::uint32_t), "a sampler's table of local ids") {}
 
 std::uint64_t CpuSampler::memory_needed(std::uint64_t nodes, const BatchBounds& bounds,
-                                        bool is_plain) {
+                                        bool keeps_every_draw) {
   // Vectors hold up to twice their length.
   const std::uint64_t per_destination = 2 * (sizeof(NodeId) + sizeof(Row) + sizeof(std::uint32_t));
-  const std::uint64_t draws = is_plain ? 0 : bounds.most_draws();
+  const std::uint64_t draws = keeps_every_draw ? 0 : bounds.most_draws();
   return nodes * sizeof(std::uint32_t) + nodes / 8 +
          bounds.layers.front().destinations * per_destination +
          capped_product({2, draws, sizeof(NodeId) + sizeof(float)});
@@ -41,7 +41,7 @@ std::size_t CpuSampler::write(const BatchKey& key, std::span<const NodeId> seeds
     const Hop hop = make_hop(sampling_, graph_, hidden, hop_random(sampling_, key, number), fanout);
     const std::span offsets = writer.add_offsets(nodes_.size());
     std::span<NodeId> sources;
-    if (sampling_.is_plain() && hidden.empty()) {
+    if (sampling_.keeps_every_draw() && hidden.empty()) {
       sources = writer.add_sources(find_rows(hop, offsets));
       draw_uniformly(hop.random, offsets, sources);
     } else {

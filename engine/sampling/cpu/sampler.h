@@ -18,7 +18,8 @@ class CpuSampler final : public Sampler {
   CpuSampler(Graph graph, Sampling sampling);
 
   /// The most private memory that a sampler takes.
-  static std::uint64_t memory_needed(std::uint64_t nodes, const BatchBounds& bounds, bool is_plain);
+  static std::uint64_t memory_needed(std::uint64_t nodes, const BatchBounds& bounds,
+                                     bool keeps_every_draw);
 
  private:
   std::size_t write(const BatchKey& key, std::span<const NodeId> seeds, std::span<std::byte> slot,

@@ -10,8 +10,10 @@ namespace millrace {
 
 /// The sizes of a GPU sampler's arrays, known without CUDA so that a plan can count them.
 struct GpuSamplerLayout {
-  GpuSamplerLayout(std::uint64_t graph_nodes, const BatchBounds& bounds, bool is_plain)
-      : nodes(graph_nodes), draws(is_plain ? 0 : bounds.most_draws()), hidden(bounds.pairs) {
+  GpuSamplerLayout(std::uint64_t graph_nodes, const BatchBounds& bounds, bool keeps_every_draw)
+      : nodes(graph_nodes),
+        draws(keeps_every_draw ? 0 : bounds.most_draws()),
+        hidden(bounds.pairs) {
     for (const BatchBounds::Layer& layer : bounds.layers) {
       rows = std::max(rows, layer.destinations);
       edges = std::max(edges, layer.edges);

@@ -126,9 +126,9 @@ void relabel(Arrays a, std::uint32_t known, std::uint32_t edges) {
 /// One of the graph's arrays, where kernels can read it.
 class GraphArray {
  public:
-  GraphArray(std::span<const std::byte> bytes, GraphHome home, const Warn& warn)
-      : copy_(home == GraphHome::kGpu ? bytes.size() : 0, gpu::Use::kGraph) {
-    if (home == GraphHome::kGpu || bytes.empty()) {
+  GraphArray(std::span<const std::byte> bytes, GraphLocation location, const Warn& warn)
+      : copy_(location == GraphLocation::kGpu ? bytes.size() : 0, gpu::Use::kGraph) {
+    if (location == GraphLocation::kGpu || bytes.empty()) {
       gpu::upload(copy_.as().data(), bytes, Stream::kCompute);
     } else {
       pin_.emplace(std::span(const_cast<std::byte*>(bytes.data()), bytes.size()), warn);
@@ -154,11 +154,11 @@ class GpuSampler final : public Sampler {
   explicit GpuSampler(const GpuSamplerConfig& config)
       : sampling_(config.sampling),
         layout_(config.graph.nodes(), config.bounds,
-                sampling_.is_plain() && config.bounds.pairs == 0),
-        row_starts_(std::as_bytes(config.graph.offsets), config.home, config.warn),
-        neighbors_(std::as_bytes(config.graph.neighbors), config.home, config.warn),
-        weight_sums_(std::as_bytes(config.graph.weight_sums), config.home, config.warn),
-        norms_(std::as_bytes(config.graph.norms), config.home, config.warn),
+                sampling_.keeps_every_draw() && config.bounds.pairs == 0),
+        row_starts_(std::as_bytes(config.graph.offsets), config.location, config.warn),
+        neighbors_(std::as_bytes(config.graph.neighbors), config.location, config.warn),
+        weight_sums_(std::as_bytes(config.graph.weight_sums), config.location, config.warn),
+        norms_(std::as_bytes(config.graph.norms), config.location, config.warn),
         graph_{row_starts_.in_place_of(config.graph.offsets),
                neighbors_.in_place_of(config.graph.neighbors),
                weight_sums_.in_place_of(config.graph.weight_sums),
@@ -266,7 +266,7 @@ class GpuSampler final : public Sampler {
           make_hop(sampling_, graph_, hidden_there, hop_random(sampling_, key, number), fanout);
       const std::span offsets = writer.add_offsets(rows);
       const std::span sources =
-          sampling_.is_plain() && hidden.empty()
+          sampling_.keeps_every_draw() && hidden.empty()
               ? draw_plain(a, rows, hop, writer)
               : draw_and_keep(a, rows, seeds.size(), hop, sampling_.weighs(fanout), writer);
       const auto edges = static_cast<std::uint32_t>(sources.size());

@@ -5,7 +5,7 @@
 namespace millrace {
 
 /// Every draw is any neighbour, equally likely.
-struct UniformRepeats {
+struct UniformReplace {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     return hop.fanout == Hop::kAll || row.degree == 0 ? row.degree : hop.fanout;
   }

@@ -11,7 +11,7 @@ constexpr std::uint32_t edge_at(Row row, std::uint32_t point) {
 
 /// Takes the edges that have weight, which must fit, and returns their number. With `by_weight` the
 /// weights are their scales.
-constexpr std::uint32_t take_weighty(Row row, Draws draws, bool by_weight) {
+constexpr std::uint32_t take_weighted(Row row, Draws draws, bool by_weight) {
   std::uint32_t taken = 0;
   for (std::uint32_t i = 0; i < row.degree; ++i) {
     if (row.weight(i) == 0) continue;
@@ -24,7 +24,7 @@ constexpr std::uint32_t take_weighty(Row row, Draws draws, bool by_weight) {
 
 /// Every draw is a neighbour, as likely as its edge is heavy. Their mean thus tends to the weighted
 /// mean, which is what taking all neighbours gives.
-struct WeightedRepeats {
+struct WeightedReplace {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     if (row.weight_before(row.degree) == 0) return 0;
     return hop.fanout == Hop::kAll ? row.degree : hop.fanout;
@@ -34,7 +34,7 @@ struct WeightedRepeats {
     const std::uint32_t total = row.weight_before(row.degree);
     if (hop.fanout == Hop::kAll) {
       const bool mean = hop.values == EdgeValues::kMean;
-      const std::uint32_t taken = take_weighty(row, draws, mean || hop.weighted_sums);
+      const std::uint32_t taken = take_weighted(row, draws, mean || hop.weighted_sums);
       for (std::uint32_t i = 0; i < taken && hop.weighted_sums && !mean; ++i)
         draws.scales[i] *= even_scale(row.degree, total);
       return;
@@ -61,7 +61,7 @@ struct Weighted {
     for (std::uint32_t i = 0; i < row.degree && weighty <= draws.count; ++i)
       weighty += row.weight(i) > 0 ? 1 : 0;
     if (weighty <= draws.count) {
-      take_weighty(row, draws, /*by_weight=*/false);
+      take_weighted(row, draws, /*by_weight=*/false);
       return;
     }
     std::uint32_t* const taken = draws.sources;  // Positions, in rising order.

@@ -15,40 +15,41 @@ v1::JobSpec spec_of(const std::string& fields) {
 }
 
 /// On a host without GPUs.
-v1::JobSpec settle_spec(const v1::JobSpec& given, int cores, std::uint64_t slot_bytes = kMiB) {
+v1::JobSpec resolve_spec(const v1::JobSpec& given, int cores, std::uint64_t slot_bytes = kMiB) {
   check_spec(given);
-  const auto roomy = [](const Placement& /*placement*/) { return Strain::kNone; };
-  return settle_spec(given, place(to_wishes(given), {}, {}, {cores, {}}, roomy), cores, slot_bytes);
+  const auto roomy = [](const Placement& /*placement*/) { return MemoryPressure::kNone; };
+  return resolve_spec(given, place(to_constraints(given), {}, {}, {cores, {}}, roomy), cores,
+                      slot_bytes);
 }
 
 TEST(JobSpec, TheQueueHasSpareSlotsForSamplersThatMayComeUnlessSlotsAreLarge) {
-  EXPECT_EQ(settle_spec(spec_of("samplers: 1"), 8).queue_slots(), 4);
-  EXPECT_EQ(settle_spec(spec_of(""), 8).queue_slots(), 4 + 7);
-  EXPECT_EQ(settle_spec(spec_of(""), 8, 100 * kMiB).queue_slots(), 4 + 2);
+  EXPECT_EQ(resolve_spec(spec_of("samplers: 1"), 8).queue_slots(), 4);
+  EXPECT_EQ(resolve_spec(spec_of(""), 8).queue_slots(), 4 + 7);
+  EXPECT_EQ(resolve_spec(spec_of(""), 8, 100 * kMiB).queue_slots(), 4 + 2);
 }
 
 TEST(JobSpec, ASettledSpecCanBeSubmittedAgain) {
-  const v1::JobSpec settled = settle_spec(spec_of("trainers: 2"), 8);
-  EXPECT_EQ(settle_spec(settled, 8).DebugString(), settled.DebugString());
+  const v1::JobSpec settled = resolve_spec(spec_of("trainers: 2"), 8);
+  EXPECT_EQ(resolve_spec(settled, 8).DebugString(), settled.DebugString());
 }
 
 TEST(JobSpec, WhatDecidesTheModelDoesNotDependOnTheSamplers) {
   for (const std::string samplers : {"1", "7"}) {
-    const v1::JobSpec spec = settle_spec(spec_of("trainers: 3 samplers: " + samplers), 16);
+    const v1::JobSpec spec = resolve_spec(spec_of("trainers: 3 samplers: " + samplers), 16);
     EXPECT_EQ(spec.threads(), 5);
     EXPECT_EQ(spec.batches_per_step(), 3);
   }
 }
 
 TEST(JobSpec, WhatIsGivenReplacesTheDefaultEvenWhenItIsZero) {
-  const v1::JobSpec spec = settle_spec(spec_of("dropout: 0 fanout: 4"), 1);
+  const v1::JobSpec spec = resolve_spec(spec_of("dropout: 0 fanout: 4"), 1);
   EXPECT_EQ(spec.dropout(), 0);
   EXPECT_THAT(spec.fanout(), testing::ElementsAre(4));
 }
 
 TEST(JobSpec, MaxStepsAloneIsNotCutShortByTheDefaultEpochs) {
-  EXPECT_EQ(settle_spec(spec_of("max_steps: 500"), 1).epochs(), 500);
-  EXPECT_EQ(settle_spec(spec_of("max_steps: 500 epochs: 2"), 1).epochs(), 2);
+  EXPECT_EQ(resolve_spec(spec_of("max_steps: 500"), 1).epochs(), 500);
+  EXPECT_EQ(resolve_spec(spec_of("max_steps: 500 epochs: 2"), 1).epochs(), 2);
 }
 
 TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
@@ -78,7 +79,7 @@ TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
            {"device: DEVICE_CUDA trainer_devices: 'cpu'", "--device is cuda"},
            {"device: 9", "device"}}) {
     const v1::JobSpec spec = spec_of(fields);
-    EXPECT_TRUE(throws(Kind::kInvalid, [&] { settle_spec(spec, 1); }, {flag})) << fields;
+    EXPECT_TRUE(throws(Kind::kInvalid, [&] { resolve_spec(spec, 1); }, {flag})) << fields;
   }
 }
 
