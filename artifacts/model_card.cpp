@@ -7,6 +7,7 @@
 #include "engine/stored_json.h"
 #include "job/evaluation.h"
 
+#include "engine/sampling/methods.h"
 #include "job/shapes.h"
 
 namespace millrace {
@@ -113,10 +114,9 @@ void read_edge_split(const CardReader& card, const std::string& text, ModelCard&
 
 void read_sampler(const CardReader& card, JobConfig& config) {
   if (card.has("sample_type"))
-    config.method =
-        kMethodNames.at(card.choice<std::size_t>("sample_type", kMethodNames, &MethodName::name))
-            .method;
-  if (config.method != Method::kWalks) return;
+    config.method = kSamplerTypes.at(
+        card.choice<std::size_t>("sample_type", kSamplerTypes, &SamplerType::name));
+  if (!config.method->walks) return;
   config.walks.count = card.count("num_random_walk", kMostVisits);
   config.walks.length = card.count("random_walk_length", kMostVisits / config.walks.count);
   config.walks.stop = card.value<double>("random_walk_restart_prob",
@@ -139,8 +139,8 @@ void read_prediction_fanout(const CardReader& card, JobConfig& config) {
 std::vector<std::string_view> pyg_lacks(const JobConfig& config) {
   std::vector<std::string_view> lacks;
   if (config.residual) lacks.emplace_back("residual_connections");
-  if (needs_weights(config.method)) lacks.emplace_back("weighted_sampling");
-  if (config.method == Method::kWalks) lacks.emplace_back("random_walks");
+  if (config.method->weighted) lacks.emplace_back("weighted_sampling");
+  if (config.method->walks) lacks.emplace_back("random_walks");
   return lacks;
 }
 
@@ -246,7 +246,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"feature_dtype", std::string(name_of(held_type(config, shape)))},
 
       {"task", std::string(name_of(shape.task))},
-      {"sample_type", std::string(name_of(config.method))},
+      {"sample_type", std::string(config.method->name)},
       {"fanout", fmt::format("{}", config.fanout)}};
   if (config.revision >= 2) {
     card["predict_fanout"] = fmt::format("{}", prediction_fanout(config));
@@ -267,7 +267,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
   if (const std::vector offsets = calibration(objective, facts.class_shares);
       !offsets.empty() && config.revision >= 2)
     card["logit_offsets"] = fmt::format("{}", offsets);
-  if (config.method == Method::kWalks) {
+  if (config.method->walks) {
     card["num_random_walk"] = fmt::to_string(config.walks.count);
     card["random_walk_length"] = fmt::to_string(config.walks.length);
     card["random_walk_restart_prob"] = fmt::to_string(config.walks.stop);

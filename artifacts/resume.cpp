@@ -22,7 +22,7 @@ Settings optional_settings(const JobConfig& config) {
       {"no-scaling", fmt::to_string(!config.scales)},
       {"positive", config.positive ? excerpt(*config.positive) : "none"},
       {"init-from", config.init_from.empty() ? "none" : "a model"},
-      {"sample-type", std::string(name_of(config.method))},
+      {"sample-type", std::string(config.method->name)},
       {"num-random-walk", fmt::to_string(config.walks.count)},
       {"random-walk-length", fmt::to_string(config.walks.length)},
       {"random-walk-restart-prob", fmt::to_string(config.walks.stop)},

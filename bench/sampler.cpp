@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/methods.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 #include "store/examples.h"
@@ -33,9 +34,9 @@ void run(const Path& folder, std::string_view method) {
   config.batch_size = 1024;
   config.epochs = kUntimed + kTimed;
   config.evaluate = false;
-  const auto* const named = std::ranges::find(kMethodNames, method, &MethodName::name);
-  if (named == kMethodNames.end()) fail(Kind::kInvalid, "there is no sample type {}", method);
-  config.method = named->method;
+  const auto* const named = std::ranges::find(kSamplerTypes, method, &SamplerType::name);
+  if (named == kSamplerTypes.end()) fail(Kind::kInvalid, "there is no sample type {}", method);
+  config.method = *named;
 
   const Dataset dataset = open_dataset(folder);
   MemoryPlan plan =

@@ -59,7 +59,7 @@ struct JobConfig {
   bool degree_input = false;
   bool scales = true;  ///< An imported dataset's numbers, where they need it.
 
-  Method method = Method::kUniform;
+  const SamplerType* method = &kUniform;
   Walks walks;
   Fanout eval_fanout;
 

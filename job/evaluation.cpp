@@ -11,17 +11,15 @@ constexpr std::uint64_t kMostExactReads = 50'000'000;
 constexpr std::uint64_t kMostExactBytes = 512 * kMiB;
 
 /// Whether a sample's aggregate is, on average, that of all the neighbours. A maximum and attention
-/// change with their number. `weighted` gets a sum right only through rare draws of light edges,
-/// which a model learns to do without.
+/// change with their number.
 bool estimates_all_neighbors(const Sampling& sampling) {
-  return sampling.values != EdgeValues::kNone && sampling.method != Method::kWalks &&
-         sampling.method != Method::kWeighted;
+  return sampling.values != EdgeValues::kNone && sampling.method->estimates_all;
 }
 
 /// Whether taking all the neighbours loses nothing that the sampler tells the model.
 bool can_take_all(const Sampling& sampling) {
   return estimates_all_neighbors(sampling) ||
-         (sampling.method != Method::kWalks && !needs_weights(sampling.method));
+         (!sampling.method->walks && !sampling.method->weighted);
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ inline std::map<std::string, std::uint64_t> graph_arrays(const JobConfig& config
                                                          const DatasetShape& dataset) {
   return {{"offsets", (dataset.nodes + 1) * sizeof(EdgeOffset)},
           {"neighbors", dataset.edges * sizeof(NodeId)},
-          {"weights", needs_weights(config.method) ? dataset.edges * sizeof(std::uint32_t) : 0},
+          {"weights", config.method->weighted ? dataset.edges * sizeof(std::uint32_t) : 0},
           {"norms", config.model == ModelKind::kGcn ? dataset.nodes * sizeof(float) : 0}};
 }
 

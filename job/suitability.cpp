@@ -110,7 +110,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   check_class_flags(config, shape);
   given_positive(config, dataset);
   check_selection(config, dataset, shape);
-  if (needs_weights(config.method)) require_weights(dataset);
+  if (config.method->weighted) require_weights(dataset);
 
   std::vector<std::string> warnings = dataset.warnings;
   if (shape.task == Task::kLink) {
@@ -124,7 +124,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   }
   if (config.degree_input) std::erase(warnings, dataset.feature_warning);
   if (config.revision >= 2 && dataset.manifest.imported && !dataset.weights.empty() &&
-      !needs_weights(config.method) && !has_drawable_weights(dataset))
+      !config.method->weighted && !has_drawable_weights(dataset))
     warnings.emplace_back(
         "the edges' weights are not used, since some are negative. To use them, import weights of "
         "at least 0.");

@@ -101,7 +101,7 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
     std::ranges::copy(follow_drift(card.encoding, dataset), std::back_inserter(warnings));
   JobConfig& config = card.config;
   config.threads = threads;
-  if (needs_weights(config.method)) require_weights(dataset);
+  if (config.method->weighted) require_weights(dataset);
   ModelShape shape = model_shape(config, dataset.shape);
   shape.classes = card.objective.outputs;
   shape.features = card.encoding.inputs();

@@ -33,11 +33,10 @@ ScratchBuffer::ScratchBuffer(std::uint64_t bytes, const Path& scratch) {
 }
 
 std::uint64_t Inference::most_edges_of(NodeId node) const {
-  const Method method = config().method;
-  if (method == Method::kWalks)
+  if (config().method->walks)
     return 1 + std::uint64_t{config().walks.count} * config().walks.length;
-  const bool repeats = method == Method::kUniformRepeats || method == Method::kWeightedRepeats;
-  const std::int64_t draws = repeats ? std::ranges::max(config().eval_fanout) : 0;
+
+  const std::int64_t draws = config().method->replaces ? std::ranges::max(config().eval_fanout) : 0;
   const EdgeOffset degree = offsets_[node + std::size_t{1}] - offsets_[node];
   return 1 + std::max(static_cast<std::int64_t>(degree), draws);
 }
@@ -55,7 +54,7 @@ void Inference::load(const importers::Work& work) {
   load_neighbors(*dataset_, {}, work.stop);
   neighbors_ = std::make_unique<Mapping>(dataset_->neighbors.fd(), Access::kRead);
   graph_ = {offsets_, neighbors_->as<NodeId>()};
-  if (needs_weights(config().method)) {
+  if (config().method->weighted) {
     weight_sums_ = std::make_unique<ScratchBuffer>(shape.edges * sizeof(float), Path());
     load_weights(*dataset_, graph_, weight_sums_->as<float>(), work.stop);
     sum_weights(offsets_, weight_sums_->as<std::uint32_t>(), work.stop);
@@ -73,9 +72,8 @@ void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& neede
   Sampling sampling = sampling_of(config());
   sampling.fanout = sampling.eval_fanout = {config().eval_fanout[layer]};
   sampling.fixed_evaluation = false;  // It would take this one hop for the first layer's.
-  if (sampling.fanout[0] == kAllNeighbors && sampling.method != Method::kWalks &&
-      !needs_weights(sampling.method))
-    sampling.method = Method::kUniform;  // The others take the same edges, more slowly.
+  if (sampling.fanout[0] == kAllNeighbors && !sampling.method->walks && !sampling.method->weighted)
+    sampling.method = &kUniform;  // The others take the same edges, more slowly.
   CpuSampler sampler(graph_, sampling);
   std::vector<NodeId> seeds;
   std::uint64_t edges = 0;

@@ -125,13 +125,13 @@ class ArrayLoader {
         create_piece(*job_, kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset), stop_);
     const Mapping neighbors = create_piece(*job_, kNeighbors, shape.edges * sizeof(NodeId), stop_);
     const Mapping weights = create_piece(
-        *job_, kWeightSums, needs_weights(config.method) ? shape.edges * sizeof(float) : 0, stop_);
+        *job_, kWeightSums, config.method->weighted ? shape.edges * sizeof(float) : 0, stop_);
     const Mapping norms = create_piece(
         *job_, kNorms, config.model == ModelKind::kGcn ? shape.nodes * sizeof(float) : 0, stop_);
     const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
     load_offsets(*dataset_, offsets.as<EdgeOffset>(), stop_);
     load_neighbors(*dataset_, neighbors.as<NodeId>(), stop_);
-    if (needs_weights(config.method)) load_weights(*dataset_, graph, weights.as<float>(), stop_);
+    if (config.method->weighted) load_weights(*dataset_, graph, weights.as<float>(), stop_);
     const std::uint64_t keyed = config.revision >= 2 ? shape.nodes : 0;
     const Mapping keys = create_piece(*job_, kNodeKeys, keyed * sizeof(std::uint32_t), stop_);
     const Mapping sides = create_piece(*job_, kSides, keyed * sizeof(Side), stop_);
@@ -150,8 +150,7 @@ class ArrayLoader {
       job_->warnings.emplace_back(
           "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
           "share.");
-    if (needs_weights(config.method))
-      sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
+    if (config.method->weighted) sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
     if (config.model == ModelKind::kGcn) compute_norms(graph, norms.as<float>(), stop_);
     const Mapping held =
         create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(Link), stop_);
@@ -167,7 +166,7 @@ class ArrayLoader {
     const Mapping offsets = job_->shared.map(kOffsets);
     const Mapping neighbors = job_->shared.map(kNeighbors);
     const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
-    if (needs_weights(config.method)) {
+    if (config.method->weighted) {
       in_memory(kWeightSums, dataset_->shape.edges * sizeof(float),
                 [&](const Mapping& out, Contents& /*array*/) {
                   load_weights(*dataset_, graph, out.as<float>(), stop_);
@@ -383,7 +382,7 @@ std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobIn
                  {kOffsets, ""},
                  {kNeighbors, plan.graph_mapped ? "mapped" : ""}});
   if (inputs.shape.has_targets()) pieces[kTargets] = "";
-  if (needs_weights(config.method)) pieces[kWeightSums] = "";
+  if (config.method->weighted) pieces[kWeightSums] = "";
   if (config.model == ModelKind::kGcn) pieces[kNorms] = "";
   return pieces;
 }

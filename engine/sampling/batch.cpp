@@ -32,14 +32,12 @@ void require_room(std::uint64_t words, std::uint64_t slot_words) {
 
 std::uint64_t bound_edges(const Sampling& sampling, std::int32_t fanout, std::uint64_t seeds,
                           std::uint64_t destinations, std::uint64_t edges) {
-  const Method method = sampling.method;
-  if (method == Method::kWalks)
+  if (sampling.method->walks)
     return capped_product({destinations, std::min(static_cast<std::uint32_t>(fanout),
                                                   sampling.walks.count * sampling.walks.length)});
   if (fanout == kAllNeighbors) return edges;
   const auto each = static_cast<std::uint64_t>(fanout);
-  if (method == Method::kUniformRepeats || method == Method::kWeightedRepeats)
-    return capped_product({destinations, each});
+  if (sampling.method->replaces) return capped_product({destinations, each});
   // Each edge is drawn at most once, but for those of repeated seeds.
   return std::min(capped_product({destinations, std::min(each, edges)}),
                   edges + capped_product({seeds, std::min(each, edges)}));
@@ -136,8 +134,8 @@ std::span<float> BatchWriter::add_weights(std::uint64_t edges) {
   return {reinterpret_cast<float*>(take(edges).data()), edges};
 }
 
-void BatchWriter::expect_draws(std::uint64_t count, Method method) const {
-  if (method != Method::kWalks || count > UINT32_MAX) require(count);
+void BatchWriter::expect_draws(std::uint64_t count, bool walks) const {
+  if (!walks || count > UINT32_MAX) require(count);
 }
 
 void BatchWriter::require(std::uint64_t words) const {
@@ -178,7 +176,7 @@ BatchBounds BatchBounds::within(std::uint64_t slot_bytes) const {
 BatchBounds bound_batch(std::uint64_t seeds, const Sampling& sampling, std::uint64_t nodes,
                         std::uint64_t edges) {
   BatchBounds bounds{.layers = std::vector<BatchBounds::Layer>(sampling.fanout.size())};
-  if (sampling.method == Method::kWalks)
+  if (sampling.method->walks)
     bounds.visits = std::uint64_t{sampling.walks.count} * sampling.walks.length;
   for (const Fanout* const fanout : {&sampling.fanout, &sampling.eval_fanout}) {
     std::uint64_t destinations = seeds;

@@ -111,7 +111,7 @@ class BatchWriter {
   void expect_destinations(std::uint64_t count) const { require(2 * count + 1); }
 
   /// Likewise for the draws that a block's edges are chosen from. Walks may make more than fit.
-  void expect_draws(std::uint64_t count, Method method) const;
+  void expect_draws(std::uint64_t count, bool walks) const;
 
   std::size_t bytes() const { return used_ * sizeof(std::uint32_t); }
 

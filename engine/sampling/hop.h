@@ -47,7 +47,9 @@ struct Hop {
   std::uint32_t hidden_count;
   Random random;
   std::uint32_t fanout;
-  Method method;
+  std::uint8_t method;  ///< Its place in kSamplers.
+  bool uniform;
+  bool walking;
   EdgeValues values;
   bool self_loops;
   bool weighted_sums;
@@ -69,7 +71,7 @@ struct Hop {
   /// Only edges between seeds are hidden, and walks have kept off those.
   constexpr bool keeps(NodeId node, bool is_seed, NodeId source) const {
     return source != kNoNode && (!self_loops || source != node) &&
-           (!is_seed || method == Method::kWalks || !hides(node, source));
+           (!is_seed || walking || !hides(node, source));
   }
 
   /// The edges that the block gets from these draws.
@@ -99,25 +101,6 @@ struct Hop {
     for (std::uint32_t i = 0; i < kept; ++i) weights[i] /= total;
   }
 };
-
-inline Hop make_hop(const Sampling& sampling, const Graph& graph,
-                    std::span<const std::uint64_t> hidden, Random random, std::int32_t fanout) {
-  return {graph.offsets.data(),
-          graph.neighbors.data(),
-          graph.weight_sums.data(),
-          graph.norms.data(),
-          hidden.data(),
-          static_cast<std::uint32_t>(hidden.size()),
-          random,
-          fanout == kAllNeighbors ? Hop::kAll : fanout,
-          sampling.method,
-          sampling.values,
-          sampling.self_loops,
-          sampling.weighted_sums,
-          sampling.walks.count,
-          sampling.walks.length,
-          static_cast<std::uint64_t>(sampling.walks.stop * 0x1p32)};
-}
 
 /// The scale of each of `count` draws that are equally likely to be any neighbour.
 constexpr float even_scale(std::uint32_t degree, std::uint32_t count) {

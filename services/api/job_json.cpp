@@ -41,7 +41,7 @@ Json describe(const Metrics& metrics) {
 /// One that the job has no use for is null.
 Json model_options(const v1::JobSpec& spec) {
   const JobConfig config = to_config(spec);
-  const bool walks = config.method == Method::kWalks;
+  const bool walks = config.method->walks;
   const bool links = config.task == Task::kLink;
   return {{"aggregation", value_if(config.model == ModelKind::kSage,
                                    kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
@@ -55,7 +55,7 @@ Json model_options(const v1::JobSpec& spec) {
           {"timing_only", spec.timing_only()},
           {"defaults", spec.has_defaults() ? spec.defaults() : "auto"},
           {"init_from", value_if(!spec.init_from().empty(), spec.init_from())},
-          {"sample_type", name_of(config.method)},
+          {"sample_type", config.method->name},
           {"num_random_walk", value_if(walks, config.walks.count)},
           {"random_walk_length", value_if(walks, config.walks.length)},
           {"random_walk_restart_prob", value_if(walks, config.walks.stop)},

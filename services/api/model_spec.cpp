@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "artifacts/model_card.h"
+#include "engine/sampling/methods.h"
 #include "services/api/spec_limits.h"
 
 namespace millrace {
@@ -61,7 +62,7 @@ void check_sampling(const v1::JobSpec& spec, const JobConfig& config) {
     fail(Kind::kInvalid,
          "--eval-fanout has {} numbers, and --fanout {}. Give as many, or one for all layers.",
          spec.eval_fanout_size(), spec.fanout_size());
-  const bool walks = config.method == Method::kWalks;
+  const bool walks = config.method->walks;
   check_use("--num-random-walk, --random-walk-length and --random-walk-restart-prob work",
             spec.has_num_random_walk() || spec.has_random_walk_length() ||
                 spec.has_random_walk_restart_prob(),
@@ -113,10 +114,8 @@ void read_names(const v1::JobSpec& spec, JobConfig& config) {
     config.reduce =
         static_cast<Reduce>(place_among(kReduceNames, "--aggregation", spec.aggregation()));
   if (spec.has_sample_type())
-    config.method =
-        kMethodNames
-            .at(place_among(kMethodNames, "--sample-type", spec.sample_type(), &MethodName::name))
-            .method;
+    config.method = kSamplerTypes.at(
+        place_among(kSamplerTypes, "--sample-type", spec.sample_type(), &SamplerType::name));
   if (spec.has_task())
     config.task = static_cast<Task>(place_among(kTaskNames, "--task", spec.task()));
   if (spec.has_lr_schedule())
@@ -131,7 +130,7 @@ void read_names(const v1::JobSpec& spec, JobConfig& config) {
 
 bool leaves_architecture_open(const v1::JobSpec& given) {
   return !given.has_model() && given.fanout().empty() && !given.has_hidden() &&
-         given.sample_type() != name_of(Method::kWalks) && given.defaults() != kGnnLabDefaults &&
+         given.sample_type() != kRandomWalks.name && given.defaults() != kGnnLabDefaults &&
          given.revision() != 1;
 }
 
@@ -147,11 +146,11 @@ void set_model_defaults(const v1::JobSpec& given, v1::JobSpec& spec) {
     for (const int fanout : {5, 10, 15}) spec.add_fanout(fanout);
     spec.set_weight_decay(0.0005);
   }
-  const bool walks = given.sample_type() == name_of(Method::kWalks);
+  const bool walks = given.sample_type() == kRandomWalks.name;
   if (given.has_model() ? given.model() != "pinsage" : !walks) return;
   // These are GNNLab's.
   spec.set_model("pinsage");
-  spec.set_sample_type(name_of(Method::kWalks));
+  spec.set_sample_type(kRandomWalks.name);
   spec.clear_fanout();
   for (int layer = 0; layer < kPinSageLayers; ++layer) spec.add_fanout(kPinSageNeighbors);
 }

@@ -5,6 +5,7 @@
 
 #include "engine/dataset/weights.h"
 #include "engine/features/fit.h"
+#include "engine/sampling/methods.h"
 #include "job/evaluation.h"
 #include "job/shapes.h"
 #include "services/api/choices.h"
@@ -37,10 +38,10 @@ class Rules {
       if (first.model == ModelKind::kSage)
         same.set_aggregation(kReduceNames.at(static_cast<std::size_t>(first.reduce)));
       if (first.model == ModelKind::kGat) same.set_heads(static_cast<std::int64_t>(first.heads));
-      if (!needs_weights(first.method) || !dataset_->weights.empty())
-        same.set_sample_type(name_of(first.method));
+      if (!first.method->weighted || !dataset_->weights.empty())
+        same.set_sample_type(first.method->name);
     }
-    if (first.method == Method::kWalks && same.has_sample_type() && !spec_.has_sample_type()) {
+    if (first.method->walks && same.has_sample_type() && !spec_.has_sample_type()) {
       same.set_num_random_walk(first.walks.count);
       same.set_random_walk_length(first.walks.length);
       same.set_random_walk_restart_prob(first.walks.stop);
@@ -80,7 +81,7 @@ class Rules {
   void sampler() {
     if (spec_.model() == "pinsage" || !has_drawable_weights(*dataset_)) return;
     v1::JobSpec rule;
-    rule.set_sample_type(name_of(Method::kWeightedRepeats));
+    rule.set_sample_type(kWeightedReplace.name);
     take(rule);
   }
 

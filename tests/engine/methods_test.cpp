@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/dataset/meta.h"
+#include "engine/sampling/methods.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 #include "tests/support/graphs.h"
@@ -38,12 +39,12 @@ void expect_distribution(const TestGraph& graph, const Sampling& sampling, const
   double statistic = 0;
   for (const auto& [drawn, chance] : chances)
     statistic += std::pow(counts[drawn] - chance * kTrials, 2) / (chance * kTrials);
-  EXPECT_EQ(counts.size(), chances.size()) << name_of(sampling.method);
+  EXPECT_EQ(counts.size(), chances.size()) << sampling.method->name;
   // Wilson and Hilferty's form of the value that chance exceeds once in a thousand.
   const auto freedom = static_cast<double>(chances.size() - 1);
   EXPECT_LT(statistic,
             freedom * std::pow(1 - 2 / (9 * freedom) + 3.09 * std::sqrt(2 / (9 * freedom)), 3))
-      << name_of(sampling.method);
+      << sampling.method->name;
 }
 
 Chances three_draws(bool weighted, bool replace) {
@@ -66,17 +67,17 @@ Chances three_draws(bool weighted, bool replace) {
 }
 
 TEST(Methods, EachDrawsItsExactDistribution) {
-  expect_distribution(hub(), {{3}, 1, Method::kUniformRepeats}, three_draws(false, true));
-  expect_distribution(hub(), {{3}, 1, Method::kWeightedRepeats}, three_draws(true, true));
-  expect_distribution(hub(), {{3}, 1, Method::kWeighted}, three_draws(true, false));
-  expect_distribution(hub(), {{3}, 1, Method::kLabor}, three_draws(false, false));
+  expect_distribution(hub(), {{3}, 1, &kUniformReplace}, three_draws(false, true));
+  expect_distribution(hub(), {{3}, 1, &kWeightedReplace}, three_draws(true, true));
+  expect_distribution(hub(), {{3}, 1, &kWeighted}, three_draws(true, false));
+  expect_distribution(hub(), {{3}, 1, &kLabor}, three_draws(false, false));
 }
 
 TEST(Methods, AWalkEndsByItsChanceAtItsLengthOrWhereThereIsNoEdge) {
   const TestGraph graph({{1, 2}, {0, 3}, {}, {4}, {1}});
   const double on = 0.75;
   const double second = 0.5 * on * 0.5;  // The chance of 0, 1, 0, and that of 0, 1, 3.
-  expect_distribution(graph, {{5}, 1, Method::kWalks, EdgeValues::kMean, false, {1, 3, 1 - on}},
+  expect_distribution(graph, {{5}, 1, &kRandomWalks, EdgeValues::kMean, false, {1, 3, 1 - on}},
                       {{{2}, 0.5},
                        {{1}, 0.5 * (1 - on) + second * (1 - on / 2)},
                        {{1, 2}, second * on / 2},
@@ -86,7 +87,7 @@ TEST(Methods, AWalkEndsByItsChanceAtItsLengthOrWhereThereIsNoEdge) {
 
 TEST(Methods, WalksKeepTheMostVisitedAndWeighThemByTheirVisits) {
   const TestGraph graph({{3}, {2}, {1}, {2}});  // 0, 3, 2, 1, 2, 1, 2.
-  CpuSampler sampler(graph.view(), {{2}, 1, Method::kWalks, EdgeValues::kMean, false, {2, 6, 0}});
+  CpuSampler sampler(graph.view(), {{2}, 1, &kRandomWalks, EdgeValues::kMean, false, {2, 6, 0}});
   const TestBatch batch(sampler, {0});
   EXPECT_THAT(batch.view.blocks[0].sources, testing::ElementsAre(2, 1));
   EXPECT_THAT(batch.view.blocks[0].weights, testing::ElementsAre(0.6F, 0.4F));
@@ -95,8 +96,8 @@ TEST(Methods, WalksKeepTheMostVisitedAndWeighThemByTheirVisits) {
 TEST(Methods, OnAHubEachEdgesWeightAveragesToItsShareOfTheExactAggregate) {
   constexpr std::uint64_t kTrials = 50'000;
   const TestGraph graph = hub();
-  using enum Method;
-  for (const Method method : {kUniform, kUniformRepeats, kWeighted, kWeightedRepeats, kLabor}) {
+  for (const SamplerType* const method : std::array<const SamplerType*, 5>{
+           &kUniform, &kUniformReplace, &kWeighted, &kWeightedReplace, &kLabor}) {
     for (const bool gcn : {false, true}) {
       CpuSampler sampler(graph.view(),
                          {{2}, 3, method, gcn ? EdgeValues::kGcn : EdgeValues::kSum, gcn});
@@ -110,8 +111,8 @@ TEST(Methods, OnAHubEachEdgesWeightAveragesToItsShareOfTheExactAggregate) {
       EXPECT_NEAR(means[0], gcn ? 1.0 / 7 : 0, 1e-6);
       for (NodeId node = 1; node <= 6; ++node) {
         const double exact = gcn ? 1 / std::sqrt(7 * node) : 1;
-        EXPECT_NEAR(means.at(node) / exact, needs_weights(method) && node == 3 ? 0 : 1, 0.04)
-            << name_of(method) << ", node " << node;
+        EXPECT_NEAR(means.at(node) / exact, method->weighted && node == 3 ? 0 : 1, 0.04)
+            << method->name << ", node " << node;
       }
     }
   }
@@ -121,7 +122,7 @@ TEST(Methods, AWeightedSumCountsEachEdgeByItsWeightWhetherItIsSampledOrExact) {
   const TestGraph graph = hub();
   for (const std::int32_t fanout : {50'000, kAllNeighbors}) {
     CpuSampler sampler(graph.view(), {.fanout = {fanout},
-                                      .method = Method::kWeightedRepeats,
+                                      .method = &kWeightedReplace,
                                       .values = EdgeValues::kSum,
                                       .weighted_sums = true});
     const TestBatch batch(sampler, {0});
@@ -138,24 +139,23 @@ TEST(Methods, LaborsDestinationsAgreeOnTheNeighboursThatTheyShare) {
   std::vector<NodeId> everyone(100);
   std::iota(everyone.begin(), everyone.end(), 0);
   const TestGraph graph(std::vector(100, everyone));
-  CpuSampler sampler(graph.view(), {{1, 4}, 0, Method::kLabor});
+  CpuSampler sampler(graph.view(), {{1, 4}, 0, &kLabor});
   EXPECT_LE(TestBatch(sampler, {0, 1, 2, 3, 4, 5}).view.nodes.size(), 6U + 4U);
 }
 
 TEST(Methods, NoneTakesAHiddenEdgeInEitherDirection) {
   TestGraph graph({{1, 1, 2}, {0, 3}, {}, {}});
   graph.weigh([](std::size_t /*edge*/) { return 1.0F; });
-  for (int method = 0; method < 6; ++method) {
-    CpuSampler sampler(
-        graph.view(), {{20}, 0, static_cast<Method>(method), EdgeValues::kMean, false, {20, 3, 0}});
+  for (const SamplerType* const method : kSamplerTypes) {
+    CpuSampler sampler(graph.view(), {{20}, 0, method, EdgeValues::kMean, false, {20, 3, 0}});
     const TestBatch batch(sampler, {0, 1}, {}, 4096, std::vector{pair_key(1, 0)});
     const Block& block = batch.view.blocks[0];
     EXPECT_THAT(block.sources.first(block.offsets[1]),
                 testing::AllOf(testing::Each(2), testing::Contains(2)))
-        << method;
+        << method->name;
     EXPECT_THAT(block.sources.subspan(block.offsets[1]),
                 testing::AllOf(testing::Each(3), testing::Contains(3)))
-        << method;
+        << method->name;
   }
 }
 

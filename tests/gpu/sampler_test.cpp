@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "base/host.h"
+#include "engine/sampling/methods.h"
 #include "tests/gpu/on_gpu.h"
 #include "tests/support/errors.h"
 #include "tests/support/graphs.h"
@@ -86,22 +87,23 @@ TEST_F(GpuSampler, WritesTheCpusBytesWhereNearlyEveryDrawCollides) {
 }
 
 TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesWithEveryKindOfWeightAndWithHiddenEdges) {
-  for (unsigned seed = 0; seed < 6 * 4 * 4; ++seed) {
+  for (unsigned seed = 0; seed < kSamplerTypes.size() * 4 * 4; ++seed) {
     std::mt19937 generator(seed);
+    const std::size_t turn = seed / kSamplerTypes.size();
     const NodeId nodes = 40 + generator() % 400;
     TestGraph graph = TestGraph::random(nodes, generator() % 30, generator);
     graph.weigh([&](std::size_t /*edge*/) { return static_cast<float>(generator() % 5); });
     const Fanout fanout{seed % 5 == 0 ? kAllNeighbors : 3, 1 + static_cast<int>(generator() % 12)};
     const Sampling sampling{fanout,
                             seed,
-                            static_cast<Method>(seed % 6),
-                            static_cast<EdgeValues>(seed / 6 % 4),
-                            seed / 24 % 2 == 1,
+                            kSamplerTypes.at(seed % kSamplerTypes.size()),
+                            static_cast<EdgeValues>(turn % 4),
+                            turn / 4 % 2 == 1,
                             {},
                             {},
-                            seed >= 48,
-                            seed >= 48};
-    Pair pair(graph, fanout, 40, seed < 48 ? GraphLocation::kGpu : GraphLocation::kHost, warn,
+                            turn >= 8,
+                            turn >= 8};
+    Pair pair(graph, fanout, 40, turn < 8 ? GraphLocation::kGpu : GraphLocation::kHost, warn,
               4 << 20, sampling);
     std::vector<NodeId> seeds(40);
     std::iota(seeds.begin(), seeds.end(), 0);

@@ -1,6 +1,7 @@
 #include "job/evaluation.h"
 
 #include <gtest/gtest.h>
+#include "engine/sampling/methods.h"
 
 namespace millrace {
 namespace {
@@ -12,16 +13,16 @@ TEST(Evaluation, IsExactWhereThatIsCheapAndKeepsWhatTheSamplerTells) {
   const DatasetShape large{2'000'000, 100'000'000, 100, 47, {200'000, 40'000, 1'000'000}};
   struct Row {
     Reduce reduce;
-    Method method;
+    const SamplerType* method;
     Fanout on_small, on_large;  ///< What the model predicts with.
   };
-  for (const Row& row : std::vector<Row>{{Reduce::kMean, Method::kUniform, all, all},
-                                         {Reduce::kSum, Method::kLabor, all, all},
-                                         {Reduce::kMax, Method::kUniform, all, sampled},
-                                         {Reduce::kMean, Method::kWeightedRepeats, all, all},
-                                         {Reduce::kMax, Method::kWeightedRepeats, sampled, sampled},
-                                         {Reduce::kSum, Method::kWeighted, sampled, sampled},
-                                         {Reduce::kMean, Method::kWalks, sampled, sampled}}) {
+  for (const Row& row : std::vector<Row>{{Reduce::kMean, &kUniform, all, all},
+                                         {Reduce::kSum, &kLabor, all, all},
+                                         {Reduce::kMax, &kUniform, all, sampled},
+                                         {Reduce::kMean, &kWeightedReplace, all, all},
+                                         {Reduce::kMax, &kWeightedReplace, sampled, sampled},
+                                         {Reduce::kSum, &kWeighted, sampled, sampled},
+                                         {Reduce::kMean, &kRandomWalks, sampled, sampled}}) {
     JobConfig config;
     config.fanout = sampled;
     config.batch_size = 256;
@@ -29,10 +30,10 @@ TEST(Evaluation, IsExactWhereThatIsCheapAndKeepsWhatTheSamplerTells) {
     config.reduce = row.reduce;
     config.method = row.method;
     EXPECT_EQ(default_eval_fanout(config, large), Fanout());
-    EXPECT_EQ(prediction_fanout(config), row.on_large) << name_of(row.method);
+    EXPECT_EQ(prediction_fanout(config), row.on_large) << row.method->name;
     config.eval_fanout = default_eval_fanout(config, small);
     EXPECT_EQ(config.eval_fanout, row.on_small == all ? all : Fanout());
-    EXPECT_EQ(prediction_fanout(config), row.on_small) << name_of(row.method);
+    EXPECT_EQ(prediction_fanout(config), row.on_small) << row.method->name;
   }
 }
 

@@ -7,6 +7,7 @@
 #include "engine/dataset/generate.h"
 #include "engine/dataset/labels.h"
 #include "engine/dataset/meta.h"
+#include "engine/sampling/methods.h"
 #include "job/evaluation.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
@@ -162,8 +163,8 @@ class Agreement : public testing::TestWithParam<Task> {
     const double measured = valid[GetParam() == Task::kRegression ? kMae : kLoss].value_or(NAN);
     EXPECT_NEAR(error_of(predicted()), measured, 1e-4 * measured)
         << traits_of(config.model).name << ", "
-        << kReduceNames.at(static_cast<std::size_t>(config.reduce)) << ", "
-        << name_of(config.method) << (by_default ? "" : ", --eval-fanout");
+        << kReduceNames.at(static_cast<std::size_t>(config.reduce)) << ", " << config.method->name
+        << (by_default ? "" : ", --eval-fanout");
   }
 
   const JobConfig& base() const { return base_; }
@@ -190,8 +191,9 @@ TEST_P(Agreement, PredictComputesWhatEvaluationMeasuredForEveryModelAndSampler) 
                                       {kGat, Reduce::kMean},
                                       {kPinSage, Reduce::kMean}}) {
     for (const Method method :
-         {kUniform, kUniformRepeats, kWeighted, kWeightedRepeats, kWalks, kLabor}) {
-      if (method == kWalks && (model == kGcn || reduce == Reduce::kSum)) continue;  // Refused.
+         {kUniform, kUniformReplace, kWeighted, kWeightedReplace, kRandomWalks, kLabor}) {
+      if (method == kRandomWalks && (model == kGcn || reduce == Reduce::kSum))
+        continue;  // Refused.
       JobConfig config = base();
       config.model = model;
       config.reduce = reduce;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/nn/learner_config.h"
+#include "engine/sampling/methods.h"
 #include "tests/support/graphs.h"
 
 namespace millrace {
@@ -13,7 +14,7 @@ struct Variant {
   std::string name;
   ModelShape shape;
   Task task = Task::kClassification;
-  Method method = Method::kUniform;
+  const SamplerType* method = &kUniform;
   double input_dropout = 0;
 };
 
@@ -33,7 +34,7 @@ inline std::vector<Variant> variants() {
                        options),
            {19, 12, 5, 3, kind, reduce, kind == kGat ? 3U : 1U, options % 2 == 1, options >= 2},
            static_cast<Task>((all.size() / 4 + options) % 4),
-           kind == kPinSage ? Method::kWalks : Method::kUniform,
+           kind == kPinSage ? &kRandomWalks : &kUniform,
            options == 1 || options == 2 ? 0.25 : 0});
     }
   }

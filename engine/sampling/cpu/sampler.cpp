@@ -154,13 +154,13 @@ Draws CpuSampler::draws_of(std::size_t row) {
 void CpuSampler::draw_aside(const Hop& hop, const BatchWriter& writer) {
   draw_offsets_.resize(nodes_.size() + 1);
   const std::uint64_t total = find_rows(hop, draw_offsets_);
-  writer.expect_draws(total, hop.method);
+  writer.expect_draws(total, hop.walking);
   drawn_.resize(std::max(drawn_.size(), total));
   scales_.resize(drawn_.size());
-  if (hop.method == Method::kUniform) draw_uniformly(hop.random, draw_offsets_, drawn_);
+  if (hop.uniform) draw_uniformly(hop.random, draw_offsets_, drawn_);
   for (std::size_t i = 0; i < rows_.size(); ++i) {
     const Draws draws = draws_of(i);
-    if (hop.method == Method::kUniform) {
+    if (hop.uniform) {
       std::fill_n(draws.scales, draws.count,
                   even_scale(rows_[i].degree, std::max(1U, draws.count)));
       continue;

@@ -220,9 +220,9 @@ class GpuSampler final : public Sampler {
     const gpu::Scratch scratch(scratch_.as());
     measure_draws(a, rows, hop, scratch);
     const std::uint64_t draws = fetch(a.row_ends + rows - 1);
-    writer.expect_draws(draws, hop.method);
+    writer.expect_draws(draws, hop.walking);
     write_offsets(a, rows, a.draw_offsets);
-    if (hop.method == Method::kUniform) {
+    if (hop.uniform) {
       draw_uniformly(a, rows, draws, hop);
     } else {
       draw_rows(a, rows, hop);

@@ -8,7 +8,7 @@ namespace millrace {
 /// node of the graph has one random number for the whole hop, and a destination takes the
 /// neighbours with the lowest. For each destination alone that is uniform sampling, and together
 /// they pick the same nodes wherever they can.
-struct Labor {
+struct Labor : SamplerType {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     return row.degree < hop.fanout ? row.degree : hop.fanout;
   }
@@ -44,5 +44,7 @@ struct Labor {
     heap.sources[at] = node;
   }
 };
+
+inline constexpr Labor kLabor{{.name = "labor"}};
 
 }  // namespace millrace

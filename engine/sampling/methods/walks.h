@@ -6,7 +6,7 @@ namespace millrace {
 
 /// PinSAGE's neighbourhoods (Ying et al. 2018): the other nodes that short random walks from the
 /// destination visit most, scaled by their visits. Of equals, the one visited first wins.
-struct RandomWalks {
+struct RandomWalks : SamplerType {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     return row.degree == 0 ? 0 : hop.walks * hop.walk_length;
   }
@@ -56,5 +56,8 @@ struct RandomWalks {
       draws.sources[i] = kNoNode;
   }
 };
+
+inline constexpr RandomWalks kRandomWalks{
+    {.name = "random_walk", .walks = true, .estimates_all = false}};
 
 }  // namespace millrace

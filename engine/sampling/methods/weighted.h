@@ -24,7 +24,7 @@ constexpr std::uint32_t take_weighted(Row row, Draws draws, bool by_weight) {
 
 /// Every draw is a neighbour, as likely as its edge is heavy. Their mean thus tends to the weighted
 /// mean, which is what taking all neighbours gives.
-struct WeightedReplace {
+struct WeightedReplace : SamplerType {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     if (row.weight_before(row.degree) == 0) return 0;
     return hop.fanout == Hop::kAll ? row.degree : hop.fanout;
@@ -49,9 +49,15 @@ struct WeightedReplace {
   }
 };
 
+inline constexpr WeightedReplace kWeightedReplace{
+    {.name = "weighted_replace",
+     .gnnlab_names = {"weighted_khop", "weighted_khop_prefix"},
+     .weighted = true,
+     .replaces = true}};
+
 /// Each draw is by weight, from the edges that are left. An edge's chance of being among them has
 /// no closed form, so the scales are Des Raj's: they average the inverse chances turn by turn.
-struct Weighted {
+struct Weighted : SamplerType {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     return row.degree < hop.fanout ? row.degree : hop.fanout;
   }
@@ -85,5 +91,11 @@ struct Weighted {
     for (std::uint32_t i = 0; i < draws.count; ++i) draws.sources[i] = row.neighbors[taken[i]];
   }
 };
+
+/// Its sums are right only through rare draws of light edges, which a model learns to do without.
+inline constexpr Weighted kWeighted{{.name = "weighted",
+                                     .gnnlab_names = {"weighted_khop_hash_dedup"},
+                                     .weighted = true,
+                                     .estimates_all = false}};
 
 }  // namespace millrace

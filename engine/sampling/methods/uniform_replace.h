@@ -5,7 +5,7 @@
 namespace millrace {
 
 /// Every draw is any neighbour, equally likely.
-struct UniformReplace {
+struct UniformReplace : SamplerType {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     return hop.fanout == Hop::kAll || row.degree == 0 ? row.degree : hop.fanout;
   }
@@ -21,5 +21,8 @@ struct UniformReplace {
     }
   }
 };
+
+inline constexpr UniformReplace kUniformReplace{
+    {.name = "uniform_replace", .gnnlab_names = {"khop1"}, .replaces = true}};
 
 }  // namespace millrace
