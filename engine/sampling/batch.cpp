@@ -9,18 +9,37 @@
 namespace millrace {
 namespace {
 
-/// A batch is an array of 32-bit words with no padding: this header; then for each block, from the
-/// seeds' down, its offsets, its sources and any weights; then the nodes, and any pairs.
-enum HeaderWord : std::uint8_t {
-  kPhase,
-  kEpoch,
-  kIndex,
-  kLayers,
-  kWeighted,  // A bit for each block.
-  kPairWords,
-  kDestinations,  // One word for each block.
-};
-constexpr std::uint64_t kHeaderWords = kDestinations + kMaxLayers;
+/// A batch is 32-bit words with no padding: this header, and then its arrays, each after two words
+/// that give its role and its length.
+enum HeaderWord : std::uint8_t { kPhase, kEpoch, kIndex, kUsedWords };
+constexpr std::uint32_t kHeaderWords = 4;
+constexpr std::uint32_t kArrayHeaderWords = 2;
+
+/// Points the batch's views at its arrays, in memory that starts at `start` and is not read.
+void bind_arrays(Batch& batch, const std::byte* start) {
+  batch.bytes = {start, batch.bytes.size()};
+  batch.blocks.clear();
+  for (const auto& [role, first, count] : batch.arrays) {
+    const std::span words(reinterpret_cast<const std::uint32_t*>(start) + first, count);
+    switch (role) {
+      case BatchArray::kOffsets:
+        batch.blocks.insert(batch.blocks.begin(), {words, {}});
+        break;
+      case BatchArray::kSources:
+        batch.blocks.front().sources = words;
+        break;
+      case BatchArray::kWeights:
+        batch.blocks.front().weights = {reinterpret_cast<const float*>(words.data()), count};
+        break;
+      case BatchArray::kNodes:
+        batch.nodes = words;
+        break;
+      case BatchArray::kPairs:
+        batch.pairs = words;
+        break;
+    }
+  }
+}
 
 void require_room(std::uint64_t words, std::uint64_t slot_words) {
   if (words <= slot_words) return;
@@ -52,50 +71,22 @@ std::uint64_t Batch::edges() const {
 }
 
 Batch Batch::moved_to(const std::byte* copy) const {
-  const auto move = [&]<class Word>(std::span<const Word>& words) {
-    if (words.data() == nullptr) return;
-    const auto offset = std::as_bytes(words).data() - bytes.data();
-    words = {reinterpret_cast<const Word*>(copy + offset), words.size()};
-  };
   Batch moved = *this;
-  moved.bytes = {copy, bytes.size()};
-  move(moved.nodes);
-  move(moved.pairs);
-  for (Block& block : moved.blocks) {
-    move(block.offsets);
-    move(block.sources);
-    move(block.weights);
-  }
+  bind_arrays(moved, copy);
   return moved;
 }
 
 Batch read_batch(std::span<const std::byte> bytes) {
-  const auto* const header = reinterpret_cast<const std::uint32_t*>(bytes.data());
+  const auto* const words = reinterpret_cast<const std::uint32_t*>(bytes.data());
   Batch batch;
-  batch.key = {static_cast<Phase>(header[kPhase]), header[kEpoch], header[kIndex]};
-  batch.blocks.resize(header[kLayers]);
-  const std::uint32_t* next = header + kHeaderWords;
-  for (std::size_t hop = 0; hop < batch.blocks.size(); ++hop) {
-    Block& block = batch.blocks[batch.blocks.size() - 1 - hop];
-    block.offsets = {next, std::size_t{header[kDestinations + hop]} + 1};
-    block.sources = {next + block.offsets.size(), block.offsets.back()};
-    next += block.offsets.size() + block.sources.size();
-    if ((header[kWeighted] >> hop & 1) != 0)
-      block.weights = {reinterpret_cast<const float*>(next), block.sources.size()};
-    next += block.weights.size();
-  }
-  batch.nodes = {next, batch.blocks.front().destinations()};
-  batch.pairs = {next + batch.nodes.size(), header[kPairWords]};
-  batch.bytes = std::as_bytes(std::span(header, batch.pairs.data() + batch.pairs.size()));
+  batch.key = {static_cast<Phase>(words[kPhase]), words[kEpoch], words[kIndex]};
+  batch.bytes = std::as_bytes(std::span(words, words[kUsedWords]));
+  for (std::uint32_t at = kHeaderWords; at < words[kUsedWords];
+       at += kArrayHeaderWords + words[at + 1])
+    batch.arrays.push_back(
+        {static_cast<BatchArray::Role>(words[at]), at + kArrayHeaderWords, words[at + 1]});
+  bind_arrays(batch, bytes.data());
   return batch;
-}
-
-void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs) {
-  auto* const header = reinterpret_cast<std::uint32_t*>(slot.data());
-  const std::uint64_t used = read_batch(slot).bytes.size() / sizeof(std::uint32_t);
-  require_room(used + pairs.size(), slot.size() / sizeof(std::uint32_t));
-  std::ranges::copy(pairs, header + used);
-  header[kPairWords] = static_cast<std::uint32_t>(pairs.size());
 }
 
 const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key) {
@@ -109,29 +100,29 @@ Random hop_random(const Sampling& sampling, const BatchKey& key, std::size_t hop
   return layer_key(layer).random(sampling.seed, Purpose::kNeighbors).at(0);
 }
 
-BatchWriter::BatchWriter(std::span<std::byte> slot, const BatchKey& key)
+BatchWriter::BatchWriter(std::span<std::byte> slot)
     : slot_(reinterpret_cast<std::uint32_t*>(slot.data()),
-            std::min<std::uint64_t>(slot.size(), kMaxBatchBytes) / sizeof(std::uint32_t)),
-      header_(take(kHeaderWords)) {
-  std::ranges::fill(header_, 0);
-  header_[kPhase] = static_cast<std::uint32_t>(key.phase);
-  header_[kEpoch] = static_cast<std::uint32_t>(key.epoch);
-  header_[kIndex] = static_cast<std::uint32_t>(key.index);
+            std::min<std::uint64_t>(slot.size(), kMaxBatchBytes) / sizeof(std::uint32_t)) {}
+
+BatchWriter::BatchWriter(std::span<std::byte> slot, const BatchKey& key) : BatchWriter(slot) {
+  require_room(kHeaderWords, slot_.size());
+  slot_[kPhase] = static_cast<std::uint32_t>(key.phase);
+  slot_[kEpoch] = static_cast<std::uint32_t>(key.epoch);
+  slot_[kIndex] = static_cast<std::uint32_t>(key.index);
+  slot_[kUsedWords] = kHeaderWords;
 }
 
-std::span<std::uint32_t> BatchWriter::add_offsets(std::uint64_t destinations) {
-  header_[kDestinations + blocks_] = static_cast<std::uint32_t>(destinations);
-  header_[kLayers] = static_cast<std::uint32_t>(++blocks_);
-  return take(destinations + 1);
+std::span<std::uint32_t> BatchWriter::add(BatchArray::Role role, std::uint64_t count) {
+  require(kArrayHeaderWords + count);
+  const std::span array = slot_.subspan(slot_[kUsedWords], kArrayHeaderWords + count);
+  array[0] = role;
+  array[1] = static_cast<std::uint32_t>(count);
+  slot_[kUsedWords] += array.size();
+  return array.subspan(kArrayHeaderWords);
 }
 
-std::span<std::uint32_t> BatchWriter::add_sources(std::uint64_t edges) {
-  return take(edges);
-}
-
-std::span<float> BatchWriter::add_weights(std::uint64_t edges) {
-  header_[kWeighted] |= 1U << (blocks_ - 1);
-  return {reinterpret_cast<float*>(take(edges).data()), edges};
+std::size_t BatchWriter::bytes() const {
+  return slot_[kUsedWords] * sizeof(std::uint32_t);
 }
 
 void BatchWriter::expect_draws(std::uint64_t count, bool walks) const {
@@ -139,19 +130,16 @@ void BatchWriter::expect_draws(std::uint64_t count, bool walks) const {
 }
 
 void BatchWriter::require(std::uint64_t words) const {
-  require_room(used_ + words, slot_.size());
-}
-
-std::span<std::uint32_t> BatchWriter::take(std::uint64_t words) {
-  require(words);
-  used_ += words;
-  return slot_.subspan(used_ - words, words);
+  require_room(slot_[kUsedWords] + words, slot_.size());
 }
 
 std::uint64_t BatchBounds::bytes() const {
-  std::uint64_t words = kHeaderWords + layers.front().destinations + 2 * pairs;
+  const std::uint64_t per_edge = weighted ? 2 : 1;
+  std::uint64_t words = kHeaderWords + kArrayHeaderWords + layers.front().destinations;
+  if (pairs > 0) words += kArrayHeaderWords + 2 * pairs;
   for (const Layer& layer : layers)
-    words += layer.destinations + 1 + layer.edges * (weighted ? 2 : 1);
+    words +=
+        kArrayHeaderWords + layer.destinations + 1 + per_edge * (kArrayHeaderWords + layer.edges);
   return capped_product({words, sizeof(std::uint32_t)});
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include <algorithm>
 #include "engine/graph/graph.h"
 #include "engine/random.h"
 #include "engine/sampling/sampling.h"
@@ -45,6 +46,16 @@ struct Block {
   std::size_t destinations() const { return offsets.size() - 1; }
 };
 
+/// One of a batch's arrays, which all have 32-bit values.
+struct BatchArray {
+  /// Each `kOffsets` begins a block, one hop further from the seeds than the last.
+  enum Role : std::uint8_t { kOffsets, kSources, kWeights, kNodes, kPairs };
+
+  Role role;
+  std::uint32_t first;  ///< In words, from the batch's start.
+  std::uint32_t count;
+};
+
 /// A view of a batch, in place.
 ///
 /// `nodes` maps local ids to the graph's: the seeds as given, then each sampled node at its first
@@ -57,6 +68,7 @@ struct Batch {
   /// For link prediction: the local ids of the two ends of each pair to score.
   std::span<const std::uint32_t> pairs;
   std::span<const std::byte> bytes;  ///< All of it.
+  std::vector<BatchArray> arrays;    ///< As the batch lists them. The members above view these.
 
   std::span<const NodeId> seeds() const { return nodes.first(blocks.back().destinations()); }
   std::uint64_t edges() const;
@@ -73,9 +85,6 @@ struct Batch {
 
 /// Opens what a BatchWriter wrote.
 Batch read_batch(std::span<const std::byte> bytes);
-
-/// Gives the finished batch in `slot` its pairs.
-void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs);
 
 /// The fanouts of a batch with this key.
 const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key);
@@ -95,17 +104,29 @@ class BatchWriter {
  public:
   BatchWriter(std::span<std::byte> slot, const BatchKey& key);
 
+  /// Goes on with the batch that is in `slot`.
+  explicit BatchWriter(std::span<std::byte> slot);
+
+  /// Appends an array, and returns it to be filled.
+  std::span<std::uint32_t> add(BatchArray::Role role, std::uint64_t count);
+
   /// Starts a block. Returns its `destinations + 1` offsets, to be filled.
-  std::span<std::uint32_t> add_offsets(std::uint64_t destinations);
+  std::span<std::uint32_t> add_offsets(std::uint64_t destinations) {
+    return add(BatchArray::kOffsets, destinations + 1);
+  }
 
   /// Completes the block. Returns its sources, to be filled.
-  std::span<std::uint32_t> add_sources(std::uint64_t edges);
+  std::span<std::uint32_t> add_sources(std::uint64_t edges) {
+    return add(BatchArray::kSources, edges);
+  }
 
   /// Gives that block weights, and returns them, to be filled.
-  std::span<float> add_weights(std::uint64_t edges);
+  std::span<float> add_weights(std::uint64_t edges) {
+    return {reinterpret_cast<float*>(add(BatchArray::kWeights, edges).data()), edges};
+  }
 
   /// Completes the batch. Returns its nodes, to be filled.
-  std::span<NodeId> add_nodes(std::uint64_t count) { return take(count); }
+  std::span<NodeId> add_nodes(std::uint64_t count) { return add(BatchArray::kNodes, count); }
 
   /// Throws now unless the next block's offsets, and as many nodes, will fit.
   void expect_destinations(std::uint64_t count) const { require(2 * count + 1); }
@@ -113,17 +134,18 @@ class BatchWriter {
   /// Likewise for the draws that a block's edges are chosen from. Walks may make more than fit.
   void expect_draws(std::uint64_t count, bool walks) const;
 
-  std::size_t bytes() const { return used_ * sizeof(std::uint32_t); }
+  std::size_t bytes() const;
 
  private:
   void require(std::uint64_t words) const;
-  std::span<std::uint32_t> take(std::uint64_t words);
 
   std::span<std::uint32_t> slot_;
-  std::uint64_t used_ = 0;
-  std::span<std::uint32_t> header_;
-  std::size_t blocks_ = 0;
 };
+
+/// Gives the finished batch in `slot` its pairs.
+inline void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs) {
+  std::ranges::copy(pairs, BatchWriter(slot).add(BatchArray::kPairs, pairs.size()).begin());
+}
 
 /// The most that a batch can hold.
 struct BatchBounds {

@@ -72,7 +72,7 @@ struct VariantProblem {
     std::iota(seeds.begin(), seeds.end(), 0);
     slot.resize(config.bounds.bytes());
     CpuSampler(graph.view(), sampling).sample({}, seeds, slot);
-    add_pairs(slot, pairs);
+    if (!pairs.empty()) add_pairs(slot, pairs);
     batch = read_batch(slot);
     // So that a footprint that counts too little has no slack to hide in.
     for (std::size_t i = 0; i < 3; ++i)
