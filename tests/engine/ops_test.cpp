@@ -131,6 +131,41 @@ TEST_F(Ops, SparseFeaturesGiveTheFullProductsValuesAndGradients) {
   });
 }
 
+TEST_F(Ops, BranchesThatRunSideBySideEachDeferTheirGradientAndGetTheSameBits) {
+  const TestGraph graph = TestGraph::random(900, 12, generator);
+  std::vector<NodeId> seeds(100);
+  std::iota(seeds.begin(), seeds.end(), 0);
+  CpuSampler sampler(graph.view(), {{1, 8}, 0});
+  const TestBatch batch(sampler, seeds);
+  const std::int64_t rows = std::ssize(batch.view.nodes);
+  const Tensors inputs{at::randn({rows, 9}), at::randn({9, 20}), at::randn({20}),
+                       at::randn({rows, 5}), at::randn({5, 20}), at::randn({20})};
+  const at::Tensor upstream = at::randn({100, 20});
+  // The workspace that a pass uses shows whether the two gradients were stored.
+  const auto results = [&](bool read_once, std::uint64_t& used) {
+    CpuContext context(2, Precision::kF32, 64 * kMiB);
+    const std::byte* const start = context.array<std::byte>(0).data();
+    Tensors copies = values_and_gradients(inputs, upstream, [&](const Tensors& x) {
+      const at::Tensor first = context.dense(x[0], x[1], x[2], {{0.3, random}});
+      const at::Tensor second = context.dense(x[3], x[4], x[5], {{0.3, random.at(1)}});
+      const auto mean = [&](const at::Tensor& hidden) {
+        return context.aggregate({.hidden = hidden, .read_once = read_once}, batch.view.blocks[1],
+                                 Reduce::kMean, false);
+      };
+      const at::Tensor of_first = mean(first);
+      return context.finish(of_first, mean(second), {}, {});
+    });
+    used = context.array<std::byte>(0).data() - start;
+    return copies;
+  };
+  std::uint64_t stored_bytes = 0;
+  std::uint64_t deferred_bytes = 0;
+  const Tensors stored = results(/*read_once=*/false, stored_bytes);
+  const Tensors deferred = results(/*read_once=*/true, deferred_bytes);
+  for (std::size_t i = 0; i < stored.size(); ++i) EXPECT_TRUE(deferred[i].equal(stored[i])) << i;
+  EXPECT_GE(stored_bytes - deferred_bytes, 2 * rows * 20 * sizeof(float));
+}
+
 TEST_F(Ops, SparseRowsGatheredWithinTheProductGiveWhatTheyDoGatheredFirst) {
   const TestGraph graph = TestGraph::random(900, 12, generator);
   CpuSampler sampler(graph.view(), {{3}, 0});

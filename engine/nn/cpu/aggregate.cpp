@@ -121,16 +121,19 @@ DenseInput CpuContext::aggregate_for_dense(const Source& source, const Block& bl
   const auto maker = std::make_shared<RowMaker>(
       source, block, with_self, filler(*this, op, source, result.data_ptr<float>()));
   if (!source.needs_gradient()) return {result, maker};
-  const bool defers = source.read_once && source.hidden.const_data_ptr() == last_dense_output_;
-  const auto backward = [this, op, defers, sources = source.hidden.size(0),
-                         width](const at::Tensor& gradient) {
+
+  const auto backward = [this, op, deferred = deferred_gradient_of(source),
+                         sources = source.hidden.size(0), width](const at::Tensor& gradient) {
     const GradientRows write = [op, gradient,
                                 reversed = reverse(*this, op.block, sources, op.with_self)](
                                    std::uint64_t first, std::uint64_t count, float* out) {
       (op.winners ? max_backward : sum_backward)(op, reversed, gradient.const_data_ptr<float>(),
                                                  first, count, out);
     };
-    if (defers) return std::vector{defer_gradient({sources, width}, write)};
+    if (deferred) {
+      *deferred = write;
+      return std::vector{stand_in({sources, width})};
+    }
     const at::Tensor out = tensor({sources, width});
     for_row_runs(sources, [&](std::uint64_t first, std::uint64_t count) {
       write(first, count, out.data_ptr<float>() + first * width);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 
+#include <map>
 #include "base/huge_buffer.h"
 #include "engine/nn/context.h"
 
@@ -51,15 +52,16 @@ class CpuContext final : public Context {
  private:
   at::Tensor make_now(const DenseInput& input) const;
 
-  /// Returns a stand-in for the gradient of a dense layer's output. That layer's backward pass
-  /// comes next, and has the rows written a tile at a time, so they never reach memory.
-  at::Tensor defer_gradient(at::IntArrayRef shape, GradientRows rows);
+  /// Null unless the source is a dense layer's output that nothing else reads. Its one reader may
+  /// then leave a function here in place of its gradient. The dense layer has that write the rows a
+  /// tile at a time, so they never reach memory.
+  std::shared_ptr<GradientRows> deferred_gradient_of(const Source& source) const;
 
   int threads_;
   Precision precision_;
   std::atomic<double> gather_seconds_ = 0;
-  const void* last_dense_output_ = nullptr;
-  GradientRows deferred_;
+  /// By the autograd node of each dense layer, which owns it.
+  std::map<const void*, std::weak_ptr<GradientRows>> deferred_;
   HugeBuffer memory_;
 };
 

@@ -141,19 +141,22 @@ at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
     const DenseForward forward(*this, op, maker, bias, precision_);
     in_runs(forward.tile_rows(), std::bind_front(&DenseForward::run, &forward));
   }
-  last_dense_output_ = op.output.const_data_ptr();
-  return with_gradient(
-      op.output, {rows, weight, bias}, [this, op, sparse](const at::Tensor& gradient) {
-        TORCH_CHECK(is_stand_in(gradient) == static_cast<bool>(deferred_),
-                    "dense: a layer that says it reads its input once has read it again");
+  const auto deferred = std::make_shared<GradientRows>();
+  at::Tensor output = with_gradient(
+      op.output, {rows, weight, bias}, [this, op, sparse, deferred](const at::Tensor& gradient) {
+        TORCH_CHECK(is_stand_in(gradient) == static_cast<bool>(*deferred),
+                    "dense: an output that was said to be read once has been read again");
         return (sparse ? sparse_input_gradient : dense_gradient)(*this, op, gradient,
-                                                                 std::exchange(deferred_, {}));
+                                                                 std::exchange(*deferred, {}));
       });
+  std::erase_if(deferred_, [](const auto& entry) { return entry.second.expired(); });
+  if (output.requires_grad()) deferred_[output.grad_fn().get()] = deferred;
+  return output;
 }
 
-at::Tensor CpuContext::defer_gradient(at::IntArrayRef shape, GradientRows rows) {
-  deferred_ = std::move(rows);
-  return stand_in(shape);
+std::shared_ptr<GradientRows> CpuContext::deferred_gradient_of(const Source& source) const {
+  const auto found = deferred_.find(source.hidden.grad_fn().get());
+  return source.read_once && found != deferred_.end() ? found->second.lock() : nullptr;
 }
 
 }  // namespace millrace

@@ -97,7 +97,7 @@ at::Tensor CpuContext::finish(const at::Tensor& input, const at::Tensor& other, 
               "finish: the inputs differ in their shapes");
   const std::int64_t rows = input.size(0);
   const std::int64_t width = input.size(1);
-  last_dense_output_ = nullptr;
+
   const bool learns = norm.kind == RowNorm::kLayer;
   const Finish op{norm.kind,
                   activation,
