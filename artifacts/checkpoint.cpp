@@ -15,7 +15,8 @@ using Checksum = std::uint64_t;
 
 constexpr const char* kFormat = "millrace-checkpoint";
 
-constexpr std::size_t kArrays = std::tuple_size_v<LearnerArrays>;
+/// The arrays of a file that lists none, each of "parameters" values. They are also written first.
+const std::vector<std::string> kFirstArrays{"weights", "adam_mean", "adam_square", "best_weights"};
 
 Json or_null(const std::optional<double>& value) {
   return value ? Json(*value) : Json();
@@ -33,11 +34,10 @@ Json describe(const Metrics& metrics) {
   return json;
 }
 
-/// The loss and the accuracy have places of their own, and a file need not have the rest.
-Metrics metrics_in(const Json& all, const Json& loss, const Json& accuracy) {
-  Metrics metrics{number_in(loss), number_in(accuracy)};
+Metrics metrics_in(const Json& json) {
+  Metrics metrics;
   for (std::size_t i = 0; i < metrics.size(); ++i) {
-    if (all.contains(kMetricNames.at(i))) metrics.at(i) = number_in(all.at(kMetricNames.at(i)));
+    if (json.contains(kMetricNames.at(i))) metrics.at(i) = number_in(json.at(kMetricNames.at(i)));
   }
   return metrics;
 }
@@ -80,13 +80,10 @@ Checkpoint checkpoint_in(const Json& header) {
   const Json& totals = header.at("epoch_so_far");
   checkpoint.epoch_so_far = {totals.at("loss"), totals.at("correct"), totals.at("seeds")};
   if (const Json& kept = header.at("kept"); !kept.is_null())
-    checkpoint.kept = {kept.at("epoch"), kept.at("steps"),
-                       metrics_in(kept.value("valid", Json()), Json(), kept.at("valid_accuracy"))};
+    checkpoint.kept = {kept.at("epoch"), kept.at("steps"), metrics_in(kept.at("valid"))};
   for (const Json& row : header.at("history")) {
-    checkpoint.history.push_back(
-        {row.at(0), row.at(1), row.at(2), number_in(row.at(3)),
-         metrics_in(row.size() > 8 ? row.at(8) : Json(), row.at(4), row.at(5)), row.at(6),
-         row.at(7)});
+    checkpoint.history.push_back({row.at(0), row.at(1), row.at(2), number_in(row.at(3)),
+                                  metrics_in(row.at(8)), row.at(6), row.at(7)});
   }
   return checkpoint;
 }
@@ -104,7 +101,14 @@ bool is_whole(std::string_view file) {
 }  // namespace
 
 void write_checkpoint(const Path& path, const Checkpoint& checkpoint, const LearnerArrays& arrays) {
-  std::string header = describe(checkpoint, arrays[0].size()).dump();
+  std::vector<std::string> names = kFirstArrays;
+  for (const auto& [name, values] : arrays) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  Json json = describe(checkpoint, arrays.at(names[0]).size());
+  for (const std::string& name : names)
+    json["arrays"].push_back(Json::array({name, arrays.at(name).size()}));
+  std::string header = json.dump();
   header.resize(round_up(header.size() + 1, sizeof(Checksum)), ' ');
   header.back() = '\n';
   write_atomically(path, [&](const OutputFile& file) {
@@ -116,7 +120,7 @@ void write_checkpoint(const Path& path, const Checkpoint& checkpoint, const Lear
       end += bytes.size();
     };
     append(std::as_bytes(std::span(header)));
-    for (const std::span<const float> array : arrays) append(std::as_bytes(array));
+    for (const std::string& name : names) append(std::as_bytes(arrays.at(name)));
     const Checksum checksum = hash.result();
     file.write(end, std::as_bytes(std::span(&checksum, 1)));
   });
@@ -136,20 +140,23 @@ CheckpointFile::CheckpointFile(Path path)
            path_.native(), version, kRevision);
     }
     state_ = checkpoint_in(header);
-    parameters_ = header.at("parameters");
+    for (const std::string& name : kFirstArrays) sizes_.emplace_back(name, header.at("parameters"));
+    if (header.contains("arrays")) header.at("arrays").get_to(sizes_);
   } catch (const Json::exception& error) {
     fail(Kind::kInvalid, "{} is damaged: {}", path_.native(), error.what());
   }
-  if (first_array_ % sizeof(float) != 0 ||
-      first_array_ + capped_product({kArrays, parameters_, sizeof(float)}) + sizeof(Checksum) !=
-          bytes_.size())
+  std::uint64_t end = first_array_ + sizeof(Checksum);
+  for (const auto& [name, size] : sizes_)
+    end = std::min(end + capped_product({size, sizeof(float)}), kSizeCeiling);
+  if (first_array_ % sizeof(float) != 0 || end != bytes_.size())
     fail(Kind::kInvalid, "{} is damaged: its length is not what it says.", path_.native());
 }
 
 LearnerArrays CheckpointFile::arrays() const {
-  const auto* const values = reinterpret_cast<const float*>(&bytes_[first_array_]);
+  const auto* values = reinterpret_cast<const float*>(&bytes_[first_array_]);
   LearnerArrays arrays;
-  for (std::size_t i = 0; i < kArrays; ++i) arrays.at(i) = {values + i * parameters_, parameters_};
+  for (const auto& [name, size] : sizes_)
+    arrays[name] = {std::exchange(values, values + size), size};
   return arrays;
 }
 

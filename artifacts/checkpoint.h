@@ -9,7 +9,7 @@
 #include "artifacts/reports.h"
 #include "base/file.h"
 #include "engine/dataset/fingerprint.h"
-#include "engine/nn/model_shape.h"
+#include "engine/nn/safetensors.h"
 #include "job/config.h"
 
 namespace millrace {
@@ -51,7 +51,8 @@ class CheckpointFile {
   Checkpoint state_;
   std::string bytes_;
   std::size_t first_array_ = 0;
-  std::size_t parameters_ = 0;
+  std::vector<std::pair<std::string, std::uint64_t>>
+      sizes_;  ///< Of the arrays, in the file's order.
 };
 
 }  // namespace millrace

@@ -89,8 +89,10 @@ TEST(Fuzz, Checkpoints) {
       hash.update(bytes.data(), bytes.size());
       write_text(folder / "file", bytes + bytes_of(hash.result()));
       const CheckpointFile file(folder / "file");
-      const std::span<const float> last = file.arrays().back();
-      EXPECT_EQ(std::vector(last.begin(), last.end()).size(), file.arrays()[0].size());
+      std::uint64_t floats = 0;
+      for (const auto& [name, values] : file.arrays())
+        floats += std::vector(values.begin(), values.end()).size();
+      EXPECT_LE(floats * sizeof(float), whole.size());
     });
   }
 }

@@ -22,8 +22,7 @@
 namespace millrace {
 namespace {
 
-/// How many of the LearnerArrays an update changes.
-constexpr std::int64_t kUpdated = 3;
+using NamedTensors = std::map<std::string, at::Tensor>;
 
 /// Adam with PyTorch's defaults: weight decay is added to the gradient.
 class Adam {
@@ -69,12 +68,15 @@ struct Learner::State {
         parameters(model.parameters()),
         loss(config.objective, backend->context()),
         optimizer(parameters, config.learning_rate, config.weight_decay),
-        kept(parameters.values().clone()),
-        snapshots(kept.new_empty({kSnapshots, kUpdated, kept.numel()})) {}
-
-  /// As in LearnerArrays.
-  std::array<at::Tensor, 4> arrays() const {
-    return {parameters.values(), optimizer.mean(), optimizer.square(), kept};
+        best(parameters.values().clone()),
+        updated{{"weights", parameters.values()},
+                {"adam_mean", optimizer.mean()},
+                {"adam_square", optimizer.square()}},
+        arrays(updated) {
+    arrays["best_weights"] = best;
+    for (NamedTensors& snapshot : snapshots) {
+      for (const auto& [name, tensor] : updated) snapshot[name] = tensor.new_empty(tensor.sizes());
+    }
   }
 
   /// Scores the batch and, given a `weight`, adds that much of its gradient. Nothing here reads a
@@ -114,8 +116,10 @@ struct Learner::State {
   Parameters parameters;  ///< The model's own tensors.
   Loss loss;
   Adam optimizer;
-  at::Tensor kept;
-  at::Tensor snapshots;
+  at::Tensor best;
+  NamedTensors updated;  ///< The arrays that a step changes.
+  NamedTensors arrays;   ///< Those, and the best weights.
+  std::array<NamedTensors, kSnapshots> snapshots;
 };
 
 Learner::Learner(const LearnerConfig& config, const LearnerData& data)
@@ -162,28 +166,28 @@ void Learner::start_from(const SafetensorsFile& file, std::size_t layers) {
 
 void Learner::take_snapshot(std::size_t place) {
   with_torch_errors([&] {
-    for (std::int64_t i = 0; i < kUpdated; ++i)
-      state_->snapshots[static_cast<std::int64_t>(place)][i].copy_(state_->arrays().at(i));
+    for (const auto& [name, copy] : state_->snapshots.at(place))
+      copy.copy_(state_->updated.at(name));
   });
 }
 
 void Learner::restore_snapshot(std::size_t place) {
   with_torch_errors([&] {
-    for (std::int64_t i = 0; i < kUpdated; ++i)
-      state_->arrays().at(i).copy_(state_->snapshots[static_cast<std::int64_t>(place)][i]);
+    for (const auto& [name, copy] : state_->snapshots.at(place))
+      state_->updated.at(name).copy_(copy);
   });
 }
 
 bool Learner::keep_weights() {
   return with_torch_errors([&] {
     if (!std::isfinite(state_->parameters.values().sum().item<double>())) return false;
-    state_->kept.copy_(state_->parameters.values());
+    state_->best.copy_(state_->parameters.values());
     return true;
   });
 }
 
 void Learner::restore_weights() {
-  with_torch_errors([&] { state_->parameters.values().copy_(state_->kept); });
+  with_torch_errors([&] { state_->parameters.values().copy_(state_->best); });
 }
 
 std::string Learner::export_weights() {
@@ -197,12 +201,12 @@ std::string Learner::export_weights() {
 }
 
 void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read) {
-  std::array<at::Tensor, 4> copies = state_->arrays();
+  std::vector<at::Tensor> copies;
   LearnerArrays arrays;
-  for (std::size_t i = 0; i < arrays.size(); ++i) {
-    const at::Tensor& copy = copies.at(i) = with_torch_errors([&] { return copies.at(i).cpu(); });
-    arrays.at(i) = {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())};
-    if (!std::ranges::all_of(arrays.at(i), [](float value) { return std::isfinite(value); }))
+  for (const auto& [name, tensor] : state_->arrays) {
+    const at::Tensor& copy = copies.emplace_back(with_torch_errors([&] { return tensor.cpu(); }));
+    arrays[name] = {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())};
+    if (!std::ranges::all_of(arrays[name], [](float value) { return std::isfinite(value); }))
       return;
   }
   read(arrays);
@@ -210,9 +214,12 @@ void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read)
 
 void Learner::load_arrays(const LearnerArrays& arrays, std::uint64_t steps) {
   with_torch_errors([&] {
-    for (std::size_t i = 0; i < arrays.size(); ++i) {
-      auto* const values = const_cast<float*>(arrays.at(i).data());
-      state_->arrays().at(i).copy_(at::from_blob(values, {std::ssize(arrays.at(i))}, at::kFloat));
+    for (const auto& [name, tensor] : state_->arrays) {
+      const auto found = arrays.find(name);
+      if (found == arrays.end() || std::ssize(found->second) != tensor.numel())
+        fail(Kind::kInvalid, "the checkpoint has no {} of this model's size.", name);
+      tensor.copy_(
+          at::from_blob(const_cast<float*>(found->second.data()), tensor.sizes(), at::kFloat));
     }
     state_->optimizer.set_steps(steps);
   });

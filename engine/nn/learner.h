@@ -60,7 +60,8 @@ class Learner {
   /// The weights last set aside, as a safetensors file with the config's metadata.
   std::string export_weights();
 
-  /// Shows `read` the arrays in the host's memory, unless a value in them is not finite.
+  /// Shows `read` the arrays in the host's memory, unless a value in them is not finite. They are
+  /// "weights", "adam_mean", "adam_square" and "best_weights".
   void read_arrays(const std::function<void(const LearnerArrays&)>& read);
 
   /// Makes this learner what another was after `steps` updates.

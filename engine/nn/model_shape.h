@@ -90,10 +90,6 @@ constexpr std::uint64_t gradient_parts(std::uint64_t rows, std::uint64_t threads
 
 std::uint64_t parameter_count(const ModelShape& shape);
 
-/// All that a learner carries from one step to the next, with a value for each parameter: the
-/// weights, Adam's mean and square, and the weights that were set aside.
-using LearnerArrays = std::array<std::span<const float>, 4>;
-
 /// The workspace that the largest batch takes, forward and backward.
 std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds,
                               std::uint64_t threads);

@@ -25,6 +25,9 @@ struct NamedArray {
   std::span<const float> values;
 };
 
+/// All that a learner carries from one step to the next, by name.
+using LearnerArrays = std::map<std::string, std::span<const float>>;
+
 /// The bytes of a safetensors file, with a checksum added to its metadata. They depend on the
 /// arguments alone.
 std::string encode_safetensors(const std::vector<NamedArray>& arrays, Metadata metadata);

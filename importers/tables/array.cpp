@@ -66,7 +66,7 @@ class Header {
     std::vector<std::uint64_t> sizes;
     for (text.remove_prefix(1); !text.starts_with(')');) {
       sizes.push_back(number(text));
-      if (text.starts_with('L')) text.remove_prefix(1);  // From Python 2.
+
       if (text.starts_with(',')) text.remove_prefix(1);
     }
     return sizes;

@@ -103,7 +103,7 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
   if (epoch.has_train_accuracy())
     text += fmt::format("  train {:>6}", percent(epoch.train_accuracy()));
   const Metric metric = leading_metric(job);
-  if (const auto value = valid_metrics(epoch).at(metric))
+  if (const auto value = from_message(epoch.valid_measures()).at(metric))
     text += fmt::format("  valid {}{:>6}{}",
                         metric == kAccuracy ? "" : fmt::format("{} ", kMetricNames.at(metric)),
                         value_text(metric, *value), for_positive(metric, epoch.positive_class()));
@@ -116,7 +116,7 @@ std::string epoch_text(const v1::Epoch& epoch, const v1::Job& job) {
 
 std::string model_text(const v1::SavedModel& model, const v1::Job& job) {
   const Metric metric = leading_metric(job);
-  if (const auto value = test_metrics(model).at(metric))
+  if (const auto value = from_message(model.test_measures()).at(metric))
     return row("tested", "{} {}{}", kMetricNames.at(metric), value_text(metric, *value),
                for_positive(metric, model.positive_class()));
   return row("saved", "the model of epoch {}, step {}", model.epoch(), commas(model.steps()));

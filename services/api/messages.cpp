@@ -138,9 +138,9 @@ MetricMap to_message(const Metrics& metrics) {
   return map;
 }
 
-Metrics from_message(const MetricMap& metrics, bool has_accuracy, double accuracy) {
+Metrics from_message(const MetricMap& metrics) {
   Metrics known;
-  if (has_accuracy) known[kAccuracy] = accuracy;
+
   for (std::size_t i = 0; i < known.size(); ++i) {
     if (metrics.contains(kMetricNames.at(i))) known.at(i) = metrics.at(kMetricNames.at(i));
   }

@@ -31,22 +31,7 @@ v1::SavedModel to_message(const SavedModel& saved);
 using MetricMap = google::protobuf::Map<std::string, double>;
 MetricMap to_message(const Metrics& metrics);
 
-/// `accuracy` is for a message that was stored with only that.
-Metrics from_message(const MetricMap& metrics, bool has_accuracy, double accuracy);
-
-template <class Message>
-Metrics valid_metrics(const Message& message) {
-  return from_message(message.valid_measures(), message.has_valid_accuracy(),
-                      message.valid_accuracy());
-}
-
-inline Metrics test_metrics(const v1::SavedModel& model) {
-  return from_message(model.test_measures(), model.has_test_accuracy(), model.test_accuracy());
-}
-
-inline Metrics baseline_metrics(const MetricMap& baseline) {
-  return from_message(baseline, /*has_accuracy=*/false, 0);
-}
+Metrics from_message(const MetricMap& metrics);
 
 v1::Fault make_fault(const std::string& reason,
                      v1::Fault::Cause cause = v1::Fault::CAUSE_UNSPECIFIED);

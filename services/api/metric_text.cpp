@@ -27,8 +27,9 @@ Metric leading_metric(const v1::Job& job) {
 
 std::optional<std::string> score_text(const v1::Job& job) {
   const Metric metric = leading_metric(job);
-  for (const auto& [split, value] : {std::pair("test", test_metrics(job.model()).at(metric)),
-                                     {"validation", valid_metrics(job.model()).at(metric)}}) {
+  for (const auto& [split, value] :
+       {std::pair("test", from_message(job.model().test_measures()).at(metric)),
+        {"validation", from_message(job.model().valid_measures()).at(metric)}}) {
     if (value)
       return fmt::format("{} {} {}{}", split, kMetricNames.at(metric), value_text(metric, *value),
                          for_positive(metric, job.model().positive_class()));
@@ -38,10 +39,10 @@ std::optional<std::string> score_text(const v1::Job& job) {
 
 std::string scores_text(const v1::Job& job) {
   const Metric leading = leading_metric(job);
-  const Metrics test = test_metrics(job.model());
-  const Metrics valid = valid_metrics(job.model());
-  const Metrics baseline = baseline_metrics(test != Metrics() ? job.model().test_baseline()
-                                                              : job.model().valid_baseline());
+  const Metrics test = from_message(job.model().test_measures());
+  const Metrics valid = from_message(job.model().valid_measures());
+  const Metrics baseline =
+      from_message(test != Metrics() ? job.model().test_baseline() : job.model().valid_baseline());
   std::string text;
   for (std::size_t i = 0; i < test.size(); ++i) {
     const auto metric = static_cast<Metric>(i);

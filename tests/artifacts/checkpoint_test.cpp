@@ -23,7 +23,11 @@ class Checkpoints : public testing::Test {
 
   LearnerArrays arrays() const {
     const std::span all(values);
-    return {all.first(2), all.subspan(2, 2), all.subspan(4, 2), all.last(2)};
+    return {{"weights", all.first(2)},
+            {"adam_mean", all.subspan(2, 2)},
+            {"adam_square", all.subspan(4, 2)},
+            {"best_weights", all.last(2)},
+            {"another", all.first(3)}};
   }
 
   std::uint64_t newest() {
@@ -47,7 +51,8 @@ TEST_F(Checkpoints, EveryValueComesBackToTheBit) {
   state.dataset = {{"labels", "ab"}};
   const Path path = write(12);
   const CheckpointFile file(path);
-  EXPECT_THAT(file.arrays()[1], ElementsAre(3, 1e-42F));
+  EXPECT_THAT(file.arrays().at("adam_mean"), ElementsAre(3, 1e-42F));
+  EXPECT_THAT(file.arrays().at("another"), ElementsAre(1, -2, 3));
   EXPECT_EQ(file.state().kept.value_or(SavedModel()).valid, (Metrics{0.9, 0.1 + 0.2, 0.4}));
   write_checkpoint(dir / "again", file.state(), file.arrays());
   EXPECT_EQ(read_text(dir / "again"), read_text(path));

@@ -154,8 +154,9 @@ TEST(Learner, ExportsAndRestoresTheWeightsThatItKept) {
 
 std::vector<float> weights_of(Learner& learner) {
   std::vector<float> weights;
-  learner.read_arrays(
-      [&](const LearnerArrays& arrays) { weights.assign(arrays[0].begin(), arrays[0].end()); });
+  learner.read_arrays([&](const LearnerArrays& arrays) {
+    weights.assign(arrays.at("weights").begin(), arrays.at("weights").end());
+  });
   return weights;
 }
 
@@ -168,7 +169,11 @@ TEST(Learner, EveryModelsAndTasksGradientIsTheSlopeOfItsLoss) {
     for (std::size_t i = 0; i < weights.size(); ++i)
       weights[i] += 0.05F * Random(1, Purpose::kWeights).at(i).bell();
     const auto loss = [&] {
-      learner.load_arrays({weights, weights, weights, weights}, 0);
+      learner.load_arrays({{"weights", weights},
+                           {"adam_mean", weights},
+                           {"adam_square", weights},
+                           {"best_weights", weights}},
+                          0);
       learner.learn(problem.batch, 1);
       return learner.take_scores().at(0).loss;
     };
@@ -198,8 +203,9 @@ TEST(Learner, ClipsALongGradientAndTakesItsShareOfTheRate) {
   learner.gradient()[0] = 3;
   learner.gradient()[1] = -4;
   learner.update(0.25);
-  learner.read_arrays(
-      [](const LearnerArrays& arrays) { EXPECT_NEAR(arrays[1][1], 0.1 * -0.4, 1e-6); });
+  learner.read_arrays([](const LearnerArrays& arrays) {
+    EXPECT_NEAR(arrays.at("adam_mean")[1], 0.1 * -0.4, 1e-6);
+  });
   EXPECT_NEAR(weights_of(learner).at(0), before.at(0) - 0.025, 1e-6);
 }
 
