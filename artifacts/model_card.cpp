@@ -150,8 +150,8 @@ ModelCard read_model_card(const SavedCard& saved) {
   const CardReader card(saved);
   JobConfig config;
   config.revision = revision_of(saved);
-  config.model = card.choice<ModelKind>("model", kModels, &ModelTraits::name);
-  if (config.model == ModelKind::kSage) config.reduce = card.choice<Reduce>("aggr", kReduceNames);
+  config.model = kModels.at(card.choice<std::size_t>("model", kModels, &ModelType::name));
+  if (config.model->has_aggregation) config.reduce = card.choice<Reduce>("aggr", kReduceNames);
   config.hidden = card.count("hidden_channels", kMaxFeatureDim);
   config.heads = card.count("heads", config.hidden);
   if (config.hidden % config.heads != 0) card.refuse("heads");
@@ -231,8 +231,8 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
   Metadata card{
       {"format", "pt"},
       {"format_version", fmt::to_string(config.revision)},
-      {"model", std::string(traits_of(config.model).name)},
-      {"aggr", sampling_of(config).self_loops
+      {"model", std::string(config.model->name)},
+      {"aggr", config.model->edge_values != EdgeValues::kMean
                    ? "add"
                    : std::string(kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
       {"in_channels", fmt::to_string(shape.feature_dim)},

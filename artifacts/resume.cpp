@@ -48,7 +48,7 @@ Settings optional_settings(const JobConfig& config) {
 /// The epochs, the steps and the patience are left out, so that a run can be made longer, unless
 /// the learning rate depends on its length.
 Settings model_settings(const JobConfig& config, const DatasetShape& dataset) {
-  Settings settings{{"model", std::string(traits_of(config.model).name)},
+  Settings settings{{"model", std::string(config.model->name)},
                     {"fanout", fmt::to_string(fmt::join(config.fanout, ","))},
                     {"batch-size", fmt::to_string(config.batch_size)},
                     {"batches-per-step", fmt::to_string(config.batches_per_step)},

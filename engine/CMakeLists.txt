@@ -28,12 +28,12 @@ target_link_libraries(millrace_torch INTERFACE -lstdc++ torch)
 # leases.cpp, which calls into the GPU code that not every program links.
 set(vector_kernels dataset/feature_type.cpp features/cpu/row_sums.cpp nn/cpu/activation.cpp
   nn/cpu/products.cpp nn/cpu/row_math.cpp)
-set(nn_plans nn/footprint.cpp nn/model_shape.cpp nn/safetensors.cpp)
+set(nn_plans nn/footprint.cpp nn/layer.cpp nn/safetensors.cpp)
 add_library(millrace_engine STATIC ${vector_kernels} gpu/leases.cpp)
 millrace_unit(millrace_engine dataset dataset/*.cpp gpu/device.cpp EXCEPT ${vector_kernels})
 millrace_unit(millrace_engine features features/*.cpp)
 millrace_unit(millrace_engine sampling sampling/*.cpp sampling/cpu/*.cpp)
-millrace_unit(millrace_engine tasks tasks/*.cpp ${nn_plans})
+millrace_unit(millrace_engine tasks tasks/*.cpp nn/models/*.cpp ${nn_plans})
 target_link_libraries(millrace_engine
   PUBLIC millrace_base
   PRIVATE millrace_highway nlohmann_json::nlohmann_json)
@@ -62,7 +62,7 @@ if(NOT MILLRACE_TORCH)
 endif()
 
 add_library(millrace_nn STATIC)
-millrace_unit(millrace_nn models nn/*.cpp nn/models/*.cpp EXCEPT ${nn_plans})
+millrace_unit(millrace_nn models nn/*.cpp EXCEPT ${nn_plans})
 millrace_unit(millrace_nn operations nn/cpu/*.cpp EXCEPT ${vector_kernels})
 target_link_libraries(millrace_nn
   PUBLIC millrace_engine

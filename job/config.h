@@ -49,7 +49,7 @@ struct JobConfig {
   std::uint64_t batches_per_step = 1;
   std::optional<FeatureType> feature_type;  ///< The file's, if absent.
 
-  ModelKind model = ModelKind::kSage;
+  const ModelType* model = &kSage;
   Reduce reduce = Reduce::kMean;
   std::uint64_t heads = 1;
   bool residual = false;

@@ -7,6 +7,7 @@
 #include "engine/dataset/labels.h"
 #include "engine/features/row_table.h"
 #include "engine/nn/cpu/products.h"
+#include "engine/nn/footprint.h"
 #include "job/config.h"
 
 namespace millrace {
@@ -44,7 +45,7 @@ inline ModelShape model_shape(const JobConfig& config, const DatasetShape& datas
           .hidden = config.hidden,
           .classes = dataset.classes,
           .layers = config.fanout.size(),
-          .kind = config.model,
+          .type = config.model,
           .reduce = config.reduce,
           .heads = config.heads,
           .residual = config.residual,
@@ -92,7 +93,7 @@ inline std::map<std::string, std::uint64_t> graph_arrays(const JobConfig& config
   return {{"offsets", (dataset.nodes + 1) * sizeof(EdgeOffset)},
           {"neighbors", dataset.edges * sizeof(NodeId)},
           {"weights", config.method->weighted ? dataset.edges * sizeof(std::uint32_t) : 0},
-          {"norms", config.model == ModelKind::kGcn ? dataset.nodes * sizeof(float) : 0}};
+          {"norms", sampling_of(config).needs_norms() ? dataset.nodes * sizeof(float) : 0}};
 }
 
 inline std::uint64_t graph_bytes(const JobConfig& config, const DatasetShape& dataset) {

@@ -103,6 +103,7 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
   config.threads = threads;
   if (config.method->weighted) require_weights(dataset);
   ModelShape shape = model_shape(config, dataset.shape);
+  shape.layer_wise = true;
   shape.classes = card.objective.outputs;
   shape.features = card.encoding.inputs();
   const bool hidden = output == Output::kEmbeddings && card.objective.task != Task::kLink;

@@ -60,7 +60,7 @@ void Inference::load(const importers::Work& work) {
     sum_weights(offsets_, weight_sums_->as<std::uint32_t>(), work.stop);
     graph_.weight_sums = weight_sums_->as<std::uint32_t>();
   }
-  if (config().model == ModelKind::kGcn) {
+  if (sampling_of(config()).needs_norms()) {
     norms_.resize(shape.nodes);
     compute_norms(graph_, norms_, work.stop);
     graph_.norms = norms_;

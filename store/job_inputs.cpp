@@ -54,7 +54,7 @@ void check_same_architecture(const SavedCard& saved, const ModelCard& card,
                              const JobConfig& config) {
   const auto flags = [](const JobConfig& of, bool degree) {
     return std::vector<std::pair<std::string_view, std::string>>{
-        {"--model", std::string(traits_of(of.model).name)},
+        {"--model", std::string(of.model->name)},
         {"--aggregation", std::string(kReduceNames.at(static_cast<std::size_t>(of.reduce)))},
         {"--hidden", fmt::to_string(of.hidden)},
         {"numbers in --fanout", fmt::to_string(of.fanout.size())},

@@ -127,7 +127,7 @@ class ArrayLoader {
     const Mapping weights = create_piece(
         *job_, kWeightSums, config.method->weighted ? shape.edges * sizeof(float) : 0, stop_);
     const Mapping norms = create_piece(
-        *job_, kNorms, config.model == ModelKind::kGcn ? shape.nodes * sizeof(float) : 0, stop_);
+        *job_, kNorms, sampling_of(config).needs_norms() ? shape.nodes * sizeof(float) : 0, stop_);
     const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
     load_offsets(*dataset_, offsets.as<EdgeOffset>(), stop_);
     load_neighbors(*dataset_, neighbors.as<NodeId>(), stop_);
@@ -151,7 +151,7 @@ class ArrayLoader {
           "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
           "share.");
     if (config.method->weighted) sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
-    if (config.model == ModelKind::kGcn) compute_norms(graph, norms.as<float>(), stop_);
+    if (sampling_of(config).needs_norms()) compute_norms(graph, norms.as<float>(), stop_);
     const Mapping held =
         create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(Link), stop_);
     std::ranges::copy(test, std::ranges::copy(valid, held.as<Link>().begin()).out);
@@ -173,7 +173,7 @@ class ArrayLoader {
                   sum_weights(graph.offsets, out.as<std::uint32_t>(), stop_);
                 });
     }
-    if (config.model != ModelKind::kGcn) return;
+    if (!sampling_of(config).needs_norms()) return;
     in_memory(kNorms, graph.nodes() * sizeof(float), [&](const Mapping& out, Contents& /*array*/) {
       compute_norms(graph, out.as<float>(), stop_);
     });
@@ -383,7 +383,7 @@ std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobIn
                  {kNeighbors, plan.graph_mapped ? "mapped" : ""}});
   if (inputs.shape.has_targets()) pieces[kTargets] = "";
   if (config.method->weighted) pieces[kWeightSums] = "";
-  if (config.model == ModelKind::kGcn) pieces[kNorms] = "";
+  if (sampling_of(config).needs_norms()) pieces[kNorms] = "";
   return pieces;
 }
 

@@ -46,14 +46,9 @@ struct DenseInput {
 
 /// How `finish` scales each row.
 struct RowNorm {
-  enum Kind : std::uint8_t {
-    kNone,
-    kLayer,   ///< To mean 0 and variance 1, and then by `weight` and `bias`.
-    kLength,  ///< So that its positive part has length 1.
-  };
   static constexpr float kEpsilon = 1e-5F;
 
-  Kind kind = kNone;
+  NormKind kind = NormKind::kNone;
   at::Tensor weight = {};
   at::Tensor bias = {};
 };

@@ -1,65 +1,102 @@
 #include "engine/nn/footprint.h"
 
+#include <numeric>
+
 #include "engine/gpu/scratch.h"
 #include "engine/nn/cpu/products.h"
+#include "engine/nn/layer.h"
 
 namespace millrace {
+namespace {
 
-Footprint::Footprint(const ModelShape& model, const BatchBounds& bounds, std::uint64_t layer,
-                     std::uint64_t threads)
-    : shape(model),
-      first(layer == 0),
-      last(model.is_last(layer)),
-      inputs(model.inputs(layer)),
-      outputs(model.outputs(layer)),
-      rows(bounds.layers[layer].destinations),
-      edges(bounds.layers[layer].edges),
-      sources(first ? 0 : bounds.layers[layer - 1].destinations),
-      layer_(layer),
-      threads_(threads) {}
+/// The arrays of the outputs' size that a loss holds at once, outside the workspace.
+constexpr std::uint64_t kLossArrays = 10;
 
-void Footprint::take(std::initializer_list<std::uint64_t> sizes) {
-  words = std::min(words + capped_product(sizes) + gpu::kAlignment / sizeof(float), kSizeCeiling);
-}
+/// Counts the workspace that `Context`'s operations take, forward and backward.
+class Footprint {
+ public:
+  /// `threads` is 0 for a GPU.
+  explicit Footprint(std::uint64_t threads) : threads_(threads) {}
 
-std::uint64_t Footprint::parts(std::uint64_t height) const {
-  return threads_ == 0 ? kGpuGradientParts : gradient_parts(height, threads_);
-}
+  std::uint64_t words() const { return words_; }
 
-void Footprint::reverse(std::uint64_t lists, std::uint64_t entries, std::uint64_t table_rows) {
-  take({table_rows + 2});
-  for (int array = 0; array < (threads_ == 0 ? 3 : 2); ++array) take({entries + lists});
-  if (threads_ == 0) take({gpu::sort_scratch_bytes(entries) / sizeof(float)});
-}
+  void add(const Layer& layer, const BatchBounds& bounds) {
+    const auto [rows, edges] = bounds.layers[layer.index()];
+    const std::uint64_t sources =
+        layer.reads_table() ? 0 : bounds.layers[layer.index() - 1].destinations;
+    const std::array<std::uint64_t, 4> heights{0, sources, edges, rows};
+    for (const Layer::Step& step : layer.steps()) {
+      if (step.op <= Layer::Op::kInput) continue;
+      const Layer::Step& input = layer.step(step.inputs[0]);
+      const std::uint64_t height = heights.at(static_cast<std::size_t>(input.rows));
+      const auto in = static_cast<std::uint64_t>(input.shape[0]);
+      const auto out = static_cast<std::uint64_t>(step.shape[0]);
+      const std::uint64_t gradients = input.needs_gradient ? height : 0;
+      if (step.op == Layer::Op::kAggregate) {
+        aggregate(rows, edges, gradients, in, out);
+        if (step.reduce == Reduce::kMax && input.needs_gradient) take({rows, in});
+        if (input.rows == Layer::Rows::kEdges) take({edges});
+      } else if (step.op == Layer::Op::kAttend) {
+        attend(rows, edges, gradients, in, out / in);
+      } else if (step.op == Layer::Op::kDense) {
+        dense(height, in, out, input.needs_gradient, out / layer.step(step.inputs[1]).shape[1]);
+      } else if (step.op == Layer::Op::kFinish) {
+        finish(height, out);
+      } else {  // A selection of the input's rows, or the gradient of one.
+        const std::uint64_t selected = heights.at(static_cast<std::size_t>(step.rows));
+        take({selected + 1});
+        take({layer.reads_table() ? selected : sources, in});
+      }
+    }
+  }
 
-void Footprint::aggregate(std::uint64_t lists, std::uint64_t entries, std::uint64_t table_rows,
-                          std::uint64_t width, bool with_self, bool from_table) {
-  take({lists, width, with_self ? 2U : 1U});
-  take({lists + 1});  // Its selves, or the offsets of lists of one.
-  if (from_table) return;
-  if (shape.reduce == Reduce::kMax) take({lists, width});
-  reverse(lists, entries, table_rows);
-  take({table_rows, width});
-}
+  /// `sources` is 0 unless they need a gradient.
+  void aggregate(std::uint64_t rows, std::uint64_t edges, std::uint64_t sources, std::uint64_t in,
+                 std::uint64_t out) {
+    take({rows, out});
+    take({rows + 1});  // Its selves, or the offsets of lists of one.
+    scatter(rows, edges, sources, in);
+  }
 
-void Footprint::attend(std::uint64_t heads) {
-  take({rows, heads, inputs});
-  for (int array = 0; array < 2; ++array) take({edges, heads});
-  take({rows, heads});
-  take({parts(rows), 2 * heads, inputs});
-  if (first) return;
-  reverse(rows, edges, sources);
-  take({sources, inputs});
-}
+ private:
+  /// One tensor.
+  void take(std::initializer_list<std::uint64_t> sizes) {
+    words_ =
+        std::min(words_ + capped_product(sizes) + gpu::kAlignment / sizeof(float), kSizeCeiling);
+  }
 
-void Footprint::dense(std::uint64_t height, std::uint64_t in, std::uint64_t out, bool from_table,
-                      std::uint64_t groups) {
-  take({height, out});
-  if (threads_ == 0) {
-    take({height, out});  // The masked gradient.
-    for (int copy = 0; copy < 2; ++copy)
-      take({in, out / groups});  // The weight in bf16, and its gradient.
-  } else {
+  std::uint64_t parts(std::uint64_t height) const {
+    return threads_ == 0 ? kGpuGradientParts : gradient_parts(height, threads_);
+  }
+
+  /// The reversed edges, and the sources' gradient.
+  void scatter(std::uint64_t rows, std::uint64_t edges, std::uint64_t sources, std::uint64_t in) {
+    if (sources == 0) return;
+    take({sources + 2});
+    for (int array = 0; array < (threads_ == 0 ? 3 : 2); ++array) take({edges + rows});
+    if (threads_ == 0) take({gpu::sort_scratch_bytes(edges) / sizeof(float)});
+    take({sources, in});
+  }
+
+  void attend(std::uint64_t rows, std::uint64_t edges, std::uint64_t sources, std::uint64_t in,
+              std::uint64_t heads) {
+    take({rows, heads, in});
+    for (int array = 0; array < 2; ++array) take({edges, heads});
+    take({rows, heads});
+    take({parts(rows), 2 * heads, in});
+    scatter(rows, edges, sources, in);
+  }
+
+  void dense(std::uint64_t height, std::uint64_t in, std::uint64_t out, bool to_input,
+             std::uint64_t groups) {
+    take({height, out});
+    if (to_input) take({height, in});
+    if (threads_ == 0) {
+      take({height, out});  // The masked gradient.
+      // The weight in bf16, and its gradient.
+      for (int copy = 0; copy < 2; ++copy) take({in, out / groups});
+      return;
+    }
     const std::uint64_t depth = in / groups;
     take({groups, depth, round_up(out / groups, kPanel)});  // The weight in panels.
     take({parts(height), out * padded(depth) + padded(out)});
@@ -67,28 +104,82 @@ void Footprint::dense(std::uint64_t height, std::uint64_t in, std::uint64_t out,
     // What each thread holds of its own: a tile in bf16, and one of a deferred gradient.
     take({threads_, std::min(height, 2 * kSparseDepth) + kSparseDepth, depth + out});
     take({in, out / groups});
-    if (!from_table) take({out, padded(depth)});
+    if (to_input) take({out, padded(depth)});
   }
-  if (!from_table) take({height, in});
-}
 
-void Footprint::finish() {
-  for (int array = 0; array < (threads_ == 0 ? 5 : 3); ++array) take({rows, outputs});
-  take({rows, 4});
-  take({parts(rows), 2, outputs});
-}
-
-void Footprint::leading_rows() {
-  take({sources, inputs});
-}
-
-void Footprint::ending() {
-  if (shape.skips(layer_)) {
-    leading_rows();
-    take({rows + 1});
+  void finish(std::uint64_t height, std::uint64_t width) {
+    for (int array = 0; array < (threads_ == 0 ? 5 : 3); ++array) take({height, width});
+    take({height, 4});
+    take({parts(height), 2, width});
   }
-  if (shape.skips(layer_) || shape.normalizes(layer_)) finish();
-  if (shape.normalizes(layer_)) parameters += 2 * outputs;
+
+  std::uint64_t threads_;
+  std::uint64_t words_ = 0;
+};
+
+/// For `threads` as Footprint takes them.
+std::uint64_t workspace_on(const ModelShape& shape, const BatchBounds& bounds,
+                           std::uint64_t threads) {
+  Footprint counted(threads);
+  for (std::uint64_t index = 0; index < shape.layers; ++index)
+    counted.add(Layer(shape, index), bounds);
+  // The loss may select the pairs' ends, and takes a gradient for what it scores.
+  const std::uint64_t seeds = bounds.layers.back().destinations;
+  const std::uint64_t ends = 2 * bounds.pairs;
+  if (ends > 0) counted.aggregate(ends, ends, seeds, shape.classes, shape.classes);
+  const std::uint64_t gradient = capped_product({ends > 0 ? ends : seeds, shape.classes}) + kKiB;
+  return capped_product({counted.words() + gradient, sizeof(float)});
+}
+
+}  // namespace
+
+std::uint64_t parameter_count(const ModelShape& shape) {
+  std::uint64_t count = 0;
+  for (std::uint64_t index = 0; index < shape.layers; ++index) {
+    const Layer layer(shape, index);
+    for (const Layer::Step& step : layer.steps()) {
+      if (step.op == Layer::Op::kParameter)
+        count +=
+            std::reduce(step.shape.begin(), step.shape.end(), std::int64_t{1}, std::multiplies());
+    }
+  }
+  return count;
+}
+
+std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds,
+                              std::uint64_t threads) {
+  return workspace_on(shape, bounds, std::max<std::uint64_t>(1, threads));
+}
+
+std::uint64_t weight_bytes(const ModelShape& shape) {
+  // Weights, gradient, Adam's two moments, the best weights, and a checkpoint while it is read.
+  constexpr std::uint64_t kWeightCopies = 9;
+  return capped_product({kWeightCopies, parameter_count(shape), sizeof(float)});
+}
+
+std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
+                            std::uint64_t threads) {
+  const std::uint64_t outputs =
+      bounds.pairs > 0 ? bounds.pairs
+                       : capped_product({bounds.layers.back().destinations, shape.classes});
+  return workspace_bytes(shape, bounds, threads) + weight_bytes(shape) +
+         capped_product({kLossArrays, outputs, sizeof(float)});
+}
+
+std::uint64_t gpu_workspace_bytes(const ModelShape& shape, const BatchBounds& bounds) {
+  return workspace_on(shape, bounds, 0);
+}
+
+std::uint64_t gpu_learner_bytes(const ModelShape& shape, const BatchBounds& bounds) {
+  const std::uint64_t seeds = bounds.layers.back().destinations;
+  // The flights' targets and outcomes, and in libtorch's allocator, the loss's terms.
+  const std::uint64_t logits =
+      capped_product({kLossArrays + 2 * kBatchesInFlight, std::max(seeds, bounds.pairs),
+                      shape.classes, sizeof(float)});
+  const std::uint64_t snapshots =
+      3 * (kBatchesInFlight + 1) * parameter_count(shape) * sizeof(float);
+  return gpu_workspace_bytes(shape, bounds) + weight_bytes(shape) + snapshots + logits +
+         kBatchesInFlight * bounds.bytes();
 }
 
 }  // namespace millrace

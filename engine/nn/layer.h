@@ -1,87 +1,132 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "engine/nn/context.h"
-#include "engine/nn/parameters.h"
+#include "engine/nn/model_shape.h"
 
 namespace millrace {
 
-/// One of a model's arrays, as PyG's state dict has it.
-struct NamedWeight {
-  std::string name;
-  at::Tensor view;  ///< Of a parameter, with the values in that order.
-  std::vector<std::int64_t> shape = view.sizes().vec();
-};
-
-/// What a layer is given.
-struct LayerInput {
-  Context* context;
-  Source source;
-  Block block;
-  Dropout dropout;  ///< At rate 0 unless it is training.
-};
-
-/// One layer of a model. It ends with any residual and layer norm, and but for the last, with ReLU
-/// and dropout.
+/// One layer of a model, as a list of operations. A model's file builds it, with no libtorch.
+/// `Model` runs the list, and footprint.cpp counts the memory that it takes.
 class Layer {
  public:
-  virtual ~Layer() = default;
+  using Shape = std::vector<std::int64_t>;
+  /// The result of an operation: a matrix with a row for each source, edge or destination of the
+  /// block, or else an array made of parameters.
+  enum class Value : std::int16_t { kNone = -1 };
+  enum class Activation : std::uint8_t { kNone, kRelu, kReluAndDropout };
+  struct Norm {
+    NormKind kind = NormKind::kNone;
+    Value weight = Value::kNone;
+    Value bias = Value::kNone;
+  };
 
-  /// The part that reads the source's rows.
-  virtual std::vector<DenseInput> gather(const LayerInput& in) const = 0;
+  Layer(const ModelShape& model, std::uint64_t index);
 
-  /// The destinations' outputs.
-  virtual at::Tensor combine(const LayerInput& in,
-                             const std::vector<DenseInput>& gathered) const = 0;
+  const ModelShape& model() const { return model_; }
+  std::uint64_t index() const { return index_; }
+  std::int64_t inputs() const { return static_cast<std::int64_t>(model_.inputs(index_)); }
+  std::int64_t outputs() const { return static_cast<std::int64_t>(model_.outputs(index_)); }
+  bool is_last() const { return model_.is_last(index_); }
+  bool reads_table() const { return index_ == 0 || model_.layer_wise; }
 
-  /// As in Source.
-  virtual bool reads_once() const { return !shape_.skips(index_); }
+  // Parameters, and arithmetic on them.
 
-  const std::vector<NamedWeight>& weights() const { return weights_; }
-
- protected:
-  Layer(const ModelShape& shape, std::uint64_t index, Parameters& parameters);
-
-  /// `name` follows "convs.INDEX.". The shape defaults to the view's.
-  void publish(const std::string& name, const at::Tensor& view,
-               std::vector<std::int64_t> shape = {});
-
-  /// The layer's last product, and all that follows it.
-  at::Tensor end(const LayerInput& in, const DenseInput& input, const at::Tensor& weight,
-                 const at::Tensor& bias) const;
-
-  /// Only what follows. `other` is added first, and without a layer norm, `otherwise` scales the
-  /// rows.
-  at::Tensor finish(const LayerInput& in, at::Tensor sum, at::Tensor other = {},
-                    RowNorm::Kind otherwise = RowNorm::kNone) const;
-
+  /// It starts uniformly within `bound` of `centre`.
+  Value parameter(Shape shape, double bound, double centre = 0);
+  Value zeros(Shape shape);
   /// The bound that Glorot's initialisation has for such a matrix.
   static double glorot(std::int64_t rows, std::int64_t columns);
+  /// A run of its first dimension.
+  Value narrow(Value array, std::int64_t first, std::int64_t count);
+  /// Swaps its last two dimensions.
+  Value transpose(Value array);
+  Value view(Value array, Shape shape);
+  Value divide(Value array, std::int64_t by);
+  /// Multiplies the two with broadcasting, sums over the last dimension, and views that as `shape`.
+  Value inner(Value a, Value b, Shape shape);
+  /// Saves a view of a parameter under PyG's name, with the shape given or else its own. "{}" in
+  /// the name stands for the layer's number.
+  void save_as(std::string_view name, Value array, Shape shape = {});
+  /// A layer norm, with parameters that are saved as NAME.weight and NAME.bias.
+  Norm layer_norm(const std::string& name, std::int64_t width);
 
-  std::int64_t inputs() const { return static_cast<std::int64_t>(shape_.inputs(index_)); }
-  std::int64_t outputs() const { return static_cast<std::int64_t>(shape_.outputs(index_)); }
-  bool is_last() const { return shape_.is_last(index_); }
+  // Rows. `Context` says what each of these computes. The last one is the layer's output.
+
+  /// For `aggregate`: the features, or the output of the layer before.
+  static Value input() { return {}; }
+  /// The same as a matrix, which `dense` can take, and `aggregate` after that.
+  Value source_rows();
+  /// The input's row for each destination.
+  Value own_rows();
+  Value aggregate(Value rows, Reduce reduce, bool with_self = false);
+  Value attend(Value queries);
+  Value dense(Value rows, Value weight, Value bias, Activation activation = Activation::kNone);
+  Value finish(Value rows, Value other, const Norm& norm, Activation activation);
+  Value add(Value rows, Value other) { return finish(rows, other, {}, Activation::kNone); }
+  /// The last product, and then `end`.
+  Value end_with_dense(Value rows, Value weight, Value bias);
+  /// Adds `other` if there is one. A hidden layer then gets any residual and layer norm, ReLU and
+  /// dropout. Without a layer norm, `otherwise` scales its rows.
+  Value end(Value rows, Value other = Value::kNone, NormKind otherwise = NormKind::kNone);
+
+  // What was built.
+
+  enum class Op : std::uint8_t {
+    kParameter,
+    kZeros,
+    kNarrow,
+    kTranspose,
+    kView,
+    kDivide,
+    kInner,
+    kInput,
+    kEdgeRows,
+    kOwnRows,
+    kAggregate,
+    kAttend,
+    kDense,
+    kFinish
+  };
+  /// What a result has a row for.
+  enum class Rows : std::uint8_t { kNone, kSources, kEdges, kDestinations };
+  struct Step {
+    Op op;
+    std::vector<Value> inputs;
+    Shape shape;  ///< Of an array, or of one row.
+    Rows rows = Rows::kNone;
+    bool needs_gradient = false;
+    int readers = 0;
+    bool read_by_dense = false;
+    // The operation's other arguments.
+    std::int64_t number = 0;
+    double bound = 0;
+    double centre = 0;
+    Reduce reduce = Reduce::kSum;
+    bool with_self = false;
+    NormKind norm = NormKind::kNone;
+    Activation activation = Activation::kNone;
+  };
+  struct Saved {
+    std::string name;
+    Value array;
+    Shape shape;
+  };
+
+  /// Each comes after its inputs.
+  const std::vector<Step>& steps() const { return steps_; }
+  const Step& step(Value value) const { return steps_.at(static_cast<std::size_t>(value)); }
+  const std::vector<Saved>& saved() const { return saved_; }
 
  private:
-  ModelShape shape_;
-  std::uint64_t index_;
-  RowNorm norm_;
-  std::vector<NamedWeight> weights_;
-};
+  Value append(Step step);
 
-// The files in models/.
-std::unique_ptr<Layer> make_sage_layer(const ModelShape& shape, std::uint64_t index,
-                                       Parameters& parameters);
-std::unique_ptr<Layer> make_gcn_layer(const ModelShape& shape, std::uint64_t index,
-                                      Parameters& parameters);
-std::unique_ptr<Layer> make_gat_layer(const ModelShape& shape, std::uint64_t index,
-                                      Parameters& parameters);
-std::unique_ptr<Layer> make_pinsage_layer(const ModelShape& shape, std::uint64_t index,
-                                          Parameters& parameters);
+  ModelShape model_;
+  std::uint64_t index_;
+  Norm norm_;
+  std::vector<Step> steps_;
+  std::vector<Saved> saved_;
+};
 
 }  // namespace millrace

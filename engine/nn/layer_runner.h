@@ -11,7 +11,8 @@ namespace millrace {
 /// table: the features, or what the layer before gave. No libtorch type shows here.
 class LayerRunner {
  public:
-  /// The config's bounds hold for every layer, and `data` has that table.
+  /// The config's shape is `layer_wise`, its bounds hold for every layer, and `data` has that
+  /// table.
   LayerRunner(const LearnerConfig& config, const LearnerData& data, const SafetensorsFile& weights,
               std::size_t layer);
   ~LayerRunner();

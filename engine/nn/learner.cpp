@@ -27,9 +27,9 @@ using NamedTensors = std::map<std::string, at::Tensor>;
 /// Adam with PyTorch's defaults: weight decay is added to the gradient.
 class Adam {
  public:
-  Adam(const Parameters& parameters, double learning_rate, double weight_decay)
-      : values_(parameters.values()),
-        gradient_(parameters.gradient()),
+  Adam(const Model& model, double learning_rate, double weight_decay)
+      : values_(model.weights()),
+        gradient_(model.gradient()),
         mean_(at::zeros_like(values_)),
         square_(at::zeros_like(values_)),
         step_(at::zeros({}, values_.options())),
@@ -65,11 +65,11 @@ struct Learner::State {
         labels(data.labels),
         backend(make_backend(config, data)),
         model(config.shape, config.seed, backend->context().device()),
-        parameters(model.parameters()),
+
         loss(config.objective, backend->context()),
-        optimizer(parameters, config.learning_rate, config.weight_decay),
-        best(parameters.values().clone()),
-        updated{{"weights", parameters.values()},
+        optimizer(model, config.learning_rate, config.weight_decay),
+        best(model.weights().clone()),
+        updated{{"weights", model.weights()},
                 {"adam_mean", optimizer.mean()},
                 {"adam_square", optimizer.square()}},
         arrays(updated) {
@@ -113,7 +113,7 @@ struct Learner::State {
   std::vector<float> targets;
   std::unique_ptr<Backend> backend;
   Model model;
-  Parameters parameters;  ///< The model's own tensors.
+
   Loss loss;
   Adam optimizer;
   at::Tensor best;
@@ -140,12 +140,12 @@ std::vector<BatchScore> Learner::take_scores(std::size_t running) {
 }
 
 std::span<float> Learner::gradient() {
-  const at::Tensor& gradient = state_->parameters.gradient();
+  const at::Tensor& gradient = state_->model.gradient();
   return {gradient.data_ptr<float>(), static_cast<std::size_t>(gradient.numel())};
 }
 
 std::vector<float> Learner::read_gradient() {
-  const at::Tensor copy = with_torch_errors([&] { return state_->parameters.gradient().cpu(); });
+  const at::Tensor copy = with_torch_errors([&] { return state_->model.gradient().cpu(); });
   return {copy.const_data_ptr<float>(), copy.const_data_ptr<float>() + copy.numel()};
 }
 
@@ -153,7 +153,7 @@ void Learner::update(double rate_share) {
   with_torch_errors([&] {
     // As torch.nn.utils.clip_grad_norm_ does.
     if (const std::optional<double> most = state_->config.clip_norm) {
-      const at::Tensor& gradient = state_->parameters.gradient();
+      const at::Tensor& gradient = state_->model.gradient();
       gradient.mul_(gradient.norm().add_(1e-6).reciprocal_().mul_(*most).clamp_max_(1));
     }
     state_->optimizer.step(rate_share);
@@ -180,22 +180,22 @@ void Learner::restore_snapshot(std::size_t place) {
 
 bool Learner::keep_weights() {
   return with_torch_errors([&] {
-    if (!std::isfinite(state_->parameters.values().sum().item<double>())) return false;
-    state_->best.copy_(state_->parameters.values());
+    if (!std::isfinite(state_->model.weights().sum().item<double>())) return false;
+    state_->best.copy_(state_->model.weights());
     return true;
   });
 }
 
 void Learner::restore_weights() {
-  with_torch_errors([&] { state_->parameters.values().copy_(state_->best); });
+  with_torch_errors([&] { state_->model.weights().copy_(state_->best); });
 }
 
 std::string Learner::export_weights() {
   return with_torch_errors([&] {
-    const at::Tensor present = state_->parameters.values().clone();
+    const at::Tensor present = state_->model.weights().clone();
     restore_weights();
     std::string file = state_->model.encode(state_->config.metadata);
-    state_->parameters.values().copy_(present);
+    state_->model.weights().copy_(present);
     return file;
   });
 }

@@ -1,20 +1,28 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <vector>
-
+#include "engine/nn/context.h"
 #include "engine/nn/layer.h"
 #include "engine/nn/safetensors.h"
 
 namespace millrace {
 
-/// A model's layers and their parameters, on one device.
+/// What a layer is given.
+struct LayerInput {
+  Context* context;
+  Source source;
+  Block block;
+  Dropout dropout;  ///< At rate 0 unless it is training.
+};
+
+/// Runs a model's layers on one device, and holds their parameters.
 class Model {
  public:
   Model(const ModelShape& shape, std::uint64_t seed, at::Device device = at::kCPU);
 
-  const Parameters& parameters() const { return parameters_; }
+  /// The parameters are slices of one array, and their gradients of another, so that the
+  /// all-reduce, the optimizer and a copy of the weights are one call each.
+  const at::Tensor& weights() const { return weights_; }
+  const at::Tensor& gradient() const { return gradient_; }
 
   /// One layer's outputs. `on_gathered` is called once its source's rows have been read.
   at::Tensor apply(std::size_t layer, const LayerInput& in,
@@ -33,8 +41,14 @@ class Model {
   void load(const SafetensorsFile& file, std::size_t layers) const;
 
  private:
-  Parameters parameters_;
-  std::vector<std::unique_ptr<Layer>> layers_;
+  struct BoundLayer {
+    Layer layer;
+    std::vector<at::Tensor> constants;  ///< By step: its parameters and zeros.
+  };
+
+  at::Tensor weights_;
+  at::Tensor gradient_;
+  std::vector<BoundLayer> layers_;
 };
 
 }  // namespace millrace

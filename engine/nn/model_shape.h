@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "engine/nn/models.h"
 #include "engine/sampling/batch.h"
 
 namespace millrace {
@@ -28,24 +29,30 @@ constexpr std::string_view name_of(Precision precision) {
 /// The batches that a GPU holds at once: one being computed, and the next.
 constexpr std::size_t kBatchesInFlight = 2;
 
-/// Each has a file in models/, and a line in `kModels` and in `Model`'s constructor.
-enum class ModelKind : std::uint8_t { kSage, kGcn, kGat, kPinSage };
-
 /// How a destination's neighbours become one row. A block's weights make the first two a weighted
 /// sum.
 enum class Reduce : std::uint8_t { kMean, kSum, kMax };
 constexpr std::array<std::string_view, 3> kReduceNames{"mean", "sum", "max"};
+
+/// How each row is scaled.
+enum class NormKind : std::uint8_t {
+  kNone,
+  kLayer,   ///< To mean 0 and variance 1, and then by a weight and a bias.
+  kLength,  ///< So that its positive part has length 1.
+};
 
 struct ModelShape {
   std::uint64_t features = 0;
   std::uint64_t hidden = 0;
   std::uint64_t classes = 0;  ///< The outputs, whatever they stand for.
   std::uint64_t layers = 0;
-  ModelKind kind = ModelKind::kSage;
+  const ModelType* type = &kSage;
   Reduce reduce = Reduce::kMean;
   std::uint64_t heads = 1;
   bool residual = false;
   bool layer_norm = false;
+  /// Every layer reads a table, as in inference, and not the output of the layer before.
+  bool layer_wise = false;
 
   bool is_last(std::uint64_t layer) const { return layer + 1 == layers; }
   std::uint64_t inputs(std::uint64_t layer) const { return layer == 0 ? features : hidden; }
@@ -55,21 +62,6 @@ struct ModelShape {
   bool skips(std::uint64_t layer) const { return residual && layer > 0 && !is_last(layer); }
   bool normalizes(std::uint64_t layer) const { return layer_norm && !is_last(layer); }
 };
-
-class Footprint;
-
-struct ModelTraits {
-  std::string_view name;
-  std::string_view title;
-  /// Counts one layer's operations, as its file in models/ composes them.
-  void (*count)(Footprint& layer);
-};
-
-extern const std::array<ModelTraits, 4> kModels;
-
-inline const ModelTraits& traits_of(ModelKind kind) {
-  return kModels.at(static_cast<std::size_t>(kind));
-}
 
 /// `sampling`, with the edges and weights that the model needs in its blocks.
 Sampling suited_to(const ModelShape& shape, Sampling sampling);
@@ -84,25 +76,5 @@ constexpr std::uint64_t gradient_parts(std::uint64_t rows, std::uint64_t threads
   return std::clamp<std::uint64_t>(std::max(rows / 512, std::min(rows / 64, threads)), 1,
                                    8 * threads);
 }
-
-// What a model needs of memory, known without libtorch so that a plan can be made before any
-// trainer starts.
-
-std::uint64_t parameter_count(const ModelShape& shape);
-
-/// The workspace that the largest batch takes, forward and backward.
-std::uint64_t workspace_bytes(const ModelShape& shape, const BatchBounds& bounds,
-                              std::uint64_t threads);
-
-/// All that a Learner takes: the workspace, and the weights with their companions.
-std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
-                            std::uint64_t threads);
-
-// The same two on a GPU, in any precision, without the feature cache.
-std::uint64_t gpu_workspace_bytes(const ModelShape& shape, const BatchBounds& bounds);
-std::uint64_t gpu_learner_bytes(const ModelShape& shape, const BatchBounds& bounds);
-
-/// The weights with their companions.
-std::uint64_t weight_bytes(const ModelShape& shape);
 
 }  // namespace millrace

@@ -55,6 +55,8 @@ struct Sampling {
   /// scaled to average 1 in each row. Otherwise it is that of the neighbours alone.
   bool weighted_sums = false;
 
+  bool needs_norms() const { return values == EdgeValues::kGcn; }
+
   /// Whether every draw becomes an edge as it is, unless some are hidden.
   bool keeps_every_draw() const {
     return method == &kUniform && !self_loops &&

@@ -43,7 +43,7 @@ Json model_options(const v1::JobSpec& spec) {
   const JobConfig config = to_config(spec);
   const bool walks = config.method->walks;
   const bool links = config.task == Task::kLink;
-  return {{"aggregation", value_if(config.model == ModelKind::kSage,
+  return {{"aggregation", value_if(config.model->has_aggregation,
                                    kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
           {"heads", value_if(spec.has_heads(), spec.heads())},
           {"residual", spec.residual()},

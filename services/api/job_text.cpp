@@ -186,9 +186,9 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
                                      percent(config.edge_split[0]), percent(config.edge_split[1]),
                                      percent(config.edge_split[2]));
   if (!plan.inputs().empty()) text += row("inputs", "{}", plan.inputs());
-  text += row("model", "{} {}, fanout {}, dropout {}, {}", traits_of(model.kind).title,
-              fmt::join(widths, " > "), fmt::join(spec.fanout(), " "), spec.dropout(),
-              counted(parameter_count(model), "weight"));
+  text +=
+      row("model", "{} {}, fanout {}, dropout {}, {}", model.type->title, fmt::join(widths, " > "),
+          fmt::join(spec.fanout(), " "), spec.dropout(), counted(parameter_count(model), "weight"));
   if (const Settings unusual = unusual_settings(config); !unusual.empty()) {
     std::vector<std::string> flags;
     for (const auto& [name, value] : unusual)

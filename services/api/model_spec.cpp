@@ -43,9 +43,9 @@ void check_use(std::string_view flags, bool given, bool used, std::string_view n
 }
 
 void check_architecture(const v1::JobSpec& spec, const JobConfig& config) {
-  check_use("--aggregation works", spec.has_aggregation(), config.model == ModelKind::kSage,
+  check_use("--aggregation works", spec.has_aggregation(), config.model->has_aggregation,
             "--model sage");
-  check_use("--heads works", spec.has_heads(), config.model == ModelKind::kGat, "--model gat");
+  check_use("--heads works", spec.has_heads(), config.model->has_heads, "--model gat");
   check_use("--layer-norm works", spec.layer_norm(), spec.fanout_size() > 1,
             "a hidden layer, and so two numbers in --fanout");
   check_use("--residual works", spec.residual(), spec.fanout_size() > 2,
@@ -75,7 +75,7 @@ void check_sampling(const v1::JobSpec& spec, const JobConfig& config) {
               std::int64_t{config.walks.count} * config.walks.length, 1, kMostVisits);
   check_number("--random-walk-restart-prob", config.walks.stop,
                config.walks.stop >= 0 && config.walks.stop <= 1, "from 0 to 1");
-  if (walks && (config.model == ModelKind::kGcn || config.reduce == Reduce::kSum))
+  if (walks && (sampling_of(config).needs_norms() || config.reduce == Reduce::kSum))
     fail(Kind::kInvalid,
          "GCN and --aggregation sum estimate a sum over a node's edges, which random walks leave. "
          "Choose another --sample-type.");
@@ -108,8 +108,7 @@ void check_task(const v1::JobSpec& spec, const JobConfig& config) {
 
 void read_names(const v1::JobSpec& spec, JobConfig& config) {
   if (spec.has_model())
-    config.model =
-        static_cast<ModelKind>(place_among(kModels, "--model", spec.model(), &ModelTraits::name));
+    config.model = kModels.at(place_among(kModels, "--model", spec.model(), &ModelType::name));
   if (spec.has_aggregation())
     config.reduce =
         static_cast<Reduce>(place_among(kReduceNames, "--aggregation", spec.aggregation()));

@@ -28,16 +28,16 @@ class Rules {
   void inherit(const ModelCard& card) {
     const JobConfig& first = card.config;
     v1::JobSpec same;
-    same.set_model(traits_of(first.model).name);
+    same.set_model(first.model->name);
     same.set_hidden(static_cast<std::int64_t>(first.hidden));
     same.mutable_fanout()->Assign(card.training_fanout.begin(), card.training_fanout.end());
     same.set_residual(first.residual);
     same.set_layer_norm(first.layer_norm);
     same.set_degree_input(card.encoding.has_degree());
     if (!spec_.has_model() || spec_.model() == same.model()) {
-      if (first.model == ModelKind::kSage)
+      if (first.model->has_aggregation)
         same.set_aggregation(kReduceNames.at(static_cast<std::size_t>(first.reduce)));
-      if (first.model == ModelKind::kGat) same.set_heads(static_cast<std::int64_t>(first.heads));
+      if (first.model->has_heads) same.set_heads(static_cast<std::int64_t>(first.heads));
       if (!first.method->weighted || !dataset_->weights.empty())
         same.set_sample_type(first.method->name);
     }

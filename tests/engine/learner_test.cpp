@@ -55,11 +55,7 @@ struct Problem {
 class TwinLearner {
  public:
   explicit TwinLearner(Problem& problem) : problem_(&problem) {
-    weights_ = Model(problem.config.shape, problem.config.seed)
-                   .parameters()
-                   .values()
-                   .clone()
-                   .requires_grad_();
+    weights_ = Model(problem.config.shape, problem.config.seed).weights().clone().requires_grad_();
     mean_ = square_ = at::zeros(weights_.sizes());
   }
 

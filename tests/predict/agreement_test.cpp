@@ -14,6 +14,7 @@
 #include "predict/predict.h"
 #include "store/examples.h"
 #include "tests/support/files.h"
+#include "tests/support/variants.h"
 #include "worker/runner/fork.h"
 #include "worker/runner/local_job.h"
 
@@ -162,9 +163,8 @@ class Agreement : public testing::TestWithParam<Task> {
     const Metrics valid = run_local_job(config).epochs.back().valid;
     const double measured = valid[GetParam() == Task::kRegression ? kMae : kLoss].value_or(NAN);
     EXPECT_NEAR(error_of(predicted()), measured, 1e-4 * measured)
-        << traits_of(config.model).name << ", "
-        << kReduceNames.at(static_cast<std::size_t>(config.reduce)) << ", " << config.method->name
-        << (by_default ? "" : ", --eval-fanout");
+        << config.model->name << ", " << kReduceNames.at(static_cast<std::size_t>(config.reduce))
+        << ", " << config.method->name << (by_default ? "" : ", --eval-fanout");
   }
 
   const JobConfig& base() const { return base_; }
@@ -182,24 +182,19 @@ class Agreement : public testing::TestWithParam<Task> {
 };
 
 TEST_P(Agreement, PredictComputesWhatEvaluationMeasuredForEveryModelAndSampler) {
-  using enum ModelKind;
-  using enum Method;
-  for (const auto& [model, reduce] : {std::pair(kSage, Reduce::kMean),
-                                      {kSage, Reduce::kSum},
-                                      {kSage, Reduce::kMax},
-                                      {kGcn, Reduce::kMean},
-                                      {kGat, Reduce::kMean},
-                                      {kPinSage, Reduce::kMean}}) {
-    for (const Method method :
-         {kUniform, kUniformReplace, kWeighted, kWeightedReplace, kRandomWalks, kLabor}) {
-      if (method == kRandomWalks && (model == kGcn || reduce == Reduce::kSum))
-        continue;  // Refused.
+  for (const auto& [model, reduce] : every_model()) {
+    std::size_t turn = std::ranges::find(kTaskTypes, GetParam()) - kTaskTypes.begin();
+    for (const SamplerType* const method : kSamplerTypes) {
+      ++turn;
       JobConfig config = base();
       config.model = model;
       config.reduce = reduce;
       config.method = method;
+      const EdgeValues values = sampling_of(config).values;
+      if (method->walks && (values == EdgeValues::kSum || values == EdgeValues::kGcn))
+        continue;  // Refused.
       // Each model and sampler has the default for two tasks, and a given fanout for the others.
-      expect_agreement(config, (static_cast<int>(method) + static_cast<int>(GetParam())) % 2 == 0);
+      expect_agreement(config, turn % 2 == 1);
     }
   }
 }

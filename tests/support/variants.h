@@ -18,23 +18,27 @@ struct Variant {
   double input_dropout = 0;
 };
 
-/// Each model, plain and with each option, and each task.
+/// Each model, with each aggregation if it has a choice.
+inline std::vector<std::pair<const ModelType*, Reduce>> every_model() {
+  std::vector<std::pair<const ModelType*, Reduce>> all;
+  for (const ModelType* const model : kModels) {
+    for (const Reduce reduce : {Reduce::kMean, Reduce::kSum, Reduce::kMax}) {
+      if (model->has_aggregation || reduce == Reduce::kMean) all.emplace_back(model, reduce);
+    }
+  }
+  return all;
+}
+
+/// Each of those, plain and with each option, and each task.
 inline std::vector<Variant> variants() {
-  using enum ModelKind;
   std::vector<Variant> all;
-  for (const auto& [kind, reduce] : {std::pair(kSage, Reduce::kMean),
-                                     {kSage, Reduce::kSum},
-                                     {kSage, Reduce::kMax},
-                                     {kGcn, Reduce::kMean},
-                                     {kGat, Reduce::kMean},
-                                     {kPinSage, Reduce::kMean}}) {
+  for (const auto& [kind, reduce] : every_model()) {
     for (int options = 0; options < 4; ++options) {
       all.push_back(
-          {fmt::format("{}, reduce {}, options {}", traits_of(kind).name, static_cast<int>(reduce),
-                       options),
-           {19, 12, 5, 3, kind, reduce, kind == kGat ? 3U : 1U, options % 2 == 1, options >= 2},
+          {fmt::format("{}, reduce {}, options {}", kind->name, static_cast<int>(reduce), options),
+           {19, 12, 5, 3, kind, reduce, kind->has_heads ? 3U : 1U, options % 2 == 1, options >= 2},
            static_cast<Task>((all.size() / 4 + options) % 4),
-           kind == kPinSage ? &kRandomWalks : &kUniform,
+           kind == &kPinSage ? &kRandomWalks : &kUniform,
            options == 1 || options == 2 ? 0.25 : 0});
     }
   }

@@ -9,6 +9,7 @@
 #include "engine/features/read_ahead.h"
 #include "engine/nn/cpu/context.h"
 #include "engine/nn/device_batch.h"
+#include "engine/nn/footprint.h"
 
 namespace millrace {
 namespace {

@@ -13,7 +13,7 @@ namespace {
 /// One use of the operation, kept for its backward pass. Without a layer norm, the weight is ones
 /// and the bias zeros.
 struct Finish {
-  RowNorm::Kind kind;
+  NormKind kind;
   std::optional<Dropout> activation;
   std::size_t width;
   at::Tensor weight;
@@ -34,9 +34,9 @@ struct Finish {
 
 /// Changes `z` in place, and returns the factor.
 float normalize(const Finish& op, std::span<float> z) {
-  if (op.kind == RowNorm::kNone) return 1;
+  if (op.kind == NormKind::kNone) return 1;
   float square = 0;
-  if (op.kind == RowNorm::kLayer) {
+  if (op.kind == NormKind::kLayer) {
     const float mean = op.mean(z.data(), op.ones.data());
     for (float& value : z) value -= mean;
     square = op.mean(z.data(), z.data());
@@ -75,12 +75,12 @@ void backward(const Finish& op, std::uint64_t first, std::uint64_t count, const 
     float* const g = out + row * width;
     activation_gradient({row, 1, width}, op.dropout(), output + row * width, gradient + row * width,
                         g, width, sums + width);
-    if (op.kind == RowNorm::kNone) continue;
+    if (op.kind == NormKind::kNone) continue;
     for (std::size_t c = 0; c < width; ++c) {
       sums[c] += g[c] * z[c];
       g[c] *= weight[c];
     }
-    const bool centred = op.kind == RowNorm::kLayer;
+    const bool centred = op.kind == NormKind::kLayer;
     const float shift = centred ? op.mean(g, op.ones.data()) : 0;
     const float along = centred ? op.mean(g, z) : op.dot(g, z);
     const float scale = op.scales[row];
@@ -98,7 +98,7 @@ at::Tensor CpuContext::finish(const at::Tensor& input, const at::Tensor& other, 
   const std::int64_t rows = input.size(0);
   const std::int64_t width = input.size(1);
 
-  const bool learns = norm.kind == RowNorm::kLayer;
+  const bool learns = norm.kind == NormKind::kLayer;
   const Finish op{norm.kind,
                   activation,
                   static_cast<std::size_t>(width),

@@ -6,6 +6,8 @@
 #include "engine/features/cuda/kernels.h"
 #include "engine/nn/cuda/context.h"
 #include "engine/nn/device_batch.h"
+#include "engine/nn/footprint.h"
+#include "engine/nn/layer.h"
 
 namespace millrace {
 namespace {
@@ -41,13 +43,17 @@ struct InFlightBatch {
   std::uint64_t reads = 0;
 };
 
+bool attends(const Layer& layer) {
+  return std::ranges::count(layer.steps(), Layer::Op::kAttend, &Layer::Step::op) > 0;
+}
+
 /// The host runs ahead of the GPU: it copies a batch in on the copy stream, and queues its step,
 /// while the batch before is still being computed. It never waits for the step that it is queueing.
 class GpuBackend final : public Backend {
  public:
   GpuBackend(const LearnerConfig& config, const LearnerData& data)
       : await_(config.await),
-        rereads_(config.shape.kind == ModelKind::kGat || config.shape.residual),
+        rereads_(attends(Layer(config.shape, 0))),
         batch_pin_(data.batch_memory, config.warn),
         context_(config.precision, gpu_workspace_bytes(config.shape, config.bounds)),
         in_flight_(make_in_flight(config)),
@@ -156,7 +162,7 @@ class GpuBackend final : public Backend {
   }
 
   Await await_;
-  bool rereads_;  ///< The model may read its table after the gather.
+  bool rereads_;  ///< The backward pass reads the table again.
   gpu::Pin batch_pin_;
   GpuContext context_;
   std::deque<InFlightBatch> in_flight_;

@@ -161,14 +161,14 @@ at::Tensor GpuContext::dense(const DenseInput& input, const at::Tensor& weight,
 
 at::Tensor GpuContext::finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
                               const std::optional<Dropout>& activation) {
-  const bool learns = norm.kind == RowNorm::kLayer;
+  const bool learns = norm.kind == NormKind::kLayer;
   const at::Tensor z = tensor(input.sizes()).copy_(input.detach());
   if (other.defined()) z.add_(other.detach());
   const at::Tensor output = tensor(input.sizes(), type_);
   const gpu::Normalization op{learns, RowNorm::kEpsilon,
                               learns ? norm.weight.const_data_ptr<float>() : nullptr,
                               z.data_ptr<float>(), array<float>(input.size(0)).data()};
-  if (norm.kind == RowNorm::kNone) {
+  if (norm.kind == NormKind::kNone) {
     output.copy_(z);
   } else {
     gpu::normalize(op, matrix(output));
@@ -184,10 +184,10 @@ at::Tensor GpuContext::finish(const at::Tensor& input, const at::Tensor& other, 
       [this, op, z, output, activation, kind = norm.kind,
        adds = other.defined()](const at::Tensor& gradient) {
         const at::Tensor g = unmasked(*this, output, gradient, activation);
-        const at::Tensor out = kind == RowNorm::kNone ? g : tensor(g.sizes(), type_);
-        if (kind != RowNorm::kNone) gpu::normalize_gradient(op, matrix(g), matrix(out));
+        const at::Tensor out = kind == NormKind::kNone ? g : tensor(g.sizes(), type_);
+        if (kind != NormKind::kNone) gpu::normalize_gradient(op, matrix(g), matrix(out));
         std::vector results(adds ? 2 : 1, out);
-        if (kind == RowNorm::kLayer)
+        if (kind == NormKind::kLayer)
           results.insert(results.end(),
                          {z.mul_(g).sum(0), g.sum(0, /*keepdim=*/false, at::kFloat)});
         return results;

@@ -3,51 +3,35 @@
 namespace millrace {
 namespace {
 
-/// GAT (Veličković et al. 2018), as PyG's `GAT` has it: the heads stand side by side, and in the
-/// last layer are averaged. Each head's product comes after its sum and not before, so it is taken
-/// once for a destination and not for each source. The scores need only its weight times its
-/// attention vectors.
-class GatLayer final : public Layer {
- public:
-  GatLayer(const ModelShape& shape, std::uint64_t index, Parameters& parameters)
-      : Layer(shape, index, parameters),
-        heads_(static_cast<std::int64_t>(shape.heads)),
-        width_(is_last() ? outputs() : outputs() / heads_),
-        weight_(parameters.add({heads_, inputs(), width_}, glorot(inputs(), heads_ * width_))),
-        attention_(parameters.add({2, heads_, width_}, glorot(heads_, width_))),
-        bias_(parameters.add({outputs()}, 0)) {
-    publish("att_src", attention_.narrow(0, 0, 1));
-    publish("att_dst", attention_.narrow(0, 1, 1));
-    publish("bias", bias_);
-    publish("lin.weight", weight_.mT(), {heads_ * width_, inputs()});
-  }
+/// GAT (Veličković et al. 2018), as PyG's `GAT`: the heads are concatenated, and in the last layer
+/// averaged. Each head's product comes after its sum, so it is taken once for a destination and not
+/// for each source. The scores need only the head's weight times its attention vectors.
+void describe_gat(Layer& layer) {
+  const std::int64_t inputs = layer.inputs();
+  const auto heads = static_cast<std::int64_t>(layer.model().heads);
+  const std::int64_t width = layer.is_last() ? layer.outputs() : layer.outputs() / heads;
+  const auto weight = layer.parameter({heads, inputs, width}, Layer::glorot(inputs, heads * width));
+  const auto attention = layer.parameter({2, heads, width}, Layer::glorot(heads, width));
+  const auto bias = layer.parameter({layer.outputs()}, 0);
+  layer.save_as("convs.{}.att_src", layer.narrow(attention, 0, 1));
+  layer.save_as("convs.{}.att_dst", layer.narrow(attention, 1, 1));
+  layer.save_as("convs.{}.bias", bias);
+  layer.save_as("convs.{}.lin.weight", layer.transpose(weight), {heads * width, inputs});
 
-  std::vector<DenseInput> gather(const LayerInput& in) const override {
-    // Not a matrix product, which a GPU might round to TF32.
-    const at::Tensor queries =
-        weight_.mul(attention_.unsqueeze(2)).sum(3).view({2 * heads_, inputs()});
-    return {in.context->attend_for_dense(in.source, in.block, queries,
-                                         {in.dropout.rate, in.dropout.random.at(UINT32_MAX)})};
-  }
-
-  at::Tensor combine(const LayerInput& in, const std::vector<DenseInput>& gathered) const override {
-    const at::Tensor stacked = weight_.view({heads_ * inputs(), width_});
-    return end(in, gathered[0], is_last() ? stacked.div(heads_) : stacked, bias_);
-  }
-
- private:
-  std::int64_t heads_;
-  std::int64_t width_;  ///< Of one head.
-  at::Tensor weight_;
-  at::Tensor attention_;
-  at::Tensor bias_;
-};
+  const auto rows = layer.attend(
+      layer.inner(weight, layer.view(attention, {2, heads, 1, width}), {2 * heads, inputs}));
+  const auto stacked = layer.view(weight, {heads * inputs, width});
+  layer.end_with_dense(rows, layer.is_last() ? layer.divide(stacked, heads) : stacked, bias);
+}
 
 }  // namespace
 
-std::unique_ptr<Layer> make_gat_layer(const ModelShape& shape, std::uint64_t index,
-                                      Parameters& parameters) {
-  return std::make_unique<GatLayer>(shape, index, parameters);
-}
+const ModelType kGat{.name = "gat",
+                     .title = "GAT",
+                     .describe = describe_gat,
+                     .edge_values = EdgeValues::kNone,
+                     .self_loops = true,
+                     .has_heads = true,
+                     .defaults = "heads=4"};
 
 }  // namespace millrace

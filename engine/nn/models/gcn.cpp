@@ -3,38 +3,26 @@
 namespace millrace {
 namespace {
 
-/// GCN (Kipf and Welling 2017), as PyG's `GCNConv`. The block has the self-loops and the whole
-/// graph's normalisation. Summing comes before the product, since there are fewer sums than
-/// sources.
-class GcnLayer final : public Layer {
- public:
-  GcnLayer(const ModelShape& shape, std::uint64_t index, Parameters& parameters)
-      : Layer(shape, index, parameters),
-        weight_(parameters.add({inputs(), outputs()}, glorot(inputs(), outputs()))),
-        bias_(parameters.add({outputs()}, 0)) {
-    publish("bias", bias_);
-    publish("lin.weight", weight_.t());
-  }
+/// GCN (Kipf and Welling 2017), as PyG's `GCNConv`. It sums the neighbours and a self-loop, each
+/// weighted by 1/sqrt(deg(u) deg(v)), which the block holds. The sum comes before the product,
+/// since there are fewer sums than sources.
+void describe_gcn(Layer& layer) {
+  const auto weight = layer.parameter({layer.inputs(), layer.outputs()},
+                                      Layer::glorot(layer.inputs(), layer.outputs()));
+  const auto bias = layer.parameter({layer.outputs()}, 0);
+  layer.save_as("convs.{}.bias", bias);
+  layer.save_as("convs.{}.lin.weight", layer.transpose(weight));
 
-  std::vector<DenseInput> gather(const LayerInput& in) const override {
-    return {
-        in.context->aggregate_for_dense(in.source, in.block, Reduce::kSum, /*with_self=*/false)};
-  }
-
-  at::Tensor combine(const LayerInput& in, const std::vector<DenseInput>& gathered) const override {
-    return end(in, gathered[0], weight_, bias_);
-  }
-
- private:
-  at::Tensor weight_;
-  at::Tensor bias_;
-};
+  layer.end_with_dense(layer.aggregate(Layer::input(), Reduce::kSum), weight, bias);
+}
 
 }  // namespace
 
-std::unique_ptr<Layer> make_gcn_layer(const ModelShape& shape, std::uint64_t index,
-                                      Parameters& parameters) {
-  return std::make_unique<GcnLayer>(shape, index, parameters);
-}
+const ModelType kGcn{.name = "gcn",
+                     .title = "GCN",
+                     .describe = describe_gcn,
+                     .edge_values = EdgeValues::kGcn,
+                     .self_loops = true,
+                     .gnnlab_defaults = "fanout=5,10,15 weight_decay=0.0005"};
 
 }  // namespace millrace

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "engine/sampling/sampling.h"
+
+namespace millrace {
+
+class Layer;
+
+/// A kind of model. Each has a file in models/, and a line in the table below.
+struct ModelType {
+  std::string_view name;
+  std::string_view title;
+  /// Composes one layer. Training, inference and the memory plan all follow from that.
+  void (*describe)(Layer& layer);
+
+  // What it needs of a block.
+  EdgeValues edge_values = EdgeValues::kMean;  ///< Unless it has an aggregation.
+  bool self_loops = false;
+
+  bool has_aggregation = false;  ///< It takes --aggregation.
+  bool has_heads = false;
+  /// Its own defaults for a job's options, as in "heads=4 fanout=5,5".
+  std::string_view defaults = {};
+  std::string_view gnnlab_defaults = {};  ///< Further ones, for --defaults gnnlab.
+};
+
+extern const ModelType kSage, kGcn, kGat, kPinSage;
+inline constexpr std::array kModels{&kSage, &kGcn, &kGat, &kPinSage};
+
+}  // namespace millrace
