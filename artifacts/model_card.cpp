@@ -163,9 +163,9 @@ ModelCard read_model_card(const SavedCard& saved) {
   read_sampler(card, config);
   read_prediction_fanout(card, config);
 
-  Objective objective{card.choice<Task>("task", kTaskNames),
+  Objective objective{kTaskTypes.at(card.choice<std::size_t>("task", kTaskTypes, &Task::name)),
                       card.count("out_channels", kMaxClasses)};
-  if (objective.task == Task::kRegression) {
+  if (objective.task->labels == LabelKind::kValues) {
     const auto one_each = [&](const std::vector<float>& values) {
       return values.size() == objective.outputs;
     };
@@ -181,7 +181,7 @@ ModelCard read_model_card(const SavedCard& saved) {
   if (card.has("fanout"))
     read.training_fanout = card.value<Fanout>(
         "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
-  if (objective.task == Task::kRegression)
+  if (objective.task->labels == LabelKind::kValues)
     read.target_means = card.value<std::vector<double>>("target_means");
   read.logit_offsets.resize(objective.outputs);
   if (card.has("logit_offsets"))
@@ -245,7 +245,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"dropout", fmt::to_string(config.dropout)},
       {"feature_dtype", std::string(name_of(held_type(config, shape)))},
 
-      {"task", std::string(name_of(shape.task))},
+      {"task", std::string(shape.task->name)},
       {"sample_type", std::string(config.method->name)},
       {"fanout", fmt::format("{}", config.fanout)}};
   if (config.revision >= 2) {
@@ -255,7 +255,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       card[kNotInPyg] = fmt::to_string(fmt::join(lacks, "_and_"));
   }
   card.insert(facts.card.begin(), facts.card.end());
-  if (shape.task == Task::kRegression) {
+  if (shape.task->labels == LabelKind::kValues) {
     card["target_means"] = fmt::format("{}", objective.means);
     if (!facts.target_offsets.empty()) {
       std::vector<double> means = facts.target_offsets;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "engine/tasks/metrics.h"
+#include "engine/tasks/baseline.h"
 
 namespace millrace {
 

@@ -28,7 +28,7 @@ Settings optional_settings(const JobConfig& config) {
       {"random-walk-restart-prob", fmt::to_string(config.walks.stop)},
       {"eval-fanout",
        config.eval_fanout.empty() ? "none" : fmt::to_string(fmt::join(config.eval_fanout, ","))},
-      {"task", config.task == Task::kLink ? "link" : "on nodes"},
+      {"task", config.on_links() ? "link" : "on nodes"},
       {"negatives", fmt::to_string(config.negatives)},
       {"edge-split", fmt::to_string(fmt::join(config.edge_split, ","))},
       {"class-weights", config.class_weights.empty()

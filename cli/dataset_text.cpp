@@ -75,8 +75,9 @@ std::string sizes_text(const Dataset& dataset) {
   if (dataset.columns) parts.push_back(counted(dataset.column_count(), "column"));
   if (!dataset.has_features()) parts.emplace_back("no features");
   if (shape.has_targets()) {
-    parts.push_back(counted(shape.classes, shape.task == Task::kMultilabel ? "label" : "value") +
-                    " a node");
+    parts.push_back(
+        counted(shape.classes, shape.task->labels == LabelKind::kFlags ? "label" : "value") +
+        " a node");
   } else {
     parts.push_back(dataset.labels ? counted(shape.classes, "class", "classes") : "no labels");
   }
@@ -99,7 +100,7 @@ Json dataset_json(const Dataset& dataset, const Findings& findings) {
               {"feature_dim", shape.feature_dim},
               {"feature_dtype", name_of(shape.feature_type)},
               {"classes", shape.classes},
-              {"task", name_of(shape.task)},
+              {"task", shape.task->name},
               {"train_nodes", shape.splits[kTrainSplit]},
               {"valid_nodes", shape.splits[kValidSplit]},
               {"test_nodes", shape.splits[kTestSplit]},

@@ -169,10 +169,12 @@ void add_node_flags(const Group& group, ImportOptions& options) {
   group.text("--labels", "FILE", options.labels, "One such; it may be the same table");
   group.text("--id-column", "COLUMN", options.id_column,
              "The tables' node ids, or none if row k is node k");
-  group.choice("--task", options.task,
-               {{"classification", Task::kClassification},
-                {"multilabel", Task::kMultilabel},
-                {"regression", Task::kRegression}},
+  std::vector<std::pair<std::string, const Task*>> tasks;
+  for (const Task* const task : kTaskTypes) {
+    if (task == default_task(task->labels) && !task->on_links())
+      tasks.emplace_back(task->name, task);
+  }
+  group.choice("--task", options.task, tasks,
                "Whether a node has a class, several labels or values [classification]");
   group.text("--label-column", "COLUMN", options.label_column,
              "The labels, or none. For the last two tasks, several between commas");

@@ -68,7 +68,7 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   if (wants_targets(options) && shape.task != options.task)
     fail(Kind::kInvalid,
          "--task is {}, and the source has no labels for that. Give them as --labels.",
-         name_of(options.task));
+         options.task->name);
   shape.splits = write_splits(parts, numbering, labels, options, folder, work, report);
   terms.target_offsets = labels.target_offsets;
   terms.class_names = std::exchange(labels, {}).class_names;

@@ -86,7 +86,7 @@ struct ImportOptions {
   std::optional<float> fill;
   std::optional<FeatureType> feature_type;
 
-  Task task = Task::kClassification;
+  const Task* task = &kClassification;
   std::string label_column;  ///< For a task with targets, several between commas.
   std::optional<std::vector<std::string>> unlabelled;
 

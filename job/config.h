@@ -63,7 +63,7 @@ struct JobConfig {
   Walks walks;
   Fanout eval_fanout;
 
-  std::optional<Task> task;  ///< That of the dataset's labels, if absent.
+  const Task* task = nullptr;  ///< That of the dataset's labels, if null.
   std::uint64_t negatives = 1;
   Shares edge_split{0.85, 0.05, 0.1};
   std::vector<float> class_weights;
@@ -102,6 +102,8 @@ struct JobConfig {
   std::optional<std::uint64_t> checkpoint_steps;
   std::optional<double> checkpoint_seconds;  ///< With neither, checkpoints are paced by their cost.
   std::uint64_t keep_checkpoints = 0;
+
+  bool on_links() const { return task != nullptr && task->on_links(); }
 };
 
 /// Over all the hosts.

@@ -70,8 +70,9 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
     dataset.feature_dim = dataset.encoded_dim;
     dataset.feature_type = held_type(config, dataset);
   }
-  if (config.task != Task::kLink) return dataset;
-  dataset.task = Task::kLink;
+  if (config.on_links() || (config.task && config.task->labels == dataset.task->labels))
+    dataset.task = config.task;
+  if (!config.on_links()) return dataset;
   dataset.classes = config.hidden;
   for (const Split split : kSplits) {
     const double expected = config.edge_split.at(split) * static_cast<double>(dataset.edges);
@@ -84,7 +85,7 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
 
 /// Whether every draw becomes an edge as it is, so that a sampler needs no room for them.
 inline bool keeps_every_draw(const JobConfig& config, const DatasetShape& dataset) {
-  return sampling_of(config).keeps_every_draw() && dataset.task != Task::kLink;
+  return sampling_of(config).keeps_every_draw() && !dataset.task->on_links();
 }
 
 /// The bytes of each array that a sampler reads, by its name.
@@ -111,7 +112,7 @@ inline std::uint64_t label_bytes(const DatasetShape& dataset) {
 /// What the job's fanouts and graph allow a batch to hold.
 inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& dataset) {
   std::uint64_t seeds = std::min(config.batch_size, std::ranges::max(dataset.splits));
-  const std::uint64_t pairs = dataset.task == Task::kLink ? seeds * (1 + config.negatives) : 0;
+  const std::uint64_t pairs = dataset.task->on_links() ? seeds * (1 + config.negatives) : 0;
   if (pairs > 0) seeds = std::min(2 * pairs, dataset.nodes);
   const std::uint64_t repeated =
       std::min(dataset.repeated_edges, capped_product({seeds, dataset.repeated_degree}));

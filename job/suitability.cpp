@@ -15,13 +15,13 @@ namespace millrace {
 namespace {
 
 void check_task(const JobConfig& config, const Dataset& dataset, const DatasetShape& shape) {
-  if (config.task && *config.task != shape.task) {
+  if (config.task && config.task != shape.task) {
     fail(Kind::kInvalid,
          "--task is {0}, and the labels of {1} are for {2}. Import it with --task {0}, or leave "
          "the flag out.",
-         name_of(*config.task), dataset.folder.native(), name_of(shape.task));
+         config.task->name, dataset.folder.native(), shape.task->name);
   }
-  if (shape.task != Task::kLink) {
+  if (!shape.task->on_links()) {
     require_training_nodes(dataset);
   } else if (shape.edges == 0 || shape.nodes < 2) {
     fail(Kind::kInvalid, "{} has no edge between two nodes, so there are no links to learn.",
@@ -32,7 +32,7 @@ void check_task(const JobConfig& config, const Dataset& dataset, const DatasetSh
 /// GNNLab's users time graphs that lack these files. One who imports tables has left a flag out.
 void check_nothing_is_random(const JobConfig& config, const Dataset& dataset) {
   if (config.revision < 2 || !dataset.manifest.imported || config.timing_only) return;
-  if (!dataset.labels && config.task != Task::kLink) {
+  if (!dataset.labels && !config.on_links()) {
     fail(Kind::kInvalid,
          "{} has no labels, so there is nothing to learn. Import it again with --label-column or "
          "--labels, or learn its edges with --task link. --timing-only trains on random labels, to "
@@ -49,13 +49,13 @@ void check_nothing_is_random(const JobConfig& config, const Dataset& dataset) {
 
 void check_class_flags(const JobConfig& config, const DatasetShape& shape) {
   const bool weighs = config.balance_classes || !config.class_weights.empty();
-  if (weighs && shape.task != Task::kClassification && shape.task != Task::kMultilabel)
+  if (weighs && !shape.task->has_classes())
     fail(Kind::kInvalid,
          "--class-weights and --balance-classes need classes, and the task is {}. Leave them out.",
-         name_of(shape.task));
-  if (config.downsample && shape.task != Task::kClassification)
+         shape.task->name);
+  if (config.downsample && shape.task->labels != LabelKind::kClass)
     fail(Kind::kInvalid, "--downsample needs one class a node, and the task is {}. Leave it out.",
-         name_of(shape.task));
+         shape.task->name);
   if (!config.class_weights.empty() && config.class_weights.size() != shape.classes) {
     fail(Kind::kInvalid,
          "--class-weights has {}, and the dataset has {}. Give one for each, in the order of "
@@ -66,7 +66,7 @@ void check_class_flags(const JobConfig& config, const DatasetShape& shape) {
 }
 
 void check_selection(const JobConfig& config, const Dataset& dataset, const DatasetShape& shape) {
-  const std::vector<Metric> metrics = metrics_of(shape.task, shape.classes);
+  const std::vector<Metric> metrics = shape.task->metrics(shape.classes);
   if (const Metric selected = selected_metric(config, shape);
       std::ranges::count(metrics, selected) == 0) {
     std::vector<std::string_view> names(metrics.size());
@@ -76,7 +76,7 @@ void check_selection(const JobConfig& config, const Dataset& dataset, const Data
          fmt::join(names, ", "));
   }
   const bool validates = config.evaluate && shape.splits[kValidSplit] > 0 &&
-                         (dataset.labels || shape.task == Task::kLink);
+                         (dataset.labels || shape.task->on_links());
   if (!validates && (config.patience || config.select_metric))
     fail(Kind::kInvalid, "--patience and --select-metric need validation, and this job has {}.",
          config.evaluate ? "no validation split" : "--no-eval");
@@ -87,10 +87,10 @@ void check_selection(const JobConfig& config, const Dataset& dataset, const Data
 std::optional<Label> given_positive(const JobConfig& config, const Dataset& dataset) {
   if (!config.positive) return std::nullopt;
   const DatasetShape shape = shape_for(config, dataset.shape);
-  if (shape.task != Task::kClassification || shape.classes != 2)
+  if (shape.task->labels != LabelKind::kClass || shape.classes != 2)
     fail(Kind::kInvalid, "--positive needs two classes, and this job has {}. Leave it out.",
-         shape.task == Task::kClassification ? commas(shape.classes)
-                                             : fmt::format("the task {}", name_of(shape.task)));
+         shape.task->labels == LabelKind::kClass ? commas(shape.classes)
+                                                 : fmt::format("the task {}", shape.task->name));
   const std::vector<std::string> names = class_names_of(dataset);
   for (const bool exactly : {true, false}) {
     for (const Label label : {0, 1}) {
@@ -113,7 +113,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   if (config.method->weighted) require_weights(dataset);
 
   std::vector<std::string> warnings = dataset.warnings;
-  if (shape.task == Task::kLink) {
+  if (shape.task->on_links()) {
     std::erase(warnings, dataset.label_warning);
     if (config.batch_size > shape.edges / 4) {
       warnings.push_back(

@@ -17,7 +17,7 @@ std::optional<Label> given_positive(const JobConfig& config, const Dataset& data
 
 /// The measure that makes an epoch the best.
 inline Metric selected_metric(const JobConfig& config, const DatasetShape& shape) {
-  return config.select_metric.value_or(metrics_of(shape.task, shape.classes).front());
+  return config.select_metric.value_or(shape.task->metrics(shape.classes).front());
 }
 
 }  // namespace millrace

@@ -154,7 +154,7 @@ class Planner {
 
   PlanItem labels() const {
     const auto [train, valid, test] = dataset_.splits;
-    if (dataset_.task == Task::kLink)
+    if (dataset_.task->on_links())
       return {"labels", (valid + test) * kBytesPerHeldEdge + dataset_.nodes * kBytesPerLinkNode,
               "the held-out edges, and the nodes' sides",
               "lower the last two shares of --edge-split"};
@@ -168,12 +168,12 @@ class Planner {
   std::uint64_t scoring_bytes() const {
     const auto [train, valid, test] = dataset_.splits;
     const Objective objective{dataset_.task, dataset_.classes, config_->negatives};
-    const bool lists = config_->balance_classes || dataset_.task == Task::kRegression;
+    const bool lists = config_->balance_classes || dataset_.task->labels == LabelKind::kValues;
     return (config_->evaluate ? capped_product({2, std::max(valid, test), objective.targets_each(),
                                                 sizeof(Outcome)})
                               : 0) +
            (lists ? train * sizeof(NodeId) : 0) +
-           (dataset_.task == Task::kLink
+           (dataset_.task->on_links()
                 ? 0
                 : std::min(train, NodeSet::kMostNodes) * kBytesPerTrainedNode);
   }
@@ -253,7 +253,7 @@ MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, boo
   MemoryPlan plan;
   plan.feature_type = held_type(config, dataset);
   plan.budget = budget.within(config.memory_limit);
-  plan.owns_graph = dataset.task == Task::kLink;
+  plan.owns_graph = dataset.task->on_links();
   plan.gpus = plan_gpus(config, dataset, gpus);
   return Planner(config, dataset, has_feature_file, std::move(plan)).lay_out();
 }

@@ -26,17 +26,13 @@ constexpr std::uint64_t kWritingBytes = 64 * kMiB;
 
 Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs) {
   using enum Output;
-  const Task task = card.objective.task;
-  if (pairs && task != Task::kLink)
+  const Task* const task = card.objective.task;
+  if (pairs && !task->on_links())
     fail(Kind::kInvalid,
          "--pairs needs a model that was trained with --task link, and this one's task is {}.",
-         name_of(task));
-  const std::array<std::vector<Output>, 4> by_task{{{kClasses, kProbabilities, kEmbeddings, kRaw},
-                                                    {kProbabilities, kEmbeddings, kRaw},
-                                                    {kValues, kEmbeddings, kRaw},
-                                                    {pairs ? kScores : kEmbeddings}}};
-  std::vector<Output> offered = by_task.at(static_cast<std::size_t>(task));
-  if (task != Task::kLink && card.config.fanout.size() == 1) std::erase(offered, kEmbeddings);
+         task->name);
+  std::vector<Output> offered = pairs ? std::vector{kScores} : task->outputs();
+  if (!task->on_links() && card.config.fanout.size() == 1) std::erase(offered, kEmbeddings);
   if (!pairs) offered.push_back(kInputs);
   const Output output = asked.value_or(offered[0]);
   if (std::ranges::count(offered, output) > 0) return output;
@@ -44,7 +40,7 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
   std::ranges::transform(offered, names.begin(), [](Output each) { return name_of(each); });
   fail(Kind::kInvalid, "--output is {}, and this model gives {}.{}", name_of(output),
        fmt::join(names, ", "),
-       task == Task::kLink ? " It gives scores with --pairs, and embeddings without." : "");
+       task->on_links() ? " It gives scores with --pairs, and embeddings without." : "");
 }
 
 bool can_rank(const ModelCard& card, Output output) {
@@ -106,7 +102,7 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
   shape.layer_wise = true;
   shape.classes = card.objective.outputs;
   shape.features = card.encoding.inputs();
-  const bool hidden = output == Output::kEmbeddings && card.objective.task != Task::kLink;
+  const bool hidden = output == Output::kEmbeddings && !card.objective.task->on_links();
   const std::size_t layers = output == Output::kInputs ? 0 : shape.layers - (hidden ? 1 : 0);
   return {card, shape, layers, encodes, output, std::move(warnings)};
 }

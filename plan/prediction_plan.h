@@ -20,22 +20,6 @@ constexpr std::uint64_t kValuesPerClass = 3;
 
 // What can be known of a prediction without libtorch, and at once at any size.
 
-enum class Output : std::uint8_t {
-  kClasses,
-  kProbabilities,
-  kValues,
-  kScores,
-  kEmbeddings,
-  kRaw,
-  kInputs
-};
-constexpr std::array<std::string_view, 7> kOutputNames{
-    "classes", "probabilities", "values", "scores", "embeddings", "raw", "inputs"};
-
-constexpr std::string_view name_of(Output output) {
-  return kOutputNames.at(static_cast<std::size_t>(output));
-}
-
 /// Reads any letter case. Nothing for an empty name.
 std::optional<Output> parse_output(const std::string& name);
 

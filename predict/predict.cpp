@@ -134,7 +134,7 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   predictions.node = [&](std::uint64_t row, std::size_t column) {
     return wanted.empty() ? static_cast<NodeId>(row) : wanted[row * ends + column];
   };
-  if (card.objective.task == Task::kClassification &&
+  if (card.objective.task->labels == LabelKind::kClass &&
       (output == Output::kClasses || output == Output::kProbabilities))
     predictions.class_names = card.class_names;
   predictions.value_columns = outputs.columns();

@@ -36,7 +36,7 @@ Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
       by_class_(job.map(kByClass)),
       node_keys_(job.map(kNodeKeys)),
       sides_(job.map(kSides)) {
-  if (shape_.task == Task::kLink && config.revision >= 2)
+  if (shape_.task->on_links() && config.revision >= 2)
     negatives_.emplace(link_splits(), node_keys_.as<std::uint32_t>(), sides_.as<Side>());
 }
 
@@ -118,7 +118,7 @@ std::vector<Link> Examples::pairs(const BatchKey& key) const {
 }
 
 void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
-  if (shape_.task != Task::kLink) {
+  if (!shape_.task->on_links()) {
     sampler.sample(key, seeds(key), slot);
     return;
   }

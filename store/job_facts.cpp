@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/dataset/id_hashes.h"
+#include "job/shapes.h"
 #include "job/suitability.h"
 
 namespace millrace {
@@ -14,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobFacts, card, inherited_layers, positive, b
 
 JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs) {
   const Manifest& manifest = dataset.manifest;
-  const bool links = config.task == Task::kLink;
+  const bool links = config.on_links();
   JobFacts facts{.inherited_layers = inputs.inherited_layers,
                  .baseline_prediction = {0},
                  .target_offsets = manifest.target_offsets};
@@ -47,18 +48,18 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
 
 void add_label_facts(const JobConfig& config, const Dataset& dataset, const LabelledNodes& labelled,
                      NodeSet trained, const std::stop_token& stop, JobFacts& facts) {
-  const DatasetShape& shape = dataset.shape;
+  const DatasetShape shape = shape_for(config, dataset.shape);
   const std::span training = labelled.of(kTrainSplit);
   facts.baseline_prediction =
-      baseline_prediction({shape.task, shape.classes}, labelled.labels, training);
+      shape.task->baseline_prediction({shape.task, shape.classes}, labelled.labels, training);
   if (!dataset.labels) return;
-  if (shape.task == Task::kClassification && shape.classes == 2) {
+  if (shape.task->labels == LabelKind::kClass && shape.classes == 2) {
     const std::vector counts = count_classes(labelled.labels.classes, shape.classes, training);
     if (config.revision >= 2)
       facts.positive = given_positive(config, dataset).value_or(counts[0] < counts[1] ? 0 : 1);
   }
   if (config.revision < 2) return;
-  if (shape.task == Task::kClassification && shape.classes == 2)
+  if (shape.task->labels == LabelKind::kClass && shape.classes == 2)
     facts.card["positive_class"] = class_names_of(dataset).at(facts.positive);
   if (trained.size() + training.size() > NodeSet::kMostNodes) return;
   std::vector<bool> trains(shape.nodes);

@@ -40,7 +40,7 @@ Encoding fit_once(const Dataset& dataset, const FitOptions& options) {
 
 Encoding own_encoding(const JobConfig& config, const Dataset& dataset) {
   const FitOptions options{config.scales && dataset.manifest.imported, config.degree_input,
-                           config.task != Task::kLink};
+                           !config.on_links()};
   const bool fits = config.revision >= 2 && (dataset.has_features() || options.degree) &&
                     (options.scale || options.degree || dataset.manifest.raw);
   Encoding encoding = fits ? fit_once(dataset, options)
@@ -81,10 +81,10 @@ void check_same_architecture(const SavedCard& saved, const ModelCard& card,
 /// The test must hold nothing that the first model trained on.
 void inherit_split(const SavedCard& saved, const ModelCard& card, const JobConfig& config,
                    JobInputs& inputs) {
-  const bool links = config.task == Task::kLink;
+  const bool links = config.on_links();
   if (config.revision < 2) return;
   if (!links && card.split_seed) inputs.earlier_edge_split = saved.metadata.at("edge_split");
-  if (links == (card.objective.task == Task::kLink) &&
+  if (links == (card.objective.task->on_links()) &&
       (links ? !card.split_seed : !saved.metadata.contains(kTrainedNodes))) {
     inputs.warnings.push_back(
         fmt::format("{} does not record the {} that it trained on. If any are in this job's test, "
@@ -127,8 +127,8 @@ void inherit(const SavedCard& saved, const JobConfig& config, const Dataset& dat
 JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
                       const std::optional<SavedCard>& initial) {
   JobInputs inputs{.shape = dataset.shape, .encoding = {}, .split_seed = config.seed};
-  if (config.task != Task::kLink && (std::ranges::count(config.fanout, kAllNeighbors) > 0 ||
-                                     std::ranges::count(config.eval_fanout, kAllNeighbors) > 0))
+  if (!config.on_links() && (std::ranges::count(config.fanout, kAllNeighbors) > 0 ||
+                             std::ranges::count(config.eval_fanout, kAllNeighbors) > 0))
     count_repeats(dataset, inputs.shape);
   if (initial) {
     inherit(*initial, config, dataset, inputs);
@@ -150,7 +150,7 @@ JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
     return inputs;
   inputs.shape.encoded_dim = encoding.inputs();
   // Degrees are counted without the edges that a link job holds out.
-  const bool own_degrees = encoding.has_degree() && config.task == Task::kLink;
+  const bool own_degrees = encoding.has_degree() && config.on_links();
   const std::string recipe =
       fmt::format("{} {} {} {}", columns_json(encoding.columns), encoders_json(encoding.encoders),
                   encoding.fill.has_value(), dataset.manifest.features) +

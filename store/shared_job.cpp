@@ -93,7 +93,7 @@ class ArrayLoader {
       if (config.evaluate && trained.size() > 0) leave_out(trained, labelled);
     }
     add_label_facts(config, *dataset_, labelled, std::move(trained), stop_, facts_);
-    if (dataset_->labels && shape.task == Task::kClassification && shape.classes == 2)
+    if (dataset_->labels && shape.task->labels == LabelKind::kClass && shape.classes == 2)
       job_->positive_class = class_names_of(*dataset_).at(facts_.positive);
   }
 

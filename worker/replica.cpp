@@ -28,7 +28,7 @@ Objective objective_of(const JobConfig& config, const SharedJob& job, const Labe
   if (config.balance_classes)
     objective.class_weights =
         balanced_weights(objective, labels, Examples(config, job).training_nodes());
-  if (objective.task == Task::kRegression)
+  if (objective.task->labels == LabelKind::kValues)
     standardize(objective, labels, Examples(config, job).training_nodes());
   return objective;
 }
@@ -100,7 +100,7 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerP
       [&](const std::function<bool()>& done) { alone.await(done, "finish a batch"); }, warn);
   return median_seconds([&](std::uint64_t i) {
     const Batch& batch = batches[i % batches.size()];
-    replica.learner().learn(batch, 1.0 / static_cast<double>(replica.objective().examples(batch)));
+    replica.learner().learn(batch, 1.0 / static_cast<double>(batch.examples(config.negatives)));
     replica.learner().update();
     replica.learner().take_scores(kBatchesInFlight - 1);
   });

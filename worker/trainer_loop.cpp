@@ -129,7 +129,7 @@ class Trainer {
     report.epoch = epoch + 1;
     report.steps = state_.steps;
     report.train_loss = train.mean_loss();
-    if (replica_.objective().task == Task::kClassification)
+    if (replica_.objective().task->labels == LabelKind::kClass)
       report.train_accuracy = train.accuracy();
     if (schedule_.validates(epoch)) validate(report);
     if (has_blown_up(report)) blown_up(report);
@@ -232,7 +232,7 @@ class Trainer {
         "{:.4g}, and the baseline's {:.4g}. "
         "Do not rely on it. It needs features or edges that bear on what it is to predict, more "
         "labels, or longer training.",
-        baseline_name(replica_.objective().task),
+        replica_.objective().task->baseline,
         baseline_phase_ == Phase::kTest ? "test" : "validation", kMetricNames.at(judged),
         figures.at(judged).value_or(0), baseline_.metrics.at(judged).value_or(0)));
   }

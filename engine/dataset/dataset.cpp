@@ -263,7 +263,7 @@ std::string identity_of(const Dataset& dataset) {
   add(dataset.labels);
   for (const std::optional<InputFile>& split : dataset.splits) add(split);
   for (const InputFile& file : dataset.weights) text += " " + file.stamp();
-  text += name_of(dataset.shape.task);
+  text += dataset.shape.task->name;
   return text;
 }
 

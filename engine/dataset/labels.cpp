@@ -57,7 +57,7 @@ void load_as(const InputFile& file, std::uint64_t classes, std::span<Label> out,
 void read_targets(
     const InputFile& file, const DatasetShape& shape, const std::stop_token& stop,
     const std::function<void(std::uint64_t first, std::span<const float> rows)>& visit) {
-  const bool binary = shape.task == Task::kMultilabel;
+  const bool binary = shape.task->labels == LabelKind::kFlags;
   const std::uint64_t chunk = std::max<std::uint64_t>(1, kLabelsPerChunk / shape.classes);
   for_each_chunk(shape.nodes, chunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     std::vector<float> rows(count * shape.classes);

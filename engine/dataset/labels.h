@@ -8,10 +8,6 @@
 
 namespace millrace {
 
-/// A class number, or kUnlabelled.
-using Label = std::int32_t;
-constexpr Label kUnlabelled = -1;
-
 /// Fills `out` with a label for each node. label.bin may hold integers or floats, of 32 or 64
 /// bits; negative values and NaN mean unlabelled. Without the file, labels are random, and the
 /// same on every call. With targets.bin, a node that has any target is of class 0.

@@ -91,9 +91,9 @@ Manifest parse_manifest(const Path& folder, const Path& root) {
   if (const Json undirected = json.value("undirected", Json()); undirected.is_boolean())
     manifest.undirected = undirected.dump();
   const Json task = json.value("task", Json());
-  if (task == name_of(Task::kMultilabel)) manifest.task = Task::kMultilabel;
-  if (task == name_of(Task::kRegression)) manifest.task = Task::kRegression;
-  if (manifest.task == Task::kClassification && is_required(json, "targets")) {
+  const Task* const named = task.is_string() ? find_task(task.get<std::string>()) : nullptr;
+  if (named && named->has_targets()) manifest.task = named;
+  if (manifest.task->labels == LabelKind::kClass && is_required(json, "targets")) {
     fail(Kind::kInvalid,
          R"({} requires "targets", so its "task" must be "multilabel" or "regression".)",
          (folder / "manifest.json").native());

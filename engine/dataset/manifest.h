@@ -26,7 +26,7 @@ struct IdSource {
 
 /// What a manifest says of the labels and the features.
 struct Manifest {
-  Task task = Task::kClassification;
+  const Task* task = &kClassification;
   // JSON lists, which are empty if it names none.
   std::string class_names = "[]";
   std::string features = "[]";

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "engine/dataset/feature_type.h"
+#include "engine/tasks/tasks.h"
 
 namespace millrace {
 
@@ -20,15 +21,6 @@ constexpr std::uint64_t kMaxEdges = std::uint64_t{1} << 48;
 constexpr std::uint64_t kMaxFeatureDim = 1 << 20;
 constexpr std::uint64_t kMaxClasses = 1 << 20;
 
-/// What is learnt. The first three are about nodes, and a dataset's labels are for one of them.
-enum class Task : std::uint8_t { kClassification, kMultilabel, kRegression, kLink };
-constexpr std::array<std::string_view, 4> kTaskNames{"classification", "multilabel", "regression",
-                                                     "link"};
-
-constexpr std::string_view name_of(Task task) {
-  return kTaskNames.at(static_cast<std::size_t>(task));
-}
-
 /// A dataset's sizes.
 struct DatasetShape {
   std::uint64_t nodes = 0;
@@ -37,7 +29,7 @@ struct DatasetShape {
   std::uint64_t classes = 0;  ///< Or the columns of targets.bin.
   SplitSizes splits{};
   FeatureType feature_type = FeatureType::kF32;
-  Task task = Task::kClassification;
+  const Task* task = &kClassification;
   /// The model's inputs, where a job makes them from the features, and 0 where they are feat.bin.
   std::uint64_t encoded_dim = 0;
   /// For a job that takes every neighbour: the edges into the nodes that a split lists again, once
@@ -46,7 +38,7 @@ struct DatasetShape {
   std::uint64_t repeated_degree = 0;
 
   /// Whether a node's label is a row of targets.bin, and not a class in label.bin.
-  bool has_targets() const { return task == Task::kMultilabel || task == Task::kRegression; }
+  bool has_targets() const { return task->has_targets(); }
 
   std::uint64_t seeds() const {
     return splits[kTrainSplit] + splits[kValidSplit] + splits[kTestSplit];

@@ -87,8 +87,8 @@ struct Learner::State {
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
     Context& context = backend->context();
     context.reset();
-    write_targets(config.objective, labels, given, targets);
-    BatchScore score{.key = given.key, .seeds = config.objective.examples(given)};
+    BatchScore score{.key = given.key, .seeds = given.examples(config.objective.negatives)};
+    write_targets(config.objective, labels, given.seeds(), score.seeds, targets);
     if (!weight) {
       for (const float target : targets) score.outcomes.push_back({.label = target});
     }

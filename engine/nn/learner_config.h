@@ -14,7 +14,7 @@
 #include "engine/nn/model_shape.h"
 #include "engine/nn/safetensors.h"
 #include "engine/sampling/batch.h"
-#include "engine/tasks/metrics.h"
+#include "engine/tasks/classification.h"
 
 namespace millrace {
 
@@ -32,7 +32,7 @@ struct LearnerConfig {
 
   double input_dropout = 0;
   std::optional<double> clip_norm = {};
-  Objective objective = {.outputs = shape.classes};
+  Objective objective = {&kClassification, shape.classes};
   Metadata metadata = {};  ///< For the model's file.
 
   bool on_gpu = false;  ///< The one that `select_gpu` chose.

@@ -5,12 +5,53 @@
 #include <ATen/ops/mul.h>
 #include <ATen/ops/softplus.h>
 #include <ATen/ops/sum.h>
+#include "engine/tasks/tasks.h"
 
 namespace millrace {
 namespace {
 
-void add_up(at::Tensor total, const at::Tensor& matrix) {
-  at::sum_out(total, matrix, at::IntArrayRef{0, 1}, /*keepdim=*/false, at::kDouble);
+/// What a task's `loss` is given. Its matrices have a row for each seed, or for each pair.
+struct LossBatch {
+  at::Tensor outputs;
+  /// For LabelKind::kClass, a column of integers. Otherwise one for each output, and 0 if missing.
+  at::Tensor labels;
+  /// But for classes: each label's weight in its example's mean, which is 0 if it is missing.
+  at::Tensor share;
+  at::Tensor class_weights;  ///< Undefined for ones.
+  bool learns = false;       ///< If not, the gradient is not used.
+  Context* context = nullptr;
+  const DeviceBatch* there = nullptr;
+
+  /// Uninitialised, of the outputs' size, and in the workspace. A loss may take one.
+  at::Tensor scratch() const { return context->tensor(outputs.sizes()); }
+  void set_loss(const at::Tensor& terms) const { add_up(there->sums[0], terms); }
+  // Only classes need these two. Otherwise none is correct, and the outputs are the predictions.
+  void set_correct(const at::Tensor& flags) const { add_up(there->sums[1], flags); }
+  void set_predictions(const at::Tensor& values) const { there->prediction.copy_(values.view(-1)); }
+
+  static void add_up(at::Tensor total, const at::Tensor& matrix) {
+    at::sum_out(total, matrix, at::IntArrayRef{0, 1}, /*keepdim=*/false, at::kDouble);
+  }
+};
+
+at::Tensor apply_loss(const Objective& objective, LossBatch batch) {
+  const at::Tensor& targets = batch.there->targets;
+  if (objective.task->labels == LabelKind::kClass) {
+    batch.labels = targets.to(at::kLong).unsqueeze(1);
+  } else {
+    const at::Tensor values = targets.view(batch.outputs.sizes());
+    batch.labels = values.nan_to_num();
+    batch.share =
+        values.eq(values).to(at::kFloat).div_(static_cast<double>(objective.targets_each()));
+    batch.there->sums[1].zero_();
+    if (!batch.learns) batch.set_predictions(batch.outputs);
+  }
+  at::Tensor gradient;
+  const auto try_task = [&]<class Type>(const Type* task) {
+    if (task == objective.task) gradient = Type::loss(batch);
+  };
+  std::apply([&](const auto*... each) { (try_task(each), ...); }, kTasks);
+  return gradient;
 }
 
 }  // namespace
@@ -25,11 +66,12 @@ Loss::Loss(Objective objective, const Context& context) : objective_(std::move(o
 
 Loss::Scored Loss::score(Context& context, const at::Tensor& outputs, const DeviceBatch& there,
                          bool learns) const {
-  if (objective_.task != Task::kLink) {
+  const auto gradient_by = [&](const at::Tensor& scored) {
+    return apply_loss(objective_, {scored, {}, {}, class_weights_, learns, &context, &there});
+  };
+  if (!objective_.task->on_links()) {
     const at::Tensor wide = outputs.to(at::kFloat);
-    return {wide, objective_.task == Task::kClassification
-                      ? cross_entropy(context, wide.detach(), there, learns)
-                      : by_value(wide.detach(), there, learns)};
+    return {wide, gradient_by(wide.detach())};
   }
   // A pair's logit is the product of its ends' rows.
   const at::Tensor ends = context.select({.hidden = outputs}, there.batch.pairs)
@@ -40,58 +82,11 @@ Loss::Scored Loss::score(Context& context, const at::Tensor& outputs, const Devi
   at::Tensor of_first = gradient.select(1, 0);
   at::Tensor of_second = gradient.select(1, 1);
   at::mul_out(of_first, values.select(1, 0), values.select(1, 1));
-  const at::Tensor slopes = by_value(of_first.sum(1, /*keepdim=*/true), there, learns);
+  const at::Tensor slopes = gradient_by(of_first.sum(1, /*keepdim=*/true));
   if (!learns) return {};
   at::mul_out(of_first, values.select(1, 1), slopes);
   at::mul_out(of_second, values.select(1, 0), slopes);
   return {ends, gradient};
-}
-
-at::Tensor Loss::cross_entropy(Context& context, const at::Tensor& logits, const DeviceBatch& there,
-                               bool learns) const {
-  const at::Tensor classes = there.targets.to(at::kLong).unsqueeze(1);
-  at::Tensor log_softmax = context.tensor(logits.sizes());
-  at::_log_softmax_out(log_softmax, logits, 1, /*half_to_float=*/false);
-  const at::Tensor weights = class_weights_.defined()
-                                 ? class_weights_.index_select(0, classes.view(-1)).unsqueeze(1)
-                                 : at::Tensor();
-  const at::Tensor losses = log_softmax.gather(1, classes).neg_();
-  add_up(there.sums[0], weights.defined() ? losses.mul_(weights) : losses);
-  const at::Tensor chosen = logits.argmax(1, /*keepdim=*/true);
-  add_up(there.sums[1], chosen.eq(classes));
-  if (!learns) {
-    there.prediction.copy_(logits.size(1) == 2 ? logits.select(1, 1).sub(logits.select(1, 0))
-                                               : chosen.view(-1));
-    return {};
-  }
-  // Softmax less one-hot is taken in place in the workspace: autograd would allocate it, and with
-  // many classes it is large.
-  log_softmax.exp_().scatter_(1, classes, -1, "add");
-  return weights.defined() ? log_softmax.mul_(weights) : log_softmax;
-}
-
-/// The squared error, or the logistic loss, averaged over an example's targets. A missing one adds
-/// 0.
-at::Tensor Loss::by_value(const at::Tensor& prediction, const DeviceBatch& there,
-                          bool learns) const {
-  const at::Tensor targets = there.targets.view(prediction.sizes());
-  const at::Tensor share =
-      targets.eq(targets).to(at::kFloat).div_(static_cast<double>(objective_.targets_each()));
-  const at::Tensor truth = targets.nan_to_num();
-  there.sums[1].zero_();
-  if (!learns) there.prediction.copy_(prediction.view(-1));
-  if (objective_.task == Task::kRegression) {
-    const at::Tensor error = prediction.sub(truth);
-    add_up(there.sums[0], error.square().mul_(share));
-    return error.mul_(share).mul_(2);
-  }
-  const at::Tensor pull = class_weights_.defined() ? truth.mul(class_weights_) : truth;
-  const at::Tensor push = truth.neg().add_(1);
-  add_up(there.sums[0], at::softplus(prediction.neg())
-                            .mul_(pull)
-                            .addcmul_(at::softplus(prediction), push)
-                            .mul_(share));
-  return prediction.sigmoid().mul_(push.add_(pull)).sub_(pull).mul_(share);
 }
 
 }  // namespace millrace

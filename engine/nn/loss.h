@@ -19,15 +19,11 @@ class Loss {
     at::Tensor gradient;
   };
 
-  /// Fills the batch's sums, and unless it `learns`, what the model said.
+  /// Fills the batch's sums, and unless it `learns`, its predictions.
   Scored score(Context& context, const at::Tensor& outputs, const DeviceBatch& there,
                bool learns) const;
 
  private:
-  at::Tensor cross_entropy(Context& context, const at::Tensor& logits, const DeviceBatch& there,
-                           bool learns) const;
-  at::Tensor by_value(const at::Tensor& prediction, const DeviceBatch& there, bool learns) const;
-
   Objective objective_;
   at::Tensor class_weights_;  ///< Undefined for ones.
 };

@@ -72,6 +72,10 @@ struct Batch {
 
   std::span<const NodeId> seeds() const { return nodes.first(blocks.back().destinations()); }
   std::uint64_t edges() const;
+  /// Its seeds, or its true pairs, each of which has so many false ones.
+  std::uint64_t examples(std::uint64_t negatives) const {
+    return pairs.empty() ? seeds().size() : pairs.size() / 2 / (1 + negatives);
+  }
 
   /// The nodes whose features the input layer reads, each as often as it is read.
   std::array<std::span<const NodeId>, 2> feature_rows() const {

@@ -30,24 +30,35 @@ std::vector<Moments> moments_of(std::span<const float> values, std::uint64_t wid
 
 }  // namespace
 
+std::vector<float> Task::baseline_prediction(const Objective& objective, const Labels& /*all*/,
+                                             std::span<const NodeId> /*nodes*/) const {
+  return std::vector<float>(objective.targets_each());
+}
+
+Metrics compute_metrics(const Objective& objective, std::span<const Outcome> outcomes) {
+  MetricMeans means;
+  objective.task->evaluate(objective, outcomes, means);
+  return means.result();
+}
+
 double chance_loss(const Objective& objective) {
   const std::vector<float>& weights = objective.class_weights;
   const double classes =
-      objective.task == Task::kClassification ? static_cast<double>(objective.outputs) : 2;
+      objective.task->labels == LabelKind::kClass ? static_cast<double>(objective.outputs) : 2;
   return std::max(1.0, std::log(classes)) *
          (weights.empty() ? 1 : std::max(1.0F, std::ranges::max(weights)));
 }
 
-void write_targets(const Objective& objective, const Labels& labels, const Batch& batch,
-                   std::vector<float>& targets) {
+void write_targets(const Objective& objective, const Labels& labels, std::span<const NodeId> seeds,
+                   std::uint64_t examples, std::vector<float>& targets) {
   targets.clear();
-  if (objective.task == Task::kLink) {
-    targets.resize(objective.examples(batch), 1);
-    targets.resize(batch.pairs.size() / 2, 0);
+  if (objective.task->on_links()) {
+    targets.resize(examples, 1);
+    targets.resize(examples * objective.targets_each(), 0);
     return;
   }
-  for (const NodeId seed : batch.seeds()) {
-    if (objective.task == Task::kClassification) {
+  for (const NodeId seed : seeds) {
+    if (objective.task->labels == LabelKind::kClass) {
       targets.push_back(static_cast<float>(labels.classes[seed]));
       continue;
     }
@@ -69,7 +80,7 @@ std::vector<std::uint64_t> count_classes(std::span<const Label> labels, std::uin
 std::vector<float> balanced_weights(const Objective& objective, const Labels& labels,
                                     std::span<const NodeId> nodes) {
   std::vector<float> weights;
-  if (objective.task == Task::kMultilabel) {
+  if (objective.task->labels == LabelKind::kFlags) {
     for (const Moments& label : moments_of(labels.values, objective.outputs, nodes))
       weights.push_back(label.mean > 0 && label.mean < 1 ? static_cast<float>(1 / label.mean - 1)
                                                          : 1);

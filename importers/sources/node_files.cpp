@@ -103,7 +103,7 @@ class NodeFiles {
     } else if (labels && is_numpy(*labels)) {
       parts_->labels = open_numpy_labels(*labels, *options_);
     } else if (labels && !same) {
-      OpenTable own = open(*labels, true, options_->task == Task::kMultilabel);
+      OpenTable own = open(*labels, true, options_->task->labels == LabelKind::kFlags);
       wants_targets(*options_) ? take_targets(own, /*has_features=*/false) : take_labels(own, true);
       check_rest(own);
     } else if (!tables.empty()) {
@@ -127,7 +127,7 @@ class NodeFiles {
     const auto answers = std::ranges::find_if(
         rest, [&](std::size_t column) { return holds_yes_and_no(table.fields[column]); });
     // In a wide table, it is more likely one feature of many.
-    if (rest.size() <= 3 && answers != rest.end() && options_->task != Task::kRegression) {
+    if (rest.size() <= 3 && answers != rest.end() && options_->task->labels != LabelKind::kValues) {
       report_->ask(
           Ambiguity::kExtraColumn,
           fmt::format("each row of {} gives its node a label, whatever is in {}.", table.name,

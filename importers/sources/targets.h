@@ -9,7 +9,7 @@ namespace millrace::importers {
 constexpr std::uint64_t kMostTargets = 4096;
 
 inline bool wants_targets(const ImportOptions& options) {
-  return options.task != Task::kClassification;
+  return options.task->labels != LabelKind::kClass;
 }
 
 /// The columns that --label-column names, or without it the `usual` ones.

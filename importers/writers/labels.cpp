@@ -265,7 +265,7 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
   } else if (const auto& stored = std::get<StoredLabels>(source);
              stored.dataset->shape.has_targets()) {
     labels = copy_targets(stored, folder, work);
-    report.note("labels", "the dataset's own, for {}", name_of(labels.task));
+    report.note("labels", "the dataset's own, for {}", labels.task->name);
   } else {
     const auto& [dataset, class_names] = stored;
     load_labels(*dataset, labels.of_node, work.stop);
@@ -278,7 +278,7 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
                   ? "every node has one"
                   : counted(report.counts.unlabelled_nodes, "node") + " without one");
 
-  if (labels.task != Task::kClassification) return labels;
+  if (labels.task->labels != LabelKind::kClass) return labels;
   work.progress->begin("saving the labels");
   Appender<std::int64_t> file(folder / "label.bin");
   for (const Label label : labels.of_node) file.add(label);

@@ -11,7 +11,7 @@ namespace millrace::importers {
 struct Labels {
   std::vector<Label> of_node;  ///< Empty if there are no labels.
   std::vector<std::string> class_names;
-  Task task = Task::kClassification;
+  const Task* task = &kClassification;
   std::vector<double> target_offsets = {};  ///< Taken from targets.bin's columns, if any are.
 };
 

@@ -137,7 +137,7 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
   Json manifest = Json::parse(plain_manifest());
   if (shape.has_targets()) {
     manifest["requires"].push_back("targets");
-    manifest["task"] = name_of(shape.task);
+    manifest["task"] = shape.task->name;
   }
   if (!terms.target_offsets.empty()) {
     manifest["requires"].push_back("target_offsets");

@@ -136,7 +136,7 @@ SplitSizes write_splits(const Parts& parts, const Numbering& numbering, const La
          "or --split 0.6,0.2,0.2 to draw new splits.",
          parts.splits_from);
   }
-  if (!labels.of_node.empty() && labels.task == Task::kClassification)
+  if (!labels.of_node.empty() && labels.task->labels == LabelKind::kClass)
     report_classes(labels, sides, report);
   return sizes;
 }

@@ -122,7 +122,8 @@ std::vector<std::string> tags_in(const Cell& cell, const ImportOptions& options)
 bool holds_tags(const TargetTable& source, const Numbering& numbering,
                 const ImportOptions& options) {
   const Field& field = source.nodes.table->fields[source.columns[0]];
-  if (options.task != Task::kMultilabel || source.columns.size() != 1 || field.list_width > 0)
+  if (options.task->labels != LabelKind::kFlags || source.columns.size() != 1 ||
+      field.list_width > 0)
     return false;
   bool numbers_labels = false;
   for (const std::string& text : field.sample) {

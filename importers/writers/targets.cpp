@@ -27,7 +27,7 @@ double target_in(const Cell& cell, const Rows& rows, std::size_t row, const std:
   if (means_none(cell, options, rows.decimal_mark)) return NAN;
   const double value = amounts ? amounts->survey.add(cell, amounts->format, rows, row)
                                : to_number(cell, rows.decimal_mark).value_or(NAN);
-  if (options.task == Task::kMultilabel && value != 0 && value != 1) {
+  if (options.task->labels == LabelKind::kFlags && value != 0 && value != 1) {
     rows.refuse(row,
                 "{} has {}, and a label is 0 or 1. Choose the labels' columns with --label-column, "
                 "or pass what stands for no label to --unlabelled. If it numbers a node's labels, "
@@ -73,7 +73,7 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
   for (const std::size_t column : source.columns) {
     add_names(table.fields[column], labels.class_names);
     titles.push_back(table.title(column));
-    if (options.task == Task::kRegression)
+    if (options.task->labels == LabelKind::kValues)
       amounts.push_back(
           {{.decimal_mark = decimal_mark_of(table, column, options), .missing = &no_words}, {}});
   }
@@ -177,10 +177,10 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
   if (std::ranges::count(labels.of_node, 0) == 0)
     fail(Kind::kInvalid, "{} gives no node a value in {}. Choose another --label-column (or none).",
          table.name, list_columns(table, source.columns));
-  report.note(
-      "labels", "{}: {} a node, {} {}", table.name,
-      counted(labels.class_names.size(), options.task == Task::kMultilabel ? "label" : "value"),
-      tags ? "named in" : "from", list_columns(table, source.columns));
+  report.note("labels", "{}: {} a node, {} {}", table.name,
+              counted(labels.class_names.size(),
+                      options.task->labels == LabelKind::kFlags ? "label" : "value"),
+              tags ? "named in" : "from", list_columns(table, source.columns));
   if (tags)
     report.note(
         "labels", "the first are {::?}",

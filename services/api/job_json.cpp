@@ -42,7 +42,7 @@ Json describe(const Metrics& metrics) {
 Json model_options(const v1::JobSpec& spec) {
   const JobConfig config = to_config(spec);
   const bool walks = config.method->walks;
-  const bool links = config.task == Task::kLink;
+  const bool links = config.on_links();
   return {{"aggregation", value_if(config.model->has_aggregation,
                                    kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
           {"heads", value_if(spec.has_heads(), spec.heads())},

@@ -161,8 +161,8 @@ std::string percent(double share) {
 std::string shape_text(const DatasetShape& shape) {
   std::string labels = counted(shape.classes, "class", "classes");
   if (shape.has_targets())
-    labels =
-        counted(shape.classes, shape.task == Task::kMultilabel ? "label" : "value") + " a node";
+    labels = counted(shape.classes, shape.task->labels == LabelKind::kFlags ? "label" : "value") +
+             " a node";
   return row("", "{}, {}, {} in {}, {}", counted(shape.nodes, "node"), counted(shape.edges, "edge"),
              counted(shape.feature_dim, "feature"), name_of(shape.feature_type), labels) +
          row("", "{} to train, {} to validate, {} to test", commas(shape.splits[kTrainSplit]),
@@ -179,12 +179,11 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
     widths.push_back(model.outputs(layer));
 
   std::string text = row("dataset", "{}", spec.dataset());
-  text +=
-      config.task != Task::kLink
-          ? shape_text(dataset)
-          : graph_row(dataset) + row("", "{} of the edges to train, {} to validate, {} to test",
-                                     percent(config.edge_split[0]), percent(config.edge_split[1]),
-                                     percent(config.edge_split[2]));
+  text += !config.on_links() ? shape_text(dataset)
+                             : graph_row(dataset) +
+                                   row("", "{} of the edges to train, {} to validate, {} to test",
+                                       percent(config.edge_split[0]), percent(config.edge_split[1]),
+                                       percent(config.edge_split[2]));
   if (!plan.inputs().empty()) text += row("inputs", "{}", plan.inputs());
   text +=
       row("model", "{} {}, fanout {}, dropout {}, {}", model.type->title, fmt::join(widths, " > "),

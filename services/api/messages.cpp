@@ -24,7 +24,7 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
   message.set_valid_nodes(shape.splits[kValidSplit]);
   message.set_test_nodes(shape.splits[kTestSplit]);
   message.set_feature_dtype(to_message(shape.feature_type));
-  message.set_task(name_of(shape.task));
+  message.set_task(shape.task->name);
   message.set_encoded_dim(shape.encoded_dim);
   message.set_repeated_edges(shape.repeated_edges);
   message.set_repeated_degree(shape.repeated_degree);
@@ -32,18 +32,17 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
 }
 
 DatasetShape from_message(const v1::DatasetShape& shape) {
-  return {
-      .nodes = shape.nodes(),
-      .edges = shape.edges(),
-      .feature_dim = shape.feature_dim(),
-      .classes = shape.classes(),
-      .splits = {shape.train_nodes(), shape.valid_nodes(), shape.test_nodes()},
-      .feature_type = from_message(shape.feature_dtype()),
-      .task = static_cast<Task>((std::ranges::find(kTaskNames, shape.task()) - kTaskNames.begin()) %
-                                std::ssize(kTaskNames)),
-      .encoded_dim = shape.encoded_dim(),
-      .repeated_edges = shape.repeated_edges(),
-      .repeated_degree = shape.repeated_degree()};
+  const Task* const task = find_task(shape.task());  // A job that has no plan yet has none.
+  return {.nodes = shape.nodes(),
+          .edges = shape.edges(),
+          .feature_dim = shape.feature_dim(),
+          .classes = shape.classes(),
+          .splits = {shape.train_nodes(), shape.valid_nodes(), shape.test_nodes()},
+          .feature_type = from_message(shape.feature_dtype()),
+          .task = task ? task : &kClassification,
+          .encoded_dim = shape.encoded_dim(),
+          .repeated_edges = shape.repeated_edges(),
+          .repeated_degree = shape.repeated_degree()};
 }
 
 Precision from_message(v1::Precision precision) {

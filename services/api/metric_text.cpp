@@ -64,7 +64,7 @@ std::string scores_text(const v1::Job& job) {
   if (job.model().has_beats_baseline()) {
     const JobConfig config = to_config(job.spec());
     text += row("baseline", "{}, which the model {}",
-                baseline_name(shape_for(config, from_message(job.plan().dataset())).task),
+                shape_for(config, from_message(job.plan().dataset())).task->baseline,
                 job.model().beats_baseline() ? "beats" : "does not beat");
   }
   return text;

@@ -83,7 +83,7 @@ void check_sampling(const v1::JobSpec& spec, const JobConfig& config) {
 
 void check_task(const v1::JobSpec& spec, const JobConfig& config) {
   check_use("--negatives and --edge-split work", spec.has_negatives() || !spec.edge_split().empty(),
-            config.task == Task::kLink, "--task link");
+            config.on_links(), "--task link");
   check_range("--negatives", spec.has_negatives(), spec.negatives(), 1, 1000);
   const auto [train, valid, test] = config.edge_split;
   if (const bool fair =
@@ -116,7 +116,7 @@ void read_names(const v1::JobSpec& spec, JobConfig& config) {
     config.method = kSamplerTypes.at(
         place_among(kSamplerTypes, "--sample-type", spec.sample_type(), &SamplerType::name));
   if (spec.has_task())
-    config.task = static_cast<Task>(place_among(kTaskNames, "--task", spec.task()));
+    config.task = kTaskTypes.at(place_among(kTaskTypes, "--task", spec.task(), &Task::name));
   if (spec.has_lr_schedule())
     config.rate_schedule = static_cast<RateSchedule>(
         place_among(kRateScheduleNames, "--lr-schedule", spec.lr_schedule()));

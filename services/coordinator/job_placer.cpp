@@ -142,7 +142,7 @@ void JobPlacer::on_plan(const v1::Plan& plan) {
   loaded.graph_mapped = plan.graph_mapped();
   loaded.cache_rows = plan.cache_rows();
   loaded.ranked = plan.ranked();
-  loaded.owns_graph = dataset_.task == Task::kLink;
+  loaded.owns_graph = dataset_.task->on_links();
   loaded.budget = {plan.available_bytes(), "left for it on its node"};
 }
 

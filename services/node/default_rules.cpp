@@ -46,7 +46,7 @@ class Rules {
       same.set_random_walk_length(first.walks.length);
       same.set_random_walk_restart_prob(first.walks.stop);
     }
-    if (shape_.task == Task::kLink && card.split_seed)
+    if (shape_.task->on_links() && card.split_seed)
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
   }
@@ -60,7 +60,7 @@ class Rules {
       const std::uint64_t values = shape_.feature_dim + dataset_->column_count();
       const bool sparse = values >= 100 && feature_density(*dataset_) <= 0.2;
       const bool large = examples() >= 100'000;
-      const bool links = shape_.task == Task::kLink;
+      const bool links = shape_.task->on_links();
       const int layers = layers_for(spec_, sparse || links ? 2 : 3);
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
       rule.set_hidden(large ? 256 : 64);
@@ -88,7 +88,7 @@ class Rules {
   void batch_size() {
     v1::JobSpec rule;
     // A batch of links hides its own edges, so it must be a small part of the graph.
-    const std::uint64_t least = shape_.task == Task::kLink ? 1 : 32;
+    const std::uint64_t least = shape_.task->on_links() ? 1 : 32;
     rule.set_batch_size(static_cast<std::int64_t>(
         std::clamp<std::uint64_t>(std::bit_floor(examples() / 16), least, 1024)));
     take(rule);
@@ -115,7 +115,7 @@ class Rules {
 
   /// Accuracy hardly moves when one of two classes is rare.
   void selection() {
-    if (!validates() || shape_.task != Task::kClassification || shape_.classes != 2) return;
+    if (!validates() || shape_.task->labels != LabelKind::kClass || shape_.classes != 2) return;
     v1::JobSpec rule;
     rule.set_select_metric(kMetricNames[kRocAuc]);
     take(rule);
@@ -136,13 +136,13 @@ class Rules {
   void take(const v1::JobSpec& rule) { spec_ = with_choices(spec_, rule); }
   /// A value or a product passes dropout's noise on, where a choice of class hides it.
   double dropout(bool sparse, bool large) const {
-    if (shape_.task == Task::kRegression || shape_.task == Task::kLink) return 0.1;
+    if (!shape_.task->has_classes()) return 0.1;
     return sparse && !large ? 0.7 : 0.35;
   }
   std::uint64_t examples() const { return shape_.splits[kTrainSplit]; }
   bool validates() const {
     return !spec_.no_eval() && shape_.splits[kValidSplit] > 0 &&
-           (dataset_->labels || shape_.task == Task::kLink);
+           (dataset_->labels || shape_.task->on_links());
   }
 
   v1::JobSpec spec_;

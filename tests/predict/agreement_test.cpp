@@ -37,7 +37,7 @@ double logistic_loss(double logit, bool labels) {
 }
 
 /// A graph in which the edges within a class are the heavy ones, and some weigh nothing.
-class Agreement : public testing::TestWithParam<Task> {
+class Agreement : public testing::TestWithParam<const Task*> {
  protected:
   Agreement() {
     generate_dataset({.nodes = kNodes,
@@ -67,9 +67,9 @@ class Agreement : public testing::TestWithParam<Task> {
     base_.max_steps = 3;
     base_.learning_rate = 0.03;
     base_.seed = 5;
-    if (GetParam() == Task::kLink) {
+    if (GetParam()->on_links()) {
       hold_out(dataset);
-    } else if (GetParam() != Task::kClassification) {
+    } else if (GetParam()->labels != LabelKind::kClass) {
       write_targets();
     }
   }
@@ -83,7 +83,7 @@ class Agreement : public testing::TestWithParam<Task> {
     write_text(dir_ / "graph/manifest.json",
                fmt::format(R"({{"format": "millrace-dataset", "format_version": 1,
                                 "requires": ["targets"], "task": "{}"}})",
-                           name_of(GetParam())));
+                           default_task(GetParam()->labels)->name));
   }
 
   /// `predict` uses every edge that it is given, so it gets those that evaluation had.
@@ -110,21 +110,21 @@ class Agreement : public testing::TestWithParam<Task> {
 
   /// In a fork, since the next job's workers cannot be forked from a user of OpenMP.
   std::vector<float> predicted() const {
-    const Task task = GetParam();
+    const Task* const task = GetParam();
     PredictOptions options;
     options.run = dir_.path();
     options.dataset = known_;
     options.out = dir_ / "out.npy";
     options.overwrite = true;
     options.device = "cpu";
-    if (task == Task::kClassification || task == Task::kMultilabel) options.output = Output::kRaw;
+    if (task->labels == LabelKind::kClass || task->labels == LabelKind::kFlags)
+      options.output = Output::kRaw;
     EXPECT_TRUE(Fork([&] {
                   importers::Progress progress;
                   predict(options, {&progress, {}, 1, kListBufferBytes},
                           [](const std::string& /*warning*/) {});
                 }).succeeded());
-    return last_values<float>(options.out,
-                              kNodes * (task == Task::kLink ? base_.hidden : kOutputs));
+    return last_values<float>(options.out, kNodes * (task->on_links() ? base_.hidden : kOutputs));
   }
 
   /// Validation's loss, or for a regression its mean absolute error.
@@ -140,7 +140,7 @@ class Agreement : public testing::TestWithParam<Task> {
             2 * i < batch.size());
       }
     }
-    if (GetParam() == Task::kLink) return sum / count;
+    if (GetParam()->on_links()) return sum / count;
     for (const NodeId node : valid_)
       sum += error_of(rows.subspan(node * width, width), labels_[node]);
     return sum / static_cast<double>(valid_.size());
@@ -149,11 +149,12 @@ class Agreement : public testing::TestWithParam<Task> {
   static double error_of(std::span<const float> row, std::size_t label) {
     double sum = 0;
     for (std::size_t i = 0; i < kOutputs; ++i) {
-      if (GetParam() == Task::kClassification) sum += std::exp(double{row[i]} - row[label]);
-      if (GetParam() == Task::kMultilabel) sum += logistic_loss(row[i], i == label);
-      if (GetParam() == Task::kRegression) sum += std::abs(row[i] - (i == label ? 1.0 : 0.0));
+      if (GetParam()->labels == LabelKind::kClass) sum += std::exp(double{row[i]} - row[label]);
+      if (GetParam()->labels == LabelKind::kFlags) sum += logistic_loss(row[i], i == label);
+      if (GetParam()->labels == LabelKind::kValues)
+        sum += std::abs(row[i] - (i == label ? 1.0 : 0.0));
     }
-    return GetParam() == Task::kClassification ? std::log(sum) : sum / kOutputs;
+    return GetParam()->labels == LabelKind::kClass ? std::log(sum) : sum / kOutputs;
   }
 
   void expect_agreement(JobConfig config, bool by_default) const {
@@ -161,7 +162,8 @@ class Agreement : public testing::TestWithParam<Task> {
     config.eval_fanout = by_default ? default_eval_fanout(config, shape) : Fanout{4, 2};
     std::filesystem::remove(dir_ / kModelFile);
     const Metrics valid = run_local_job(config).epochs.back().valid;
-    const double measured = valid[GetParam() == Task::kRegression ? kMae : kLoss].value_or(NAN);
+    const double measured =
+        valid[GetParam()->labels == LabelKind::kValues ? kMae : kLoss].value_or(NAN);
     EXPECT_NEAR(error_of(predicted()), measured, 1e-4 * measured)
         << config.model->name << ", " << kReduceNames.at(static_cast<std::size_t>(config.reduce))
         << ", " << config.method->name << (by_default ? "" : ", --eval-fanout");
@@ -199,9 +201,7 @@ TEST_P(Agreement, PredictComputesWhatEvaluationMeasuredForEveryModelAndSampler) 
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Tasks, Agreement,
-                         testing::Values(Task::kClassification, Task::kMultilabel,
-                                         Task::kRegression, Task::kLink));
+INSTANTIATE_TEST_SUITE_P(Tasks, Agreement, testing::ValuesIn(kTaskTypes));
 
 }  // namespace
 }  // namespace millrace

@@ -102,7 +102,7 @@ std::set<std::uint64_t> edges_in(const Graph& graph) {
 TEST_F(JobExamples, HeldOutAndTargetEdgesAreInNoBlockInEitherDirection) {
   const LoadedJob whole = load();
   const std::set<std::uint64_t> all = edges_in(Examples(config, whole.shared).graph());
-  config.task = Task::kLink;
+  config.task = &kLinkPrediction;
   config.negatives = 2;
   const LoadedJob job = load();
   const Examples examples(config, job.shared);
@@ -132,7 +132,7 @@ TEST_F(JobExamples, HeldOutAndTargetEdgesAreInNoBlockInEitherDirection) {
 }
 
 TEST_F(JobExamples, AHeldOutEdgeKeepsItsSplitWhenTheGraphGrowsAndIsRenumbered) {
-  config.task = Task::kLink;
+  config.task = &kLinkPrediction;
   // The ids from `first` to 299, each linked to the next five. Returns the test's among the ids
   // from 100.
   const auto tested = [&](NodeId first) {

@@ -6,6 +6,7 @@
 
 #include "engine/nn/learner_config.h"
 #include "engine/sampling/methods.h"
+#include "engine/tasks/tasks.h"
 #include "tests/support/graphs.h"
 
 namespace millrace {
@@ -13,7 +14,7 @@ namespace millrace {
 struct Variant {
   std::string name;
   ModelShape shape;
-  Task task = Task::kClassification;
+  const Task* task = &kClassification;
   const SamplerType* method = &kUniform;
   double input_dropout = 0;
 };
@@ -37,7 +38,7 @@ inline std::vector<Variant> variants() {
       all.push_back(
           {fmt::format("{}, reduce {}, options {}", kind->name, static_cast<int>(reduce), options),
            {19, 12, 5, 3, kind, reduce, kind->has_heads ? 3U : 1U, options % 2 == 1, options >= 2},
-           static_cast<Task>((all.size() / 4 + options) % 4),
+           kTaskTypes.at((all.size() / 4 + options) % kTaskTypes.size()),
            kind == &kPinSage ? &kRandomWalks : &kUniform,
            options == 1 || options == 2 ? 0.25 : 0});
     }
@@ -67,9 +68,8 @@ struct VariantProblem {
               .threads = 2,
               .input_dropout = variant.input_dropout,
               .objective = {variant.task, 5}};
-    if (variant.task == Task::kClassification || variant.task == Task::kMultilabel)
-      config.objective.class_weights = {1, 2, 0.5, 3, 1};
-    std::vector<std::uint32_t> pairs(variant.task == Task::kLink ? 40 : 0);
+    if (variant.task->has_classes()) config.objective.class_weights = {1, 2, 0.5, 3, 1};
+    std::vector<std::uint32_t> pairs(variant.task->on_links() ? 40 : 0);
     for (std::uint32_t& end : pairs) end = generator() % kSeeds;
     config.bounds.pairs = pairs.size() / 2;
     std::vector<NodeId> seeds(kSeeds);

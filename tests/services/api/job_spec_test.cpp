@@ -63,7 +63,7 @@ TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
            {"trainers: -1", "--trainers"},
            {"fanout: [5, 0]", "--fanout"},
            {"fanout: 1000000", "--fanout"},
-           {"model: 'gin'", "--model"},
+           {"model: 'transformer'", "--model"},
            {"dataset: 'two\\nlines'", "control characters"},
            {"cache_percentage: 10", "0.1 is a tenth"},
            {"cache_percentage: nan", "--cache-percentage"},
