@@ -114,13 +114,14 @@ void read_edge_split(const CardReader& card, const std::string& text, ModelCard&
 
 void read_sampler(const CardReader& card, JobConfig& config) {
   if (card.has("sample_type"))
-    config.method = kSamplerTypes.at(
+    config.sample_type = kSamplerTypes.at(
         card.choice<std::size_t>("sample_type", kSamplerTypes, &SamplerType::name));
-  if (!config.method->walks) return;
-  config.walks.count = card.count("num_random_walk", kMostVisits);
-  config.walks.length = card.count("random_walk_length", kMostVisits / config.walks.count);
-  config.walks.stop = card.value<double>("random_walk_restart_prob",
-                                         [](double chance) { return chance >= 0 && chance <= 1; });
+  if (!config.sample_type->walks) return;
+  config.num_random_walk = card.count("num_random_walk", kMostVisits);
+  config.random_walk_length =
+      card.count("random_walk_length", kMostVisits / config.num_random_walk);
+  config.random_walk_restart_prob = card.value<double>(
+      "random_walk_restart_prob", [](double chance) { return chance >= 0 && chance <= 1; });
   config.fanout = card.value<Fanout>(
       "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
 }
@@ -139,8 +140,8 @@ void read_prediction_fanout(const CardReader& card, JobConfig& config) {
 std::vector<std::string_view> pyg_lacks(const JobConfig& config) {
   std::vector<std::string_view> lacks;
   if (config.residual) lacks.emplace_back("residual_connections");
-  if (config.method->weighted) lacks.emplace_back("weighted_sampling");
-  if (config.method->walks) lacks.emplace_back("random_walks");
+  if (config.sample_type->weighted) lacks.emplace_back("weighted_sampling");
+  if (config.sample_type->walks) lacks.emplace_back("random_walks");
   return lacks;
 }
 
@@ -151,14 +152,14 @@ ModelCard read_model_card(const SavedCard& saved) {
   JobConfig config;
   config.revision = revision_of(saved);
   config.model = kModels.at(card.choice<std::size_t>("model", kModels, &ModelType::name));
-  if (config.model->has_aggregation) config.reduce = card.choice<Reduce>("aggr", kReduceNames);
+  if (config.model->has_aggregation) config.aggregation = card.choice<Reduce>("aggr", kReduceNames);
   config.hidden = card.count("hidden_channels", kMaxFeatureDim);
   config.heads = card.count("heads", config.hidden);
   if (config.hidden % config.heads != 0) card.refuse("heads");
   config.fanout.assign(card.count("num_layers", kMaxLayers), kAllNeighbors);
   config.residual = card.value<bool>("residual");
   config.layer_norm = card.value<bool>("layer_norm");
-  config.feature_type = card.choice<FeatureType>(
+  config.feature_dtype = card.choice<FeatureType>(
       "feature_dtype", std::array{name_of(FeatureType::kF32), name_of(FeatureType::kF16)});
   read_sampler(card, config);
   read_prediction_fanout(card, config);
@@ -234,7 +235,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"model", std::string(config.model->name)},
       {"aggr", config.model->edge_values != EdgeValues::kMean
                    ? "add"
-                   : std::string(kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
+                   : std::string(kReduceNames.at(static_cast<std::size_t>(config.aggregation)))},
       {"in_channels", fmt::to_string(shape.feature_dim)},
       {"hidden_channels", fmt::to_string(config.hidden)},
       {"out_channels", fmt::to_string(shape.classes)},
@@ -246,7 +247,7 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"feature_dtype", std::string(name_of(held_type(config, shape)))},
 
       {"task", std::string(shape.task->name)},
-      {"sample_type", std::string(config.method->name)},
+      {"sample_type", std::string(config.sample_type->name)},
       {"fanout", fmt::format("{}", config.fanout)}};
   if (config.revision >= 2) {
     card["predict_fanout"] = fmt::format("{}", prediction_fanout(config));
@@ -267,10 +268,10 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
   if (const std::vector offsets = calibration(objective, facts.class_shares);
       !offsets.empty() && config.revision >= 2)
     card["logit_offsets"] = fmt::format("{}", offsets);
-  if (config.method->walks) {
-    card["num_random_walk"] = fmt::to_string(config.walks.count);
-    card["random_walk_length"] = fmt::to_string(config.walks.length);
-    card["random_walk_restart_prob"] = fmt::to_string(config.walks.stop);
+  if (config.sample_type->walks) {
+    card["num_random_walk"] = fmt::to_string(config.num_random_walk);
+    card["random_walk_length"] = fmt::to_string(config.random_walk_length);
+    card["random_walk_restart_prob"] = fmt::to_string(config.random_walk_restart_prob);
   }
   return card;
 }

@@ -13,9 +13,6 @@ namespace millrace {
 
 constexpr const char* kModelFile = "model.safetensors";
 
-/// The limit on the walks from a node times their length.
-constexpr std::int64_t kMostVisits = 4096;
-
 // The metadata in a model.safetensors. docs/models.md has its keys.
 
 constexpr const char* kTrainedNodes = "trained_nodes";

@@ -3,72 +3,33 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "job/options.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 
 namespace millrace {
 namespace {
 
-/// These are recorded only where they are not the default.
-Settings optional_settings(const JobConfig& config) {
-  const auto text = [](const auto& value) { return value ? fmt::to_string(*value) : "none"; };
-  return {
-      {"aggregation", std::string(kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
-      {"heads", fmt::to_string(config.heads)},
-      {"residual", fmt::to_string(config.residual)},
-      {"layer-norm", fmt::to_string(config.layer_norm)},
-      {"input-dropout", fmt::to_string(config.input_dropout)},
-      {"degree-input", fmt::to_string(config.degree_input)},
-      {"no-scaling", fmt::to_string(!config.scales)},
-      {"positive", config.positive ? excerpt(*config.positive) : "none"},
-      {"init-from", config.init_from.empty() ? "none" : "a model"},
-      {"sample-type", std::string(config.method->name)},
-      {"num-random-walk", fmt::to_string(config.walks.count)},
-      {"random-walk-length", fmt::to_string(config.walks.length)},
-      {"random-walk-restart-prob", fmt::to_string(config.walks.stop)},
-      {"eval-fanout",
-       config.eval_fanout.empty() ? "none" : fmt::to_string(fmt::join(config.eval_fanout, ","))},
-      {"task", config.on_links() ? "link" : "on nodes"},
-      {"negatives", fmt::to_string(config.negatives)},
-      {"edge-split", fmt::to_string(fmt::join(config.edge_split, ","))},
-      {"class-weights", config.class_weights.empty()
-                            ? "none"
-                            : fmt::to_string(fmt::join(config.class_weights, ","))},
-      {"balance-classes", fmt::to_string(config.balance_classes)},
-      {"downsample", text(config.downsample)},
-      {"lr-schedule",
-       std::string(kRateScheduleNames.at(static_cast<std::size_t>(config.rate_schedule)))},
-      {"warmup-steps", fmt::to_string(config.warmup_steps)},
-      {"clip-norm", text(config.clip_norm)},
-      {"eval-every", fmt::to_string(config.eval_every)},
-      {"select-metric",
-       std::string(config.select_metric ? kMetricNames.at(*config.select_metric) : "none")}};
+/// As checkpoints have always recorded it.
+std::string setting_of(const Option& option, const JobConfig& config) {
+  const Words words = option.get(config);
+  // The dataset's fingerprint tells its labels apart, and the first model's contents.
+  if (option.key == "task" && !config.on_links() &&
+      (!config.task || config.task == default_task(config.task->labels)))
+    return "on nodes";
+  if (words.empty()) return "none";
+  if (option.key == "init_from") return "a model";
+  return option.type == Option::kText ? excerpt(words[0]) : fmt::to_string(fmt::join(words, ","));
 }
 
-/// The epochs, the steps and the patience are left out, so that a run can be made longer, unless
-/// the learning rate depends on its length.
-Settings model_settings(const JobConfig& config, const DatasetShape& dataset) {
-  Settings settings{{"model", std::string(config.model->name)},
-                    {"fanout", fmt::to_string(fmt::join(config.fanout, ","))},
-                    {"batch-size", fmt::to_string(config.batch_size)},
-                    {"batches-per-step", fmt::to_string(config.batches_per_step)},
-                    {"hidden", fmt::to_string(config.hidden)},
-                    {"lr", fmt::to_string(config.learning_rate)},
-                    {"dropout", fmt::to_string(config.dropout)},
-                    {"weight-decay", fmt::to_string(config.weight_decay)},
-                    {"seed", fmt::to_string(config.seed)},
-                    {"no-eval", fmt::to_string(!config.evaluate)},
-                    {"feature-dtype", std::string(name_of(held_type(config, dataset)))}};
-  settings.merge(unusual_settings(config));
-  if (config.rate_schedule != RateSchedule::kConstant) {
-    settings["epochs"] = fmt::to_string(config.epochs);
-    settings["max-steps"] = config.max_steps ? fmt::to_string(*config.max_steps) : "none";
+Settings model_settings(JobConfig config, const DatasetShape& dataset) {
+  config.feature_dtype = held_type(config, dataset);
+  Settings settings;
+  for (const Option& option : options()) {
+    if (option.effect == Option::kWeights ||
+        (option.effect == Option::kLength && config.lr_schedule != RateSchedule::kConstant))
+      settings[option.flag().substr(2)] = setting_of(option, config);
   }
-  return settings;
-}
-
-Settings with_the_usual(Settings settings) {
-  settings.merge(optional_settings({}));
   return settings;
 }
 
@@ -97,10 +58,12 @@ std::vector<std::string> changes(const Settings& then, const Settings& now,
 }  // namespace
 
 Settings unusual_settings(const JobConfig& config) {
-  const Settings usual = optional_settings({});
-  Settings settings = optional_settings(config);
-  std::erase_if(settings,
-                [&](const auto& setting) { return setting.second == usual.at(setting.first); });
+  Settings settings;
+  for (const Option& option : options()) {
+    if (option.effect == Option::kWeights && !option.stated &&
+        setting_of(option, config) != setting_of(option, {}))
+      settings[option.flag().substr(2)] = setting_of(option, config);
+  }
   return settings;
 }
 
@@ -117,8 +80,10 @@ Checkpoint first_checkpoint(const JobConfig& config, const DatasetShape& dataset
 
 void check_same_model(const CheckpointFile& file, const JobConfig& config,
                       const DatasetShape& dataset) {
-  const auto changed = changes(with_the_usual(file.state().model),
-                               with_the_usual(model_settings(config, dataset)), "--");
+  // An option that a checkpoint does not record had its default.
+  Settings recorded = file.state().model;
+  recorded.merge(model_settings({}, dataset));
+  const auto changed = changes(recorded, model_settings(config, dataset), "--");
   if (!changed.empty()) {
     fail(Kind::kInvalid,
          "{} is of another model: it was trained with {}.\nGive the flags that the run began with, "

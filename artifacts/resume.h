@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-/// Of the options that most jobs leave alone, those that this one does not.
+/// The options that change the weights and differ from their defaults, but for the `stated` ones.
 Settings unusual_settings(const JobConfig& config);
 
 // Whether a checkpoint belongs to a job. A refusal is Error{Kind::kInvalid}.

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/sampling/cpu/sampler.h"
-#include "engine/sampling/methods.h"
+#include "job/options.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 #include "store/examples.h"
@@ -30,13 +30,13 @@ void run(const Path& folder, std::string_view method) {
   constexpr std::uint64_t kUntimed = 5;
   constexpr std::uint64_t kTimed = 100;
   JobConfig config;
+  config.samplers = config.trainers = config.threads = 1;
+  config.queue_slots = config.hidden = 1;
   config.fanout = {10, 10, 10};
   config.batch_size = 1024;
   config.epochs = kUntimed + kTimed;
-  config.evaluate = false;
-  const auto* const named = std::ranges::find(kSamplerTypes, method, &SamplerType::name);
-  if (named == kSamplerTypes.end()) fail(Kind::kInvalid, "there is no sample type {}", method);
-  config.method = *named;
+  config.no_eval = true;
+  find_option("sample_type")->write(config, {std::string(method)});
 
   const Dataset dataset = open_dataset(folder);
   MemoryPlan plan =

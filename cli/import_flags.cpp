@@ -5,7 +5,7 @@
 #include <absl/strings/ascii.h>
 #include "base/error.h"
 #include "base/text.h"
-#include "services/api/spec_limits.h"
+#include "services/api/prediction_spec.h"
 #include "services/program/flags.h"
 
 namespace millrace {

@@ -16,20 +16,12 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "job/options.h"
 
 namespace millrace {
 namespace {
 
 constexpr std::uint64_t kLargestJobFile = 64 * kKiB;
-
-/// JobSpec's names for the options whose flags have others.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kFieldNames{{
-    {"learning_rate", "lr"},
-    {"memory_limit_bytes", "memory-limit"},
-    {"presample_epochs", "presample-epoch"},
-    {"display_name", "name"},
-    {"out_dir", "out"},
-}};
 
 std::string letters_of(std::string_view key) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"-", ""}, {"_", ""}, {" ", ""}});
@@ -55,8 +47,11 @@ class Keys {
       for (const std::string& name : option->get_lnames())
         keys_[letters_of(name)] = {absl::StrReplaceAll(name, {{"-", "_"}}), option};
     }
-    for (const auto& [field, flag] : kFieldNames)
-      keys_[letters_of(field)] = {std::string(field), keys_.at(letters_of(flag)).option};
+    // JobSpec's names, where a flag has another.
+    for (const Option& row : millrace::options()) {
+      if (const auto flag = keys_.find(letters_of(row.flag())); flag != keys_.end())
+        keys_.emplace(letters_of(row.key), Key{std::string(row.key), flag->second.option});
+    }
   }
 
   CLI::Option& find(const std::string& key) const {

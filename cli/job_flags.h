@@ -5,12 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "job/options.h"
 #include "millrace/v1/job.pb.h"
 
 namespace millrace {
 
 /// The flags that describe a job to `millrace train` and `submit`, GNNLab's spellings among them.
-/// They only fill in a JobSpec: its defaults and limits are in services/api/job_spec.h.
+/// They only fill in a JobSpec: its defaults and limits are in job/option_table.h.
 class JobFlags {
  public:
   /// Adds the flags to `command`, which writes into this object as it parses.
@@ -23,10 +24,7 @@ class JobFlags {
   v1::JobSpec spec();
 
  private:
-  void add_usual_flags(CLI::App& command);
-  void add_resource_flags(CLI::App& command);
-  void add_cache_flags(CLI::App& command);
-  void add_recovery_flags(CLI::App& command);
+  void add_fanout_flag(CLI::App& command, const Option& option);
   void add_gnnlab_flags(CLI::App& command);
 
   v1::JobSpec spec_;

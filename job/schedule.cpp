@@ -10,12 +10,12 @@ namespace millrace {
 
 Schedule::Schedule(const JobConfig& config, const SplitSizes& splits)
     : splits_(splits),
-      evaluate_(config.evaluate),
+      evaluate_(!config.no_eval),
       eval_every_(config.eval_every),
-      rate_schedule_(config.rate_schedule),
+      rate_schedule_(config.lr_schedule),
       warmup_steps_(config.warmup_steps),
       batch_size_(config.batch_size),
-      batches_per_step_(config.batches_per_step),
+      batches_per_step_(std::max<std::uint64_t>(1, config.batches_per_step)),
       steps_per_epoch_(ceil_div(batches_of(kTrainSplit), batches_per_step_)),
       total_steps_(
           std::min(config.epochs * steps_per_epoch_, config.max_steps.value_or(UINT64_MAX))),

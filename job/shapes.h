@@ -15,7 +15,7 @@ namespace millrace {
 // The shapes and sizes that follow from a job and its dataset.
 
 inline FeatureType held_type(const JobConfig& config, const DatasetShape& dataset) {
-  return config.feature_type.value_or(dataset.feature_type);
+  return config.feature_dtype.value_or(dataset.feature_type);
 }
 
 /// The job's view of a table of the dataset's type, without its cache.
@@ -46,20 +46,22 @@ inline ModelShape model_shape(const JobConfig& config, const DatasetShape& datas
           .classes = dataset.classes,
           .layers = config.fanout.size(),
           .type = config.model,
-          .reduce = config.reduce,
+          .reduce = config.aggregation,
           .heads = config.heads,
           .residual = config.residual,
           .layer_norm = config.layer_norm};
 }
 
 inline Sampling sampling_of(const JobConfig& config) {
-  return suited_to(model_shape(config, {}), {.fanout = config.fanout,
-                                             .seed = config.seed,
-                                             .method = config.method,
-                                             .walks = config.walks,
-                                             .eval_fanout = config.eval_fanout,
-                                             .fixed_evaluation = config.revision >= 2,
-                                             .weighted_sums = config.revision >= 2});
+  return suited_to(model_shape(config, {}),
+                   {.fanout = config.fanout,
+                    .seed = config.seed,
+                    .method = config.sample_type,
+                    .walks = {config.num_random_walk, config.random_walk_length,
+                              config.random_walk_restart_prob},
+                    .eval_fanout = config.eval_fanout,
+                    .fixed_evaluation = config.revision >= 2,
+                    .weighted_sums = config.revision >= 2});
 }
 
 /// A stored dataset's shape as this job sees it, which is what every plan takes. Its features are
@@ -93,7 +95,7 @@ inline std::map<std::string, std::uint64_t> graph_arrays(const JobConfig& config
                                                          const DatasetShape& dataset) {
   return {{"offsets", (dataset.nodes + 1) * sizeof(EdgeOffset)},
           {"neighbors", dataset.edges * sizeof(NodeId)},
-          {"weights", config.method->weighted ? dataset.edges * sizeof(std::uint32_t) : 0},
+          {"weights", config.sample_type->weighted ? dataset.edges * sizeof(std::uint32_t) : 0},
           {"norms", sampling_of(config).needs_norms() ? dataset.nodes * sizeof(float) : 0}};
 }
 

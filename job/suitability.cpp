@@ -75,11 +75,11 @@ void check_selection(const JobConfig& config, const Dataset& dataset, const Data
     fail(Kind::kInvalid, "--select-metric is {}, and this task has {}.", kMetricNames.at(selected),
          fmt::join(names, ", "));
   }
-  const bool validates = config.evaluate && shape.splits[kValidSplit] > 0 &&
+  const bool validates = !config.no_eval && shape.splits[kValidSplit] > 0 &&
                          (dataset.labels || shape.task->on_links());
-  if (!validates && (config.patience || config.select_metric))
+  if (!validates && (config.patience > 0U || config.select_metric))
     fail(Kind::kInvalid, "--patience and --select-metric need validation, and this job has {}.",
-         config.evaluate ? "no validation split" : "--no-eval");
+         !config.no_eval ? "no validation split" : "--no-eval");
 }
 
 }  // namespace
@@ -110,7 +110,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   check_class_flags(config, shape);
   given_positive(config, dataset);
   check_selection(config, dataset, shape);
-  if (config.method->weighted) require_weights(dataset);
+  if (config.sample_type->weighted) require_weights(dataset);
 
   std::vector<std::string> warnings = dataset.warnings;
   if (shape.task->on_links()) {
@@ -124,7 +124,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   }
   if (config.degree_input) std::erase(warnings, dataset.feature_warning);
   if (config.revision >= 2 && dataset.manifest.imported && !dataset.weights.empty() &&
-      !config.method->weighted && !has_drawable_weights(dataset))
+      !config.sample_type->weighted && !has_drawable_weights(dataset))
     warnings.emplace_back(
         "the edges' weights are not used, since some are negative. To use them, import weights of "
         "at least 0.");

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "job/config.h"
 
 namespace millrace {
 namespace {
@@ -42,7 +41,28 @@ void check_samplers(const PlacementConstraints& constraints) {
 
 }  // namespace
 
+PlacementConstraints constraints_of(const JobConfig& config) {
+  const auto given = [](auto count) {
+    return count == kUnplaced ? std::nullopt : std::optional(count);
+  };
+  return {config.device,
+          given(config.samplers),
+          given(config.trainers),
+          config.max_samplers,
+          config.sampler_devices,
+          config.trainer_devices,
+          given(config.batches_per_step),
+          config.single_gpu,
+          config.time_workers};
+}
+
 void check_constraints(const PlacementConstraints& constraints) {
+  for (const auto& [flag, named] :
+       {std::pair("--sampler-devices", constraints.sampler_devices.size()),
+        {"--trainer-devices", constraints.trainer_devices.size()}}) {
+    if (named > kMaxWorkers)
+      fail(Kind::kInvalid, "{} names {} devices, and the limit is {}.", flag, named, kMaxWorkers);
+  }
   check_trainers(constraints);
   check_samplers(constraints);
   const bool trainers_on_cpu =

@@ -4,13 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "engine/gpu/device.h"
+#include "job/config.h"
 
 namespace millrace {
-
-constexpr int kMaxWorkers = 256;
-
-enum class DeviceChoice : std::uint8_t { kAny, kCpuOnly, kCuda };
 
 /// What the user has fixed. The rest is open.
 struct PlacementConstraints {
@@ -25,7 +21,10 @@ struct PlacementConstraints {
   bool timed = false;  ///< Time the workers even on the CPU, where by default one sampler starts.
 };
 
-/// Refuses wishes that contradict one another on any host.
+/// `config` has not been placed yet.
+PlacementConstraints constraints_of(const JobConfig& config);
+
+/// Refuses constraints that contradict one another on any host.
 void check_constraints(const PlacementConstraints& constraints);
 
 }  // namespace millrace

@@ -64,8 +64,8 @@ std::uint64_t largest_cache(const JobConfig& config, const DatasetShape& dataset
 
 std::optional<std::uint64_t> asked_cache_rows(const JobConfig& config,
                                               const DatasetShape& dataset) {
-  if (!config.cache_share) return std::nullopt;
-  return std::llround(*config.cache_share * static_cast<double>(dataset.nodes));
+  if (!config.cache_percentage) return std::nullopt;
+  return std::llround(*config.cache_percentage * static_cast<double>(dataset.nodes));
 }
 
 std::uint64_t useful_cache_rows(const JobConfig& config, const DatasetShape& dataset) {

@@ -169,7 +169,7 @@ class Planner {
     const auto [train, valid, test] = dataset_.splits;
     const Objective objective{dataset_.task, dataset_.classes, config_->negatives};
     const bool lists = config_->balance_classes || dataset_.task->labels == LabelKind::kValues;
-    return (config_->evaluate ? capped_product({2, std::max(valid, test), objective.targets_each(),
+    return (!config_->no_eval ? capped_product({2, std::max(valid, test), objective.targets_each(),
                                                 sizeof(Outcome)})
                               : 0) +
            (lists ? train * sizeof(NodeId) : 0) +
@@ -252,7 +252,7 @@ MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, boo
   }
   MemoryPlan plan;
   plan.feature_type = held_type(config, dataset);
-  plan.budget = budget.within(config.memory_limit);
+  plan.budget = budget.within(config.memory_limit_bytes);
   plan.owns_graph = dataset.task->on_links();
   plan.gpus = plan_gpus(config, dataset, gpus);
   return Planner(config, dataset, has_feature_file, std::move(plan)).lay_out();

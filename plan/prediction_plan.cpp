@@ -97,7 +97,7 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
     std::ranges::copy(follow_drift(card.encoding, dataset), std::back_inserter(warnings));
   JobConfig& config = card.config;
   config.threads = threads;
-  if (config.method->weighted) require_weights(dataset);
+  if (config.sample_type->weighted) require_weights(dataset);
   ModelShape shape = model_shape(config, dataset.shape);
   shape.layer_wise = true;
   shape.classes = card.objective.outputs;

@@ -33,10 +33,11 @@ ScratchBuffer::ScratchBuffer(std::uint64_t bytes, const Path& scratch) {
 }
 
 std::uint64_t Inference::most_edges_of(NodeId node) const {
-  if (config().method->walks)
-    return 1 + std::uint64_t{config().walks.count} * config().walks.length;
+  if (config().sample_type->walks)
+    return 1 + std::uint64_t{config().num_random_walk} * config().random_walk_length;
 
-  const std::int64_t draws = config().method->replaces ? std::ranges::max(config().eval_fanout) : 0;
+  const std::int64_t draws =
+      config().sample_type->replaces ? std::ranges::max(config().eval_fanout) : 0;
   const EdgeOffset degree = offsets_[node + std::size_t{1}] - offsets_[node];
   return 1 + std::max(static_cast<std::int64_t>(degree), draws);
 }
@@ -54,7 +55,7 @@ void Inference::load(const importers::Work& work) {
   load_neighbors(*dataset_, {}, work.stop);
   neighbors_ = std::make_unique<Mapping>(dataset_->neighbors.fd(), Access::kRead);
   graph_ = {offsets_, neighbors_->as<NodeId>()};
-  if (config().method->weighted) {
+  if (config().sample_type->weighted) {
     weight_sums_ = std::make_unique<ScratchBuffer>(shape.edges * sizeof(float), Path());
     load_weights(*dataset_, graph_, weight_sums_->as<float>(), work.stop);
     sum_weights(offsets_, weight_sums_->as<std::uint32_t>(), work.stop);

@@ -39,7 +39,7 @@ Encoding fit_once(const Dataset& dataset, const FitOptions& options) {
 }
 
 Encoding own_encoding(const JobConfig& config, const Dataset& dataset) {
-  const FitOptions options{config.scales && dataset.manifest.imported, config.degree_input,
+  const FitOptions options{!config.no_scaling && dataset.manifest.imported, config.degree_input,
                            !config.on_links()};
   const bool fits = config.revision >= 2 && (dataset.has_features() || options.degree) &&
                     (options.scale || options.degree || dataset.manifest.raw);
@@ -55,7 +55,7 @@ void check_same_architecture(const SavedCard& saved, const ModelCard& card,
   const auto flags = [](const JobConfig& of, bool degree) {
     return std::vector<std::pair<std::string_view, std::string>>{
         {"--model", std::string(of.model->name)},
-        {"--aggregation", std::string(kReduceNames.at(static_cast<std::size_t>(of.reduce)))},
+        {"--aggregation", std::string(kReduceNames.at(static_cast<std::size_t>(of.aggregation)))},
         {"--hidden", fmt::to_string(of.hidden)},
         {"numbers in --fanout", fmt::to_string(of.fanout.size())},
         {"--heads", fmt::to_string(of.heads)},

@@ -84,13 +84,13 @@ class ArrayLoader {
                                  seeds.as<NodeId>().first(shape.seeds()),
                                  shape.splits};
     if (config.revision >= 2 && dataset_->labels) {
-      if (config.evaluate) check_splits_are_apart(*dataset_, labelled);
+      if (!config.no_eval) check_splits_are_apart(*dataset_, labelled);
       for (const std::string& warning : check_training_labels(*dataset_, labelled))
         job_->warnings.push_back(warning);
       if (dataset_->manifest.imported) check_no_label_among_features(*dataset_, labelled, stop_);
-      if (const auto warning = check_test_size(*dataset_, labelled); warning && config.evaluate)
+      if (const auto warning = check_test_size(*dataset_, labelled); warning && !config.no_eval)
         job_->warnings.push_back(*warning);
-      if (config.evaluate && trained.size() > 0) leave_out(trained, labelled);
+      if (!config.no_eval && trained.size() > 0) leave_out(trained, labelled);
     }
     add_label_facts(config, *dataset_, labelled, std::move(trained), stop_, facts_);
     if (dataset_->labels && shape.task->labels == LabelKind::kClass && shape.classes == 2)
@@ -125,13 +125,13 @@ class ArrayLoader {
         create_piece(*job_, kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset), stop_);
     const Mapping neighbors = create_piece(*job_, kNeighbors, shape.edges * sizeof(NodeId), stop_);
     const Mapping weights = create_piece(
-        *job_, kWeightSums, config.method->weighted ? shape.edges * sizeof(float) : 0, stop_);
+        *job_, kWeightSums, config.sample_type->weighted ? shape.edges * sizeof(float) : 0, stop_);
     const Mapping norms = create_piece(
         *job_, kNorms, sampling_of(config).needs_norms() ? shape.nodes * sizeof(float) : 0, stop_);
     const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
     load_offsets(*dataset_, offsets.as<EdgeOffset>(), stop_);
     load_neighbors(*dataset_, neighbors.as<NodeId>(), stop_);
-    if (config.method->weighted) load_weights(*dataset_, graph, weights.as<float>(), stop_);
+    if (config.sample_type->weighted) load_weights(*dataset_, graph, weights.as<float>(), stop_);
     const std::uint64_t keyed = config.revision >= 2 ? shape.nodes : 0;
     const Mapping keys = create_piece(*job_, kNodeKeys, keyed * sizeof(std::uint32_t), stop_);
     const Mapping sides = create_piece(*job_, kSides, keyed * sizeof(Side), stop_);
@@ -150,7 +150,8 @@ class ArrayLoader {
       job_->warnings.emplace_back(
           "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
           "share.");
-    if (config.method->weighted) sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
+    if (config.sample_type->weighted)
+      sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
     if (sampling_of(config).needs_norms()) compute_norms(graph, norms.as<float>(), stop_);
     const Mapping held =
         create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(Link), stop_);
@@ -166,7 +167,7 @@ class ArrayLoader {
     const Mapping offsets = job_->shared.map(kOffsets);
     const Mapping neighbors = job_->shared.map(kNeighbors);
     const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
-    if (config.method->weighted) {
+    if (config.sample_type->weighted) {
       in_memory(kWeightSums, dataset_->shape.edges * sizeof(float),
                 [&](const Mapping& out, Contents& /*array*/) {
                   load_weights(*dataset_, graph, out.as<float>(), stop_);
@@ -382,7 +383,7 @@ std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobIn
                  {kOffsets, ""},
                  {kNeighbors, plan.graph_mapped ? "mapped" : ""}});
   if (inputs.shape.has_targets()) pieces[kTargets] = "";
-  if (config.method->weighted) pieces[kWeightSums] = "";
+  if (config.sample_type->weighted) pieces[kWeightSums] = "";
   if (sampling_of(config).needs_norms()) pieces[kNorms] = "";
   return pieces;
 }

@@ -161,8 +161,8 @@ class Trainer {
     const bool surer =
         config_->revision >= 2 && score == record && report.valid[kLoss] < kept.valid[kLoss];
     report.best = report.best || surer;
-    report.stops_early = !report.best && !trained_ && config_->patience &&
-                         (report.epoch - kept.epoch) / config_->eval_every >= *config_->patience;
+    report.stops_early = !report.best && !trained_ && config_->patience > 0U &&
+                         (report.epoch - kept.epoch) / config_->eval_every >= config_->patience;
   }
 
   /// Goes on to the test. The batches that samplers could already have begun are read and dropped.

@@ -62,37 +62,22 @@ void at_random(const RankingInput& input, std::span<std::uint32_t> ranks) {
   });
 }
 
-struct Policy {
-  std::string_view name;
-  /// Null where only GNNLab's file can give the ranking.
-  void (*rank)(const RankingInput&, std::span<std::uint32_t>);
-};
-
-constexpr std::array<Policy, 6> kPolicies{{{kDefaultCachePolicy, by_presampling},
-                                           {"degree", by_degree},
-                                           {"random", at_random},
-                                           {"heuristic", nullptr},
-                                           {"degree_hop", nullptr},
-                                           {"fake_optimal", nullptr}}};
-
 Path ranking_path(const Path& dataset, std::string_view policy) {
   return dataset / fmt::format("cache_by_{}.bin", policy);
 }
 
-const Policy& find_policy(std::string_view name) {
-  const auto* const found = std::ranges::find(kPolicies, name, &Policy::name);
-  if (found == kPolicies.end()) {
-    fail(Kind::kInvalid, "--cache-policy is {}, and must be pre_sample, degree or random.",
-         excerpt(name));
-  }
-  return *found;
+const CachePolicy& find_policy(std::string_view name) {
+  return *std::ranges::find(kCachePolicies, name, &CachePolicy::name);
 }
 
 }  // namespace
 
-void check_cache_policy(std::string_view policy) {
-  find_policy(policy);
-}
+const std::array<CachePolicy, 6> kCachePolicies{{{kDefaultCachePolicy, by_presampling},
+                                                 {"degree", by_degree},
+                                                 {"random", at_random},
+                                                 {"heuristic", nullptr},
+                                                 {"degree_hop", nullptr},
+                                                 {"fake_optimal", nullptr}}};
 
 std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
                                       std::uint64_t nodes, const Path& root) {
@@ -142,7 +127,7 @@ void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
 }
 
 void check_rankings(const Path& dataset, std::uint64_t nodes, const std::stop_token& stop) {
-  for (const Policy& policy : kPolicies) {
+  for (const CachePolicy& policy : kCachePolicies) {
     if (!entry_exists(ranking_path(dataset, policy.name))) continue;
     std::vector<std::uint32_t> ranks(nodes);
     if (const auto file = open_ranking(dataset, policy.name, nodes))

@@ -15,9 +15,6 @@ namespace millrace {
 
 constexpr std::string_view kDefaultCachePolicy = "pre_sample";
 
-/// Refuses a policy that neither Millrace nor GNNLab has.
-void check_cache_policy(std::string_view policy);
-
 /// The dataset's cache_by_POLICY.bin, if it has one. Refuses one of the wrong size, and the lack of
 /// one for a policy that only GNNLab's tools compute.
 std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
@@ -40,6 +37,13 @@ struct RankingInput {
   std::function<void(const std::function<void(const Batch&)>&)> presample;
   std::stop_token stop;
 };
+
+struct CachePolicy {
+  std::string_view name;
+  /// Null where only GNNLab's file can give the ranking.
+  void (*rank)(const RankingInput&, std::span<std::uint32_t>);
+};
+extern const std::array<CachePolicy, 6> kCachePolicies;
 
 void rank_nodes(std::string_view policy, const RankingInput& input, std::span<std::uint32_t> ranks);
 

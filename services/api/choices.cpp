@@ -1,14 +1,13 @@
 #include "services/api/choices.h"
 
-#include <absl/strings/str_replace.h>
 #include <fmt/ranges.h>
-#include <google/protobuf/text_format.h>
 #include <google/protobuf/util/field_mask_util.h>
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
 
 #include "base/error.h"
+#include "services/api/spec_fields.h"
 
 namespace millrace {
 namespace {
@@ -74,17 +73,10 @@ std::string choices_as_flags(const v1::JobSpec& spec) {
   const v1::JobSpec choices = choices_in(spec);
   std::vector<std::string> flags;
   for (const Field* const field : fields_set_in(choices)) {
-    const int count =
-        field->is_repeated() ? v1::JobSpec::GetReflection()->FieldSize(choices, field) : 1;
-    std::vector<std::string> values(count);
-    for (int i = 0; i < count; ++i) {
-      google::protobuf::TextFormat::PrintFieldValueToString(
-          choices, field, field->is_repeated() ? i : -1, &values[i]);
-    }
-    const std::string value =
-        absl::StrReplaceAll(fmt::to_string(fmt::join(values, ",")), {{"\"", ""}});
-    const std::string flag =
-        "--" + absl::StrReplaceAll(field->name(), {{"learning_rate", "lr"}, {"_", "-"}});
+    const Option* const option = find_option(field->name());
+    if (!option) continue;
+    const std::string value = fmt::to_string(fmt::join(get_words(choices, *option), ","));
+    const std::string flag = option->flag();
     if (value == "true") flags.push_back(flag);
     if (field->type() != Field::TYPE_BOOL)
       flags.push_back(fmt::format("{}{}{}", flag, value.starts_with('-') ? '=' : ' ', value));

@@ -4,8 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <absl/strings/str_replace.h>
 #include "base/version.h"
 #include "engine/features/ranking.h"
+#include "job/options.h"
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"
 #include "services/api/messages.h"
@@ -38,42 +40,21 @@ Json describe(const Metrics& metrics) {
   return json;
 }
 
-/// One that the job has no use for is null.
-Json model_options(const v1::JobSpec& spec) {
-  const JobConfig config = to_config(spec);
-  const bool walks = config.method->walks;
-  const bool links = config.on_links();
-  return {{"aggregation", value_if(config.model->has_aggregation,
-                                   kReduceNames.at(static_cast<std::size_t>(config.reduce)))},
-          {"heads", value_if(spec.has_heads(), spec.heads())},
-          {"residual", spec.residual()},
-          {"layer_norm", spec.layer_norm()},
-          {"input_dropout", spec.input_dropout()},
-          {"degree_input", spec.degree_input()},
-          {"no_scaling", spec.no_scaling()},
-          {"positive", value_if(spec.has_positive(), spec.positive())},
-          {"timing_only", spec.timing_only()},
-          {"defaults", spec.has_defaults() ? spec.defaults() : "auto"},
-          {"init_from", value_if(!spec.init_from().empty(), spec.init_from())},
-          {"sample_type", config.method->name},
-          {"num_random_walk", value_if(walks, config.walks.count)},
-          {"random_walk_length", value_if(walks, config.walks.length)},
-          {"random_walk_restart_prob", value_if(walks, config.walks.stop)},
-          {"eval_fanout", value_if(!config.eval_fanout.empty(), config.eval_fanout)},
-          {"task", value_if(spec.has_task(), spec.task())},
-          {"negatives", value_if(links, config.negatives)},
-          {"edge_split", value_if(links, config.edge_split)},
-          {"class_weights",
-           value_if(!config.class_weights.empty(),
-                    std::vector(spec.class_weights().begin(), spec.class_weights().end()))},
-          {"balance_classes", spec.balance_classes()},
-          {"downsample", value_if(spec.has_downsample(), spec.downsample())},
-          {"lr_schedule", kRateScheduleNames.at(static_cast<std::size_t>(config.rate_schedule))},
-          {"warmup_steps", spec.warmup_steps()},
-          {"clip_norm", value_if(spec.has_clip_norm(), spec.clip_norm())},
-          {"eval_every", config.eval_every},
-          {"patience", value_if(spec.has_patience(), spec.patience())},
-          {"select_metric", value_if(spec.has_select_metric(), spec.select_metric())}};
+/// Null if it has no value, or the job has no use for it.
+Json describe(const Option& option, const JobConfig& config) {
+  Json items = Json::array();
+  for (const std::string& word : option.get(config)) {
+    if (option.type == Option::kNumber) {
+      items.push_back(Json::parse(word).get<double>());
+    } else {
+      items.push_back(option.type == Option::kFlag || option.type == Option::kInteger
+                          ? Json::parse(word)
+                          : Json(word));
+    }
+  }
+  if (option.type == Option::kDevice) return items;
+  if (items.empty() || (option.type != Option::kFlag && !option.applies_to(config))) return {};
+  return option.is_list ? items : items[0];
 }
 
 Json text_or_null(const std::string& text) {
@@ -105,50 +86,17 @@ Json describe(const v1::Predictions& written) {
           {"device", written.device()}};
 }
 
-Json options(const v1::JobSpec& spec) {
+Json options_json(const v1::JobSpec& spec) {
   if (spec.has_prediction()) return prediction_options(spec);
-  const bool own_type = spec.feature_dtype() != v1::FEATURE_DTYPE_UNSPECIFIED;
-  const char* const store = spec.feature_store() == v1::FEATURE_STORE_MAPPED ? "mapped" : "memory";
-  Json json{
-      {"dataset", spec.dataset()},
-      {"out", spec.out_dir()},
-      {"model", spec.model()},
-      {"fanout", std::vector(spec.fanout().begin(), spec.fanout().end())},
-      {"batch_size", spec.batch_size()},
-      {"hidden", spec.hidden()},
-      {"epochs", spec.epochs()},
-      {"max_steps", value_if(spec.has_max_steps(), spec.max_steps())},
-      {"lr", spec.learning_rate()},
-      {"dropout", spec.dropout()},
-      {"weight_decay", spec.weight_decay()},
-      {"seed", spec.seed()},
-      {"no_eval", spec.no_eval()},
-      {"samplers", spec.samplers()},
-      {"trainers", spec.trainers()},
-      {"batches_per_step", spec.batches_per_step()},
-      {"threads", spec.threads()},
-      {"queue_slots", spec.queue_slots()},
-      {"memory_limit", value_if(spec.has_memory_limit_bytes(), spec.memory_limit_bytes())},
-      {"slot_bytes", value_if(spec.has_slot_bytes(), spec.slot_bytes())},
-      {"feature_store", spec.feature_store() == v1::FEATURE_STORE_UNSPECIFIED ? "auto" : store},
-      {"feature_dtype", value_if(own_type, name_of(from_message(spec.feature_dtype())))},
-      {"precision", name_of(from_message(spec.precision()))},
-      {"sampler_devices",
-       std::vector(spec.sampler_devices().begin(), spec.sampler_devices().end())},
-      {"trainer_devices",
-       std::vector(spec.trainer_devices().begin(), spec.trainer_devices().end())},
-      {"max_samplers", value_if(spec.has_max_samplers(), spec.max_samplers())},
-      {"cache_policy", spec.has_cache_policy() ? spec.cache_policy() : kDefaultCachePolicy},
-      {"cache_percentage", value_if(spec.has_cache_percentage(), spec.cache_percentage())},
-      {"presample_epochs", spec.presample_epochs()},
-      {"checkpoint_steps", value_if(spec.has_checkpoint_steps(), spec.checkpoint_steps())},
-      {"checkpoint_seconds", value_if(spec.has_checkpoint_seconds(), spec.checkpoint_seconds())},
-      {"keep_checkpoints", spec.keep_checkpoints()},
-      {"max_restarts", spec.max_restarts()},
-      {"stall_seconds", spec.stall_seconds()},
-      {"hosts", spec.hosts()},
-      {"min_hosts", spec.min_hosts()}};
-  json.update(model_options(spec));
+  const JobConfig config = to_config(spec);
+  Json json;
+  for (const Option& option : options()) {
+    const std::string key = option.flags.empty()
+                                ? std::string(option.key)
+                                : absl::StrReplaceAll(option.flag().substr(2), {{"-", "_"}});
+    if (option.in_results) json[key] = describe(option, config);
+  }
+  json["cache_policy"] = cache_policy(config);
   return json;
 }
 
@@ -285,7 +233,7 @@ Json result(const v1::Job& job) {
       {"limited_by", value_if(limit.has_value(), limit.value_or(""))},
       {"samplers", describe(progress.samplers())},
       {"trainers", describe(trained)},
-      {"options", options(job.spec())},
+      {"options", options_json(job.spec())},
       {"chosen", std::vector(job.spec().chosen().begin(), job.spec().chosen().end())},
       {"plan", value_if(job.has_plan(), describe(job.plan()))},
       {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
@@ -350,7 +298,7 @@ std::string names_json(const char* key, const std::vector<std::string>& names) {
 
 std::string plan_json(const v1::JobSpec& spec, const v1::Plan& plan) {
   Json json = header("planned");
-  json["options"] = options(spec);
+  json["options"] = options_json(spec);
   json["chosen"] = std::vector(spec.chosen().begin(), spec.chosen().end());
   json["plan"] = describe(plan);
   json["warnings"] = std::vector(plan.warnings().begin(), plan.warnings().end());

@@ -6,7 +6,9 @@
 
 namespace millrace {
 
-// The one place that knows a job's defaults and limits, however the job arrives.
+// Checks and defaults for a JobSpec, however it arrives. job/option_table.h has the options.
+
+constexpr std::string_view kGnnLabDefaults = "gnnlab";
 
 /// The hex digits in the id that a coordinator gives a job.
 constexpr int kJobIdDigits = 12;
@@ -16,8 +18,11 @@ bool is_job_id(std::string_view text);
 /// The job whose model this one predicts with or starts from. Empty if there is none.
 std::string source_job(const v1::JobSpec& spec);
 
-/// The defaults that depend on neither another option nor the host, for what no rule has chosen.
-v1::JobSpec default_spec();
+/// Whether the rules will choose the fanout, and the rest of the architecture with it.
+bool leaves_architecture_open(const v1::JobSpec& given);
+
+/// The depth that the flags of such a spec call for.
+int layers_for(const v1::JobSpec& given, int usual);
 
 /// Throws Error{Kind::kInvalid}, naming the flag, for a field that is set to something unusable.
 void check_spec(const v1::JobSpec& spec);
@@ -26,9 +31,6 @@ void check_request_id(const std::string& id);
 
 /// `given` with the defaults that do not depend on its workers.
 v1::JobSpec with_defaults(const v1::JobSpec& given);
-
-/// What a checked spec fixes of its workers.
-PlacementConstraints to_constraints(const v1::JobSpec& spec);
 
 /// A checked spec with its workers and every default, for a host with `cores` cores.
 v1::JobSpec resolve_spec(const v1::JobSpec& given, const Placement& placement, int cores,

@@ -3,21 +3,20 @@
 #include <climits>
 #include <set>
 
+#include "base/error.h"
 #include "base/text.h"
+#include "job/options.h"
 #include "plan/prediction_plan.h"
 #include "services/api/plain_text.h"
-#include "services/api/spec_limits.h"
 
 namespace millrace {
 
 void check_prediction_spec(const v1::JobSpec& spec) {
-  const std::set<std::string_view> taken{"prediction",   "dataset",       "display_name",
-                                         "device",       "threads",       "memory_limit_bytes",
-                                         "max_restarts", "stall_seconds", "out_dir"};
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   v1::JobSpec::GetReflection()->ListFields(spec, &fields);
   for (const auto* const field : fields) {
-    if (!taken.contains(field->name()))
+    if (const Option* const option = find_option(field->name());
+        option ? !option->for_predictions : field->name() != "prediction")
       fail(Kind::kInvalid,
            "the job predicts, and sets {}, which is for training. Leave it out: the model's file "
            "has its options.",

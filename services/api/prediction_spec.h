@@ -10,6 +10,9 @@
 
 namespace millrace {
 
+/// Between the fields of a text file, in bytes.
+constexpr std::size_t kLongestSeparator = 8;
+
 /// Refuses what only training has, and a PredictionSpec that is unusable.
 void check_prediction_spec(const v1::JobSpec& spec);
 

@@ -13,7 +13,7 @@ namespace millrace {
 JobPlacer::JobPlacer(std::string job_id, v1::JobSpec given, int cores, const v1::Survey& survey)
     : job_id_(std::move(job_id)),
       given_(with_choices(std::move(given), survey.choices())),
-      constraints_(to_constraints(given_)),
+      constraints_(constraints_of(to_config(given_))),
       config_(to_config(with_defaults(given_))),
       survey_(survey),
       dataset_(shape_for(config_, from_message(survey.dataset()))),
@@ -92,7 +92,7 @@ Claim JobPlacer::claim() const {
 void JobPlacer::set_room(std::uint64_t bytes, std::optional<int> ports) {
   if (loaded_)
     loaded_->budget.bytes =
-        std::min({bytes, survey_.memory_bytes(), config_.memory_limit.value_or(bytes)});
+        std::min({bytes, survey_.memory_bytes(), config_.memory_limit_bytes.value_or(bytes)});
   ports_ = ports;
 }
 

@@ -10,7 +10,6 @@
 #include "job/shapes.h"
 #include "services/api/choices.h"
 #include "services/api/job_spec.h"
-#include "services/api/model_spec.h"
 
 namespace millrace {
 namespace {
@@ -36,15 +35,15 @@ class Rules {
     same.set_degree_input(card.encoding.has_degree());
     if (!spec_.has_model() || spec_.model() == same.model()) {
       if (first.model->has_aggregation)
-        same.set_aggregation(kReduceNames.at(static_cast<std::size_t>(first.reduce)));
+        same.set_aggregation(kReduceNames.at(static_cast<std::size_t>(first.aggregation)));
       if (first.model->has_heads) same.set_heads(static_cast<std::int64_t>(first.heads));
-      if (!first.method->weighted || !dataset_->weights.empty())
-        same.set_sample_type(first.method->name);
+      if (!first.sample_type->weighted || !dataset_->weights.empty())
+        same.set_sample_type(first.sample_type->name);
     }
-    if (first.method->walks && same.has_sample_type() && !spec_.has_sample_type()) {
-      same.set_num_random_walk(first.walks.count);
-      same.set_random_walk_length(first.walks.length);
-      same.set_random_walk_restart_prob(first.walks.stop);
+    if (first.sample_type->walks && same.has_sample_type() && !spec_.has_sample_type()) {
+      same.set_num_random_walk(first.num_random_walk);
+      same.set_random_walk_length(first.random_walk_length);
+      same.set_random_walk_restart_prob(first.random_walk_restart_prob);
     }
     if (shape_.task->on_links() && card.split_seed)
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
@@ -79,7 +78,7 @@ class Rules {
   }
 
   void sampler() {
-    if (spec_.model() == "pinsage" || !has_drawable_weights(*dataset_)) return;
+    if (with_defaults(spec_).has_sample_type() || !has_drawable_weights(*dataset_)) return;
     v1::JobSpec rule;
     rule.set_sample_type(kWeightedReplace.name);
     take(rule);

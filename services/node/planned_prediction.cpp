@@ -33,7 +33,7 @@ PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, 
       fit_model(card, dataset, parse_output(asked.output()), asked.has_pairs(), asked.has_top(),
                 static_cast<int>(spec.threads()));
   const InferenceSite where{memory.within(to_config(spec).memory_limit),
-                            predicts_on_gpu(to_constraints(spec).device, gpus),
+                            predicts_on_gpu(constraints_of(to_config(spec)).device, gpus),
                             list_bytes(asked, settings)};
   const InferencePlan inference = plan_inference(task, dataset.shape, where);
 

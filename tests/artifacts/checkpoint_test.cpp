@@ -4,6 +4,7 @@
 
 #include "artifacts/checkpoint_folder.h"
 #include "artifacts/checkpointer.h"
+#include "tests/support/configs.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 
@@ -95,7 +96,7 @@ TEST_F(Checkpoints, ARenamedOneIsPassedOver) {
 }
 
 TEST_F(Checkpoints, OnlyTheLastFewStayAndALaterDamagedOneCannotPushThemOut) {
-  JobConfig config;
+  JobConfig config = least_config();
   config.out_dir = dir.path();
   config.keep_checkpoints = 2;
   for (const std::string& name :

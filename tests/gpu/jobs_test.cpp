@@ -39,7 +39,7 @@ TEST_F(GpuJob, AGpuTrainerGivesTheCpusWeightsToRoundingWhateverThePlumbing) {
 
   config.sampler_devices = {{0}};
   config.queue_slots = 3;
-  config.cache_share = 0.1;
+  config.cache_percentage = 0.1;
   for (const FeatureStore store : {FeatureStore::kMemory, FeatureStore::kMapped}) {
     config.feature_store = store;
     EXPECT_EQ(train(), expected);

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include "engine/sampling/methods.h"
+#include "tests/support/configs.h"
 
 namespace millrace {
 namespace {
@@ -23,12 +24,12 @@ TEST(Evaluation, IsExactWhereThatIsCheapAndKeepsWhatTheSamplerTells) {
                                          {Reduce::kMax, &kWeightedReplace, sampled, sampled},
                                          {Reduce::kSum, &kWeighted, sampled, sampled},
                                          {Reduce::kMean, &kRandomWalks, sampled, sampled}}) {
-    JobConfig config;
+    JobConfig config = least_config();
     config.fanout = sampled;
     config.batch_size = 256;
     config.hidden = 256;
-    config.reduce = row.reduce;
-    config.method = row.method;
+    config.aggregation = row.reduce;
+    config.sample_type = row.method;
     EXPECT_EQ(default_eval_fanout(config, large), Fanout());
     EXPECT_EQ(prediction_fanout(config), row.on_large) << row.method->name;
     config.eval_fanout = default_eval_fanout(config, small);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "tests/support/configs.h"
 #include "tests/support/errors.h"
 
 namespace millrace {
@@ -35,12 +36,12 @@ std::pair<std::vector<BatchKey>, std::vector<Ticket>> walk(const Schedule& sched
 TEST(Schedule, EachHostsTicketsAreConsecutiveInTheOrderThatItsTrainersAskForThem) {
   std::mt19937 generator(1);
   for (int trial = 0; trial < 1000; ++trial) {
-    JobConfig config;
+    JobConfig config = least_config();
     config.batch_size = 1 + generator() % 9;
     config.batches_per_step = 1 + generator() % 9;
     config.epochs = 1 + generator() % 7;
     config.eval_every = 1 + generator() % 3;
-    config.evaluate = generator() % 4 != 0;
+    config.no_eval = !(generator() % 4 != 0);
     config.hosts = static_cast<int>(1 + generator() % 3);
     config.trainers = static_cast<int>(1 + generator() % 3);
     if (generator() % 2 == 0) config.max_steps = 1 + generator() % 12;
@@ -64,7 +65,7 @@ TEST(Schedule, EachHostsTicketsAreConsecutiveInTheOrderThatItsTrainersAskForThem
 }
 
 TEST(Guarantee2, EachSeedIsUsedOnceAnEpochAndAStepNeverSpansTwo) {
-  JobConfig config;
+  JobConfig config = least_config();
   config.batch_size = 1024;
   config.batches_per_step = 4;
   config.epochs = 2;
@@ -77,10 +78,10 @@ TEST(Guarantee2, EachSeedIsUsedOnceAnEpochAndAStepNeverSpansTwo) {
 }
 
 TEST(Schedule, TheRateRisesThroughTheWarmUpAndThenFalls) {
-  JobConfig config;
+  JobConfig config = least_config();
   config.warmup_steps = 2;
   const auto shares = [&](RateSchedule kind) {
-    config.rate_schedule = kind;
+    config.lr_schedule = kind;
     std::vector<double> all(6);
     for (std::size_t step = 0; step < all.size(); ++step)
       all[step] = Schedule(config, {6, 0, 0}).rate_share(step);

@@ -4,6 +4,7 @@
 
 #include "engine/gpu/leases.h"
 #include "plan/memory_plan.h"
+#include "tests/support/configs.h"
 #include "tests/support/errors.h"
 #include "tests/support/sizes.h"
 
@@ -30,7 +31,7 @@ class GpuPlans : public testing::Test {
     return plan_memory(config, dataset, true, {host, "here"}, {{card(gpu)}, ""});
   }
 
-  JobConfig config;
+  JobConfig config = least_config();
   DatasetShape dataset{111'059'956, 1'615'685'872, 128, 172, {1'207'179, 125'265, 214'338}};
 };
 
@@ -49,10 +50,10 @@ TEST_F(GpuPlans, OnASharedGpuTheGraphComesBeforeAnAutomaticCacheAndAfterOneThatW
   const GpuWorkers both{.trainer = true, .samplers = 1};
   EXPECT_EQ(plan(16 * kGB, both).graph_location, GraphLocation::kGpu);
   EXPECT_EQ(plan(8 * kGB, both).graph_location, GraphLocation::kHost);
-  config.cache_share = 0.15;
+  config.cache_percentage = 0.15;
   EXPECT_EQ(plan(16 * kGB, both).graph_location, GraphLocation::kHost);
   EXPECT_EQ(plan(16 * kGB, both).cache_rows, 16'658'993U);
-  config.cache_share = 0.5;
+  config.cache_percentage = 0.5;
   EXPECT_TRUE(throws(
       Kind::kNoRoom, [&] { on_host(200 * kGB, 16 * kGB); },
       {"on cuda:0 (card), and 16 GB of its 80 GB is free", "(50.0%)", "lower --cache-percentage"}));

@@ -1,5 +1,6 @@
 #include "plan/memory_plan.h"
 
+#include "tests/support/configs.h"
 #include "tests/support/errors.h"
 #include "tests/support/sizes.h"
 
@@ -19,7 +20,7 @@ class Mag240m : public testing::Test {
     return plan_memory(config, shape, true, {bytes, "here"});
   }
 
-  JobConfig config;
+  JobConfig config = least_config();
   DatasetShape shape{121'751'666,      1'297'748'926, 768, 153, {1'112'392, 138'949, 88'092},
                      FeatureType::kF16};
 };
@@ -40,11 +41,11 @@ TEST_F(Mag240m, MappedFeaturesGetACacheOfThreeQuartersOfWhatIsLeftOrOfWhatIsAske
   EXPECT_NEAR(cached, 3.0 * (64 * kGB - automatic.total()), 1e-4 * cached);
   EXPECT_TRUE(plan(4 * kGB).graph_mapped && plan(4 * kGB).cache_rows > 0);
   config.max_steps = 1;
-  config.evaluate = false;
+  config.no_eval = true;
   EXPECT_EQ(plan(64 * kGB).cache_rows, 1024U * 11 * 26) << "all that one batch can read";
-  config.cache_share = 0.25;
+  config.cache_percentage = 0.25;
   EXPECT_EQ(plan(64 * kGB).cache_rows, 30'437'917U);
-  config.cache_share = 0.5;
+  config.cache_percentage = 0.5;
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(64 * kGB); }, {"lower --cache-percentage"}));
 }
 
@@ -56,7 +57,7 @@ TEST_F(Mag240m, AMappedFileThatThePageCacheCanHoldIsNotCopied) {
 
 TEST_F(Mag240m, ARefusalGivesTheBytesNeededTheBytesThereAndTheFlags) {
   config.feature_store = FeatureStore::kMemory;
-  config.feature_type = FeatureType::kF32;
+  config.feature_dtype = FeatureType::kF32;
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(24 * kGB); },
                      {"needs 376 GB", "24 GB here", "374 GB",
                       "--feature-dtype f16 to hold them in 187 GB", "--feature-store mapped"}));
@@ -72,9 +73,9 @@ TEST_F(Mag240m, TheRemedyFollowsWhatIsLarge) {
 }
 
 TEST_F(Mag240m, AMemoryLimitOnlyEverLowersTheBudget) {
-  config.memory_limit = kGB;
+  config.memory_limit_bytes = kGB;
   EXPECT_TRUE(throws(Kind::kNoRoom, [&] { plan(256 * kGB); }, {"1 GB allowed by --memory-limit"}));
-  config.memory_limit = 256 * kGB;
+  config.memory_limit_bytes = 256 * kGB;
   EXPECT_TRUE(plan(24 * kGB).features_mapped);
 }
 

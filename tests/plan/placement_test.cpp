@@ -6,6 +6,7 @@
 #include <set>
 
 #include "plan/gpu_plan.h"
+#include "tests/support/configs.h"
 #include "tests/support/errors.h"
 #include "tests/support/sizes.h"
 
@@ -54,7 +55,7 @@ class Placements : public testing::Test {
   }
 
   PlacementConstraints constraints;
-  JobConfig config;
+  JobConfig config = least_config();
   DatasetShape dataset{111'059'956, 1'615'685'872, 128, 172, {1'207'179, 125'265, 214'338}};
   Host host;
   PressureOf pressure = [](const Placement& /*placement*/) { return MemoryPressure::kNone; };

@@ -13,6 +13,7 @@
 #include "job/shapes.h"
 #include "predict/predict.h"
 #include "store/examples.h"
+#include "tests/support/configs.h"
 #include "tests/support/files.h"
 #include "tests/support/variants.h"
 #include "worker/runner/fork.h"
@@ -165,8 +166,9 @@ class Agreement : public testing::TestWithParam<const Task*> {
     const double measured =
         valid[GetParam()->labels == LabelKind::kValues ? kMae : kLoss].value_or(NAN);
     EXPECT_NEAR(error_of(predicted()), measured, 1e-4 * measured)
-        << config.model->name << ", " << kReduceNames.at(static_cast<std::size_t>(config.reduce))
-        << ", " << config.method->name << (by_default ? "" : ", --eval-fanout");
+        << config.model->name << ", "
+        << kReduceNames.at(static_cast<std::size_t>(config.aggregation)) << ", "
+        << config.sample_type->name << (by_default ? "" : ", --eval-fanout");
   }
 
   const JobConfig& base() const { return base_; }
@@ -174,7 +176,7 @@ class Agreement : public testing::TestWithParam<const Task*> {
  private:
   TempDir dir_;
   Path known_ = dir_ / "graph";
-  JobConfig base_;
+  JobConfig base_ = least_config();
   std::vector<EdgeOffset> offsets_ = std::vector<EdgeOffset>(kNodes + 1);
   std::vector<NodeId> neighbors_;
   std::vector<float> weights_;
@@ -190,8 +192,8 @@ TEST_P(Agreement, PredictComputesWhatEvaluationMeasuredForEveryModelAndSampler) 
       ++turn;
       JobConfig config = base();
       config.model = model;
-      config.reduce = reduce;
-      config.method = method;
+      config.aggregation = reduce;
+      config.sample_type = method;
       const EdgeValues values = sampling_of(config).values;
       if (method->walks && (values == EdgeValues::kSum || values == EdgeValues::kGcn))
         continue;  // Refused.

@@ -7,6 +7,7 @@
 #include "job/shapes.h"
 #include "store/examples.h"
 #include "store/shared_job.h"
+#include "tests/support/configs.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 #include "tests/support/graphs.h"
@@ -79,7 +80,7 @@ class ClusteredTraining : public testing::Test {
     config.batch_size = 500;
     config.epochs = 10;
     config.feature_store = FeatureStore::kMapped;
-    config.cache_share = 0.1;
+    config.cache_percentage = 0.1;
   }
 
   LoadedJob load(const std::string& policy) {
@@ -106,7 +107,7 @@ class ClusteredTraining : public testing::Test {
   }
 
   TempDir dir;
-  JobConfig config;
+  JobConfig config = least_config();
 };
 
 TEST_F(ClusteredTraining, OneEpochOfPresamplingNearsTheBestStaticCacheAndBeatsDegree) {

@@ -7,6 +7,7 @@
 #include "engine/sampling/cpu/sampler.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
+#include "tests/support/configs.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 
@@ -36,7 +37,7 @@ class JobExamples : public testing::Test {
   }
 
   TempDir dir;
-  JobConfig config;
+  JobConfig config = least_config();
 };
 
 TEST_F(JobExamples, AnEpochHasEachTrainingNodeOnceInAnOrderOfItsOwn) {

@@ -6,6 +6,7 @@
 
 #include "engine/dataset/generate.h"
 #include "job/shapes.h"
+#include "tests/support/configs.h"
 #include "tests/support/files.h"
 #include "worker/runner/local_job.h"
 
@@ -39,7 +40,7 @@ class SmallJob : public testing::Test {
 
   TempDir dir;
   DatasetShape shape;
-  JobConfig config;
+  JobConfig config = least_config();
   GpuList gpus;
   LocalResult result;
 };

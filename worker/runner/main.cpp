@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
+#include "job/option_checks.h"
+#include "job/options.h"
 #include "worker/runner/local_job.h"
 #include "worker/self_test.h"
 
@@ -58,12 +60,21 @@ int run_self_test(Device device) {
   return passed ? 0 : 1;
 }
 
-void add_devices(CLI::App& app, const std::string& flag, std::vector<Device>& devices) {
-  const auto parse = [flag, &devices](const std::vector<std::string>& words) {
-    for (const std::string& word : words) devices.push_back(parse_device(word, flag));
-  };
-  app.add_option_function<std::vector<std::string>>(flag, parse, "One for each worker [cpu]")
-      ->delimiter(',');
+void add_flags(CLI::App& app, JobConfig& config) {
+  for (const char* const key :
+       {"out_dir", "fanout", "batch_size", "hidden", "epochs", "max_steps", "learning_rate",
+        "weight_decay", "seed", "threads", "cache_percentage", "precision", "feature_dtype",
+        "sampler_devices", "trainer_devices"}) {
+    const Option& option = *find_option(key);
+    const auto set = [&](const Words& words) {
+      option.check(words);
+      option.write(config, words);
+    };
+    CLI::Option* const flag =
+        app.add_option_function<Words>(option.flag(), set, std::string(option.help));
+    option.is_list ? flag->delimiter(',') : flag->expected(1)->allow_extra_args(false);
+  }
+  app.add_flag("--no-eval", config.no_eval);
 }
 
 int run(int argc, char** argv) {
@@ -71,42 +82,17 @@ int run(int argc, char** argv) {
   JobConfig config;
   config.fanout = {10, 10, 10};
   config.batch_size = 1024;
-  config.hidden = 256;
-  config.learning_rate = 0.003;
-  config.dropout = 0.5;
+  config.epochs = config.threads = 1;
+  config.keep_checkpoints = 0;
   std::string tested;
-  app.option_defaults()->always_capture_default();
-  CLI::Option* const out = app.add_option("--out", config.out_dir, "Folder for the model");
-  app.add_option("DATASET", config.dataset)->needs(out);
+  add_flags(app, config);
+  app.add_option("DATASET", config.dataset)->needs("--out");
   app.add_option("--self-test", tested, "Test this device, and train nothing");
-  app.add_option("--fanout", config.fanout)
-      ->delimiter(',')
-      ->check(CLI::Range(1, 1000))
-      ->expected(1, kMaxLayers);
-  app.add_option("--batch-size", config.batch_size)->check(CLI::Range(1, 1'000'000));
-  app.add_option("--hidden", config.hidden)->check(CLI::Range(1, 65'536));
-  app.add_option("--epochs", config.epochs)->check(CLI::Range(1, 100'000));
-  app.add_option("--max-steps", config.max_steps)->check(CLI::PositiveNumber);
-  app.add_option("--lr", config.learning_rate)->check(CLI::PositiveNumber);
-  app.add_option("--weight-decay", config.weight_decay)->check(CLI::NonNegativeNumber);
-  app.add_option("--seed", config.seed);
-  app.add_flag("!--no-eval", config.evaluate);
-  app.add_option("--threads", config.threads)->check(CLI::Range(1, 1024));
-  app.add_option("--cache-percentage", config.cache_share)->check(CLI::Range(0.0, 1.0));
-  std::string precision = "f32";
-  app.add_option("--precision", precision)->check(CLI::IsMember({"f32", "tf32", "bf16"}));
-  std::string type;
-  app.add_option("--feature-dtype", type)->check(CLI::IsMember({"f32", "f16"}));
-  add_devices(app, "--sampler-devices", config.sampler_devices);
-  add_devices(app, "--trainer-devices", config.trainer_devices);
   CLI11_PARSE(app, argc, argv);
   if (!tested.empty()) return run_self_test(parse_device(tested, "--self-test"));
   if (config.dataset.empty()) fail(Kind::kInvalid, "give a DATASET, or --self-test DEVICE.");
 
-  for (const Precision each : {Precision::kTf32, Precision::kBf16}) {
-    if (precision == name_of(each)) config.precision = each;
-  }
-  if (!type.empty()) config.feature_type = type == "f16" ? FeatureType::kF16 : FeatureType::kF32;
+  check_together(config, /*architecture_known=*/true);
   config.samplers = std::max(1, static_cast<int>(config.sampler_devices.size()));
   config.trainers = std::max(1, static_cast<int>(config.trainer_devices.size()));
   config.batches_per_step = config.trainers;

@@ -18,8 +18,8 @@ v1::JobSpec spec_of(const std::string& fields) {
 v1::JobSpec resolve_spec(const v1::JobSpec& given, int cores, std::uint64_t slot_bytes = kMiB) {
   check_spec(given);
   const auto roomy = [](const Placement& /*placement*/) { return MemoryPressure::kNone; };
-  return resolve_spec(given, place(to_constraints(given), {}, {}, {cores, {}}, roomy), cores,
-                      slot_bytes);
+  return resolve_spec(given, place(constraints_of(to_config(given)), {}, {}, {cores, {}}, roomy),
+                      cores, slot_bytes);
 }
 
 TEST(JobSpec, TheQueueHasSpareSlotsForSamplersThatMayComeUnlessSlotsAreLarge) {
