@@ -40,7 +40,7 @@ void run(const Path& folder, std::string_view method) {
 
   const Dataset dataset = open_dataset(folder);
   MemoryPlan plan =
-      plan_memory(config, dataset.shape, dataset.features.has_value(), available_memory());
+      plan_memory(config, dataset.shape, dataset.features() != nullptr, available_memory());
   plan.features_mapped = true;  // A sampler never reads them.
   const LoadedJob job = load_job(config, dataset, plan_inputs(config, dataset), {}, plan, {});
   const Examples examples(config, job.shared);

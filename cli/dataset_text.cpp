@@ -10,18 +10,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::vector<const InputFile*> files_of(const Dataset& dataset) {
-  std::vector files{&dataset.offsets, &dataset.neighbors};
-  if (dataset.features) files.push_back(&*dataset.features);
-  if (dataset.columns) files.push_back(&*dataset.columns);
-  if (dataset.labels) files.push_back(&*dataset.labels);
-  for (const InputFile& file : dataset.weights) files.push_back(&file);
-  for (const auto& split : dataset.splits) {
-    if (split) files.push_back(&*split);
-  }
-  return files;
-}
-
 Json columns_json(const Dataset& dataset) {
   Json columns = Json::array();
   for (const Column& column : dataset.manifest.columns) {
@@ -69,17 +57,17 @@ void print_columns(std::span<const Column> columns) {
 std::string sizes_text(const Dataset& dataset) {
   const DatasetShape& shape = dataset.shape;
   std::vector parts{counted(shape.nodes, "node"), counted(shape.edges, "edge")};
-  if (dataset.features)
+  if (dataset.features())
     parts.push_back(fmt::format("{} in {}", counted(shape.feature_dim, "feature"),
                                 name_of(shape.feature_type)));
-  if (dataset.columns) parts.push_back(counted(dataset.column_count(), "column"));
+  if (dataset.columns()) parts.push_back(counted(dataset.shape.columns, "column"));
   if (!dataset.has_features()) parts.emplace_back("no features");
   if (shape.has_targets()) {
     parts.push_back(
         counted(shape.classes, shape.task->labels == LabelKind::kFlags ? "label" : "value") +
         " a node");
   } else {
-    parts.push_back(dataset.labels ? counted(shape.classes, "class", "classes") : "no labels");
+    parts.push_back(dataset.labels() ? counted(shape.classes, "class", "classes") : "no labels");
   }
   return fmt::format("{0:<10}{1}\n{0:<10}{2} to train, {3} to validate, {4} to test\n", "",
                      fmt::join(parts, ", "), commas(shape.splits[kTrainSplit]),
@@ -91,7 +79,7 @@ std::string sizes_text(const Dataset& dataset) {
 Json dataset_json(const Dataset& dataset, const Findings& findings) {
   const DatasetShape& shape = dataset.shape;
   Json sizes = Json::object();
-  for (const InputFile* file : files_of(dataset)) sizes[file->path().filename()] = file->size();
+  for (const auto& [array, file] : dataset.files) sizes[file.path().filename()] = file.size();
   return Json{{"format_version", 1},
               {"state", findings.errors.empty() ? "succeeded" : "failed"},
               {"error", findings.errors.empty() ? Json() : Json(findings.errors.front())},
@@ -105,7 +93,7 @@ Json dataset_json(const Dataset& dataset, const Findings& findings) {
               {"valid_nodes", shape.splits[kValidSplit]},
               {"test_nodes", shape.splits[kTestSplit]},
               {"has_features", dataset.has_features()},
-              {"has_labels", dataset.labels.has_value()},
+              {"has_labels", dataset.labels() != nullptr},
               {"columns", columns_json(dataset)},
               {"file_bytes", sizes},
               {"errors", findings.errors},
@@ -122,9 +110,9 @@ void print_table(const Dataset& dataset) {
              static_cast<double>(dataset.shape.edges) / static_cast<double>(dataset.shape.nodes));
   print_columns(dataset.manifest.columns);
   std::string_view title = "files";
-  for (const InputFile* file : files_of(dataset)) {
-    fmt::print("{:<10}{:<22}{:>8}\n", std::exchange(title, ""), file->path().filename().native(),
-               human_bytes(file->size()));
+  for (const auto& [array, file] : dataset.files) {
+    fmt::print("{:<10}{:<22}{:>8}\n", std::exchange(title, ""), file.path().filename().native(),
+               human_bytes(file.size()));
   }
   std::fflush(stdout);
 }

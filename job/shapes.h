@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "engine/dataset/arrays.h"
 #include "engine/dataset/labels.h"
 #include "engine/features/row_table.h"
 #include "engine/nn/cpu/products.h"
@@ -90,25 +91,24 @@ inline bool keeps_every_draw(const JobConfig& config, const DatasetShape& datase
   return sampling_of(config).keeps_every_draw() && !dataset.task->on_links();
 }
 
-/// The bytes of each array that a sampler reads, by its name.
-inline std::map<std::string, std::uint64_t> graph_arrays(const JobConfig& config,
-                                                         const DatasetShape& dataset) {
-  return {{"offsets", (dataset.nodes + 1) * sizeof(EdgeOffset)},
-          {"neighbors", dataset.edges * sizeof(NodeId)},
-          {"weights", config.sample_type->weighted ? dataset.edges * sizeof(std::uint32_t) : 0},
-          {"norms", sampling_of(config).needs_norms() ? dataset.nodes * sizeof(float) : 0}};
+/// The arrays of the graph or of the labels that the job loads, in the order to load them.
+inline std::vector<const ArraySpec*> arrays_for(const JobConfig& config,
+                                                const DatasetShape& dataset, ArraySpec::Role role) {
+  std::vector used{&arrays::kOffsets, &arrays::kNeighbors};
+  if (config.sample_type->weighted) used.push_back(&arrays::kWeights);
+  if (sampling_of(config).needs_norms()) used.push_back(&arrays::kNorms);
+  if (!config.on_links()) used.insert(used.end(), {&arrays::kLabelTable, &arrays::kSplitNodes});
+  if (!config.on_links() && dataset.has_targets()) used.push_back(&arrays::kTargets);
+  std::erase_if(used, [&](const ArraySpec* array) { return array->role != role; });
+  return used;
 }
 
-inline std::uint64_t graph_bytes(const JobConfig& config, const DatasetShape& dataset) {
+inline std::uint64_t loaded_bytes(const JobConfig& config, const DatasetShape& dataset,
+                                  ArraySpec::Role role) {
   std::uint64_t sum = 0;
-  for (const auto& [name, bytes] : graph_arrays(config, dataset)) sum += bytes;
+  for (const ArraySpec* const array : arrays_for(config, dataset, role))
+    sum += array->loaded_bytes(dataset);
   return sum;
-}
-
-/// The bytes of the labels, any targets and the splits, which jobs on nodes share.
-inline std::uint64_t label_bytes(const DatasetShape& dataset) {
-  const std::uint64_t targets = dataset.has_targets() ? dataset.classes * sizeof(float) : 0;
-  return dataset.nodes * (sizeof(Label) + targets) + dataset.seeds() * sizeof(NodeId);
 }
 
 /// What the job's fanouts and graph allow a batch to hold.

@@ -24,7 +24,7 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
   const auto samplers = static_cast<std::uint64_t>(plan.workers.samplers);
   plan.items.clear();
   if (samplers > 0) {
-    const std::uint64_t graph = graph_bytes(config, dataset);
+    const std::uint64_t graph = loaded_bytes(config, dataset, ArraySpec::kGraph);
     const bool here = plan.graph_location == GraphLocation::kGpu;
     plan.items.push_back({"graph",
                           capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),

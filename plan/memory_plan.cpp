@@ -160,7 +160,8 @@ class Planner {
               "lower the last two shares of --edge-split"};
     const std::uint64_t own =
         (config_->init_from.empty() ? 0 : dataset_.seeds()) + (config_->downsample ? train : 0);
-    return {"labels", label_bytes(dataset_) + own * sizeof(NodeId), "and splits"};
+    return {"labels", loaded_bytes(*config_, dataset_, ArraySpec::kLabels) + own * sizeof(NodeId),
+            "and splits"};
   }
 
   /// A trainer gathers the outcomes of a whole split, and sorts a copy. It may list the training
@@ -207,7 +208,8 @@ class Planner {
 
     const std::uint64_t edges = dataset_.edges * sizeof(NodeId);
     plan_.items = {
-        {"graph", graph_bytes(*config_, dataset_) - (plan_.graph_mapped ? edges : 0),
+        {"graph",
+         loaded_bytes(*config_, dataset_, ArraySpec::kGraph) - (plan_.graph_mapped ? edges : 0),
          plan_.graph_mapped ? "with " + mapped(edges) : "in shared memory"},
         features(),
         labels(),
@@ -241,6 +243,14 @@ WorkerPlacement MemoryPlan::placement_of(int rank, Device device) const {
     if (plan.gpu.device == device) return {rank, device, plan.graph_location, plan.cache_rows};
   }
   return {rank};
+}
+
+std::vector<const ArraySpec*> MemoryPlan::shared_arrays(const JobConfig& config,
+                                                        const DatasetShape& dataset) const {
+  if (owns_graph) return {};
+  std::vector shared = arrays_for(config, dataset, ArraySpec::kGraph);
+  std::ranges::copy(arrays_for(config, dataset, ArraySpec::kLabels), std::back_inserter(shared));
+  return shared;
 }
 
 MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, bool has_feature_file,

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/host.h"
-#include "engine/dataset/shape.h"
+#include "engine/dataset/arrays.h"
 #include "job/config.h"
 #include "plan/gpu_plan.h"
 
@@ -38,6 +38,9 @@ struct MemoryPlan {
 
   std::uint64_t total() const { return total_of(items); }
   WorkerPlacement placement_of(int rank, Device device) const;
+  /// The arrays, besides the features, that the job shares with others on the same dataset.
+  std::vector<const ArraySpec*> shared_arrays(const JobConfig& config,
+                                              const DatasetShape& dataset) const;
 };
 
 /// Keeps as much in memory as fits, mapping the features first and then the graph's edges. Mapped

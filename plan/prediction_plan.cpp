@@ -125,7 +125,7 @@ InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dat
     plan.gpu_bytes = kTrainerOnGpu + gpu_learner_bytes(shape, plan.bounds);
   }
   plan.items = {
-      {"graph", graph_bytes(config, dataset) - dataset.edges * sizeof(NodeId),
+      {"graph", loaded_bytes(config, dataset, ArraySpec::kGraph) - dataset.edges * sizeof(NodeId),
        "with its edges mapped from the file"},
       {"model", kPredictorOverhead + model, "and a batch"},
       {"nodes",

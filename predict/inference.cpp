@@ -5,7 +5,6 @@
 #include "engine/collective/collective.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/feature_type.h"
-#include "engine/dataset/weights.h"
 #include "engine/features/encode.h"
 #include "engine/features/load.h"
 #include "engine/nn/layer_runner.h"
@@ -38,34 +37,33 @@ std::uint64_t Inference::most_edges_of(NodeId node) const {
 
   const std::int64_t draws =
       config().sample_type->replaces ? std::ranges::max(config().eval_fanout) : 0;
-  const EdgeOffset degree = offsets_[node + std::size_t{1}] - offsets_[node];
+  const EdgeOffset degree = graph_.offsets[node + std::size_t{1}] - graph_.offsets[node];
   return 1 + std::max(static_cast<std::int64_t>(degree), draws);
 }
 
 void Inference::load(const importers::Work& work) {
   work.progress->begin("reading the graph");
   const DatasetShape& shape = dataset_->shape;
-  offsets_.resize(shape.nodes + 1);
-  load_offsets(*dataset_, offsets_, work.stop);
+  const auto load = [&](const ArraySpec& array) {
+    const auto memory = std::make_shared<ScratchBuffer>(array.loaded_bytes(shape), Path());
+    arrays_.set(array, memory->as<std::byte>(), memory);
+    arrays_.read(*dataset_, array, work.stop);
+    arrays_.derive(array, work.stop);
+  };
+  load(arrays::kOffsets);
+  graph_.offsets = arrays_.as<EdgeOffset>(arrays::kOffsets);
   std::uint64_t edges = 0;
   for (NodeId node = 0; node < shape.nodes; ++node) edges = std::max(edges, most_edges_of(node));
   plan_ = plan_inference(*task_, shape, site_, edges);
   slot_ = std::make_unique<ScratchBuffer>(plan_.bounds.bytes(), Path());
 
   load_neighbors(*dataset_, {}, work.stop);
-  neighbors_ = std::make_unique<Mapping>(dataset_->neighbors.fd(), Access::kRead);
-  graph_ = {offsets_, neighbors_->as<NodeId>()};
-  if (config().sample_type->weighted) {
-    weight_sums_ = std::make_unique<ScratchBuffer>(shape.edges * sizeof(float), Path());
-    load_weights(*dataset_, graph_, weight_sums_->as<float>(), work.stop);
-    sum_weights(offsets_, weight_sums_->as<std::uint32_t>(), work.stop);
-    graph_.weight_sums = weight_sums_->as<std::uint32_t>();
+  const auto neighbors = std::make_shared<Mapping>(dataset_->neighbors().fd(), Access::kRead);
+  arrays_.set(arrays::kNeighbors, neighbors->bytes(), neighbors);
+  for (const ArraySpec* const array : arrays_for(config(), shape, ArraySpec::kGraph)) {
+    if (array != &arrays::kOffsets && array != &arrays::kNeighbors) load(*array);
   }
-  if (sampling_of(config()).needs_norms()) {
-    norms_.resize(shape.nodes);
-    compute_norms(graph_, norms_, work.stop);
-    graph_.norms = norms_;
-  }
+  graph_ = arrays_.graph();
 }
 
 void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& needed,
@@ -118,14 +116,14 @@ RowTable Inference::load_inputs(const importers::Work& work) {
   const DatasetShape& dataset = dataset_->shape;
   const std::uint64_t width = task_->shape.features;
   const FeatureType held = held_type(config(), dataset);
-  const std::optional<InputFile>& file = dataset_->features;
+  const InputFile* const file = dataset_->features();
   const bool makes = task_->encodes || task_->layers == 0 || !file;
   if (makes || plan_.features_in_memory)
     rows_ = std::make_unique<ScratchBuffer>(dataset.nodes * width * size_of(held),
                                             plan_.features_in_memory ? Path() : scratch_);
   const std::span out = rows_ ? rows_->as<std::byte>() : std::span<std::byte>();
   if (makes) {
-    encode_features(task_->card.encoding, *dataset_, offsets_, held, out, work.stop);
+    encode_features(task_->card.encoding, *dataset_, graph_.offsets, held, out, work.stop);
   } else {
     load_features(*file, width, dataset.feature_type, held, out, work.stop);
     features_ = std::make_unique<Mapping>(file->fd(), Access::kRead);

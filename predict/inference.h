@@ -8,7 +8,7 @@
 
 #include "base/host.h"
 #include "base/huge_buffer.h"
-#include "engine/dataset/dataset.h"
+#include "engine/dataset/array_set.h"
 #include "engine/nn/learner_config.h"
 #include "importers/work.h"
 #include "plan/prediction_plan.h"
@@ -91,10 +91,7 @@ class Inference {
   Warn warn_;
   InferencePlan plan_;
 
-  std::vector<EdgeOffset> offsets_;
-  std::unique_ptr<Mapping> neighbors_;
-  std::unique_ptr<ScratchBuffer> weight_sums_;
-  std::vector<float> norms_;
+  ArraySet arrays_;
   Graph graph_;
   std::unique_ptr<ScratchBuffer> slot_;
   std::unique_ptr<Mapping> features_;

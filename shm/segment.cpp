@@ -102,6 +102,7 @@ Mapping::Mapping(int fd, Access access) {
 
 Mapping::Mapping(Mapping&& other) noexcept = default;
 Mapping& Mapping::operator=(Mapping&& other) noexcept = default;
+Mapping::Mapping() = default;
 Mapping::~Mapping() = default;
 
 }  // namespace millrace

@@ -25,6 +25,8 @@ enum class Access : std::uint8_t { kRead, kWrite };
 /// The whole of a segment, or of a regular file, mapped into this process.
 class Mapping {
  public:
+  /// Of nothing.
+  Mapping();
   /// `fd` may be closed afterwards.
   Mapping(int fd, Access access);
   Mapping(Mapping&& other) noexcept;

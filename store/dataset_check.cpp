@@ -64,20 +64,21 @@ Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
   });
   passes([&] { load_neighbors(dataset, {}, stop); });
   passes([&] {
-    if (!dataset.features) return;
+    if (!dataset.features()) return;
     if (dataset.manifest.raw && shape.feature_type == FeatureType::kF16) {
-      refuse_infinities<Half>(*dataset.features, shape.feature_dim, stop);
+      refuse_infinities<Half>(*dataset.features(), shape.feature_dim, stop);
       return;
     }
     if (dataset.manifest.raw) {
-      refuse_infinities<float>(*dataset.features, shape.feature_dim, stop);
+      refuse_infinities<float>(*dataset.features(), shape.feature_dim, stop);
       return;
     }
-    load_features(*dataset.features, shape.feature_dim, shape.feature_type, shape.feature_type, {},
-                  stop);
+    load_features(*dataset.features(), shape.feature_dim, shape.feature_type, shape.feature_type,
+                  {}, stop);
   });
   passes([&] {
-    if (dataset.columns) refuse_infinities<double>(*dataset.columns, dataset.column_count(), stop);
+    if (dataset.columns())
+      refuse_infinities<double>(*dataset.columns(), dataset.shape.columns, stop);
   });
   std::vector<Label> labels(shape.nodes);
   if (!passes([&] { load_labels(dataset, labels, stop); })) std::ranges::fill(labels, 0);
@@ -88,7 +89,7 @@ Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
                              splits.warnings.end());
   });
   passes([&] {
-    if (!dataset.weights.empty()) require_weights(dataset);
+    if (!dataset.weights().empty()) require_weights(dataset);
   });
   passes([&] { check_rankings(dataset.folder, shape.nodes, stop); });
   return findings;

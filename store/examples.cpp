@@ -28,23 +28,13 @@ std::vector<T> distinct(std::vector<T> values) {
 Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
     : config_(&config),
       shape_(job.shape),
-      offsets_(job.map(kOffsets, to_pin)),
-      neighbors_(job.map(kNeighbors, to_pin)),
-      weight_sums_(job.map(kWeightSums, to_pin)),
-      norms_(job.map(kNorms, to_pin)),
-      splits_(job.map(kSeeds)),
+      graph_(job.map_all(ArraySpec::kGraph, to_pin)),
+      splits_(job.map(arrays::kSplitNodes)),
       by_class_(job.map(kByClass)),
       node_keys_(job.map(kNodeKeys)),
       sides_(job.map(kSides)) {
   if (shape_.task->on_links() && config.revision >= 2)
     negatives_.emplace(link_splits(), node_keys_.as<std::uint32_t>(), sides_.as<Side>());
-}
-
-Graph Examples::graph() const {
-  const std::span offsets = offsets_.as<EdgeOffset>();
-  const std::span sums = weight_sums_.as<std::uint32_t>();
-  return {offsets, neighbors_.as<NodeId>().first(offsets.back()),
-          sums.empty() ? sums : sums.first(offsets.back()), norms_.as<float>()};
 }
 
 std::vector<std::uint64_t> Examples::places(const BatchKey& key) const {

@@ -19,7 +19,7 @@ class Examples {
   /// `to_pin` is as for SharedJob::map. Refuses a link job that can have no false pair.
   Examples(const JobConfig& config, const SharedJob& job, bool to_pin = false);
 
-  Graph graph() const;
+  Graph graph() const { return graph_.graph(); }
 
   /// Writes the batch into `slot`. One of links has its true pairs, then the false ones, and none
   /// of the true ones as an edge.
@@ -42,10 +42,7 @@ class Examples {
 
   const JobConfig* config_;
   DatasetShape shape_;
-  Mapping offsets_;
-  Mapping neighbors_;
-  Mapping weight_sums_;
-  Mapping norms_;
+  ArraySet graph_;
   Mapping splits_;
   Mapping by_class_;
   Mapping node_keys_;

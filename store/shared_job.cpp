@@ -8,7 +8,6 @@
 #include "engine/dataset/contents.h"
 #include "engine/dataset/held_out.h"
 #include "engine/dataset/id_hashes.h"
-#include "engine/dataset/weights.h"
 #include "engine/features/cache.h"
 #include "engine/features/encode.h"
 #include "engine/features/load.h"
@@ -23,17 +22,17 @@
 namespace millrace {
 namespace {
 
-void adopt(LoadedJob& job, Piece piece, UniqueFd fd) {
-  job.shared.descriptors.at(piece) = fd.get();
-  job.owned.at(piece) = std::move(fd);
+void adopt(LoadedJob& job, std::string_view name, UniqueFd fd) {
+  job.shared.descriptors[std::string(name)] = fd.get();
+  job.owned[std::string(name)] = std::move(fd);
 }
 
-Mapping create_piece(LoadedJob& job, Piece piece, std::uint64_t bytes,
-                     const std::stop_token& stop) {
-  adopt(job, piece, {});  // An earlier one's memory goes first.
-  adopt(job, piece, create_segment(std::string(kPieceNames.at(piece)), bytes, stop));
-  job.segment_bytes.at(piece) = bytes;
-  return {job.shared.descriptors.at(piece), Access::kWrite};
+Mapping create_own(LoadedJob& job, std::string_view name, std::uint64_t bytes,
+                   const std::stop_token& stop) {
+  adopt(job, name, {});  // An earlier one's memory goes first.
+  adopt(job, name, create_segment(std::string(name), bytes, stop));
+  job.segment_bytes[std::string(name)] = bytes;
+  return {job.shared.descriptor(name), Access::kWrite};
 }
 
 UniqueFd share_file(const InputFile& file) {
@@ -53,37 +52,35 @@ class ArrayLoader {
         stop_(std::move(stop)),
         facts_(facts_of(config, dataset, inputs)) {}
 
-  void labels_and_splits() {
+  void labels_and_splits(const JobConfig& config) {
     DatasetShape& shape = job_->shared.shape;
-    in_memory(kLabelTable, shape.nodes * sizeof(Label),
-              [&](const Mapping& out, Contents& /*array*/) {
-                load_labels(*dataset_, out.as<Label>(), stop_);
-              });
-    const Contents& seeds =
-        in_memory(kSeeds, shape.seeds() * sizeof(NodeId), [&](const Mapping& out, Contents& array) {
-          array.splits = load_splits(*dataset_, job_->shared.map(kLabelTable).as<Label>(),
-                                     out.as<NodeId>(), stop_);
-        });
-    shape.splits = seeds.splits.sizes;
-    job_->warnings = seeds.splits.warnings;
-    if (!dataset_->labels) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
-    if (!shape.has_targets()) return;
-    in_memory(kTargets, shape.nodes * shape.classes * sizeof(float),
-              [&](const Mapping& out, Contents& /*array*/) {
-                load_targets(*dataset_, out.as<float>(), stop_);
-              });
+    for (const ArraySpec* const array : arrays_for(config, shape, ArraySpec::kLabels)) {
+      if (array != &arrays::kSplitNodes) {
+        share(*array);
+        continue;
+      }
+      const Contents& seeds =
+          in_memory(*array, array->loaded_bytes(shape), [&](const Mapping& out, Contents& loaded) {
+            loaded.splits =
+                load_splits(*dataset_, job_->shared.map(arrays::kLabelTable).as<Label>(),
+                            out.as<NodeId>(), stop_);
+          });
+      shape.splits = seeds.splits.sizes;
+      job_->warnings = seeds.splits.warnings;
+    }
+    if (!dataset_->labels()) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
   }
 
   /// Checks the labels, and keeps the nodes that a first model was `trained` on out of the figures.
   void study_labels(const JobConfig& config, NodeSet trained) {
-    const Mapping labels = job_->shared.map(kLabelTable);
-    const Mapping targets = job_->shared.map(kTargets);
-    const Mapping seeds = job_->shared.map(kSeeds);
+    const Mapping labels = job_->shared.map(arrays::kLabelTable);
+    const Mapping targets = job_->shared.map(arrays::kTargets);
+    const Mapping seeds = job_->shared.map(arrays::kSplitNodes);
     const DatasetShape& shape = job_->shared.shape;
     const LabelledNodes labelled{{labels.as<Label>(), targets.as<float>()},
                                  seeds.as<NodeId>().first(shape.seeds()),
                                  shape.splits};
-    if (config.revision >= 2 && dataset_->labels) {
+    if (config.revision >= 2 && dataset_->labels()) {
       if (!config.no_eval) check_splits_are_apart(*dataset_, labelled);
       for (const std::string& warning : check_training_labels(*dataset_, labelled))
         job_->warnings.push_back(warning);
@@ -93,20 +90,20 @@ class ArrayLoader {
       if (!config.no_eval && trained.size() > 0) leave_out(trained, labelled);
     }
     add_label_facts(config, *dataset_, labelled, std::move(trained), stop_, facts_);
-    if (dataset_->labels && shape.task->labels == LabelKind::kClass && shape.classes == 2)
+    if (dataset_->labels() && shape.task->labels == LabelKind::kClass && shape.classes == 2)
       job_->positive_class = class_names_of(*dataset_).at(facts_.positive);
   }
 
   /// Leaves an epoch only `share` of the commonest class.
   void downsample(double share) {
     std::uint64_t& size = job_->shared.shape.splits[kTrainSplit];
-    const Mapping label_table = job_->shared.map(kLabelTable);
-    const Mapping splits = job_->shared.map(kSeeds);
+    const Mapping label_table = job_->shared.map(arrays::kLabelTable);
+    const Mapping splits = job_->shared.map(arrays::kSplitNodes);
     const std::span labels = label_table.as<Label>();
     const std::span nodes = splits.as<NodeId>().first(size);
     const std::vector counts = count_classes(labels, dataset_->shape.classes, nodes);
     const auto common = static_cast<Label>(std::ranges::max_element(counts) - counts.begin());
-    const Mapping memory = create_piece(*job_, kByClass, (size + 1) * sizeof(NodeId), stop_);
+    const Mapping memory = create_own(*job_, kByClass, (size + 1) * sizeof(NodeId), stop_);
     const std::span out = memory.as<NodeId>();
     out[0] = static_cast<NodeId>(size - counts[common]);
     std::ranges::partition_copy(nodes, out.begin() + 1, out.begin() + 1 + out[0],
@@ -121,27 +118,26 @@ class ArrayLoader {
   /// The job's own graph, without the edges that it is validated and tested on.
   void graph_and_held_out(const JobConfig& config) {
     DatasetShape& shape = job_->shared.shape;
-    const Mapping offsets =
-        create_piece(*job_, kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset), stop_);
-    const Mapping neighbors = create_piece(*job_, kNeighbors, shape.edges * sizeof(NodeId), stop_);
-    const Mapping weights = create_piece(
-        *job_, kWeightSums, config.sample_type->weighted ? shape.edges * sizeof(float) : 0, stop_);
-    const Mapping norms = create_piece(
-        *job_, kNorms, sampling_of(config).needs_norms() ? shape.nodes * sizeof(float) : 0, stop_);
-    const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
-    load_offsets(*dataset_, offsets.as<EdgeOffset>(), stop_);
-    load_neighbors(*dataset_, neighbors.as<NodeId>(), stop_);
-    if (config.sample_type->weighted) load_weights(*dataset_, graph, weights.as<float>(), stop_);
+    const std::vector used = arrays_for(config, shape, ArraySpec::kGraph);
+    ArraySet own;
+    for (const ArraySpec* const array : used) {
+      const auto memory = std::make_shared<Mapping>(
+          create_own(*job_, array->name, array->loaded_bytes(shape), stop_));
+      own.set(*array, memory->bytes(), memory);
+      own.read(*dataset_, *array, stop_);
+    }
+    const Graph graph = own.graph();
     const std::uint64_t keyed = config.revision >= 2 ? shape.nodes : 0;
-    const Mapping keys = create_piece(*job_, kNodeKeys, keyed * sizeof(std::uint32_t), stop_);
-    const Mapping sides = create_piece(*job_, kSides, keyed * sizeof(Side), stop_);
+    const Mapping keys = create_own(*job_, kNodeKeys, keyed * sizeof(std::uint32_t), stop_);
+    const Mapping sides = create_own(*job_, kSides, keyed * sizeof(Side), stop_);
     if (keyed > 0) {
       load_node_keys(*dataset_, keys.as<std::uint32_t>(), stop_);
       find_sides(graph, sides.as<Side>(), stop_);
     }
-    const auto [valid, test] = hold_out_edges(config.edge_split, inputs_->split_seed,
-                                              keys.as<std::uint32_t>(), offsets.as<EdgeOffset>(),
-                                              neighbors.as<NodeId>(), weights.as<float>(), stop_);
+    const auto [valid, test] =
+        hold_out_edges(config.edge_split, inputs_->split_seed, keys.as<std::uint32_t>(),
+                       own.as<EdgeOffset>(arrays::kOffsets), own.as<NodeId>(arrays::kNeighbors),
+                       own.as<float>(arrays::kWeights), stop_);
     shape.splits = {graph.offsets.back(), valid.size(), test.size()};
     if (shape.splits[kTrainSplit] == 0)
       fail(Kind::kInvalid, "--edge-split leaves none of the {} to train on. Raise its first share.",
@@ -150,34 +146,14 @@ class ArrayLoader {
       job_->warnings.emplace_back(
           "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
           "share.");
-    if (config.sample_type->weighted)
-      sum_weights(graph.offsets, weights.as<std::uint32_t>(), stop_);
-    if (sampling_of(config).needs_norms()) compute_norms(graph, norms.as<float>(), stop_);
-    const Mapping held =
-        create_piece(*job_, kSeeds, (valid.size() + test.size()) * sizeof(Link), stop_);
+    for (const ArraySpec* const array : used) own.derive(*array, stop_);
+    const Mapping held = create_own(*job_, arrays::kSplitNodes.name,
+                                    (valid.size() + test.size()) * sizeof(Link), stop_);
     std::ranges::copy(test, std::ranges::copy(valid, held.as<Link>().begin()).out);
     const Examples checked(config, job_->shared);  // It refuses a graph that has no false pair.
-    for (const Piece piece : {kOffsets, kNeighbors, kWeightSums})
-      job_->shared.fingerprint[std::string(kPieceNames.at(piece))] =
-          digest_of(job_->shared.map(piece).bytes(), stop_);
-  }
-
-  /// What a sampler needs besides the edges.
-  void weights_and_norms(const JobConfig& config) {
-    const Mapping offsets = job_->shared.map(kOffsets);
-    const Mapping neighbors = job_->shared.map(kNeighbors);
-    const Graph graph{offsets.as<EdgeOffset>(), neighbors.as<NodeId>()};
-    if (config.sample_type->weighted) {
-      in_memory(kWeightSums, dataset_->shape.edges * sizeof(float),
-                [&](const Mapping& out, Contents& /*array*/) {
-                  load_weights(*dataset_, graph, out.as<float>(), stop_);
-                  sum_weights(graph.offsets, out.as<std::uint32_t>(), stop_);
-                });
-    }
-    if (!sampling_of(config).needs_norms()) return;
-    in_memory(kNorms, graph.nodes() * sizeof(float), [&](const Mapping& out, Contents& /*array*/) {
-      compute_norms(graph, out.as<float>(), stop_);
-    });
+    for (const ArraySpec* const array : used)
+      job_->shared.fingerprint[std::string(array->name)] =
+          digest_of(own.as<std::byte>(*array), stop_);
   }
 
   /// A model of links trains on no label, and keeps its forerunners' record.
@@ -187,42 +163,37 @@ class ArrayLoader {
 
   void share_facts() {
     const std::string text = serialize(facts_);
-    const Mapping out = create_piece(*job_, kFacts, text.size(), stop_);
+    const Mapping out = create_own(*job_, kFacts, text.size(), stop_);
     std::ranges::copy(text, out.as<char>().begin());
-    job_->segment_bytes[kFacts] = 0;  // The plan counts it with the trainers.
+    job_->segment_bytes.erase(std::string(kFacts));  // The plan counts it with the trainers.
   }
 
-  void graph(bool mapped) {
-    const DatasetShape& shape = dataset_->shape;
-    in_memory(kOffsets, (shape.nodes + 1) * sizeof(EdgeOffset),
-              [&](const Mapping& out, Contents& /*array*/) {
-                load_offsets(*dataset_, out.as<EdgeOffset>(), stop_);
-              });
-    if (mapped) {
-      get(kNeighbors, [&] {
+  void graph(const JobConfig& config, bool mapped) {
+    for (const ArraySpec* const array : arrays_for(config, dataset_->shape, ArraySpec::kGraph)) {
+      if (array != &arrays::kNeighbors || !mapped) {
+        share(*array);
+        continue;
+      }
+      get(*array, [&] {
         load_neighbors(*dataset_, {}, stop_);
-        return Contents{share_file(dataset_->neighbors), 0, {}};
+        return Contents{share_file(dataset_->neighbors()), 0, {}};
       });
-      job_->shared.stamps[kNeighbors] = dataset_->neighbors.write_stamp_when_opened();
-      return;
+      job_->shared.stamps[std::string(array->name)] =
+          dataset_->neighbors().write_stamp_when_opened();
     }
-    in_memory(kNeighbors, shape.edges * sizeof(NodeId),
-              [&](const Mapping& out, Contents& /*array*/) {
-                load_neighbors(*dataset_, out.as<NodeId>(), stop_);
-              });
   }
 
   /// A table that is to be mapped goes to a file in or above `scratch`.
   void encoded_features(bool mapped, FeatureType type, const Path& scratch) {
     const std::uint64_t bytes = dataset_->shape.nodes * inputs_->shape.encoded_dim * size_of(type);
-    const Mapping offsets = job_->shared.map(kOffsets);
+    const Mapping offsets = job_->shared.map(arrays::kOffsets);
     const auto encode = [&](const Mapping& out, Contents& /*array*/) {
       encode_features(inputs_->encoding, *dataset_, offsets.as<EdgeOffset>(), type, out.bytes(),
                       stop_);
     };
     job_->shared.fingerprint["encoders"] = inputs_->form;
     if (!mapped) {
-      in_memory(kFeatureTable, bytes, encode);
+      in_memory(arrays::kFeatureTable, bytes, encode);
       return;
     }
     Contents file{
@@ -230,19 +201,20 @@ class ArrayLoader {
         0,
         {}};
     encode(Mapping(file.fd.get(), Access::kWrite), file);
-    adopt(*job_, kFeatureTable, std::move(file.fd));
+    adopt(*job_, arrays::kFeatureTable.name, std::move(file.fd));
   }
 
   void features(bool mapped, FeatureType type) {
     const DatasetShape& shape = dataset_->shape;
-    const std::optional<InputFile>& file = dataset_->features;
+    const InputFile* const file = dataset_->features();
     if (mapped && file) {
-      adopt(*job_, kFeatureTable, share_file(*file));
-      job_->shared.stamps[kFeatureTable] = file->write_stamp_when_opened();
+      adopt(*job_, arrays::kFeatureTable.name, share_file(*file));
+      job_->shared.stamps[std::string(arrays::kFeatureTable.name)] =
+          file->write_stamp_when_opened();
       return;
     }
     job_->shared.shape.feature_type = type;
-    in_memory(kFeatureTable, shape.nodes * shape.feature_dim * size_of(type),
+    in_memory(arrays::kFeatureTable, shape.nodes * shape.feature_dim * size_of(type),
               [&](const Mapping& out, Contents& /*array*/) {
                 if (file) {
                   load_features(*file, shape.feature_dim, shape.feature_type, type, out.bytes(),
@@ -259,10 +231,10 @@ class ArrayLoader {
     Fingerprint& parts = job_->shared.fingerprint;
     parts["counts"] = fmt::format("{} {} {} {} {}", shape.nodes, shape.edges, shape.feature_dim,
                                   shape.classes, fmt::join(shape.splits, " "));
-    parts["indices.bin"] = sampled_digest_of(dataset_->neighbors, stop_);
-    const std::optional<InputFile>& features = dataset_->features;
+    parts["indices.bin"] = sampled_digest_of(dataset_->neighbors(), stop_);
+    const InputFile* const features = dataset_->features();
     parts["feat.bin"] = features ? sampled_digest_of(*features, stop_) : "none";
-    if (dataset_->columns) parts["columns.bin"] = sampled_digest_of(*dataset_->columns, stop_);
+    if (dataset_->columns()) parts["columns.bin"] = sampled_digest_of(*dataset_->columns(), stop_);
   }
 
  private:
@@ -284,28 +256,37 @@ class ArrayLoader {
         counted(sizes[kValidSplit], "validation node")));
     sizes[kValidSplit] -= valid;
     sizes[kTestSplit] -= test;
-    const Mapping own =
-        create_piece(*job_, kSeeds, job_->shared.shape.seeds() * sizeof(NodeId), stop_);
+    const Mapping own = create_own(*job_, arrays::kSplitNodes.name,
+                                   job_->shared.shape.seeds() * sizeof(NodeId), stop_);
     const auto next = std::ranges::copy(labelled.of(kTrainSplit), own.as<NodeId>().begin()).out;
     std::ranges::remove_copy_if(labelled.nodes.subspan(sizes[kTrainSplit]), next, is_seen);
   }
 
-  const Contents& get(Piece piece, const std::function<Contents()>& load) {
-    std::shared_ptr<SharedArray>& array = job_->arrays[piece];
-    if (!array) array = std::make_shared<SharedArray>();
-    const Contents& contents = array->get(stop_, load);
-    job_->shared.descriptors.at(piece) = contents.fd.get();
-    job_->segment_bytes.at(piece) = contents.bytes;
-    if (!contents.digest.empty())
-      job_->shared.fingerprint[std::string(kPieceNames.at(piece))] = contents.digest;
+  void share(const ArraySpec& array) {
+    in_memory(array, array.loaded_bytes(dataset_->shape),
+              [&](const Mapping& out, Contents& /*loaded*/) {
+                ArraySet loaded = job_->shared.map_all(array.role);
+                loaded.set(array, out.bytes(), nullptr);
+                loaded.read(*dataset_, array, stop_);
+                loaded.derive(array, stop_);
+              });
+  }
+
+  const Contents& get(const ArraySpec& array, const std::function<Contents()>& load) {
+    const std::string name(array.name);
+    std::shared_ptr<SharedArray>& shared = job_->arrays[name];
+    if (!shared) shared = std::make_shared<SharedArray>();
+    const Contents& contents = shared->get(stop_, load);
+    job_->shared.descriptors[name] = contents.fd.get();
+    job_->segment_bytes[name] = contents.bytes;
+    if (!contents.digest.empty()) job_->shared.fingerprint[name] = contents.digest;
     return contents;
   }
 
-  const Contents& in_memory(Piece piece, std::uint64_t bytes,
+  const Contents& in_memory(const ArraySpec& array, std::uint64_t bytes,
                             const std::function<void(const Mapping&, Contents&)>& fill) {
-    return get(piece, [&] {
-      Contents contents{
-          create_segment(std::string(kPieceNames.at(piece)), bytes, stop_), bytes, {}};
+    return get(array, [&] {
+      Contents contents{create_segment(std::string(array.name), bytes, stop_), bytes, {}};
       const Mapping memory(contents.fd.get(), Access::kWrite);
       fill(memory, contents);
       contents.digest = digest_of(memory.bytes(), stop_);
@@ -340,26 +321,43 @@ void load_cache(const JobConfig& config, const MemoryPlan& plan, LoadedJob& job,
                 const std::stop_token& stop) {
   const DatasetShape& shape = job.shared.shape;
   const Mapping ranks = job.shared.map(kRanks);
-  const Mapping file = job.shared.map(kFeatureTable);
+  const Mapping file = job.shared.map(arrays::kFeatureTable);
   const RowTable table = feature_table(config, shape, file.bytes());
   const Mapping cache =
-      create_piece(job, kFeatureCache, plan.cache_rows * table.cached_row_bytes(), stop);
+      create_own(job, kFeatureCache, plan.cache_rows * table.cached_row_bytes(), stop);
   if (plan.cache_rows > 0)
     fill_cache(table, ranks.as<std::uint32_t>(), cache.bytes(), config.dataset / "feat.bin", stop);
 }
 
 }  // namespace
 
+Mapping SharedJob::map(std::string_view name, bool to_pin) const {
+  if (!descriptors.contains(name)) return {};
+  return {descriptor(name), to_pin || name == kBatchQueue ? Access::kWrite : Access::kRead};
+}
+
+ArraySet SharedJob::map_all(ArraySpec::Role role, bool to_pin) const {
+  ArraySet all;
+  for (const ArraySpec* const array : arrays::kAll) {
+    if (array->role != role) continue;
+    const auto memory = std::make_shared<Mapping>(map(*array, to_pin));
+    all.set(*array, memory->bytes(), memory);
+  }
+  return all;
+}
+
 void SharedJob::check_unchanged() const {
-  for (const auto& [piece, stamp] : stamps) millrace::check_unchanged(descriptors.at(piece), stamp);
+  for (const auto& [name, stamp] : stamps) millrace::check_unchanged(descriptor(name), stamp);
 }
 
 void SharedJob::check_contents() const {
   check_unchanged();
-  for (const auto& [piece, stamp] : stamps) {
-    const char* const name = piece == kNeighbors ? "indices.bin" : "feat.bin";
-    const int fd = descriptors.at(piece);
-    if (sampled_digest_of(InputFile(name, fd), {}) != fingerprint.at(name)) refuse_changed(fd);
+  for (const ArraySpec* const array : arrays::kAll) {
+    if (!stamps.contains(array->name)) continue;
+    const int fd = descriptor(array->name);
+    if (sampled_digest_of(InputFile(array->file, fd), {}) !=
+        fingerprint.at(std::string(array->file)))
+      refuse_changed(fd);
   }
 }
 
@@ -368,37 +366,29 @@ void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps) {
   const Schedule schedule(config, shape.splits);
   const QueueShape queue{config.queue_slots, slot_bytes(config, shape), schedule.tickets(),
                          schedule.ticket_after(steps)};
-  BatchQueue::create(create_piece(job, kBatchQueue, BatchQueue::bytes_needed(queue), {}).bytes(),
+  BatchQueue::create(create_own(job, kBatchQueue, BatchQueue::bytes_needed(queue), {}).bytes(),
                      queue);
 }
 
-std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobInputs& inputs,
-                                            const MemoryPlan& plan) {
-  std::map<Piece, std::string> pieces;
+BySegment<std::string> dataset_segments(const JobConfig& config, const JobInputs& inputs,
+                                        const MemoryPlan& plan) {
+  BySegment<std::string> segments;
   if (!plan.features_mapped)
-    pieces[kFeatureTable] = std::string(name_of(plan.feature_type)) + inputs.form;
-  if (plan.owns_graph) return pieces;
-  pieces.insert({{kLabelTable, ""},
-                 {kSeeds, ""},
-                 {kOffsets, ""},
-                 {kNeighbors, plan.graph_mapped ? "mapped" : ""}});
-  if (inputs.shape.has_targets()) pieces[kTargets] = "";
-  if (config.sample_type->weighted) pieces[kWeightSums] = "";
-  if (sampling_of(config).needs_norms()) pieces[kNorms] = "";
-  return pieces;
+    segments.emplace(arrays::kFeatureTable.name,
+                     std::string(name_of(plan.feature_type)) + inputs.form);
+  for (const ArraySpec* const array : plan.shared_arrays(config, inputs.shape))
+    segments.emplace(array->name,
+                     array == &arrays::kNeighbors && plan.graph_mapped ? "mapped" : "");
+  return segments;
 }
 
 LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
                    std::optional<InputFile> initial_model, const MemoryPlan& plan,
-                   const std::stop_token& stop, DatasetArrays arrays) {
+                   const std::stop_token& stop, DatasetArrays cached) {
   LoadedJob job;
   job.shared.shape = shape_for(config, inputs.shape);
-  job.arrays = std::move(arrays);
+  job.arrays = std::move(cached);
   ArrayLoader load(config, dataset, inputs, job, stop);
-  // A job that does not use one of these has it empty.
-  for (const Piece piece :
-       {kLabelTable, kWeightSums, kNorms, kTargets, kByClass, kInitialModel, kNodeKeys, kSides})
-    create_piece(job, piece, 0, stop);
   // The small files first, so that a fault in one is reported without a long wait.
   NodeSet trained;
   if (initial_model) {
@@ -412,14 +402,13 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
     load.graph_and_held_out(config);
     load.pass_on(trained);
   } else {
-    load.labels_and_splits();
+    load.labels_and_splits(config);
     load.study_labels(config, std::move(trained));
     if (config.downsample) load.downsample(*config.downsample);
-    load.graph(plan.graph_mapped);
-    load.weights_and_norms(config);
+    load.graph(config, plan.graph_mapped);
   }
-  const Mapping ranks = create_piece(
-      job, kRanks, plan.ranked ? dataset.shape.nodes * sizeof(std::uint32_t) : 0, stop);
+  const Mapping ranks =
+      create_own(job, kRanks, plan.ranked ? dataset.shape.nodes * sizeof(std::uint32_t) : 0, stop);
   if (plan.ranked) rank_rows(config, dataset, plan, job.shared, ranks.as<std::uint32_t>(), stop);
   if (inputs.encodes()) {
     load.encoded_features(plan.features_mapped, plan.feature_type, config.out_dir);

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/dataset/dataset.h"
+#include "engine/dataset/array_set.h"
 #include "engine/dataset/fingerprint.h"
 #include "job/config.h"
 #include "plan/memory_plan.h"
@@ -19,68 +19,62 @@
 
 namespace millrace {
 
-/// The pieces of memory that a job's processes share.
-enum Piece : std::uint8_t {
-  kOffsets,
-  kNeighbors,
-  kSeeds,  ///< The splits' nodes, one split after another. For links, the held-out Links.
-  kFeatureTable,
-  kLabelTable,
-  kBatchQueue,
-  kRanks,
-  kFeatureCache,
-  kWeightSums,
-  kNorms,
-  kTargets,
-  /// For downsampling: how many training nodes are not of the commonest class, those, and the rest.
-  kByClass,
-  kFacts,  ///< JobFacts, as text.
-  kInitialModel,
-  kNodeKeys,  ///< For links, as is the next.
-  kSides,
-};
-constexpr std::array<std::string_view, 16> kPieceNames{
-    "offsets", "neighbors", "splits",  "features", "labels", "queue",         "ranks",     "cache",
-    "weights", "norms",     "targets", "by_class", "facts",  "initial_model", "node_keys", "sides"};
+// A job's processes share segments of memory, which are known by name. Those of the dataset have
+// their names in engine/dataset/arrays.h, and these are the job's own.
+constexpr std::string_view kBatchQueue = "queue";
+constexpr std::string_view kRanks = "ranks";
+constexpr std::string_view kFeatureCache = "cache";
+/// For downsampling: how many training nodes are not of the commonest class, those, and the rest.
+constexpr std::string_view kByClass = "by_class";
+constexpr std::string_view kFacts = "facts";  ///< JobFacts, as text.
+constexpr std::string_view kInitialModel = "initial_model";
+constexpr std::string_view kNodeKeys = "node_keys";  ///< For links, as is the next.
+constexpr std::string_view kSides = "sides";
+constexpr std::array kJobSegments{kBatchQueue, kRanks,        kFeatureCache, kByClass,
+                                  kFacts,      kInitialModel, kNodeKeys,     kSides};
+
+template <class T>
+using BySegment = std::map<std::string, T, std::less<>>;
 
 /// All that a worker needs, besides the JobConfig, to find its data in inherited descriptors.
 struct SharedJob {
   /// The splits count an epoch's examples, and the feature type is that of the bytes shared.
   DatasetShape shape;
-  std::array<int, kPieceNames.size()> descriptors{};
+  BySegment<int> descriptors;
   Fingerprint fingerprint;
   Path checkpoint;  ///< The one that the queue starts from. Empty for the job's first step.
-
-  /// By piece, the `write_stamp` of each that is a user's file and no copy of one.
-  std::map<int, std::string> stamps;
+  /// The `write_stamp` of each segment that is a user's file and no copy of one.
+  BySegment<std::string> stamps;
 
   /// Refuses to go on once one of those has been written to.
   void check_unchanged() const;
-
   /// The same, and reads samples of them, since a write through a mapping may leave a file's time.
   void check_contents() const;
 
-  bool in_memory(Piece piece) const { return is_segment(descriptors.at(piece)); }
+  int descriptor(std::string_view name) const { return descriptors.at(std::string(name)); }
+  bool in_memory(const ArraySpec& array) const { return is_segment(descriptor(array.name)); }
 
-  /// Not every GPU can pin memory that is mapped read-only.
-  Mapping map(Piece piece, bool to_pin = false) const {
-    return {descriptors.at(piece), to_pin || piece == kBatchQueue ? Access::kWrite : Access::kRead};
-  }
+  /// Empty if the job has no such segment. `to_pin` makes it writable, since not every GPU can pin
+  /// memory that is mapped read-only.
+  Mapping map(std::string_view name, bool to_pin = false) const;
+  Mapping map(const ArraySpec& array, bool to_pin = false) const { return map(array.name, to_pin); }
+  /// All that it has of the graph's arrays, or of the labels'.
+  ArraySet map_all(ArraySpec::Role role, bool to_pin = false) const;
 };
 
-/// The pieces that are the dataset's, and so the same for every job that holds them in one way.
-using DatasetArrays = std::map<Piece, std::shared_ptr<SharedArray>>;
+/// The segments that are the same for every job that holds a dataset in one way.
+using DatasetArrays = BySegment<std::shared_ptr<SharedArray>>;
 
-/// Those pieces, each with the way that `plan` holds it: "mapped", "f16" and so on.
-std::map<Piece, std::string> dataset_pieces(const JobConfig& config, const JobInputs& inputs,
-                                            const MemoryPlan& plan);
+/// Those segments, each with the way that `plan` holds it: "mapped", "f16" and so on.
+BySegment<std::string> dataset_segments(const JobConfig& config, const JobInputs& inputs,
+                                        const MemoryPlan& plan);
 
 /// A host's one copy of a job's data, and the job's empty queue.
 struct LoadedJob {
   SharedJob shared;
   DatasetArrays arrays;
-  std::array<UniqueFd, kPieceNames.size()> owned;
-  std::array<std::uint64_t, kPieceNames.size()> segment_bytes{};  ///< 0 for a mapped file.
+  BySegment<UniqueFd> owned;
+  BySegment<std::uint64_t> segment_bytes;  ///< 0 for a mapped file.
   std::vector<std::string> warnings;
   std::string positive_class;  ///< Empty unless there are two.
 };

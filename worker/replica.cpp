@@ -37,12 +37,12 @@ Objective objective_of(const JobConfig& config, const SharedJob& job, const Labe
 
 Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
                  std::span<std::byte> batch_memory, const Await& await, const Warn& warn)
-    : pins_features_(placement.device.is_gpu() && job.in_memory(kFeatureTable)),
-      feature_memory_(job.map(kFeatureTable, pins_features_)),
+    : pins_features_(placement.device.is_gpu() && job.in_memory(arrays::kFeatureTable)),
+      feature_memory_(job.map(arrays::kFeatureTable, pins_features_)),
       ranks_(job.map(kRanks)),
       cache_(job.map(kFeatureCache)),
-      labels_(job.map(kLabelTable)),
-      targets_(job.map(kTargets)),
+      labels_(job.map(arrays::kLabelTable)),
+      targets_(job.map(arrays::kTargets)),
       features_(tiers(config, job.shape, feature_memory_, ranks_, cache_)),
       labels_view_{labels_.as<Label>(), targets_.as<float>()},
       facts_(parse_facts(job.map(kFacts).as<const char>())),
@@ -69,10 +69,10 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlac
                 .feature_file = config.dataset / "feat.bin",
                 .feature_memory = pins_features_ ? feature_memory_.bytes() : std::span<std::byte>(),
                 .batch_memory = batch_memory,
-                .features_mapped = !job.in_memory(kFeatureTable)}) {
+                .features_mapped = !job.in_memory(arrays::kFeatureTable)}) {
   remove_openmp_registration(getpid());
   if (config.init_from.empty() || !job.checkpoint.empty()) return;
-  const SafetensorsFile saved{InputFile(config.init_from, job.descriptors[kInitialModel])};
+  const SafetensorsFile saved{InputFile(config.init_from, job.descriptor(kInitialModel))};
   learner_.start_from(saved, facts_.inherited_layers);
 }
 

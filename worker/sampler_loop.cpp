@@ -19,7 +19,7 @@ class SamplerContext {
         shape_(job.shape),
         placement_(placement),
         pins_graph_(placement.device.is_gpu() && placement.graph_location == GraphLocation::kHost &&
-                    job.in_memory(kNeighbors)),
+                    job.in_memory(arrays::kNeighbors)),
         examples_(config, job, pins_graph_),
         queue_(job.map(kBatchQueue)),
         schedule_(config, job.shape.splits) {}

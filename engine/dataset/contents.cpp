@@ -92,18 +92,18 @@ void note_leaks(std::span<const NodeId> seeds, std::uint64_t nodes, LoadedSplits
 void load_offsets(const Dataset& dataset, std::span<EdgeOffset> out, const std::stop_token& stop) {
   for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     if (dataset.wide_offsets()) {
-      dataset.offsets.read(first, out.subspan(first, count));
+      dataset.offsets().read(first, out.subspan(first, count));
     } else {
       std::vector<std::uint32_t> narrow(count);
-      dataset.offsets.read(first, std::span(narrow));
+      dataset.offsets().read(first, std::span(narrow));
       std::ranges::copy(narrow, out.subspan(first).begin());
     }
   });
-  check_offsets(dataset.offsets.path(), out);
+  check_offsets(dataset.offsets().path(), out);
 }
 
 void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop) {
-  load_ids(dataset.neighbors, dataset.shape.nodes, out, stop);
+  load_ids(dataset.neighbors(), dataset.shape.nodes, out, stop);
 }
 
 LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
@@ -112,7 +112,7 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
   LoadedSplits loaded;
   std::span<NodeId> rest = out;
   for (const Split split : kSplits) {
-    const auto& file = dataset.splits.at(split);
+    const InputFile* const file = dataset.split(split);
     if (!file) continue;
     const std::span<NodeId> ids = rest.first(dataset.shape.splits.at(split));
     load_ids(*file, dataset.shape.nodes, ids, stop);
@@ -139,17 +139,17 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
     loaded.sizes.at(split) = ids.size() - dropped;
     rest = rest.subspan(ids.size() - dropped);
   }
-  if (dataset.labels) note_leaks(out, dataset.shape.nodes, loaded);
+  if (dataset.labels()) note_leaks(out, dataset.shape.nodes, loaded);
   return loaded;
 }
 
 void count_repeats(const Dataset& dataset, DatasetShape& shape) {
   const auto degree_of = [&]<class Offset>(NodeId node, std::array<Offset, 2> ends) {
-    dataset.offsets.read(node, std::span<Offset>(ends));
+    dataset.offsets().read(node, std::span<Offset>(ends));
     return std::min<std::uint64_t>(ends[1] - ends[0], dataset.shape.edges);
   };
   for (const Split split : kSplits) {
-    const std::optional<InputFile>& file = dataset.splits.at(split);
+    const InputFile* const file = dataset.split(split);
     if (!file) continue;
     std::vector<NodeId> ids(dataset.shape.splits.at(split));
     file->read(0, std::span(ids));

@@ -81,23 +81,24 @@ class Opener {
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
     shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
     shape.feature_type = meta_.feature_type.value_or(FeatureType::kF32);
-    const bool wide = entry_exists(folder_ / "indptr64.bin") &&
-                      (shape.edges > UINT32_MAX || !entry_exists(folder_ / "indptr.bin"));
-    Dataset dataset{
-        .folder = folder_,
-        .root = root_,
-        .shape = shape,
-        .offsets = required(wide ? "indptr64.bin" : "indptr.bin", "the graph needs it"),
-        .neighbors = required("indices.bin", "the graph needs it"),
-        .features = optional("feat.bin"),
-        .labels = shape.has_targets()
-                      ? required("targets.bin", "manifest.json has a \"task\" that needs it")
-                      : optional("label.bin"),
-        .splits = {},
-        .warnings = meta_.warnings,
-        .weights = weight_files(),
-        .manifest = manifest};
-    settle_columns(dataset);
+    shape.columns = std::ranges::count_if(
+        manifest.columns, [](const Column& column) { return column.kind != ColumnKind::kBlock; });
+
+    Dataset dataset{.folder = folder_,
+                    .root = root_,
+                    .shape = shape,
+                    .manifest = manifest,
+                    .warnings = meta_.warnings};
+    for (const ArraySpec* const array : arrays::kAll) {
+      if (!has(*array) || is_superseded(array, shape)) continue;
+      dataset.files.emplace(array, InputFile(folder_ / array->file, root_));
+    }
+    if (!dataset.wide_offsets()) require(arrays::kOffsets, "the graph needs it");
+    require(arrays::kNeighbors, "the graph needs it");
+    if (shape.has_targets())
+      require(arrays::kTargets, "manifest.json has a \"task\" that needs it");
+    if (shape.columns > 0)
+      require(arrays::kColumnTable, "manifest.json has \"features\" that are stored in it");
     settle_features(dataset);
     settle_labels(dataset);
     for (const Split split : kSplits) settle_split(split, dataset);
@@ -120,40 +121,27 @@ class Opener {
     return *value;
   }
 
-  std::optional<InputFile> optional(const Path& name) const {
-    if (!entry_exists(folder_ / name)) return std::nullopt;
-    return InputFile(folder_ / name, root_);
+  bool has(const ArraySpec& array) const {
+    return !array.file.empty() && entry_exists(folder_ / array.file);
   }
 
-  InputFile required(const Path& name, std::string_view reason) const {
-    if (!entry_exists(folder_ / name)) {
-      fail(Kind::kInvalid, "{} is missing, and {}. Did the copy or conversion finish?{}",
-           (folder_ / name).native(), reason, lookalike_hint(folder_, name));
-    }
-    return InputFile(folder_ / name, root_);
+  void require(const ArraySpec& array, std::string_view reason) const {
+    if (has(array)) return;
+    fail(Kind::kInvalid, "{} is missing, and {}. Did the copy or conversion finish?{}",
+         (folder_ / array.file).native(), reason, lookalike_hint(folder_, array.file));
   }
 
-  std::vector<InputFile> weight_files() const {
-    std::vector<InputFile> files;
-    for (const char* const name : {"edge_weight.bin", "prob_prefix_table.bin", "prob_table.bin"}) {
-      if (files.empty() && entry_exists(folder_ / name)) files.emplace_back(folder_ / name, root_);
-    }
-    if (!files.empty() && files[0].path().filename() == "prob_table.bin" &&
-        entry_exists(folder_ / "alias_table.bin"))
-      files.emplace_back(folder_ / "alias_table.bin", root_);
-    return files;
-  }
-
-  void settle_columns(Dataset& dataset) const {
-    const std::uint64_t count = dataset.column_count();
-    if (count == 0) return;
-    const InputFile& file = dataset.columns.emplace(
-        required("columns.bin", "manifest.json has \"features\" that are stored in it"));
-    if (file.size() != dataset.shape.nodes * count * sizeof(double)) {
-      fail(Kind::kInvalid, "{} has {}, and should have 8 for each of {} in {}. Copy it again.",
-           file.path().native(), counted(file.size(), "byte"), counted(count, "column"),
-           counted(dataset.shape.nodes, "row"));
-    }
+  /// Whether another file holds the same thing, or the manifest has no use for it.
+  bool is_superseded(const ArraySpec* array, const DatasetShape& shape) const {
+    using namespace arrays;
+    const bool wide = has(kWideOffsets) && (shape.edges > UINT32_MAX || !has(kOffsets));
+    if (array == &kOffsets || array == &kWideOffsets) return wide == (array == &kOffsets);
+    if (array == &kLabelTable || array == &kTargets)
+      return shape.has_targets() == (array == &kLabelTable);
+    if (array == &kPrefixTable) return has(kWeights);
+    if (array == &kProbTable || array == &kAliasTable)
+      return has(kWeights) || has(kPrefixTable) || !has(kProbTable);
+    return array == &kColumnTable && shape.columns == 0;
   }
 
   void check_manifest(const Dataset& dataset) const {
@@ -174,11 +162,11 @@ class Opener {
 
   void settle_features(Dataset& dataset) const {
     std::uint64_t& dim = dataset.shape.feature_dim;
-    if (dataset.features) {
+    if (dataset.features()) {
       dim = number(meta_.feature_dim, "FEAT_DIM", "the number of features a node has", 1);
       return;
     }
-    if (dataset.columns) return;
+    if (dataset.columns()) return;
     dim = meta_.feature_dim.value_or(0);
     if (dim == 0) dim = kRandomFeatureDim;
     dataset.feature_warning = dataset.warnings.emplace_back(
@@ -190,7 +178,7 @@ class Opener {
 
   void settle_labels(Dataset& dataset) const {
     std::uint64_t& classes = dataset.shape.classes;
-    if (dataset.labels) {
+    if (dataset.labels()) {
       classes = number(meta_.classes, "NUM_CLASS", "the highest label plus one", 1);
       return;
     }
@@ -208,11 +196,10 @@ class Opener {
     const Path name = kSplitFiles.at(split);
     const std::string_view key = kSplitKeys.at(split);
     const std::optional<std::uint64_t> stated = meta_.splits.at(split);
-    std::optional<InputFile>& file = dataset.splits.at(split);
-    file =
-        stated.value_or(0) == 0
-            ? optional(name)
-            : required(name, fmt::format("meta.txt says {} {}", key, commas(stated.value_or(0))));
+    if (stated.value_or(0) > 0)
+      require(*arrays::kSplitSets.at(split),
+              fmt::format("meta.txt says {} {}", key, commas(stated.value_or(0))));
+    const InputFile* const file = dataset.split(split);
     if (!file) return;
     dataset.shape.splits.at(split) = number(
         stated, key,
@@ -231,17 +218,15 @@ Dataset open_dataset(const Path& folder, const Path& root) {
   return Opener(folder, root).open();
 }
 
+std::vector<const InputFile*> Dataset::weights() const {
+  std::vector found{find(arrays::kWeights), find(arrays::kPrefixTable), find(arrays::kProbTable),
+                    find(arrays::kAliasTable)};
+  std::erase(found, nullptr);
+  return found;
+}
+
 void check_unchanged(const Dataset& dataset) {
-  const auto check = [](const std::optional<InputFile>& file) {
-    if (file) file->check_unchanged();
-  };
-  dataset.offsets.check_unchanged();
-  dataset.neighbors.check_unchanged();
-  check(dataset.features);
-  check(dataset.columns);
-  check(dataset.labels);
-  std::ranges::for_each(dataset.splits, check);
-  std::ranges::for_each(dataset.weights, &InputFile::check_unchanged);
+  for (const auto& [array, file] : dataset.files) file.check_unchanged();
 }
 
 std::vector<std::string> class_names_of(const Dataset& dataset) {
@@ -253,18 +238,12 @@ std::vector<std::string> class_names_of(const Dataset& dataset) {
 }
 
 std::string identity_of(const Dataset& dataset) {
-  std::string text =
-      format_meta(dataset.shape) + dataset.offsets.stamp() + " " + dataset.neighbors.stamp();
-  const auto add = [&](const std::optional<InputFile>& file) {
-    text += file ? " " + file->stamp() : " -";
-  };
-  add(dataset.features);
-  add(dataset.columns);
-  add(dataset.labels);
-  for (const std::optional<InputFile>& split : dataset.splits) add(split);
-  for (const InputFile& file : dataset.weights) text += " " + file.stamp();
-  text += dataset.shape.task->name;
-  return text;
+  std::string text = format_meta(dataset.shape);
+  for (const ArraySpec* const array : arrays::kAll) {
+    if (const InputFile* const file = dataset.find(*array))
+      text += fmt::format("{} {} ", array->file, file->stamp());
+  }
+  return text + std::string(dataset.shape.task->name);
 }
 
 }  // namespace millrace

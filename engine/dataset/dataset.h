@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "base/file.h"
+#include "engine/dataset/arrays.h"
 #include "engine/dataset/manifest.h"
 #include "engine/dataset/shape.h"
 
@@ -17,28 +19,35 @@ struct Dataset {
   Path folder;
   Path root;  ///< Unless it is empty, no file outside it may be read.
   DatasetShape shape;
-  InputFile offsets;  ///< indptr.bin or indptr64.bin.
-  InputFile neighbors;
-  std::optional<InputFile> features;
-  std::optional<InputFile> labels;                 ///< label.bin or targets.bin.
-  std::array<std::optional<InputFile>, 3> splits;  ///< An empty split may have no file.
-  std::vector<std::string> warnings;
-  std::optional<std::string> label_warning = {};  ///< The one of those that a job on links ignores.
-  /// edge_weight.bin, or else GNNLab's prefix table, or else its two alias tables. Not yet checked.
-  std::vector<InputFile> weights = {};
   Manifest manifest = {};
-  /// columns.bin. With it, feat.bin may be absent, and the shape's `feature_dim` is then 0.
-  std::optional<InputFile> columns = {};
-  std::string feature_warning = {};  ///< The one of `warnings` that says features are random.
+  /// Of several files that can hold one thing, such as the offsets, only the one to read.
+  std::map<const ArraySpec*, InputFile> files = {};
+  std::vector<std::string> warnings = {};
+  std::optional<std::string> label_warning = {};  ///< The one of those that a job on links ignores.
+  std::string feature_warning = {};  ///< The one of those that says that features are random.
 
-  bool has_features() const { return features || columns; }
-  /// The values in a row of columns.bin.
-  std::uint64_t column_count() const {
-    return std::ranges::count_if(
-        manifest.columns, [](const Column& column) { return column.kind != ColumnKind::kBlock; });
+  /// Null if it has no such file.
+  const InputFile* find(const ArraySpec& array) const {
+    const auto found = files.find(&array);
+    return found == files.end() ? nullptr : &found->second;
   }
 
-  bool wide_offsets() const { return offsets.path().filename() == "indptr64.bin"; }
+  bool wide_offsets() const { return files.contains(&arrays::kWideOffsets); }
+  const InputFile& offsets() const {
+    return files.at(wide_offsets() ? &arrays::kWideOffsets : &arrays::kOffsets);
+  }
+  const InputFile& neighbors() const { return files.at(&arrays::kNeighbors); }
+  const InputFile* features() const { return find(arrays::kFeatureTable); }
+  /// With these, feat.bin may be absent, and the shape's `feature_dim` is then 0.
+  const InputFile* columns() const { return find(arrays::kColumnTable); }
+  bool has_features() const { return features() != nullptr || columns() != nullptr; }
+  const InputFile* labels() const {
+    return find(shape.has_targets() ? arrays::kTargets : arrays::kLabelTable);
+  }
+  /// An empty split may have no file.
+  const InputFile* split(Split which) const { return find(*arrays::kSplitSets.at(which)); }
+  /// edge_weight.bin, or else GNNLab's prefix table, or else its two alias tables. Not yet checked.
+  std::vector<const InputFile*> weights() const;
 };
 
 /// Takes the same short time at any size, since it reads meta.txt and little else.

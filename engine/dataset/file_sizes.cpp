@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include <fmt/ranges.h>
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -72,17 +73,17 @@ std::uint64_t offset_bytes(const Dataset& dataset) {
 /// The last whole entry of the offsets file, which should be the number of edges.
 std::uint64_t last_offset(const Dataset& dataset) {
   const std::uint64_t width = offset_bytes(dataset);
-  const std::uint64_t count = dataset.offsets.size() / width;
+  const std::uint64_t count = dataset.offsets().size() / width;
   std::uint64_t value = 0;
   if (count > 0) {
-    dataset.offsets.read((count - 1) * width,
-                         std::as_writable_bytes(std::span(&value, 1)).first(width));
+    dataset.offsets().read((count - 1) * width,
+                           std::as_writable_bytes(std::span(&value, 1)).first(width));
   }
   return value;
 }
 
 void check_offsets(const Dataset& dataset) {
-  const InputFile& file = dataset.offsets;
+  const InputFile& file = dataset.offsets();
   const std::uint64_t width = offset_bytes(dataset);
   const std::uint64_t nodes = dataset.shape.nodes;
   const std::uint64_t expected = (nodes + 1) * width;
@@ -94,7 +95,7 @@ void check_offsets(const Dataset& dataset) {
     cause = "That is exactly twice as many: it holds 64-bit offsets. Rename it to indptr64.bin.";
   } else if (width == 8 && 2 * file.size() == expected) {
     cause = "That is exactly half as many: it holds 32-bit offsets. Rename it to indptr.bin.";
-  } else if (count > 1 && last_offset(dataset) * sizeof(NodeId) == dataset.neighbors.size()) {
+  } else if (count > 1 && last_offset(dataset) * sizeof(NodeId) == dataset.neighbors().size()) {
     cause =
         fmt::format("Its last offset agrees with indices.bin, so set NUM_NODE to {}.", count - 1);
   } else if (count == nodes) {
@@ -105,11 +106,11 @@ void check_offsets(const Dataset& dataset) {
 }
 
 void check_neighbors(const Dataset& dataset) {
-  const InputFile& file = dataset.neighbors;
+  const InputFile& file = dataset.neighbors();
   const std::uint64_t edges = dataset.shape.edges;
   const std::uint64_t expected = edges * sizeof(NodeId);
   const std::uint64_t last = last_offset(dataset);
-  const std::string offsets_name = dataset.offsets.path().filename();
+  const std::string offsets_name = dataset.offsets().path().filename();
   if (file.size() != expected) {
     const bool twice = file.size() == 2 * expected;
     std::string cause =
@@ -127,7 +128,7 @@ void check_neighbors(const Dataset& dataset) {
   if (last != edges) {
     const bool too_narrow = edges > UINT32_MAX && !dataset.wide_offsets();
     fail(Kind::kInvalid, "{} ends at offset {}, but meta.txt and indices.bin have {}.\n{}",
-         dataset.offsets.path().native(), commas(last), counted(edges, "edge"),
+         dataset.offsets().path().native(), commas(last), counted(edges, "edge"),
          too_narrow ? "32-bit offsets cannot count that far. Save them as 64-bit, in indptr64.bin."
                     : "It probably comes from another graph, or holds degrees and not their "
                       "running sum.");
@@ -230,11 +231,22 @@ void check_split(const InputFile& file, Split split, const DatasetShape& shape) 
 void check_file_sizes(const Dataset& dataset) {
   check_offsets(dataset);
   check_neighbors(dataset);
-  if (dataset.features) check_features(*dataset.features, dataset.shape);
-  if (dataset.labels)
-    (dataset.shape.has_targets() ? check_targets : check_labels)(*dataset.labels, dataset.shape);
+  if (dataset.features()) check_features(*dataset.features(), dataset.shape);
+  if (dataset.labels())
+    (dataset.shape.has_targets() ? check_targets : check_labels)(*dataset.labels(), dataset.shape);
   for (const Split split : kSplits) {
-    if (const auto& file = dataset.splits.at(split)) check_split(*file, split, dataset.shape);
+    if (const InputFile* const file = dataset.split(split))
+      check_split(*file, split, dataset.shape);
+  }
+  // Labels may be narrower, and weights are checked only by a job that uses them.
+  for (const auto& [array, file] : dataset.files) {
+    const std::uint64_t expected = array->file_bytes(dataset.shape);
+    if (file.size() == expected || array == &arrays::kLabelTable ||
+        std::ranges::count(dataset.weights(), &file) > 0)
+      continue;
+    fail(Kind::kInvalid, "{} has {}, and should have {}, for {} values of {}. Copy it again.",
+         file.path().native(), counted(file.size(), "byte"), commas(expected),
+         fmt::join(array->dimensions(dataset.shape), " x "), array->stored_type(dataset.shape));
   }
 }
 

@@ -77,8 +77,8 @@ void read_targets(
 }  // namespace
 
 void load_targets(const Dataset& dataset, std::span<float> out, const std::stop_token& stop) {
-  if (!dataset.labels) return;
-  read_targets(*dataset.labels, dataset.shape, stop,
+  if (!dataset.labels()) return;
+  read_targets(*dataset.labels(), dataset.shape, stop,
                [&](std::uint64_t first, std::span<const float> rows) {
                  std::ranges::copy(rows, out.subspan(first * dataset.shape.classes).begin());
                });
@@ -86,24 +86,25 @@ void load_targets(const Dataset& dataset, std::span<float> out, const std::stop_
 
 void load_labels(const Dataset& dataset, std::span<Label> out, const std::stop_token& stop) {
   const std::uint64_t classes = dataset.shape.classes;
-  if (!dataset.labels) {
+  if (!dataset.labels()) {
     constexpr Random kRandom(0, Purpose::kLabels);
     for (std::size_t node = 0; node < out.size(); ++node) {
       out[node] = static_cast<Label>(kRandom.at(node).below(classes));
     }
   } else if (dataset.shape.has_targets()) {
-    read_targets(
-        *dataset.labels, dataset.shape, stop, [&](std::uint64_t node, std::span<const float> rows) {
-          for (; !rows.empty(); rows = rows.subspan(classes))
-            out[node++] = std::ranges::all_of(rows.first(classes),
-                                              [](float value) { return std::isnan(value); })
-                              ? kUnlabelled
-                              : 0;
-        });
-  } else if (dataset.labels->size() == out.size() * sizeof(std::int64_t)) {
-    load_as<std::int64_t, double>(*dataset.labels, classes, out, stop);
+    read_targets(*dataset.labels(), dataset.shape, stop,
+                 [&](std::uint64_t node, std::span<const float> rows) {
+                   for (; !rows.empty(); rows = rows.subspan(classes))
+                     out[node++] =
+                         std::ranges::all_of(rows.first(classes),
+                                             [](float value) { return std::isnan(value); })
+                             ? kUnlabelled
+                             : 0;
+                 });
+  } else if (dataset.labels()->size() == out.size() * sizeof(std::int64_t)) {
+    load_as<std::int64_t, double>(*dataset.labels(), classes, out, stop);
   } else {
-    load_as<std::int32_t, float>(*dataset.labels, classes, out, stop);
+    load_as<std::int32_t, float>(*dataset.labels(), classes, out, stop);
   }
 }
 

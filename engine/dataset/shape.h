@@ -37,6 +37,8 @@ struct DatasetShape {
   std::uint64_t repeated_edges = 0;
   std::uint64_t repeated_degree = 0;
 
+  std::uint64_t columns = 0;  ///< The values in a row of columns.bin.
+
   /// Whether a node's label is a row of targets.bin, and not a class in label.bin.
   bool has_targets() const { return task->has_targets(); }
 

@@ -53,35 +53,36 @@ void undo_aliases(const InputFile& file, std::uint64_t node, EdgeOffset start,
 }  // namespace
 
 void require_weights(const Dataset& dataset) {
-  if (dataset.weights.empty()) {
+  if (dataset.weights().empty()) {
     fail(Kind::kInvalid,
          "weighted sampling needs the edges' weights, and {} has no edge_weight.bin, "
          "prob_prefix_table.bin or prob_table.bin.\n"
          "Import the edges with --weight-column, or choose another --sample-type.",
          dataset.folder.native());
   }
-  if (dataset.weights.back().path().filename() == "prob_table.bin")
+  if (dataset.find(arrays::kProbTable) && !dataset.find(arrays::kAliasTable))
     fail(Kind::kInvalid, "{} is missing, and prob_table.bin needs it.",
          (dataset.folder / "alias_table.bin").native());
-  for (const InputFile& file : dataset.weights) {
-    if (file.size() == dataset.shape.edges * sizeof(float)) continue;
+  for (const InputFile* const file : dataset.weights()) {
+    if (file->size() == dataset.shape.edges * sizeof(float)) continue;
     fail(Kind::kInvalid,
          "{} holds {}, and needs 4 for each of the {}. It was cut short, has 64-bit values, or is "
          "another graph's.",
-         file.path().native(), counted(file.size(), "byte"), counted(dataset.shape.edges, "edge"));
+         file->path().native(), counted(file->size(), "byte"),
+         counted(dataset.shape.edges, "edge"));
   }
 }
 
 bool has_drawable_weights(const Dataset& dataset) {
-  if (dataset.weights.empty() || dataset.weights[0].path().filename() != "edge_weight.bin")
-    return false;
+  const InputFile* const file = dataset.find(arrays::kWeights);
+  if (!file) return false;
   // Import writes this unless a weight is negative. Without it, a bounded sample must tell.
   if (entry_exists(dataset.folder / "prob_prefix_table.bin")) return true;
   constexpr std::uint64_t kPieces = 64;
-  const std::uint64_t total = dataset.weights[0].size() / sizeof(float);
+  const std::uint64_t total = file->size() / sizeof(float);
   std::vector<float> piece(std::min<std::uint64_t>(ceil_div(total, kPieces - 1), 1 << 16));
   for (std::uint64_t i = 0; i < kPieces; ++i) {
-    dataset.weights[0].read((total - piece.size()) * i / (kPieces - 1), std::span(piece));
+    file->read((total - piece.size()) * i / (kPieces - 1), std::span(piece));
     if (std::ranges::any_of(piece, [](float weight) { return weight < 0; })) return false;
   }
   return true;
@@ -91,7 +92,7 @@ void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> o
                   const std::stop_token& stop) {
   constexpr std::uint64_t kValuesPerChunk = 1 << 18;
   require_weights(dataset);
-  const InputFile& file = dataset.weights[0];
+  const InputFile& file = *dataset.weights()[0];
   for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     file.read(first, out.subspan(first, count));
   });
@@ -104,8 +105,7 @@ void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> o
 
 void decode_weights(const Dataset& dataset, std::uint64_t node, EdgeOffset start,
                     std::span<const NodeId> neighbors, std::span<float> row) {
-  const std::string& file = dataset.weights[0].path().native();
-  if (file.ends_with("prob_prefix_table.bin"))
+  if (dataset.find(arrays::kPrefixTable))
     std::adjacent_difference(row.begin(), row.end(), row.begin());
   const auto wrong =
       std::ranges::find_if(row, [](float weight) { return !std::isfinite(weight) || weight < 0; });
@@ -113,10 +113,11 @@ void decode_weights(const Dataset& dataset, std::uint64_t node, EdgeOffset start
     fail(Kind::kInvalid,
          "{} gives an edge into node {} the weight {}, at position {}. Weighted sampling needs "
          "finite weights of at least 0.",
-         file, commas(node), *wrong, commas(start + (wrong - row.begin())));
+         dataset.weights()[0]->path().native(), commas(node), *wrong,
+         commas(start + (wrong - row.begin())));
   }
-  if (dataset.weights.size() > 1 && !row.empty())
-    undo_aliases(dataset.weights[1], node, start, neighbors, row);
+  if (const InputFile* const aliases = dataset.find(arrays::kAliasTable); aliases && !row.empty())
+    undo_aliases(*aliases, node, start, neighbors, row);
 }
 
 void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> weights,

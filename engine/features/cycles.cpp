@@ -16,7 +16,7 @@ constexpr std::uint64_t kMostTargets = 64;
 
 std::vector<NodeId> training_sample(const Dataset& dataset) {
   const std::uint64_t total = dataset.shape.splits[kTrainSplit];
-  const std::optional<InputFile>& split = dataset.splits[kTrainSplit];
+  const InputFile* const split = dataset.split(kTrainSplit);
   if (!split) return {};
   std::vector<NodeId> nodes(std::min(total, kMostNodes));
   for (std::uint64_t i = 0; i < nodes.size(); ++i)
@@ -70,10 +70,11 @@ double power(std::span<const double> times, std::span<const double> values, doub
 
 void drop_idle_cycles(const Dataset& dataset, Encoding& encoding) {
   const auto has_cycles = [](const Encoder& encoder) { return !encoder.periods.empty(); };
-  if (!dataset.labels || !dataset.columns || std::ranges::none_of(encoding.encoders, has_cycles))
+  if (!dataset.labels() || !dataset.columns() ||
+      std::ranges::none_of(encoding.encoders, has_cycles))
     return;
   const std::vector nodes = training_sample(dataset);
-  const std::vector series = series_of(dataset, *dataset.labels, nodes);
+  const std::vector series = series_of(dataset, *dataset.labels(), nodes);
   const RawRows rows(encoding, dataset, "the job");
   std::vector<std::vector<double>> times(encoding.encoders.size());
   std::vector<double> row(encoding.values());

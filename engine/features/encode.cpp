@@ -71,11 +71,11 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
   const std::uint64_t values = encoding.values();
   const std::uint64_t width = encoding.inputs();
   // Without missing values, NaN is damage.
-  if (dataset.features && !dataset.manifest.raw)
-    load_features(*dataset.features, dataset.shape.feature_dim, dataset.shape.feature_type,
+  if (dataset.features() && !dataset.manifest.raw)
+    load_features(*dataset.features(), dataset.shape.feature_dim, dataset.shape.feature_type,
                   encoding.copies_all() ? type : FeatureType::kF32, {}, stop);
   const std::uint64_t widest =
-      std::max({values, width, dataset.shape.feature_dim + dataset.column_count()});
+      std::max({values, width, dataset.shape.feature_dim + dataset.shape.columns});
   const auto encode = [&](std::uint64_t first, std::uint64_t count) {
     std::vector<double> raw(count * values);
     std::vector<float> inputs(count * width);

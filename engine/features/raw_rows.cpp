@@ -230,7 +230,7 @@ void RawRows::check_fill() const {
 }
 
 bool RawRows::are_stored_so() const {
-  return dataset_->features && !dataset_->manifest.raw && stand_ins_.empty() &&
+  return dataset_->features() && !dataset_->manifest.raw && stand_ins_.empty() &&
          dataset_->shape.feature_dim == encoding_->values() &&
          std::ranges::all_of(links_, [](const Link& link) {
            return link.conversion == Conversion::kNone &&
@@ -272,13 +272,13 @@ void RawRows::read(std::uint64_t first, std::span<double> out) const {
   if (links_.empty()) return;
   const std::uint64_t width = encoding_->values();
   const std::uint64_t rows = out.size() / width;
-  const std::uint64_t block_width = dataset_->features ? dataset_->shape.feature_dim : 0;
-  const std::uint64_t column_count = dataset_->column_count();
+  const std::uint64_t block_width = dataset_->features() ? dataset_->shape.feature_dim : 0;
+  const std::uint64_t column_count = dataset_->shape.columns;
   std::vector<float> narrow(rows * block_width);
   std::vector<double> columns(rows * column_count);
-  if (dataset_->features)
-    read_features(*dataset_->features, dataset_->shape.feature_type, first * block_width, narrow);
-  if (dataset_->columns) dataset_->columns->read(first * column_count, std::span(columns));
+  if (dataset_->features())
+    read_features(*dataset_->features(), dataset_->shape.feature_type, first * block_width, narrow);
+  if (dataset_->columns()) dataset_->columns()->read(first * column_count, std::span(columns));
   const std::vector<double> blocks(narrow.begin(), narrow.end());
   for (std::uint64_t row = 0; row < rows; ++row) {
     for (const Link& link : links_) {

@@ -34,9 +34,9 @@ RowSample::RowSample(const Encoding& encoding, const Dataset& dataset) : width_(
     const std::uint64_t first = runs == 1 ? 0 : (nodes - length) * run / (runs - 1);
     rows.read(first, std::span(values_).subspan(run * length * width_, length * width_));
     if (dataset.wide_offsets()) {
-      add_log_degrees<std::uint64_t>(dataset.offsets, first, length, log_degrees_);
+      add_log_degrees<std::uint64_t>(dataset.offsets(), first, length, log_degrees_);
     } else {
-      add_log_degrees<std::uint32_t>(dataset.offsets, first, length, log_degrees_);
+      add_log_degrees<std::uint32_t>(dataset.offsets(), first, length, log_degrees_);
     }
   }
 }

@@ -26,7 +26,7 @@ class TableWeights final : public Table {
     require_weights(*dataset_);
     name = ends_->name;
     description = fmt::format("{}, with weights from {}", ends_->description,
-                              dataset_->weights[0].path().filename().native());
+                              dataset_->weights()[0]->path().filename().native());
     estimated_rows = ends_->estimated_rows;
     fields = ends_->fields;
     fields.push_back({"weight", std::vector<std::string>(fields[0].sample.size(), "1")});
@@ -78,7 +78,7 @@ class TableWeights final : public Table {
   std::vector<float> weights_of(std::uint64_t first, std::span<const NodeId> sources,
                                 std::span<const NodeId> targets) const {
     std::vector<float> weights(targets.size());
-    dataset_->weights[0].read(first, std::span(weights));
+    dataset_->weights()[0]->read(first, std::span(weights));
     for (std::size_t start = 0, end = 1; start < targets.size(); start = end++) {
       while (end < targets.size() && targets[end] == targets[start]) ++end;
       decode_weights(*dataset_, targets[start], first + start, sources.subspan(start, end - start),
@@ -128,24 +128,24 @@ std::optional<Parts> open_gnnlab(const Path& folder, const ImportOptions& option
   report.note("source", "a dataset in GNNLab's layout");
   Parts parts;
   parts.nodes = Stated{dataset->shape.nodes, (folder / "meta.txt").native() + " says"};
-  const Array neighbors = naturals(dataset->neighbors, 4);
-  const Array offsets = naturals(dataset->offsets, dataset->wide_offsets() ? 8 : 4);
+  const Array neighbors = naturals(dataset->neighbors(), 4);
+  const Array offsets = naturals(dataset->offsets(), dataset->wide_offsets() ? 8 : 4);
   std::vector lanes{whole_lane(neighbors, "source"), row_lane(offsets, neighbors.size(), "target")};
   if (entry_exists(folder / "edge_weight.bin")) {
     lanes.push_back(whole_lane(naturals(InputFile(folder / "edge_weight.bin"), 4), "weight"));
     lanes.back().array.dtype.kind = 'f';
   }
   TablePtr edges = array_table(neighbors.name, "a sparse matrix (csc)", std::move(lanes));
-  if (edges->fields.size() == 2 && !dataset->weights.empty() && !is_none(options.weight_column))
+  if (edges->fields.size() == 2 && !dataset->weights().empty() && !is_none(options.weight_column))
     edges = std::make_shared<TableWeights>(std::move(edges), dataset);
   parts.edges = ordered_edges(std::move(edges), options, report);
   parts.edges.states_direction = true;
   parts.edges.rows_from = 0;
   if (dataset->has_features()) parts.features.emplace_back(StoredFeatures{dataset});
-  if (dataset->labels && !is_none(options.label_column)) parts.labels = StoredLabels{dataset, {}};
+  if (dataset->labels() && !is_none(options.label_column)) parts.labels = StoredLabels{dataset, {}};
   if (options.features.empty()) parts.named_by = folder;
   for (const Split split : kSplits) {
-    if (const auto& file = dataset->splits.at(split); file && file->size() > 0) {
+    if (const InputFile* const file = dataset->split(split); file && file->size() > 0) {
       parts.splits.push_back(listed_split(array_table(naturals(*file, 4)), 0, split, true));
     }
   }

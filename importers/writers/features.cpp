@@ -132,7 +132,8 @@ std::uint64_t FeatureWriter::bytes(std::uint64_t nodes) const {
     if (const auto* array = std::get_if<Array>(part.source)) {
       total += bytes_to_copy(*array, type_);
     } else if (const auto* stored = std::get_if<StoredFeatures>(part.source)) {
-      if (stored->dataset->features) total += bytes_to_copy(feature_array(*stored->dataset), type_);
+      if (stored->dataset->features())
+        total += bytes_to_copy(feature_array(*stored->dataset), type_);
       total += nodes * widths.others * sizeof(double);
     } else {
       total += capped_product({nodes, widths.blocks, size_of(type_)});
@@ -223,8 +224,9 @@ void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& fo
   } else {
     const Dataset& dataset = *std::get<StoredFeatures>(*part.source).dataset;
     const bool fills = options_->fill.has_value();
-    if (dataset.features) copy_matrix(feature_array(dataset), files, folder / "unpacked", *work_);
-    if (dataset.columns) copy_stored_columns(*dataset.columns, fills, part.columns, files, *work_);
+    if (dataset.features()) copy_matrix(feature_array(dataset), files, folder / "unpacked", *work_);
+    if (dataset.columns())
+      copy_stored_columns(*dataset.columns(), fills, part.columns, files, *work_);
     for (millrace::Column& column : part.columns) {
       if (fills && column.kind == ColumnKind::kBlock) column.missing = 0;
     }

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
+#include "engine/dataset/arrays.h"
 #include "engine/dataset/manifest.h"
 #include "importers/writers/feature_file.h"
 
@@ -12,24 +13,17 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json list_arrays(const Path& folder, const DatasetShape& shape, std::uint64_t columns,
-                 const Json& ids) {
+Json list_arrays(const Path& folder, DatasetShape shape, std::uint64_t columns, const Json& ids) {
   Json arrays = Json::object();
   const auto add = [&](std::string_view file, std::string_view type,
                        const std::vector<std::uint64_t>& sizes) {
     if (entry_exists(folder / file))
       arrays[Path(file).stem()] = {{"file", file}, {"type", type}, {"shape", sizes}};
   };
-  add("indptr.bin", "u32", {shape.nodes + 1});
-  add("indptr64.bin", "u64", {shape.nodes + 1});
-  add("indices.bin", "u32", {shape.edges});
-  add("edge_weight.bin", "f32", {shape.edges});
-  add("prob_prefix_table.bin", "f32", {shape.edges});
-  add("feat.bin", name_of(shape.feature_type), {shape.nodes, shape.feature_dim});
-  add("columns.bin", "f64", {shape.nodes, columns});
-  add("label.bin", "i64", {shape.nodes});
-  add("targets.bin", "f32", {shape.nodes, shape.classes});
-  for (const Split split : kSplits) add(kSplitFiles.at(split), "u32", {shape.splits.at(split)});
+  shape.columns = columns;
+  for (const ArraySpec* const array : millrace::arrays::kAll) {
+    if (!array->file.empty()) add(array->file, array->stored_type(shape), array->dimensions(shape));
+  }
   if (ids.contains("file"))
     add(ids["file"].get<std::string>(), ids["type"].get<std::string>(), {shape.nodes});
   return arrays;

@@ -8,12 +8,9 @@
 
 namespace millrace::importers {
 bool belongs_to_dataset(const std::string& name) {
-  constexpr std::array<std::string_view, 15> kNames{
-      "meta.txt",       "manifest.json",   "indptr.bin",      "indptr64.bin",
-      "indices.bin",    "feat.bin",        "columns.bin",     "label.bin",
-      "node_ids.bin",   "node_ids.txt",    "edge_weight.bin", "prob_prefix_table.bin",
-      "prob_table.bin", "alias_table.bin", "targets.bin"};
-  return std::ranges::count(kNames, name) > 0 || std::ranges::count(kSplitFiles, name) > 0 ||
+  constexpr std::array kOthers{"meta.txt", "manifest.json", "node_ids.bin", "node_ids.txt"};
+  return std::ranges::count(kOthers, name) > 0 ||
+         std::ranges::count(arrays::kAll, name, &ArraySpec::file) > 0 ||
          (name.starts_with("cache_by_") && name.ends_with(".bin"));
 }
 

@@ -71,17 +71,15 @@ Claim JobPlacer::claim() const {
     claim.cores =
         static_cast<int>(std::min<std::int64_t>(host_.cores, spec.trainers() * spec.threads()));
   claim.ports = static_cast<int>(spec.samplers() + spec.trainers());
-  std::map<std::string, std::uint64_t> arrays;
-  if (!memory.owns_graph) {
-    const JobConfig config = to_config(spec);
-    arrays = graph_arrays(config, dataset_);
-    if (memory.graph_mapped) arrays.erase("neighbors");
-    arrays["labels"] = label_bytes(dataset_);
+  std::map<std::string, std::uint64_t> shared;
+  for (const ArraySpec* const array : memory.shared_arrays(config_, dataset_)) {
+    if (array != &arrays::kNeighbors || !memory.graph_mapped)
+      shared[std::string(array->name)] = array->loaded_bytes(dataset_);
   }
-  arrays["features " + std::string(name_of(memory.feature_type)) + survey_.features_form()] =
+  shared["features " + std::string(name_of(memory.feature_type)) + survey_.features_form()] =
       std::ranges::find(memory.items, "features", &PlanItem::name)->bytes;
   claim.own_bytes = memory.total();
-  for (const auto& [name, bytes] : arrays) {
+  for (const auto& [name, bytes] : shared) {
     if (bytes == 0) continue;
     claim.shared[fmt::format("{} {}", name, survey_.dataset_identity())] = bytes;
     claim.own_bytes -= bytes;

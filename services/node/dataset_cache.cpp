@@ -5,24 +5,24 @@
 namespace millrace {
 
 DatasetArrays DatasetCache::take(const std::string& name, const std::string& identity,
-                                 const std::map<Piece, std::string>& pieces) {
+                                 const BySegment<std::string>& segments) {
   const std::scoped_lock lock(mutex_);
   for (Entry& entry : entries_) {
     if (entry.name == name) entry.stale = entry.identity != identity;
   }
   DatasetArrays arrays;
-  for (const auto& wanted : pieces) {
-    const Piece piece = wanted.first;
+  for (const auto& wanted : segments) {
+    const std::string& segment = wanted.first;
     const std::string& form = wanted.second;
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return entry.identity == identity && entry.piece == piece && entry.form == form;
+      return entry.identity == identity && entry.segment == segment && entry.form == form;
     });
     if (found == entries_.end()) {
-      entries_.push_front({name, identity, piece, form, std::make_shared<SharedArray>()});
+      entries_.push_front({name, identity, segment, form, std::make_shared<SharedArray>()});
     } else {
       entries_.splice(entries_.begin(), entries_, found);
     }
-    arrays[piece] = entries_.front().array;
+    arrays[segment] = entries_.front().array;
   }
   return arrays;
 }
@@ -49,7 +49,7 @@ DatasetCache::Contents DatasetCache::contents() const {
   for (const Entry& entry : entries_) {
     const std::uint64_t bytes = entry.array->bytes();
     if (bytes == 0) continue;
-    contents.by_piece.at(entry.piece) += bytes;
+    contents.by_segment[entry.segment] += bytes;
     contents.bytes += bytes;
     if (entry.unused()) contents.unused_bytes += bytes;
     const auto listed =

@@ -13,22 +13,22 @@
 
 namespace millrace {
 
-using PieceBytes = std::array<std::uint64_t, kPieceNames.size()>;
+using SegmentBytes = BySegment<std::uint64_t>;
 
 /// The arrays of the datasets that this node has loaded. Jobs share them, and they stay for the
 /// next job until their memory is needed. Any thread may call it.
 class DatasetCache {
  public:
-  /// The arrays for these `dataset_pieces`, loaded or not, which stay while they are held.
+  /// The arrays for these `dataset_segments`, loaded or not, which stay while they are held.
   /// `identity` is `identity_of` it: the arrays of files that have changed are not used again.
   DatasetArrays take(const std::string& name, const std::string& identity,
-                     const std::map<Piece, std::string>& pieces);
+                     const BySegment<std::string>& segments);
 
   /// Frees arrays that no job holds, the longest unused first, until they take at most `bytes`.
   void trim(std::uint64_t bytes);
 
   struct Contents {
-    PieceBytes by_piece{};
+    SegmentBytes by_segment{};
     std::uint64_t bytes = 0;
     std::uint64_t unused_bytes = 0;
     std::vector<v1::LoadedDataset> datasets;
@@ -39,7 +39,7 @@ class DatasetCache {
   struct Entry {
     std::string name;
     std::string identity;
-    Piece piece;
+    std::string segment;
     std::string form;
     std::shared_ptr<SharedArray> array;
     bool stale = false;

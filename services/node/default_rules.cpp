@@ -37,7 +37,7 @@ class Rules {
       if (first.model->has_aggregation)
         same.set_aggregation(kReduceNames.at(static_cast<std::size_t>(first.aggregation)));
       if (first.model->has_heads) same.set_heads(static_cast<std::int64_t>(first.heads));
-      if (!first.sample_type->weighted || !dataset_->weights.empty())
+      if (!first.sample_type->weighted || !dataset_->weights().empty())
         same.set_sample_type(first.sample_type->name);
     }
     if (first.sample_type->walks && same.has_sample_type() && !spec_.has_sample_type()) {
@@ -56,7 +56,7 @@ class Rules {
     v1::JobSpec rule;
     rule.set_degree_input(false);
     if (leaves_architecture_open(spec_)) {
-      const std::uint64_t values = shape_.feature_dim + dataset_->column_count();
+      const std::uint64_t values = shape_.feature_dim + dataset_->shape.columns;
       const bool sparse = values >= 100 && feature_density(*dataset_) <= 0.2;
       const bool large = examples() >= 100'000;
       const bool links = shape_.task->on_links();
@@ -141,7 +141,7 @@ class Rules {
   std::uint64_t examples() const { return shape_.splits[kTrainSplit]; }
   bool validates() const {
     return !spec_.no_eval() && shape_.splits[kValidSplit] > 0 &&
-           (dataset_->labels || shape_.task->on_links());
+           (dataset_->labels() || shape_.task->on_links());
   }
 
   v1::JobSpec spec_;

@@ -64,7 +64,7 @@ class JobRun {
   std::vector<Device> devices() const { return workers_.devices(); }
 
   /// The size of each shared segment that is this job's alone.
-  virtual PieceBytes own_bytes() const { return {}; }
+  virtual SegmentBytes own_bytes() const { return {}; }
 
   /// Its plan, less the dataset's arrays that it has loaded.
   virtual std::uint64_t own_planned_bytes() const { return job_.plan().needed_bytes(); }

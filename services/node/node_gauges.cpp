@@ -60,12 +60,17 @@ void NodeGauges::collect(const DatasetCache& dataset_cache, Scrape& scrape) cons
   scrape.gauge("jobs", "The jobs that it is running.", jobs_.size());
   scrape.gauge("queue_depth", "Batches that are ready and not yet taken.", depth);
   scrape.gauge("queue_slots", "The batches that the jobs' queues can hold.", slots);
-  for (std::size_t piece = 0; piece < kPieceNames.size(); ++piece) {
-    std::uint64_t bytes = loaded.by_piece.at(piece);
-    for (const auto& [id, job] : jobs_) bytes += job.own_bytes.at(piece);
+  SegmentBytes segments = loaded.by_segment;
+  for (const std::string_view name : kJobSegments) segments.emplace(name, 0);
+  for (const ArraySpec* const array : arrays::kAll) segments.emplace(array->name, 0);
+  segments.erase("");
+  for (const auto& [id, job] : jobs_) {
+    for (const auto& [name, bytes] : job.own_bytes) segments[name] += bytes;
+  }
+  for (const auto& [name, bytes] : segments) {
     scrape.gauge("segment_bytes",
                  "The full size of the shared segments of each kind, counted once.", bytes,
-                 {{"segment", std::string(kPieceNames.at(piece))}});
+                 {{"segment", name}});
   }
   scrape.gauge("unused_dataset_bytes", "The part of those that is kept only for later jobs.",
                loaded.unused_bytes);

@@ -30,7 +30,7 @@ class NodeGauges {
   struct Shown {
     v1::Progress progress;
     std::int64_t queue_slots = 0;
-    PieceBytes own_bytes{};
+    SegmentBytes own_bytes{};
     std::uint64_t planned_bytes = 0;
     std::vector<Device> devices;  ///< One for each worker.
   };

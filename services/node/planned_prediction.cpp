@@ -32,14 +32,14 @@ PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, 
   const PredictionTask task =
       fit_model(card, dataset, parse_output(asked.output()), asked.has_pairs(), asked.has_top(),
                 static_cast<int>(spec.threads()));
-  const InferenceSite where{memory.within(to_config(spec).memory_limit),
+  const InferenceSite where{memory.within(to_config(spec).memory_limit_bytes),
                             predicts_on_gpu(constraints_of(to_config(spec)).device, gpus),
                             list_bytes(asked, settings)};
   const InferencePlan inference = plan_inference(task, dataset.shape, where);
 
   v1::Plan plan;
   *plan.mutable_dataset() = to_message(dataset.shape);
-  plan.set_labelled(dataset.labels.has_value());
+  plan.set_labelled(dataset.labels() != nullptr);
   plan.set_feature_dtype(to_message(held_type(task.card.config, dataset.shape)));
   plan.set_features_mapped(!inference.features_in_memory);
   plan.set_graph_mapped(true);

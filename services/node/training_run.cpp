@@ -96,36 +96,36 @@ void TrainingRun::begin_loading(const v1::Order& order) {
   const MemoryPlan& plan = planned_->memory();
   // What is mapped needs the page cache, which no plan counts.
   const std::uint64_t spare = plan.features_mapped || plan.graph_mapped ? 0 : order.spare_bytes();
-  const auto arrays = std::make_shared<DatasetArrays>(
+  const auto cached = std::make_shared<DatasetArrays>(
       node_.dataset_cache->take(order.spec().dataset(), planned_->identity(),
-                                dataset_pieces(planned_->config(), planned_->inputs(), plan)));
+                                dataset_segments(planned_->config(), planned_->inputs(), plan)));
   const auto load = [planned = planned_.get(), dataset_cache = node_.dataset_cache,
-                     files = node_.files, spare, arrays](const std::stop_token& stop) {
+                     files = node_.files, spare, cached](const std::stop_token& stop) {
     dataset_cache->trim(spare);
     return load_job(planned->config(), planned->dataset(), planned->inputs(),
                     planned->open_initial_model(*files, stop), planned->memory(), stop,
-                    std::move(*arrays));
+                    std::move(*cached));
   };
   loading_.start(load, node_.wake);
 }
 
 std::uint64_t TrainingRun::bytes_to_come() const {
   if (!planned_ || job_.progress().timed_steps() > 0) return 0;
-  const std::uint64_t total = planned_->memory().total();
-  return total -
-         std::min(total, std::reduce(data_.segment_bytes.begin(), data_.segment_bytes.end()));
+  std::uint64_t left = planned_->memory().total();
+  for (const auto& [segment, bytes] : data_.segment_bytes) left -= std::min(left, bytes);
+  return left;
 }
 
 std::uint64_t TrainingRun::own_planned_bytes() const {
   std::uint64_t bytes = planned_ ? planned_->memory().total() : 0;
-  for (const auto& [piece, array] : data_.arrays)
-    bytes -= std::min(bytes, data_.segment_bytes.at(piece));
+  for (const auto& [segment, array] : data_.arrays)
+    bytes -= std::min(bytes, data_.segment_bytes.at(segment));
   return bytes;
 }
 
-PieceBytes TrainingRun::own_bytes() const {
-  PieceBytes bytes = data_.segment_bytes;
-  for (const auto& [piece, array] : data_.arrays) bytes.at(piece) = 0;
+SegmentBytes TrainingRun::own_bytes() const {
+  SegmentBytes bytes = data_.segment_bytes;
+  for (const auto& [segment, array] : data_.arrays) bytes.erase(segment);
   return bytes;
 }
 
@@ -251,8 +251,10 @@ void TrainingRun::start_worker(Role role, const WorkerPlacement& placement) {
   queue_used_ = true;
   const JobConfig& config = planned_->config();
   const std::string interface = config.hosts > 1 ? node_.settings.collective_interface : "";
+  std::vector<int> descriptors;
+  for (const auto& [segment, fd] : data_.shared.descriptors) descriptors.push_back(fd);
   workers_.start(
-      role, placement, /*trial=*/step_ != Step::kRunning, data_.shared.descriptors,
+      role, placement, /*trial=*/step_ != Step::kRunning, descriptors,
       role == Role::kTrainer ? trainer_environment(config.threads, interface) : Environment());
 }
 
@@ -290,7 +292,8 @@ void TrainingRun::match_samplers() {
 bool TrainingRun::fill_assignment(v1::Assignment& assignment, const WorkerProcess& worker) const {
   assignment.mutable_spec()->set_out_dir(out_dir().native());
   *assignment.mutable_shape() = to_message(data_.shared.shape);
-  for (const int fd : data_.shared.descriptors) assignment.add_descriptors(fd);
+  assignment.mutable_descriptors()->insert(data_.shared.descriptors.begin(),
+                                           data_.shared.descriptors.end());
   assignment.set_holds_graph(worker.placement.graph_location == GraphLocation::kGpu);
   assignment.set_cache_rows(worker.placement.cache_rows);
   assignment.set_trial(worker.trial);

@@ -23,7 +23,7 @@ class TrainingRun final : public JobRun {
  public:
   TrainingRun(const v1::Order& order, NodeContext node);
 
-  PieceBytes own_bytes() const override;
+  SegmentBytes own_bytes() const override;
   std::uint64_t own_planned_bytes() const override;
   /// It is taken to have all by its first step.
   std::uint64_t bytes_to_come() const override;

@@ -139,9 +139,7 @@ class Worker {
     context_.job.fingerprint = {assignment.fingerprint().begin(), assignment.fingerprint().end()};
     context_.job.stamps = {assignment.stamps().begin(), assignment.stamps().end()};
     context_.job.checkpoint = assignment.checkpoint();
-    for (int piece = 0; piece < assignment.descriptors_size(); ++piece) {
-      context_.job.descriptors.at(piece) = assignment.descriptors(piece);
-    }
+    context_.job.descriptors = {assignment.descriptors().begin(), assignment.descriptors().end()};
     context_.placement = {assignment.rank(), parse_device(assignment.device(), "the assignment"),
                           assignment.holds_graph() ? GraphLocation::kGpu : GraphLocation::kHost,
                           assignment.cache_rows()};

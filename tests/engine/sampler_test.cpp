@@ -146,7 +146,7 @@ void check_rows_past(std::uint64_t before, const char* offsets_name) {
   const Dataset dataset = open_dataset(dir.path());
   std::vector<EdgeOffset> offsets(4);
   load_offsets(dataset, offsets, {});
-  const Mapping neighbors(dataset.neighbors.fd(), Access::kRead);
+  const Mapping neighbors(dataset.neighbors().fd(), Access::kRead);
   CpuSampler all({offsets, neighbors.as<NodeId>()}, {{kAllNeighbors}, 0});
   EXPECT_THAT(TestBatch(all, {2}).view.blocks[0].sources, testing::ElementsAreArray(planted));
   CpuSampler some({offsets, neighbors.as<NodeId>()}, {{5}, 0});

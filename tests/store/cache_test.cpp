@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engine/dataset/generate.h"
+#include "job/options.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 #include "store/examples.h"
@@ -84,7 +85,7 @@ class ClusteredTraining : public testing::Test {
   }
 
   LoadedJob load(const std::string& policy) {
-    config.cache_policy = policy;
+    find_option("cache_policy")->write(config, {policy});
     const Dataset dataset = open_dataset(config.dataset);
     return load_job(config, dataset, plan_inputs(config, dataset), {},
                     plan_memory(config, dataset.shape, true, {1ULL << 40, ""}), {});
@@ -116,7 +117,7 @@ TEST_F(ClusteredTraining, OneEpochOfPresamplingNearsTheBestStaticCacheAndBeatsDe
   const auto hit_rate = [&](const std::string& policy) {
     const LoadedJob job = load(policy);
     const Mapping ranks = job.shared.map(kRanks);
-    const RowCache cache{nullptr, job.segment_bytes[kFeatureCache] / (4 * sizeof(float)),
+    const RowCache cache{nullptr, job.segment_bytes.at("cache") / (4 * sizeof(float)),
                          ranks.as<std::uint32_t>().data()};
     EXPECT_EQ(cache.rows, kNodes / 10);
     double hits = 0;

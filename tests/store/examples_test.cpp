@@ -42,7 +42,7 @@ class JobExamples : public testing::Test {
 
 TEST_F(JobExamples, AnEpochHasEachTrainingNodeOnceInAnOrderOfItsOwn) {
   const LoadedJob job = load();
-  const Mapping memory = job.shared.map(kSeeds);
+  const Mapping memory = job.shared.map(arrays::kSplitNodes);
   const auto [train, valid, test] = job.shared.shape.splits;
   const std::span nodes = memory.as<NodeId>();
   EXPECT_THAT(epoch_of(job.shared, Phase::kTrain, 1),
@@ -56,7 +56,7 @@ TEST_F(JobExamples, AnEpochHasEachTrainingNodeOnceInAnOrderOfItsOwn) {
 
 TEST_F(JobExamples, DownsamplingDrawsOnlyTheCommonestClassAfreshEachEpoch) {
   const LoadedJob whole = load();
-  const Mapping labels = whole.shared.map(kLabelTable);
+  const Mapping labels = whole.shared.map(arrays::kLabelTable);
   const auto by_class = [&](const std::vector<NodeId>& nodes) {
     std::array<std::multiset<NodeId>, 3> classes;
     for (const NodeId node : nodes) classes.at(labels.as<Label>()[node]).insert(node);
@@ -155,7 +155,7 @@ TEST_F(JobExamples, AHeldOutEdgeKeepsItsSplitWhenTheGraphGrowsAndIsRenumbered) {
                                 "node_ids": {{"first": {}}}}})",
                            first));
     const LoadedJob job = load();
-    const Mapping held = job.shared.map(kSeeds);
+    const Mapping held = job.shared.map(arrays::kSplitNodes);
     std::set<std::uint64_t> ids;
     for (const auto [source, target] : held.as<Link>().last(job.shared.shape.splits[kTestSplit])) {
       if (std::min(source, target) + first >= 100)

@@ -1,0 +1,37 @@
+#include "engine/dataset/array_set.h"
+
+#include "engine/dataset/contents.h"
+#include "engine/dataset/weights.h"
+
+namespace millrace {
+
+Graph ArraySet::graph() const {
+  const std::span offsets = as<EdgeOffset>(arrays::kOffsets);
+  const std::span sums = as<std::uint32_t>(arrays::kWeights);
+  return {offsets, as<NodeId>(arrays::kNeighbors).first(offsets.back()),
+          sums.empty() ? sums : sums.first(offsets.back()), as<float>(arrays::kNorms)};
+}
+
+void ArraySet::read(const Dataset& dataset, const ArraySpec& array,
+                    const std::stop_token& stop) const {
+  if (&array == &arrays::kOffsets) {
+    load_offsets(dataset, as<EdgeOffset>(array), stop);
+  } else if (&array == &arrays::kNeighbors) {
+    load_neighbors(dataset, as<NodeId>(array), stop);
+  } else if (&array == &arrays::kWeights) {
+    load_weights(dataset, graph(), as<float>(array), stop);
+  } else if (&array == &arrays::kLabelTable) {
+    load_labels(dataset, as<Label>(array), stop);
+  } else if (&array == &arrays::kTargets) {
+    load_targets(dataset, as<float>(array), stop);
+  } else if (const InputFile* const file = dataset.find(array)) {
+    file->read(0, as<std::byte>(array));
+  }
+}
+
+void ArraySet::derive(const ArraySpec& array, const std::stop_token& stop) const {
+  if (&array == &arrays::kWeights) sum_weights(graph().offsets, as<std::uint32_t>(array), stop);
+  if (&array == &arrays::kNorms) compute_norms(graph(), as<float>(array), stop);
+}
+
+}  // namespace millrace
