@@ -4,6 +4,7 @@ include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(millrace_test_support STATIC support/files.cpp support/fuzzer.cpp)
+target_compile_definitions(millrace_test_support PUBLIC MILLRACE_SOURCE="${PROJECT_SOURCE_DIR}")
 target_link_libraries(millrace_test_support PUBLIC millrace_fork GTest::gmock GTest::gtest_main)
 
 # millrace_test(NAME [SOURCES PATTERN...] [EXCEPT FILE...] LIBRARIES LIBRARY...)
@@ -93,7 +94,6 @@ if(MILLRACE_SERVICES)
     PUBLIC millrace_worker millrace_cli11 absl::strings nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
   millrace_sanitize(millrace_readers_sanitized)
   add_executable(stored_tests stored_fuzz_test.cpp)
-  target_compile_definitions(stored_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   target_link_libraries(stored_tests PRIVATE millrace_readers_sanitized millrace_test_support millrace_gpu)
   # The usual libraries have them too, in units with what else they need.
   target_link_options(stored_tests PRIVATE LINKER:--allow-multiple-definition)

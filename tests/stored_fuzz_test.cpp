@@ -20,7 +20,7 @@ namespace {
 constexpr std::array kVersions{"v1", "v2"};
 
 std::string fixture(const char* version, const Path& name) {
-  return read_system_file(Path(FIXTURES) / version / name);
+  return read_system_file(Path(MILLRACE_SOURCE "/tests/fixtures") / version / name);
 }
 
 void fuzz(const std::vector<Files>& samples,
@@ -68,7 +68,8 @@ TEST(Fuzz, ManifestsAndMeta) {
     fuzz({{{"manifest.json", fixture(version, "tiny/manifest.json")},
            {"meta.txt", fixture(version, "tiny/meta.txt")}}},
          [&](const Files& files, const Path& folder) {
-           std::filesystem::copy(Path(FIXTURES) / version / "tiny", folder);
+           std::filesystem::copy(Path(MILLRACE_SOURCE "/tests/fixtures") / version / "tiny",
+                                 folder);
            for (const auto& [name, bytes] : files) write_text(folder / name, bytes);
            open_dataset(folder);
          });

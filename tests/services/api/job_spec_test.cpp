@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "services/api/spec_fields.h"
 #include "tests/support/errors.h"
 #include "tests/support/messages.h"
 
@@ -50,6 +51,24 @@ TEST(JobSpec, WhatIsGivenReplacesTheDefaultEvenWhenItIsZero) {
 TEST(JobSpec, MaxStepsAloneIsNotCutShortByTheDefaultEpochs) {
   EXPECT_EQ(resolve_spec(spec_of("max_steps: 500"), 1).epochs(), 500);
   EXPECT_EQ(resolve_spec(spec_of("max_steps: 500 epochs: 2"), 1).epochs(), 2);
+}
+
+TEST(JobSpec, HasAFieldForEachOptionThatCarriesItsValuesAndOnlyTheServersBesides) {
+  std::set<std::string_view> others;
+  for (int i = 0; i < v1::JobSpec::descriptor()->field_count(); ++i)
+    others.insert(v1::JobSpec::descriptor()->field(i)->name());
+  for (const Option& option : options()) {
+    others.erase(option.key);
+    EXPECT_EQ(field_of(option).is_repeated(), option.is_list) << option.key;
+    const std::array<Words, 6> by_type{{{"true"}, {"3"}, {"0.25"}, {}, {"cuda:1"}, {"a \"text\""}}};
+    Words words =
+        option.type == Option::kName ? Words{option.names.back()} : by_type.at(option.type);
+    if (option.is_list) words.resize(3, words[0]);
+    v1::JobSpec spec;
+    set_words(spec, option, words);
+    EXPECT_EQ(option.get(to_config(spec)), words) << option.key;
+  }
+  EXPECT_THAT(others, testing::ElementsAre("chosen", "init_from_job", "prediction", "revision"));
 }
 
 TEST(JobSpec, AnUnusableValueIsRefusedByItsFlag) {
