@@ -26,14 +26,6 @@ std::optional<double> number_in(const Json& json) {
   return json.is_null() ? std::nullopt : std::optional(json.get<double>());
 }
 
-Json describe(const Metrics& metrics) {
-  Json json = Json::object();
-  for (std::size_t i = 0; i < metrics.size(); ++i) {
-    if (metrics.at(i)) json[kMetricNames.at(i)] = or_null(metrics.at(i));
-  }
-  return json;
-}
-
 Metrics metrics_in(const Json& json) {
   Metrics metrics;
   for (std::size_t i = 0; i < metrics.size(); ++i) {
@@ -47,7 +39,7 @@ Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
   for (const EpochReport& epoch : checkpoint.history) {
     history.push_back({epoch.epoch, epoch.steps, epoch.train_loss, or_null(epoch.train_accuracy),
                        or_null(epoch.valid[kLoss]), or_null(epoch.valid[kAccuracy]), epoch.best,
-                       epoch.seconds, describe(epoch.valid)});
+                       epoch.seconds, by_name(epoch.valid, Json::object())});
   }
   const std::optional<SavedModel>& kept = checkpoint.kept;
   const Totals& totals = checkpoint.epoch_so_far;
@@ -64,7 +56,7 @@ Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
           {"kept", kept ? Json{{"epoch", kept->epoch},
                                {"steps", kept->steps},
                                {"valid_accuracy", or_null(kept->valid[kAccuracy])},
-                               {"valid", describe(kept->valid)}}
+                               {"valid", by_name(kept->valid, Json::object())}}
                         : Json()},
           {"history", history}};
 }

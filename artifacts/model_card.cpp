@@ -13,13 +13,9 @@
 namespace millrace {
 namespace {
 
-/// A key that is absent has this value.
+/// Empty if the key is absent.
 std::string value_of(const Metadata& card, const std::string& key) {
-  const Metadata usual{{"heads", "1"},          {"residual", "false"},
-                       {"layer_norm", "false"}, {"task", "classification"},
-                       {"class_names", "[]"},   {"features", "[]"}};
-  if (card.contains(key)) return card.at(key);
-  return usual.contains(key) ? usual.at(key) : "";
+  return card.contains(key) ? card.at(key) : "";
 }
 
 int revision_of(const SavedCard& saved) {
@@ -113,17 +109,14 @@ void read_edge_split(const CardReader& card, const std::string& text, ModelCard&
 }
 
 void read_sampler(const CardReader& card, JobConfig& config) {
-  if (card.has("sample_type"))
-    config.sample_type = kSamplerTypes.at(
-        card.choice<std::size_t>("sample_type", kSamplerTypes, &SamplerType::name));
+  config.sample_type =
+      kSamplerTypes.at(card.choice<std::size_t>("sample_type", kSamplerTypes, &SamplerType::name));
   if (!config.sample_type->walks) return;
   config.num_random_walk = card.count("num_random_walk", kMostVisits);
   config.random_walk_length =
       card.count("random_walk_length", kMostVisits / config.num_random_walk);
   config.random_walk_restart_prob = card.value<double>(
       "random_walk_restart_prob", [](double chance) { return chance >= 0 && chance <= 1; });
-  config.fanout = card.value<Fanout>(
-      "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
 }
 
 /// Sets `eval_fanout` to what predictions sample by.
@@ -162,6 +155,9 @@ ModelCard read_model_card(const SavedCard& saved) {
   config.feature_dtype = card.choice<FeatureType>(
       "feature_dtype", std::array{name_of(FeatureType::kF32), name_of(FeatureType::kF16)});
   read_sampler(card, config);
+  const auto fanout = card.value<Fanout>(
+      "fanout", [&](const Fanout& numbers) { return numbers.size() == config.fanout.size(); });
+  if (config.sample_type->walks) config.fanout = fanout;
   read_prediction_fanout(card, config);
 
   Objective objective{kTaskTypes.at(card.choice<std::size_t>("task", kTaskTypes, &Task::name)),
@@ -173,15 +169,13 @@ ModelCard read_model_card(const SavedCard& saved) {
     objective.means = card.value<std::vector<float>>("target_means", one_each);
     objective.deviations = card.value<std::vector<float>>("target_deviations", one_each);
   }
-  auto names = card.value<std::vector<std::string>>("class_names");
+  std::vector<std::string> names;
+  if (card.has("class_names")) names = card.value<std::vector<std::string>>("class_names");
   while (names.size() < objective.outputs) names.push_back(fmt::to_string(names.size()));
   names.resize(objective.outputs);
 
   ModelCard read{config, objective, names, read_encoding(card, saved, config.revision)};
-  read.training_fanout.assign(config.fanout.size(), 10);  // Format 1 need not record it.
-  if (card.has("fanout"))
-    read.training_fanout = card.value<Fanout>(
-        "fanout", [&](const Fanout& fanout) { return fanout.size() == config.fanout.size(); });
+  read.training_fanout = fanout;
   if (objective.task->labels == LabelKind::kValues)
     read.target_means = card.value<std::vector<double>>("target_means");
   read.logit_offsets.resize(objective.outputs);
@@ -210,21 +204,21 @@ NodeSet trained_nodes_of(const SafetensorsFile& saved) {
 }
 
 std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset& dataset) {
-  std::vector<std::string> doubts;
+  std::vector<std::string> problems;
   if (const std::string random = value_of(saved.metadata, "random"); !random.empty())
-    doubts.push_back(
+    problems.push_back(
         fmt::format("{} was trained on random {:.20}, since its dataset had none, so its "
                     "predictions mean nothing. Train on a dataset that has them.",
                     saved.name, random));
   const std::string undirected = value_of(saved.metadata, "undirected");
   const std::string& ours = dataset.manifest.undirected;
   if (!undirected.empty() && !ours.empty() && undirected != ours)
-    doubts.push_back(fmt::format(
+    problems.push_back(fmt::format(
         "{} was trained on a graph that was imported {} --undirected, and {} was not. "
         "Import it the same way.",
         saved.name, undirected == "true" ? "with" : "without", dataset.folder.native()));
-  if (!doubts.empty() && revision_of(saved) >= 2) throw Error(Kind::kInvalid, doubts.front());
-  return doubts;
+  if (!problems.empty() && revision_of(saved) >= 2) throw Error(Kind::kInvalid, problems.front());
+  return problems;
 }
 
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
@@ -245,7 +239,6 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
       {"layer_norm", fmt::to_string(config.layer_norm)},
       {"dropout", fmt::to_string(config.dropout)},
       {"feature_dtype", std::string(name_of(held_type(config, shape)))},
-
       {"task", std::string(shape.task->name)},
       {"sample_type", std::string(config.sample_type->name)},
       {"fanout", fmt::format("{}", config.fanout)}};

@@ -19,7 +19,7 @@ MILLRACE_OPTION(Defaults, defaults, Defaults::kAuto, "--defaults", kModel, kNoth
                 "Choose what is marked [chosen] from the dataset, or take GNNLab's values",
                 .default_text = "auto; with --dataset or --root-path, gnnlab");
 MILLRACE_OPTION(const ModelType*, model, &kSage, "--model", kModel, kWeights, "The kind of model",
-                .stated = true);
+                .architecture = true, .stated = true);
 MILLRACE_OPTION(
     Fanout, fanout, Fanout({25, 10}), "--fanout", kModel, kWeights,
     "Neighbours to sample, one number per layer; the last is for the seeds, and -1 takes all",
@@ -29,7 +29,7 @@ MILLRACE_OPTION(std::uint64_t, batch_size, 8000, "--batch-size", kModel, kWeight
                 .stated = true);
 MILLRACE_OPTION(std::uint64_t, hidden, 256, "--hidden,--num-hidden", kModel, kWeights,
                 "Width of the hidden layers", .range = {1, 65'536}, .default_text = "chosen",
-                .stated = true);
+                .architecture = true, .stated = true);
 MILLRACE_OPTION(std::uint64_t, epochs, 10, "--epochs,--num-epoch", kModel, kLength,
                 "Passes over the training nodes", .range = {1, kMaxEpochs},
                 .default_text = "chosen", .stated = true);
@@ -50,17 +50,20 @@ MILLRACE_OPTION(std::uint64_t, batches_per_step, kUnplaced, "--batches-per-step"
 MILLRACE_OPTION(bool, no_eval, false, "--no-eval", kModel, kWeights, "Skip validation and the test",
                 .stated = true);
 MILLRACE_OPTION(Reduce, aggregation, Reduce::kMean, "--aggregation", kModel, kWeights,
-                "How GraphSAGE joins a node's neighbours", .needs = kNeedsAggregation);
+                "How GraphSAGE joins a node's neighbours", .needs = kNeedsAggregation,
+                .architecture = true);
 MILLRACE_OPTION(std::uint64_t, heads, 1, "--heads", kModel, kWeights,
                 "GAT's heads, which share --hidden", .range = {1, 64}, .default_text = "4",
-                .needs = kNeedsHeads);
+                .needs = kNeedsHeads, .architecture = true);
 MILLRACE_OPTION(bool, residual, false, "--residual", kModel, kWeights,
-                "Add a hidden layer's input to its output", .needs = kNeedsTwoHiddenLayers);
+                "Add a hidden layer's input to its output", .needs = kNeedsTwoHiddenLayers,
+                .architecture = true);
 MILLRACE_OPTION(bool, layer_norm, false, "--layer-norm", kModel, kWeights,
                 "Normalise each node's hidden values, or not with =false", .default_text = "chosen",
-                .needs = kNeedsHiddenLayer);
+                .needs = kNeedsHiddenLayer, .architecture = true);
 MILLRACE_OPTION(bool, degree_input, false, "--degree-input", kModel, kWeights,
-                "Give the model each node's degree, or not with =false", .default_text = "chosen");
+                "Give the model each node's degree, or not with =false", .default_text = "chosen",
+                .architecture = true);
 MILLRACE_OPTION(bool, no_scaling, false, "--no-scaling", kModel, kWeights,
                 "Give the model an imported dataset's numbers as they are");
 MILLRACE_OPTION(double, input_dropout, 0, "--input-dropout", kModel, kWeights,

@@ -12,6 +12,7 @@
 #include "engine/features/encode.h"
 #include "engine/features/fit.h"
 #include "engine/features/raw_rows.h"
+#include "job/options.h"
 #include "job/shapes.h"
 
 namespace millrace {
@@ -52,24 +53,16 @@ Encoding own_encoding(const JobConfig& config, const Dataset& dataset) {
 
 void check_same_architecture(const SavedCard& saved, const ModelCard& card,
                              const JobConfig& config) {
-  const auto flags = [](const JobConfig& of, bool degree) {
-    return std::vector<std::pair<std::string_view, std::string>>{
-        {"--model", std::string(of.model->name)},
-        {"--aggregation", std::string(kReduceNames.at(static_cast<std::size_t>(of.aggregation)))},
-        {"--hidden", fmt::to_string(of.hidden)},
-        {"numbers in --fanout", fmt::to_string(of.fanout.size())},
-        {"--heads", fmt::to_string(of.heads)},
-        {"--residual", fmt::to_string(of.residual)},
-        {"--layer-norm", fmt::to_string(of.layer_norm)},
-        {"--degree-input", fmt::to_string(degree)}};
-  };
-  const auto theirs = flags(card.config, card.encoding.has_degree());
-  const auto ours = flags(config, config.degree_input);
+  JobConfig first = card.config;
+  first.degree_input = card.encoding.has_degree();
   std::vector<std::string> changes;
-  for (std::size_t i = 0; i < ours.size(); ++i) {
-    if (theirs[i] != ours[i])
-      changes.push_back(
-          fmt::format("{} \"{}\" (now {})", ours[i].first, theirs[i].second, ours[i].second));
+  if (first.fanout.size() != config.fanout.size())
+    changes.push_back(fmt::format("numbers in --fanout \"{}\" (now {})", first.fanout.size(),
+                                  config.fanout.size()));
+  for (const Option& option : options()) {
+    if (option.architecture && option.get(first) != option.get(config))
+      changes.push_back(fmt::format("{} \"{}\" (now {})", option.flag(), option.get(first)[0],
+                                    option.get(config)[0]));
   }
   if (!changes.empty())
     fail(Kind::kInvalid,

@@ -31,6 +31,15 @@ constexpr std::array<std::string_view, 13> kMetricNames{
 /// One that the data leaves undefined is absent, as is ROC AUC where every node is negative.
 using Metrics = std::array<std::optional<double>, kMetricNames.size()>;
 
+/// Adds those that are present to a map from names, such as a JSON object.
+template <class Map>
+Map by_name(const Metrics& metrics, Map map = Map()) {
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    if (const auto value = metrics.at(i)) map[kMetricNames.at(i)] = *value;
+  }
+  return map;
+}
+
 constexpr bool lower_is_better(Metric metric) {
   return metric == kLoss || metric == kRmse || metric == kMae;
 }

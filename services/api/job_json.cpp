@@ -32,12 +32,8 @@ std::string text_of(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Json describe(const Metrics& metrics) {
-  Json json;
-  for (std::size_t i = 0; i < metrics.size(); ++i) {
-    if (const auto value = metrics.at(i)) json[kMetricNames.at(i)] = *value;
-  }
-  return json;
+Json describe(const MetricMap& metrics) {
+  return by_name<Json>(from_message(metrics));
 }
 
 /// Null if it has no value, or the job has no use for it.
@@ -134,7 +130,7 @@ Json describe(const v1::Plan& plan) {
           {"cache_rows", plan.cache_rows()},
           {"gpus", gpus},
           {"provisional", plan.provisional()},
-          {"reason", value_if(!plan.reason().empty(), plan.reason())}};
+          {"reason", text_or_null(plan.reason())}};
 }
 
 Json describe(const v1::Work& work) {
@@ -212,10 +208,10 @@ Json result(const v1::Job& job) {
       {"best_epoch", value_if(from_message(model.valid_measures()) != Metrics(), model.epoch())},
       {"valid_accuracy", value_if(model.has_valid_accuracy(), model.valid_accuracy())},
       {"test_accuracy", value_if(model.has_test_accuracy(), model.test_accuracy())},
-      {"valid_measures", describe(from_message(model.valid_measures()))},
-      {"test_measures", describe(from_message(model.test_measures()))},
-      {"valid_baseline", describe(from_message(model.valid_baseline()))},
-      {"test_baseline", describe(from_message(model.test_baseline()))},
+      {"valid_measures", describe(model.valid_measures())},
+      {"test_measures", describe(model.test_measures())},
+      {"valid_baseline", describe(model.valid_baseline())},
+      {"test_baseline", describe(model.test_baseline())},
       {"beats_baseline", value_if(model.has_beats_baseline(), model.beats_baseline())},
       {"positive_class", text_or_null(model.positive_class())},
       {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
@@ -319,7 +315,7 @@ std::string epoch_json(const v1::Epoch& epoch) {
                   {"train_accuracy", value_if(epoch.has_train_accuracy(), epoch.train_accuracy())},
                   {"valid_loss", value_if(epoch.has_valid_loss(), epoch.valid_loss())},
                   {"valid_accuracy", value_if(epoch.has_valid_accuracy(), epoch.valid_accuracy())},
-                  {"valid_measures", describe(from_message(epoch.valid_measures()))},
+                  {"valid_measures", describe(epoch.valid_measures())},
                   {"positive_class", text_or_null(epoch.positive_class())},
                   {"seconds", epoch.seconds()}},
                  -1);

@@ -34,7 +34,7 @@ std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   std::string trainers = counted(spec.trainers(), "trainer");
   if (!plan.gpus().empty()) samplers += " on " + device_list(spec.sampler_devices());
   if (const std::string devices = device_list(spec.trainer_devices()); devices != "cpu") {
-    trainers += fmt::format(" on {}, in {}", devices, name_of(from_message(spec.precision())));
+    trainers += fmt::format(" on {}, in {}", devices, name_of(to_config(spec).precision));
   } else {
     trainers += fmt::format(" with {}{}, on the CPU with {}{}", counted(spec.threads(), "thread"),
                             spec.trainers() > 1 ? " each" : "", plan.matrix_library(),

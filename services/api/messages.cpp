@@ -45,11 +45,6 @@ DatasetShape from_message(const v1::DatasetShape& shape) {
           .repeated_degree = shape.repeated_degree()};
 }
 
-Precision from_message(v1::Precision precision) {
-  if (precision == v1::PRECISION_TF32) return Precision::kTf32;
-  return precision == v1::PRECISION_BF16 ? Precision::kBf16 : Precision::kF32;
-}
-
 v1::Gpu to_message(const Gpu& gpu) {
   v1::Gpu message;
   message.set_device(name_of(gpu.device));
@@ -111,7 +106,7 @@ v1::Epoch to_message(const EpochReport& report) {
   if (report.train_accuracy) epoch.set_train_accuracy(*report.train_accuracy);
   if (const auto loss = report.valid[kLoss]) epoch.set_valid_loss(*loss);
   if (const auto accuracy = report.valid[kAccuracy]) epoch.set_valid_accuracy(*accuracy);
-  *epoch.mutable_valid_measures() = to_message(report.valid);
+  *epoch.mutable_valid_measures() = by_name<MetricMap>(report.valid);
   epoch.set_best(report.best);
   epoch.set_seconds(report.seconds);
   epoch.set_stops_early(report.stops_early);
@@ -123,23 +118,14 @@ v1::SavedModel to_message(const SavedModel& saved) {
   model.set_epoch(saved.epoch);
   model.set_steps(saved.steps);
   if (const auto accuracy = saved.valid[kAccuracy]) model.set_valid_accuracy(*accuracy);
-  *model.mutable_valid_measures() = to_message(saved.valid);
-  *model.mutable_valid_baseline() = to_message(saved.baseline.metrics);
+  *model.mutable_valid_measures() = by_name<MetricMap>(saved.valid);
+  *model.mutable_valid_baseline() = by_name<MetricMap>(saved.baseline.metrics);
   if (const auto beats = saved.baseline.beaten_by(saved.valid)) model.set_beats_baseline(*beats);
   return model;
 }
 
-MetricMap to_message(const Metrics& metrics) {
-  MetricMap map;
-  for (std::size_t i = 0; i < metrics.size(); ++i) {
-    if (const auto value = metrics.at(i)) map[kMetricNames.at(i)] = *value;
-  }
-  return map;
-}
-
 Metrics from_message(const MetricMap& metrics) {
   Metrics known;
-
   for (std::size_t i = 0; i < known.size(); ++i) {
     if (metrics.contains(kMetricNames.at(i))) known.at(i) = metrics.at(kMetricNames.at(i));
   }
@@ -173,9 +159,8 @@ void add_work(const v1::Work& work, v1::Work& sum) {
   sum.set_cache_hits(sum.cache_hits() + work.cache_hits());
   sum.set_cache_misses(sum.cache_misses() + work.cache_misses());
   sum.set_moved_bytes(sum.moved_bytes() + work.moved_bytes());
-  for (const auto& [stage, seconds] : work.stage_seconds()) {
+  for (const auto& [stage, seconds] : work.stage_seconds())
     (*sum.mutable_stage_seconds())[stage] += seconds;
-  }
 }
 
 std::optional<double> hit_rate(const v1::Work& work) {

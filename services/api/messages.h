@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "engine/dataset/shape.h"
 #include "engine/gpu/device.h"
-#include "engine/nn/model_shape.h"
 #include "millrace/v1/node_service.pb.h"
 #include "plan/plan_item.h"
 
@@ -18,7 +17,6 @@ v1::FeatureDtype to_message(FeatureType type);
 FeatureType from_message(v1::FeatureDtype type);
 v1::DatasetShape to_message(const DatasetShape& shape);
 DatasetShape from_message(const v1::DatasetShape& shape);
-Precision from_message(v1::Precision precision);
 v1::Gpu to_message(const Gpu& gpu);
 v1::GpuList to_message(const GpuList& list);
 GpuList from_message(const v1::GpuList& list);
@@ -29,8 +27,6 @@ v1::Epoch to_message(const EpochReport& report);
 v1::SavedModel to_message(const SavedModel& saved);
 
 using MetricMap = google::protobuf::Map<std::string, double>;
-MetricMap to_message(const Metrics& metrics);
-
 Metrics from_message(const MetricMap& metrics);
 
 v1::Fault make_fault(const std::string& reason,
@@ -51,8 +47,7 @@ double seconds_in(const v1::Work& work, std::string_view stage);
 
 double total_seconds(const v1::Work& work);
 
-/// "samplers" if the trainers spent over a tenth of their time waiting for batches, and otherwise
-/// "trainers". Nothing before the first batch.
+/// "samplers" or "trainers", as `limited_by` in docs/options.md. Nothing before the first batch.
 std::optional<std::string_view> limiting_side(const v1::Progress& progress);
 
 }  // namespace millrace

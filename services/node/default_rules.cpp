@@ -10,6 +10,7 @@
 #include "job/shapes.h"
 #include "services/api/choices.h"
 #include "services/api/job_spec.h"
+#include "services/api/spec_fields.h"
 
 namespace millrace {
 namespace {
@@ -25,21 +26,20 @@ class Rules {
   v1::JobSpec choices() const { return choices_in(spec_); }
 
   void inherit(const ModelCard& card) {
-    const JobConfig& first = card.config;
+    JobConfig first = card.config;
+    first.fanout = card.training_fanout;
+    first.degree_input = card.encoding.has_degree();
+    const bool same_model = !spec_.has_model() || spec_.model() == first.model->name;
     v1::JobSpec same;
-    same.set_model(first.model->name);
-    same.set_hidden(static_cast<std::int64_t>(first.hidden));
-    same.mutable_fanout()->Assign(card.training_fanout.begin(), card.training_fanout.end());
-    same.set_residual(first.residual);
-    same.set_layer_norm(first.layer_norm);
-    same.set_degree_input(card.encoding.has_degree());
-    if (!spec_.has_model() || spec_.model() == same.model()) {
-      if (first.model->has_aggregation)
-        same.set_aggregation(kReduceNames.at(static_cast<std::size_t>(first.aggregation)));
-      if (first.model->has_heads) same.set_heads(static_cast<std::int64_t>(first.heads));
-      if (!first.sample_type->weighted || !dataset_->weights().empty())
-        same.set_sample_type(first.sample_type->name);
+    for (const Option& option : options()) {
+      // Those that only some models have are not for another model.
+      if (option.architecture && (option.type == Option::kFlag || !option.needs.holds ||
+                                  (same_model && option.applies_to(first))))
+        set_words(same, option, option.get(first));
     }
+    same.mutable_fanout()->Assign(first.fanout.begin(), first.fanout.end());
+    if (same_model && (!first.sample_type->weighted || !dataset_->weights().empty()))
+      same.set_sample_type(first.sample_type->name);
     if (first.sample_type->walks && same.has_sample_type() && !spec_.has_sample_type()) {
       same.set_num_random_walk(first.num_random_walk);
       same.set_random_walk_length(first.random_walk_length);

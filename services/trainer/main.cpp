@@ -22,8 +22,8 @@ void train(WorkerContext& worker) {
   };
   hooks.on_tested = [&](const Metrics& test, const Baseline& baseline) {
     if (const auto accuracy = test[kAccuracy]) model.mutable_saved()->set_test_accuracy(*accuracy);
-    *model.mutable_saved()->mutable_test_measures() = to_message(test);
-    *model.mutable_saved()->mutable_test_baseline() = to_message(baseline.metrics);
+    *model.mutable_saved()->mutable_test_measures() = by_name<MetricMap>(test);
+    *model.mutable_saved()->mutable_test_baseline() = by_name<MetricMap>(baseline.metrics);
     if (const auto beats = baseline.beaten_by(test))
       model.mutable_saved()->set_beats_baseline(*beats);
     worker.report(model);
