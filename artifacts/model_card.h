@@ -17,7 +17,7 @@ constexpr const char* kModelFile = "model.safetensors";
 
 constexpr const char* kTrainedNodes = "trained_nodes";
 
-/// What the node learns as it loads a job, and its trainers need.
+/// What the node agent learns as it loads a job, and its trainers need.
 struct JobFacts {
   Metadata card = {};  ///< The model's metadata that describe its data.
   std::size_t inherited_layers = 0;

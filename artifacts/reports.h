@@ -25,7 +25,7 @@ struct EpochReport {
   double train_loss = 0;
   std::optional<double> train_accuracy;  ///< Of a classification.
   Metrics valid = {};
-  bool best = false;  ///< It is the best so far, by the measure that the job selects by.
+  bool best = false;  ///< It is the best so far, by the metric that the job selects by.
   double seconds = 0;
   bool stops_early = false;
 };

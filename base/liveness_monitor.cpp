@@ -11,14 +11,14 @@ namespace millrace {
 LivenessMonitor::LivenessMonitor(pid_t pid)
     : pid_(pid), earlier_kills_(out_of_memory_kills()), recent_kills_(earlier_kills_) {}
 
-double LivenessMonitor::poll(bool heard) {
+double LivenessMonitor::poll(bool reported) {
   // A victim is counted at once, and may then take seconds to give back its memory.
   constexpr double kSecondsBetweenCounts = 20;
   if (since_count_.seconds() > kSecondsBetweenCounts) {
     earlier_kills_ = std::exchange(recent_kills_, out_of_memory_kills());
     since_count_.lap();
   }
-  if (heard) return silence_.poll(true);
+  if (reported) return silence_.poll(true);
   // Its CPU time and page faults are in there.
   const std::string now = read_system_file(fmt::format("/proc/{}/stat", pid_));
   return silence_.poll(now.empty() || std::exchange(statistics_, now) != now);

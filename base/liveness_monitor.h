@@ -15,11 +15,11 @@ class LivenessMonitor {
  public:
   explicit LivenessMonitor(pid_t pid);
 
-  /// Returns the seconds for which it has neither run nor been `heard` from. Call it as often as a
+  /// Returns the seconds for which it has neither run nor `reported`. Call it as often as a
   /// StallClock needs.
-  double poll(bool heard);
+  double poll(bool reported);
 
-  /// Whether it was stopped, as by SIGSTOP, at the last look that did not hear from it.
+  /// Whether it was stopped, as by SIGSTOP, at the last poll without a report.
   bool stopped() const;
 
   bool killed_for_memory(const ExitStatus& status) const;

@@ -151,7 +151,7 @@ class ServedRun:
 
     def history(self) -> str:
         events = self.site.api.WatchJob(job_id=self.id)
-        return "".join(str(event) for news in events for event in news.events)
+        return "".join(str(event) for update in events for event in update.events)
 
 
 Run = LocalRun | ServedRun

@@ -52,8 +52,10 @@ class Run:
 
     def checkpoint_seconds(self) -> list[float]:
         job = self.api.job(self.id)
-        news = next(self.api.WatchJob(job_id=job.id))
-        return [each.checkpointed.seconds for each in news.events if each.HasField("checkpointed")]
+        update = next(self.api.WatchJob(job_id=job.id))
+        return [
+            each.checkpointed.seconds for each in update.events if each.HasField("checkpointed")
+        ]
 
     def end(self) -> None:
         self.api.CancelJob(job_id=self.id)

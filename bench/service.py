@@ -138,7 +138,7 @@ def measure_leaks(server: Server, count: int) -> None:
         change = {3: {"slot_bytes": 256}, 7: {"max_steps": 10**9}}.get(number % 10, {})
         job_id = api.SubmitJob(spec=SMALL | change).job.id
         if "max_steps" in change:
-            next(news for news in api.WatchJob(job_id=job_id) if news.job.progress.steps > 0)
+            next(update for update in api.WatchJob(job_id=job_id) if update.job.progress.steps > 0)
             api.CancelJob(job_id=job_id)
         endings[state_of(api.finish(job_id))] += 1
         api.ListLogEntries(job_id=job_id)

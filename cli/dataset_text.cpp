@@ -31,7 +31,7 @@ std::string kind_text(const Column& column) {
                      column.categories.size() == kMostNamedCategories ? " or more" : "");
 }
 
-/// A line for each. In a wide table, consecutive columns of which the same is said share one.
+/// A line for each. In a wide table, consecutive columns with the same description share one.
 void print_columns(std::span<const Column> columns) {
   constexpr std::size_t kMostSingle = 30;
   constexpr std::size_t kMostLines = 100;

@@ -181,30 +181,30 @@ v1::ListJobsResponse JobClient::list(v1::ListJobsRequest request, int limit,
 }
 
 void JobClient::watch(const std::string& id, std::uint64_t sequence, const std::stop_token& abort,
-                      const std::function<void(const v1::WatchJobResponse&)>& on_news) const {
+                      const std::function<void(const v1::WatchJobResponse&)>& on_update) const {
   auto request = about_job<v1::WatchJobRequest>(id);
   std::set<std::string> warned;
   const auto follow = [&](grpc::ClientContext& context) {
     request.set_after_sequence(sequence);
     const auto stream = connection_->stub->WatchJob(&context, request);
-    for (v1::WatchJobResponse news; stream->Read(&news);) {
+    for (v1::WatchJobResponse update; stream->Read(&update);) {
       connection_->give_up.reset();
-      sequence += news.events_size();
-      for (const v1::JobEvent& event : news.events()) warned.insert(event.warning());
-      on_news(news);
+      sequence += update.events_size();
+      for (const v1::JobEvent& event : update.events()) warned.insert(event.warning());
+      on_update(update);
     }
     return stream->Finish();
   };
   // While the server has no place for a watcher, the job is polled. Of its events, only the
   // warnings are told.
   while (!connection_->persist_unless_busy(abort, follow)) {
-    v1::WatchJobResponse news;
-    *news.mutable_job() = get(id, abort);
-    const bool ended = is_final(news.job().state());
-    for (const std::string& warning : news.job().warnings()) {
-      if (ended && !warned.contains(warning)) news.add_events()->set_warning(warning);
+    v1::WatchJobResponse update;
+    *update.mutable_job() = get(id, abort);
+    const bool ended = is_final(update.job().state());
+    for (const std::string& warning : update.job().warnings()) {
+      if (ended && !warned.contains(warning)) update.add_events()->set_warning(warning);
     }
-    on_news(news);
+    on_update(update);
     if (ended) return;
   }
 }

@@ -34,7 +34,7 @@ class JobClient {
 
   /// Passes on each message, from the event after `sequence` to the job's last.
   void watch(const std::string& id, std::uint64_t sequence, const std::stop_token& abort,
-             const std::function<void(const v1::WatchJobResponse&)>& on_news) const;
+             const std::function<void(const v1::WatchJobResponse&)>& on_update) const;
 
   v1::Job cancel(const std::string& id, const std::stop_token& abort) const;
 

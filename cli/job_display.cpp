@@ -8,10 +8,10 @@
 
 namespace millrace {
 
-void JobDisplay::show(const v1::WatchJobResponse& news) {
-  const v1::Job& job = news.job();
+void JobDisplay::show(const v1::WatchJobResponse& update) {
+  const v1::Job& job = update.job();
   std::string text;
-  for (const v1::JobEvent& event : news.events()) {
+  for (const v1::JobEvent& event : update.events()) {
     // The summary tells of these.
     if (event.has_loaded() || event.has_saved() || event.has_predicted() ||
         event.has_checkpointed() || event.has_ended())

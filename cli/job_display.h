@@ -11,10 +11,10 @@ namespace millrace {
 /// Shows a job on stderr as it runs: its events as lines, and its progress below them.
 class JobDisplay {
  public:
-  /// A `remote` job is a server's, and so has a node and a wait to tell of.
+  /// A `remote` job is a server's, and so has a node agent and a wait to tell of.
   explicit JobDisplay(bool remote) : remote_(remote) {}
 
-  void show(const v1::WatchJobResponse& news);
+  void show(const v1::WatchJobResponse& update);
 
   /// Prints a line above the progress. Safe from any thread.
   void note(const std::string& line) const { line_.note(line); }

@@ -33,7 +33,8 @@ void PrivateCluster::stop_node() noexcept {
 
 std::optional<Error> PrivateCluster::death(Deadline deadline) {
   while (true) {
-    // A node exits with status 1 when it loses its coordinator, whose own end is then the news.
+    // A node agent exits with status 1 when it loses its coordinator, and then the coordinator's
+    // end is the error to report.
     if (auto death = coordinator_.death()) return death;
     const bool orphaned = node_.status().value_or(ExitStatus{}).code == 1;
     const bool out_of_time = Clock::now() >= deadline;

@@ -16,15 +16,15 @@ struct ClusterOptions {
   std::string worker_metrics_ports;
 };
 
-/// A coordinator and a node that serve this process alone, and end with it. Their token is known
-/// to nobody else, so other users of the host cannot run jobs through them.
+/// A coordinator and a node agent that serve this process alone, and end with it. Their token is
+/// known to nobody else, so other users of the host cannot run jobs through them.
 class PrivateCluster {
  public:
-  /// Returns once the node has joined the coordinator. `earlier_faults` count for its job.
+  /// Returns once the agent has joined the coordinator. `earlier_faults` count for its job.
   void start(const ClusterOptions& options, std::uint64_t earlier_faults = 0);
 
-  /// Gives the node time to stop its job and save the model. Destruction alone kills both services,
-  /// which loses nothing once the job has ended.
+  /// Gives the agent time to stop its job and save the model. Destruction alone kills both
+  /// services, which loses nothing once the job has ended.
   void stop_node() noexcept;
 
   const Endpoint& endpoint() const { return endpoint_; }

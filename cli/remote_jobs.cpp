@@ -106,9 +106,9 @@ int RemoteJobs::watch(const std::string& id, const LocalCopy& copy) const {
   v1::Job job;
   try {
     JobDisplay display(/*remote=*/true);
-    client_.watch(id, 0, interrupt_, [&](const v1::WatchJobResponse& news) {
-      job = news.job();
-      display.show(news);
+    client_.watch(id, 0, interrupt_, [&](const v1::WatchJobResponse& update) {
+      job = update.job();
+      display.show(update);
     });
   } catch (const Error& error) {
     if (error.kind() != Kind::kCancelled || job.id().empty()) throw;
@@ -142,7 +142,7 @@ void RemoteJobs::cancel(const std::vector<std::string>& ids) const {
   for (v1::Job& job : *list.mutable_jobs()) {
     if (is_final(job.state())) continue;
     client_.watch(std::string(job.id()), job.last_sequence(), interrupt_,
-                  [&](const v1::WatchJobResponse& news) { job = news.job(); });
+                  [&](const v1::WatchJobResponse& update) { job = update.job(); });
   }
   list.set_total_size(list.jobs_size());
   fmt::print("{}", json_ ? jobs_json(list) : jobs_table(list));

@@ -10,7 +10,7 @@
 
 namespace millrace {
 
-/// `millrace serve`: it runs a coordinator and a node, and starts either again if it dies.
+/// `millrace serve`: it runs a coordinator and a node agent, and starts either again if it dies.
 class ServeCommand {
  public:
   /// Adds the flags to `command`, which writes into this object as it parses.

@@ -48,7 +48,7 @@ std::optional<ExitStatus> ServiceProcess::status() {
   constexpr double kFrozenSeconds = 30;
   if (!child_ || !liveness_) return std::nullopt;
   const std::optional<ExitStatus> ended = child_->wait();
-  if (!ended && liveness_->poll(/*heard=*/false) > kFrozenSeconds && liveness_->stopped()) {
+  if (!ended && liveness_->poll(/*reported=*/false) > kFrozenSeconds && liveness_->stopped()) {
     hung_ = true;
     child_->signal(SIGKILL);
   }

@@ -13,7 +13,7 @@
 
 namespace millrace {
 
-/// The coordinator or the node, as a child of this process. Destroying it kills the child.
+/// The coordinator or the node agent, as a child of this process. Destroying it kills the child.
 class ServiceProcess {
  public:
   explicit ServiceProcess(std::string role) : role_(std::move(role)) {}
@@ -46,7 +46,7 @@ class ServiceProcess {
   bool hung_ = false;
 };
 
-/// The addresses for the coordinator's metrics and the node's, from the flags that name them.
+/// The addresses for the coordinator's metrics and the agent's, from the flags that name them.
 /// An empty one means a free port.
 std::pair<Address, Address> metrics_addresses(const std::string& coordinator,
                                               const std::string& node);

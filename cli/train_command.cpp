@@ -27,7 +27,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-/// How long the coordinator has to report a lost node.
+/// How long the coordinator has to report a lost node agent.
 constexpr milliseconds kPatienceAfterDeath{300};
 
 /// Runs `talk` on another thread while this one, which the cluster's processes live by, watches
@@ -83,7 +83,7 @@ void dry_run(const TrainRequest& request, const std::stop_token& interrupt) {
 /// Follows a job's --out if it is moved, so that a restart finds no other run's folder there.
 class OutFolder {
  public:
-  /// Call it with each piece of news.
+  /// Call it with each update.
   void follow(v1::Job& job) {
     if (fd_.get() < 0 && job.progress().total_steps() > 0)
       fd_ = UniqueFd(open(job.spec().out_dir().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
@@ -114,10 +114,10 @@ void train_on(PrivateCluster& cluster, const TrainRequest& request,
           "stopping, and saving the model and a checkpoint. Ctrl-C again quits without them.");
       client.request_cancel(id);
     });
-    client.watch(id, 0, abort, [&](const v1::WatchJobResponse& news) {
-      job = news.job();
+    client.watch(id, 0, abort, [&](const v1::WatchJobResponse& update) {
+      job = update.job();
       out.follow(job);
-      display.show(news);
+      display.show(update);
     });
     if (job.state() == v1::JOB_STATE_CANCELLED) fail(Kind::kCancelled, "interrupted");
     if (job.state() != v1::JOB_STATE_SUCCEEDED) throw from_message(job.failure());

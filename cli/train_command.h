@@ -14,8 +14,8 @@ struct TrainRequest {
   bool json = false;
 };
 
-/// Starts a private coordinator and node, runs the job through their public API, and shows it.
-/// Returns the exit status.
+/// Starts a private coordinator and node agent, runs the job through their public API, and shows
+/// it. Returns the exit status.
 int run_train(TrainRequest request, const std::stop_token& interrupt);
 
 }  // namespace millrace

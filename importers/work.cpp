@@ -21,7 +21,7 @@ constexpr std::uint64_t kProgramBytes = 64 * kMiB;
 constexpr std::uint64_t kThreadBytes = 16 * kMiB;
 constexpr std::uint64_t kLeastLimit = 128'000'000;
 
-class Turns {
+class OrderedGate {
  public:
   void wait_for(std::uint64_t piece) {
     std::unique_lock lock(mutex_);
@@ -82,7 +82,7 @@ void run_pipeline(const Work& work, const std::function<bool(int)>& take,
   bool over = false;
   std::uint64_t failed_at = UINT64_MAX;
   std::exception_ptr failure;
-  Turns turns;
+  OrderedGate turns;
 
   const auto run = [&](int thread) {
     for (std::unique_lock lock(mutex); !over;) {

@@ -15,7 +15,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
 /// The class that --positive names, in any letter case. Refuses a name that is neither of two.
 std::optional<Label> given_positive(const JobConfig& config, const Dataset& dataset);
 
-/// The measure that makes an epoch the best.
+/// The metric that makes an epoch the best.
 inline Metric selected_metric(const JobConfig& config, const DatasetShape& shape) {
   return config.select_metric.value_or(shape.task->metrics(shape.classes).front());
 }

@@ -27,7 +27,7 @@ enum Arrangement : std::uint8_t { kOnCores, kOnOwnGpus, kSharing };
 constexpr std::array<std::string_view, 3> kArrangementNames{
     "samplers on CPU cores", "samplers on their own GPUs", "shared GPUs"};
 
-struct Division {
+struct GpuSplit {
   Arrangement arrangement = kOnCores;
   Devices trainers;
   Devices samplers;
@@ -109,13 +109,13 @@ class Placer {
       list_cpu_split();
     }
     drop_strained_splits();
-    const Division& chosen = choose();
+    const GpuSplit& chosen = choose();
     Placement placement{chosen.trainers, chosen.samplers, most_samplers(chosen), reason(chosen)};
     if (on_gpu && config_->hosts == 1) placement.batches_per_step = step();
     const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores);
     placement.provisional = !times_ && open && (on_gpu || constraints_->timed);
     if (placement.provisional) placement.reason.clear();
-    for (const Division& split : splits_) {
+    for (const GpuSplit& split : splits_) {
       if (!placement.provisional || placement.trial_sampler.is_gpu()) break;
       placement.trial_sampler = std::ranges::max(split.samplers);
     }
@@ -277,9 +277,9 @@ class Placer {
 
   /// If none has room, the first stays, which is the smallest: its plan will say what is lacking.
   void drop_strained_splits() {
-    const MemoryPressure least = std::ranges::min(splits_, {}, &Division::pressure).pressure;
+    const MemoryPressure least = std::ranges::min(splits_, {}, &GpuSplit::pressure).pressure;
     if (least == MemoryPressure::kNoRoom) splits_.resize(1);
-    std::erase_if(splits_, [&](const Division& split) { return split.pressure > least; });
+    std::erase_if(splits_, [&](const GpuSplit& split) { return split.pressure > least; });
   }
 
   void add_gpu_samplers(const Devices& trainers) {
@@ -316,11 +316,11 @@ class Placer {
   }
 
   void add(Arrangement arrangement, const Devices& trainers, const Devices& samplers) {
-    Division& split = splits_.emplace_back(
-        Division{arrangement, trainers, samplers, pressure_of(trainers, samplers)});
+    GpuSplit& split = splits_.emplace_back(
+        GpuSplit{arrangement, trainers, samplers, pressure_of(trainers, samplers)});
     if (!times_) return;
     const auto on_cores = static_cast<int>(std::ranges::count(samplers, kCpu));
-    const auto on_gpus = static_cast<double>(Division{arrangement, {}, samplers}.gpus());
+    const auto on_gpus = static_cast<double>(GpuSplit{arrangement, {}, samplers}.gpus());
     const double sampling =
         std::min(on_cores, cores_for_samplers(*host_, trainers)) / times_->cpu_sample +
         on_gpus / times_->gpu_sample.value_or(times_->cpu_sample);
@@ -330,14 +330,14 @@ class Placer {
         arrangement == kSharing ? 1 / (1 / sampling + 1 / training) : std::min(sampling, training);
   }
 
-  const Division& choose() const {
-    const double best = std::ranges::max(splits_, {}, &Division::rate).rate;
-    return *std::ranges::min_element(splits_, {}, [&](const Division& split) {
+  const GpuSplit& choose() const {
+    const double best = std::ranges::max(splits_, {}, &GpuSplit::rate).rate;
+    return *std::ranges::min_element(splits_, {}, [&](const GpuSplit& split) {
       return std::tuple(split.rate < kTie * best, split.gpus(), split.arrangement);
     });
   }
 
-  std::optional<int> most_samplers(const Division& split) const {
+  std::optional<int> most_samplers(const GpuSplit& split) const {
     if (constraints_->max_samplers || samplers_ ||
         (constraints_->single_gpu && has_gpu(split.trainers)))
       return constraints_->max_samplers;
@@ -348,7 +348,7 @@ class Placer {
                       count_of(split.samplers), kMaxWorkers);
   }
 
-  std::string reason(const Division& chosen) const {
+  std::string reason(const GpuSplit& chosen) const {
     if (!times_) {
       const bool fell_back = constraints_->device == DeviceChoice::kAny &&
                              !has_gpu(chosen.trainers) && constraints_->trainer_devices.empty();
@@ -362,7 +362,7 @@ class Placer {
                         kArrangementNames.at(chosen.arrangement));
     for (const Arrangement other : {kOnCores, kOnOwnGpus, kSharing}) {
       double best = 0;
-      for (const Division& split : splits_) {
+      for (const GpuSplit& split : splits_) {
         if (split.arrangement == other) best = std::max(best, split.rate);
       }
       if (other == chosen.arrangement || best == 0) continue;
@@ -377,9 +377,9 @@ class Placer {
   const Host* host_;
   const PressureOf* pressure_;
   std::optional<StageTimes> times_;
-  std::optional<int> samplers_;  ///< Their number, if the wishes fix it in one way or another.
+  std::optional<int> samplers_;  ///< Their number, if the constraints fix it in one way or another.
   Devices training_gpus_;
-  std::vector<Division> splits_;
+  std::vector<GpuSplit> splits_;
 };
 
 }  // namespace

@@ -47,7 +47,7 @@ using PressureOf = std::function<MemoryPressure(const Placement&)>;
 /// The number of trainers never depends on `times`. Of the splits that strain the host least, picks
 /// the one with the best predicted throughput, and of equal ones that with fewest GPUs. No GPU gets
 /// two trainers, and a taken one gets nothing. `config` need not have its workers yet. Throws
-/// Error{Kind::kInvalid} or Error{Kind::kNoRoom} if the wishes cannot be met.
+/// Error{Kind::kInvalid} or Error{Kind::kNoRoom} if the constraints cannot be met.
 Placement place(const PlacementConstraints& constraints, const JobConfig& config,
                 const DatasetShape& dataset, const Host& host, const PressureOf& pressure,
                 const std::optional<StageTimes>& times = {});

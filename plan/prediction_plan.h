@@ -72,7 +72,7 @@ struct InferencePlan {
 InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dataset,
                              const InferenceSite& site, std::uint64_t most_edges = 0);
 
-/// Whether a prediction goes on a GPU. Refuses a wish for one where there is none.
+/// Whether a prediction goes on a GPU. Refuses --device cuda where there is none.
 bool predicts_on_gpu(DeviceChoice choice, const GpuList& gpus);
 
 /// Those that no job holds and that have `bytes` free, the freest first. Throws

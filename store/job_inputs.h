@@ -21,7 +21,7 @@ struct JobInputs {
   std::size_t inherited_layers = 0;
   /// What holds out a link job's edges: its own seed, or that of its first model.
   std::uint64_t split_seed = 0;
-  /// For a job on nodes: the split of the edges that one of its forerunners trained under.
+  /// For a job on nodes: the split of the edges that an earlier model in its line trained under.
   std::string earlier_edge_split = {};
   std::vector<std::string> warnings = {};
 

@@ -17,7 +17,7 @@ namespace millrace {
 namespace {
 
 /// A feature whose value has followed from one label in the rows so far.
-struct Suspect {
+struct LeakCandidate {
   std::uint64_t place = 0;
   std::uint64_t target = 0;
   bool reads_missing = false;  ///< As one more value. Otherwise such a row is passed over.
@@ -47,12 +47,12 @@ struct Suspect {
 
 /// The places of suspects that together tell every class from every other, as one-hot columns do.
 /// Empty if there are none such.
-std::vector<std::uint64_t> telling_places(std::span<const Suspect> suspects,
+std::vector<std::uint64_t> telling_places(std::span<const LeakCandidate> suspects,
                                           const std::set<double>& classes) {
   std::map<double, std::vector<double>> signatures;
   std::vector<std::uint64_t> places;
   std::size_t groups = 1;
-  for (const Suspect& suspect : suspects) {
+  for (const LeakCandidate& suspect : suspects) {
     if (suspect.values.size() < classes.size()) continue;
     std::set<std::vector<double>> distinct;
     for (const auto& [label, value] : suspect.values) {
@@ -154,7 +154,7 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
   stored.fill = dataset.manifest.fill;
   const bool by_class = !dataset.shape.has_targets();
   const std::uint64_t targets = by_class ? 1 : dataset.shape.classes;
-  std::vector<Suspect> suspects;
+  std::vector<LeakCandidate> suspects;
   for (std::uint64_t i = 0; i < std::min(stored.values() * targets, kMostSuspects); ++i) {
     suspects.push_back({i / targets, i % targets});
     if (by_class && dataset.manifest.raw) suspects.push_back({.place = i, .reads_missing = true});
@@ -174,7 +174,7 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
     const NodeId node = labelled.nodes[order[i]];
     rows.read(node, row);
     if (by_class) classes.insert(labelled.labels.classes[node]);
-    std::erase_if(suspects, [&](Suspect& suspect) {
+    std::erase_if(suspects, [&](LeakCandidate& suspect) {
       double value = row[suspect.place];
       if (by_class) return !suspect.observe(value, labelled.labels.classes[node], by_class);
       if (!offsets.empty()) value -= offsets[suspect.target];
@@ -183,7 +183,7 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
                               labelled.labels.values[node * targets + suspect.target], by_class);
     });
   }
-  std::erase_if(suspects, std::not_fn(&Suspect::is_proven));
+  std::erase_if(suspects, std::not_fn(&LeakCandidate::is_proven));
   if (suspects.empty()) return;
   std::vector<std::string> names;
   for (const std::uint64_t place :
@@ -208,7 +208,7 @@ std::optional<std::string> check_test_size(const Dataset& dataset, const Labelle
   const std::size_t rarer = counts[0] < counts[1] ? 0 : 1;
   if (counts[rarer] >= 10) return {};
   return fmt::format(
-      "the test has only {} of the class {}, so its measures are largely luck. Label more nodes, "
+      "the test has only {} of the class {}, so its metrics are largely luck. Label more nodes, "
       "or compare several of import's --seed.",
       counted(counts[rarer], "node"), excerpt(class_names_of(dataset)[rarer]));
 }

@@ -41,7 +41,7 @@ UniqueFd share_file(const InputFile& file) {
   return copy;
 }
 
-/// Gives a job the dataset's pieces, and reads those that no other job has.
+/// Gives a job the dataset's arrays, and reads those that no other job has.
 class ArrayLoader {
  public:
   ArrayLoader(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
@@ -156,7 +156,7 @@ class ArrayLoader {
           digest_of(own.as<std::byte>(*array), stop_);
   }
 
-  /// A model of links trains on no label, and keeps its forerunners' record.
+  /// A model of links trains on no label, and keeps the record of the model that it started from.
   void pass_on(const NodeSet& trained) {
     if (trained.size() > 0) facts_.card[kTrainedNodes] = trained.text();
   }

@@ -14,7 +14,7 @@ namespace millrace {
 /// A trainer's learner, with the job's shared memory that it reads.
 class Replica {
  public:
-  /// The seat's GPU, if any, must have been selected. Batches will lie in `batch_memory`.
+  /// The worker's GPU, if any, must have been selected. Batches will lie in `batch_memory`.
   Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
           std::span<std::byte> batch_memory, const Await& await, const Warn& warn);
 

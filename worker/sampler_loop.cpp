@@ -31,7 +31,7 @@ class SamplerContext {
     return std::make_unique<CpuSampler>(examples_.graph(), sampling_of(*config_));
   }
 
-  /// Null unless the seat is on a GPU that can reach the graph.
+  /// Null unless the sampler is on a GPU that can reach the graph.
   std::unique_ptr<Sampler> on_gpu(const Warn& warn) const {
     if (!placement_.device.is_gpu() ||
         (placement_.graph_location == GraphLocation::kHost && !pins_graph_))

@@ -24,7 +24,7 @@ void run_sampler(const JobConfig& config, const SharedJob& job, const WorkerPlac
 
 struct SamplingTimes {
   double cpu = 0;
-  std::optional<double> gpu;  ///< If the seat is on one, and it can reach the graph.
+  std::optional<double> gpu;  ///< If the sampler is on one, and it can reach the graph.
 };
 
 /// The seconds that a batch takes to sample. It writes over the queue.

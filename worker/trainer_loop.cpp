@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kSecondsBetweenSaves = 5;
 
-/// Selects the seat's GPU too, which NCCL needs.
+/// Selects the worker's GPU too, which NCCL needs.
 std::unique_ptr<Collective> join(const WorkerPlacement& placement, const Group& group) {
   if (placement.device.is_gpu()) select_gpu(placement.device);
   if (group.size == 1) return std::make_unique<Collective>(group);

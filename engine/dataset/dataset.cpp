@@ -70,9 +70,9 @@ Meta read_meta(const Path& folder, const Path& root) {
   return parse_meta(InputFile(path, root).read_text(kMiB), path);
 }
 
-class Opener {
+class DatasetOpener {
  public:
-  Opener(const Path& folder, const Path& root)
+  DatasetOpener(const Path& folder, const Path& root)
       : folder_(folder), root_(root), meta_(read_meta(folder, root)) {}
 
   Dataset open() {
@@ -215,7 +215,7 @@ class Opener {
 }  // namespace
 
 Dataset open_dataset(const Path& folder, const Path& root) {
-  return Opener(folder, root).open();
+  return DatasetOpener(folder, root).open();
 }
 
 std::vector<const InputFile*> Dataset::weights() const {

@@ -10,14 +10,14 @@
 namespace millrace {
 namespace {
 
-struct Account {
+struct MemoryCounter {
   std::string_view name;
   std::string_view remedy;
   std::atomic<std::uint64_t> bytes = 0;
 };
 
 /// In the order of gpu::Use.
-std::array<Account, 6> accounts{{
+std::array<MemoryCounter, 6> accounts{{
     {"the graph", "sample on the CPU with --sampler-devices cpu"},
     {"the sampler's tables", "lower --batch-size or --fanout"},
     {"the feature cache", "lower --cache-percentage"},
@@ -26,7 +26,7 @@ std::array<Account, 6> accounts{{
     {"CUDA's, libtorch's or NCCL's own use", "lower --batch-size or --hidden"},
 }};
 
-Account& account_of(gpu::Use use) {
+MemoryCounter& account_of(gpu::Use use) {
   return accounts.at(static_cast<std::size_t>(use));
 }
 
@@ -34,7 +34,7 @@ Account& account_of(gpu::Use use) {
 
 std::uint64_t gpu_bytes_held() {
   std::uint64_t sum = 0;
-  for (const Account& account : accounts) sum += account.bytes;
+  for (const MemoryCounter& account : accounts) sum += account.bytes;
   return sum;
 }
 
@@ -48,7 +48,7 @@ void fail_out_of_memory(std::string_view asked, Use use) {
   const auto add_row = [&](std::uint64_t bytes, std::string_view holder) {
     if (bytes > 0) text += fmt::format("\n  {:>8}  {}", human_bytes(bytes), holder);
   };
-  for (const Account& account : accounts) add_row(account.bytes, account.name);
+  for (const MemoryCounter& account : accounts) add_row(account.bytes, account.name);
   const std::uint64_t used = gpu.total_bytes - gpu.free_bytes;
   add_row(used - std::min(used, gpu_bytes_held()),
           "libraries, and other processes, which nvidia-smi lists");

@@ -21,7 +21,7 @@ class Backend {
 
   virtual Context& context() = 0;
 
-  /// Fills `there`. `score` comes back completed, with what the model said if it has outcomes.
+  /// Fills `there`. `score` comes back completed, with the model's predictions if it has outcomes.
   virtual void begin(const Batch& batch, std::span<const float> targets, BatchScore score,
                      DeviceBatch& there) = 0;
   virtual void end_gather() = 0;

@@ -172,7 +172,7 @@ std::uint64_t gpu_workspace_bytes(const ModelShape& shape, const BatchBounds& bo
 
 std::uint64_t gpu_learner_bytes(const ModelShape& shape, const BatchBounds& bounds) {
   const std::uint64_t seeds = bounds.layers.back().destinations;
-  // The flights' targets and outcomes, and in libtorch's allocator, the loss's terms.
+  // The batches' targets and outcomes, and in libtorch's allocator, the loss's terms.
   const std::uint64_t logits =
       capped_product({kLossArrays + 2 * kBatchesInFlight, std::max(seeds, bounds.pairs),
                       shape.classes, sizeof(float)});

@@ -36,7 +36,7 @@ struct BatchKey {
   }
 };
 
-/// One layer's edges in CSC form: destination i hears from `sources[offsets[i]]` up to
+/// One layer's edges in CSC form: destination i reads `sources[offsets[i]]` up to
 /// `sources[offsets[i + 1]]`.
 struct Block {
   std::span<const std::uint32_t> offsets;

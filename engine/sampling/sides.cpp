@@ -17,9 +17,9 @@ constexpr std::uint64_t kMostRecolorings = 32;
 constexpr std::uint32_t kComponentMask = UINT32_MAX >> 1;
 
 /// Union-find in which each node knows whether its colour is its parent's.
-class Forest {
+class UnionFind {
  public:
-  explicit Forest(std::uint64_t nodes) : parents_(nodes), differs_(nodes) {
+  explicit UnionFind(std::uint64_t nodes) : parents_(nodes), differs_(nodes) {
     std::iota(parents_.begin(), parents_.end(), 0);
   }
 
@@ -55,8 +55,8 @@ std::span<const NodeId> sources_of(const Graph& graph, NodeId node) {
 }
 
 /// Breadth first, so that paths are short and few of them cross a stray edge.
-Forest spanning_forest(const Graph& graph, const std::stop_token& stop) {
-  Forest forest(graph.nodes());
+UnionFind spanning_forest(const Graph& graph, const std::stop_token& stop) {
+  UnionFind forest(graph.nodes());
   std::vector<bool> seen(graph.nodes());
   std::vector<NodeId> queue;
   queue.reserve(graph.nodes());
@@ -107,7 +107,7 @@ void recolor(const Graph& graph, std::span<Side> sides, const std::stop_token& s
 
 void find_sides(const Graph& graph, std::span<Side> sides, const std::stop_token& stop) {
   {
-    Forest forest = spanning_forest(graph, stop);
+    UnionFind forest = spanning_forest(graph, stop);
     for (NodeId node = 0; node < sides.size(); ++node) {
       const auto [root, differs] = forest.root_of(node);
       sides[node] = {differs ? 1U : 0U, root & kComponentMask};

@@ -14,8 +14,8 @@ struct Baseline {
   std::optional<bool> beaten_by(const Metrics& model) const;
 };
 
-/// Only the truths of `outcomes` count. It judges by `selected`, or where the luck in that is not
-/// known, by ROC AUC or the task's first measure.
+/// Only the labels of `outcomes` count. It judges by `selected`, or where the luck in that is not
+/// known, by ROC AUC or the task's first metric.
 Baseline measure_baseline(const Objective& objective, std::span<Outcome> outcomes,
                           std::span<const float> guess, Metric selected);
 

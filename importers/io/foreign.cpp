@@ -14,12 +14,12 @@
 namespace millrace::importers {
 namespace {
 
-struct Foreign {
+struct ForeignFormat {
   std::string_view signature;
   std::string_view what;
 };
 
-constexpr auto kForeign = std::to_array<Foreign>({
+constexpr auto kForeign = std::to_array<ForeignFormat>({
     {"\xFF\xFE", "UTF-16 text. Save it as UTF-8 (in Excel: \"CSV UTF-8\")."},
     {"\xFE\xFF", "UTF-16 text. Save it as UTF-8 (in Excel: \"CSV UTF-8\")."},
     {"\x89HDF", "an HDF5 file. Read it with h5py, and save its arrays with numpy.save."},
@@ -148,7 +148,7 @@ void refuse_foreign(const Path& file, std::string_view head) {
     return;
   std::string tight(head);
   std::erase_if(tight, [](unsigned char c) { return std::isspace(c) != 0; });
-  for (const Foreign& foreign : kForeign) {
+  for (const ForeignFormat& foreign : kForeign) {
     if (boost::istarts_with(foreign.signature[0] == '[' ? tight : head, foreign.signature))
       refuse_as(file, foreign.what);
   }

@@ -22,15 +22,15 @@ constexpr std::size_t kMostComments = 100;
 using Fields = std::vector<std::string>;
 
 /// The start of a file, from its last few comments to well into its rows.
-struct Head {
+struct FilePrefix {
   std::string text;
   std::uint64_t first_line = 1;
   std::vector<std::string> comments;  ///< Above `text`.
 };
 
-Head read_head(const Path& file, const TextOptions& options, const Dialect& by_line) {
+FilePrefix read_head(const Path& file, const TextOptions& options, const Dialect& by_line) {
   BlockReader reader(file, by_line, options.skip_lines);
-  Head head;
+  FilePrefix head;
   std::size_t rows = 0;
 
   for (TextBlock block;
@@ -53,7 +53,7 @@ Head read_head(const Path& file, const TextOptions& options, const Dialect& by_l
 }
 
 /// The head as one separator divides it.
-struct Reading {
+struct Tokenization {
   Dialect dialect;
   std::vector<Record> records;  ///< No comments.
   std::vector<Fields> rows;
@@ -64,9 +64,9 @@ struct Reading {
   std::optional<std::pair<std::size_t, std::uint32_t>> too_wide = {};
 };
 
-Reading read_with(std::string_view text, Dialect dialect) {
+Tokenization read_with(std::string_view text, Dialect dialect) {
   constexpr std::size_t kMostCells = 200'000;
-  Reading reading{.dialect = std::move(dialect), .records = {}, .rows = {}};
+  Tokenization reading{.dialect = std::move(dialect), .records = {}, .rows = {}};
   std::map<std::size_t, std::size_t> widths;
   std::size_t cells = 0;
   for (const Record& record : split_records(text, reading.dialect)) {
@@ -98,7 +98,8 @@ Reading read_with(std::string_view text, Dialect dialect) {
 
 /// IPv6 addresses have "::" in them too, so a doubled separator must do better than the usual ones,
 /// or leave out only the empty fields between two bars.
-bool beats_usual(const Reading& doubled, const Reading& best, const Reading& blanks) {
+bool beats_usual(const Tokenization& doubled, const Tokenization& best,
+                 const Tokenization& blanks) {
   const bool halves = doubled.dialect.separator == "||" && 2 * doubled.width == best.width + 1 &&
                       doubled.regularity >= best.regularity;
   const double usual = std::max(best.regularity, blanks.width > 1 ? blanks.regularity : 0);
@@ -107,23 +108,24 @@ bool beats_usual(const Reading& doubled, const Reading& best, const Reading& bla
 
 /// Takes the separator that gives the most rows one width. Text often has spaces inside its fields,
 /// so those win only where they leave numbers, or where no other separator divides the rows.
-Reading choose_reading(std::string_view text, const TextOptions& options, const Dialect& by_line) {
+Tokenization choose_reading(std::string_view text, const TextOptions& options,
+                            const Dialect& by_line) {
   const auto read = [&](std::string separator) {
     return read_with(text, {std::move(separator), by_line.comments, by_line.has_attributes});
   };
   if (options.separator) return read(*options.separator);
-  Reading best;
+  Tokenization best;
   for (const char* const separator : {"\t", ";", ",", "|"}) {
     if (text.find(separator) == std::string_view::npos) continue;
-    Reading reading = read(separator);
+    Tokenization reading = read(separator);
     if (reading.too_wide && reading.regularity >= best.regularity) return reading;
     if (reading.width > 1 && reading.regularity > best.regularity) best = std::move(reading);
   }
-  Reading blanks = read(kBlanks);
+  Tokenization blanks = read(kBlanks);
   if (blanks.too_wide && best.width == 0) return blanks;
   if (const char* const doubled = best.dialect.separator == "|" ? "||" : "::";
       text.find(doubled) != std::string_view::npos) {
-    if (Reading reading = read(doubled); beats_usual(reading, best, blanks)) return reading;
+    if (Tokenization reading = read(doubled); beats_usual(reading, best, blanks)) return reading;
   }
   const bool leaves_numbers = blanks.width >= best.width && blanks.numeric_share > 0.5 &&
                               (best.numeric_share < 0.5 || blanks.regularity > best.regularity);
@@ -133,7 +135,7 @@ Reading choose_reading(std::string_view text, const TextOptions& options, const 
 
 /// Refuses rows that each start with another node and are of many lengths, or are of any length
 /// in a file that is named for that.
-void refuse_adjacency_list(const Reading& reading, const Head& head, const Path& file) {
+void refuse_adjacency_list(const Tokenization& reading, const FilePrefix& head, const Path& file) {
   // NetworkX dates only these.
   const bool dated = head.text.starts_with('#') && head.text.find("\n# GMT ") != std::string::npos;
   if (dated && head.text.find('{') != std::string::npos) {
@@ -177,7 +179,7 @@ void refuse_adjacency_list(const Reading& reading, const Head& head, const Path&
 
 /// R writes no name for the column of its rows' names, and some programs none after a final
 /// separator.
-void widen_header(Reading& reading) {
+void widen_header(Tokenization& reading) {
   for (std::size_t i = 0;
        i < kMostTitles && i + 1 < reading.rows.size() && reading.rows[i].size() != reading.width;
        ++i) {
@@ -207,9 +209,9 @@ bool may_head_numbers(const std::string& cell) {
 }
 
 /// Tells titles and a header from rows.
-class Top {
+class HeaderDetector {
  public:
-  Top(const Reading& reading, const TextOptions& options)
+  HeaderDetector(const Tokenization& reading, const TextOptions& options)
       : reading_(&reading), options_(&options), numeric_(reading.width), plain_(reading.width) {
     for (std::size_t column = 0; column < reading.width; ++column) {
       int numbers = 0;
@@ -309,14 +311,14 @@ class Top {
         });
   }
 
-  const Reading* reading_;
+  const Tokenization* reading_;
   const TextOptions* options_;
   std::vector<bool> numeric_;
   std::vector<bool> plain_;  ///< All its values but one are plain numbers.
 };
 
 /// SNAP and numpy.savetxt put the header in the last comment.
-Fields header_in_comment(std::string_view comment, const Reading& reading) {
+Fields header_in_comment(std::string_view comment, const Tokenization& reading) {
   comment.remove_prefix(
       std::min(comment.find_first_not_of(reading.dialect.comments + " \t"), comment.size()));
   for (const std::string& separator : {reading.dialect.separator, std::string(kBlanks)}) {
@@ -360,7 +362,7 @@ std::optional<char> find_decimal_mark(const std::vector<Field>& fields) {
   return found;
 }
 
-std::vector<Field> sample_fields(const Reading& reading, std::size_t first_row,
+std::vector<Field> sample_fields(const Tokenization& reading, std::size_t first_row,
                                  const Fields& names) {
   std::vector<Field> fields(reading.width);
   for (std::size_t column = 0; column < names.size(); ++column) fields[column].name = names[column];
@@ -376,14 +378,14 @@ std::vector<Field> sample_fields(const Reading& reading, std::size_t first_row,
 
 TextLayout find_layout(const Path& file, const TextOptions& options) {
   Dialect by_line{kBlanks, options.comments.value_or("#%")};
-  const Head head = read_head(file, options, by_line);
+  const FilePrefix head = read_head(file, options, by_line);
   for (const Record& record : split_records(head.text, by_line, 2 * kMostComments)) {
     if (by_line.is_comment(record.text)) continue;
     by_line.has_attributes =
         options.holds_edges && find_attributes(record.text) != std::string_view::npos;
     break;
   }
-  Reading reading = choose_reading(head.text, options, by_line);
+  Tokenization reading = choose_reading(head.text, options, by_line);
   if (const auto row = reading.too_wide) {
     fail(Kind::kInvalid,
          "{}, line {}: the row has {} fields, and the limit is {}. Mend or remove it.",
@@ -402,7 +404,7 @@ TextLayout find_layout(const Path& file, const TextOptions& options) {
 
   TextLayout layout;
   layout.dialect = reading.dialect;
-  const Top top(reading, options);
+  const HeaderDetector top(reading, options);
   std::size_t row = 0;
   for (; top.is_title(row); ++row) layout.titles.emplace_back(reading.records[row].text);
   const Record& first = reading.records[row];

@@ -130,7 +130,7 @@ class Classes {
     return *unlabelled_ && std::ranges::count(**unlabelled_, name) > 0;
   }
 
-  enum class Sense : std::uint8_t { kClass, kNone, kEither };
+  enum class LabelWord : std::uint8_t { kClass, kNone, kEither };
 
   /// What the labels are like, but for the words that may stand for none.
   struct Others {
@@ -158,9 +158,9 @@ class Classes {
   }
 
   /// Without --unlabelled.
-  Sense sense_of(const Value& value, const Others& others) const {
+  LabelWord sense_of(const Value& value, const Others& others) const {
     const auto& [name, number, count] = value;
-    if (number && *number >= 0) return Sense::kClass;
+    if (number && *number >= 0) return LabelWord::kClass;
     if (number) {
       const bool is_sentinel =
           (*number == -100 ||
@@ -169,19 +169,19 @@ class Classes {
       const bool is_among_words = others.words > 0 && others.numbers == 1;
       return source_->negatives_mean_none || !source_->class_names.empty() || is_sentinel ||
                      is_among_words
-                 ? Sense::kNone
-                 : Sense::kEither;
+                 ? LabelWord::kNone
+                 : LabelWord::kEither;
     }
     if (!may_mean_none(name)) {
       const bool is_stray = others.words == 1 && others.numbers > 1 && !looks_numeric(name) &&
                             name.find_first_of("0123456789") == std::string::npos;
-      return is_stray ? Sense::kEither : Sense::kClass;
+      return is_stray ? LabelWord::kEither : LabelWord::kClass;
     }
-    if (others.words == 0) return Sense::kNone;
+    if (others.words == 0) return LabelWord::kNone;
     const std::string simple = simplified(name);
     const bool may_be_class = !marks_missing(name) || simple == "none" || name == "NA" ||
                               (name == "null" && others.words + others.numbers == 1);
-    return may_be_class && !simple.starts_with("unlabel") ? Sense::kEither : Sense::kNone;
+    return may_be_class && !simple.starts_with("unlabel") ? LabelWord::kEither : LabelWord::kNone;
   }
 
   /// The values that are classes, in order.
@@ -192,10 +192,11 @@ class Classes {
     std::set<std::string> doubtful;
     for (std::size_t i = 0; i < values_.size(); ++i) {
       const std::string& name = values_[i].name;
-      Sense sense = is_listed(name) ? Sense::kNone : Sense::kClass;
+      LabelWord sense = is_listed(name) ? LabelWord::kNone : LabelWord::kClass;
       if (!*unlabelled_) sense = sense_of(values_[i], others);
-      if (sense == Sense::kClass) kept.push_back(i);
-      if (sense != Sense::kClass) (sense == Sense::kNone ? passed_over : doubtful).insert(name);
+      if (sense == LabelWord::kClass) kept.push_back(i);
+      if (sense != LabelWord::kClass)
+        (sense == LabelWord::kNone ? passed_over : doubtful).insert(name);
     }
     const std::string& file = source_->nodes.table->name;
     if (!doubtful.empty()) {

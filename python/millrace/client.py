@@ -152,8 +152,8 @@ class Client:
 
         def follow() -> None:
             request = api.WatchJobRequest(job_id=job_id, after_sequence=job.last_sequence)
-            for news in self._connection.stream("WatchJob", request, api.WatchJobResponse):
-                job.CopyFrom(news.job)
+            for update in self._connection.stream("WatchJob", request, api.WatchJobResponse):
+                job.CopyFrom(update.job)
                 show(job, bar)
 
         with tqdm(desc=job_id, unit=" batches", disable=not progress) as bar:

@@ -106,12 +106,12 @@ def write_dataset(
     table = read_features(features)
     weight = None if weights is None else array_of(weights)
     arrays = graph_arrays(ends, weight, table.nodes, undirected) | table.arrays
-    truth = read_labels(labels, task, class_names, table.nodes)
-    splits = read_splits(given, truth.classes, seed)
+    labelled = read_labels(labels, task, class_names, table.nodes)
+    splits = read_splits(given, labelled.classes, seed)
     require(len(splits["train"]), "train has no labelled node")
-    arrays |= truth.arrays | {f"{name}_set": ids.astype("<u4") for name, ids in splits.items()}
-    manifest = manifest_of(table, truth, task, undirected)
-    meta = meta_of(arrays, table.nodes, len(truth.names))
+    arrays |= labelled.arrays | {f"{name}_set": ids.astype("<u4") for name, ids in splits.items()}
+    manifest = manifest_of(table, labelled, task, undirected)
+    meta = meta_of(arrays, table.nodes, len(labelled.names))
 
     with new_folder(Path(folder)) as staged:
         for name, array in arrays.items():

@@ -22,7 +22,7 @@ bool apply_event(const v1::JobEvent& event, v1::Job& job);
 
 bool is_final(v1::JobState state);
 
-/// Whether a job in this state has a node.
+/// Whether a job in this state has a node agent.
 bool is_active(v1::JobState state);
 
 /// "queued", "running", "succeeded" and so on.

@@ -16,7 +16,8 @@
 namespace millrace {
 namespace {
 
-/// A node that gave no answer may yet take the job, and one that lacks only room has its dataset.
+/// A node agent that gave no answer may yet take the job, and one that lacks only room has its
+/// dataset.
 int weight_of(const Error& refusal) {
   if (refusal.kind() == Kind::kTimeout) return 2;
   return refusal.kind() == Kind::kNoRoom ? 1 : 0;
@@ -53,7 +54,7 @@ v1::Job Admission::submit(const v1::SubmitJobRequest& request) const {
   }
   v1::Job stored = jobs_->add(job, submission);
   if (stored.id() == job.id()) spdlog::info("job {} is queued", job.id());
-  cluster_->nudge();
+  cluster_->notify();
   return stored;
 }
 
@@ -82,7 +83,7 @@ v1::JobSpec Admission::confine(const v1::JobSpec& given, const std::string& id) 
          excerpt(given.out_dir()));
   }
   if (!source_job(spec).empty()) take_model_of_job(spec);
-  // Nodes may have the root elsewhere.
+  // Agents may have the root elsewhere.
   change_paths(spec, [&](const std::string& path, std::string_view what) {
     std::string found =
         resolve_dataset(path, policy.data_root, what).lexically_relative(policy.data_root);

@@ -13,9 +13,9 @@
 namespace millrace {
 namespace {
 
-int rank_of(const v1::JobEvent& verdict) {
-  if (verdict.has_requeued()) return 0;
-  return verdict.ended().state() == v1::JOB_STATE_SUCCEEDED ? 2 : 1;
+int rank_of(const v1::JobEvent& decision) {
+  if (decision.has_requeued()) return 0;
+  return decision.ended().state() == v1::JOB_STATE_SUCCEEDED ? 2 : 1;
 }
 
 v1::JobEvent requeued(const std::string& reason, bool fault = false) {
@@ -66,7 +66,7 @@ void Attempt::on_report(const NodeLink& node, const v1::JoinRequest::Report& rep
     return;
   }
   if (report.has_event()) record(*part, report.event());
-  if (verdict_) return;
+  if (decision_) return;
   update_placement(*part, report);
   if (report.has_fault()) {
     v1::Fault fault = report.fault();
@@ -91,7 +91,7 @@ void Attempt::sum_progress() {
   jobs_->set_progress(id_, sum);
 }
 
-/// Host 0 speaks for the job, and the others only for themselves.
+/// Only host 0's events are the job's. The others add their processes, output and warnings.
 void Attempt::record(Part& part, v1::JobEvent event) {
   const std::string& node = part.node->link->name();
   if (event.has_planned()) part.placer.on_plan(event.planned());
@@ -204,7 +204,7 @@ void Attempt::on_fault(const v1::Fault& fault) {
   }
 }
 
-/// A worker that is at fault is found by its node. This finds the job in which none is.
+/// A worker that is at fault is found by its node agent. This finds the job in which none is.
 void Attempt::watch_for_deadlock() {
   // Connecting the trainers takes longer than a step.
   constexpr double kStartingFactor = 5;
@@ -225,12 +225,12 @@ void Attempt::watch_for_deadlock() {
   on_fault(fault);
 }
 
-/// A trainer sends its next piece only after it has everyone's last, so rounds cannot mix.
-void Attempt::on_rendezvous(const NodeLink& node, const v1::Rendezvous& piece) {
+/// A trainer sends its next part only after it has everyone's last, so rounds cannot mix.
+void Attempt::on_rendezvous(const NodeLink& node, const v1::Rendezvous& sent) {
   const Part* const part = part_on(node);
-  if (!part || !begun_ || piece.parts_size() != 1) return;
+  if (!part || !begun_ || sent.parts_size() != 1) return;
   const std::int64_t trainers = part->placer.order().spec().trainers();
-  rendezvous_[static_cast<int>((part - parts_.data()) * trainers + piece.rank())] = piece.parts(0);
+  rendezvous_[static_cast<int>((part - parts_.data()) * trainers + sent.rank())] = sent.parts(0);
   if (std::ssize(rendezvous_) < std::ssize(parts_) * trainers) return;
   v1::JoinResponse message;
   message.mutable_rendezvous()->set_job_id(id_);
@@ -244,14 +244,14 @@ void Attempt::on_ended(Part& part, const v1::JobEvent& event) {
   const v1::JobState state = event.ended().state();
   if (state == v1::JOB_STATE_FAILED) {
     const Error error = from_message(event.ended().failure());
-    v1::JobEvent verdict = ending_with({error.kind(), on_node(part, error.what())});
+    v1::JobEvent decision = ending_with({error.kind(), on_node(part, error.what())});
     if (error.kind() == Kind::kDiskFull && may_requeue_) {
-      verdict = requeued(on_node(part, error.what()));
-      verdict.mutable_requeued()->set_disk_full(true);
+      decision = requeued(on_node(part, error.what()));
+      decision.mutable_requeued()->set_disk_full(true);
     }
-    decide(verdict);
+    decide(decision);
   } else if (state == v1::JOB_STATE_CANCELLED) {
-    // A stop that somebody asked for has its verdict by now.
+    // A stop that somebody asked for has been decided by now.
     const std::string reason = fmt::format(
         "its node, {}, could not exchange files with the coordinator", part.node->link->name());
     decide(may_requeue_ ? requeued(reason, /*fault=*/true) : event);
@@ -276,13 +276,13 @@ void Attempt::interrupt(const std::string& reason) {
   decide(requeued(reason));
 }
 
-void Attempt::decide(const v1::JobEvent& verdict) {
-  if (verdict_ && rank_of(verdict) <= rank_of(*verdict_)) return;
-  verdict_ = verdict;
+void Attempt::decide(const v1::JobEvent& decision) {
+  if (decision_ && rank_of(decision) <= rank_of(*decision_)) return;
+  decision_ = decision;
   v1::JoinResponse message;
   message.mutable_stop()->set_job_id(id_);
-  if (verdict.ended().has_failure())
-    *message.mutable_stop()->mutable_failure() = verdict.ended().failure();
+  if (decision.ended().has_failure())
+    *message.mutable_stop()->mutable_failure() = decision.ended().failure();
   broadcast(message);
 }
 
@@ -293,7 +293,7 @@ void Attempt::broadcast(const v1::JoinResponse& message) const {
 }
 
 std::optional<v1::JobEvent> Attempt::outcome() const {
-  return std::ranges::all_of(parts_, &Part::ended) ? verdict_ : std::nullopt;
+  return std::ranges::all_of(parts_, &Part::ended) ? decision_ : std::nullopt;
 }
 
 }  // namespace millrace

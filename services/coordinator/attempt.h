@@ -14,20 +14,20 @@
 
 namespace millrace {
 
-/// A node that has joined.
+/// A node agent that has joined.
 struct Member {
   std::shared_ptr<NodeLink> link;
   Ledger ledger;
   Offer offer;
-  bool heard = false;  ///< Since `silence` last looked.
+  bool reported = false;  ///< Since `silence` was last polled.
   StallClock silence;
 };
 
-/// One stay of a job on its nodes. It starts their workers together, rolls them all back after a
-/// setback, and decides what becomes of the job. The caller keeps other threads out.
+/// One run of a job on its agents. It starts their workers together, rolls them all back after a
+/// fault, and decides what becomes of the job. The caller keeps other threads out.
 class Attempt {
  public:
-  /// One node's share.
+  /// One agent's share.
   struct Part {
     Member* node;  ///< Null once it has gone.
     JobPlacer placer;
@@ -37,13 +37,13 @@ class Attempt {
     std::optional<v1::Ready> ready = {};
   };
 
-  /// The nodes have their orders. `self` is listed among the job's processes.
+  /// The agents have their orders. `self` is listed among the job's processes.
   Attempt(const v1::Job& job, std::vector<Part> parts, JobTable& jobs, v1::Process self,
           bool may_requeue);
 
-  // These three ignore a node that has no part.
+  // These three ignore an agent that has no part.
   void on_report(const NodeLink& node, const v1::JoinRequest::Report& report);
-  void on_rendezvous(const NodeLink& node, const v1::Rendezvous& piece);
+  void on_rendezvous(const NodeLink& node, const v1::Rendezvous& sent);
   void on_node_gone(const NodeLink& node, const v1::JobEvent::Requeued& cause);
 
   /// Stops every part, for the job to be queued again unless a user has cancelled it.
@@ -67,7 +67,7 @@ class Attempt {
   void on_ended(Part& part, const v1::JobEvent& event);
 
   /// A success outranks a failure, and that a return to the queue. Else the first stands.
-  void decide(const v1::JobEvent& verdict);
+  void decide(const v1::JobEvent& decision);
   void broadcast(const v1::JoinResponse& message) const;
 
   std::string id_;
@@ -76,9 +76,9 @@ class Attempt {
   JobTable* jobs_;
   v1::Process self_;
   bool may_requeue_;
-  std::optional<v1::JobEvent> verdict_;
+  std::optional<v1::JobEvent> decision_;
   bool begun_ = false;                     ///< From a Begin to the next rollback.
-  std::map<int, std::string> rendezvous_;  ///< The trainers' pieces so far, by rank.
+  std::map<int, std::string> rendezvous_;  ///< The trainers' parts so far, by rank.
   std::uint64_t batches_ = 0;
   std::uint64_t batches_at_begin_ = 0;
   std::uint64_t batches_at_last_poll_ = 0;

@@ -55,14 +55,14 @@ std::shared_ptr<NodeLink> Cluster::join(const v1::JoinRequest::Hello& hello,
   const std::scoped_lock lock(mutex_);
   if (members_.size() == kMostNodes)
     fail(Kind::kNoRoom, "the coordinator has {} nodes, which is its limit.", kMostNodes);
-  // A private node has no other to turn to, and starts the GPUs' driver only when it is first
+  // A private node agent has no other to turn to, and starts the GPUs' driver only when it is first
   // asked.
-  const std::chrono::seconds patience(policy_.is_private ? 30 : 3);
+  const std::chrono::seconds timeout(policy_.is_private ? 30 : 3);
   std::string name = hello.name();
   for (int copy = 2; members_.contains(name); ++copy)
     name = fmt::format("{}-{}", hello.name(), copy);
   const auto node = members_[name].link =
-      std::make_shared<NodeLink>(name, hello, patience, std::move(hang_up));
+      std::make_shared<NodeLink>(name, hello, timeout, std::move(hang_up));
   v1::JoinResponse message;
   message.mutable_welcome()->set_name(name);
   message.mutable_welcome()->set_data_root(policy_.data_root.native());
@@ -81,7 +81,7 @@ void Cluster::receive(NodeLink& node, const v1::JoinRequest& message) {
   }
   if (message.has_leaving()) node.on_leaving();
   const std::scoped_lock lock(mutex_);
-  members_.at(node.name()).heard = true;
+  members_.at(node.name()).reported = true;
   // At once, since the other hosts' trainers are about to miss this one's, and that is no fault.
   if (message.has_leaving()) {
     for (const std::string& id : members_.at(node.name()).ledger.job_ids())
@@ -101,19 +101,19 @@ void Cluster::receive(NodeLink& node, const v1::JoinRequest& message) {
   if (report.event().has_placed()) wake_scheduler();  // It may have given GPUs back.
 }
 
-/// A node that has jobs reports ten times a second.
+/// An agent that has jobs reports ten times a second.
 void Cluster::watch_nodes(const std::stop_token& stop) {
   std::condition_variable_any sleeper;
   std::unique_lock lock(mutex_);
   while (!sleeper.wait_for(lock, stop, std::chrono::milliseconds(250),
                            [&] { return stop.stop_requested(); })) {
     for (auto& [name, member] : members_) {
-      const bool alive = std::exchange(member.heard, false) || member.ledger.job_ids().empty();
+      const bool alive = std::exchange(member.reported, false) || member.ledger.job_ids().empty();
       const std::chrono::duration<double> silence(member.silence.poll(alive));
       if (silence <= policy_.node_timeout) continue;
       spdlog::warn("dropping node {}: it has been silent for {}", name,
                    human_seconds(silence.count()));
-      member.heard = true;
+      member.reported = true;
       member.link->drop();
     }
   }
@@ -122,7 +122,7 @@ void Cluster::watch_nodes(const std::stop_token& stop) {
 void Cluster::leave(NodeLink& node, bool dropped) {
   node.close();
   v1::JobEvent::Requeued cause;
-  cause.set_reason(dropped ? "the coordinator could not store its news"
+  cause.set_reason(dropped ? "the coordinator could not store its reports"
                            : fmt::format("its node, {}, was lost", node.name()));
   cause.set_node_lost(!dropped);
   cause.set_fault(!dropped);
@@ -172,7 +172,7 @@ std::optional<std::string> Cluster::lacking(const HostPlacement& placement) cons
 
 std::optional<std::string> Cluster::lacking_now(const HostPlacement& placement) const {
   const NodeLink& node = *placement.node.link;
-  // A node is not ready from before it is taken off the list.
+  // An agent is not ready from before it is taken off the list.
   if (draining_ || !node.ready()) return "a node that is not stopping";
   return members_.at(node.name())
       .ledger.lacking(placement.placer.claim(), offer_of(node, placement.node.survey), node.name());
@@ -246,15 +246,15 @@ void Cluster::store_outcomes() {
     store_outcome(next->first, next->second);
 }
 
-void Cluster::nudge() {
+void Cluster::notify() {
   const std::scoped_lock lock(mutex_);
   wake_scheduler();
 }
 
-void Cluster::await_nudge(const std::stop_token& stop, Deadline deadline) {
+void Cluster::await_notice(const std::stop_token& stop, Deadline deadline) {
   std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, stop, deadline, [&] { return nudged_; });
-  nudged_ = false;
+  changed_.wait_until(lock, stop, deadline, [&] { return notified_; });
+  notified_ = false;
 }
 
 void Cluster::drain() {
@@ -265,7 +265,7 @@ void Cluster::drain() {
   changed_.wait_for(lock, stop_timeout(policy_.stop_grace), [&] { return running_.empty(); });
 }
 
-/// Its claims stay to the last, so that no later job takes a node that it will want back.
+/// Its claims stay to the last, so that no later job takes an agent that it will want back.
 void Cluster::retire_if_over(const std::string& id) {
   const std::optional<v1::JobEvent> outcome = running_.at(id).outcome();
   if (!outcome) return;
@@ -304,7 +304,7 @@ void Cluster::store_outcome(const std::string& id, v1::JobEvent outcome) {
 }
 
 void Cluster::wake_scheduler() {
-  nudged_ = true;
+  notified_ = true;
   changed_.notify_all();
 }
 

@@ -21,12 +21,12 @@ namespace millrace {
 
 using Nodes = std::vector<std::shared_ptr<NodeLink>>;
 
-/// The nodes and the jobs that they have: it passes what the nodes say to their jobs, drops a
-/// node that falls silent, and queues a job again when it is interrupted. Any thread may call it,
-/// and no call waits for a node but `drain`.
+/// The node agents and the jobs that they have: it passes what the agents say to their jobs, drops
+/// an agent that falls silent, and queues a job again when it is interrupted. Any thread may call
+/// it, and no call waits for an agent but `drain`.
 class Cluster {
  public:
-  /// The jobs that `jobs` has on nodes were an earlier coordinator's, and go back to the queue.
+  /// The jobs that `jobs` has on agents were an earlier coordinator's, and go back to the queue.
   /// `self` is listed among each job's processes.
   Cluster(Policy policy, JobTable& jobs, const Artifacts& artifacts, NodeRegistry& registry,
           v1::Process self);
@@ -34,7 +34,7 @@ class Cluster {
   const Policy& policy() const { return policy_; }
   std::chrono::system_clock::time_point start_time() const { return start_time_; }
 
-  /// Refuses a node of another release. One whose name is taken gets a number after it.
+  /// Refuses an agent of another release. One whose name is taken gets a number after it.
   std::shared_ptr<NodeLink> join(const v1::JoinRequest::Hello& hello, const std::string& peer,
                                  std::function<void()> hang_up);
   void receive(NodeLink& node, const v1::JoinRequest& message);
@@ -46,35 +46,35 @@ class Cluster {
   Nodes nodes() const;
   Nodes ready_nodes() const;
 
-  /// Nodes take a moment to find a coordinator that has just started.
+  /// Agents take a moment to find a coordinator that has just started.
   /// One that has served before may have several on their way back, and the first may lack a
   /// dataset.
   void await_nodes() const;
 
-  /// Empty for a node that has left.
+  /// Empty for an agent that has left.
   Ledger ledger_of(const NodeLink& node) const;
 
-  /// What the node lacks for its part of a job, if anything.
+  /// What the agent lacks for its part of a job, if anything.
   std::optional<std::string> lacking(const HostPlacement& placement) const;
 
   /// What a job that has met a full disk still waits for, if anything.
   std::optional<std::string> lacking_disk(const std::string& id, DiskWaits::FreeBytes of_nodes);
 
-  /// Gives a queued job to the nodes, or says what it must wait for. A job that has been cancelled
+  /// Gives a queued job to the agents, or says what it must wait for. A job that has been cancelled
   /// meanwhile needs nothing.
   std::optional<std::string> start(const std::string& id, std::vector<HostPlacement> placements);
 
   void cancel(const std::string& id);
 
-  /// Stores what has become of the jobs that have left their nodes. It may be tried again if the
+  /// Stores what has become of the jobs that have left their agents. It may be tried again if the
   /// database has no room.
   void store_outcomes();
 
   /// Says that a queued job may now be able to start.
-  void nudge();
+  void notify();
 
-  /// Waits for a nudge since the last call, or for `deadline`.
-  void await_nudge(const std::stop_token& stop, Deadline deadline);
+  /// Waits for a `notify` since the last call, or for `deadline`.
+  void await_notice(const std::stop_token& stop, Deadline deadline);
 
   /// Starts no more jobs, and waits for the running ones to save their models and stop.
   void drain();
@@ -103,7 +103,7 @@ class Cluster {
   std::map<std::string, Attempt> running_;
   std::map<std::string, v1::JobEvent> outcomes_;  ///< That are yet to be stored.
   DiskWaits disk_waits_;
-  bool nudged_ = false;
+  bool notified_ = false;
   bool draining_ = false;
   std::jthread watcher_;
 };

@@ -15,7 +15,7 @@ namespace millrace {
 /// a quota that is raised frees none.
 class DiskWaits {
  public:
-  /// By the place's name: a node's, or "" for the coordinator.
+  /// By the place's name: a node agent's, or "" for the coordinator.
   using FreeBytes = std::map<std::string, std::uint64_t>;
 
   void begin(const std::string& id, std::string cause, FreeBytes free, Deadline now = Clock::now());

@@ -23,7 +23,7 @@ void add_scores(const v1::Epoch& epoch, const v1::SavedModel& model, Scrape& scr
   for (const auto& [split, metrics] :
        {std::pair("valid", &epoch.valid_measures()), {"test", &model.test_measures()}}) {
     for (const auto& [name, value] : *metrics)
-      scrape.gauge("measure", "Each of the task's measures, likewise.", value,
+      scrape.gauge("measure", "Each of the task's metrics, likewise.", value,
                    {{"measure", name}, {"split", split}});
   }
 }
@@ -41,7 +41,7 @@ void JobMetrics::on_event(const v1::Job& job, const v1::JobEvent& event) {
   if (event.has_ended()) ++endings_[job.state()];
   if (event.has_restarted() || event.has_requeued()) ++restarts_;
   if (!event.has_assigned() && !jobs_.contains(job.id())) return;
-  Shown& shown = jobs_[job.id()];
+  JobSeries& shown = jobs_[job.id()];
   if (event.has_assigned()) shown.earlier.add(std::exchange(shown.progress, {}));
   if (is_active(shown.job.state()) && !is_active(job.state())) {
     past_.add(shown.progress);
@@ -69,7 +69,7 @@ void JobMetrics::forget_ended() {
   }
 }
 
-Scrape JobMetrics::describe(const Shown& shown) {
+Scrape JobMetrics::describe(const JobSeries& shown) {
   const v1::Job& job = shown.job;
   const v1::Progress& progress = shown.progress;
   Scrape scrape;

@@ -14,7 +14,7 @@
 namespace millrace {
 
 /// The totals of each job, over all its workers and attempts, and of all jobs. A job has series
-/// from when it first gets a node to a while after its end, so that a scrape sees even the
+/// from when it first gets a node agent to a while after its end, so that a scrape sees even the
 /// shortest.
 class JobMetrics : public JobObserver {
  public:
@@ -25,7 +25,7 @@ class JobMetrics : public JobObserver {
 
   void collect(Scrape& scrape);
 
-  /// The samplers and trainers of the jobs that are on nodes.
+  /// The samplers and trainers of the jobs that are on agents.
   std::vector<v1::Process> workers() const;
 
  private:
@@ -37,19 +37,19 @@ class JobMetrics : public JobObserver {
     std::uint64_t steps = 0;
   };
 
-  struct Shown {
+  struct JobSeries {
     v1::Job job;
     v1::Progress progress;  ///< Of its latest attempt.
     Totals earlier;
     v1::Epoch epoch;
   };
 
-  static Scrape describe(const Shown& shown);
+  static Scrape describe(const JobSeries& shown);
   void forget_ended();
 
   std::chrono::seconds linger_;
   mutable std::mutex mutex_;
-  std::map<std::string, Shown> jobs_;
+  std::map<std::string, JobSeries> jobs_;
   std::deque<std::pair<Deadline, std::string>> ended_;  ///< With the time at which each goes.
   Totals past_;                                         ///< Of the attempts that are over.
   std::map<v1::JobState, std::uint64_t> endings_;

@@ -36,7 +36,7 @@ v1::JobSpec JobPlacer::in_this_queue(const Placement& placement) const {
   return spec;
 }
 
-/// Makes the plan that the node would.
+/// Makes the plan that the node agent would.
 MemoryPlan JobPlacer::plan(const v1::JobSpec& settled) const {
   const JobConfig config = to_config(settled);
   if (loaded_) return plan_workers_anew(config, dataset_, *loaded_, host_.gpus);
@@ -94,7 +94,7 @@ void JobPlacer::set_room(std::uint64_t bytes, std::optional<int> ports) {
   ports_ = ports;
 }
 
-/// Its node takes whichever GPU is the freest when it starts.
+/// Its agent takes whichever GPU is the freest when it starts.
 void JobPlacer::place_prediction() {
   const std::uint64_t gpu_bytes = survey_.prediction_gpu_bytes();
   if (gpu_bytes > 0) gpus_with_room(host_.gpus, gpu_bytes);
@@ -144,11 +144,11 @@ void JobPlacer::on_plan(const v1::Plan& plan) {
   loaded.budget = {plan.available_bytes(), "left for it on its node"};
 }
 
-void JobPlacer::reconsider(const v1::Reconsider& news) {
-  host_.gpus = from_message(news.gpus());
-  if (news.has_timings()) {
+void JobPlacer::reconsider(const v1::Reconsider& request) {
+  host_.gpus = from_message(request.gpus());
+  if (request.has_timings()) {
     const auto positive = [](double seconds) { return std::max(seconds, 1e-6); };
-    const v1::Timings& timings = news.timings();
+    const v1::Timings& timings = request.timings();
     StageTimes& times = times_.emplace(positive(timings.train()), positive(timings.cpu_sample()));
     if (timings.has_gpu_sample()) times.gpu_sample = positive(timings.gpu_sample());
   }

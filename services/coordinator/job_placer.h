@@ -20,18 +20,18 @@ class JobPlacer {
   /// The job as it is placed now, with its spec settled.
   v1::Order order() const;
 
-  /// What the job takes of its node with the workers that it has now. Throws the reason if they do
-  /// not fit.
+  /// What the job takes of its node agent with the workers that it has now. Throws the reason if
+  /// they do not fit.
   Claim claim() const;
 
   /// Keeps later placements within what the job holds and what is free beside it.
   void set_room(std::uint64_t bytes, std::optional<int> ports);
 
-  /// Learns where the node is loading the data, which later placements must leave as it is.
+  /// Learns where the agent is loading the data, which later placements must leave as it is.
   void on_plan(const v1::Plan& plan);
 
   /// Places the job again, with the GPUs as they are now and any timings. Throws as above.
-  void reconsider(const v1::Reconsider& news);
+  void reconsider(const v1::Reconsider& request);
 
   /// Returns the samplers that the job should have from now on, if that has changed.
   std::optional<v1::SamplerSet> on_progress(const v1::Progress& progress);

@@ -124,13 +124,13 @@ grpc::Status JobService::WatchJob(grpc::ServerContext* context, const v1::WatchJ
     std::optional<std::pair<std::uint64_t, std::string>> shown;
     while (!context->IsCancelled()) {
       const std::uint64_t revision = jobs_->revision(id);
-      const v1::WatchJobResponse news = jobs_->history(id, sequence, kEventsPerMessage);
-      const std::pair now(revision, news.job().waiting_for());
-      const bool changed = std::exchange(shown, now) != now || !news.events().empty();
-      if (changed && !stream->Write(news)) break;
-      sequence += news.events_size();
-      if (sequence < news.job().last_sequence()) continue;
-      if (is_final(news.job().state())) return;
+      const v1::WatchJobResponse update = jobs_->history(id, sequence, kEventsPerMessage);
+      const std::pair now(revision, update.job().waiting_for());
+      const bool changed = std::exchange(shown, now) != now || !update.events().empty();
+      if (changed && !stream->Write(update)) break;
+      sequence += update.events_size();
+      if (sequence < update.job().last_sequence()) continue;
+      if (is_final(update.job().state())) return;
       jobs_->await_change(id, revision, Clock::now() + kWatchPeriod);
     }
     fail(Kind::kTimeout, "the stream was closed before the job ended.");

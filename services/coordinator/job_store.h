@@ -17,9 +17,10 @@ using JobNumber = std::int64_t;
 
 /// What a job is placed from, each time that it leaves the queue.
 struct Submission {
-  v1::JobSpec sent;       ///< As the client sent it.
-  v1::JobSpec spec;       ///< With the server's paths, and without defaults.
-  std::string fits_node;  ///< The `site` of the node that found it sound, if one could be asked.
+  v1::JobSpec sent;  ///< As the client sent it.
+  v1::JobSpec spec;  ///< With the server's paths, and without defaults.
+  std::string
+      fits_node;  ///< The `site` of the node agent that found it sound, if one could be asked.
 };
 
 /// The job database. Any thread may call it, and a read never waits for a write's sync.

@@ -54,10 +54,10 @@ v1::Job JobTable::add(v1::Job job, const Submission& submission) {
          "the queue is full, with {}. Wait, cancel some, or raise the server's --max-queued.",
          counted(queue_.size(), "job"));
   }
-  // It may have been deleted while the nodes were being asked.
+  // It may have been deleted while the node agents were being asked.
   if (const std::string source = source_job(job.spec()); !source.empty()) {
     row_of(source);
-    if (doomed_.contains(source))
+    if (erasing_.contains(source))
       fail(Kind::kNotNow, "job {} is being deleted. Use another's model.", source);
   }
   job.set_state(v1::JOB_STATE_QUEUED);
@@ -90,7 +90,7 @@ bool JobTable::record(const std::string& id, v1::JobEvent event) {
     stuck_ = fmt::format("room in the state folder: {}", error.what());
     throw;
   }
-  // First, so that whoever hears of the event finds the observers up to date.
+  // First, so that whoever reads the event finds the observers up to date.
   for (JobObserver* const observer : observers_) observer->on_event(row.job, event);
   note_reader(row.job);
   note_move(row, from);
@@ -152,11 +152,11 @@ void JobTable::erase(const std::string& id, const std::function<void()>& remove_
     fail(Kind::kNotNow,
          "job {} predicts with the model of job {}. Wait for it, or cancel it first.",
          reader->second, id);
-  doomed_.insert(id);
+  erasing_.insert(id);
   writing.unlock();
   remove_files();
   writing.lock();
-  if (doomed_.erase(id) == 0) return;  // Another call has finished it.
+  if (erasing_.erase(id) == 0) return;  // Another call has finished it.
   store_.erase(row.number);
   const std::scoped_lock lock(mutex_);
   --counts_[row.job.state()];

@@ -36,7 +36,7 @@ class JobTable {
   /// did.
   bool record(const std::string& id, v1::JobEvent event);
 
-  /// Ignored unless the job has a node.
+  /// Ignored unless the job has a node agent.
   void set_progress(const std::string& id, const v1::Progress& progress);
 
   /// What the jobs at the front of the queue wait for. The others wait for their turn.
@@ -69,7 +69,7 @@ class JobTable {
   /// The job, and up to `limit` of its events after `sequence`. None is later than the job.
   v1::WatchJobResponse history(const std::string& id, std::uint64_t sequence, int limit) const;
 
-  /// Changes whenever a job that has a node does, and when it gets or loses one.
+  /// Changes whenever a job that has an agent does, and when it gets or loses one.
   std::uint64_t revision(const std::string& id) const;
   void await_change(const std::string& id, std::uint64_t revision, Deadline deadline) const;
 
@@ -95,7 +95,7 @@ class JobTable {
   std::mutex writing_;  ///< Held from reading a job to storing it, and taken before `mutex_`.
   /// Under that: each job whose model is read, and an unfinished prediction that reads it.
   std::set<std::pair<std::string, std::string>> readers_;
-  std::set<std::string> doomed_;  ///< Likewise: the jobs that may have lost files to `erase`.
+  std::set<std::string> erasing_;  ///< Likewise: the jobs that may have lost files to `erase`.
 
   mutable std::mutex mutex_;  ///< Guards the rest, and is never held across a call of the store.
   mutable std::condition_variable changed_;

@@ -55,7 +55,7 @@ std::optional<std::string> Ledger::lacking(const Claim& claim, const Offer& offe
                        offer.cores - held.cores, offer.cores,
                        claim.cores > 1 ? ". Jobs with fewer --threads run side by side" : "");
   }
-  // A job that wants more than all of them is the node's to refuse.
+  // A job that wants more than all of them is the node agent's to refuse.
   if (offer.ports && held.ports > 0 && held.ports + claim.ports > *offer.ports) {
     return fmt::format("{} for metrics: node {} has {} free, of its --worker-metrics-ports",
                        counted(claim.ports, "port"), node, *offer.ports - held.ports);

@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-/// What one job takes of a node, besides GPUs, which it leases there.
+/// What one job takes of a node agent, besides GPUs, which it leases there.
 struct Claim {
   int cores = 0;
   int ports = 0;
@@ -18,7 +18,7 @@ struct Claim {
   std::uint64_t bytes() const;
 };
 
-/// What a node has for all its jobs together.
+/// What an agent has for all its jobs together.
 struct Offer {
   int cores = 0;
   std::optional<int> ports;  ///< Unlimited, if absent.
@@ -28,7 +28,7 @@ struct Offer {
   std::uint64_t free_bytes = 0;
 };
 
-/// The claims of the jobs on one node.
+/// The claims of the jobs on one agent.
 class Ledger {
  public:
   void set(const std::string& job_id, Claim claim) { claims_[job_id] = std::move(claim); }

@@ -119,7 +119,8 @@ int run(int argc, char** argv) {
   Cluster cluster(policy, jobs, artifacts, registry, metrics.process());
   const Scheduler scheduler(cluster, jobs);
 
-  // The node that `millrace serve` starts has a door of its own, so that it needs no certificate.
+  // The node agent that `millrace serve` starts has a port of its own, so that it needs no
+  // certificate.
   const std::string local_token = token_from_environment(kLocalTokenVariable);
   NodeService local_nodes(cluster, jobs, artifacts, local_token);
   std::optional<RpcServer> local;

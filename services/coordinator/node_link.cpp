@@ -27,7 +27,7 @@ v1::JoinRequest::Answer NodeLink::ask(v1::JoinResponse question) {
   question.set_question(number);
   outbox_.send(std::move(question));
   const Deadline asked = Clock::now();
-  const Deadline deadline = asked + patience_;
+  const Deadline deadline = asked + timeout_;
   lock.unlock();
 
   awaited.wait_until(deadline);
@@ -46,9 +46,9 @@ v1::JoinRequest::Answer NodeLink::ask(v1::JoinResponse question) {
 
 void NodeLink::on_answer(const v1::JoinRequest::Answer& answer) {
   const std::scoped_lock lock(mutex_);
-  constexpr Clock::duration kMostPatience = std::chrono::minutes(1);
+  constexpr Clock::duration kLongestTimeout = std::chrono::minutes(1);
   if (silent_.exchange(false))
-    patience_ = std::clamp(2 * (Clock::now() - unanswered_since_), patience_, kMostPatience);
+    timeout_ = std::clamp(2 * (Clock::now() - unanswered_since_), timeout_, kLongestTimeout);
   if (const auto awaited = awaited_.extract(answer.question())) awaited.mapped().set_value(answer);
 }
 

@@ -14,17 +14,17 @@
 
 namespace millrace {
 
-/// The coordinator's end of one node's stream. Any thread may call it.
+/// The coordinator's end of one node agent's stream. Any thread may call it.
 class NodeLink {
  public:
-  /// The wait for an answer starts at `patience`, and grows for a node that proves slower.
+  /// The wait for an answer starts at `timeout`, and grows for an agent that proves slower.
   /// `hang_up` ends its stream, and is not called after `close`.
-  NodeLink(std::string name, v1::JoinRequest::Hello hello, Clock::duration patience,
+  NodeLink(std::string name, v1::JoinRequest::Hello hello, Clock::duration timeout,
            std::function<void()> hang_up)
       : name_(std::move(name)),
         hello_(std::move(hello)),
         hang_up_(std::move(hang_up)),
-        patience_(patience) {}
+        timeout_(timeout) {}
 
   const std::string& name() const { return name_; }
   const v1::JoinRequest::Hello& hello() const { return hello_; }
@@ -32,12 +32,12 @@ class NodeLink {
   std::chrono::system_clock::time_point join_time() const { return join_time_; }
 
   /// The name that it asked for, and its data root. Unlike `name`, this does not depend on the
-  /// order in which nodes join.
+  /// order in which agents join.
   std::string site() const {
     return hello_.name() + (hello_.data_root().empty() ? "" : " with " + hello_.data_root());
   }
 
-  // These two wait for the node's answer, and throw its refusal, or Error{Kind::kTimeout} if none
+  // These two wait for the agent's answer, and throw its refusal, or Error{Kind::kTimeout} if none
   // comes.
   v1::Survey survey(const v1::JobSpec& spec);
   v1::Plan plan(const v1::Order& order);
@@ -46,7 +46,7 @@ class NodeLink {
   void on_leaving() { leaving_ = left_cleanly_ = true; }
   bool left_cleanly() const { return left_cleanly_; }
 
-  /// Has the stream ended, whether or not the node is there to hear it.
+  /// Has the stream ended, whether or not the agent is still there.
   void drop();
 
   /// Ends every wait for an answer.
@@ -67,7 +67,7 @@ class NodeLink {
   std::atomic<bool> left_cleanly_ = false;
   std::atomic<bool> silent_ = false;
   std::mutex mutex_;
-  Clock::duration patience_;
+  Clock::duration timeout_;
   Deadline unanswered_since_;  ///< While it is silent.
   bool closed_ = false;
   std::uint64_t last_question_ = 0;

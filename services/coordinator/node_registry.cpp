@@ -12,7 +12,7 @@
 namespace millrace {
 namespace {
 
-/// "HOST:PORT", as a node or gRPC gives it.
+/// "HOST:PORT", as a node agent or gRPC gives it.
 Address split_address(const std::string& text) {
   const std::size_t colon = text.rfind(':');
   Address address{text.substr(0, colon), 0};
@@ -40,15 +40,15 @@ void NodeRegistry::on_join(const std::string& node, const v1::JoinRequest::Hello
         node);
   }
   const std::scoped_lock lock(mutex_);
-  present_[node] = {hello.name(), hello.metrics_address(), from};
+  joined_[node] = {hello.name(), hello.metrics_address(), from};
   lost_.erase(node);
 }
 
 void NodeRegistry::on_leave(const std::string& node, bool lost) {
   constexpr std::size_t kMostLost = 256;
   const std::scoped_lock lock(mutex_);
-  const Present gone = present_.extract(node).mapped();
-  const bool replaced = std::ranges::any_of(present_, [&](const auto& entry) {
+  const Joined gone = joined_.extract(node).mapped();
+  const bool replaced = std::ranges::any_of(joined_, [&](const auto& entry) {
     return entry.second.asked_name == gone.asked_name && entry.second.since > gone.since;
   });
   if (lost && !replaced) lost_[node] = Clock::now() + std::chrono::hours(1);
@@ -63,7 +63,7 @@ void NodeRegistry::collect(Scrape& scrape) {
     scrape.gauge("node_up", "1 for a node that has joined, and 0 for one lost in the last hour.",
                  up, {{"node", node}});
   };
-  for (const auto& [node, where] : present_) show(node, true);
+  for (const auto& [node, where] : joined_) show(node, true);
   for (const auto& [node, until] : lost_) show(node, false);
 }
 
@@ -76,13 +76,13 @@ std::string NodeRegistry::targets(const Address& asked,
   };
   add(asked, {{"component", "coordinator"}});
   const std::scoped_lock lock(mutex_);
-  for (const auto& [name, node] : present_) {
+  for (const auto& [name, node] : joined_) {
     if (const auto address = reach(split_address(node.metrics_address), node.peer, asked))
       add(*address, {{"component", "node"}, {"node", name}});
   }
   for (const v1::Process& worker : workers) {
-    const auto node = present_.find(worker.node());
-    if (node == present_.end()) continue;
+    const auto node = joined_.find(worker.node());
+    if (node == joined_.end()) continue;
     if (const auto address =
             reach(split_address(worker.metrics_address()), node->second.peer, asked))
       add(*address, {{"component", worker.role()}, {"node", worker.node()}});

@@ -11,11 +11,11 @@
 
 namespace millrace {
 
-/// The nodes as Prometheus should see them: where to scrape those that are there, and which were
-/// lost. Any thread may call it.
+/// The node agents as Prometheus should see them: where to scrape those that are there, and which
+/// were lost. Any thread may call it.
 class NodeRegistry {
  public:
-  /// `peer` is gRPC's name for the other end of the node's stream.
+  /// `peer` is gRPC's name for the other end of the agent's stream.
   void on_join(const std::string& node, const v1::JoinRequest::Hello& hello,
                const std::string& peer);
 
@@ -30,7 +30,7 @@ class NodeRegistry {
   std::string targets(const Address& asked, const std::vector<v1::Process>& workers) const;
 
  private:
-  struct Present {
+  struct Joined {
     std::string asked_name;
     std::string metrics_address;
     Address peer;
@@ -38,7 +38,7 @@ class NodeRegistry {
   };
 
   mutable std::mutex mutex_;
-  std::map<std::string, Present> present_;
+  std::map<std::string, Joined> joined_;
   std::map<std::string, Deadline> lost_;  ///< With the time at which each is forgotten.
 };
 

@@ -29,7 +29,7 @@ grpc::Status NodeService::Join(
     try {
       while (stream->Read(&message)) cluster_->receive(*node, message);
     } catch (...) {
-      // What cannot be stored must not go on: the node stops its jobs, and joins again.
+      // What cannot be stored must not go on: the node agent stops its jobs, and joins again.
       spdlog::error("dropping node {}: {}", node->name(), current_error().what());
       dropped = true;
       context->TryCancel();
@@ -42,7 +42,7 @@ grpc::Status NodeService::Upload(grpc::ServerContext* context,
                                  v1::UploadResponse* /*response*/) {
   return serve_call(*context, token_, [&] {
     v1::UploadRequest head;
-    if (!stream->Read(&head)) fail(Kind::kInvalid, "the delivery is empty.");
+    if (!stream->Read(&head)) fail(Kind::kInvalid, "the upload is empty.");
     const v1::Job job = job_of(head);
     const std::string& name = head.artifact().name();
     artifacts_->store(job.id(), name, [&](const OutputFile& file) {

@@ -7,7 +7,7 @@
 
 namespace millrace {
 
-/// Serves the nodes' streams, takes their jobs' files, and gives them back.
+/// Serves the node agents' streams, takes their jobs' files, and gives them back.
 class NodeService final : public v1::NodeService::Service {
  public:
   NodeService(Cluster& cluster, const JobTable& jobs, const Artifacts& artifacts, std::string token)

@@ -13,9 +13,10 @@ struct Policy {
   bool is_private = false;
   Path data_root;
   std::uint64_t most_queued = 1;
-  /// How long a node that has joined may lack a queued job's dataset, as before its mounts are up.
+  /// How long a node agent that has joined may lack a queued job's dataset, as before its mounts
+  /// are up.
   std::chrono::seconds dataset_grace{};
-  /// How long a node that has jobs may be silent, and how long a job that was queued again waits
+  /// How long an agent that has jobs may be silent, and how long a job that was queued again waits
   /// for all its hosts before it goes on with fewer.
   std::chrono::seconds node_timeout{};
   /// How long a job that is cancelled or drained has to save its work.

@@ -16,10 +16,10 @@ namespace {
 /// The waiting jobs that one pass looks past.
 constexpr std::size_t kLookAhead = 256;
 
-/// Other programs give back GPUs and memory without a word.
+/// Other programs give back GPUs and memory without notice.
 constexpr std::chrono::seconds kRetryPeriod{1};
 
-constexpr std::chrono::seconds kRefusalPatience{10};
+constexpr std::chrono::seconds kRefusalTimeout{10};
 
 std::string first_line(const Error& error) {
   const std::string text = error.what();
@@ -31,23 +31,23 @@ std::chrono::system_clock::time_point time_of(const google::protobuf::Timestamp&
       std::chrono::microseconds(google::protobuf::util::TimeUtil::TimestampToMicroseconds(stamp)));
 }
 
-/// What one pass leaves for the next: since when each job has had a trouble, without a break.
-struct Troubles {
+/// What one pass leaves for the next: since when each job has been blocked, by cause.
+struct BlockedSince {
   using Since = std::map<JobNumber, Deadline>;
-  Since refused;  ///< By a node that has nothing else to do.
+  Since refused;  ///< By a node agent that has nothing else to do.
   Since short_of_hosts;
 };
 
 /// One walk through the queue.
 class Pass {
  public:
-  Pass(Cluster& cluster, JobTable& jobs, Troubles before)
+  Pass(Cluster& cluster, JobTable& jobs, BlockedSince before)
       : cluster_(&cluster),
         jobs_(&jobs),
         open_(cluster.ready_nodes()),
         before_(std::move(before)) {}
 
-  Troubles run(const std::stop_token& stop) {
+  BlockedSince run(const std::stop_token& stop) {
     std::map<JobNumber, std::string> reasons;
     for (auto next = jobs_->next_queued(0);
          next && reasons.size() < kLookAhead && !stop.stop_requested();
@@ -64,7 +64,7 @@ class Pass {
   }
 
  private:
-  /// A node that could run the job if it had no other.
+  /// An agent that could run the job if it had no other.
   struct Candidate {
     SurveyedNode node;
     bool busy = false;  ///< From before the survey, which may show a job that has ended since.
@@ -95,14 +95,14 @@ class Pass {
     });
 
     // A job that has run may go on with fewer hosts, once the others have had time to come back.
-    // Nodes that an earlier job has closed are not lost.
+    // Agents that an earlier job has closed are not lost.
     const std::int64_t wanted = with_defaults(spec).hosts();
     const std::int64_t there = std::ssize(candidates) + std::ssize(closed_);
     const bool may_shrink = job.attempt() > 0 && there >= with_defaults(spec).min_hosts();
-    const bool out_of_patience =
+    const bool timed_out =
         may_shrink && there < wanted &&
-        lasted(&Troubles::short_of_hosts, queued.number) >= cluster_->policy().node_timeout;
-    const std::int64_t hosts = out_of_patience ? std::min(wanted, there) : wanted;
+        lasted(&BlockedSince::short_of_hosts, queued.number) >= cluster_->policy().node_timeout;
+    const std::int64_t hosts = timed_out ? std::min(wanted, there) : wanted;
     std::optional<std::string> reason;
     if (std::ssize(candidates) >= hosts) {
       reason = try_start(job.id(), spec, candidates, hosts);
@@ -115,7 +115,7 @@ class Pass {
                                first_line(refusals.front().error));
       if (there < hosts && !may_shrink) return reason;
     }
-    // One that needs several nodes at once keeps the idle ones too.
+    // One that needs several agents at once keeps the idle ones too.
     const bool will_get_room =
         std::ssize(candidates) < hosts || std::ranges::any_of(candidates, &Candidate::busy);
     for (const Candidate& candidate : candidates) {
@@ -124,7 +124,7 @@ class Pass {
     return reason;
   }
 
-  /// The nodes that lost an earlier coordinator hand in their jobs' checkpoints before they join
+  /// The agents that lost an earlier coordinator upload their jobs' checkpoints before they join
   /// this one, and a new attempt would make those void.
   std::optional<std::string> awaited_node(const v1::Job& job) const {
     const auto started = cluster_->start_time();
@@ -190,7 +190,7 @@ class Pass {
       return cluster_->lacking(
           {node, JobPlacer(id, spec, node.link->hello().cores(), node.survey)});
     } catch (const Error& error) {
-      // It fits the node with idle GPUs, so they are what it lacks.
+      // It fits the agent with idle GPUs, so they are what it lacks.
       const auto& gpus = node.survey.gpus().gpus();
       const auto taken = std::ranges::count_if(gpus, &v1::Gpu::taken);
       if (taken == 0)
@@ -201,45 +201,48 @@ class Pass {
     }
   }
 
-  /// For a job that no open node could run. It fails only on the word of the node that took it at
-  /// first, since another may just lack its dataset.
+  /// For a job that no open agent could run. It fails only if the agent that admitted it refuses
+  /// it, since another may just lack its dataset.
   std::optional<std::string> give_up_or_wait(const JobTable::Queued& queued,
                                              const std::vector<Refusal>& refusals) {
-    const std::string& judge = queued.submission.fits_node;
-    const auto judged = std::ranges::find_if(
-        refusals, [&](const Refusal& each) { return judge.empty() || each.node->site() == judge; });
-    const Refusal& refusal = judged != refusals.end() ? *judged : refusals.front();
+    const std::string& admitter = queued.submission.fits_node;
+    const auto admitters_refusal = std::ranges::find_if(refusals, [&](const Refusal& each) {
+      return admitter.empty() || each.node->site() == admitter;
+    });
+    const Refusal& refusal =
+        admitters_refusal != refusals.end() ? *admitters_refusal : refusals.front();
     if (cluster_->policy().is_private ||
-        (judged != refusals.end() && is_final_word(queued, refusal))) {
+        (admitters_refusal != refusals.end() && is_final_refusal(queued, refusal))) {
       if (jobs_->record(queued.job.id(), ending_with(refusal.error)))
         spdlog::info("job {} ended: failed", queued.job.id());
       return std::nullopt;
     }
-    return fmt::format(
-        "{} that can run it. On {}: {}",
-        judged != refusals.end() ? "a node" : fmt::format("node {}, or another", judge),
-        refusal.node->name(), first_line(refusal.error));
+    return fmt::format("{} that can run it. On {}: {}",
+                       admitters_refusal != refusals.end()
+                           ? "a node"
+                           : fmt::format("node {}, or another", admitter),
+                       refusal.node->name(), first_line(refusal.error));
   }
 
   /// A dataset that is being replaced or mounted must not cost the jobs that wait for it.
-  bool is_final_word(const JobTable::Queued& queued, const Refusal& refusal) {
+  bool is_final_refusal(const JobTable::Queued& queued, const Refusal& refusal) {
     const Kind kind = refusal.error.kind();
     const bool lasting = kind == Kind::kInvalid || kind == Kind::kDenied ||
                          (kind == Kind::kNoRoom && queued.submission.fits_node.empty());
     if (!lasting || !closed_.empty() || !cluster_->ledger_of(*refusal.node).job_ids().empty())
       return false;
-    const Clock::duration refused_for = lasted(&Troubles::refused, queued.number);
+    const Clock::duration refused_for = lasted(&BlockedSince::refused, queued.number);
     const std::chrono::seconds grace = cluster_->policy().dataset_grace;
     const auto joined = refusal.node->join_time();
     const bool may_be_booting = joined > time_of(queued.job.create_time()) &&
                                 std::chrono::system_clock::now() < joined + grace;
-    return !may_be_booting && refused_for >= std::min(kRefusalPatience, grace);
+    return !may_be_booting && refused_for >= std::min(kRefusalTimeout, grace);
   }
 
-  /// Notes that the job has this trouble, and returns for how long it has.
-  Clock::duration lasted(Troubles::Since Troubles::* trouble, JobNumber job) {
-    const Deadline since = (now_.*trouble)[job] =
-        (before_.*trouble).try_emplace(job, Clock::now()).first->second;
+  /// Notes that the job is blocked by this cause, and returns for how long it has been.
+  Clock::duration lasted(BlockedSince::Since BlockedSince::* cause, JobNumber job) {
+    const Deadline since = (now_.*cause)[job] =
+        (before_.*cause).try_emplace(job, Clock::now()).first->second;
     return Clock::now() - since;
   }
 
@@ -252,19 +255,19 @@ class Pass {
   JobTable* jobs_;
   Nodes open_;
   Nodes closed_;
-  Troubles before_;
-  Troubles now_;
+  BlockedSince before_;
+  BlockedSince now_;
 };
 
 }  // namespace
 
 Scheduler::Scheduler(Cluster& cluster, JobTable& jobs)
     : thread_([&cluster, &jobs](const std::stop_token& stop) {
-        Troubles troubles;
+        BlockedSince blocked;
         for (std::string last_error; !stop.stop_requested();) {
           try {
             cluster.store_outcomes();
-            troubles = Pass(cluster, jobs, troubles).run(stop);
+            blocked = Pass(cluster, jobs, blocked).run(stop);
             last_error.clear();
           } catch (...) {
             // A job may be deleted under a pass.
@@ -273,7 +276,7 @@ Scheduler::Scheduler(Cluster& cluster, JobTable& jobs)
                 std::exchange(last_error, error.what()) != error.what())
               spdlog::error("no job can start: {}", error.what());
           }
-          cluster.await_nudge(stop, Clock::now() + kRetryPeriod);
+          cluster.await_notice(stop, Clock::now() + kRetryPeriod);
         }
       }) {}
 

@@ -12,7 +12,7 @@
 namespace millrace {
 
 /// Writes each running job's curves for TensorBoard, in a new file for each attempt. The
-/// coordinator does, and not a node, so that a server's can be followed where they will stay.
+/// coordinator does, and not a node agent, so that a server's can be followed where they will stay.
 class TensorBoardWriter : public JobObserver {
  public:
   /// Each job has a folder in `root`. If that is empty, they go to the job's `out_dir`.

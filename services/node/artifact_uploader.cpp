@@ -82,7 +82,7 @@ void ArtifactUploader::finish(bool may_go_on) const {
     return;
   }
   if (!failure_) {
-    std::error_code left;  // To be handed in.
+    std::error_code left;  // To be uploaded later.
     std::filesystem::remove_all(folder_, left);
     return;
   }

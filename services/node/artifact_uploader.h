@@ -15,13 +15,13 @@
 namespace millrace {
 
 /// Copies what is new in a job's working folder to the coordinator in the background, so that it
-/// outlasts this node. Only the node's main thread may call it.
+/// outlasts this node agent. Only the agent's main thread may call it.
 class ArtifactUploader {
  public:
   using Send = std::function<void(const InputFile& file, const std::stop_token& stop)>;
 
-  /// `results` are the job's files besides its checkpoints, in the order to send them. `warn` hears
-  /// of a checkpoint that could not be stored, which fails no job.
+  /// `results` are the job's files besides its checkpoints, in the order to send them. `warn` is
+  /// told of a checkpoint that could not be stored, which fails no job.
   ArtifactUploader(Path folder, std::vector<Path> results, Send send, Warn warn,
                    std::function<void()> wake)
       : folder_(std::move(folder)),
@@ -48,9 +48,9 @@ class ArtifactUploader {
   bool poll();
 
   /// Removes the folder, once nothing is left to do. If the coordinator has gone, leaves it to be
-  /// handed in, and throws Error{Kind::kCancelled}. If that could not store the files, sets the
-  /// folder aside, and throws an error that says where. A job that `may_go_on` also keeps it, with
-  /// a warning, for a checkpoint that is nowhere else.
+  /// uploaded later, and throws Error{Kind::kCancelled}. If that could not store the files, sets
+  /// the folder aside, and throws an error that says where. A job that `may_go_on` also keeps it,
+  /// with a warning, for a checkpoint that is nowhere else.
   void finish(bool may_go_on) const;
 
  private:
@@ -74,7 +74,8 @@ class ArtifactUploader {
   int failures_ = 0;  ///< In a row.
   Deadline next_try_;
   std::optional<Error> failure_;
-  std::map<std::string, std::string> sent_;  ///< Stamps by extension, for the errand alone.
+  std::map<std::string, std::string>
+      sent_;  ///< Stamps by extension, for the background task alone.
   BackgroundTask<std::optional<Error>> copying_;
 };
 

@@ -10,8 +10,8 @@
 
 namespace millrace {
 
-/// One attempt of a node to join its coordinator, and the stream if it succeeds. Any thread may
-/// call it, and no call waits for the network.
+/// One attempt of a node agent to join its coordinator, and the stream if it succeeds. Any thread
+/// may call it, and no call waits for the network.
 class CoordinatorLink {
  public:
   /// Both callbacks run on the link's own thread. `on_end` is the last, and always comes.

@@ -15,8 +15,8 @@ namespace millrace {
 
 using SegmentBytes = BySegment<std::uint64_t>;
 
-/// The arrays of the datasets that this node has loaded. Jobs share them, and they stay for the
-/// next job until their memory is needed. Any thread may call it.
+/// The arrays of the datasets that this node agent has loaded. Jobs share them, and they stay for
+/// the next job until their memory is needed. Any thread may call it.
 class DatasetCache {
  public:
   /// The arrays for these `dataset_segments`, loaded or not, which stay while they are held.

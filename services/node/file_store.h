@@ -20,8 +20,8 @@ inline bool supersedes(const Error& error) {
          error.kind() == Kind::kCancelled;
 }
 
-/// The jobs' files at the coordinator, as a node sees them. Any thread may call it, and each call
-/// waits for the network. A coordinator that is away gives Error{Kind::kTimeout}.
+/// The jobs' files at the coordinator, as a node agent sees them. Any thread may call it, and each
+/// call waits for the network. A coordinator that is away gives Error{Kind::kTimeout}.
 class FileStore {
  public:
   explicit FileStore(Endpoint coordinator) : coordinator_(std::move(coordinator)) {}

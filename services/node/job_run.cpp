@@ -27,7 +27,7 @@ JobRun::JobRun(const v1::Order& order, NodeContext node)
   *job_.mutable_spec() = order.spec();
 }
 
-/// The result is on disk, and the coordinator's, before anyone hears that the job has ended.
+/// The result is on disk, and the coordinator's, before the job's end is reported.
 void JobRun::poll() {
   if (!uploading_ && work()) {
     guarded([&] {
@@ -39,8 +39,8 @@ void JobRun::poll() {
     uploading_ = true;
     leases_.keep_only({});
   }
-  const bool delivered = !uploader_ || uploader_->poll();
-  if (uploading_ && delivered) {
+  const bool uploaded = !uploader_ || uploader_->poll();
+  if (uploading_ && uploaded) {
     finish();
   } else if (Clock::now() >= next_report_) {
     next_report_ = Clock::now() + kReportPeriod;
@@ -130,9 +130,9 @@ void JobRun::report_loaded() {
 
 void JobRun::report_fault(const v1::Fault& fault) {
   job_.set_restarts(job_.restarts() + 1);
-  v1::JoinRequest::Report news;
-  *news.mutable_fault() = fault;
-  send(news);
+  v1::JoinRequest::Report update;
+  *update.mutable_fault() = fault;
+  send(update);
 }
 
 void JobRun::on_output(const std::string& line) {
@@ -155,22 +155,22 @@ void JobRun::on_coordinator_lost() {
 void JobRun::warn(const std::string& warning) {
   v1::JobEvent event;
   event.set_warning(plain_text(with_user_paths(warning), 4 * kKiB));
-  // Every worker may meet the same trouble, and again after each restart.
+  // Every worker may give the same warning, and again after each restart.
   if (std::ranges::count(job_.warnings(), event.warning()) == 0) report(event);
 }
 
 void JobRun::report(const v1::JobEvent& event) {
-  v1::JoinRequest::Report news;
-  if (apply_event(event, job_)) *news.mutable_event() = event;
-  send(news);
+  v1::JoinRequest::Report update;
+  if (apply_event(event, job_)) *update.mutable_event() = event;
+  send(update);
 }
 
-void JobRun::send(v1::JoinRequest::Report news) {
-  news.set_job_id(job_.id());
-  *news.mutable_progress() = job_.progress();
-  news.set_all_waiting(stuck_);
+void JobRun::send(v1::JoinRequest::Report update) {
+  update.set_job_id(job_.id());
+  *update.mutable_progress() = job_.progress();
+  update.set_all_waiting(stuck_);
   v1::JoinRequest message;
-  *message.mutable_report() = std::move(news);
+  *message.mutable_report() = std::move(update);
   node_.coordinator->send(std::move(message));
 }
 

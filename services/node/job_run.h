@@ -18,7 +18,7 @@
 
 namespace millrace {
 
-/// What a job needs of its node.
+/// What a job needs of its node agent.
 struct NodeContext {
   NodeSettings settings;
   v1::Process process;
@@ -32,10 +32,10 @@ struct NodeContext {
   std::function<void()> wake;  ///< Has `poll` called soon. Safe from any thread.
 };
 
-/// This host's part of one attempt of a job, from its order to the delivery of its files. This
-/// class reports, stops and delivers; the work is a TrainingRun's or a PredictionRun's.
+/// This host's part of one attempt of a job, from its order to the upload of its files. This
+/// class reports, stops and uploads; the work is a TrainingRun's or a PredictionRun's.
 ///
-/// The first error that no restart can mend decides how it ends. Only the node's main thread may
+/// The first error that no restart can mend decides how it ends. Only the agent's main thread may
 /// call it, because workers die with the thread that forked them.
 class JobRun {
  public:
@@ -51,7 +51,7 @@ class JobRun {
   /// Begins to end the job for this reason, unless there already is one or it has a result.
   void stop(const Error& reason);
 
-  /// Stops the job, and leaves its files to be handed in later.
+  /// Stops the job, and leaves its files to be uploaded later.
   void on_coordinator_lost();
 
   /// For a message that names this job.
@@ -79,12 +79,12 @@ class JobRun {
   void report_fault(const v1::Fault& fault);
   void warn(const std::string& warning);
   void report(const v1::JobEvent& event);
-  void send(v1::JoinRequest::Report news = {});
+  void send(v1::JoinRequest::Report update = {});
 
   /// Runs `step`, and stops the job with whatever it throws.
   void guarded(const std::function<void()>& step);
 
-  /// An errand's result. A coordinator that could not be reached is not the job's fault.
+  /// A background task's result. A coordinator that could not be reached is not the job's fault.
   template <class Result>
   static Result take_fetched(BackgroundTask<Result>& task) {
     try {
@@ -106,9 +106,10 @@ class JobRun {
                         // NOLINTEND(*-non-private-member-variables-in-classes)
 
  private:
-  /// Takes the next steps. Returns whether the work is over, with no worker or errand left.
+  /// Takes the next steps. Returns whether the work is over, with no worker or background task
+  /// left.
   virtual bool work() = 0;
-  /// Ends the workers and the errands, once there is a reason to stop.
+  /// Ends the workers and the background tasks, once there is a reason to stop.
   virtual void abort_work(const Error& reason) = 0;
   /// Acts on what the coordinator says, other than to stop.
   virtual void handle_order(const v1::JoinResponse& message) = 0;
@@ -118,7 +119,7 @@ class JobRun {
   virtual void on_report(WorkerProcess& worker, const v1::AttachRequest& message) = 0;
   /// Called ten times a second, before the progress is sent.
   virtual void poll_workers() = 0;
-  /// Writes the result, as the job will have `ended`, and has the files delivered.
+  /// Writes the result, as the job will have `ended`, and has the files uploaded.
   virtual void write_results(const v1::Job& ended) = 0;
   /// A message, without the paths that only this run knows.
   virtual std::string with_user_paths(const std::string& text) const = 0;

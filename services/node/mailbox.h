@@ -12,8 +12,8 @@
 
 namespace millrace {
 
-/// Carries work from any thread to the one that runs it, such as the node's main thread, which
-/// alone touches the node's state.
+/// Carries work from any thread to the one that runs it, such as the node agent's main thread,
+/// which alone touches the agent's state.
 class Mailbox {
  public:
   void post(std::function<void()> work) {

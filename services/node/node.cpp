@@ -66,10 +66,10 @@ class Node {
     spdlog::info("serving metrics on {}", metrics_.process().metrics_address());
     // The driver may take longer to start than the coordinator waits for an answer.
     if (!settings_.is_private && !list_gpus().gpus.empty()) gauges_.watch_gpus();
-    for (std::string last_trouble; !told_to_stop_;) {
+    for (std::string last_problem; !told_to_stop_;) {
       const grpc::Status status = serve();
       if (told_to_stop_) break;
-      const std::string trouble =
+      const std::string problem =
           fmt::format("no coordinator at {}: {}", options_.coordinator.address.text(),
                       status.ok() ? "it hung up" : status.error_message());
       if (settings_.is_private) return exit_status(Kind::kFailed);
@@ -84,8 +84,8 @@ class Node {
              options_.coordinator.address.text(), status.error_message());
       // Something that answers and will not talk is unlikely to change its mind soon.
       const bool away = welcomed_ || was_refused(status);
-      if (std::exchange(last_trouble, trouble) != trouble || welcomed_)
-        spdlog::warn("{}. {} Still trying.", trouble,
+      if (std::exchange(last_problem, problem) != problem || welcomed_)
+        spdlog::warn("{}. {} Still trying.", problem,
                      away ? "It may be restarting." : connection_advice(options_.coordinator));
       run_until(Clock::now() + kRejoinPeriod * (away ? 1 : 10), [&] { return told_to_stop_; });
     }
@@ -93,11 +93,11 @@ class Node {
   }
 
  private:
-  /// Returns once the stream has ended, or the node is to stop, and no job is left.
+  /// Returns once the stream has ended, or the node agent is to stop, and no job is left.
   grpc::Status serve() {
     welcomed_ = false;
     ending_.reset();
-    if (grpc::Status status = hand_in(); !status.ok()) return status;
+    if (grpc::Status status = upload_leftovers(); !status.ok()) return status;
     const auto on_message = [this](const v1::JoinResponse& message) {
       mailbox_.post([this, message] { on_coordinator(message); });
     };
@@ -129,13 +129,13 @@ class Node {
     return ending_.value_or(grpc::Status::CANCELLED);
   }
 
-  /// It comes before joining, so that this node's jobs go on from their latest work.
-  grpc::Status hand_in() {
+  /// It comes before joining, so that this agent's jobs go on from their latest work.
+  grpc::Status upload_leftovers() {
     if (settings_.is_private) return {};
     BackgroundTask<void> task;
     task.start(
         [this](const std::stop_token& stop) {
-          hand_in_working_folders(settings_.state, files_, stop);
+          upload_working_folders(settings_.state, files_, stop);
         },
         [this] { mailbox_.wake(); });
     while (!task.ready() && !told_to_stop_) mailbox_.run(Clock::now() + std::chrono::hours(1));
@@ -224,7 +224,7 @@ class Node {
     } else {
       run = std::make_unique<TrainingRun>(order, facilities);
     }
-    // The order has crossed the news that this node is leaving.
+    // The order was sent before the coordinator knew that this agent is leaving.
     if (told_to_stop_) run->stop({Kind::kCancelled, "cancelled"});
   }
 

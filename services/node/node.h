@@ -21,9 +21,9 @@ struct NodeOptions {
 };
 
 /// Joins the coordinator and runs its jobs, until a signal says to stop. If the coordinator is
-/// lost, the node has its jobs checkpoint and stop, and joins again, or ends if it is private.
-/// Returns the exit status, and throws if the coordinator turns it away. Call it from the main
-/// thread, before any other has started.
+/// lost, the node agent has its jobs checkpoint and stop, and joins again, or ends if it is
+/// private. Returns the exit status, and throws if the coordinator turns it away. Call it from the
+/// main thread, before any other has started.
 int run_node(const NodeOptions& options);
 
 }  // namespace millrace

@@ -12,7 +12,7 @@
 
 namespace millrace {
 
-/// What the node's metrics show. The main thread writes it and the metrics server reads it.
+/// What the node agent's metrics show. The main thread writes it and the metrics server reads it.
 class NodeGauges {
  public:
   NodeGauges(int cores, std::optional<std::uint64_t> allowed_bytes)
@@ -27,7 +27,7 @@ class NodeGauges {
   void collect(const DatasetCache& dataset_cache, Scrape& scrape) const;
 
  private:
-  struct Shown {
+  struct JobSeries {
     v1::Progress progress;
     std::int64_t queue_slots = 0;
     SegmentBytes own_bytes{};
@@ -41,7 +41,7 @@ class NodeGauges {
   mutable std::mutex mutex_;
   v1::Work past_samplers_;
   v1::Work past_trainers_;
-  std::map<std::string, Shown> jobs_;
+  std::map<std::string, JobSeries> jobs_;
 };
 
 }  // namespace millrace

@@ -9,7 +9,7 @@
 
 namespace millrace {
 
-/// Where a node's jobs may read, write and listen.
+/// Where a node agent's jobs may read, write and listen.
 struct NodeSettings {
   /// It serves one `millrace train`, whose job names any paths, and whose workers print to stderr.
   bool is_private = false;

@@ -33,7 +33,7 @@ class PlannedJob {
   /// Takes the workers of a later order, and leaves the data where it was planned.
   void place(const v1::Order& order, GpuList gpus);
 
-  /// The seat of a sampler, which the plan need not have foreseen.
+  /// The placement of a sampler, which the plan need not have foreseen.
   WorkerPlacement place_sampler(int rank, Device device) const;
 
   const JobConfig& config() const { return config_; }

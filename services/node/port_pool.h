@@ -9,7 +9,7 @@
 
 namespace millrace {
 
-/// Deals out the ports for workers' metrics. Only the node's main thread may call it.
+/// Deals out the ports for workers' metrics. Only the node agent's main thread may call it.
 class PortPool {
  public:
   explicit PortPool(std::optional<PortRange> range) : range_(range) {}

@@ -101,9 +101,9 @@ void PredictionRun::start_predictor() {
                    trainer_environment(static_cast<int>(job_.spec().threads()), ""));
     return;
   }
-  v1::JoinRequest::Report news;
-  *news.mutable_reconsider()->mutable_gpus() = to_message(survey_gpus());
-  send(news);
+  v1::JoinRequest::Report update;
+  *update.mutable_reconsider()->mutable_gpus() = to_message(survey_gpus());
+  send(update);
 }
 
 bool PredictionRun::work() {

@@ -11,7 +11,7 @@
 namespace millrace {
 
 /// A job's output folder, held against other jobs for as long as this object lives.
-/// The node writes the history and the result; the model and the checkpoints are trainer 0's.
+/// The node agent writes the history and the result; the model and the checkpoints are trainer 0's.
 class RunFolder {
  public:
   /// Creates the folder. An earlier run's model, history and result stay as they are until

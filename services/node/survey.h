@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-/// What an answer needs of its node.
+/// What an answer needs of its node agent.
 struct SurveyContext {
   NodeSettings settings;
   const FileStore* files = nullptr;

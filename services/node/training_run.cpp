@@ -73,11 +73,11 @@ bool TrainingRun::lease_gpus(const v1::Order& order) {
 void TrainingRun::ask_for_order() {
   step_ = Step::kAwaitingOrder;
   if (!gpus_.gpus.empty()) gpus_ = leases_.survey();
-  v1::JoinRequest::Report news;
-  v1::Reconsider& request = *news.mutable_reconsider();
+  v1::JoinRequest::Report update;
+  v1::Reconsider& request = *update.mutable_reconsider();
   *request.mutable_gpus() = to_message(gpus_);
   if (planned_) *request.mutable_timings() = timings_;
-  send(news);
+  send(update);
 }
 
 void TrainingRun::announce_workers(const v1::Order& order) {
@@ -202,11 +202,11 @@ void TrainingRun::get_ready() {
 void TrainingRun::report_ready() {
   step_ = Step::kReady;
   for (const std::string& warning : start_.warnings) warn(warning);
-  v1::JoinRequest::Report news;
+  v1::JoinRequest::Report update;
   const Fingerprint& fingerprint = data_.shared.fingerprint;
-  news.mutable_ready()->mutable_fingerprint()->insert(fingerprint.begin(), fingerprint.end());
-  news.mutable_ready()->set_steps(start_.steps);
-  send(news);
+  update.mutable_ready()->mutable_fingerprint()->insert(fingerprint.begin(), fingerprint.end());
+  update.mutable_ready()->set_steps(start_.steps);
+  send(update);
 }
 
 void TrainingRun::on_begin(const v1::Begin& begin) {
@@ -319,11 +319,11 @@ void TrainingRun::on_report(WorkerProcess& worker, const v1::AttachRequest& mess
   } else if (message.has_fault() && worker.role == Role::kSampler) {
     worker.terminate(make_fault(worker.name() + ": " + message.fault().reason()));
   } else {
-    on_trouble(worker, message);
+    on_worker_error(worker, message);
   }
 }
 
-void TrainingRun::on_trouble(const WorkerProcess& worker, const v1::AttachRequest& message) {
+void TrainingRun::on_worker_error(const WorkerProcess& worker, const v1::AttachRequest& message) {
   const std::string name = worker.name();
   reap();  // If another worker has died, this error may only follow from that.
   if (step_ == Step::kHalting || all_trained_) return;

@@ -14,7 +14,7 @@
 
 namespace millrace {
 
-/// Loads the dataset, times the workers if the order is provisional, and runs them. After a setback
+/// Loads the dataset, times the workers if the order is provisional, and runs them. After a fault
 /// it replaces a sampler, or stops all the workers and gets ready to start them again:
 ///
 ///   loading ─► [timing] ─► choosing a checkpoint ─► ready ─► fetching it ─► running
@@ -68,7 +68,7 @@ class TrainingRun final : public JobRun {
   void on_samplers(const v1::SamplerSet& wanted);
   void match_samplers();
   void on_event(v1::JobEvent event);
-  void on_trouble(const WorkerProcess& worker, const v1::AttachRequest& message);
+  void on_worker_error(const WorkerProcess& worker, const v1::AttachRequest& message);
   void on_end(const WorkerProcess& worker, const ExitStatus& status);
   void handle_fault(v1::Fault fault, bool rollback);
   void roll_back();

@@ -108,7 +108,7 @@ std::vector<Device> WorkerGroup::devices() const {
 
 void WorkerGroup::retire_samplers(int count) {
   for (WorkerProcess& worker : members_) {
-    // Until a worker has said hello, the signal would kill it.
+    // Until a worker has sent its hello, the signal would kill it.
     if (worker.role != Role::kSampler || worker.placement.rank < count || !worker.outbox) continue;
     if (!std::exchange(worker.retiring, true)) worker.process.signal(kRetireSignal);
   }

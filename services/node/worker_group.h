@@ -13,7 +13,8 @@
 
 namespace millrace {
 
-/// Starts a job's workers, stops them and reaps them. Only the node's main thread may call it.
+/// Starts a job's workers, stops them and reaps them. Only the node agent's main thread may call
+/// it.
 class WorkerGroup {
  public:
   /// Takes a line that a worker printed, after its role and rank.

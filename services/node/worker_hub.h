@@ -15,9 +15,9 @@ namespace millrace {
 
 using WorkerOutbox = Outbox<v1::AttachResponse>;
 
-/// Serves the workers' streams, and hands each message to `receive` on the node's main thread.
-/// A stream ends only once its messages have been handled, so a worker that exits of its own accord
-/// is never reaped before its last words are heard.
+/// Serves the workers' streams, and hands each message to `receive` on the node agent's main
+/// thread. A stream ends only once its messages have been handled, so a worker that exits of its
+/// own accord is never reaped before its last messages are read.
 class WorkerHub final : public v1::WorkerService::Service {
  public:
   using Receive =

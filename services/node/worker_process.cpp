@@ -32,7 +32,7 @@ void WorkerProcess::watch(double stall_seconds) {
   constexpr double kStartingFactor = 10;
   const double silent = liveness_.poll(std::exchange(heard_, false));
   const double stalled = stall_.poll(std::exchange(watched_turns_, turns_) != turns_ || waiting_);
-  // One that has fallen silent may be frozen, whatever it last said.
+  // One that has fallen silent may be frozen, whatever it last reported.
   if (silent > kQuietSeconds) waiting_ = false;
   const bool started = progress.samplers().batches() + progress.trainers().batches() > 0 ||
                        progress.stage_share() > 0;

@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* kWorkingSuffix = ".running";
 
-void hand_in(const Path& folder, const FileStore& store, const std::stop_token& stop) {
+void upload_leftovers(const Path& folder, const FileStore& store, const std::stop_token& stop) {
   const std::vector<std::string> words = absl::StrSplit(folder.stem().native(), '-');
   const std::vector<std::uint64_t> checkpoints = list_checkpoints(folder);
   std::uint64_t attempt = 0;
@@ -46,14 +46,15 @@ Path set_aside(const Path& folder) {
   return kept;
 }
 
-void hand_in_working_folders(const Path& state, const FileStore& store,
-                             const std::stop_token& stop) {
+void upload_working_folders(const Path& state, const FileStore& store,
+                            const std::stop_token& stop) {
   create_folder(state / "node");
   for (const auto& entry : std::filesystem::directory_iterator(state / "node")) {
     if (entry.path().extension() != kWorkingSuffix) continue;
-    // Another node may share the state folder, and be at the same one.
+    // Another node agent may share the state folder, and be at the same one.
     try {
-      if (const std::optional<UniqueFd> lock = try_lock_folder(entry)) hand_in(entry, store, stop);
+      if (const std::optional<UniqueFd> lock = try_lock_folder(entry))
+        upload_leftovers(entry, store, stop);
     } catch (...) {
       const Error error = current_error();
       if (error.kind() == Kind::kTimeout || error.kind() == Kind::kCancelled) throw;

@@ -9,7 +9,7 @@ namespace millrace {
 /// The error's message, without the value of any unknown flag, which may be a mistyped token's.
 std::string safe_message(const CLI::App& app, const CLI::ParseError& error);
 
-/// The command line and the log of the coordinator or the node.
+/// The command line and the log of the coordinator or the node agent.
 struct ServiceMain {
   /// Adds the flags that both have to `app`, parses, and sets up logging. Returns an exit status
   /// if the program should end at once.

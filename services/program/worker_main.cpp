@@ -79,14 +79,14 @@ class Worker {
     outbox_ = std::make_unique<Outbox<v1::AttachRequest>>(stream_.get());
   }
 
-  /// Returns the exit status. By then the node has acted on everything sent to it.
+  /// Returns the exit status. By then the node agent has acted on everything sent to it.
   int run(const WorkerHooks& hooks) {
     int status = 0;
     own_progress_ = hooks.progress;
     try {
       const bool trial = start();
       // SIGTERM goes to every process under `timeout`, systemd or Slurm, and must not cost the
-      // model. The pause lets the node's copy of it, if there is one, stop the job first.
+      // model. The pause lets the agent's copy of it, if there is one, stop the job first.
       const SignalWatcher signals({SIGTERM, kRetireSignal}, [this](int signal) {
         if (signal == kRetireSignal) {
           retirement_.request_stop();
@@ -184,7 +184,7 @@ class Worker {
 
   void report_failure(const Error& error) {
     if (error.kind() == Kind::kTimeout) {
-      // If a peer has died, the pause lets that be the news.
+      // If a peer has died, the pause lets that be reported first.
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
       report_fault(make_fault(error.what(), v1::Fault::CAUSE_NETWORK));
       return;

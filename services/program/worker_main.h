@@ -24,7 +24,7 @@ constexpr const char* name_of(Role role) {
 /// Tells a sampler to end after its next batch.
 constexpr int kRetireSignal = SIGUSR1;
 
-/// What a worker's loop is given, once its node has told it what to do.
+/// What a worker's loop is given, once its node agent has told it what to do.
 struct WorkerContext {
   v1::Assignment assignment;
   JobConfig config;
@@ -45,7 +45,7 @@ struct WorkerHooks {
   std::function<v1::Progress()> progress = {};
 };
 
-/// The whole of a worker's process. It attaches to the node named on the command line, serves
+/// The whole of a worker's process. It attaches to the agent named on the command line, serves
 /// metrics, reports progress ten times a second while its loop runs, and passes on what that
 /// throws.
 [[noreturn]] void worker_main(Role role, std::span<char*> arguments, const WorkerHooks& hooks);

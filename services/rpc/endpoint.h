@@ -12,7 +12,7 @@ namespace millrace {
 /// Carries a token to a process, since a command line can be read by any user.
 constexpr const char* kTokenVariable = "MILLRACE_TOKEN";
 
-/// Likewise the token that `millrace serve` makes for its own node.
+/// Likewise the token that `millrace serve` makes for its own node agent.
 constexpr const char* kLocalTokenVariable = "MILLRACE_LOCAL_TOKEN";
 
 constexpr const char* kDefaultServer = "127.0.0.1:7470";

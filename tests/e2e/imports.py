@@ -64,7 +64,7 @@ class Imported:
         return self.summary["import"]
 
     @property
-    def said(self):
+    def stderr(self):
         lines = [f"{each['topic']}: {each['text']}" for each in self.counts["decisions"]]
         return "\n".join(lines + self.summary["warnings"])
 

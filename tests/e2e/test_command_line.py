@@ -25,9 +25,9 @@ def test_an_unknown_flags_value_is_not_echoed(command, flag):
 
 @pytest.mark.parametrize("control", ["\u009b", "\u202e", "\u2066"])
 def test_a_name_that_would_steer_a_terminal_is_refused_and_not_echoed(graph, control):
-    said = millrace("train", graph, "--name", f"a{control}b", status=2).stderr
-    assert "control characters" in said
-    assert control not in said
+    stderr = millrace("train", graph, "--name", f"a{control}b", status=2).stderr
+    assert "control characters" in stderr
+    assert control not in stderr
     millrace("train", graph, "--name", "é \u2014 \u05d0", "--dry-run")
 
 
@@ -43,8 +43,8 @@ def test_a_job_file_with_a_stray_mark_is_refused(text):
 def test_gnnlabs_flags_without_an_equivalent_are_taken_and_said_to_have_no_effect(graph):
     values = ["--omp-thread-num", "--report-acc", "--max-sampling-jobs", "--barriered-epoch"]
     flags = ["--no-pipeline", "--log-level=warn", *(f"{flag}=1" for flag in values)]
-    said = millrace("train", graph, "--dry-run", *flags).stderr
-    assert [flag for flag in flags if f"{flag.split('=')[0]} has no effect" not in said] == []
+    stderr = millrace("train", graph, "--dry-run", *flags).stderr
+    assert [flag for flag in flags if f"{flag.split('=')[0]} has no effect" not in stderr] == []
 
 
 @pytest.mark.parametrize("name", ["result.json", "history.jsonl"])

@@ -104,7 +104,7 @@ def test_an_archive_gives_labels_names_and_splits_as_masks_or_ids():
     assert result.edges == [("b", "e"), ("d", "c"), ("e", "b"), ("e", "d")]
     assert result.labels == {"e": "no", "c": "yes", "b": "no", "ä": "yes"}
     assert result.splits == [["e", "c"], [], ["ä"]]
-    assert 'not used: "notes"' in result.said
+    assert 'not used: "notes"' in result.stderr
     assert imported("graph.npz", "--split-name", 1).splits[0] == ["c", "b"]
 
 

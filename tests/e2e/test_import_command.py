@@ -107,10 +107,10 @@ def test_the_tutorials_commands_run_and_print_what_it_shows():
     text = (ROOT / "docs/tutorial.md").read_text()
     stand_ins()
     script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
-    said = run_script(script)
+    stderr = run_script(script)
     shown = "".join(re.findall(r"```text\n(.*?)```", text, re.S)).splitlines()
     assert shown
-    assert [line for line in shown if line not in said] == []
+    assert [line for line in shown if line not in stderr] == []
     assert json.loads(Path("shop-run/result.json").read_text())["test_accuracy"] > 0.8
 
 

@@ -69,14 +69,14 @@ def test_a_class_for_each_node_is_refused_and_many_classes_are_not():
     assert re.search("30 classes for 30 .*--label-column.*--task regression", message, re.S)
     pairs = imported(*labelled({node: f"whale {node // 2}" for node in range(400)}))
     assert pairs.summary["classes"] == 200
-    assert len(re.findall("^classes:", pairs.said, re.M)) == 7
+    assert len(re.findall("^classes:", pairs.stderr, re.M)) == 7
 
 
 def test_classes_are_counted_by_split_and_one_that_training_lacks_is_named():
     write("nodes", "id,label,split\n0,a,train\n1,a,train\n2,a,test\n3,b,valid\n")
-    said = imported(write("edges", "0 1\n2 3\n"), "--labels", "nodes").said
-    assert '"a": 2 to train, 0 to validate, 1 to test' in said
-    assert 'no training node has the class "b"' in said
+    stderr = imported(write("edges", "0 1\n2 3\n"), "--labels", "nodes").stderr
+    assert '"a": 2 to train, 0 to validate, 1 to test' in stderr
+    assert 'no training node has the class "b"' in stderr
 
 
 def test_a_dataset_without_labels_says_how_to_get_them():

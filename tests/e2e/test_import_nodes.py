@@ -115,7 +115,7 @@ def test_splits_come_from_files_or_a_seed_and_never_hold_unlabelled_nodes():
     np.save("mask.npy", np.arange(200) >= 196)
     given = imported(*graph, "--train", write("train", "node\n4\n3\n2\n2\n"), "--test", "mask.npy")
     assert given.splits == [[2, 4], [], [196, 198]]
-    assert "3 unlabelled nodes left out" in given.said
+    assert "3 unlabelled nodes left out" in given.stderr
 
 
 def test_parquet_parts_with_lists_categories_and_nulls():

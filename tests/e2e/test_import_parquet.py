@@ -97,6 +97,6 @@ def test_a_huge_row_or_cell_is_refused_within_the_memory_limit(case):
         write("huge", "1,2\n" * (0 if case == "first row" else 100_000) + "1" + "," * 10**7 + "\n")
     command = ["dataset", "import", "huge", "out", "--memory-limit", "128M"]
     wrapper = [sys.executable, ROOT / "bench/peak_memory.py"]
-    said = millrace(*command, wrapper=wrapper, status=2).stderr
-    assert ("--memory-limit" if case == "cell" else "10,000,001 fields") in said
-    assert int(said.split()[-1]) < 128e6
+    stderr = millrace(*command, wrapper=wrapper, status=2).stderr
+    assert ("--memory-limit" if case == "cell" else "10,000,001 fields") in stderr
+    assert int(stderr.split()[-1]) < 128e6

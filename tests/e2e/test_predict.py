@@ -123,7 +123,7 @@ def test_a_later_dataset_takes_the_categories_that_the_model_knows():
     by_name = table("run", "--dataset", "out")
     later = imported("edges.csv", *now, "--one-hot", "town", "--categories-from", "then")
     assert later.features == {"ann": [0, 0, 1], "bob": [0, 0, 0], "cy": [0, 0, 1]}
-    assert 'has 1 value that then lacks, such as "Bath"' in later.said
+    assert 'has 1 value that then lacks, such as "Bath"' in later.stderr
     assert table("run", "--dataset", "out") == by_name
     some = write("some.csv", "customer_id\ncy\nann\n")
     assert table("run", "--dataset", "out", "--nodes", some)["id"] == ["cy", "ann"]

@@ -26,7 +26,7 @@ def test_grpcurl_trains_cora_by_reflection_and_fetches_the_model_that_train_give
     job = {"job_id": submitted["job"]["id"]}
     stream = grpcurl(service, "millrace.v1.JobService/WatchJob", job)
     assert stream[-1]["job"]["state"] == "JOB_STATE_SUCCEEDED"
-    assert sum("epoch" in event for news in stream for event in news.get("events", [])) == 5
+    assert sum("epoch" in event for update in stream for event in update.get("events", [])) == 5
     request = job | {"name": "model.safetensors"}
     chunks = grpcurl(service, "millrace.v1.JobService/ReadArtifact", request)
     assert len(chunks) > 1
@@ -77,7 +77,7 @@ def test_a_watch_resumes_after_any_event_and_the_log_tells_them_all(serve):
 
     def events(after):
         stream = api.WatchJob(job_id=job_id, after_sequence=after)
-        return [event for news in stream for event in news.events]
+        return [event for update in stream for event in update.events]
 
     whole = events(0)
     assert [event.sequence for event in whole] == list(range(1, len(whole) + 1))
@@ -153,7 +153,7 @@ def test_watchers_are_limited_and_those_that_never_read_hold_nobody_up(serve):
     assert service.json("submit", "graph", "--epochs", 1, "--wait")["state"] == "succeeded"
     assert service.state_of(queued) == "succeeded"
     assert "256 watchers" in refusal("RESOURCE_EXHAUSTED", service.api.WatchJob, job_id=queued)
-    events = [event.sequence for news in stalled[0] for event in news.events]
+    events = [event.sequence for update in stalled[0] for event in update.events]
     assert events[-1] == service.api.job(blocker).last_sequence
     idle.channel.close()
     assert service.ending(queued) == "succeeded"

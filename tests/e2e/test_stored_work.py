@@ -102,7 +102,7 @@ def test_a_wide_model_predicts_in_about_the_memory_that_it_trained_in(features, 
     small = ["--fanout", 2, 2, "--hidden", 8, "--batch-size", 16, "--max-steps", 2, "--no-eval"]
     planned = train("g", *small, "--out", "run")["plan"]["needed_bytes"]
     command = ["predict", "run", "--out", "p.csv", "--memory-limit", 2 * planned]
-    said = millrace(*command, wrapper=[sys.executable, ROOT / "bench/peak_memory.py"]).stderr
-    assert int(said.split()[-1]) < 2 * planned
+    stderr = millrace(*command, wrapper=[sys.executable, ROOT / "bench/peak_memory.py"]).stderr
+    assert int(stderr.split()[-1]) < 2 * planned
     wide = ["--output", "inputs" if classes == 2 else "raw", "--out", "p.parquet"]
     assert "as .npy" in millrace("predict", "run", *wide, status=2).stderr

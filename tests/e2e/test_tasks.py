@@ -237,8 +237,8 @@ def test_doubtful_labels_are_pointed_out(edges):
     write("y.csv", "id,tags\nann,art gym\nbob,art\ncy,gym\n")
     assert "If spaces divide" in refusal(edges, "--labels", "y.csv", "--task", "multilabel")
     write("nodes.csv", "id,age,target,target_2\nann,30,1,2\nbob,40,3,4\ncy,50,5,6\n")
-    said = refusal(edges, "--features", "nodes.csv", "--task", "regression")
-    assert '"target_2" of nodes.csv is named like a label' in said
+    stderr = refusal(edges, "--features", "nodes.csv", "--task", "regression")
+    assert '"target_2" of nodes.csv is named like a label' in stderr
 
 
 def test_the_loss_chooses_where_validation_has_no_positives(graph):

@@ -16,7 +16,7 @@ using Chances = std::map<Drawn, double>;
 
 constexpr std::array<float, 6> kWeights{1, 2, 0, 3, 4, 6};
 
-/// Node 0 hears from nodes 1 to 6, with those weights, and node k from k - 1 others.
+/// Node 0 has edges from nodes 1 to 6, with those weights, and node k from k - 1 others.
 TestGraph hub() {
   std::vector<std::vector<NodeId>> rows{{1, 2, 3, 4, 5, 6}};
   for (NodeId node = 1; node <= 6; ++node) rows.emplace_back(node - 1, 0);

@@ -22,7 +22,7 @@ struct Part {
 };
 
 /// One rank's place. Rounds alternate between its two parts: no rank can be two rounds ahead.
-struct Board {
+struct RankSlot {
   std::atomic<int> rounds;
   std::array<Part, 2> parts;
 };
@@ -67,7 +67,7 @@ Mapping shared_memory(std::uint64_t bytes) {
   return {create_segment("runner", bytes).get(), Access::kWrite};
 }
 
-ForkRendezvous::ForkRendezvous(int size) : memory_(shared_memory(size * sizeof(Board))) {}
+ForkRendezvous::ForkRendezvous(int size) : memory_(shared_memory(size * sizeof(RankSlot))) {}
 
 std::function<std::vector<std::string>(const std::string&)> ForkRendezvous::join(int rank) const {
   for (const auto& [name, value] : trainer_environment(1)) {
@@ -75,12 +75,12 @@ std::function<std::vector<std::string>(const std::string&)> ForkRendezvous::join
   }
   return [this, rank, round = 0](const std::string& mine) mutable {
     const std::size_t side = round++ % 2;
-    Board& own = memory_.as<Board>()[rank];
+    RankSlot& own = memory_.as<RankSlot>()[rank];
     Part& part = own.parts.at(side);
     part.size = mine.copy(part.bytes.data(), part.bytes.size());
     own.rounds = round;
     std::vector<std::string> all;
-    for (const Board& board : memory_.as<Board>()) {
+    for (const RankSlot& board : memory_.as<RankSlot>()) {
       while (board.rounds < round) std::this_thread::sleep_for(std::chrono::microseconds(200));
       all.emplace_back(board.parts.at(side).bytes.data(), board.parts.at(side).size);
     }

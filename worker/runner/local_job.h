@@ -10,8 +10,8 @@
 
 namespace millrace {
 
-// A job with no coordinator, node or gRPC: the two loops in forks of this process, which must not
-// have used OpenMP or CUDA.
+// A job with no coordinator, node agent or gRPC: the two loops in forks of this process, which must
+// not have used OpenMP or CUDA.
 
 /// `list_gpus`, without starting the driver in this process.
 GpuList list_gpus_in_a_fork();

@@ -37,9 +37,9 @@ constexpr std::size_t kSparseVectors = 8;
 
 /// Goes through a list of lines at an even pace. Memory answers a burst no sooner, and the core
 /// would stand still until it had.
-class Pacer {
+class PrefetchPacer {
  public:
-  Pacer(std::span<const std::byte* const> lines, std::size_t turns)
+  PrefetchPacer(std::span<const std::byte* const> lines, std::size_t turns)
       : lines_(lines.empty() ? &kNowhere : lines.data()),
         pace_(std::min(kOne, lines.size() * kOne / std::max<std::size_t>(turns, 1))) {}
 
@@ -74,7 +74,7 @@ HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
 /// Past the last row, it computes that row again and stores nothing.
 template <bool kBf16, bool kWhole>
 HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t column,
-                               Pacer& pacer) {
+                               PrefetchPacer& pacer) {
   const Floats d;
   const std::size_t rows = kWhole ? kRows : std::min(kRows, p.rows - row);
   const std::size_t columns = kWhole ? kColumns : p.width - column;
@@ -112,8 +112,8 @@ HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t co
 
 template <bool kBf16>
 void multiply_as(const Product p) {
-  Pacer pacer(p.fetch,
-              ceil_div(p.rows, kRows) * ceil_div(p.width, kColumns) * p.depth * (kBf16 ? 2 : 1));
+  PrefetchPacer pacer(
+      p.fetch, ceil_div(p.rows, kRows) * ceil_div(p.width, kColumns) * p.depth * (kBf16 ? 2 : 1));
   for (std::size_t column = 0; column < p.width; column += kColumns) {
     for (std::size_t row = 0; row < p.rows; row += kRows) {
       if (row + kRows <= p.rows && column + kColumns <= p.width) {
@@ -133,11 +133,11 @@ constexpr std::size_t kTurnsPerList = 4;
 
 template <std::size_t kCount>
 void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std::size_t column,
-                             Pacer& shared) {
+                             PrefetchPacer& shared) {
   const Floats d;
   constexpr std::size_t kLast = kCount - 1;
   const std::size_t left = p.width - column - kLast * kLanes;
-  Pacer pacer = shared;
+  PrefetchPacer pacer = shared;
   const float* a = p.a;
   float* out = p.out + column;
   for (std::size_t i = 0; i < p.rows; ++i, a += p.a_row, out += p.out_row) {
@@ -172,7 +172,7 @@ void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero) {
       multiply_sparse_columns<7>, multiply_sparse_columns<kSparseVectors>};
   const std::size_t vectors = ceil_div(p.width, kLanes);
   const std::size_t passes = ceil_div(vectors, kSparseVectors);
-  Pacer pacer(p.fetch, passes * p.rows * kTurnsPerList);  // NOLINT(misc-const-correctness)
+  PrefetchPacer pacer(p.fetch, passes * p.rows * kTurnsPerList);  // NOLINT(misc-const-correctness)
   for (std::size_t pass = 0; pass < passes; ++pass) {
     const std::size_t first = vectors * pass / passes;
     kByCount.at(vectors * (pass + 1) / passes - first - 1)(p, nonzero, first * kLanes, pacer);

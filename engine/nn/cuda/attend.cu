@@ -33,7 +33,7 @@ struct ScoreEdge {
 };
 
 template <class T, int kCount>
-struct ShareOut {
+struct AttentionSoftmax {
   Attention op;
 
   MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t head) const {
@@ -134,7 +134,7 @@ void attend(const Attention& op, Matrix out) {
   const std::uint64_t width = op.rows.table.width;
   const std::uint32_t heads = op.softmax.heads;
   run_on<ScoreEdge>(out, width, op.edges.count, heads, op);
-  run_on<ShareOut>(out, width, out.rows, heads, op);
+  run_on<AttentionSoftmax>(out, width, out.rows, heads, op);
   run<WeightedSum>(out, out.rows * heads, width, op, out);
 }
 

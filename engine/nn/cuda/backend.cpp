@@ -133,7 +133,7 @@ class GpuBackend final : public Backend {
     await_([&] { return event.reached(); });
   }
 
-  /// Collects the oldest flights' scores until at most `running` flights are left.
+  /// Collects the scores of the oldest batches in flight, until at most `running` are left.
   void collect_scores(std::size_t running) {
     for (; begun_ - collected_ > running; ++collected_) {
       const InFlightBatch& done = in_flight(collected_);
