@@ -4,10 +4,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/sampling/methods.h"
 #include "engine/stored_json.h"
 #include "job/evaluation.h"
-
-#include "engine/sampling/methods.h"
 #include "job/shapes.h"
 
 namespace millrace {

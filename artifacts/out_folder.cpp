@@ -3,7 +3,6 @@
 #include "artifacts/checkpoint_folder.h"
 #include "artifacts/model_card.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/text.h"
 
 namespace millrace {

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <optional>
 #include <ranges>
 #include <sstream>
 #include <thread>

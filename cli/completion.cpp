@@ -3,8 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
-#include <algorithm>
-
 namespace millrace {
 namespace {
 

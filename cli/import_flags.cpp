@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <absl/strings/ascii.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "services/api/prediction_spec.h"

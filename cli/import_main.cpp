@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/text.h"
 #include "cli/dataset_commands.h"
 #include "cli/dataset_text.h"
 #include "cli/import_flags.h"

@@ -4,7 +4,6 @@
 #include "cli/say.h"
 #include "services/api/job_json.h"
 #include "services/api/job_state.h"
-#include "services/api/job_text.h"
 
 namespace millrace {
 

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <absl/strings/str_join.h>
-#include "base/text.h"
+
 #include "cli/job_file.h"
 #include "cli/option_flags.h"
 #include "cli/say.h"

@@ -17,7 +17,6 @@
 #include "services/api/job_state.h"
 #include "services/api/job_text.h"
 #include "services/api/messages.h"
-#include "services/api/plain_text.h"
 #include "services/api/prediction_spec.h"
 #include "services/telemetry/event_file.h"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "engine/dataset/arrays.h"
 #include "engine/dataset/labels.h"

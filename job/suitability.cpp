@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/weights.h"
-
 #include "job/shapes.h"
 
 namespace millrace {

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "engine/dataset/labels.h"
 #include "engine/dataset/node_set.h"
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"

@@ -3,7 +3,6 @@
 #include <span>
 #include <stop_token>
 #include <string>
-#include <vector>
 
 #include "engine/dataset/node_set.h"
 #include "store/job_inputs.h"

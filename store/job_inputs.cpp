@@ -11,7 +11,6 @@
 #include "engine/features/drift.h"
 #include "engine/features/encode.h"
 #include "engine/features/fit.h"
-#include "engine/features/raw_rows.h"
 #include "job/options.h"
 #include "job/shapes.h"
 

@@ -4,7 +4,6 @@
 #include "engine/sampling/cpu/sampler.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
-#include "shm/batch_queue.h"
 #include "store/examples.h"
 #include "worker/trial.h"
 

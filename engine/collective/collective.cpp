@@ -1,6 +1,5 @@
 #include "engine/collective/collective.h"
 
-#include <algorithm>
 #include <thread>
 
 #include "base/error.h"

@@ -5,11 +5,11 @@
 #include <system_error>
 
 #include <nlohmann/json.hpp>
+
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/file_sizes.h"
-#include "engine/dataset/manifest.h"
 #include "engine/dataset/meta.h"
 #include "engine/graph/graph.h"
 

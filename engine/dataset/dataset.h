@@ -1,12 +1,11 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <map>
+
 #include "base/file.h"
 #include "engine/dataset/arrays.h"
 #include "engine/dataset/manifest.h"

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <fmt/ranges.h>
+
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/text.h"
 #include "engine/features/row_sample.h"
 
 namespace millrace {

@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "base/error.h"

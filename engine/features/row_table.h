@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
+
 #include "engine/dataset/feature_type.h"
 
 namespace millrace {

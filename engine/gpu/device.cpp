@@ -1,6 +1,5 @@
 #include "engine/gpu/device.h"
 
-#include <algorithm>
 #include <cctype>
 #include <charconv>
 

@@ -9,7 +9,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-
 #include "engine/features/row_table.h"
 #include "engine/nn/model_shape.h"
 #include "engine/nn/safetensors.h"

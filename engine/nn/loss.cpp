@@ -5,6 +5,7 @@
 #include <ATen/ops/mul.h>
 #include <ATen/ops/softplus.h>
 #include <ATen/ops/sum.h>
+
 #include "engine/tasks/tasks.h"
 
 namespace millrace {

@@ -1,7 +1,5 @@
 #include "engine/sampling/batch.h"
 
-#include <algorithm>
-
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"

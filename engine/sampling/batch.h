@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <algorithm>
+
 #include "engine/graph/graph.h"
 #include "engine/random.h"
 #include "engine/sampling/sampling.h"

@@ -1,13 +1,11 @@
 #include "importers/tables/text_layout.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 
 #include "base/arithmetic.h"
 #include "base/text.h"
-#include "engine/dataset/shape.h"
 #include "importers/tables/amounts.h"
 #include "importers/tables/column_names.h"
 #include "importers/tables/dates.h"

@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "importers/sources/id_column.h"
-#include "importers/tables/amounts.h"
 #include "importers/tables/dates.h"
 
 namespace millrace::importers {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "importers/writers/appender.h"
 
 namespace millrace::importers {

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include <absl/strings/str_replace.h>
+
 #include "base/version.h"
-#include "engine/features/ranking.h"
 #include "job/options.h"
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"

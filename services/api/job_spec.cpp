@@ -3,10 +3,9 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
-#include <climits>
-#include <cmath>
 
 #include <absl/strings/str_split.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "base/version.h"

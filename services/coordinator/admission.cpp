@@ -2,8 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
-
 #include "base/text.h"
 #include "services/api/data_root.h"
 #include "services/api/job_spec.h"

@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "artifacts/checkpoint_folder.h"
-#include "base/file.h"
 #include "services/rpc/endpoint.h"
 #include "services/rpc/file_chunks.h"
 

@@ -3,7 +3,6 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "artifacts/checkpoint_folder.h"

@@ -5,7 +5,6 @@
 #include <spdlog/spdlog.h>
 
 #include "artifacts/checkpoint_folder.h"
-#include "base/file.h"
 #include "services/rpc/file_chunks.h"
 
 namespace millrace {

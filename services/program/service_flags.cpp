@@ -8,7 +8,6 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "services/api/plain_text.h"
 #include "services/program/flags.h"

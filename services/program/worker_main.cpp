@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <condition_variable>
-#include <optional>
 #include <thread>
 
 #include "base/signals.h"

@@ -1,6 +1,5 @@
 #include <ucc/api/ucc.h>
 
-#include <cstring>
 #include <exception>
 #include <future>
 

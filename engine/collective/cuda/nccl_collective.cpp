@@ -2,7 +2,6 @@
 #include <nccl.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
 #include "engine/collective/collective.h"

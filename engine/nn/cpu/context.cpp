@@ -9,7 +9,6 @@
 #include <mutex>
 
 #include "base/arithmetic.h"
-#include "engine/nn/cpu/row_maker.h"
 
 namespace millrace {
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include <map>
+
 #include "base/huge_buffer.h"
 #include "engine/nn/context.h"
 
