@@ -1,72 +1,84 @@
-#include "cli/dataset_commands.h"
-
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "cli/commands.h"
 #include "cli/dataset_text.h"
 #include "cli/program.h"
 #include "cli/say.h"
+#include "engine/dataset/generate.h"
 #include "services/program/flags.h"
 #include "store/dataset_check.h"
 
 namespace millrace {
+namespace {
 
-DatasetCommands::DatasetCommands(CLI::App& parent)
-    : generate_(parent.add_subcommand("generate", "Write a random graph that a model can learn")),
-      info_(parent.add_subcommand("info", "Describe a dataset, and check the sizes of its files")),
-      check_(
-          parent.add_subcommand("check", "Read every value of a dataset, and report its faults")) {
-  parent.require_subcommand(1);
-  // These are here only for the help: `main` has handed them over before it parses.
-  for (const auto& [name, help] : kImportCommands)
-    parent.add_subcommand(std::string(name), std::string(help));
-  for (CLI::App* const command : {generate_, info_, check_}) {
-    command->add_option("DIR", folder_, "The dataset's folder")->required()->type_name("");
-    command->add_flag("--json", json_, "Describe it on stdout as one JSON object");
-  }
-  generate_->option_defaults()->always_capture_default();
-  decimal(generate_->add_option("--nodes", recipe_.nodes, "Nodes in the graph"))->type_name("N");
-  decimal(generate_->add_option("--degree", recipe_.degree, "Neighbours a node, on average"))
-      ->type_name("X");
-  decimal(generate_->add_option("--features", recipe_.feature_dim, "Features a node"))
-      ->type_name("N");
-  decimal(generate_->add_option("--classes", recipe_.classes, "Classes"))->type_name("N");
-  generate_
-      ->add_option("--split", recipe_.split, "Shares of the nodes to train, validate and test on")
-      ->delimiter(',')
-      ->type_name("X,X,X")
-      ->default_str(fmt::to_string(fmt::join(recipe_.split, ",")));
-  generate_->add_option("--feature-dtype", feature_type_, "Type of feat.bin")
-      ->transform(CLI::IsMember({"f32", "f16"}, CLI::ignore_case).description(""))
-      ->type_name("f32|f16");
-  decimal(generate_->add_option("--seed", recipe_.seed, "Decides every random choice"))
-      ->type_name("N");
-}
+struct DatasetFlags {
+  std::string folder;
+  bool json = false;
+  GraphRecipe recipe;
+  std::string feature_type = "f32";
+};
 
-int DatasetCommands::run(const std::stop_token& interrupt) const {
-  return with_json_errors(json_, [&] {
-    if (generate_->parsed()) {
-      GraphRecipe recipe = recipe_;
-      recipe.feature_type = feature_type_ == "f16" ? FeatureType::kF16 : FeatureType::kF32;
-      generate_dataset(recipe, folder_, interrupt);
-    }
-    return describe(interrupt);
-  });
-}
-
-int DatasetCommands::describe(const std::stop_token& interrupt) const {
-  const Dataset dataset = open_dataset(folder_);
-  if (!json_) print_table(dataset);
-  const Findings findings = check_->parsed() ? check_dataset(dataset, interrupt)
-                                             : Findings{.errors = {}, .warnings = dataset.warnings};
+int describe_dataset(const DatasetFlags& flags, bool check, const std::stop_token& interrupt) {
+  const Dataset dataset = open_dataset(flags.folder);
+  if (!flags.json) print_table(dataset);
+  const Findings findings = check ? check_dataset(dataset, interrupt)
+                                  : Findings{.errors = {}, .warnings = dataset.warnings};
   for (const std::string& warning : findings.warnings) say("warning: {}\n", warning);
   for (const std::string& error : findings.errors) say("error: {}\n", error);
-  if (json_) {
+  if (flags.json) {
     print_json(dataset_json(dataset, findings));
-  } else if (check_->parsed() && findings.errors.empty()) {
+  } else if (check && findings.errors.empty()) {
     fmt::print("Every value was read, and no fault was found.\n");
   }
   return findings.errors.empty() ? 0 : exit_status(Kind::kInvalid);
+}
+
+}  // namespace
+
+void add_dataset_commands(CLI::App& app, Commands& commands) {
+  CLI::App& parent = *app.add_subcommand("dataset", "Import, generate, describe or check a dataset")
+                          ->require_subcommand(1);
+  CLI::App* const generate =
+      parent.add_subcommand("generate", "Write a random graph that a model can learn");
+  CLI::App* const info =
+      parent.add_subcommand("info", "Describe a dataset, and check the sizes of its files");
+  CLI::App* const check =
+      parent.add_subcommand("check", "Read every value of a dataset, and report its faults");
+  // These are here only for the help: `main` has handed them over before it parses.
+  kImportCommand.add_to(parent);
+  kConvertCommand.add_to(parent);
+  const auto flags = std::make_shared<DatasetFlags>();
+  for (CLI::App* const command : {generate, info, check}) {
+    command->add_option("DIR", flags->folder, "The dataset's folder")->required()->type_name("");
+    command->add_flag("--json", flags->json, "Describe it on stdout as one JSON object");
+  }
+  generate->option_defaults()->always_capture_default();
+  decimal(generate->add_option("--nodes", flags->recipe.nodes, "Nodes in the graph"))
+      ->type_name("N");
+  decimal(generate->add_option("--degree", flags->recipe.degree, "Neighbours a node, on average"))
+      ->type_name("X");
+  decimal(generate->add_option("--features", flags->recipe.feature_dim, "Features a node"))
+      ->type_name("N");
+  decimal(generate->add_option("--classes", flags->recipe.classes, "Classes"))->type_name("N");
+  generate
+      ->add_option("--split", flags->recipe.split,
+                   "Shares of the nodes to train, validate and test on")
+      ->delimiter(',')
+      ->type_name("X,X,X")
+      ->default_str(fmt::to_string(fmt::join(flags->recipe.split, ",")));
+  generate->add_option("--feature-dtype", flags->feature_type, "Type of feat.bin")
+      ->transform(CLI::IsMember({"f32", "f16"}, CLI::ignore_case).description(""))
+      ->type_name("f32|f16");
+  decimal(generate->add_option("--seed", flags->recipe.seed, "Decides every random choice"))
+      ->type_name("N");
+  commands[&parent] = [flags, generate, check](const std::stop_token& interrupt) {
+    return with_json_errors(flags->json, [&] {
+      if (flags->feature_type == "f16") flags->recipe.feature_type = FeatureType::kF16;
+      if (generate->parsed()) generate_dataset(flags->recipe, flags->folder, interrupt);
+      return describe_dataset(*flags, check->parsed(), interrupt);
+    });
+  };
 }
 
 }  // namespace millrace

@@ -1,9 +1,6 @@
-#include "cli/doctor_command.h"
-
 #include <grpcpp/grpcpp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/child_process.h"
@@ -11,6 +8,7 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "cli/commands.h"
 #include "shm/segment.h"
 #include "worker/trainer_process.h"
 
@@ -103,8 +101,7 @@ std::string host_text(const Json& report) {
   return text;
 }
 
-}  // namespace
-
+/// Prints this build's versions, the host's devices and limits, and each device's self-test.
 int run_doctor(bool json, const std::stop_token& interrupt) {
   Json report{{"format_version", 1},
               {"versions", {{"millrace", version()}, {"grpc", grpc::Version()}}},
@@ -132,6 +129,17 @@ int run_doctor(bool json, const std::stop_token& interrupt) {
   report["passed"] = passed;
   if (json) fmt::print("{}\n", report.dump(2));
   return passed ? 0 : exit_status(Kind::kFailed);
+}
+
+}  // namespace
+
+void add_doctor_command(CLI::App& app, Commands& commands) {
+  CLI::App& command =
+      *app.add_subcommand("doctor", "Show versions, devices and limits, and test each device");
+  const CLI::Option* const json = command.add_flag("--json", "Print the report as one JSON object");
+  commands[&command] = [json](const std::stop_token& interrupt) {
+    return run_doctor(json->count() > 0, interrupt);
+  };
 }
 
 }  // namespace millrace

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/dataset_commands.h"
+#include "cli/commands.h"
 #include "cli/dataset_text.h"
 #include "cli/import_flags.h"
 #include "cli/program.h"
@@ -83,12 +83,9 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   CLI::App app("", "millrace");
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   CLI::App& dataset = *app.require_subcommand(1)->add_subcommand("dataset")->require_subcommand(1);
-  const auto add = [&](const ImportCommand& command) {
-    return dataset.add_subcommand(std::string(command.name), std::string(command.help));
-  };
   ImportRequest request;
-  add_import_flags(*add(kImportCommands[0]), request);
-  CLI::App& convert = *add(kImportCommands[1]);
+  add_import_flags(kImportCommand.add_to(dataset), request);
+  CLI::App& convert = kConvertCommand.add_to(dataset);
   add_convert_flags(convert, request);
   if (!parse(app, argc, argv)) return 0;
   return with_json_errors(request.json, [&] {

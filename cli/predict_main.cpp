@@ -5,9 +5,9 @@
 
 #include "base/arithmetic.h"
 #include "base/host.h"
+#include "cli/commands.h"
 #include "cli/dataset_text.h"
 #include "cli/import_flags.h"
-#include "cli/predict_command.h"
 #include "cli/program.h"
 #include "cli/say.h"
 #include "cli/server_flags.h"
@@ -174,7 +174,7 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   CLI::App app("", "millrace");
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   Request request;
-  CLI::App& command = *app.require_subcommand(1)->add_subcommand(kPredictCommand, kPredictHelp);
+  CLI::App& command = kPredictCommand.add_to(*app.require_subcommand(1));
   add_flags(command, request);
   add_job_flags(command, request);
   const auto settle = [&] {

@@ -1,13 +1,14 @@
-#include "cli/serve_command.h"
-
 #include <absl/strings/str_split.h>
 
 #include <deque>
 #include <thread>
 
 #include "base/version.h"
+#include "cli/commands.h"
 #include "cli/service_process.h"
 #include "services/api/grace_periods.h"
+#include "services/program/service_flags.h"
+#include "services/telemetry/logging.h"
 
 namespace millrace {
 namespace {
@@ -105,38 +106,57 @@ class Service {
   std::deque<Deadline> deaths_;
 };
 
-}  // namespace
+struct ServeFlags {
+  CoordinatorFlags coordinator;
+  NodeFlags node;
+  std::string metrics_listen;
+  std::string node_metrics_listen;
+  LogFlags log;
+  std::vector<CLI::Option*> coordinator_options;
+  std::vector<CLI::Option*> node_options;
+};
 
-ServeCommand::ServeCommand(CLI::App& command)
-    : coordinator_options_(add_flags(coordinator_, command)) {
-  command
-      .add_option("--metrics-listen", metrics_listen_,
-                  "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")
-      ->type_name("HOST:PORT");
-  log_.add_to(command);
-  node_options_ = add_flags(node_, command);
-  command.add_option("--node-metrics-listen", node_metrics_listen_, "Its /metrics")
-      ->type_name("HOST:PORT")
-      ->group("Node");
-}
-
-int ServeCommand::run(const std::stop_token& interrupt) const {
-  log_.start("millrace");
-  coordinator_.endpoint();  // So that a refusal comes before anything is started.
-  const auto [metrics, node_metrics] = metrics_addresses(metrics_listen_, node_metrics_listen_);
-  Words coordinator = passed_on(log_.words(), coordinator_options_);
+/// Runs a coordinator and a node agent until `interrupt`, and starts either again if it dies.
+int serve(const ServeFlags& flags, const std::stop_token& interrupt) {
+  flags.log.start("millrace");
+  flags.coordinator.endpoint();  // So that a refusal comes before anything is started.
+  const auto [metrics, node_metrics] =
+      metrics_addresses(flags.metrics_listen, flags.node_metrics_listen);
+  Words coordinator = passed_on(flags.log.words(), flags.coordinator_options);
   coordinator.push_back("--metrics-listen=" + metrics.text());
-  Words node = passed_on(log_.words(), node_options_);
+  Words node = passed_on(flags.log.words(), flags.node_options);
   node.insert(node.end(),
-              {"--metrics-listen=" + node_metrics.text(), "--state=" + coordinator_.state});
+              {"--metrics-listen=" + node_metrics.text(), "--state=" + flags.coordinator.state});
   log_always(fmt::format("millrace {}", full_version()));
-  Service service(coordinator, node, coordinator_.listen);
+  Service service(coordinator, node, flags.coordinator.listen);
   log_always("ready for jobs on " + service.address());
   while (!interrupt.stop_requested() && service.tend())
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   log_always("stopping. Running jobs make a checkpoint, and go back to the queue.");
-  service.stop(std::chrono::seconds(coordinator_.stop_seconds));
+  service.stop(std::chrono::seconds(flags.coordinator.stop_seconds));
   return 0;
+}
+
+}  // namespace
+
+void add_serve_command(CLI::App& app, Commands& commands) {
+  CLI::App& command =
+      *app.add_subcommand("serve", "Run a coordinator and a node agent, and take jobs over gRPC")
+           ->group(kServiceGroup);
+  const auto flags = std::make_shared<ServeFlags>();
+  flags->coordinator_options = add_flags(flags->coordinator, command);
+  command
+      .add_option("--metrics-listen", flags->metrics_listen,
+                  "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")
+      ->type_name("HOST:PORT");
+  flags->log.add_to(command);
+  flags->node_options = add_flags(flags->node, command);
+  command.add_option("--node-metrics-listen", flags->node_metrics_listen, "Its /metrics")
+      ->type_name("HOST:PORT")
+      ->group("Node");
+  commands[&command] = [flags](const std::stop_token& interrupt) {
+    return serve(*flags, interrupt);
+  };
 }
 
 }  // namespace millrace

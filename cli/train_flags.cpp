@@ -1,10 +1,13 @@
-#include "cli/train_flags.h"
-#include "services/api/job_spec.h"
-
 #include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <ctime>
+
+#include "cli/commands.h"
+#include "cli/job_flags.h"
+#include "cli/program.h"
+#include "cli/train_command.h"
+#include "services/api/job_spec.h"
 
 namespace millrace {
 namespace {
@@ -18,29 +21,7 @@ Path default_out_dir(const Path& dataset) {
          fmt::format("{}-{:%Y%m%d-%H%M%S}-{}", dataset.filename().native(), local, getpid());
 }
 
-}  // namespace
-
-TrainFlags::TrainFlags(CLI::App& command)
-    : job_(command, "A folder in GNNLab's layout",
-           "Folder for the model and results [a new one in millrace-runs/]") {
-  ClusterOptions& cluster = request_.cluster;
-  command.add_flag("--dry-run,--validate-configs", request_.dry_run,
-                   "Show the plan, and run nothing");
-  command.add_flag("--json", request_.json, "Print the result on stdout as one JSON object");
-  command
-      .add_option("--metrics-listen", cluster.metrics_listen,
-                  "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")
-      ->type_name("HOST:PORT");
-  command.add_option("--node-metrics-listen", cluster.node_metrics_listen, "The node's /metrics")
-      ->type_name("HOST:PORT");
-  command
-      .add_option("--worker-metrics-ports", cluster.worker_metrics_ports,
-                  "Ports for the trainers' /metrics, then the samplers'")
-      ->type_name("FIRST-LAST");
-}
-
-TrainRequest TrainFlags::request() {
-  v1::JobSpec& spec = request_.spec = job_.spec();
+v1::JobSpec with_full_paths(v1::JobSpec spec) {
   if (spec.resume() && spec.out_dir().empty())
     fail(Kind::kInvalid, "--resume needs --out, with the folder of the run to go on with.");
   // Absolute, since another process opens them.
@@ -58,7 +39,38 @@ TrainRequest TrainFlags::request() {
     fail(Kind::kInvalid,
          "--init-from is in --out, which the run writes over. Choose another --out, or go on with "
          "that run by --resume.");
-  return request_;
+  return spec;
+}
+
+}  // namespace
+
+void add_train_command(CLI::App& app, Commands& commands) {
+  CLI::App& command = *app.add_subcommand("train", "Train a model on a dataset");
+  const auto job =
+      std::make_shared<JobFlags>(command, "A folder in GNNLab's layout",
+                                 "Folder for the model and results [a new one in millrace-runs/]");
+  const auto request = std::make_shared<TrainRequest>();
+  ClusterOptions& cluster = request->cluster;
+  command.add_flag("--dry-run,--validate-configs", request->dry_run,
+                   "Show the plan, and run nothing");
+  command.add_flag("--json", request->json, "Print the result on stdout as one JSON object");
+  command
+      .add_option("--metrics-listen", cluster.metrics_listen,
+                  "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")
+      ->type_name("HOST:PORT");
+  command.add_option("--node-metrics-listen", cluster.node_metrics_listen, "The node's /metrics")
+      ->type_name("HOST:PORT");
+  command
+      .add_option("--worker-metrics-ports", cluster.worker_metrics_ports,
+                  "Ports for the trainers' /metrics, then the samplers'")
+      ->type_name("FIRST-LAST");
+  commands[&command] = [job, request](const std::stop_token& interrupt) {
+    with_json_errors(request->json, [&] {
+      request->spec = with_full_paths(job->spec());
+      return 0;
+    });
+    return run_train(*request, interrupt);
+  };
 }
 
 }  // namespace millrace

@@ -201,15 +201,6 @@ void check_labels(const InputFile& file, const DatasetShape& shape) {
            cause);
 }
 
-void check_targets(const InputFile& file, const DatasetShape& shape) {
-  const std::uint64_t expected = shape.nodes * shape.classes * sizeof(float);
-  if (file.size() == expected) return;
-  mismatch(file, counted(file.size(), "byte"),
-           fmt::format("NUM_NODE {} and NUM_CLASS {}, which in f32 need {}", commas(shape.nodes),
-                       commas(shape.classes), commas(expected)),
-           default_cause(file, expected));
-}
-
 void check_split(const InputFile& file, Split split, const DatasetShape& shape) {
   const std::uint64_t stated = shape.splits.at(split);
   const std::uint64_t expected = stated * sizeof(NodeId);
@@ -233,8 +224,8 @@ void check_file_sizes(const Dataset& dataset) {
   check_offsets(dataset);
   check_neighbors(dataset);
   if (dataset.features()) check_features(*dataset.features(), dataset.shape);
-  if (dataset.labels())
-    (dataset.shape.has_targets() ? check_targets : check_labels)(*dataset.labels(), dataset.shape);
+  if (const InputFile* const labels = dataset.find(arrays::kLabelTable))
+    check_labels(*labels, dataset.shape);
   for (const Split split : kSplits) {
     if (const InputFile* const file = dataset.split(split))
       check_split(*file, split, dataset.shape);

@@ -1,14 +1,19 @@
-#include "services/coordinator/job_service.h"
+#include "services/coordinator/services.h"
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/strip.h>
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
+#include <semaphore>
+#include <string>
+
 #include "base/version.h"
+#include "millrace/v1/job_service.grpc.pb.h"
 #include "services/api/job_state.h"
 #include "services/api/job_text.h"
 #include "services/api/plain_text.h"
+#include "services/coordinator/admission.h"
 #include "services/coordinator/paging.h"
 #include "services/rpc/file_chunks.h"
 #include "services/rpc/rpc.h"
@@ -62,156 +67,178 @@ v1::Node describe_node(NodeLink& link, const Ledger& ledger) {
   return node;
 }
 
+/// The public API. Each call has a thread to itself, and holds no lock while it writes to its
+/// client, so a slow client delays only itself.
+class JobService final : public v1::JobService::Service {
+ public:
+  JobService(Cluster& cluster, JobTable& jobs, const Artifacts& artifacts, std::string token)
+      : cluster_(&cluster),
+        jobs_(&jobs),
+        artifacts_(&artifacts),
+        admission_(cluster, jobs, artifacts),
+        token_(std::move(token)) {}
+
+  grpc::Status GetServer(grpc::ServerContext* context, const v1::GetServerRequest* /*request*/,
+                         v1::GetServerResponse* response) override {
+    return serve_call(*context, token_, [&] {
+      response->set_version(version());
+      response->set_data_root(cluster_->policy().data_root.native());
+    });
+  }
+
+  grpc::Status ValidateJob(grpc::ServerContext* context, const v1::ValidateJobRequest* request,
+                           v1::ValidateJobResponse* response) override {
+    return serve_call(*context, token_, [&] { *response = admission_.validate(request->spec()); });
+  }
+
+  grpc::Status SubmitJob(grpc::ServerContext* context, const v1::SubmitJobRequest* request,
+                         v1::SubmitJobResponse* response) override {
+    return serve_call(*context, token_,
+                      [&] { *response->mutable_job() = admission_.submit(*request); });
+  }
+
+  grpc::Status GetJob(grpc::ServerContext* context, const v1::GetJobRequest* request,
+                      v1::GetJobResponse* response) override {
+    return serve_call(*context, token_,
+                      [&] { *response->mutable_job() = jobs_->get(request->job_id()); });
+  }
+
+  grpc::Status ListJobs(grpc::ServerContext* context, const v1::ListJobsRequest* request,
+                        v1::ListJobsResponse* response) override {
+    return serve_call(*context, token_, [&] {
+      const std::set<v1::JobState> states = states_in(*request);
+      const PageTokens tokens(
+          fmt::format("jobs {}", fmt::join(std::vector<int>(states.begin(), states.end()), ",")));
+      JobTable::Page page = jobs_->list(states, tokens.number(request->page_token(), INT64_MAX),
+                                        page_size(request->page_size(), kDefaultPage));
+      for (v1::Job& job : page.jobs) {
+        job.clear_plan();
+        job.clear_processes();
+        job.clear_warnings();
+        if (job.has_predictions()) job.mutable_predictions()->clear_columns();
+        // A full page of long errors would pass the 4 MiB that clients accept by default.
+        if (job.has_failure())
+          job.mutable_failure()->set_message(plain_text(job.failure().message(), 1000));
+        *response->add_jobs() = std::move(job);
+      }
+      if (page.next) response->set_next_page_token(tokens.make(std::to_string(*page.next)));
+      response->set_total_size(static_cast<int>(page.total));
+    });
+  }
+
+  grpc::Status WatchJob(grpc::ServerContext* context, const v1::WatchJobRequest* request,
+                        grpc::ServerWriter<v1::WatchJobResponse>* stream) override {
+    return serve_call(*context, token_, [&] {
+      const auto place = take_place(watchers_, kMostWatchers, "watchers");
+      const std::string& id = request->job_id();
+      std::uint64_t sequence = request->after_sequence();
+      std::optional<std::pair<std::uint64_t, std::string>> shown;
+      while (!context->IsCancelled()) {
+        const std::uint64_t revision = jobs_->revision(id);
+        const v1::WatchJobResponse update = jobs_->history(id, sequence, kEventsPerMessage);
+        const std::pair now(revision, update.job().waiting_for());
+        const bool changed = std::exchange(shown, now) != now || !update.events().empty();
+        if (changed && !stream->Write(update)) break;
+        sequence += update.events_size();
+        if (sequence < update.job().last_sequence()) continue;
+        if (is_final(update.job().state())) return;
+        jobs_->await_change(id, revision, Clock::now() + kWatchPeriod);
+      }
+      fail(Kind::kTimeout, "the stream was closed before the job ended.");
+    });
+  }
+
+  grpc::Status CancelJob(grpc::ServerContext* context, const v1::CancelJobRequest* request,
+                         v1::CancelJobResponse* response) override {
+    return serve_call(*context, token_, [&] {
+      cluster_->cancel(request->job_id());
+      *response->mutable_job() = jobs_->get(request->job_id());
+    });
+  }
+
+  grpc::Status DeleteJob(grpc::ServerContext* context, const v1::DeleteJobRequest* request,
+                         v1::DeleteJobResponse* /*response*/) override {
+    return serve_call(*context, token_, [&] {
+      const std::string& id = request->job_id();
+      jobs_->erase(id, [&] { artifacts_->remove_all(id); });
+      spdlog::info("job {} is deleted", id);
+    });
+  }
+
+  grpc::Status ListLogEntries(grpc::ServerContext* context,
+                              const v1::ListLogEntriesRequest* request,
+                              v1::ListLogEntriesResponse* response) override {
+    return serve_call(*context, token_, [&] {
+      const PageTokens tokens("log " + request->job_id());
+      std::uint64_t sequence = tokens.number(request->page_token(), 0);
+      const v1::WatchJobResponse history = jobs_->history(
+          request->job_id(), sequence, page_size(request->page_size(), kLargestPage));
+      EventFormatter formatter;
+      for (const v1::JobEvent& event : history.events()) {
+        v1::LogEntry& entry = *response->add_log_entries();
+        entry.set_sequence(sequence = event.sequence());
+        *entry.mutable_log_time() = event.event_time();
+        entry.set_text(absl::StripSuffix(formatter.format(event, history.job()), "\n"));
+      }
+      if (sequence < history.job().last_sequence())
+        response->set_next_page_token(tokens.make(std::to_string(sequence)));
+    });
+  }
+
+  grpc::Status ListArtifacts(grpc::ServerContext* context, const v1::ListArtifactsRequest* request,
+                             v1::ListArtifactsResponse* response) override {
+    return serve_call(*context, token_, [&] {
+      for (const v1::Artifact& artifact : artifacts_->list(jobs_->get(request->job_id()).id()))
+        *response->add_artifacts() = artifact;
+    });
+  }
+
+  grpc::Status ReadArtifact(grpc::ServerContext* context, const v1::ReadArtifactRequest* request,
+                            grpc::ServerWriter<v1::ReadArtifactResponse>* stream) override {
+    return serve_call(*context, token_, [&] {
+      const auto place = take_place(downloads_, kMostDownloads, "downloads");
+      const InputFile file = artifacts_->open(jobs_->get(request->job_id()).id(), request->name());
+      if (!send_chunks<v1::ReadArtifactResponse>(file, *stream))
+        fail(Kind::kTimeout, "the stream was closed before the file's end.");
+    });
+  }
+
+  grpc::Status ListNodes(grpc::ServerContext* context, const v1::ListNodesRequest* request,
+                         v1::ListNodesResponse* response) override {
+    return serve_call(*context, token_, [&] {
+      const PageTokens tokens("nodes");
+      const std::string first = tokens.position(request->page_token());
+      const int limit = page_size(request->page_size(), kDefaultPage);
+      for (const auto& link : cluster_->nodes()) {
+        if (link->name() < first) continue;
+        if (response->nodes_size() == limit) {
+          response->set_next_page_token(tokens.make(link->name()));
+          break;
+        }
+        *response->add_nodes() = describe_node(*link, cluster_->ledger_of(*link));
+      }
+    });
+  }
+
+ private:
+  // Well below the server's threads, so that streams never leave none for the other calls.
+  static constexpr int kMostWatchers = 256;
+  static constexpr int kMostDownloads = 64;
+
+  Cluster* cluster_;
+  JobTable* jobs_;
+  const Artifacts* artifacts_;
+  Admission admission_;
+  std::string token_;
+  std::counting_semaphore<> watchers_{kMostWatchers};
+  std::counting_semaphore<> downloads_{kMostDownloads};
+};
+
 }  // namespace
 
-grpc::Status JobService::GetServer(grpc::ServerContext* context,
-                                   const v1::GetServerRequest* /*request*/,
-                                   v1::GetServerResponse* response) {
-  return serve_call(*context, token_, [&] {
-    response->set_version(version());
-    response->set_data_root(cluster_->policy().data_root.native());
-  });
-}
-
-grpc::Status JobService::ValidateJob(grpc::ServerContext* context,
-                                     const v1::ValidateJobRequest* request,
-                                     v1::ValidateJobResponse* response) {
-  return serve_call(*context, token_, [&] { *response = admission_.validate(request->spec()); });
-}
-
-grpc::Status JobService::SubmitJob(grpc::ServerContext* context,
-                                   const v1::SubmitJobRequest* request,
-                                   v1::SubmitJobResponse* response) {
-  return serve_call(*context, token_,
-                    [&] { *response->mutable_job() = admission_.submit(*request); });
-}
-
-grpc::Status JobService::GetJob(grpc::ServerContext* context, const v1::GetJobRequest* request,
-                                v1::GetJobResponse* response) {
-  return serve_call(*context, token_,
-                    [&] { *response->mutable_job() = jobs_->get(request->job_id()); });
-}
-
-grpc::Status JobService::ListJobs(grpc::ServerContext* context, const v1::ListJobsRequest* request,
-                                  v1::ListJobsResponse* response) {
-  return serve_call(*context, token_, [&] {
-    const std::set<v1::JobState> states = states_in(*request);
-    const PageTokens tokens(
-        fmt::format("jobs {}", fmt::join(std::vector<int>(states.begin(), states.end()), ",")));
-    JobTable::Page page = jobs_->list(states, tokens.number(request->page_token(), INT64_MAX),
-                                      page_size(request->page_size(), kDefaultPage));
-    for (v1::Job& job : page.jobs) {
-      job.clear_plan();
-      job.clear_processes();
-      job.clear_warnings();
-      if (job.has_predictions()) job.mutable_predictions()->clear_columns();
-      // A full page of long errors would pass the 4 MiB that clients accept by default.
-      if (job.has_failure())
-        job.mutable_failure()->set_message(plain_text(job.failure().message(), 1000));
-      *response->add_jobs() = std::move(job);
-    }
-    if (page.next) response->set_next_page_token(tokens.make(std::to_string(*page.next)));
-    response->set_total_size(static_cast<int>(page.total));
-  });
-}
-
-grpc::Status JobService::WatchJob(grpc::ServerContext* context, const v1::WatchJobRequest* request,
-                                  grpc::ServerWriter<v1::WatchJobResponse>* stream) {
-  return serve_call(*context, token_, [&] {
-    const auto place = take_place(watchers_, kMostWatchers, "watchers");
-    const std::string& id = request->job_id();
-    std::uint64_t sequence = request->after_sequence();
-    std::optional<std::pair<std::uint64_t, std::string>> shown;
-    while (!context->IsCancelled()) {
-      const std::uint64_t revision = jobs_->revision(id);
-      const v1::WatchJobResponse update = jobs_->history(id, sequence, kEventsPerMessage);
-      const std::pair now(revision, update.job().waiting_for());
-      const bool changed = std::exchange(shown, now) != now || !update.events().empty();
-      if (changed && !stream->Write(update)) break;
-      sequence += update.events_size();
-      if (sequence < update.job().last_sequence()) continue;
-      if (is_final(update.job().state())) return;
-      jobs_->await_change(id, revision, Clock::now() + kWatchPeriod);
-    }
-    fail(Kind::kTimeout, "the stream was closed before the job ended.");
-  });
-}
-
-grpc::Status JobService::CancelJob(grpc::ServerContext* context,
-                                   const v1::CancelJobRequest* request,
-                                   v1::CancelJobResponse* response) {
-  return serve_call(*context, token_, [&] {
-    cluster_->cancel(request->job_id());
-    *response->mutable_job() = jobs_->get(request->job_id());
-  });
-}
-
-grpc::Status JobService::DeleteJob(grpc::ServerContext* context,
-                                   const v1::DeleteJobRequest* request,
-                                   v1::DeleteJobResponse* /*response*/) {
-  return serve_call(*context, token_, [&] {
-    const std::string& id = request->job_id();
-    jobs_->erase(id, [&] { artifacts_->remove_all(id); });
-    spdlog::info("job {} is deleted", id);
-  });
-}
-
-grpc::Status JobService::ListLogEntries(grpc::ServerContext* context,
-                                        const v1::ListLogEntriesRequest* request,
-                                        v1::ListLogEntriesResponse* response) {
-  return serve_call(*context, token_, [&] {
-    const PageTokens tokens("log " + request->job_id());
-    std::uint64_t sequence = tokens.number(request->page_token(), 0);
-    const v1::WatchJobResponse history =
-        jobs_->history(request->job_id(), sequence, page_size(request->page_size(), kLargestPage));
-    EventFormatter formatter;
-    for (const v1::JobEvent& event : history.events()) {
-      v1::LogEntry& entry = *response->add_log_entries();
-      entry.set_sequence(sequence = event.sequence());
-      *entry.mutable_log_time() = event.event_time();
-      entry.set_text(absl::StripSuffix(formatter.format(event, history.job()), "\n"));
-    }
-    if (sequence < history.job().last_sequence())
-      response->set_next_page_token(tokens.make(std::to_string(sequence)));
-  });
-}
-
-grpc::Status JobService::ListArtifacts(grpc::ServerContext* context,
-                                       const v1::ListArtifactsRequest* request,
-                                       v1::ListArtifactsResponse* response) {
-  return serve_call(*context, token_, [&] {
-    for (const v1::Artifact& artifact : artifacts_->list(jobs_->get(request->job_id()).id()))
-      *response->add_artifacts() = artifact;
-  });
-}
-
-grpc::Status JobService::ReadArtifact(grpc::ServerContext* context,
-                                      const v1::ReadArtifactRequest* request,
-                                      grpc::ServerWriter<v1::ReadArtifactResponse>* stream) {
-  return serve_call(*context, token_, [&] {
-    const auto place = take_place(downloads_, kMostDownloads, "downloads");
-    const InputFile file = artifacts_->open(jobs_->get(request->job_id()).id(), request->name());
-    if (!send_chunks<v1::ReadArtifactResponse>(file, *stream))
-      fail(Kind::kTimeout, "the stream was closed before the file's end.");
-  });
-}
-
-grpc::Status JobService::ListNodes(grpc::ServerContext* context,
-                                   const v1::ListNodesRequest* request,
-                                   v1::ListNodesResponse* response) {
-  return serve_call(*context, token_, [&] {
-    const PageTokens tokens("nodes");
-    const std::string first = tokens.position(request->page_token());
-    const int limit = page_size(request->page_size(), kDefaultPage);
-    for (const auto& link : cluster_->nodes()) {
-      if (link->name() < first) continue;
-      if (response->nodes_size() == limit) {
-        response->set_next_page_token(tokens.make(link->name()));
-        break;
-      }
-      *response->add_nodes() = describe_node(*link, cluster_->ledger_of(*link));
-    }
-  });
+std::unique_ptr<grpc::Service> make_job_service(Cluster& cluster, JobTable& jobs,
+                                                const Artifacts& artifacts, std::string token) {
+  return std::make_unique<JobService>(cluster, jobs, artifacts, std::move(token));
 }
 
 }  // namespace millrace

@@ -6,12 +6,12 @@
 
 #include "base/signals.h"
 #include "grpc/health/v1/health.pb.h"
+#include "millrace/v1/job_service.grpc.pb.h"
 #include "services/api/job_state.h"
 #include "services/coordinator/generated_token.h"
 #include "services/coordinator/job_metrics.h"
-#include "services/coordinator/job_service.h"
-#include "services/coordinator/node_service.h"
 #include "services/coordinator/scheduler.h"
+#include "services/coordinator/services.h"
 #include "services/coordinator/tensorboard_writer.h"
 #include "services/program/service_flags.h"
 #include "services/program/service_main.h"
@@ -35,7 +35,7 @@ Address asked_address(const std::string& host) {
   return parse_address(has_port ? host : host + ":80", "the Host header");
 }
 
-void warn_of_weak_doors(const Endpoint& listen) {
+void warn_of_weak_security(const Endpoint& listen) {
   constexpr std::size_t kShortToken = 16;
   if (listen.token.empty()) {
     spdlog::warn("there is no token: anybody who can reach {} can run jobs and read their results",
@@ -88,7 +88,7 @@ int run(int argc, char** argv) {
                       earlier_faults};
   const Path state = service.is_private ? Path() : state_folder_from(flags.state);
   const UniqueFd state_lock = state.empty() ? UniqueFd() : lock_state(state);
-  warn_of_weak_doors(listen);
+  warn_of_weak_security(listen);
 
   std::atomic_flag stop;
   const SignalWatcher signals(stop_signals(), [&](int /*signal*/) {
@@ -122,16 +122,16 @@ int run(int argc, char** argv) {
   // The node agent that `millrace serve` starts has a port of its own, so that it needs no
   // certificate.
   const std::string local_token = token_from_environment(kLocalTokenVariable);
-  NodeService local_nodes(cluster, jobs, artifacts, local_token);
+  const auto local_nodes = make_node_service(cluster, jobs, artifacts, local_token);
   std::optional<RpcServer> local;
   if (!local_listen.empty() && !local_token.empty())
     local.emplace(Endpoint{parse_address(local_listen, "--local-listen")},
-                  std::vector<grpc::Service*>{&local_nodes});
+                  std::vector<grpc::Service*>{local_nodes.get()});
 
   enable_health_and_reflection();
-  JobService job_service(cluster, jobs, artifacts, listen.token);
-  NodeService node_service(cluster, jobs, artifacts, listen.token);
-  const RpcServer server(listen, {&job_service, &node_service});
+  const auto job_service = make_job_service(cluster, jobs, artifacts, listen.token);
+  const auto node_service = make_node_service(cluster, jobs, artifacts, listen.token);
+  const RpcServer server(listen, {job_service.get(), node_service.get()});
   std::optional<GeneratedToken> made;
   if (makes_token)
     spdlog::info("the token is in {}",

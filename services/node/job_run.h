@@ -138,4 +138,7 @@ class JobRun {
   Deadline next_report_;
 };
 
+std::unique_ptr<JobRun> make_training_run(const v1::Order& order, NodeContext node);
+std::unique_ptr<JobRun> make_prediction_run(const v1::Order& order, NodeContext node);
+
 }  // namespace millrace

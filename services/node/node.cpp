@@ -12,10 +12,9 @@
 #include "services/api/job_state.h"
 #include "services/api/messages.h"
 #include "services/node/coordinator_link.h"
+#include "services/node/job_run.h"
 #include "services/node/node_gauges.h"
-#include "services/node/prediction_run.h"
 #include "services/node/survey.h"
-#include "services/node/training_run.h"
 #include "services/node/working_folder.h"
 #include "services/program/service_flags.h"
 #include "services/telemetry/metrics.h"
@@ -220,9 +219,9 @@ class Node {
                                  .wake = [this] { mailbox_.wake(); }};
     std::unique_ptr<JobRun>& run = runs_[order.job_id()];
     if (order.spec().has_prediction()) {
-      run = std::make_unique<PredictionRun>(order, facilities);
+      run = make_prediction_run(order, facilities);
     } else {
-      run = std::make_unique<TrainingRun>(order, facilities);
+      run = make_training_run(order, facilities);
     }
     // The order was sent before the coordinator knew that this agent is leaving.
     if (told_to_stop_) run->stop({Kind::kCancelled, "cancelled"});
