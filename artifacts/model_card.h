@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "engine/dataset/id_hashes.h"
 #include "engine/dataset/manifest.h"
-#include "engine/dataset/node_set.h"
 #include "engine/features/encoding.h"
 #include "engine/nn/safetensors.h"
 #include "job/config.h"

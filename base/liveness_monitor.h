@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/child_process.h"
-#include "base/stall_clock.h"
+#include "base/clock.h"
 
 namespace millrace {
 

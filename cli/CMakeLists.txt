@@ -1,7 +1,7 @@
 find_package(yaml-cpp CONFIG REQUIRED)
 
 set(shared completion.cpp dataset_text.cpp program.cpp status_line.cpp)
-set(clients job_client.cpp job_display.cpp progress_text.cpp remote_jobs.cpp service_text.cpp)
+set(clients job_client.cpp job_display.cpp remote_jobs.cpp service_text.cpp)
 add_library(millrace_cli STATIC)
 millrace_unit(millrace_cli shared ${shared} import_flags.cpp)
 millrace_unit(millrace_cli clients ${clients})

@@ -4,7 +4,6 @@
 #include "cli/commands.h"
 #include "cli/dataset_text.h"
 #include "cli/program.h"
-#include "cli/say.h"
 #include "engine/dataset/generate.h"
 #include "services/program/flags.h"
 #include "store/dataset_check.h"

@@ -4,7 +4,6 @@
 #include "cli/dataset_text.h"
 #include "cli/import_flags.h"
 #include "cli/program.h"
-#include "cli/say.h"
 #include "cli/show_progress.h"
 #include "importers/convert.h"
 #include "importers/import.h"

@@ -6,7 +6,7 @@
 
 #include "cli/job_file.h"
 #include "cli/option_flags.h"
-#include "cli/say.h"
+#include "cli/program.h"
 #include "services/api/job_spec.h"
 #include "services/api/spec_fields.h"
 #include "services/program/flags.h"

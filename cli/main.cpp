@@ -6,7 +6,6 @@
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/program.h"
-#include "cli/say.h"
 #include "services/program/service_flags.h"
 
 namespace millrace {

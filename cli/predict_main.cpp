@@ -9,7 +9,6 @@
 #include "cli/dataset_text.h"
 #include "cli/import_flags.h"
 #include "cli/program.h"
-#include "cli/say.h"
 #include "cli/server_flags.h"
 #include "cli/show_progress.h"
 #include "predict/predict.h"

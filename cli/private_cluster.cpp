@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "services/api/grace_periods.h"
+#include "services/api/job_state.h"
 
 namespace millrace {
 

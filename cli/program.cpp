@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/signals.h"
 #include "cli/completion.h"
-#include "cli/say.h"
 #include "services/api/job_json.h"
 #include "services/program/service_main.h"
 #include "services/telemetry/logging.h"

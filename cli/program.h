@@ -1,8 +1,12 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <CLI/CLI.hpp>
+
+#include <cstdio>
 #include <functional>
 #include <stop_token>
+#include <utility>
 
 namespace millrace {
 
@@ -17,5 +21,11 @@ bool parse(CLI::App& app, int argc, char** argv, const std::function<void()>& se
 
 /// Returns what `run` does. With `json`, what it throws is printed as JSON too.
 int with_json_errors(bool json, const std::function<int()>& run);
+
+/// Prints to stderr. A reader that has gone, as `head` does, is no reason to stop a job.
+template <class... Args>
+void say(fmt::format_string<Args...> format, Args&&... args) {
+  std::fputs(fmt::format(format, std::forward<Args>(args)...).c_str(), stderr);
+}
 
 }  // namespace millrace

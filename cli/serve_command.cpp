@@ -6,7 +6,7 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/service_process.h"
-#include "services/api/grace_periods.h"
+#include "services/api/job_state.h"
 #include "services/program/service_flags.h"
 #include "services/telemetry/logging.h"
 

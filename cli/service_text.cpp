@@ -10,10 +10,9 @@
 #include <vector>
 
 #include "base/text.h"
-#include "cli/progress_text.h"
+#include "cli/job_display.h"
 #include "services/api/job_state.h"
 #include "services/api/job_text.h"
-#include "services/api/metric_text.h"
 
 namespace millrace {
 namespace {

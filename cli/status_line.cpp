@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cli/say.h"
+#include "cli/program.h"
 
 namespace millrace {
 namespace {

@@ -1,7 +1,7 @@
 #include "importers/import.h"
 
 #include "engine/dataset/meta.h"
-#include "engine/dataset/shares.h"
+#include "engine/dataset/shape.h"
 #include "importers/sources/recognise.h"
 #include "importers/sources/targets.h"
 #include "importers/writers/features.h"

@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "engine/dataset/shape.h"
-#include "engine/dataset/shares.h"
 #include "engine/features/ranking.h"
 #include "engine/gpu/device.h"
 #include "engine/nn/model_shape.h"

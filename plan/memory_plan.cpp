@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "engine/dataset/node_set.h"
+#include "engine/dataset/id_hashes.h"
 #include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "engine/sampling/sides.h"

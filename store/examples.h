@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <vector>
 
+#include "engine/dataset/shape.h"
 #include "engine/sampling/negatives.h"
 #include "engine/sampling/sampler.h"
 #include "job/config.h"
@@ -49,5 +52,11 @@ class Examples {
   Mapping sides_;
   std::optional<Negatives> negatives_;
 };
+
+/// Samples the job's pre-sampling epochs, which are like its training epochs with other random
+/// numbers, and shows each batch to `visit`, on up to `threads` threads at once.
+void presample(const JobConfig& config, const DatasetShape& shape, const Examples& examples,
+               int threads, const std::stop_token& stop,
+               const std::function<void(const Batch&)>& visit);
 
 }  // namespace millrace

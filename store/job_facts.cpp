@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/dataset/id_hashes.h"
+#include "job/checks.h"
 #include "job/shapes.h"
-#include "job/suitability.h"
 
 namespace millrace {
 

@@ -4,7 +4,7 @@
 #include <stop_token>
 #include <string>
 
-#include "engine/dataset/node_set.h"
+#include "engine/dataset/id_hashes.h"
 #include "store/job_inputs.h"
 #include "store/label_checks.h"
 

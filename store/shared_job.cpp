@@ -17,7 +17,6 @@
 #include "shm/batch_queue.h"
 #include "store/examples.h"
 #include "store/job_facts.h"
-#include "store/presample.h"
 
 namespace millrace {
 namespace {

@@ -7,8 +7,8 @@
 #include "engine/sampling/cpu/sampler.h"
 #include "job/shapes.h"
 #include "store/examples.h"
+#include "worker/meter.h"
 #include "worker/trainer_process.h"
-#include "worker/trial.h"
 
 namespace millrace {
 namespace {

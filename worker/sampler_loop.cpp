@@ -5,7 +5,7 @@
 #include "job/schedule.h"
 #include "job/shapes.h"
 #include "store/examples.h"
-#include "worker/trial.h"
+#include "worker/meter.h"
 
 namespace millrace {
 namespace {

@@ -3,14 +3,14 @@
 #include <array>
 #include <cmath>
 
-#include "artifacts/checkpointer.h"
+#include "artifacts/checkpoint_folder.h"
 #include "artifacts/model_card.h"
 #include "artifacts/resume.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "engine/collective/collective.h"
+#include "job/checks.h"
 #include "job/schedule.h"
-#include "job/suitability.h"
 #include "shm/batch_queue.h"
 #include "worker/replica.h"
 

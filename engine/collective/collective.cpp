@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "base/clock.h"
 #include "base/error.h"
-#include "base/stall_clock.h"
 #include "base/text.h"
 
 namespace millrace {

@@ -13,7 +13,7 @@
 #include "engine/dataset/feature_type.h"
 #include "engine/dataset/manifest.h"
 #include "engine/dataset/meta.h"
-#include "engine/dataset/shares.h"
+#include "engine/dataset/shape.h"
 #include "engine/graph/graph.h"
 #include "engine/random.h"
 

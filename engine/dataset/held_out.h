@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/dataset/dataset.h"
-#include "engine/dataset/shares.h"
+#include "engine/dataset/shape.h"
 #include "engine/graph/graph.h"
 
 namespace millrace {

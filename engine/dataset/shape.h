@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <string_view>
 
+#include "base/error.h"
 #include "engine/dataset/feature_type.h"
 #include "engine/tasks/tasks.h"
 
@@ -46,5 +49,32 @@ struct DatasetShape {
     return splits[kTrainSplit] + splits[kValidSplit] + splits[kTestSplit];
   }
 };
+
+/// The share of the nodes that each split gets, as --split gives them.
+using Shares = std::array<double, 3>;
+
+/// Refuses shares that leave nothing to train on, or add up to more than 1.
+inline void check_shares(const Shares& shares) {
+  const auto [train, valid, test] = shares;
+  if (train > 0 && valid >= 0 && test >= 0 && train + valid + test <= 1 + 1e-9) return;
+  fail(Kind::kInvalid,
+       "--split is {},{},{}. Give the shares of training, validation and test nodes: the first "
+       "above 0, and together at most 1.",
+       train, valid, test);
+}
+
+/// At least one of `nodes` trains. Shares that add up to 1 leave no node out.
+inline SplitSizes split_sizes(const Shares& shares, std::uint64_t nodes) {
+  SplitSizes sizes{};
+  double share_so_far = 0;
+  std::uint64_t taken = 0;
+  for (const Split split : kSplits) {
+    share_so_far += shares.at(split);
+    const std::uint64_t end = std::llround(share_so_far * static_cast<double>(nodes));
+    sizes.at(split) = std::min(std::max<std::uint64_t>(end, 1), nodes) - taken;
+    taken += sizes.at(split);
+  }
+  return sizes;
+}
 
 }  // namespace millrace

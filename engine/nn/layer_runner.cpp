@@ -3,7 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "engine/nn/backend.h"
-#include "engine/nn/device_batch.h"
+#include "engine/nn/context.h"
 #include "engine/nn/model.h"
 #include "engine/nn/torch_errors.h"
 

@@ -3,7 +3,6 @@
 #include <ATen/core/Tensor.h>
 
 #include "engine/nn/context.h"
-#include "engine/nn/device_batch.h"
 #include "engine/tasks/task.h"
 
 namespace millrace {

@@ -8,11 +8,11 @@ namespace {
 
 struct Confusion {
   double hits = 0;
-  double prediction = 0;
+  double predicted = 0;
   double labelled = 0;
 
   void add_f1(Metric which, MetricMeans& means) const {
-    if (prediction + labelled > 0) means.add(which, 2 * hits / (prediction + labelled));
+    if (predicted + labelled > 0) means.add(which, 2 * hits / (predicted + labelled));
   }
 };
 
@@ -41,7 +41,7 @@ void MetricMeans::add_classes(std::uint64_t classes, std::span<const Outcome> ou
     const auto label = static_cast<std::size_t>(outcome.label);
     const auto prediction = static_cast<std::size_t>(
         classes == 2 ? static_cast<float>(outcome.prediction > 0) : outcome.prediction);
-    ++by_class.at(prediction).prediction;
+    ++by_class.at(prediction).predicted;
     ++by_class.at(label).labelled;
     by_class[label].hits += prediction == label ? 1 : 0;
     add(kAccuracy, prediction == label ? 1 : 0);
@@ -87,11 +87,11 @@ void MetricMeans::add_flags(std::uint64_t columns, std::span<const Outcome> outc
     Confusion own;
     for (const Outcome& outcome : known) {
       const double prediction = outcome.prediction > 0 ? 1 : 0;
-      own = {own.hits + prediction * outcome.label, own.prediction + prediction,
+      own = {own.hits + prediction * outcome.label, own.predicted + prediction,
              own.labelled + outcome.label};
       add(kAccuracy, prediction == outcome.label ? 1 : 0);
     }
-    all = {all.hits + own.hits, all.prediction + own.prediction, all.labelled + own.labelled};
+    all = {all.hits + own.hits, all.predicted + own.predicted, all.labelled + own.labelled};
     own.add_f1(kMacroF1, *this);
     add_rankings(std::move(known), /*ranks=*/false);
   }

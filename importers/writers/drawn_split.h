@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/dataset/labels.h"
-#include "engine/dataset/shares.h"
+#include "engine/dataset/shape.h"
 #include "importers/nodes/node_ids.h"
 
 namespace millrace::importers {

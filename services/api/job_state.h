@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,6 +41,16 @@ std::vector<v1::JobState> job_states();
 /// Only a worker has a device.
 inline bool is_worker(const v1::Process& process) {
   return !process.device().empty();
+}
+
+// How long trainer 0 has to finish its batch and save its work, once its job is stopping or
+// rolling back. A server's --stop-seconds replaces the second.
+constexpr std::chrono::seconds kGraceAfterFailure{3};
+constexpr std::chrono::seconds kGraceAfterCancel{10};
+
+/// The longest that a job takes to stop.
+constexpr std::chrono::seconds stop_timeout(std::chrono::seconds grace = kGraceAfterCancel) {
+  return grace + std::chrono::seconds(2);
 }
 
 }  // namespace millrace

@@ -2,11 +2,33 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
+#include <fmt/ranges.h>
 #include <google/protobuf/text_format.h>
+#include <google/protobuf/util/field_mask_util.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
 
 #include "base/error.h"
 
 namespace millrace {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+
+std::vector<const Field*> fields_set_in(const v1::JobSpec& spec) {
+  std::vector<const Field*> fields;
+  v1::JobSpec::GetReflection()->ListFields(spec, &fields);
+  return fields;
+}
+
+void copy_field(std::string_view name, const v1::JobSpec& from, v1::JobSpec& to) {
+  google::protobuf::FieldMask mask;
+  mask.add_paths(name);
+  google::protobuf::util::FieldMaskUtil::MergeMessageTo(from, mask, {}, &to);
+}
+
+}  // namespace
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::TextFormat;
@@ -50,6 +72,62 @@ void set_words(v1::JobSpec& spec, const Option& option, const Words& words) {
     if (!TextFormat::ParseFieldValueFromString(word, field, &spec))
       fail(Kind::kInvalid, "{} cannot be {}.", option.flag(), word);
   }
+}
+
+v1::JobSpec choices_in(const v1::JobSpec& spec) {
+  v1::JobSpec choices;
+  for (const Field* const field : fields_set_in(spec)) {
+    if (std::ranges::count(spec.chosen(), field->name()) > 0)
+      copy_field(field->name(), spec, choices);
+  }
+  return choices;
+}
+
+v1::JobSpec with_choices(v1::JobSpec given, const v1::JobSpec& choices) {
+  const std::vector<const Field*> taken = fields_set_in(given);
+  for (const Field* const field : fields_set_in(choices)) {
+    // A number of steps says how many epochs there are.
+    if (std::ranges::count(taken, field) > 0 ||
+        (field->number() == v1::JobSpec::kEpochsFieldNumber && given.has_max_steps()))
+      continue;
+    copy_field(field->name(), choices, given);
+    given.add_chosen(field->name());
+  }
+  return given;
+}
+
+std::string choices_json(const v1::JobSpec& spec) {
+  std::string json;
+  if (spec.chosen().empty()) return json;
+  const absl::Status status = google::protobuf::util::MessageToJsonString(
+      choices_in(spec), &json, {.preserve_proto_field_names = true});
+  if (!status.ok()) fail(Kind::kFailed, "cannot write the job's options: {}", status.ToString());
+  return json;
+}
+
+v1::JobSpec parse_choices(const std::string& json) {
+  v1::JobSpec choices;
+  if (json.empty()) return choices;
+  if (const absl::Status status = google::protobuf::util::JsonStringToMessage(json, &choices);
+      !status.ok())
+    fail(Kind::kInvalid, "the checkpoint has options that this release cannot read: {}",
+         status.ToString());
+  return choices;
+}
+
+std::string choices_as_flags(const v1::JobSpec& spec) {
+  const v1::JobSpec choices = choices_in(spec);
+  std::vector<std::string> flags;
+  for (const Field* const field : fields_set_in(choices)) {
+    const Option* const option = find_option(field->name());
+    if (!option) continue;
+    const std::string value = fmt::to_string(fmt::join(get_words(choices, *option), ","));
+    const std::string flag = option->flag();
+    if (value == "true") flags.push_back(flag);
+    if (field->type() != Field::TYPE_BOOL)
+      flags.push_back(fmt::format("{}{}{}", flag, value.starts_with('-') ? '=' : ' ', value));
+  }
+  return fmt::to_string(fmt::join(flags, " "));
 }
 
 }  // namespace millrace

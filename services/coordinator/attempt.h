@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/stall_clock.h"
+#include "base/clock.h"
 #include "services/coordinator/job_placer.h"
 #include "services/coordinator/job_table.h"
 #include "services/coordinator/ledger.h"

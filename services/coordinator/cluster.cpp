@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "base/version.h"
-#include "services/api/grace_periods.h"
 #include "services/api/job_json.h"
 #include "services/api/job_state.h"
 #include "services/api/messages.h"

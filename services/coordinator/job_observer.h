@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/file.h"
 #include "millrace/v1/job.pb.h"
 
 namespace millrace {
@@ -17,5 +18,8 @@ class JobObserver {
   /// Of the job's present attempt.
   virtual void on_progress(const std::string& id, const v1::Progress& progress) = 0;
 };
+
+/// Each job's curves go to its folder in `root`, or if that is empty to its `out_dir`.
+std::unique_ptr<JobObserver> make_tensorboard_writer(Path root);
 
 }  // namespace millrace

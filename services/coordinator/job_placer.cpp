@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "job/shapes.h"
 #include "plan/prediction_plan.h"
-#include "services/api/choices.h"
 #include "services/api/job_spec.h"
 #include "services/api/messages.h"
+#include "services/api/spec_fields.h"
 #include "worker/meter.h"
 
 namespace millrace {

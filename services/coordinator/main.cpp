@@ -12,7 +12,6 @@
 #include "services/coordinator/job_metrics.h"
 #include "services/coordinator/scheduler.h"
 #include "services/coordinator/services.h"
-#include "services/coordinator/tensorboard_writer.h"
 #include "services/program/service_flags.h"
 #include "services/program/service_main.h"
 #include "services/rpc/rpc.h"
@@ -96,10 +95,10 @@ int run(int argc, char** argv) {
     stop.notify_all();
   });
   const Path job_folders = state.empty() ? state : state / kJobFolders;
-  TensorBoardWriter curves(job_folders);
+  const auto tensorboard = make_tensorboard_writer(job_folders);
   JobMetrics job_metrics{std::chrono::seconds(flags.metrics_linger)};
   JobTable jobs(state.empty() ? state : state / kJobDatabase, policy.most_queued,
-                {&curves, &job_metrics});
+                {tensorboard.get(), &job_metrics});
   const Artifacts artifacts(job_folders);
   NodeRegistry registry;
   std::atomic<bool> serving = false;

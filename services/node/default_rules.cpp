@@ -8,7 +8,6 @@
 #include "engine/sampling/methods.h"
 #include "job/evaluation.h"
 #include "job/shapes.h"
-#include "services/api/choices.h"
 #include "services/api/job_spec.h"
 #include "services/api/spec_fields.h"
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/cleanup/cleanup.h>
 #include <sys/types.h>
 
 #include <functional>
@@ -28,7 +29,18 @@ class WorkerHub final : public v1::WorkerService::Service {
 
   grpc::Status Attach(
       grpc::ServerContext* context,
-      grpc::ServerReaderWriter<v1::AttachResponse, v1::AttachRequest>* stream) override;
+      grpc::ServerReaderWriter<v1::AttachResponse, v1::AttachRequest>* stream) override {
+    return serve_call(*context, token_, [&] {
+      const auto outbox = std::make_shared<WorkerOutbox>(stream);
+      const absl::Cleanup close = [&] { outbox->close(); };
+      pid_t pid = 0;
+      for (v1::AttachRequest message; stream->Read(&message);) {
+        if (message.has_hello()) pid = message.hello();
+        mailbox_->post([this, pid, message, outbox] { receive_(pid, message, outbox); });
+      }
+      mailbox_->flush();
+    });
+  }
 
  private:
   Mailbox* mailbox_;

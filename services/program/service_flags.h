@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/file.h"
-#include "services/api/grace_periods.h"
+#include "services/api/job_state.h"
 #include "services/rpc/endpoint.h"
 
 namespace millrace {

@@ -3,7 +3,6 @@
 #include <boost/hash2/xxhash.hpp>
 
 #include "artifacts/checkpoint_folder.h"
-#include "artifacts/checkpointer.h"
 #include "tests/support/configs.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"

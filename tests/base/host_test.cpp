@@ -1,6 +1,6 @@
 #include "base/host.h"
 
-#include "base/stall_clock.h"
+#include "base/clock.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
 

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
-#include "job/option_checks.h"
+#include "job/checks.h"
 #include "job/options.h"
 #include "worker/runner/local_job.h"
 #include "worker/self_test.h"

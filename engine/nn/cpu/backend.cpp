@@ -7,8 +7,8 @@
 #include "engine/features/cache.h"
 #include "engine/features/load.h"
 #include "engine/features/read_ahead.h"
+#include "engine/nn/context.h"
 #include "engine/nn/cpu/context.h"
-#include "engine/nn/device_batch.h"
 #include "engine/nn/footprint.h"
 
 namespace millrace {

@@ -4,8 +4,8 @@
 
 #include "engine/features/cuda/gpu_store.h"
 #include "engine/features/cuda/kernels.h"
+#include "engine/nn/context.h"
 #include "engine/nn/cuda/context.h"
-#include "engine/nn/device_batch.h"
 #include "engine/nn/footprint.h"
 #include "engine/nn/layer.h"
 

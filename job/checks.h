@@ -20,4 +20,8 @@ inline Metric selected_metric(const JobConfig& config, const DatasetShape& shape
   return config.select_metric.value_or(shape.task->metrics(shape.classes).front());
 }
 
+/// Refuses options that are each in their range, and do not go together. Until the architecture is
+/// known, as before an --init-from model has been read, what depends on that is not checked.
+void check_together(const JobConfig& config, bool architecture_known);
+
 }  // namespace millrace
