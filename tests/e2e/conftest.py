@@ -1,10 +1,15 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from harness import Job, millrace
 from serving import Service
+
+# Under nohup, the programs would inherit the ignored signal. They do not inherit a handler.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda _number, _frame: None)
 
 
 @pytest.fixture(autouse=True)

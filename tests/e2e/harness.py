@@ -62,6 +62,20 @@ def assert_equal_to_rounding(model, expected):
         np.testing.assert_allclose(weights[name], values, atol=1e-4)
 
 
+def newest_state(folder):
+    """The step of the newest checkpoint, and the bytes of its weights and Adam's moments."""
+    header, arrays = checkpoints(folder)[-1].read_bytes().split(b"\n", 1)
+    about = json.loads(header)
+    return about["steps"], arrays[: 3 * 4 * about["parameters"]]
+
+
+def assert_as_if_unbroken(folder, *flags):
+    """Runs an endless job's flags to the step where it was stopped, into `unbroken`."""
+    steps, state = newest_state(folder)
+    train(*flags, "--max-steps", steps, "--out", "unbroken")
+    assert newest_state("unbroken") == (steps, state)
+
+
 def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -149,6 +163,13 @@ class Job:
 
     def wait_until_training(self):
         self.wait_for_line(r"^epoch +2/")
+
+    def wait_for_another_epoch(self):
+        self.wait_for_line(rf"\A(?s:.{{{len(self.log)},}})^epoch ")
+
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.finish(130, within=60)
 
     def throttle_until(self, pattern, names, pause):
         """Lets these workers run for a millisecond after each pause, as a crowded core would."""

@@ -10,26 +10,35 @@ from pathlib import Path
 
 import pytest
 from chaos import JOBS, run_chaos
-from harness import FOREVER, SMALL, history, living_in_session, model_bytes, train, wait_for
+from harness import (
+    FOREVER,
+    SMALL,
+    assert_as_if_unbroken,
+    checkpoints,
+    history,
+    living_in_session,
+    train,
+    wait_for,
+)
 
-WORKERS = ["--samplers", 2, "--trainers", 2]
-LONG = [*SMALL, *WORKERS, "--epochs", 400]
+# The jobs are endless, so no fault can come too late. Each is stopped once it has recovered.
+FLAGS = [*SMALL, "--samplers", 2, "--trainers", 2]
 
 
-@pytest.fixture(scope="module")
-def unbroken(graph, tmp_path_factory):
-    return train(graph, *LONG, "--out", tmp_path_factory.mktemp("unbroken"))
+def first_epochs(job):
+    return len(re.findall(r"^epoch +1/", job.log, re.M))
 
 
-def test_a_dead_sampler_is_replaced_and_no_trainer_notices(graph, start, unbroken):
-    job = start(graph, *LONG)
+def test_a_dead_sampler_is_replaced_and_no_trainer_notices(graph, start):
+    job = start(graph, *FLAGS, *FOREVER)
     job.wait_until_training()
+    trainer = job.pid("trainer 0")
     pids = [job.signal("sampler 1", sent) for sent in (signal.SIGKILL, signal.SIGSEGV)]
-    result = job.finish(0, within=60)
-    assert (result["restarts"], model_bytes(result)) == (2, model_bytes(unbroken))
+    job.wait_for_another_epoch()
+    assert (job.interrupt()["restarts"], job.pid("trainer 0")) == (2, trainer)
     assert f"sampler 1 (pid {pids[1]}) was killed by SIGSEGV. It is replaced." in job.log
-    assert result["trainers"]["batches"] == unbroken["trainers"]["batches"]
-    assert history(job.out) == history(Path(unbroken["model"]).parent)
+    assert_as_if_unbroken(job.out, graph, *FLAGS)
+    assert history(job.out) == history("unbroken")[: len(history(job.out))]
 
 
 @pytest.mark.parametrize(
@@ -42,27 +51,28 @@ def test_a_dead_sampler_is_replaced_and_no_trainer_notices(graph, start, unbroke
         ("coordinator", signal.SIGKILL, "was killed by SIGKILL"),
     ],
 )
-def test_the_job_goes_on_from_a_checkpoint_to_the_same_model(
-    graph, start, unbroken, victim, number, cause
-):
-    job = start(graph, *LONG, "--checkpoint-steps", 10, "--stall-seconds", 2)
-    job.wait_for_line(r"^epoch +9/")
+def test_the_job_goes_on_from_a_checkpoint_to_the_same_weights(graph, start, victim, number, cause):
+    job = start(graph, *FLAGS, *FOREVER, "--checkpoint-steps", 10, "--stall-seconds", 2)
+    wait_for(lambda: checkpoints(job.out))
     pid = job.signal(victim, number)
-    result = job.finish(0, within=60)
-    assert (result["restarts"], model_bytes(result)) == (1, model_bytes(unbroken))
-    assert re.search(rf"^restart .*{victim} \(pid {pid}\) {cause}[\s\S]*^resumed ", job.log, re.M)
-    assert job.log.count("epoch   1/") == 1
-    assert [line["epoch"] for line in history(job.out)] == list(range(1, 401))
+    job.wait_for_line(rf"^restart .*{victim} \(pid {pid}\) {cause}(?s:.*)^resumed (?s:.*)^epoch ")
+    assert (job.interrupt()["restarts"], first_epochs(job)) == (1, 1)
+    assert_as_if_unbroken(job.out, graph, *FLAGS)
+    epochs = [line["epoch"] for line in history(job.out)]
+    assert epochs == list(range(1, len(epochs) + 1))
     job.assert_nothing_left()
 
 
-def test_with_no_checkpoint_yet_it_starts_over_and_not_from_an_earlier_runs(graph, start, unbroken):
+def test_with_no_checkpoint_yet_it_starts_over_and_not_from_an_earlier_runs(graph, start):
     train(graph, *SMALL, "--epochs", 1, "--out", "earlier")
-    job = start(graph, *LONG, "--overwrite", earlier=Path("earlier"))
+    never = ["--checkpoint-seconds", 1000]
+    job = start(graph, *FLAGS, *FOREVER, *never, "--overwrite", earlier=Path("earlier"))
     job.wait_until_training()
     job.signal("trainer 0", signal.SIGKILL)
-    assert model_bytes(job.finish(0, within=60)) == model_bytes(unbroken)
-    assert (job.log.count("epoch   1/"), "resumed" in job.log) == (2, False)
+    wait_for(lambda: first_epochs(job) == 2)
+    job.interrupt()
+    assert "resumed" not in job.log
+    assert_as_if_unbroken(job.out, graph, *FLAGS)
 
 
 def test_a_worker_that_still_reports_and_does_no_work_is_found(graph, start):
@@ -85,12 +95,14 @@ def test_a_worker_that_still_reports_and_does_no_work_is_found(graph, start):
 
 
 def test_a_pause_of_the_whole_job_is_no_hang(graph, start):
-    job = start(graph, *LONG, "--stall-seconds", 2)
+    job = start(graph, *FLAGS, *FOREVER, "--stall-seconds", 2)
     job.wait_until_training()
     os.killpg(job.process.pid, signal.SIGSTOP)
-    time.sleep(3)
+    time.sleep(3)  # The pause itself, which must outlast --stall-seconds.
     os.killpg(job.process.pid, signal.SIGCONT)
-    assert job.finish(0, within=60)["restarts"] == 0
+    for _ in range(20):
+        job.wait_for_another_epoch()
+    assert job.interrupt()["restarts"] == 0
 
 
 def test_restarts_are_bounded_over_all_kinds_of_death(graph, start):
@@ -102,7 +114,7 @@ def test_restarts_are_bounded_over_all_kinds_of_death(graph, start):
     wait_for(lambda: job.pid("trainer 0") != first_trainer)
     for _ in range(2):
         job.signal("trainer 0", signal.SIGKILL)
-    result = job.finish(1)
+    result = job.finish(1, within=60)
     assert re.match(r"trainer 0 .* SIGKILL.\n.*3 faults, and --max-restarts", result["error"])
     assert result["restarts"] == 3
     job.assert_nothing_left()
@@ -112,7 +124,7 @@ def test_a_crash_that_keeps_coming_before_any_checkpoint_fails_the_job(graph, st
     job = start(graph, *SMALL, *FOREVER)
     for _ in range(3):
         job.signal("trainer 0", signal.SIGSEGV)
-    assert "SIGSEGV.\nThat makes 3 such faults" in job.finish(1)["error"]
+    assert "SIGSEGV.\nThat makes 3 such faults" in job.finish(1, within=60)["error"]
 
 
 def test_a_kill_by_the_kernel_for_lack_of_memory_is_named(graph, start, tmp_path):
@@ -133,14 +145,15 @@ def test_a_kill_by_the_kernel_for_lack_of_memory_is_named(graph, start, tmp_path
 
 
 def test_a_worker_that_dies_while_it_is_timed_is_timed_again(graph, start):
-    job = start(graph, *SMALL, "--epochs", 2, "--samplers", "auto")
+    job = start(graph, *SMALL, *FOREVER, "--samplers", "auto")
 
     def trial_trainer():
         found = living_in_session(job.process.pid).items()
         return next((pid for pid, name in found if name == "millrace-traine"), None)
 
     os.kill(wait_for(trial_trainer), signal.SIGKILL)
-    assert job.finish(0, within=60)["restarts"] == 1
+    job.wait_until_training()
+    assert job.interrupt()["restarts"] == 1
 
 
 def test_a_short_chaos_run(tmp_path):

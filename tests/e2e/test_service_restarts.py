@@ -15,6 +15,7 @@ import harness
 import pytest
 from harness import (
     SMALL,
+    assert_as_if_unbroken,
     checkpoints,
     files_but_curves,
     history,
@@ -29,7 +30,10 @@ from service import flood
 from service_api import state_of
 from serving import ENDLESS, QUICK, refusal
 
-LONG = {"epochs": 200}
+
+def wait_until_resumed(service, job):
+    """Until it has ended an epoch after starting from a checkpoint."""
+    wait_for(lambda: re.search(r"resumed (?s:.*)epoch ", service.log_of(job)))
 
 
 def test_a_sigkill_in_a_flood_of_submissions_loses_and_doubles_none(serve):
@@ -39,22 +43,24 @@ def test_a_sigkill_in_a_flood_of_submissions_loses_and_doubles_none(serve):
 
 
 @pytest.mark.parametrize("victim", ["coordinator", "node"])
-def test_a_job_outlives_a_killed_service_with_the_same_model_and_a_watch_goes_on(
+def test_a_job_outlives_a_killed_service_with_the_same_weights_and_a_watch_goes_on(
     serve, graph, victim
 ):
     service = serve()
-    job, behind = service.submit(**LONG, checkpoint_steps=8), service.submit()
+    job, behind = service.submit(**ENDLESS, checkpoint_steps=8), service.submit()
+    folder = service.state / "jobs" / job
     watch = service.background("millrace", "watch", job)
-    wait_for(lambda: "epoch   5/200" in watch.log.read_text())
+    wait_for(lambda: len(checkpoints(folder)) == 3 and "epoch " in watch.log.read_text())
     os.kill(service.pid(victim), signal.SIGKILL)
-    assert watch.wait(120) == 0
+    wait_for(lambda: re.search(r"resumed (?s:.*)epoch ", watch.log.read_text()))
+    service.run("cancel", job)
+    assert watch.wait(60) == 130
     shown = watch.log.read_text()
-    assert (shown.count("epoch   1/200"), shown.count("epoch 200/200")) == (1, 1)
+    assert len(re.findall(r"epoch +1/", shown)) == 1
     assert {"node": "its node, first, was lost", "coordinator": "was restarted"}[victim] in shown
-    unbroken = train(graph, *SMALL, "--epochs", 200, "--threads", 2, "--out", "unbroken")
-    assert service.model(job) == model_bytes(unbroken)
-    assert history(service.state / "jobs" / job) == history("unbroken")
-    assert len(checkpoints(service.state / "jobs" / job)) == 3
+    assert_as_if_unbroken(folder, graph, *SMALL, "--threads", 2)
+    assert history(folder) == history("unbroken")[: len(history(folder))]
+    assert len(checkpoints(folder)) == 3
     ended = service.api.job(job)
     assert ended.restarts == 1
     assert service.api.finish(behind).start_time.ToDatetime() >= ended.end_time.ToDatetime()
@@ -130,11 +136,13 @@ def test_a_checkpoint_that_the_coordinator_cannot_store_outlasts_a_drain(serve, 
 
 def test_a_frozen_node_loses_its_job_and_can_change_nothing_when_it_wakes(serve, graph):
     service = serve("--node-timeout", 1)
-    job = service.submit(**LONG, checkpoint_steps=8)
-    service.wait_until_training(job)
+    job = service.submit(**ENDLESS, checkpoint_steps=8)
+    wait_for(lambda: checkpoints(service.state / "jobs" / job))
     stale = service.pid("node")
     os.kill(stale, signal.SIGSTOP)
     service.add_node("second", "--cores", 1, "--state", "second")
+    wait_until_resumed(service, job)
+    service.api.CancelJob(job_id=job)
     ended = service.api.finish(job)
     assert (ended.node, ended.lost_nodes, ended.spec.threads) == ("second", 1, 2)
     files = {path: path.stat().st_ino for path in (service.state / "jobs" / job).iterdir()}
@@ -144,7 +152,7 @@ def test_a_frozen_node_loses_its_job_and_can_change_nothing_when_it_wakes(serve,
     assert os.listdir(service.state / "node") == []
     assert {path: path.stat().st_ino for path in (service.state / "jobs" / job).iterdir()} == files
     assert service.api.job(job) == ended
-    assert service.model(job) == model_bytes(train(graph, *SMALL, "--epochs", 200, "--threads", 2))
+    assert_as_if_unbroken(service.state / "jobs" / job, graph, *SMALL, "--threads", 2)
 
 
 def test_a_damaged_checkpoint_at_the_coordinator_gives_way_to_the_one_before(serve):
@@ -230,7 +238,7 @@ def test_with_no_node_a_job_is_taken_and_checked_when_one_joins(serve):
 
 def test_a_database_that_cannot_be_written_refuses_new_jobs_and_loses_no_old_one(serve):
     service = serve("--log-level", "off")
-    job = service.submit(**LONG)
+    job = service.submit(**ENDLESS)
     service.wait_until_training(job)
     coordinator, unlimited = service.pid("coordinator"), resource.RLIM_INFINITY
     resource.prlimit(coordinator, resource.RLIMIT_FSIZE, (0, unlimited))
@@ -238,7 +246,8 @@ def test_a_database_that_cannot_be_written_refuses_new_jobs_and_loses_no_old_one
         service.submit()
     wait_for(lambda: "millrace-traine" not in living_in_session(service.process.pid).values())
     resource.prlimit(coordinator, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-    assert service.ending(job) == "succeeded"
+    wait_for(lambda: service.api.job(job).restarts > 0)
+    service.wait_until_training(job)
     assert (service.api.ListJobs().total_size, service.pid("coordinator")) == (1, coordinator)
 
 
@@ -308,9 +317,11 @@ def test_a_job_waits_for_room_on_a_full_disk_and_says_so(serve, tmp_path, monkey
     filler = Path(f"/proc/{service.process.pid}/root{state}/filler")
     small = service.api.finish(service.submit()).id
     job = service.submit(fanout=[2, 2, 2], hidden=400, epochs=6)
-    service.wait_until_training(job)
+    trainer = service.worker(job, "trainer")
+    os.kill(trainer, signal.SIGSTOP)
     with pytest.raises(OSError, match="No space"):
         filler.write_bytes(bytes(24 << 20))
+    os.kill(trainer, signal.SIGCONT)
     service.wait_until_waiting(job, "^room")
     assert "steps/s" not in service.run("jobs").stdout
     service.run("delete", small)
