@@ -27,7 +27,7 @@ struct ModelType {
   std::string_view gnnlab_defaults = {};  ///< Further ones, for --defaults gnnlab.
 };
 
-extern const ModelType kSage, kGcn, kGat, kPinSage;
-inline constexpr std::array kModels{&kSage, &kGcn, &kGat, &kPinSage};
+extern const ModelType kSage, kGcn, kGat, kPinSage, kGin;
+inline constexpr std::array kModels{&kSage, &kGcn, &kGat, &kPinSage, &kGin};
 
 }  // namespace millrace

@@ -12,6 +12,14 @@ def relu(x):
     return np.maximum(x, 0)
 
 
+def layer_norm(z, weights, name):
+    """Leaves `z` as it is if the model has no such norm."""
+    if f"{name}.weight" not in weights:
+        return z
+    z = (z - z.mean(1, keepdims=True)) / np.sqrt(z.var(1, keepdims=True) + 1e-5)
+    return z * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+
 class Reference:
     def __init__(self, model, dataset):
         self.weights = {name: array.astype(float) for name, array in load_file(model).items()}
@@ -61,6 +69,14 @@ class Reference:
         z = np.hstack([pooled, x]) @ w["W.weight"].T + w["W.bias"]
         return z if last else z / np.sqrt((relu(z) ** 2).sum(1, keepdims=True) + 1e-12)
 
+    def gin(self, x, w, last):
+        z = (x + self.total(x[self.src])) @ w["nn.lins.0.weight"].T + w["nn.lins.0.bias"]
+        z = relu(layer_norm(z, w, "nn.norms.0")) @ w["nn.lins.1.weight"].T + w["nn.lins.1.bias"]
+        if not last:
+            return z
+        z = relu(layer_norm(z, w, f"norms.{int(self.about['num_layers']) - 1}"))
+        return z @ w["lin.weight"].T + w["lin.bias"]
+
     def outputs(self):
         x = self.read("feat", "f4").reshape(self.nodes, -1).astype(float)
         layers = int(self.about["num_layers"])
@@ -72,8 +88,7 @@ class Reference:
             if self.about["residual"] == "true" and i > 0:
                 z += x
             if self.about["layer_norm"] == "true":
-                z = (z - z.mean(1, keepdims=True)) / np.sqrt(z.var(1, keepdims=True) + 1e-5)
-                z = z * own[f"norms.{i}.weight"] + own[f"norms.{i}.bias"]
+                z = layer_norm(z, own, f"norms.{i}")
             x = relu(z)
         if self.about["task"] == "regression":
             z = z * json.loads(self.about["target_deviations"])

@@ -20,6 +20,8 @@ DEEP = ["--fanout", "3,3,3", "--hidden", 12, "--batch-size", 500, "--epochs", 2,
         "--model gcn --sample-type labor",
         "--model gat --heads 3 --residual --layer-norm --sample-type khop1",
         "--model pinsage --sample-type uniform",
+        "--model gin",
+        "--model gin --residual --layer-norm",
     ],
 )
 def test_exact_evaluation_is_the_models_definition_over_the_whole_graph(graph, flags):
@@ -30,7 +32,9 @@ def test_exact_evaluation_is_the_models_definition_over_the_whole_graph(graph, f
     assert result["test_measures"]["loss"] == pytest.approx(losses.mean(), rel=1e-4)
 
 
-@pytest.mark.parametrize("flags", ["--model gat", "--model pinsage", "--model gcn --task link"])
+@pytest.mark.parametrize(
+    "flags", ["--model gat", "--model gin", "--model pinsage", "--model gcn --task link"]
+)
 def test_each_learns_and_neither_the_samplers_nor_the_store_change_a_bit(graph, flags):
     flags = [*SMALL, *flags.split(), "--lr", 0.02, "--max-steps", 40]
     result = train(graph, *flags)
@@ -94,7 +98,7 @@ def test_a_server_reads_a_first_model_only_under_its_data_root(serve, graph):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--model gin", "sage, gcn, gat, pinsage"),
+        ("--model mlp", "sage, gcn, gat, pinsage, gin"),
         ("--model gcn --heads 2", "--heads works only with --model gat"),
         ("--model gat --hidden 10", "a multiple of --heads"),
         ("--residual --fanout 5,5", "three numbers in --fanout"),

@@ -48,6 +48,8 @@ def load(path, kind, options):
         ("--aggregation sum --sample-type labor", nn.GraphSAGE, {"aggr": "sum"}),
         ("--model gcn --layer-norm --input-dropout 0.2", nn.GCN, LAYER_NORM),
         ("--model gat --heads 2", nn.GAT, {"heads": 2}),
+        ("--model gin", nn.GIN, {"jk": "last"}),
+        ("--model gin --layer-norm", nn.GIN, {"jk": "last", **LAYER_NORM}),
     ],
 )
 def test_a_model_loads_into_pyg_and_gives_there_what_predict_writes(flags, kind, options):
