@@ -91,7 +91,7 @@ TEST(Fuzz, Checkpoints) {
       write_text(folder / "file", bytes + bytes_of(hash.result()));
       const CheckpointFile file(folder / "file");
       std::uint64_t floats = 0;
-      for (const auto& [name, values] : file.arrays())
+      for (const auto& [array, values] : file.arrays())
         floats += std::vector(values.begin(), values.end()).size();
       EXPECT_LE(floats * sizeof(float), whole.size());
     });

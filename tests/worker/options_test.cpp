@@ -36,8 +36,10 @@ class EveryOption : public SmallJob {
         std::vector<Words> names;
         for (const std::string& name : option.names) names.push_back({name});
         std::erase(names, now);
-        // To name what the dataset has anyway is no change.
-        std::erase(names, Words{option.key == "task" ? "classification" : "f32"});
+        // A dataset has one of these anyway, and a job that names another is refused.
+        for (const LabelKind labels : {LabelKind::kClass, LabelKind::kFlags, LabelKind::kValues})
+          std::erase(names, Words{std::string(default_task(labels)->name)});
+        std::erase(names, Words{"f32"});
         return names;
       }
       default:
