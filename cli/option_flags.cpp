@@ -80,9 +80,7 @@ CLI::Option* add_option_flag(CLI::App& command, const Option& option, v1::JobSpe
   const auto store = [&](auto value) { set_words(spec, option, {fmt::to_string(value)}); };
   command.option_defaults()->group(kGroupTitles.at(option.group));
   if (option.type == Option::kFlag)
-    return command.add_flag_function(
-        flags, [store](std::int64_t count) { store(count > 0); }, help);
-
+    return command.add_option_function<bool>(flags, store, help)->expected(0)->type_name("");
   const bool is_number = option.type == Option::kInteger || option.type == Option::kNumber;
   CLI::Option* added = nullptr;
   if (!is_number || option.is_list || option.value_name == "N|auto") {

@@ -169,8 +169,9 @@ Option with_member(T JobConfig::* member, Option option) {
       config.*member = items;
     } else if constexpr (std::is_same_v<T, Shares>) {
       if (items.size() != 3)
-        fail(Kind::kInvalid, "{} is {}. Give the shares of training, validation and test.",
-             self.flag(), fmt::join(words, ","));
+        fail(Kind::kInvalid,
+             "{} is {}. Give the shares of training, validation and test, together 1.", self.flag(),
+             fmt::join(words, ","));
       std::ranges::copy(items, (config.*member).begin());
     } else {
       config.*member = items.at(0);

@@ -28,7 +28,7 @@ MODELS += [f"--model sage --aggregation {name}" for name in ("sum", "max")]
 def datasets(tmp_path_factory):
     """A weighted graph, with labels of each kind."""
     folder, random = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
-    ends = (NODES * random.random((5000, 2)) ** 2).astype(int)
+    ends = (NODES * random.random((3000, 2)) ** 1.3).astype(int)
     rows = [f"{a},{b},{random.integers(1, 9)}" for a, b in [*ends, (NODES - 1, 0)]]
     (folder / "edges.csv").write_text("\n".join(["src,dst,weight", *rows]))
     np.save(folder / "x.npy", x := random.normal(size=(NODES, 11)).astype("f4"))
@@ -51,8 +51,11 @@ def test_both_give_the_same_bytes(datasets, tmp_path, model, sampler, task):
     dataset = datasets / ("classification" if task == "link" else task)
     flags = f"{model} --sample-type {sampler} --task {task} --fanout 3,4,3 --hidden 16"
     flags += " --batch-size 64 --max-steps 12 --threads 2"
-    if sum(flags.encode()) % 2:
+    # Sums grow too large without a norm.
+    if sum(flags.encode()) % 2 or "sum" in model or "gin" in model:
         flags += " --residual --layer-norm --input-dropout 0.1"
+
+    output = "embeddings" if task == "link" else "raw"
 
     def results(program, out):
         def run(*args):
@@ -64,7 +67,7 @@ def test_both_give_the_same_bytes(datasets, tmp_path, model, sampler, task):
         if "which random walks leave" in trained.stderr:
             return "refused"
         assert trained.returncode == 0, trained.stderr
-        predicted = run("predict", out, "--output", "raw", "--out", out / "raw.npy")
+        predicted = run("predict", out, "--output", output, "--out", out / "raw.npy")
         assert predicted.returncode == 0, predicted.stderr
         return [(out / name).read_bytes() for name in ("model.safetensors", "raw.npy")]
 

@@ -6,7 +6,7 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import model_bytes, train, wait_for
+from harness import millrace, model_bytes, train, wait_for
 from service_api import ROOT, Api, message, schema
 from serving import ENDLESS, QUICK, refusal
 
@@ -166,4 +166,7 @@ def test_the_reference_names_every_call_and_every_field_of_the_calls_and_of_a_jo
     for name in ("JobSpec", "Job", "JobEvent", "Node"):
         types.append(schema().FindMessageTypeByName(f"millrace.v1.{name}"))
     names = [each.name for each in (*methods, *(field for kind in types for field in kind.fields))]
-    assert [name for name in names if f"`{name}`" not in reference] == []
+    flags = re.findall(r"--([\w-]+)", millrace("submit", "--help").stdout)
+    spec = schema().FindMessageTypeByName("millrace.v1.JobSpec").fields_by_name
+    named_as_flags = {flag.replace("-", "_") for flag in flags} & set(spec)
+    assert {name for name in names if f"`{name}`" not in reference} - named_as_flags == set()

@@ -174,6 +174,7 @@ def test_a_results_options_are_a_job_file_that_trains_the_same_model(graph):
         ("epochs: 1.5", 'epochs is "1.5", and must be a whole number'),
         ("lr: 0,01", "must be a number"),
         ("no_eval: maybe", "must be true or false"),
+        ("layer_norm: maybe", "must be true or false"),
         ("hidden: [1, 2]", "needs one value"),
         ("fanout: []", "needs a list of values"),
         ("device: tpu", "line 1: --device is"),

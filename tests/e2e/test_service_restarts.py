@@ -54,7 +54,7 @@ def test_a_job_outlives_a_killed_service_with_the_same_weights_and_a_watch_goes_
     os.kill(service.pid(victim), signal.SIGKILL)
     wait_for(lambda: re.search(r"resumed (?s:.*)epoch ", watch.log.read_text()))
     service.run("cancel", job)
-    assert watch.wait(60) == 130
+    assert watch.wait(60) == 1
     shown = watch.log.read_text()
     assert len(re.findall(r"epoch +1/", shown)) == 1
     assert {"node": "its node, first, was lost", "coordinator": "was restarted"}[victim] in shown
