@@ -5,6 +5,7 @@
 
 #include "engine/features/cache.h"
 #include "engine/features/load.h"
+#include "engine/nn/footprint.h"
 #include "engine/nn/layer_runner.h"
 #include "tests/gpu/on_gpu.h"
 #include "tests/support/errors.h"
@@ -109,6 +110,7 @@ TEST_F(GpuLearner, FollowsTheCpusStepForStepInEveryPrecision) {
 }
 
 TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
+  std::vector<double> bf16_errors;
   for (const Variant& variant : variants()) {
     SCOPED_TRACE(variant.name);
     VariantProblem problem(variant);
@@ -121,20 +123,27 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
     problem.config.cache_rows = VariantProblem::kNodes / 2;
     problem.config.await = config.await;
     for (const auto& [precision, tolerance] :
-         {std::pair(Precision::kF32, 2e-3), {Precision::kBf16, 0.3}}) {
+         {std::pair(Precision::kF32, 2e-3), {Precision::kBf16, 0.1}}) {
       problem.config.precision = precision;
       Learner gpu(problem.config, problem.data());
       gpu.learn(problem.batch, 1);
       gpu.evaluate(problem.batch);
       const std::vector<BatchScore> actual = gpu.take_scores();
       EXPECT_NEAR(actual.at(0).loss / expected[0].loss, 1, tolerance / 10);
-      EXPECT_LT(relative_distance(gpu.read_gradient(), gradient), tolerance) << name_of(precision);
+      const double error = relative_distance(gpu.read_gradient(), gradient);
+      EXPECT_LT(error, tolerance) << name_of(precision);
+      if (precision == Precision::kBf16) bf16_errors.push_back(error);
       ASSERT_EQ(actual.at(1).outcomes.size(), expected[1].outcomes.size());
       for (std::size_t i = 0; precision == Precision::kF32 && i < expected[1].outcomes.size(); ++i)
         ASSERT_NEAR(actual[1].outcomes[i].prediction, expected[1].outcomes[i].prediction,
                     1e-3 * (1 + std::abs(expected[1].outcomes[i].prediction)));
     }
   }
+  // Rounding that takes a value across ReLU's corner changes one gradient by several percent.
+  // Rounding alone is 0.4 % a value, and a fault in a shared operation would raise them all.
+  std::ranges::sort(bf16_errors);
+  EXPECT_LT(bf16_errors[bf16_errors.size() / 4], 0.01);
+  EXPECT_LT(bf16_errors[bf16_errors.size() / 2], 0.025);
 }
 
 TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {

@@ -81,14 +81,14 @@ TEST_F(GpuOps, MeanAndSelfMatchesTheCpusInValuesAndGradients) {
 }
 
 TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
-  constexpr std::int64_t kNodes = 900;
-  const TestGraph graph = TestGraph::random(kNodes, 12, generator);
+  constexpr std::int64_t kTableRows = 900;
+  const TestGraph graph = TestGraph::random(kTableRows, 12, generator);
   CpuSampler sampler(graph.view(), {{5, 5}, 0});
   const TestBatch batch(sampler, {0, 17, 899, 17, 450});
   const Uploaded copy(batch.bytes);
   const Batch there = batch.view.moved_to(copy.as().data());
-  std::vector<std::uint32_t> backwards(kNodes);
-  for (std::uint32_t node = 0; node < kNodes; ++node) backwards[node] = kNodes - 1 - node;
+  std::vector<std::uint32_t> backwards(kTableRows);
+  for (std::uint32_t node = 0; node < kTableRows; ++node) backwards[node] = kTableRows - 1 - node;
   const Uploaded ranks(std::as_bytes(std::span(backwards)));
   const auto bytes_of = [](const at::Tensor& tensor) {
     return std::span(static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes());
@@ -96,7 +96,7 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
 
   for (const FeatureType type : {FeatureType::kF32, FeatureType::kF16}) {
     for (const std::uint64_t width : {1, 100, 1433}) {
-      const at::Tensor table = at::randn({kNodes, static_cast<std::int64_t>(width)})
+      const at::Tensor table = at::randn({kTableRows, static_cast<std::int64_t>(width)})
                                    .to(type == FeatureType::kF16 ? at::kHalf : at::kFloat);
       CpuContext cpu(1, Precision::kF32, 16 * kMiB);
       const at::Tensor expected =
@@ -105,14 +105,14 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
 
       // The last third is cached, and wrong in the tier below.
       const Uploaded cache(bytes_of(table.flip(0)).first(table.nbytes() / 3));
-      table.slice(0, kNodes / 3 * 2).fill_(NAN);
+      table.slice(0, kTableRows / 3 * 2).fill_(NAN);
       const Pinnable host(std::vector(bytes_of(table).begin(), bytes_of(table).end()));
       const gpu::Pin pin(host.bytes(), warn);
       const RowTable tiers{pin.on_gpu(),
                            width,
                            type,
                            type,
-                           {cache.as().data(), kNodes / 3, ranks.as<std::uint32_t>().data()}};
+                           {cache.as().data(), kTableRows / 3, ranks.as<std::uint32_t>().data()}};
       for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
         GpuContext gpu(precision, 16 * kMiB);
         EXPECT_TRUE(
