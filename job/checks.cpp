@@ -30,7 +30,7 @@ void check_task(const JobConfig& config, const Dataset& dataset, const DatasetSh
 /// GNNLab's users time graphs that lack these files. One who imports tables has left a flag out.
 void check_nothing_is_random(const JobConfig& config, const Dataset& dataset) {
   if (config.revision < 2 || !dataset.manifest.imported || config.timing_only) return;
-  if (!dataset.labels() && !config.on_links()) {
+  if (!dataset.has_labels() && !config.on_links()) {
     fail(Kind::kInvalid,
          "{} has no labels, so there is nothing to learn. Import it again with --label-column or "
          "--labels, or learn its edges with --task link. --timing-only trains on random labels, to "
@@ -74,7 +74,7 @@ void check_selection(const JobConfig& config, const Dataset& dataset, const Data
          fmt::join(names, ", "));
   }
   const bool validates = !config.no_eval && shape.splits[kValidSplit] > 0 &&
-                         (dataset.labels() || shape.task->on_links());
+                         (dataset.has_labels() || shape.task->on_links());
   if (!validates && (config.patience > 0U || config.select_metric))
     fail(Kind::kInvalid, "--patience and --select-metric need validation, and this job has {}.",
          !config.no_eval ? "no validation split" : "--no-eval");

@@ -201,7 +201,7 @@ MILLRACE_OPTION(Path, out_dir, Path(), "--out", kOutput, kNothing,
                 .for_predictions = true);
 MILLRACE_OPTION(bool, overwrite, false, "--overwrite", kOutput, kNothing, "Replace a run in --out",
                 .in_results = false);
-MILLRACE_OPTION(std::string, display_name, "", "--name", kOutput, kNothing, "A label for the job",
+MILLRACE_OPTION(std::string, display_name, {}, "--name", kOutput, kNothing, "A label for the job",
                 .range = {0, 100}, .for_predictions = true, .in_results = false);
 
 #undef MILLRACE_OPTION

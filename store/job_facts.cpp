@@ -33,7 +33,7 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
   }
   std::vector<std::string_view> random;
   if (inputs.random_features) random.emplace_back("features");
-  if (!dataset.labels() && !links) random.emplace_back("labels");
+  if (!dataset.has_labels() && !links) random.emplace_back("labels");
   if (!random.empty()) card["random"] = fmt::to_string(fmt::join(random, " and "));
   if (!manifest.undirected.empty()) card["undirected"] = manifest.undirected;
   if (links) {
@@ -52,7 +52,7 @@ void add_label_facts(const JobConfig& config, const Dataset& dataset, const Labe
   const std::span training = labelled.of(kTrainSplit);
   facts.baseline_prediction =
       shape.task->baseline_prediction({shape.task, shape.classes}, labelled.labels, training);
-  if (!dataset.labels()) return;
+  if (!dataset.has_labels()) return;
   if (shape.task->labels == LabelKind::kClass && shape.classes == 2) {
     const std::vector counts = count_classes(labelled.labels.classes, shape.classes, training);
     if (config.revision >= 2)

@@ -67,7 +67,7 @@ class ArrayLoader {
       shape.splits = seeds.splits.sizes;
       job_->warnings = seeds.splits.warnings;
     }
-    if (!dataset_->labels()) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
+    if (!dataset_->has_labels()) shape.splits[kValidSplit] = shape.splits[kTestSplit] = 0;
   }
 
   /// Checks the labels, and keeps the nodes that a first model was `trained` on out of the figures.
@@ -79,7 +79,7 @@ class ArrayLoader {
     const LabelledNodes labelled{{labels.as<Label>(), targets.as<float>()},
                                  seeds.as<NodeId>().first(shape.seeds()),
                                  shape.splits};
-    if (config.revision >= 2 && dataset_->labels()) {
+    if (config.revision >= 2 && dataset_->has_labels()) {
       if (!config.no_eval) check_splits_are_apart(*dataset_, labelled);
       for (const std::string& warning : check_training_labels(*dataset_, labelled))
         job_->warnings.push_back(warning);
@@ -89,7 +89,7 @@ class ArrayLoader {
       if (!config.no_eval && trained.size() > 0) leave_out(trained, labelled);
     }
     add_label_facts(config, *dataset_, labelled, std::move(trained), stop_, facts_);
-    if (dataset_->labels() && shape.task->labels == LabelKind::kClass && shape.classes == 2)
+    if (dataset_->has_labels() && shape.task->labels == LabelKind::kClass && shape.classes == 2)
       job_->positive_class = class_names_of(*dataset_).at(facts_.positive);
   }
 

@@ -139,7 +139,7 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
     loaded.sizes.at(split) = ids.size() - dropped;
     rest = rest.subspan(ids.size() - dropped);
   }
-  if (dataset.labels()) note_leaks(out, dataset.shape.nodes, loaded);
+  if (dataset.has_labels()) note_leaks(out, dataset.shape.nodes, loaded);
   return loaded;
 }
 

@@ -178,7 +178,7 @@ class DatasetOpener {
 
   void settle_labels(Dataset& dataset) const {
     std::uint64_t& classes = dataset.shape.classes;
-    if (dataset.labels()) {
+    if (dataset.has_labels()) {
       classes = number(meta_.classes, "NUM_CLASS", "the highest label plus one", 1);
       return;
     }

@@ -43,6 +43,7 @@ struct Dataset {
   const InputFile* labels() const {
     return find(shape.has_targets() ? arrays::kTargets : arrays::kLabelTable);
   }
+  bool has_labels() const { return labels() != nullptr; }
   /// An empty split may have no file.
   const InputFile* split(Split which) const { return find(*arrays::kSplitSets.at(which)); }
   /// edge_weight.bin, or else GNNLab's prefix table, or else its two alias tables. Not yet checked.

@@ -77,7 +77,7 @@ void read_targets(
 }  // namespace
 
 void load_targets(const Dataset& dataset, std::span<float> out, const std::stop_token& stop) {
-  if (!dataset.labels()) return;
+  if (!dataset.has_labels()) return;
   read_targets(*dataset.labels(), dataset.shape, stop,
                [&](std::uint64_t first, std::span<const float> rows) {
                  std::ranges::copy(rows, out.subspan(first * dataset.shape.classes).begin());
@@ -86,7 +86,7 @@ void load_targets(const Dataset& dataset, std::span<float> out, const std::stop_
 
 void load_labels(const Dataset& dataset, std::span<Label> out, const std::stop_token& stop) {
   const std::uint64_t classes = dataset.shape.classes;
-  if (!dataset.labels()) {
+  if (!dataset.has_labels()) {
     constexpr Random kRandom(0, Purpose::kLabels);
     for (std::size_t node = 0; node < out.size(); ++node) {
       out[node] = static_cast<Label>(kRandom.at(node).below(classes));

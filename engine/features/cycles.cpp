@@ -70,7 +70,7 @@ double power(std::span<const double> times, std::span<const double> values, doub
 
 void drop_idle_cycles(const Dataset& dataset, Encoding& encoding) {
   const auto has_cycles = [](const Encoder& encoder) { return !encoder.periods.empty(); };
-  if (!dataset.labels() || !dataset.columns() ||
+  if (!dataset.has_labels() || !dataset.columns() ||
       std::ranges::none_of(encoding.encoders, has_cycles))
     return;
   const std::vector nodes = training_sample(dataset);

@@ -142,7 +142,8 @@ std::optional<Parts> open_gnnlab(const Path& folder, const ImportOptions& option
   parts.edges.states_direction = true;
   parts.edges.rows_from = 0;
   if (dataset->has_features()) parts.features.emplace_back(StoredFeatures{dataset});
-  if (dataset->labels() && !is_none(options.label_column)) parts.labels = StoredLabels{dataset, {}};
+  if (dataset->has_labels() && !is_none(options.label_column))
+    parts.labels = StoredLabels{dataset, {}};
   if (options.features.empty()) parts.named_by = folder;
   for (const Split split : kSplits) {
     if (const InputFile* const file = dataset->split(split); file && file->size() > 0) {

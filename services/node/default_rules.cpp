@@ -140,7 +140,7 @@ class Rules {
   std::uint64_t examples() const { return shape_.splits[kTrainSplit]; }
   bool validates() const {
     return !spec_.no_eval() && shape_.splits[kValidSplit] > 0 &&
-           (dataset_->labels() || shape_.task->on_links());
+           (dataset_->has_labels() || shape_.task->on_links());
   }
 
   v1::JobSpec spec_;

@@ -167,7 +167,7 @@ v1::Plan PlannedJob::message() const {
   v1::Plan plan;
   *plan.mutable_dataset() = shape_message(inputs_);
   if (inputs_.encodes()) plan.set_inputs(describe(inputs_.encoding));
-  plan.set_labelled(dataset_.labels() || shape_.task->on_links());
+  plan.set_labelled(dataset_.has_labels() || shape_.task->on_links());
   plan.set_feature_dtype(to_message(memory_.feature_type));
   plan.set_features_mapped(memory_.features_mapped);
   plan.set_graph_mapped(memory_.graph_mapped);
