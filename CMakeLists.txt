@@ -23,6 +23,9 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
 # Only the trainer should pay for loading libtorch, and nobody for unused parts of Abseil.
 add_link_options(LINKER:--as-needed)
+# Some packages ask for this. Set first, it keeps the commands the same in every configuration, so
+# ccache serves a CUDA build from a CPU build.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 
 if(MILLRACE_CUDA)
   # Torch's package turns this into nvcc's flags. The PTX serves later GPUs.

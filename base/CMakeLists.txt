@@ -1,6 +1,4 @@
 find_package(fmt REQUIRED)
-# Later packages ask for this too, which would otherwise change every command at the second run.
-set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
 add_library(millrace_base STATIC version.cpp)

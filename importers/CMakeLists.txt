@@ -24,7 +24,8 @@ endfunction()
 # For the fuzzers: with AddressSanitizer and UBSan, and quick to compile.
 function(millrace_sanitize name)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  target_compile_options(${name} PRIVATE -O0 -g1 ${sanitizers})
+  target_compile_options(${name} PRIVATE -O0 -g1 ${sanitizers}
+    --param=asan-instrumentation-with-call-threshold=0)
   target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
   target_link_options(${name} INTERFACE ${sanitizers})
 endfunction()
