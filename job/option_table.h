@@ -106,8 +106,6 @@ MILLRACE_OPTION(std::optional<double>, downsample, std::nullopt, "--downsample",
 
 MILLRACE_OPTION(RateSchedule, lr_schedule, RateSchedule::kConstant, "--lr-schedule", kTraining,
                 kWeights, "How the learning rate falls", .default_text = "chosen");
-MILLRACE_OPTION(double, final_lr_share, 0, "--final-lr-share", kTraining, kWeights,
-                "The share of --lr that a schedule falls to", .range = {0, 1});
 MILLRACE_OPTION(std::uint64_t, warmup_steps, 0, "--warmup-steps", kTraining, kWeights,
                 "Steps over which it first rises", .range = {0, kMaxSteps});
 MILLRACE_OPTION(std::optional<double>, clip_norm, std::nullopt, "--clip-norm", kTraining, kWeights,

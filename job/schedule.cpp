@@ -13,7 +13,6 @@ Schedule::Schedule(const JobConfig& config, const SplitSizes& splits)
       evaluate_(!config.no_eval),
       eval_every_(config.eval_every),
       rate_schedule_(config.lr_schedule),
-      final_share_(config.final_lr_share),
       warmup_steps_(config.warmup_steps),
       batch_size_(config.batch_size),
       batches_per_step_(std::max<std::uint64_t>(1, config.batches_per_step)),
@@ -125,10 +124,8 @@ double Schedule::rate_share(std::uint64_t steps) const {
   if (rate_schedule_ == RateSchedule::kConstant) return 1;
   const double done = static_cast<double>(steps - warmup_steps_) /
                       static_cast<double>(total_steps_ - warmup_steps_);
-  const double left = rate_schedule_ == RateSchedule::kLinear
-                          ? 1 - done
-                          : (1 + std::cos(std::numbers::pi * done)) / 2;
-  return final_share_ + (1 - final_share_) * left;
+  return rate_schedule_ == RateSchedule::kLinear ? 1 - done
+                                                 : (1 + std::cos(std::numbers::pi * done)) / 2;
 }
 
 }  // namespace millrace

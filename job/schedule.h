@@ -70,7 +70,6 @@ class Schedule {
   bool evaluate_;
   std::uint64_t eval_every_;
   RateSchedule rate_schedule_;
-  double final_share_;
   std::uint64_t warmup_steps_;
 
   std::uint64_t batch_size_;

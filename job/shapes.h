@@ -95,7 +95,6 @@ inline std::vector<const ArraySpec*> arrays_for(const JobConfig& config,
                                                 const DatasetShape& dataset, ArraySpec::Role role) {
   std::vector used{&arrays::kOffsets, &arrays::kNeighbors};
   if (config.sample_type->weighted) used.push_back(&arrays::kWeights);
-  if (cache_policy(config) == "degree") used.push_back(&arrays::kHeat);
   if (sampling_of(config).needs_norms()) used.push_back(&arrays::kNorms);
   if (!config.on_links()) used.insert(used.end(), {&arrays::kLabelTable, &arrays::kSplitNodes});
   if (!config.on_links() && dataset.has_targets()) used.push_back(&arrays::kTargets);

@@ -313,8 +313,6 @@ void rank_rows(const JobConfig& config, const Dataset& dataset, const MemoryPlan
   const auto sample = [&](const std::function<void(const Batch&)>& visit) {
     presample(config, job.shape, examples, plan.presample_threads, stop, visit);
   };
-  const Mapping heat = job.map(arrays::kHeat);  // The counts start from these.
-  std::ranges::copy(heat.as<std::uint32_t>(), ranks.begin());
   rank_nodes(policy, {graph, config.seed, sample, stop}, ranks);
 }
 

@@ -75,7 +75,6 @@ inline constexpr ArraySpec kWeights{"edge_weight.bin", "weights", kGraph, "f32",
 inline constexpr ArraySpec kPrefixTable{"prob_prefix_table.bin", "", kGraph, "f32", kEdges};
 inline constexpr ArraySpec kProbTable{"prob_table.bin", "", kGraph, "f32", kEdges};
 inline constexpr ArraySpec kAliasTable{"alias_table.bin", "", kGraph, "u32", kEdges};
-inline constexpr ArraySpec kHeat{"heat.bin", "heat", kGraph, "u32", kNodes};
 inline constexpr ArraySpec kNorms{"", "norms", kGraph, "f32", kNodes};
 inline constexpr ArraySpec kFeatureTable{"feat.bin", "features", kFeatures,
                                          "",         kNodes,     kFeatureDim};
@@ -88,10 +87,10 @@ inline constexpr ArraySpec kTestSet{kSplitFiles[kTestSplit], "", kLabels, "u32",
 /// The splits' labelled nodes, one split after another. A job on links has its held-out edges here.
 inline constexpr ArraySpec kSplitNodes{"", "splits", kLabels, "u32", kSeeds};
 
-inline constexpr std::array kAll{
-    &kOffsets,    &kWideOffsets, &kNeighbors,    &kWeights,     &kPrefixTable, &kProbTable,
-    &kAliasTable, &kNorms,       &kFeatureTable, &kColumnTable, &kLabelTable,  &kTargets,
-    &kTrainSet,   &kValidSet,    &kTestSet,      &kSplitNodes,  &kHeat};
+inline constexpr std::array kAll{&kOffsets,      &kWideOffsets, &kNeighbors,  &kWeights,
+                                 &kPrefixTable,  &kProbTable,   &kAliasTable, &kNorms,
+                                 &kFeatureTable, &kColumnTable, &kLabelTable, &kTargets,
+                                 &kTrainSet,     &kValidSet,    &kTestSet,    &kSplitNodes};
 inline constexpr std::array kSplitSets{&kTrainSet, &kValidSet, &kTestSet};
 
 }  // namespace arrays

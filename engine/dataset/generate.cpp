@@ -10,7 +10,6 @@
 #include "base/parallel.h"
 #include "base/staged_folder.h"
 #include "base/text.h"
-#include "engine/dataset/arrays.h"
 #include "engine/dataset/feature_type.h"
 #include "engine/dataset/manifest.h"
 #include "engine/dataset/meta.h"
@@ -175,8 +174,6 @@ DatasetShape generate_dataset(const GraphRecipe& recipe, const Path& folder,
   write_features(graph, shape, staged.path() / "feat.bin", stop);
   write_array<std::int64_t>(staged.path() / "label.bin", shape.nodes, stop,
                             [&](std::uint64_t node) { return graph.label(node); });
-  write_array<std::uint32_t>(staged.path() / arrays::kHeat.file, shape.nodes, stop,
-                             [&](std::uint64_t node) { return graph.degree(node); });
   const Permutation order = graph.split_order();
   std::uint64_t taken = 0;
   for (const Split split : kSplits) {

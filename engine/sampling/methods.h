@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "engine/sampling/methods/labor.h"
-#include "engine/sampling/methods/last.h"
 #include "engine/sampling/methods/uniform_replace.h"
 #include "engine/sampling/methods/walks.h"
 #include "engine/sampling/methods/weighted.h"
@@ -15,7 +14,7 @@ namespace millrace {
 /// compile: `room(hop, row)` is the number of entries that a destination needs, and
 /// `draw(hop, row, draws)` fills them.
 inline constexpr std::tuple kSamplers{
-    &kUniform, &kUniformReplace, &kWeighted, &kWeightedReplace, &kRandomWalks, &kLabor, &kLast,
+    &kUniform, &kUniformReplace, &kWeighted, &kWeightedReplace, &kRandomWalks, &kLabor,
 };
 
 inline constexpr auto kSamplerTypes = std::apply(

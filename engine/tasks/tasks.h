@@ -2,7 +2,6 @@
 
 #include <tuple>
 
-#include "engine/tasks/absolute_error.h"
 #include "engine/tasks/classification.h"
 #include "engine/tasks/link_prediction.h"
 #include "engine/tasks/multilabel.h"
@@ -11,8 +10,7 @@
 namespace millrace {
 
 /// The table of tasks. The first for each kind of label is what a dataset of those is for.
-inline constexpr std::tuple kTasks{&kClassification, &kMultilabel, &kRegression, &kLinkPrediction,
-                                   &kAbsoluteError};
+inline constexpr std::tuple kTasks{&kClassification, &kMultilabel, &kRegression, &kLinkPrediction};
 
 inline constexpr auto kTaskTypes = std::apply(
     [](auto... each) { return std::array<const Task*, sizeof...(each)>{each...}; }, kTasks);

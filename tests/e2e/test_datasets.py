@@ -31,7 +31,7 @@ def test_generate_follows_its_seed_and_never_overwrites():
 
 def test_generate_fills_an_empty_working_directory():
     millrace("dataset", "generate", ".", "--nodes", 300)
-    assert len(list(Path().iterdir())) == 10
+    assert len(list(Path().iterdir())) == 9
     millrace("dataset", "check", ".")
 
 

@@ -76,7 +76,6 @@ def terabyte_table(own_graph):
     offsets = np.fromfile(own_graph / "indptr.bin", np.uint32)
     np.pad(offsets, (0, nodes - 5000), "edge").tofile(own_graph / "indptr.bin")
     os.truncate(own_graph / "label.bin", nodes * 8)
-    os.truncate(own_graph / "heat.bin", nodes * 4)
     os.truncate(own_graph / "feat.bin", nodes * dim * 4)
     meta = (own_graph / "meta.txt").read_text()
     meta = meta.replace("NUM_NODE\t5000", f"NUM_NODE {nodes}").replace("DIM\t20", f"DIM {dim}")
