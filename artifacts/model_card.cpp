@@ -7,6 +7,7 @@
 #include "engine/sampling/methods.h"
 #include "engine/stored_json.h"
 #include "job/evaluation.h"
+#include "job/options.h"
 #include "job/shapes.h"
 
 namespace millrace {
@@ -28,6 +29,19 @@ int revision_of(const SavedCard& saved) {
   fail(Kind::kInvalid,
        "{} has format version {}, and this release reads up to {}. Upgrade Millrace.", path,
        excerpt(version), kRevision);
+}
+
+/// The options of a model's architecture, under their keys in its metadata. Its encoders hold
+/// --degree-input.
+std::map<std::string, const Option*> architecture_keys() {
+  std::map<std::string, const Option*> keys{{"aggr", find_option("aggregation")},
+                                            {"hidden_channels", find_option("hidden")}};
+  for (const Option& option : options()) {
+    if (option.architecture && option.key != "aggregation" && option.key != "hidden" &&
+        option.key != "degree_input")
+      keys.emplace(option.key, &option);
+  }
+  return keys;
 }
 
 class CardReader {
@@ -143,14 +157,20 @@ ModelCard read_model_card(const SavedCard& saved) {
   const CardReader card(saved);
   JobConfig config;
   config.revision = revision_of(saved);
-  config.model = kModels.at(card.choice<std::size_t>("model", kModels, &ModelType::name));
-  if (config.model->has_aggregation) config.aggregation = card.choice<Reduce>("aggr", kReduceNames);
-  config.hidden = card.count("hidden_channels", kMaxFeatureDim);
-  config.heads = card.count("heads", config.hidden);
+  for (const auto& [key, option] : architecture_keys()) {
+    // A model that is older than an option had its default. "add" is PyG's word, for other models.
+    const Words words{value_of(saved.metadata, key)};
+    if (!card.has(key) || (key == "aggr" && words[0] == "add")) continue;
+    try {
+      option->check(words);
+      option->write(config, words);
+    } catch (const Error&) {
+      card.refuse(key);
+    }
+    if (option->get(config) != words) card.refuse(key);
+  }
   if (config.hidden % config.heads != 0) card.refuse("heads");
   config.fanout.assign(card.count("num_layers", kMaxLayers), kAllNeighbors);
-  config.residual = card.value<bool>("residual");
-  config.layer_norm = card.value<bool>("layer_norm");
   config.feature_dtype = card.choice<FeatureType>(
       "feature_dtype", std::array{name_of(FeatureType::kF32), name_of(FeatureType::kF16)});
   read_sampler(card, config);
@@ -222,25 +242,18 @@ std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset
 
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
                     const JobFacts& facts) {
-  Metadata card{
-      {"format", "pt"},
-      {"format_version", fmt::to_string(config.revision)},
-      {"model", std::string(config.model->name)},
-      {"aggr", config.model->edge_values != EdgeValues::kMean
-                   ? "add"
-                   : std::string(kReduceNames.at(static_cast<std::size_t>(config.aggregation)))},
-      {"in_channels", fmt::to_string(shape.feature_dim)},
-      {"hidden_channels", fmt::to_string(config.hidden)},
-      {"out_channels", fmt::to_string(shape.classes)},
-      {"num_layers", fmt::to_string(config.fanout.size())},
-      {"heads", fmt::to_string(config.heads)},
-      {"residual", fmt::to_string(config.residual)},
-      {"layer_norm", fmt::to_string(config.layer_norm)},
-      {"dropout", fmt::to_string(config.dropout)},
-      {"feature_dtype", std::string(name_of(held_type(config, shape)))},
-      {"task", std::string(shape.task->name)},
-      {"sample_type", std::string(config.sample_type->name)},
-      {"fanout", fmt::format("{}", config.fanout)}};
+  Metadata card{{"format", "pt"},
+                {"format_version", fmt::to_string(config.revision)},
+                {"in_channels", fmt::to_string(shape.feature_dim)},
+                {"out_channels", fmt::to_string(shape.classes)},
+                {"num_layers", fmt::to_string(config.fanout.size())},
+                {"dropout", fmt::to_string(config.dropout)},
+                {"feature_dtype", std::string(name_of(held_type(config, shape)))},
+                {"task", std::string(shape.task->name)},
+                {"sample_type", std::string(config.sample_type->name)},
+                {"fanout", fmt::format("{}", config.fanout)}};
+  for (const auto& [key, option] : architecture_keys()) card[key] = option->get(config).at(0);
+  if (config.model->edge_values != EdgeValues::kMean) card["aggr"] = "add";
   if (config.revision >= 2) {
     card["predict_fanout"] = fmt::format("{}", prediction_fanout(config));
     card["seed"] = fmt::to_string(config.seed);

@@ -17,7 +17,7 @@ namespace {
 using Stub = v1::JobService::Stub;
 
 /// How long a server that was there may be away. It covers a reboot.
-constexpr std::chrono::minutes kPatienceWithServer{10};
+constexpr std::chrono::minutes kServerTimeout{10};
 
 template <class Request>
 Request about_job(const std::string& id) {
@@ -65,9 +65,9 @@ struct JobClient::Connection {
         return;
       }
       if (!give_up) {
-        give_up = Clock::now() + kPatienceWithServer;
+        give_up = Clock::now() + kServerTimeout;
         warn(fmt::format("the server is away. Waiting up to {} minutes for it.",
-                         kPatienceWithServer.count()));
+                         kServerTimeout.count()));
       }
       if (Clock::now() >= *give_up)
         fail(Kind::kTimeout, "the server at {} has not come back: {}", server.address.text(),

@@ -45,7 +45,7 @@ class Service {
   const std::string& address() const { return listen_; }
 
   /// Starts again whichever has died. Returns false if one was told to stop.
-  bool tend() {
+  bool poll() {
     const std::optional<ExitStatus> coordinator = coordinator_.status();
     const std::optional<ExitStatus> node = node_.status();
     if ((coordinator && coordinator->ok()) || (node && node->ok())) return false;
@@ -130,7 +130,7 @@ int serve(const ServeFlags& flags, const std::stop_token& interrupt) {
   log_always(fmt::format("millrace {}", full_version()));
   Service service(coordinator, node, flags.coordinator.listen);
   log_always("ready for jobs on " + service.address());
-  while (!interrupt.stop_requested() && service.tend())
+  while (!interrupt.stop_requested() && service.poll())
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   log_always("stopping. Running jobs make a checkpoint, and go back to the queue.");
   service.stop(std::chrono::seconds(flags.coordinator.stop_seconds));

@@ -37,7 +37,7 @@ struct TrainRequest {
 using std::chrono::milliseconds;
 
 /// How long the coordinator has to report a lost node agent.
-constexpr milliseconds kPatienceAfterDeath{300};
+constexpr milliseconds kTimeoutAfterDeath{300};
 
 /// Runs `talk` on another thread while this one, which the cluster's processes live by, watches
 /// them. Its calls are aborted if one of those dies, or when `interrupt` has not ended them in
@@ -49,7 +49,7 @@ void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, millis
   Deadline give_up = Deadline::max();
   while (done.wait_for(milliseconds(50)) != std::future_status::ready) {
     if (interrupt.stop_requested()) give_up = std::min(give_up, Clock::now() + patience);
-    if (cluster.death()) give_up = std::min(give_up, Clock::now() + kPatienceAfterDeath);
+    if (cluster.death()) give_up = std::min(give_up, Clock::now() + kTimeoutAfterDeath);
     if (Clock::now() >= give_up) abort.request_stop();
   }
   try {
@@ -65,7 +65,7 @@ void supervise(PrivateCluster& cluster, const std::stop_token& interrupt, millis
 }
 
 /// The options that a run settled for itself stay as they were, on whatever host it goes on.
-void take_settled_options(v1::JobSpec& spec) {
+void take_resolved_options(v1::JobSpec& spec) {
   const std::optional<CheckpointFile> file =
       newest_checkpoint(spec.out_dir(), [](const std::string& /*the_node_warns*/) {});
   if (!file) return;
@@ -110,7 +110,7 @@ void train_on(PrivateCluster& cluster, const TrainRequest& request,
               const std::stop_token& interrupt, OutFolder& out, v1::Job& job) {
   cluster.start(request.cluster, job.faults());
   const JobClient client(cluster.endpoint());
-  const absl::Cleanup let_it_save = [&] {
+  const absl::Cleanup wait_for_save = [&] {
     if (!job.id().empty() && !is_final(job.state())) cluster.stop_node();
   };
   supervise(cluster, interrupt, {},
@@ -165,7 +165,7 @@ int run_train(TrainRequest request, const std::stop_token& interrupt) {
   v1::Job job;
   try {
     check_spec(request.spec);
-    if (request.spec.resume()) take_settled_options(request.spec);
+    if (request.spec.resume()) take_resolved_options(request.spec);
     if (request.dry_run) {
       dry_run(request, interrupt);
       return 0;
@@ -236,7 +236,8 @@ void add_train_command(CLI::App& app, Commands& commands) {
       .add_option("--metrics-listen", cluster.metrics_listen,
                   "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")
       ->type_name("HOST:PORT");
-  command.add_option("--node-metrics-listen", cluster.node_metrics_listen, "The node's /metrics")
+  command
+      .add_option("--node-metrics-listen", cluster.node_metrics_listen, "The node agent's /metrics")
       ->type_name("HOST:PORT");
   command
       .add_option("--worker-metrics-ports", cluster.worker_metrics_ports,

@@ -9,7 +9,6 @@ else()
   find_package(ucc QUIET GLOBAL)
 endif()
 
-
 # One variant of each vector kernel per instruction set that changes its speed. SVE's vectors cannot
 # stand in arrays, so Arm uses NEON.
 add_library(millrace_highway INTERFACE)
@@ -39,6 +38,7 @@ target_link_libraries(millrace_engine
   PRIVATE millrace_highway nlohmann_json::nlohmann_json)
 
 add_library(millrace_collective STATIC collective/collective.cpp)
+set_target_properties(millrace_collective PROPERTIES UNITY_BUILD ON)
 target_link_libraries(millrace_collective PUBLIC millrace_base)
 if(ucc_FOUND)
   target_sources(millrace_collective PRIVATE collective/cpu/ucc_collective.cpp)

@@ -62,8 +62,8 @@ inline bool trains_on_gpu(const JobConfig& config) {
   return device_of(config.trainer_devices, 0).is_gpu();
 }
 
-inline std::string cache_policy(const JobConfig& config) {
-  return std::string(config.cache_policy ? config.cache_policy->name : kDefaultCachePolicy);
+inline const CachePolicy& cache_policy(const JobConfig& config) {
+  return config.cache_policy ? *config.cache_policy : kCachePolicies.front();
 }
 
 }  // namespace millrace

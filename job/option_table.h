@@ -122,7 +122,7 @@ MILLRACE_OPTION(std::optional<std::uint64_t>, patience, std::nullopt, "--patienc
                 .range = {0, kMaxEpochs}, .default_text = "chosen");
 
 MILLRACE_OPTION(int, hosts, 1, "--hosts", kResources, kRounding,
-                "A server's nodes to run on; the flags below apply to each", .range = {1, 256},
+                "A server's hosts to run on; the flags below apply to each", .range = {1, 256},
                 .stated = true);
 MILLRACE_OPTION(int, samplers, kUnplaced, "--samplers,--num-sample-worker", kResources, kNothing,
                 "Sampler processes; auto times a few batches", .range = {1, kMaxWorkers},
@@ -167,7 +167,7 @@ MILLRACE_OPTION(Precision, precision, Precision::kF32, "--precision", kResources
                 "Type of the model's arithmetic; bf16 is faster on GPUs and some CPUs");
 
 MILLRACE_OPTION(const CachePolicy*, cache_policy, nullptr, "--cache-policy", kCache, kNothing,
-                "How a cache chooses its rows", .default_text = kDefaultCachePolicy,
+                "How a cache chooses its rows", .default_text = kCachePolicies.front().name,
                 .value_name = "pre_sample|degree|random");
 MILLRACE_OPTION(
     std::optional<double>, cache_percentage, std::nullopt, "--cache-percentage", kCache, kNothing,
@@ -188,7 +188,7 @@ MILLRACE_OPTION(std::optional<double>, checkpoint_seconds, std::nullopt, "--chec
 MILLRACE_OPTION(std::uint64_t, keep_checkpoints, 3, "--keep-checkpoints", kRecovery, kNothing,
                 "The newest checkpoints to keep; 0 makes none", .range = {0, 1000}, .stated = true);
 MILLRACE_OPTION(std::uint64_t, max_restarts, 10, "--max-restarts", kRecovery, kNothing,
-                "Dead or hung workers and lost nodes to recover from", .range = {0, 10'000},
+                "Dead or hung workers and lost hosts to recover from", .range = {0, 10'000},
                 .stated = true, .for_predictions = true);
 MILLRACE_OPTION(double, stall_seconds, 300, "--stall-seconds", kRecovery, kNothing,
                 "A worker that makes no progress for this long has hung", .range = {1, kNoLimit},

@@ -157,7 +157,7 @@ Option with_member(T JobConfig::* member, Option option) {
   option.is_list = std::is_same_v<T, Items> || std::is_same_v<T, Shares>;
   option.read = [member](const JobConfig& config) {
     Words words;
-    for (const Item& item : items_of(config.*member)) words.push_back(word_for(item));
+    for (const auto& item : items_of(config.*member)) words.push_back(word_for<Item>(item));
     std::erase(words, "");
     return words;
   };

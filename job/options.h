@@ -56,7 +56,7 @@ struct Option {
   std::string_view default_text = {};  ///< For help and the docs, if the value does not say it.
   std::string_view value_name = {};  ///< For help. "SIZE" and "N|auto" also say how a flag is read.
   Condition needs = {};
-  bool architecture = false;  ///< A job with --init-from must have that model's value.
+  bool architecture = false;  ///< It is saved with the model, and --init-from keeps it.
   bool stated = false;        ///< A job's spec and plan show it even if it has its default.
   bool for_predictions = false;
   bool in_results = true;

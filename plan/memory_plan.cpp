@@ -104,7 +104,7 @@ class Planner {
     const std::uint64_t left = plan_.budget.bytes - plan_.total();
     const std::uint64_t ranks = plan_.ranked ? 0 : dataset_.nodes * sizeof(std::uint32_t);
     const bool file_fits = table_bytes(dataset_.feature_type) <= left;
-    if (asked_rows() || left <= ranks || (file_fits && !config_->cache_policy)) return;
+    if (asked_rows() || left <= ranks || (file_fits && config_->cache_policy == nullptr)) return;
     const std::uint64_t rows = std::min(
         (left - ranks) / 4 * (plan_.graph_mapped ? 2 : 3) / cached_row_bytes(*config_, dataset_),
         useful_cache_rows(*config_, dataset_));
@@ -220,7 +220,7 @@ class Planner {
         trainers(),
     };
     if (!plan_.ranked) return;
-    const std::string order = fmt::format("ranked by {}", cache_policy(*config_));
+    const std::string order = fmt::format("ranked by {}", cache_policy(*config_).name);
     plan_.items.push_back(
         {"cache", rank_bytes() + plan_.cache_rows * cached_row_bytes(*config_, dataset_),
          plan_.cache_rows > 0 ? rows_text(plan_.cache_rows, dataset_.nodes) + ", " + order

@@ -117,7 +117,7 @@ RowTable Inference::load_inputs(const importers::Work& work) {
   const std::uint64_t width = task_->shape.features;
   const FeatureType held = held_type(config(), dataset);
   const InputFile* const file = dataset_->features();
-  const bool makes = task_->encodes || task_->layers == 0 || !file;
+  const bool makes = task_->encodes || task_->layers == 0 || file == nullptr;
   if (makes || plan_.features_in_memory)
     rows_ = std::make_unique<ScratchBuffer>(dataset.nodes * width * size_of(held),
                                             plan_.features_in_memory ? Path() : scratch_);

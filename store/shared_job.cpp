@@ -71,7 +71,7 @@ class ArrayLoader {
   }
 
   /// Checks the labels, and keeps the nodes that a first model was `trained` on out of the figures.
-  void study_labels(const JobConfig& config, NodeSet trained) {
+  void check_labels(const JobConfig& config, NodeSet trained) {
     const Mapping labels = job_->shared.map(arrays::kLabelTable);
     const Mapping targets = job_->shared.map(arrays::kTargets);
     const Mapping seeds = job_->shared.map(arrays::kSplitNodes);
@@ -302,7 +302,7 @@ class ArrayLoader {
 
 void rank_rows(const JobConfig& config, const Dataset& dataset, const MemoryPlan& plan,
                const SharedJob& job, std::span<std::uint32_t> ranks, const std::stop_token& stop) {
-  const std::string policy = cache_policy(config);
+  const CachePolicy& policy = cache_policy(config);
   if (const std::optional<InputFile> file =
           open_ranking(dataset.folder, policy, ranks.size(), dataset.root)) {
     read_ranking(*file, ranks, stop);
@@ -313,7 +313,7 @@ void rank_rows(const JobConfig& config, const Dataset& dataset, const MemoryPlan
   const auto sample = [&](const std::function<void(const Batch&)>& visit) {
     presample(config, job.shape, examples, plan.presample_threads, stop, visit);
   };
-  rank_nodes(policy, {graph, config.seed, sample, stop}, ranks);
+  policy.rank({graph, config.seed, sample, stop}, ranks);
 }
 
 void load_cache(const JobConfig& config, const MemoryPlan& plan, LoadedJob& job,
@@ -402,7 +402,7 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
     load.pass_on(trained);
   } else {
     load.labels_and_splits(config);
-    load.study_labels(config, std::move(trained));
+    load.check_labels(config, std::move(trained));
     if (config.downsample) load.downsample(*config.downsample);
     load.graph(config, plan.graph_mapped);
   }

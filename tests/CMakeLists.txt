@@ -3,7 +3,8 @@ include(GoogleTest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(millrace_test_support STATIC support/files.cpp support/fuzzer.cpp)
+add_library(millrace_test_support STATIC)
+millrace_unit(millrace_test_support support support/*.cpp)
 target_compile_definitions(millrace_test_support PUBLIC MILLRACE_SOURCE="${PROJECT_SOURCE_DIR}")
 target_link_libraries(millrace_test_support PUBLIC millrace_fork GTest::gmock GTest::gtest_main)
 
@@ -66,6 +67,7 @@ endif()
 # The queue's own sources, compiled again under ThreadSanitizer, which excludes AddressSanitizer.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   add_executable(tsan_tests shm/batch_queue_test.cpp ../shm/batch_queue.cpp ../shm/futex.cpp)
+  set_target_properties(tsan_tests PROPERTIES UNITY_BUILD ON)
   target_link_libraries(tsan_tests PRIVATE millrace_base GTest::gmock GTest::gtest_main)
   target_compile_options(tsan_tests PRIVATE -fsanitize=thread -g)
   target_link_options(tsan_tests PRIVATE -fsanitize=thread)

@@ -56,9 +56,8 @@ struct ArraySpec {
  private:
   std::uint64_t bytes_in(std::string_view value, const DatasetShape& shape) const {
     const std::vector sizes = dimensions(shape);
-    const std::uint64_t each = value.ends_with("64") ? 8 : 4;
-    return capped_product(
-        {value.ends_with("16") ? 2 : each, sizes[0], columns == kOne ? 1 : sizes[1]});
+    const std::uint64_t each = std::stoul(std::string(value.substr(1))) / 8;
+    return capped_product({each, sizes[0], columns == kOne ? 1 : sizes[1]});
   }
 };
 

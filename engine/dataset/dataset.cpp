@@ -91,7 +91,7 @@ class DatasetOpener {
                     .warnings = meta_.warnings};
     for (const ArraySpec* const array : arrays::kAll) {
       if (!has(*array) || is_superseded(array, shape)) continue;
-      dataset.files.emplace(array, InputFile(folder_ / array->file, root_));
+      dataset.files.emplace_back(array, InputFile(folder_ / array->file, root_));
     }
     if (!dataset.wide_offsets()) require(arrays::kOffsets, "the graph needs it");
     require(arrays::kNeighbors, "the graph needs it");
@@ -239,10 +239,8 @@ std::vector<std::string> class_names_of(const Dataset& dataset) {
 
 std::string identity_of(const Dataset& dataset) {
   std::string text = format_meta(dataset.shape);
-  for (const ArraySpec* const array : arrays::kAll) {
-    if (const InputFile* const file = dataset.find(*array))
-      text += fmt::format("{} {} ", array->file, file->stamp());
-  }
+  for (const auto& [array, file] : dataset.files)
+    text += fmt::format("{} {} ", array->file, file.stamp());
   return text + std::string(dataset.shape.task->name);
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <map>
+#include <algorithm>
 
 #include "base/file.h"
 #include "engine/dataset/arrays.h"
@@ -19,23 +19,23 @@ struct Dataset {
   Path root;  ///< Unless it is empty, no file outside it may be read.
   DatasetShape shape;
   Manifest manifest = {};
-  /// Of several files that can hold one thing, such as the offsets, only the one to read.
-  std::map<const ArraySpec*, InputFile> files = {};
+  /// In the table's order. Of several that can hold one thing, only the one to read.
+  std::vector<std::pair<const ArraySpec*, InputFile>> files = {};
   std::vector<std::string> warnings = {};
   std::optional<std::string> label_warning = {};  ///< The one of those that a job on links ignores.
   std::string feature_warning = {};  ///< The one of those that says that features are random.
 
   /// Null if it has no such file.
   const InputFile* find(const ArraySpec& array) const {
-    const auto found = files.find(&array);
+    const auto found = std::ranges::find(files, &array, &decltype(files)::value_type::first);
     return found == files.end() ? nullptr : &found->second;
   }
 
-  bool wide_offsets() const { return files.contains(&arrays::kWideOffsets); }
+  bool wide_offsets() const { return find(arrays::kWideOffsets) != nullptr; }
   const InputFile& offsets() const {
-    return files.at(wide_offsets() ? &arrays::kWideOffsets : &arrays::kOffsets);
+    return *find(wide_offsets() ? arrays::kWideOffsets : arrays::kOffsets);
   }
-  const InputFile& neighbors() const { return files.at(&arrays::kNeighbors); }
+  const InputFile& neighbors() const { return *find(arrays::kNeighbors); }
   const InputFile* features() const { return find(arrays::kFeatureTable); }
   /// With these, feat.bin may be absent, and the shape's `feature_dim` is then 0.
   const InputFile* columns() const { return find(arrays::kColumnTable); }

@@ -90,10 +90,10 @@ bool has_drawable_weights(const Dataset& dataset) {
 
 void load_weights(const Dataset& dataset, const Graph& graph, std::span<float> out,
                   const std::stop_token& stop) {
-  constexpr std::uint64_t kValuesPerChunk = 1 << 18;
+  constexpr std::uint64_t kWeightsPerChunk = 1 << 18;
   require_weights(dataset);
   const InputFile& file = *dataset.weights()[0];
-  for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
+  for_each_chunk(out.size(), kWeightsPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     file.read(first, out.subspan(first, count));
   });
   for_each_row(graph.offsets, stop,

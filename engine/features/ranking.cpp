@@ -66,29 +66,24 @@ Path ranking_path(const Path& dataset, std::string_view policy) {
   return dataset / fmt::format("cache_by_{}.bin", policy);
 }
 
-const CachePolicy& find_policy(std::string_view name) {
-  return *std::ranges::find(kCachePolicies, name, &CachePolicy::name);
-}
-
 }  // namespace
 
-const std::array<CachePolicy, 6> kCachePolicies{{{kDefaultCachePolicy, by_presampling},
+const std::array<CachePolicy, 6> kCachePolicies{{{"pre_sample", by_presampling},
                                                  {"degree", by_degree},
                                                  {"random", at_random},
                                                  {"heuristic", nullptr},
                                                  {"degree_hop", nullptr},
                                                  {"fake_optimal", nullptr}}};
 
-std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
+std::optional<InputFile> open_ranking(const Path& dataset, const CachePolicy& policy,
                                       std::uint64_t nodes, const Path& root) {
-  const bool computable = find_policy(policy).rank != nullptr;
-  const Path path = ranking_path(dataset, policy);
+  const Path path = ranking_path(dataset, policy.name);
   if (!entry_exists(path)) {
-    if (computable) return std::nullopt;
+    if (policy.rank) return std::nullopt;
     fail(Kind::kInvalid,
          "--cache-policy {} needs {}, which GNNLab's tools write. Without it, use pre_sample, "
          "degree or random.",
-         policy, path.native());
+         policy.name, path.native());
   }
   InputFile file(path, root);
   if (file.size() != nodes * sizeof(NodeId)) {
@@ -130,14 +125,8 @@ void check_rankings(const Path& dataset, std::uint64_t nodes, const std::stop_to
   for (const CachePolicy& policy : kCachePolicies) {
     if (!entry_exists(ranking_path(dataset, policy.name))) continue;
     std::vector<std::uint32_t> ranks(nodes);
-    if (const auto file = open_ranking(dataset, policy.name, nodes))
-      read_ranking(*file, ranks, stop);
+    if (const auto file = open_ranking(dataset, policy, nodes)) read_ranking(*file, ranks, stop);
   }
-}
-
-void rank_nodes(std::string_view policy, const RankingInput& input,
-                std::span<std::uint32_t> ranks) {
-  find_policy(policy).rank(input, ranks);
 }
 
 }  // namespace millrace

@@ -13,11 +13,11 @@
 
 namespace millrace {
 
-constexpr std::string_view kDefaultCachePolicy = "pre_sample";
+struct CachePolicy;
 
 /// The dataset's cache_by_POLICY.bin, if it has one. Refuses one of the wrong size, and the lack of
 /// one for a policy that only GNNLab's tools compute.
-std::optional<InputFile> open_ranking(const Path& dataset, std::string_view policy,
+std::optional<InputFile> open_ranking(const Path& dataset, const CachePolicy& policy,
                                       std::uint64_t nodes, const Path& root = {});
 
 /// Reads each of the dataset's rankings, and refuses the first that is wrong.
@@ -43,8 +43,7 @@ struct CachePolicy {
   /// Null where only GNNLab's file can give the ranking.
   void (*rank)(const RankingInput&, std::span<std::uint32_t>);
 };
+/// The first is the default.
 extern const std::array<CachePolicy, 6> kCachePolicies;
-
-void rank_nodes(std::string_view policy, const RankingInput& input, std::span<std::uint32_t> ranks);
 
 }  // namespace millrace

@@ -230,7 +230,7 @@ void RawRows::check_fill() const {
 }
 
 bool RawRows::are_stored_so() const {
-  return dataset_->features() && !dataset_->manifest.raw && stand_ins_.empty() &&
+  return dataset_->features() != nullptr && !dataset_->manifest.raw && stand_ins_.empty() &&
          dataset_->shape.feature_dim == encoding_->values() &&
          std::ranges::all_of(links_, [](const Link& link) {
            return link.conversion == Conversion::kNone &&

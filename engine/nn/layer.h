@@ -14,7 +14,7 @@ class Layer {
   using Shape = std::vector<std::int64_t>;
   /// The result of an operation: a matrix with a row for each source, edge or destination of the
   /// block, or else an array made of parameters.
-  enum class Value : std::int16_t { kNone = -1 };
+  enum class Value : std::int16_t { kNone = -1, kInput };  // NOLINT(performance-enum-size)
   enum class Activation : std::uint8_t { kNone, kRelu, kReluAndDropout };
   struct Norm {
     NormKind kind = NormKind::kNone;
@@ -55,7 +55,7 @@ class Layer {
   // Rows. `Context` says what each of these computes. The last one is the layer's output.
 
   /// For `aggregate`: the features, or the output of the layer before.
-  static Value input() { return {}; }
+  static Value input() { return Value::kInput; }
   /// The same as a matrix, which `dense` can take, and `aggregate` after that.
   Value source_rows();
   /// The input's row for each destination.

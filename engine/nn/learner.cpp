@@ -204,7 +204,8 @@ void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read)
   std::vector<at::Tensor> copies;
   LearnerArrays arrays;
   for (const auto& [name, tensor] : state_->arrays) {
-    const at::Tensor& copy = copies.emplace_back(with_torch_errors([&] { return tensor.cpu(); }));
+    const at::Tensor& copy =
+        copies.emplace_back(with_torch_errors([there = tensor] { return there.cpu(); }));
     arrays[name] = {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())};
     if (!std::ranges::all_of(arrays[name], [](float value) { return std::isfinite(value); }))
       return;

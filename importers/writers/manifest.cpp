@@ -78,21 +78,21 @@ Json list_columns(const Parts& parts) {
 }
 
 /// Empty for a single array, or a table of plain numbers without a header.
-Json list_features(const FeatureMetadata& terms) {
+Json list_features(const FeatureMetadata& entries) {
   Json features = Json::array();
-  if (!terms.raw && std::ranges::all_of(terms.columns, [&](const millrace::Column& column) {
+  if (!entries.raw && std::ranges::all_of(entries.columns, [&](const millrace::Column& column) {
         return column.name.empty() && !column.one_hot &&
-               (column.width == 1 || terms.columns.size() == 1);
+               (column.width == 1 || entries.columns.size() == 1);
       }))
     return features;
-  for (const millrace::Column& column : terms.columns) {
+  for (const millrace::Column& column : entries.columns) {
     Json entry{{"name", name_or_null(column.name)}};
     if (column.kind == ColumnKind::kBlock) {
       entry["width"] = column.width;
     } else {
       entry["kind"] = name_of(column.kind);
     }
-    if (terms.raw) entry["missing"] = column.missing;
+    if (entries.raw) entry["missing"] = column.missing;
     if (column.one_hot) entry["one_hot"] = column.categories;
     if (column.kind == ColumnKind::kCategory) entry["categories"] = column.categories;
     features.push_back(std::move(entry));
@@ -101,18 +101,18 @@ Json list_features(const FeatureMetadata& terms) {
 }
 
 /// Also sets the version, which is 1 unless the dataset needs more.
-void describe_features(const FeatureMetadata& terms, Json& manifest) {
-  manifest["features"] = list_features(terms);
-  if (!terms.missing_words.empty()) manifest["missing"] = terms.missing_words;
-  if (terms.fill) {
-    manifest["fill"] = *terms.fill;
-    manifest["cells_filled"] = terms.cells_filled;
+void describe_features(const FeatureMetadata& entries, Json& manifest) {
+  manifest["features"] = list_features(entries);
+  if (!entries.missing_words.empty()) manifest["missing"] = entries.missing_words;
+  if (entries.fill) {
+    manifest["fill"] = *entries.fill;
+    manifest["cells_filled"] = entries.cells_filled;
   }
   auto& required = manifest["requires"].get_ref<Json::array_t&>();
   std::erase(required, Json("columns"));
-  if (terms.raw) required.emplace_back("columns");
+  if (entries.raw) required.emplace_back("columns");
   manifest["format_version"] =
-      terms.raw || manifest.contains("target_offsets") ? kDatasetFormatVersion : 1;
+      entries.raw || manifest.contains("target_offsets") ? kDatasetFormatVersion : 1;
 }
 
 void save(const Path& folder, const Json& manifest) {
@@ -123,26 +123,26 @@ void save(const Path& folder, const Json& manifest) {
 }  // namespace
 
 void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& parts,
-                    const ManifestEntries& terms) {
-  const OriginalIds& original = terms.ids;
+                    const ManifestEntries& entries) {
+  const OriginalIds& original = entries.ids;
   const Json ids = original.first ? Json{{"first", *original.first}}
                                   : Json{{"file", original.file}, {"type", original.type}};
-  const Json arrays = list_arrays(folder, shape, widths_of(terms.features.columns).others, ids);
+  const Json arrays = list_arrays(folder, shape, widths_of(entries.features.columns).others, ids);
   Json manifest = Json::parse(plain_manifest());
   if (shape.has_targets()) {
     manifest["requires"].push_back("targets");
     manifest["task"] = shape.task->name;
   }
-  if (!terms.target_offsets.empty()) {
+  if (!entries.target_offsets.empty()) {
     manifest["requires"].push_back("target_offsets");
-    manifest["target_offsets"] = terms.target_offsets;
+    manifest["target_offsets"] = entries.target_offsets;
   }
   manifest["fingerprint"] = fingerprint(folder, arrays);
-  manifest["undirected"] = terms.undirected;
+  manifest["undirected"] = entries.undirected;
   manifest["node_ids"] = ids;
   manifest["columns"] = list_columns(parts);
-  manifest["class_names"] = terms.class_names;
-  describe_features(terms.features, manifest);
+  manifest["class_names"] = entries.class_names;
+  describe_features(entries.features, manifest);
   if (parts.named_by) {
     const Json earlier = Json::parse(read_manifest(*parts.named_by).value_or("{}"));
     manifest["columns"] = earlier.value("columns", manifest["columns"]);

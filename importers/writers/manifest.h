@@ -9,7 +9,7 @@
 
 namespace millrace::importers {
 
-/// The user's terms for what a dataset holds.
+/// What a dataset holds, in the user's own ids and names.
 struct ManifestEntries {
   OriginalIds ids;
   FeatureMetadata features = {};
@@ -20,7 +20,7 @@ struct ManifestEntries {
 
 /// Writes the manifest.json of the arrays in `folder`. It has no path or time in it.
 void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& parts,
-                    const ManifestEntries& terms);
+                    const ManifestEntries& entries);
 
 /// Writes the manifest of `from`, if it has one, as it is now true of the arrays in `folder`.
 void carry_manifest(const Path& from, const Path& folder, const DatasetShape& shape,

@@ -39,7 +39,7 @@ Json describe(const MetricMap& metrics) {
 /// Null if it has no value, or the job has no use for it.
 Json describe(const Option& option, const JobConfig& config) {
   Json items = Json::array();
-  for (const std::string& word : option.get(config)) {
+  for (const std::string& word : option.read(config)) {
     if (option.type == Option::kNumber) {
       items.push_back(Json::parse(word).get<double>());
     } else {
@@ -92,7 +92,7 @@ Json options_json(const v1::JobSpec& spec) {
                                 : absl::StrReplaceAll(option.flag().substr(2), {{"-", "_"}});
     if (option.in_results) json[key] = describe(option, config);
   }
-  json["cache_policy"] = cache_policy(config);
+  json["cache_policy"] = cache_policy(config).name;
   return json;
 }
 

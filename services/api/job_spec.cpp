@@ -163,16 +163,16 @@ v1::JobSpec resolve_spec(const v1::JobSpec& given, const Placement& placement, i
   return spec;
 }
 
-v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled) {
+v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& resolved) {
   if (given.has_prediction()) return given;
-  given = with_choices(std::move(given), choices_in(settled));
-  given.set_batches_per_step(settled.batches_per_step());
-  if (has_gpu(to_config(settled).trainer_devices)) {
+  given = with_choices(std::move(given), choices_in(resolved));
+  given.set_batches_per_step(resolved.batches_per_step());
+  if (has_gpu(to_config(resolved).trainer_devices)) {
     given.set_device(v1::DEVICE_CUDA);
     return given;
   }
   if (given.trainer_devices().empty()) given.add_trainer_devices(name_of(kCpu));
-  given.set_threads(settled.threads());
+  given.set_threads(resolved.threads());
   return given;
 }
 

@@ -36,10 +36,10 @@ v1::JobSpec with_defaults(const v1::JobSpec& given);
 v1::JobSpec resolve_spec(const v1::JobSpec& given, const Placement& placement, int cores,
                          std::uint64_t slot_bytes);
 
-/// `given`, with what decides the weights fixed as it was `settled`, so that any host gives them.
-v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& settled);
+/// `given`, with what decides the weights fixed as it was `resolved`, so that any host gives them.
+v1::JobSpec with_same_steps(v1::JobSpec given, const v1::JobSpec& resolved);
 
-/// A spec with its defaults as the workers' plain struct. Until it is settled it has no workers.
+/// A spec with its defaults as the workers' plain struct. Until it is resolved it has no workers.
 JobConfig to_config(const v1::JobSpec& spec);
 
 }  // namespace millrace

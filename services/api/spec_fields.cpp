@@ -30,23 +30,22 @@ void copy_field(std::string_view name, const v1::JobSpec& from, v1::JobSpec& to)
 
 }  // namespace
 
-using google::protobuf::FieldDescriptor;
 using google::protobuf::TextFormat;
 
-const FieldDescriptor& field_of(const Option& option) {
-  const FieldDescriptor* const field = v1::JobSpec::descriptor()->FindFieldByName(option.key);
+const Field& field_of(const Option& option) {
+  const Field* const field = v1::JobSpec::descriptor()->FindFieldByName(option.key);
   if (!field) fail(Kind::kFailed, "JobSpec has no field {}: this is a bug", option.key);
   return *field;
 }
 
 Words get_words(const v1::JobSpec& spec, const Option& option) {
-  const FieldDescriptor* const field = &field_of(option);
+  const Field* const field = &field_of(option);
   const auto& fields = *v1::JobSpec::GetReflection();
   const bool list = field->is_repeated();
   Words words(list ? fields.FieldSize(spec, field)
                    : static_cast<int>(fields.HasField(spec, field)));
   for (int i = 0; std::string& word : words) {
-    if (field->type() == FieldDescriptor::TYPE_STRING) {
+    if (field->type() == Field::TYPE_STRING) {
       word = list ? fields.GetRepeatedString(spec, field, i++) : fields.GetString(spec, field);
       continue;
     }
@@ -57,11 +56,11 @@ Words get_words(const v1::JobSpec& spec, const Option& option) {
 }
 
 void set_words(v1::JobSpec& spec, const Option& option, const Words& words) {
-  const FieldDescriptor* const field = &field_of(option);
+  const Field* const field = &field_of(option);
   const auto& fields = *v1::JobSpec::GetReflection();
   fields.ClearField(&spec, field);
   for (std::string word : words) {
-    if (field->type() == FieldDescriptor::TYPE_STRING) {
+    if (field->type() == Field::TYPE_STRING) {
       field->is_repeated() ? fields.AddString(&spec, field, word)
                            : fields.SetString(&spec, field, word);
       continue;

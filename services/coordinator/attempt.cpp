@@ -126,8 +126,8 @@ void Attempt::update_placement(Part& part, const v1::JoinRequest::Report& report
                        offer.ports ? std::optional(*offer.ports - others_ports) : std::nullopt);
   v1::JoinResponse message;
   try {
-    if (report.has_reconsider()) {
-      part.placer.reconsider(report.reconsider());
+    if (report.has_placement_request()) {
+      part.placer.place_again(report.placement_request());
       ledger.set(id_, part.placer.claim());
       *message.mutable_place() = part.placer.order();
       message.mutable_place()->set_spare_bytes(ledger.unclaimed(offer));

@@ -22,7 +22,7 @@ JobPlacer::JobPlacer(std::string job_id, v1::JobSpec given, int cores, const v1:
   place_job();
 }
 
-v1::JobSpec JobPlacer::settle(const Placement& placement, bool spare_slots) const {
+v1::JobSpec JobPlacer::resolve(const Placement& placement, bool spare_slots) const {
   v1::JobSpec spec = given_;
   if (placement.batches_per_step)
     spec.set_batches_per_step(static_cast<std::int64_t>(*placement.batches_per_step));
@@ -31,23 +31,23 @@ v1::JobSpec JobPlacer::settle(const Placement& placement, bool spare_slots) cons
 }
 
 v1::JobSpec JobPlacer::in_this_queue(const Placement& placement) const {
-  v1::JobSpec spec = settle(placement, false);
-  spec.set_queue_slots(settled_.queue_slots());
+  v1::JobSpec spec = resolve(placement, false);
+  spec.set_queue_slots(resolved_.queue_slots());
   return spec;
 }
 
 /// Makes the plan that the node agent would.
-MemoryPlan JobPlacer::plan(const v1::JobSpec& settled) const {
-  const JobConfig config = to_config(settled);
+MemoryPlan JobPlacer::plan(const v1::JobSpec& resolved) const {
+  const JobConfig config = to_config(resolved);
   if (loaded_) return plan_workers_anew(config, dataset_, *loaded_, host_.gpus);
   return plan_memory(config, dataset_, survey_.has_features(),
                      {survey_.memory_bytes(), survey_.memory_source()}, host_.gpus);
 }
 
-MemoryPressure JobPlacer::pressure(const v1::JobSpec& settled) const {
-  if (ports_ && settled.samplers() + settled.trainers() > *ports_) return MemoryPressure::kNoRoom;
+MemoryPressure JobPlacer::pressure(const v1::JobSpec& resolved) const {
+  if (ports_ && resolved.samplers() + resolved.trainers() > *ports_) return MemoryPressure::kNoRoom;
   try {
-    const MemoryPlan memory = plan(settled);
+    const MemoryPlan memory = plan(resolved);
     if (memory.graph_mapped) return MemoryPressure::kGraphMapped;
     return memory.features_mapped ? MemoryPressure::kFeaturesMapped : MemoryPressure::kNone;
   } catch (const Error&) {
@@ -57,7 +57,7 @@ MemoryPressure JobPlacer::pressure(const v1::JobSpec& settled) const {
 
 Claim JobPlacer::claim() const {
   if (given_.has_prediction()) {
-    const std::int64_t cores = settled_.device() == v1::DEVICE_CPU ? settled_.threads() : 0;
+    const std::int64_t cores = resolved_.device() == v1::DEVICE_CPU ? resolved_.threads() : 0;
     return {static_cast<int>(std::min<std::int64_t>(host_.cores, cores)),
             1,
             survey_.prediction_bytes(),
@@ -98,9 +98,9 @@ void JobPlacer::set_room(std::uint64_t bytes, std::optional<int> ports) {
 void JobPlacer::place_prediction() {
   const std::uint64_t gpu_bytes = survey_.prediction_gpu_bytes();
   if (gpu_bytes > 0) gpus_with_room(host_.gpus, gpu_bytes);
-  settled_ = with_defaults(given_);
-  settled_.set_device(gpu_bytes > 0 ? v1::DEVICE_CUDA : v1::DEVICE_CPU);
-  if (!settled_.has_threads()) settled_.set_threads(host_.cores);
+  resolved_ = with_defaults(given_);
+  resolved_.set_device(gpu_bytes > 0 ? v1::DEVICE_CUDA : v1::DEVICE_CPU);
+  if (!resolved_.has_threads()) resolved_.set_threads(host_.cores);
 }
 
 void JobPlacer::place_job() {
@@ -108,7 +108,7 @@ void JobPlacer::place_job() {
     place_prediction();
     return;
   }
-  const auto bare = [&](const Placement& placement) { return pressure(settle(placement, false)); };
+  const auto bare = [&](const Placement& placement) { return pressure(resolve(placement, false)); };
   placement_ = place(constraints_, config_, dataset_, host_, bare, times_);
   // Every host must have as many trainers as the others, so none may choose by its own timing.
   if (config_.hosts > 1) {
@@ -116,15 +116,15 @@ void JobPlacer::place_job() {
     placement_.trial_sampler = kCpu;
   }
   // Spare slots are had only where they cost nothing.
-  const MemoryPressure with_spares = pressure(settle(placement_, true));
-  settled_ =
-      settle(placement_, with_spares == bare(placement_) && with_spares != MemoryPressure::kNoRoom);
+  const MemoryPressure with_spares = pressure(resolve(placement_, true));
+  resolved_ = resolve(placement_,
+                      with_spares == bare(placement_) && with_spares != MemoryPressure::kNoRoom);
 }
 
 v1::Order JobPlacer::order() const {
   v1::Order order;
   order.set_job_id(job_id_);
-  *order.mutable_spec() = settled_;
+  *order.mutable_spec() = resolved_;
   order.set_reason(placement_.reason);
   order.set_provisional(placement_.provisional);
   order.set_trial_sampler(name_of(placement_.trial_sampler));
@@ -144,7 +144,7 @@ void JobPlacer::on_plan(const v1::Plan& plan) {
   loaded.budget = {plan.available_bytes(), "left for it on its node"};
 }
 
-void JobPlacer::reconsider(const v1::Reconsider& request) {
+void JobPlacer::place_again(const v1::PlacementRequest& request) {
   host_.gpus = from_message(request.gpus());
   if (request.has_timings()) {
     const auto positive = [](double seconds) { return std::max(seconds, 1e-6); };

@@ -17,7 +17,7 @@ class JobPlacer {
   /// Places the job on the host that `survey` describes. Throws the reason if it cannot.
   JobPlacer(std::string job_id, v1::JobSpec given, int cores, const v1::Survey& survey);
 
-  /// The job as it is placed now, with its spec settled.
+  /// The job as it is placed now, with its spec resolved.
   v1::Order order() const;
 
   /// What the job takes of its node agent with the workers that it has now. Throws the reason if
@@ -31,7 +31,7 @@ class JobPlacer {
   void on_plan(const v1::Plan& plan);
 
   /// Places the job again, with the GPUs as they are now and any timings. Throws as above.
-  void reconsider(const v1::Reconsider& request);
+  void place_again(const v1::PlacementRequest& request);
 
   /// Returns the samplers that the job should have from now on, if that has changed.
   std::optional<v1::SamplerSet> on_progress(const v1::Progress& progress);
@@ -39,10 +39,10 @@ class JobPlacer {
  private:
   void place_job();
   void place_prediction();
-  v1::JobSpec settle(const Placement& placement, bool spare_slots) const;
-  MemoryPlan plan(const v1::JobSpec& settled) const;
+  v1::JobSpec resolve(const Placement& placement, bool spare_slots) const;
+  MemoryPlan plan(const v1::JobSpec& resolved) const;
   v1::JobSpec in_this_queue(const Placement& placement) const;
-  MemoryPressure pressure(const v1::JobSpec& settled) const;
+  MemoryPressure pressure(const v1::JobSpec& resolved) const;
 
   std::string job_id_;
   v1::JobSpec given_;
@@ -55,7 +55,7 @@ class JobPlacer {
   std::optional<MemoryPlan> loaded_;
   std::optional<int> ports_;  ///< For the workers' metrics, if they are limited.
   Placement placement_;
-  v1::JobSpec settled_;
+  v1::JobSpec resolved_;
   Rebalancer rebalancer_;
 };
 

@@ -204,7 +204,7 @@ v1::Plan PlannedJob::message() const {
         "--precision bf16 will not help on this CPU, which multiplies f32 at least as fast. "
         "--feature-dtype f16 does.");
   if (single_gpu_) plan.add_warnings("--single-gpu has no effect, since the job is on the CPU.");
-  if ((cache_policy(config_) != kDefaultCachePolicy || config_.cache_percentage) &&
+  if ((&cache_policy(config_) != kCachePolicies.data() || config_.cache_percentage) &&
       !trains_on_gpu(config_) && !memory_.features_mapped) {
     plan.add_warnings(
         "the cache's flags have no effect, since all the features are in memory and the trainers "

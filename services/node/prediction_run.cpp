@@ -143,7 +143,7 @@ class PredictionRun final : public JobRun {
       return;
     }
     v1::JoinRequest::Report update;
-    *update.mutable_reconsider()->mutable_gpus() = to_message(survey_gpus());
+    *update.mutable_placement_request()->mutable_gpus() = to_message(survey_gpus());
     send(update);
   }
 

@@ -210,7 +210,7 @@ class TrainingRun final : public JobRun {
     step_ = Step::kAwaitingOrder;
     if (!gpus_.gpus.empty()) gpus_ = leases_.survey();
     v1::JoinRequest::Report update;
-    v1::Reconsider& request = *update.mutable_reconsider();
+    v1::PlacementRequest& request = *update.mutable_placement_request();
     *request.mutable_gpus() = to_message(gpus_);
     if (planned_) *request.mutable_timings() = timings_;
     send(update);

@@ -61,7 +61,7 @@ def test_the_package_is_built_with_the_versions_that_are_tested():
 
 
 def test_the_operations_guide_quotes_messages_that_exist():
-    folders = ["base", "cli", "engine", "services", "worker"]
+    folders = ["artifacts", "base", "cli", "engine", "job", "plan", "services", "store", "worker"]
     sources = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file()]
     code = re.sub(r'"\s+"', "", "".join(path.read_text() for path in sources))
     errors = (ROOT / "docs/operations.md").read_text().split("## Errors")[1]

@@ -100,5 +100,5 @@ def cross_entropy(logits, classes):
     return np.log(np.exp(logits).sum(1)) - logits[np.arange(len(classes)), classes]
 
 
-def roc_auc(scores, truth):
-    return (np.sign(scores[truth == 1][:, None] - scores[truth == 0]).mean() + 1) / 2
+def roc_auc(scores, y_true):
+    return (np.sign(scores[y_true == 1][:, None] - scores[y_true == 0]).mean() + 1) / 2

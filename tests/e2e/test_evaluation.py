@@ -27,11 +27,13 @@ def test_the_positive_class_is_named_and_its_column_ranks_as_the_test_did(flags,
     assert f'for "{positive}"' in done.stderr
     assert positive in Path("run/history.jsonl").read_text()
     test, labels = dataset.splits[2], dataset.labels
-    truth = np.array([labels[node] == positive for node in test])
+    y_true = np.array([labels[node] == positive for node in test])
     scores = column(predicted("run"), f"probability_{positive}", test)
-    assert roc_auc(scores, truth) == pytest.approx(result["test_measures"]["roc_auc"], abs=1e-3)
-    assert result["test_baseline"]["pr_auc"] == pytest.approx(truth.mean())
-    assert result["test_baseline"]["accuracy"] == pytest.approx(max(truth.mean(), 1 - truth.mean()))
+    assert roc_auc(scores, y_true) == pytest.approx(result["test_measures"]["roc_auc"], abs=1e-3)
+    assert result["test_baseline"]["pr_auc"] == pytest.approx(y_true.mean())
+    assert result["test_baseline"]["accuracy"] == pytest.approx(
+        max(y_true.mean(), 1 - y_true.mean())
+    )
 
 
 def test_top_keeps_the_likeliest_positives_in_order():

@@ -28,13 +28,13 @@ def test_a_regression_reports_its_error_in_the_users_units(graph):
         values[::3, 1] = np.nan
         return values
 
-    nodes, truth = relabelled(graph, prices, "--task", "regression")
+    nodes, y_true = relabelled(graph, prices, "--task", "regression")
     result = train("out", *EXACT, "--dropout", 0)
     errors = np.sqrt(
-        np.nanmean((Reference(result["model"], "out").outputs()[nodes] - truth) ** 2, 0)
+        np.nanmean((Reference(result["model"], "out").outputs()[nodes] - y_true) ** 2, 0)
     )
     assert result["test_measures"]["rmse"] == pytest.approx(errors.mean(), rel=1e-3)
-    assert (errors < np.nanstd(truth, 0) / 3).all()
+    assert (errors < np.nanstd(y_true, 0) / 3).all()
     assert result["test_accuracy"] is None
     assert result["valid_measures"]["rmse"] == min(
         e["valid_measures"]["rmse"] for e in history(result["options"]["out"])
@@ -42,28 +42,28 @@ def test_a_regression_reports_its_error_in_the_users_units(graph):
 
 
 def test_several_trainers_measure_several_labels_over_the_whole_split(graph):
-    nodes, truth = relabelled(graph, lambda x: x[:, :3] > 0.5, "--task", "multilabel")
+    nodes, y_true = relabelled(graph, lambda x: x[:, :3] > 0.5, "--task", "multilabel")
     result = train("out", *EXACT, "--trainers", 3, "--balance-classes")
     logits = Reference(result["model"], "out").outputs()[nodes]
-    expected = np.mean([roc_auc(logits[:, k], truth[:, k]) for k in range(3)])
+    expected = np.mean([roc_auc(logits[:, k], y_true[:, k]) for k in range(3)])
     assert result["test_measures"]["roc_auc"] == pytest.approx(expected, abs=1e-4)
     assert expected > 0.85
 
 
 def test_rare_positives_are_found_with_weights_or_with_downsampling(graph):
-    nodes, truth = relabelled(graph, lambda x: x[:, 0] > np.quantile(x[:, 0], 0.96))
+    nodes, y_true = relabelled(graph, lambda x: x[:, 0] > np.quantile(x[:, 0], 0.96))
     flags = [*EXACT, "--lr", 0.003, "--epochs", 8, "--select-metric", "pr_auc"]
 
     def recall(*more):
         result = train("out", *flags, *more)
         logits = Reference(result["model"], "out").outputs()[nodes]
-        return (logits.argmax(1) == 1)[truth].mean(), logits, result
+        return (logits.argmax(1) == 1)[y_true].mean(), logits, result
 
     assert recall()[0] < 0.2
     assert recall("--balance-classes")[0] > 0.5
     assert recall("--downsample", 0.04, "--epochs", 40)[0] > 0.5
     _, logits, result = recall("--class-weights", "1,25")
-    losses = cross_entropy(logits, truth.astype(int)) * np.where(truth, 25, 1)
+    losses = cross_entropy(logits, y_true.astype(int)) * np.where(y_true, 25, 1)
     assert result["test_measures"]["loss"] == pytest.approx(losses.mean(), rel=1e-4)
 
 

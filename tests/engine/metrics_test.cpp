@@ -14,7 +14,7 @@ auto is(double value) {
   return testing::Optional(testing::DoubleNear(value, 1e-6));
 }
 
-TEST(Metrics, OfClassesLeaveOutAClassThatIsNeitherTrueNorSaid) {
+TEST(Metrics, OfClassesLeaveOutAClassThatIsNeitherTrueNorPredicted) {
   const Metrics metrics =
       compute_metrics({&kClassification, 4}, Outcomes{{0, 0}, {0, 1}, {1, 1}, {2, 1}});
   EXPECT_THAT(metrics[kAccuracy], is(0.5));

@@ -16,12 +16,16 @@
 namespace millrace {
 namespace {
 
+const CachePolicy& policy_named(std::string_view name) {
+  return *std::ranges::find(kCachePolicies, name, &CachePolicy::name);
+}
+
 using testing::ElementsAre;
 
 std::vector<std::uint32_t> ranks_by(std::string_view policy, const TestGraph& graph,
                                     std::uint64_t seed = 0) {
   std::vector<std::uint32_t> ranks(graph.view().nodes());
-  rank_nodes(policy, {graph.view(), seed, {}, {}}, ranks);
+  policy_named(policy).rank({graph.view(), seed, {}, {}}, ranks);
   return ranks;
 }
 
@@ -45,19 +49,19 @@ TEST(Ranking, GnnlabsFileIsReadHottestFirstAndAWrongOneIsRefusedWithThePlace) {
   const auto read = [&](const std::vector<NodeId>& ids) {
     write_values(dir / "cache_by_heuristic.bin", ids);
     std::vector<std::uint32_t> ranks(3);
-    if (const auto file = open_ranking(dir.path(), "heuristic", 3)) read_ranking(*file, ranks, {});
+    if (const auto file = open_ranking(dir.path(), policy_named("heuristic"), 3))
+      read_ranking(*file, ranks, {});
     return ranks;
   };
-  EXPECT_FALSE(open_ranking(dir.path(), "degree", 3));
-  EXPECT_TRUE(throws(Kind::kInvalid, [&] { open_ranking(dir.path(), "heuristic", 3); },
+  EXPECT_FALSE(open_ranking(dir.path(), policy_named("degree"), 3));
+  EXPECT_TRUE(throws(Kind::kInvalid,
+                     [&] { open_ranking(dir.path(), policy_named("heuristic"), 3); },
                      {"needs", "cache_by_heuristic.bin"}));
   EXPECT_THAT(read({2, 0, 1}), ElementsAre(1, 2, 0));
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { read({2, 0}); }, {"has 8 bytes", "takes 12"}));
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { read({2, 3, 1}); }, {"id 3 at position 1", "3 nodes"}));
   EXPECT_TRUE(
       throws(Kind::kInvalid, [&] { read({2, 0, 2}); }, {"id 2 at position 2", "also at 0"}));
-  EXPECT_TRUE(
-      throws(Kind::kInvalid, [&] { open_ranking(dir.path(), "../x", 3); }, {"--cache-policy"}));
 }
 
 /// A heavy-tailed graph of 20 communities, whose training nodes are 1 % of it and all in one.

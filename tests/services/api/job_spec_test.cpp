@@ -60,6 +60,12 @@ TEST(JobSpec, HasAFieldForEachOptionThatCarriesItsValuesAndOnlyTheServersBesides
   for (const Option& option : options()) {
     others.erase(option.key);
     EXPECT_EQ(field_of(option).is_repeated(), option.is_list) << option.key;
+    // Or a 0 that a user gives would become the default.
+    const Words usual = option.read({});
+    if (!option.is_list && option.type <= Option::kNumber && usual != Words{"0"} &&
+        usual != Words{"false"}) {
+      EXPECT_TRUE(field_of(option).has_presence()) << option.key;
+    }
     const std::array<Words, 6> by_type{{{"true"}, {"3"}, {"0.25"}, {}, {"cuda:1"}, {"a \"text\""}}};
     Words words =
         option.type == Option::kName ? Words{option.names.back()} : by_type.at(option.type);

@@ -62,7 +62,7 @@ TEST(JobPlacer, RefusesAJobThatCannotFitOrWantsAGpuWhereThereIsNone) {
 TEST(JobPlacer, TimingsSettleAProvisionalOrderButNoHostOfSeveralIsTimed) {
   JobPlacer placer = placed("time_workers: true threads: 1", 8);
   EXPECT_TRUE(placer.order().provisional());
-  placer.reconsider(parsed<v1::Reconsider>("timings { train: 0.01 cpu_sample: 0.025 }"));
+  placer.place_again(parsed<v1::PlacementRequest>("timings { train: 0.01 cpu_sample: 0.025 }"));
   EXPECT_FALSE(placer.order().provisional());
   EXPECT_GE(placer.order().spec().samplers(), 3);
   EXPECT_FALSE(placed("time_workers: true hosts: 2", 8).order().provisional());
