@@ -14,6 +14,7 @@ def test_info_and_check_describe_cora(cora):
     assert "2,708 nodes, 10,556 edges, 1,433 features" in millrace("dataset", "info", cora).stdout
     report = json.loads(millrace("dataset", "check", cora, "--json").stdout)
     assert (report["classes"], report["train_nodes"], report["errors"]) == (7, 140, [])
+    assert list(report["file_bytes"])[:4] == ["indptr.bin", "indices.bin", "feat.bin", "label.bin"]
 
 
 def test_generate_follows_its_seed_and_never_overwrites():
