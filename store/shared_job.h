@@ -81,11 +81,11 @@ struct LoadedJob {
 
 /// Reads the dataset into shared memory as `plan` says, checking each value. Only mapped features
 /// that no cache holds are left unread. Throws Error{Kind::kCancelled} soon after `stop` is
-/// requested. Those of `arrays` that another job has loaded are not read again. Refuses labels and
+/// requested. Those of `cached` that another job has loaded are not read again. Refuses labels and
 /// splits that can give no meaningful figure.
 LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
                    std::optional<InputFile> initial_model, const MemoryPlan& plan,
-                   const std::stop_token& stop, DatasetArrays arrays = {});
+                   const std::stop_token& stop, DatasetArrays cached = {});
 
 /// Gives the job an empty queue, in place of any that it had, for the batches that follow `steps`.
 void renew_queue(const JobConfig& config, LoadedJob& job, std::uint64_t steps = 0);

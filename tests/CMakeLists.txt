@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# clang-tidy looks for it above each unit.
+configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 add_library(millrace_test_support STATIC)
 millrace_unit(millrace_test_support support support/*.cpp)

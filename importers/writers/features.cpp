@@ -144,14 +144,14 @@ std::uint64_t FeatureWriter::bytes(std::uint64_t nodes) const {
 
 FeatureMetadata FeatureWriter::write(std::uint64_t nodes, const Numbering* numbering,
                                      const Path& folder) {
-  FeatureMetadata terms;
+  FeatureMetadata metadata;
   if (parts_.empty()) {
     report_->counts.nodes_without_features = nodes;
     report_->note("features", "none (--features gives them)");
-    return terms;
+    return metadata;
   }
-  terms.type = type_;
-  terms.fill = options_->fill;
+  metadata.type = type_;
+  metadata.fill = options_->fill;
   std::unique_ptr<FeatureFiles> files;
   const auto start = [&] {
     files.reset();
@@ -177,23 +177,23 @@ FeatureMetadata FeatureWriter::write(std::uint64_t nodes, const Numbering* numbe
       part.columns = part.table->columns();
       report_->note("features", "{}", part.table->describe());
     } else {
-      write_matrix(part, *files, folder, terms);
+      write_matrix(part, *files, folder, metadata);
     }
   }
   work_->progress->begin("saving the features");
   files->sync();
 
-  terms.columns = all_columns();
-  const RowWidths widths = widths_of(terms.columns);
-  terms.width = widths.blocks;
-  terms.raw = widths.others > 0 || files->missing() > 0 || (lacks_rows_ && !options_->fill);
-  std::ranges::copy(options_->missing, std::back_inserter(terms.missing_words));
-  terms.cells_filled += report_->counts.cells_filled = files->filled();
+  metadata.columns = all_columns();
+  const RowWidths widths = widths_of(metadata.columns);
+  metadata.width = widths.blocks;
+  metadata.raw = widths.others > 0 || files->missing() > 0 || (lacks_rows_ && !options_->fill);
+  std::ranges::copy(options_->missing, std::back_inserter(metadata.missing_words));
+  metadata.cells_filled += report_->counts.cells_filled = files->filled();
   if (options_->fill)
     report_->note("features", "{} filled with {}", counted(files->filled(), "empty cell"),
                   *options_->fill);
   if (!lacks_rows_) report_->note("features", "every node has them");
-  return terms;
+  return metadata;
 }
 
 void FeatureWriter::write_tables(const Numbering& numbering, FeatureFiles& files) {
@@ -211,7 +211,7 @@ void FeatureWriter::write_tables(const Numbering& numbering, FeatureFiles& files
 }
 
 void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& folder,
-                                 FeatureMetadata& terms) {
+                                 FeatureMetadata& metadata) {
   work_->progress->begin("copying the features");
   const std::uint64_t missing_before = files.missing();
   if (const auto* array = std::get_if<Array>(part.source)) {
@@ -230,9 +230,9 @@ void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& fo
     for (millrace::Column& column : part.columns) {
       if (fills && column.kind == ColumnKind::kBlock) column.missing = 0;
     }
-    if (dataset.manifest.fill) terms.fill = dataset.manifest.fill;
-    terms.cells_filled = dataset.manifest.cells_filled;
-    terms.missing_words = dataset.manifest.missing_words;
+    if (dataset.manifest.fill) metadata.fill = dataset.manifest.fill;
+    metadata.cells_filled = dataset.manifest.cells_filled;
+    metadata.missing_words = dataset.manifest.missing_words;
     report_->note("features", "those of {}", dataset.folder.native());
     if (!dataset.manifest.columns.empty()) return;
   }

@@ -49,7 +49,7 @@ class FeatureWriter {
 
   std::vector<millrace::Column> all_columns() const;
   void write_tables(const Numbering& numbering, FeatureFiles& files);
-  void write_matrix(Part& part, FeatureFiles& files, const Path& folder, FeatureMetadata& entries);
+  void write_matrix(Part& part, FeatureFiles& files, const Path& folder, FeatureMetadata& metadata);
 
   const ImportOptions* options_;
   const Work* work_;
