@@ -91,9 +91,8 @@ add_library(millrace_gpu_trainer OBJECT)
 millrace_unit(millrace_gpu_trainer gpu features/cuda/gpu_store.cpp nn/cuda/backend.cpp nn/cuda/context.cpp)
 target_link_libraries(millrace_gpu_trainer PUBLIC millrace_nn PRIVATE millrace_torch)
 
-add_library(millrace_gpu_nn OBJECT
-  collective/cuda/nccl_collective.cpp features/cuda/kernels.cu nn/cuda/attend.cu nn/cuda/kernels.cu
-  nn/cuda/normalize.cu)
+add_library(millrace_gpu_nn OBJECT collective/cuda/nccl_collective.cpp)
+millrace_unit(millrace_gpu_nn kernels features/cuda/*.cu nn/cuda/*.cu)
 target_include_directories(millrace_gpu_nn SYSTEM BEFORE PRIVATE ${NCCL_INCLUDE_DIR})
 target_link_libraries(millrace_gpu_nn
   PUBLIC millrace_collective CUDA::cudart ${NCCL_LIBRARY}

@@ -43,9 +43,9 @@ Report convert_dataset(const Path& folder, const Destination& out, FeatureType t
   const auto staged = stage_dataset(out, bytes);
 
   shape.feature_type = type;
-  const FeatureMetadata terms = features.write(shape.nodes, nullptr, staged->path());
+  const FeatureMetadata metadata = features.write(shape.nodes, nullptr, staged->path());
   for (const Path& other : others) copy_file(other, staged->path() / other.filename(), work);
-  carry_manifest(folder, staged->path(), shape, terms);
+  carry_manifest(folder, staged->path(), shape, metadata);
   commit_dataset(*staged, shape);
   return report;
 }

@@ -59,8 +59,8 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   numbering.settle(folder / "numbering");
   DatasetShape shape{.nodes = numbering.ids().size()};
   shape.edges = write_graph(numbering, parts.edges, options, folder, work, report);
-  ManifestEntries terms{.ids = write_original_ids(numbering.ids(), folder, report),
-                        .undirected = report.undirected};
+  ManifestEntries entries{.ids = write_original_ids(numbering.ids(), folder, report),
+                          .undirected = report.undirected};
   // Before the features, which take longest, so that a fault here is met early.
   Labels labels = write_labels(parts.labels, numbering, options, folder, work, report);
   shape.classes = labels.class_names.size();
@@ -70,15 +70,15 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
          "--task is {}, and the source has no labels for that. Give them as --labels.",
          options.task->name);
   shape.splits = write_splits(parts, numbering, labels, options, folder, work, report);
-  terms.target_offsets = labels.target_offsets;
-  terms.class_names = std::exchange(labels, {}).class_names;
-  terms.features = features.write(shape.nodes, &numbering, folder);
-  shape.feature_dim = terms.features.width;
-  shape.feature_type = terms.features.type;
+  entries.target_offsets = labels.target_offsets;
+  entries.class_names = std::exchange(labels, {}).class_names;
+  entries.features = features.write(shape.nodes, &numbering, folder);
+  shape.feature_dim = entries.features.width;
+  shape.feature_type = entries.features.type;
 
-  write_manifest(folder, shape, parts, terms);
+  write_manifest(folder, shape, parts, entries);
   // GNNLab sizes its random features and labels by these.
-  if (terms.features.columns.empty()) shape.feature_dim = kRandomFeatureDim;
+  if (entries.features.columns.empty()) shape.feature_dim = kRandomFeatureDim;
   if (shape.classes == 0) shape.classes = kRandomClasses;
   check_stop(work.stop);
   commit_dataset(*staged, shape);

@@ -24,8 +24,7 @@ target_compile_options(millrace_host_thrust INTERFACE -O2 -fno-strict-aliasing)
 add_library(millrace_host_gpu OBJECT host/runtime.cpp host/sampler.cpp ../../engine/gpu/memory.cpp)
 target_link_libraries(millrace_host_gpu
   PUBLIC millrace_engine millrace_collective PRIVATE millrace_host_thrust)
-add_library(millrace_host_gpu_nn OBJECT
-  host/attend.cpp host/feature_kernels.cpp host/nn_kernels.cpp host/normalize.cpp)
+add_library(millrace_host_gpu_nn OBJECT host/kernels.cpp)
 target_link_libraries(millrace_host_gpu_nn
   PUBLIC millrace_engine
   PRIVATE millrace_host_thrust

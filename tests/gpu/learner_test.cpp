@@ -159,6 +159,7 @@ TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
     rows.features.width = problem.config.shape.hidden;
     write_text(dir / "model", Learner(problem.config, rows).export_weights());
     const SafetensorsFile weights{InputFile(dir / "model")};
+    problem.config.shape.layer_wise = true;
     for (std::size_t layer = 0; layer < 3; ++layer) {
       problem.config.on_gpu = false;
       LayerRunner cpu(problem.config, rows, weights, layer);

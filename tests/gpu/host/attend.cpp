@@ -1,2 +1,0 @@
-// The GPU source, compiled for the host.
-#include "engine/nn/cuda/attend.cu"  // NOLINT(bugprone-suspicious-include)
