@@ -11,6 +11,7 @@ import pytest
 from harness import (
     FOREVER,
     SMALL,
+    assert_as_if_unbroken,
     assert_equal_to_rounding,
     millrace,
     model_bytes,
@@ -85,14 +86,15 @@ def test_trainers_stopped_in_a_sum_save_the_weights_of_a_whole_step(graph, start
 
 
 def test_workers_on_gpus_are_replaced_on_the_same_ones_and_give_the_same_model(graph, start):
-    flags = [graph, *SMALL, "--epochs", 150, "--trainer-devices", "0,1", "--sampler-devices", 2]
-    job = start(*flags, "--checkpoint-steps", 10)
+    flags = [graph, *SMALL, "--trainer-devices", "0,1", "--sampler-devices", 2]
+    job = start(*flags, *FOREVER, "--checkpoint-steps", 10)
     job.wait_until_training()
     for victim in ("sampler 0", "trainer 1", "trainer 0"):
         job.signal(victim, signal.SIGKILL)
     assert "every GPU" in train(graph, *QUICK, "--dry-run", status=2)["error"]
-    result = job.finish(0, within=60)
-    assert (result["restarts"], model_bytes(result)) == (3, model_bytes(train(*flags)))
+    job.wait_for_another_epoch()
+    assert job.interrupt()["restarts"] == 3
+    assert_as_if_unbroken(job.out, *flags)
 
 
 def test_hosts_that_have_unequal_gpus_get_as_many_trainers_as_the_smaller(serve, host, graph):
