@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "millrace/v1/node_service.pb.h"
 #include "services/coordinator/job_table.h"
 #include "tests/support/messages.h"
 
