@@ -37,8 +37,8 @@ target_link_libraries(millrace_engine
   PUBLIC millrace_base
   PRIVATE millrace_highway nlohmann_json::nlohmann_json)
 
+# In no unit, so that only the programs that sum load UCC, which is slow to start.
 add_library(millrace_collective STATIC collective/collective.cpp)
-set_target_properties(millrace_collective PROPERTIES UNITY_BUILD ON)
 target_link_libraries(millrace_collective PUBLIC millrace_base)
 if(ucc_FOUND)
   target_sources(millrace_collective PRIVATE collective/cpu/ucc_collective.cpp)

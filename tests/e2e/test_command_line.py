@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow.csv
 import pytest
-from harness import BIN, ENV, SMALL, millrace, train
+from harness import BIN, ENV, MILLRACE, SMALL, millrace, train
 from imports import imported, write
 
 
@@ -76,3 +76,10 @@ def test_a_job_file_may_spell_a_character_as_json_does(graph):
     Path("job.json").write_text(json.dumps({"dataset": str(graph), "name": name, "max_steps": 1}))
     train("job.json", "--out", "run")
     assert "\U0001f680" not in Path("job.json").read_text()
+
+
+@pytest.mark.parametrize("program", ["", "-coordinator", "-node", "-sampler"])
+def test_a_program_that_must_start_at_once_loads_no_large_library(program):
+    loaded = subprocess.check_output(["ldd", f"{MILLRACE}{program}"], text=True)
+    assert "libgrpc" in loaded
+    assert [name for name in ("libtorch", "libucc", "libarrow") if name in loaded] == []
