@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -177,6 +178,13 @@ void refuse_changed(int fd) {
       "{} was changed while it was in use, so no result from it can be trusted.\nNever change a "
       "dataset in place: write a new folder, or replace its files with new ones. Then start again.",
       current_path(fd).native());
+}
+
+void raise_file_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);  // If it fails, opening a file reports the limit.
 }
 
 std::uint64_t free_space(const Path& path) {

@@ -10,7 +10,7 @@ namespace millrace {
 /// One of a dataset's arrays. Opening, checking sizes, the manifest, watching for changes, loading,
 /// sharing between jobs, fingerprints and memory plans all walk the table below.
 struct ArraySpec {
-  enum Role : std::uint8_t { kGraph, kFeatures, kLabels };
+  enum Role : std::uint8_t { kGraph, kFeatures, kLabels, kEnds };
   enum Extent : std::uint8_t {
     kOne,
     kNodes,
@@ -74,6 +74,11 @@ inline constexpr ArraySpec kWeights{"edge_weight.bin", "weights", kGraph, "f32",
 inline constexpr ArraySpec kPrefixTable{"prob_prefix_table.bin", "", kGraph, "f32", kEdges};
 inline constexpr ArraySpec kProbTable{"prob_table.bin", "", kGraph, "f32", kEdges};
 inline constexpr ArraySpec kAliasTable{"alias_table.bin", "", kGraph, "u32", kEdges};
+/// Each edge's row in its relation's table of edges.
+inline constexpr ArraySpec kEdgeRows{"edge_rows.bin", "edge_rows", kGraph, "u32", kEdges};
+/// The two nodes that each row of such a table joins.
+inline constexpr ArraySpec kEdgeSources{"edge_sources.bin", "", kEnds, "u32", kNodes};
+inline constexpr ArraySpec kEdgeTargets{"edge_targets.bin", "", kEnds, "u32", kNodes};
 inline constexpr ArraySpec kNorms{"", "norms", kGraph, "f32", kNodes};
 inline constexpr ArraySpec kFeatureTable{"feat.bin", "features", kFeatures,
                                          "",         kNodes,     kFeatureDim};
@@ -86,10 +91,11 @@ inline constexpr ArraySpec kTestSet{kSplitFiles[kTestSplit], "", kLabels, "u32",
 /// The splits' labelled nodes, one split after another. A job on links has its held-out edges here.
 inline constexpr ArraySpec kSplitNodes{"", "splits", kLabels, "u32", kSeeds};
 
-inline constexpr std::array kAll{&kOffsets,      &kWideOffsets, &kNeighbors,  &kWeights,
-                                 &kPrefixTable,  &kProbTable,   &kAliasTable, &kNorms,
-                                 &kFeatureTable, &kColumnTable, &kLabelTable, &kTargets,
-                                 &kTrainSet,     &kValidSet,    &kTestSet,    &kSplitNodes};
+inline constexpr std::array kAll{&kOffsets,     &kWideOffsets, &kNeighbors,  &kWeights,
+                                 &kPrefixTable, &kProbTable,   &kAliasTable, &kEdgeRows,
+                                 &kEdgeSources, &kEdgeTargets, &kNorms,      &kFeatureTable,
+                                 &kColumnTable, &kLabelTable,  &kTargets,    &kTrainSet,
+                                 &kValidSet,    &kTestSet,     &kSplitNodes};
 inline constexpr std::array kSplitSets{&kTrainSet, &kValidSet, &kTestSet};
 
 }  // namespace arrays

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "engine/dataset/file_sizes.h"
 #include "engine/dataset/meta.h"
+#include "engine/dataset/typed_layout.h"
 #include "engine/graph/graph.h"
 
 namespace millrace {
@@ -70,16 +71,20 @@ Meta read_meta(const Path& folder, const Path& root) {
   return parse_meta(InputFile(path, root).read_text(kMiB), path);
 }
 
+using Roles = std::vector<ArraySpec::Role>;
+
+/// Opens the arrays of some roles in one folder.
 class DatasetOpener {
  public:
-  DatasetOpener(const Path& folder, const Path& root)
-      : folder_(folder), root_(root), meta_(read_meta(folder, root)) {}
+  DatasetOpener(const Path& folder, const Path& root, Roles roles)
+      : folder_(folder), root_(root), roles_(std::move(roles)), meta_(read_meta(folder, root)) {}
 
   Dataset open() {
     const Manifest manifest = parse_manifest(folder_, root_);
     DatasetShape shape{.task = manifest.task};
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
-    shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
+    if (opens(ArraySpec::kGraph))
+      shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
     shape.feature_type = meta_.feature_type.value_or(FeatureType::kF32);
     shape.columns = std::ranges::count_if(
         manifest.columns, [](const Column& column) { return column.kind != ColumnKind::kBlock; });
@@ -89,22 +94,37 @@ class DatasetOpener {
                     .shape = shape,
                     .manifest = manifest,
                     .warnings = meta_.warnings};
+    if (dataset.typed()) return dataset;
     for (const ArraySpec* const array : arrays::kAll) {
-      if (!has(*array) || is_superseded(array, shape)) continue;
+      if (!opens(array->role) || !has(*array) || is_superseded(array, shape)) continue;
       dataset.files.emplace_back(array, InputFile(folder_ / array->file, root_));
     }
-    if (!dataset.wide_offsets()) require(arrays::kOffsets, "the graph needs it");
-    require(arrays::kNeighbors, "the graph needs it");
+    if (opens(ArraySpec::kGraph)) {
+      if (!dataset.wide_offsets()) require(arrays::kOffsets, "the graph needs it");
+      require(arrays::kNeighbors, "the graph needs it");
+    }
     if (shape.has_targets())
       require(arrays::kTargets, "manifest.json has a \"task\" that needs it");
     if (shape.columns > 0)
       require(arrays::kColumnTable, "manifest.json has \"features\" that are stored in it");
-    settle_features(dataset);
-    settle_labels(dataset);
-    for (const Split split : kSplits) settle_split(split, dataset);
+    if (opens(ArraySpec::kEnds)) {
+      require(arrays::kEdgeSources, "a table of edges needs it");
+      require(arrays::kEdgeTargets, "a table of edges needs it");
+    }
+    if (opens(ArraySpec::kFeatures)) settle_features(dataset);
+    if (opens(ArraySpec::kLabels)) {
+      settle_labels(dataset);
+      for (const Split split : kSplits) settle_split(split, dataset);
+    }
     check_file_sizes(dataset);
     check_manifest(dataset);
     return dataset;
+  }
+
+  void require(const ArraySpec& array, std::string_view reason) const {
+    if (has(array)) return;
+    fail(Kind::kInvalid, "{} is missing, and {}. Did the copy or conversion finish?{}",
+         (folder_ / array.file).native(), reason, lookalike_hint(folder_, array.file));
   }
 
  private:
@@ -125,11 +145,10 @@ class DatasetOpener {
     return !array.file.empty() && entry_exists(folder_ / array.file);
   }
 
-  void require(const ArraySpec& array, std::string_view reason) const {
-    if (has(array)) return;
-    fail(Kind::kInvalid, "{} is missing, and {}. Did the copy or conversion finish?{}",
-         (folder_ / array.file).native(), reason, lookalike_hint(folder_, array.file));
-  }
+  bool opens(ArraySpec::Role role) const { return std::ranges::count(roles_, role) > 0; }
+
+  /// Only a plain dataset has random values in place of those that it lacks.
+  bool is_part() const { return !opens(ArraySpec::kGraph) || !opens(ArraySpec::kLabels); }
 
   /// Whether another file holds the same thing, or the manifest has no use for it.
   bool is_superseded(const ArraySpec* array, const DatasetShape& shape) const {
@@ -138,6 +157,7 @@ class DatasetOpener {
     if (array == &kOffsets || array == &kWideOffsets) return wide == (array == &kOffsets);
     if (array == &kLabelTable || array == &kTargets)
       return shape.has_targets() == (array == &kLabelTable);
+    if (array == &kEdgeRows) return !is_part();
     if (array == &kPrefixTable) return has(kWeights);
     if (array == &kProbTable || array == &kAliasTable)
       return has(kWeights) || has(kPrefixTable) || !has(kProbTable);
@@ -166,7 +186,9 @@ class DatasetOpener {
       dim = number(meta_.feature_dim, "FEAT_DIM", "the number of features a node has", 1);
       return;
     }
-    if (dataset.columns()) return;
+    if (is_part() && meta_.feature_dim.value_or(0) > 0)
+      require(arrays::kFeatureTable, "meta.txt has a FEAT_DIM");
+    if (dataset.columns() || is_part()) return;
     dim = meta_.feature_dim.value_or(0);
     if (dim == 0) dim = kRandomFeatureDim;
     dataset.feature_warning = dataset.warnings.emplace_back(
@@ -178,6 +200,7 @@ class DatasetOpener {
 
   void settle_labels(Dataset& dataset) const {
     std::uint64_t& classes = dataset.shape.classes;
+    if (is_part() && !dataset.has_labels()) require(arrays::kLabelTable, "a target needs it");
     if (dataset.has_labels()) {
       classes = number(meta_.classes, "NUM_CLASS", "the highest label plus one", 1);
       return;
@@ -209,13 +232,81 @@ class DatasetOpener {
 
   Path folder_;
   Path root_;
+  Roles roles_;
   Meta meta_;
 };
+
+Dataset open_table(const Dataset& whole, std::size_t table) {
+  Roles roles{ArraySpec::kFeatures};
+  if (whole.schema().tables[table].edges_of) roles.push_back(ArraySpec::kEnds);
+  return DatasetOpener(whole.folder / table_folder(whole.schema(), table), whole.root, roles)
+      .open();
+}
+
+void check_part(const Dataset& part, const Dataset& whole, std::size_t table) {
+  if (!part.typed() && part.shape.nodes == whole.tables.at(table).shape.nodes) return;
+  fail(Kind::kInvalid, "{} says NUM_NODE {}, and {} has {}. Copy or import the dataset again.",
+       (part.folder / "meta.txt").native(), commas(part.shape.nodes),
+       excerpt(whole.schema().tables[table].name), commas(whole.tables[table].shape.nodes));
+}
+
+Dataset open_relation(const Dataset& whole, std::size_t place) {
+  const Schema::Relation& relation = whole.schema().relations[place];
+  DatasetOpener opener(whole.folder / relation_folder(place), whole.root, {ArraySpec::kGraph});
+  Dataset part = opener.open();
+  check_part(part, whole, relation.target);
+  if (relation.edge_table) opener.require(arrays::kEdgeRows, "the relation has a table of edges");
+  part.shape.sources = whole.tables[relation.source].shape.nodes;
+  if (relation.edge_table) part.shape.edge_rows = whole.tables[*relation.edge_table].shape.nodes;
+  return part;
+}
+
+Dataset open_target(const Dataset& whole, std::size_t place) {
+  const std::size_t table = whole.schema().targets[place].table;
+  Dataset labels =
+      DatasetOpener(whole.folder / target_folder(place), whole.root, {ArraySpec::kLabels}).open();
+  check_part(labels, whole, table);
+  Dataset part = open_table(whole, table);
+  std::ranges::move(labels.files, std::back_inserter(part.files));
+  part.shape.task = part.manifest.task = labels.shape.task;
+  part.shape.classes = labels.shape.classes;
+  part.shape.splits = labels.shape.splits;
+  part.manifest.class_names = labels.manifest.class_names;
+  part.manifest.target_offsets = labels.manifest.target_offsets;
+  return part;
+}
+
+void open_parts(Dataset& whole) {
+  raise_file_limit();
+  const Schema& schema = whole.schema();
+  whole.shape = {};
+  for (std::size_t table = 0; table < schema.tables.size(); ++table) {
+    check_part(whole.tables.emplace_back(open_table(whole, table)), whole, table);
+    if (!schema.tables[table].edges_of) whole.shape.nodes += whole.tables.back().shape.nodes;
+  }
+  for (std::size_t place = 0; place < schema.relations.size(); ++place)
+    whole.shape.edges += whole.relations.emplace_back(open_relation(whole, place)).shape.edges;
+  for (std::size_t place = 0; place < schema.targets.size(); ++place)
+    whole.targets.push_back(open_target(whole, place));
+}
+
+/// The dataset, and then each of its parts.
+std::vector<const Dataset*> with_parts(const Dataset& dataset) {
+  std::vector all{&dataset};
+  for (const auto* const parts : {&dataset.tables, &dataset.relations, &dataset.targets}) {
+    for (const Dataset& part : *parts) all.push_back(&part);
+  }
+  return all;
+}
 
 }  // namespace
 
 Dataset open_dataset(const Path& folder, const Path& root) {
-  return DatasetOpener(folder, root).open();
+  Dataset dataset =
+      DatasetOpener(folder, root, {ArraySpec::kGraph, ArraySpec::kFeatures, ArraySpec::kLabels})
+          .open();
+  if (dataset.typed()) open_parts(dataset);
+  return dataset;
 }
 
 std::vector<const InputFile*> Dataset::weights() const {
@@ -226,7 +317,9 @@ std::vector<const InputFile*> Dataset::weights() const {
 }
 
 void check_unchanged(const Dataset& dataset) {
-  for (const auto& [array, file] : dataset.files) file.check_unchanged();
+  for (const Dataset* const part : with_parts(dataset)) {
+    for (const auto& [array, file] : part->files) file.check_unchanged();
+  }
 }
 
 std::vector<std::string> class_names_of(const Dataset& dataset) {
@@ -238,10 +331,14 @@ std::vector<std::string> class_names_of(const Dataset& dataset) {
 }
 
 std::string identity_of(const Dataset& dataset) {
-  std::string text = format_meta(dataset.shape);
-  for (const auto& [array, file] : dataset.files)
-    text += fmt::format("{} {} ", array->file, file.stamp());
-  return text + std::string(dataset.shape.task->name);
+  std::string text = dataset.typed() ? typed_manifest(dataset.schema()) : "";
+  for (const Dataset* const part : with_parts(dataset)) {
+    text += format_meta(part->shape);
+    for (const auto& [array, file] : part->files)
+      text += fmt::format("{} {} ", array->file, file.stamp());
+    text += part->shape.task->name;
+  }
+  return text;
 }
 
 }  // namespace millrace

@@ -13,8 +13,9 @@
 
 namespace millrace {
 
-/// A folder in GNNLab's layout, with its files open and their sizes agreeing with `shape`.
-struct Dataset {
+/// A folder in GNNLab's layout, with its files open and their sizes agreeing with `shape`. A typed
+/// dataset has no arrays of its own. Each of its parts is a Dataset with a share of them.
+struct Dataset {  // NOLINT(misc-no-recursion)
   Path folder;
   Path root;  ///< Unless it is empty, no file outside it may be read.
   DatasetShape shape;
@@ -24,6 +25,19 @@ struct Dataset {
   std::vector<std::string> warnings = {};
   std::optional<std::string> label_warning = {};  ///< The one of those that a job on links ignores.
   std::string feature_warning = {};  ///< The one of those that says that features are random.
+
+  // A typed dataset's parts, in the order of its schema. A relation's `nodes` are its target's. A
+  // target is its table again, with labels and splits.
+  std::vector<Dataset> tables = {};
+  std::vector<Dataset> relations = {};
+  std::vector<Dataset> targets = {};
+
+  const Schema& schema() const { return manifest.schema; }
+  bool typed() const { return schema().typed(); }
+  // A plain dataset is its own table, relation and target.
+  const Dataset& table(std::size_t place) const { return typed() ? tables.at(place) : *this; }
+  const Dataset& relation(std::size_t place) const { return typed() ? relations.at(place) : *this; }
+  const Dataset& target(std::size_t place) const { return typed() ? targets.at(place) : *this; }
 
   /// Null if it has no such file.
   const InputFile* find(const ArraySpec& array) const {

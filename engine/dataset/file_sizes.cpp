@@ -221,8 +221,10 @@ void check_split(const InputFile& file, Split split, const DatasetShape& shape) 
 }  // namespace
 
 void check_file_sizes(const Dataset& dataset) {
-  check_offsets(dataset);
-  check_neighbors(dataset);
+  if (dataset.find(arrays::kNeighbors)) {
+    check_offsets(dataset);
+    check_neighbors(dataset);
+  }
   if (dataset.features()) check_features(*dataset.features(), dataset.shape);
   if (const InputFile* const labels = dataset.find(arrays::kLabelTable))
     check_labels(*labels, dataset.shape);

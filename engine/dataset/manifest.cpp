@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/dataset/typed_layout.h"
 #include "engine/stored_json.h"
 
 namespace millrace {
@@ -29,7 +30,8 @@ void check_not_lost(const Path& folder, bool exists, const std::string& text) {
   const bool is_empty =
       text.find_first_not_of(std::string_view("{}[]nul\0 \t\r\n", 12)) == std::string::npos;
   const bool is_cut = exists && (is_empty || plain_manifest().starts_with(text));
-  constexpr std::array kDescribed{"targets.bin", "columns.bin", "node_ids.bin", "node_ids.txt"};
+  constexpr std::array kDescribed{"targets.bin", "columns.bin", "node_ids.bin", "node_ids.txt",
+                                  "relations/0/indices.bin"};
   const auto* const described = std::ranges::find_if(kDescribed, has);
   if (!has("meta.txt") || (!is_cut && described == kDescribed.end())) return;
   fail(Kind::kInvalid,
@@ -71,12 +73,14 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
          "\"requires\" list. Copy the dataset again.",
          path.native());
   }
-  if (json["format_version"] > kDatasetFormatVersion) {
+  if (json["format_version"] > kTypedFormatVersion) {
     fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
-         path.native(), json["format_version"].dump(), kDatasetFormatVersion);
+         path.native(), json["format_version"].dump(), kTypedFormatVersion);
   }
   for (const Json& required : json["requires"]) {
-    if (required == "targets" || required == "columns" || required == "target_offsets") continue;
+    if (required == "targets" || required == "columns" || required == "target_offsets" ||
+        required == "types")
+      continue;
     fail(Kind::kInvalid, "{} requires {}, which this release cannot read. Upgrade Millrace.",
          path.native(),
          excerpt(required.is_string() ? required.get<std::string>() : required.dump()));
@@ -109,6 +113,13 @@ Manifest parse_manifest(const Path& folder, const Path& root) {
   read("cells_filled", [&](const Json& count) { count.get_to(manifest.cells_filled); });
   read("missing", [&](const Json& words) { words.get_to(manifest.missing_words); });
   read("target_offsets", [&](const Json& list) { list.get_to(manifest.target_offsets); });
+  try {
+    if (is_required(json, "types")) manifest.schema = parse_schema(json.dump());
+  } catch (const std::exception&) {
+    fail(Kind::kInvalid,
+         "the node types, relations or targets in {} are damaged. Copy the dataset again.",
+         (folder / "manifest.json").native());
+  }
   return manifest;
 }
 

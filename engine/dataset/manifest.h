@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "engine/dataset/columns.h"
 #include "engine/dataset/shape.h"
+#include "engine/graph/schema.h"
 
 namespace millrace {
 
@@ -42,6 +43,7 @@ struct Manifest {
   std::vector<std::string> missing_words = {};  ///< Those of import's --missing.
   /// For each column of a regression, what to add to targets.bin. Empty for zeros.
   std::vector<double> target_offsets = {};
+  Schema schema = {};
 };
 
 Manifest parse_manifest(const Path& folder, const Path& root = {});
@@ -50,8 +52,10 @@ Manifest parse_manifest(const Path& folder, const Path& root = {});
 /// Error{Kind::kInvalid}, for one that is damaged.
 std::vector<Column> parse_columns(const std::string& list);
 
-/// The version of a dataset that requires "columns" or "target_offsets". Any other is version 1.
-constexpr int kDatasetFormatVersion = 2;
+/// The version of a dataset that requires "columns" or "target_offsets", and of one that requires
+/// "types". Any other is version 1.
+constexpr int kColumnsFormatVersion = 2;
+constexpr int kTypedFormatVersion = 3;
 
 /// The manifest.json of a dataset that requires nothing beyond GNNLab's layout.
 std::string plain_manifest();

@@ -42,6 +42,10 @@ struct DatasetShape {
 
   std::uint64_t columns = 0;  ///< The values in a row of columns.bin.
 
+  // For a relation of a typed dataset: the nodes of its source, and the rows of its table of edges.
+  std::uint64_t sources = 0;
+  std::uint64_t edge_rows = 0;
+
   /// Whether a node's label is a row of targets.bin, and not a class in label.bin.
   bool has_targets() const { return task->has_targets(); }
 

@@ -112,7 +112,7 @@ void describe_features(const FeatureMetadata& entries, Json& manifest) {
   std::erase(required, Json("columns"));
   if (entries.raw) required.emplace_back("columns");
   manifest["format_version"] =
-      entries.raw || manifest.contains("target_offsets") ? kDatasetFormatVersion : 1;
+      entries.raw || manifest.contains("target_offsets") ? kColumnsFormatVersion : 1;
 }
 
 void save(const Path& folder, const Json& manifest) {
