@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/features/graph_inputs.h"
 #include "engine/sampling/methods.h"
 #include "engine/stored_json.h"
 #include "job/evaluation.h"
@@ -23,12 +24,12 @@ int revision_of(const SavedCard& saved) {
   const std::string& path = saved.name;
   if (version.empty())
     fail(Kind::kInvalid, "{} is not a model that Millrace saved. Give a run's folder.", path);
-  for (int revision = 1; revision <= kRevision; ++revision) {
-    if (version == fmt::to_string(revision)) return revision;
+  for (int known = 1; known <= kTypedModelVersion; ++known) {
+    if (version == fmt::to_string(known)) return std::min(known, kRevision);
   }
   fail(Kind::kInvalid,
        "{} has format version {}, and this release reads up to {}. Upgrade Millrace.", path,
-       excerpt(version), kRevision);
+       excerpt(version), kTypedModelVersion);
 }
 
 /// The options of a model's architecture, under their keys in its metadata. Its encoders hold
@@ -83,30 +84,53 @@ class CardReader {
   const SavedCard* saved_;
 };
 
-Encoding read_encoding(const CardReader& card, const SavedCard& saved, int revision) {
+Encoding read_encoding(const CardReader& card, const SavedCard& saved, int revision,
+                       const Topology::Table& table) {
+  const auto key = [&](std::string_view kind) { return Topology::name_of(kind, table.name); };
   std::vector<Column> columns;
   try {
-    columns = parse_columns(value_of(saved.metadata, "features"));
+    columns = parse_columns(value_of(saved.metadata, key("features")));
   } catch (const std::exception&) {
-    card.refuse("features");
+    card.refuse(key("features"));
   }
-  const std::uint64_t inputs = card.count("in_channels", kMaxFeatureDim);
+  const std::uint64_t inputs =
+      table.name.empty() ? card.count("in_channels", kMaxFeatureDim) : table.width;
   const auto is_small = [](std::uint64_t values) { return values <= 2 * kMaxFeatureDim; };
   const std::uint64_t values =
-      revision < 2 ? inputs : card.value<std::uint64_t>("feature_values", is_small);
+      revision < 2 ? inputs : card.value<std::uint64_t>(key("feature_values"), is_small);
   Encoding encoding = copy_of(std::move(columns), values);
-  if (encoding.values() != values) card.refuse("features");
-  if (revision < 2 || value_of(saved.metadata, "fill") == "null") {
+  if (encoding.values() != values) card.refuse(key("features"));
+  if (revision < 2 || value_of(saved.metadata, key("fill")) == "null") {
     encoding.fill = NAN;
-  } else if (card.has("fill")) {
-    encoding.fill = card.value<double>("fill");
+  } else if (card.has(key("fill"))) {
+    encoding.fill = card.value<double>(key("fill"));
   }
   if (revision < 2) return encoding;
-  if (card.has("missing")) encoding.missing_words = card.value<std::vector<std::string>>("missing");
-  encoding.encoders =
-      parse_encoders(value_of(saved.metadata, "encoders"), values).value_or(std::vector<Encoder>());
-  if (encoding.inputs() != inputs) card.refuse("encoders");
+  if (card.has(key("missing")))
+    encoding.missing_words = card.value<std::vector<std::string>>(key("missing"));
+  encoding.encoders = parse_encoders(value_of(saved.metadata, key("encoders")), values)
+                          .value_or(std::vector<Encoder>());
+  if (encoding.inputs() != inputs) card.refuse(key("encoders"));
   return encoding;
+}
+
+void read_inputs(const CardReader& card, const SavedCard& saved, ModelCard& read) {
+  JobConfig& config = read.config;
+  const bool typed =
+      value_of(saved.metadata, "format_version") == fmt::to_string(kTypedModelVersion);
+  if (typed) {
+    const std::optional<Topology> topology = parse_topology(value_of(saved.metadata, "topology"));
+    if (!topology || topology->links.has_value() != read.objective.task->on_links())
+      card.refuse("topology");
+    if (!config.model->describe_typed) card.refuse("model");
+    read.topology = *topology;
+  }
+  for (const Topology::Table& table : read.topology.tables)
+    read.encodings.push_back(read_encoding(card, saved, config.revision, table));
+  if (encoding_order(read.topology, read.encodings).size() < read.encodings.size())
+    card.refuse(typed ? "topology" : "encoders");
+  config.degree_input = typed ? card.value<bool>("degree_input") : read.encodings[0].has_degree();
+  if (card.has("relation_fanout")) config.relation_fanout = saved.metadata.at("relation_fanout");
 }
 
 void read_edge_split(const CardReader& card, const std::string& text, ModelCard& read) {
@@ -143,12 +167,33 @@ void read_prediction_fanout(const CardReader& card, JobConfig& config) {
 }
 
 /// What a model uses that PyG's class for it cannot compute.
-std::vector<std::string_view> pyg_lacks(const JobConfig& config) {
+std::vector<std::string_view> pyg_lacks(const JobConfig& config, const Topology& topology) {
   std::vector<std::string_view> lacks;
+  if (topology.has_edge_features()) lacks.emplace_back("edge_features");
+  if (topology.has_head()) lacks.emplace_back("a_head_for_edges");
   if (config.residual) lacks.emplace_back("residual_connections");
   if (config.sample_type->weighted) lacks.emplace_back("weighted_sampling");
   if (config.sample_type->walks) lacks.emplace_back("random_walks");
   return lacks;
+}
+
+void add_topology(const JobConfig& config, Topology topology, Metadata& card) {
+  const Fanout common = prediction_fanout(config);
+  for (Topology::Relation& relation : topology.relations) {
+    if (relation.fanout.empty() || (config.eval_fanout.empty() && common == config.fanout))
+      continue;
+    relation.fanout.resize(common.size(), relation.fanout[0]);
+    for (std::size_t layer = 0; layer < common.size(); ++layer) {
+      if (relation.fanout[layer] != 0) relation.fanout[layer] = common[layer];
+    }
+  }
+  // How a job holds its features changes no weight, and so must not change the file.
+  for (Topology::Table& table : topology.tables) table.type = FeatureType::kF32;
+  card.erase("in_channels");
+  card["format_version"] = fmt::to_string(kTypedModelVersion);
+  card["topology"] = to_json(topology);
+  card["degree_input"] = fmt::to_string(config.degree_input);
+  if (config.relation_fanout) card["relation_fanout"] = *config.relation_fanout;
 }
 
 }  // namespace
@@ -193,7 +238,8 @@ ModelCard read_model_card(const SavedCard& saved) {
   while (names.size() < objective.outputs) names.push_back(fmt::to_string(names.size()));
   names.resize(objective.outputs);
 
-  ModelCard read{config, objective, names, read_encoding(card, saved, config.revision)};
+  ModelCard read{config, objective, names};
+  read_inputs(card, saved, read);
   read.training_fanout = fanout;
   if (objective.task->labels == LabelKind::kValues)
     read.target_means = card.value<std::vector<double>>("target_means");
@@ -240,6 +286,20 @@ std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset
   return problems;
 }
 
+void add_encodings(const Topology& topology, const std::vector<Encoding>& encodings,
+                   Metadata& card) {
+  for (std::size_t table = 0; const Encoding& encoding : encodings) {
+    const std::string& name = topology.tables[table++].name;
+    const auto key = [&](std::string_view kind) { return Topology::name_of(kind, name); };
+    card[key("features")] = columns_json(encoding.columns);
+    card[key("feature_values")] = fmt::to_string(encoding.values());
+    card[key("encoders")] = encoders_json(encoding.encoders);
+    if (encoding.fill) card[key("fill")] = StoredJson(*encoding.fill).dump();
+    if (!encoding.missing_words.empty())
+      card[key("missing")] = StoredJson(encoding.missing_words).dump();
+  }
+}
+
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
                     const JobFacts& facts) {
   Metadata card{{"format", "pt"},
@@ -257,9 +317,10 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
   if (config.revision >= 2) {
     card["predict_fanout"] = fmt::format("{}", prediction_fanout(config));
     card["seed"] = fmt::to_string(config.seed);
-    if (const auto lacks = pyg_lacks(config); !lacks.empty())
+    if (const auto lacks = pyg_lacks(config, shape.typed); !lacks.empty())
       card[kNotInPyg] = fmt::to_string(fmt::join(lacks, "_and_"));
   }
+  if (shape.typed.typed()) add_topology(config, shape.typed, card);
   card.insert(facts.card.begin(), facts.card.end());
   if (shape.task->labels == LabelKind::kValues) {
     card["target_means"] = fmt::format("{}", objective.means);

@@ -16,6 +16,11 @@ constexpr const char* kModelFile = "model.safetensors";
 // The metadata in a model.safetensors. docs/models.md has its keys.
 
 constexpr const char* kTrainedNodes = "trained_nodes";
+/// In a typed model, the table that those are rows of.
+constexpr const char* kTrainedTable = "trained_table";
+
+/// The format of a typed model. Any other has its job's revision.
+constexpr int kTypedModelVersion = 3;
 
 /// What the node agent learns as it loads a job, and its trainers need.
 struct JobFacts {
@@ -27,6 +32,10 @@ struct JobFacts {
   std::vector<double> class_shares = {};
   std::vector<double> target_offsets = {};
 };
+
+/// Each table's columns and encoders.
+void add_encodings(const Topology& topology, const std::vector<Encoding>& encodings,
+                   Metadata& card);
 
 Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Objective& objective,
                     const JobFacts& facts);
@@ -48,7 +57,9 @@ struct ModelCard {
   JobConfig config;  ///< Its architecture, its sampler and its type of features.
   Objective objective;
   std::vector<std::string> class_names;  ///< One for each output. Their numbers, if it has none.
-  Encoding encoding = {};
+  /// Each relation's fanout is the one to predict with.
+  Topology topology = {};
+  std::vector<Encoding> encodings = {};  ///< By table.
   Fanout training_fanout = {};
   std::optional<std::size_t> positive = {};  ///< Of two classes.
   std::vector<float> logit_offsets = {};     ///< One for each output, as from `calibration`.

@@ -19,7 +19,7 @@ std::string setting_of(const Option& option, const JobConfig& config) {
     return "on nodes";
   if (words.empty()) return "none";
   if (option.key == "init_from") return "a model";
-  return option.type == Option::kText ? excerpt(words[0]) : fmt::to_string(fmt::join(words, ","));
+  return option.key == "positive" ? excerpt(words[0]) : fmt::to_string(fmt::join(words, ","));
 }
 
 Settings model_settings(JobConfig config, const DatasetShape& dataset) {

@@ -183,7 +183,8 @@ void refuse_changed(int fd) {
 void raise_file_limit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
+  constexpr rlim_t kEnough = 65'536;  // A child's descriptors may be closed one by one.
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, kEnough));
   setrlimit(RLIMIT_NOFILE, &limit);  // If it fails, opening a file reports the limit.
 }
 

@@ -122,7 +122,7 @@ Path current_path(int fd);
 /// A path that leads to it for as long as `fd` is open, from any process of this user.
 Path lasting_path(int fd);
 
-/// Lets this process, and those that it starts, open as many files as its hard limit allows.
+/// Lets this process, and those that it starts, open 65,536 files if the hard limit allows.
 void raise_file_limit();
 
 /// The bytes that are free on the disk of `path`, or 0 if that cannot be told.

@@ -20,7 +20,7 @@ namespace {
 /// The nodes whose features the batch reads, each once.
 std::uint64_t input_nodes(const Batch& batch, std::uint64_t nodes) {
   std::vector<bool> read(nodes);
-  for (const std::span<const NodeId> rows : batch.feature_rows()) {
+  for (const auto& [table, rows] : batch.feature_rows()) {
     for (const NodeId row : rows) read[row] = true;
   }
   return std::count(read.begin(), read.end(), true);
@@ -46,7 +46,7 @@ void run(const Path& folder, std::string_view method) {
   const Examples examples(config, job.shared);
   const Mapping slot = job.shared.map(kBatchQueue);
   const Schedule schedule(config, job.shared.shape.splits);
-  CpuSampler sampler(examples.graph(), sampling_of(config));
+  CpuSampler sampler(examples.graphs(), sampling_of(config));
 
   double seconds = 0;
   std::uint64_t edges = 0;

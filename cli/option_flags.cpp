@@ -95,6 +95,8 @@ CLI::Option* add_option_flag(CLI::App& command, const Option& option, v1::JobSpe
   } else {
     added = command.add_option_function<std::int64_t>(flags, store, help);
   }
+  // Each use of such a flag adds to the list.
+  if (option.value_name.starts_with("NAME=")) added->join(',');
   if (is_number && !option.is_list) (option.value_name == "SIZE" ? sized : decimal)(added);
   return added->type_name(value_name(option));
 }

@@ -49,6 +49,8 @@ void add_flags(CLI::App& command, Request& request) {
   command
       .add_option_function<std::string>("--output", choose, "What to write [by the model's task]")
       ->type_name(fmt::to_string(fmt::join(kOutputNames, "|")));
+  path("--type", options.type, "NAME",
+       "The node type whose embeddings or inputs to write [that of the labels]");
   decimal(command.add_option("--top", options.top,
                              "Only so many rows: those with the highest probability, value or "
                              "score, the highest first"))
@@ -116,6 +118,7 @@ v1::JobSpec spec_of(const Request& request) {
   if (!options.nodes.empty()) asked.set_nodes(options.nodes);
   if (!options.pairs.empty()) asked.set_pairs(options.pairs);
   if (options.output) asked.set_output(name_of(*options.output));
+  asked.set_type(options.type);
   if (options.top) asked.set_top(*options.top);
   asked.set_format(options.out.empty() ? absl::AsciiStrToLower(request.format)
                                        : prediction_format(options.out));

@@ -8,6 +8,7 @@
 #include "engine/dataset/contents.h"
 #include "engine/dataset/weights.h"
 #include "job/shapes.h"
+#include "job/subject.h"
 
 namespace millrace {
 namespace {
@@ -42,6 +43,34 @@ void check_nothing_is_random(const JobConfig& config, const Dataset& dataset) {
          "{} has no features. Import it again with --features, or add --degree-input to learn from "
          "the nodes' degrees alone. --timing-only trains on random features, to measure speed.",
          dataset.folder.native());
+  }
+}
+
+/// Returns whether any relation has weights that cannot be drawn by.
+bool check_weights(const JobConfig& config, const Dataset& dataset) {
+  bool any = false;
+  bool negative = false;
+  for (std::size_t r = 0; r < dataset.schema().relations.size(); ++r) {
+    const Dataset& relation = dataset.relation(r);
+    if (relation.weights().empty()) continue;
+    any = true;
+    if (config.sample_type->weighted) require_weights(relation);
+    negative = negative || (relation.manifest.imported && !has_drawable_weights(relation));
+  }
+  if (config.sample_type->weighted && !any) require_weights(dataset);
+  return negative;
+}
+
+void check_typed(const JobConfig& config, const Topology& topology) {
+  if (!config.model->describe_typed)
+    fail(Kind::kInvalid, "{} takes a graph without node types. Choose --model sage or gat.",
+         config.model->title);
+  for (const Topology::Relation& relation : topology.relations) {
+    if (relation.fanout.size() > 1 && relation.fanout.size() != config.fanout.size())
+      fail(Kind::kInvalid,
+           "--relation-fanout has {} numbers for {}, and the model has {}. Give one number, or one "
+           "for each layer.",
+           relation.fanout.size(), excerpt(relation.name), counted(config.fanout.size(), "layer"));
   }
 }
 
@@ -81,7 +110,6 @@ void check_selection(const JobConfig& config, const Dataset& dataset, const Data
 }
 
 void check_fanout(std::string_view flag, const Fanout& numbers) {
-  constexpr std::int32_t kMaxFanout = 100'000;
   if (numbers.size() > kMaxLayers)
     fail(Kind::kInvalid, "{} has {} numbers, one for each layer, and the limit is {}.", flag,
          numbers.size(), kMaxLayers);
@@ -93,6 +121,10 @@ void check_fanout(std::string_view flag, const Fanout& numbers) {
 }
 
 void check_architecture(const JobConfig& config) {
+  if (config.layers && std::cmp_not_equal(*config.layers, config.fanout.size()))
+    fail(Kind::kInvalid,
+         "--layers is {}, and the fanout has {}, one for each layer. Leave --layers out.",
+         *config.layers, counted(config.fanout.size(), "number"));
   if (!config.eval_fanout.empty() && config.eval_fanout.size() != config.fanout.size())
     fail(Kind::kInvalid,
          "--eval-fanout has {} numbers, and --fanout {}. Give as many, or one for all layers.",
@@ -161,13 +193,18 @@ std::optional<Label> given_positive(const JobConfig& config, const Dataset& data
 }
 
 std::vector<std::string> check_suitability(const JobConfig& config, const Dataset& dataset) {
-  const DatasetShape shape = shape_for(config, dataset.shape);
-  check_nothing_is_random(config, dataset);
-  check_task(config, dataset, shape);
+  const Dataset& subject = subject_of(config, dataset);
+  const DatasetShape shape = shape_for(config, stored_shape(config, dataset));
+  if (dataset.typed()) {
+    check_typed(config, shape.typed);
+  } else {
+    check_nothing_is_random(config, dataset);
+  }
+  check_task(config, subject, shape);
   check_class_flags(config, shape);
-  given_positive(config, dataset);
-  check_selection(config, dataset, shape);
-  if (config.sample_type->weighted) require_weights(dataset);
+  given_positive(config, subject);
+  check_selection(config, subject, shape);
+  const bool negative_weights = check_weights(config, dataset);
 
   std::vector<std::string> warnings = dataset.warnings;
   if (shape.task->on_links()) {
@@ -180,8 +217,8 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
     }
   }
   if (config.degree_input) std::erase(warnings, dataset.feature_warning);
-  if (config.revision >= 2 && dataset.manifest.imported && !dataset.weights().empty() &&
-      !config.sample_type->weighted && !has_drawable_weights(dataset))
+  if (config.revision >= 2 && negative_weights &&
+      (dataset.typed() || !config.sample_type->weighted))
     warnings.emplace_back(
         "the edges' weights are not used, since some are negative. To use them, import weights of "
         "at least 0.");

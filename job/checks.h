@@ -13,6 +13,7 @@ namespace millrace {
 std::vector<std::string> check_suitability(const JobConfig& config, const Dataset& dataset);
 
 /// The class that --positive names, in any letter case. Refuses a name that is neither of two.
+/// `dataset` is the job's subject.
 std::optional<Label> given_positive(const JobConfig& config, const Dataset& dataset);
 
 /// The metric that makes an epoch the best.

@@ -30,8 +30,9 @@ Fanout default_eval_fanout(const JobConfig& config, const DatasetShape& dataset)
   JobConfig exact = config;
   exact.eval_fanout.assign(config.fanout.size(), kAllNeighbors);
   const BatchBounds bounds = natural_bounds(exact, dataset);
+  const Topology topology = dataset.topology();
   const std::uint64_t reads =
-      capped_product({ceil_div(examples, config.batch_size), dataset.nodes + dataset.edges});
+      capped_product({ceil_div(examples, config.batch_size), topology.nodes() + topology.edges()});
   const std::uint64_t bytes =
       bounds.bytes() + workspace_bytes(model_shape(config, dataset), bounds, /*threads=*/1);
   return reads <= kMostExactReads && bytes <= kMostExactBytes ? exact.eval_fanout : Fanout();

@@ -24,6 +24,9 @@ MILLRACE_OPTION(
     Fanout, fanout, Fanout({25, 10}), "--fanout", kModel, kWeights,
     "Neighbours to sample, one number per layer; the last is for the seeds, and -1 takes all",
     .default_text = "chosen", .stated = true);
+MILLRACE_OPTION(std::optional<int>, layers, std::nullopt, "--layers", kModel, kNothing,
+                "The number of layers, for a job that leaves --fanout to be chosen",
+                .range = {1, kMaxLayers}, .default_text = "chosen", .in_results = false);
 MILLRACE_OPTION(std::uint64_t, batch_size, 8000, "--batch-size", kModel, kWeights,
                 "Seeds in a batch", .range = {1, 100'000'000}, .default_text = "chosen",
                 .stated = true);
@@ -64,6 +67,8 @@ MILLRACE_OPTION(bool, layer_norm, false, "--layer-norm", kModel, kWeights,
 MILLRACE_OPTION(bool, degree_input, false, "--degree-input", kModel, kWeights,
                 "Give the model each node's degree, or not with =false", .default_text = "chosen",
                 .architecture = true);
+MILLRACE_OPTION(bool, no_neighbor_means, false, "--no-neighbor-means", kModel, kWeights,
+                "Give a node type without features only its degrees, and not its neighbours' mean");
 MILLRACE_OPTION(bool, no_scaling, false, "--no-scaling", kModel, kWeights,
                 "Give the model an imported dataset's numbers as they are");
 MILLRACE_OPTION(double, input_dropout, 0, "--input-dropout", kModel, kWeights,
@@ -76,6 +81,10 @@ MILLRACE_OPTION(
     const SamplerType*, sample_type, &kUniform, "--sample-type", kSampling, kWeights,
     "How neighbours are drawn; GNNLab's names work too",
     .default_text = "uniform; with edge weights, weighted_replace; for pinsage, random_walk");
+MILLRACE_OPTION(std::optional<std::string>, relation_fanout, std::nullopt, "--relation-fanout",
+                kSampling, kWeights,
+                "Fanouts of single relations, as in cites=15,10,writes=5; 0 leaves one out",
+                .range = {0, 8192}, .value_name = "NAME=N,...");
 MILLRACE_OPTION(std::uint32_t, num_random_walk, Walks().count, "--num-random-walk", kSampling,
                 kWeights, "Walks from each node", .range = {1, kMostVisits}, .needs = kNeedsWalks);
 MILLRACE_OPTION(std::uint32_t, random_walk_length, Walks().length, "--random-walk-length",
@@ -87,6 +96,12 @@ MILLRACE_OPTION(double, random_walk_restart_prob, Walks().stop, "--random-walk-r
 
 MILLRACE_OPTION(const Task*, task, nullptr, "--task", kTask, kWeights, "What to learn",
                 .default_text = "what the dataset's labels are for");
+MILLRACE_OPTION(std::optional<std::string>, target, std::nullopt, "--target", kTask, kWeights,
+                "The labels of a typed dataset to learn", .range = {0, kLongestName},
+                .default_text = "its only target", .value_name = "NAME", .needs = kNeedsLabels);
+MILLRACE_OPTION(std::optional<std::string>, relation, std::nullopt, "--relation", kTask, kWeights,
+                "The relation of a typed dataset whose links to learn", .range = {0, kLongestName},
+                .default_text = "its only relation", .value_name = "NAME", .needs = kNeedsLinks);
 MILLRACE_OPTION(std::optional<std::string>, positive, std::nullopt, "--positive", kTask, kWeights,
                 "Of two classes, the one to look for", .range = {0, 4096},
                 .default_text = "the rarer", .value_name = "CLASS");

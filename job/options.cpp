@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/graph/schema.h"
 #include "engine/sampling/methods.h"
 
 namespace millrace {
@@ -33,6 +34,8 @@ constexpr Option::Condition kNeedsWalks{
     "--sample-type random_walk", [](const JobConfig& job) { return job.sample_type->walks; }};
 constexpr Option::Condition kNeedsLinks{"--task link",
                                         [](const JobConfig& job) { return job.on_links(); }};
+constexpr Option::Condition kNeedsLabels{"labels, and so not with --task link",
+                                         [](const JobConfig& job) { return !job.on_links(); }};
 
 /// The values of a type that has names. An enum's are in its order.
 template <class T>

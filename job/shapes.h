@@ -18,15 +18,16 @@ inline FeatureType held_type(const JobConfig& config, const DatasetShape& datase
   return config.feature_dtype.value_or(dataset.feature_type);
 }
 
-/// The job's view of a table of the dataset's type, without its cache.
+/// The job's view of one of its tables, without its cache.
 inline RowTable feature_table(const JobConfig& config, const DatasetShape& dataset,
-                              std::span<const std::byte> bytes) {
-  return {bytes.data(), dataset.feature_dim, dataset.feature_type, held_type(config, dataset)};
+                              std::size_t table, std::span<const std::byte> bytes) {
+  const Topology::Table stored = dataset.topology().tables[table];
+  return {bytes.data(), stored.width, stored.type, held_type(config, dataset)};
 }
 
-/// The most that a row takes in a cache, however the table is stored.
+/// The most that a row takes in a cache, however it is stored, on average over the tables.
 inline std::uint64_t cached_row_bytes(const JobConfig& config, const DatasetShape& dataset) {
-  return dataset.feature_dim * size_of(held_type(config, dataset));
+  return ceil_div(dataset.values() * size_of(held_type(config, dataset)), dataset.rows());
 }
 
 /// The advice for a job whose batches take too much. `others` goes on from "--batch-size,
@@ -44,16 +45,17 @@ inline ModelShape model_shape(const JobConfig& config, const DatasetShape& datas
   return {.features = dataset.feature_dim,
           .hidden = config.hidden,
           .classes = dataset.classes,
-          .layers = config.fanout.size(),
+          .layers = config.fanout.size() + (dataset.typed.has_head() ? 1 : 0),
           .type = config.model,
           .reduce = config.aggregation,
           .heads = config.heads,
           .residual = config.residual,
-          .layer_norm = config.layer_norm};
+          .layer_norm = config.layer_norm,
+          .topology = dataset.topology()};
 }
 
-inline Sampling sampling_of(const JobConfig& config) {
-  return suited_to(model_shape(config, {}),
+inline Sampling sampling_of(const JobConfig& config, const DatasetShape& dataset = {}) {
+  return suited_to(model_shape(config, dataset),
                    {.fanout = config.fanout,
                     .seed = config.seed,
                     .method = config.sample_type,
@@ -72,6 +74,9 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
     dataset.feature_dim = dataset.encoded_dim;
     dataset.feature_type = held_type(config, dataset);
   }
+  for (Topology::Table& table : dataset.typed.tables) {
+    if (table.encoded) table.type = held_type(config, dataset);
+  }
   if (config.on_links() || (config.task && config.task->labels == dataset.task->labels))
     dataset.task = config.task;
   if (!config.on_links()) return dataset;
@@ -87,26 +92,54 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
 
 /// Whether every draw becomes an edge as it is, so that a sampler needs no room for them.
 inline bool keeps_every_draw(const JobConfig& config, const DatasetShape& dataset) {
-  return sampling_of(config).keeps_every_draw() && !dataset.task->on_links();
+  return sampling_of(config, dataset).keeps_every_draw() && !dataset.task->on_links();
 }
 
+/// One of the arrays that a job loads.
+struct JobArray {
+  const ArraySpec* spec;
+  std::string name;  ///< Of its segment.
+  std::uint64_t bytes;
+  std::uint32_t relation = 0;  ///< For one of the graph.
+};
+
 /// The arrays of the graph or of the labels that the job loads, in the order to load them.
-inline std::vector<const ArraySpec*> arrays_for(const JobConfig& config,
-                                                const DatasetShape& dataset, ArraySpec::Role role) {
-  std::vector used{&arrays::kOffsets, &arrays::kNeighbors};
-  if (config.sample_type->weighted) used.push_back(&arrays::kWeights);
-  if (sampling_of(config).needs_norms()) used.push_back(&arrays::kNorms);
-  if (!config.on_links()) used.insert(used.end(), {&arrays::kLabelTable, &arrays::kSplitNodes});
-  if (!config.on_links() && dataset.has_targets()) used.push_back(&arrays::kTargets);
-  std::erase_if(used, [&](const ArraySpec* array) { return array->role != role; });
+inline std::vector<JobArray> arrays_for(const JobConfig& config, const DatasetShape& dataset,
+                                        ArraySpec::Role role) {
+  const Topology topology = dataset.topology();
+  std::vector<JobArray> used;
+  if (role == ArraySpec::kLabels) {
+    for (const ArraySpec* const array :
+         {&arrays::kLabelTable, &arrays::kSplitNodes, &arrays::kTargets}) {
+      if (!config.on_links() && (array != &arrays::kTargets || dataset.has_targets()))
+        used.push_back(
+            {array, Topology::name_of(array->name, topology.target), array->loaded_bytes(dataset)});
+    }
+    return used;
+  }
+  const bool norms = sampling_of(config).needs_norms();
+  for (std::uint32_t r = 0; const Topology::Relation& relation : topology.relations) {
+    const DatasetShape sizes{topology.tables[relation.target].rows, relation.edges};
+    const auto add_if = [&](bool needed, const ArraySpec& array) {
+      if (needed)
+        used.push_back(
+            {&array, Topology::name_of(array.name, relation.name), array.loaded_bytes(sizes), r});
+    };
+    add_if(true, arrays::kOffsets);
+    add_if(true, arrays::kNeighbors);
+    add_if(config.sample_type->weighted && relation.weighted, arrays::kWeights);
+    add_if(norms, arrays::kNorms);
+    add_if(relation.edge_table.has_value(), arrays::kEdgeRows);
+    ++r;
+  }
   return used;
 }
 
 inline std::uint64_t loaded_bytes(const JobConfig& config, const DatasetShape& dataset,
-                                  ArraySpec::Role role) {
+                                  ArraySpec::Role role, const ArraySpec* only = nullptr) {
   std::uint64_t sum = 0;
-  for (const ArraySpec* const array : arrays_for(config, dataset, role))
-    sum += array->loaded_bytes(dataset);
+  for (const JobArray& array : arrays_for(config, dataset, role))
+    sum += only == nullptr || array.spec == only ? array.bytes : 0;
   return sum;
 }
 
@@ -114,11 +147,14 @@ inline std::uint64_t loaded_bytes(const JobConfig& config, const DatasetShape& d
 inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& dataset) {
   std::uint64_t seeds = std::min(config.batch_size, std::ranges::max(dataset.splits));
   const std::uint64_t pairs = dataset.task->on_links() ? seeds * (1 + config.negatives) : 0;
-  if (pairs > 0) seeds = std::min(2 * pairs, dataset.nodes);
+  if (pairs > 0) seeds = std::min(2 * pairs / dataset.typed.seeds.size(), dataset.nodes);
   const std::uint64_t repeated =
       std::min(dataset.repeated_edges, capped_product({seeds, dataset.repeated_degree}));
-  BatchBounds bounds =
-      bound_batch(seeds, sampling_of(config), dataset.nodes, dataset.edges + repeated);
+  Sampling sampling = sampling_of(config, dataset);
+  for (Topology::Relation& relation : sampling.topology.relations) {
+    if (relation.target == sampling.topology.seeds[0]) relation.edges += repeated;
+  }
+  BatchBounds bounds = bound_batch(seeds, sampling);
   bounds.pairs = pairs;
   return bounds;
 }

@@ -30,24 +30,25 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
                           capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),
                           here ? "on the GPU" : "read from the host's pinned memory"});
     const std::uint64_t each =
-        kSamplerOnGpu +
-        GpuSamplerLayout(dataset.nodes, bounds, keeps_every_draw(config, dataset)).bytes();
+        kSamplerOnGpu + GpuSamplerLayout(bounds, keeps_every_draw(config, dataset)).bytes();
     plan.items.push_back({"samplers", capped_product({samplers, each}),
                           fmt::format("{} x {}", samplers, human_bytes(each)),
                           samplers > 1 ? "lower --samplers" : ""});
   }
   if (!plan.workers.trainer) return;
   const std::uint64_t libraries = kTrainerOnGpu + (plan.workers.reduces ? kNcclOverhead : 0);
-  plan.items.push_back({"trainer",
-                        libraries + gpu_learner_bytes(model_shape(config, dataset), bounds) +
-                            dataset.nodes * cached_row_bytes(config, dataset) / kPinnedPerTableByte,
-                        fmt::format("of which {} is for CUDA's libraries", human_bytes(libraries)),
-                        smaller_batches(config, " or --hidden")});
-  const GpuStoreLayout store(dataset.nodes, plan.cache_rows, bounds);
   plan.items.push_back(
-      {"cache", store.bytes(cached_row_bytes(config, dataset)),
-       rows_text(store.cached, dataset.nodes) + (store.staged > 0 ? ", and a batch's misses" : ""),
-       store.cached > 0 ? "lower --cache-percentage" : smaller_batches(config, "")});
+      {"trainer",
+       libraries + gpu_learner_bytes(model_shape(config, dataset), bounds) +
+           dataset.rows() * cached_row_bytes(config, dataset) / kPinnedPerTableByte,
+       fmt::format("of which {} is for CUDA's libraries", human_bytes(libraries)),
+       smaller_batches(config, " or --hidden")});
+  const GpuStoreSizes store = gpu_store_sizes(config, dataset, plan.cache_rows);
+  const std::uint64_t cached = std::min(plan.cache_rows, dataset.rows());
+  plan.items.push_back(
+      {"cache", store.bytes,
+       rows_text(cached, dataset.rows()) + (store.staged_rows > 0 ? ", and a batch's misses" : ""),
+       cached > 0 ? "lower --cache-percentage" : smaller_batches(config, "")});
 }
 
 /// The largest cache that fits in place of the plan's, which is empty.
@@ -55,23 +56,47 @@ std::uint64_t largest_cache(const JobConfig& config, const DatasetShape& dataset
                             const GpuPlan& plan) {
   const std::uint64_t row = cached_row_bytes(config, dataset);
   const std::uint64_t unused = plan.gpu.free_bytes - plan.total();
-  if (dataset.nodes * row <= unused + plan.items.back().bytes) return dataset.nodes;
-  const std::uint64_t ranks = dataset.nodes * sizeof(std::uint32_t);
+  if (dataset.rows() * row <= unused + plan.items.back().bytes) return dataset.rows();
+  const std::uint64_t ranks = dataset.rows() * sizeof(std::uint32_t);
   return std::min((unused - std::min(unused, ranks)) / row, useful_cache_rows(config, dataset));
 }
 
 }  // namespace
 
+GpuStoreSizes gpu_store_sizes(const JobConfig& config, const DatasetShape& dataset,
+                              std::uint64_t cache_rows) {
+  const BatchBounds bounds = batch_bounds(config, dataset);
+  const Topology& topology = bounds.topology;
+  GpuStoreSizes sizes;
+  for (std::size_t table = 0; table < topology.tables.size(); ++table) {
+    const std::uint64_t row = topology.tables[table].width * size_of(held_type(config, dataset));
+    if (row == 0) continue;
+    const GpuStoreLayout store(topology.tables[table].rows, topology.share_of(cache_rows, table),
+                               bounds.reads_of(table));
+    sizes.bytes += store.bytes(row);
+    sizes.staged_rows += store.staged;
+    sizes.staged_bytes += store.staged * row;
+  }
+  return sizes;
+}
+
 std::optional<std::uint64_t> asked_cache_rows(const JobConfig& config,
                                               const DatasetShape& dataset) {
   if (!config.cache_percentage) return std::nullopt;
-  return std::llround(*config.cache_percentage * static_cast<double>(dataset.nodes));
+  return std::llround(*config.cache_percentage * static_cast<double>(dataset.rows()));
 }
 
 std::uint64_t useful_cache_rows(const JobConfig& config, const DatasetShape& dataset) {
-  const BatchBounds::Layer input = batch_bounds(config, dataset).layers.front();
-  return std::min(dataset.nodes, capped_product({Schedule(config, dataset.splits).tickets(),
-                                                 input.destinations + input.edges}));
+  const BatchBounds bounds = batch_bounds(config, dataset);
+  const std::uint64_t batches = Schedule(config, dataset.splits).tickets();
+  // Every table gets the same share, so the one that can be read most fully decides.
+  std::uint64_t useful = 0;
+  for (std::size_t table = 0; const Topology::Table& each : bounds.topology.tables) {
+    const std::uint64_t read =
+        std::min(each.rows, capped_product({batches, bounds.reads_of(table++)}));
+    useful = std::max(useful, capped_product({read, ceil_div(dataset.rows(), each.rows)}));
+  }
+  return std::min(useful, dataset.rows());
 }
 
 GpuPlan plan_gpu(const JobConfig& config, const DatasetShape& dataset, const Gpu& gpu,

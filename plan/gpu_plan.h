@@ -43,6 +43,16 @@ void require_fit(const GpuPlan& plan, std::string_view way_out = {});
 std::vector<GpuPlan> plan_gpus(const JobConfig& config, const DatasetShape& dataset,
                                const GpuList& gpus);
 
+/// What a GPU's stores of all the tables take, with so many rows cached.
+struct GpuStoreSizes {
+  std::uint64_t bytes = 0;
+  // The most that one batch can miss.
+  std::uint64_t staged_rows = 0;
+  std::uint64_t staged_bytes = 0;
+};
+GpuStoreSizes gpu_store_sizes(const JobConfig& config, const DatasetShape& dataset,
+                              std::uint64_t cache_rows);
+
 /// The rows that --cache-percentage asks for, if it is given.
 std::optional<std::uint64_t> asked_cache_rows(const JobConfig& config, const DatasetShape& dataset);
 

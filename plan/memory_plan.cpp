@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/id_hashes.h"
-#include "engine/features/cuda/layout.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "engine/sampling/sides.h"
 #include "job/shapes.h"
@@ -64,7 +63,7 @@ class Planner {
   /// The fewest rows that a trainer has on its GPU. Before the workers are timed, a sampler may
   /// yet come to share that GPU.
   std::uint64_t smallest_gpu_cache() const {
-    std::uint64_t rows = trains_on_gpu(*config_) ? dataset_.nodes : 0;
+    std::uint64_t rows = trains_on_gpu(*config_) ? dataset_.rows() : 0;
     for (const GpuPlan& gpu : plan_.gpus) {
       if (!gpu.workers.trainer) continue;
       rows = std::min(rows, gpu.cache_rows);
@@ -76,7 +75,7 @@ class Planner {
   }
 
   bool gpus_choose_rows() const {
-    return smallest_gpu_cache() < dataset_.nodes &&
+    return smallest_gpu_cache() < dataset_.rows() &&
            std::ranges::any_of(plan_.gpus, [](const GpuPlan& gpu) { return gpu.cache_rows > 0; });
   }
 
@@ -102,7 +101,7 @@ class Planner {
   /// was asked for.
   void size_cache() {
     const std::uint64_t left = plan_.budget.bytes - plan_.total();
-    const std::uint64_t ranks = plan_.ranked ? 0 : dataset_.nodes * sizeof(std::uint32_t);
+    const std::uint64_t ranks = plan_.ranked ? 0 : dataset_.rows() * sizeof(std::uint32_t);
     const bool file_fits = table_bytes(dataset_.feature_type) <= left;
     if (asked_rows() || left <= ranks || (file_fits && config_->cache_policy == nullptr)) return;
     const std::uint64_t rows = std::min(
@@ -111,18 +110,15 @@ class Planner {
     if (rows > smallest_gpu_cache()) set_cache(rows);
   }
 
-  std::uint64_t table_bytes(FeatureType type) const {
-    return dataset_.nodes * dataset_.feature_dim * size_of(type);
-  }
+  std::uint64_t table_bytes(FeatureType type) const { return dataset_.values() * size_of(type); }
 
   std::uint64_t rank_bytes() const {
-    return plan_.ranked ? dataset_.nodes * sizeof(std::uint32_t) : 0;
+    return plan_.ranked ? dataset_.rows() * sizeof(std::uint32_t) : 0;
   }
 
   std::uint64_t cpu_sampler_bytes() const {
     return kSamplerOverhead +
-           CpuSampler::memory_needed(dataset_.nodes, bounds_,
-                                     keeps_every_draw(*config_, dataset_)) +
+           CpuSampler::memory_needed(bounds_, keeps_every_draw(*config_, dataset_)) +
            bounds_.pairs * kBytesPerPair;
   }
 
@@ -140,7 +136,9 @@ class Planner {
     if (plan_.features_mapped)
       return {"features", 0,
               fmt::format("{}, {}{}", type, mapped(table_bytes(dataset_.feature_type)),
-                          dataset_.encoded_dim > 0 ? " that the job makes" : "")};
+                          std::ranges::any_of(dataset_.topology().tables, &Topology::Table::encoded)
+                              ? " that the job makes"
+                              : "")};
     std::string remedy = has_feature_file_ ? "use --feature-store mapped to read them from the file"
                                            : "lower FEAT_DIM in meta.txt";
     if (plan_.feature_type == FeatureType::kF32) {
@@ -191,10 +189,10 @@ class Planner {
                           learner_bytes(model, bounds_, config_->threads);
     if (trains_on_gpu(*config_)) {
       bytes = kGpuTrainerOverhead + weight_bytes(model);
-      const GpuStoreLayout store(dataset_.nodes, smallest_gpu_cache(), bounds_);
-      if (plan_.features_mapped && store.staged > 0) {
-        bytes += store.staged * (cached_row_bytes(*config_, dataset_) + 2 * sizeof(NodeId)) +
-                 dataset_.nodes * sizeof(std::uint32_t) + plan_.slot_bytes;
+      const GpuStoreSizes store = gpu_store_sizes(*config_, dataset_, smallest_gpu_cache());
+      if (plan_.features_mapped && store.staged_rows > 0) {
+        bytes += store.staged_bytes + store.staged_rows * 2 * sizeof(NodeId) +
+                 dataset_.rows() * sizeof(std::uint32_t) + plan_.slot_bytes;
       }
     }
     return each_of("trainers", config_->trainers, bytes + scoring_bytes(),
@@ -205,7 +203,8 @@ class Planner {
   void itemise() {
     plan_.slot_bytes = slot_bytes(*config_, dataset_);
 
-    const std::uint64_t edges = dataset_.edges * sizeof(NodeId);
+    const std::uint64_t edges =
+        loaded_bytes(*config_, dataset_, ArraySpec::kGraph, &arrays::kNeighbors);
     plan_.items = {
         {"graph",
          loaded_bytes(*config_, dataset_, ArraySpec::kGraph) - (plan_.graph_mapped ? edges : 0),
@@ -223,7 +222,7 @@ class Planner {
     const std::string order = fmt::format("ranked by {}", cache_policy(*config_).name);
     plan_.items.push_back(
         {"cache", rank_bytes() + plan_.cache_rows * cached_row_bytes(*config_, dataset_),
-         plan_.cache_rows > 0 ? rows_text(plan_.cache_rows, dataset_.nodes) + ", " + order
+         plan_.cache_rows > 0 ? rows_text(plan_.cache_rows, dataset_.rows()) + ", " + order
                               : "the GPUs' rows, " + order,
          "lower --cache-percentage"});
   }
@@ -244,8 +243,8 @@ WorkerPlacement MemoryPlan::placement_of(int rank, Device device) const {
   return {rank};
 }
 
-std::vector<const ArraySpec*> MemoryPlan::shared_arrays(const JobConfig& config,
-                                                        const DatasetShape& dataset) const {
+std::vector<JobArray> MemoryPlan::shared_arrays(const JobConfig& config,
+                                                const DatasetShape& dataset) const {
   if (owns_graph) return {};
   std::vector shared = arrays_for(config, dataset, ArraySpec::kGraph);
   std::ranges::copy(arrays_for(config, dataset, ArraySpec::kLabels), std::back_inserter(shared));

@@ -4,8 +4,7 @@
 #include <vector>
 
 #include "base/host.h"
-#include "engine/dataset/arrays.h"
-#include "job/config.h"
+#include "job/shapes.h"
 #include "plan/gpu_plan.h"
 
 namespace millrace {
@@ -38,8 +37,10 @@ struct MemoryPlan {
   std::uint64_t total() const { return total_of(items); }
   WorkerPlacement placement_of(int rank, Device device) const;
   /// The arrays, besides the features, that the job shares with others on the same dataset.
-  std::vector<const ArraySpec*> shared_arrays(const JobConfig& config,
-                                              const DatasetShape& dataset) const;
+  std::vector<JobArray> shared_arrays(const JobConfig& config, const DatasetShape& dataset) const;
+  bool maps(const JobArray& array) const {
+    return graph_mapped && array.spec == &arrays::kNeighbors;
+  }
 };
 
 /// Keeps as much in memory as fits, mapping the features first and then the graph's edges. Mapped

@@ -32,7 +32,8 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
          "--pairs needs a model that was trained with --task link, and this one's task is {}.",
          task->name);
   std::vector<Output> offered = pairs ? std::vector{kScores} : task->outputs();
-  if (!task->on_links() && card.config.fanout.size() == 1) std::erase(offered, kEmbeddings);
+  if (!task->on_links() && (card.config.fanout.size() == 1 && !card.topology.has_head()))
+    std::erase(offered, kEmbeddings);
   if (!pairs) offered.push_back(kInputs);
   const Output output = asked.value_or(offered[0]);
   if (std::ranges::count(offered, output) > 0) return output;
@@ -41,6 +42,58 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
   fail(Kind::kInvalid, "--output is {}, and this model gives {}.{}", name_of(output),
        fmt::join(names, ", "),
        task->on_links() ? " It gives scores with --pairs, and embeddings without." : "");
+}
+
+/// A head's edges have no embedding, and a model of two types' links has those of both.
+std::uint32_t table_for(const PredictionTask& task, const std::string& type) {
+  const Topology& topology = task.card.topology;
+  const bool any_type = task.output == Output::kEmbeddings || task.output == Output::kInputs;
+  std::vector<std::uint32_t> offered = topology.seeds;
+  if (task.output == Output::kEmbeddings)
+    offered = topology.stages(task.shape.layers)[task.layers - 1].tables;
+  if (task.output == Output::kInputs) {
+    offered.clear();
+    for (std::uint32_t table = 0; table < topology.tables.size(); ++table) {
+      if (!topology.typed() || topology.tables[table].width > 0) offered.push_back(table);
+    }
+  }
+  std::vector<std::string> names;
+  for (const std::uint32_t table : offered) {
+    if (type.empty() ? topology.seeds == std::vector{table} : type == topology.tables[table].name)
+      return table;
+    names.push_back(excerpt(topology.tables[table].name));
+  }
+  if (!topology.typed() || !any_type)
+    fail(Kind::kInvalid,
+         "--type is for the embeddings and the inputs of a model with node types. Leave it out.");
+  fail(Kind::kInvalid, "this model has {} for {}. Choose one with --type.", name_of(task.output),
+       fmt::join(names, ", "));
+}
+
+/// Gives the task the dataset's sizes, and the model's widths.
+void fit_tables(const SavedCard& saved, const Dataset& dataset, PredictionTask& task) {
+  Topology topology = task.card.topology;
+  for (std::size_t place = 0; Encoding& encoding : task.card.encodings) {
+    const Dataset& part = *task.parts.tables[place];
+    Topology::Table& table = topology.tables[place++];
+    table.rows = part.shape.nodes;
+    table.width = encoding.inputs();
+    table.encoded = table.width > 0 && !is_encoded(encoding, part, saved.name);
+    if (table.encoded)
+      std::ranges::copy(follow_drift(encoding, part), std::back_inserter(task.warnings));
+  }
+  for (std::size_t r = 0; Topology::Relation& relation : topology.relations) {
+    const Dataset& part = *task.parts.relations[r++];
+    relation.edges = part.shape.edges;
+    if (task.card.config.sample_type->weighted && relation.weighted) require_weights(part);
+  }
+  task.dataset = dataset.shape;
+  if (topology.typed()) task.dataset.typed = topology;
+  task.shape = model_shape(task.card.config, task.dataset);
+  task.shape.topology = topology;
+  task.shape.layer_wise = true;
+  task.shape.classes = task.card.objective.outputs;
+  task.shape.features = topology.tables[0].width;
 }
 
 bool can_rank(const ModelCard& card, Output output) {
@@ -84,55 +137,61 @@ void check_prediction_files(const std::vector<Path>& files, bool overwrite) {
 }
 
 PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
-                         std::optional<Output> asked, bool pairs, bool ranked, int threads) {
-  ModelCard card = read_model_card(saved);
-  const Output output = output_for(card, asked, pairs);
-  if (ranked && !can_rank(card, output))
+                         const PredictionRequest& request, int threads) {
+  PredictionTask task{read_model_card(saved)};
+  ModelCard& card = task.card;
+  card.config.threads = threads;
+  task.output = output_for(card, request.output, request.pairs);
+  if (request.ranked && !can_rank(card, task.output))
     fail(Kind::kInvalid,
          "--top needs one number to rank by: the probability of a class, one value, or the score "
          "of a pair. Leave it out.");
-  std::vector<std::string> warnings = check_model_suits(saved, dataset);
-  const bool encodes = !is_encoded(card.encoding, dataset, saved.name);
-  if (encodes)
-    std::ranges::copy(follow_drift(card.encoding, dataset), std::back_inserter(warnings));
-  JobConfig& config = card.config;
-  config.threads = threads;
-  if (config.sample_type->weighted) require_weights(dataset);
-  ModelShape shape = model_shape(config, dataset.shape);
-  shape.layer_wise = true;
-  shape.classes = card.objective.outputs;
-  shape.features = card.encoding.inputs();
-  const bool hidden = output == Output::kEmbeddings && !card.objective.task->on_links();
-  const std::size_t layers = output == Output::kInputs ? 0 : shape.layers - (hidden ? 1 : 0);
-  return {card, shape, layers, encodes, output, std::move(warnings)};
+  task.parts = parts_of(card.topology, dataset, saved.name);
+  task.warnings = check_model_suits(saved, dataset);
+  fit_tables(saved, dataset, task);
+  const bool hidden = task.output == Output::kEmbeddings && !card.objective.task->on_links();
+  task.layers = task.output == Output::kInputs ? 0 : task.shape.layers - (hidden ? 1 : 0);
+  Topology written = card.topology;
+  if (!request.pairs || !request.type.empty()) written.seeds = {table_for(task, request.type)};
+  task.tables = {written.seeds.front()};
+  if (request.pairs) task.tables.push_back(written.seeds.back());
+  task.stages = written.stages(task.layers);
+  return task;
 }
 
-InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dataset,
-                             const InferenceSite& site, std::uint64_t most_edges) {
+InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& site,
+                             std::uint64_t most_edges) {
   const JobConfig& config = task.card.config;
   const ModelShape& shape = task.shape;
+  const Topology& topology = shape.topology;
+  const std::uint64_t nodes = topology.rows();
+  const std::uint64_t features =
+      std::ranges::max(topology.tables, {}, &Topology::Table::width).width;
+  // Each relation may have all of a batch's edges.
   const std::uint64_t rows = std::clamp<std::uint64_t>(
-      kBatchValues / std::max({shape.features, shape.hidden, shape.classes}), 1,
-      std::min(kBatchRows, dataset.nodes));
+      std::min(kBatchRows, kBatchValues / std::max({features, shape.hidden, shape.classes})) /
+          ceil_div(topology.relations.size(), 4),
+      1, nodes);
   const std::uint64_t edges = std::max(rows * kEdgesPerRow, most_edges);
   InferencePlan plan;
-  plan.bounds = {std::vector<BatchBounds::Layer>(shape.layers, {rows, edges}),
-                 /*weighted=*/true};
+  plan.bounds = {.layers = std::vector<BatchBounds::Layer>(shape.layers, {rows, edges}),
+                 .weighted = true,
+                 .topology = topology};
   std::uint64_t model = learner_bytes(shape, plan.bounds, config.threads);
   if (site.on_gpu) {
     model = kGpuTrainerOverhead + weight_bytes(shape) +
-            edges * std::max(shape.features, shape.hidden) * sizeof(float);
+            edges * std::max(features, shape.hidden) * sizeof(float);
     plan.gpu_bytes = kTrainerOnGpu + gpu_learner_bytes(shape, plan.bounds);
   }
-  plan.items = {
-      {"graph", loaded_bytes(config, dataset, ArraySpec::kGraph) - dataset.edges * sizeof(NodeId),
-       "with its edges mapped from the file"},
-      {"model", kPredictorOverhead + model, "and a batch"},
-      {"nodes",
-       site.list_bytes + dataset.nodes * kBytesPerName + kWritingBytes + plan.bounds.bytes() +
-           CpuSampler::memory_needed(dataset.nodes, plan.bounds, false) +
-           task.layers * dataset.nodes / 8,
-       "their ids and lists"}};
+  plan.items = {{"graph",
+                 loaded_bytes(config, task.dataset, ArraySpec::kGraph) -
+                     loaded_bytes(config, task.dataset, ArraySpec::kGraph, &arrays::kNeighbors),
+                 "with its edges mapped from the file"},
+                {"model", kPredictorOverhead + model, "and a batch"},
+                {"nodes",
+                 site.list_bytes + nodes * kBytesPerName + kWritingBytes + plan.bounds.bytes() +
+                     CpuSampler::memory_needed(plan.bounds, false) + task.layers * nodes / 8,
+                 "their ids and lists"}};
   if (total_of(plan.items) > site.budget.bytes) {
     fail(Kind::kNoRoom, "this prediction needs {} of memory, and there is {} {}.{}",
          human_bytes(total_of(plan.items)), human_bytes(site.budget.bytes), site.budget.source,
@@ -141,19 +200,29 @@ InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dat
 
   // The edges are read through the page cache, which gets a quarter.
   const std::uint64_t left = (site.budget.bytes - total_of(plan.items)) / 4 * 3;
-  const auto kept = [&](std::size_t layer) {
-    return layer + 1 == task.layers && task.keeps_only_classes() ? kValuesPerClass
-                                                                 : shape.outputs(layer);
+  const auto bytes_of = [&](std::size_t layer) {
+    const std::uint64_t width = layer + 1 == task.layers && task.keeps_only_classes()
+                                    ? kValuesPerClass
+                                    : shape.outputs(layer);
+    std::uint64_t sum = 0;
+    for (const std::uint32_t table : task.stages[layer].tables)
+      sum += topology.tables[table].rows * width * sizeof(float);
+    return sum;
   };
-  std::uint64_t widest = kept(0);
+  const std::uint64_t value = size_of(held_type(config, task.dataset));
+  std::uint64_t of_edges = 0;  // Their features stay to the end.
+  for (const Topology::Table& table : topology.tables)
+    of_edges += table.of_edges ? table.rows * table.width * value : 0;
+  std::uint64_t most = task.layers > 0 ? bytes_of(0) : 0;
+  const std::uint64_t first_rows = most;
   for (std::size_t layer = 1; layer < task.layers; ++layer)
-    widest = std::max(widest, shape.inputs(layer) + kept(layer));
-  plan.rows_in_memory = dataset.nodes * widest * sizeof(float) <= left;
-  const std::uint64_t column = plan.rows_in_memory ? dataset.nodes * sizeof(float) : 0;
-  const std::uint64_t first =
-      column * kept(0) + dataset.nodes * shape.features * size_of(held_type(config, dataset));
-  plan.features_in_memory = first <= left;
-  plan.items.push_back({"rows", std::max(column * widest, plan.features_in_memory ? first : 0),
+    most = std::max(most, bytes_of(layer - 1) + bytes_of(layer));
+  plan.rows_in_memory = most <= left;
+  if (!plan.rows_in_memory) most = 0;
+  const std::uint64_t with_features =
+      std::max(std::min(most, first_rows) + topology.values() * value, most + of_edges);
+  plan.features_in_memory = with_features <= left;
+  plan.items.push_back({"rows", plan.features_in_memory ? with_features : most,
                         fmt::format("features {}, layers in {}",
                                     plan.features_in_memory ? "in memory" : "mapped from the file",
                                     plan.rows_in_memory ? "memory" : "scratch files")});

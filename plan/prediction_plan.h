@@ -7,7 +7,7 @@
 
 #include "artifacts/model_card.h"
 #include "base/host.h"
-#include "engine/dataset/dataset.h"
+#include "engine/dataset/parts.h"
 #include "plan/constraints.h"
 #include "plan/plan_item.h"
 
@@ -30,14 +30,26 @@ std::vector<Path> prediction_files(const Path& out);
 /// Refuses files that cannot be written, or that exist unless they may be overwritten.
 void check_prediction_files(const std::vector<Path>& files, bool overwrite);
 
-/// A model, fitted to the dataset that it is to predict for.
+/// What the user has asked of a model.
+struct PredictionRequest {
+  std::optional<Output> output = {};
+  bool pairs = false;
+  bool ranked = false;    ///< For --top.
+  std::string type = {};  ///< Empty unless it is given.
+};
+
+/// A model, fitted to the dataset that it is to predict for, which must outlive this.
 struct PredictionTask {
   ModelCard card;
-  ModelShape shape;
-  std::size_t layers = 0;  ///< The first so many are computed.
-  bool encodes = false;    ///< The inputs are not feat.bin as it is.
+  TopologyParts parts = {};
+  DatasetShape dataset = {};  ///< As from `shape_for`.
+  ModelShape shape = {};
   Output output = Output::kClasses;
-  std::vector<std::string> warnings;
+  /// The table whose rows are written. For pairs, those of the sources and of the targets.
+  std::vector<std::uint32_t> tables = {};
+  std::size_t layers = 0;  ///< The first so many are computed.
+  std::vector<Topology::Stage> stages = {};
+  std::vector<std::string> warnings = {};
 
   /// Whether a node's outputs are reduced at once to its class and that one's probability.
   bool keeps_only_classes() const {
@@ -45,10 +57,9 @@ struct PredictionTask {
   }
 };
 
-/// Refuses an output that the model does not give, and a dataset of other features. `ranked` is for
-/// --top.
+/// Refuses an output that the model does not give, and a dataset of other features.
 PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
-                         std::optional<Output> asked, bool pairs, bool ranked, int threads);
+                         const PredictionRequest& request, int threads);
 
 /// Where a prediction runs.
 struct InferenceSite {
@@ -67,8 +78,8 @@ struct InferencePlan {
 
 /// Keeps as much in memory as fits. Throws Error{Kind::kNoRoom} if the rest does not. A batch must
 /// hold a node's `most_edges`, which are known only once the graph has been read.
-InferencePlan plan_inference(const PredictionTask& task, const DatasetShape& dataset,
-                             const InferenceSite& site, std::uint64_t most_edges = 0);
+InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& site,
+                             std::uint64_t most_edges = 0);
 
 /// Whether a prediction goes on a GPU. Refuses --device cuda where there is none.
 bool predicts_on_gpu(DeviceChoice choice, const GpuList& gpus);

@@ -5,7 +5,7 @@
 #include "engine/collective/collective.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/feature_type.h"
-#include "engine/features/encode.h"
+#include "engine/features/graph_inputs.h"
 #include "engine/features/load.h"
 #include "engine/nn/layer_runner.h"
 #include "engine/sampling/cpu/sampler.h"
@@ -31,49 +31,82 @@ ScratchBuffer::ScratchBuffer(std::uint64_t bytes, const Path& scratch) {
   }
 }
 
-std::uint64_t Inference::most_edges_of(NodeId node) const {
-  if (config().sample_type->walks)
-    return 1 + std::uint64_t{config().num_random_walk} * config().random_walk_length;
-
-  const std::int64_t draws =
-      config().sample_type->replaces ? std::ranges::max(config().eval_fanout) : 0;
-  const EdgeOffset degree = graph_.offsets[node + std::size_t{1}] - graph_.offsets[node];
-  return 1 + std::max(static_cast<std::int64_t>(degree), draws);
+Sampling Inference::sampling_for(std::size_t layer, std::uint32_t table) const {
+  Sampling sampling = sampling_of(config(), task_->dataset);
+  Topology& hop = sampling.topology;
+  hop.seeds = {table};
+  hop.links.reset();
+  for (Topology::Relation& relation : hop.relations) {
+    if (const auto own = relation.own_fanout(layer)) relation.fanout = {*own};
+  }
+  sampling.fanout = hop.has_head() ? Fanout() : Fanout{config().eval_fanout[layer]};
+  sampling.eval_fanout.clear();
+  sampling.fixed_evaluation = false;  // It would take this one hop for the first layer's.
+  const auto takes_all = [](const HopPlan::Draw& draw) { return draw.fanout == kAllNeighbors; };
+  if (std::ranges::all_of(sampling.plan(true)[0].draws, takes_all) && !sampling.method->walks &&
+      !sampling.method->weighted)
+    sampling.method = &kUniform;  // The others take the same edges, more slowly.
+  return sampling;
 }
 
-void Inference::load(const importers::Work& work) {
+std::uint64_t Inference::most_edges_of(NodeId node, const HopPlan& hop) const {
+  std::uint64_t edges = 1;
+  for (const auto& [relation, fanout, method] : hop.draws) {
+    const std::span offsets = graphs_[relation].offsets;
+    const auto degree = static_cast<std::int64_t>(offsets[node + std::size_t{1}] - offsets[node]);
+    edges += method->walks ? std::int64_t{config().num_random_walk} * config().random_walk_length
+                           : std::max<std::int64_t>(degree, method->replaces ? fanout : 0);
+  }
+  return edges;
+}
+
+void Inference::load_graph(const importers::Work& work) {
   work.progress->begin("reading the graph");
-  const DatasetShape& shape = dataset_->shape;
-  const auto load = [&](const ArraySpec& array) {
-    const auto memory = std::make_shared<ScratchBuffer>(array.loaded_bytes(shape), Path());
-    arrays_.set(array, memory->as<std::byte>(), memory);
-    arrays_.read(*dataset_, array, work.stop);
-    arrays_.derive(array, work.stop);
+  const std::vector used = arrays_for(config(), task_->dataset, ArraySpec::kGraph);
+  arrays_.resize(topology().relations.size());
+  const auto load = [&](const JobArray& array) {
+    ArraySet& loaded = arrays_[array.relation];
+    const Dataset& part = *task_->parts.relations[array.relation];
+    if (array.spec == &arrays::kNeighbors) {
+      load_neighbors(part, {}, work.stop);
+      const auto file = std::make_shared<Mapping>(part.neighbors().fd(), Access::kRead);
+      loaded.set(*array.spec, file->bytes(), file);
+      return;
+    }
+    const auto memory = std::make_shared<ScratchBuffer>(array.bytes, Path());
+    loaded.set(*array.spec, memory->as<std::byte>(), memory);
+    loaded.read(part, *array.spec, work.stop);
+    loaded.derive(*array.spec, work.stop);
   };
-  load(arrays::kOffsets);
-  graph_.offsets = arrays_.as<EdgeOffset>(arrays::kOffsets);
+  // The offsets tell how large a batch must be, and so whether the rest fits.
+  for (const JobArray& array : used) {
+    if (array.spec != &arrays::kOffsets) continue;
+    load(array);
+    graphs_.push_back({arrays_[array.relation].as<EdgeOffset>(arrays::kOffsets), {}});
+  }
   std::uint64_t edges = 0;
-  for (NodeId node = 0; node < shape.nodes; ++node) edges = std::max(edges, most_edges_of(node));
-  plan_ = plan_inference(*task_, shape, site_, edges);
+  for (std::size_t layer = 0; layer < task_->layers; ++layer) {
+    for (const std::uint32_t table : task_->stages[layer].tables) {
+      const HopPlan hop = sampling_for(layer, table).plan(true)[0];
+      for (NodeId node = 0; node < topology().tables[table].rows; ++node)
+        edges = std::max(edges, most_edges_of(node, hop));
+    }
+  }
+  plan_ = plan_inference(*task_, site_, edges);
   slot_ = std::make_unique<ScratchBuffer>(plan_.bounds.bytes(), Path());
 
-  load_neighbors(*dataset_, {}, work.stop);
-  const auto neighbors = std::make_shared<Mapping>(dataset_->neighbors().fd(), Access::kRead);
-  arrays_.set(arrays::kNeighbors, neighbors->bytes(), neighbors);
-  for (const ArraySpec* const array : arrays_for(config(), shape, ArraySpec::kGraph)) {
-    if (array != &arrays::kOffsets && array != &arrays::kNeighbors) load(*array);
+  for (const JobArray& array : used) {
+    if (array.spec != &arrays::kOffsets) load(array);
   }
-  graph_ = arrays_.graph();
+  std::ranges::transform(arrays_, graphs_.begin(), &ArraySet::graph);
 }
 
-void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& needed,
-                               const importers::Work& work, const Visit& visit) const {
-  Sampling sampling = sampling_of(config());
-  sampling.fanout = sampling.eval_fanout = {config().eval_fanout[layer]};
-  sampling.fixed_evaluation = false;  // It would take this one hop for the first layer's.
-  if (sampling.fanout[0] == kAllNeighbors && !sampling.method->walks && !sampling.method->weighted)
-    sampling.method = &kUniform;  // The others take the same edges, more slowly.
-  CpuSampler sampler(graph_, sampling);
+void Inference::for_each_batch(std::size_t layer, std::uint32_t table,
+                               const std::vector<bool>& needed, const importers::Work& work,
+                               const Visit& visit) const {
+  const Sampling sampling = sampling_for(layer, table);
+  const HopPlan hop = sampling.plan(true)[0];
+  CpuSampler sampler(graphs_, sampling);
   std::vector<NodeId> seeds;
   std::uint64_t edges = 0;
   const auto flush = [&] {
@@ -84,18 +117,19 @@ void Inference::for_each_batch(std::size_t layer, const std::vector<bool>& neede
     seeds.clear();
     edges = 0;
   };
-  for (NodeId node = 0; node < graph_.nodes(); ++node) {
+  for (NodeId node = 0; node < topology().tables[table].rows; ++node) {
     if (!needed.empty() && !needed[node]) continue;
+    const std::uint64_t more = most_edges_of(node, hop);
     if (seeds.size() == plan_.bounds.layers[0].destinations ||
-        edges + most_edges_of(node) > plan_.bounds.layers[0].edges)
+        edges + more > plan_.bounds.layers[0].edges)
       flush();
     seeds.push_back(node);
-    edges += most_edges_of(node);
+    edges += more;
   }
   if (!seeds.empty()) flush();
 }
 
-LearnerConfig Inference::runner_config(const RowTable& table, const importers::Work& work) const {
+LearnerConfig Inference::runner_config(const importers::Work& work) const {
   LearnerConfig config{.shape = task_->shape,
                        .bounds = plan_.bounds,
                        .threads = task_->card.config.threads,
@@ -106,114 +140,160 @@ LearnerConfig Inference::runner_config(const RowTable& table, const importers::W
     Collective({.allgather = {}, .abandoned = [&] { return stop.stop_requested(); }})
         .await(done, "finish a batch");
   };
-  if (plan_.gpu_bytes + graph_.nodes() * table.cached_row_bytes() <= gpu_->free_bytes)
-    config.cache_rows = graph_.nodes();
   return config;
 }
 
-RowTable Inference::load_inputs(const importers::Work& work) {
-  work.progress->begin("reading the features");
-  const DatasetShape& dataset = dataset_->shape;
-  const std::uint64_t width = task_->shape.features;
-  const FeatureType held = held_type(config(), dataset);
-  const InputFile* const file = dataset_->features();
-  const bool makes = task_->encodes || task_->layers == 0 || file == nullptr;
-  if (makes || plan_.features_in_memory)
-    rows_ = std::make_unique<ScratchBuffer>(dataset.nodes * width * size_of(held),
-                                            plan_.features_in_memory ? Path() : scratch_);
-  const std::span out = rows_ ? rows_->as<std::byte>() : std::span<std::byte>();
-  if (makes) {
-    encode_features(task_->card.encoding, *dataset_, graph_.offsets, held, out, work.stop);
-  } else {
-    load_features(*file, width, dataset.feature_type, held, out, work.stop);
-    features_ = std::make_unique<Mapping>(file->fd(), Access::kRead);
+/// A GPU holds whole each table that it has room for.
+LearnerData Inference::runner_data(std::size_t layer, std::uint32_t table) const {
+  std::vector<bool> read(rows_.size());
+  read[table] = true;
+  for (const std::uint32_t r : task_->stages[layer].relations) {
+    const Topology::Relation& relation = topology().relations[r];
+    if (relation.target == table)
+      read[relation.source] = read[relation.edge_table.value_or(table)] = true;
   }
-  return rows_ ? RowTable{out.data(), width, held, held}
-               : feature_table(config(), dataset, features_->bytes());
+  LearnerData data{std::vector<FeatureData>(rows_.size()), {}, slot_->as<std::byte>()};
+  std::uint64_t on_gpu = plan_.gpu_bytes;
+  for (std::size_t place = 0; place < rows_.size(); ++place) {
+    if (!read[place]) continue;
+    const Rows& rows = rows_[place];
+    const std::uint64_t count = topology().tables[place].rows;
+    const std::uint64_t bytes = count * rows.table.cached_row_bytes();
+    const bool fits = gpu_ && on_gpu + bytes <= gpu_->free_bytes;
+    if (fits) on_gpu += bytes;
+    data.features[place] = {rows.table,
+                            count,
+                            task_->parts.tables[place]->folder / "feat.bin",
+                            rows.pinnable ? rows.buffer->as<std::byte>() : std::span<std::byte>(),
+                            !rows.pinnable,
+                            fits ? count : 0};
+  }
+  return data;
 }
 
-std::uint64_t Inference::place_of(NodeId node) const {
-  return kept_nodes_.empty() ? node
-                             : std::ranges::lower_bound(kept_nodes_, node) - kept_nodes_.begin();
+void Inference::load_inputs(const importers::Work& work) {
+  work.progress->begin("reading the features");
+  const FeatureType held = held_type(config(), task_->dataset);
+  rows_.resize(topology().tables.size());
+  std::vector<RowTable> loaded(rows_.size());
+  for (const std::uint32_t place : encoding_order(topology(), task_->card.encodings)) {
+    const Topology::Table& table = topology().tables[place];
+    if (table.width == 0) continue;
+    const Dataset& part = *task_->parts.tables[place];
+    const InputFile* const file = part.features();
+    const bool makes = table.encoded || task_->layers == 0 || file == nullptr;
+    Rows& rows = rows_[place];
+    rows.pinnable = plan_.features_in_memory;
+    if (makes || plan_.features_in_memory)
+      rows.buffer = std::make_unique<ScratchBuffer>(table.rows * table.width * size_of(held),
+                                                    plan_.features_in_memory ? Path() : scratch_);
+    const std::span out = rows.buffer ? rows.buffer->as<std::byte>() : std::span<std::byte>();
+    if (makes) {
+      encode_features(task_->card.encodings[place], part,
+                      neighborhoods_of(topology(), place, graphs_, loaded), held, out, work.stop);
+    } else {
+      load_features(*file, table.width, part.shape.feature_type, held, out, work.stop);
+      rows.file = Mapping(file->fd(), Access::kRead);
+    }
+    loaded[place] = rows.table = rows.buffer ? RowTable{out.data(), table.width, held, held}
+                                             : RowTable{rows.file.bytes().data(), table.width,
+                                                        part.shape.feature_type, held};
+  }
 }
 
-std::span<const float> Inference::row_of(NodeId node) const {
-  return rows_->as<const float>().subspan(place_of(node) * kept_width_, kept_width_);
+void Inference::widen_inputs() {
+  Rows& rows = rows_[task_->tables[0]];
+  if (rows.table.stored != FeatureType::kF16) return;
+  auto wide =
+      std::make_unique<ScratchBuffer>(rows.buffer->as<Half>().size() * sizeof(float), scratch_);
+  to_float(rows.buffer->as<Half>(), wide->as<float>());
+  rows.buffer = std::move(wide);
 }
 
-std::vector<std::vector<bool>> Inference::needed_by(std::span<const NodeId> wanted,
+std::span<const float> Inference::row_of(std::uint32_t table, NodeId node) const {
+  const Rows& rows = rows_[table];
+  return rows.buffer->as<const float>().subspan(rows.place_of(node) * rows.table.width,
+                                                rows.table.width);
+}
+
+std::vector<Inference::Needed> Inference::needed_by(std::span<const NodeId> wanted,
                                                     const importers::Work& work) const {
-  std::vector needed(task_->layers, std::vector<bool>(wanted.empty() ? 0 : dataset_->shape.nodes));
-  for (const NodeId node : wanted) needed.back()[node] = true;
-  for (std::size_t layer = task_->layers - 1; layer > 0 && !wanted.empty(); --layer) {
+  std::vector needed(task_->layers, Needed(topology().tables.size()));
+  if (wanted.empty()) return needed;
+  for (std::size_t layer = 0; layer < task_->layers; ++layer) {
+    for (const std::uint32_t table : task_->stages[layer].tables)
+      needed[layer][table].resize(topology().tables[table].rows);
+  }
+  for (std::size_t i = 0; i < wanted.size(); ++i)
+    needed.back()[task_->tables[i % task_->tables.size()]][wanted[i]] = true;
+  for (std::size_t layer = task_->layers - 1; layer > 0; --layer) {
     work.progress->begin("finding the nodes that those depend on");
-    for_each_batch(layer, needed[layer], work, [&](const Batch& batch) {
-      for (const std::span<const NodeId> rows : batch.feature_rows()) {
-        for (const NodeId row : rows) needed[layer - 1][row] = true;
+    const auto mark = [&](const Batch& batch) {
+      for (const auto& [table, rows] : batch.feature_rows()) {
+        if (topology().tables[table].of_edges) continue;
+        for (const NodeId row : rows) needed[layer - 1][table][row] = true;
       }
-    });
+    };
+    for (const std::uint32_t table : task_->stages[layer].tables)
+      for_each_batch(layer, table, needed[layer][table], work, mark);
   }
   return needed;
 }
 
+Inference::Rows Inference::run_layer(const SafetensorsFile& weights, std::size_t layer,
+                                     std::uint32_t table, const std::vector<bool>& needed,
+                                     const Reduction& reduction,
+                                     const importers::Work& work) const {
+  const Topology::Table& whole = topology().tables[table];
+  work.progress->begin(
+      fmt::format("layer {} of {}", layer + 1, task_->layers) +
+          (whole.name.empty() ? "" : ", for " + whole.name),
+      needed.empty() ? whole.rows : std::count(needed.begin(), needed.end(), true));
+  Rows next{.pinnable = plan_.rows_in_memory};
+  for (NodeId node = 0; node < needed.size() && layer + 1 == task_->layers; ++node) {
+    if (needed[node]) next.nodes.push_back(node);
+  }
+  const std::uint64_t width = task_->shape.outputs(layer);
+  const std::uint64_t kept = reduction.width;
+  next.buffer = std::make_unique<ScratchBuffer>(
+      (next.nodes.empty() ? whole.rows : next.nodes.size()) * kept * sizeof(float),
+      plan_.rows_in_memory ? Path() : scratch_);
+  next.table = {next.buffer->as<std::byte>().data(), kept};
+  LayerRunner runner(runner_config(work), runner_data(layer, table), weights, layer, table);
+  for_each_batch(layer, table, needed, work, [&](const Batch& batch) {
+    const std::span<const float> rows = runner.run(batch);
+    for (std::size_t i = 0; const NodeId seed : batch.seeds()) {
+      reduction.reduce(rows.subspan(i++ * width, width),
+                       next.buffer->as<float>().subspan(next.place_of(seed) * kept, kept));
+    }
+  });
+  remove_openmp_registration(getpid());
+  return next;
+}
+
 void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
                     const std::optional<Reduction>& reduction, const importers::Work& work) {
-  load(work);
-  kept_width_ = reduction ? reduction->width : width();
+  load_graph(work);
   if (task_->layers == 0) {
-    if (load_inputs(work).stored == FeatureType::kF16) {
-      auto wide =
-          std::make_unique<ScratchBuffer>(rows_->as<Half>().size() * sizeof(float), scratch_);
-      to_float(rows_->as<Half>(), wide->as<float>());
-      rows_ = std::move(wide);
-    }
+    load_inputs(work);
+    widen_inputs();
     return;
   }
   if (gpu_) select_gpu(gpu_->device);
-  const DatasetShape& dataset = dataset_->shape;
-  const std::vector<std::vector<bool>> needed = needed_by(wanted, work);
-
-  RowTable table = load_inputs(work);
-  bool pinnable = plan_.features_in_memory;
+  const std::vector<Needed> needed = needed_by(wanted, work);
+  load_inputs(work);
   for (std::size_t layer = 0; layer < task_->layers; ++layer) {
-    work.progress->begin(fmt::format("layer {} of {}", layer + 1, task_->layers),
-                         wanted.empty()
-                             ? dataset.nodes
-                             : std::count(needed[layer].begin(), needed[layer].end(), true));
-    const std::uint64_t width = task_->shape.outputs(layer);
-    const bool last = layer + 1 == task_->layers;
-    if (last) {
-      kept_nodes_.assign(wanted.begin(), wanted.end());
-      std::ranges::sort(kept_nodes_);
-      kept_nodes_.erase(std::ranges::unique(kept_nodes_).begin(), kept_nodes_.end());
+    const Reduction whole{task_->shape.outputs(layer), copy_row};
+    std::vector<Rows> next(rows_.size());
+    for (const std::uint32_t table : task_->stages[layer].tables) {
+      next[table] = run_layer(weights, layer, table, needed[layer][table],
+                              layer + 1 == task_->layers ? reduction.value_or(whole) : whole, work);
     }
-    const auto keep = last && reduction ? reduction->reduce : copy_row;
-    const std::uint64_t kept = last ? kept_width_ : width;
-    auto next = std::make_unique<ScratchBuffer>(
-        (kept_nodes_.empty() ? dataset.nodes : kept_nodes_.size()) * kept * sizeof(float),
-        plan_.rows_in_memory ? Path() : scratch_);
-    {
-      LayerRunner runner(runner_config(table, work),
-                         {table,
-                          dataset.nodes,
-                          {},
-                          dataset_->folder / "feat.bin",
-                          pinnable ? rows_->as<std::byte>() : std::span<std::byte>(),
-                          slot_->as<std::byte>(),
-                          !pinnable},
-                         weights, layer);
-      for_each_batch(layer, needed[layer], work, [&](const Batch& batch) {
-        const std::span<const float> rows = runner.run(batch);
-        for (std::size_t i = 0; i < batch.seeds().size(); ++i) {
-          const std::span out = next->as<float>().subspan(place_of(batch.seeds()[i]) * kept, kept);
-          keep(rows.subspan(i * width, width), out);
-        }
-      });
-      remove_openmp_registration(getpid());
+    // Every layer reads the edges' features.
+    for (std::size_t table = 0; table < rows_.size(); ++table) {
+      if (!topology().tables[table].of_edges || next[table].buffer)
+        rows_[table] = std::move(next[table]);
     }
-    rows_ = std::move(next);
-    table = {rows_->as<std::byte>().data(), width};
-    pinnable = plan_.rows_in_memory;
   }
 }
 

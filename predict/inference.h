@@ -38,10 +38,9 @@ class ScratchBuffer {
 class Inference {
  public:
   /// Reads nothing yet. Rows that do not fit in memory go to files in `scratch`.
-  Inference(const PredictionTask& task, const Dataset& dataset, InferenceSite site,
-            std::optional<Gpu> gpu, Path scratch, Warn warn)
+  Inference(const PredictionTask& task, InferenceSite site, std::optional<Gpu> gpu, Path scratch,
+            Warn warn)
       : task_(&task),
-        dataset_(&dataset),
         site_(std::move(site)),
         gpu_(std::move(gpu)),
         scratch_(std::move(scratch)),
@@ -53,51 +52,73 @@ class Inference {
     std::function<void(std::span<const float> row, std::span<float> kept)> reduce;
   };
 
-  /// Computes the rows of the `wanted` nodes. None means all.
+  /// Computes the rows of the `wanted` nodes, which are of each of the task's tables in turn. None
+  /// means all.
   void run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
            const std::optional<Reduction>& reduction, const importers::Work& work);
 
   /// What was kept for one of them.
-  std::span<const float> row_of(NodeId node) const;
+  std::span<const float> row_of(std::uint32_t table, NodeId node) const;
 
   std::uint64_t width() const {
-    return task_->layers == 0 ? task_->shape.features : task_->shape.outputs(task_->layers - 1);
+    return task_->layers == 0 ? task_->shape.inputs(0, task_->tables[0])
+                              : task_->shape.outputs(task_->layers - 1);
+  }
+
+  /// The source or the target of a row of the edges that the model's head predicts for.
+  NodeId end_of(NodeId edge, bool target) const {
+    return graphs_[graphs_.size() - (target ? 1 : 2)].neighbors[edge];
   }
 
  private:
   using Visit = std::function<void(const Batch&)>;
+  /// By table. One that is empty has all its nodes.
+  using Needed = std::vector<std::vector<bool>>;
 
-  void load(const importers::Work& work);
-  /// The first layer's input, in `rows_` unless it is feat.bin through the page cache.
-  RowTable load_inputs(const importers::Work& work);
-  /// Shows `visit` the layer's block for each run of the `needed` nodes, or of all if that is
-  /// empty.
-  void for_each_batch(std::size_t layer, const std::vector<bool>& needed,
+  /// A table's inputs, or what a layer gave for it.
+  struct Rows {
+    RowTable table = {};
+    std::unique_ptr<ScratchBuffer> buffer = {};  ///< Null for feat.bin through the page cache.
+    Mapping file = {};
+    bool pinnable = false;
+    std::vector<NodeId> nodes = {};  ///< In order, those that it has. Empty for all.
+
+    std::uint64_t place_of(NodeId node) const {
+      return nodes.empty() ? node : std::ranges::lower_bound(nodes, node) - nodes.begin();
+    }
+  };
+
+  void load_graph(const importers::Work& work);
+  void load_inputs(const importers::Work& work);
+  void widen_inputs();
+  /// Of one hop to the table's nodes, as that layer has it.
+  Sampling sampling_for(std::size_t layer, std::uint32_t table) const;
+  std::uint64_t most_edges_of(NodeId node, const HopPlan& hop) const;
+  /// Shows `visit` the layer's batch for each run of the table's `needed` nodes.
+  void for_each_batch(std::size_t layer, std::uint32_t table, const std::vector<bool>& needed,
                       const importers::Work& work, const Visit& visit) const;
-  /// For each layer, the nodes whose rows the `wanted` depend on. Each is empty if all are wanted.
-  std::vector<std::vector<bool>> needed_by(std::span<const NodeId> wanted,
-                                           const importers::Work& work) const;
-  LearnerConfig runner_config(const RowTable& table, const importers::Work& work) const;
-  std::uint64_t most_edges_of(NodeId node) const;
-  std::uint64_t place_of(NodeId node) const;
+  /// For each layer, the nodes whose rows the `wanted` depend on.
+  std::vector<Needed> needed_by(std::span<const NodeId> wanted, const importers::Work& work) const;
+  LearnerConfig runner_config(const importers::Work& work) const;
+  LearnerData runner_data(std::size_t layer, std::uint32_t table) const;
+  Rows run_layer(const SafetensorsFile& weights, std::size_t layer, std::uint32_t table,
+                 const std::vector<bool>& needed, const Reduction& reduction,
+                 const importers::Work& work) const;
 
   const JobConfig& config() const { return task_->card.config; }
+  const Topology& topology() const { return task_->shape.topology; }
 
   const PredictionTask* task_;
-  const Dataset* dataset_;
   InferenceSite site_;
   std::optional<Gpu> gpu_;
   Path scratch_;
   Warn warn_;
   InferencePlan plan_;
 
-  ArraySet arrays_;
-  Graph graph_;
+  std::vector<ArraySet> arrays_;  ///< By relation.
+  Graphs graphs_;
   std::unique_ptr<ScratchBuffer> slot_;
-  std::unique_ptr<Mapping> features_;
-  std::unique_ptr<ScratchBuffer> rows_;
-  std::uint64_t kept_width_ = 0;
-  std::vector<NodeId> kept_nodes_;  ///< In order, those that the last table has. Empty for all.
+  std::vector<Rows> rows_;  ///< By table.
 };
 
 }  // namespace millrace

@@ -53,8 +53,8 @@ List open_list(const std::string& file, bool pairs, const importers::ImportOptio
 }
 
 [[noreturn]] void refuse_id(const importers::Rows& rows, std::size_t row, const importers::Cell& id,
-                            const Path& dataset, bool may_be_header) {
-  rows.refuse(row, "{} has no node {}. {}", dataset.native(), excerpt(importers::to_text(id)),
+                            const std::string& owner, bool may_be_header) {
+  rows.refuse(row, "{} has no node {}. {}", owner, excerpt(importers::to_text(id)),
               may_be_header ? "If that row is a header, pass --header yes."
                             : "Remove that row, or give a --dataset that has the node.");
 }
@@ -67,8 +67,11 @@ bool names_ids(const std::string& text) {
 
 }  // namespace
 
-NodeNames::NodeNames(const Dataset& dataset)
-    : folder_(dataset.folder), root_(dataset.root), nodes_(dataset.shape.nodes) {
+NodeNames::NodeNames(const Dataset& dataset, const std::string& type)
+    : folder_(dataset.folder),
+      root_(dataset.root),
+      owner_(type.empty() ? folder_.native() : excerpt(type)),
+      nodes_(dataset.shape.nodes) {
   const IdSource& ids = dataset.manifest.ids;
   first_ = ids.first;
   if (ids.type == IdSource::kCounted) return;
@@ -127,10 +130,12 @@ void NodeNames::sort_ids() {
   });
 }
 
-std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
+std::vector<NodeId> NodeNames::read_list(const std::string& file, NodeNames* targets,
                                          importers::ImportOptions options,
                                          const importers::Work& work, const Warn& warn) {
+  const bool pairs = targets != nullptr;
   sort_ids();
+  if (pairs && targets != this) targets->sort_ids();
   options.weight_column = "none";
   options.label_column = "none";
   options.edge_text.holds_edges = pairs;
@@ -157,21 +162,25 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, bool pairs,
                        excerpt(importers::to_text(rows.columns[0].at(0)))));
     for (std::size_t row = headed ? 1 : 0; row < rows.count; ++row) {
       for (const importers::Column& column : rows.columns) {
-        const std::optional<NodeId> node = find(column.exact(row), rows.decimal_mark);
+        const NodeNames& names = &column == rows.columns.data() ? *this : *targets;
+        const std::optional<NodeId> node = names.find(column.exact(row), rows.decimal_mark);
         if (!node)
-          refuse_id(rows, row, column.exact(row), folder_, nodes.empty() && may_have_header);
+          refuse_id(rows, row, column.exact(row), names.owner_, nodes.empty() && may_have_header);
         nodes.push_back(*node);
       }
     }
   });
   if (nodes.empty()) fail(Kind::kInvalid, "{} lists no node.", file);
-  if (type_ != Type::kText) check_numbers(file, nodes, pairs, may_have_header, warn);
+  if (type_ != Type::kText && (!pairs || targets->type_ != Type::kText))
+    check_numbers(file, nodes, targets, may_have_header, warn);
   return nodes;
 }
 
 /// Zeros and ones are ids, but can also be a mask or the header that pandas writes.
-void NodeNames::check_numbers(const std::string& file, const std::vector<NodeId>& nodes, bool pairs,
-                              bool may_have_header, const Warn& warn) const {
+void NodeNames::check_numbers(const std::string& file, const std::vector<NodeId>& nodes,
+                              const NodeNames* targets, bool may_have_header,
+                              const Warn& warn) const {
+  const bool pairs = targets != nullptr;
   if (!pairs && nodes.size() == nodes_ && nodes_ > 2 &&
       std::ranges::all_of(nodes,
                           [&](NodeId node) { return number(node) == 0 || number(node) == 1; }))
@@ -179,7 +188,7 @@ void NodeNames::check_numbers(const std::string& file, const std::vector<NodeId>
          "{} has a 0 or a 1 for each node, so it is a mask. List the ids, as numpy.flatnonzero "
          "does.",
          file);
-  if (may_have_header && number(nodes[0]) == 0 && (!pairs || number(nodes[1]) == 1))
+  if (may_have_header && number(nodes[0]) == 0 && (!pairs || targets->number(nodes[1]) == 1))
     warn(fmt::format(
         "{} starts with {}, which was taken for ids. If it is pandas' header, pass --header yes.",
         file, pairs ? "0 and 1" : "0"));

@@ -20,26 +20,29 @@ class NodeNames {
  public:
   enum class Type : std::uint8_t { kSigned, kUnsigned, kText };
 
-  explicit NodeNames(const Dataset& dataset);
+  /// `type` is that of a typed dataset's table, for messages.
+  explicit NodeNames(const Dataset& dataset, const std::string& type = {});
 
   Type type() const { return type_; }
   importers::Integer number(NodeId node) const;
   std::string_view text(NodeId node) const;
 
-  /// The nodes that a file lists, in its order: one for each row, or with `pairs` two. `options`
-  /// has its columns and its text's layout.
-  std::vector<NodeId> read_list(const std::string& file, bool pairs,
+  /// The nodes that a file lists, in its order: one for each row. With `targets`, which may be
+  /// these, a row is a pair, and its second node is of those. `options` has the file's columns and
+  /// its text's layout.
+  std::vector<NodeId> read_list(const std::string& file, NodeNames* targets,
                                 importers::ImportOptions options, const importers::Work& work,
                                 const Warn& warn);
 
  private:
   void sort_ids();
   std::optional<NodeId> find(const importers::Cell& cell, char decimal_mark) const;
-  void check_numbers(const std::string& file, const std::vector<NodeId>& nodes, bool pairs,
-                     bool may_have_header, const Warn& warn) const;
+  void check_numbers(const std::string& file, const std::vector<NodeId>& nodes,
+                     const NodeNames* targets, bool may_have_header, const Warn& warn) const;
 
   Path folder_;
   Path root_;
+  std::string owner_;  ///< What messages say has the nodes.
   std::uint64_t nodes_;
   Type type_ = Type::kSigned;
   std::int64_t first_ = 0;  ///< Without a file, node k has this id plus k.

@@ -19,7 +19,7 @@ std::vector<std::string> Outputs::columns() const {
     return {"probability", "probability_" + card_->class_names.at(*card_->positive)};
   }
   if (output_ == Output::kScores) return {"score", "probability"};
-  if (output_ == Output::kInputs) return card_->encoding.input_names();
+  if (output_ == Output::kInputs) return card_->encodings[table_].input_names();
   if (output_ != Output::kEmbeddings) return card_->class_names;
   std::vector<std::string> names;
   while (names.size() < width_) names.push_back(fmt::format("e{}", names.size()));

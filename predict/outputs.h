@@ -11,8 +11,8 @@ namespace millrace {
 /// Turns the rows of a model's last computed layer, of `width` values, into what the user reads.
 class Outputs {
  public:
-  Outputs(const ModelCard& card, Output output, std::uint64_t width)
-      : card_(&card), output_(output), width_(width) {}
+  Outputs(const PredictionTask& task, std::uint64_t width)
+      : card_(&task.card), output_(task.output), table_(task.tables[0]), width_(width) {}
 
   std::vector<std::string> columns() const;
 
@@ -34,6 +34,7 @@ class Outputs {
 
   const ModelCard* card_;
   Output output_;
+  std::uint32_t table_;
   std::uint64_t width_;
 };
 

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <queue>
 
 #include "base/text.h"
@@ -84,15 +85,16 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   const Dataset dataset =
       open_dataset(dataset_of(options, weights.file().path()), options.data_root);
   const bool pairs = !options.pairs.empty();
-  const PredictionTask task = fit_model(card_of(weights), dataset, options.output, pairs,
-                                        options.top.has_value(), work.threads);
+  const PredictionTask task =
+      fit_model(card_of(weights), dataset,
+                {options.output, pairs, options.top.has_value(), options.type}, work.threads);
   const ModelCard& card = task.card;
   const Output output = task.output;
   if (!options.is_job) std::ranges::for_each(task.warnings, warn);
 
   const GpuList gpus = gpus_for(options);
   InferenceSite site{available_memory().within(options.memory_limit), !gpus.gpus.empty()};
-  const std::uint64_t gpu_bytes = plan_inference(task, dataset.shape, site).gpu_bytes;
+  const std::uint64_t gpu_bytes = plan_inference(task, site).gpu_bytes;
   std::optional<Gpu> gpu;
   GpuLeases leases;
   if (site.on_gpu) {
@@ -101,13 +103,21 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   }
 
   work.progress->begin("reading the ids");
-  NodeNames names(dataset);
+  const Topology& topology = task.shape.topology;
+  std::map<std::uint32_t, NodeNames> names;
+  const auto names_of = [&](std::uint32_t table) {
+    return &names.try_emplace(table, *task.parts.tables[table], topology.tables[table].name)
+                .first->second;
+  };
   const std::string& list = pairs ? options.pairs : options.nodes;
   const std::vector<NodeId> wanted =
-      list.empty() ? std::vector<NodeId>() : names.read_list(list, pairs, options.list, work, warn);
+      list.empty() ? std::vector<NodeId>()
+                   : names_of(task.tables[0])
+                         ->read_list(list, pairs ? names_of(task.tables[1]) : nullptr, options.list,
+                                     work, warn);
   site.list_bytes = wanted.capacity() * sizeof(NodeId);
-  Inference inference(task, dataset, site, gpu, files[0].parent_path(), warn);
-  const Outputs outputs(card, output, inference.width());
+  Inference inference(task, site, gpu, files[0].parent_path(), warn);
+  const Outputs outputs(task, inference.width());
   // Parquet's writer keeps a few kB for each column of each group of rows.
   if (constexpr std::size_t kWidest = 16'384;
       prediction_format(files[0]) == "parquet" && outputs.columns().size() > kWidest)
@@ -125,14 +135,21 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
                 work);
   check_unchanged(dataset);
 
-  const std::size_t ends = pairs ? 2 : 1;
+  const std::size_t ends = task.tables.size();
   Predictions predictions;
-  predictions.names = &names;
-  predictions.rows = wanted.empty() ? dataset.shape.nodes : wanted.size() / ends;
+  predictions.rows = wanted.empty() ? topology.tables[task.tables[0]].rows : wanted.size() / ends;
   predictions.id_columns =
       pairs ? std::vector<std::string>{"source", "target"} : std::vector<std::string>{"id"};
+  std::ranges::transform(task.tables, std::back_inserter(predictions.names), names_of);
+  if (topology.has_head() && task.tables == topology.seeds) {
+    predictions.id_columns = {"id", "source", "target"};
+    for (const Topology::Relation& end : std::span(topology.relations).last(2))
+      predictions.names.push_back(names_of(end.source));
+  }
   predictions.node = [&](std::uint64_t row, std::size_t column) {
-    return wanted.empty() ? static_cast<NodeId>(row) : wanted[row * ends + column];
+    const NodeId listed =
+        wanted.empty() ? static_cast<NodeId>(row) : wanted[row * ends + column % ends];
+    return column < ends ? listed : inference.end_of(listed, column == 2);
   };
   if (card.objective.task->labels == LabelKind::kClass &&
       (output == Output::kClasses || output == Output::kProbabilities))
@@ -140,13 +157,13 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   predictions.value_columns = outputs.columns();
   predictions.wide = outputs.need_f64();
   predictions.fill = [&](std::uint64_t row, std::span<double> values) -> std::size_t {
-    const std::span first = inference.row_of(predictions.node(row, 0));
+    const std::span first = inference.row_of(task.tables[0], predictions.node(row, 0));
     if (task.keeps_only_classes()) {
       std::memcpy(values.data(), &first[1], sizeof(double));
       return static_cast<std::size_t>(first[0]);
     }
     if (!pairs) return outputs.of_node(first, values);
-    Outputs::of_pair(first, inference.row_of(predictions.node(row, 1)), values);
+    Outputs::of_pair(first, inference.row_of(task.tables[1], predictions.node(row, 1)), values);
     return 0;
   };
   const std::vector<std::uint64_t> top =

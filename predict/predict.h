@@ -23,6 +23,7 @@ struct PredictOptions {
   std::string pairs;
   importers::ImportOptions list;  ///< The columns and the layout of either.
   std::optional<Output> output;
+  std::string type;
   std::optional<std::uint64_t> top;
   bool overwrite = false;
   std::string device = "auto";

@@ -66,8 +66,8 @@ class Batches {
       while (!taken.insert(name).second) name += "_";
       fields.push_back(arrow::field(as_text(name), type, /*nullable=*/false));
     };
-    for (const std::string& name : all_->id_columns)
-      add(name, id_types.at(static_cast<std::size_t>(all_->names->type())));
+    for (std::size_t i = 0; i < all_->id_columns.size(); ++i)
+      add(all_->id_columns[i], id_types.at(static_cast<std::size_t>(all_->names[i]->type())));
     if (!all_->class_names.empty()) add("class", arrow::utf8());
     for (const std::string& name :
          std::span(all_->value_columns).first(with_values ? all_->value_columns.size() : 0))
@@ -125,7 +125,7 @@ class Batches {
   }
 
   std::shared_ptr<arrow::Array> ids(std::uint64_t first, std::uint64_t count, std::size_t column) {
-    const NodeNames& names = *all_->names;
+    const NodeNames& names = *all_->names[column];
     const auto node = [&](std::uint64_t i) { return all_->node(first + i, column); };
     if (names.type() == NodeNames::Type::kText)
       return build<arrow::StringBuilder>(

@@ -14,9 +14,9 @@ namespace millrace {
 
 /// A table of predictions: its ids, perhaps a class, and then numbers.
 struct Predictions {
-  const NodeNames* names = nullptr;
   std::uint64_t rows = 0;
   std::vector<std::string> id_columns;
+  std::vector<const NodeNames*> names;  ///< For each of those.
   std::function<NodeId(std::uint64_t row, std::size_t column)> node;
   std::vector<std::string> class_names;  ///< Empty unless it has that column.
   std::vector<std::string> value_columns;

@@ -42,57 +42,80 @@ void refuse_infinities(const InputFile& file, std::uint64_t width, const std::st
                  });
 }
 
-}  // namespace
+class Checker {
+ public:
+  Checker(const Dataset& dataset, std::stop_token stop)
+      : findings_{.errors = {}, .warnings = dataset.warnings}, stop_(std::move(stop)) {}
 
-Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
-  Findings findings{.errors = {}, .warnings = dataset.warnings};
-  const auto passes = [&](const auto& check) {
+  const Findings& findings() const { return findings_; }
+
+  void graph(const Dataset& dataset) {
+    passes([&] {
+      std::vector<EdgeOffset> offsets(dataset.shape.nodes + 1);
+      load_offsets(dataset, offsets, stop_);
+    });
+    passes([&] { load_neighbors(dataset, {}, stop_); });
+    if (dataset.shape.edge_rows > 0) passes([&] { load_edge_rows(dataset, {}, stop_); });
+  }
+
+  void features(const Dataset& dataset) {
+    const DatasetShape& shape = dataset.shape;
+    passes([&] {
+      if (!dataset.features()) return;
+      if (!dataset.manifest.raw) {
+        load_features(*dataset.features(), shape.feature_dim, shape.feature_type,
+                      shape.feature_type, {}, stop_);
+      } else if (shape.feature_type == FeatureType::kF16) {
+        refuse_infinities<Half>(*dataset.features(), shape.feature_dim, stop_);
+      } else {
+        refuse_infinities<float>(*dataset.features(), shape.feature_dim, stop_);
+      }
+    });
+    if (dataset.columns())
+      passes([&] { refuse_infinities<double>(*dataset.columns(), shape.columns, stop_); });
+    for (const Dataset& end : dataset.relations) passes([&] { load_neighbors(end, {}, stop_); });
+  }
+
+  void labels(const Dataset& dataset) {
+    std::vector<Label> all(dataset.shape.nodes);
+    if (!passes([&] { load_labels(dataset, all, stop_); })) std::ranges::fill(all, 0);
+    passes([&] {
+      std::vector<NodeId> seeds(dataset.shape.seeds());
+      std::ranges::copy(load_splits(dataset, all, seeds, stop_).warnings,
+                        std::back_inserter(findings_.warnings));
+    });
+  }
+
+  bool passes(const std::function<void()>& check) {
     try {
       check();
       return true;
     } catch (const Error& error) {
       if (error.kind() != Kind::kInvalid) throw;
-      findings.errors.emplace_back(error.what());
+      findings_.errors.emplace_back(error.what());
       return false;
     }
-  };
+  }
 
-  const DatasetShape& shape = dataset.shape;
-  passes([&] {
-    std::vector<EdgeOffset> offsets(shape.nodes + 1);
-    load_offsets(dataset, offsets, stop);
-  });
-  passes([&] { load_neighbors(dataset, {}, stop); });
-  passes([&] {
-    if (!dataset.features()) return;
-    if (dataset.manifest.raw && shape.feature_type == FeatureType::kF16) {
-      refuse_infinities<Half>(*dataset.features(), shape.feature_dim, stop);
-      return;
-    }
-    if (dataset.manifest.raw) {
-      refuse_infinities<float>(*dataset.features(), shape.feature_dim, stop);
-      return;
-    }
-    load_features(*dataset.features(), shape.feature_dim, shape.feature_type, shape.feature_type,
-                  {}, stop);
-  });
-  passes([&] {
-    if (dataset.columns())
-      refuse_infinities<double>(*dataset.columns(), dataset.shape.columns, stop);
-  });
-  std::vector<Label> labels(shape.nodes);
-  if (!passes([&] { load_labels(dataset, labels, stop); })) std::ranges::fill(labels, 0);
-  passes([&] {
-    std::vector<NodeId> seeds(shape.seeds());
-    const LoadedSplits splits = load_splits(dataset, labels, seeds, stop);
-    findings.warnings.insert(findings.warnings.end(), splits.warnings.begin(),
-                             splits.warnings.end());
-  });
-  passes([&] {
-    if (!dataset.weights().empty()) require_weights(dataset);
-  });
-  passes([&] { check_rankings(dataset.folder, shape.nodes, stop); });
-  return findings;
+ private:
+  Findings findings_;
+  std::stop_token stop_;
+};
+
+}  // namespace
+
+Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
+  Checker check(dataset, stop);
+  const Schema& schema = dataset.schema();
+  for (std::size_t r = 0; r < schema.relations.size(); ++r) check.graph(dataset.relation(r));
+  for (std::size_t t = 0; t < schema.tables.size(); ++t) check.features(dataset.table(t));
+  for (std::size_t t = 0; t < schema.targets.size(); ++t) check.labels(dataset.target(t));
+  for (std::size_t r = 0; r < schema.relations.size(); ++r) {
+    if (!dataset.relation(r).weights().empty())
+      check.passes([&] { require_weights(dataset.relation(r)); });
+  }
+  check.passes([&] { check_rankings(dataset, stop); });
+  return check.findings();
 }
 
 }  // namespace millrace

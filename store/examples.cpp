@@ -35,7 +35,7 @@ std::vector<T> distinct(std::vector<T> values) {
 Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
     : config_(&config),
       shape_(job.shape),
-      graph_(job.map_all(ArraySpec::kGraph, to_pin)),
+      graphs_(job.map_graphs(to_pin)),
       splits_(job.map(arrays::kSplitNodes)),
       by_class_(job.map(kByClass)),
       node_keys_(job.map(kNodeKeys)),
@@ -88,8 +88,9 @@ std::vector<NodeId> Examples::training_nodes() const {
 
 LinkSplits Examples::link_splits() const {
   const std::span held = splits_.as<Link>();
-  return {graph(),
-          {held.first(shape_.splits[kValidSplit]), held.subspan(shape_.splits[kValidSplit])}};
+  return {graphs()[shape_.typed.links.value_or(0)],
+          {held.first(shape_.splits[kValidSplit]), held.subspan(shape_.splits[kValidSplit])},
+          shape_.typed.link_shift()};
 }
 
 std::vector<Link> Examples::pairs(const BatchKey& key) const {
@@ -130,10 +131,15 @@ void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte
     for (std::size_t i = 0; i < hidden.size(); ++i)
       hidden[i] = pair_key(all[i].source, all[i].target);
   }
-  const std::vector<NodeId> nodes = distinct(ends);
-  sampler.sample(key, nodes, slot, distinct(std::move(hidden)));
+  std::vector<NodeId> nodes = distinct(ends);
   for (NodeId& end : ends)
     end = static_cast<NodeId>(std::ranges::lower_bound(nodes, end) - nodes.begin());
+  const NodeId shift = shape_.typed.link_shift();
+  const std::span targets(shift > 0 ? std::ranges::lower_bound(nodes, shift) : nodes.end(),
+                          nodes.end());
+  for (NodeId& target : targets) target -= shift;
+  sampler.sample(key, std::span(nodes).first(nodes.size() - targets.size()), slot,
+                 distinct(std::move(hidden)), targets);
   add_pairs(slot, ends);
 }
 
@@ -144,7 +150,7 @@ void presample(const JobConfig& config, const DatasetShape& shape, const Example
   const std::uint64_t per_epoch = schedule.batches_in(Phase::kTrain, 0);
   std::atomic<std::uint64_t> next = 0;
   for_each_chunk(threads, 1, stop, [&](std::uint64_t /*thread*/, std::uint64_t /*count*/) {
-    CpuSampler sampler(examples.graph(), sampling_of(config));
+    CpuSampler sampler(examples.graphs(), sampling_of(config, shape));
     const HugeBuffer slot(slot_bytes(config, shape), "a batch for pre-sampling");
     for (std::uint64_t i = 0; (i = next++) < per_epoch * config.presample_epochs;) {
       check_stop(stop);

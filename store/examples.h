@@ -22,7 +22,7 @@ class Examples {
   /// `to_pin` is as for SharedJob::map. Refuses a link job that can have no false pair.
   Examples(const JobConfig& config, const SharedJob& job, bool to_pin = false);
 
-  Graph graph() const { return graph_.graph(); }
+  const Graphs& graphs() const { return graphs_.views; }
 
   /// Writes the batch into `slot`. One of links has its true pairs, then the false ones, and none
   /// of the true ones as an edge.
@@ -45,7 +45,7 @@ class Examples {
 
   const JobConfig* config_;
   DatasetShape shape_;
-  ArraySet graph_;
+  SharedGraphs graphs_;
   Mapping splits_;
   Mapping by_class_;
   Mapping node_keys_;

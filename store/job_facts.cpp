@@ -23,19 +23,14 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
   if (config.revision < 2) {
     card["features"] = manifest.features;
   } else {
-    const Encoding& encoding = inputs.encoding;
-    card["features"] = columns_json(encoding.columns);
-    card["feature_values"] = fmt::to_string(encoding.values());
-    card["encoders"] = encoders_json(encoding.encoders);
-    if (encoding.fill) card["fill"] = nlohmann::json(*encoding.fill).dump();
-    if (!encoding.missing_words.empty())
-      card["missing"] = nlohmann::json(encoding.missing_words).dump();
+    add_encodings(inputs.shape.typed, inputs.encodings, card);
   }
   std::vector<std::string_view> random;
   if (inputs.random_features) random.emplace_back("features");
   if (!dataset.has_labels() && !links) random.emplace_back("labels");
   if (!random.empty()) card["random"] = fmt::to_string(fmt::join(random, " and "));
-  if (!manifest.undirected.empty()) card["undirected"] = manifest.undirected;
+  if (!manifest.undirected.empty() && !inputs.shape.typed.typed())
+    card["undirected"] = manifest.undirected;
   if (links) {
     card["edge_split"] = fmt::format("{} by {}seed {}", fmt::join(config.edge_split, ","),
                                      config.revision >= 2 ? "ids and " : "", inputs.split_seed);

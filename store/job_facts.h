@@ -10,6 +10,8 @@
 
 namespace millrace {
 
+// `dataset` is the job's subject.
+
 /// Those that need no label.
 JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs);
 

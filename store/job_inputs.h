@@ -11,9 +11,9 @@ namespace millrace {
 
 /// What a job's model reads of its dataset, and what it takes from an --init-from model.
 struct JobInputs {
-  /// The dataset's, with the width of the inputs if the job makes them.
+  /// As from `stored_shape`, with the widths of the inputs that the job makes.
   DatasetShape shape;
-  Encoding encoding;
+  std::vector<Encoding> encodings;  ///< By table.
   /// Tells apart the tables that jobs make of one dataset. Empty for feat.bin as it is.
   std::string form = {};
   bool random_features = false;
@@ -24,8 +24,6 @@ struct JobInputs {
   /// For a job on nodes: the split of the edges that an earlier model in its line trained under.
   std::string earlier_edge_split = {};
   std::vector<std::string> warnings = {};
-
-  bool encodes() const { return shape.encoded_dim > 0; }
 };
 
 /// Fits the encoders, or takes those of the `initial` model. It is quick at any size. Refuses a

@@ -20,7 +20,8 @@
 namespace millrace {
 
 // A job's processes share segments of memory, which are known by name. Those of the dataset have
-// their names in engine/dataset/arrays.h, and these are the job's own.
+// their names in engine/dataset/arrays.h, and these are the job's own. In a typed job, those
+// of a table, a relation or a target have its name too, as from Topology::name_of.
 constexpr std::string_view kBatchQueue = "queue";
 constexpr std::string_view kRanks = "ranks";
 constexpr std::string_view kFeatureCache = "cache";
@@ -35,6 +36,12 @@ constexpr std::array kJobSegments{kBatchQueue, kRanks,        kFeatureCache, kBy
 
 template <class T>
 using BySegment = std::map<std::string, T, std::less<>>;
+
+/// Each relation's graph, and the memory that it views.
+struct SharedGraphs {
+  std::vector<ArraySet> memory;
+  Graphs views;
+};
 
 /// All that a worker needs, besides the JobConfig, to find its data in inherited descriptors.
 struct SharedJob {
@@ -52,14 +59,19 @@ struct SharedJob {
   void check_contents() const;
 
   int descriptor(std::string_view name) const { return descriptors.at(std::string(name)); }
-  bool in_memory(const ArraySpec& array) const { return is_segment(descriptor(array.name)); }
+  bool graph_in_memory() const;
+  /// Of one of the labels' arrays.
+  std::string name_of(const ArraySpec& array) const {
+    return Topology::name_of(array.name, shape.typed.target);
+  }
 
   /// Empty if the job has no such segment. `to_pin` makes it writable, since not every GPU can pin
   /// memory that is mapped read-only.
   Mapping map(std::string_view name, bool to_pin = false) const;
-  Mapping map(const ArraySpec& array, bool to_pin = false) const { return map(array.name, to_pin); }
-  /// All that it has of the graph's arrays, or of the labels'.
-  ArraySet map_all(ArraySpec::Role role, bool to_pin = false) const;
+  Mapping map(const ArraySpec& labels) const { return map(name_of(labels)); }
+  /// All that it has of one relation's arrays.
+  ArraySet map_relation(std::size_t relation, bool to_pin = false) const;
+  SharedGraphs map_graphs(bool to_pin = false) const;
 };
 
 /// The segments that are the same for every job that holds a dataset in one way.

@@ -93,6 +93,7 @@ if(MILLRACE_SERVICES)
   millrace_unit(millrace_readers_sanitized readers ../artifacts/checkpoint.cpp
     ../artifacts/model_card.cpp ../cli/job_file.cpp ../engine/dataset/dataset.cpp
     ../engine/dataset/file_sizes.cpp ../engine/dataset/manifest.cpp ../engine/dataset/meta.cpp
+    ../engine/dataset/topology.cpp ../engine/dataset/typed_layout.cpp
     ../engine/features/encoding.cpp ../engine/nn/safetensors.cpp)
   target_link_libraries(millrace_readers_sanitized
     PUBLIC millrace_worker millrace_cli11 absl::strings nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)

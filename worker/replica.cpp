@@ -13,14 +13,6 @@
 namespace millrace {
 namespace {
 
-RowTable tiers(const JobConfig& config, const DatasetShape& shape, const Mapping& table,
-               const Mapping& ranks, const Mapping& cache) {
-  RowTable rows = feature_table(config, shape, table.bytes());
-  rows.cache = {cache.bytes().data(), cache.bytes().size() / rows.cached_row_bytes(),
-                ranks.as<std::uint32_t>().data()};
-  return rows;
-}
-
 Objective objective_of(const JobConfig& config, const SharedJob& job, const Labels& labels,
                        const JobFacts& facts) {
   Objective objective{job.shape.task, job.shape.classes, config.negatives, config.class_weights};
@@ -37,13 +29,9 @@ Objective objective_of(const JobConfig& config, const SharedJob& job, const Labe
 
 Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
                  std::span<std::byte> batch_memory, const Await& await, const Warn& warn)
-    : pins_features_(placement.device.is_gpu() && job.in_memory(arrays::kFeatureTable)),
-      feature_memory_(job.map(arrays::kFeatureTable, pins_features_)),
-      ranks_(job.map(kRanks)),
-      cache_(job.map(kFeatureCache)),
-      labels_(job.map(arrays::kLabelTable)),
+    : labels_(job.map(arrays::kLabelTable)),
       targets_(job.map(arrays::kTargets)),
-      features_(tiers(config, job.shape, feature_memory_, ranks_, cache_)),
+      features_(map_features(config, job, placement)),
       labels_view_{labels_.as<Label>(), targets_.as<float>()},
       facts_(parse_facts(job.map(kFacts).as<const char>())),
       objective_(objective_of(config, job, labels_view_, facts_)),
@@ -60,20 +48,49 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlac
                 .metadata = model_card(config, job.shape, objective_, facts_),
                 .on_gpu = placement.device.is_gpu(),
                 .precision = config.precision,
-                .cache_rows = placement.cache_rows,
                 .await = await,
                 .warn = warn},
-               {.features = features_,
-                .nodes = job.shape.nodes,
-                .labels = labels_view_,
-                .feature_file = config.dataset / "feat.bin",
-                .feature_memory = pins_features_ ? feature_memory_.bytes() : std::span<std::byte>(),
-                .batch_memory = batch_memory,
-                .features_mapped = !job.in_memory(arrays::kFeatureTable)}) {
+               {features_, labels_view_, batch_memory}) {
   remove_openmp_registration(getpid());
   if (config.init_from.empty() || !job.checkpoint.empty()) return;
   const SafetensorsFile saved{InputFile(config.init_from, job.descriptor(kInitialModel))};
   learner_.start_from(saved, facts_.inherited_layers);
+}
+
+std::vector<FeatureData> Replica::map_features(const JobConfig& config, const SharedJob& job,
+                                               const WorkerPlacement& placement) {
+  const Topology topology = job.shape.topology();
+  std::vector<FeatureData> all(topology.tables.size());
+  for (std::size_t place = 0; place < all.size(); ++place) {
+    const Topology::Table& table = topology.tables[place];
+    if (table.width == 0) continue;
+    const auto map = [&](std::string_view array, bool to_pin) {
+      return feature_memory_.emplace_back(job.map(Topology::name_of(array, table.name), to_pin))
+          .bytes();
+    };
+    const int fd = job.descriptor(Topology::name_of(arrays::kFeatureTable.name, table.name));
+    const bool mapped = !is_segment(fd);
+    const bool pins = placement.device.is_gpu() && !mapped;
+    const std::span bytes = map(arrays::kFeatureTable.name, pins);
+    const std::span cache = map(kFeatureCache, false);
+    RowTable rows = feature_table(config, job.shape, place, bytes);
+    rows.cache = {cache.data(), cache.size() / rows.cached_row_bytes(),
+                  reinterpret_cast<const std::uint32_t*>(map(kRanks, false).data())};
+    all[place] = {rows,
+                  table.rows,
+                  topology.typed() ? current_path(fd) : config.dataset / "feat.bin",
+                  pins ? bytes : std::span<std::byte>(),
+                  mapped,
+                  topology.share_of(placement.cache_rows, place)};
+  }
+  return all;
+}
+
+std::uint64_t Replica::feature_bytes(const Batch& batch) const {
+  std::uint64_t bytes = 0;
+  for (const auto& [table, rows] : batch.feature_rows())
+    bytes += rows.size() * features_[table].table.row_bytes();
+  return bytes;
 }
 
 double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
@@ -82,7 +99,7 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerP
   std::vector<Batch> batches;
   {
     const Examples examples(config, job);
-    CpuSampler sampler(examples.graph(), sampling_of(config));
+    CpuSampler sampler(examples.graphs(), sampling_of(config, job.shape));
     const std::uint64_t size = slot_bytes(config, job.shape);
     for (std::uint64_t i = 0; i < std::min<std::uint64_t>(config.queue_slots, 4); ++i) {
       // Past the epochs that ranked the cache, whose batches would hit it more than others do.

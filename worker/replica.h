@@ -21,16 +21,18 @@ class Replica {
   Learner& learner() { return learner_; }
   const Objective& objective() const { return objective_; }
   const JobFacts& facts() const { return facts_; }
-  const RowTable& features() const { return features_; }
+  /// Of the features that the batch reads.
+  std::uint64_t feature_bytes(const Batch& batch) const;
 
  private:
-  bool pins_features_;
-  Mapping feature_memory_;
-  Mapping ranks_;
-  Mapping cache_;
+  /// Keeps their memory mapped.
+  std::vector<FeatureData> map_features(const JobConfig& config, const SharedJob& job,
+                                        const WorkerPlacement& placement);
+
+  std::vector<Mapping> feature_memory_;
   Mapping labels_;
   Mapping targets_;
-  RowTable features_;
+  std::vector<FeatureData> features_;
   Labels labels_view_;
   JobFacts facts_;
   Objective objective_;

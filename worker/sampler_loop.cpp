@@ -18,7 +18,7 @@ class SamplerContext {
         shape_(job.shape),
         placement_(placement),
         pins_graph_(placement.device.is_gpu() && placement.graph_location == GraphLocation::kHost &&
-                    job.in_memory(arrays::kNeighbors)),
+                    job.graph_in_memory()),
         examples_(config, job, pins_graph_),
         queue_(job.map(kBatchQueue)),
         schedule_(config, job.shape.splits) {}
@@ -27,7 +27,7 @@ class SamplerContext {
   const Schedule& schedule() const { return schedule_; }
 
   std::unique_ptr<Sampler> on_cpu() const {
-    return std::make_unique<CpuSampler>(examples_.graph(), sampling_of(*config_));
+    return std::make_unique<CpuSampler>(examples_.graphs(), sampling_of(*config_, shape_));
   }
 
   /// Null unless the sampler is on a GPU that can reach the graph.
@@ -36,8 +36,9 @@ class SamplerContext {
         (placement_.graph_location == GraphLocation::kHost && !pins_graph_))
       return nullptr;
     select_gpu(placement_.device);
-    return make_gpu_sampler({examples_.graph(), placement_.graph_location, sampling_of(*config_),
-                             batch_bounds(*config_, shape_), queue_memory(), warn});
+    return make_gpu_sampler({examples_.graphs(), placement_.graph_location,
+                             sampling_of(*config_, shape_), batch_bounds(*config_, shape_),
+                             queue_memory(), warn});
   }
 
   void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {

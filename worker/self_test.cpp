@@ -8,6 +8,7 @@
 
 #include "base/huge_buffer.h"
 #include "engine/collective/collective.h"
+#include "engine/dataset/shape.h"
 #include "engine/features/load.h"
 #include "engine/gpu/memory.h"
 #include "engine/nn/learner.h"
@@ -21,7 +22,8 @@ constexpr std::uint64_t kNodes = 5000;
 constexpr std::uint64_t kMaxDegree = 40;
 constexpr std::uint64_t kSeedCount = 128;
 constexpr std::uint64_t kRounds = 8;
-constexpr ModelShape kModel{.features = 36, .hidden = 32, .classes = 7, .layers = 3};
+constexpr std::uint64_t kFeatures = 36;
+constexpr std::uint64_t kClasses = 7;
 
 Group group_of_one() {
   return {.allgather = [](const std::string& mine) { return std::vector{mine}; },
@@ -37,7 +39,7 @@ class Trial {
     const std::span offsets = offsets_.as<EdgeOffset>();
     for (std::uint64_t node = 0; node < kNodes; ++node) {
       offsets[node + 1] = offsets[node] + random.at(node).below(kMaxDegree + 1);
-      labels_[node] = static_cast<Label>(node % kModel.classes);
+      labels_[node] = static_cast<Label>(node % kClasses);
       ranks_[node] = Permutation(kNodes, random)[node];
     }
     const std::span neighbors = neighbors_.as<NodeId>().first(offsets.back());
@@ -51,9 +53,9 @@ class Trial {
   std::string take_warning() { return std::exchange(warning_, {}); }
 
   Check sampler(GraphLocation location) {
-    CpuSampler cpu(graph_, sampling_);
+    CpuSampler cpu({graph_}, sampling_);
     const std::unique_ptr<Sampler> gpu =
-        make_gpu_sampler({graph_, location, sampling_, bounds_, slot(), warn_});
+        make_gpu_sampler({{graph_}, location, sampling_, bounds_, slot(), warn_});
     if (!gpu) return unpinned();
     std::vector<std::byte> expected(slot().size());
     for (std::uint64_t round = 0; round < kRounds; ++round) {
@@ -70,7 +72,7 @@ class Trial {
   /// With half of the features in the GPU's cache.
   Check step(FeatureType type, Precision precision, bool pinned) {
     const LearnerData data = data_of(type, pinned);
-    if (pinned && gpu::Pin(data.feature_memory, warn_).on_gpu() == nullptr) return unpinned();
+    if (pinned && gpu::Pin(data.features[0].memory, warn_).on_gpu() == nullptr) return unpinned();
     LearnerConfig config = learner_config();
     Learner cpu(config, data);
     config.on_gpu = true;
@@ -123,37 +125,37 @@ class Trial {
   std::span<std::byte> slot() const { return slot_.as<std::byte>(); }
 
   Batch next_batch() {
-    CpuSampler(graph_, sampling_).sample({}, seeds_, slot());
+    CpuSampler({graph_}, sampling_).sample({}, seeds_, slot());
     return read_batch(slot());
   }
 
   LearnerConfig learner_config() {
-    return {.shape = kModel,
+    return {.shape = {.features = kFeatures, .hidden = 32, .classes = kClasses, .layers = 3},
             .bounds = bounds_,
             .learning_rate = 0.01,
             .dropout = 0.2,
-            .cache_rows = kNodes / 2,
             .await =
                 [this](const std::function<bool()>& done) { alone_.await(done, "finish a batch"); },
             .warn = warn_};
   }
 
   LearnerData data_of(FeatureType type, bool pinned) {
-    const std::span table =
-        features_.as<std::byte>().first(kNodes * kModel.features * size_of(type));
+    const std::span table = features_.as<std::byte>().first(kNodes * kFeatures * size_of(type));
     random_features(type, table, {});
-    return {.features = {table.data(), kModel.features, type, type, {.ranks = ranks_.data()}},
-            .nodes = kNodes,
-            .labels = {labels_},
-            .feature_memory = pinned ? table : std::span<std::byte>(),
-            .batch_memory = slot()};
+    return {{{.table = {table.data(), kFeatures, type, type, {.ranks = ranks_.data()}},
+              .rows = kNodes,
+              .memory = pinned ? table : std::span<std::byte>(),
+              .gpu_cache_rows = kNodes / 2}},
+            {labels_},
+            slot()};
   }
 
-  Sampling sampling_{{5, 25, 10}};
-  BatchBounds bounds_ = bound_batch(kSeedCount, sampling_, kNodes, kNodes* kMaxDegree);
+  Sampling sampling_{.fanout = {5, 25, 10},
+                     .topology = DatasetShape{kNodes, kNodes * kMaxDegree}.topology()};
+  BatchBounds bounds_ = bound_batch(kSeedCount, sampling_);
   HugeBuffer offsets_{(kNodes + 1) * sizeof(EdgeOffset), "the self-test"};
   HugeBuffer neighbors_{kNodes * kMaxDegree * sizeof(NodeId), "the self-test"};
-  HugeBuffer features_{kNodes * kModel.features * sizeof(float), "the self-test"};
+  HugeBuffer features_{kNodes * kFeatures * sizeof(float), "the self-test"};
   HugeBuffer slot_{bounds_.bytes(), "the self-test"};
   Graph graph_;
   std::vector<Label> labels_ = std::vector<Label>(kNodes);

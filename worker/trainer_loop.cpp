@@ -280,7 +280,7 @@ class Trainer {
     }
     meter_->update([&](WorkerStats& stats) {
       stats.count(batch);
-      stats.feature_bytes += batch.feature_reads() * replica_.features().row_bytes();
+      stats.feature_bytes += replica_.feature_bytes(batch);
     });
   }
 

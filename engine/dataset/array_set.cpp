@@ -8,8 +8,10 @@ namespace millrace {
 Graph ArraySet::graph() const {
   const std::span offsets = as<EdgeOffset>(arrays::kOffsets);
   const std::span sums = as<std::uint32_t>(arrays::kWeights);
+  const std::span rows = as<std::uint32_t>(arrays::kEdgeRows);
   return {offsets, as<NodeId>(arrays::kNeighbors).first(offsets.back()),
-          sums.empty() ? sums : sums.first(offsets.back()), as<float>(arrays::kNorms)};
+          sums.empty() ? sums : sums.first(offsets.back()), as<float>(arrays::kNorms),
+          rows.empty() ? rows : rows.first(offsets.back())};
 }
 
 void ArraySet::read(const Dataset& dataset, const ArraySpec& array,
@@ -18,6 +20,8 @@ void ArraySet::read(const Dataset& dataset, const ArraySpec& array,
     load_offsets(dataset, as<EdgeOffset>(array), stop);
   } else if (&array == &arrays::kNeighbors) {
     load_neighbors(dataset, as<NodeId>(array), stop);
+  } else if (&array == &arrays::kEdgeRows) {
+    load_edge_rows(dataset, as<std::uint32_t>(array), stop);
   } else if (&array == &arrays::kWeights) {
     load_weights(dataset, graph(), as<float>(array), stop);
   } else if (&array == &arrays::kLabelTable) {

@@ -1,6 +1,7 @@
 #include "engine/dataset/contents.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -90,6 +91,10 @@ void note_leaks(std::span<const NodeId> seeds, std::uint64_t nodes, LoadedSplits
 }  // namespace
 
 void load_offsets(const Dataset& dataset, std::span<EdgeOffset> out, const std::stop_token& stop) {
+  if (dataset.is_end) {
+    std::iota(out.begin(), out.end(), 0);
+    return;
+  }
   for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
     if (dataset.wide_offsets()) {
       dataset.offsets().read(first, out.subspan(first, count));
@@ -103,7 +108,13 @@ void load_offsets(const Dataset& dataset, std::span<EdgeOffset> out, const std::
 }
 
 void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop) {
-  load_ids(dataset.neighbors(), dataset.shape.nodes, out, stop);
+  const DatasetShape& shape = dataset.shape;
+  load_ids(dataset.neighbors(), shape.sources > 0 ? shape.sources : shape.nodes, out, stop);
+}
+
+void load_edge_rows(const Dataset& dataset, std::span<std::uint32_t> out,
+                    const std::stop_token& stop) {
+  load_ids(*dataset.find(arrays::kEdgeRows), dataset.shape.edge_rows, out, stop);
 }
 
 LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
@@ -143,10 +154,10 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
   return loaded;
 }
 
-void count_repeats(const Dataset& dataset, DatasetShape& shape) {
+void count_repeats(const Dataset& dataset, const Dataset& relation, DatasetShape& shape) {
   const auto degree_of = [&]<class Offset>(NodeId node, std::array<Offset, 2> ends) {
-    dataset.offsets().read(node, std::span<Offset>(ends));
-    return std::min<std::uint64_t>(ends[1] - ends[0], dataset.shape.edges);
+    relation.offsets().read(node, std::span<Offset>(ends));
+    return std::min<std::uint64_t>(ends[1] - ends[0], relation.shape.edges);
   };
   for (const Split split : kSplits) {
     const InputFile* const file = dataset.split(split);
@@ -157,7 +168,7 @@ void count_repeats(const Dataset& dataset, DatasetShape& shape) {
     std::uint64_t edges = 0;
     for (auto id = ids.begin();
          (id = std::adjacent_find(id, ids.end())) != ids.end() && *id < shape.nodes;) {
-      const std::uint64_t degree = dataset.wide_offsets()
+      const std::uint64_t degree = relation.wide_offsets()
                                        ? degree_of(*id, std::array<std::uint64_t, 2>())
                                        : degree_of(*id, std::array<std::uint32_t, 2>());
       const auto end = std::upper_bound(id, ids.end(), *id);

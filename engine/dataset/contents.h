@@ -20,6 +20,10 @@ void load_offsets(const Dataset& dataset, std::span<EdgeOffset> out, const std::
 /// `out` has an entry for each edge, or none if the file is only to be checked.
 void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop);
 
+/// The same, for a relation that has a table of edges.
+void load_edge_rows(const Dataset& dataset, std::span<std::uint32_t> out,
+                    const std::stop_token& stop);
+
 struct LoadedSplits {
   SplitSizes sizes{};
   std::vector<std::string> warnings;
@@ -33,8 +37,8 @@ LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,
 /// Refuses a dataset whose training split is empty.
 void require_training_nodes(const Dataset& dataset);
 
-/// Sets the shape's `repeated_edges` and `repeated_degree`. Faulty ids are left for loading to
-/// find.
-void count_repeats(const Dataset& dataset, DatasetShape& shape);
+/// Raises the shape's `repeated_edges` and `repeated_degree` to those of the dataset's splits along
+/// `relation`. Faulty ids are left for loading to find.
+void count_repeats(const Dataset& dataset, const Dataset& relation, DatasetShape& shape);
 
 }  // namespace millrace

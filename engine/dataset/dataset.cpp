@@ -261,6 +261,19 @@ Dataset open_relation(const Dataset& whole, std::size_t place) {
   return part;
 }
 
+void open_ends(Dataset& whole, std::size_t table, const Schema::Relation& relation) {
+  Dataset& edges = whole.tables[table];
+  for (const auto& [array, type] : {std::pair(&arrays::kEdgeSources, relation.source),
+                                    std::pair(&arrays::kEdgeTargets, relation.target)}) {
+    Dataset& end = edges.relations.emplace_back(edges.folder, edges.root);
+    end.shape.nodes = end.shape.edges = edges.shape.nodes;
+    end.shape.sources = whole.tables[type].shape.nodes;
+    end.is_end = true;
+    end.files.emplace_back(&arrays::kNeighbors,
+                           InputFile(edges.folder / array->file, edges.find(*array)->fd()));
+  }
+}
+
 Dataset open_target(const Dataset& whole, std::size_t place) {
   const std::size_t table = whole.schema().targets[place].table;
   Dataset labels =
@@ -282,7 +295,11 @@ void open_parts(Dataset& whole) {
   whole.shape = {};
   for (std::size_t table = 0; table < schema.tables.size(); ++table) {
     check_part(whole.tables.emplace_back(open_table(whole, table)), whole, table);
-    if (!schema.tables[table].edges_of) whole.shape.nodes += whole.tables.back().shape.nodes;
+    if (const auto relation = schema.tables[table].edges_of) {
+      open_ends(whole, table, schema.relations[*relation]);
+    } else {
+      whole.shape.nodes += whole.tables.back().shape.nodes;
+    }
   }
   for (std::size_t place = 0; place < schema.relations.size(); ++place)
     whole.shape.edges += whole.relations.emplace_back(open_relation(whole, place)).shape.edges;

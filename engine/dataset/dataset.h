@@ -27,10 +27,12 @@ struct Dataset {  // NOLINT(misc-no-recursion)
   std::string feature_warning = {};  ///< The one of those that says that features are random.
 
   // A typed dataset's parts, in the order of its schema. A relation's `nodes` are its target's. A
-  // target is its table again, with labels and splits.
+  // target is its table again, with labels and splits. A table of edges has two relations, which
+  // lead to each of its rows from that edge's source and from its target.
   std::vector<Dataset> tables = {};
   std::vector<Dataset> relations = {};
   std::vector<Dataset> targets = {};
+  bool is_end = false;  ///< It is one of those two, and needs no offsets.
 
   const Schema& schema() const { return manifest.schema; }
   bool typed() const { return schema().typed(); }

@@ -9,16 +9,20 @@
 namespace millrace {
 namespace {
 
-void sort_row(std::span<NodeId> neighbors, std::span<float> weights) {
+void sort_row(const OwnGraph& graph, EdgeOffset first, std::uint64_t count) {
+  const std::span neighbors = graph.neighbors.subspan(first, count);
   if (std::ranges::is_sorted(neighbors)) return;
-  if (weights.empty()) {
-    std::ranges::sort(neighbors);
-    return;
+  std::vector<std::tuple<NodeId, float, std::uint32_t>> edges(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    edges[i] = {neighbors[i], graph.weights.empty() ? 0 : graph.weights[first + i],
+                graph.edge_rows.empty() ? 0 : graph.edge_rows[first + i]};
   }
-  std::vector<std::pair<NodeId, float>> edges(neighbors.size());
-  for (std::size_t i = 0; i < edges.size(); ++i) edges[i] = {neighbors[i], weights[i]};
   std::ranges::sort(edges);
-  for (std::size_t i = 0; i < edges.size(); ++i) std::tie(neighbors[i], weights[i]) = edges[i];
+  for (std::size_t i = 0; i < count; ++i) {
+    neighbors[i] = std::get<0>(edges[i]);
+    if (!graph.weights.empty()) graph.weights[first + i] = std::get<1>(edges[i]);
+    if (!graph.edge_rows.empty()) graph.edge_rows[first + i] = std::get<2>(edges[i]);
+  }
 }
 
 /// Sorts the links and drops their copies. Of a link and its reverse, a coin keeps one.
@@ -50,32 +54,29 @@ void load_node_keys(const Dataset& dataset, std::span<std::uint32_t> keys,
 }
 
 HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
-                       std::span<const std::uint32_t> keys, std::span<EdgeOffset> offsets,
-                       std::span<NodeId> neighbors, std::span<float> weights,
+                       std::span<const std::uint32_t> keys, const OwnGraph& graph,
                        const std::stop_token& stop) {
+  const auto [offsets, neighbors, weights, edge_rows, source_shift, target_shift] = graph;
   const Random random(seed, Purpose::kEdgeSplit);
   const double valid_below = shares[kValidSplit] * 0x1p32;
   const double test_below = valid_below + shares[kTestSplit] * 0x1p32;
   const auto key_of = [&](NodeId node) { return keys.empty() ? node : keys[node]; };
-  const auto sort_edges = [&](EdgeOffset first, std::uint64_t count) {
-    sort_row(neighbors.subspan(first, count),
-             weights.empty() ? weights : weights.subspan(first, count));
-  };
   HeldOut held;
   EdgeOffset edge = 0;
   EdgeOffset kept = 0;
   for (NodeId node = 0; node + std::size_t{1} < offsets.size(); ++node) {
     check_stop(stop);
-    if (!keys.empty()) sort_edges(edge, offsets[node + 1] - edge);
+    if (!keys.empty()) sort_row(graph, edge, offsets[node + 1] - edge);
     for (; edge < offsets[node + 1]; ++edge) {
-      const Link link{neighbors[edge], node};
-      const double lot = random.at(pair_key(key_of(link.source), key_of(node))).bits32();
-      if (lot < test_below && link.source != node) {
+      const Link link{neighbors[edge] + source_shift, node + target_shift};
+      const double lot = random.at(pair_key(key_of(link.source), key_of(link.target))).bits32();
+      if (lot < test_below && link.source != link.target) {
         held.at(lot < valid_below ? 0 : 1)
             .push_back(keys.empty() ? std::min(link, link.reversed()) : link);
         continue;
       }
       if (!weights.empty()) weights[kept] = weights[edge];
+      if (!edge_rows.empty()) edge_rows[kept] = edge_rows[edge];
       neighbors[kept++] = neighbors[edge];
     }
     offsets[node + 1] = kept;

@@ -28,16 +28,25 @@ using HeldOut = std::array<std::vector<Link>, 2>;
 void load_node_keys(const Dataset& dataset, std::span<std::uint32_t> keys,
                     const std::stop_token& stop);
 
-/// Takes those shares of the edges out of a graph, in place, with their `weights` if it has any.
-/// The seed and the `keys` of its two ends decide an edge's split, so its reverse and its copies go
-/// with it, in any graph that has it. Self-loops stay. `neighbors` then ends at `offsets.back()`,
-/// and each row rises.
+/// A graph whose edges are to be held out. `weights` and `edge_rows` may be empty.
+struct OwnGraph {
+  std::span<EdgeOffset> offsets;
+  std::span<NodeId> neighbors;
+  std::span<float> weights = {};
+  std::span<std::uint32_t> edge_rows = {};
+  // Between two types, what `keys` and links add to the number of a source and of a target.
+  NodeId source_shift = 0;
+  NodeId target_shift = 0;
+};
+
+/// Takes those shares of the edges out of a graph, in place. The seed and the `keys` of its two
+/// ends decide an edge's split, so its reverse and its copies go with it, in any graph that has it.
+/// Self-loops stay. `neighbors` then ends at `offsets.back()`, and each row rises.
 ///
 /// Without `keys`, as in revision 1, the nodes' numbers decide, rows keep their order, and a
 /// held-out edge starts at its lower end.
 HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
-                       std::span<const std::uint32_t> keys, std::span<EdgeOffset> offsets,
-                       std::span<NodeId> neighbors, std::span<float> weights,
+                       std::span<const std::uint32_t> keys, const OwnGraph& graph,
                        const std::stop_token& stop);
 
 }  // namespace millrace

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "engine/dataset/feature_type.h"
+#include "engine/dataset/topology.h"
 #include "engine/tasks/tasks.h"
 
 namespace millrace {
@@ -45,6 +46,20 @@ struct DatasetShape {
   // For a relation of a typed dataset: the nodes of its source, and the rows of its table of edges.
   std::uint64_t sources = 0;
   std::uint64_t edge_rows = 0;
+
+  /// Of a typed job. The sizes above are then those of its labels' table, or of its links'
+  /// relation.
+  Topology typed = {};
+
+  /// That, or else the one table and the one relation of those sizes.
+  Topology topology() const {
+    if (typed.typed()) return typed;
+    return {{{"", false, nodes, feature_dim, feature_type, encoded_dim > 0}}, {{.edges = edges}}};
+  }
+
+  /// Of features, in all the tables.
+  std::uint64_t rows() const { return typed.typed() ? typed.rows() : nodes; }
+  std::uint64_t values() const { return typed.typed() ? typed.values() : nodes * feature_dim; }
 
   /// Whether a node's label is a row of targets.bin, and not a class in label.bin.
   bool has_targets() const { return task->has_targets(); }

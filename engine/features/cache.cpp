@@ -55,13 +55,9 @@ void fill_cache(const RowTable& table, std::span<const std::uint32_t> ranks,
   });
 }
 
-std::uint64_t count_hits(const RowCache& cache, const Batch& batch) {
+std::uint64_t count_hits(const RowCache& cache, std::span<const NodeId> rows) {
   if (cache.rows == 0) return 0;
-  std::uint64_t hits = 0;
-  for (const std::span<const NodeId> rows : batch.feature_rows()) {
-    hits += std::ranges::count_if(rows, [&](NodeId row) { return cache.holds(row); });
-  }
-  return hits;
+  return std::ranges::count_if(rows, [&](NodeId row) { return cache.holds(row); });
 }
 
 }  // namespace millrace

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "engine/features/row_table.h"
-#include "engine/sampling/batch.h"
+#include "engine/graph/graph.h"
 
 namespace millrace {
 
@@ -19,7 +19,7 @@ void copy_row(const RowTable& table, std::uint32_t row, std::byte* out, const Pa
 void fill_cache(const RowTable& table, std::span<const std::uint32_t> ranks,
                 std::span<std::byte> out, const Path& file, const std::stop_token& stop);
 
-/// How many of the rows that the batch reads are in the cache. A row counts each time it is read.
-std::uint64_t count_hits(const RowCache& cache, const Batch& batch);
+/// How many of the rows are in the cache.
+std::uint64_t count_hits(const RowCache& cache, std::span<const NodeId> rows);
 
 }  // namespace millrace

@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "engine/dataset/feature_type.h"
+#include "engine/features/cpu/row_sums.h"
 #include "engine/features/load.h"
 #include "engine/features/raw_rows.h"
 
@@ -20,7 +21,9 @@ constexpr std::uint64_t kEncodedPerChunk = 1 << 15;
 /// An encoder, ready for many rows.
 class RowEncoder {
  public:
-  explicit RowEncoder(const Encoder& encoder) : encoder_(&encoder) {
+  RowEncoder(const Encoder& encoder, const Neighborhoods& neighborhoods) : encoder_(&encoder) {
+    if (const auto found = neighborhoods.find(encoder.relation); found != neighborhoods.end())
+      around_ = found->second;
     for (std::size_t i = 0; i < encoder.categories.size(); ++i)
       places_.emplace(category_code(encoder.categories[i]), i);
   }
@@ -52,8 +55,26 @@ class RowEncoder {
     }
   }
 
+  /// The same for one that reads the graph.
+  void apply(std::uint64_t node, std::span<float> out) const {
+    const Graph& graph = around_.graph;
+    const EdgeOffset degree =
+        graph.offsets.empty() ? 0 : graph.offsets[node + 1] - graph.offsets[node];
+    if (encoder_->method == Encoder::kDegree) {
+      apply(std::array{std::log1p(degree)}, out);
+      return;
+    }
+    // The kernel writes a whole row of the source.
+    thread_local std::vector<float> mean;
+    mean.resize(around_.inputs.width);
+    const std::array ends{0U, static_cast<std::uint32_t>(degree)};
+    mean_rows(around_.inputs, {ends, graph.neighbors.data() + graph.offsets[node]}, 0, mean.data());
+    std::copy_n(mean.begin(), out.size(), out.begin());
+  }
+
  private:
   const Encoder* encoder_;
+  Neighborhood around_;
   std::map<double, std::size_t> places_;
 };
 
@@ -64,10 +85,12 @@ bool is_encoded(const Encoding& encoding, const Dataset& dataset, const std::str
 }
 
 void encode_features(const Encoding& encoding, const Dataset& dataset,
-                     std::span<const EdgeOffset> offsets, FeatureType type,
-                     std::span<std::byte> out, const std::stop_token& stop) {
+                     const Neighborhoods& neighborhoods, FeatureType type, std::span<std::byte> out,
+                     const std::stop_token& stop) {
   const RawRows rows(encoding, dataset, "the model");
-  const std::vector<RowEncoder> encoders(encoding.encoders.begin(), encoding.encoders.end());
+  std::vector<RowEncoder> encoders;
+  encoders.reserve(encoding.encoders.size());
+  for (const Encoder& encoder : encoding.encoders) encoders.emplace_back(encoder, neighborhoods);
   const std::uint64_t values = encoding.values();
   const std::uint64_t width = encoding.inputs();
   // Without missing values, NaN is damage.
@@ -84,9 +107,8 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
     for (std::uint64_t row = 0; row < count; ++row) {
       for (std::size_t i = 0; const Encoder& encoder : encoding.encoders) {
         const std::span made = rest.first(encoder.inputs());
-        if (encoder.method == Encoder::kDegree) {
-          const std::array degree{std::log1p(offsets[first + row + 1] - offsets[first + row])};
-          encoders[i++].apply(degree, made);
+        if (encoder.reads_graph()) {
+          encoders[i++].apply(first + row, made);
         } else {
           encoders[i++].apply(std::span(raw).subspan(row * values + encoder.first, encoder.width),
                               made);

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <stop_token>
 
 #include "engine/features/encoding.h"
+#include "engine/features/row_table.h"
 #include "engine/graph/graph.h"
 
 namespace millrace {
@@ -13,10 +15,18 @@ namespace millrace {
 /// that cannot give them. `owner` is what the message calls the encoding's model.
 bool is_encoded(const Encoding& encoding, const Dataset& dataset, const std::string& owner);
 
-/// Fills `out` with every node's inputs, as `type`. `offsets` give the degrees. A value that
+/// What the encoders that read the graph need of one relation into their table.
+struct Neighborhood {
+  Graph graph;
+  RowTable inputs = {};  ///< Of its source, for a mean.
+};
+/// By the relations' names. A plain graph's is empty.
+using Neighborhoods = std::map<std::string, Neighborhood>;
+
+/// Fills `out` with every node's inputs, as `type`. A value that
 /// becomes no finite number is refused with its row and column.
 void encode_features(const Encoding& encoding, const Dataset& dataset,
-                     std::span<const EdgeOffset> offsets, FeatureType type,
-                     std::span<std::byte> out, const std::stop_token& stop);
+                     const Neighborhoods& neighborhoods, FeatureType type, std::span<std::byte> out,
+                     const std::stop_token& stop);
 
 }  // namespace millrace

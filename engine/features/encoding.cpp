@@ -13,7 +13,8 @@ namespace {
 
 using Json = StoredJson;
 
-constexpr std::array<std::string_view, 4> kMethodWords{"copy", "curve", "one_hot", "degree"};
+constexpr std::array<std::string_view, 5> kMethodWords{"copy", "curve", "one_hot", "degree",
+                                                       "mean"};
 
 std::string text_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -29,9 +30,13 @@ std::string value_name(std::span<const Column> columns, std::uint64_t place) {
 bool is_sound(const Encoder& encoder, std::uint64_t values) {
   const bool curves = encoder.method == Encoder::kCurve || encoder.method == Encoder::kDegree;
   return encoder.method < kMethodWords.size() &&
-         (encoder.method == Encoder::kDegree ||
+         (encoder.reads_graph() ||
           (encoder.first < values && encoder.width <= values - encoder.first)) &&
-         (encoder.method == Encoder::kCopy ? encoder.width > 0 : encoder.width == 1) &&
+         (encoder.method == Encoder::kCopy || encoder.method == Encoder::kMean
+              ? encoder.width > 0 && encoder.width <= 2 * kMaxFeatureDim
+              : encoder.width == 1) &&
+         (encoder.method != Encoder::kMean ||
+          (!encoder.relation.empty() && !encoder.flags_missing)) &&
          encoder.from.empty() != curves && encoder.from.size() == encoder.to.size() &&
          std::ranges::is_sorted(encoder.from) &&
          std::ranges::all_of(encoder.periods, [&](double period) { return curves && period > 0; });
@@ -80,8 +85,14 @@ bool Encoding::copies_all() const {
 std::vector<std::string> Encoding::input_names() const {
   std::vector<std::string> names;
   for (const Encoder& encoder : encoders) {
-    const std::string name =
-        encoder.method == Encoder::kDegree ? "degree" : value_name(columns, encoder.first);
+    if (encoder.method == Encoder::kMean) {
+      for (std::uint64_t i = 0; i < encoder.width; ++i)
+        names.push_back(fmt::format("mean of {}[{}]", encoder.relation, i));
+      continue;
+    }
+    const std::string name = encoder.method == Encoder::kDegree
+                                 ? Topology::name_of("degree", encoder.relation)
+                                 : value_name(columns, encoder.first);
     if (encoder.method == Encoder::kOneHot) {
       for (const std::string& category : encoder.categories)
         names.push_back(fmt::format("{}={}", name, category));
@@ -122,7 +133,13 @@ std::string describe(const Encoding& encoding) {
   add(categories, "category", "categories");
   add(dates, "date", "dates");
   add(flags, "flag for missing values", "flags for missing values");
-  if (encoding.has_degree()) parts.emplace_back("the degree");
+  for (const Encoder& encoder : encoding.encoders) {
+    if (encoder.method == Encoder::kMean)
+      parts.push_back("the mean of the neighbours along " + encoder.relation);
+  }
+  const std::uint64_t degrees =
+      std::ranges::count(encoding.encoders, Encoder::kDegree, &Encoder::method);
+  if (degrees > 0) parts.push_back(degrees == 1 ? "the degree" : counted(degrees, "degree"));
   return fmt::format("{}, from {}", commas(encoding.inputs()), fmt::join(parts, ", "));
 }
 
@@ -170,7 +187,8 @@ std::string encoders_json(std::span<const Encoder> encoders) {
     const auto add_if = [&](bool needed, const char* key, const auto& value) {
       if (needed) entry[key] = value;
     };
-    add_if(encoder.method != Encoder::kDegree, "first", encoder.first);
+    add_if(!encoder.reads_graph(), "first", encoder.first);
+    add_if(!encoder.relation.empty(), "relation", encoder.relation);
     add_if(encoder.width != 1, "width", encoder.width);
     add_if(!encoder.from.empty(), "from", encoder.from);
     add_if(!encoder.to.empty(), "to", encoder.to);
@@ -198,7 +216,8 @@ std::optional<std::vector<Encoder>> parse_encoders(const std::string& json, std:
                           .categories = entry.value("categories", std::vector<std::string>()),
                           .other = entry.value("other", false),
                           .missing = entry.value("missing", 0.0),
-                          .flags_missing = entry.value("flags_missing", false)});
+                          .flags_missing = entry.value("flags_missing", false),
+                          .relation = entry.value("relation", "")});
       if (!is_sound(encoders.back(), values)) return std::nullopt;
     }
   } catch (const Json::exception&) {

@@ -17,6 +17,7 @@ struct Encoder {
     kCurve,   ///< One value, interpolated from `from` to `to`; then its phase in each of `periods`.
     kOneHot,  ///< An input for each of `categories`, and with `other` one for all the rest.
     kDegree,  ///< As kCurve, of log(1 + the node's incoming edges). It reads no column.
+    kMean,    ///< The mean of the first `width` inputs of the node's neighbours. Nor does this.
   };
 
   Method method = kCopy;
@@ -29,7 +30,10 @@ struct Encoder {
   bool other = false;
   double missing = 0;          ///< What kCopy gives for a missing value. The others give zeros.
   bool flags_missing = false;  ///< A last input is 1 where the first value is missing.
+  /// In a typed graph, the one that kDegree and kMean go by. A degree without one is always 0.
+  std::string relation = {};
 
+  bool reads_graph() const { return method == kDegree || method == kMean; }
   std::uint64_t inputs() const;
   double interpolate(double value) const;
 };

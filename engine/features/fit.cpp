@@ -103,6 +103,11 @@ void fit_curve(std::vector<double> values, double knots_per_deviation, Encoder& 
     to = std::round((to - made.mean) / std::max(made.deviation, 0.5) * 1e4) / 1e4;
 }
 
+/// The model's file holds every knot.
+double knot_density(const Encoding& encoding) {
+  return encoding.values() <= 1024 ? 4 : 0.5;
+}
+
 class Fitter {
  public:
   Fitter(const Dataset& dataset, const FitOptions& options)
@@ -132,17 +137,10 @@ class Fitter {
         add_block(column);
       }
     }
-    if (options_.degree) {
-      Encoder& encoder = encoding_.encoders.emplace_back(Encoder::kDegree);
-      fit_curve(sample_.log_degrees(), knot_density(), encoder);
-    }
     return encoding_;
   }
 
  private:
-  /// The model's file holds every knot.
-  double knot_density() const { return encoding_.values() <= 1024 ? 4 : 0.5; }
-
   Encoder& add(Encoder::Method method, const Column& column, std::uint64_t place,
                std::size_t known) {
     Encoder& encoder = encoding_.encoders.emplace_back(method, place);
@@ -156,7 +154,7 @@ class Fitter {
     const Moments moments(values);
     const bool copies = !options_.scale || !scales || (moments.is_count() && !values.empty());
     Encoder& encoder = add(copies ? Encoder::kCopy : Encoder::kCurve, column, place, values.size());
-    if (!copies) fit_curve(std::move(values), knot_density(), encoder);
+    if (!copies) fit_curve(std::move(values), knot_density(encoding_), encoder);
     if (copies && !moments.is_count()) encoder.missing = moments.mean;
   }
 
@@ -216,7 +214,7 @@ class Fitter {
           encoder.periods.push_back(period);
       }
     }
-    fit_curve(std::move(seconds), knot_density(), encoder);
+    fit_curve(std::move(seconds), knot_density(encoding_), encoder);
   }
 
   Encoding encoding_;
@@ -232,6 +230,13 @@ Encoding fit_encoding(const Dataset& dataset, const FitOptions& options) {
   Encoding encoding = Fitter(dataset, options).fit();
   if (options.labels) drop_idle_cycles(dataset, encoding);
   return encoding;
+}
+
+Encoder fit_degree(const Encoding& encoding, const Dataset& table, const Dataset& relation) {
+  Encoder encoder{Encoder::kDegree};
+  fit_curve(RowSample({encoding.columns}, table).log_degrees(relation), knot_density(encoding),
+            encoder);
+  return encoder;
 }
 
 double feature_density(const Dataset& dataset) {

@@ -6,13 +6,15 @@ namespace millrace {
 
 struct FitOptions {
   bool scale = true;    ///< If not, every number is copied.
-  bool degree = false;  ///< Adds the node's degree as the last input.
   bool labels = false;  ///< The job learns the dataset's labels.
 };
 
 /// Chooses an encoder for each of a dataset's columns, by the rules in docs/defaults.md. It reads
 /// an evenly spread sample of a bounded size, so it is quick at any size.
 Encoding fit_encoding(const Dataset& dataset, const FitOptions& options);
+
+/// The encoder of the degrees along `relation`, for the nodes of a table that has `encoding`.
+Encoder fit_degree(const Encoding& encoding, const Dataset& table, const Dataset& relation);
 
 /// The share of the feature values in such a sample that are not 0.
 double feature_density(const Dataset& dataset);

@@ -24,42 +24,57 @@ void count_each(std::span<const NodeId> nodes, std::span<std::uint32_t> counts) 
   }
 }
 
-/// Turns counts into ranks, in place. Equal counts go by the length of the node's row, since most
-/// nodes are seen once or never. It is a counting sort on the top 20 bits of a float.
-void rank_by_count(const Graph& graph, std::span<std::uint32_t> counts) {
+/// Turns counts into ranks, in place. Equal counts go by the edges that lead to the node, since
+/// most nodes are seen once or never. It is a counting sort on the top 20 bits of a float.
+void rank_by_count(const RankingInput& input, const Ranks& ranks) {
   constexpr std::uint32_t kLevels = 1 << 20;
-  std::vector<std::uint32_t> next(kLevels);
-  for (std::size_t node = 0; node < counts.size(); ++node) {
-    const auto degree = static_cast<float>(graph.offsets[node + 1] - graph.offsets[node]);
-    const float heat = static_cast<float>(counts[node]) + degree / (degree + 64);
-    counts[node] = kLevels - 1 - (std::bit_cast<std::uint32_t>(heat) >> 11);
-    ++next[counts[node]];
+  for (std::size_t table = 0; table < ranks.size(); ++table) {
+    const std::span counts = ranks[table];
+    std::vector<const EdgeOffset*> incoming;
+    for (std::size_t r = 0; r < input.graphs.size(); ++r) {
+      if (input.topology.relations[r].target == table)
+        incoming.push_back(input.graphs[r].offsets.data());
+    }
+    std::vector<std::uint32_t> next(kLevels);
+    for (std::size_t node = 0; node < counts.size(); ++node) {
+      float degree = 0;
+      for (const EdgeOffset* const offsets : incoming)
+        degree += static_cast<float>(offsets[node + 1] - offsets[node]);
+      const float heat = static_cast<float>(counts[node]) + degree / (degree + 64);
+      counts[node] = kLevels - 1 - (std::bit_cast<std::uint32_t>(heat) >> 11);
+      ++next[counts[node]];
+    }
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), 0U);
+    for (std::uint32_t& level : counts) level = next[level]++;
   }
-  std::exclusive_scan(next.begin(), next.end(), next.begin(), 0U);
-  for (std::uint32_t& level : counts) level = next[level]++;
 }
 
-void by_presampling(const RankingInput& input, std::span<std::uint32_t> ranks) {
+void by_presampling(const RankingInput& input, const Ranks& ranks) {
   input.presample([&](const Batch& batch) {
-    for (const std::span<const NodeId> rows : batch.feature_rows()) count_each(rows, ranks);
+    for (const auto& [table, rows] : batch.feature_rows()) count_each(rows, ranks[table]);
   });
-  rank_by_count(input.graph, ranks);
+  rank_by_count(input, ranks);
 }
 
 /// By out-degree: a node's features are read when it sends along an edge.
-void by_degree(const RankingInput& input, std::span<std::uint32_t> ranks) {
-  const std::span<const NodeId> senders = input.graph.neighbors;
-  for_each_chunk(senders.size(), kChunk, input.stop, [&](std::uint64_t first, std::uint64_t count) {
-    count_each(senders.subspan(first, count), ranks);
-  });
-  rank_by_count(input.graph, ranks);
+void by_degree(const RankingInput& input, const Ranks& ranks) {
+  for (std::size_t r = 0; r < input.graphs.size(); ++r) {
+    const std::span<const NodeId> senders = input.graphs[r].neighbors;
+    for_each_chunk(
+        senders.size(), kChunk, input.stop, [&](std::uint64_t first, std::uint64_t count) {
+          count_each(senders.subspan(first, count), ranks[input.topology.relations[r].source]);
+        });
+  }
+  rank_by_count(input, ranks);
 }
 
-void at_random(const RankingInput& input, std::span<std::uint32_t> ranks) {
-  const Permutation order(ranks.size(), Random(input.seed, Purpose::kCache));
-  for_each_chunk(ranks.size(), kChunk, input.stop, [&](std::uint64_t first, std::uint64_t count) {
-    for (std::uint64_t node = first; node < first + count; ++node) ranks[node] = order[node];
-  });
+void at_random(const RankingInput& input, const Ranks& ranks) {
+  for (const std::span<std::uint32_t> table : ranks) {
+    const Permutation order(table.size(), Random(input.seed, Purpose::kCache));
+    for_each_chunk(table.size(), kChunk, input.stop, [&](std::uint64_t first, std::uint64_t count) {
+      for (std::uint64_t node = first; node < first + count; ++node) table[node] = order[node];
+    });
+  }
 }
 
 Path ranking_path(const Path& dataset, std::string_view policy) {
@@ -75,17 +90,18 @@ const std::array<CachePolicy, 6> kCachePolicies{{{"pre_sample", by_presampling},
                                                  {"degree_hop", nullptr},
                                                  {"fake_optimal", nullptr}}};
 
-std::optional<InputFile> open_ranking(const Path& dataset, const CachePolicy& policy,
-                                      std::uint64_t nodes, const Path& root) {
-  const Path path = ranking_path(dataset, policy.name);
-  if (!entry_exists(path)) {
+std::optional<InputFile> open_ranking(const Dataset& dataset, const CachePolicy& policy) {
+  const Path path = ranking_path(dataset.folder, policy.name);
+  const std::uint64_t nodes = dataset.shape.nodes;
+  if (dataset.typed() || !entry_exists(path)) {
     if (policy.rank) return std::nullopt;
     fail(Kind::kInvalid,
-         "--cache-policy {} needs {}, which GNNLab's tools write. Without it, use pre_sample, "
+         "--cache-policy {} needs {}, which GNNLab's tools write for a graph without types. "
+         "Without it, use pre_sample, "
          "degree or random.",
          policy.name, path.native());
   }
-  InputFile file(path, root);
+  InputFile file(path, dataset.root);
   if (file.size() != nodes * sizeof(NodeId)) {
     fail(
         Kind::kInvalid,
@@ -121,11 +137,11 @@ void read_ranking(const InputFile& file, std::span<std::uint32_t> ranks,
   for (std::uint32_t& rank : ranks) --rank;
 }
 
-void check_rankings(const Path& dataset, std::uint64_t nodes, const std::stop_token& stop) {
+void check_rankings(const Dataset& dataset, const std::stop_token& stop) {
   for (const CachePolicy& policy : kCachePolicies) {
-    if (!entry_exists(ranking_path(dataset, policy.name))) continue;
-    std::vector<std::uint32_t> ranks(nodes);
-    if (const auto file = open_ranking(dataset, policy, nodes)) read_ranking(*file, ranks, stop);
+    if (!entry_exists(ranking_path(dataset.folder, policy.name))) continue;
+    std::vector<std::uint32_t> ranks(dataset.shape.nodes);
+    if (const auto file = open_ranking(dataset, policy)) read_ranking(*file, ranks, stop);
   }
 }
 

@@ -78,7 +78,7 @@ RawRows::RawRows(const Encoding& encoding, const Dataset& dataset, std::string o
     : encoding_(&encoding), dataset_(&dataset), owner_(std::move(owner)) {
   std::vector<bool> used(encoding.values());
   for (const Encoder& encoder : encoding.encoders) {
-    if (encoder.method != Encoder::kDegree)
+    if (!encoder.reads_graph())
       std::fill_n(used.begin() + static_cast<std::ptrdiff_t>(encoder.first), encoder.width, true);
   }
   if (std::ranges::count(used, true) == 0) return;

@@ -27,18 +27,23 @@ RowSample::RowSample(const Encoding& encoding, const Dataset& dataset) : width_(
   const std::uint64_t wanted =
       std::clamp(kMostValues / std::max<std::uint64_t>(1, width_), kRuns, kMostRows);
   const std::uint64_t runs = nodes <= wanted ? 1 : kRuns;
-  const std::uint64_t length = std::min(nodes, wanted) / runs;
+  length_ = std::min(nodes, wanted) / runs;
   const RawRows rows(encoding, dataset, "the job");
-  values_.resize(runs * length * width_);
+  values_.resize(runs * length_ * width_);
   for (std::uint64_t run = 0; run < runs; ++run) {
-    const std::uint64_t first = runs == 1 ? 0 : (nodes - length) * run / (runs - 1);
-    rows.read(first, std::span(values_).subspan(run * length * width_, length * width_));
-    if (dataset.wide_offsets()) {
-      add_log_degrees<std::uint64_t>(dataset.offsets(), first, length, log_degrees_);
-    } else {
-      add_log_degrees<std::uint32_t>(dataset.offsets(), first, length, log_degrees_);
-    }
+    starts_.push_back(runs == 1 ? 0 : (nodes - length_) * run / (runs - 1));
+    rows.read(starts_.back(), std::span(values_).subspan(run * length_ * width_, length_ * width_));
   }
+}
+
+std::vector<double> RowSample::log_degrees(const Dataset& relation) const {
+  std::vector<double> found;
+  for (const std::uint64_t first : starts_) {
+    (relation.wide_offsets()
+         ? add_log_degrees<std::uint64_t>
+         : add_log_degrees<std::uint32_t>)(relation.offsets(), first, length_, found);
+  }
+  return found;
 }
 
 std::vector<double> RowSample::known(std::uint64_t place) const {

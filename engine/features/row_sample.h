@@ -13,12 +13,13 @@ class RowSample {
  public:
   RowSample(const Encoding& encoding, const Dataset& dataset);
 
-  std::uint64_t rows() const { return log_degrees_.size(); }
+  std::uint64_t rows() const { return starts_.size() * length_; }
   std::span<const double> values() const { return values_; }
   std::span<const double> row(std::uint64_t index) const {
     return values().subspan(index * width_, width_);
   }
-  const std::vector<double>& log_degrees() const { return log_degrees_; }
+  /// Of those rows' nodes, along a relation that leads to them.
+  std::vector<double> log_degrees(const Dataset& relation) const;
 
   /// The values at this place in the rows, without the missing ones.
   std::vector<double> known(std::uint64_t place) const;
@@ -26,7 +27,8 @@ class RowSample {
  private:
   std::uint64_t width_;
   std::vector<double> values_;
-  std::vector<double> log_degrees_;
+  std::vector<std::uint64_t> starts_;
+  std::uint64_t length_ = 0;
 };
 
 }  // namespace millrace

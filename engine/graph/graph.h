@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace millrace {
 
@@ -15,9 +16,9 @@ constexpr std::uint64_t pair_key(NodeId a, NodeId b) {
   return a < b ? std::uint64_t{a} << 32 | b : std::uint64_t{b} << 32 | a;
 }
 
-/// A view of a graph in CSC form: the nodes that send to v are `neighbors[offsets[v]]` up to
-/// `neighbors[offsets[v + 1]]`. Offsets never fall, a row has fewer than 2^32 entries, and every
-/// neighbour is a node. Parallel edges are legal.
+/// A view of a graph, or of one relation, in CSC form: the nodes that send to v are
+/// `neighbors[offsets[v]]` up to `neighbors[offsets[v + 1]]`. Offsets never fall, a row has fewer
+/// than 2^32 entries, and every neighbour is a node. Parallel edges are legal.
 struct Graph {
   std::span<const EdgeOffset> offsets;
   std::span<const NodeId> neighbors;
@@ -25,8 +26,13 @@ struct Graph {
   std::span<const std::uint32_t> weight_sums = {};
   /// For GCN: one over the root of each node's degree, with exactly one self-loop.
   std::span<const float> norms = {};
+  /// Where edges have features: each one's row in their table.
+  std::span<const std::uint32_t> edge_rows = {};
 
   std::uint64_t nodes() const { return offsets.size() - 1; }
 };
+
+/// One for each relation.
+using Graphs = std::vector<Graph>;
 
 }  // namespace millrace

@@ -22,13 +22,20 @@ struct Source {
   std::span<const NodeId> nodes = {};  ///< The table's row for each destination.
   /// Of the table's values, afresh for each read. Edge e is its row e, and the destinations follow.
   std::optional<Dropout> dropout = {};
-  at::Tensor hidden = {};  ///< Its first rows are the destinations'.
-  bool read_once = false;  ///< Only one operation takes `hidden`, so its gradient is no sum.
+  at::Tensor hidden = {};        ///< Its first rows are the destinations'.
+  bool only_aggregated = false;  ///< Nothing but `aggregate` and `join` takes `hidden`.
 
   std::int64_t width() const {
     return hidden.defined() ? hidden.size(1) : static_cast<std::int64_t>(table.width);
   }
   bool needs_gradient() const { return hidden.defined() && hidden.requires_grad(); }
+};
+
+/// Some of the columns that `join` gives: as from `aggregate` without the destination's own row.
+struct JoinPart {
+  Source source;
+  Block block;
+  Reduce reduce = Reduce::kMean;
 };
 
 class RowMaker;
@@ -72,18 +79,32 @@ class Context {
   /// their scores, with `dropout` by edge and head. A score is LeakyReLU of the neighbour's row
   /// times the head's row of `queries`, plus the destination's row times the row that many heads
   /// later. Each destination's last edge is from itself.
+  ///
+  /// If `own_scores` is defined, it holds that second term in f32 for each destination and head.
+  /// `queries` then has one row for each head, and no edge need be from the destination.
   virtual at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
-                            const Dropout& dropout) = 0;
+                            const Dropout& dropout, const at::Tensor& own_scores) = 0;
 
-  // The same two, for `dense` alone.
+  /// The parts side by side. Their blocks have the same destinations.
+  virtual at::Tensor join(const std::vector<JoinPart>& parts) = 0;
+
+  /// The part that is the rows of the first `count` destinations themselves.
+  JoinPart own_part(const Source& source, std::uint64_t count) {
+    const std::span numbers = iota(count + 1);
+    return {source, {numbers, (source.hidden.defined() ? numbers : source.nodes).first(count)}};
+  }
+
+  // The same three, for `dense` alone.
   virtual DenseInput aggregate_for_dense(const Source& source, const Block& block, Reduce reduce,
                                          bool with_self) {
     return aggregate(source, block, reduce, with_self);
   }
   virtual DenseInput attend_for_dense(const Source& source, const Block& block,
-                                      const at::Tensor& queries, const Dropout& dropout) {
-    return attend(source, block, queries, dropout);
+                                      const at::Tensor& queries, const Dropout& dropout,
+                                      const at::Tensor& own_scores) {
+    return attend(source, block, queries, dropout, own_scores);
   }
+  virtual DenseInput join_for_dense(const std::vector<JoinPart>& parts) { return join(parts); }
 
   /// `input` times `weight`, which has a row for each of the input's columns, plus `bias`.
   /// With `activation`, ReLU and then that dropout follow. The parameters are f32.
@@ -142,11 +163,18 @@ class Context {
 /// A batch as it lies on a learner's device.
 struct DeviceBatch {
   Batch batch;
-  RowTable features;
+  std::vector<RowTable> features;  ///< By table.
   at::Tensor targets;
   // For the forward pass to fill:
   at::Tensor sums;        ///< Two doubles: the loss, and the classes got right.
   at::Tensor prediction;  ///< As in Outcome, for each target.
+
+  std::vector<Source> sources() const {
+    std::vector<Source> all;
+    all.reserve(features.size());
+    for (const RowTable& table : features) all.push_back({table, batch.nodes[all.size()]});
+    return all;
+  }
 };
 
 }  // namespace millrace

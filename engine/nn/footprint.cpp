@@ -1,6 +1,7 @@
 #include "engine/nn/footprint.h"
 
 #include <numeric>
+#include <ranges>
 
 #include "engine/gpu/scratch.h"
 #include "engine/nn/cpu/products.h"
@@ -21,31 +22,46 @@ class Footprint {
   std::uint64_t words() const { return words_; }
 
   void add(const Layer& layer, const BatchBounds& bounds) {
-    const auto [rows, edges] = bounds.layers[layer.index()];
-    const std::uint64_t sources =
-        layer.reads_table() ? 0 : bounds.layers[layer.index() - 1].destinations;
-    const std::array<std::uint64_t, 4> heights{0, sources, edges, rows};
+    const BatchBounds::Layer& most = bounds.layers[layer.index()];
+    const std::uint64_t rows = most.rows_of(layer.table());
+    const auto height_of = [&](const Layer::Step& step) -> std::uint64_t {
+      if (step.rows != Layer::Rows::kSources)
+        return step.rows == Layer::Rows::kEdges ? most.edges : rows;
+      const auto table = static_cast<std::uint32_t>(step.op == Layer::Op::kInput ? step.number : 0);
+      return layer.reads_table(table) ? 0 : bounds.layers[layer.index() - 1].rows_of(table);
+    };
+    const auto add_part = [&](const Layer::Step& input, std::uint64_t edges, Reduce reduce,
+                              std::uint64_t out) {
+      const auto in = static_cast<std::uint64_t>(input.shape[0]);
+      aggregate(rows, edges, input.needs_gradient ? height_of(input) : 0, in, out);
+      if (reduce == Reduce::kMax && input.needs_gradient) take({rows, in});
+    };
     for (const Layer::Step& step : layer.steps()) {
       if (step.op <= Layer::Op::kInput) continue;
       const Layer::Step& input = layer.step(step.inputs[0]);
-      const std::uint64_t height = heights.at(static_cast<std::size_t>(input.rows));
+      const std::uint64_t height = height_of(input);
+      const std::uint64_t edges = most.edges_of(step.relation);
       const auto in = static_cast<std::uint64_t>(input.shape[0]);
       const auto out = static_cast<std::uint64_t>(step.shape[0]);
-      const std::uint64_t gradients = input.needs_gradient ? height : 0;
       if (step.op == Layer::Op::kAggregate) {
-        aggregate(rows, edges, gradients, in, out);
-        if (step.reduce == Reduce::kMax && input.needs_gradient) take({rows, in});
+        add_part(input, edges, step.reduce, out);
         if (input.rows == Layer::Rows::kEdges) take({edges});
+      } else if (step.op == Layer::Op::kJoin) {
+        for (const auto& [value, relation, reduce] : step.parts) {
+          // A GPU makes each part apart too, and so its gradient.
+          add_part(layer.step(value), relation ? most.edges_of(*relation) : rows, reduce,
+                   static_cast<std::uint64_t>(layer.width(value)) * (threads_ == 0 ? 3 : 1));
+          take({2});
+        }
       } else if (step.op == Layer::Op::kAttend) {
-        attend(rows, edges, gradients, in, out / in);
+        attend(rows, edges, input.needs_gradient ? height : 0, in, out / in);
       } else if (step.op == Layer::Op::kDense) {
         dense(height, in, out, input.needs_gradient, out / layer.step(step.inputs[1]).shape[1]);
       } else if (step.op == Layer::Op::kFinish) {
         finish(height, out);
       } else {  // A selection of the input's rows, or the gradient of one.
-        const std::uint64_t selected = heights.at(static_cast<std::size_t>(step.rows));
-        take({selected + 1});
-        take({layer.reads_table() ? selected : sources, in});
+        take({height_of(step) + 1});
+        take({layer.reads_table(layer.table()) ? height_of(step) : height, in});
       }
     }
   }
@@ -121,22 +137,28 @@ class Footprint {
 std::uint64_t workspace_on(const ModelShape& shape, const BatchBounds& bounds,
                            std::uint64_t threads) {
   Footprint counted(threads);
-  for (std::uint64_t index = 0; index < shape.layers; ++index)
-    counted.add(Layer(shape, index), bounds);
+  std::uint64_t alone = 0;  // Inference runs one at a time.
+  for (const std::vector<Layer>& tables : layers_of(shape)) {
+    for (const Layer& layer : tables) {
+      Footprint own(threads);
+      (shape.layer_wise ? own : counted).add(layer, bounds);
+      alone = std::max(alone, own.words());
+    }
+  }
   // The loss may select the pairs' ends, and takes a gradient for what it scores.
   const std::uint64_t seeds = bounds.layers.back().destinations;
   const std::uint64_t ends = 2 * bounds.pairs;
   if (ends > 0) counted.aggregate(ends, ends, seeds, shape.classes, shape.classes);
   const std::uint64_t gradient = capped_product({ends > 0 ? ends : seeds, shape.classes}) + kKiB;
-  return capped_product({counted.words() + gradient, sizeof(float)});
+  return capped_product({counted.words() + alone + gradient, sizeof(float)});
 }
 
 }  // namespace
 
 std::uint64_t parameter_count(const ModelShape& shape) {
   std::uint64_t count = 0;
-  for (std::uint64_t index = 0; index < shape.layers; ++index) {
-    const Layer layer(shape, index);
+  const std::vector layers = layers_of(shape);
+  for (const Layer& layer : layers | std::views::join) {
     for (const Layer::Step& step : layer.steps()) {
       if (step.op == Layer::Op::kParameter)
         count +=
@@ -162,7 +184,10 @@ std::uint64_t learner_bytes(const ModelShape& shape, const BatchBounds& bounds,
   const std::uint64_t outputs =
       bounds.pairs > 0 ? bounds.pairs
                        : capped_product({bounds.layers.back().destinations, shape.classes});
-  return workspace_bytes(shape, bounds, threads) + weight_bytes(shape) +
+  // The outputs of two tables are copied into one matrix.
+  const std::uint64_t joined = capped_product(
+      {shape.topology.seeds.size() - 1, bounds.layers.back().destinations, shape.classes, 4});
+  return workspace_bytes(shape, bounds, threads) + weight_bytes(shape) + joined +
          capped_product({kLossArrays, outputs, sizeof(float)});
 }
 

@@ -5,20 +5,69 @@
 #include <cmath>
 
 namespace millrace {
+namespace {
+
+/// As PyG names a relation's module: "author__writes__paper".
+std::string module_name(const Topology& topology, const Topology::Relation& relation) {
+  const std::string source = topology.tables[relation.source].name + "__";
+  const std::string target = "__" + topology.tables[relation.target].name;
+  const bool whole = relation.name.starts_with(source) && relation.name.ends_with(target);
+  return whole ? relation.name : source + relation.name + target;
+}
+
+}  // namespace
 
 Sampling suited_to(const ModelShape& shape, Sampling sampling) {
   constexpr std::array kByReduce{EdgeValues::kMean, EdgeValues::kSum, EdgeValues::kNone};
   sampling.values = shape.type->has_aggregation
                         ? kByReduce.at(static_cast<std::size_t>(shape.reduce))
                         : shape.type->edge_values;
-  sampling.self_loops = shape.type->self_loops;
+  sampling.self_loops = shape.type->self_loops && !shape.topology.typed();
+  sampling.topology = shape.topology;
   return sampling;
 }
 
-Layer::Layer(const ModelShape& model, std::uint64_t index) : model_(model), index_(index) {
-  append({Op::kInput, {}, {inputs()}, Rows::kSources, !reads_table()});
+std::vector<std::vector<Layer>> layers_of(const ModelShape& model) {
+  std::vector<std::vector<Layer>> all;
+  for (const Topology::Stage& stage : model.topology.stages(model.layers)) {
+    std::vector<Layer>& layers = all.emplace_back();
+    for (const std::uint32_t table : stage.tables)
+      layers.emplace_back(model, all.size() - 1, table, stage.relations);
+  }
+  return all;
+}
+
+Layer::Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
+             std::span<const std::uint32_t> relations)
+    : model_(model), index_(index), table_(table), scope_(fmt::to_string(index)) {
+  const Topology& topology = model.topology;
+  input_of(table);
+  for (const std::uint32_t r : relations) {
+    const Topology::Relation& relation = topology.relations[r];
+    if (relation.target != table) continue;
+    incoming_.push_back(
+        {r, input_of(relation.source),
+         relation.edge_table ? input_of(*relation.edge_table) : Value::kNone,
+         topology.typed() ? scope_ + "." + module_name(topology, relation) : scope_});
+  }
+  if (topology.typed()) scope_ += "." + topology.tables[table].name;
   if (model.normalizes(index)) norm_ = layer_norm("norms.{}", outputs());
-  model.type->describe(*this);
+  if (topology.tables[table].of_edges) {
+    describe_edge_head(*this);
+  } else {
+    (topology.typed() ? model.type->describe_typed : model.type->describe)(*this);
+  }
+}
+
+Layer::Value Layer::input_of(std::uint32_t table) {
+  const auto found = std::ranges::find(steps_, table, &Step::number);
+  if (found != steps_.end()) return static_cast<Value>(found - steps_.begin());
+  return append({.op = Op::kInput,
+                 .inputs = {},
+                 .shape = {static_cast<std::int64_t>(model_.inputs(index_, table))},
+                 .rows = Rows::kSources,
+                 .needs_gradient = !reads_table(table),
+                 .number = table});
 }
 
 Layer::Value Layer::append(Step step) {
@@ -27,6 +76,7 @@ Layer::Value Layer::append(Step step) {
     Step& read = steps_.at(static_cast<std::size_t>(value));
     ++read.readers;
     read.read_by_dense = step.op == Op::kDense;
+    read.only_aggregated &= step.op == Op::kAggregate || step.op == Op::kJoin;
     step.needs_gradient |= read.needs_gradient;
   }
   steps_.push_back(std::move(step));
@@ -74,9 +124,25 @@ Layer::Value Layer::inner(Value a, Value b, Shape shape) {
   return append({Op::kInner, {a, b}, std::move(shape)});
 }
 
-void Layer::save_as(std::string_view name, Value array, Shape shape) {
+void Layer::save_in(const std::string& scope, std::string_view name, Value array, Shape shape) {
   if (shape.empty()) shape = step(array).shape;
-  saved_.push_back({fmt::format(fmt::runtime(name), index_), array, std::move(shape)});
+  saved_.push_back({fmt::format(fmt::runtime(name), scope), array, std::move(shape)});
+}
+
+void Layer::save_as(std::string_view name, Value array, Shape shape) {
+  save_in(scope_, name, array, std::move(shape));
+}
+
+void Layer::save_as(const Incoming& from, std::string_view name, Value array, Shape shape) {
+  save_in(from.scope, name, array, std::move(shape));
+}
+
+void Layer::save_as_sum(std::string_view name, Value array) {
+  if (incoming_.empty()) save_as(name, array);
+  // By name, so that it does not depend on the order of a dataset's relations.
+  const auto first = std::ranges::min_element(incoming_, {}, &Incoming::scope);
+  for (const Incoming& from : incoming_)
+    save_as(from, name, &from == &*first ? array : zeros(step(array).shape));
 }
 
 Layer::Norm Layer::layer_norm(const std::string& name, std::int64_t width) {
@@ -87,26 +153,51 @@ Layer::Norm Layer::layer_norm(const std::string& name, std::int64_t width) {
 }
 
 Layer::Value Layer::source_rows() {
-  return reads_table() ? append({Op::kEdgeRows, {input()}, {inputs()}, Rows::kEdges}) : input();
+  return reads_table(table_) ? append({Op::kEdgeRows, {input()}, {inputs()}, Rows::kEdges})
+                             : input();
 }
 
 Layer::Value Layer::own_rows() {
   return append({Op::kOwnRows, {input()}, {inputs()}, Rows::kDestinations});
 }
 
-Layer::Value Layer::aggregate(Value rows, Reduce reduce, bool with_self) {
+Layer::Value Layer::aggregate(Value rows, Reduce reduce, bool with_self, std::uint32_t relation) {
   const std::int64_t width = step(rows).shape[0] * (with_self ? 2 : 1);
   return append({.op = Op::kAggregate,
                  .inputs = {rows},
                  .shape = {width},
                  .rows = Rows::kDestinations,
+                 .relation = relation,
                  .reduce = reduce,
                  .with_self = with_self});
 }
 
+Layer::Value Layer::join(const std::vector<Part>& parts) {
+  const Part& first = parts.front();
+  // This reads each destination's own row along with its neighbours'.
+  if (parts.size() == 2 && first.input == input() && first.relation && !parts[1].relation)
+    return aggregate(input(), first.reduce, /*with_self=*/true, *first.relation);
+  Step step{
+      .op = Op::kJoin, .inputs = {}, .shape = {0}, .rows = Rows::kDestinations, .parts = parts};
+  for (const Part& part : parts) {
+    step.inputs.push_back(part.input);
+    step.shape[0] += width(part.input);
+  }
+  return append(std::move(step));
+}
+
+Layer::Value Layer::attend(const Incoming& from, Value queries, Value own_scores) {
+  return append({.op = Op::kAttend,
+                 .inputs = {from.sources, queries, own_scores},
+                 .shape = {width(own_scores) * width(from.sources)},
+                 .rows = Rows::kDestinations,
+                 .relation = from.relation});
+}
+
 Layer::Value Layer::attend(Value queries) {
   const std::int64_t heads = step(queries).shape[0] / 2;
-  return append({Op::kAttend, {input(), queries}, {heads * inputs()}, Rows::kDestinations});
+  return append(
+      {Op::kAttend, {input(), queries, Value::kNone}, {heads * inputs()}, Rows::kDestinations});
 }
 
 Layer::Value Layer::dense(Value rows, Value weight, Value bias, Activation activation) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,8 +8,8 @@
 
 namespace millrace {
 
-/// One layer of a model, as a list of operations. A model's file builds it, with no libtorch.
-/// `Model` runs the list, and footprint.cpp counts the memory that it takes.
+/// One layer of a model for one table's nodes, as a list of operations. A model's file builds it,
+/// with no libtorch. `Model` runs the list, and footprint.cpp counts the memory that it takes.
 class Layer {
  public:
   using Shape = std::vector<std::int64_t>;
@@ -22,14 +23,36 @@ class Layer {
     Value bias = Value::kNone;
   };
 
-  Layer(const ModelShape& model, std::uint64_t index);
+  /// A relation that leads to the layer's table.
+  struct Incoming {
+    std::uint32_t relation;
+    Value sources;  ///< As `input`, for its source.
+    Value edges;    ///< Likewise for its edges' features, or kNone.
+    std::string scope;
+  };
+  /// Some of a row's columns: the input's rows reduced along a relation, or without one the
+  /// destination's own.
+  struct Part {
+    Value input;
+    std::optional<std::uint32_t> relation = {};
+    Reduce reduce = Reduce::kMean;
+  };
+
+  Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
+        std::span<const std::uint32_t> relations);
 
   const ModelShape& model() const { return model_; }
   std::uint64_t index() const { return index_; }
-  std::int64_t inputs() const { return static_cast<std::int64_t>(model_.inputs(index_)); }
+  std::int64_t inputs() const { return width(input()); }
   std::int64_t outputs() const { return static_cast<std::int64_t>(model_.outputs(index_)); }
   bool is_last() const { return model_.is_last(index_); }
-  bool reads_table() const { return index_ == 0 || model_.layer_wise; }
+  std::uint32_t table() const { return table_; }
+  const std::vector<Incoming>& incoming() const { return incoming_; }
+  std::int64_t width(Value rows) const { return step(rows).shape[0]; }
+  /// Whether that table's input lies in a store, and is no tensor.
+  bool reads_table(std::uint32_t table) const {
+    return model_.layer_wise || model_.reads_features(index_, table);
+  }
 
   // Parameters, and arithmetic on them.
 
@@ -47,8 +70,13 @@ class Layer {
   /// Multiplies the two with broadcasting, sums over the last dimension, and views that as `shape`.
   Value inner(Value a, Value b, Shape shape);
   /// Saves a view of a parameter under PyG's name, with the shape given or else its own. "{}" in
-  /// the name stands for the layer's number.
+  /// the name stands for the layer's number, and in a typed graph for its node type too.
   void save_as(std::string_view name, Value array, Shape shape = {});
+  /// There it stands for the relation.
+  void save_as(const Incoming& from, std::string_view name, Value array, Shape shape = {});
+  /// For what PyG has once for each relation, and so adds up. One gets the array, and the rest
+  /// zeros.
+  void save_as_sum(std::string_view name, Value array);
   /// A layer norm, with parameters that are saved as NAME.weight and NAME.bias.
   Norm layer_norm(const std::string& name, std::int64_t width);
 
@@ -60,8 +88,11 @@ class Layer {
   Value source_rows();
   /// The input's row for each destination.
   Value own_rows();
-  Value aggregate(Value rows, Reduce reduce, bool with_self = false);
+  Value aggregate(Value rows, Reduce reduce, bool with_self = false, std::uint32_t relation = 0);
+  /// The parts side by side.
+  Value join(const std::vector<Part>& parts);
   Value attend(Value queries);
+  Value attend(const Incoming& from, Value queries, Value own_scores);
   Value dense(Value rows, Value weight, Value bias, Activation activation = Activation::kNone);
   Value finish(Value rows, Value other, const Norm& norm, Activation activation);
   Value add(Value rows, Value other) { return finish(rows, other, {}, Activation::kNone); }
@@ -85,6 +116,7 @@ class Layer {
     kEdgeRows,
     kOwnRows,
     kAggregate,
+    kJoin,
     kAttend,
     kDense,
     kFinish
@@ -99,8 +131,11 @@ class Layer {
     bool needs_gradient = false;
     int readers = 0;
     bool read_by_dense = false;
+    bool only_aggregated = true;  ///< By all its readers.
     // The operation's other arguments.
-    std::int64_t number = 0;
+    std::int64_t number = 0;  ///< For an input, its table.
+    std::uint32_t relation = 0;
+    std::vector<Part> parts = {};
     double bound = 0;
     double centre = 0;
     Reduce reduce = Reduce::kSum;
@@ -121,12 +156,20 @@ class Layer {
 
  private:
   Value append(Step step);
+  Value input_of(std::uint32_t table);
+  void save_in(const std::string& scope, std::string_view name, Value array, Shape shape);
 
   ModelShape model_;
   std::uint64_t index_;
+  std::uint32_t table_;
+  std::string scope_;
+  std::vector<Incoming> incoming_;
   Norm norm_;
   std::vector<Step> steps_;
   std::vector<Saved> saved_;
 };
+
+/// For each of the model's layers, one for each table that it computes rows for.
+std::vector<std::vector<Layer>> layers_of(const ModelShape& model);
 
 }  // namespace millrace

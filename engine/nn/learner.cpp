@@ -97,9 +97,11 @@ struct Learner::State {
 
     const Dropout dropout{weight ? config.dropout : 0,
                           given.key.random(config.seed, Purpose::kDropout)};
-    Source features{there.features, there.batch.nodes};
-    if (weight && config.input_dropout > 0)
-      features.dropout = {config.input_dropout, dropout.random.at(kMaxLayers)};
+    std::vector<Source> features = there.sources();
+    for (std::size_t table = 0; table < features.size(); ++table) {
+      if (weight && config.input_dropout > 0 && !config.shape.topology.tables[table].of_edges)
+        features[table].dropout = {config.input_dropout, dropout.random.at(kMaxLayers)};
+    }
     const at::Tensor outputs =
         model.forward(context, features, there.batch, dropout, [&] { backend->end_gather(); });
     const Loss::Scored scored = loss.score(context, outputs, there, weight.has_value());
@@ -161,7 +163,8 @@ void Learner::update(double rate_share) {
 }
 
 void Learner::start_from(const SafetensorsFile& file, std::size_t layers) {
-  with_torch_errors([&] { state_->model.load(file, layers); });
+  with_torch_errors(
+      [&] { state_->model.load(file, layers, state_->config.shape.topology.typed()); });
 }
 
 void Learner::take_snapshot(std::size_t place) {

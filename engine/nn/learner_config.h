@@ -37,21 +37,25 @@ struct LearnerConfig {
   bool on_gpu = false;  ///< The one that `select_gpu` chose.
   Precision precision = Precision::kF32;
   // The rest is for a GPU.
-  std::uint64_t cache_rows = 0;
   Await await = {};  ///< How to wait for the GPU, whose work may be waiting for other trainers.
   Warn warn = {};
 };
 
-/// A learner's inputs, in the host's memory.
+/// One table's features, in the host's memory.
+struct FeatureData {
+  RowTable table;  ///< Of no width, if the model does not read it.
+  std::uint64_t rows = 0;
+  Path file = {};                    ///< For messages.
+  std::span<std::byte> memory = {};  ///< For a GPU to pin. Empty if the table is a file.
+  bool mapped = false;
+  std::uint64_t gpu_cache_rows = 0;
+};
+
+/// A learner's inputs.
 struct LearnerData {
-  RowTable features;
-  std::uint64_t nodes = 0;
+  std::vector<FeatureData> features;
   Labels labels = {};
-  Path feature_file = {};  ///< For messages.
-  // Memory for a GPU to pin: the features' table unless it is a file, and where batches will lie.
-  std::span<std::byte> feature_memory = {};
-  std::span<std::byte> batch_memory = {};
-  bool features_mapped = false;
+  std::span<std::byte> batch_memory = {};  ///< Where batches will lie, for a GPU to pin.
 };
 
 /// What came of one batch.

@@ -1,7 +1,10 @@
 #include "engine/nn/model.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
+
+#include <ranges>
 
 #include "engine/nn/footprint.h"
 
@@ -23,6 +26,7 @@ class LayerRun {
     at::Tensor& result = results_[static_cast<std::size_t>(value)].rows;
     if (result.defined()) return result;
     const Layer::Step& step = layer_->step(value);
+    if (step.op == Op::kZeros) return at::zeros(step.shape, at::kFloat);
     const at::Tensor array = (*this)[step.inputs.at(0)];
     if (step.op == Op::kNarrow) result = array.narrow(0, step.number, step.shape[0]);
     if (step.op == Op::kTranspose) result = array.mT();
@@ -34,46 +38,87 @@ class LayerRun {
   }
 
   at::Tensor run(const LayerInput& in, const std::function<void()>& on_gathered) {
-    results_[0] = in.source.hidden;
-    int unread = layer_->steps()[0].readers;
-    for (std::size_t i = 1; i < results_.size(); ++i) {
-      const Layer::Step& step = layer_->steps()[i];
-      if (step.rows == Layer::Rows::kNone) continue;
-      results_[i] = compute(step, in);
-      if (step.inputs[0] == Layer::input() && --unread == 0 && on_gathered) on_gathered();
+    const std::vector<Layer::Step>& steps = layer_->steps();
+    const auto reads_input = [&](const Layer::Step& step) {
+      return !step.inputs.empty() && layer_->step(step.inputs[0]).op == Op::kInput;
+    };
+    auto unread = std::ranges::count_if(steps, reads_input);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (steps[i].op == Op::kInput) results_[i] = in.sources[steps[i].number].hidden;
+      if (steps[i].op == Op::kInput || steps[i].rows == Layer::Rows::kNone) continue;
+      results_[i] = compute(steps[i], in);
+      if (reads_input(steps[i]) && --unread == 0 && on_gathered) on_gathered();
     }
     return results_.back().rows;
   }
 
  private:
+  /// In a typed graph, each read of the features drops values of its own.
+  Source source_of(Layer::Value value, const LayerInput& in) {
+    const Layer::Step& input = layer_->step(value);
+    if (input.op != Op::kInput)
+      return {.hidden = results_[static_cast<std::size_t>(value)].rows,
+              .only_aggregated = input.only_aggregated};
+    Source source = in.sources[input.number];
+    if (source.dropout && layer_->model().topology.typed())
+      source.dropout->random = source.dropout->random.at(layer_->table()).at(reads_++);
+    return source;
+  }
+
+  Block block_of(Layer::Value value, std::uint32_t relation, const LayerInput& in) const {
+    Block block = in.batch->block(in.hop, relation);
+    const Layer::Step& input = layer_->step(value);
+    if (input.rows == Layer::Rows::kEdges) block.sources = in.context->iota(block.sources.size());
+    if (input.op == Op::kInput && layer_->model().topology.tables[input.number].of_edges)
+      block.sources = block.edge_rows;
+    return block;
+  }
+
   DenseInput compute(const Layer::Step& step, const LayerInput& in) {
     Context& context = *in.context;
-    const Layer::Step& input = layer_->step(step.inputs[0]);
-    const DenseInput& rows = results_[static_cast<std::size_t>(step.inputs[0])];
-    Source source = input.op == Op::kInput ? in.source : Source{.hidden = rows.rows};
-    source.read_once = input.readers == 1;
+    const Layer::Value first = step.inputs[0];
+    const DenseInput& rows = results_[static_cast<std::size_t>(first)];
+    const std::uint32_t destinations = in.batch->rows[in.hop][layer_->table()];
     const bool fused = step.readers == 1 && step.read_by_dense;
+    // The first table and the first relation take the layer's random numbers as they are.
+    const Random random = layer_->table() == 0
+                              ? in.dropout.random
+                              : in.dropout.random.at(UINT64_MAX / 2 + layer_->table());
     std::optional<Dropout> activation;
     if (step.activation != Layer::Activation::kNone)
-      activation = {step.activation == Layer::Activation::kRelu ? 0 : in.dropout.rate,
-                    in.dropout.random};
+      activation = {step.activation == Layer::Activation::kRelu ? 0 : in.dropout.rate, random};
 
     switch (step.op) {
       case Op::kEdgeRows:
-        return context.select(source, in.block.sources);
+        return context.select(source_of(first, in), block_of(first, 0, in).sources);
       case Op::kOwnRows:
-        return context.leading_rows(source, static_cast<std::int64_t>(in.block.destinations()));
+        return context.leading_rows(source_of(first, in), destinations);
       case Op::kAggregate: {
-        Block block = in.block;
-        if (input.rows == Layer::Rows::kEdges) block.sources = context.iota(block.sources.size());
+        const Source source = source_of(first, in);
+        const Block block = block_of(first, step.relation, in);
         if (fused) return context.aggregate_for_dense(source, block, step.reduce, step.with_self);
         return context.aggregate(source, block, step.reduce, step.with_self);
       }
+      case Op::kJoin: {
+        std::vector<JoinPart> parts;
+        parts.reserve(step.parts.size());
+        for (const auto& [input, relation, reduce] : step.parts) {
+          const Source source = source_of(input, in);
+          parts.push_back(relation ? JoinPart{source, block_of(input, *relation, in), reduce}
+                                   : context.own_part(source, destinations));
+        }
+        return fused ? context.join_for_dense(parts) : context.join(parts);
+      }
       case Op::kAttend: {
-        const Dropout dropout{in.dropout.rate, in.dropout.random.at(UINT32_MAX)};
-        if (fused)
-          return context.attend_for_dense(source, in.block, (*this)[step.inputs[1]], dropout);
-        return context.attend(source, in.block, (*this)[step.inputs[1]], dropout);
+        const Source source = source_of(first, in);
+        const Block block = block_of(first, step.relation, in);
+        const Dropout dropout{in.dropout.rate,
+                              random.at(std::uint64_t{UINT32_MAX} + step.relation)};
+        const at::Tensor queries = (*this)[step.inputs[1]];
+        at::Tensor own = (*this)[step.inputs[2]];
+        if (own.defined()) own = own.to(at::kFloat);
+        if (fused) return context.attend_for_dense(source, block, queries, dropout, own);
+        return context.attend(source, block, queries, dropout, own);
       }
       case Op::kDense:
         return context.dense(rows, (*this)[step.inputs[1]], (*this)[step.inputs[2]], activation);
@@ -86,6 +131,7 @@ class LayerRun {
 
   const Layer* layer_;
   std::vector<DenseInput> results_;  ///< By step.
+  std::uint64_t reads_ = 0;
 };
 
 }  // namespace
@@ -93,47 +139,67 @@ class LayerRun {
 Model::Model(const ModelShape& shape, std::uint64_t seed, at::Device device)
     : weights_(at::zeros({static_cast<std::int64_t>(parameter_count(shape))},
                          at::dtype(at::kFloat).device(device))),
-      gradient_(weights_.new_zeros(weights_.sizes())) {
+      gradient_(weights_.new_zeros(weights_.sizes())),
+      seeds_(shape.topology.seeds) {
   const Random random(seed, Purpose::kWeights);
   std::int64_t used = 0;
-  for (std::uint64_t index = 0; index < shape.layers; ++index) {
-    auto& [layer, constants] = layers_.emplace_back(Layer(shape, index));
-    for (const Layer::Step& step : layer.steps()) {
-      at::Tensor& constant = constants.emplace_back();
-      if (step.op == Op::kZeros) constant = weights_.new_zeros(step.shape);
-      if (step.op != Op::kParameter) continue;
-      const at::Tensor drawn = at::zeros(step.shape, at::kFloat);
-      const std::int64_t first = used;
-      for (float& value : std::span(drawn.data_ptr<float>(), drawn.numel()))
-        value = static_cast<float>(step.centre + step.bound * (2.0 * random.at(used++).unit() - 1));
-      constant = weights_.slice(0, first, used).view(step.shape).copy_(drawn).detach();
-      constant.requires_grad_();
-      constant.mutable_grad() = gradient_.slice(0, first, used).view(step.shape);
+  const auto parameter = [&](const Layer::Step& step) {
+    const at::Tensor drawn = at::zeros(step.shape, at::kFloat);
+    const std::int64_t first = used;
+    for (float& value : std::span(drawn.data_ptr<float>(), drawn.numel()))
+      value = static_cast<float>(step.centre + step.bound * (2.0 * random.at(used++).unit() - 1));
+    at::Tensor leaf = weights_.slice(0, first, used).view(step.shape).copy_(drawn).detach();
+    leaf.requires_grad_();
+    leaf.mutable_grad() = gradient_.slice(0, first, used).view(step.shape);
+    return leaf;
+  };
+  for (std::vector<Layer>& tables : layers_of(shape)) {
+    layers_.emplace_back();
+    for (Layer& described : tables) {
+      auto& [layer, constants] = layers_.back().emplace_back(std::move(described));
+      for (const Layer::Step& step : layer.steps()) {
+        at::Tensor& constant = constants.emplace_back();
+        if (step.op == Op::kZeros && step.readers > 0) constant = weights_.new_zeros(step.shape);
+        if (step.op == Op::kParameter) constant = parameter(step);
+      }
     }
   }
 }
 
-at::Tensor Model::apply(std::size_t layer, const LayerInput& in,
+at::Tensor Model::apply(std::size_t layer, std::uint32_t table, const LayerInput& in,
                         const std::function<void()>& on_gathered) const {
-  TORCH_CHECK(layers_[layer].layer.reads_table() != in.source.hidden.defined(), "layer ", layer,
+  const BoundLayer& bound = *std::ranges::find(
+      layers_[layer], table, [](const BoundLayer& each) { return each.layer.table(); });
+  TORCH_CHECK(bound.layer.reads_table(table) != in.sources[table].hidden.defined(), "layer ", layer,
               " was planned for another kind of input");
-  return LayerRun(layers_[layer].layer, layers_[layer].constants).run(in, on_gathered);
+  return LayerRun(bound.layer, bound.constants).run(in, on_gathered);
 }
 
-at::Tensor Model::forward(Context& context, const Source& features, const Batch& batch,
+at::Tensor Model::forward(Context& context, const std::vector<Source>& features, const Batch& batch,
                           const Dropout& dropout, const std::function<void()>& on_gathered) const {
-  Source source = features;
+  std::vector<Source> sources = features;
   for (std::size_t i = 0; i < layers_.size(); ++i) {
-    const LayerInput in{&context, source, batch.blocks[i], {dropout.rate, dropout.random.at(i)}};
-    source = {.hidden = apply(i, in, i == 0 ? on_gathered : nullptr)};
+    LayerInput in{&context, sources, &batch, i, {dropout.rate, dropout.random.at(i)}};
+    for (Source& source : in.sources) source.only_aggregated = true;
+    for (const BoundLayer& bound : layers_[i]) {
+      for (const Layer::Step& step : bound.layer.steps()) {
+        if (step.op == Op::kInput) in.sources[step.number].only_aggregated &= step.only_aggregated;
+      }
+    }
+    for (const BoundLayer& bound : layers_[i]) {
+      const std::uint32_t table = bound.layer.table();
+      const bool gathers_last = i == 0 && &bound == &layers_[i].back();
+      sources[table] = {.hidden = apply(i, table, in, gathers_last ? on_gathered : nullptr)};
+    }
   }
-  return source.hidden;
+  if (seeds_.size() == 1) return sources[seeds_[0]].hidden;
+  return at::cat({sources[seeds_[0]].hidden, sources[seeds_[1]].hidden});
 }
 
 std::string Model::encode(const Metadata& metadata) const {
   std::vector<at::Tensor> copies;
   std::vector<NamedArray> arrays;
-  for (const auto& [layer, constants] : layers_) {
+  for (const auto& [layer, constants] : layers_ | std::views::join) {
     LayerRun views(layer, constants);
     for (const auto& [name, array, shape] : layer.saved()) {
       const at::Tensor& copy = copies.emplace_back(views[array].detach().cpu().contiguous());
@@ -147,8 +213,9 @@ std::string Model::encode(const Metadata& metadata) const {
   return encode_safetensors(arrays, metadata);
 }
 
-void Model::load(const SafetensorsFile& file, std::size_t layers) const {
-  for (const auto& [layer, constants] : std::span(layers_).first(layers)) {
+void Model::load(const SafetensorsFile& file, std::size_t layers, bool partly) const {
+  for (const auto& [layer, constants] : std::span(layers_).first(layers) | std::views::join) {
+    if (partly && !file.has(layer.saved().front().name)) continue;
     LayerRun views(layer, constants);
     for (const auto& [name, array, shape] : layer.saved()) {
       std::vector<float> values = file.read(name, shape);

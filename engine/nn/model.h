@@ -9,8 +9,9 @@ namespace millrace {
 /// What a layer is given.
 struct LayerInput {
   Context* context;
-  Source source;
-  Block block;
+  std::vector<Source> sources;  ///< By table.
+  const Batch* batch;
+  std::size_t hop;  ///< The batch's layer that it reads.
   Dropout dropout;  ///< At rate 0 unless it is training.
 };
 
@@ -24,12 +25,13 @@ class Model {
   const at::Tensor& weights() const { return weights_; }
   const at::Tensor& gradient() const { return gradient_; }
 
-  /// One layer's outputs. `on_gathered` is called once its source's rows have been read.
-  at::Tensor apply(std::size_t layer, const LayerInput& in,
+  /// One layer's outputs for one table. `on_gathered` is called once its sources' rows have been
+  /// read.
+  at::Tensor apply(std::size_t layer, std::uint32_t table, const LayerInput& in,
                    const std::function<void()>& on_gathered) const;
 
-  /// The seeds' outputs. `on_gathered` is as for the first layer.
-  at::Tensor forward(Context& context, const Source& features, const Batch& batch,
+  /// The seeds' outputs, from each table's `features`. `on_gathered` is as for the first layer.
+  at::Tensor forward(Context& context, const std::vector<Source>& features, const Batch& batch,
                      const Dropout& dropout, const std::function<void()>& on_gathered) const;
 
   /// The weights as a safetensors file, with the names and shapes of PyG's state dict. With
@@ -37,8 +39,9 @@ class Model {
   std::string encode(const Metadata& metadata) const;
 
   /// Takes the first `layers` layers' weights from such a file. Refuses one that lacks any, or has
-  /// one in another shape or not finite.
-  void load(const SafetensorsFile& file, std::size_t layers) const;
+  /// one in another shape or not finite. With `partly`, a node type that it has nothing of in a
+  /// layer keeps its weights there.
+  void load(const SafetensorsFile& file, std::size_t layers, bool partly = false) const;
 
  private:
   struct BoundLayer {
@@ -48,7 +51,8 @@ class Model {
 
   at::Tensor weights_;
   at::Tensor gradient_;
-  std::vector<BoundLayer> layers_;
+  std::vector<std::vector<BoundLayer>> layers_;  ///< As from `layers_of`.
+  std::vector<std::uint32_t> seeds_;
 };
 
 }  // namespace millrace

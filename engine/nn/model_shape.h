@@ -40,10 +40,10 @@ enum class NormKind : std::uint8_t {
 };
 
 struct ModelShape {
-  std::uint64_t features = 0;
+  std::uint64_t features = 0;  ///< Of a plain graph.
   std::uint64_t hidden = 0;
   std::uint64_t classes = 0;  ///< The outputs, whatever they stand for.
-  std::uint64_t layers = 0;
+  std::uint64_t layers = 0;   ///< With any head.
   const ModelType* type = &kSage;
   Reduce reduce = Reduce::kMean;
   std::uint64_t heads = 1;
@@ -51,9 +51,17 @@ struct ModelShape {
   bool layer_norm = false;
   /// Every layer reads a table, as in inference, and not the output of the layer before.
   bool layer_wise = false;
+  Topology topology = {};
 
   bool is_last(std::uint64_t layer) const { return layer + 1 == layers; }
-  std::uint64_t inputs(std::uint64_t layer) const { return layer == 0 ? features : hidden; }
+  /// No layer computes rows for edges, so each reads their features.
+  bool reads_features(std::uint64_t layer, std::uint32_t table) const {
+    return layer == 0 || topology.tables[table].of_edges;
+  }
+  std::uint64_t inputs(std::uint64_t layer, std::uint32_t table = 0) const {
+    if (!reads_features(layer, table)) return hidden;
+    return topology.typed() ? topology.tables[table].width : features;
+  }
   std::uint64_t outputs(std::uint64_t layer) const { return is_last(layer) ? classes : hidden; }
 
   /// The hidden layers after the first are the ones whose input is as wide as their output.

@@ -15,6 +15,8 @@ struct ModelType {
   std::string_view title;
   /// Composes one layer. Training, inference and the memory plan all follow from that.
   void (*describe)(Layer& layer);
+  /// The same for one node type of a typed graph. Null for a model that has no such form.
+  void (*describe_typed)(Layer& layer) = nullptr;
 
   // What it needs of a block.
   EdgeValues edge_values = EdgeValues::kMean;  ///< Unless it has an aggregation.
@@ -26,6 +28,9 @@ struct ModelType {
   std::string_view defaults = {};
   std::string_view gnnlab_defaults = {};  ///< Further ones, for --defaults gnnlab.
 };
+
+/// The last layer of a model of any kind whose examples are edges.
+void describe_edge_head(Layer& layer);
 
 extern const ModelType kSage, kGcn, kGat, kPinSage, kGin;
 inline constexpr std::array kModels{&kSage, &kGcn, &kGat, &kPinSage, &kGin};

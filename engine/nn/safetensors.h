@@ -43,6 +43,8 @@ class SafetensorsFile {
   /// Reads the whole file, and refuses it if it has a checksum that it does not match.
   void verify() const;
 
+  bool has(const std::string& name) const { return entries_.contains(name); }
+
   /// Refuses an array that is absent, of another shape or type, or not finite.
   std::vector<float> read(const std::string& name, const std::vector<std::int64_t>& shape) const;
 

@@ -7,36 +7,51 @@
 namespace millrace {
 namespace {
 
-/// A batch is 32-bit words with no padding: this header, and then its arrays, each after two words
-/// that give its role and its length.
 enum HeaderWord : std::uint8_t { kPhase, kEpoch, kIndex, kUsedWords };
-constexpr std::uint32_t kHeaderWords = 4;
-constexpr std::uint32_t kArrayHeaderWords = 2;
+
+// An array's role, relation and table share a word.
+constexpr int kRelationShift = 8;
+constexpr int kTableShift = 20;
+constexpr std::uint32_t kPlaceMask = (1 << 12) - 1;
+
+std::span<const std::uint32_t> words_of(const BatchArray& array, const std::byte* start) {
+  return {reinterpret_cast<const std::uint32_t*>(start) + array.first, array.count};
+}
 
 /// Points the batch's views at its arrays, in memory that starts at `start` and is not read.
 void bind_arrays(Batch& batch, const std::byte* start) {
   batch.bytes = {start, batch.bytes.size()};
   batch.blocks.clear();
-  for (const auto& [role, first, count] : batch.arrays) {
-    const std::span words(reinterpret_cast<const std::uint32_t*>(start) + first, count);
-    switch (role) {
+  batch.nodes.assign(batch.rows.front().size(), {});
+  auto layer = static_cast<std::uint32_t>(batch.rows.size());
+  for (const BatchArray& array : batch.arrays) {
+    const std::span words = words_of(array, start);
+    switch (array.role) {
+      case BatchArray::kRows:
+        --layer;
+        break;
       case BatchArray::kOffsets:
-        batch.blocks.insert(batch.blocks.begin(), {words, {}});
+        batch.blocks.push_back(
+            {.offsets = words, .sources = {}, .layer = layer, .relation = array.relation});
         break;
       case BatchArray::kSources:
-        batch.blocks.front().sources = words;
+        batch.blocks.back().sources = words;
         break;
       case BatchArray::kWeights:
-        batch.blocks.front().weights = {reinterpret_cast<const float*>(words.data()), count};
+        batch.blocks.back().weights = {reinterpret_cast<const float*>(words.data()), words.size()};
+        break;
+      case BatchArray::kEdgeRows:
+        batch.blocks.back().edge_rows = words;
         break;
       case BatchArray::kNodes:
-        batch.nodes = words;
+        batch.nodes[array.table] = words;
         break;
       case BatchArray::kPairs:
         batch.pairs = words;
         break;
     }
   }
+  std::ranges::stable_sort(batch.blocks, {}, &Block::layer);
 }
 
 void require_room(std::uint64_t words, std::uint64_t slot_words) {
@@ -47,20 +62,38 @@ void require_room(std::uint64_t words, std::uint64_t slot_words) {
        counted(words * sizeof(std::uint32_t), "byte"), commas(slot_words * sizeof(std::uint32_t)));
 }
 
-std::uint64_t bound_edges(const Sampling& sampling, std::int32_t fanout, std::uint64_t seeds,
-                          std::uint64_t destinations, std::uint64_t edges) {
-  if (sampling.method->walks)
-    return capped_product({destinations, std::min(static_cast<std::uint32_t>(fanout),
-                                                  sampling.walks.count * sampling.walks.length)});
-  if (fanout == kAllNeighbors) return edges;
-  const auto each = static_cast<std::uint64_t>(fanout);
-  if (sampling.method->replaces) return capped_product({destinations, each});
-  // Each edge is drawn at most once, but for those of repeated seeds.
-  return std::min(capped_product({destinations, std::min(each, edges)}),
-                  edges + capped_product({seeds, std::min(each, edges)}));
+}  // namespace
+
+std::span<const NodeId> Batch::seeds() const {
+  for (std::size_t table = 0; table < nodes.size(); ++table) {
+    if (rows.back()[table] > 0) return nodes[table].first(rows.back()[table]);
+  }
+  return {};
 }
 
-}  // namespace
+const Block& Batch::block(std::size_t layer, std::size_t relation) const {
+  return *std::ranges::lower_bound(blocks, std::pair(layer, relation), {}, [](const Block& each) {
+    return std::pair<std::size_t, std::size_t>(each.layer, each.relation);
+  });
+}
+
+std::vector<Batch::FeatureRows> Batch::feature_rows() const {
+  std::vector<FeatureRows> all;
+  std::size_t layer = rows.size();
+  for (const BatchArray& array : arrays) {
+    if (array.role == BatchArray::kRows) --layer;
+    if (array.role == BatchArray::kNodes || array.role == BatchArray::kEdgeRows ||
+        (array.role == BatchArray::kSources && layer == 0))
+      all.push_back({array.table, words_of(array, bytes.data())});
+  }
+  return all;
+}
+
+std::uint64_t Batch::feature_reads() const {
+  std::uint64_t total = 0;
+  for (const FeatureRows& read : feature_rows()) total += read.rows.size();
+  return total;
+}
 
 std::uint64_t Batch::edges() const {
   std::uint64_t total = 0;
@@ -79,23 +112,27 @@ Batch read_batch(std::span<const std::byte> bytes) {
   Batch batch;
   batch.key = {static_cast<Phase>(words[kPhase]), words[kEpoch], words[kIndex]};
   batch.bytes = std::as_bytes(std::span(words, words[kUsedWords]));
-  for (std::uint32_t at = kHeaderWords; at < words[kUsedWords];
-       at += kArrayHeaderWords + words[at + 1])
-    batch.arrays.push_back(
-        {static_cast<BatchArray::Role>(words[at]), at + kArrayHeaderWords, words[at + 1]});
+  for (std::uint32_t at = kBatchHeaderWords; at < words[kUsedWords];
+       at += kArrayHeaderWords + words[at + 1]) {
+    const BatchArray& array = batch.arrays.emplace_back(
+        static_cast<BatchArray::Role>(words[at] & 0xFF), words[at] >> kRelationShift & kPlaceMask,
+        words[at] >> kTableShift, at + kArrayHeaderWords, words[at + 1]);
+    if (array.role == BatchArray::kRows)
+      batch.rows.emplace(batch.rows.begin(), words + array.first,
+                         words + array.first + array.count);
+  }
   bind_arrays(batch, bytes.data());
   return batch;
 }
 
-const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key) {
-  return key.evaluates() && !sampling.eval_fanout.empty() ? sampling.eval_fanout : sampling.fanout;
-}
-
-Random hop_random(const Sampling& sampling, const BatchKey& key, std::size_t hop) {
-  if (!sampling.fixed_evaluation || !key.evaluates())
-    return key.random(sampling.seed, Purpose::kNeighbors).at(hop);
-  const std::size_t layer = sampling.fanout.size() - 1 - hop;
-  return layer_key(layer).random(sampling.seed, Purpose::kNeighbors).at(0);
+Random hop_random(const Sampling& sampling, const BatchKey& key, std::size_t hop,
+                  std::uint32_t relation) {
+  const bool fixed = sampling.fixed_evaluation && key.evaluates();
+  const Random random = (fixed ? layer_key(sampling.layers() - 1 - hop) : key)
+                            .random(sampling.seed, Purpose::kNeighbors)
+                            .at(fixed ? 0 : hop);
+  // Far from the indices that a method uses below the first relation's.
+  return relation == 0 ? random : random.at(UINT64_MAX / 2 + relation);
 }
 
 BatchWriter::BatchWriter(std::span<std::byte> slot)
@@ -103,20 +140,27 @@ BatchWriter::BatchWriter(std::span<std::byte> slot)
             std::min<std::uint64_t>(slot.size(), kMaxBatchBytes) / sizeof(std::uint32_t)) {}
 
 BatchWriter::BatchWriter(std::span<std::byte> slot, const BatchKey& key) : BatchWriter(slot) {
-  require_room(kHeaderWords, slot_.size());
+  require_room(kBatchHeaderWords, slot_.size());
   slot_[kPhase] = static_cast<std::uint32_t>(key.phase);
   slot_[kEpoch] = static_cast<std::uint32_t>(key.epoch);
   slot_[kIndex] = static_cast<std::uint32_t>(key.index);
-  slot_[kUsedWords] = kHeaderWords;
+  slot_[kUsedWords] = kBatchHeaderWords;
 }
 
-std::span<std::uint32_t> BatchWriter::add(BatchArray::Role role, std::uint64_t count) {
+std::span<std::uint32_t> BatchWriter::add(BatchArray::Role role, std::uint64_t count,
+                                          std::uint32_t table) {
   require(kArrayHeaderWords + count);
   const std::span array = slot_.subspan(slot_[kUsedWords], kArrayHeaderWords + count);
-  array[0] = role;
+  array[0] = role | relation_ << kRelationShift | table << kTableShift;
   array[1] = static_cast<std::uint32_t>(count);
   slot_[kUsedWords] += array.size();
   return array.subspan(kArrayHeaderWords);
+}
+
+void BatchWriter::add_layer(const HopPlan& hop, std::span<const std::uint32_t> known) {
+  const std::span rows = add(BatchArray::kRows, known.size());
+  std::ranges::fill(rows, 0);
+  for (const std::uint32_t table : hop.tables) rows[table] = known[table];
 }
 
 std::size_t BatchWriter::bytes() const {
@@ -129,54 +173,6 @@ void BatchWriter::expect_draws(std::uint64_t count, bool walks) const {
 
 void BatchWriter::require(std::uint64_t words) const {
   require_room(slot_[kUsedWords] + words, slot_.size());
-}
-
-std::uint64_t BatchBounds::bytes() const {
-  const std::uint64_t per_edge = weighted ? 2 : 1;
-  std::uint64_t words = kHeaderWords + kArrayHeaderWords + layers.front().destinations;
-  if (pairs > 0) words += kArrayHeaderWords + 2 * pairs;
-  for (const Layer& layer : layers)
-    words +=
-        kArrayHeaderWords + layer.destinations + 1 + per_edge * (kArrayHeaderWords + layer.edges);
-  return capped_product({words, sizeof(std::uint32_t)});
-}
-
-std::uint64_t BatchBounds::most_draws() const {
-  std::uint64_t most = 0;
-  for (const Layer& layer : layers)
-    most = std::max({most, layer.edges, capped_product({layer.destinations, visits})});
-  return most;
-}
-
-BatchBounds BatchBounds::within(std::uint64_t slot_bytes) const {
-  const std::uint64_t words = slot_bytes / sizeof(std::uint32_t);
-  BatchBounds smaller = *this;
-  for (Layer& layer : smaller.layers) {
-    // A destination takes an offset and an entry in the list of nodes.
-    layer.destinations = std::min(layer.destinations, words / 2);
-    layer.edges = std::min(layer.edges, words);
-  }
-  return smaller;
-}
-
-BatchBounds bound_batch(std::uint64_t seeds, const Sampling& sampling, std::uint64_t nodes,
-                        std::uint64_t edges) {
-  BatchBounds bounds{.layers = std::vector<BatchBounds::Layer>(sampling.fanout.size())};
-  if (sampling.method->walks)
-    bounds.visits = std::uint64_t{sampling.walks.count} * sampling.walks.length;
-  for (const Fanout* const fanout : {&sampling.fanout, &sampling.eval_fanout}) {
-    std::uint64_t destinations = seeds;
-    for (std::size_t layer = fanout->size(); layer-- > 0;) {
-      const std::uint64_t sampled =
-          bound_edges(sampling, (*fanout)[layer], seeds, destinations, edges);
-      BatchBounds::Layer& most = bounds.layers[layer];
-      most.destinations = std::max(most.destinations, destinations);
-      most.edges = std::max(most.edges, sampled + (sampling.self_loops ? destinations : 0));
-      bounds.weighted |= sampling.weighs((*fanout)[layer]);
-      destinations = std::min(destinations + sampled, nodes + seeds);
-    }
-  }
-  return bounds;
 }
 
 }  // namespace millrace

@@ -10,7 +10,7 @@
 
 #include "engine/graph/graph.h"
 #include "engine/random.h"
-#include "engine/sampling/sampling.h"
+#include "engine/sampling/bounds.h"
 
 namespace millrace {
 
@@ -37,52 +37,73 @@ struct BatchKey {
   }
 };
 
-/// One layer's edges in CSC form: destination i reads `sources[offsets[i]]` up to
+/// One relation's edges in one layer, in CSC form: destination i reads `sources[offsets[i]]` up to
 /// `sources[offsets[i + 1]]`.
 struct Block {
   std::span<const std::uint32_t> offsets;
   std::span<const std::uint32_t> sources;
   std::span<const float> weights = {};  ///< One for each edge, or none.
+  /// If the edges have features: each one's row in their table.
+  std::span<const std::uint32_t> edge_rows = {};
+  std::uint32_t layer = 0;
+  std::uint32_t relation = 0;
 
   std::size_t destinations() const { return offsets.size() - 1; }
 };
 
-/// One of a batch's arrays, which all have 32-bit values.
+/// A batch is 32-bit words with no padding: a header, and then its arrays, each after a header that
+/// gives its role, its relation, its table and its length.
+constexpr std::uint32_t kBatchHeaderWords = 4;
+constexpr std::uint32_t kArrayHeaderWords = 2;
+
 struct BatchArray {
-  /// Each `kOffsets` begins a block, one hop further from the seeds than the last.
-  enum Role : std::uint8_t { kOffsets, kSources, kWeights, kNodes, kPairs };
+  /// Each `kRows` begins a layer, one hop further from the seeds than the last, and has the number
+  /// of its destinations in each table. Each `kOffsets` begins a block of that layer.
+  enum Role : std::uint8_t { kRows, kOffsets, kSources, kWeights, kEdgeRows, kNodes, kPairs };
 
   Role role;
+  std::uint32_t relation;
+  std::uint32_t table;  ///< The one whose rows it names.
   std::uint32_t first;  ///< In words, from the batch's start.
   std::uint32_t count;
 };
 
 /// A view of a batch, in place.
 ///
-/// `nodes` maps local ids to the graph's: the seeds as given, then each sampled node at its first
-/// appearance. Every block's destinations are the first so many local ids. Its sources are local
-/// ids too, except in the input block, which holds the graph's ids and so reads features directly.
+/// For each table, `nodes` maps local ids to the graph's: the seeds as given, then each sampled
+/// node at its first appearance. A layer's destinations are the first so many local ids. A block's
+/// sources are local ids too, except in the input layer, where they are the graph's ids and so read
+/// features directly.
 struct Batch {
+  /// Rows of one table's features.
+  struct FeatureRows {
+    std::uint32_t table;
+    std::span<const NodeId> rows;
+  };
+
   BatchKey key;
-  std::span<const NodeId> nodes;
-  std::vector<Block> blocks;  ///< The input block first.
-  /// For link prediction: the local ids of the two ends of each pair to score.
+  std::vector<std::span<const NodeId>> nodes;
+  /// For each layer, from the input layer on, its destinations in each table.
+  std::vector<std::vector<std::uint32_t>> rows;
+  std::vector<Block> blocks;  ///< By layer in that order, and then by relation.
+  /// For link prediction: the places among the seeds of the two ends of each pair to score. The
+  /// seeds of a second table follow those of the first.
   std::span<const std::uint32_t> pairs;
   std::span<const std::byte> bytes;  ///< All of it.
   std::vector<BatchArray> arrays;    ///< As the batch lists them. The members above view these.
 
-  std::span<const NodeId> seeds() const { return nodes.first(blocks.back().destinations()); }
+  /// Those of the first table that has any.
+  std::span<const NodeId> seeds() const;
+  const Block& block(std::size_t layer, std::size_t relation) const;
   std::uint64_t edges() const;
   /// Its seeds, or its true pairs, each of which has so many false ones.
   std::uint64_t examples(std::uint64_t negatives) const {
     return pairs.empty() ? seeds().size() : pairs.size() / 2 / (1 + negatives);
   }
 
-  /// The nodes whose features the input layer reads, each as often as it is read.
-  std::array<std::span<const NodeId>, 2> feature_rows() const {
-    return {nodes, blocks.front().sources};
-  }
-  std::uint64_t feature_reads() const { return nodes.size() + blocks.front().sources.size(); }
+  /// The rows whose features it reads, each as often as it is read.
+  std::vector<FeatureRows> feature_rows() const;
+  std::uint64_t feature_reads() const;
 
   /// The view of a copy of `bytes` at `copy`, which is not read and so may be a GPU's address.
   Batch moved_to(const std::byte* copy) const;
@@ -91,11 +112,9 @@ struct Batch {
 /// Opens what a BatchWriter wrote.
 Batch read_batch(std::span<const std::byte> bytes);
 
-/// The fanouts of a batch with this key.
-const Fanout& fanout_for(const Sampling& sampling, const BatchKey& key);
-
-/// The random numbers of such a batch's hop, counted from the seeds.
-Random hop_random(const Sampling& sampling, const BatchKey& key, std::size_t hop);
+/// The random numbers of a batch's hop, counted from the seeds, along one relation.
+Random hop_random(const Sampling& sampling, const BatchKey& key, std::size_t hop,
+                  std::uint32_t relation = 0);
 
 /// A batch of one hop with this key draws for a node what a fixed evaluation draws for it in that
 /// layer.
@@ -103,7 +122,7 @@ constexpr BatchKey layer_key(std::size_t layer) {
   return {Phase::kTest, layer, 0};
 }
 
-/// Lays a batch out in a slot, from the seeds' block down to the input block.
+/// Lays a batch out in a slot, from the seeds' layer down to the input layer.
 /// A batch that outgrows the slot throws an Error that names --slot-bytes.
 class BatchWriter {
  public:
@@ -113,16 +132,16 @@ class BatchWriter {
   explicit BatchWriter(std::span<std::byte> slot);
 
   /// Appends an array, and returns it to be filled.
-  std::span<std::uint32_t> add(BatchArray::Role role, std::uint64_t count);
+  std::span<std::uint32_t> add(BatchArray::Role role, std::uint64_t count, std::uint32_t table = 0);
+
+  /// Starts a layer. `known` counts each table's nodes so far, and those of the `hop`'s tables are
+  /// its destinations.
+  void add_layer(const HopPlan& hop, std::span<const std::uint32_t> known);
 
   /// Starts a block. Returns its `destinations + 1` offsets, to be filled.
-  std::span<std::uint32_t> add_offsets(std::uint64_t destinations) {
+  std::span<std::uint32_t> add_offsets(std::uint64_t destinations, std::uint32_t relation) {
+    relation_ = relation;
     return add(BatchArray::kOffsets, destinations + 1);
-  }
-
-  /// Completes the block. Returns its sources, to be filled.
-  std::span<std::uint32_t> add_sources(std::uint64_t edges) {
-    return add(BatchArray::kSources, edges);
   }
 
   /// Gives that block weights, and returns them, to be filled.
@@ -130,11 +149,8 @@ class BatchWriter {
     return {reinterpret_cast<float*>(add(BatchArray::kWeights, edges).data()), edges};
   }
 
-  /// Completes the batch. Returns its nodes, to be filled.
-  std::span<NodeId> add_nodes(std::uint64_t count) { return add(BatchArray::kNodes, count); }
-
-  /// Throws now unless the next block's offsets, and as many nodes, will fit.
-  void expect_destinations(std::uint64_t count) const { require(2 * count + 1); }
+  /// Throws now unless so many more words will fit.
+  void require(std::uint64_t words) const;
 
   /// Likewise for the draws that a block's edges are chosen from. Walks may make more than fit.
   void expect_draws(std::uint64_t count, bool walks) const;
@@ -142,39 +158,13 @@ class BatchWriter {
   std::size_t bytes() const;
 
  private:
-  void require(std::uint64_t words) const;
-
   std::span<std::uint32_t> slot_;
+  std::uint32_t relation_ = 0;
 };
 
 /// Gives the finished batch in `slot` its pairs.
 inline void add_pairs(std::span<std::byte> slot, std::span<const std::uint32_t> pairs) {
   std::ranges::copy(pairs, BatchWriter(slot).add(BatchArray::kPairs, pairs.size()).begin());
 }
-
-/// The most that a batch can hold.
-struct BatchBounds {
-  struct Layer {
-    std::uint64_t destinations = 0;
-    std::uint64_t edges = 0;
-  };
-  std::vector<Layer> layers;  ///< The input layer first.
-  bool weighted = false;
-  std::uint64_t visits = 0;  ///< The steps of each destination's random walks.
-  std::uint64_t pairs = 0;
-
-  std::uint64_t bytes() const;
-
-  /// The most that a hop draws, before it leaves any out.
-  std::uint64_t most_draws() const;
-
-  /// These bounds, less what could not fit in `slot_bytes`.
-  BatchBounds within(std::uint64_t slot_bytes) const;
-};
-
-/// Bounds a batch by its fanouts and by the size of the graph. The bounds always hold, except where
-/// a fanout of kAllNeighbors meets a seed that is repeated.
-BatchBounds bound_batch(std::uint64_t seeds, const Sampling& sampling, std::uint64_t nodes,
-                        std::uint64_t edges);
 
 }  // namespace millrace

@@ -33,9 +33,28 @@ struct Draws {
   /// What each edge counts for in a sum, over its expected count. For EdgeValues::kMean, its
   /// relative share.
   float* scales;
+  std::uint32_t* positions =
+      nullptr;  ///< Of the edges in their row. Null unless they have features.
+
+  constexpr void take(std::uint32_t entry, Row row, std::uint32_t position) const {
+    sources[entry] = row.neighbors[position];
+    if (positions) positions[entry] = position;
+  }
 };
 
-/// One hop of one batch, with addresses that its device can follow.
+/// Where a destination's edges go. All but the first may be null.
+struct KeptEdges {
+  NodeId* sources;
+  float* weights;
+  std::uint32_t* edge_rows;
+
+  constexpr KeptEdges from(std::uint32_t first) const {
+    return {sources + first, weights ? weights + first : nullptr,
+            edge_rows ? edge_rows + first : nullptr};
+  }
+};
+
+/// One hop of one batch along one relation, with addresses that its device can follow.
 struct Hop {
   static constexpr std::uint32_t kAll = UINT32_MAX;
 
@@ -56,6 +75,14 @@ struct Hop {
   std::uint32_t walks;
   std::uint32_t walk_length;
   std::uint64_t stop_below;  ///< Of 2^32.
+  const std::uint32_t* edge_rows = nullptr;
+  // What `hidden` adds to the number of a destination, and of a source.
+  NodeId node_shift = 0;
+  NodeId source_shift = 0;
+  /// The sources are of another type. A walk then returns along the reverse relation, if any.
+  bool crosses_types = false;
+  const EdgeOffset* back_offsets = nullptr;
+  const NodeId* back_neighbors = nullptr;
 
   constexpr Row row(NodeId node) const {
     const EdgeOffset start = offsets[node];
@@ -63,9 +90,10 @@ struct Hop {
             neighbors + start, weight_sums ? weight_sums + start : nullptr};
   }
 
-  constexpr bool hides(NodeId a, NodeId b) const {
-    const std::uint32_t at = count_below(hidden, hidden_count, pair_key(a, b));
-    return at < hidden_count && hidden[at] == pair_key(a, b);
+  constexpr bool hides(NodeId node, NodeId source) const {
+    const std::uint64_t key = pair_key(node + node_shift, source + source_shift);
+    const std::uint32_t at = count_below(hidden, hidden_count, key);
+    return at < hidden_count && hidden[at] == key;
   }
 
   /// Only edges between seeds are hidden, and walks have kept off those.
@@ -82,17 +110,19 @@ struct Hop {
     return kept;
   }
 
-  /// Writes those edges, with their weights unless that is null.
-  constexpr void write_kept(NodeId node, bool is_seed, Draws draws, NodeId* sources,
-                            float* weights) const {
+  /// Writes those edges.
+  constexpr void write_kept(NodeId node, bool is_seed, Draws draws, KeptEdges out) const {
+    float* const weights = out.weights;
     std::uint32_t kept = 0;
     const auto add = [&](NodeId source, float scale) {
       if (weights)
         weights[kept] = values == EdgeValues::kGcn ? scale * norms[node] * norms[source] : scale;
-      sources[kept++] = source;
+      out.sources[kept++] = source;
     };
     for (std::uint32_t i = 0; i < draws.count; ++i) {
-      if (keeps(node, is_seed, draws.sources[i])) add(draws.sources[i], draws.scales[i]);
+      if (!keeps(node, is_seed, draws.sources[i])) continue;
+      if (out.edge_rows) out.edge_rows[kept] = edge_rows[offsets[node] + draws.positions[i]];
+      add(draws.sources[i], draws.scales[i]);
     }
     if (self_loops) add(node, 1);
     if (!weights || values != EdgeValues::kMean) return;
@@ -109,7 +139,7 @@ constexpr float even_scale(std::uint32_t degree, std::uint32_t count) {
 
 constexpr void take_all(Row row, Draws draws) {
   for (std::uint32_t i = 0; i < draws.count; ++i) {
-    draws.sources[i] = row.neighbors[i];
+    draws.take(i, row, i);
     draws.scales[i] = 1;
   }
 }

@@ -44,26 +44,39 @@ constexpr void draw_row(const Hop& hop, Row row, Draws draws) {
                 [&](auto* type) { std::remove_pointer_t<decltype(type)>::draw(hop, row, draws); });
 }
 
-inline Hop make_hop(const Sampling& sampling, const Graph& graph,
-                    std::span<const std::uint64_t> hidden, Random random, std::int32_t fanout) {
-  return {graph.offsets.data(),
+/// `graphs` and `hidden` have addresses that the sampler's device can follow.
+inline Hop make_hop(const Sampling& sampling, const Graphs& graphs, const HopPlan::Draw& draw,
+                    std::span<const std::uint64_t> hidden, Random random) {
+  const Topology& topology = sampling.topology;
+  const Topology::Relation& relation = topology.relations[draw.relation];
+  const Graph& graph = graphs[draw.relation];
+  if (!topology.has_links(draw.relation)) hidden = {};
+  Hop hop{graph.offsets.data(),
           graph.neighbors.data(),
-          graph.weight_sums.data(),
+          draw.method->weighted ? graph.weight_sums.data() : nullptr,
           graph.norms.data(),
           hidden.data(),
           static_cast<std::uint32_t>(hidden.size()),
           random,
-          fanout == kAllNeighbors ? Hop::kAll : fanout,
-          static_cast<std::uint8_t>(std::ranges::find(kSamplerTypes, sampling.method) -
+          draw.fanout == kAllNeighbors ? Hop::kAll : draw.fanout,
+          static_cast<std::uint8_t>(std::ranges::find(kSamplerTypes, draw.method) -
                                     kSamplerTypes.begin()),
-          sampling.method == &kUniform,
-          sampling.method->walks,
+          draw.method == &kUniform,
+          draw.method->walks,
           sampling.values,
           sampling.self_loops,
           sampling.weighted_sums,
           sampling.walks.count,
           sampling.walks.length,
-          static_cast<std::uint64_t>(sampling.walks.stop * 0x1p32)};
+          static_cast<std::uint64_t>(sampling.walks.stop * 0x1p32),
+          graph.edge_rows.data()};
+  (draw.relation == topology.links ? hop.node_shift : hop.source_shift) = topology.link_shift();
+  hop.crosses_types = relation.source != relation.target;
+  if (relation.reverse) {
+    hop.back_offsets = graphs[*relation.reverse].offsets.data();
+    hop.back_neighbors = graphs[*relation.reverse].neighbors.data();
+  }
+  return hop;
 }
 
 }  // namespace millrace

@@ -27,19 +27,19 @@ std::uint64_t LinkSplits::size(Split split) const {
 Link LinkSplits::at(Split split, std::uint64_t place) const {
   if (split != kTrainSplit) return held_out.at(split - 1)[place];
   const auto row = std::ranges::upper_bound(training.offsets, place) - training.offsets.begin() - 1;
-  return {training.neighbors[place], static_cast<NodeId>(row)};
+  return {training.neighbors[place], static_cast<NodeId>(row) + shift};
 }
 
 bool LinkSplits::joins(Link pair) const {
   const auto has = [&](Link link) {
-    const EdgeOffset start = training.offsets[link.target];
-    const EdgeOffset end = training.offsets[link.target + std::size_t{1}];
+    const EdgeOffset start = training.offsets[link.target - shift];
+    const EdgeOffset end = training.offsets[link.target - shift + std::size_t{1}];
     return std::ranges::binary_search(training.neighbors.subspan(start, end - start),
                                       link.source) ||
            std::ranges::binary_search(held_out[0], link) ||
            std::ranges::binary_search(held_out[1], link);
   };
-  return has(pair) || has(pair.reversed());
+  return has(pair) || (shift == 0 && has(pair.reversed()));
 }
 
 Negatives::Negatives(LinkSplits splits, std::span<const std::uint32_t> keys,
@@ -48,8 +48,9 @@ Negatives::Negatives(LinkSplits splits, std::span<const std::uint32_t> keys,
 
 /// It passes over each edge at most once.
 Link Negatives::first_false() const {
-  for (NodeId target = 1; target < sides_.size(); ++target) {
-    for (NodeId source = 0; source < target; ++source) {
+  const NodeId shift = splits_.shift;
+  for (NodeId target = std::max(1U, shift); target < sides_.size(); ++target) {
+    for (NodeId source = 0; source < (shift > 0 ? shift : target); ++source) {
       if (is_false({source, target})) return {source, target};
     }
   }
@@ -118,7 +119,9 @@ Link Negatives::last_resort(Link link, Random random) const {
   }
   const auto nodes = static_cast<NodeId>(sides_.size());
   for (std::uint64_t turn = 0; turn < kTries; ++turn) {
-    const Link pair{random.at(turn).at(2).below(nodes), random.at(turn).at(3).below(nodes)};
+    const NodeId shift = splits_.shift;
+    const Link pair{random.at(turn).at(2).below(shift > 0 ? shift : nodes),
+                    shift + random.at(turn).at(3).below(nodes - shift)};
     if (is_false(pair)) return pair;
   }
   return spare_;

@@ -16,6 +16,13 @@ namespace millrace {
 struct LinkSplits {
   Graph training;
   std::array<std::span<const Link>, 2> held_out;
+  /// As Topology::link_shift. Links have it in their targets, and the graph does not.
+  NodeId shift = 0;
+
+  /// Whether its source and its target are of the types that an edge has.
+  bool can_join(Link pair) const {
+    return shift == 0 || (pair.source < shift && pair.target >= shift);
+  }
 
   std::uint64_t size(Split split) const;
   Link at(Split split, std::uint64_t place) const;
@@ -47,7 +54,9 @@ class Negatives {
   using Ends = std::array<std::vector<std::uint64_t>, 2>;
 
   std::uint64_t word_of(NodeId node) const;
-  bool is_false(Link pair) const { return pair.source != pair.target && !splits_.joins(pair); }
+  bool is_false(Link pair) const {
+    return pair.source != pair.target && splits_.can_join(pair) && !splits_.joins(pair);
+  }
   Link first_false() const;
   Link any_edge(Split split, Random random) const;
   Link corrupt(Link link, Split split, const Ends& ends, Random random) const;

@@ -18,16 +18,29 @@ class Sampler {
 
   /// Writes the batch for `seeds` into `slot`, and returns the bytes that it takes. It has none of
   /// the `hidden` edges, which join seeds and are given by their rising `pair_key`s, in either
-  /// direction.
+  /// direction. Links between two types have seeds of both, and those keys have the topology's
+  /// `link_shift`.
   std::size_t sample(const BatchKey& key, std::span<const NodeId> seeds, std::span<std::byte> slot,
-                     std::span<const std::uint64_t> hidden = {}) {
-    return write(key, seeds, slot, hidden);
+                     std::span<const std::uint64_t> hidden = {},
+                     std::span<const NodeId> second_seeds = {}) {
+    return write(key, {seeds, second_seeds}, slot, hidden);
   }
 
+ protected:
+  using Seeds = std::array<std::span<const NodeId>, 2>;
+
  private:
-  virtual std::size_t write(const BatchKey& key, std::span<const NodeId> seeds,
-                            std::span<std::byte> slot, std::span<const std::uint64_t> hidden) = 0;
+  virtual std::size_t write(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+                            std::span<const std::uint64_t> hidden) = 0;
 };
+
+/// Gives a plain graph's topology the sizes of that graph.
+inline Sampling sized_for(Sampling sampling, const Graphs& graphs) {
+  if (sampling.topology.typed()) return sampling;
+  sampling.topology.tables[0].rows = graphs[0].nodes();
+  sampling.topology.relations[0].edges = graphs[0].neighbors.size();
+  return sampling;
+}
 
 enum class GraphLocation : std::uint8_t {
   kGpu,   ///< Copied into the GPU's memory.
@@ -35,7 +48,7 @@ enum class GraphLocation : std::uint8_t {
 };
 
 struct GpuSamplerConfig {
-  Graph graph;
+  Graphs graphs;
   GraphLocation location = GraphLocation::kGpu;
   Sampling sampling;
   BatchBounds bounds;          ///< Of every batch that fits a slot.

@@ -5,11 +5,9 @@
 #include <string_view>
 #include <vector>
 
-namespace millrace {
+#include "engine/dataset/topology.h"
 
-/// One number per layer, from the input layer on: the last applies to the seeds.
-using Fanout = std::vector<std::int32_t>;
-constexpr std::int32_t kAllNeighbors = -1;
+namespace millrace {
 
 /// How a node's neighbours are drawn. Each has a file in methods/, and a line in methods.h.
 struct SamplerType {
@@ -39,6 +37,18 @@ struct Walks {
   double stop = 0.5;  ///< The chance that a walk ends after each step.
 };
 
+/// What is sampled for one layer.
+struct HopPlan {
+  struct Draw {
+    std::uint32_t relation = 0;
+    std::int32_t fanout = 0;
+    const SamplerType* method = &kUniform;  ///< Uniform, where the job's does not suit it.
+  };
+
+  std::vector<std::uint32_t> tables;  ///< Of its destinations.
+  std::vector<Draw> draws = {};
+};
+
 /// With the graph and a batch's key, all that decides its blocks.
 struct Sampling {
   Fanout fanout;
@@ -55,18 +65,36 @@ struct Sampling {
   /// scaled to average 1 in each row. Otherwise it is that of the neighbours alone.
   bool weighted_sums = false;
 
+  Topology topology = {};
+
+  /// With any head.
+  std::size_t layers() const { return fanout.size() + (topology.has_head() ? 1 : 0); }
+
+  /// For each of those, from the input layer on.
+  std::vector<HopPlan> plan(bool evaluates) const;
+
   bool needs_norms() const { return values == EdgeValues::kGcn; }
 
   /// Whether every draw becomes an edge as it is, unless some are hidden.
-  bool keeps_every_draw() const {
-    return method == &kUniform && !self_loops &&
+  bool keeps_every_draw(const HopPlan::Draw& draw) const {
+    return draw.method == &kUniform && !self_loops &&
+           !topology.relations[draw.relation].edge_table &&
            (values == EdgeValues::kMean || values == EdgeValues::kNone);
   }
 
-  /// Whether a block that was sampled with this fanout has weights.
-  bool weighs(std::int32_t its_fanout) const {
+  /// The same for all the relations.
+  bool keeps_every_draw() const {
+    for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
+      if (!keeps_every_draw({r, 0, method})) return false;
+    }
+    return true;
+  }
+
+  /// Whether a block that was drawn so has weights.
+  bool weighs(const HopPlan::Draw& draw) const {
     if (values != EdgeValues::kMean) return values != EdgeValues::kNone;
-    return method->walks || (method->weighted && method->replaces && its_fanout == kAllNeighbors);
+    return draw.method->walks ||
+           (draw.method->weighted && draw.method->replaces && draw.fanout == kAllNeighbors);
   }
 };
 

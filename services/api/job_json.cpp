@@ -113,8 +113,10 @@ Json describe(const v1::Plan& plan) {
                     {"needed_bytes", use.needed_bytes()},
                     {"available_bytes", use.gpu().free_bytes()}});
   }
-  return {{"nodes", plan.dataset().nodes()},
-          {"edges", plan.dataset().edges()},
+  const Topology topology = from_message(plan.dataset()).topology();
+  return {{"nodes", topology.nodes()},
+          {"edges", topology.edges()},
+          {"topology", topology.typed() ? Json::parse(to_json(topology)) : Json()},
           {"feature_dim", plan.dataset().feature_dim()},
           {"inputs", plan.dataset().encoded_dim() > 0 ? plan.dataset().encoded_dim()
                                                       : plan.dataset().feature_dim()},

@@ -99,6 +99,7 @@ bool leaves_architecture_open(const v1::JobSpec& given) {
 }
 
 int layers_for(const v1::JobSpec& given, int usual) {
+  if (given.has_layers()) return given.layers();
   if (given.eval_fanout_size() > 1) return given.eval_fanout_size();
   return given.residual() ? 3 : usual;
 }
@@ -121,8 +122,8 @@ void check_spec(const v1::JobSpec& spec) {
   const bool architecture_known = spec.init_from().empty() || !spec.chosen().empty();
   for (const Option& option : options()) {
     const Words words = get_words(spec, option);
-    if (!words.empty() && words[0] != "false" && !option.applies_to(config) &&
-        (architecture_known || option.group == Option::kTask))
+    if (!words.empty() && (option.type != Option::kFlag || words[0] != "false") &&
+        !option.applies_to(config) && (architecture_known || option.group == Option::kTask))
       fail(Kind::kInvalid, "{} works only with {}.", option.flag(), option.needs.text);
   }
   check_together(config, architecture_known);
@@ -130,6 +131,11 @@ void check_spec(const v1::JobSpec& spec) {
 
 v1::JobSpec with_defaults(const v1::JobSpec& given) {
   v1::JobSpec spec = stated_defaults(given);
+  if (given.has_layers() && given.layers() != spec.fanout_size() && !given.has_prediction()) {
+    const std::int32_t last = *spec.fanout().rbegin();
+    spec.mutable_fanout()->Assign(&last, &last + 1);
+    spec.mutable_fanout()->Resize(given.layers(), last);
+  }
   if (given.fanout_size() > 0) spec.clear_fanout();
   if (given.has_max_steps()) spec.set_epochs(std::min(given.max_steps(), kMaxEpochs));
   spec.MergeFrom(given);

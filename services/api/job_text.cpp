@@ -13,6 +13,7 @@
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"
 #include "services/api/messages.h"
+#include "services/api/plain_text.h"
 #include "services/api/spec_fields.h"
 
 namespace millrace {
@@ -132,6 +133,13 @@ std::string memory_text(const v1::JobSpec& spec, const v1::Plan& plan) {
 }
 
 std::string graph_row(const DatasetShape& dataset) {
+  if (const Topology& topology = dataset.typed; topology.typed()) {
+    const std::uint64_t types =
+        std::ranges::count(topology.tables, false, &Topology::Table::of_edges);
+    return row("", "{} of {}, {} in {}", counted(topology.nodes(), "node"), counted(types, "type"),
+               counted(topology.edges(), "edge"),
+               counted(topology.relations.size() - (topology.has_head() ? 2 : 0), "relation"));
+  }
   return row("", "{}, {}, {} in {}", counted(dataset.nodes, "node"), counted(dataset.edges, "edge"),
              counted(dataset.feature_dim, "feature"), name_of(dataset.feature_type));
 }
@@ -162,9 +170,15 @@ std::string shape_text(const DatasetShape& shape) {
   std::string labels = counted(shape.classes, "class", "classes");
   if (shape.has_targets())
     labels = counted(shape.classes, shape.task->labels == LabelKind::kFlags ? "label" : "value") +
-             " a node";
-  return row("", "{}, {}, {} in {}, {}", counted(shape.nodes, "node"), counted(shape.edges, "edge"),
-             counted(shape.feature_dim, "feature"), name_of(shape.feature_type), labels) +
+             (shape.typed.has_head() ? " an edge" : " a node");
+  const Topology& topology = shape.typed;
+  return (topology.typed()
+              ? graph_row(shape) +
+                    row("target", "{}, for {}: {}", plain_text(topology.target, kLongestName),
+                        plain_text(topology.tables[topology.seeds[0]].name, kLongestName), labels)
+              : row("", "{}, {}, {} in {}, {}", counted(shape.nodes, "node"),
+                    counted(shape.edges, "edge"), counted(shape.feature_dim, "feature"),
+                    name_of(shape.feature_type), labels)) +
          row("", "{} to train, {} to validate, {} to test", commas(shape.splits[kTrainSplit]),
              commas(shape.splits[kValidSplit]), commas(shape.splits[kTestSplit]));
 }
@@ -174,17 +188,25 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   const DatasetShape dataset = from_message(plan.dataset());
   const JobConfig config = to_config(spec);
   const ModelShape model = model_shape(config, shape_for(config, dataset));
-  std::vector widths{model.features};
+  std::vector widths{dataset.typed.typed() ? "inputs" : fmt::to_string(model.features)};
   for (std::uint64_t layer = 0; layer < model.layers; ++layer)
-    widths.push_back(model.outputs(layer));
+    widths.push_back(fmt::to_string(model.outputs(layer)));
 
   std::string text = row("dataset", "{}", spec.dataset());
-  text += !config.on_links() ? shape_text(dataset)
-                             : graph_row(dataset) +
-                                   row("", "{} of the edges to train, {} to validate, {} to test",
-                                       percent(config.edge_split[0]), percent(config.edge_split[1]),
-                                       percent(config.edge_split[2]));
-  if (!plan.inputs().empty()) text += row("inputs", "{}", plan.inputs());
+  text +=
+      !config.on_links()
+          ? shape_text(dataset)
+          : graph_row(dataset) +
+                row("", "{} of the edges{} to train, {} to validate, {} to test",
+                    percent(config.edge_split[0]),
+                    dataset.typed.links
+                        ? " of " + plain_text(dataset.typed.relations[*dataset.typed.links].name,
+                                              kLongestName)
+                        : "",
+                    percent(config.edge_split[1]), percent(config.edge_split[2]));
+  const char* title = "inputs";
+  for (const std::string_view line : absl::StrSplit(plan.inputs(), '\n', absl::SkipEmpty()))
+    text += row(std::exchange(title, ""), "{}", line);
   text +=
       row("model", "{} {}, fanout {}, dropout {}, {}", model.type->title, fmt::join(widths, " > "),
           fmt::join(spec.fanout(), " "), spec.dropout(), counted(parameter_count(model), "weight"));

@@ -28,6 +28,7 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
   message.set_encoded_dim(shape.encoded_dim);
   message.set_repeated_edges(shape.repeated_edges);
   message.set_repeated_degree(shape.repeated_degree);
+  if (shape.typed.typed()) message.set_topology(to_json(shape.typed));
   return message;
 }
 
@@ -42,7 +43,8 @@ DatasetShape from_message(const v1::DatasetShape& shape) {
           .task = task ? task : &kClassification,
           .encoded_dim = shape.encoded_dim(),
           .repeated_edges = shape.repeated_edges(),
-          .repeated_degree = shape.repeated_degree()};
+          .repeated_degree = shape.repeated_degree(),
+          .typed = parse_topology(shape.topology()).value_or(Topology())};
 }
 
 v1::Gpu to_message(const Gpu& gpu) {

@@ -72,9 +72,8 @@ Claim JobPlacer::claim() const {
         static_cast<int>(std::min<std::int64_t>(host_.cores, spec.trainers() * spec.threads()));
   claim.ports = static_cast<int>(spec.samplers() + spec.trainers());
   std::map<std::string, std::uint64_t> shared;
-  for (const ArraySpec* const array : memory.shared_arrays(config_, dataset_)) {
-    if (array != &arrays::kNeighbors || !memory.graph_mapped)
-      shared[std::string(array->name)] = array->loaded_bytes(dataset_);
+  for (const JobArray& array : memory.shared_arrays(config_, dataset_)) {
+    if (!memory.maps(array)) shared[array.name] = array.bytes;
   }
   shared["features " + std::string(name_of(memory.feature_type)) + survey_.features_form()] =
       std::ranges::find(memory.items, "features", &PlanItem::name)->bytes;

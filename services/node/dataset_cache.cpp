@@ -28,8 +28,8 @@ DatasetArrays DatasetCache::take(const std::string& name, const std::string& ide
 }
 
 void DatasetCache::trim(std::uint64_t bytes) {
-  // Each holds a descriptor. This is enough for 32 datasets.
-  constexpr int kMostUnused = 160;
+  // Each holds a descriptor. This is enough for the largest typed dataset.
+  constexpr int kMostUnused = 2048;
   std::list<Entry> freed;  // That can take seconds, so it happens once the lock is released.
   const std::scoped_lock lock(mutex_);
   std::uint64_t kept_bytes = 0;

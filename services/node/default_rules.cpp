@@ -8,6 +8,7 @@
 #include "engine/sampling/methods.h"
 #include "job/evaluation.h"
 #include "job/shapes.h"
+#include "job/subject.h"
 #include "services/api/job_spec.h"
 #include "services/api/spec_fields.h"
 
@@ -20,14 +21,15 @@ class Rules {
   Rules(const v1::JobSpec& given, const Dataset& dataset)
       : spec_(given),
         dataset_(&dataset),
-        shape_(shape_for(to_config(with_defaults(given)), dataset.shape)) {}
+        subject_(&subject_of(config(), dataset)),
+        stored_(stored_shape(config(), dataset)),
+        shape_(shape_for(config(), stored_)) {}
 
   v1::JobSpec choices() const { return choices_in(spec_); }
 
   void inherit(const ModelCard& card) {
     JobConfig first = card.config;
     first.fanout = card.training_fanout;
-    first.degree_input = card.encoding.has_degree();
     const bool same_model = !spec_.has_model() || spec_.model() == first.model->name;
     v1::JobSpec same;
     for (const Option& option : options()) {
@@ -37,13 +39,16 @@ class Rules {
         set_words(same, option, option.get(first));
     }
     same.mutable_fanout()->Assign(first.fanout.begin(), first.fanout.end());
-    if (same_model && (!first.sample_type->weighted || !dataset_->weights().empty()))
+    if (same_model && (!first.sample_type->weighted ||
+                       (dataset_->typed() ? has_weights() : !dataset_->weights().empty())))
       same.set_sample_type(first.sample_type->name);
     if (first.sample_type->walks && same.has_sample_type() && !spec_.has_sample_type()) {
       same.set_num_random_walk(first.num_random_walk);
       same.set_random_walk_length(first.random_walk_length);
       same.set_random_walk_restart_prob(first.random_walk_restart_prob);
     }
+    if (first.relation_fanout && dataset_->typed())
+      same.set_relation_fanout(*first.relation_fanout);
     if (shape_.task->on_links() && card.split_seed)
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
@@ -55,8 +60,7 @@ class Rules {
     v1::JobSpec rule;
     rule.set_degree_input(false);
     if (leaves_architecture_open(spec_)) {
-      const std::uint64_t values = shape_.feature_dim + dataset_->shape.columns;
-      const bool sparse = values >= 100 && feature_density(*dataset_) <= 0.2;
+      const bool sparse = has_sparse_features();
       const bool large = examples() >= 100'000;
       const bool links = shape_.task->on_links();
       const int layers = layers_for(spec_, sparse || links ? 2 : 3);
@@ -70,14 +74,17 @@ class Rules {
       rule.set_weight_decay(sparse && !large && !links ? 0.0005 : 0);
       // The degree makes a second copy of the features, which a table near the size of memory
       // cannot afford.
-      rule.set_degree_input(dataset_->has_features() &&
-                            shape_.nodes * values * size_of(shape_.feature_type) <= 8192 * kMiB);
+      rule.set_degree_input(
+          (dataset_->typed() || dataset_->has_features()) &&
+          (stored_.values() + (dataset_->typed() ? 0 : stored_.nodes * stored_.columns)) *
+                  size_of(shape_.feature_type) <=
+              8192 * kMiB);
     }
     take(rule);
   }
 
   void sampler() {
-    if (with_defaults(spec_).has_sample_type() || !has_drawable_weights(*dataset_)) return;
+    if (with_defaults(spec_).has_sample_type() || !has_weights()) return;
     v1::JobSpec rule;
     rule.set_sample_type(kWeightedReplace.name);
     take(rule);
@@ -123,14 +130,28 @@ class Rules {
   void evaluation() {
     if (!validates() && shape_.splits[kTestSplit] == 0) return;
     if (spec_.has_slot_bytes()) return;
-    const JobConfig config = to_config(with_defaults(spec_));
-    const Fanout fanout = default_eval_fanout(config, shape_for(config, dataset_->shape));
+    const Fanout fanout = default_eval_fanout(config(), shape_for(config(), stored_));
     v1::JobSpec rule;
     rule.mutable_eval_fanout()->Assign(fanout.begin(), fanout.end());
     take(rule);
   }
 
  private:
+  JobConfig config() const { return to_config(with_defaults(spec_)); }
+  bool has_weights() const {
+    return dataset_->typed()
+               ? std::ranges::any_of(stored_.typed.relations, &Topology::Relation::weighted)
+               : has_drawable_weights(*dataset_);
+  }
+  /// Whether the widest table has.
+  bool has_sparse_features() const {
+    const auto width = [](const Dataset& table) {
+      return table.shape.feature_dim + table.shape.columns;
+    };
+    const Dataset& widest =
+        dataset_->typed() ? *std::ranges::max_element(dataset_->tables, {}, width) : *dataset_;
+    return width(widest) >= 100 && feature_density(widest) <= 0.2;
+  }
   void take(const v1::JobSpec& rule) { spec_ = with_choices(spec_, rule); }
   /// A value or a product passes dropout's noise on, where a choice of class hides it.
   double dropout(bool sparse, bool large) const {
@@ -140,11 +161,13 @@ class Rules {
   std::uint64_t examples() const { return shape_.splits[kTrainSplit]; }
   bool validates() const {
     return !spec_.no_eval() && shape_.splits[kValidSplit] > 0 &&
-           (dataset_->has_labels() || shape_.task->on_links());
+           (subject_->has_labels() || shape_.task->on_links());
   }
 
   v1::JobSpec spec_;
   const Dataset* dataset_;
+  const Dataset* subject_;
+  DatasetShape stored_;
   DatasetShape shape_;
 };
 

@@ -60,13 +60,15 @@ void NodeGauges::collect(const DatasetCache& dataset_cache, Scrape& scrape) cons
   scrape.gauge("jobs", "The jobs that it is running.", jobs_.size());
   scrape.gauge("queue_depth", "Batches that are ready and not yet taken.", depth);
   scrape.gauge("queue_slots", "The batches that the jobs' queues can hold.", slots);
-  SegmentBytes segments = loaded.by_segment;
+  SegmentBytes segments;
+  const auto add = [&](const SegmentBytes& more) {
+    for (const auto& [name, bytes] : more) segments[std::string(Topology::kind_of(name))] += bytes;
+  };
+  add(loaded.by_segment);
   for (const std::string_view name : kJobSegments) segments.emplace(name, 0);
   for (const ArraySpec* const array : arrays::kAll) segments.emplace(array->name, 0);
   segments.erase("");
-  for (const auto& [id, job] : jobs_) {
-    for (const auto& [name, bytes] : job.own_bytes) segments[name] += bytes;
-  }
+  for (const auto& [id, job] : jobs_) add(job.own_bytes);
   for (const auto& [name, bytes] : segments) {
     scrape.gauge("segment_bytes",
                  "The full size of the shared segments of each kind, counted once.", bytes,

@@ -30,17 +30,18 @@ PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, 
           : card_of(SafetensorsFile(InputFile(model_file(asked.model_path()), settings.data_root)));
   const Dataset dataset = open_dataset(spec.dataset(), settings.data_root);
   const PredictionTask task =
-      fit_model(card, dataset, parse_output(asked.output()), asked.has_pairs(), asked.has_top(),
+      fit_model(card, dataset,
+                {parse_output(asked.output()), asked.has_pairs(), asked.has_top(), asked.type()},
                 static_cast<int>(spec.threads()));
   const InferenceSite where{memory.within(to_config(spec).memory_limit_bytes),
                             predicts_on_gpu(constraints_of(to_config(spec)).device, gpus),
                             list_bytes(asked, settings)};
-  const InferencePlan inference = plan_inference(task, dataset.shape, where);
+  const InferencePlan inference = plan_inference(task, where);
 
   v1::Plan plan;
-  *plan.mutable_dataset() = to_message(dataset.shape);
+  *plan.mutable_dataset() = to_message(task.dataset);
   plan.set_labelled(dataset.labels() != nullptr);
-  plan.set_feature_dtype(to_message(held_type(task.card.config, dataset.shape)));
+  plan.set_feature_dtype(to_message(held_type(task.card.config, task.dataset)));
   plan.set_features_mapped(!inference.features_in_memory);
   plan.set_graph_mapped(true);
   plan.set_matrix_library(products_name(where.on_gpu));

@@ -47,8 +47,20 @@ std::optional<SavedCard> initial_card(const v1::JobSpec& spec, const NodeSetting
 /// Where a job makes its own inputs, the features are counted as the dataset's columns.
 v1::DatasetShape shape_message(const JobInputs& inputs) {
   v1::DatasetShape shape = to_message(inputs.shape);
-  if (inputs.encodes()) shape.set_feature_dim(inputs.encoding.values());
+  if (inputs.shape.encoded_dim > 0) shape.set_feature_dim(inputs.encodings[0].values());
   return shape;
+}
+
+/// For a typed job, a line for each table.
+std::string inputs_text(const JobInputs& inputs) {
+  if (inputs.shape.encoded_dim > 0) return describe(inputs.encodings[0]);
+  std::string lines;
+  for (std::size_t place = 0; const Topology::Table& table : inputs.shape.typed.tables) {
+    const Encoding& encoding = inputs.encodings[place++];
+    if (table.width > 0)
+      lines += fmt::format("{}{}: {}", lines.empty() ? "" : "\n", table.name, describe(encoding));
+  }
+  return plain_text(lines, 64 * kKiB);
 }
 
 void check_earlier_run(const v1::JobSpec& spec, const JobConfig& config,
@@ -115,8 +127,7 @@ PlannedJob::PlannedJob(const v1::Order& order, GpuList gpus, NodeSettings settin
   memory_ = plan_memory(config_, shape_, inputs_.can_be_mapped,
                         {order.memory_bytes(), order.memory_source()}, gpus_);
   if (memory_.ranked) {
-    const auto file =
-        open_ranking(dataset_.folder, cache_policy(config_), dataset_.shape.nodes, dataset_.root);
+    const auto file = open_ranking(dataset_, cache_policy(config_));
     if (file) ranking_file_ = file->path().filename();
   }
   if (settings_.is_private) check_earlier_run(order.spec(), config_, shape_);
@@ -166,8 +177,8 @@ WorkerPlacement PlannedJob::place_sampler(int rank, Device device) const {
 v1::Plan PlannedJob::message() const {
   v1::Plan plan;
   *plan.mutable_dataset() = shape_message(inputs_);
-  if (inputs_.encodes()) plan.set_inputs(describe(inputs_.encoding));
-  plan.set_labelled(dataset_.has_labels() || shape_.task->on_links());
+  plan.set_inputs(inputs_text(inputs_));
+  plan.set_labelled(dataset_.typed() || dataset_.has_labels() || shape_.task->on_links());
   plan.set_feature_dtype(to_message(memory_.feature_type));
   plan.set_features_mapped(memory_.features_mapped);
   plan.set_graph_mapped(memory_.graph_mapped);

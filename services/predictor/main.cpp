@@ -14,6 +14,7 @@ PredictOptions options_of(const v1::Assignment& assignment) {
   options.dataset = spec.dataset();
   options.nodes = asked.nodes();
   options.pairs = asked.pairs();
+  options.type = asked.type();
   options.output = parse_output(asked.output());
   if (asked.has_top()) options.top = asked.top();
   options.overwrite = true;

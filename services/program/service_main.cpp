@@ -1,6 +1,5 @@
 #include "services/program/service_main.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,11 +40,7 @@ std::optional<int> ServiceMain::start(CLI::App& app, int argc, char** argv) {
     return 2;
   }
   for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    constexpr rlim_t kEnough = 65'536;  // A child's descriptors may be closed one by one.
-    files.rlim_cur = std::max(files.rlim_cur, std::min(files.rlim_max, kEnough));
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  raise_file_limit();
   log.start(app.get_name());
   return std::nullopt;
 }

@@ -179,7 +179,12 @@ TEST_F(Kernels, SumsOfRowsAreThePlainOnesAtEveryWidth) {
       Values weighted(2 * width, 9);
       Values summed(width, 9);
       mean_and_self_rows(table, {offsets, rows.data()}, rows.data(), joined.data());
-      weighted_row_sums(table, {offsets, rows.data()}, weights.data(), weighted.data());
+      const StridedRows strided{values.data(), width, width};
+      weighted_row_sums(strided, {offsets, rows.data()}, weights.data(), false, weighted.data());
+      Values twice = weighted;
+      weighted_row_sums(strided, {offsets, rows.data()}, weights.data(), true, twice.data());
+      Values spaced(2 * width + 1, 9);
+      mean_rows(table, {offsets, rows.data()}, width + 1, spaced.data());
       sum_rows(pointers, weights.data(), 1, width, /*adds=*/false, summed.data());
       for (std::size_t c = 0; c < width; ++c) {
         const float mean = (pointers[0][c] + pointers[1][c]) / 2;
@@ -187,6 +192,8 @@ TEST_F(Kernels, SumsOfRowsAreThePlainOnesAtEveryWidth) {
                           joined[3 * width + c], weighted[c], weighted[width + c], summed[c]}),
                   (Values{0, pointers[0][c], mean, pointers[1][c], 0, mean, mean}))
             << width;
+        ASSERT_EQ((Values{twice[width + c], spaced[c], spaced[width], spaced[width + 1 + c]}),
+                  (Values{2 * mean, 0, 9, mean}));
       }
       float dot = 0;
       dot_rows(std::span(pointers).first(1), pointers[1], 1, width, &dot);

@@ -20,13 +20,14 @@ namespace {
 struct Problem {
   Problem(TestGraph its_graph, std::int64_t seed_count, const Fanout& fanout, std::uint64_t hidden)
       : graph(std::move(its_graph)),
-        sampler(graph.view(), {fanout}),
+        sampler({graph.view()}, {fanout}),
         seeds(seed_count),
         features(graph.view().nodes() * 24),
         labels(graph.view().nodes()),
         config{
             .shape = {24, hidden, 5, fanout.size()},
-            .bounds = bound_batch(seed_count, {fanout}, labels.size(), graph.neighbors.size()),
+            .bounds =
+                bound_plain_batch(seed_count, {fanout}, labels.size(), graph.neighbors.size()),
             .learning_rate = 0.01,
             .weight_decay = 0.05,
             .dropout = 0.3,
@@ -40,7 +41,7 @@ struct Problem {
   }
 
   LearnerData data() const {
-    return {{reinterpret_cast<const std::byte*>(features.data()), 24}, labels.size(), {labels}};
+    return {{{{reinterpret_cast<const std::byte*>(features.data()), 24}, labels.size()}}, {labels}};
   }
 
   TestGraph graph;
@@ -81,7 +82,7 @@ class TwinLearner {
   at::Tensor logits(const Batch& batch) const {
     const LearnerConfig& config = problem_->config;
     at::Tensor h = at::from_blob(problem_->features.data(), {std::ssize(problem_->labels), 24});
-    at::Tensor selves = twin::indices(batch.nodes);
+    at::Tensor selves = twin::indices(batch.nodes[0]);
     std::int64_t used = 0;
     for (std::size_t i = 0; i < batch.blocks.size(); ++i) {
       const auto rows = static_cast<std::int64_t>(batch.blocks[i].destinations());
@@ -177,7 +178,7 @@ TEST(Learner, EveryModelsAndTasksGradientIsTheSlopeOfItsLoss) {
     const std::vector<float> gradient = learner.read_gradient();
     std::vector<float> sampled;
     std::vector<float> slopes;
-    for (std::size_t i = 0; i < weights.size(); i += 7) {
+    for (std::size_t i = 0; i < weights.size(); i += variant.typed ? 19 : 7) {
       constexpr float kStep = 5e-4F;
       const float middle = std::exchange(weights[i], weights[i] + kStep);
       const double above = loss();

@@ -28,7 +28,7 @@ TestGraph hub() {
 /// Holds how often node 0 gets each sorted list of sources against its exact chance.
 void expect_distribution(const TestGraph& graph, const Sampling& sampling, const Chances& chances) {
   constexpr std::uint64_t kTrials = 40'000;
-  CpuSampler sampler(graph.view(), sampling);
+  CpuSampler sampler({graph.view()}, sampling);
   Chances counts;
   for (std::uint64_t index = 0; index < kTrials; ++index) {
     const TestBatch batch(sampler, {0}, {Phase::kTrain, 0, index}, 512);
@@ -87,7 +87,7 @@ TEST(Methods, AWalkEndsByItsChanceAtItsLengthOrWhereThereIsNoEdge) {
 
 TEST(Methods, WalksKeepTheMostVisitedAndWeighThemByTheirVisits) {
   const TestGraph graph({{3}, {2}, {1}, {2}});  // 0, 3, 2, 1, 2, 1, 2.
-  CpuSampler sampler(graph.view(), {{2}, 1, &kRandomWalks, EdgeValues::kMean, false, {2, 6, 0}});
+  CpuSampler sampler({graph.view()}, {{2}, 1, &kRandomWalks, EdgeValues::kMean, false, {2, 6, 0}});
   const TestBatch batch(sampler, {0});
   EXPECT_THAT(batch.view.blocks[0].sources, testing::ElementsAre(2, 1));
   EXPECT_THAT(batch.view.blocks[0].weights, testing::ElementsAre(0.6F, 0.4F));
@@ -99,7 +99,7 @@ TEST(Methods, OnAHubEachEdgesWeightAveragesToItsShareOfTheExactAggregate) {
   for (const SamplerType* const method : std::array<const SamplerType*, 5>{
            &kUniform, &kUniformReplace, &kWeighted, &kWeightedReplace, &kLabor}) {
     for (const bool gcn : {false, true}) {
-      CpuSampler sampler(graph.view(),
+      CpuSampler sampler({graph.view()},
                          {{2}, 3, method, gcn ? EdgeValues::kGcn : EdgeValues::kSum, gcn});
       std::array<double, 7> means{};
       for (std::uint64_t index = 0; index < kTrials; ++index) {
@@ -121,10 +121,10 @@ TEST(Methods, OnAHubEachEdgesWeightAveragesToItsShareOfTheExactAggregate) {
 TEST(Methods, AWeightedSumCountsEachEdgeByItsWeightWhetherItIsSampledOrExact) {
   const TestGraph graph = hub();
   for (const std::int32_t fanout : {50'000, kAllNeighbors}) {
-    CpuSampler sampler(graph.view(), {.fanout = {fanout},
-                                      .method = &kWeightedReplace,
-                                      .values = EdgeValues::kSum,
-                                      .weighted_sums = true});
+    CpuSampler sampler({graph.view()}, {.fanout = {fanout},
+                                        .method = &kWeightedReplace,
+                                        .values = EdgeValues::kSum,
+                                        .weighted_sums = true});
     const TestBatch batch(sampler, {0});
     const Block& block = batch.view.blocks[0];
     std::array<double, 6> sums{};
@@ -139,15 +139,15 @@ TEST(Methods, LaborsDestinationsAgreeOnTheNeighboursThatTheyShare) {
   std::vector<NodeId> everyone(100);
   std::iota(everyone.begin(), everyone.end(), 0);
   const TestGraph graph(std::vector(100, everyone));
-  CpuSampler sampler(graph.view(), {{1, 4}, 0, &kLabor});
-  EXPECT_LE(TestBatch(sampler, {0, 1, 2, 3, 4, 5}).view.nodes.size(), 6U + 4U);
+  CpuSampler sampler({graph.view()}, {{1, 4}, 0, &kLabor});
+  EXPECT_LE(TestBatch(sampler, {0, 1, 2, 3, 4, 5}).view.nodes[0].size(), 6U + 4U);
 }
 
 TEST(Methods, NoneTakesAHiddenEdgeInEitherDirection) {
   TestGraph graph({{1, 1, 2}, {0, 3}, {}, {}});
   graph.weigh([](std::size_t /*edge*/) { return 1.0F; });
   for (const SamplerType* const method : kSamplerTypes) {
-    CpuSampler sampler(graph.view(), {{20}, 0, method, EdgeValues::kMean, false, {20, 3, 0}});
+    CpuSampler sampler({graph.view()}, {{20}, 0, method, EdgeValues::kMean, false, {20, 3, 0}});
     const TestBatch batch(sampler, {0, 1}, {}, 4096, std::vector{pair_key(1, 0)});
     const Block& block = batch.view.blocks[0];
     EXPECT_THAT(block.sources.first(block.offsets[1]),

@@ -29,7 +29,7 @@ struct SplitGraph {
     graph = TestGraph(rows);
     std::iota(keys.begin(), keys.end(), 7);
     find_sides(graph.view(), sides, {});
-    held = hold_out_edges({0.8, 0.1, 0.1}, 1, keys, graph.offsets, graph.neighbors, {}, {});
+    held = hold_out_edges({0.8, 0.1, 0.1}, 1, keys, {graph.offsets, graph.neighbors}, {});
     graph.neighbors.resize(graph.offsets.back());
   }
 

@@ -90,19 +90,19 @@ TEST_F(Ops, OnlyWideFeaturesThatAreMostlyZeroCountAsSparse) {
   EXPECT_FALSE(is_sparse_input(mostly_zeros(100, 300).requires_grad_()));
 }
 
-/// Two layers with a mean between, so that the first one's gradient is deferred if `read_once`. An
-/// input that needs a gradient takes the full product.
+/// Two layers with a mean between, so that the first one's gradient is deferred if
+/// `only_aggregated`. An input that needs a gradient takes the full product.
 void check_sparse_input(const Block& block, const at::Tensor& input, std::int64_t width,
-                        const std::optional<Dropout>& activation, bool read_once) {
+                        const std::optional<Dropout>& activation, bool only_aggregated) {
   const Tensors parameters{at::randn({input.size(1), width}), at::randn({width})};
   const at::Tensor upstream = at::randn({static_cast<std::int64_t>(block.destinations()), width});
   const auto results = [&](int threads, bool full_product) {
     CpuContext context(threads, Precision::kF32, 64 * kMiB);
     Tensors copies = values_and_gradients(parameters, upstream, [&](const Tensors& x) {
       const at::Tensor rows = input.clone().requires_grad_(full_product);
-      return context.aggregate(
-          {.hidden = context.dense(rows, x[0], x[1], activation), .read_once = read_once}, block,
-          Reduce::kMean, false);
+      return context.aggregate({.hidden = context.dense(rows, x[0], x[1], activation),
+                                .only_aggregated = only_aggregated},
+                               block, Reduce::kMean, false);
     });
     context.reset();  // Throws if a gradient would outlive the workspace.
     return copies;
@@ -120,9 +120,9 @@ TEST_F(Ops, SparseFeaturesGiveTheFullProductsValuesAndGradients) {
   const TestGraph graph = TestGraph::random(2000, 12, generator);
   std::vector<NodeId> seeds(200);
   std::iota(seeds.begin(), seeds.end(), 0);
-  CpuSampler sampler(graph.view(), {{1, 8}, 0});
+  CpuSampler sampler({graph.view()}, {{1, 8}, 0});
   const TestBatch batch(sampler, seeds);
-  const std::int64_t rows = std::ssize(batch.view.nodes);
+  const std::int64_t rows = std::ssize(batch.view.nodes[0]);
   ASSERT_TRUE(rows > 300 && rows < 1433) << rows;
   for_each_vector_target([&] {
     check_sparse_input(batch.view.blocks[1], mostly_zeros(rows, 257), 47, {}, false);
@@ -135,22 +135,22 @@ TEST_F(Ops, BranchesThatRunSideBySideEachDeferTheirGradientAndGetTheSameBits) {
   const TestGraph graph = TestGraph::random(900, 12, generator);
   std::vector<NodeId> seeds(100);
   std::iota(seeds.begin(), seeds.end(), 0);
-  CpuSampler sampler(graph.view(), {{1, 8}, 0});
+  CpuSampler sampler({graph.view()}, {{1, 8}, 0});
   const TestBatch batch(sampler, seeds);
-  const std::int64_t rows = std::ssize(batch.view.nodes);
+  const std::int64_t rows = std::ssize(batch.view.nodes[0]);
   const Tensors inputs{at::randn({rows, 9}), at::randn({9, 20}), at::randn({20}),
                        at::randn({rows, 5}), at::randn({5, 20}), at::randn({20})};
   const at::Tensor upstream = at::randn({100, 20});
   // The workspace that a pass uses shows whether the two gradients were stored.
-  const auto results = [&](bool read_once, std::uint64_t& used) {
+  const auto results = [&](bool only_aggregated, std::uint64_t& used) {
     CpuContext context(2, Precision::kF32, 64 * kMiB);
     const std::byte* const start = context.array<std::byte>(0).data();
     Tensors copies = values_and_gradients(inputs, upstream, [&](const Tensors& x) {
       const at::Tensor first = context.dense(x[0], x[1], x[2], {{0.3, random}});
       const at::Tensor second = context.dense(x[3], x[4], x[5], {{0.3, random.at(1)}});
       const auto mean = [&](const at::Tensor& hidden) {
-        return context.aggregate({.hidden = hidden, .read_once = read_once}, batch.view.blocks[1],
-                                 Reduce::kMean, false);
+        return context.aggregate({.hidden = hidden, .only_aggregated = only_aggregated},
+                                 batch.view.blocks[1], Reduce::kMean, false);
       };
       const at::Tensor of_first = mean(first);
       return context.finish(of_first, mean(second), {}, {});
@@ -160,20 +160,20 @@ TEST_F(Ops, BranchesThatRunSideBySideEachDeferTheirGradientAndGetTheSameBits) {
   };
   std::uint64_t stored_bytes = 0;
   std::uint64_t deferred_bytes = 0;
-  const Tensors stored = results(/*read_once=*/false, stored_bytes);
-  const Tensors deferred = results(/*read_once=*/true, deferred_bytes);
+  const Tensors stored = results(/*only_aggregated=*/false, stored_bytes);
+  const Tensors deferred = results(/*only_aggregated=*/true, deferred_bytes);
   for (std::size_t i = 0; i < stored.size(); ++i) EXPECT_TRUE(deferred[i].equal(stored[i])) << i;
   EXPECT_GE(stored_bytes - deferred_bytes, 2 * rows * 20 * sizeof(float));
 }
 
 TEST_F(Ops, SparseRowsGatheredWithinTheProductGiveWhatTheyDoGatheredFirst) {
   const TestGraph graph = TestGraph::random(900, 12, generator);
-  CpuSampler sampler(graph.view(), {{3}, 0});
+  CpuSampler sampler({graph.view()}, {{3}, 0});
   std::vector<NodeId> seeds(203);
   std::iota(seeds.begin(), seeds.end(), 600);
   const TestBatch batch(sampler, seeds);
   const at::Tensor table = mostly_zeros(900, 400);
-  const Source source{{static_cast<std::byte*>(table.data_ptr()), 400}, batch.view.nodes};
+  const Source source{{static_cast<std::byte*>(table.data_ptr()), 400}, batch.view.nodes[0]};
   CpuContext context(2, Precision::kF32, 64 * kMiB);
   const Tensors parameters{at::randn({800, 20}), at::randn({20})};
   const at::Tensor upstream = at::randn({203, 20});
@@ -207,12 +207,12 @@ TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
   const TestGraph graph = TestGraph::random(2000, 12, generator);
   std::vector<NodeId> seeds(600);
   for (NodeId& seed : seeds) seed = generator() % 2000;
-  CpuSampler sampler(graph.view(), {{1, 8}, 0});
+  CpuSampler sampler({graph.view()}, {{1, 8}, 0});
   const TestBatch batch(sampler, seeds);
   const Block& block = batch.view.blocks[1];
   for_each_vector_target([&] {
     for (const std::int64_t width : {1, 16, 37}) {
-      const Tensors inputs{at::randn({std::ssize(batch.view.nodes), width})};
+      const Tensors inputs{at::randn({std::ssize(batch.view.nodes[0]), width})};
       const at::Tensor upstream = at::randn({600, 2 * width});
       CpuContext context(2, Precision::kF32, 64 * kMiB);
       expect_all_close(values_and_gradients(inputs, upstream,
@@ -229,18 +229,18 @@ TEST_F(Ops, MeanAndSelfMatchesItsTwinInValuesAndGradients) {
 
 TEST_F(Ops, GatheringMatchesItsTwinAndGivesTheSameBitsFromEveryStoreOfHalves) {
   const TestGraph graph = TestGraph::random(900, 12, generator);
-  CpuSampler sampler(graph.view(), {{5, 5}, 0});
+  CpuSampler sampler({graph.view()}, {{5, 5}, 0});
   std::vector<NodeId> seeds(200);
   std::iota(seeds.begin(), seeds.end(), 700);
   const TestBatch batch(sampler, seeds);
   const Block& block = batch.view.blocks[0];
-  const at::Tensor selves = twin::indices(batch.view.nodes);
+  const at::Tensor selves = twin::indices(batch.view.nodes[0]);
   const at::Tensor wide = at::randn({900, 100});
   const at::Tensor narrow = wide.to(at::kHalf);
   CpuContext context(2, Precision::kF32, 64 * kMiB);
   const auto gather = [&](const at::Tensor& table, FeatureType stored, FeatureType read_as) {
     return context.aggregate(
-        {{static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as}, batch.view.nodes},
+        {{static_cast<std::byte*>(table.data_ptr()), 100, stored, read_as}, batch.view.nodes[0]},
         block, Reduce::kMean, true);
   };
   using enum FeatureType;
@@ -257,11 +257,11 @@ TEST_F(Ops, ANodeWithoutNeighboursHasAZeroNeighbourTerm) {
   const at::Tensor features = at::ones({3, 5});
   // No edges at all; then an isolated seed, and the highest id isolated.
   for (const TestGraph& graph : {TestGraph({{}, {}, {}}), TestGraph({{}, {1}, {}})}) {
-    CpuSampler sampler(graph.view(), {{3}, 0});
+    CpuSampler sampler({graph.view()}, {{3}, 0});
     const TestBatch batch(sampler, {0, 2});
     CpuContext context(1, Precision::kF32, kMiB);
     const at::Tensor joined =
-        context.aggregate({{static_cast<std::byte*>(features.data_ptr()), 5}, batch.view.nodes},
+        context.aggregate({{static_cast<std::byte*>(features.data_ptr()), 5}, batch.view.nodes[0]},
                           batch.view.blocks[0], Reduce::kMean, true);
     EXPECT_TRUE(joined.equal(at::cat({at::zeros({2, 5}), at::ones({2, 5})}, 1)));
   }

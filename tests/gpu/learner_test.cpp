@@ -45,12 +45,14 @@ class GpuLearner : public OnGpu {
   Trained train(int steps = 6) {
     Learner learner(config, data);
     Trained outcome{.scores = {}, .weights = {}, .gpu_bytes = gpu_bytes_held()};
-    CpuSampler sampler(graph.view(), {fanout, 0});
+    CpuSampler sampler({graph.view()}, {fanout, 0});
     for (int step = 0; step <= steps; ++step) {
       sampler.sample({Phase::kTrain, 0, static_cast<std::uint64_t>(step)}, seeds,
                      slot.as<std::byte>());
       const Batch batch = read_batch(slot.as<std::byte>());
-      expected_hits.push_back(count_hits({nullptr, config.cache_rows, ranks.data()}, batch));
+      expected_hits.push_back(0);
+      for (const auto& [place, rows] : batch.feature_rows())
+        expected_hits.back() += count_hits({nullptr, stored.gpu_cache_rows, ranks.data()}, rows);
       if (step < steps) {
         learner.learn(batch, 0.02);
         learner.update();
@@ -73,22 +75,23 @@ class GpuLearner : public OnGpu {
   std::vector<std::uint32_t> ranks = std::vector<std::uint32_t>(kNodes);
   std::vector<std::uint64_t> expected_hits;
   LearnerConfig config{.shape = {kWidth, 20, 5, 3},
-                       .bounds = bound_batch(50, {fanout}, kNodes, graph.neighbors.size()),
+                       .bounds = bound_plain_batch(50, {fanout}, kNodes, graph.neighbors.size()),
                        .learning_rate = 0.01,
                        .weight_decay = 0.05,
                        .dropout = 0.3,
-                       .on_gpu = true,
-                       .cache_rows = kNodes / 4};
+                       .on_gpu = true};
   HugeBuffer table{kNodes * kWidth * sizeof(float), "a test"};
   HugeBuffer slot{config.bounds.bytes(), "a test"};
-  LearnerData data{.features = {.data = table.as<std::byte>().data(),
-                                .width = kWidth,
-                                .cache = {.ranks = ranks.data()}},
-                   .nodes = kNodes,
-                   .labels = {labels},
-                   .feature_file = "feat.bin",
-                   .feature_memory = table.as<std::byte>(),
-                   .batch_memory = slot.as<std::byte>()};
+  LearnerData data{{{.table = {.data = table.as<std::byte>().data(),
+                               .width = kWidth,
+                               .cache = {.ranks = ranks.data()}},
+                     .rows = kNodes,
+                     .file = "feat.bin",
+                     .memory = table.as<std::byte>(),
+                     .gpu_cache_rows = kNodes / 4}},
+                   {labels},
+                   slot.as<std::byte>()};
+  FeatureData& stored = data.features[0];  // NOLINT(*-avoid-const-or-ref-data-members)
 };
 
 TEST_F(GpuLearner, FollowsTheCpusStepForStepInEveryPrecision) {
@@ -120,12 +123,11 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
     const std::vector<BatchScore> expected = cpu.take_scores();
     const std::vector<float> gradient = cpu.read_gradient();
     problem.config.on_gpu = true;
-    problem.config.cache_rows = VariantProblem::kNodes / 2;
     problem.config.await = config.await;
     for (const auto& [precision, tolerance] :
          {std::pair(Precision::kF32, 2e-3), {Precision::kBf16, 0.1}}) {
       problem.config.precision = precision;
-      Learner gpu(problem.config, problem.data());
+      Learner gpu(problem.config, problem.data(1));
       gpu.learn(problem.batch, 1);
       gpu.evaluate(problem.batch);
       const std::vector<BatchScore> actual = gpu.take_scores();
@@ -149,6 +151,7 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
 TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
   const TempDir dir;
   for (const Variant& variant : variants()) {
+    if (variant.typed) continue;  // Its layers read tables of other widths.
     VariantProblem problem(variant);
     problem.config.shape.features =
         problem.config.shape.hidden;  // So that the table suits each layer.
@@ -156,17 +159,17 @@ TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
       layer = problem.config.bounds.layers[0];
     problem.config.await = config.await;
     LearnerData rows = problem.data();
-    rows.features.width = problem.config.shape.hidden;
+    rows.features[0].table.width = problem.config.shape.hidden;
     write_text(dir / "model", Learner(problem.config, rows).export_weights());
     const SafetensorsFile weights{InputFile(dir / "model")};
     problem.config.shape.layer_wise = true;
     for (std::size_t layer = 0; layer < 3; ++layer) {
       problem.config.on_gpu = false;
-      LayerRunner cpu(problem.config, rows, weights, layer);
+      LayerRunner cpu(problem.config, rows, weights, layer, 0);
       problem.config.on_gpu = true;
-      problem.config.cache_rows = layer % 2 * VariantProblem::kNodes;
+      rows.features[0].gpu_cache_rows = layer % 2 * VariantProblem::kNodes;
       EXPECT_LT(
-          relative_distance(LayerRunner(problem.config, rows, weights, layer).run(problem.batch),
+          relative_distance(LayerRunner(problem.config, rows, weights, layer, 0).run(problem.batch),
                             cpu.run(problem.batch)),
           1e-5)
           << variant.name;
@@ -177,10 +180,10 @@ TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
 TEST_F(GpuLearner, NeitherTheCacheNorPinningChangesABitOfTheWeights) {
   const std::string expected = train().weights;
   for (const bool pinned : {true, false}) {
-    if (!pinned) data.feature_memory = data.batch_memory = {};
+    if (!pinned) stored.memory = data.batch_memory = {};
     for (const std::uint64_t rows :
          {std::uint64_t{0}, std::uint64_t{1}, kNodes / 2, kNodes - 1, kNodes, 2 * kNodes}) {
-      config.cache_rows = rows;
+      stored.gpu_cache_rows = rows;
       expected_hits.clear();
       const Trained outcome = train();
       EXPECT_EQ(outcome.weights, expected) << rows << " rows, pinned " << pinned;
@@ -195,33 +198,34 @@ TEST_F(GpuLearner, NeitherTheCacheNorPinningChangesABitOfTheWeights) {
 }
 
 TEST_F(GpuLearner, AMappedF32TableReadAsF16GivesWhatItsConvertedCopyDoes) {
-  data.features.read_as = FeatureType::kF16;
-  data.feature_memory = {};
+  stored.table.read_as = FeatureType::kF16;
+  stored.memory = {};
   const std::string mapped = train().weights;
-  data.feature_memory = table.as<std::byte>().first(kNodes * kWidth * sizeof(Half));
-  random_features(FeatureType::kF16, data.feature_memory, {});
-  data.features.stored = FeatureType::kF16;
+  stored.memory = table.as<std::byte>().first(kNodes * kWidth * sizeof(Half));
+  random_features(FeatureType::kF16, stored.memory, {});
+  stored.table.stored = FeatureType::kF16;
   EXPECT_EQ(train().weights, mapped);
 }
 
 TEST_F(GpuLearner, ABadValueInAMappedTableIsRefusedWithItsRow) {
   table.as<float>()[7 * kWidth + 3] = NAN;
-  data.feature_memory = {};
-  for (config.cache_rows = 0; config.cache_rows <= kNodes; config.cache_rows += kNodes) {
+  stored.memory = {};
+  for (stored.gpu_cache_rows = 0; stored.gpu_cache_rows <= kNodes;
+       stored.gpu_cache_rows += kNodes) {
     EXPECT_TRUE(
         throws(Kind::kInvalid, [&] { train(); }, {"feat.bin holds NaN at row 7, column 3"}));
   }
 }
 
 TEST_F(GpuLearner, ABatchAtItsBoundsFitsThePlannedMemory) {
-  CpuSampler sampler(graph.view(), {fanout, 0});
+  CpuSampler sampler({graph.view()}, {fanout, 0});
   const TestBatch batch(sampler, seeds);
   for (std::size_t layer = 0; layer < fanout.size(); ++layer) {
     const Block& block = batch.view.blocks[layer];
     config.bounds.layers[layer] = {block.destinations(), block.sources.size()};
   }
   config.shape.hidden = 2048;  // So that the tensors dwarf the slack.
-  config.cache_rows = kNodes;
+  stored.gpu_cache_rows = kNodes;
   for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
     config.precision = precision;
     Learner learner(config, data);
@@ -241,7 +245,7 @@ TEST_F(GpuLearner, RunningOutOfMemorySaysWhatWasAskedWhatHoldsTheRestAndWhichFla
   const gpu::Buffer cache(3'000'000, gpu::Use::kCache);
   EXPECT_TRUE(throws(Kind::kFailed, [&] { train(); },
                      {"3 MB  the feature cache", "lower --cache-percentage"}));
-  config.bounds = bound_batch(50, {fanout}, kNodes, graph.neighbors.size());
+  config.bounds = bound_plain_batch(50, {fanout}, kNodes, graph.neighbors.size());
   EXPECT_EQ(train().scores.size(), 7U) << "the failure must not stay on CUDA's record";
 }
 

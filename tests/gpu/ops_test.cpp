@@ -66,12 +66,12 @@ TEST_F(GpuOps, MeanAndSelfMatchesTheCpusInValuesAndGradients) {
     const TestGraph graph = TestGraph::random(2000, max_degree, generator);
     std::vector<NodeId> seeds(600);
     for (NodeId& seed : seeds) seed = generator() % 2000;
-    CpuSampler sampler(graph.view(), {{1, 8}, 0});
+    CpuSampler sampler({graph.view()}, {{1, 8}, 0});
     const TestBatch batch(sampler, seeds);
     const Uploaded copy(batch.bytes);
     const Batch there = batch.view.moved_to(copy.as().data());
     for (const std::int64_t width : {1, 4, 37, 300}) {
-      compare({at::randn({std::ssize(batch.view.nodes), width})}, at::randn({600, 2 * width}),
+      compare({at::randn({std::ssize(batch.view.nodes[0]), width})}, at::randn({600, 2 * width}),
               [&](Context& context, const Tensors& x, bool on_gpu) {
                 return context.aggregate({.hidden = x[0]}, (on_gpu ? there : batch.view).blocks[1],
                                          Reduce::kMean, true);
@@ -83,7 +83,7 @@ TEST_F(GpuOps, MeanAndSelfMatchesTheCpusInValuesAndGradients) {
 TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
   constexpr std::int64_t kTableRows = 900;
   const TestGraph graph = TestGraph::random(kTableRows, 12, generator);
-  CpuSampler sampler(graph.view(), {{5, 5}, 0});
+  CpuSampler sampler({graph.view()}, {{5, 5}, 0});
   const TestBatch batch(sampler, {0, 17, 899, 17, 450});
   const Uploaded copy(batch.bytes);
   const Batch there = batch.view.moved_to(copy.as().data());
@@ -100,7 +100,7 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
                                    .to(type == FeatureType::kF16 ? at::kHalf : at::kFloat);
       CpuContext cpu(1, Precision::kF32, 16 * kMiB);
       const at::Tensor expected =
-          cpu.aggregate({{bytes_of(table).data(), width, type, type}, batch.view.nodes},
+          cpu.aggregate({{bytes_of(table).data(), width, type, type}, batch.view.nodes[0]},
                         batch.view.blocks[0], Reduce::kMean, true);
 
       // The last third is cached, and wrong in the tier below.
@@ -116,7 +116,7 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
       for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
         GpuContext gpu(precision, 16 * kMiB);
         EXPECT_TRUE(
-            twin::close(gpu.aggregate({tiers, there.nodes}, there.blocks[0], Reduce::kMean, true)
+            twin::close(gpu.aggregate({tiers, there.nodes[0]}, there.blocks[0], Reduce::kMean, true)
                             .to(at::kCPU, at::kFloat),
                         expected, precision == Precision::kF32 ? 1e-6 : 4e-3))
             << name_of(type) << " x " << width << " in " << name_of(precision);

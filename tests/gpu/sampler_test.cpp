@@ -4,7 +4,7 @@
 #include "engine/sampling/methods.h"
 #include "tests/gpu/on_gpu.h"
 #include "tests/support/errors.h"
-#include "tests/support/graphs.h"
+#include "tests/support/typed_graph.h"
 
 namespace millrace {
 namespace {
@@ -20,13 +20,13 @@ class Pair {
         weight_sums_(graph.weight_sums),
         norms_(graph.norms),
         slot_(slot_bytes, "a test"),
-        cpu_(graph.view(), sampling.value_or(Sampling{fanout, 7})) {
+        cpu_({graph.view()}, sampling.value_or(Sampling{fanout, 7})) {
     const Sampling used = sampling.value_or(Sampling{fanout, 7});
     BatchBounds bounds =
-        bound_batch(seeds, used, graph.view().nodes(), kMaxBatchBytes).within(slot_bytes);
+        bound_plain_batch(seeds, used, graph.view().nodes(), kMaxBatchBytes).within(slot_bytes);
     bounds.pairs = sampling ? seeds : 0;
     gpu_ = make_gpu_sampler(
-        {{offsets_.values(), neighbors_.values(), weight_sums_.values(), norms_.values()},
+        {{{offsets_.values(), neighbors_.values(), weight_sums_.values(), norms_.values()}},
          location,
          used,
          bounds,
@@ -71,6 +71,32 @@ TEST_F(GpuSampler, WritesTheCpusBytesOnSeededRandomGraphs) {
       std::vector<NodeId> seeds(1 + generator() % 300);  // With repeats.
       for (NodeId& node : seeds) node = generator() % nodes;
       ASSERT_TRUE(pair.agree({static_cast<Phase>(index), seed, index}, seeds)) << "seed " << seed;
+    }
+  }
+}
+
+TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesOnTypedGraphs) {
+  for (unsigned seed = 0; seed < 54; ++seed) {
+    std::mt19937 generator(seed);
+    const TypedGraph graph(static_cast<TypedGraph::Examples>(seed / 6 % 3), generator);
+    Sampling sampling{{seed % 5 == 0 ? kAllNeighbors : 3, 2},
+                      seed,
+                      kSamplerTypes.at(seed % 6),
+                      static_cast<EdgeValues>(seed / 18)};
+    sampling.topology = graph.topology;
+    sampling.topology.relations[2].fanout = {4, 0};
+    const TypedSeeds seeds(graph);
+    BatchBounds bounds = bound_batch(TypedSeeds::kCount, sampling);
+    bounds.pairs = seeds.hidden.size();
+    const HugeBuffer slot(bounds.bytes(), "a test");
+    const auto gpu = make_gpu_sampler(
+        {graph.views(), GraphLocation::kGpu, sampling, bounds, slot.as<std::byte>(), warn});
+    CpuSampler cpu(graph.views(), sampling);
+    for (const Phase phase : {Phase::kTrain, Phase::kValid}) {
+      std::vector<std::byte> expected(bounds.bytes());
+      expected.resize(seeds.sample(cpu, expected, {phase}));
+      const std::size_t size = seeds.sample(*gpu, slot.as<std::byte>(), {phase});
+      ASSERT_TRUE(std::ranges::equal(slot.as<std::byte>().first(size), expected)) << seed;
     }
   }
 }
@@ -148,15 +174,15 @@ TEST_F(GpuSampler, FindsNeighboursAtOffsetsPast32Bits) {
   const Fanout fanout{7, 7};
   const std::vector<NodeId> seeds{2, 1};
   const HugeBuffer slot(4096, "a test");
-  const auto sampler = make_gpu_sampler({graph,
+  const auto sampler = make_gpu_sampler({{graph},
                                          GraphLocation::kHost,
                                          {fanout},
-                                         bound_batch(2, {fanout}, 4, neighbors.size()),
+                                         bound_plain_batch(2, {fanout}, 4, neighbors.size()),
                                          slot.as<std::byte>(),
                                          warn});
   ASSERT_TRUE(sampler);
   const std::size_t size = sampler->sample({}, seeds, slot.as<std::byte>());
-  CpuSampler cpu(graph, {fanout, 0});
+  CpuSampler cpu({graph}, {fanout, 0});
   EXPECT_TRUE(std::ranges::equal(slot.as<std::byte>().first(size), TestBatch(cpu, seeds).bytes));
 }
 

@@ -96,7 +96,7 @@ class Agreement : public testing::TestWithParam<const Task*> {
     for (std::uint64_t i = 0; i < schedule.batches_in(Phase::kValid, 0); ++i)
       pairs_.push_back(Examples(base_, job.shared).pairs({Phase::kValid, 0, i}));
     hold_out_edges(base_.edge_split, base_.seed, job.shared.map(kNodeKeys).as<std::uint32_t>(),
-                   offsets_, neighbors_, weights_, {});
+                   {offsets_, neighbors_, weights_}, {});
     neighbors_.resize(offsets_.back());
     weights_.resize(offsets_.back());
     known_ = dir_ / "known";

@@ -25,7 +25,7 @@ using testing::ElementsAre;
 std::vector<std::uint32_t> ranks_by(std::string_view policy, const TestGraph& graph,
                                     std::uint64_t seed = 0) {
   std::vector<std::uint32_t> ranks(graph.view().nodes());
-  policy_named(policy).rank({graph.view(), seed, {}, {}}, ranks);
+  policy_named(policy).rank({{graph.view()}, {}, seed, {}, {}}, {ranks});
   return ranks;
 }
 
@@ -46,16 +46,16 @@ TEST(Ranking, RandomIsAnOrderThatTheSeedDecides) {
 
 TEST(Ranking, GnnlabsFileIsReadHottestFirstAndAWrongOneIsRefusedWithThePlace) {
   const TempDir dir;
+  const Dataset dataset{dir.path(), {}, {.nodes = 3}};
   const auto read = [&](const std::vector<NodeId>& ids) {
     write_values(dir / "cache_by_heuristic.bin", ids);
     std::vector<std::uint32_t> ranks(3);
-    if (const auto file = open_ranking(dir.path(), policy_named("heuristic"), 3))
+    if (const auto file = open_ranking(dataset, policy_named("heuristic")))
       read_ranking(*file, ranks, {});
     return ranks;
   };
-  EXPECT_FALSE(open_ranking(dir.path(), policy_named("degree"), 3));
-  EXPECT_TRUE(throws(Kind::kInvalid,
-                     [&] { open_ranking(dir.path(), policy_named("heuristic"), 3); },
+  EXPECT_FALSE(open_ranking(dataset, policy_named("degree")));
+  EXPECT_TRUE(throws(Kind::kInvalid, [&] { open_ranking(dataset, policy_named("heuristic")); },
                      {"needs", "cache_by_heuristic.bin"}));
   EXPECT_THAT(read({2, 0, 1}), ElementsAre(1, 2, 0));
   EXPECT_TRUE(throws(Kind::kInvalid, [&] { read({2, 0}); }, {"has 8 bytes", "takes 12"}));
@@ -98,13 +98,13 @@ class ClusteredTraining : public testing::Test {
   /// How often the job's training reads each row.
   std::vector<double> reads(const SharedJob& job) const {
     const Examples examples(config, job);
-    CpuSampler sampler(examples.graph(), sampling_of(config));
+    CpuSampler sampler(examples.graphs(), sampling_of(config));
     const Schedule schedule(config, job.shape.splits);
     std::vector<double> counts(kNodes);
     for (Ticket ticket = 0; ticket < schedule.tickets(); ++ticket) {
       const BatchKey key = schedule.key(ticket);
       const TestBatch batch(sampler, examples.seeds(key), key);
-      for (const std::span<const NodeId> rows : batch.view.feature_rows()) {
+      for (const auto& [table, rows] : batch.view.feature_rows()) {
         for (const NodeId row : rows) ++counts[row];
       }
     }

@@ -84,8 +84,8 @@ std::set<std::uint64_t> edges_in(const Batch& batch) {
     for (std::size_t v = 0; v < block.destinations(); ++v) {
       for (const std::uint32_t source :
            block.sources.subspan(block.offsets[v], block.offsets[v + 1] - block.offsets[v]))
-        edges.insert(
-            pair_key(batch.nodes[v], &block == batch.blocks.data() ? source : batch.nodes[source]));
+        edges.insert(pair_key(batch.nodes[0][v],
+                              &block == batch.blocks.data() ? source : batch.nodes[0][source]));
     }
   }
   return edges;
@@ -102,13 +102,13 @@ std::set<std::uint64_t> edges_in(const Graph& graph) {
 
 TEST_F(JobExamples, HeldOutAndTargetEdgesAreInNoBlockInEitherDirection) {
   const LoadedJob whole = load();
-  const std::set<std::uint64_t> all = edges_in(Examples(config, whole.shared).graph());
+  const std::set<std::uint64_t> all = edges_in(Examples(config, whole.shared).graphs()[0]);
   config.task = &kLinkPrediction;
   config.negatives = 2;
   const LoadedJob job = load();
   const Examples examples(config, job.shared);
   const Schedule schedule(config, job.shared.shape.splits);
-  CpuSampler sampler(examples.graph(), sampling_of(config));
+  CpuSampler sampler(examples.graphs(), sampling_of(config));
   std::vector<std::byte> slot(slot_bytes(config, job.shared.shape));
   std::array<std::set<std::uint64_t>, 3> targets;
   std::set<std::uint64_t> seen;
@@ -118,7 +118,7 @@ TEST_F(JobExamples, HeldOutAndTargetEdgesAreInNoBlockInEitherDirection) {
     std::set<std::uint64_t> edges = edges_in(batch);
     for (std::size_t i = 0; i < batch.pairs.size() / 3; i += 2) {
       const std::uint64_t target =
-          pair_key(batch.nodes[batch.pairs[i]], batch.nodes[batch.pairs[i + 1]]);
+          pair_key(batch.nodes[0][batch.pairs[i]], batch.nodes[0][batch.pairs[i + 1]]);
       ASSERT_FALSE(edges.contains(target));
       targets.at(static_cast<std::size_t>(batch.key.phase)).insert(target);
     }

@@ -46,6 +46,12 @@ struct TestGraph {
   std::vector<float> norms;
 };
 
+inline BatchBounds bound_plain_batch(std::uint64_t seeds, Sampling sampling, std::uint64_t nodes,
+                                     std::uint64_t edges) {
+  sampling.topology = DatasetShape{nodes, edges}.topology();
+  return bound_batch(seeds, sampling);
+}
+
 /// A batch in memory of its own.
 struct TestBatch {
   TestBatch(CpuSampler& sampler, const std::vector<NodeId>& seeds, const BatchKey& key = {},

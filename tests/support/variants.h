@@ -7,7 +7,7 @@
 #include "engine/nn/learner_config.h"
 #include "engine/sampling/methods.h"
 #include "engine/tasks/tasks.h"
-#include "tests/support/graphs.h"
+#include "tests/support/typed_graph.h"
 
 namespace millrace {
 
@@ -17,6 +17,7 @@ struct Variant {
   const Task* task = &kClassification;
   const SamplerType* method = &kUniform;
   double input_dropout = 0;
+  std::optional<TypedGraph::Examples> typed = {};
 };
 
 /// Each model, with each aggregation if it has a choice.
@@ -30,7 +31,8 @@ inline std::vector<std::pair<const ModelType*, Reduce>> every_model() {
   return all;
 }
 
-/// Each of those, plain and with each option, and each task.
+/// Each of those, plain and with each option, and each task. Then the same for typed graphs, with
+/// each kind of example.
 inline std::vector<Variant> variants() {
   std::vector<Variant> all;
   for (const auto& [kind, reduce] : every_model()) {
@@ -43,13 +45,22 @@ inline std::vector<Variant> variants() {
            options == 1 || options == 2 ? 0.25 : 0});
     }
   }
+  for (std::size_t plain = all.size(), i = 0, turn = 0; i < plain; ++i) {
+    if (!all[i].shape.type->describe_typed) continue;
+    Variant variant = all[i];
+    variant.typed = static_cast<TypedGraph::Examples>(turn++ % 3);
+    variant.name += fmt::format(", typed {}", static_cast<int>(*variant.typed));
+    if (variant.task->on_links()) variant.task = &kClassification;
+    if (variant.typed == TypedGraph::kOfLinks) variant.task = find_task("link");
+    all.push_back(variant);
+  }
   return all;
 }
 
 /// One batch of a small random graph, with all that a learner of the variant needs.
 struct VariantProblem {
-  static constexpr NodeId kNodes = 300;
-  static constexpr NodeId kSeeds = 24;
+  static constexpr NodeId kNodes = TypedGraph::kPurchaseCount;
+  static constexpr NodeId kSeeds = TypedSeeds::kCount;
 
   explicit VariantProblem(const Variant& variant) {
     std::mt19937 generator(1);
@@ -61,30 +72,47 @@ struct VariantProblem {
     for (std::size_t i = 0; i < values.size(); ++i)
       values[i] = i % 7 == 0 ? NAN : static_cast<float>(generator() % 2);
 
-    const Sampling sampling = suited_to(variant.shape, {{3, 3, 3}, 0, variant.method});
-    config = {.shape = variant.shape,
-              .bounds = bound_batch(kSeeds, sampling, kNodes, graph.neighbors.size()),
+    const TypedGraph typed(variant.typed.value_or(TypedGraph::kOfNodes), generator);
+    ModelShape shape = variant.shape;
+    shape.topology = variant.typed ? typed.topology
+                                   : DatasetShape{kNodes, graph.neighbors.size(), 19}.topology();
+    const Fanout fanout(shape.topology.has_head() ? 2 : 3, variant.typed ? 2 : 3);
+    const Sampling sampling = suited_to(shape, {fanout, 0, variant.method});
+    config = {.shape = shape,
+              .bounds = bound_batch(kSeeds, sampling),
               .dropout = 0.2,
               .threads = 2,
               .input_dropout = variant.input_dropout,
               .objective = {variant.task, 5}};
     if (variant.task->has_classes()) config.objective.class_weights = {1, 2, 0.5, 3, 1};
     std::vector<std::uint32_t> pairs(variant.task->on_links() ? 40 : 0);
-    for (std::uint32_t& end : pairs) end = generator() % kSeeds;
+    for (std::uint32_t& end : pairs) end = generator() % (kSeeds * shape.topology.seeds.size());
     config.bounds.pairs = pairs.size() / 2;
-    std::vector<NodeId> seeds(kSeeds);
-    std::iota(seeds.begin(), seeds.end(), 0);
     slot.resize(config.bounds.bytes());
-    CpuSampler(graph.view(), sampling).sample({}, seeds, slot);
+    CpuSampler sampler(variant.typed ? typed.views() : Graphs{graph.view()}, sampling);
+    TypedSeeds(typed).sample(sampler, slot);
     if (!pairs.empty()) add_pairs(slot, pairs);
     batch = read_batch(slot);
     // So that a footprint that counts too little has no slack to hide in.
     for (std::size_t i = 0; i < 3; ++i)
-      config.bounds.layers[i] = {batch.blocks[i].destinations(), batch.blocks[i].sources.size()};
+      config.bounds.layers[i].rows.assign(batch.rows[i].begin(), batch.rows[i].end());
+    for (const Block& block : batch.blocks) {
+      config.bounds.layers[block.layer].relation_edges[block.relation] = block.sources.size();
+      if (!variant.typed)
+        config.bounds.layers[block.layer] = {block.destinations(), block.sources.size()};
+    }
   }
 
-  LearnerData data() const {
-    return {{reinterpret_cast<const std::byte*>(features.data()), 19}, kNodes, {classes, values}};
+  /// The tables overlap. A GPU caches so many halves of each.
+  LearnerData data(std::uint64_t cached_halves = 0) const {
+    LearnerData all{{}, {classes, values}};
+    for (const Topology::Table& table : config.shape.topology.tables) {
+      all.features.push_back(
+          {.table = {reinterpret_cast<const std::byte*>(features.data()), table.width},
+           .rows = table.rows,
+           .gpu_cache_rows = table.rows * cached_halves / 2});
+    }
+    return all;
   }
 
   std::vector<float> features = std::vector<float>(std::size_t{kNodes} * 19);

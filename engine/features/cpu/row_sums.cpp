@@ -1,6 +1,7 @@
 #include "engine/features/cpu/row_sums.h"
 
 #include <algorithm>
+#include <vector>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/features/cpu/row_sums.cpp"
@@ -108,9 +109,10 @@ class Lookahead {
   std::size_t end_;
 };
 
+/// `selves` may be null.
 template <FeatureType kStored, FeatureType kReadAs, bool kCached>
 void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_t* selves,
-                        float* out) {
+                        std::size_t stride, float* out) {
   const auto take = [&](auto& sums, std::uint32_t index, const auto& change) HWY_ATTR {
     if (const std::byte* const cached = kCached ? table.cached_row(index) : nullptr) {
       sums.template take<Reader<kReadAs, kReadAs>>(cached, change);
@@ -121,15 +123,16 @@ void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_
   };
   const std::size_t count = lists.offsets.size() - 1;
   Lookahead lookahead(table, lists);
-  for (std::size_t i = 0; i < count; ++i, out += 2 * table.width) {
+  for (std::size_t i = 0; i < count; ++i, out += stride) {
     lookahead.cover(lists.offsets[i + 1]);
-    if (i + 2 < count && !lists.fetched) prefetch_row(table, selves[i + 2]);
+    if (selves && i + 2 < count && !lists.fetched) prefetch_row(table, selves[i + 2]);
     const std::span rows(lists.rows + lists.offsets[i], lists.rows + lists.offsets[i + 1]);
     const float share = 1.0F / static_cast<float>(std::max<std::size_t>(rows.size(), 1));
     for_each_run(table.width, [&](auto sums) HWY_ATTR {
       for (const std::uint32_t row : rows)
         take(sums, row, [](Vector sum, Vector values) HWY_ATTR { return hn::Add(sum, values); });
       sums.store(share, out);
+      if (!selves) return;
       take(sums, selves[i], [](Vector /*sum*/, Vector values) HWY_ATTR { return values; });
       sums.store(1, out + table.width);
     });
@@ -138,38 +141,47 @@ void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_
 
 template <FeatureType kStored, FeatureType kReadAs>
 void mean_and_self_as(const RowTable& table, RowLists lists, const std::uint32_t* selves,
-                      float* out) {
-  (table.cache.rows > 0 ? mean_and_self_with<kStored, kReadAs, true>
-                        : mean_and_self_with<kStored, kReadAs, false>)(table, lists, selves, out);
+                      std::size_t stride, float* out) {
+  (table.cache.rows > 0
+       ? mean_and_self_with<kStored, kReadAs, true>
+       : mean_and_self_with<kStored, kReadAs, false>)(table, lists, selves, stride, out);
 }
 
 void mean_and_self_kernel(const RowTable& table, RowLists lists, const std::uint32_t* selves,
-                          float* out) {
+                          std::size_t stride, float* out) {
   using enum FeatureType;
   if (table.stored == kF16) {
-    mean_and_self_as<kF16, kF16>(table, lists, selves, out);
+    mean_and_self_as<kF16, kF16>(table, lists, selves, stride, out);
   } else if (table.read_as == kF16) {
-    mean_and_self_as<kF32, kF16>(table, lists, selves, out);
+    mean_and_self_as<kF32, kF16>(table, lists, selves, stride, out);
   } else {
-    mean_and_self_as<kF32, kF32>(table, lists, selves, out);
+    mean_and_self_as<kF32, kF32>(table, lists, selves, stride, out);
   }
 }
 
-void weighted_sums_kernel(const RowTable& table, RowLists lists, const float* weights, float* out) {
-  const std::size_t width = table.width;
-  const std::byte* const data = table.data;
-  Lookahead lookahead(table, lists);
-  for (std::size_t i = 0; i + 1 < lists.offsets.size(); ++i, out += width) {
+void weighted_sums_kernel(StridedRows rows, RowLists lists, const float* weights, bool adds,
+                          float* out) {
+  using Read = Reader<FeatureType::kF32, FeatureType::kF32>;
+  const auto bytes_at = [](const float* values) {
+    return reinterpret_cast<const std::byte*>(values);
+  };
+  // A run may overlap the one before, and so must not read what that has written.
+  std::vector<float> earlier(adds ? rows.width : 0);
+  for (std::size_t i = 0; i + 1 < lists.offsets.size(); ++i, out += rows.width) {
     const std::size_t begin = lists.offsets[i];
     const std::size_t end = lists.offsets[i + 1];
-    lookahead.cover(end);
-    for_each_run(width, [&](auto sums) HWY_ATTR {
+    if (adds && begin == end) continue;
+    std::copy_n(out, earlier.size(), earlier.begin());
+    for_each_run(rows.width, [&](auto sums) HWY_ATTR {
+      if (adds) {
+        sums.template take<Read>(bytes_at(earlier.data()),
+                                 [](Vector /*sum*/, Vector values) HWY_ATTR { return values; });
+      }
       for (std::size_t e = begin; e < end; ++e) {
         const Vector weight = hn::Set(Floats(), weights[e]);
-        sums.template take<Reader<FeatureType::kF32, FeatureType::kF32>>(
-            data + lists.rows[e] * width * sizeof(float), [&](Vector sum, Vector values) HWY_ATTR {
-              return hn::Add(sum, hn::Mul(values, weight));
-            });
+        sums.template take<Read>(bytes_at(rows.values + lists.rows[e] * rows.stride),
+                                 [&](Vector sum, Vector values)
+                                     HWY_ATTR { return hn::Add(sum, hn::Mul(values, weight)); });
       }
       sums.store(1, out);
     });
@@ -188,11 +200,16 @@ HWY_EXPORT(weighted_sums_kernel);
 
 void mean_and_self_rows(const RowTable& table, RowLists lists, const std::uint32_t* selves,
                         float* out) {
-  HWY_DYNAMIC_DISPATCH(mean_and_self_kernel)(table, lists, selves, out);
+  HWY_DYNAMIC_DISPATCH(mean_and_self_kernel)(table, lists, selves, 2 * table.width, out);
 }
 
-void weighted_row_sums(const RowTable& table, RowLists lists, const float* weights, float* out) {
-  HWY_DYNAMIC_DISPATCH(weighted_sums_kernel)(table, lists, weights, out);
+void mean_rows(const RowTable& table, RowLists lists, std::size_t stride, float* out) {
+  HWY_DYNAMIC_DISPATCH(mean_and_self_kernel)(table, lists, nullptr, stride, out);
+}
+
+void weighted_row_sums(StridedRows rows, RowLists lists, const float* weights, bool adds,
+                       float* out) {
+  HWY_DYNAMIC_DISPATCH(weighted_sums_kernel)(rows, lists, weights, adds, out);
 }
 
 }  // namespace millrace

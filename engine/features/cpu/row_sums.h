@@ -28,7 +28,7 @@ inline void prefetch_row(const RowTable& table, std::uint32_t index) {
   __builtin_prefetch(&row.back(), 0, 2);
 }
 
-// Both kernels read rows straight from the table, prefetching ahead, and add them in f32 in list
+// The kernels read rows straight from the table, prefetching ahead, and add them in f32 in list
 // order, so their results do not depend on the instruction set or on how the lists are sliced.
 
 /// For each list i, writes the mean of its rows (zero if it has none) followed by row `selves[i]`:
@@ -36,7 +36,19 @@ inline void prefetch_row(const RowTable& table, std::uint32_t index) {
 void mean_and_self_rows(const RowTable& table, RowLists lists, const std::uint32_t* selves,
                         float* out);
 
-/// For each list, writes the sum of `weights[e]` times row `lists.rows[e]`. The table is f32.
-void weighted_row_sums(const RowTable& table, RowLists lists, const float* weights, float* out);
+/// The means alone, `stride` values apart.
+void mean_rows(const RowTable& table, RowLists lists, std::size_t stride, float* out);
+
+/// Rows of `width` values in memory, `stride` apart.
+struct StridedRows {
+  const float* values;
+  std::size_t width;
+  std::size_t stride;
+};
+
+/// For each list, writes the sum of `weights[e]` times row `lists.rows[e]`, or with `adds` adds it.
+/// It does not prefetch.
+void weighted_row_sums(StridedRows rows, RowLists lists, const float* weights, bool adds,
+                       float* out);
 
 }  // namespace millrace

@@ -81,16 +81,15 @@ void GpuStore::fill_cache() {
   }
 }
 
-GpuStore::Staged GpuStore::stage(const Batch& batch) {
+GpuStore::Staged GpuStore::stage(const std::vector<std::span<NodeId>>& reads) {
   Staging& staging = *staging_;
   const std::span places = staging.places.as<std::uint32_t>();
   for (const NodeId node : staging.missing) places[node] = 0;
   staging.missing.clear();
-  staging.batch.assign(batch.bytes.begin(), batch.bytes.end());
 
-  Staged staged{.batch = staging.batch};
-  for (const std::span<const NodeId> rows : read_batch(staging.batch).feature_rows()) {
-    for (NodeId& row : std::span(const_cast<NodeId*>(rows.data()), rows.size())) {
+  Staged staged;
+  for (const std::span<NodeId> rows : reads) {
+    for (NodeId& row : rows) {
       if (cached_.holds(row)) {
         ++staged.hits;
         row = cached_.rank(row);

@@ -11,10 +11,11 @@
 #include "engine/features/row_table.h"
 #include "engine/gpu/memory.h"
 #include "engine/gpu/runtime.h"
+#include "engine/graph/graph.h"
 
 namespace millrace {
 
-/// The GPU's tier of the feature store: the hottest rows in its memory, over the host's tiers.
+/// The GPU's tier of one table's features: the hottest rows in its memory, over the host's tiers.
 ///
 /// Kernels read the other rows straight from the host's table if that can be pinned. If it cannot,
 /// or is a mapped file, each batch's missing rows are staged: gathered on the host, once each, and
@@ -31,14 +32,13 @@ class GpuStore {
   bool stages() const { return staging_ != nullptr; }
 
   struct Staged {
-    std::span<const std::byte> batch;  ///< A copy whose feature rows are those of `table()`.
     std::uint64_t hits = 0;
     std::uint64_t bytes = 0;  ///< Of the rows that were copied.
   };
 
-  /// Gathers the batch's missing rows on the host. The copy stream must have finished with the
-  /// batch before.
-  Staged stage(const Batch& batch);
+  /// Gathers a batch's missing rows on the host, and changes its `reads` of the table, in place, to
+  /// rows of `table()`. The copy stream must have finished with the batch before.
+  Staged stage(const std::vector<std::span<NodeId>>& reads);
 
   /// Queues their copy on the copy stream, over those of the batch before.
   void send_staged();
@@ -51,7 +51,6 @@ class GpuStore {
     gpu::Pin pin;
     HugeBuffer places;  ///< For each node: its place among `missing` plus one, or 0.
     std::vector<NodeId> missing;
-    std::vector<std::byte> batch;
   };
 
   void fill_cache();

@@ -4,20 +4,18 @@
 #include <cstdint>
 
 #include "base/arithmetic.h"
-#include "engine/sampling/batch.h"
 
 namespace millrace {
 
-/// The sizes of a GPU's feature store, known without CUDA so that a plan can count them.
+/// The sizes of a GPU's store of one table, known without CUDA so that a plan can count them.
 struct GpuStoreLayout {
   /// A cache is filled through a buffer of this size, or of one row if that is more.
   static constexpr std::uint64_t kFillBytes = 32 * kMiB;
 
-  GpuStoreLayout(std::uint64_t its_nodes, std::uint64_t cache_rows, const BatchBounds& bounds)
+  GpuStoreLayout(std::uint64_t its_nodes, std::uint64_t cache_rows, std::uint64_t most_reads)
       : nodes(its_nodes),
         cached(std::min(cache_rows, nodes)),
-        staged(std::min(nodes - cached,
-                        bounds.layers.front().destinations + bounds.layers.front().edges)) {}
+        staged(std::min(nodes - cached, most_reads)) {}
 
   /// Room for staging is always planned: whether pinning works is known only once it is tried.
   std::uint64_t bytes(std::uint64_t row_bytes) const {

@@ -17,7 +17,10 @@ struct Attention {
   at::Tensor queries;
   Softmax softmax;
   std::size_t width;
+  at::Tensor own_scores;
 
+  /// Whether a destination's part of the scores comes from its last edge.
+  bool loops() const { return !own_scores.defined(); }
   std::size_t heads() const { return softmax.heads; }
 };
 
@@ -33,8 +36,13 @@ void forward(const Attention& op, std::uint64_t first, std::uint64_t count, floa
     reader.for_each_run(v, [&](RowPointers rows, std::uint32_t edge) {
       dot_rows(rows, queries, heads, op.width, op.softmax.shares + edge * heads);
     });
-    dot_rows(std::array{reader.of_edge(end - 1)}, queries + heads * op.width, heads, op.width,
-             own.data());
+    if (op.loops()) {
+      dot_rows(std::array{reader.of_edge(end - 1)}, queries + heads * op.width, heads, op.width,
+               own.data());
+    } else {
+      std::copy_n(op.own_scores.const_data_ptr<float>() + v * heads, heads, own.begin());
+    }
+    if (begin == end) std::fill_n(out + v * heads * op.width, heads * op.width, 0.0F);
     for (std::uint32_t h = 0; h < heads; ++h) op.softmax.forward(begin, end, h, own[h]);
     reader.for_each_run(v, [&](RowPointers rows, std::uint32_t edge) {
       weights.resize(rows.size());
@@ -70,6 +78,7 @@ void score_backward(const Attention& op, std::uint64_t first, std::uint64_t coun
         sum_rows(rows, scores.sources + edge * heads + h, heads, op.width, /*adds=*/true,
                  of_queries + h * op.width);
     });
+    if (!op.loops()) continue;
     const std::array self{reader.of_edge(end - 1)};
     for (std::size_t h = 0; h < heads; ++h)
       sum_rows(self, own + h, 1, op.width, /*adds=*/true, of_queries + (heads + h) * op.width);
@@ -80,19 +89,21 @@ void score_backward(const Attention& op, std::uint64_t first, std::uint64_t coun
 void input_backward(const Attention& op, const ReversedEdges& reversed, std::uint64_t first,
                     std::uint64_t count, const float* gradient, ScoreGradients scores, float* out) {
   const std::size_t heads = op.heads();
-  std::vector<const float*> rows(2 * heads);
+  const auto queries = static_cast<std::size_t>(op.queries.size(0));
+  std::vector<const float*> rows(queries);
   std::vector<float> weights;
-  for (std::size_t k = 0; k < 2 * heads; ++k)
+  for (std::size_t k = 0; k < queries; ++k)
     rows[k] = op.queries.const_data_ptr<float>() + k * op.width;
   for (std::uint64_t u = first; u < first + count; ++u) {
-    rows.resize(2 * heads);
-    weights.assign(2 * heads, 0);
+    rows.resize(queries);
+    weights.assign(queries, 0);
     for (std::uint32_t i = reversed.offsets[u]; i < reversed.offsets[u + 1]; ++i) {
       const std::uint32_t edge = reversed.edges[i];
       const std::size_t v = reversed.destinations[i];
       for (std::uint32_t h = 0; h < heads; ++h) {
         weights[h] += scores.sources[edge * heads + h];
-        if (edge + 1 == op.block.offsets[v + 1]) weights[heads + h] += scores.own[v * heads + h];
+        if (op.loops() && edge + 1 == op.block.offsets[v + 1])
+          weights[heads + h] += scores.own[v * heads + h];
         rows.push_back(gradient + (v * heads + h) * op.width);
         weights.push_back(op.softmax.weight(edge, h));
       }
@@ -102,14 +113,17 @@ void input_backward(const Attention& op, const ReversedEdges& reversed, std::uin
 }
 
 std::vector<at::Tensor> backward(CpuContext& context, const Attention& op, const float* gradient) {
+  const at::Tensor of_own =
+      context.tensor({static_cast<std::int64_t>(op.block.destinations()), op.softmax.heads});
   const ScoreGradients scores{context.array<float>(op.block.sources.size() * op.heads()).data(),
-                              context.array<float>(op.block.destinations() * op.heads()).data()};
+                              of_own.data_ptr<float>()};
   const at::Tensor of_queries =
       context.sum_over_rows(op.block.destinations(), op.queries.numel(),
                             [&](std::uint64_t first, std::uint64_t count, float* sum) {
                               score_backward(op, first, count, gradient, scores, sum);
                             });
   std::vector results{of_queries.view(op.queries.sizes())};
+  if (!op.loops()) results.push_back(of_own);
   if (!op.source.needs_gradient()) return results;
   const std::int64_t sources = op.source.hidden.size(0);
   const ReversedEdges reversed = reverse(context, op.block, sources, /*with_self=*/false);
@@ -124,20 +138,22 @@ std::vector<at::Tensor> backward(CpuContext& context, const Attention& op, const
 }  // namespace
 
 at::Tensor CpuContext::attend(const Source& source, const Block& block, const at::Tensor& queries,
-                              const Dropout& dropout) {
-  return make_now(attend_for_dense(source, block, queries, dropout));
+                              const Dropout& dropout, const at::Tensor& own_scores) {
+  return make_now(attend_for_dense(source, block, queries, dropout, own_scores));
 }
 
 DenseInput CpuContext::attend_for_dense(const Source& source, const Block& block,
-                                        const at::Tensor& queries, const Dropout& dropout) {
+                                        const at::Tensor& queries, const Dropout& dropout,
+                                        const at::Tensor& own_scores) {
   TORCH_CHECK(queries.is_contiguous() && queries.size(1) == source.width(),
               "attend: the queries are ", queries.sizes());
-  const auto heads = static_cast<std::uint32_t>(queries.size(0) / 2);
+  const auto heads = static_cast<std::uint32_t>(queries.size(0) / (own_scores.defined() ? 1 : 2));
   const Attention op{source,
                      block,
                      queries.detach(),
                      {heads, dropout, array<float>(block.sources.size() * heads).data()},
-                     static_cast<std::size_t>(source.width())};
+                     static_cast<std::size_t>(source.width()),
+                     own_scores.defined() ? own_scores.detach() : at::Tensor()};
   const at::Tensor result =
       tensor({static_cast<std::int64_t>(block.destinations()), heads * source.width()});
   auto* const out = result.data_ptr<float>();
@@ -145,12 +161,14 @@ DenseInput CpuContext::attend_for_dense(const Source& source, const Block& block
     forward(op, first, count, out);
   };
   std::vector inputs{queries};
+  if (!op.loops()) inputs.push_back(own_scores);
   if (source.needs_gradient()) inputs.push_back(source.hidden);
   const auto gradients = [this, op](const at::Tensor& gradient) {
     return backward(*this, op, gradient.const_data_ptr<float>());
   };
-  return {with_gradient(result, inputs, gradients),
-          std::make_shared<RowMaker>(source, block, /*with_self=*/false, fill)};
+  const auto maker = std::make_shared<RowMaker>();
+  maker->add(source, block, /*with_self=*/false, fill);
+  return {with_gradient(result, inputs, gradients), maker};
 }
 
 }  // namespace millrace

@@ -31,19 +31,30 @@ class CpuBackend final : public Backend {
     score_ = std::move(score);
     predictions_.resize(targets.size());
     // The first batch takes it that a file is cold.
-    data_.features.on_disk = data_.features_mapped && (reads_ == 0 || disk_.was_busy(reads_));
+    const bool cold = std::ranges::any_of(data_.features, &FeatureData::mapped) &&
+                      (reads_ == 0 || disk_.was_busy(reads_));
+    std::vector<RowTable> tables;
+    tables.reserve(data_.features.size());
+    for (const FeatureData& features : data_.features)
+      tables.emplace_back(features.table).on_disk = features.mapped && cold;
     reads_ = batch.feature_reads();
-    there = {batch, data_.features,
+    there = {batch, std::move(tables),
              context_.view(const_cast<float*>(targets.data()), {std::ssize(targets)}, at::kFloat),
              context_.view(sums_.data(), {2}, at::kDouble),
              context_.view(predictions_.data(), {std::ssize(predictions_)}, at::kFloat)};
   }
 
   void end_gather() override {
-    if (data_.features.cache.rows > 0) {
-      score_.cache_hits = count_hits(data_.features.cache, *batch_);
-      score_.cache_misses = batch_->feature_reads() - score_.cache_hits;
-      score_.moved_bytes = score_.cache_misses * data_.features.row_bytes();
+    const auto has_cache = [](const FeatureData& each) { return each.table.cache.rows > 0; };
+    if (std::ranges::any_of(data_.features, has_cache)) {
+      for (const auto& [place, rows] : batch_->feature_rows()) {
+        const RowTable& table = data_.features[place].table;
+        if (table.width == 0) continue;
+        const std::uint64_t hits = count_hits(table.cache, rows);
+        score_.cache_hits += hits;
+        score_.cache_misses += rows.size() - hits;
+        score_.moved_bytes += (rows.size() - hits) * table.row_bytes();
+      }
     }
     score_.gather_seconds = watch_.lap();
   }
@@ -58,8 +69,10 @@ class CpuBackend final : public Backend {
     score_.forward_seconds = watch_.lap() - fused;
     if (std::isfinite(score_.loss)) return;
     // A mapped table was not checked on loading, so its rows are the first suspects.
-    for (const std::span<const NodeId> rows : batch_->feature_rows()) {
-      for (const NodeId row : rows) check_row(data_.features, row, data_.feature_file);
+    for (const auto& [place, rows] : batch_->feature_rows()) {
+      const FeatureData& features = data_.features[place];
+      if (features.table.width == 0) continue;
+      for (const NodeId row : rows) check_row(features.table, row, features.file);
     }
   }
 

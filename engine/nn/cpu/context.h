@@ -21,11 +21,13 @@ class CpuContext final : public Context {
   at::Tensor aggregate(const Source& source, const Block& block, Reduce reduce,
                        bool with_self) override;
   at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
-                    const Dropout& dropout) override;
+                    const Dropout& dropout, const at::Tensor& own_scores) override;
+  at::Tensor join(const std::vector<JoinPart>& parts) override;
+  DenseInput join_for_dense(const std::vector<JoinPart>& parts) override;
   DenseInput aggregate_for_dense(const Source& source, const Block& block, Reduce reduce,
                                  bool with_self) override;
   DenseInput attend_for_dense(const Source& source, const Block& block, const at::Tensor& queries,
-                              const Dropout& dropout) override;
+                              const Dropout& dropout, const at::Tensor& own_scores) override;
   at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
                     const std::optional<Dropout>& activation) override;
   at::Tensor dense(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,
@@ -53,7 +55,10 @@ class CpuContext final : public Context {
  private:
   at::Tensor make_now(const DenseInput& input) const;
 
-  /// Null unless the source is a dense layer's output that nothing else reads. Its one reader may
+  /// `with_self` is for one part.
+  DenseInput aggregate_parts(const std::vector<JoinPart>& parts, bool with_self);
+
+  /// Null unless the source is a dense layer's output that is only aggregated. Its readers may
   /// then leave a function here in place of its gradient. The dense layer has that write the rows a
   /// tile at a time, so they never reach memory.
   std::shared_ptr<GradientRows> deferred_gradient_of(const Source& source) const;

@@ -145,7 +145,7 @@ at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
   at::Tensor output = with_gradient(
       op.output, {rows, weight, bias}, [this, op, sparse, deferred](const at::Tensor& gradient) {
         TORCH_CHECK(is_stand_in(gradient) == static_cast<bool>(*deferred),
-                    "dense: an output that was said to be read once has been read again");
+                    "dense: an output that was said to be only aggregated has been read otherwise");
         return (sparse ? sparse_input_gradient : dense_gradient)(*this, op, gradient,
                                                                  std::exchange(*deferred, {}));
       });
@@ -156,7 +156,7 @@ at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
 
 std::shared_ptr<GradientRows> CpuContext::deferred_gradient_of(const Source& source) const {
   const auto found = deferred_.find(source.hidden.grad_fn().get());
-  return source.read_once && found != deferred_.end() ? found->second.lock() : nullptr;
+  return source.only_aggregated && found != deferred_.end() ? found->second.lock() : nullptr;
 }
 
 }  // namespace millrace

@@ -10,50 +10,61 @@
 
 namespace millrace {
 
-/// Writes runs of the rows of a matrix that has one for each of a block's destinations, from any
+/// Writes runs of the rows of a matrix that has one for each of a layer's destinations, from any
 /// number of threads.
 class RowMaker {
  public:
   /// With `fetched`, what `locate` listed is in the core's cache.
   using Fill = std::function<void(std::uint64_t first, std::uint64_t count, bool fetched)>;
 
-  RowMaker(const Source& source, const Block& block, bool with_self, Fill fill)
-      : table_(table_of(source)),
-        block_(block),
-        selves_(with_self ? source.nodes : std::span<const NodeId>()),
-        reads_table_(!source.hidden.defined()),
-        fill_(std::move(fill)) {}
+  /// Adds the columns that `fill` makes from that source.
+  void add(const Source& source, const Block& block, bool with_self, Fill fill) {
+    inputs_.push_back({table_of(source), block,
+                       with_self ? source.nodes : std::span<const NodeId>(), std::move(fill)});
+    reads_table_ = reads_table_ || !source.hidden.defined();
+    bytes_read_ += block.sources.size() * inputs_.back().table.row_bytes();
+  }
 
   void fill(std::uint64_t first, std::uint64_t count, bool fetched) const {
-    fill_(first, count, fetched);
+    for (const Input& input : inputs_) input.fill(first, count, fetched);
   }
 
   /// Starts bringing what those rows are made from off the disk, if it is there.
   void read_ahead(std::uint64_t first, std::uint64_t count) const {
-    if (!table_.on_disk) return;
-    for (const std::span<const NodeId> rows : inputs(first, count)) start_reading(table_, rows);
+    for (const Input& input : inputs_) {
+      if (!input.table.on_disk) continue;
+      for (const std::span<const NodeId> rows : input.rows(first, count))
+        start_reading(input.table, rows);
+    }
   }
 
   /// Lists what they are made from. Returns whether all of it found room.
   bool locate(std::uint64_t first, std::uint64_t count, FetchList& list) const {
-    const auto [selves, sources] = inputs(first, count);
-    return list.add(table_, selves) && list.add(table_, sources);
+    return std::ranges::all_of(inputs_, [&](const Input& input) {
+      const auto [selves, sources] = input.rows(first, count);
+      return list.add(input.table, selves) && list.add(input.table, sources);
+    });
   }
 
   bool reads_table() const { return reads_table_; }
-  std::uint64_t bytes_read() const { return block_.sources.size() * table_.row_bytes(); }
+  std::uint64_t bytes_read() const { return bytes_read_; }
 
  private:
-  std::array<std::span<const NodeId>, 2> inputs(std::uint64_t first, std::uint64_t count) const {
-    return {selves_.empty() ? selves_ : selves_.subspan(first, count),
-            block_.sources.first(block_.offsets[first + count]).subspan(block_.offsets[first])};
-  }
+  struct Input {
+    RowTable table;
+    Block block;
+    std::span<const NodeId> selves;
+    Fill fill;
 
-  RowTable table_;
-  Block block_;
-  std::span<const NodeId> selves_;
-  bool reads_table_;
-  Fill fill_;
+    std::array<std::span<const NodeId>, 2> rows(std::uint64_t first, std::uint64_t count) const {
+      return {selves.empty() ? selves : selves.subspan(first, count),
+              block.sources.first(block.offsets[first + count]).subspan(block.offsets[first])};
+    }
+  };
+
+  std::vector<Input> inputs_;
+  bool reads_table_ = false;
+  std::uint64_t bytes_read_ = 0;
 };
 
 }  // namespace millrace

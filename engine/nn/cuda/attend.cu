@@ -38,8 +38,11 @@ struct AttentionSoftmax {
 
   MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t head) const {
     const std::uint32_t end = op.edges.offsets[row + 1];
-    const float own = dot<float, kCount>(
-        op, end - 1, op.queries + (op.softmax.heads + head) * op.rows.table.width);
+    const float own =
+        op.own_scores
+            ? op.own_scores[row * op.softmax.heads + head]
+            : dot<float, kCount>(op, end - 1,
+                                 op.queries + (op.softmax.heads + head) * op.rows.table.width);
     op.softmax.forward(op.edges.offsets[row], end, head, own);
   }
 };
@@ -81,9 +84,9 @@ struct QueryGradient {
 
   MILLRACE_GPU void operator()(std::uint64_t cell, std::uint32_t pack) const {
     const std::uint64_t heads = op.softmax.heads;
-    const std::uint64_t part = cell / (2 * heads);
+    const std::uint64_t part = cell / op.query_rows();
     const std::uint64_t head = cell % heads;
-    const bool of_own = cell % (2 * heads) >= heads;
+    const bool of_own = cell % op.query_rows() >= heads;
     Floats<kCount> sum{};
     for (std::uint64_t row = op.edges.rows * part / kGpuGradientParts;
          row < op.edges.rows * (part + 1) / kGpuGradientParts; ++row) {
@@ -122,6 +125,7 @@ struct InputGradient {
                     op.softmax.weight(e, head));
       }
       add<kCount>(sum, load<float, kCount>(op.queries + head * out.width, pack), as_source);
+      if (op.own_scores) continue;
       add<kCount>(sum, load<float, kCount>(op.queries + (heads + head) * out.width, pack), as_own);
     }
     store<T, kCount>(sum, row_of<T>(out, source), pack);
@@ -150,7 +154,7 @@ void attend_score_gradient(const Attention& op, Matrix gradient, ScoreGradients 
                   scores.own[row * softmax.heads + head] =
                       softmax.backward(offsets[row], offsets[row + 1], head, scores.sources);
                 });
-  run<QueryGradient>(gradient, kGpuGradientParts * 2 * softmax.heads, width, op, scores, parts);
+  run<QueryGradient>(gradient, kGpuGradientParts * op.query_rows(), width, op, scores, parts);
 }
 
 void attend_input_gradient(const Attention& op, Matrix gradient, ScoreGradients scores,

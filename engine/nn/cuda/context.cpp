@@ -4,6 +4,8 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/mm.h>
 
+#include <numeric>
+
 #include "engine/gpu/runtime.h"
 #include "engine/gpu/scratch.h"
 #include "engine/nn/autograd.h"
@@ -108,30 +110,61 @@ at::Tensor GpuContext::aggregate(const Source& source, const Block& block, Reduc
       });
 }
 
+at::Tensor GpuContext::join(const std::vector<JoinPart>& parts) {
+  std::vector<at::Tensor> pieces;
+  std::vector<std::int64_t> widths;
+  for (const auto& [source, block, reduce] : parts) {
+    pieces.push_back(aggregate(source, block, reduce, /*with_self=*/false));
+    widths.push_back(source.width());
+  }
+  if (pieces.size() == 1) return pieces[0];
+  const at::Tensor result =
+      tensor({pieces[0].size(0), std::reduce(widths.begin(), widths.end())}, type_);
+  std::vector<bool> needed;
+  for (std::size_t i = 0; const at::Tensor& columns : result.split_with_sizes(widths, 1)) {
+    columns.copy_(pieces[i].detach());
+    needed.push_back(pieces[i++].requires_grad());
+  }
+  return with_gradient(result, pieces, [this, widths, needed](const at::Tensor& gradient) {
+    std::vector results = gradient.split_with_sizes(widths, 1);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      results[i] = needed[i] ? tensor(results[i].sizes(), type_).copy_(results[i]) : at::Tensor();
+    return results;
+  });
+}
+
 at::Tensor GpuContext::attend(const Source& source, const Block& block, const at::Tensor& queries,
-                              const Dropout& dropout) {
+                              const Dropout& dropout, const at::Tensor& own_scores) {
   TORCH_CHECK(queries.is_contiguous() && queries.size(1) == source.width(),
               "attend: the queries are ", queries.sizes());
-  const auto heads = static_cast<std::uint32_t>(queries.size(0) / 2);
+  const bool loops = !own_scores.defined();
+  const auto heads = static_cast<std::uint32_t>(queries.size(0) / (loops ? 2 : 1));
+  // A tensor without rows has no address, and the kernels go by that.
+  const float* const own =
+      loops ? nullptr : (own_scores.numel() > 0 ? own_scores : queries).const_data_ptr<float>();
   const gpu::Attention op{rows_of(source),
                           edges_of(block),
                           queries.const_data_ptr<float>(),
-                          {heads, dropout, array<float>(block.sources.size() * heads).data()}};
+                          {heads, dropout, array<float>(block.sources.size() * heads).data()},
+                          own};
   const at::Tensor result = tensor({op.edges.rows, heads * source.width()}, type_);
   gpu::attend(op, matrix(result));
   std::vector inputs{queries};
+  if (!loops) inputs.push_back(own_scores);
   if (source.needs_gradient()) inputs.push_back(source.hidden);
-  return with_gradient(result, inputs, [this, op, inputs](const at::Tensor& gradient) {
-    const std::uint64_t its_heads = op.softmax.heads;
-    const gpu::ScoreGradients scores{array<float>(op.edges.count * its_heads).data(),
-                                     array<float>(op.edges.rows * its_heads).data()};
+  return with_gradient(result, inputs, [this, op, inputs, loops](const at::Tensor& gradient) {
+    const at::Tensor of_own = tensor({op.edges.rows, op.softmax.heads});
+    const gpu::ScoreGradients scores{
+        array<float>(std::uint64_t{op.edges.count} * op.softmax.heads).data(),
+        of_own.data_ptr<float>()};
     const at::Tensor parts = tensor({kGpuGradientParts, inputs[0].size(0), inputs[0].size(1)});
     gpu::attend_score_gradient(op, matrix(gradient), scores, parts.data_ptr<float>());
     std::vector results{parts.sum(0)};
-    if (inputs.size() == 1) return results;
-    const gpu::ReversedEdges reversed = reverse(*this, op.edges, inputs[1].size(0));
+    if (!loops) results.push_back(of_own);
+    if (results.size() == inputs.size()) return results;
+    const gpu::ReversedEdges reversed = reverse(*this, op.edges, inputs.back().size(0));
     gpu::attend_input_gradient(op, matrix(gradient), scores, reversed,
-                               matrix(results.emplace_back(tensor(inputs[1].sizes(), type_))));
+                               matrix(results.emplace_back(tensor(inputs.back().sizes(), type_))));
     return results;
   });
 }

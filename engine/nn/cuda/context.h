@@ -15,7 +15,8 @@ class GpuContext final : public Context {
   at::Tensor aggregate(const Source& source, const Block& block, Reduce reduce,
                        bool with_self) override;
   at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
-                    const Dropout& dropout) override;
+                    const Dropout& dropout, const at::Tensor& own_scores) override;
+  at::Tensor join(const std::vector<JoinPart>& parts) override;
   at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
                     const std::optional<Dropout>& activation) override;
   at::Tensor dense(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,

@@ -72,6 +72,11 @@ struct Attention {
   Edges edges;
   const float* queries;
   Softmax softmax;
+  const float* own_scores;  ///< Null if they come from each destination's last edge.
+
+  constexpr std::uint64_t query_rows() const {
+    return std::uint64_t{softmax.heads} * (own_scores ? 1 : 2);
+  }
 };
 
 /// The gradients of the scores' two parts: by edge and head, and by destination and head.

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "engine/nn/layer.h"
 
@@ -6,24 +7,44 @@ namespace millrace {
 namespace {
 
 /// GraphSAGE (Hamilton et al. 2017), with the arithmetic and the initialisation of PyG's
-/// `SAGEConv`.
+/// `SAGEConv`. With several relations it is R-GCN (Schlichtkrull et al. 2018), as PyG's `to_hetero`
+/// makes it. One product takes each relation's aggregate, that of any edge features, and the
+/// node's own row, side by side.
 void describe_sage(Layer& layer) {
-  const std::int64_t inputs = layer.inputs();
-  const double bound = 1 / std::sqrt(inputs);
-  // The neighbours' weights lie above the node's own, so one product does both.
-  const auto weight = layer.parameter({2 * inputs, layer.outputs()}, bound);
-  const auto bias = layer.parameter({layer.outputs()}, bound);
-  layer.save_as("convs.{}.lin_l.weight", layer.transpose(layer.narrow(weight, 0, inputs)));
-  layer.save_as("convs.{}.lin_l.bias", bias);
-  layer.save_as("convs.{}.lin_r.weight", layer.transpose(layer.narrow(weight, inputs, inputs)));
+  std::vector<Layer::Part> parts;
+  for (const Layer::Incoming& from : layer.incoming()) {
+    parts.push_back({from.sources, from.relation, layer.model().reduce});
+    if (from.edges != Layer::Value::kNone)
+      parts.push_back({from.edges, from.relation, layer.model().reduce});
+  }
+  parts.push_back({Layer::input()});
+  const auto rows = layer.join(parts);
 
-  const auto rows = layer.aggregate(Layer::input(), layer.model().reduce, /*with_self=*/true);
+  const double bound = 1 / std::sqrt(static_cast<double>(layer.width(rows)) / 2);
+  const auto weight = layer.parameter({layer.width(rows), layer.outputs()}, bound);
+  const auto bias = layer.parameter({layer.outputs()}, bound);
+  std::int64_t used = 0;
+  const auto weight_of = [&](Layer::Value input) {
+    const std::int64_t first = std::exchange(used, used + layer.width(input));
+    return layer.transpose(layer.narrow(weight, first, layer.width(input)));
+  };
+  for (const Layer::Incoming& from : layer.incoming()) {
+    layer.save_as(from, "convs.{}.lin_l.weight", weight_of(from.sources));
+    if (from.edges != Layer::Value::kNone)
+      layer.save_as(from, "convs.{}.lin_edge.weight", weight_of(from.edges));
+  }
+  layer.save_as_sum("convs.{}.lin_l.bias", bias);
+  layer.save_as_sum("convs.{}.lin_r.weight", weight_of(Layer::input()));
+
   layer.end_with_dense(rows, weight, bias);
 }
 
 }  // namespace
 
-const ModelType kSage{
-    .name = "sage", .title = "GraphSAGE", .describe = describe_sage, .has_aggregation = true};
+const ModelType kSage{.name = "sage",
+                      .title = "GraphSAGE",
+                      .describe = describe_sage,
+                      .describe_typed = describe_sage,
+                      .has_aggregation = true};
 
 }  // namespace millrace

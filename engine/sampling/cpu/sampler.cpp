@@ -1,6 +1,7 @@
 #include "engine/sampling/cpu/sampler.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -14,78 +15,141 @@ namespace {
 constexpr std::size_t kLookupsAhead = 16;
 constexpr std::size_t kRowsAhead = 8;
 
-}  // namespace
-
-CpuSampler::CpuSampler(Graph graph, Sampling sampling)
-    : graph_(graph),
-      sampling_(std::move(sampling)),
-      local_ids_(graph.nodes() * sizeof(std::uint32_t), "a sampler's table of local ids") {}
-
-std::uint64_t CpuSampler::memory_needed(std::uint64_t nodes, const BatchBounds& bounds,
-                                        bool keeps_every_draw) {
-  // Vectors hold up to twice their length.
-  const std::uint64_t per_destination = 2 * (sizeof(NodeId) + sizeof(Row) + sizeof(std::uint32_t));
-  const std::uint64_t draws = keeps_every_draw ? 0 : bounds.most_draws();
-  return nodes * sizeof(std::uint32_t) + nodes / 8 +
-         bounds.layers.front().destinations * per_destination +
-         capped_product({2, draws, sizeof(NodeId) + sizeof(float)});
-}
-
-std::size_t CpuSampler::write(const BatchKey& key, std::span<const NodeId> seeds,
-                              std::span<std::byte> slot, std::span<const std::uint64_t> hidden) {
-  BatchWriter writer(slot, key);
-  start(seeds);
-  const Fanout& fanouts = fanout_for(sampling_, key);
-  for (std::size_t number = 0; number < fanouts.size(); ++number) {
-    const std::int32_t fanout = fanouts[fanouts.size() - 1 - number];
-    const Hop hop = make_hop(sampling_, graph_, hidden, hop_random(sampling_, key, number), fanout);
-    const std::span offsets = writer.add_offsets(nodes_.size());
-    std::span<NodeId> sources;
-    if (sampling_.keeps_every_draw() && hidden.empty()) {
-      sources = writer.add_sources(find_rows(hop, offsets));
-      draw_uniformly(hop.random, offsets, sources);
-    } else {
-      draw_aside(hop, writer);
-      sources = write_kept(hop, seeds.size(), sampling_.weighs(fanout), offsets, writer);
-    }
-    if (number + 1 < fanouts.size()) relabel(sources);
-  }
-  std::ranges::copy(nodes_, writer.add_nodes(nodes_.size()).begin());
-  return writer.bytes();
-}
-
-void CpuSampler::start(std::span<const NodeId> seeds) {
-  const std::span local_ids = local_ids_.as<std::uint32_t>();
-  for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    if (i + kLookupsAhead < nodes_.size())
-      __builtin_prefetch(&local_ids[nodes_[i + kLookupsAhead]], 1);
-    local_ids[nodes_[i]] = 0;
-  }
-  nodes_.assign(seeds.begin(), seeds.end());
-  rows_.clear();
-  // Backwards, so that a repeated seed is known by its first appearance.
-  for (std::size_t i = seeds.size(); i > 0; --i) local_ids[seeds[i - 1]] = i;
-}
-
 /// Fills `offsets`, and returns the number of edges. Past 2^32 of them the offsets wrap, but no
 /// slot is large enough for the caller to go on.
-std::uint64_t CpuSampler::find_rows(const Hop& hop, std::span<std::uint32_t> offsets) {
-  std::uint32_t widest = 0;
-  for (std::size_t i = rows_.size(); i < nodes_.size(); ++i) {
-    if (i + kLookupsAhead < nodes_.size()) {
-      __builtin_prefetch(&graph_.offsets[nodes_[i + kLookupsAhead]]);
-    }
-    widest = std::max(widest, rows_.emplace_back(hop.row(nodes_[i])).degree);
-  }
-  taken_.resize(std::max<std::size_t>(taken_.size(), ceil_div(widest, 64)));
-
-  std::uint64_t edges = 0;
-  offsets[0] = 0;
-  for (std::size_t i = 0; i < rows_.size(); ++i) {
-    edges += room_for(hop, rows_[i]);
+std::uint64_t measure(const Hop& hop, std::span<const Row> rows, std::span<std::uint32_t> offsets) {
+  std::uint64_t edges = offsets[0] = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    edges += room_for(hop, rows[i]);
     offsets[i + 1] = static_cast<std::uint32_t>(edges);
   }
   return edges;
+}
+
+}  // namespace
+
+CpuSampler::CpuSampler(Graphs graphs, Sampling sampling)
+    : graphs_(std::move(graphs)),
+      sampling_(sized_for(std::move(sampling), graphs_)),
+      plans_{sampling_.plan(false), sampling_.plan(true)},
+      local_ids_(sampling_.topology.nodes() * sizeof(std::uint32_t),
+                 "a sampler's table of local ids"),
+      rows_(graphs_.size()) {
+  std::span rest = local_ids_.as<std::uint32_t>();
+  for (const Topology::Table& table : sampling_.topology.tables) {
+    // An edge is no one's neighbour, and so needs no local id.
+    known_.push_back({rest.first(table.of_edges ? 0 : table.rows)});
+    rest = rest.subspan(known_.back().local_ids.size());
+  }
+}
+
+std::uint64_t CpuSampler::memory_needed(const BatchBounds& bounds, bool keeps_every_draw) {
+  const Topology& topology = bounds.topology;
+  std::uint64_t lists = 0;
+  for (std::size_t table = 0; table < topology.tables.size(); ++table)
+    lists += bounds.nodes_of(table) * (sizeof(NodeId) + sizeof(std::uint32_t));
+  for (const Topology::Relation& relation : topology.relations)
+    lists += bounds.nodes_of(relation.target) * sizeof(Row);
+  const std::uint64_t draws = keeps_every_draw ? 0 : bounds.most_draws();
+  const std::uint64_t words_a_draw = topology.has_edge_features() ? 3 : 2;
+  // Vectors hold up to twice their length.
+  return topology.nodes() * sizeof(std::uint32_t) + topology.nodes() / 8 + 2 * lists +
+         capped_product({2, draws, words_a_draw, sizeof(std::uint32_t)});
+}
+
+std::size_t CpuSampler::write(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+                              std::span<const std::uint64_t> hidden) {
+  BatchWriter writer(slot, key);
+  start(seeds);
+  const std::vector<HopPlan>& plan = plans_.at(key.evaluates() ? 1 : 0);
+  std::vector<std::uint32_t> counts(known_.size());
+  for (std::size_t number = 0; number < plan.size(); ++number) {
+    const HopPlan& layer = plan[plan.size() - 1 - number];
+    for (std::size_t table = 0; table < counts.size(); ++table)
+      counts[table] = known_[table].nodes.size();
+    writer.add_layer(layer, counts);
+    for (const HopPlan::Draw& draw : layer.draws) {
+      const Topology::Relation& relation = sampling_.topology.relations[draw.relation];
+      const Hop hop = make_hop(sampling_, graphs_, draw, hidden,
+                               hop_random(sampling_, key, number, draw.relation));
+      const std::span sources = write_block(hop, draw, counts[relation.target], writer);
+      if (number + 1 < plan.size()) relabel(sources, known_[relation.source]);
+    }
+  }
+  for (std::uint32_t table = 0; table < known_.size(); ++table) {
+    const std::vector<NodeId>& nodes = known_[table].nodes;
+    std::ranges::copy(nodes, writer.add(BatchArray::kNodes, nodes.size(), table).begin());
+  }
+  return writer.bytes();
+}
+
+void CpuSampler::start(const Seeds& seeds) {
+  for (auto& [local_ids, nodes, its_seeds] : known_) {
+    for (std::size_t i = 0; i < nodes.size() && !local_ids.empty(); ++i) {
+      if (i + kLookupsAhead < nodes.size())
+        __builtin_prefetch(&local_ids[nodes[i + kLookupsAhead]], 1);
+      local_ids[nodes[i]] = 0;
+    }
+    nodes.clear();
+  }
+  for (std::vector<Row>& rows : rows_) rows.clear();
+  for (std::size_t which = 0; const std::uint32_t table : sampling_.topology.seeds) {
+    const std::span given = seeds.at(which++);
+    Known& known = known_[table];
+    known.nodes.assign(given.begin(), given.end());
+    known.seeds = given.size();
+    // Backwards, so that a repeated seed is known by its first appearance.
+    for (std::size_t i = given.size(); i > 0 && !known.local_ids.empty(); --i)
+      known.local_ids[given[i - 1]] = i;
+  }
+}
+
+/// Returns its sources, which are still the graph's ids.
+std::span<NodeId> CpuSampler::write_block(const Hop& hop, const HopPlan::Draw& draw,
+                                          std::size_t destinations, BatchWriter& writer) {
+  const Topology::Relation& relation = sampling_.topology.relations[draw.relation];
+  const std::span offsets = writer.add_offsets(destinations, draw.relation);
+  const Known& known = known_[relation.target];
+  find_rows(hop, std::span(known.nodes).first(destinations), rows_[draw.relation]);
+  const std::span<const Row> rows = rows_[draw.relation];
+  if (sampling_.keeps_every_draw(draw) && hop.hidden_count == 0) {
+    const std::span sources =
+        writer.add(BatchArray::kSources, measure(hop, rows, offsets), relation.source);
+    draw_uniformly(hop.random, rows, offsets, sources, nullptr);
+    return sources;
+  }
+
+  draw_aside(hop, rows, writer);
+  std::uint64_t edges = offsets[0] = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    edges += hop.count_kept(rows[i].node, i < known.seeds, draws_of(i));
+    offsets[i + 1] = static_cast<std::uint32_t>(edges);
+  }
+  const std::span sources = writer.add(BatchArray::kSources, edges, relation.source);
+  const KeptEdges out{
+      sources.data(), sampling_.weighs(draw) ? writer.add_weights(edges).data() : nullptr,
+      relation.edge_table ? writer.add(BatchArray::kEdgeRows, edges, *relation.edge_table).data()
+                          : nullptr};
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (hop.norms && i + 2 < rows.size()) {
+      const Draws later = draws_of(i + 2);
+      for (const NodeId source : std::span(later.sources, later.count))
+        __builtin_prefetch(hop.norms + source);
+    }
+    hop.write_kept(rows[i].node, i < known.seeds, draws_of(i), out.from(offsets[i]));
+  }
+  return sources;
+}
+
+/// Adds those of the `nodes` that `rows` lacks.
+void CpuSampler::find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows) {
+  std::uint32_t widest = 0;
+  for (std::size_t i = rows.size(); i < nodes.size(); ++i) {
+    if (i + kLookupsAhead < nodes.size())
+      __builtin_prefetch(hop.offsets + nodes[i + kLookupsAhead]);
+    widest = std::max(widest, rows.emplace_back(hop.row(nodes[i])).degree);
+  }
+  taken_.resize(std::max<std::size_t>(taken_.size(), ceil_div(widest, 64)));
 }
 
 /// Floyd's algorithm, turn by turn.
@@ -116,27 +180,30 @@ void CpuSampler::draw_positions(Row row, Random random, std::span<std::uint32_t>
 }
 
 /// Draws one row's positions into `sources`, then replaces an earlier row's positions, whose memory
-/// has arrived by now, with the neighbours there.
-void CpuSampler::draw_uniformly(Random random, std::span<const std::uint32_t> offsets,
-                                std::span<NodeId> sources) {
+/// has arrived by now, with the neighbours there. `positions` keeps them, unless it is null.
+void CpuSampler::draw_uniformly(Random random, std::span<const Row> rows,
+                                std::span<const std::uint32_t> offsets, std::span<NodeId> sources,
+                                std::uint32_t* positions) {
   const auto sources_of = [&](std::size_t i) {
     return sources.subspan(offsets[i], offsets[i + 1] - offsets[i]);
   };
-  for (std::size_t i = 0; i < rows_.size() + kRowsAhead; ++i) {
+  for (std::size_t i = 0; i < rows.size() + kRowsAhead; ++i) {
     // A row's first read waits for a walk of the page tables. In a burst, the walks overlap.
     for (std::size_t k = i + kRowsAhead;
-         i % kRowsAhead == 0 && k < std::min(i + 2 * kRowsAhead, rows_.size()); ++k)
-      __builtin_prefetch(rows_[k].neighbors, 0, 2);
-    if (i < rows_.size()) {
-      const Row row = rows_[i];
+         i % kRowsAhead == 0 && k < std::min(i + 2 * kRowsAhead, rows.size()); ++k)
+      __builtin_prefetch(rows[k].neighbors, 0, 2);
+    if (i < rows.size()) {
+      const Row row = rows[i];
       if (const std::span out = sources_of(i); out.size() < row.degree) {
-        draw_positions(row, random.at(nodes_[i]), out);
+        draw_positions(row, random.at(row.node), out);
+        if (positions) std::ranges::copy(out, positions + offsets[i]);
       } else if (row.degree > 0) {
         __builtin_prefetch(row.neighbors + row.degree - 1, 0, 2);
+        if (positions) std::iota(positions + offsets[i], positions + offsets[i + 1], 0);
       }
     }
     if (i >= kRowsAhead) {
-      const Row row = rows_[i - kRowsAhead];
+      const Row row = rows[i - kRowsAhead];
       if (const std::span out = sources_of(i - kRowsAhead); out.size() < row.degree) {
         for (std::uint32_t& entry : out) entry = row.neighbors[entry];
       } else {
@@ -148,62 +215,44 @@ void CpuSampler::draw_uniformly(Random random, std::span<const std::uint32_t> of
 
 Draws CpuSampler::draws_of(std::size_t row) {
   const std::uint32_t first = draw_offsets_[row];
-  return {draw_offsets_[row + 1] - first, drawn_.data() + first, scales_.data() + first};
+  return {draw_offsets_[row + 1] - first, drawn_.data() + first, scales_.data() + first,
+          positions_.empty() ? nullptr : positions_.data() + first};
 }
 
-void CpuSampler::draw_aside(const Hop& hop, const BatchWriter& writer) {
-  draw_offsets_.resize(nodes_.size() + 1);
-  const std::uint64_t total = find_rows(hop, draw_offsets_);
+void CpuSampler::draw_aside(const Hop& hop, std::span<const Row> rows, const BatchWriter& writer) {
+  draw_offsets_.resize(rows.size() + 1);
+  const std::uint64_t total = measure(hop, rows, draw_offsets_);
   writer.expect_draws(total, hop.walking);
   drawn_.resize(std::max(drawn_.size(), total));
   scales_.resize(drawn_.size());
-  if (hop.uniform) draw_uniformly(hop.random, draw_offsets_, drawn_);
-  for (std::size_t i = 0; i < rows_.size(); ++i) {
+  positions_.resize(hop.edge_rows ? total : 0);
+  if (hop.uniform)
+    draw_uniformly(hop.random, rows, draw_offsets_, drawn_,
+                   positions_.empty() ? nullptr : positions_.data());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
     const Draws draws = draws_of(i);
     if (hop.uniform) {
-      std::fill_n(draws.scales, draws.count,
-                  even_scale(rows_[i].degree, std::max(1U, draws.count)));
+      std::fill_n(draws.scales, draws.count, even_scale(rows[i].degree, std::max(1U, draws.count)));
       continue;
     }
-    if (i + kRowsAhead < rows_.size()) {
-      __builtin_prefetch(rows_[i + kRowsAhead].neighbors, 0, 2);
-      __builtin_prefetch(rows_[i + kRowsAhead].weight_sums, 0, 2);
+    if (i + kRowsAhead < rows.size()) {
+      __builtin_prefetch(rows[i + kRowsAhead].neighbors, 0, 2);
+      __builtin_prefetch(rows[i + kRowsAhead].weight_sums, 0, 2);
     }
-    draw_row(hop, rows_[i], draws);
+    draw_row(hop, rows[i], draws);
   }
 }
 
-std::span<NodeId> CpuSampler::write_kept(const Hop& hop, std::size_t seeds, bool weighted,
-                                         std::span<std::uint32_t> offsets, BatchWriter& writer) {
-  std::uint64_t edges = offsets[0] = 0;
-  for (std::size_t i = 0; i < rows_.size(); ++i) {
-    edges += hop.count_kept(nodes_[i], i < seeds, draws_of(i));
-    offsets[i + 1] = static_cast<std::uint32_t>(edges);
-  }
-  const std::span sources = writer.add_sources(edges);
-  float* const weights = weighted ? writer.add_weights(edges).data() : nullptr;
-  for (std::size_t i = 0; i < rows_.size(); ++i) {
-    if (hop.norms && i + 2 < rows_.size()) {
-      const Draws later = draws_of(i + 2);
-      for (const NodeId source : std::span(later.sources, later.count))
-        __builtin_prefetch(hop.norms + source);
-    }
-    hop.write_kept(nodes_[i], i < seeds, draws_of(i), sources.data() + offsets[i],
-                   weights ? weights + offsets[i] : nullptr);
-  }
-  return sources;
-}
-
-void CpuSampler::relabel(std::span<std::uint32_t> sources) {
-  const std::span local_ids = local_ids_.as<std::uint32_t>();
+void CpuSampler::relabel(std::span<std::uint32_t> sources, Known& known) {
+  const std::span local_ids = known.local_ids;
   for (std::size_t e = 0; e < sources.size(); ++e) {
     if (e + kLookupsAhead < sources.size()) {
       __builtin_prefetch(&local_ids[sources[e + kLookupsAhead]], 1);
     }
     std::uint32_t& local = local_ids[sources[e]];
     if (local == 0) {
-      nodes_.push_back(sources[e]);
-      local = nodes_.size();
+      known.nodes.push_back(sources[e]);
+      local = known.nodes.size();
     }
     sources[e] = local - 1;
   }

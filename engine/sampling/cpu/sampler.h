@@ -12,39 +12,48 @@
 namespace millrace {
 
 /// Samples on one core. Each hop samples for every node gathered so far. What it draws for a node
-/// depends only on the seed, the batch's key, the hop and that node.
+/// depends only on the seed, the batch's key, the hop, the relation and that node.
 class CpuSampler final : public Sampler {
  public:
-  CpuSampler(Graph graph, Sampling sampling);
+  CpuSampler(Graphs graphs, Sampling sampling);
 
   /// The most private memory that a sampler takes.
-  static std::uint64_t memory_needed(std::uint64_t nodes, const BatchBounds& bounds,
-                                     bool keeps_every_draw);
+  static std::uint64_t memory_needed(const BatchBounds& bounds, bool keeps_every_draw);
 
  private:
-  std::size_t write(const BatchKey& key, std::span<const NodeId> seeds, std::span<std::byte> slot,
-                    std::span<const std::uint64_t> hidden) override;
-  void start(std::span<const NodeId> seeds);
-  std::uint64_t find_rows(const Hop& hop, std::span<std::uint32_t> offsets);
-  void draw_positions(Row row, Random random, std::span<std::uint32_t> positions);
-  void draw_uniformly(Random random, std::span<const std::uint32_t> offsets,
-                      std::span<NodeId> sources);
-  void draw_aside(const Hop& hop, const BatchWriter& writer);
-  Draws draws_of(std::size_t row);
-  std::span<NodeId> write_kept(const Hop& hop, std::size_t seeds, bool weighted,
-                               std::span<std::uint32_t> offsets, BatchWriter& writer);
-  void relabel(std::span<std::uint32_t> sources);
+  /// What the batch has of one table so far.
+  struct Known {
+    std::span<std::uint32_t> local_ids;  ///< For each node: its local id plus one, or 0.
+    std::vector<NodeId> nodes = {};
+    std::size_t seeds = 0;
+  };
 
-  Graph graph_;
+  std::size_t write(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+                    std::span<const std::uint64_t> hidden) override;
+  void start(const Seeds& seeds);
+  std::span<NodeId> write_block(const Hop& hop, const HopPlan::Draw& draw, std::size_t destinations,
+                                BatchWriter& writer);
+  void find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows);
+  void draw_positions(Row row, Random random, std::span<std::uint32_t> positions);
+  void draw_uniformly(Random random, std::span<const Row> rows,
+                      std::span<const std::uint32_t> offsets, std::span<NodeId> sources,
+                      std::uint32_t* positions);
+  void draw_aside(const Hop& hop, std::span<const Row> rows, const BatchWriter& writer);
+  Draws draws_of(std::size_t row);
+  static void relabel(std::span<std::uint32_t> sources, Known& known);
+
+  Graphs graphs_;
   Sampling sampling_;
-  HugeBuffer local_ids_;       ///< For each node: its local id plus one, or 0 if not in nodes_.
-  std::vector<NodeId> nodes_;  ///< The batch's nodes so far.
-  std::vector<Row> rows_;      ///< Their neighbour lists.
-  std::vector<std::uint64_t> taken_;  ///< A bit for each position in a row; clear between rows.
+  std::array<std::vector<HopPlan>, 2> plans_;  ///< For training, and for evaluation.
+  HugeBuffer local_ids_;
+  std::vector<Known> known_;            ///< By table.
+  std::vector<std::vector<Row>> rows_;  ///< By relation: its destinations' neighbour lists.
+  std::vector<std::uint64_t> taken_;    ///< A bit for each position in a row; clear between rows.
   // The draws of a hop that is not plain.
   std::vector<std::uint32_t> draw_offsets_;
   std::vector<NodeId> drawn_;
   std::vector<float> scales_;
+  std::vector<std::uint32_t> positions_;  ///< Empty unless its edges have features.
 };
 
 }  // namespace millrace

@@ -18,21 +18,23 @@ struct Labor : SamplerType {
       take_all(row, draws);
       return;
     }
-    // The draws are a heap, with their numbers in the scales and the highest on top.
+    // The draws are a heap of positions, with their numbers in the scales and the highest on top.
     for (std::uint32_t i = 0; i < draws.count; ++i) draws.scales[i] = 1;
     // Parallel edges that stand together get numbers of their own.
     std::uint32_t copy = 0;
     for (std::uint32_t i = 0; i < row.degree; ++i) {
       copy = i > 0 && row.neighbors[i] == row.neighbors[i - 1] ? copy + 1 : 0;
       const Random random = hop.random.at(std::uint64_t{copy} << 32 | row.neighbors[i]);
-      if (random.unit() < draws.scales[0]) replace_top(draws, row.neighbors[i], random.unit());
+      if (random.unit() < draws.scales[0]) replace_top(draws, i, random.unit());
     }
-    for (std::uint32_t i = 0; i < draws.count; ++i)
+    for (std::uint32_t i = 0; i < draws.count; ++i) {
+      draws.take(i, row, draws.sources[i]);
       draws.scales[i] = even_scale(row.degree, draws.count);
+    }
   }
 
  private:
-  static constexpr void replace_top(Draws heap, NodeId node, float number) {
+  static constexpr void replace_top(Draws heap, std::uint32_t position, float number) {
     std::uint32_t at = 0;
     for (std::uint32_t child = 1; child < heap.count; at = child, child = 2 * at + 1) {
       if (child + 1 < heap.count && heap.scales[child + 1] > heap.scales[child]) ++child;
@@ -41,7 +43,7 @@ struct Labor : SamplerType {
       heap.sources[at] = heap.sources[child];
     }
     heap.scales[at] = number;
-    heap.sources[at] = node;
+    heap.sources[at] = position;
   }
 };
 

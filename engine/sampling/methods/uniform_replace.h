@@ -16,7 +16,7 @@ struct UniformReplace : SamplerType {
       return;
     }
     for (std::uint32_t i = 0; i < draws.count; ++i) {
-      draws.sources[i] = row.neighbors[hop.random.at(row.node).at(i).below(row.degree)];
+      draws.take(i, row, hop.random.at(row.node).at(i).below(row.degree));
       draws.scales[i] = even_scale(row.degree, draws.count);
     }
   }

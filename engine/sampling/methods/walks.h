@@ -6,6 +6,8 @@ namespace millrace {
 
 /// PinSAGE's neighbourhoods (Ying et al. 2018): the other nodes that short random walks from the
 /// destination visit most, scaled by their visits. Of equals, the one visited first wins.
+///
+/// On a relation between two types, a walk goes to and fro, and only its visits to sources count.
 struct RandomWalks : SamplerType {
   static constexpr std::uint32_t room(const Hop& hop, Row row) {
     return row.degree == 0 ? 0 : hop.walks * hop.walk_length;
@@ -19,15 +21,28 @@ struct RandomWalks : SamplerType {
         const Random random = hop.random.at(row.node).at(walk * hop.walk_length + step);
         const NodeId next = here.neighbors[random.below(here.degree)];
         if (hop.hides(here.node, next)) break;
-        if (next != row.node) seen = visit(draws, seen, next);
+        if (hop.crosses_types || next != row.node) seen = visit(draws, seen, next);
         if (random.at(0).bits32() < hop.stop_below) break;
-        here = hop.row(next);
+        const NodeId onward = hop.crosses_types ? way_back(hop, next, random.at(1)) : next;
+        if (onward == kNoNode) break;
+        here = hop.row(onward);
       }
     }
     keep_most_visited(draws, seen, hop.fanout);
   }
 
  private:
+  /// Any destination that `source` sends to, or kNoNode where the walk must end.
+  static constexpr NodeId way_back(const Hop& hop, NodeId source, Random random) {
+    if (!hop.back_offsets) return kNoNode;
+    const EdgeOffset start = hop.back_offsets[source];
+    const auto degree =
+        static_cast<std::uint32_t>(hop.back_offsets[std::uint64_t{source} + 1] - start);
+    if (degree == 0) return kNoNode;
+    const NodeId node = hop.back_neighbors[start + random.below(degree)];
+    return hop.hides(node, source) ? kNoNode : node;
+  }
+
   /// Returns the nodes that have now been seen.
   static constexpr std::uint32_t visit(Draws draws, std::uint32_t seen, NodeId node) {
     for (std::uint32_t i = 0; i < seen; ++i) {

@@ -16,7 +16,7 @@ constexpr std::uint32_t take_weighted(Row row, Draws draws, bool by_weight) {
   for (std::uint32_t i = 0; i < row.degree; ++i) {
     if (row.weight(i) == 0) continue;
     draws.scales[taken] = by_weight ? static_cast<float>(row.weight(i)) : 1;
-    draws.sources[taken++] = row.neighbors[i];
+    draws.take(taken++, row, i);
   }
   for (std::uint32_t i = taken; i < draws.count; ++i) draws.sources[i] = kNoNode;
   return taken;
@@ -41,7 +41,7 @@ struct WeightedReplace : SamplerType {
     }
     for (std::uint32_t i = 0; i < draws.count; ++i) {
       const std::uint32_t edge = edge_at(row, hop.random.at(row.node).at(i).below(total));
-      draws.sources[i] = row.neighbors[edge];
+      draws.take(i, row, edge);
       draws.scales[i] = hop.weighted_sums
                             ? even_scale(row.degree, draws.count)
                             : even_scale(total, row.weight(edge)) / static_cast<float>(draws.count);
@@ -88,7 +88,7 @@ struct Weighted : SamplerType {
           static_cast<float>(draws.count);
       left -= weight;
     }
-    for (std::uint32_t i = 0; i < draws.count; ++i) draws.sources[i] = row.neighbors[taken[i]];
+    for (std::uint32_t i = 0; i < draws.count; ++i) draws.take(i, row, taken[i]);
   }
 };
 
