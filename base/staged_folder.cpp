@@ -57,7 +57,7 @@ void StagedFolder::commit(const Path& last) const {
   if (replaces_) {
     fs::remove(destination_ / last);
     for (const Path& file : std::vector<Path>(fs::directory_iterator(destination_), {})) {
-      if (replaces_(file.filename())) fs::remove(file);
+      if (replaces_(file.filename())) fs::remove_all(file);
     }
   }
   const std::vector<Path> files(fs::directory_iterator(staging_), {});

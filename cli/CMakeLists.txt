@@ -2,17 +2,21 @@ find_package(yaml-cpp CONFIG REQUIRED)
 
 set(shared completion.cpp dataset_text.cpp program.cpp status_line.cpp)
 set(clients job_client.cpp job_display.cpp remote_jobs.cpp service_text.cpp)
+set(importing import_main.cpp import_schema.cpp)
 add_library(millrace_cli STATIC)
 millrace_unit(millrace_cli shared ${shared} import_flags.cpp)
 millrace_unit(millrace_cli clients ${clients})
-target_link_libraries(millrace_cli PUBLIC millrace_program nlohmann_json::nlohmann_json)
+millrace_unit(millrace_cli yaml yaml_keys.cpp)
+target_link_libraries(millrace_cli
+  PUBLIC millrace_program nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 add_executable(millrace)
 millrace_unit(millrace commands *.cpp
-  EXCEPT ${shared} ${clients} import_flags.cpp import_main.cpp predict_main.cpp)
-target_link_libraries(millrace PRIVATE millrace_backup millrace_cli yaml-cpp::yaml-cpp)
+  EXCEPT ${shared} ${clients} ${importing} import_flags.cpp predict_main.cpp yaml_keys.cpp)
+target_link_libraries(millrace PRIVATE millrace_backup millrace_cli)
 
-add_executable(millrace-import import_main.cpp)
+add_executable(millrace-import)
+millrace_unit(millrace-import importing ${importing})
 target_link_libraries(millrace-import PRIVATE millrace_cli millrace_importers)
 
 add_executable(millrace-predict predict_main.cpp)

@@ -146,9 +146,19 @@ void add_edge_flags(const Group& group, ImportOptions& options) {
   group.text("--weight-column", "COLUMN", options.weight_column, "Their weights, or none");
   group.choice("--edges-in", options.edges_in_rows, {{"rows", true}, {"columns", false}},
                "Whether an array is E x 2 or 2 x E");
+  group.text("--src-type", "NAME", options.src_type,
+             "The kind of node where edges start, for a typed dataset");
+  group.text("--dst-type", "NAME", options.dst_type, "The kind where they end");
+  command.get_option("--src-type")->needs("--dst-type");
+  command.get_option("--dst-type")->needs("--src-type");
+  group.list("--edge-features", "COLUMN,...", "Columns that are the edges' features, or none",
+             [&options](const std::string& column) {
+               if (!options.edge_features) options.edge_features.emplace();
+               if (column != "none") options.edge_features->push_back(column);
+             });
 }
 
-void add_node_flags(const Group& group, ImportOptions& options) {
+void add_feature_flags(const Group& group, ImportOptions& options) {
   const auto take_features = [&options](const std::vector<std::string>& files) {
     for (const std::string& given : files) {
       if (given.empty())
@@ -167,9 +177,29 @@ void add_node_flags(const Group& group, ImportOptions& options) {
       ->allow_extra_args(false)
       ->type_name("FILE")
       ->group(group.title);
-  group.text("--labels", "FILE", options.labels, "One such; it may be the same table");
-  group.text("--id-column", "COLUMN", options.id_column,
-             "The tables' node ids, or none if row k is node k");
+  group.list("--categories", "COLUMN,...", "These hold categories, even if they look like numbers",
+             [&options](const std::string& column) { options.categories.push_back(column); });
+  group.list("--missing", "A,B,...", "These stand for a missing feature, as NA and null do",
+             [&options](const std::string& word) { options.missing.push_back(word); });
+  group.choice("--date-order", options.date_order,
+               {{"dmy", DateOrder::kDayFirst},
+                {"mdy", DateOrder::kMonthFirst},
+                {"ymd", DateOrder::kYearFirst}},
+               "For a column whose dates, like 01/02/2024, could all be read in two ways");
+  group.list("--one-hot", "COLUMN,...", "Make a feature of each value in these columns",
+             [&options](const std::string& column) { options.one_hot.push_back(column); });
+  group.text("--categories-from", "DIR", options.categories_from,
+             "Give those columns this earlier dataset's values, so that its models fit");
+  group.list("--drop-columns", "COLUMN,...", "Leave these out of the features",
+             [&options](const std::string& column) { options.drop_columns.push_back(column); });
+  group.number("--fill", options.fill, "Put this number in place of missing numbers")
+      ->type_name("X");
+  add_feature_type(group, options, "Type of feat.bin [f16 for an array of f16, else f32]");
+}
+
+void add_label_flags(const Group& group, ImportOptions& options) {
+  group.text("--labels", "FILE", options.labels,
+             "A table or an array; it may be the features' table");
   std::vector<std::pair<std::string, const Task*>> tasks;
   for (const Task* const task : kTaskTypes) {
     if (task == default_task(task->labels) && !task->on_links())
@@ -189,24 +219,11 @@ void add_node_flags(const Group& group, ImportOptions& options) {
                 options.unlabelled->push_back(CLI::detail::trim_copy(label));
             })
       ->trigger_on_parse();
-  group.list("--categories", "COLUMN,...", "These hold categories, even if they look like numbers",
-             [&options](const std::string& column) { options.categories.push_back(column); });
-  group.list("--missing", "A,B,...", "These stand for a missing feature, as NA and null do",
-             [&options](const std::string& word) { options.missing.push_back(word); });
-  group.choice("--date-order", options.date_order,
-               {{"dmy", DateOrder::kDayFirst},
-                {"mdy", DateOrder::kMonthFirst},
-                {"ymd", DateOrder::kYearFirst}},
-               "For a column whose dates, like 01/02/2024, could all be read in two ways");
-  group.list("--one-hot", "COLUMN,...", "Make a feature of each value in these columns",
-             [&options](const std::string& column) { options.one_hot.push_back(column); });
-  group.text("--categories-from", "DIR", options.categories_from,
-             "Give those columns this earlier dataset's values, so that its models fit");
-  group.list("--drop-columns", "COLUMN,...", "Leave these out of the features",
-             [&options](const std::string& column) { options.drop_columns.push_back(column); });
-  group.number("--fill", options.fill, "Put this number in place of missing numbers")
-      ->type_name("X");
-  add_feature_type(group, options, "Type of feat.bin [f16 for an array of f16, else f32]");
+}
+
+void add_id_flags(const Group& group, ImportOptions& options) {
+  group.text("--id-column", "COLUMN", options.id_column,
+             "The tables' node ids, or none if row k is node k");
   group.choice("--id-type", options.id_type,
                {{"integer", IdType::kInteger}, {"text", IdType::kText}},
                "Whether ids are numbers or names");
@@ -238,14 +255,17 @@ void add_split_flags(const Group& group, ImportOptions& options) {
 void add_import_flags(CLI::App& command, ImportRequest& request) {
   ImportOptions& options = request.options;
   command
-      .add_option("SOURCE", options.source,
-                  "An edge list, Parquet, Matrix Market, .npy or .npz file, or a folder")
+      .add_option(
+          "SOURCE", options.source,
+          "An edge list, Parquet, Matrix Market, .npy or .npz file, a folder, or SCHEMA.yaml")
       ->required()
       ->type_name("");
-  add_edge_flags({&command, "Edges"}, options);
-  add_node_flags({&command, "Nodes"}, options);
-  add_split_flags({&command, "Splits"}, options);
-  const Group text{&command, "Text, if it cannot be told from the files"};
+  add_edge_flags({&command, kEdgeFlags}, options);
+  add_id_flags({&command, kIdFlags}, options);
+  add_feature_flags({&command, kFeatureFlags}, options);
+  add_label_flags({&command, kLabelFlags}, options);
+  add_split_flags({&command, kSplitFlags}, options);
+  const Group text{&command, kTextFlags};
   add_text_flags(text, options.edge_text, "the edges");
   add_text_flags(text, options.node_text, "the nodes' files");
   text.take("--comments", "CHARS", "What starts a comment, or none [#%]",

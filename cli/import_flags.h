@@ -13,6 +13,14 @@ struct ImportRequest {
   bool json = false;
 };
 
+// The titles of import's groups of flags, by which a schema's entries take them as keys.
+constexpr const char* kEdgeFlags = "Edges";
+constexpr const char* kIdFlags = "Ids";
+constexpr const char* kFeatureFlags = "Features";
+constexpr const char* kLabelFlags = "Labels";
+constexpr const char* kSplitFlags = "Splits";
+constexpr const char* kTextFlags = "Text, if it cannot be told from the files";
+
 /// These add the flags to `command`, which writes into `request` as it parses.
 void add_import_flags(CLI::App& command, ImportRequest& request);
 

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/dataset_text.h"
 #include "cli/import_flags.h"
+#include "cli/import_schema.h"
 #include "cli/program.h"
 #include "cli/show_progress.h"
 #include "importers/convert.h"
@@ -11,29 +12,40 @@
 namespace millrace {
 namespace {
 
+using importers::ImportOptions;
 using importers::Report;
 using Json = nlohmann::ordered_json;
 
-Report run_showing_progress(const ImportRequest& request, bool converts,
-                            const std::stop_token& interrupt) {
+Report run_showing_progress(const ImportOptions& options, const std::stop_token& interrupt,
+                            const std::function<Report(const importers::Work&)>& action) {
   importers::Progress progress;
-  const importers::Work work =
-      importers::plan_work(request.options.memory_limit, progress, interrupt);
-  const importers::ImportOptions& options = request.options;
+  const importers::Work work = importers::plan_work(options.memory_limit, progress, interrupt);
   StatusLine line;
-  return show_progress(progress, line, [&] {
-    return converts ? convert_dataset(options.source, options.out,
-                                      options.feature_type.value_or(FeatureType::kF16),
-                                      options.fill, work)
-                    : import_dataset(options, work);
-  });
+  return show_progress(progress, line, [&] { return action(work); });
+}
+
+/// The importers speak of flags, and a schema has keys.
+Report import_by_schema(const CLI::App& command, const ImportOptions& options,
+                        const importers::Work& work) {
+  const importers::SchemaEntries entries = read_schema(command, options);
+  try {
+    Report report = import_schema(entries, options, work);
+    for (Report::Decision& decision : report.decisions)
+      decision.text = in_keys(command, decision.text);
+    for (std::string& warning : report.warnings) warning = in_keys(command, warning);
+    return report;
+  } catch (const Error& error) {
+    throw Error(error.kind(), in_keys(command, error.what()));
+  }
 }
 
 Json import_json(const Report& report) {
   const importers::Counts& counts = report.counts;
   Json decisions = Json::array();
-  for (const auto& [topic, text] : report.decisions)
+  for (const auto& [topic, text, entry] : report.decisions) {
     decisions.push_back({{"topic", topic}, {"text", text}});
+    if (!entry.empty()) decisions.back()["entry"] = entry;
+  }
   return {{"undirected", report.undirected},
           {"weighted", report.weighted},
           {"edges_read", counts.edges_read},
@@ -49,15 +61,19 @@ Json import_json(const Report& report) {
           {"decisions", decisions}};
 }
 
-/// Each topic once, in the order that they first came up.
+/// Each entry's topics once, in the order that they first came up.
 std::string decisions_text(const Report& report) {
-  std::vector<std::string_view> topics;
+  std::set<std::pair<std::string_view, std::string_view>> shown;
+  std::string_view heading;
   std::string lines;
   for (const Report::Decision& first : report.decisions) {
-    if (std::ranges::count(topics, first.topic) > 0) continue;
-    std::string_view title = topics.emplace_back(first.topic);
-    for (const auto& [topic, text] : report.decisions) {
-      if (topic == first.topic) lines += fmt::format("{:<12}{}\n", std::exchange(title, ""), text);
+    if (!shown.emplace(first.entry, first.topic).second) continue;
+    if (std::exchange(heading, first.entry) != first.entry) lines += first.entry + "\n";
+    std::string_view title = first.topic;
+    for (const auto& [topic, text, entry] : report.decisions) {
+      if (topic != first.topic || entry != first.entry) continue;
+      lines +=
+          fmt::format("{}{:<12}{}\n", entry.empty() ? "" : "  ", std::exchange(title, ""), text);
     }
   }
   return lines;
@@ -83,12 +99,22 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   CLI::App& dataset = *app.require_subcommand(1)->add_subcommand("dataset")->require_subcommand(1);
   ImportRequest request;
-  add_import_flags(kImportCommand.add_to(dataset), request);
+  CLI::App& import = kImportCommand.add_to(dataset);
+  add_import_flags(import, request);
   CLI::App& convert = kConvertCommand.add_to(dataset);
   add_convert_flags(convert, request);
   if (!parse(app, argc, argv)) return 0;
+  const ImportOptions& options = request.options;
+  const auto action = [&](const importers::Work& work) {
+    if (convert.parsed()) {
+      return convert_dataset(options.source, options.out,
+                             options.feature_type.value_or(FeatureType::kF16), options.fill, work);
+    }
+    return is_schema_file(options.source) ? import_by_schema(import, options, work)
+                                          : import_dataset(options, work);
+  };
   return with_json_errors(request.json, [&] {
-    show(request, run_showing_progress(request, convert.parsed(), interrupt), convert.parsed());
+    show(request, run_showing_progress(options, interrupt, action), convert.parsed());
     return 0;
   });
 }

@@ -11,7 +11,7 @@ target_link_libraries(millrace_import_libraries INTERFACE
 
 function(millrace_import_library name)
   add_library(${name} STATIC)
-  foreach(folder io nodes sources tables writers)
+  foreach(folder io nodes sources tables typed writers)
     millrace_unit(${name} ${folder} ${folder}/*.cpp)
   endforeach()
   millrace_unit(${name} writers *.cpp)

@@ -4,6 +4,8 @@
 #include "engine/dataset/shape.h"
 #include "importers/sources/recognise.h"
 #include "importers/sources/targets.h"
+#include "importers/typed/open_entries.h"
+#include "importers/typed/write_typed.h"
 #include "importers/writers/features.h"
 #include "importers/writers/graph.h"
 #include "importers/writers/labels.h"
@@ -82,6 +84,14 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   if (shape.classes == 0) shape.classes = kRandomClasses;
   check_stop(work.stop);
   commit_dataset(*staged, shape);
+  return report;
+}
+
+Report import_schema(const SchemaEntries& entries, const ImportOptions& options, const Work& work) {
+  check_destination(options.out, options.source);
+  work.progress->begin("looking at the files");
+  Report report;
+  write_typed(open_entries(entries), options.out, work, report);
   return report;
 }
 

@@ -71,6 +71,9 @@ struct ImportOptions {
   std::optional<bool> undirected;
   bool drop_duplicates = false;
   bool drop_self_loops = false;
+  std::string src_type;
+  std::string dst_type;
+  std::optional<std::vector<std::string>> edge_features;
 
   std::string id_column;
   std::optional<IdType> id_type;
@@ -97,6 +100,8 @@ struct ImportOptions {
 
   std::set<Ambiguity> accepted;
   std::uint64_t memory_limit = 1'000'000'000;
+
+  bool has_two_types() const { return src_type != dst_type; }
 };
 
 }  // namespace millrace::importers

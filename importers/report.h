@@ -31,11 +31,12 @@ struct Report {
   struct Decision {
     std::string topic;
     std::string text;
+    std::string entry = {};  ///< In a typed dataset, what it is about: "nodes users".
   };
 
-  std::vector<Decision> decisions;
-  std::vector<std::string> warnings;
-  Counts counts;
+  std::vector<Decision> decisions = {};
+  std::vector<std::string> warnings = {};
+  Counts counts = {};
   bool undirected = false;
   bool weighted = false;
   std::set<Ambiguity> accepted;

@@ -31,6 +31,9 @@ class GatheredIds final : public NodeIds {
   /// Of the ids so far.
   Extent extent() const;
 
+  /// What `find` says of an id that was not gathered, after the words "the id 7".
+  void explain_absence(std::string text) { absence_ = std::move(text); }
+
   /// Ends the gathering. The functions below need that.
   void seal();
 
@@ -57,6 +60,8 @@ class GatheredIds final : public NodeIds {
   Bits small_;
   std::atomic<std::uint64_t> small_end_ = 0;
   Names others_;
+  std::string absence_ =
+      "is in no edge, feature or label. Remove that row, or check that the files use the same ids.";
 
   std::uint64_t size_ = 0;
   std::optional<std::uint32_t> gapless_from_;  ///< The first id, if they are small and consecutive.

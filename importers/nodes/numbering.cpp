@@ -1,19 +1,41 @@
 #include "importers/nodes/numbering.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "base/text.h"
 #include "importers/nodes/similar_ids.h"
 #include "importers/sources/columns.h"
-#include "importers/sources/edge_list.h"
 #include "importers/tables/column_names.h"
 
 namespace millrace::importers {
 namespace {
 
-/// The tables that say something of their nodes, as a list of a split's nodes does not.
+bool names_a_total(const Cell& id) {
+  const std::string name = simplified(to_text(id));
+  return name == "total" || name == "totals" || name == "grandtotal" || name == "sum";
+}
+
+void require_row_each(const Table& table, std::uint64_t total, std::uint64_t nodes) {
+  if (total != nodes) {
+    fail(Kind::kInvalid,
+         "{} has {} and no column of ids, but there are {}.\nGive it a row for each node, in "
+         "order, or a column of ids.{}",
+         table.name, counted(total, "row"), counted(nodes, "node"),
+         total == nodes + 1 ? " If its first row is a header, pass --node-header yes." : "");
+  }
+}
+
+[[noreturn]] void refuse_repeat(const Table& table, const Rows& rows, std::size_t column,
+                                std::size_t row) {
+  rows.refuse(
+      row,
+      "node {} has another row too. Keep one row for each node, or choose another --id-column.{}",
+      excerpt(to_text(rows.columns[column].at(row))),
+      table.may_have_header ? " If the first is pandas' header, pass --node-header yes." : "");
+}
+
+}  // namespace
+
 std::vector<const NodeTable*> node_tables(const Parts& parts) {
   std::vector<const NodeTable*> tables;
   const auto add = [&](const NodeTable& nodes) {
@@ -30,63 +52,14 @@ std::vector<const NodeTable*> node_tables(const Parts& parts) {
   return tables;
 }
 
-bool names_a_total(const Cell& id) {
-  const std::string name = simplified(to_text(id));
-  return name == "total" || name == "totals" || name == "grandtotal" || name == "sum";
-}
-
-float weight_of(const Rows& rows, std::size_t column, std::size_t row) {
-  const Cell cell = rows.columns[column].at(row);
-  const auto weight = static_cast<float>(to_number(cell, rows.decimal_mark).value_or(NAN));
-  if (!std::isfinite(weight)) {
-    const std::string text = to_text(cell);
-    rows.refuse(row, "the weight {} is no finite number. {}, or pass --weight-column none.",
-                excerpt(text),
-                text.find_first_of(".,") != std::string::npos && looks_numeric(text)
-                    ? "Pass --decimal-mark point or comma"
-                    : "Mend that row");
-  }
-  return weight + 0.0F;  // Turns -0 into 0.
-}
-
-void require_row_each(const Table& table, std::uint64_t total, std::uint64_t nodes) {
-  if (total != nodes) {
-    fail(Kind::kInvalid,
-         "{} has {} and no column of ids, but there are {}.\nGive it a row for each node, in "
-         "order, or a column of ids.{}",
-         table.name, counted(total, "row"), counted(nodes, "node"),
-         total == nodes + 1 ? " If its first row is a header, pass --node-header yes." : "");
-  }
-}
-
-[[noreturn]] void refuse_repeat(const Table& table, const Rows& rows, std::size_t column,
-                                std::size_t row) {
-  rows.refuse(
-      row, "node {} has another row too. Keep one row for each node.{}",
-      excerpt(to_text(rows.columns[column].at(row))),
-      table.may_have_header ? " If the first is pandas' header, pass --node-header yes." : "");
-}
-
-/// A block is its edges' sources, then their targets, and then any weights.
-Edges edges_of(int thread, std::span<const std::uint32_t> block, bool weighted) {
-  const std::size_t count = block.size() / (weighted ? 3 : 2);
-  return {thread,
-          block.first(count),
-          block.subspan(count, count),
-          {reinterpret_cast<const float*>(block.data() + 2 * count), weighted ? count : 0}};
-}
-
-}  // namespace
-
 Numbering::Numbering(const Parts& parts, const ImportOptions& options, const Work& work,
-                     Report& report)
-    : parts_(&parts), options_(&options), work_(&work), report_(&report) {
+                     Report& report, std::optional<TypeScope> type)
+    : parts_(&parts), options_(&options), work_(&work), report_(&report), type_(std::move(type)) {
   const EdgeSource& edges = parts.edges;
-  const auto cells_for = [&](std::initializer_list<const Field*> columns) {
+  const auto cells_for = [&](const std::vector<const Field*>& columns) {
     return IdCells{options.id_type.value_or(id_type_of(columns)), options.id_type.has_value()};
   };
-  const IdCells cells =
-      cells_for({&edges.table->fields[edges.src], &edges.table->fields[edges.dst]});
+  cells_ = cells_for(id_fields());
   if (const auto& listed = parts.row_ids) {
     const std::size_t column = listed->id_column.value_or(0);
     work.progress->begin("reading the nodes' ids");
@@ -102,27 +75,67 @@ Numbering::Numbering(const Parts& parts, const ImportOptions& options, const Wor
       fail(Kind::kInvalid,
            "--first-id gives the id of an array's first row, and these files name their nodes by "
            "id. Leave it out, or add --nodes.");
-    auto gathered = std::make_unique<GatheredIds>(cells, work.memory);
-    gathered_ = gathered.get();
-    ids_ = std::move(gathered);
+    start_gathering();
     return;
   }
   const std::string why = fmt::format("{} {}", count->by, counted(count->number, "node"));
   if (count->number == 0 || count->number > kMaxNodes)
     fail(Kind::kInvalid, "{}, and a graph has from 1 to {}.", why, commas(kMaxNodes));
   const IdCells numbers{IdType::kInteger, true};
-  rows_ = counted_ids(0, count->number, why, numbers);
-  if (edges.rows_from) edge_rows_ = counted_ids(*edges.rows_from, count->number, why, numbers);
+  for (const std::int64_t first : {0, 1})
+    rows_.at(first) = counted_ids(first, count->number, why, numbers);
   if (ids_) return;
-  if (cells.type == IdType::kText && !edges.rows_from) {
+  if (cells_.type == IdType::kText && !edges.rows_from) {
     fail(Kind::kInvalid,
          "{} calls its nodes by name, but {}, known only by their order.\nPass --node-ids with a "
          "file of each row's name.",
-         edges.table->name, why);
+         type_ ? "a table" : edges.table->name, why);
   }
   ids_ =
       counted_ids(options.first_id.value_or(parts.first_id.value_or(edges.rows_from.value_or(0))),
-                  count->number, why, cells);
+                  count->number, why, cells_);
+}
+
+/// A table of labels may name nodes that no edge has, unless the type has a table of its own.
+std::vector<const NodeTable*> Numbering::tables() const {
+  std::vector found = node_tables(*parts_);
+  if (!type_) return found;
+  for (const NodeTable* nodes : type_->labelled) {
+    if ((type_->is_open || !nodes->id_column) &&
+        std::ranges::count(found, nodes->table, &NodeTable::table) == 0)
+      found.push_back(nodes);
+  }
+  return found;
+}
+
+/// The columns that tell whether ids are numbers or names. The edges' come first.
+std::vector<const Field*> Numbering::id_fields() const {
+  const EdgeSource& edges = parts_->edges;
+  if (!type_) return {&edges.table->fields[edges.src], &edges.table->fields[edges.dst]};
+  std::vector<const Field*> fields;
+  for (const Mention& mention : type_->mentions) {
+    // A reference may spell "nobody" in words.
+    if (type_->is_open || !mention.blanks) fields.push_back(&mention.table->fields[mention.column]);
+  }
+  for (const NodeTable* nodes : tables()) {
+    if (nodes->id_column) fields.push_back(&nodes->table->fields[*nodes->id_column]);
+  }
+  return fields;
+}
+
+void Numbering::start_gathering() {
+  ids_.reset();
+  auto gathered = std::make_unique<GatheredIds>(cells_, work_->memory / (type_ ? type_->types : 1));
+  if (type_ && !type_->is_open) {
+    gathered->explain_absence(fmt::format(
+        "is not in {}, which lists all of {}.\nAre both from the same export, and is this the "
+        "right "
+        "column and type? Add the missing rows, or remove those that name them. To make nodes of "
+        "such ids, with missing features, pass --accept unmatched-ids.",
+        tables().front()->table->name, excerpt(type_->name)));
+  }
+  gathered_ = gathered.get();
+  ids_ = std::move(gathered);
 }
 
 /// The number of nodes, if a flag or file states it or some part has a row for each. They must
@@ -139,7 +152,7 @@ std::optional<Stated> Numbering::count_rows() const {
     if (const auto* sparse = std::get_if<SparseFeatures>(&source))
       counts.push_back({sparse->rows, "the sparse features have rows for"});
   }
-  for (const NodeTable* nodes : node_tables(*parts_)) {
+  for (const NodeTable* nodes : tables()) {
     // Any others are counted as they are read.
     if (nodes->id_column || !counts.empty()) continue;
     work_->progress->begin("counting the nodes");
@@ -171,28 +184,49 @@ void Numbering::settle(const Path& scratch_file) {
   } catch (const NameAmongIntegers&) {
     spool_.reset();
     spooled_ = {};
-    ids_.reset();
-    auto as_names = std::make_unique<GatheredIds>(IdCells{IdType::kText}, work_->memory);
-    gathered_ = as_names.get();
-    ids_ = std::move(as_names);
+    cells_ = {IdType::kText};
+    start_gathering();
     gather(scratch_file);
   }
 }
 
 void Numbering::gather(const Path& scratch_file) {
-  Spool& spool = spool_.emplace(scratch_file, work_->memory / 4);
-  read_edges([&](const Rows& rows, std::size_t column,
-                 std::span<NodeId> keys) { gathered_->gather(rows, column, keys); },
-             [&](int /*thread*/, std::span<std::uint32_t> block) {
-               spool.push(spooled_, std::as_bytes(block));
-             });
+  type_ ? gather_mentions() : spool_edges(scratch_file);
   const GatheredIds::Extent of_edges = gathered_->extent();
-  if (of_edges.count == 0) fail(Kind::kInvalid, "{} holds no edges.", parts_->edges.table->name);
-  for (const NodeTable* nodes : node_tables(*parts_)) gather_table(*nodes, of_edges);
+  for (const NodeTable* nodes : tables()) gather_table(*nodes, of_edges);
   work_->progress->begin("numbering the nodes");
   gathered_->seal();
-  check_edge_count();
+  if (!type_) check_edge_count(parts_->edges, *options_, *report_);
   ask_about_similar_ids(gathered_->names(), of_edges.count, *report_);
+}
+
+void Numbering::spool_edges(const Path& scratch_file) {
+  Spool& spool = spool_.emplace(scratch_file, work_->memory / 4);
+  read_edges(
+      parts_->edges,
+      [&](const Rows& rows, std::size_t column, std::span<NodeId> keys) {
+        gathered_->gather(rows, column, keys);
+      },
+      *work_, *report_,
+      [&](const Rows& /*rows*/, std::span<std::uint32_t> block) {
+        spool.push(spooled_, std::as_bytes(block));
+      });
+  if (report_->counts.edges_read == 0)
+    fail(Kind::kInvalid, "{} holds no edges.", parts_->edges.table->name);
+}
+
+void Numbering::gather_mentions() {
+  if (!type_ || !type_->is_open) return;
+  for (const Mention& mention : type_->mentions) {
+    work_->progress->begin("reading the ids of " + type_->name);
+    mention.table->scan(std::array{mention.column}, Order::kAny, *work_, [&](const Rows& all) {
+      Rows filled;
+      if (mention.blanks) keep_filled(all, *mention.blanks, filled);
+      const Rows& rows = mention.blanks ? filled : all;
+      std::vector<std::uint32_t> keys(rows.count);
+      gathered_->gather(rows, 0, keys);
+    });
+  }
 }
 
 void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& of_edges) {
@@ -214,7 +248,7 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
           total_ends_at = some.first + some.count;
       });
   const std::uint64_t matched = rows - (gathered_->extent().count - before);
-  if (table.may_have_header && first_is_new) {
+  if (table.may_have_header && first_is_new && of_edges.count > 0) {
     fail(Kind::kInvalid,
          "the first row of {} may be the numbers that pandas gives its columns, since no edge has "
          "its node. Pass --node-header yes or --node-header no.",
@@ -225,7 +259,7 @@ void Numbering::gather_table(const NodeTable& nodes, const GatheredIds::Extent& 
                  fmt::format("the last row of {} seems to hold totals.", table.name),
                  "If it does, remove it. If it is a node");
   }
-  ask_about_unmatched(nodes, rows, matched, of_edges);
+  if (of_edges.count > 0) ask_about_unmatched(nodes, rows, matched, of_edges);
 }
 
 void Numbering::ask_about_unmatched(const NodeTable& nodes, std::uint64_t rows,
@@ -238,14 +272,13 @@ void Numbering::ask_about_unmatched(const NodeTable& nodes, std::uint64_t rows,
   const bool few_match = 2 * matched < std::min(rows, of_edges.count) ||
                          (2 * matched < rows && 10 * matched < 9 * of_edges.count);
   if (few_match || matched == 0) {
-    const EdgeSource& edges = parts_->edges;
     const auto example = [](const Field& field) {
       return excerpt(field.sample.empty() ? "" : field.sample[0]);
     };
     const std::string text = fmt::format(
         "only {} of the {} in {} of {} are among the edges' ids: it has {} where they have {}.",
         commas(matched), counted(rows, "id"), table.title(column), table.name,
-        example(table.fields[column]), example(edges.table->fields[edges.src]));
+        example(table.fields[column]), example(*id_fields().front()));
     const std::string advice =
         fmt::format("Spell the ids alike in both, {}or name the column of ids with --id-column.",
                     gathered_->type() == IdType::kText && !is_mostly_text(table.fields[column])
@@ -264,45 +297,13 @@ void Numbering::ask_about_unmatched(const NodeTable& nodes, std::uint64_t rows,
   }
 }
 
-void Numbering::read_edges(const Translate& translate,
-                           const std::function<void(int, std::span<std::uint32_t>)>& visit) {
-  const EdgeSource& edges = parts_->edges;
-  std::vector columns{edges.src, edges.dst};
-  if (edges.weight) columns.push_back(*edges.weight);
-  for (const std::size_t column : columns) {
-    if (!edges.table->fields[column].has_lists) continue;
-    fail(Kind::kInvalid,
-         "{} of {} holds lists, and a row must be one edge. Use DataFrame.explode first.",
-         edges.table->title(column), edges.table->name);
-  }
-  const std::size_t width = columns.size();
-  if (edges.direction) columns.push_back(*edges.direction);
-  edges.table->comments_passed = 0;
-  std::vector<std::vector<std::uint32_t>> blocks(work_->threads);
-  work_->progress->begin("reading the edges");
-  report_->counts.edges_read =
-      edges.table->scan(columns, Order::kAny, *work_, [&](const Rows& rows) {
-        std::vector<std::uint32_t>& block = blocks[rows.thread];
-        block.resize(width * rows.count);
-        if (edges.direction) require_one_direction(edges, rows, width);
-        for (const std::size_t end : {0, 1})
-          translate(rows, end, std::span(block).subspan(end * rows.count, rows.count));
-        for (std::size_t row = 0; edges.weight && row < rows.count; ++row) {
-          block[2 * rows.count + row] = std::bit_cast<std::uint32_t>(weight_of(rows, 2, row));
-        }
-        visit(rows.thread, block);
-      });
-  if (const std::uint64_t lines = edges.table->comments_passed; lines > 0)
-    report_->note("edges", "{} among them passed over", counted(lines, "comment"));
-}
-
 /// A header that was counted as a row would move every node's row down by one.
 void Numbering::refuse_doubtful_header() const {
   const auto is_array = [](const FeatureSource& each) {
     return std::holds_alternative<Array>(each);
   };
   if (parts_->nodes || options_->nodes || std::ranges::any_of(parts_->features, is_array)) return;
-  for (const NodeTable* nodes : node_tables(*parts_)) {
+  for (const NodeTable* nodes : tables()) {
     if (nodes->id_column || !nodes->table->may_have_header) continue;
     fail(Kind::kInvalid,
          "the first row of {} may be the numbers that pandas gives its columns, since no edge has "
@@ -320,10 +321,18 @@ bool Numbering::assumes_row_ids() const {
 /// For when no edge has the id 0. Ids from 1 would give every node its neighbour's row.
 void Numbering::refuse_ids_from_one() const {
   if (!assumes_row_ids() || parts_->edges.rows_from) return;
-  for (const NodeTable* nodes : node_tables(*parts_)) {
+  for (const NodeTable* nodes : tables()) {
     if (nodes->id_column &&
         std::ranges::count(nodes->table->fields[*nodes->id_column].sample, "0") > 0)
       return;
+  }
+  if (type_) {
+    // Among many types, some node 0 is likely to have no edge by chance.
+    report_->warn(
+        "no edge has the id 0 of {}, whose rows have no ids. If the first row is node 1, pass "
+        "--first-id 1.",
+        excerpt(type_->name));
+    return;
   }
   fail(
       Kind::kInvalid,
@@ -332,45 +341,61 @@ void Numbering::refuse_ids_from_one() const {
       parts_->edges.table->name);
 }
 
-void Numbering::check_edge_count() const {
-  const EdgeSource& edges = parts_->edges;
-  const std::uint64_t read = report_->counts.edges_read;
-  if (!options_->edge_text.header) refuse_line_of_counts(edges, read);
-  if (!edges.count || edges.count->number == read) return;
-  const std::uint64_t stated = edges.count->number;
-  const std::string text = fmt::format("{} holds {}, but {} {}.", edges.table->name,
-                                       counted(read, "edge"), edges.count->by, commas(stated));
-  if (edges.count_binds) {
-    fail(Kind::kInvalid, "{}{} Copy it again, or correct the number.", text,
-         read < stated ? " It may be cut short." : "");
+std::vector<std::uint32_t> Numbering::keep_filled(const Rows& rows,
+                                                  const std::vector<std::string>& blanks,
+                                                  Rows& filled) const {
+  const bool has_names = ids_->type() == IdType::kText;
+  const auto is_blank = [&](const Cell& cell) {
+    if (is_empty(cell) ||
+        (!blanks.empty() && std::ranges::count(blanks, category_of(cell, rows.decimal_mark)) > 0))
+      return true;
+    const auto* const text = std::get_if<std::string_view>(&cell);
+    if (!text) return false;
+    return has_names ? !cells_.is_certain && marks_missing(*text) : is_missing(cell);
+  };
+  filled = {
+      rows.thread,    rows.first,       0, std::vector<Column>(1), rows.decimal_mark, rows.file,
+      rows.has_lines, rows.first_place, {}};
+  std::vector<std::uint32_t> kept;
+  for (std::uint32_t row = 0; row < rows.count; ++row) {
+    if (is_blank(rows.columns[0].at(row))) continue;
+    kept.push_back(row);
+    filled.columns[0].add(rows.columns[0].exact(row));
+    filled.offsets.push_back(rows.offsets.empty() ? row : rows.offsets[row]);
   }
-  // SNAP counts an undirected edge once, even where its file has both directions.
-  if (read != 2 * stated) {
-    report_->ask(Ambiguity::kEdgeCount, text,
-                 read < stated ? "It may be cut short: copy it again. If edges were removed"
-                               : "It may be joined to another: copy it again. If edges were added");
-  }
+  filled.count = kept.size();
+  return kept;
 }
 
-void Numbering::for_each_edge(const std::function<void(const Edges&)>& visit) {
-  const bool weighted = parts_->edges.weight.has_value();
+void Numbering::find_ends(const Rows& rows, std::size_t column,
+                          std::optional<std::int64_t> rows_from, std::span<NodeId> out) {
+  (rows_from && !gathered_ ? *rows_.at(*rows_from) : *ids_).find(rows, column, out);
+  if (gathered_) return;
+  if (!first_has_edge_ && std::ranges::count(out, 0) > 0) first_has_edge_ = true;
+  if (!last_has_edge_ && std::ranges::count(out, static_cast<NodeId>(ids_->size() - 1)) > 0)
+    last_has_edge_ = true;
+}
+
+void Numbering::check_ends() const {
+  if (!last_has_edge_) refuse_doubtful_header();
+  if (!first_has_edge_) refuse_ids_from_one();
+}
+
+void Numbering::for_each_edge(const EdgeVisit& visit) {
+  const EdgeSource& source = parts_->edges;
+  const bool weighted = source.weight.has_value();
   if (!spool_) {
-    const NodeIds& ends = edge_rows_ ? *edge_rows_ : *ids_;
-    std::atomic<bool> first_has_edge = false;
-    std::atomic<bool> last_has_edge = false;
     read_edges(
+        source,
         [&](const Rows& rows, std::size_t column, std::span<NodeId> out) {
-          ends.find(rows, column, out);
-          if (!first_has_edge && std::ranges::count(out, 0) > 0) first_has_edge = true;
-          if (!last_has_edge && std::ranges::count(out, static_cast<NodeId>(ends.size() - 1)) > 0)
-            last_has_edge = true;
+          find_ends(rows, column, source.rows_from, out);
         },
-        [&](int thread, std::span<std::uint32_t> block) {
-          visit(edges_of(thread, block, weighted));
+        *work_, *report_,
+        [&](const Rows& rows, std::span<std::uint32_t> block) {
+          visit(edges_of(rows.thread, block, weighted));
         });
-    check_edge_count();
-    if (!last_has_edge) refuse_doubtful_header();
-    if (!first_has_edge) refuse_ids_from_one();
+    check_edge_count(source, *options_, *report_);
+    check_ends();
     return;
   }
   work_->progress->begin("numbering the edges", spooled_.bytes);
@@ -395,9 +420,9 @@ void Numbering::for_each_edge(const std::function<void(const Edges&)>& visit) {
 std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::size_t> columns,
                                        Order order, const NodeVisit& visit, bool may_repeat) const {
   const Table& table = *nodes.table;
-  const std::size_t id_at = columns.size();
-  if (nodes.id_column) columns.push_back(*nodes.id_column);
-  const NodeIds& known = nodes.ids_are_rows && rows_ ? *rows_ : *ids_;
+  const std::size_t id_at = std::ranges::find(columns, nodes.id_column) - columns.begin();
+  if (nodes.id_column && id_at == columns.size()) columns.push_back(*nodes.id_column);
+  const NodeIds& known = nodes.ids_are_rows && rows_[0] ? *rows_[0] : *ids_;
   Bits seen(ids_->size());
   std::atomic<bool> in_order = true;
   const std::uint64_t total = table.scan(columns, order, *work_, [&](const Rows& rows) {

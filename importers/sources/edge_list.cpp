@@ -11,7 +11,7 @@ namespace millrace::importers {
 namespace {
 
 /// Returns whether they are KONECT's, whose columns are source, target, weight and time.
-bool heed_comments(EdgeSource& edges) {
+bool heed_comments(EdgeSource& edges, const ImportOptions& options) {
   const Table& table = *edges.table;
   bool konect = false;
   for (const std::string& comment : table.comments) {
@@ -21,14 +21,13 @@ bool heed_comments(EdgeSource& edges) {
     std::string second;
     words >> first >> second;
     const bool konect_style = comment.starts_with('%') && &comment == table.comments.data();
-    if (konect_style && first == "bip") {
+    if (konect_style && first == "bip" && !options.has_two_types()) {
       fail(Kind::kInvalid,
            "{} is a bipartite graph (\"% bip\") that numbers each side from 1, so its two columns "
-           "share no ids, and Millrace has no node types. Give each side its own ids, and remove "
-           "that line.",
+           "share no ids. Name the two sides, as in --src-type user --dst-type item.",
            table.name);
     }
-    konect |= konect_style && (first == "sym" || first == "asym");
+    konect |= konect_style && (first == "sym" || first == "asym" || first == "bip");
     edges.states_direction |= konect || (first == "directed" && second.starts_with("graph"));
     if ((konect_style && first == "sym") ||
         (first == "undirected" && second.starts_with("graph"))) {
@@ -144,13 +143,14 @@ std::optional<std::size_t> flagged(const Table& table, const std::string& given,
   return find_column(table, given, flag);
 }
 
-void note_columns(const EdgeSource& edges, Report& report) {
+void note_columns(const EdgeSource& edges, const ImportOptions& options, Report& report) {
   const Table& table = *edges.table;
   std::vector<std::size_t> rest = live_columns(table);
   std::erase_if(rest, [&](std::size_t column) {
     return column == edges.src || column == edges.dst || column == edges.weight ||
            column == edges.direction;
   });
+  if (!options.src_type.empty()) rest.clear();  // They may be features.
 
   report.note("edges", "{}: {}", table.name, table.description);
   report.note("edges", "from {} to {}{}{}", table.title(edges.src), table.title(edges.dst),
@@ -227,7 +227,7 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
          table.name);
   }
   if (!options.undirected) heed_direction_column(edges);
-  note_columns(edges, report);
+  note_columns(edges, options, report);
   return edges;
 }
 
@@ -240,7 +240,7 @@ EdgeSource ordered_edges(TablePtr table, const ImportOptions& options, Report& r
 EdgeSource listed_edges(TablePtr table, const ImportOptions& options, Report& report) {
   refuse_nodes_among_edges(*table);
   EdgeSource edges{.table = std::move(table)};
-  const bool konect = heed_comments(edges);
+  const bool konect = heed_comments(edges, options);
   return choose_columns(std::move(edges), konect, options, report);
 }
 

@@ -56,6 +56,10 @@ bool ends_in_id(std::string_view name) {
                              [&](const char* ending) { return name.ends_with(ending); });
 }
 
+bool looks_like_ids(const Field& field) {
+  return (ends_in_id(field.name) || simplified(field.name) == "id") && objection(field).empty();
+}
+
 NodeTable find_ids(TablePtr table, const std::string& id_column, bool may_repeat) {
   const Table& seen = *table;
   std::vector<std::size_t> columns = live_columns(seen);

@@ -73,10 +73,10 @@ Parts open_matrix_market(const Input& input, const ImportOptions& options, Repor
     fail(Kind::kInvalid, "{}, line {}: {} should give the numbers of rows, columns and entries.",
          input.name, preamble.lines, excerpt(preamble.sizes));
   }
-  if (sizes[0] != sizes[1]) {
+  if (sizes[0] != sizes[1] && !options.has_two_types()) {
     fail(Kind::kInvalid,
          "{} is a {} x {} matrix, and a graph's is square. If its rows and columns are different "
-         "nodes, list its entries as edges, with other ids for the columns.",
+         "nodes, name their types with --src-type and --dst-type.",
          input.name, commas(sizes[0]), commas(sizes[1]));
   }
 

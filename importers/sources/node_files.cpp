@@ -76,21 +76,47 @@ class NodeFiles {
     }
 
     add_labels(tables, same);
-    auto table = tables.begin();
+    take_all_features(tables, tables.begin());
+    refuse_idle_flags(!tables.empty());
+    add_row_ids();
+    add_split_files();
+  }
+
+  void add_features(const std::optional<NodeTable>& first, const Withheld& withheld,
+                    std::set<std::string> label_names) {
+    label_names_ = std::move(label_names);
+    std::vector<OpenTable> tables;
+    if (first) tables.push_back(with_free_columns(*first, column_splits(*first, "")));
+    for (const Input& input : inputs_->features) {
+      if (!is_numpy(input)) tables.push_back(open(input, false));
+    }
+    for (OpenTable& opened : tables) {
+      std::erase_if(opened.free,
+                    [&](std::size_t column) { return withheld.has(opened.table(), column); });
+    }
+    if (first) parts_->features.push_back(take_features(tables[0], tables));
+    take_all_features(tables, tables.begin() + (first ? 1 : 0));
+    if (tables.empty()) refuse_column_flags();
+    add_row_ids();
+    parts_->splits.clear();
+  }
+
+ private:
+  /// `table` is that of the first input that is no array.
+  void take_all_features(std::vector<OpenTable>& tables, std::vector<OpenTable>::iterator table) {
     for (const Input& input : inputs_->features) {
       parts_->features.push_back(is_numpy(input) ? open_numpy_features(input)
                                                  : take_features(*table++, tables));
     }
-    refuse_idle_flags(!tables.empty());
+  }
 
+  void add_row_ids() {
     if (const auto& ids = inputs_->node_ids) {
       parts_->row_ids = is_numpy(*ids) ? NodeTable{array_table(open_array(*ids)), 0}
                                        : require_ids(open_table(*ids), options_->id_column);
     }
-    add_split_files();
   }
 
- private:
   TablePtr open_table(const Input& input) const {
     return importers::open_table(input, options_->node_text, options_->memory_limit);
   }
@@ -147,14 +173,9 @@ class NodeFiles {
     report_->note("not used", "{} in {}", list_columns(table, rest), table.name);
   }
 
-  /// --split-column is about the table that has the labels, if there are two.
-  OpenTable open(const Input& input, bool heeds_split_flag, bool may_repeat = false) {
-    OpenTable opened{find_ids(open_table(input), options_->id_column, may_repeat), {}, {}};
+  static OpenTable with_free_columns(const NodeTable& nodes, std::vector<SplitRule> splits) {
+    OpenTable opened{nodes, {}, std::move(splits)};
     const Table& table = opened.table();
-    const std::string& named = options_->split_column;
-    const bool heeds = (heeds_split_flag || is_numpy(inputs_->labels.value_or(input))) &&
-                       (inputs_->features.size() < 2 || is_none(named) || has_name(table, named));
-    opened.splits = column_splits(opened.nodes, heeds ? named : "");
     if (table.fields[0].sample.empty())
       fail(Kind::kInvalid, "{} has a header and no rows. Export it again, or leave it out.",
            table.name);
@@ -164,6 +185,17 @@ class NodeFiles {
     }
     std::erase(opened.free, opened.nodes.id_column);
     for (const SplitRule& rule : opened.splits) std::erase(opened.free, rule.columns[0]);
+    return opened;
+  }
+
+  /// --split-column is about the table that has the labels, if there are two.
+  OpenTable open(const Input& input, bool heeds_split_flag, bool may_repeat = false) {
+    const NodeTable nodes = find_ids(open_table(input), options_->id_column, may_repeat);
+    const Table& table = *nodes.table;
+    const std::string& named = options_->split_column;
+    const bool heeds = (heeds_split_flag || is_numpy(inputs_->labels.value_or(input))) &&
+                       (inputs_->features.size() < 2 || is_none(named) || has_name(table, named));
+    OpenTable opened = with_free_columns(nodes, column_splits(nodes, heeds ? named : ""));
     take_splits(opened);
     report_->note("nodes", "{}: {}; {}", table.name, table.description,
                   opened.nodes.id_column ? "ids in " + table.title(*opened.nodes.id_column)
@@ -348,21 +380,25 @@ class NodeFiles {
 
   /// "y" beside labels that have no name, or "tag3" beside the labels "tag1" and "tag2".
   bool may_be_label(const std::string& name) const {
-    if (parts_->labels.index() == 0) return false;
+    if (parts_->labels.index() == 0 && label_names_.empty()) return false;
     if (std::ranges::all_of(label_names_, &std::string::empty)) return simplified(name) == "y";
     const std::string stem = unnumbered(name);
     return wants_targets(*options_) && !stem.empty() &&
            std::ranges::count(label_names_, stem, unnumbered) > 0;
   }
 
-  void refuse_idle_flags(bool has_feature_table) const {
-    if (!has_feature_table && (!options_->one_hot.empty() || !options_->drop_columns.empty() ||
-                               !options_->categories.empty() ||
-                               !options_->categories_from.empty() || !options_->missing.empty())) {
+  void refuse_column_flags() const {
+    if (!options_->one_hot.empty() || !options_->drop_columns.empty() ||
+        !options_->categories.empty() || !options_->categories_from.empty() ||
+        !options_->missing.empty()) {
       fail(Kind::kInvalid,
            "--categories, --categories-from, --one-hot, --missing and --drop-columns are about the "
            "columns of a text or Parquet table. Give one as --features.");
     }
+  }
+
+  void refuse_idle_flags(bool has_feature_table) const {
+    if (!has_feature_table) refuse_column_flags();
     if (!options_->label_column.empty() && !is_none(options_->label_column) &&
         std::holds_alternative<std::monostate>(parts_->labels)) {
       fail(Kind::kInvalid,
@@ -434,6 +470,29 @@ class NodeFiles {
 void add_node_files(const Inputs& inputs, const ImportOptions& options, Parts& parts,
                     Report& report) {
   NodeFiles(inputs, options, parts, report).add();
+}
+
+void add_features(const std::optional<NodeTable>& first, const Inputs& inputs,
+                  const Withheld& withheld, std::set<std::string> label_names,
+                  const ImportOptions& options, Parts& parts, Report& report) {
+  NodeFiles(inputs, options, parts, report).add_features(first, withheld, std::move(label_names));
+}
+
+void Withheld::add(const Table& table, std::size_t column) {
+  columns_.try_emplace({full_path(table.name), column}, false);
+}
+
+void Withheld::add_label(const Table& table, std::size_t column) {
+  columns_[{full_path(table.name), column}] = true;
+}
+
+bool Withheld::has(const Table& table, std::size_t column) const {
+  return columns_.contains({full_path(table.name), column});
+}
+
+bool Withheld::is_label(const Table& table, std::size_t column) const {
+  const auto found = columns_.find({full_path(table.name), column});
+  return found != columns_.end() && found->second;
 }
 
 }  // namespace millrace::importers

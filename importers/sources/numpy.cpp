@@ -147,11 +147,12 @@ std::optional<SparseMatrix> take_coordinates(Archive& archive) {
                       sizes[0], sizes[1]};
 }
 
-Stated square_size(std::uint64_t rows, std::uint64_t columns, const Archive& archive) {
-  if (rows != columns) {
+Stated square_size(std::uint64_t rows, std::uint64_t columns, const Archive& archive,
+                   const ImportOptions& options) {
+  if (rows != columns && !options.has_two_types()) {
     fail(Kind::kInvalid,
          "{} is a {} x {} matrix, and a graph's is square. If it holds features, pass it to "
-         "--features.",
+         "--features. If it joins two kinds of node, name them with --src-type and --dst-type.",
          archive.name(), commas(rows), commas(columns));
   }
   return {rows, fmt::format("the matrix in {} has", archive.name())};
@@ -194,7 +195,8 @@ void take_edges(Archive& archive, const Input& input, const ImportOptions& optio
   const bool keyed = !input.key.empty();
   if (const auto matrix =
           keyed ? std::nullopt : take_compressed(archive, {"", "adj", "adj_matrix"})) {
-    parts.nodes = square_size(matrix->rows, matrix->columns.value_or(matrix->rows), archive);
+    parts.nodes =
+        square_size(matrix->rows, matrix->columns.value_or(matrix->rows), archive, options);
     parts.edges = ordered_edges(matrix->entries, options, report);
     parts.edges.rows_from = 0;
     return;
@@ -216,7 +218,7 @@ void take_edges(Archive& archive, const Input& input, const ImportOptions& optio
   const auto shape = archive.take({"shape"});
   if (shape) {
     const std::vector sizes = read_sizes(*shape, 2);
-    parts.nodes = square_size(sizes[0], sizes[1], archive);
+    parts.nodes = square_size(sizes[0], sizes[1], archive, options);
   }
   if (lanes.size() == 2) {
     if (const auto weights =

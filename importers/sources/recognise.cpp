@@ -36,6 +36,8 @@ std::optional<Parts> open_layout(const Path& folder, const ImportOptions& option
   return std::nullopt;
 }
 
+}  // namespace
+
 Parts open_graph(const Input& input, const ImportOptions& options, Report& report) {
   if (input.format == Format::kMatrixMarket ||
       (!options.edge_text.header && options.edge_text.skip_lines == 0 && is_bare_matrix(input)))
@@ -47,8 +49,6 @@ Parts open_graph(const Input& input, const ImportOptions& options, Report& repor
   refuse_doubtful_start(parts.edges);
   return parts;
 }
-
-}  // namespace
 
 Parts find_parts(const ImportOptions& options, Report& report) {
   Inputs inputs = flagged_inputs(options);

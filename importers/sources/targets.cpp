@@ -26,6 +26,15 @@ TargetTable table_targets(const NodeTable& nodes, const ImportOptions& options,
   return targets;
 }
 
+bool lists_labels(const Field& field) {
+  const std::set<std::string> cells(field.sample.begin(), field.sample.end());
+  return std::ranges::any_of(cells, [&](const std::string& cell) {
+    const std::size_t mark = cell.find_first_of("|;,");
+    return mark != std::string::npos && mark > 0 && !looks_numeric(cell) &&
+           cells.contains(cell.substr(0, mark));
+  });
+}
+
 TargetTable array_targets(const Array& array) {
   if (array.shape.size() != 2 || array.shape[0] == 1) return {{array_table(array)}, {0}};
   if (array.shape[1] == 0 || array.shape[1] > kMostTargets)

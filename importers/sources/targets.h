@@ -16,6 +16,9 @@ inline bool wants_targets(const ImportOptions& options) {
 TargetTable table_targets(const NodeTable& nodes, const ImportOptions& options,
                           std::vector<std::size_t> usual);
 
+/// Whether the column starts with cells such as "a|b", where "a" is also a cell by itself.
+bool lists_labels(const Field& field);
+
 /// An array with a value, or a row of them, for each node.
 TargetTable array_targets(const Array& array);
 

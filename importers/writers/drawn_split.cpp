@@ -6,17 +6,43 @@
 #include <array>
 #include <cmath>
 
+#include "engine/dataset/arrays.h"
 #include "engine/dataset/id_hashes.h"
 
 namespace millrace::importers {
 namespace {
 
-/// In [0, 1): one step of SplitMix64 from the id's hash. The Python client draws the same.
-double position_of(std::string_view id, std::uint64_t seed) {
-  std::uint64_t z = id_hash(id) + 0x9E37'79B9'7F4A'7C15 * (seed + 1);
+/// One step of SplitMix64.
+std::uint64_t mixed(std::uint64_t hash, std::uint64_t seed) {
+  std::uint64_t z = hash + 0x9E37'79B9'7F4A'7C15 * (seed + 1);
   z = (z ^ z >> 30) * 0xBF58'476D'1CE4'E5B9;
   z = (z ^ z >> 27) * 0x94D0'49BB'1331'11EB;
-  return static_cast<double>((z ^ z >> 31) >> 11) * 0x1p-53;
+  return z ^ z >> 31;
+}
+
+/// In [0, 1). The Python client draws the same.
+double position_of(std::uint64_t hash, std::uint64_t seed) {
+  return static_cast<double>(mixed(hash, seed) >> 11) * 0x1p-53;
+}
+
+/// Where each split's positions start, and where the last one's end.
+using Bounds = std::array<double, 4>;
+
+Bounds bounds_of(const Shares& shares) {
+  return {0, shares[0], shares[0] + shares[1], shares[0] + shares[1] + shares[2]};
+}
+
+std::uint8_t side_at(double position, const Bounds& bounds) {
+  return std::ranges::upper_bound(bounds, position) - bounds.begin() - 1;
+}
+
+std::vector<std::uint64_t> hashes_of(const NodeIds& ids) {
+  std::vector<std::uint64_t> hashes;
+  hashes.reserve(ids.size());
+  ids.for_each([&](Integer id, std::string_view name) {
+    hashes.push_back(ids.type() == IdType::kInteger ? id_hash(fmt::to_string(id)) : id_hash(name));
+  });
+  return hashes;
 }
 
 class SplitDraw {
@@ -26,13 +52,12 @@ class SplitDraw {
       : ids_(&ids),
         labels_(labels),
         seed_(seed),
-        bounds_{0, shares[0], shares[0] + shares[1], shares[0] + shares[1] + shares[2]},
+        bounds_(bounds_of(shares)),
         sides_(ids.size(), kNoSplit) {}
 
   std::vector<std::uint8_t> draw() && {
-    for_each_labelled([&](std::uint64_t node, double position) {
-      sides_[node] = std::ranges::upper_bound(bounds_, position) - bounds_.begin() - 1;
-    });
+    for_each_labelled(
+        [&](std::uint64_t node, double position) { sides_[node] = side_at(position, bounds_); });
     if (!labels_.empty()) repair(/*by_class=*/true);
     repair(/*by_class=*/false);
     return std::move(sides_);
@@ -54,7 +79,7 @@ class SplitDraw {
         fmt::format_to(fmt::appender(digits), "{}", id);
         name = {digits.data(), digits.size()};
       }
-      visit(node, position_of(name, seed_));
+      visit(node, position_of(id_hash(name), seed_));
     });
   }
 
@@ -110,7 +135,7 @@ class SplitDraw {
   const NodeIds* ids_;
   std::span<const Label> labels_;
   std::uint64_t seed_;
-  std::array<double, 4> bounds_;
+  Bounds bounds_;
   std::vector<std::uint8_t> sides_;
 };
 
@@ -119,6 +144,31 @@ class SplitDraw {
 std::vector<std::uint8_t> draw_splits(const NodeIds& ids, std::span<const Label> labels,
                                       const Shares& shares, std::uint64_t seed) {
   return SplitDraw(ids, labels, shares, seed).draw();
+}
+
+std::vector<std::uint8_t> draw_edge_splits(const EdgeRows& edges, std::span<const Label> labels,
+                                           const Shares& shares, std::uint64_t seed) {
+  constexpr std::size_t kStep = 1 << 16;
+  const std::vector source_hashes = hashes_of(*edges.sources);
+  const std::vector target_hashes = hashes_of(*edges.targets);
+  const InputFile source_file(edges.folder / arrays::kEdgeSources.file);
+  const InputFile target_file(edges.folder / arrays::kEdgeTargets.file);
+  const Bounds bounds = bounds_of(shares);
+  std::vector<std::uint8_t> sides(labels.size(), kNoSplit);
+  for (std::uint64_t first = 0; first < sides.size(); first += kStep) {
+    std::vector<NodeId> sources(std::min(kStep, sides.size() - first));
+    std::vector<NodeId> targets(sources.size());
+    source_file.read(first, std::span(sources));
+    target_file.read(first, std::span(targets));
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      if (labels[first + i] == kUnlabelled) continue;
+      std::uint64_t one = source_hashes[sources[i]];
+      std::uint64_t other = target_hashes[targets[i]];
+      if (edges.undirected && one > other) std::swap(one, other);
+      sides[first + i] = side_at(position_of(mixed(one, 0) ^ other, seed), bounds);
+    }
+  }
+  return sides;
 }
 
 }  // namespace millrace::importers

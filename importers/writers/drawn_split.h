@@ -22,4 +22,17 @@ constexpr std::uint8_t kNoSplit = 3;
 std::vector<std::uint8_t> draw_splits(const NodeIds& ids, std::span<const Label> labels,
                                       const Shares& shares, std::uint64_t seed);
 
+/// The rows of a table of edges, by the files in its folder and the ids of the nodes in them.
+struct EdgeRows {
+  Path folder;
+  const NodeIds* sources = nullptr;
+  const NodeIds* targets = nullptr;
+  bool undirected = false;
+};
+
+/// Gives each labelled edge a split by a hash of its ends' ids. All edges between two nodes so
+/// share a split, and no test edge has a copy or a mirror in training.
+std::vector<std::uint8_t> draw_edge_splits(const EdgeRows& edges, std::span<const Label> labels,
+                                           const Shares& shares, std::uint64_t seed);
+
 }  // namespace millrace::importers

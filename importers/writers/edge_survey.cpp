@@ -47,34 +47,35 @@ EdgeSurvey::WorkerStats EdgeSurvey::total() const {
   return all;
 }
 
-/// The ids that both ends have, unless those show the ends to be of one kind.
-std::uint64_t EdgeSurvey::doubtful_ids(const WorkerStats& all) const {
-  constexpr double kTellingLoops = 10;
-  if (!sources_ || !targets_) return 0;
-  double shared = 0;
-  double sources = 0;
-  double targets = 0;
-  for (std::size_t i = 0; i < sources_->words().size(); ++i) {
-    shared += std::popcount(sources_->words()[i] & targets_->words()[i]);
-    sources += std::popcount(sources_->words()[i]);
-    targets += std::popcount(targets_->words()[i]);
+EdgeSurvey::Overlap EdgeSurvey::overlap() const {
+  Overlap counts;
+  for (std::size_t i = 0; sources_ && targets_ && i < sources_->words().size(); ++i) {
+    counts.sources += std::popcount(sources_->words()[i]);
+    counts.targets += std::popcount(targets_->words()[i]);
+    counts.shared += std::popcount(sources_->words()[i] & targets_->words()[i]);
   }
+  return counts;
+}
+
+bool EdgeSurvey::finds_two_kinds() const {
+  constexpr double kTellingLoops = 10;
+  const auto [sources, targets, shared] = overlap();
+  if (sources == 0) return false;
   // Numbers coincide by chance, and most names do not. Two kinds would have some user k with item
   // k.
   const bool share_names = is_mostly_text(source_->table->fields[source_->src]) &&
                            2 * shared > std::min(sources, targets);
-  const double by_chance =
-      static_cast<double>(all.rising + all.falling) * shared / (sources * targets);
-  return share_names || (all.loops == 0 && by_chance >= kTellingLoops)
-             ? 0
-             : static_cast<std::uint64_t>(shared);
+  const WorkerStats all = total();
+  const double by_chance = static_cast<double>(all.rising + all.falling) *
+                           static_cast<double>(shared) / static_cast<double>(sources * targets);
+  return !share_names && (all.loops > 0 || by_chance < kTellingLoops);
 }
 
 void EdgeSurvey::check_kinds(const WorkerStats& all, Report& report) const {
   constexpr std::uint64_t kFewestToTell = 100;
   const Table& table = *source_->table;
   std::string finding;
-  if (const std::uint64_t shared = doubtful_ids(all); shared > 0) {
+  if (const std::uint64_t shared = shared_ids(); shared > 0 && finds_two_kinds()) {
     finding = fmt::format(
         "{}, and share {}",
         table.has_names() ? "are named like two kinds of thing" : "may be users and items",
@@ -89,8 +90,8 @@ void EdgeSurvey::check_kinds(const WorkerStats& all, Report& report) const {
   report.ask(Ambiguity::kSharedIds,
              fmt::format("{} and {} of {} {}.", table.title(source_->src),
                          table.title(source_->dst), table.name, finding),
-             "If user 1 is not item 1, give each kind ids of its own, such as u1 and i1. If an id "
-             "is the same node in both");
+             "If user 1 is not item 1, name the two kinds, as in --src-type user --dst-type item. "
+             "If an id is the same node in both");
 }
 
 void EdgeSurvey::check(const ImportOptions& options, Report& report) const {

@@ -19,7 +19,11 @@ class EdgeSurvey {
   /// Refuses what the flags have not settled.
   void check(const ImportOptions& options, Report& report) const;
 
-  std::uint64_t self_loops() const { return total().loops; }
+  /// Whether the ends are named like two kinds of thing, and their ids do not show otherwise.
+  bool finds_two_kinds() const;
+
+  /// How many ids are at both ends of such edges.
+  std::uint64_t shared_ids() const { return overlap().shared; }
 
  private:
   struct alignas(kCacheLine) WorkerStats {
@@ -30,8 +34,14 @@ class EdgeSurvey {
     NodeId last_dst = 0;
   };
 
+  struct Overlap {
+    std::uint64_t sources = 0;
+    std::uint64_t targets = 0;
+    std::uint64_t shared = 0;
+  };
+
   WorkerStats total() const;
-  std::uint64_t doubtful_ids(const WorkerStats& all) const;
+  Overlap overlap() const;
   void check_kinds(const WorkerStats& all, Report& report) const;
 
   const EdgeSource* source_;

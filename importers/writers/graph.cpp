@@ -19,29 +19,35 @@ std::uint32_t falling(std::uint32_t bits) {
   return bits >> 31 != 0 ? bits : bits ^ 0x7FFF'FFFF;
 }
 
-/// An edge as one integer that sorts into CSC order: its target, its source, and any weight.
+/// An edge as one integer that sorts into CSC order: its target, its source, and then any row and
+/// weight.
 template <class Record>
 struct Packing {
-  static constexpr bool kWeighted = sizeof(Record) > sizeof(std::uint64_t);
-  static constexpr int kWeightBits = kWeighted ? 32 : 0;
+  static constexpr bool kWide = sizeof(Record) > sizeof(std::uint64_t);
 
-  Record pack(NodeId src, NodeId dst, float weight) const {
-    const Record ends = Record{std::uint64_t{dst} << node_bits | src} << kWeightBits;
-    return kWeighted ? ends | falling(std::bit_cast<std::uint32_t>(weight)) : ends;
+  Record pack(NodeId src, NodeId dst, std::uint64_t row, float weight) const {
+    const Record ends = std::uint64_t{dst} << node_bits | src;
+    if (!kWide) return ends;
+    const Record with_row = ends << row_bits | (row_bits > 0 ? row : 0);
+    return with_row << 32 | falling(std::bit_cast<std::uint32_t>(weight));
   }
 
-  static std::uint64_t ends(Record record) { return record >> kWeightBits; }
+  std::uint32_t rest_bits() const { return kWide ? row_bits + 32 : 0; }
+  std::uint64_t ends(Record record) const { return record >> rest_bits(); }
   NodeId dst(Record record) const { return ends(record) >> node_bits; }
   NodeId src(Record record) const { return ends(record) & ((std::uint64_t{1} << node_bits) - 1); }
+  static std::uint32_t row(Record record) { return record >> 32; }
   static float weight(Record record) {
     return std::bit_cast<float>(falling(static_cast<std::uint32_t>(record)));
   }
 
   std::uint32_t node_bits;
+  std::uint32_t row_bits;
 };
 
 /// Counted by each thread for itself.
 struct alignas(kCacheLine) WorkerStats {
+  std::uint64_t loops_read = 0;
   std::uint64_t loops_stored = 0;
   std::uint64_t duplicates = 0;
   std::uint64_t other_weights = 0;  ///< Duplicates that weigh other than the edge before them.
@@ -52,36 +58,30 @@ struct alignas(kCacheLine) WorkerStats {
 template <class Record>
 class GraphWriter {
  public:
-  GraphWriter(std::uint64_t nodes, bool undirected, const ImportOptions& options, Path folder,
-              const Work& work)
-      : folder_(std::move(folder)),
+  GraphWriter(const EdgeFeed& feed, const ImportOptions& options, Path folder, const Work& work)
+      : feed_(&feed),
+        folder_(std::move(folder)),
         work_(&work),
-        undirected_(undirected),
-        drop_duplicates_(undirected || options.drop_duplicates),
+        drop_duplicates_(!feed.has_rows && (feed.undirected || options.drop_duplicates)),
         drop_loops_(options.drop_self_loops),
-        packing_{static_cast<std::uint32_t>(std::bit_width(nodes - 1))},
-        degree_buffer_(nodes * sizeof(std::uint32_t), "the nodes' degrees"),
+        packing_{static_cast<std::uint32_t>(std::bit_width(feed.sources - 1)),
+                 feed.has_rows ? 32U : 0U},
+        degree_buffer_(feed.targets * sizeof(std::uint32_t), "the nodes' degrees"),
         degrees_(degree_buffer_.as<std::uint32_t>()),
-        sends_(undirected ? 0 : nodes),
+        sends_(feed.undirected ? 0 : feed.sources),
         neighbors_(folder_ / "indices.bin"),
         stats_list_(work.threads) {
-    if (Packed::kWeighted) weights_.emplace(folder_ / "edge_weight.bin");
+    if (feed.weighted) weights_.emplace(folder_ / "edge_weight.bin");
+    if (feed.has_rows) rows_.emplace(folder_ / arrays::kEdgeRows.file);
   }
 
-  std::uint64_t write(Numbering& numbering, const EdgeSource& source, const ImportOptions& options,
-                      Report& report) {
-    EdgeSurvey survey(source, degrees_.size(), work_->threads);
+  std::uint64_t write(Report& report) {
     {
-      const auto last = static_cast<NodeId>(degrees_.size() - 1);
-      const Record largest =
-          packing_.pack(last, last, 0) | ((Record{1} << Packed::kWeightBits) - 1);
-      RecordSorter<Record> sorter(largest, numbering.expected_edges() * (undirected_ ? 2 : 1),
+      const Record largest = packing_.pack(feed_->sources - 1, feed_->targets - 1, 0, 0) |
+                             ((Record{1} << packing_.rest_bits()) - 1);
+      RecordSorter<Record> sorter(largest, feed_->expected * (feed_->undirected ? 2 : 1),
                                   folder_ / "sorting", *work_);
-      numbering.for_each_edge([&](const Edges& edges) {
-        survey.add(edges);
-        add(edges, sorter);
-      });
-      survey.check(options, report);
+      feed_->for_each([&](const Edges& edges) { add(edges, sorter); });
       work_->progress->begin("sorting the edges");
       sorter.drain(
           [&](std::span<Record> records, const InTurn& in_turn) { store(records, in_turn); });
@@ -89,7 +89,8 @@ class GraphWriter {
     work_->progress->begin("saving the graph");
     write_offsets(degrees_, folder_);
     neighbors_.sync();
-    summarise(survey.self_loops(), report);
+    if (rows_) rows_->sync();
+    summarise(report);
     if (weights_) finish_weights(*weights_, report);
     return stored_;
   }
@@ -102,21 +103,26 @@ class GraphWriter {
     std::array<Record, 2 * kStep> records{};
     WorkerStats stats = stats_list_[edges.thread];
     const Packed packing = packing_;
+    const bool one_type = feed_->one_type;
+    const bool undirected = feed_->undirected;
     for (std::size_t first = 0; first < edges.src.size(); first += kStep) {
       Record* out = records.data();
       for (std::size_t i = first; i < std::min(first + kStep, edges.src.size()); ++i) {
         const NodeId src = edges.src[i];
         const NodeId dst = edges.dst[i];
-        const float weight = Packed::kWeighted ? edges.weights[i] : 1;
+        const float weight = Packed::kWide && weights_ ? edges.weights[i] : 1;
+        const std::uint64_t row = edges.first_row + i;
         stats.not_one += static_cast<int>(weight != 1);
         stats.negative += static_cast<int>(weight < 0);
-        if (src == dst) {
-          if (!drop_loops_) *out++ = packing.pack(src, dst, weight);
+        if (src == dst && one_type) {
+          ++stats.loops_read;
+          if (!drop_loops_) *out++ = packing.pack(src, dst, row, weight);
           continue;
         }
-        *out++ = packing.pack(src, dst, weight);
-        if (undirected_) {
-          *out++ = packing.pack(dst, src, weight);  // NOLINT(readability-suspicious-call-argument)
+        *out++ = packing.pack(src, dst, row, weight);
+        if (undirected) {
+          // NOLINTNEXTLINE(readability-suspicious-call-argument)
+          *out++ = packing.pack(dst, src, row, weight);
         } else {
           sends_.add(src);
         }
@@ -130,7 +136,7 @@ class GraphWriter {
     std::uint64_t duplicates = 0;
     std::uint64_t other_weights = 0;
     const auto is_duplicate = [&](Record before, Record record) {
-      if (Packed::ends(before) != Packed::ends(record)) return false;
+      if (packing_.ends(before) != packing_.ends(record)) return false;
       ++duplicates;
       other_weights += static_cast<int>(before != record);
       return true;
@@ -182,8 +188,13 @@ class GraphWriter {
              commas(UINT32_MAX));
       }
     }
-    std::atomic_ref(stats_list_[0].loops_stored) += loops;
+    if (feed_->one_type) std::atomic_ref(stats_list_[0].loops_stored) += loops;
     neighbors_.write(offset, std::span(sources));
+    if (rows_) {
+      std::vector<std::uint32_t> rows(records.size());
+      std::ranges::transform(records, rows.begin(), Packed::row);
+      rows_->write(offset, std::span(rows));
+    }
     if (!weights_) return;
     std::vector<float> weights(records.size());
     std::ranges::transform(records, weights.begin(), Packed::weight);
@@ -196,15 +207,16 @@ class GraphWriter {
     return sum;
   }
 
-  void summarise(std::uint64_t loops_read, Report& report) const {
+  void summarise(Report& report) const {
     Counts& counts = report.counts;
-    if (undirected_) counts.reverse_edges_added = counts.edges_read - loops_read;
+    const std::uint64_t loops_read = total(&WorkerStats::loops_read);
+    if (feed_->undirected) counts.reverse_edges_added = counts.edges_read - loops_read;
     (drop_duplicates_ ? counts.duplicates_dropped : counts.duplicates_kept) =
         total(&WorkerStats::duplicates);
     counts.self_loops_kept = total(&WorkerStats::loops_stored);
     if (drop_loops_) counts.self_loops_dropped = loops_read;
-    for (std::size_t node = 0; node < degrees_.size(); ++node) {
-      if (degrees_[node] == 0 && (undirected_ || !sends_.has(node))) ++counts.isolated_nodes;
+    for (std::size_t node = 0; feed_->one_type && node < degrees_.size(); ++node) {
+      if (degrees_[node] == 0 && (feed_->undirected || !sends_.has(node))) ++counts.isolated_nodes;
     }
   }
 
@@ -245,9 +257,9 @@ class GraphWriter {
     sums.finish();
   }
 
+  const EdgeFeed* feed_;
   Path folder_;
   const Work* work_;
-  bool undirected_;
   bool drop_duplicates_;
   bool drop_loops_;
   Packed packing_;
@@ -256,6 +268,7 @@ class GraphWriter {
   Bits sends_;
   OutputFile neighbors_;
   std::optional<OutputFile> weights_;
+  std::optional<OutputFile> rows_;
   std::vector<WorkerStats> stats_list_;
   std::optional<Record> last_;
   std::uint64_t stored_ = 0;
@@ -276,16 +289,34 @@ bool is_undirected(const EdgeSource& source, const ImportOptions& options) {
   return options.undirected.value_or(!source.undirected_because.empty());
 }
 
+std::uint64_t write_csc(const EdgeFeed& feed, const ImportOptions& options, const Path& folder,
+                        const Work& work, Report& report) {
+  report.undirected = feed.undirected;
+  return feed.weighted || feed.has_rows
+             ? GraphWriter<Uint128>(feed, options, folder, work).write(report)
+             : GraphWriter<std::uint64_t>(feed, options, folder, work).write(report);
+}
+
 std::uint64_t write_graph(Numbering& numbering, const EdgeSource& source,
                           const ImportOptions& options, const Path& folder, const Work& work,
                           Report& report) {
   const std::uint64_t nodes = numbering.ids().size();
-  const bool undirected = report.undirected = is_undirected(source, options);
-  const std::uint64_t stored =
-      source.weight ? GraphWriter<Uint128>(nodes, undirected, options, folder, work)
-                          .write(numbering, source, options, report)
-                    : GraphWriter<std::uint64_t>(nodes, undirected, options, folder, work)
-                          .write(numbering, source, options, report);
+  const bool undirected = is_undirected(source, options);
+  const auto survey_and = [&](const EdgeVisit& visit) {
+    EdgeSurvey survey(source, nodes, work.threads);
+    numbering.for_each_edge([&](const Edges& edges) {
+      survey.add(edges);
+      visit(edges);
+    });
+    survey.check(options, report);
+  };
+  const std::uint64_t stored = write_csc({.sources = nodes,
+                                          .targets = nodes,
+                                          .expected = numbering.expected_edges(),
+                                          .weighted = source.weight.has_value(),
+                                          .undirected = undirected,
+                                          .for_each = survey_and},
+                                         options, folder, work, report);
   const Counts& counts = report.counts;
   if (undirected) {
     report.note("direction", "undirected, by {}: {} read, {} added",

@@ -7,9 +7,25 @@
 
 namespace millrace::importers {
 
+/// The edges of one relation.
+struct EdgeFeed {
+  std::uint64_t sources = 0;  ///< The numbers of nodes at each end.
+  std::uint64_t targets = 0;
+  bool one_type = true;
+  std::uint64_t expected = 0;  ///< Roughly how many there are.
+  bool weighted = false;
+  bool undirected = false;
+  bool has_rows = false;  ///< Each edge's row goes to edge_rows.bin, and none is a duplicate.
+  std::function<void(const EdgeVisit&)> for_each;
+};
+
 /// Writes the edges as CSC, each row in ascending order, and returns their number. Weights go to
 /// edge_weight.bin and, as GNNLab wants them, to prob_prefix_table.bin. Of duplicates that are
 /// dropped, the one with the largest weight stays. Holds 4 bytes a node beside `work.memory`.
+std::uint64_t write_csc(const EdgeFeed& feed, const ImportOptions& options, const Path& folder,
+                        const Work& work, Report& report);
+
+/// The same for a plain graph, whose edges it also surveys and reports on.
 std::uint64_t write_graph(Numbering& numbering, const EdgeSource& source,
                           const ImportOptions& options, const Path& folder, const Work& work,
                           Report& report);

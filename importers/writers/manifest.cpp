@@ -54,7 +54,7 @@ Json name_or_null(const std::string& name) {
 
 Json list_columns(const Parts& parts) {
   const auto name = [](const TablePtr& table, std::optional<std::size_t> column) {
-    return column ? name_or_null(table->fields[*column].name) : Json();
+    return table && column ? name_or_null(table->fields[*column].name) : Json();
   };
   const EdgeSource& edges = parts.edges;
   Json columns{{"source", name(edges.table, edges.src)},

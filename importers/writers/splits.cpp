@@ -7,7 +7,6 @@
 
 #include "base/text.h"
 #include "importers/writers/appender.h"
-#include "importers/writers/drawn_split.h"
 
 namespace millrace::importers {
 namespace {
@@ -23,12 +22,13 @@ bool has_label(std::span<const Label> labels, std::uint64_t node) {
 }
 
 Sides draw(const NodeIds& ids, std::span<const Label> labels, const ImportOptions& options,
-           Report& report) {
+           const EdgeRows* edges, Report& report) {
   const Shares shares = options.split.value_or(kUsualShares);
-  report.note("split", "{} of the {}nodes, drawn with --seed {}{}", fmt::join(shares, ","),
-              labels.empty() ? "" : "labelled ", options.seed,
-              options.split ? "" : " (--split sets the shares)");
-  return draw_splits(ids, labels, shares, options.seed);
+  report.note("split", "{} of the {}{}, drawn with --seed {}{}", fmt::join(shares, ","),
+              labels.empty() ? "" : "labelled ", edges ? "edges, by their ends" : "nodes",
+              options.seed, options.split ? "" : " (--split sets the shares)");
+  return edges ? draw_edge_splits(*edges, labels, shares, options.seed)
+               : draw_splits(ids, labels, shares, options.seed);
 }
 
 std::string id_of(const NodeIds& ids, NodeId node) {
@@ -118,10 +118,11 @@ void report_classes(const Labels& labels, const Sides& sides, Report& report) {
 
 SplitSizes write_splits(const Parts& parts, const Numbering& numbering, const Labels& labels,
                         const ImportOptions& options, const Path& folder, const Work& work,
-                        Report& report) {
+                        Report& report, const EdgeRows* edges) {
   work.progress->begin("making the splits");
-  const Sides sides = parts.splits.empty() ? draw(numbering.ids(), labels.of_node, options, report)
-                                           : follow_rules(parts, numbering, labels.of_node, report);
+  const Sides sides = parts.splits.empty()
+                          ? draw(numbering.ids(), labels.of_node, options, edges, report)
+                          : follow_rules(parts, numbering, labels.of_node, report);
   SplitSizes sizes{};
   for (const Split split : kSplits) {
     Appender<NodeId> file(folder / kSplitFiles.at(split));
@@ -134,7 +135,7 @@ SplitSizes write_splits(const Parts& parts, const Numbering& numbering, const La
     fail(Kind::kInvalid,
          "the splits from {} leave no labelled node to train on. Pass --train with a file of them, "
          "or --split 0.6,0.2,0.2 to draw new splits.",
-         parts.splits_from);
+         parts.splits.empty() ? "the draw" : parts.splits_from);
   }
   if (!labels.of_node.empty() && labels.task->labels == LabelKind::kClass)
     report_classes(labels, sides, report);

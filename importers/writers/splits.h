@@ -1,14 +1,16 @@
 #pragma once
 
 #include "importers/nodes/numbering.h"
+#include "importers/writers/drawn_split.h"
 #include "importers/writers/labels.h"
 
 namespace millrace::importers {
 
 /// Writes the three splits, each in ascending order and without unlabelled nodes. If the parts give
 /// none, it draws them. Refuses splits that share a node, and warns of a class that training lacks.
+/// `edges` is for the rows of a table of edges.
 SplitSizes write_splits(const Parts& parts, const Numbering& numbering, const Labels& labels,
                         const ImportOptions& options, const Path& folder, const Work& work,
-                        Report& report);
+                        Report& report, const EdgeRows* edges = nullptr);
 
 }  // namespace millrace::importers

@@ -16,7 +16,10 @@ void check_destination(const Destination& out, const Path& source);
 
 /// A folder to write a dataset into, if its disk has room for `bytes`. Overwriting replaces the
 /// files of a dataset, and leaves any others.
-std::unique_ptr<StagedFolder> stage_dataset(const Destination& out, std::uint64_t bytes);
+std::unique_ptr<StagedFolder> stage_dataset(const Destination& out, std::uint64_t bytes,
+                                            bool typed = false);
+
+void write_meta(const Path& folder, const DatasetShape& shape);
 
 /// Writes meta.txt, opens the dataset as training would, and only then gives it its name.
 void commit_dataset(const StagedFolder& staged, const DatasetShape& shape);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "importers/schema.h"
+#include "importers/typed/typed_parts.h"
+
+namespace millrace::importers {
+
+/// Opens the entries' files, and gives each column its purpose.
+TypedParts open_entries(const SchemaEntries& entries);
+
+}  // namespace millrace::importers

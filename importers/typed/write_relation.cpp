@@ -1,0 +1,165 @@
+#include "importers/typed/write_relation.h"
+
+#include "base/text.h"
+#include "importers/writers/graph.h"
+#include "importers/writers/manifest.h"
+#include "importers/writers/staging.h"
+
+namespace millrace::importers {
+namespace {
+
+class RelationWriter {
+ public:
+  RelationWriter(RelationPart& relation, Numbering& sources, Numbering& targets, const Work& work)
+      : relation_(&relation), ends_{&sources, &targets}, work_(&work) {}
+
+  std::uint64_t write_forward(const Path& folder, const std::optional<Path>& table) {
+    std::optional<OutputFile> sources;
+    std::optional<OutputFile> targets;
+    if (table) {
+      sources.emplace(*table / arrays::kEdgeSources.file);
+      targets.emplace(*table / arrays::kEdgeTargets.file);
+    }
+    Report& report = relation_->report;
+    const std::uint64_t stored = write(folder, /*reversed=*/false, report, [&](const Edges& edges) {
+      if (!sources || !targets) return;
+      if (edges.first_row + edges.src.size() > kMaxNodes) {
+        fail(Kind::kInvalid, "edges that have features, ids or labels are limited to {}.",
+             commas(kMaxNodes));
+      }
+      sources->write(edges.first_row, edges.src);
+      targets->write(edges.first_row, edges.dst);
+    });
+    if (!relation_->referrer) check_edge_count(relation_->parts.edges, relation_->options, report);
+    if (sources) sources->sync();
+    if (targets) targets->sync();
+    return stored;
+  }
+
+  /// Reads the file again, which needs no room on disk.
+  void write_reverse(const Path& folder) {
+    Report again;
+    write(folder, /*reversed=*/true, again, [](const Edges& /*edges*/) {});
+    if (again.counts.edges_read != relation_->report.counts.edges_read)
+      fail(Kind::kInvalid, "{} changed while it was being read.",
+           relation_->parts.edges.table->name);
+  }
+
+ private:
+  std::uint64_t write(const Path& folder, bool reversed, Report& report, const EdgeVisit& also) {
+    const EdgeSource& source = relation_->parts.edges;
+    const auto for_each = [&](const EdgeVisit& visit) {
+      const auto turn = [&](Edges edges) {
+        also(edges);
+        if (reversed) std::swap(edges.src, edges.dst);
+        visit(edges);
+      };
+      relation_->referrer ? read_references(*relation_->referrer, report, turn)
+                          : read_rows(report, turn);
+    };
+    const EdgeFeed feed{.sources = ends_.at(reversed ? 1 : 0)->ids().size(),
+                        .targets = ends_.at(reversed ? 0 : 1)->ids().size(),
+                        .one_type = relation_->source == relation_->target,
+                        .expected = source.table->estimated_rows,
+                        .weighted = source.weight.has_value(),
+                        .undirected = is_undirected(*relation_),
+                        .has_rows = relation_->has_table,
+                        .for_each = for_each};
+    const DatasetShape shape{.nodes = feed.targets,
+                             .edges = write_csc(feed, relation_->options, folder, *work_, report)};
+    Parts named;
+    if (!relation_->referrer) named.edges = source;
+    if (reversed) std::swap(named.edges.src, named.edges.dst);
+    write_manifest(folder, shape, named, {.ids = {0, "", ""}, .undirected = feed.undirected});
+    write_meta(folder, shape);
+    return shape.edges;
+  }
+
+  /// `end` is 0 for the sources and 1 for the targets.
+  void find(std::size_t end, const Rows& rows, std::size_t column, std::span<NodeId> out) const {
+    const EdgeSource& source = relation_->parts.edges;
+    try {
+      ends_.at(end)->find_ends(rows, column, source.rows_from, out);
+    } catch (const Error& error) {
+      std::string text = error.what();
+      if (dynamic_cast<const NameAmongIntegers*>(&error))
+        text = text.substr(0, text.rfind(", and the nodes")) + ", and that type's are integers.";
+      fail(error.kind(), "{} names no node.\n{}",
+           source.table->title(end == 0 ? source.src : source.dst), text);
+    }
+  }
+
+  void read_rows(Report& report, const EdgeVisit& visit) const {
+    const EdgeSource& source = relation_->parts.edges;
+    read_edges(
+        source,
+        [&](const Rows& rows, std::size_t end, std::span<NodeId> out) {
+          find(end, rows, end, out);
+        },
+        *work_, report,
+        [&](const Rows& rows, std::span<std::uint32_t> block) {
+          Edges edges = edges_of(rows.thread, block, source.weight.has_value());
+          edges.first_row = rows.first;
+          visit(edges);
+        });
+  }
+
+  void read_references(const NodeTable& referrer, Report& report, const EdgeVisit& visit) const {
+    work_->progress->begin("reading the references");
+    std::atomic<std::uint64_t> edges = 0;
+    const std::uint64_t all = ends_[0]->for_each_node(
+        referrer, {relation_->parts.edges.dst}, Order::kAny,
+        [&](const Rows& rows, std::span<const NodeId> nodes) {
+          Rows filled;
+          std::vector sources = ends_[1]->keep_filled(rows, relation_->options.missing, filled);
+          for (NodeId& row : sources) row = nodes[row];
+          std::vector<NodeId> targets(sources.size());
+          find(1, filled, 0, targets);
+          edges += sources.size();
+          visit({rows.thread, sources, targets});
+        });
+    report.counts.edges_read = edges;
+    if (edges < all) report.note("edges", "none for {}", counted(all - edges, "empty cell"));
+  }
+
+  RelationPart* relation_;
+  std::array<Numbering*, 2> ends_;
+  const Work* work_;
+};
+
+void note_fates(const RelationPart& relation, Report& report) {
+  const Counts& counts = report.counts;
+  if (counts.duplicates_dropped > 0)
+    report.note("duplicates", "{} dropped", commas(counts.duplicates_dropped));
+  if (counts.duplicates_kept > 0) {
+    report.note("duplicates", "{} kept{}", commas(counts.duplicates_kept),
+                relation.has_table ? "" : " (--drop-duplicates drops them)");
+  }
+  if (counts.self_loops_dropped > 0)
+    report.note("self-loops", "{} dropped", commas(counts.self_loops_dropped));
+  if (counts.self_loops_kept > 0)
+    report.note("self-loops", "{} kept", commas(counts.self_loops_kept));
+}
+
+}  // namespace
+
+bool is_undirected(const RelationPart& relation) {
+  return relation.source == relation.target &&
+         is_undirected(relation.parts.edges, relation.options);
+}
+
+std::uint64_t write_relation(RelationPart& relation, Numbering& sources, Numbering& targets,
+                             const RelationFolders& folders, const Work& work) {
+  RelationWriter writer(relation, sources, targets, work);
+  const std::uint64_t edges = writer.write_forward(folders.forward, folders.table);
+  if (folders.reverse) writer.write_reverse(*folders.reverse);
+  Report& report = relation.report;
+  if (folders.reverse) report.counts.reverse_edges_added = report.counts.edges_read;
+  const char* const reverse = folders.reverse ? "the reverse is a relation too" : "no reverse";
+  report.note("direction", "{} read; {}", counted(report.counts.edges_read, "edge"),
+              report.undirected ? "undirected, so each is stored both ways" : reverse);
+  note_fates(relation, report);
+  return edges;
+}
+
+}  // namespace millrace::importers
