@@ -30,7 +30,9 @@ struct ExternalCommand {
 constexpr ExternalCommand kPredictCommand{
     "predict", "Write a model's exact predictions for a graph, or for some of it"};
 constexpr ExternalCommand kImportCommand{
-    "import", "Make a dataset of edge lists, tables, arrays or an OGB folder"};
+    "import", "Make a dataset of edge lists, tables, arrays, a schema or an OGB folder"};
+constexpr ExternalCommand kSchemaCommand{
+    "schema", "Draft a schema for a folder of tables or an SQLite database"};
 constexpr ExternalCommand kConvertCommand{"convert",
                                           "Copy a dataset with its features in another type"};
 

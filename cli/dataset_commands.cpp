@@ -46,6 +46,7 @@ void add_dataset_commands(CLI::App& app, Commands& commands) {
       parent.add_subcommand("check", "Read every value of a dataset, and report its faults");
   // These are here only for the help: `main` has handed them over before it parses.
   kImportCommand.add_to(parent);
+  kSchemaCommand.add_to(parent);
   kConvertCommand.add_to(parent);
   const auto flags = std::make_shared<DatasetFlags>();
   for (CLI::App* const command : {generate, info, check}) {

@@ -317,4 +317,15 @@ void add_convert_flags(CLI::App& command, ImportRequest& request) {
   add_output_flags(command, request);
 }
 
+void add_schema_flags(CLI::App& command, ImportOptions& options) {
+  command.add_option("SOURCE", options.source, "A folder of tables, or an SQLite database")
+      ->required()
+      ->type_name("");
+  const Group group{&command, "Output"};
+  group.take("--out", "FILE", "Write the draft here, and not to stdout",
+             [&options](const std::string& file) { options.out.folder = file; });
+  group.flag("--overwrite", options.out.overwrite, "Replace that file");
+  sized(group.number("--memory-limit", options.memory_limit, "Memory to work in [1G]"));
+}
+
 }  // namespace millrace

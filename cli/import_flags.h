@@ -29,4 +29,7 @@ void add_import_flags(CLI::App& command, ImportRequest& request);
 void add_list_flags(CLI::App& command, importers::ImportOptions& options);
 void add_convert_flags(CLI::App& command, ImportRequest& request);
 
+/// Drafting uses the source, the memory limit, and the destination as a file that may be absent.
+void add_schema_flags(CLI::App& command, importers::ImportOptions& options);
+
 }  // namespace millrace

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "cli/commands.h"
@@ -7,6 +9,7 @@
 #include "cli/program.h"
 #include "cli/show_progress.h"
 #include "importers/convert.h"
+#include "importers/draft/draft.h"
 #include "importers/import.h"
 
 namespace millrace {
@@ -16,8 +19,8 @@ using importers::ImportOptions;
 using importers::Report;
 using Json = nlohmann::ordered_json;
 
-Report run_showing_progress(const ImportOptions& options, const std::stop_token& interrupt,
-                            const std::function<Report(const importers::Work&)>& action) {
+auto run_showing_progress(const ImportOptions& options, const std::stop_token& interrupt,
+                          const auto& action) {
   importers::Progress progress;
   const importers::Work work = importers::plan_work(options.memory_limit, progress, interrupt);
   StatusLine line;
@@ -94,6 +97,32 @@ void show(const ImportRequest& request, const Report& report, bool converts) {
   for (const std::string& warning : findings.warnings) say("warning: {}\n", warning);
 }
 
+/// The folder that the draft will be in, unless it goes to a pipe or a terminal.
+std::optional<Path> home_of_draft(const Path& out) {
+  if (!out.empty()) return full_path(out).parent_path();
+  if (std::error_code ignored; std::filesystem::is_regular_file("/dev/stdout", ignored))
+    return current_path(STDOUT_FILENO).parent_path();
+  return std::nullopt;
+}
+
+void write_draft(const ImportOptions& options, const std::stop_token& interrupt) {
+  const Path& out = options.out.folder;
+  if (!out.empty() && !options.out.overwrite && entry_exists(out))
+    fail(Kind::kInvalid, "{} exists, and may hold your corrections. Pass --overwrite.",
+         out.native());
+  const Path source = options.source;
+  const std::string text =
+      run_showing_progress(options, interrupt, [&](const importers::Work& work) {
+        return draft_schema(source, source.is_absolute() ? std::nullopt : home_of_draft(out), work);
+      });
+  if (out.empty()) {
+    fmt::print("{}", text);
+  } else {
+    create_folder(full_path(out).parent_path());
+    write_atomically(out, text);
+  }
+}
+
 int run(int argc, char** argv, const std::stop_token& interrupt) {
   CLI::App app("", "millrace");
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -103,8 +132,14 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   add_import_flags(import, request);
   CLI::App& convert = kConvertCommand.add_to(dataset);
   add_convert_flags(convert, request);
+  CLI::App& schema = kSchemaCommand.add_to(dataset);
+  add_schema_flags(schema, request.options);
   if (!parse(app, argc, argv)) return 0;
   const ImportOptions& options = request.options;
+  if (schema.parsed()) {
+    write_draft(options, interrupt);
+    return 0;
+  }
   const auto action = [&](const importers::Work& work) {
     if (convert.parsed()) {
       return convert_dataset(options.source, options.out,

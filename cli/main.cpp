@@ -22,7 +22,8 @@ void hand_over(std::span<char*> words) {
   const bool predicts =
       is(1, kPredictCommand.name) && (command.size() > 2 || command.size() == words.size());
   const bool imports =
-      is(1, "dataset") && (is(2, kImportCommand.name) || is(2, kConvertCommand.name));
+      is(1, "dataset") &&
+      (is(2, kImportCommand.name) || is(2, kSchemaCommand.name) || is(2, kConvertCommand.name));
   if (!predicts && !imports) return;
   const Path program = sibling_program(predicts ? "millrace-predict" : "millrace-import");
   execv(program.c_str(), words.data());

@@ -1,5 +1,6 @@
 find_package(Arrow REQUIRED GLOBAL)
 find_package(Parquet REQUIRED GLOBAL)
+find_package(SQLiteCpp CONFIG REQUIRED GLOBAL)
 find_package(hwy REQUIRED GLOBAL)
 # libzip's own CMake package also demands its command-line tools.
 find_library(ZIP_LIBRARY zip REQUIRED)
@@ -7,13 +8,14 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 add_library(millrace_import_libraries INTERFACE)
 target_link_libraries(millrace_import_libraries INTERFACE
   Arrow::arrow_shared Parquet::parquet_shared hwy::hwy_contrib ${ZIP_LIBRARY}
-  nlohmann_json::nlohmann_json)
+  SQLiteCpp nlohmann_json::nlohmann_json)
 
 function(millrace_import_library name)
   add_library(${name} STATIC)
-  foreach(folder io nodes sources tables typed writers)
+  foreach(folder io nodes sources tables writers)
     millrace_unit(${name} ${folder} ${folder}/*.cpp)
   endforeach()
+  millrace_unit(${name} typed draft/*.cpp typed/*.cpp)
   millrace_unit(${name} writers *.cpp)
   target_link_libraries(${name} PUBLIC millrace_engine PRIVATE millrace_import_libraries)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -4,6 +4,7 @@
 #include "engine/dataset/shape.h"
 #include "importers/sources/recognise.h"
 #include "importers/sources/targets.h"
+#include "importers/typed/edge_list_entries.h"
 #include "importers/typed/open_entries.h"
 #include "importers/typed/write_typed.h"
 #include "importers/writers/features.h"
@@ -51,7 +52,20 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   Report report;
   report.accepted = options.accepted;
   work.progress->begin("looking at the files");
-  const Parts parts = find_parts(options, report);
+  if (std::optional<TypedParts> typed = open_typed_layout(options, work, report)) {
+    write_typed(std::move(*typed), options.out, work, report);
+    return report;
+  }
+  Source source = open_source(options, report);
+  if (const std::optional<SchemaEntries> entries =
+          edge_list_entries(source, options, work, report)) {
+    // The entries open the edges again, and say what they find.
+    std::erase_if(report.decisions,
+                  [](const Report::Decision& each) { return each.topic == "edges"; });
+    write_typed(open_entries(*entries), options.out, work, report);
+    return report;
+  }
+  const Parts parts = find_parts(std::move(source), options, report);
   FeatureWriter features(parts.features, options, work, report);
   Numbering numbering(parts, options, work, report);
   const auto staged = stage_dataset(

@@ -91,7 +91,8 @@ if(MILLRACE_SERVICES)
   # The readers of stored files, compiled again in the same way.
   add_library(millrace_readers_sanitized OBJECT)
   millrace_unit(millrace_readers_sanitized readers ../artifacts/checkpoint.cpp
-    ../artifacts/model_card.cpp ../cli/job_file.cpp ../engine/dataset/dataset.cpp
+    ../artifacts/model_card.cpp ../cli/job_file.cpp ../cli/yaml_keys.cpp
+    ../engine/dataset/dataset.cpp
     ../engine/dataset/file_sizes.cpp ../engine/dataset/manifest.cpp ../engine/dataset/meta.cpp
     ../engine/features/encoding.cpp ../engine/nn/safetensors.cpp)
   target_link_libraries(millrace_readers_sanitized

@@ -29,7 +29,6 @@ constexpr auto kForeign = std::to_array<ForeignFormat>({
     {"\xD0\xCF\x11\xE0", "an Excel workbook. Save the sheet as CSV."},
     {"\xFD\x37zXZ", "compressed with xz. Unpack it with unxz."},
     {"7z\xBC\xAF", "a 7-Zip archive. Unpack it first."},
-    {"SQLite format", "a SQLite database. Export the table as CSV."},
     {"version https://git-lfs", "a Git LFS pointer. Run `git lfs pull` to get the data."},
     {"<!DOCTYPE html", "a web page, so its download probably failed. Download it again."},
     {"<html", "a web page, so its download probably failed. Download it again."},

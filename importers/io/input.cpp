@@ -35,6 +35,7 @@ Format format_of(const Path& file) {
   if (head.starts_with("PAR1") && binary) format = Format::kParquet;
   if (head.starts_with("\x93NUMPY")) format = Format::kNpy;
   if (head.starts_with("PK\x03\x04"sv)) format = Format::kNpz;
+  if (head.starts_with("SQLite format 3\0"sv)) format = Format::kSqlite;
   if (format != Format::kText) {
     if (is_packed(file)) refuse_as(file, "a binary file inside a compressed one. Unpack it first.");
     if (format == Format::kNpz) require_arrays(file);
@@ -116,14 +117,18 @@ std::string describe_input(const Input& input, std::string_view format) {
 }
 
 Input open_input(const std::string& given) {
-  const std::size_t colon = given.rfind(':');
-  if (entry_exists(given) || colon == std::string::npos || !entry_exists(given.substr(0, colon))) {
-    return gather_input(given, {given});
-  }
+  std::size_t colon = entry_exists(given) ? std::string::npos : given.find(':');
+  std::error_code ignored;
+  while (colon != std::string::npos && !fs::is_regular_file(given.substr(0, colon), ignored))
+    colon = given.find(':', colon + 1);
+  if (colon == std::string::npos) return gather_input(given, {given});
   Input input = gather_input(given.substr(0, colon), {given.substr(0, colon)});
   input.key = given.substr(colon + 1);
-  if (input.format != Format::kNpz) {
-    refuse_as(input.name, fmt::format("no .npz file, so it has no array {}.", excerpt(input.key)));
+  if (input.format == Format::kSqlite) {
+    input.name = given;
+  } else if (input.format != Format::kNpz) {
+    refuse_as(input.name, fmt::format("no .npz file or database, so it has no array or table {}.",
+                                      excerpt(input.key)));
   }
   return input;
 }

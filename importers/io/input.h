@@ -9,14 +9,14 @@
 
 namespace millrace::importers {
 
-enum class Format : std::uint8_t { kText, kMatrixMarket, kParquet, kNpy, kNpz };
+enum class Format : std::uint8_t { kText, kMatrixMarket, kParquet, kNpy, kNpz, kSqlite };
 
 /// One file, or the parts of one table, of a format that can be read.
 struct Input {
   std::string name;  ///< As the user would say it.
   std::vector<Path> files;
   Format format = Format::kText;
-  std::string key = {};  ///< The array of an .npz that was asked for, if one was.
+  std::string key = {};  ///< The array of an .npz or the table of a database, if one is named.
 };
 
 inline bool is_numpy(const Input& input) {
@@ -32,7 +32,7 @@ Input gather_input(std::string name, const std::vector<Path>& entries);
 /// "12 parts of Parquet", for the summary.
 std::string describe_input(const Input& input, std::string_view format);
 
-/// The input that the user named: a file, a folder of parts, or FILE.npz:KEY.
+/// The input that the user named: a file, a folder of parts, FILE.npz:KEY or FILE.db:TABLE.
 Input open_input(const std::string& given);
 
 }  // namespace millrace::importers

@@ -136,7 +136,12 @@ void GatheredIds::find(const Rows& rows, std::size_t column, std::span<NodeId> o
     if (const auto number = found[i]) out[others[i]] = small_limit_ + *number;
   }
   if (const std::size_t row = std::ranges::find(out, kNone) - out.begin(); row < rows.count) {
-    rows.refuse(row, "the id {} {}", excerpt(to_text(rows.columns[column].exact(row))), absence_);
+    const std::string id = excerpt(to_text(rows.columns[column].exact(row)));
+    if (!absence_.empty()) rows.refuse(row, "the id {} {}", id, absence_);
+    rows.refuse(row,
+                "no edge, feature or label has the node id {}. Remove that row, or check that "
+                "the files use the same ids.",
+                id);
   }
   resolve(out.first(rows.count));
 }

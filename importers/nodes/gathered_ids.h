@@ -60,8 +60,7 @@ class GatheredIds final : public NodeIds {
   Bits small_;
   std::atomic<std::uint64_t> small_end_ = 0;
   Names others_;
-  std::string absence_ =
-      "is in no edge, feature or label. Remove that row, or check that the files use the same ids.";
+  std::string absence_;
 
   std::uint64_t size_ = 0;
   std::optional<std::uint32_t> gapless_from_;  ///< The first id, if they are small and consecutive.

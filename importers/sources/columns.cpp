@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "importers/tables/parquet_table.h"
 #include "importers/tables/partitions.h"
+#include "importers/tables/sqlite_table.h"
 #include "importers/tables/text_table.h"
 
 namespace millrace::importers {
@@ -30,6 +31,7 @@ TablePtr open_table(const Input& input, const TextOptions& options, std::uint64_
          "numpy.save.",
          input.name);
   }
+  if (input.format == Format::kSqlite) return open_sqlite_table(input);
   return with_partitions(input.format == Format::kParquet ? open_parquet_table(input, memory_limit)
                                                           : open_text_table(input, options),
                          input);

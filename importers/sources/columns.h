@@ -13,7 +13,7 @@
 
 namespace millrace::importers {
 
-/// An input that is text or Parquet.
+/// An input that is text, Parquet or a table of a database.
 TablePtr open_table(const Input& input, const TextOptions& options, std::uint64_t memory_limit);
 
 /// Whether a flag's value is "none", in any case.

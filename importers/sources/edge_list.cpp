@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "importers/sources/columns.h"
+#include "importers/sources/id_column.h"
 
 namespace millrace::importers {
 namespace {
@@ -183,6 +184,35 @@ void refuse_times_as_weights(const Table& table, std::size_t column) {
        table.title(column), table.name, table.flag_value(column));
 }
 
+/// The one column that is named for a type, as "user_id" is for "users".
+std::optional<std::size_t> named_for(const Table& table, std::vector<std::size_t> columns,
+                                     const std::string& type) {
+  std::erase_if(columns, [&](std::size_t column) {
+    const std::string kind = kind_named(table.fields[column].name);
+    return kind.empty() || kind != kind_named(type);
+  });
+  return columns.size() == 1 ? std::optional(columns[0]) : std::nullopt;
+}
+
+/// Of too many columns for the ends, leaves out those that evidently are none.
+void narrow_ends(const Table& table, const ImportOptions& options, std::size_t wanted,
+                 std::vector<std::size_t>& columns) {
+  const auto name = [&](std::size_t column) { return table.fields[column].name; };
+  if (columns.size() > wanted)
+    std::erase_if(columns, [&](std::size_t column) { return is_index(table, column); });
+  if (columns.size() <= wanted || !table.has_names()) return;
+  const bool typed = options.edge_features || !options.src_type.empty();
+  if (typed) {
+    std::vector others = options.edge_features.value_or(std::vector<std::string>());
+    others.insert(others.end(), {options.id_column, options.label_column, options.split_column});
+    std::erase_if(columns,
+                  [&](std::size_t column) { return std::ranges::count(others, name(column)) > 0; });
+  }
+  std::vector ids = columns;
+  std::erase_if(ids, [&](std::size_t column) { return !ends_in_id(name(column)); });
+  if (wanted == 2 && ids.size() == 2 && name_two_kinds(name(ids[0]), name(ids[1]))) columns = ids;
+}
+
 /// `ordered` if the format fixes the order of the columns.
 EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& options,
                           Report& report) {
@@ -203,13 +233,17 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   if (!src) src = by_name(Meaning::kSource, "--src-column");
   if (!dst) dst = by_name(Meaning::kTarget, "--dst-column");
   if (!weight_flagged) edges.weight = by_name(Meaning::kWeight, "--weight-column");
-  std::erase_if(candidates, [&](std::size_t column) {
+  const auto is_chosen = [&](std::size_t column) {
     return column == src || column == dst || column == edges.weight;
-  });
+  };
+  for (const auto& [end, type] : {std::pair(&src, options.src_type), {&dst, options.dst_type}}) {
+    std::erase_if(candidates, is_chosen);
+    if (!*end && options.has_two_types()) *end = named_for(table, candidates, type);
+  }
+  std::erase_if(candidates, is_chosen);
   const std::size_t unchosen =
       std::ranges::count(std::array{src.has_value(), dst.has_value()}, false);
-  if (candidates.size() > unchosen)
-    std::erase_if(candidates, [&](std::size_t column) { return is_index(table, column); });
+  narrow_ends(table, options, unchosen, candidates);
   if (candidates.size() < unchosen || (!by_order && unchosen > 0 && candidates.size() > unchosen))
     refuse_to_choose(table, "");
   std::size_t next = 0;

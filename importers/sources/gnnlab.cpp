@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/dataset/manifest.h"
+#include "engine/dataset/typed_layout.h"
 #include "engine/dataset/weights.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/edge_list.h"
@@ -158,6 +159,10 @@ std::optional<Parts> open_gnnlab(const Path& folder, const ImportOptions& option
          (folder / "manifest.json").native());
   }
   return parts;
+}
+
+bool is_typed_dataset(const Path& folder) {
+  return entry_exists(folder / relation_folder(0) / "meta.txt");
 }
 
 Array feature_array(const Dataset& dataset) {

@@ -10,6 +10,8 @@ namespace millrace::importers {
 /// Returns nothing if the folder is not one.
 std::optional<Parts> open_gnnlab(const Path& folder, const ImportOptions& options, Report& report);
 
+bool is_typed_dataset(const Path& folder);
+
 /// The dataset's feat.bin, which it must have.
 Array feature_array(const Dataset& dataset);
 

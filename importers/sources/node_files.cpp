@@ -70,7 +70,8 @@ class NodeFiles {
     std::optional<std::size_t> same;
     for (const Input& input : inputs_->features) {
       if (is_numpy(input)) continue;
-      const bool has_labels = labels && full_path(input.files[0]) == full_path(labels->files[0]);
+      const bool has_labels = labels && input.key == labels->key &&
+                              full_path(input.files[0]) == full_path(labels->files[0]);
       if (has_labels) same = tables.size();
       tables.push_back(open(input, !labels || has_labels));
     }

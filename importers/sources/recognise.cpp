@@ -2,7 +2,6 @@
 
 #include "importers/sources/columns.h"
 #include "importers/sources/edge_list.h"
-#include "importers/sources/folder.h"
 #include "importers/sources/gnnlab.h"
 #include "importers/sources/matrix_market.h"
 #include "importers/sources/node_files.h"
@@ -19,8 +18,8 @@ bool is_folder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
-/// Looks in the folder, in the one that an archive unpacked into it, and above OGB's raw/.
-std::optional<Parts> open_layout(const Path& folder, const ImportOptions& options, Report& report) {
+/// The folder, the one that an archive unpacked into it, and the one above OGB's raw/.
+std::vector<Path> layout_places(const Path& folder) {
   std::vector places{folder};
   if (const std::vector entries = data_entries(folder); entries.size() == 1)
     places.push_back(entries[0]);
@@ -28,12 +27,27 @@ std::optional<Parts> open_layout(const Path& folder, const ImportOptions& option
       full.filename() == "raw" || full.filename() == "processed") {
     places.push_back(full.parent_path());
   }
-  for (const Path& place : places) {
+  return places;
+}
+
+std::optional<Parts> open_layout(const Path& folder, const ImportOptions& options, Report& report) {
+  if (const Path full = full_path(folder); full.native().ends_with("/processed/paper"))
+    return open_mag240m(full.parent_path().parent_path(), options, report);
+  for (const Path& place : layout_places(folder)) {
     for (const auto open : kLayouts) {
       if (auto parts = open(place, options, report)) return parts;
     }
   }
   return std::nullopt;
+}
+
+void refuse_type_flags(const ImportOptions& options) {
+  if (options.src_type.empty() && !options.edge_features) return;
+  fail(
+      Kind::kInvalid,
+      "--src-type, --dst-type and --edge-features are about one file of edges, and {} has a layout "
+      "of its own. Leave them out.",
+      options.source);
 }
 
 }  // namespace
@@ -50,20 +64,43 @@ Parts open_graph(const Input& input, const ImportOptions& options, Report& repor
   return parts;
 }
 
-Parts find_parts(const ImportOptions& options, Report& report) {
-  Inputs inputs = flagged_inputs(options);
-  Parts parts;
+std::optional<TypedParts> open_typed_layout(const ImportOptions& options, const Work& work,
+                                            Report& report) {
+  if (!is_folder(options.source)) return std::nullopt;
+  for (const Path& place : layout_places(options.source)) {
+    if (is_typed_dataset(place)) {
+      fail(Kind::kInvalid,
+           "{} is a typed dataset, which import does not read. Change its schema, and import that.",
+           place.native());
+    }
+    auto typed = open_typed_ogb(place, options, report);
+    if (!typed) typed = open_whole_mag240m(place, options, work, report);
+    if (!typed) continue;
+    refuse_type_flags(options);
+    return typed;
+  }
+  return std::nullopt;
+}
+
+Source open_source(const ImportOptions& options, Report& report) {
+  Source source{flagged_inputs(options), {}};
+  auto& [inputs, parts] = source;
   if (!is_folder(options.source)) {
     inputs.edges = open_input(options.source);
   } else if (auto laid_out = open_layout(options.source, options, report)) {
+    refuse_type_flags(options);
     parts = std::move(*laid_out);
   } else {
     add_folder(options.source, inputs, report);
   }
   if (inputs.edges) parts = open_graph(*inputs.edges, options, report);
-  add_node_files(inputs, options, parts, report);
-  if (options.split) parts.splits.clear();
-  return parts;
+  return source;
+}
+
+Parts find_parts(Source source, const ImportOptions& options, Report& report) {
+  add_node_files(source.inputs, options, source.parts, report);
+  if (options.split) source.parts.splits.clear();
+  return std::move(source.parts);
 }
 
 }  // namespace millrace::importers

@@ -51,6 +51,11 @@ bool matches(std::string_view name, const Vocabulary& words) {
   return false;
 }
 
+constexpr std::string_view kRelatives =
+    " friend neighbor neighbour parent boss manager follower followee followed following "
+    "follows "
+    "other related referrer referred ";
+
 /// The kind of thing that an end is, without the words for its role: "user" for "from_user_id".
 /// Nothing for a role that is relative to the other end, and so of its kind.
 std::optional<std::string> kind_of_end(std::string_view name) {
@@ -61,10 +66,6 @@ std::optional<std::string> kind_of_end(std::string_view name) {
       "output row col column sender receiver recipient payer payee caller callee citing cited "
       "rater "
       "ratee trustor trustee subject object predecessor successor winner loser child ";
-  constexpr std::string_view kRelatives =
-      " friend neighbor neighbour parent boss manager follower followee followed following "
-      "follows "
-      "other related referrer referred ";
   if (name_means(name, Meaning::kSource) && name != "u") return "";
   if (name_means(name, Meaning::kTarget)) return "";
   std::string kind;
@@ -113,6 +114,26 @@ bool name_two_kinds(std::string_view source, std::string_view target) {
   const auto other = kind_of_end(target);
   if (!one || !other || one == other) return false;
   return one->size() + other->size() > 1;  // Not u and v, or i and j.
+}
+
+std::string type_of_end(std::string_view name) {
+  return kind_of_end(name).value_or("");
+}
+
+std::string kind_named(std::string_view name) {
+  constexpr std::string_view kKeyWords = " id key fk pk uuid guid code no nr num number ref ";
+  std::string kind;
+  for (const std::string& word : words_of(name)) {
+    if (!lists(kKeyWords, word)) kind += word;
+  }
+  if (kind.size() > 4 && kind.ends_with("id")) kind.resize(kind.size() - 2);
+  while (kind.size() > 2 && (kind.back() == 's' || kind.back() == 'e')) kind.pop_back();
+  if (kind.ends_with('y')) kind.back() = 'i';
+  return kind;
+}
+
+bool names_relative(std::string_view name) {
+  return !kind_of_end(name);
 }
 
 bool is_column_name(std::string_view name) {

@@ -38,4 +38,14 @@ std::vector<std::string> words_of(std::string_view name);
 /// are, and "from_user" and "to_user" are not.
 bool name_two_kinds(std::string_view source, std::string_view target);
 
+/// "user" for "from_user_id", as a name for that end's type. Empty if the name has only a role.
+std::string type_of_end(std::string_view name);
+
+/// What a column or a table is named for, without words such as "id" and without a plural's ending.
+/// It is the same for "categoryId" and "categories", and is only for comparing.
+std::string kind_named(std::string_view name);
+
+/// Whether it names a node by its relation to another of the same kind, as "manager_id" does.
+bool names_relative(std::string_view name);
+
 }  // namespace millrace::importers

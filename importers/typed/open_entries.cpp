@@ -227,7 +227,7 @@ class EntryOpener {
       fail(Kind::kInvalid, "a target needs labels, and --label-column is none.");
     if (options.split) check_shares(*options.split);
     Inputs inputs{{}, {}, given.labels, false, {}, given.splits};
-    if (inputs.labels && owner.own && inputs.labels->key.empty() &&
+    if (inputs.labels && owner.own &&
         full_path(inputs.labels->name) == full_path(owner.own->table->name))
       inputs.labels.reset();
     if (!inputs.labels) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "importers/schema.h"
-#include "importers/typed/typed_parts.h"
+#include "importers/sources/typed_parts.h"
 
 namespace millrace::importers {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "importers/typed/typed_parts.h"
+#include "importers/sources/typed_parts.h"
 
 namespace millrace::importers {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -9,27 +10,28 @@
 
 namespace millrace::importers {
 
-/// Writes a file of T from start to end, through a buffer.
+/// Writes a file of T from start to end, through a buffer. Long runs of zeros stay holes.
 template <class T>
 class Appender {
  public:
   explicit Appender(const Path& path) : file_(path) {}
 
   void add(T value) {
+    if (buffer_.size() == kMiB / sizeof(T)) flush(/*is_last=*/false);
     buffer_.push_back(value);
-    if (buffer_.size() == kMiB / sizeof(T)) flush();
   }
 
   /// Syncs the file, and returns the number of values in it.
   std::uint64_t finish() {
-    flush();
+    flush(/*is_last=*/true);
     file_.sync();
     return written_;
   }
 
  private:
-  void flush() {
-    file_.write(written_, std::span(buffer_));
+  void flush(bool is_last) {
+    if (is_last || std::ranges::any_of(buffer_, [](T value) { return value != T{}; }))
+      file_.write(written_, std::span(buffer_));
     written_ += buffer_.size();
     buffer_.clear();
   }

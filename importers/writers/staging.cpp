@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "engine/dataset/dataset.h"
 #include "engine/dataset/meta.h"
-#include "engine/dataset/typed_layout.h"
+#include "importers/sources/gnnlab.h"
 
 namespace millrace::importers {
 namespace {
@@ -39,7 +39,7 @@ std::unique_ptr<StagedFolder> stage_dataset(const Destination& out, std::uint64_
   const bool replaces = out.overwrite && entry_exists(out.folder / "meta.txt");
   if (!replaces) return std::make_unique<StagedFolder>(out.folder, bytes);
   // Beside a plain dataset, a folder named "edges" is the user's.
-  const bool was_typed = entry_exists(out.folder / relation_folder(0) / "meta.txt");
+  const bool was_typed = is_typed_dataset(out.folder);
   for (const char* const name : kPartFolders) {
     if (!typed || was_typed || !entry_exists(out.folder / name)) continue;
     fail(Kind::kInvalid, "{} is in the way of the dataset's own folder of that name. Move it away.",

@@ -9,9 +9,16 @@
 namespace millrace::importers {
 namespace {
 
-/// The length of the lists of numbers that the column starts with, or 0. Without brackets, they
-/// must be three or more between commas, all of one length, and not a number like 1,200,300. Two
-/// will do if the user has said that the decimal mark is a point.
+/// Calls `visit(start, end)` on each run of consecutive nodes.
+void for_each_run(std::span<const NodeId> nodes, const auto& visit) {
+  for (std::size_t start = 0, end = 1; start < nodes.size(); start = end++) {
+    while (end < nodes.size() && nodes[end] == nodes[end - 1] + 1) ++end;
+    visit(start, end);
+  }
+}
+
+}  // namespace
+
 std::size_t sampled_list_width(const Field& field, const ImportOptions& options) {
   const auto first = std::ranges::find_if_not(field.sample, is_missing);
   if (first == field.sample.end()) return 0;
@@ -33,16 +40,6 @@ std::size_t sampled_list_width(const Field& field, const ImportOptions& options)
              ? width
              : 0;
 }
-
-/// Calls `visit(start, end)` on each run of consecutive nodes.
-void for_each_run(std::span<const NodeId> nodes, const auto& visit) {
-  for (std::size_t start = 0, end = 1; start < nodes.size(); start = end++) {
-    while (end < nodes.size() && nodes[end] == nodes[end - 1] + 1) ++end;
-    visit(start, end);
-  }
-}
-
-}  // namespace
 
 /// Turns some consecutive rows into their parts of feat.bin and of columns.bin.
 class TableFeatures::RowMaker {

@@ -14,6 +14,11 @@
 
 namespace millrace::importers {
 
+/// The length of the lists of numbers that the column starts with, or 0. Without brackets, they
+/// must be three or more between commas, all of one length, and not a number like 1,200,300. Two
+/// will do if the user has said that the decimal mark is a point.
+std::size_t sampled_list_width(const Field& field, const ImportOptions& options);
+
 /// Turns a table's columns into features.
 ///
 /// Most large tables are plain numbers, and are read only once: the first `write` takes every

@@ -56,7 +56,7 @@ class Fuzz : public testing::Test {
     Progress progress;
     try {
       Report unused;
-      const Parts parts = find_parts(options, unused);
+      const Parts parts = find_parts(open_source(options, unused), options, unused);
       if (parts.nodes && parts.nodes->number > 10'000 && parts.nodes->number <= kMaxNodes)
         return "valid, but slow";
       import_dataset(options, {&progress, {}, 1, kMiB});

@@ -1,0 +1,333 @@
+#include "importers/draft/draft.h"
+
+#include <fmt/ranges.h>
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/text.h"
+#include "engine/graph/schema.h"
+#include "importers/draft/keys.h"
+#include "importers/sources/columns.h"
+#include "importers/sources/targets.h"
+
+namespace millrace::importers {
+namespace {
+
+/// In quotes, unless every reader of YAML takes it for this very text.
+std::string yaml_text(const std::string& text) {
+  constexpr std::array kWords{"null", "true", "false", "yes", "no", "on", "off", "y", "n"};
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.' || c == '/';
+  };
+  const bool starts_plain =
+      !text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/' ||
+                        text.starts_with("../"));
+  if (starts_plain && std::ranges::all_of(text, is_plain) &&
+      std::ranges::none_of(kWords, [&](const char* word) { return boost::iequals(text, word); }))
+    return text;
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string comment(std::string text, std::string_view indent) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
+  return fmt::format("{}# {}\n", indent, text);
+}
+
+/// Its name, or its number where a flag would not read the name as one column's.
+std::string column_value(const Table& table, std::size_t column) {
+  const std::string& name = table.fields[column].name;
+  const bool is_clear = !name.empty() && is_utf8(name) && !is_none(name) && trimmed(name) == name &&
+                        name.size() <= kLongestName &&
+                        name.find_first_of(std::string_view(",\0", 2)) == std::string::npos &&
+                        std::ranges::count(table.fields, name, &Field::name) == 1;
+  return is_clear ? yaml_text(name) : fmt::to_string(column + 1);
+}
+
+/// The task that a column's first values suggest. Nothing if they hardly repeat, as names do.
+std::optional<std::string_view> task_of(const Field& field) {
+  if (field.has_lists || lists_labels(field)) return "multilabel";
+  std::vector<std::string> cells = field.sample;
+  std::erase_if(cells, [](const std::string& cell) { return is_missing(text_cell(cell)); });
+  const std::size_t distinct = std::set(cells.begin(), cells.end()).size();
+  const bool is_varied = cells.size() >= 10 && 2 * distinct > cells.size();
+  if (is_mostly_text(field)) return is_varied ? std::nullopt : std::optional("classification");
+  const auto is_fraction = [](const std::string& cell) {
+    return looks_numeric(cell) && !to_integer(cell);
+  };
+  return is_varied || std::ranges::any_of(cells, is_fraction) ? "regression" : "classification";
+}
+
+/// As "is_fraud", "churned" and "rating" are.
+bool may_be_outcome(const std::string& name) {
+  constexpr std::array<std::string_view, 7> kStarts{"fraud", "churn",  "rating", "outcome",
+                                                    "label", "target", "spam"};
+  return simplified(name) == "y" ||
+         std::ranges::any_of(words_of(name), [&](const std::string& word) {
+           return std::ranges::any_of(
+               kStarts, [&](std::string_view start) { return word.starts_with(start); });
+         });
+}
+
+struct DraftEntry {
+  std::string name;
+  std::vector<std::string> comments = {};
+  std::vector<std::string> keys = {};
+  bool is_offer = false;  ///< It is itself a comment.
+
+  void set(std::string_view key, std::string_view value) {
+    keys.push_back(fmt::format("{}: {}", key, value));
+  }
+
+  std::string text() const {
+    std::string lines;
+    for (const std::string& each : comments) lines += comment(each, "  ");
+    const std::string line = fmt::format("{}: {{{}}}", yaml_text(name), fmt::join(keys, ", "));
+    if (is_offer) return lines + comment(line, "  ");
+    if (line.size() < 100) return lines + "  " + line + "\n";
+    return lines + fmt::format("  {}:\n    {}\n", yaml_text(name), fmt::join(keys, "\n    "));
+  }
+};
+
+class Drafter {
+ public:
+  Drafter(Profiles profiles, std::optional<Path> home)
+      : profiles_(std::move(profiles)),
+        keys_(find_keys(profiles_.tables)),
+        home_(std::move(home)) {}
+
+  std::string draft(const Path& source) {
+    if (std::ranges::all_of(keys_, [](const TableKeys& keys) { return keys.references.empty(); })) {
+      fail(Kind::kInvalid,
+           "{} has {}, and no column that names the rows of one. Name such columns for their "
+           "tables, "
+           "as customer_id is for customers, or write the schema by hand.{}",
+           source.native(), counted(keys_.size(), "table"),
+           profiles_.unused.empty() ? "" : "\nNot used: " + profiles_.unused.front());
+    }
+    for (const TableProfile& profile : profiles_.tables) names_.push_back(claim(profile.name));
+    for (std::size_t table = 0; table < keys_.size(); ++table) add_table(table);
+    for (const auto& [kind, name] : implied_) nodes_.push_back({name});
+
+    std::string text =
+        "# A draft. Read its guesses, and drop any column that is known only after the label is.\n";
+    for (const std::string& reason : profiles_.unused) text += comment("Not used: " + reason, "");
+    for (const auto& [title, entries] :
+         {std::pair("nodes", &nodes_), {"edges", &edges_}, {"targets", &targets_}}) {
+      if (!entries->empty()) text += fmt::format("{}:\n", title);
+      for (const DraftEntry& entry : *entries) text += entry.text();
+    }
+    return text;
+  }
+
+ private:
+  /// The name, made short and distinct from all others.
+  std::string claim(std::string name) {
+    if (name.empty() || name.size() > kLongestName / 2 || !is_utf8(name) ||
+        std::ranges::any_of(name, [](unsigned char c) { return c < ' '; }))
+      name = "table";
+    std::string claimed = name;
+    for (int number = 2; !taken_.insert(claimed).second; ++number)
+      claimed = fmt::format("{}_{}", name, number);
+    return claimed;
+  }
+
+  std::string type_of(const FoundReference& reference) {
+    if (reference.table) return names_[*reference.table];
+    std::string& name = implied_[reference.type];
+    if (name.empty()) name = claim(reference.type);
+    return name;
+  }
+
+  std::string file_of(const TableProfile& profile) const {
+    const Input& input = profile.input;
+    const Path given = input.key.empty() ? Path(input.name) : input.files[0];
+    const Path full =
+        full_path(given.has_parent_path() ? given.parent_path() : ".") / given.filename();
+    const std::string path = home_ ? full.lexically_relative(*home_) : full;
+    return yaml_text(input.key.empty() ? path : path + ":" + input.key);
+  }
+
+  /// The columns that are no ids and no references.
+  std::vector<std::size_t> other_columns(std::size_t table) const {
+    std::vector columns = live_columns(*profiles_.tables[table].table);
+    std::erase_if(columns, [&](std::size_t column) {
+      return column == keys_[table].id || is_index(*profiles_.tables[table].table, column) ||
+             std::ranges::count(keys_[table].references, column, &FoundReference::column) > 0;
+    });
+    return columns;
+  }
+
+  /// Whether the table only gives some of another's rows a label each.
+  bool holds_only_labels(std::size_t table) const {
+    const TableProfile& profile = profiles_.tables[table];
+    const TableKeys& keys = keys_[table];
+    if (keys.id || keys.references.size() != 1) return false;
+    const auto& ids = profile.columns[keys.references[0].column].values;
+    std::vector columns = other_columns(table);
+    std::erase_if(columns, [&](std::size_t column) {
+      return name_means(profile.column_name(column), Meaning::kSplit);
+    });
+    return ids && !ids->has_repeats() && columns.size() == 1 &&
+           (name_means(profile.column_name(columns[0]), Meaning::kLabel) ||
+            may_be_outcome(profile.column_name(columns[0]))) &&
+           task_of(profile.table->fields[columns[0]]);
+  }
+
+  /// Two references make an edge of a row that has both, and no id of its own.
+  bool holds_edges(std::size_t table) const {
+    const TableProfile& profile = profiles_.tables[table];
+    const TableKeys& keys = keys_[table];
+    return !keys.id && keys.references.size() == 2 &&
+           std::ranges::all_of(keys.references, [&](const FoundReference& each) {
+             return profile.columns[each.column].filled == profile.rows;
+           });
+  }
+
+  void add_table(std::size_t table) {
+    const TableProfile& profile = profiles_.tables[table];
+    DraftEntry entry{names_[table]};
+    entry.set("file", file_of(profile));
+    if (profile.header) {
+      entry.set("header", "yes");
+      entry.comments.emplace_back("Guess: the first row is a header.");
+    }
+    for (const FoundReference& reference : keys_[table].references) {
+      if (reference.guess.empty()) continue;
+      entry.comments.push_back(fmt::format("Guess: {} refers to {}, since {}.",
+                                           profile.table->title(reference.column),
+                                           type_of(reference), reference.guess));
+    }
+    if (holds_only_labels(table)) {
+      add_file_of_labels(table, entry);
+      return;
+    }
+    const bool is_relation = holds_edges(table);
+    is_relation ? describe_edges(table, entry) : describe_nodes(table, entry);
+    describe_columns(table, entry);
+    (is_relation ? edges_ : nodes_).push_back(std::move(entry));
+  }
+
+  void describe_edges(std::size_t table, DraftEntry& entry) {
+    const TableProfile& profile = profiles_.tables[table];
+    std::vector ends = keys_[table].references;
+    if (name_means(profile.column_name(ends[1].column), Meaning::kSource))
+      std::swap(ends[0], ends[1]);
+    entry.set("source", yaml_text(type_of(ends[0])));
+    entry.set("target", yaml_text(type_of(ends[1])));
+    entry.set("src_column", column_value(*profile.table, ends[0].column));
+    entry.set("dst_column", column_value(*profile.table, ends[1].column));
+    if (std::ranges::any_of(other_columns(table), [&](std::size_t column) {
+          return is_key_name(profile.column_name(column));
+        }))
+      entry.set("id_column", "none");
+  }
+
+  void describe_nodes(std::size_t table, DraftEntry& entry) {
+    const Table& own = *profiles_.tables[table].table;
+    const TableKeys& keys = keys_[table];
+    entry.set("id_column", keys.id ? column_value(own, *keys.id) : "none");
+    if (keys.id && !keys.id_guess.empty()) {
+      entry.comments.push_back(
+          fmt::format("Guess: {} holds the ids, since {}.", own.title(*keys.id), keys.id_guess));
+    }
+    std::vector<std::string> references;
+    references.reserve(keys.references.size());
+    for (const FoundReference& reference : keys.references)
+      references.push_back(column_value(own, reference.column) + ": " +
+                           yaml_text(type_of(reference)));
+    if (!references.empty())
+      entry.set("references", fmt::format("{{{}}}", fmt::join(references, ", ")));
+    bool lacks_rows = false;
+    for (std::size_t other = 0; other < keys_.size(); ++other) {
+      for (const FoundReference& reference : keys_[other].references) {
+        if (reference.table != table || !reference.dangles) continue;
+        lacks_rows = true;
+        entry.comments.push_back(fmt::format(
+            "Check: {} of {} has ids that this table lacks. They become nodes without features.",
+            profiles_.tables[other].table->title(reference.column), names_[other]));
+      }
+    }
+    if (lacks_rows) entry.set("accept", "[unmatched-ids]");
+  }
+
+  /// Finds the labels, and settles the columns that import would refuse.
+  void describe_columns(std::size_t table, DraftEntry& entry) {
+    const TableProfile& profile = profiles_.tables[table];
+    std::map<std::string_view, std::vector<std::string>> lists;
+    for (const std::size_t column : other_columns(table)) {
+      const std::string& name = profile.column_name(column);
+      const ColumnProfile& seen = profile.columns[column];
+      const bool is_label = name_means(name, Meaning::kLabel);
+      if ((is_label || may_be_outcome(name)) && task_of(profile.table->fields[column])) {
+        DraftEntry target = target_of(table, column, entry.name);
+        target.is_offer = !is_label;
+        target.comments = {is_label ? fmt::format("Guess: {} holds labels.", excerpt(name))
+                                    : fmt::format("Guess: {} may be what to learn. Until this is "
+                                                  "a target, it is a feature.",
+                                                  excerpt(name))};
+        targets_.push_back(std::move(target));
+        if (is_label) continue;
+      } else if (is_label) {
+        lists["drop_columns"].push_back(column_value(*profile.table, column));
+        continue;
+      }
+      if (seen.fault.empty()) continue;
+      lists[seen.is_category ? "categories" : "drop_columns"].push_back(
+          column_value(*profile.table, column));
+      entry.comments.push_back((seen.is_category ? "Guess: categories. " : "Dropped: ") +
+                               seen.fault);
+    }
+    for (const auto& [key, columns] : lists)
+      entry.set(key, fmt::format("[{}]", fmt::join(columns, ", ")));
+  }
+
+  DraftEntry target_of(std::size_t table, std::size_t column, const std::string& owner) {
+    const Table& own = *profiles_.tables[table].table;
+    const std::string& name = own.fields[column].name;
+    const bool is_taken = std::ranges::count(targets_, name, &DraftEntry::name) > 0;
+    DraftEntry target{is_taken ? names_[table] + "_" + name : name};
+    target.set("for", yaml_text(owner));
+    target.set("label_column", column_value(own, column));
+    if (const auto task = task_of(own.fields[column]); task && task != "classification")
+      target.set("task", *task);
+    for (const std::size_t other : other_columns(table)) {
+      if (name_means(own.fields[other].name, Meaning::kSplit))
+        target.set("split_column", column_value(own, other));
+    }
+    return target;
+  }
+
+  void add_file_of_labels(std::size_t table, DraftEntry entry) {
+    const TableProfile& profile = profiles_.tables[table];
+    const FoundReference& ids = keys_[table].references[0];
+    const std::vector columns = other_columns(table);
+    const std::size_t column = *std::ranges::find_if(columns, [&](std::size_t each) {
+      return !name_means(profile.column_name(each), Meaning::kSplit);
+    });
+    entry.set("id_column", column_value(*profile.table, ids.column));
+    std::ranges::copy(target_of(table, column, type_of(ids)).keys, std::back_inserter(entry.keys));
+    entry.comments.push_back(fmt::format("Guess: {} holds labels.", profile.table->title(column)));
+    targets_.push_back(std::move(entry));
+  }
+
+  Profiles profiles_;
+  std::vector<TableKeys> keys_;
+  std::optional<Path> home_;
+  std::set<std::string> taken_;
+  std::vector<std::string> names_;              ///< Of each table's entry.
+  std::map<std::string, std::string> implied_;  ///< Of each type that has no table.
+  std::vector<DraftEntry> nodes_;
+  std::vector<DraftEntry> edges_;
+  std::vector<DraftEntry> targets_;
+};
+
+}  // namespace
+
+std::string draft_schema(const Path& source, const std::optional<Path>& home, const Work& work) {
+  return Drafter(profile_tables(source, work), home).draft(source);
+}
+
+}  // namespace millrace::importers
