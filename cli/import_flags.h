@@ -13,6 +13,14 @@ struct ImportRequest {
   bool json = false;
 };
 
+// The titles of import's groups of flags, by which a schema's entries take them as keys.
+constexpr const char* kEdgeFlags = "Edges";
+constexpr const char* kIdFlags = "Ids";
+constexpr const char* kFeatureFlags = "Features";
+constexpr const char* kLabelFlags = "Labels";
+constexpr const char* kSplitFlags = "Splits";
+constexpr const char* kTextFlags = "Text, if it cannot be told from the files";
+
 /// These add the flags to `command`, which writes into `request` as it parses.
 void add_import_flags(CLI::App& command, ImportRequest& request);
 
@@ -20,5 +28,8 @@ void add_import_flags(CLI::App& command, ImportRequest& request);
 /// columns.
 void add_list_flags(CLI::App& command, importers::ImportOptions& options);
 void add_convert_flags(CLI::App& command, ImportRequest& request);
+
+/// Drafting uses the source, the memory limit, and the destination as a file that may be absent.
+void add_schema_flags(CLI::App& command, importers::ImportOptions& options);
 
 }  // namespace millrace
