@@ -1,6 +1,7 @@
 """Makes NumPy arrays of tensors, lists and data frames, without importing their libraries."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,15 @@ Data: TypeAlias = Any
 def require(condition: object, complaint: str) -> None:
     if not condition:
         raise ValueError(complaint)
+
+
+@contextmanager
+def errors_in(place: str) -> Iterator[None]:
+    """Has each complaint say where it arose."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"in {place}, {error}") from None
 
 
 def is_pandas(value: object) -> bool:
@@ -84,7 +94,7 @@ def check_ids(name: str, ids: Array, nodes: int) -> Array:
     require(ids.size == 0 or ids.dtype.kind in "iu", f"{name} must be integers, not {ids.dtype}")
     if ids.size and (ids.min() < 0 or ids.max() >= nodes):
         raise ValueError(
-            f"{name} has ids from {ids.min()} to {ids.max()}, and the {nodes:,} rows of features "
+            f"{name} has ids from {ids.min()} to {ids.max()}, and the {nodes:,} nodes "
             "are numbered from 0. For ids of your own, use `millrace dataset import`."
         )
     return ids.astype(np.int64)

@@ -31,7 +31,7 @@ def new_folder(folder: Path) -> Iterator[Path]:
     try:
         yield staged
         files = sorted(staged.iterdir(), key=lambda path: path.name == "meta.txt")
-        for path in (*files, staged):
+        for path in (*staged.rglob("*"), staged):
             sync(path)
         if exists:
             for path in files:  # It is no dataset until meta.txt is there.

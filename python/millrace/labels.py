@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Labels:
 
 
 def read_labels(labels: Data, task: Task, class_names: Sequence[str], nodes: int) -> Labels:
+    require(task in get_args(Task), f"there is no task {task!r}")
     names = names_in(class_names)
     if labels is None:
         return Labels(names, np.zeros(nodes, int))

@@ -10,6 +10,7 @@ from millrace.arrays import Array, Data, array_of, check_ids, require
 from millrace.hashes import split_draws
 
 SIDES = ("train", "valid", "test")
+MASKS = {"train": "train_mask", "valid": "val_mask", "test": "test_mask"}  # As PyG names them.
 BOUNDS = (0, 0.6, 0.8, 1)
 
 
