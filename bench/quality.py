@@ -1,6 +1,7 @@
 """Measure the models that `dataset import` and `train` give on real graphs, with no training flags.
 
-Each line is the mean test figure over the seeds, its range, and the mean wall time of training.
+A typed graph gets one: its number of layers. Each line is the mean test figure over the seeds, its
+range, and the mean wall time of training.
 """
 
 import argparse
@@ -13,11 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from quality_data import Source, as_published, projected, raw_tolokers, tolokers
+from quality_data import Source, as_published, projected, raw_tolokers, tolokers, typed
 from standard_step import BUILD
 from tools import HERE, install_peer, run_json
 
 LIGHTGBM = "python=3.12 lightgbm=4.*=cpu* scikit-learn pandas scipy"
+DBLP_LAYERS = 3
+IMDB_LAYERS = 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Row:
     metric: str
     peer: bool = False  # Whether LightGBM runs beside it, on the same files.
     against: str = ""  # An earlier row, from which its difference is shown.
+    layers: int | None = None  # Left to the defaults if None.
 
 
 ROWS = {
@@ -42,6 +46,16 @@ ROWS = {
         ),
         "micro_f1",
     ),
+    "dblp": Row(
+        typed("dblp", ["author-paper", "paper-term", "paper-venue"], "author", "classification"),
+        "macro_f1",
+        layers=DBLP_LAYERS,
+    ),
+    "imdb": Row(
+        typed("imdb", ["movie-director", "movie-actor", "movie-keyword"], "movie", "multilabel"),
+        "macro_f1",
+        layers=IMDB_LAYERS,
+    ),
 }
 
 
@@ -50,11 +64,12 @@ class Run(NamedTuple):
     seconds: float
 
 
-def train(millrace: Path, dataset: Path, seed: int, metric: str) -> Run:
+def train(millrace: Path, dataset: Path, seed: int, row: Row) -> Run:
+    flags = [f"--seed={seed}", *([f"--layers={row.layers}"] if row.layers else [])]
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
-        result = run_json(millrace, "train", dataset, f"--seed={seed}", "--out", out, "--json")
-        return Run(result["test_measures"][metric], time.perf_counter() - started)
+        result = run_json(millrace, "train", dataset, *flags, "--out", out, "--json")
+        return Run(result["test_measures"][row.metric], time.perf_counter() - started)
 
 
 def measure(name: str, args: argparse.Namespace, folder: Path) -> dict[str, list[Run]]:
@@ -68,7 +83,7 @@ def measure(name: str, args: argparse.Namespace, folder: Path) -> dict[str, list
         run_json(millrace, "dataset", "import", source, dataset, *flags, "--overwrite", "--json")
         if args.import_only:
             continue
-        runs.setdefault("millrace", []).append(train(millrace, dataset, seed, row.metric))
+        runs.setdefault("millrace", []).append(train(millrace, dataset, seed, row))
         if row.peer:
             peer = run_json(args.peer_python, HERE / "quality_peer.py", source, *flags)
             runs.setdefault("lightgbm", []).append(Run(peer[row.metric], peer["seconds"]))

@@ -4,6 +4,7 @@ It is given the folder of real graphs, a folder for any files of its own, and th
 chooses among published splits.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import combinations
@@ -67,5 +68,27 @@ def projected(nodes: str, relations: list[str], *flags: str) -> Source:
         pairs = [pair for group in groups.values() for pair in combinations(group, 2)]
         np.savetxt(work / "edges.csv", pairs, "%d", ",", header="source,target", comments="")
         return [work / "edges.csv", "--features", data / nodes, "--undirected", *flags]
+
+    return source
+
+
+def typed(folder: str, relations: list[str], labelled: str, task: str) -> Source:
+    """A folder with a TYPE.parquet for each type, and a SOURCE-TARGET.csv for each relation."""
+
+    def source(data: Path, work: Path, _seed: int) -> Arguments:
+        def path(name: str) -> str:
+            return json.dumps(str((data / folder / name).resolve()), ensure_ascii=False)
+
+        ends = [relation.split("-") for relation in relations]
+        lines = ["nodes:"]
+        for name in dict.fromkeys(name for pair in ends for name in pair):
+            lines.append(f"  {name}: {{file: {path(f'{name}.parquet')}, id_column: id}}")
+        lines.append("edges:")
+        for a, b in ends:
+            lines.append(f"  {a}_{b}: {{file: {path(f'{a}-{b}.csv')}, source: {a}, target: {b}}}")
+        columns = "label_column: label, split_column: split"
+        lines += ["targets:", f"  label: {{for: {labelled}, {columns}, task: {task}}}"]
+        (work / "schema.yaml").write_text("\n".join(lines) + "\n")
+        return [work / "schema.yaml"]
 
     return source
