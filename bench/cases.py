@@ -17,6 +17,8 @@ class Case:
     ours: str = ""
     theirs: str = ""
     steps: int = 10
+    script: str = "peer.py"
+    their_graph: Path | None = None  # If the peers read other files than Millrace.
 
 
 def shaped(name: str, graph: Path, flags: str, steps: int = 10) -> Case:
@@ -28,7 +30,8 @@ def run_round(work: Path, case: Case, runs: Runs) -> None:
     runs.setdefault("millrace", []).append(dict(vars(ours)))
     for peer in PEER_PACKAGES:
         flags = [*case.theirs.split(), f"--steps={case.steps}"]
-        runs.setdefault(peer, []).append(run_peer(work, peer, case.graph, *flags))
+        theirs = run_peer(work, peer, case.their_graph or case.graph, *flags, script=case.script)
+        runs.setdefault(peer, []).append(theirs)
 
 
 def ratios_in(runs: Runs, key: str = "step_ms") -> list[float]:
@@ -40,6 +43,21 @@ def show_ratios(title: str, runs: Runs, key: str = "step_ms") -> None:
     for name, results in runs.items():
         show(f"{title}, {name}", [result[key] for result in results], "ms", 1)
     show(f"{title}, the faster peer over millrace", ratios_in(runs, key), "x", 2)
+
+
+def show_edges(runs: Runs) -> None:
+    edges = {name: [run["edges_per_batch"] for run in results] for name, results in runs.items()}
+    for name, counts in edges.items():
+        show(f"edges per batch, {name}", counts, "edges")
+    pairs = zip(edges["millrace"], edges["graphbolt"], strict=True)
+    excess = [100 * (ours / theirs - 1) for ours, theirs in pairs]
+    show("edges per batch, millrace less graphbolt", excess, "%", 2)
+
+
+def show_stages(runs: Runs) -> None:
+    shares = [run["stage_shares"] for run in runs["millrace"]]
+    for stage in shares[0]:
+        show(f"the trainer's time, {stage}", [100 * share[stage] for share in shares], "%", 2)
 
 
 def compare_case(work: Path, case: Case, rounds: int) -> None:

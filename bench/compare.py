@@ -10,7 +10,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from cases import Case, Runs, compare_case, ratios_in, run_round, shaped, show_ratios
+from cases import (
+    Case,
+    Runs,
+    compare_case,
+    ratios_in,
+    run_round,
+    shaped,
+    show_edges,
+    show_ratios,
+    show_stages,
+)
 from cold_cache import compare_cache
 from latency import compare_latency
 from memory import compare_memory, compare_sizes, time_refusal
@@ -55,14 +65,9 @@ def compare_step(work: Path, graph: Path, rounds: int) -> None:
         run_round(work, Case("bf16", graph, BF16, "--precision bf16"), rounded)
     show_ratios("step", runs)
     show_ratios("sampling", runs, "sample_ms")
+    show_edges(runs)
+    show_stages(runs)
     ours = runs["millrace"]
-    edges = [
-        100 * (own["edges_per_batch"] / theirs["edges_per_batch"] - 1)
-        for own, theirs in zip(ours, runs["graphbolt"], strict=True)
-    ]
-    show("edges per batch, millrace less graphbolt", edges, "%", 2)
-    for stage in ours[0]["stage_shares"]:
-        show(f"the trainer's time, {stage}", [100 * r["stage_shares"][stage] for r in ours], "%", 2)
     show("best products, libtorch", [run["libtorch_gflops"] for run in ours], "GFLOP/s")
     show("best products, millrace", [run["own_gflops"] for run in ours], "GFLOP/s")
     show("memory's bandwidth", [run["memory_gbps"] for run in ours], "GB/s", 1)

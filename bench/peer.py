@@ -180,6 +180,23 @@ def keep_freed_memory() -> None:
     libc.mallopt(m_mmap_max, 0)
 
 
+def time_batches(
+    epoch: Callable[[], Iterable[Batch]], work: Callable[[Batch], Any], untimed: int, steps: int
+) -> tuple[float, list[Any]]:
+    """The milliseconds that a batch takes to sample and work on, and what the work returned."""
+    stream = itertools.chain.from_iterable(epoch() for _ in itertools.count())
+    for batch in itertools.islice(stream, untimed):
+        work(batch)
+    start = time.perf_counter()
+    results = [work(batch) for batch in itertools.islice(stream, steps)]
+    return 1e3 * (time.perf_counter() - start) / steps, results
+
+
+def print_report(report: dict[str, Any]) -> None:
+    report = report | {"peak_rss_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    print(json.dumps({k: round(v, 4) if isinstance(v, float) else v for k, v in report.items()}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=["graphbolt", "pyg"])
@@ -231,12 +248,7 @@ def main() -> None:
         return right / len(data[split])
 
     def timed(work: Callable[[Batch], Any]) -> tuple[float, list[Any]]:
-        stream = itertools.chain.from_iterable(batches("train") for _ in itertools.count())
-        for batch in itertools.islice(stream, 3):
-            work(batch)
-        start = time.perf_counter()
-        results = [work(batch) for batch in itertools.islice(stream, args.steps)]
-        return (time.perf_counter() - start) / args.steps, results
+        return time_batches(lambda: batches("train"), work, 3, args.steps)
 
     if args.infer and isinstance(peer, GraphBolt):
         start = time.perf_counter()
@@ -252,12 +264,11 @@ def main() -> None:
         report["test_accuracy_at_best_valid"] = max(scores, key=lambda s: s[0])[1]
     else:
         if args.sample:
-            seconds, sizes = timed(lambda batch: (peer.edges(batch), len(peer.ids(batch)[0])))
+            sample_ms, sizes = timed(lambda batch: (peer.edges(batch), len(peer.ids(batch)[0])))
             report["edges_per_batch"], report["inputs_per_batch"] = np.mean(sizes, axis=0)
-            report["sample_ms"] = 1e3 * seconds
-        report["step_ms"] = 1e3 * timed(step)[0]
-    report["peak_rss_mib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({k: round(v, 4) if isinstance(v, float) else v for k, v in report.items()}))
+            report["sample_ms"] = sample_ms
+        report["step_ms"] = timed(step)[0]
+    print_report(report)
 
 
 if __name__ == "__main__":

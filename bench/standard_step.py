@@ -25,6 +25,7 @@ class Measurement:
     step_ms: float
     edges_per_batch: float
     memory_mib: float
+    peak_mib: float  # An upper bound, which supposes that all processes peaked at once.
     stage_shares: dict[str, float]
 
 
@@ -59,6 +60,13 @@ def memory_mib(pids: list[int]) -> float:
     return (own_kib * 1024 + sum(segments.values())) / MIB
 
 
+def released_mib(pids: list[int]) -> float:
+    """How far the processes are below their peak resident sizes, together."""
+    text = "".join(Path("/proc", str(pid), "status").read_text() for pid in pids)
+    peak, now = (sum(map(int, re.findall(rf"{key}:\s+(\d+)", text))) for key in ("VmHWM", "VmRSS"))
+    return (peak - now) * 1024 / MIB
+
+
 def measure(dataset: Path, *flags: str, steps: int = TIMED_STEPS) -> Measurement:
     """Time steps in the middle of a longer job, so that each pays for one batch's sampling.
 
@@ -79,7 +87,7 @@ def measure(dataset: Path, *flags: str, steps: int = TIMED_STEPS) -> Measurement
                 last = scrape_at_step(trainer[1], first["millrace_trainer_steps_total"] + steps)
                 seconds = time.perf_counter() - started
                 pids = [job.pid, *map(int, re.findall(r"pid (\d+)", log.read_text()))]
-                memory = memory_mib(pids)
+                memory, released = memory_mib(pids), released_mib(pids)
             finally:
                 job.send_signal(signal.SIGINT)
 
@@ -94,4 +102,5 @@ def measure(dataset: Path, *flags: str, steps: int = TIMED_STEPS) -> Measurement
         stage_shares={name: spent / rise("step_seconds") for name, spent in stages.items()},
         edges_per_batch=rise("edges") / rise("batches"),
         memory_mib=memory,
+        peak_mib=memory + released,
     )

@@ -25,8 +25,10 @@ def run_json(*command: str | Path) -> dict[str, Any]:
     return result
 
 
-def run_peer(work: Path, peer: str, dataset: Path, *flags: str) -> dict[str, Any]:
-    return run_json(work / peer / "bin/python", HERE / "peer.py", peer, dataset, *flags)
+def run_peer(
+    work: Path, peer: str, dataset: Path, *flags: str, script: str = "peer.py"
+) -> dict[str, Any]:
+    return run_json(work / peer / "bin/python", HERE / script, peer, dataset, *flags)
 
 
 def install_peer(work: Path, peer: str, conda: str, packages: str = "") -> None:
@@ -52,12 +54,16 @@ def standard_graph(work: Path, conda: str, scale: float = 1) -> Path:
     return graph
 
 
+def read_meta(folder: Path) -> dict[str, str]:
+    return dict(line.split() for line in (folder / "meta.txt").read_text().splitlines())
+
+
 def wide_graph(graph: Path, bits: int) -> Path:
     """The same graph with 768 random features, as MAG240M has."""
     wide = graph.with_name(f"{graph.name}-768-f{bits}")
     if (wide / "meta.txt").exists():
         return wide
-    meta = dict(line.split() for line in (graph / "meta.txt").read_text().splitlines())
+    meta = read_meta(graph)
     wide.mkdir(exist_ok=True)
     for file in graph.glob("*.bin"):
         (wide / file.name).unlink(missing_ok=True)
