@@ -51,7 +51,7 @@ at::Tensor stand_in(at::IntArrayRef shape) {
 }
 
 bool is_stand_in(const at::Tensor& gradient) {
-  return gradient.const_data_ptr() == &nothing;
+  return gradient.storage().data() == &nothing;
 }
 
 }  // namespace millrace

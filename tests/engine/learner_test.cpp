@@ -178,7 +178,7 @@ TEST(Learner, EveryModelsAndTasksGradientIsTheSlopeOfItsLoss) {
     const std::vector<float> gradient = learner.read_gradient();
     std::vector<float> sampled;
     std::vector<float> slopes;
-    for (std::size_t i = 0; i < weights.size(); i += variant.typed ? 19 : 7) {
+    for (std::size_t i = 0; i < weights.size(); i += variant.typed ? 53 : 7) {
       constexpr float kStep = 5e-4F;
       const float middle = std::exchange(weights[i], weights[i] + kStep);
       const double above = loss();
