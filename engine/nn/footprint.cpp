@@ -114,7 +114,7 @@ class Footprint {
       return;
     }
     const std::uint64_t depth = in / groups;
-    take({groups, depth, round_up(out / groups, kPanel)});  // The weight in panels.
+    take({groups, padded(depth), round_up(out / groups, kPanel)});  // The weight in panels.
     take({parts(height), out * padded(depth) + padded(out)});
     take({parts(height), kSparseDepth, padded(depth) + padded(out)});
     // What each thread holds of its own: a tile in bf16, and one of a deferred gradient.

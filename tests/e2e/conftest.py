@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import Job, millrace
+from market import write_market
 from serving import Service
 
 # Under nohup, the programs would inherit the ignored signal. They do not inherit a handler.
@@ -22,6 +23,14 @@ def graph(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "graph"
     millrace("dataset", "generate", folder, "--nodes", 5000, "--features", 20, "--classes", 5)
     return folder
+
+
+@pytest.fixture(scope="session")
+def market(tmp_path_factory):
+    """A typed dataset. Its files are in `tables` beside it."""
+    folder = tmp_path_factory.mktemp("typed")
+    millrace("dataset", "import", write_market(folder / "tables"), folder / "market")
+    return folder / "market"
 
 
 @pytest.fixture

@@ -42,6 +42,24 @@ def host(monkeypatch):
     return configure
 
 
+@pytest.mark.parametrize(
+    "job",
+    ["--target fraud", "--target spender --model gat", "--task link --relation pays"],
+)
+def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(market, job):
+    flags = [market, *job.split(), *SMALL, "--max-steps", 6, "--batches-per-step", 1]
+    on_cpu = train(*flags, "--device", "cpu")
+    pinned = train(*flags, "--single-gpu", "--cache-percentage", 0.3)
+    assert_equal_to_rounding(model_bytes(pinned), model_bytes(on_cpu))
+    staged = train(*flags, "--single-gpu", "--cache-percentage", 0.3, "--feature-store", "mapped")
+    assert model_bytes(staged) == model_bytes(pinned)
+    assert staged["cache_hit_rate"] == pinned["cache_hit_rate"] > 0.3
+    service = [on_cpu["model"], "--output", "embeddings", "--type", "users"]
+    for device in ["cpu", "cuda"]:
+        millrace("predict", *service, "--device", device, "--out", f"{device}.npy")
+    np.testing.assert_allclose(np.load("cuda.npy"), np.load("cpu.npy"), atol=1e-4)
+
+
 def test_by_default_it_times_chooses_and_prints_flags_that_give_the_same_model(graph):
     done = millrace("train", graph, *QUICK, "--json")
     chosen = json.loads(done.stdout)

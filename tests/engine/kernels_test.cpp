@@ -216,5 +216,39 @@ TEST_F(Kernels, AFetchListHasEveryLineOfItsRowsOrSaysThatItIsFull) {
   EXPECT_FALSE(list.add(table, rows));
 }
 
+TEST_F(Kernels, AProductOfTheKeptValuesHasJustThoseThatDropoutKeeps) {
+  const Dropout dropout{0.5, {3, Purpose::kDropout}};
+  for_each_vector_target([&] {
+    for (const auto& [depth, width] :
+         {std::pair<std::size_t, std::size_t>(5, 3), {97, 70}, {416, 131}}) {
+      constexpr std::size_t kRows = 7;
+      const Values a = eighths(kRows * depth);
+      const Values b = eighths(depth * width);
+      Values columns(width * padded(depth));
+      transpose(b.data(), depth, width, width, columns.data(), padded(depth));
+      std::vector<std::uint64_t> kept(kRows * ceil_div(width, 64));
+      mark_kept({11, kRows, width}, dropout, kept.data());
+      Values out(kRows * width, 9999);
+      multiply_kept({.rows = kRows,
+                     .depth = depth,
+                     .width = width,
+                     .a = a.data(),
+                     .a_row = depth,
+                     .b = columns.data(),
+                     .b_step = padded(depth),
+                     .out = out.data(),
+                     .out_row = width},
+                    kept.data());
+      for (std::size_t at = 0; at < out.size(); ++at) {
+        float sum = 0;
+        for (std::size_t k = 0; k < depth; ++k)
+          sum += a[at / width * depth + k] * b[k * width + at % width];
+        ASSERT_EQ(out[at], dropout.keeps(11 + at / width, at % width) ? sum : 9999)
+            << depth << " " << at;
+      }
+    }
+  });
+}
+
 }  // namespace
 }  // namespace millrace

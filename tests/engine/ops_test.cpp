@@ -131,6 +131,36 @@ TEST_F(Ops, SparseFeaturesGiveTheFullProductsValuesAndGradients) {
   });
 }
 
+TEST_F(Ops, AJoinThatComputesOnlyWhatDropoutKeepsGivesTheFullProductsValuesAndGradients) {
+  const TestGraph graph = TestGraph::random(900, 12, generator);
+  std::vector<NodeId> seeds(200);
+  std::iota(seeds.begin(), seeds.end(), 0);
+  CpuSampler sampler({graph.view()}, {{1, 8}, 0});
+  const TestBatch batch(sampler, seeds);
+  const Block& block = batch.view.blocks[1];
+  const Tensors inputs{at::randn({std::ssize(batch.view.nodes[0]), 301}), at::randn({602, 70}),
+                       at::randn({70})};
+  const at::Tensor upstream = at::randn({200, 70});
+  const Dropout dropout{0.5, random};
+  const Tensors expected = values_and_gradients(inputs, upstream, [&](const Tensors& x) {
+    return twin::dense(twin::mean_and_self(x[0], block, at::arange(200, at::kLong)), x[1], x[2],
+                       dropout);
+  });
+  for_each_vector_target([&] {
+    CpuContext context(2, Precision::kF32, 64 * kMiB);
+    expect_all_close(
+        values_and_gradients(
+            inputs, upstream,
+            [&](const Tensors& x) {
+              const Source source{.hidden = x[0]};
+              return context.dense(
+                  context.join_for_dense({{source, block}, context.own_part(source, 200)}), x[1],
+                  x[2], dropout);
+            }),
+        expected);
+  });
+}
+
 TEST_F(Ops, BranchesThatRunSideBySideEachDeferTheirGradientAndGetTheSameBits) {
   const TestGraph graph = TestGraph::random(900, 12, generator);
   std::vector<NodeId> seeds(100);

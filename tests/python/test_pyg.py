@@ -84,6 +84,43 @@ def test_a_model_that_pygs_class_cannot_compute_does_not_load(flags, kind, optio
         load(train(data, f"{flags} --epochs=1")["model"], kind, options)
 
 
+@pytest.mark.parametrize(
+    ("flags", "kind", "options"),
+    [
+        ("--model sage", nn.GraphSAGE, {}),
+        ("--aggregation max --layer-norm", nn.GraphSAGE, {"aggr": "max", **LAYER_NORM}),
+        ("--model gat --heads 2", nn.GAT, {"heads": 2, "add_self_loops": False, "residual": True}),
+    ],
+)
+def test_a_typed_model_loads_into_to_hetero_and_gives_there_what_predict_writes(
+    flags, kind, options
+):
+    torch.manual_seed(0)
+    data = HeteroData()
+    for name, count, width in [("paper", 120, 9), ("author", 70, 5), ("venue", 6, 3)]:
+        data[name].x = torch.randn(count, width)
+    data["paper"].y = data["paper"].x[:, :4].argmax(1)
+    for key in [
+        ("author", "writes", "paper"),
+        ("paper", "cites", "paper"),
+        ("paper", "in", "venue"),
+    ]:
+        ends = [torch.randint(data[end].num_nodes - 2, (300,)) for end in key[::2]]
+        data[key].edge_index = torch.stack(ends)
+    data = ToUndirected(merge=False)(data)
+    result = train(data, f"{flags} --eval-fanout=-1 --epochs=20")
+
+    about = safe_open(result["model"], "pt").metadata()
+    sizes = {name: int(about[name]) for name in ("hidden_channels", "num_layers", "out_channels")}
+    model = nn.to_hetero(kind((-1, -1), **sizes, **options), data.metadata()).eval()
+    unused = model.load_state_dict(load_file(result["model"]), strict=False)
+    assert not unused.unexpected_keys
+    outputs = model(data.x_dict, data.edge_index_dict)["paper"].detach()
+    command = [PROGRAM, "predict", result["model"], "--output=raw", "--out=raw.npy"]
+    subprocess.run(command, check=True, capture_output=True, env={})
+    np.testing.assert_allclose(np.load("raw.npy"), outputs, rtol=0, atol=1e-4)
+
+
 RATES, KNOWS = ("user", "rates", "movie"), ("user", "knows", "user")
 
 

@@ -53,6 +53,23 @@ void activate_kernel(RowRange rows, const float* bias, const Dropout* dropout, f
   }
 }
 
+void kept_kernel(RowRange rows, const Dropout& dropout, std::uint64_t* kept) {
+  const Words w;
+  const std::size_t lanes = hn::Lanes(w);
+  const auto threshold = hn::Set(w, dropout.threshold());
+  const auto first_columns = hn::Mul(hn::Iota(w, 0), hn::Set(w, Dropout::kColumnStep));
+  const auto stride = hn::Set(w, static_cast<std::uint32_t>(lanes * Dropout::kColumnStep));
+  for (std::size_t row = 0; row < rows.count; ++row) {
+    auto counter = hn::Add(first_columns, hn::Set(w, dropout.row_key(rows.first + row)));
+    for (std::size_t column = 0; column < rows.width; column += 64) {
+      std::uint64_t dropped = 0;
+      for (std::size_t bit = 0; bit < 64; bit += lanes, counter = hn::Add(counter, stride))
+        dropped |= hn::BitsFromMask(w, hn::Lt(mix(counter), threshold)) << bit;
+      *kept++ = ~dropped;
+    }
+  }
+}
+
 void gradient_kernel(RowRange rows, const Dropout* dropout, const float* output,
                      const float* gradient, float* out, std::size_t out_row, float* bias_gradient) {
   const Floats d;
@@ -80,10 +97,15 @@ HWY_AFTER_NAMESPACE();
 namespace millrace {
 
 HWY_EXPORT(activate_kernel);
+HWY_EXPORT(kept_kernel);
 HWY_EXPORT(gradient_kernel);
 
 void activate(RowRange rows, const float* bias, const Dropout* dropout, float* values) {
   HWY_DYNAMIC_DISPATCH(activate_kernel)(rows, bias, dropout, values);
+}
+
+void mark_kept(RowRange rows, const Dropout& dropout, std::uint64_t* kept) {
+  HWY_DYNAMIC_DISPATCH(kept_kernel)(rows, dropout, kept);
 }
 
 void activation_gradient(RowRange rows, const Dropout* dropout, const float* output,

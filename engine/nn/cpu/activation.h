@@ -19,6 +19,10 @@ struct RowRange {
 /// NaN passes through both, so that a bad input shows in the loss.
 void activate(RowRange rows, const float* bias, const Dropout* dropout, float* values);
 
+/// Sets a bit for each value that `activate` will keep, in `ceil_div(width, 64)` words for each
+/// row.
+void mark_kept(RowRange rows, const Dropout& dropout, std::uint64_t* kept);
+
 /// Writes to `out`, in rows of `out_row`, the gradient from before `activate`, given its `output`
 /// and the `gradient` of that, and adds each row of it to `bias_gradient`. An output is positive
 /// just where the ReLU was active and dropout kept it, so no mask is needed.

@@ -56,7 +56,11 @@ class CpuBackend final : public Backend {
         score_.moved_bytes += (rows.size() - hits) * table.row_bytes();
       }
     }
-    score_.gather_seconds = watch_.lap();
+    // A typed layer has multiplied for some of its tables by now, and timed their gathering itself.
+    const double seconds = watch_.lap();
+    const double fused = context_.take_gather_seconds();
+    score_.gather_seconds = fused > 0 ? fused : seconds;
+    score_.forward_seconds = seconds - score_.gather_seconds;
   }
 
   void end_forward() override {
@@ -66,7 +70,7 @@ class CpuBackend final : public Backend {
     score_.correct = static_cast<std::uint64_t>(sums_[1]);
     const double fused = context_.take_gather_seconds();
     score_.gather_seconds += fused;
-    score_.forward_seconds = watch_.lap() - fused;
+    score_.forward_seconds += watch_.lap() - fused;
     if (std::isfinite(score_.loss)) return;
     // A mapped table was not checked on loading, so its rows are the first suspects.
     for (const auto& [place, rows] : batch_->feature_rows()) {

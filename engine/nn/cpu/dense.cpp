@@ -15,6 +15,14 @@ namespace {
 
 constexpr std::size_t kFewestTileRows = 24;
 
+/// Whether to compute only what dropout keeps. That rounds differently, so only a typed graph's
+/// layers do it: a stored run on a plain graph must resume to the weights that it would have
+/// reached.
+bool skips_dropped(const Dense& op, const RowMaker* maker) {
+  return maker != nullptr && maker->has_parts() && op.groups == 1 && op.activation &&
+         kept_is_faster(op.inputs, op.activation->rate);
+}
+
 /// A tile's rows are gathered, multiplied and activated while they are in a core's cache, and the
 /// next tile's are fetched during the product.
 class DenseForward {
@@ -26,9 +34,20 @@ class DenseForward {
         bias_(bias.const_data_ptr<float>()),
         rounds_(precision == Precision::kBf16),
         pairs_(rounds_ && bf16_is_faster()),
+        skips_(!rounds_ && skips_dropped(op, maker)),
         depth_(pairs_ ? ceil_div(op.inputs, 2) : op.inputs),
         panels_(context.array<float>(op.groups * group_words())) {
     const std::size_t each = ceil_div(op.outputs, kPanel);
+    if (skips_) {
+      context.parallel(each, [&](std::uint64_t panel) {
+        const std::size_t columns = std::min(kPanel, op.outputs - panel * kPanel);
+        float* const out = &panels_[panel * kPanel * padded(depth_)];
+        std::fill_n(out, columns * padded(depth_), 0.0F);
+        transpose(row_of(op.weight, 0) + panel * kPanel, depth_, columns, op.outputs, out,
+                  padded(depth_));
+      });
+      return;
+    }
     context.parallel(op.groups * each, [&](std::uint64_t panel) {
       const std::size_t column = panel % each * kPanel;
       float* const out = &panels_[panel * depth_ * kPanel];
@@ -80,7 +99,9 @@ class DenseForward {
  private:
   static constexpr std::size_t kMostFetches = 12'000;
 
-  std::size_t group_words() const { return depth_ * round_up(op_->outputs, kPanel); }
+  std::size_t group_words() const {
+    return (skips_ ? padded(depth_) : depth_) * round_up(op_->outputs, kPanel);
+  }
 
   void multiply_group(std::size_t row, std::size_t count, std::size_t g, std::span<float> rounded,
                       const FetchList& next) const {
@@ -96,6 +117,15 @@ class DenseForward {
                     .out = row_of(op.output, row) + g * op.outputs,
                     .out_row = op.groups * op.outputs,
                     .fetch = op.share(next, g)};
+    if (skips_) {
+      thread_local std::vector<std::uint64_t> kept;
+      kept.resize(count * ceil_div(op.outputs, 64));
+      mark_kept({row, count, op.outputs}, *op.dropout(), kept.data());
+      std::fill_n(product.out, count * op.outputs, 0.0F);
+      product.b_step = padded(depth_);
+      multiply_kept(product, kept.data());
+      return;
+    }
     if (rounds_) {
       for (std::size_t i = 0; i < count; ++i)
         (pairs_ ? pack_bf16_row : round_to_bf16)(product.a + i * product.a_row, op.inputs,
@@ -111,6 +141,7 @@ class DenseForward {
   const float* bias_;
   bool rounds_;
   bool pairs_;  ///< The factors are held as bf16, two to a word.
+  bool skips_;  ///< The weight is held transposed, for `multiply_kept`.
   std::size_t depth_;
   std::span<float> panels_;
 };

@@ -7,19 +7,6 @@
 namespace millrace {
 namespace {
 
-/// Out's rows are `out_row` apart, and the others `stride`.
-void transpose(const float* values, std::size_t rows, std::size_t width, std::size_t stride,
-               float* out, std::size_t out_row) {
-  constexpr std::size_t kRun = 16;
-  for (std::size_t first = 0; first < rows; first += kRun) {
-    const std::size_t end = std::min(rows, first + kRun);
-    for (std::size_t column = 0; column < width; ++column) {
-      for (std::size_t row = first; row < end; ++row)
-        out[column * out_row + row] = values[row * stride + column];
-    }
-  }
-}
-
 /// Each tile of the gradient is masked, summed for the bias and used in both products while it is
 /// in cache. ReLU and dropout leave most of it zero, and then only the rest is multiplied, which
 /// gives the same bits.

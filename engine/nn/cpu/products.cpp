@@ -179,6 +179,89 @@ void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero) {
   }
 }
 
+/// Takes the lowest kCount bits out of `kept`, and writes those columns of one row. Two sums for
+/// each hide the latency of the multiply-adds.
+template <std::size_t kCount>
+HWY_INLINE void multiply_columns(const Product& p, const float* a, const float* columns,
+                                 std::uint64_t& kept, float* out) {
+  const Floats d;
+  std::array<std::size_t, kCount> places{};
+  std::array<const float*, kCount> b{};
+  Vector sums[kCount][2];  // NOLINT(*-avoid-c-arrays)
+  HWY_UNROLL(6)
+  for (std::size_t j = 0; j < kCount; ++j, kept &= kept - 1) {
+    places[j] = hwy::Num0BitsBelowLS1Bit_Nonzero64(kept);
+    b[j] = columns + places[j] * p.b_step;
+    sums[j][0] = sums[j][1] = hn::Zero(d);
+  }
+  const auto add = [&](Vector first, Vector second, std::size_t k) HWY_ATTR {
+    HWY_UNROLL(6)
+    for (std::size_t j = 0; j < kCount; ++j) {
+      sums[j][0] = hn::MulAdd(first, hn::LoadU(d, b[j] + k), sums[j][0]);
+      sums[j][1] = hn::MulAdd(second, hn::LoadU(d, b[j] + k + kLanes), sums[j][1]);
+    }
+  };
+  const std::size_t left = p.depth % (2 * kLanes);
+  const std::size_t whole = p.depth - left;
+  for (std::size_t k = 0; k < whole; k += 2 * kLanes)
+    add(hn::LoadU(d, a + k), hn::LoadU(d, a + k + kLanes), k);
+  if (left > 0)
+    add(hn::LoadN(d, a + whole, left),
+        hn::LoadN(d, a + whole + kLanes, left - std::min(left, kLanes)), whole);
+  HWY_UNROLL(6)
+  for (std::size_t j = 0; j < kCount; ++j)
+    out[places[j]] = hn::ReduceSum(d, hn::Add(sums[j][0], sums[j][1]));
+}
+
+/// A run of columns stays in the first cache while the rows pass it.
+void multiply_kept_kernel(const Product p, const std::uint64_t* kept) {
+  const std::size_t run = p.depth <= 384 ? 16 : 8;
+  const std::size_t words = ceil_div(p.width, 64);
+  const std::size_t lines =
+      ceil_div(p.fetch.size(), std::max<std::size_t>(1, p.rows * ceil_div(p.width, run)));
+  std::size_t fetched = 0;
+  for (std::size_t column = 0; column < p.width; column += run) {
+    const float* const b = p.b + column * p.b_step;
+    const std::uint64_t these = (std::uint64_t{1} << std::min(run, p.width - column)) - 1;
+    for (std::size_t i = 0; i < p.rows; ++i) {
+      for (const std::size_t goal = std::min(fetched + lines, p.fetch.size()); fetched < goal;
+           ++fetched)
+        __builtin_prefetch(p.fetch[fetched], 0, 2);
+      std::uint64_t bits = kept[i * words + column / 64] >> column % 64 & these;
+      const float* const a = p.a + i * p.a_row;
+      float* const out = p.out + i * p.out_row + column;
+      std::size_t count = hwy::PopCount(bits);
+      for (; count > 6; count -= 4) multiply_columns<4>(p, a, b, bits, out);
+      switch (count) {
+        case 1:
+          multiply_columns<1>(p, a, b, bits, out);
+          break;
+        case 2:
+          multiply_columns<2>(p, a, b, bits, out);
+          break;
+        case 3:
+          multiply_columns<3>(p, a, b, bits, out);
+          break;
+        case 4:
+          multiply_columns<4>(p, a, b, bits, out);
+          break;
+        case 5:
+          multiply_columns<5>(p, a, b, bits, out);
+          break;
+        case 6:
+          multiply_columns<6>(p, a, b, bits, out);
+          break;
+        default:
+          break;
+      }
+    }
+  }
+}
+
+std::size_t lanes_kernel() {
+  return kLanes;
+}
+
 std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width,
                         std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row) {
   const Floats d;
@@ -243,6 +326,8 @@ namespace millrace {
 
 HWY_EXPORT(multiply_kernel);
 HWY_EXPORT(multiply_sparse_kernel);
+HWY_EXPORT(multiply_kept_kernel);
+HWY_EXPORT(lanes_kernel);
 HWY_EXPORT(mark_kernel);
 HWY_EXPORT(pack_bf16_row_kernel);
 HWY_EXPORT(round_kernel);
@@ -264,6 +349,27 @@ void multiply_sparse(const Product& product, const std::uint64_t* nonzero) {
 std::size_t mark_nonzeros(const float* values, std::size_t rows, std::size_t width,
                           std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row) {
   return HWY_DYNAMIC_DISPATCH(mark_kernel)(values, rows, width, stride, by_column, by_row);
+}
+
+void multiply_kept(const Product& product, const std::uint64_t* kept) {
+  HWY_DYNAMIC_DISPATCH(multiply_kept_kernel)(product, kept);
+}
+
+bool kept_is_faster(std::size_t depth, double rate) {
+  // A short sum costs too much to finish, and eight long columns leave the first cache.
+  return rate >= 0.5 && depth >= 32 * HWY_DYNAMIC_DISPATCH(lanes_kernel)() && depth <= 1536;
+}
+
+void transpose(const float* values, std::size_t rows, std::size_t width, std::size_t stride,
+               float* out, std::size_t out_row) {
+  constexpr std::size_t kRun = 16;
+  for (std::size_t first = 0; first < rows; first += kRun) {
+    const std::size_t end = std::min(rows, first + kRun);
+    for (std::size_t column = 0; column < width; ++column) {
+      for (std::size_t row = first; row < end; ++row)
+        out[column * out_row + row] = values[row * stride + column];
+    }
+  }
 }
 
 void pack_panel(const float* values, std::size_t depth, std::size_t width, std::size_t stride,

@@ -46,6 +46,7 @@ class RowMaker {
     });
   }
 
+  bool has_parts() const { return inputs_.size() > 1; }
   bool reads_table() const { return reads_table_; }
   std::uint64_t bytes_read() const { return bytes_read_; }
 
