@@ -18,6 +18,13 @@ using importers::ImportOptions;
 using importers::kAmbiguityNames;
 using importers::TextOptions;
 
+std::vector<std::string> items_of(const std::string& list) {
+  std::vector items = CLI::detail::split(list, list.ends_with(kItemEnd) ? kItemEnd : ',');
+  if (list.ends_with(kItemEnd)) items.pop_back();
+  for (std::string& item : items) CLI::detail::trim(item);
+  return items;
+}
+
 /// Adds flags under one title of the help.
 struct Group {
   CLI::App* command;
@@ -45,8 +52,7 @@ struct Group {
   void list(const std::string& name, const std::string& type, const std::string& help,
             const std::function<void(const std::string&)>& add) const {
     take(name, type, help, [=](const std::string& given) {
-      for (const std::string& item : CLI::detail::split(given, ','))
-        add(CLI::detail::trim_copy(item));
+      std::ranges::for_each(items_of(given), add);
     })->trigger_on_parse();
   }
 
@@ -215,8 +221,7 @@ void add_label_flags(const Group& group, ImportOptions& options) {
             [&options](const std::string& given) {
               if (!options.unlabelled) options.unlabelled.emplace();
               if (given == "none") return;
-              for (const std::string& label : CLI::detail::split(given, ','))
-                options.unlabelled->push_back(CLI::detail::trim_copy(label));
+              std::ranges::copy(items_of(given), std::back_inserter(*options.unlabelled));
             })
       ->trigger_on_parse();
 }

@@ -21,6 +21,9 @@ constexpr const char* kLabelFlags = "Labels";
 constexpr const char* kSplitFlags = "Splits";
 constexpr const char* kTextFlags = "Text, if it cannot be told from the files";
 
+/// Ends each item of a list that a schema gives, so that an item may have commas in it.
+constexpr char kItemEnd = '\0';
+
 /// These add the flags to `command`, which writes into `request` as it parses.
 void add_import_flags(CLI::App& command, ImportRequest& request);
 

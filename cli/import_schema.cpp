@@ -1,6 +1,7 @@
 #include "cli/import_schema.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/ranges.h>
 
@@ -212,6 +213,18 @@ class SchemaReader {
     });
     options.node_text.comments = options.edge_text.comments;
     options.node_text.decimal_mark = options.edge_text.decimal_mark;
+    std::vector known{name,
+                      entry.owner,
+                      options.src_type,
+                      options.dst_type,
+                      options.id_column,
+                      options.src_column,
+                      options.dst_column,
+                      options.label_column};
+    for (const importers::Reference& reference : entry.references)
+      known.push_back(reference.column);
+    std::erase_if(known, [](const std::string& each) { return each == "none" || each == "last"; });
+    options.node_text.known_names = options.edge_text.known_names = known;
     entry.options = options;
     check_entry(section, entry);
     return entry;
@@ -264,13 +277,19 @@ class SchemaReader {
     std::vector<std::string> words;
     if (value.IsSequence() && (is_list || key == "features")) {
       for (const YAML::Node& item : value) words.push_back(word(key, item));
-      if (words.empty() && (key == "edge_features" || key == "unlabelled")) words = {"none"};
+      if (type.ends_with(",...") && !words.empty()) {
+        words = {absl::StrJoin(words, std::string(1, kItemEnd)) + kItemEnd};
+      } else if (is_list && !words.empty()) {
+        words = {absl::StrJoin(words, ",")};
+      } else if (key == "edge_features" || key == "unlabelled") {
+        words = {"none"};
+      }
     } else if (type.empty() || type == "yes|no") {
       words.emplace_back(truth(key, value) ? "yes" : "no");
     } else {
       words.push_back(word(key, value));
     }
-    if (is_list && !words.empty()) words = {fmt::to_string(fmt::join(words, ","))};
+
     for (const std::string& each : words) {
       option.clear();
       set_option(option, key, type == "FILE" || type == "DIR" ? from_folder(each) : each);
@@ -403,6 +422,7 @@ std::string in_keys(const CLI::App& command, const std::string& message) {
     text += message.substr(done, start - done);
     if (text.ends_with("Pass ")) text.replace(text.size() - 5, 4, "Set");
     if (text.ends_with("pass ")) text.replace(text.size() - 5, 4, "set");
+    if (text.ends_with('(')) text += "the key ";
     const auto spelling = kSpellings.find(flag);
     text += spelling == kSpellings.end() ? key_of(flag) : spelling->second;
     if (starts_with_value(std::string_view(message).substr(at), *option)) {

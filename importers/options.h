@@ -22,6 +22,8 @@ struct TextOptions {
   std::optional<std::string> comments = {};  ///< The characters that start a comment line.
   std::optional<char> decimal_mark = {};
   bool holds_edges = false;
+  /// Of columns or of node types. A first row of words that has one of them is a header.
+  std::vector<std::string> known_names = {};
 };
 
 /// A sign of a fault in the files, which may also be as the user meant it. Import refuses unless

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -160,20 +161,31 @@ class Drafter {
     return columns;
   }
 
-  /// Whether the table only gives some of another's rows a label each.
+  /// Whether the table only gives some of another's rows a label each, or has a row for each label.
   bool holds_only_labels(std::size_t table) const {
     const TableProfile& profile = profiles_.tables[table];
     const TableKeys& keys = keys_[table];
     if (keys.id || keys.references.size() != 1) return false;
     const auto& ids = profile.columns[keys.references[0].column].values;
     std::vector columns = other_columns(table);
-    std::erase_if(columns, [&](std::size_t column) {
+    const std::size_t splits = std::erase_if(columns, [&](std::size_t column) {
       return name_means(profile.column_name(column), Meaning::kSplit);
     });
-    return ids && !ids->has_repeats() && columns.size() == 1 &&
+    return ids && (!ids->has_repeats() || (splits == 0 && lists_many_labels(table))) &&
+           columns.size() == 1 &&
            (name_means(profile.column_name(columns[0]), Meaning::kLabel) ||
             may_be_outcome(profile.column_name(columns[0]))) &&
            task_of(profile.table->fields[columns[0]]);
+  }
+
+  /// Repeated labels of only two values are more likely events, such as a month's outcome.
+  bool lists_many_labels(std::size_t table) const {
+    const TableProfile& profile = profiles_.tables[table];
+    return std::ranges::any_of(other_columns(table), [&](std::size_t column) {
+      const auto& values = profile.columns[column].values;
+      return name_means(profile.column_name(column), Meaning::kLabel) && values &&
+             values->distinct() > 2.5;
+    });
   }
 
   /// Two references make an edge of a row that has both, and no id of its own.
@@ -196,7 +208,7 @@ class Drafter {
     }
     for (const FoundReference& reference : keys_[table].references) {
       if (reference.guess.empty()) continue;
-      entry.comments.push_back(fmt::format("Guess: {} refers to {}, since {}.",
+      entry.comments.push_back(fmt::format("Guess: {} refers to {}: {}.",
                                            profile.table->title(reference.column),
                                            type_of(reference), reference.guess));
     }
@@ -277,22 +289,25 @@ class Drafter {
       if (seen.fault.empty()) continue;
       lists[seen.is_category ? "categories" : "drop_columns"].push_back(
           column_value(*profile.table, column));
-      entry.comments.push_back((seen.is_category ? "Guess: categories. " : "Dropped: ") +
-                               seen.fault);
+      entry.comments.push_back(
+          (seen.is_category ? "Guess: categories, since " : "Dropped, since ") +
+          boost::replace_first_copy(seen.fault, profile.table->name, profile.name));
     }
     for (const auto& [key, columns] : lists)
       entry.set(key, fmt::format("[{}]", fmt::join(columns, ", ")));
   }
 
-  DraftEntry target_of(std::size_t table, std::size_t column, const std::string& owner) {
+  DraftEntry target_of(std::size_t table, std::size_t column, const std::string& owner,
+                       bool has_row_each = false) {
     const Table& own = *profiles_.tables[table].table;
     const std::string& name = own.fields[column].name;
     const bool is_taken = std::ranges::count(targets_, name, &DraftEntry::name) > 0;
     DraftEntry target{is_taken ? names_[table] + "_" + name : name};
     target.set("for", yaml_text(owner));
     target.set("label_column", column_value(own, column));
-    if (const auto task = task_of(own.fields[column]); task && task != "classification")
-      target.set("task", *task);
+    const std::optional<std::string_view> task =
+        has_row_each ? "multilabel" : task_of(own.fields[column]);
+    if (task && task != "classification") target.set("task", *task);
     for (const std::size_t other : other_columns(table)) {
       if (name_means(own.fields[other].name, Meaning::kSplit))
         target.set("split_column", column_value(own, other));
@@ -308,7 +323,9 @@ class Drafter {
       return !name_means(profile.column_name(each), Meaning::kSplit);
     });
     entry.set("id_column", column_value(*profile.table, ids.column));
-    std::ranges::copy(target_of(table, column, type_of(ids)).keys, std::back_inserter(entry.keys));
+    const auto& values = profile.columns[ids.column].values;
+    std::ranges::copy(target_of(table, column, type_of(ids), values && values->has_repeats()).keys,
+                      std::back_inserter(entry.keys));
     entry.comments.push_back(fmt::format("Guess: {} holds labels.", profile.table->title(column)));
     targets_.push_back(std::move(entry));
   }

@@ -9,6 +9,8 @@
 namespace millrace::importers {
 namespace {
 
+constexpr const char* kUnnamedType = "node";
+
 /// The kinds that each run of the name's last words is named for, the longest first.
 std::vector<std::string> trailing_kinds(std::string_view name) {
   std::vector<std::string> kinds;
@@ -41,6 +43,7 @@ class KeyFinder {
     for (const std::size_t table : by_size) guess_id(table);
     for (std::size_t table = 0; table < tables_.size(); ++table) find_references(table);
     for (std::size_t table = 0; table < tables_.size(); ++table) imply_types(table);
+    for (std::size_t table = 0; table < tables_.size(); ++table) join_labels(table);
     for (TableKeys& keys : keys_) std::ranges::sort(keys.references, {}, &FoundReference::column);
     return std::move(keys_);
   }
@@ -333,8 +336,22 @@ class KeyFinder {
       if (!is_elsewhere && (keys.id || links < 2)) continue;
       std::string type = type_of_end(name);
       if (type.empty() && one_kind) type = type_of_end(name_of(table, ends[0]));
-      keys.references.push_back(
-          {column, {}, type.empty() ? "node" : type, "it looks like ids, and no table lists them"});
+      keys.references.push_back({column,
+                                 {},
+                                 type.empty() ? kUnnamedType : type,
+                                 "it looks like ids, and no table lists them"});
+    }
+  }
+
+  /// A file of labels whose ids no table lists is about the nodes of a plain edge list.
+  void join_labels(std::size_t table) {
+    const auto has_nodes = [](const TableKeys& keys) {
+      return std::ranges::count(keys.references, kUnnamedType, &FoundReference::type) > 0;
+    };
+    if (!is_named_for_labels(table) || std::ranges::none_of(keys_, has_nodes)) return;
+    for (const std::size_t column : candidates(table)) {
+      if (keys_[table].references.empty() && name_means(name_of(table, column), Meaning::kId))
+        keys_[table].references.push_back({column, {}, kUnnamedType, "no table lists its ids"});
     }
   }
 

@@ -25,7 +25,7 @@ std::string finding_of(const Error& error) {
 /// A table of words alone does not show whether it has a header. An export nearly always has one.
 void open_with_header(TableProfile& profile, const Work& work) {
   try {
-    profile.table = open_table(profile.input, {}, work.memory);
+    profile.table = open_table(profile.input, {.known_names = {profile.name}}, work.memory);
     const auto starts_with_key = [](const Field& field) {
       return !field.sample.empty() && is_key_name(field.sample[0]);
     };

@@ -41,6 +41,12 @@ bool is_none(std::string_view given) {
   return boost::iequals(given, "none");
 }
 
+bool has_name(const Table& table, const std::string& name) {
+  return !name.empty() && std::ranges::any_of(table.fields, [&](const Field& field) {
+    return boost::iequals(field.name, name);
+  });
+}
+
 std::size_t find_column(const Table& table, const std::string& given, std::string_view flag) {
   auto found = columns_where(table, [&](const Field& field) { return field.name == given; });
   if (found.empty()) {

@@ -19,6 +19,9 @@ TablePtr open_table(const Input& input, const TextOptions& options, std::uint64_
 /// Whether a flag's value is "none", in any case.
 bool is_none(std::string_view given);
 
+/// Whether a column has this name, in any letter case.
+bool has_name(const Table& table, const std::string& name);
+
 /// The column that `flag` names: by its name in any case, by its number from 1, or as "last".
 std::size_t find_column(const Table& table, const std::string& given, std::string_view flag);
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
-#include <boost/algorithm/string/predicate.hpp>
 #include <map>
 #include <set>
 
@@ -27,12 +26,6 @@ struct OpenTable {
 
   const Table& table() const { return *nodes.table; }
 };
-
-bool has_name(const Table& table, const std::string& name) {
-  return !name.empty() && std::ranges::any_of(table.fields, [&](const Field& field) {
-    return boost::iequals(field.name, name);
-  });
-}
 
 bool holds_yes_and_no(const Field& field) {
   std::set<bool> answers;

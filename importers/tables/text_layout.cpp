@@ -258,13 +258,25 @@ class HeaderDetector {
       if (numeric_[column] && is_column_name(row[column])) return true;
     }
     if (std::ranges::count(numeric_, true) > 0 || recurs(index)) return false;
-    if (std::ranges::any_of(row, is_column_name)) return true;
+    if (std::ranges::any_of(row, is_column_name) || has_known_name(row)) return true;
     // A header that is misread in a single column is found out later, as an id or a row too many.
     if (row.size() == 1 || std::ranges::any_of(row, looks_numeric)) return false;
     return std::nullopt;
   }
 
  private:
+  /// "user_id" is one for the type "users", and the id "user1" is not.
+  bool has_known_name(const Fields& row) const {
+    return std::ranges::any_of(row, [&](const std::string& cell) {
+      const bool has_digit = cell.find_first_of("0123456789") != std::string::npos;
+      const std::string kind = has_digit ? "" : kind_named(cell);
+      return std::ranges::any_of(options_->known_names, [&](const std::string& name) {
+        return !cell.empty() && !looks_numeric(cell) &&
+               (cell == name || (kind.size() > 2 && kind == kind_named(name)));
+      });
+    });
+  }
+
   bool words_over_numbers(const Fields& row) const {
     bool any = false;
     for (std::size_t column = 0; column < row.size() && row.size() == numeric_.size(); ++column) {

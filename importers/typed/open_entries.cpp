@@ -230,14 +230,26 @@ class EntryOpener {
     if (inputs.labels && owner.own &&
         full_path(inputs.labels->name) == full_path(owner.own->table->name))
       inputs.labels.reset();
-    if (!inputs.labels) {
+    const std::string split_column = options.split_column;
+    if (inputs.labels) {
+      const TablePtr table =
+          is_numpy(*inputs.labels)
+              ? nullptr
+              : open_table(*inputs.labels, options.node_text, options.memory_limit);
+      if (table && options.id_column.empty()) options.id_column = id_column_in(*table, owner);
+      // The splits may be in the owner's table instead.
+      if (owner.own && has_name(*owner.own->table, split_column) &&
+          !(table && has_name(*table, split_column)))
+        options.split_column.clear();
+    } else {
       take_own_labels(target, owner);
-    } else if (options.id_column.empty()) {
-      options.id_column = id_column_in(*inputs.labels, owner, options);
+      take_own_splits(target, owner, split_column);
+      withhold_splits(target, owner);  // Files of splits may yet take their place.
     }
     add_node_files(inputs, options, target.parts, target.report);
-    if (target.parts.splits.empty()) take_own_splits(target, owner, "");
-    withhold(target, owner);
+    if (target.parts.splits.empty()) take_own_splits(target, owner, split_column);
+    withhold_splits(target, owner);
+    withhold_labels(target, owner);
     if (options.split) target.parts.splits.clear();
     if (owner.is_relation) typed_.relations[owner.place].has_table = true;
     typed_.targets.push_back(std::move(target));
@@ -302,14 +314,13 @@ class EntryOpener {
            "--label-column or --task.",
            table.title(column), table.name, wants_targets(options) ? "labels" : "classes");
     }
-    take_own_splits(target, owner, options.split_column);
   }
 
   /// Without `named`, the column is the one that the owner's entry names, or is found by its name.
   static void take_own_splits(TargetPart& target, const OpenEntry& owner, std::string named) {
     if (!owner.own || is_none(target.options.split_column)) return;
     const NodeTable& own = *owner.own;
-    if (named.empty() && !owner.inputs.labels) named = owner.entry->options.split_column;
+    if (named.empty()) named = owner.entry->options.split_column;
     target.parts.splits = column_splits(own, named);
     std::vector<std::size_t> columns;
     for (const SplitRule& rule : target.parts.splits) columns.push_back(rule.columns[0]);
@@ -318,36 +329,38 @@ class EntryOpener {
   }
 
   /// A file of labels calls its ids as their owner does, if it has such a column.
-  std::string id_column_in(const Input& labels, const OpenEntry& owner,
-                           const ImportOptions& options) const {
-    if (is_numpy(labels)) return "";
-    const TablePtr table = open_table(labels, options.node_text, options.memory_limit);
+  std::string id_column_in(const Table& table, const OpenEntry& owner) const {
     const auto shared_name = [&](const NodeTable& other) {
       const std::string name = other.id_column ? other.table->fields[*other.id_column].name : "";
-      return std::ranges::count(table->fields, name, &Field::name) > 0 ? name : "";
+      return has_name(table, name) ? name : "";
     };
     if (!owner.is_relation) return owner.own ? shared_name(*owner.own) : "";
     const Parts& parts = typed_.relations[owner.place].parts;
     if (parts.row_ids) return shared_name(*parts.row_ids);
     if (shared_name({parts.edges.table, parts.edges.src}).empty() &&
-        std::ranges::none_of(table->fields, looks_like_ids))
+        std::ranges::none_of(table.fields, looks_like_ids))
       return "none";
     fail(Kind::kInvalid,
          "the edges of {} have no ids to match the rows of {} with. Give both files a column of "
          "ids, put the labels in the edges' file, or pass --id-column none if row k is about the "
          "edge in row k.",
-         excerpt(owner.entry->name), table->name);
+         excerpt(owner.entry->name), table.name);
   }
 
-  void withhold(TargetPart& target, OpenEntry& owner) {
-    const auto [table, columns] = label_columns(target.parts.labels);
-    for (const std::size_t column : columns) {
-      withheld_.add_label(*table, column);
-      owner.label_names.insert(table->fields[column].name);
-    }
+  void withhold_splits(const TargetPart& target, OpenEntry& owner) {
     for (const SplitRule& rule : target.parts.splits) {
-      for (const std::size_t column : rule.columns) withheld_.add_label(*rule.nodes.table, column);
+      for (const std::size_t column : rule.columns) withhold(*rule.nodes.table, column, owner);
     }
+  }
+
+  void withhold(const Table& table, std::size_t column, OpenEntry& owner) {
+    withheld_.add_label(table, column);
+    owner.label_names.insert(table.fields[column].name);
+  }
+
+  void withhold_labels(TargetPart& target, OpenEntry& owner) {
+    const auto [table, columns] = label_columns(target.parts.labels);
+    for (const std::size_t column : columns) withhold(*table, column, owner);
     if (!wants_targets(target.options) && lists_labels(table->fields[columns[0]])) {
       target.report.warn(
           "{} of {} seems to list several labels in a cell, and each such list is one class. If a "
@@ -371,7 +384,7 @@ class EntryOpener {
         !open.inputs.labels)
       withheld.add(*open.own->table,
                    find_column(*open.own->table, options.split_column, "--split-column"));
-    if (open.is_relation) choose_edge_features(own, withheld, options);
+    if (open.is_relation) choose_edge_features(own, open.label_names, withheld, options);
     // Edges may have a header and no rows, and then have no features either.
     if (open.is_relation && own.parts.edges.table->fields[0].sample.empty()) open.own.reset();
     add_features(open.own, open.inputs, withheld, open.label_names, options, own.parts, own.report);
@@ -391,12 +404,16 @@ class EntryOpener {
   }
 
   /// Withholds the edges' columns that are not to be features.
-  static void choose_edge_features(TypedPart& relation, Withheld& withheld,
-                                   ImportOptions& options) {
+  static void choose_edge_features(TypedPart& relation, const std::set<std::string>& label_names,
+                                   Withheld& withheld, ImportOptions& options) {
     const EdgeSource& edges = relation.parts.edges;
     const Table& table = *edges.table;
     if (!relation.parts.row_ids) options.id_column = "none";
-    if (edges.weight && withheld.is_label(table, *edges.weight)) {
+    const auto is_answer = [&](std::size_t column) {
+      const std::string& name = table.fields[column].name;
+      return withheld.is_label(table, column) || (!name.empty() && label_names.contains(name));
+    };
+    if (edges.weight && is_answer(*edges.weight)) {
       fail(Kind::kInvalid,
            "{} of {} holds both a target's labels and the edges' weights, which would show the "
            "model each answer. Pass --weight-column none.",
@@ -409,7 +426,8 @@ class EntryOpener {
     std::set<std::size_t> wanted;
     for (const std::string& name : *options.edge_features) {
       const std::size_t column = find_column(table, name, "--edge-features");
-      if (withheld.has(table, column) || name_means(table.fields[column].name, Meaning::kLabel)) {
+      if (withheld.has(table, column) || is_answer(column) ||
+          name_means(table.fields[column].name, Meaning::kLabel)) {
         fail(Kind::kInvalid, "--edge-features names {} of {}, which holds ids, labels or splits.",
              table.title(column), table.name);
       }

@@ -1,5 +1,6 @@
 #include "importers/typed/write_typed.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <deque>
 
 #include "base/text.h"
@@ -77,9 +78,19 @@ void add_counts(const Counts& more, Counts& counts) {
     counts.*field += more.*field;
 }
 
-void add_report(const std::string& entry, const TypedPart& part, Report& report) {
-  for (const Report::Decision& decision : part.report.decisions)
-    report.decisions.push_back({decision.topic, decision.text, entry});
+/// The writers call each row a node.
+std::string about_edges(std::string text) {
+  for (const std::string words :
+       {"every node has", " a node, ", " node without", " nodes without", "unlabelled node"})
+    boost::replace_all(
+        text, words,
+        words == " a node, " ? " an edge, " : boost::replace_all_copy(words, "node", "edge"));
+  return text;
+}
+
+void add_report(const std::string& entry, const TypedPart& part, bool on_edges, Report& report) {
+  for (const auto& [topic, text, unused] : part.report.decisions)
+    report.decisions.push_back({topic, on_edges ? about_edges(text) : text, entry});
   for (const std::string& warning : part.report.warnings) report.warn("{}: {}", part.name, warning);
   add_counts(part.report.counts, report.counts);
   report.weighted = report.weighted || part.report.weighted;
@@ -116,17 +127,18 @@ class TypedWriter {
   }
 
   void report_to(Report& report) const {
-    for (const NodeTypePart& type : typed_.types) add_report("nodes " + type.name, type, report);
+    for (const NodeTypePart& type : typed_.types)
+      add_report("nodes " + type.name, type, /*on_edges=*/false, report);
     for (const RelationPart& relation : typed_.relations) {
       add_report(
           fmt::format("edges {}, from {} to {}", relation.name, typed_.types[relation.source].name,
                       typed_.types[relation.target].name),
-          relation, report);
+          relation, /*on_edges=*/true, report);
     }
     for (std::size_t place = 0; const TargetPart& target : typed_.targets) {
       add_report(fmt::format("target {}, for {}", target.name,
                              schema_.tables[schema_.targets[place++].table].name),
-                 target, report);
+                 target, target.on_edges, report);
     }
   }
 

@@ -3,10 +3,13 @@
 import gzip
 import json
 import shutil
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from harness import millrace
+
+ENDS = ("source", "target")
 
 
 class Imported:
@@ -21,10 +24,11 @@ class Imported:
         dtype = f"<{entry['type'][0]}{int(entry['type'][1:]) // 8}"
         return np.fromfile(self.folder / entry["file"], dtype).reshape(entry["shape"])
 
-    @property
+    @cached_property
     def ids(self):
         if "first" in self.manifest["node_ids"]:
-            return np.arange(len(self.array("indptr")) - 1) + self.manifest["node_ids"]["first"]
+            nodes = int((self.folder / "meta.txt").read_text().split()[1])
+            return np.arange(nodes) + self.manifest["node_ids"]["first"]
         return self.array("node_ids")
 
     @property
@@ -69,6 +73,53 @@ class Imported:
         return "\n".join(lines + self.summary["warnings"])
 
 
+class Typed:
+    """A typed dataset. Its parts are read as plain datasets are."""
+
+    def __init__(self, folder, summary=None):
+        self.folder, self.summary = Path(folder), summary
+        self.manifest = json.loads((self.folder / "manifest.json").read_text())
+        self.types, self.relations, self.targets = (
+            {entry["name"]: entry for entry in self.manifest[key]}
+            for key in ("node_types", "relations", "targets")
+        )
+
+    def part(self, folder, names, name):
+        return Imported(self.folder / folder / str(list(names).index(name)))
+
+    def table(self, name):
+        if name in self.types:
+            return self.part("nodes", self.types, name)
+        return self.part("edges", self.relations, name)
+
+    def relation(self, name):
+        return self.part("relations", self.relations, name)
+
+    def target(self, name):
+        target = self.part("targets", self.targets, name)
+        target.ids = self.table(self.targets[name]["for"]).ids
+        return target
+
+    def feature_names(self, name):
+        return [column["name"] for column in self.table(name).manifest["features"]]
+
+    def edges(self, name, *arrays):
+        """Sorted (source, target), with each edge's value in any other arrays."""
+        sources, targets = (self.table(self.relations[name][end]).ids for end in ENDS)
+        part = self.relation(name)
+        columns = [sources[part.array("indices")], targets.repeat(np.diff(part.array("indptr")))]
+        columns += map(part.array, arrays)
+        return sorted(zip(*(column.tolist() for column in columns), strict=True))
+
+    def rows(self, name):
+        """The (source, target) of each row of a relation's table."""
+        ends = (
+            self.table(self.relations[name][end]).ids[self.table(name).array(f"edge_{end}s")]
+            for end in ENDS
+        )
+        return list(zip(*(end.tolist() for end in ends), strict=True))
+
+
 def fnv1a(text):
     value = 0xCBF29CE484222325
     for byte in text.encode():
@@ -91,7 +142,7 @@ def write(name, text):
 def imported(source, *flags, **options):
     shutil.rmtree("out", ignore_errors=True)
     done = millrace("dataset", "import", source, "out", *flags, "--json", **options)
-    return Imported("out", json.loads(done.stdout))
+    return (Typed if Path("out/relations").exists() else Imported)("out", json.loads(done.stdout))
 
 
 def refusal(source, *flags):

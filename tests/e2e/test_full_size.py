@@ -13,6 +13,7 @@ from imports import imported, write
 from safetensors.numpy import load
 
 PAPERS, WIDTH, PLANTED = 121_751_666, 768, 120
+AUTHORS, INSTITUTIONS = 122_383_112, 25_721
 # Nothing here draws a random number by a node's id.
 STEPS = [
     "--fanout",
@@ -72,6 +73,25 @@ def test_mag240m_imports_in_f16_trains_from_the_mapped_file_and_is_refused_as_f3
     assert "--feature-dtype f16 to hold them in 187 GB" in refused
     for name in ("mag/processed/paper/node_label.npy", "out/label.bin", "out/indptr.bin"):
         Path(name).unlink()  # pytest keeps its folders, and these are no holes.
+
+
+def test_mag240m_imports_whole_with_its_authors_and_institutions():
+    papers = PAPERS - PLANTED + np.arange(PLANTED)
+    write_mag("mag", PAPERS, papers)
+    writes = np.stack([AUTHORS - 1 - np.arange(PLANTED), papers[::-1]])
+    np.save(write("mag/processed/author___writes___paper/edge_index.npy", ""), writes)
+    affiliations = write("mag/processed/author___affiliated_with___institution/edge_index.npy", "")
+    np.save(affiliations, [[AUTHORS - 2, AUTHORS - 1], [INSTITUTIONS - 1, 0]])
+    # The test above has the labels, which take a gigabyte.
+    whole = imported("mag", "--label-column", "none")
+    Path("mag/processed/paper/node_label.npy").unlink()
+    assert whole.summary["nodes"] == PAPERS + AUTHORS + INSTITUTIONS
+    assert Path("out/nodes/0/feat.bin").stat().st_size == PAPERS * WIDTH * 2
+    for name, senders, nodes in (("writes", writes[0], PAPERS), ("rev_writes", papers, AUTHORS)):
+        relation = whole.relation(name)
+        offsets = np.memmap(relation.folder / "indptr.bin", "u4", "r", shape=nodes + 1)
+        assert offsets[-PLANTED - 1 :].tolist() == list(range(PLANTED + 1))
+        assert relation.array("indices").tolist() == sorted(senders)
 
 
 def write_graph(folder, filler):

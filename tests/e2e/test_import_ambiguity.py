@@ -30,16 +30,12 @@ TAGS = ["--task", "multilabel", "--label-column", "tag"]
 def asked(source, *flags):
     """The message, and the dataset that each flag on its last line gives."""
     message = refusal(source, *flags)
-    advice = message.strip().splitlines()[-1]
+    advice = message.strip().splitlines()[-1].replace("--src-type user --dst-type item", "")
     offers = re.findall(r'--(?:un)?directed|--[a-z-]+[ =](?:"[^"]*"|[\w./-]*\w)', advice)
     return message, {it: imported(source, *flags, *shlex.split(it)).counts for it in offers}
 
 
 EDGE_DOUBTS = {
-    "users and items": ("user_id,item_id\n1,1\n1,2\n3,2\n", ["--accept shared-ids"]),
-    "camel case": ("userId,movieId\n1,2\n2,3\n", ["--accept shared-ids"]),
-    "Neo4j's id spaces": (":START_ID(User),:END_ID(Movie)\n1,1\n2,1\n", ["--accept shared-ids"]),
-    "u and i": ("u,i\n1,2\n2,3\n", ["--accept shared-ids"]),
     "nameless ratings": (pairs(RATINGS, "", "{}\t{}\t{}\n"), ["--accept shared-ids"]),
     "a few ratings with times": (
         "1::1::5::978300760\n2::1::4::978301968\n",
