@@ -379,7 +379,7 @@ bool starts_with_value(std::string_view text, const CLI::Option& option) {
   if (text.size() < 2 || (text[0] != ' ' && text[0] != '=')) return false;
   const std::string_view next = text.substr(1, text.find_first_of(" ,.)", 1) - 1);
   if (text[0] == '=' || next.empty()) return text[0] == '=';
-  return next == "none" || !absl::ascii_isalpha(next[0]) ||
+  return next == "none" || (!absl::ascii_isalpha(next[0]) && next[0] != '(') ||
          std::ranges::count(CLI::detail::split(option.get_type_name(), '|'), next) > 0;
 }
 

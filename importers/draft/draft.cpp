@@ -72,6 +72,21 @@ bool may_be_outcome(const std::string& name) {
          });
 }
 
+/// Whether the column starts with "train", "valid", "test" and empty cells only.
+bool holds_splits(const Field& field) {
+  const auto means = [](Meaning split) {
+    return [split](const std::string& cell) { return name_means(cell, split); };
+  };
+  const auto count = [&](const auto& is_wanted) {
+    return std::ranges::count_if(field.sample, is_wanted);
+  };
+  const auto named =
+      count(means(Meaning::kTrain)) + count(means(Meaning::kValid)) + count(means(Meaning::kTest));
+  const auto empty = count([](const std::string& cell) { return is_missing(text_cell(cell)); });
+  return named + empty == std::ssize(field.sample) &&
+         (name_means(field.name, Meaning::kSplit) || count(means(Meaning::kTrain)) > 0);
+}
+
 struct DraftEntry {
   std::string name;
   std::vector<std::string> comments = {};
@@ -168,9 +183,8 @@ class Drafter {
     if (keys.id || keys.references.size() != 1) return false;
     const auto& ids = profile.columns[keys.references[0].column].values;
     std::vector columns = other_columns(table);
-    const std::size_t splits = std::erase_if(columns, [&](std::size_t column) {
-      return name_means(profile.column_name(column), Meaning::kSplit);
-    });
+    const std::size_t splits = std::erase_if(
+        columns, [&](std::size_t column) { return holds_splits(profile.table->fields[column]); });
     return ids && (!ids->has_repeats() || (splits == 0 && lists_many_labels(table))) &&
            columns.size() == 1 &&
            (name_means(profile.column_name(columns[0]), Meaning::kLabel) ||
@@ -231,10 +245,15 @@ class Drafter {
     entry.set("target", yaml_text(type_of(ends[1])));
     entry.set("src_column", column_value(*profile.table, ends[0].column));
     entry.set("dst_column", column_value(*profile.table, ends[1].column));
-    if (std::ranges::any_of(other_columns(table), [&](std::size_t column) {
-          return is_key_name(profile.column_name(column));
-        }))
-      entry.set("id_column", "none");
+    std::string ids;
+    for (const std::size_t column : other_columns(table)) {
+      const ColumnProfile& seen = profile.columns[column];
+      if (!is_key_name(profile.column_name(column)) || (!ids.empty() && ids != "none")) continue;
+      const bool is_unique =
+          seen.values && !seen.values->has_repeats() && seen.filled == profile.rows;
+      ids = is_unique ? column_value(*profile.table, column) : "none";
+    }
+    if (!ids.empty()) entry.set("id_column", ids);
   }
 
   void describe_nodes(std::size_t table, DraftEntry& entry) {
@@ -282,7 +301,10 @@ class Drafter {
                                                   excerpt(name))};
         targets_.push_back(std::move(target));
         if (is_label) continue;
-      } else if (is_label) {
+      } else if (is_label || (!name_means(name, Meaning::kSplit) &&
+                              holds_splits(profile.table->fields[column]))) {
+        entry.comments.push_back(
+            fmt::format("Dropped, since {} may hold labels or splits.", excerpt(name)));
         lists["drop_columns"].push_back(column_value(*profile.table, column));
         continue;
       }
@@ -308,9 +330,13 @@ class Drafter {
     const std::optional<std::string_view> task =
         has_row_each ? "multilabel" : task_of(own.fields[column]);
     if (task && task != "classification") target.set("task", *task);
-    for (const std::size_t other : other_columns(table)) {
-      if (name_means(own.fields[other].name, Meaning::kSplit))
-        target.set("split_column", column_value(own, other));
+    const std::vector others = other_columns(table);
+    const auto splits = std::ranges::find_if(
+        others, [&](std::size_t other) { return holds_splits(own.fields[other]); });
+    if (splits != others.end()) {
+      target.set("split_column", column_value(own, *splits));
+    } else if (has_name(own, "split")) {
+      target.set("split_column", "none");
     }
     return target;
   }
@@ -319,9 +345,8 @@ class Drafter {
     const TableProfile& profile = profiles_.tables[table];
     const FoundReference& ids = keys_[table].references[0];
     const std::vector columns = other_columns(table);
-    const std::size_t column = *std::ranges::find_if(columns, [&](std::size_t each) {
-      return !name_means(profile.column_name(each), Meaning::kSplit);
-    });
+    const std::size_t column = *std::ranges::find_if(
+        columns, [&](std::size_t each) { return !holds_splits(profile.table->fields[each]); });
     entry.set("id_column", column_value(*profile.table, ids.column));
     const auto& values = profile.columns[ids.column].values;
     std::ranges::copy(target_of(table, column, type_of(ids), values && values->has_repeats()).keys,

@@ -210,7 +210,8 @@ Profiles profile_tables(const Path& source, const Work& work) {
   std::size_t sketches = 1;
   for (const TableProfile& profile : profiles.tables) sketches += key_columns(profile).size();
   // A sketch holds up to twice its capacity, and they share half of the memory.
-  const std::size_t capacity = std::max<std::size_t>(work.memory / 4 / 8 / sketches, 256);
+  const std::size_t capacity =
+      std::clamp<std::size_t>(work.memory / 4 / 8 / sketches, 256, 1 << 20);
   for (TableProfile& profile : profiles.tables) read_table(profile, capacity, work);
   return profiles;
 }

@@ -40,9 +40,19 @@ std::size_t entry_named(const std::vector<SchemaEntry>& entries, const std::stri
   return std::ranges::find(entries, name, &SchemaEntry::name) - entries.begin();
 }
 
-/// A type may have nothing but ids, so a lone column holds them unless it cannot.
-NodeTable ids_of_type(const TablePtr& table, const std::string& id_column) {
+/// "user_id" holds the ids of "users". A type may have nothing but ids, so a lone column holds them
+/// unless it cannot.
+NodeTable ids_of_type(const TablePtr& table, const std::string& type,
+                      const std::string& id_column) {
   const std::vector<std::size_t> columns = live_columns(*table);
+  if (id_column.empty() && !column_meaning(*table, Meaning::kId, "--id-column")) {
+    std::vector named = columns;
+    std::erase_if(named, [&](std::size_t column) {
+      const std::string& name = table->fields[column].name;
+      return !ends_in_id(name) || kind_named(name) != kind_named(type);
+    });
+    if (named.size() == 1) return {table, named[0]};
+  }
   if (columns.size() > 1 || is_none(id_column)) return find_ids(table, id_column);
   if (!id_column.empty()) return {table, find_column(*table, id_column, "--id-column")};
   const Field& field = table->fields[columns[0]];
@@ -98,7 +108,7 @@ class EntryOpener {
     const auto first = std::ranges::find_if_not(inputs.features, is_numpy);
     if (first == inputs.features.end()) return;
     const NodeTable& own = open.own.emplace(ids_of_type(
-        open_table(*first, options.node_text, options.memory_limit), options.id_column));
+        open_table(*first, options.node_text, options.memory_limit), type.name, options.id_column));
     inputs.features.erase(first);
     if (own.id_column) withheld_.add(*own.table, *own.id_column);
     type.report.note(

@@ -1,6 +1,5 @@
 """`dataset schema` drafts a schema that imports as it is."""
 
-import re
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from harness import ENV, MILLRACE, ROOT, millrace
+from harness import ENV, MILLRACE, millrace
 from imports import imported, write
 from pyarrow import csv
 
@@ -49,7 +48,7 @@ def exports():
         },
         "ratings": {"customer_id": ids // 2 + 1, "sku": [f"s{k}" for k in ids], "stars": ids % 5},
         "customer-device": {"customer": ids // 2 + 1, "device_id": ids % 9},
-        "customer_labels": {"id": ids[:40], "label": ids[:40] % 2, "split": ["train"] * 40},
+        "customer_labels": {"id": ids[:40], "label": ids[:40] % 2, "fold": ["train"] * 40},
     }
     Path("exports").mkdir()
     for name, columns in tables.items():
@@ -70,6 +69,7 @@ def test_ids_references_edges_and_labels_are_found_from_names_and_values(exports
     assert data.feature_names("customers") == ["orders", "branch_id", "grade"]
     assert data.feature_names("ratings") == ["stars"]
     assert data.targets == {"customer_labels": {"name": "customer_labels", "for": "customers"}}
+    assert len(data.target("customer_labels").splits[0]) == 40
     for words in ('# Guess: "gift" refers', "# is_fraud: {for: orders", "Set date_order", "JSON"):
         assert words in text
 

@@ -77,7 +77,8 @@ def test_arrays_parquet_and_databases_give_the_same_dataset_as_text():
             CREATE TABLE [a "b":c] (user_id, age, boss, churn, fold);
             CREATE INDEX by_id ON [a "b":c] (user_id);
             INSERT INTO [a "b":c] VALUES
-                (30, 3, NULL, 'yes', 'train'), (10, 1, 30.0, 'no', 'train'), (20, 2, '', 'no', NULL);
+                (30, 3, NULL, 'yes', 'train'),
+                (10, 1, 30.0, 'no', 'train'), (20, 2, '', 'no', NULL);
         """)
     data = imported(
         schema(SCHEMA.replace("pays.csv", "pays.parquet"), "users.csv", """'my.db:a "b":c'""")
@@ -156,7 +157,8 @@ def test_ids_that_a_table_lacks_become_nodes_only_on_request():
 
 FAULTS = [
     ("users.csv", ",30,no", ",31,no", 'users.csv, line 3: the id "31" is not in shop/users.csv'),
-    ("users.csv", "20,2", "10,2", "Name that column with id_column, or set id_column: none"),
+    ("users.csv", "20,2", "10,2", 'users.csv, line 4: node "10" has another row'),
+    ("pays.csv", "user,shop,", "a,b,", "with src_column and dst_column (a name"),
     ("shops.csv", "idle", "abe", 'shops.csv, line 4: node "abe" has another row'),
     ("schema.yaml", "boss: users", "boss: user", 'line 3: there is no node type "user". Did you'),
     ("schema.yaml", "for: pays", "for: pay", "Did you mean pays?"),
