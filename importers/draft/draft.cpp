@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -69,6 +70,21 @@ bool may_be_outcome(const std::string& name) {
            return std::ranges::any_of(
                kStarts, [&](std::string_view start) { return word.starts_with(start); });
          });
+}
+
+/// Whether the column starts with "train", "valid", "test" and empty cells only.
+bool holds_splits(const Field& field) {
+  const auto means = [](Meaning split) {
+    return [split](const std::string& cell) { return name_means(cell, split); };
+  };
+  const auto count = [&](const auto& is_wanted) {
+    return std::ranges::count_if(field.sample, is_wanted);
+  };
+  const auto named =
+      count(means(Meaning::kTrain)) + count(means(Meaning::kValid)) + count(means(Meaning::kTest));
+  const auto empty = count([](const std::string& cell) { return is_missing(text_cell(cell)); });
+  return named + empty == std::ssize(field.sample) &&
+         (name_means(field.name, Meaning::kSplit) || count(means(Meaning::kTrain)) > 0);
 }
 
 struct DraftEntry {
@@ -160,20 +176,30 @@ class Drafter {
     return columns;
   }
 
-  /// Whether the table only gives some of another's rows a label each.
+  /// Whether the table only gives some of another's rows a label each, or has a row for each label.
   bool holds_only_labels(std::size_t table) const {
     const TableProfile& profile = profiles_.tables[table];
     const TableKeys& keys = keys_[table];
     if (keys.id || keys.references.size() != 1) return false;
     const auto& ids = profile.columns[keys.references[0].column].values;
     std::vector columns = other_columns(table);
-    std::erase_if(columns, [&](std::size_t column) {
-      return name_means(profile.column_name(column), Meaning::kSplit);
-    });
-    return ids && !ids->has_repeats() && columns.size() == 1 &&
+    const std::size_t splits = std::erase_if(
+        columns, [&](std::size_t column) { return holds_splits(profile.table->fields[column]); });
+    return ids && (!ids->has_repeats() || (splits == 0 && lists_many_labels(table))) &&
+           columns.size() == 1 &&
            (name_means(profile.column_name(columns[0]), Meaning::kLabel) ||
             may_be_outcome(profile.column_name(columns[0]))) &&
            task_of(profile.table->fields[columns[0]]);
+  }
+
+  /// Repeated labels of only two values are more likely events, such as a month's outcome.
+  bool lists_many_labels(std::size_t table) const {
+    const TableProfile& profile = profiles_.tables[table];
+    return std::ranges::any_of(other_columns(table), [&](std::size_t column) {
+      const auto& values = profile.columns[column].values;
+      return name_means(profile.column_name(column), Meaning::kLabel) && values &&
+             values->distinct() > 2.5;
+    });
   }
 
   /// Two references make an edge of a row that has both, and no id of its own.
@@ -196,7 +222,7 @@ class Drafter {
     }
     for (const FoundReference& reference : keys_[table].references) {
       if (reference.guess.empty()) continue;
-      entry.comments.push_back(fmt::format("Guess: {} refers to {}, since {}.",
+      entry.comments.push_back(fmt::format("Guess: {} refers to {}: {}.",
                                            profile.table->title(reference.column),
                                            type_of(reference), reference.guess));
     }
@@ -219,10 +245,15 @@ class Drafter {
     entry.set("target", yaml_text(type_of(ends[1])));
     entry.set("src_column", column_value(*profile.table, ends[0].column));
     entry.set("dst_column", column_value(*profile.table, ends[1].column));
-    if (std::ranges::any_of(other_columns(table), [&](std::size_t column) {
-          return is_key_name(profile.column_name(column));
-        }))
-      entry.set("id_column", "none");
+    std::string ids;
+    for (const std::size_t column : other_columns(table)) {
+      const ColumnProfile& seen = profile.columns[column];
+      if (!is_key_name(profile.column_name(column)) || (!ids.empty() && ids != "none")) continue;
+      const bool is_unique =
+          seen.values && !seen.values->has_repeats() && seen.filled == profile.rows;
+      ids = is_unique ? column_value(*profile.table, column) : "none";
+    }
+    if (!ids.empty()) entry.set("id_column", ids);
   }
 
   void describe_nodes(std::size_t table, DraftEntry& entry) {
@@ -270,32 +301,42 @@ class Drafter {
                                                   excerpt(name))};
         targets_.push_back(std::move(target));
         if (is_label) continue;
-      } else if (is_label) {
+      } else if (is_label || (!name_means(name, Meaning::kSplit) &&
+                              holds_splits(profile.table->fields[column]))) {
+        entry.comments.push_back(
+            fmt::format("Dropped, since {} may hold labels or splits.", excerpt(name)));
         lists["drop_columns"].push_back(column_value(*profile.table, column));
         continue;
       }
       if (seen.fault.empty()) continue;
       lists[seen.is_category ? "categories" : "drop_columns"].push_back(
           column_value(*profile.table, column));
-      entry.comments.push_back((seen.is_category ? "Guess: categories. " : "Dropped: ") +
-                               seen.fault);
+      entry.comments.push_back(
+          (seen.is_category ? "Guess: categories, since " : "Dropped, since ") +
+          boost::replace_first_copy(seen.fault, profile.table->name, profile.name));
     }
     for (const auto& [key, columns] : lists)
       entry.set(key, fmt::format("[{}]", fmt::join(columns, ", ")));
   }
 
-  DraftEntry target_of(std::size_t table, std::size_t column, const std::string& owner) {
+  DraftEntry target_of(std::size_t table, std::size_t column, const std::string& owner,
+                       bool has_row_each = false) {
     const Table& own = *profiles_.tables[table].table;
     const std::string& name = own.fields[column].name;
     const bool is_taken = std::ranges::count(targets_, name, &DraftEntry::name) > 0;
     DraftEntry target{is_taken ? names_[table] + "_" + name : name};
     target.set("for", yaml_text(owner));
     target.set("label_column", column_value(own, column));
-    if (const auto task = task_of(own.fields[column]); task && task != "classification")
-      target.set("task", *task);
-    for (const std::size_t other : other_columns(table)) {
-      if (name_means(own.fields[other].name, Meaning::kSplit))
-        target.set("split_column", column_value(own, other));
+    const std::optional<std::string_view> task =
+        has_row_each ? "multilabel" : task_of(own.fields[column]);
+    if (task && task != "classification") target.set("task", *task);
+    const std::vector others = other_columns(table);
+    const auto splits = std::ranges::find_if(
+        others, [&](std::size_t other) { return holds_splits(own.fields[other]); });
+    if (splits != others.end()) {
+      target.set("split_column", column_value(own, *splits));
+    } else if (has_name(own, "split")) {
+      target.set("split_column", "none");
     }
     return target;
   }
@@ -304,11 +345,12 @@ class Drafter {
     const TableProfile& profile = profiles_.tables[table];
     const FoundReference& ids = keys_[table].references[0];
     const std::vector columns = other_columns(table);
-    const std::size_t column = *std::ranges::find_if(columns, [&](std::size_t each) {
-      return !name_means(profile.column_name(each), Meaning::kSplit);
-    });
+    const std::size_t column = *std::ranges::find_if(
+        columns, [&](std::size_t each) { return !holds_splits(profile.table->fields[each]); });
     entry.set("id_column", column_value(*profile.table, ids.column));
-    std::ranges::copy(target_of(table, column, type_of(ids)).keys, std::back_inserter(entry.keys));
+    const auto& values = profile.columns[ids.column].values;
+    std::ranges::copy(target_of(table, column, type_of(ids), values && values->has_repeats()).keys,
+                      std::back_inserter(entry.keys));
     entry.comments.push_back(fmt::format("Guess: {} holds labels.", profile.table->title(column)));
     targets_.push_back(std::move(entry));
   }

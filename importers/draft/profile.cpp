@@ -25,7 +25,7 @@ std::string finding_of(const Error& error) {
 /// A table of words alone does not show whether it has a header. An export nearly always has one.
 void open_with_header(TableProfile& profile, const Work& work) {
   try {
-    profile.table = open_table(profile.input, {}, work.memory);
+    profile.table = open_table(profile.input, {.known_names = {profile.name}}, work.memory);
     const auto starts_with_key = [](const Field& field) {
       return !field.sample.empty() && is_key_name(field.sample[0]);
     };
@@ -210,7 +210,8 @@ Profiles profile_tables(const Path& source, const Work& work) {
   std::size_t sketches = 1;
   for (const TableProfile& profile : profiles.tables) sketches += key_columns(profile).size();
   // A sketch holds up to twice its capacity, and they share half of the memory.
-  const std::size_t capacity = std::max<std::size_t>(work.memory / 4 / 8 / sketches, 256);
+  const std::size_t capacity =
+      std::clamp<std::size_t>(work.memory / 4 / 8 / sketches, 256, 1 << 20);
   for (TableProfile& profile : profiles.tables) read_table(profile, capacity, work);
   return profiles;
 }
