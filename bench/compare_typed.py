@@ -39,7 +39,7 @@ def compare_peaks(work: Path, graph: Path, runs: Runs) -> None:
     """The ratio takes the peers with the stock allocator too, since that can make them smaller."""
     ours = [run["peak_mib"] for run in runs["millrace"]]
     show("memory while training, millrace", [run["memory_mib"] for run in runs["millrace"]], "MiB")
-    show("peak memory, millrace, at most", ours, "MiB")
+    show("peak memory, millrace", ours, "MiB")
     peaks = {}
     for peer in PEER_PACKAGES:
         stock = run_peer(work, peer, graph, "--stock-allocator", "--steps=5", script=SCRIPT)

@@ -1,5 +1,6 @@
 """Measure Millrace's standard step from outside, through /metrics and /proc."""
 
+import contextlib
 import re
 import signal
 import subprocess
@@ -25,7 +26,7 @@ class Measurement:
     step_ms: float
     edges_per_batch: float
     memory_mib: float
-    peak_mib: float  # An upper bound, which supposes that all processes peaked at once.
+    peak_mib: float  # The most of that, of those read every 20 ms while the job loads.
     stage_shares: dict[str, float]
 
 
@@ -60,11 +61,8 @@ def memory_mib(pids: list[int]) -> float:
     return (own_kib * 1024 + sum(segments.values())) / MIB
 
 
-def released_mib(pids: list[int]) -> float:
-    """How far the processes are below their peak resident sizes, together."""
-    text = "".join(Path("/proc", str(pid), "status").read_text() for pid in pids)
-    peak, now = (sum(map(int, re.findall(rf"{key}:\s+(\d+)", text))) for key in ("VmHWM", "VmRSS"))
-    return (peak - now) * 1024 / MIB
+def processes_of(command: int, log: Path) -> list[int]:
+    return [command, *map(int, re.findall(r"pid (\d+)", log.read_text()))]
 
 
 def measure(dataset: Path, *flags: str, steps: int = TIMED_STEPS) -> Measurement:
@@ -78,16 +76,18 @@ def measure(dataset: Path, *flags: str, steps: int = TIMED_STEPS) -> Measurement
         log = Path(out, "log")
         with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr) as job:
             try:
+                loading = 0.0
                 while not (trainer := re.search(r"trainer 0 .*(http\S+)\n", log.read_text())):
                     if job.poll() is not None:
                         raise SystemExit(log.read_text())
-                    time.sleep(0.1)
+                    with contextlib.suppress(OSError):  # A process has just ended.
+                        loading = max(loading, memory_mib(processes_of(job.pid, log)))
+                    time.sleep(0.02)
                 first = scrape_at_step(trainer[1], UNTIMED_STEPS)
                 started = time.perf_counter()
                 last = scrape_at_step(trainer[1], first["millrace_trainer_steps_total"] + steps)
                 seconds = time.perf_counter() - started
-                pids = [job.pid, *map(int, re.findall(r"pid (\d+)", log.read_text()))]
-                memory, released = memory_mib(pids), released_mib(pids)
+                memory = memory_mib(processes_of(job.pid, log))
             finally:
                 job.send_signal(signal.SIGINT)
 
@@ -102,5 +102,5 @@ def measure(dataset: Path, *flags: str, steps: int = TIMED_STEPS) -> Measurement
         stage_shares={name: spent / rise("step_seconds") for name, spent in stages.items()},
         edges_per_batch=rise("edges") / rise("batches"),
         memory_mib=memory,
-        peak_mib=memory + released,
+        peak_mib=max(loading, memory),
     )

@@ -61,10 +61,7 @@ bool check_weights(const JobConfig& config, const Dataset& dataset) {
   return negative;
 }
 
-void check_typed(const JobConfig& config, const Topology& topology) {
-  if (!config.model->describe_typed)
-    fail(Kind::kInvalid, "{} takes a graph without node types. Choose --model sage or gat.",
-         config.model->title);
+void check_relation_fanouts(const JobConfig& config, const Topology& topology) {
   for (const Topology::Relation& relation : topology.relations) {
     if (relation.fanout.size() > 1 && relation.fanout.size() != config.fanout.size())
       fail(Kind::kInvalid,
@@ -196,7 +193,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   const Dataset& subject = subject_of(config, dataset);
   const DatasetShape shape = shape_for(config, stored_shape(config, dataset));
   if (dataset.typed()) {
-    check_typed(config, shape.typed);
+    check_relation_fanouts(config, shape.typed);
   } else {
     check_nothing_is_random(config, dataset);
   }

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "base/error.h"
+
 namespace millrace {
 namespace {
 
@@ -41,6 +43,9 @@ Layer::Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
              std::span<const std::uint32_t> relations)
     : model_(model), index_(index), table_(table), scope_(fmt::to_string(index)) {
   const Topology& topology = model.topology;
+  if (topology.typed() && !model.type->describe_typed)
+    fail(Kind::kInvalid, "{} takes a graph without node types. Choose --model sage or gat.",
+         model.type->title);
   input_of(table);
   for (const std::uint32_t r : relations) {
     const Topology::Relation& relation = topology.relations[r];

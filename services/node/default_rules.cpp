@@ -130,7 +130,8 @@ class Rules {
   void evaluation() {
     if (!validates() && shape_.splits[kTestSplit] == 0) return;
     if (spec_.has_slot_bytes()) return;
-    const Fanout fanout = default_eval_fanout(config(), shape_for(config(), stored_));
+    const Fanout fanout =
+        default_eval_fanout(config(), shape_for(config(), stored_shape(config(), *dataset_)));
     v1::JobSpec rule;
     rule.mutable_eval_fanout()->Assign(fanout.begin(), fanout.end());
     take(rule);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -44,6 +45,16 @@ def start_long_job(site, *flags):
     job = site.run("submit", "graph", *LONG, *flags).stdout.strip()
     wait_for(lambda: site.json("status", job)["checkpoint_step"])
     return job
+
+
+def test_two_hosts_give_one_hosts_weights_on_a_typed_graph(hosts, market):
+    site = hosts("ab")
+    for name in "ab":
+        shutil.copytree(market, site.folder / name / "data" / "market")
+    flags = [*SMALL, "--target", "fraud", "--max-steps", 10, "--batches-per-step", 2]
+    result = site.json("submit", "market", *flags, "--hosts", 2, "--wait")
+    assert len(result["nodes"]) == 2
+    assert_equal_to_rounding(model_bytes(result), model_bytes(train(market, *flags)))
 
 
 def test_two_and_three_hosts_give_one_hosts_weights_and_the_sums_cross_the_links(hosts, graph):

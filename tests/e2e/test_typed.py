@@ -121,7 +121,7 @@ def test_a_type_without_features_gets_its_neighbours_mean_and_its_degree(market)
 
 def test_with_no_flag_it_learns_from_edge_features_and_from_both_ends_of_an_edge(market):
     assert train(market, *SPENDER, "--epochs", 15)["test_measures"]["roc_auc"] > 0.93
-    assert train(market, *STARS, "--epochs", 8)["test_measures"]["r2"] > 0.7
+    assert train(market, *STARS, "--epochs", 8)["test_measures"]["rmse"] < 0.25
     result = train(market, *FRAUD, "--epochs", 5)
     assert result["test_measures"]["roc_auc"] > 0.98
     rows = predict(result)
@@ -165,7 +165,7 @@ def test_links_between_two_types_are_learnt_and_scored_under_each_types_ids(mark
         'for "users", "shops". Choose one with --type'
         in millrace("predict", result["model"], "--out", "e.csv", status=2).stderr
     )
-    Path("turned.csv").write_text("user,shop\nu3,u4\n")
+    Path("turned.csv").write_text("source,target\nu3,u4\n")
     refused = millrace("predict", result["model"], "--pairs=turned.csv", "--out=e.csv", status=2)
     assert '"shops" has no node "u4"' in refused.stderr
 
@@ -209,8 +209,8 @@ def test_guarantee_3_killed_workers_change_no_bit_and_metrics_count_the_segments
     job.interrupt()
     job.assert_nothing_left()
     assert_as_if_unbroken(job.out, *flags)
-    other = [market, *STARS, *QUICK[:-2], *FOREVER, "--resume", "--out", job.out]
-    assert "--target fraud (now stars)" in millrace("train", *other, status=2).stderr
+    other = [market, *SPENDER, *QUICK[:-2], *FOREVER, "--resume", "--out", job.out]
+    assert "--target fraud (now spender)" in millrace("train", *other, status=2).stderr
 
 
 def test_a_model_suits_a_later_dataset_in_any_order_and_can_be_trained_further(market):
