@@ -267,8 +267,9 @@ class SchemaReader {
   /// `header` and its like are about the entry's own file, which for most is a file of nodes.
   static CLI::Option& flag_for(const Section& section, CLI::App& flags, const std::string& key) {
     const std::string flag = absl::StrReplaceAll(key, {{"_", "-"}});
-    CLI::Option* const of_nodes = flags.get_option_no_throw("--node-" + flag);
-    return of_nodes && section.name != "edges" ? *of_nodes : *flags.get_option("--" + flag);
+    const bool of_nodes =
+        section.name != "edges" && flags.get_option_no_throw("--node-" + flag) != nullptr;
+    return *flags.get_option((of_nodes ? "--node-" : "--") + flag);
   }
 
   void set(CLI::Option& option, const std::string& key, const YAML::Node& value) {

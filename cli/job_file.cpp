@@ -36,6 +36,7 @@ class Keys {
     const std::string letters = letters_of(key);
     if (const auto found = keys_.find(letters); found != keys_.end()) return *found->second.option;
     std::vector<std::string> names;
+    names.reserve(keys_.size());
     for (const auto& [unused, known] : keys_) names.push_back(known.name);
     const std::optional<std::string> nearest = nearest_name(key, names);
     fail(Kind::kInvalid, "there is no key {}. {}", excerpt(key),

@@ -184,14 +184,16 @@ void refuse_times_as_weights(const Table& table, std::size_t column) {
        table.title(column), table.name, table.flag_value(column));
 }
 
-/// The one column that is named for a type, as "user_id" is for "users".
-std::optional<std::size_t> named_for(const Table& table, std::vector<std::size_t> columns,
-                                     const std::string& type) {
-  std::erase_if(columns, [&](std::size_t column) {
-    const std::string kind = kind_named(table.fields[column].name);
-    return kind.empty() || kind != kind_named(type);
-  });
-  return columns.size() == 1 ? std::optional(columns[0]) : std::nullopt;
+/// Gives an end that has no column the one that is named for its type, as "user_id" is for "users".
+void name_ends(const Table& table, const ImportOptions& options, std::vector<std::size_t> columns,
+               std::optional<std::size_t>& src, std::optional<std::size_t>& dst) {
+  for (const auto& [end, type] : {std::pair(&src, options.src_type), {&dst, options.dst_type}}) {
+    const std::string kind = kind_named(type);
+    const auto kind_of = [&](std::size_t column) { return kind_named(table.fields[column].name); };
+    if (*end || kind.empty() || std::ranges::count(columns, kind, kind_of) != 1) continue;
+    *end = *std::ranges::find(columns, kind, kind_of);
+    std::erase(columns, *end);
+  }
 }
 
 /// Of too many columns for the ends, leaves out those that evidently are none.
@@ -236,10 +238,8 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   const auto is_chosen = [&](std::size_t column) {
     return column == src || column == dst || column == edges.weight;
   };
-  for (const auto& [end, type] : {std::pair(&src, options.src_type), {&dst, options.dst_type}}) {
-    std::erase_if(candidates, is_chosen);
-    if (!*end && options.has_two_types()) *end = named_for(table, candidates, type);
-  }
+  std::erase_if(candidates, is_chosen);
+  if (options.has_two_types()) name_ends(table, options, candidates, src, dst);
   std::erase_if(candidates, is_chosen);
   const std::size_t unchosen =
       std::ranges::count(std::array{src.has_value(), dst.has_value()}, false);

@@ -36,7 +36,8 @@ bool header_gives_two_types(const Source& source, const ImportOptions& options, 
   EdgeSurvey survey(edges, numbering.ids().size(), work.threads);
   numbering.for_each_edge([&](const Edges& some) { survey.add(some); });
   // The two ends of a lone edge differ in any graph.
-  if (!survey.finds_two_kinds() || (unseen.counts.edges_read == 1 && survey.shared_ids() == 0)) return false;
+  if (!survey.finds_two_kinds() || (unseen.counts.edges_read == 1 && survey.shared_ids() == 0))
+    return false;
   if (survey.shared_ids() == 0 && has_node_files(source.inputs, options)) {
     report.note("types",
                 "one, since the ends share no id and the nodes' files may cover both (--src-type "

@@ -333,6 +333,7 @@ class EntryOpener {
     if (named.empty()) named = owner.entry->options.split_column;
     target.parts.splits = column_splits(own, named);
     std::vector<std::size_t> columns;
+    columns.reserve(target.parts.splits.size());
     for (const SplitRule& rule : target.parts.splits) columns.push_back(rule.columns[0]);
     target.parts.splits_from =
         fmt::format("{} of {}", list_columns(*own.table, columns), own.table->name);
@@ -397,7 +398,14 @@ class EntryOpener {
     if (open.is_relation) choose_edge_features(own, open.label_names, withheld, options);
     // Edges may have a header and no rows, and then have no features either.
     if (open.is_relation && own.parts.edges.table->fields[0].sample.empty()) open.own.reset();
-    add_features(open.own, open.inputs, withheld, open.label_names, options, own.parts, own.report);
+    // A further file may repeat the edges' ends, or a table's references.
+    std::set names = open.label_names;
+    for (std::size_t column = 0; open.own && column < open.own->table->fields.size(); ++column) {
+      const std::string& name = open.own->table->fields[column].name;
+      if (!open.inputs.features.empty() && !name.empty() && withheld_.has(*open.own->table, column))
+        names.insert(name);
+    }
+    add_features(open.own, open.inputs, withheld, names, options, own.parts, own.report);
     own.options.categories_from = earlier_table(options.categories_from, own.name);
     if (!open.is_relation) return;
     std::erase_if(own.parts.features, [](const FeatureSource& source) {

@@ -54,6 +54,14 @@ def test_tables_become_types_relations_and_targets():
     assert {"nodes users", "edges pays, from users to shops", "target fraud, for pays"} < entries
 
 
+def test_an_end_is_the_column_that_is_named_for_its_type():
+    write("shop/e.csv", "movieId,userId\n1,2\n")
+    text = (
+        "nodes: {users: {}, movies: {}}\nedges: {e: {file: e.csv, source: users, target: movies}}"
+    )
+    assert imported(schema(text)).edges("e") == [(2, 1)]
+
+
 def test_a_type_without_a_file_has_the_ids_that_all_its_relations_name():
     write("shop/homes.csv", "id,owner\n1,40\n2,NA\n")
     data = imported(
@@ -144,6 +152,17 @@ def test_labels_of_edges_come_from_another_file_by_their_ids():
     np.testing.assert_equal(values[:, 0], [1.5, np.nan, 2.5])
     without_ids = schema(SCHEMA + late, "target: shops", "target: shops, id_column: none")
     assert "have no ids to match the rows of shop/late.csv" in refusal(without_ids)
+
+
+def test_further_features_join_edges_by_id_and_categories_come_from_the_same_table():
+    write("shop/more.csv", "pay_id,user,kind\np3,30,b\np1,30,a\np2,10,c\n")
+    keys = "target: shops, features: more.csv, one_hot: kind"
+    data = imported(schema(SCHEMA, "target: shops", keys))
+    assert data.table("pays").features["p3"] == [7, 0, 1, 0]
+    data.folder.rename("shop/earlier")
+    write("shop/more.csv", "pay_id,user,kind\np3,30,b\np1,30,c\np2,10,c\n")
+    data = imported(schema(SCHEMA, "target: shops", keys + ", categories_from: earlier"))
+    assert data.table("pays").features["p3"] == [7, 0, 1, 0]
 
 
 def test_ids_that_a_table_lacks_become_nodes_only_on_request():
