@@ -66,6 +66,7 @@ Json prediction_options(const v1::JobSpec& spec) {
           {"nodes", text_or_null(asked.nodes())},
           {"pairs", text_or_null(asked.pairs())},
           {"output", text_or_null(asked.output())},
+          {"type", text_or_null(asked.type())},
           {"format", text_or_null(asked.format())},
           {"top", value_if(asked.has_top(), asked.top())},
           {"threads", spec.threads()},

@@ -66,7 +66,7 @@ class Rules {
       const int layers = layers_for(spec_, sparse || links ? 2 : 3);
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
       rule.set_hidden(large ? 256 : 64);
-      rule.set_layer_norm(!sparse);
+      rule.set_layer_norm(!sparse && layers > 1);
       rule.set_learning_rate(large ? 0.003 : 0.01);
       rule.set_dropout(dropout(sparse, large));
       rule.set_input_dropout(sparse ? 0.5 : 0);

@@ -14,6 +14,7 @@ import pyarrow.csv
 import pytest
 from harness import BIN, ENV, MILLRACE, ROOT, millrace, train, wait_for
 from imports import Imported, imported, refusal, write
+from market import write_market
 
 REAL = {
     "cora": (2708, 10556, 1433, 7),
@@ -112,6 +113,24 @@ def test_the_tutorials_commands_run_and_print_what_it_shows():
     assert shown
     assert [line for line in shown if line not in stderr] == []
     assert json.loads(Path("shop-run/result.json").read_text())["test_accuracy"] > 0.8
+
+
+def test_the_guide_takes_a_folder_of_tables_to_predictions_and_prints_what_it_shows():
+    text = (ROOT / "docs/tables.md").read_text()
+    write_market("all", payments=600)
+    Path("exports").mkdir()
+    for name, columns in re.findall(r"^\| `(\w+\.csv)` \| (.*) \|$", text, re.M):
+        table = pyarrow.csv.read_csv(f"all/{name}").select(re.findall(r"\w+", columns))
+        pyarrow.csv.write_csv(table, f"exports/{name}")
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
+    printed = run_script(script.replace(" train ", " train --epochs 10 "))
+    printed += Path("shop.yaml").read_text().replace("  fraud:", "  # fraud:")
+    shown = "".join(re.findall(r"```(?:text|yaml)\n(.*?)```", text, re.S)).splitlines()
+    assert [line for line in shown if line not in printed] == []
+    payments = pyarrow.csv.read_csv("all/payments.csv").to_pydict()
+    frauds = dict(zip(payments["payment"], payments["fraud"], strict=True))
+    suspects = pyarrow.csv.read_csv("suspects.csv")["id"].to_pylist()
+    assert np.mean([frauds[each] for each in suspects]) > 0.8
 
 
 @pytest.fixture(scope="module")

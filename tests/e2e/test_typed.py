@@ -271,6 +271,12 @@ def test_a_job_that_the_dataset_cannot_serve_is_refused_with_the_choices(market,
     assert cause in millrace("train", market, *flags.split(), status=2).stderr
 
 
+@pytest.mark.parametrize(("flags", "fanout"), [([], [15]), (["--model", "gat"], [10, 10, 10, 10])])
+def test_layers_sets_the_depth_of_a_chosen_architecture_and_of_any_other(market, flags, fanout):
+    plan = train(market, *SPENDER, *flags, "--layers", len(fanout), "--dry-run")
+    assert (plan["options"]["fanout"], "hidden" in plan["chosen"]) == (fanout, not flags)
+
+
 def test_plain_and_typed_datasets_and_models_are_not_taken_for_each_other(market, graph):
     assert "import it from a schema" in millrace("train", graph, *FRAUD, status=2).stderr
     plain, typed = train(graph, *QUICK), train(market, *SPENDER, *QUICK)
