@@ -16,8 +16,6 @@ constexpr const char* kModelFile = "model.safetensors";
 // The metadata in a model.safetensors. docs/models.md has its keys.
 
 constexpr const char* kTrainedNodes = "trained_nodes";
-/// In a typed model, the table that those are rows of.
-constexpr const char* kTrainedTable = "trained_table";
 
 /// The format of a typed model. Any other has its job's revision.
 constexpr int kTypedModelVersion = 3;

@@ -48,7 +48,8 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
 std::uint32_t table_for(const PredictionTask& task, const std::string& type) {
   const Topology& topology = task.card.topology;
   const bool any_type = task.output == Output::kEmbeddings || task.output == Output::kInputs;
-  std::vector<std::uint32_t> offered = topology.seeds;
+  std::vector<std::uint32_t> offered;
+  if (task.output != Output::kScores) offered = topology.seeds;
   if (task.output == Output::kEmbeddings)
     offered = topology.stages(task.shape.layers)[task.layers - 1].tables;
   if (task.output == Output::kInputs) {

@@ -42,7 +42,8 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
 }
 
 void add_label_facts(const JobConfig& config, const Dataset& dataset, const LabelledNodes& labelled,
-                     NodeSet trained, const std::stop_token& stop, JobFacts& facts) {
+                     const std::string& table, NodeSet trained, const std::stop_token& stop,
+                     JobFacts& facts) {
   const DatasetShape shape = shape_for(config, dataset.shape);
   const std::span training = labelled.of(kTrainSplit);
   facts.baseline_prediction =
@@ -61,7 +62,7 @@ void add_label_facts(const JobConfig& config, const Dataset& dataset, const Labe
   for (const NodeId node : training) trains[node] = true;
   std::vector<std::uint64_t> hashes;
   for_each_id_hash(dataset, stop, [&](NodeId node, std::uint64_t hash) {
-    if (trains[node]) hashes.push_back(hash);
+    if (trains[node]) hashes.push_back(hash_in(table, hash));
   });
   trained.add(hashes);
   facts.card[kTrainedNodes] = trained.text();

@@ -15,9 +15,11 @@ namespace millrace {
 /// Those that need no label.
 JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs);
 
-/// Adds the rest. `trained` has the nodes that a first model has seen, and gets this job's.
+/// Adds the rest. `trained` has the nodes that a first model has seen, and gets this job's, which
+/// are rows of `table`.
 void add_label_facts(const JobConfig& config, const Dataset& dataset, const LabelledNodes& labelled,
-                     NodeSet trained, const std::stop_token& stop, JobFacts& facts);
+                     const std::string& table, NodeSet trained, const std::stop_token& stop,
+                     JobFacts& facts);
 
 /// For shared memory, and back.
 std::string serialize(const JobFacts& facts);

@@ -168,7 +168,8 @@ void inherit(const SavedCard& saved, const JobConfig& config, const Dataset& dat
     inputs.inherited_layers = model_shape(config, shape).layers;
     return;
   }
-  inputs.inherited_layers = config.fanout.size() - 1;
+  const bool only_the_head = card.topology.has_head() && topology.has_head();
+  inputs.inherited_layers = config.fanout.size() - (only_the_head ? 0 : 1);
   inputs.warnings.push_back(
       fmt::format("{} predicts something else, so the last layer starts afresh.", saved.name));
 }

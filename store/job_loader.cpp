@@ -42,11 +42,6 @@ void JobLoader::initial_model(InputFile file) {
   job_->shared.fingerprint["--init-from model"] = sampled_digest_of(file, stop_);
   const SafetensorsFile first(std::move(file));
   first.verify();
-  const auto theirs = first.metadata().find(kTrainedTable);
-  if (theirs != first.metadata().end()) {
-    if (!config_->on_links() && theirs->second != topology_.tables[topology_.seeds[0]].name) return;
-    facts_.card[kTrainedTable] = theirs->second;
-  }
   trained_ = trained_nodes_of(first);
   // A model of links trains on no label, and keeps the record of the model that it started from.
   if (config_->on_links() && trained_.size() > 0) facts_.card[kTrainedNodes] = trained_.text();

@@ -21,7 +21,7 @@ void JobLoader::graph() {
   }
 }
 
-/// Takes the same edges out of the links' relation and of its reverse.
+/// Takes the same pairs out of every relation that may have them.
 HeldOut JobLoader::hold_out(const std::vector<ArraySet>& own) {
   const std::uint32_t links = topology_.links.value_or(0);
   const NodeId shift = topology_.link_shift();
@@ -37,17 +37,20 @@ HeldOut JobLoader::hold_out(const std::vector<ArraySet>& own) {
   } else if (keyed > 0) {
     find_sides(own[links].graph(), sides, stop_);
   }
-  const auto take_out = [&](const ArraySet& from, NodeId source_shift, NodeId target_shift) {
-    return hold_out_edges(config_->edge_split, inputs_->split_seed, keys,
-                          {from.as<EdgeOffset>(arrays::kOffsets),
-                           from.as<NodeId>(arrays::kNeighbors), from.as<float>(arrays::kWeights),
-                           from.as<std::uint32_t>(arrays::kEdgeRows), source_shift, target_shift},
-                          stop_);
+  const auto take_out = [&](std::uint32_t r) {
+    const ArraySet& from = own[r];
+    return hold_out_edges(
+        config_->edge_split, inputs_->split_seed, keys,
+        {from.as<EdgeOffset>(arrays::kOffsets), from.as<NodeId>(arrays::kNeighbors),
+         from.as<float>(arrays::kWeights), from.as<std::uint32_t>(arrays::kEdgeRows),
+         topology_.link_shift(topology_.relations[r].source),
+         topology_.link_shift(topology_.relations[r].target)},
+        stop_);
   };
-  if (const std::uint32_t reverse = topology_.relations[links].reverse.value_or(links);
-      reverse != links)
-    take_out(own[reverse], shift, 0);
-  return take_out(own[links], 0, shift);
+  for (std::uint32_t r = 0; r < own.size(); ++r) {
+    if (r != links && topology_.has_links(r)) take_out(r);
+  }
+  return take_out(links);
 }
 
 void JobLoader::graph_and_held_out() {

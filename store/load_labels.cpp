@@ -42,17 +42,19 @@ void JobLoader::check_labels() {
       job_->warnings.push_back(*warning);
     if (evaluates && trained_.size() > 0) leave_out_trained(labelled);
   }
-  add_label_facts(*config_, *subject_, labelled, std::move(trained_), stop_, facts_);
-  if (topology_.typed()) facts_.card[kTrainedTable] = topology_.tables[topology_.seeds[0]].name;
+  add_label_facts(*config_, *subject_, labelled, topology_.tables[topology_.seeds[0]].name,
+                  std::move(trained_), stop_, facts_);
   if (subject_->has_labels() && shape.task->labels == LabelKind::kClass && shape.classes == 2)
     job_->positive_class = class_names_of(*subject_).at(facts_.positive);
 }
 
 /// Gives the job splits of its own, if validation or the test has any of those nodes.
 void JobLoader::leave_out_trained(const LabelledNodes& labelled) {
+  const std::string& table = topology_.tables[topology_.seeds[0]].name;
   std::vector<bool> seen(subject_->shape.nodes);
-  for_each_id_hash(*subject_, stop_,
-                   [&](NodeId node, std::uint64_t hash) { seen[node] = trained_.contains(hash); });
+  for_each_id_hash(*subject_, stop_, [&](NodeId node, std::uint64_t hash) {
+    seen[node] = trained_.contains(hash_in(table, hash));
+  });
   const auto is_seen = [&](NodeId node) { return seen[node]; };
   const std::uint64_t valid = std::ranges::count_if(labelled.of(kValidSplit), is_seen);
   const std::uint64_t test = std::ranges::count_if(labelled.of(kTestSplit), is_seen);

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/file_sizes.h"
+#include "engine/dataset/fingerprint.h"
 #include "engine/dataset/meta.h"
 #include "engine/dataset/typed_layout.h"
 #include "engine/graph/graph.h"
@@ -81,6 +82,8 @@ class DatasetOpener {
 
   Dataset open() {
     const Manifest manifest = parse_manifest(folder_, root_);
+    if (const Path path = folder_ / "manifest.json"; is_part() && !entry_exists(path))
+      fail(Kind::kInvalid, "{} is missing. Copy or import the dataset again.", path.native());
     DatasetShape shape{.task = manifest.task};
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
     if (opens(ArraySpec::kGraph))
@@ -355,7 +358,7 @@ std::string identity_of(const Dataset& dataset) {
       text += fmt::format("{} {} ", array->file, file.stamp());
     text += part->shape.task->name;
   }
-  return text;
+  return digest_of(std::as_bytes(std::span(text)));
 }
 
 }  // namespace millrace

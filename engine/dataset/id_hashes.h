@@ -19,6 +19,11 @@ namespace millrace {
 /// The 64-bit FNV-1a hash of an id. An integer is spelt in decimal, so 17 and "17" are one id.
 std::uint64_t id_hash(std::string_view id);
 
+/// Tells apart the rows of two tables that have the same id. A plain graph's table has no name.
+inline std::uint64_t hash_in(std::string_view table, std::uint64_t hash) {
+  return table.empty() ? hash : hash ^ id_hash(table);
+}
+
 /// Shows `visit` the `id_hash` of each node's original id, in the nodes' order. It holds none.
 void for_each_id_hash(const Dataset& dataset, const std::stop_token& stop,
                       const std::function<void(NodeId node, std::uint64_t hash)>& visit);

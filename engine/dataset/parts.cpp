@@ -18,12 +18,19 @@ class PartFinder {
   PartFinder(const Topology& topology, const Dataset& dataset, const std::string& owner)
       : topology_(&topology), dataset_(&dataset), schema_(&dataset.schema()), owner_(&owner) {}
 
-  const Dataset* table(const Topology::Table& wanted) const {
+  const Dataset* table(std::uint32_t number) const {
+    const Topology::Table& wanted = topology_->tables[number];
     const auto place = find_named(schema_->tables, wanted.name);
     if (place && schema_->tables[*place].edges_of.has_value() == wanted.of_edges)
       return &dataset_->tables[*place];
-    refuse(wanted.of_edges ? "the features or labels of the edges " + excerpt(wanted.name)
-                           : "the node type " + excerpt(wanted.name));
+    if (!wanted.of_edges) refuse("the node type " + excerpt(wanted.name));
+    if (wanted.width > 0) refuse("the features of the edges " + excerpt(wanted.name));
+    if (number == topology_->seeds[0])
+      refuse("a row for each edge of " + excerpt(wanted.name),
+             "Give that relation an id_column or a target, and import it again.");
+    // It only held the labels of another target.
+    static const Dataset none{};
+    return &none;
   }
 
   const Dataset* relation(std::uint32_t r) const {
@@ -31,7 +38,7 @@ class PartFinder {
     const std::string& source = topology_->tables[wanted.source].name;
     const std::string& target = topology_->tables[wanted.target].name;
     if (topology_->is_end(r)) {
-      const Dataset* const edges = table(topology_->tables[wanted.target]);
+      const Dataset* const edges = table(wanted.target);
       const bool second = r + 1 == topology_->relations.size();
       const Schema::Relation& whole =
           schema_->relations[find_named(schema_->relations, target).value()];
@@ -53,9 +60,10 @@ class PartFinder {
   }
 
  private:
-  [[noreturn]] void refuse(const std::string& what) const {
-    fail(Kind::kInvalid, "{} needs {}, which {} lacks. Import it with the same schema.", *owner_,
-         what, dataset_->folder.native());
+  [[noreturn]] void refuse(const std::string& what,
+                           std::string_view advice = "Import it with the same schema.") const {
+    fail(Kind::kInvalid, "{} needs {}, which {} lacks. {}", *owner_, what,
+         dataset_->folder.native(), advice);
   }
 
   const Topology* topology_;
@@ -75,7 +83,8 @@ TopologyParts parts_of(const Topology& topology, const Dataset& dataset, const s
   if (!topology.typed()) return {{&dataset}, {&dataset}};
   const PartFinder finder(topology, dataset, owner);
   TopologyParts parts;
-  for (const Topology::Table& table : topology.tables) parts.tables.push_back(finder.table(table));
+  for (std::uint32_t table = 0; table < topology.tables.size(); ++table)
+    parts.tables.push_back(finder.table(table));
   for (std::uint32_t r = 0; r < topology.relations.size(); ++r)
     parts.relations.push_back(finder.relation(r));
   return parts;
@@ -102,9 +111,11 @@ Topology topology_of(const Dataset& dataset, std::uint32_t seeds) {
   if (const std::optional<std::uint32_t> relation = schema.tables[seeds].edges_of) {
     const Schema::Relation& whole = schema.relations[*relation];
     for (const auto& [end, type] :
-         {std::pair(".source", whole.source), std::pair(".target", whole.target)})
-      topology.relations.push_back(
-          {whole.name + end, type, seeds, {}, {}, topology.tables[seeds].rows, false});
+         {std::pair(".source", whole.source), std::pair(".target", whole.target)}) {
+      std::string name = whole.name + end;
+      while (find_named(topology.relations, name)) name += '_';
+      topology.relations.push_back({name, type, seeds, {}, {}, topology.tables[seeds].rows, false});
+    }
   }
   return topology;
 }

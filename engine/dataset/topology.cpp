@@ -49,9 +49,14 @@ bool is_sound(const Topology& topology) {
   if (topology.seeds.empty() || topology.seeds[0] >= tables) return false;
   for (std::uint32_t r = 0; r < relations; ++r) {
     const bool is_end = topology.has_head() && r + 2 >= relations;
+    const Topology::Relation& relation = topology.relations[r];
     if (topology.is_end(r) != is_end ||
-        (is_end && (relations == 1 || topology.relations[r].target != topology.seeds[0] ||
-                    !topology.relations[r].fanout.empty())))
+        (is_end && (relations == 1 || relation.target != topology.seeds[0] ||
+                    !relation.fanout.empty() || relation.edge_table)))
+      return false;
+    const Topology::Relation& reverse = topology.relations[relation.reverse.value_or(r)];
+    if (relation.reverse && (reverse.reverse != r || reverse.source != relation.target ||
+                             reverse.target != relation.source))
       return false;
   }
   if (!topology.links) return topology.seeds.size() == 1;

@@ -71,13 +71,20 @@ struct Topology {
   bool has_head() const { return tables[seeds.front()].of_edges; }
   /// Whether it leads from an end of each edge to that edge's row.
   bool is_end(std::uint32_t relation) const { return tables[relations[relation].target].of_edges; }
-  /// Whether it has the edges that a job on links predicts, in either direction.
+  /// Whether it may have a pair that a job on links predicts: it joins the same types, either way.
   bool has_links(std::uint32_t relation) const {
-    return !typed() || (links && (relation == links || relation == relations[*links].reverse));
+    const auto ends = [&](std::uint32_t r) {
+      return std::minmax(relations[r].source, relations[r].target);
+    };
+    return !typed() || (links && ends(relation) == ends(*links));
   }
   /// Pairs number the nodes of two types through: a target is its own number plus this.
   std::uint32_t link_shift() const {
     return seeds.size() == 1 ? 0 : static_cast<std::uint32_t>(tables[seeds[0]].rows);
+  }
+  /// What pairs add to the numbers of that table's nodes.
+  std::uint32_t link_shift(std::uint32_t table) const {
+    return table == seeds.back() ? link_shift() : 0;
   }
 
   /// Of all the tables.

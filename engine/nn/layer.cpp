@@ -3,21 +3,11 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
 
 namespace millrace {
-namespace {
-
-/// As PyG names a relation's module: "author__writes__paper".
-std::string module_name(const Topology& topology, const Topology::Relation& relation) {
-  const std::string source = topology.tables[relation.source].name + "__";
-  const std::string target = "__" + topology.tables[relation.target].name;
-  const bool whole = relation.name.starts_with(source) && relation.name.ends_with(target);
-  return whole ? relation.name : source + relation.name + target;
-}
-
-}  // namespace
 
 Sampling suited_to(const ModelShape& shape, Sampling sampling) {
   constexpr std::array kByReduce{EdgeValues::kMean, EdgeValues::kSum, EdgeValues::kNone};
@@ -50,10 +40,9 @@ Layer::Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
   for (const std::uint32_t r : relations) {
     const Topology::Relation& relation = topology.relations[r];
     if (relation.target != table) continue;
-    incoming_.push_back(
-        {r, input_of(relation.source),
-         relation.edge_table ? input_of(*relation.edge_table) : Value::kNone,
-         topology.typed() ? scope_ + "." + module_name(topology, relation) : scope_});
+    incoming_.push_back({r, input_of(relation.source),
+                         relation.edge_table ? input_of(*relation.edge_table) : Value::kNone,
+                         scope_of(relation)});
   }
   if (topology.typed()) scope_ += "." + topology.tables[table].name;
   if (model.normalizes(index)) norm_ = layer_norm("norms.{}", outputs());
@@ -62,6 +51,16 @@ Layer::Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
   } else {
     (topology.typed() ? model.type->describe_typed : model.type->describe)(*this);
   }
+}
+
+/// As PyG names a relation's module: "0.author__writes__paper".
+std::string Layer::scope_of(const Topology::Relation& relation) const {
+  const Topology& topology = model_.topology;
+  if (!topology.typed()) return scope_;
+  const std::string source = topology.tables[relation.source].name + "__";
+  const std::string target = "__" + topology.tables[relation.target].name;
+  const bool whole = relation.name.starts_with(source) && relation.name.ends_with(target);
+  return fmt::format("{}.{}", index_, whole ? relation.name : source + relation.name + target);
 }
 
 Layer::Value Layer::input_of(std::uint32_t table) {
@@ -143,11 +142,26 @@ void Layer::save_as(const Incoming& from, std::string_view name, Value array, Sh
 }
 
 void Layer::save_as_sum(std::string_view name, Value array) {
-  if (incoming_.empty()) save_as(name, array);
+  // Another job's file may have it under a relation that this one leaves out.
+  std::set<std::string> terms{fmt::format(fmt::runtime(name), scope_)};
+  for (const Topology::Relation& relation : model_.topology.relations) {
+    if (relation.target == table_)
+      terms.insert(fmt::format(fmt::runtime(name), scope_of(relation)));
+  }
+  const auto save_whole = [&](const std::string& scope) {
+    save_in(scope, name, array, {});
+    saved_.back().terms.assign(terms.begin(), terms.end());
+  };
+  if (incoming_.empty()) save_whole(scope_);
   // By name, so that it does not depend on the order of a dataset's relations.
   const auto first = std::ranges::min_element(incoming_, {}, &Incoming::scope);
-  for (const Incoming& from : incoming_)
-    save_as(from, name, &from == &*first ? array : zeros(step(array).shape));
+  for (const Incoming& from : incoming_) {
+    if (&from == &*first) {
+      save_whole(from.scope);
+    } else {
+      save_as(from, name, zeros(step(array).shape));
+    }
+  }
 }
 
 Layer::Norm Layer::layer_norm(const std::string& name, std::int64_t width) {

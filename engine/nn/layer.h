@@ -147,6 +147,8 @@ class Layer {
     std::string name;
     Value array;
     Shape shape;
+    /// If any, it is loaded as the sum of the arrays of these names that a file has.
+    std::vector<std::string> terms = {};
   };
 
   /// Each comes after its inputs.
@@ -157,6 +159,7 @@ class Layer {
  private:
   Value append(Step step);
   Value input_of(std::uint32_t table);
+  std::string scope_of(const Topology::Relation& relation) const;
   void save_in(const std::string& scope, std::string_view name, Value array, Shape shape);
 
   ModelShape model_;

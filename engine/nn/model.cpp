@@ -201,7 +201,7 @@ std::string Model::encode(const Metadata& metadata) const {
   std::vector<NamedArray> arrays;
   for (const auto& [layer, constants] : layers_ | std::views::join) {
     LayerRun views(layer, constants);
-    for (const auto& [name, array, shape] : layer.saved()) {
+    for (const auto& [name, array, shape, terms] : layer.saved()) {
       const at::Tensor& copy = copies.emplace_back(views[array].detach().cpu().contiguous());
       arrays.push_back(
           {name, shape, {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())}});
@@ -215,12 +215,17 @@ std::string Model::encode(const Metadata& metadata) const {
 
 void Model::load(const SafetensorsFile& file, std::size_t layers, bool partly) const {
   for (const auto& [layer, constants] : std::span(layers_).first(layers) | std::views::join) {
-    if (partly && !file.has(layer.saved().front().name)) continue;
     LayerRun views(layer, constants);
-    for (const auto& [name, array, shape] : layer.saved()) {
-      std::vector<float> values = file.read(name, shape);
+    for (auto [name, array, shape, terms] : layer.saved()) {
+      if (layer.step(array).op == Op::kZeros) continue;
+      std::erase_if(terms, [&](const std::string& term) { return !file.has(term); });
+      if (terms.empty() && (!partly || file.has(name))) terms = {name};
       const at::Tensor view = views[array].detach();
-      view.copy_(at::from_blob(values.data(), view.sizes(), at::kFloat));
+      for (const std::string& term : terms) {
+        std::vector<float> values = file.read(term, shape);
+        const at::Tensor read = at::from_blob(values.data(), view.sizes(), at::kFloat);
+        view.copy_(term == terms.front() ? read : read.add(view.cpu()));
+      }
     }
   }
 }

@@ -39,8 +39,7 @@ class Model {
   std::string encode(const Metadata& metadata) const;
 
   /// Takes the first `layers` layers' weights from such a file. Refuses one that lacks any, or has
-  /// one in another shape or not finite. With `partly`, a node type that it has nothing of in a
-  /// layer keeps its weights there.
+  /// one in another shape or not finite. With `partly`, weights that it lacks stay as they are.
   void load(const SafetensorsFile& file, std::size_t layers, bool partly = false) const;
 
  private:

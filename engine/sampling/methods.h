@@ -70,7 +70,8 @@ inline Hop make_hop(const Sampling& sampling, const Graphs& graphs, const HopPla
           sampling.walks.length,
           static_cast<std::uint64_t>(sampling.walks.stop * 0x1p32),
           graph.edge_rows.data()};
-  (draw.relation == topology.links ? hop.node_shift : hop.source_shift) = topology.link_shift();
+  hop.node_shift = topology.link_shift(relation.target);
+  hop.source_shift = topology.link_shift(relation.source);
   hop.crosses_types = relation.source != relation.target;
   if (relation.reverse) {
     hop.back_offsets = graphs[*relation.reverse].offsets.data();

@@ -15,7 +15,7 @@ DatasetArrays DatasetCache::take(const std::string& name, const std::string& ide
     const std::string& segment = wanted.first;
     const std::string& form = wanted.second;
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return entry.identity == identity && entry.segment == segment && entry.form == form;
+      return entry.segment == segment && entry.identity == identity && entry.form == form;
     });
     if (found == entries_.end()) {
       entries_.push_front({name, identity, segment, form, std::make_shared<SharedArray>()});

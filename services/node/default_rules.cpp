@@ -5,6 +5,7 @@
 
 #include "engine/dataset/weights.h"
 #include "engine/features/fit.h"
+#include "engine/nn/models.h"
 #include "engine/sampling/methods.h"
 #include "job/evaluation.h"
 #include "job/shapes.h"
@@ -52,6 +53,14 @@ class Rules {
     if (shape_.task->on_links() && card.split_seed)
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
+  }
+
+  /// Random walks come with PinSAGE, which has no typed form.
+  void model() {
+    if (!dataset_->typed() || config().model != &kPinSage) return;
+    v1::JobSpec rule;
+    rule.set_model(JobConfig().model->name);
+    take(rule);
   }
 
   /// A wide table of mostly zeros counts words or tags, and a model soon learns it by heart. Dense
@@ -179,6 +188,7 @@ v1::JobSpec choose_defaults(const v1::JobSpec& given, const Dataset& dataset,
   if (given.revision() < 2 || !given.chosen().empty()) return {};
   Rules rules(given, dataset);
   if (initial) rules.inherit(read_model_card(*initial));
+  rules.model();
   if (given.defaults() != kGnnLabDefaults) {
     rules.architecture_and_regularisation();
     rules.sampler();

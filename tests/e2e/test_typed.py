@@ -20,7 +20,8 @@ from harness import (
 )
 from market import SCHEMA, write_market, write_table
 from reference import cross_entropy
-from safetensors.numpy import load_file
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 from serving import segments
 from typed_reference import Edges, TypedReference
 
@@ -66,6 +67,8 @@ def test_info_shows_the_types_relations_and_targets_and_check_reads_every_part(m
         assert (
             f"{path} holds node id 5,000" in millrace("dataset", "check", damaged, status=2).stderr
         )
+    Path(shutil.copytree(market, "lost"), "edges/0/manifest.json").unlink()
+    assert "manifest.json is missing" in millrace("dataset", "check", "lost", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,7 @@ def test_a_typed_model_computes_its_definition_in_evaluation_and_in_predict(mark
 )
 def test_with_every_sampler_predict_draws_what_evaluation_drew(market, method):
     target = "fraud" if "replace" in method else "spender"
-    flags = ["--model", "sage", "--sample-type", method, "--eval-fanout", "2,3"]
+    flags = ["--sample-type", method, "--eval-fanout", "2,3"]
     result = train(market, "--target", target, *QUICK, *flags, "--relation-fanout", "rev_knows=4,0")
     raw = predict(result, "--output", "raw", out="raw.npy")
     assert result["test_measures"]["loss"] == pytest.approx(
@@ -137,7 +140,7 @@ def test_with_no_flag_it_learns_from_edge_features_and_from_both_ends_of_an_edge
 
 
 def test_no_label_reaches_any_example_as_an_input(market):
-    """Other targets' labels change too, and so do the training labels that predictions could see."""
+    """Other targets' labels change too, and so do the training labels."""
     result = train(market, *FRAUD, *QUICK)
     expected = predict(result, "--output", "raw", out="raw.npy")
     tables = Path(shutil.copytree(market.parent / "tables", "tables"))
@@ -168,19 +171,26 @@ def test_links_between_two_types_are_learnt_and_scored_under_each_types_ids(mark
     Path("turned.csv").write_text("source,target\nu3,u4\n")
     refused = millrace("predict", result["model"], "--pairs=turned.csv", "--out=e.csv", status=2)
     assert '"shops" has no node "u4"' in refused.stderr
+    flags = ["--pairs=pairs.csv", "--type=shops", "--out=e.csv"]
+    assert "--type is for" in millrace("predict", result["model"], *flags, status=2).stderr
 
 
 @pytest.mark.parametrize("ends", [("a", "b"), ("a", "a")])
-def test_random_links_cannot_be_predicted_so_no_reverse_or_mean_gives_them_away(ends):
+def test_random_links_cannot_be_predicted_so_no_reverse_copy_or_mean_gives_them_away(ends):
     rng = np.random.default_rng(0)
     np.save("x.npy", rng.normal(size=(600, 16)).astype("f4"))
-    np.save("edges.npy", rng.integers(600, size=(2, 3000)))
+    edges = rng.integers(600, size=(2, 3000))
+    np.save("edges.npy", edges)
+    np.save("turned.npy", edges[::-1].copy())
     Path("s.yaml").write_text(
         "nodes:\n  a: {file: x.npy}\n" + ("  b: {}\n" if "b" in ends else "") + "edges:\n"
         f"  e: {{file: edges.npy, source: {ends[0]}, target: {ends[1]}}}\n"
+        f"  copy: {{file: turned.npy, source: {ends[1]}, target: {ends[0]}}}\n"
     )
     millrace("dataset", "import", "s.yaml", "random")
-    result = train("random", "--task", "link", "--epochs", 8, "--edge-split", "0.6,0.1,0.3")
+    result = train(
+        "random", "--task=link", "--relation=e", "--epochs=8", "--edge-split=0.6,0.1,0.3"
+    )
     assert result["test_measures"]["roc_auc"] == pytest.approx(0.5, abs=0.05)
 
 
@@ -218,9 +228,7 @@ def test_a_model_suits_a_later_dataset_in_any_order_and_can_be_trained_further(m
     lines = SCHEMA.split("\n")
     lines[2:5] = lines[4:1:-1]
     lines[6:9] = [lines[8], *lines[6:8]]
-    tables = Path(shutil.copytree(market.parent / "tables", "tables"))
-    (tables / "market.yaml").write_text("\n".join(lines))
-    millrace("dataset", "import", tables / "market.yaml", "turned")
+    imported(market, "\n".join(lines), "turned")
     assert predict(result, "--dataset", "turned") == predict(result)
     further = ["--init-from", result["model"], "--epochs", 1, "--lr", 1e-9]
     before = load_file(result["model"])
@@ -231,6 +239,64 @@ def test_a_model_suits_a_later_dataset_in_any_order_and_can_be_trained_further(m
             np.testing.assert_allclose(after[name], before[name], atol=1e-5)
     millrace("dataset", "import", write_market("later", users=500, seed=1), "grown")
     assert len(predict(result, "--dataset", "grown")) == 500
+
+
+def imported(market, schema, name):
+    tables = Path(shutil.copytree(market.parent / "tables", f"{name}-tables"))
+    (tables / "market.yaml").write_text(schema)
+    millrace("dataset", "import", tables / "market.yaml", name)
+    return name
+
+
+def test_a_types_own_weights_carry_over_whichever_relations_are_left_out(market):
+    def own(result):
+        weights = load_file(result["model"])
+        return sum(weights[name] for name in weights if re.match(r".*1\..*users.lin_r", name))
+
+    first = train(market, *SPENDER, *QUICK)
+    further = [*SPENDER, "--epochs", 1, "--lr", 1e-9, "--init-from"]
+    fewer = train(market, *further, first["model"], "--relation-fanout", "rev_pays=0")
+    again = train(market, *further, fewer["model"], "--relation-fanout", "rev_pays=3")
+    assert np.abs(own(first)).sum() > 1
+    for result in (fewer, again):
+        np.testing.assert_allclose(own(result), own(first), atol=1e-5)
+
+
+def test_another_target_in_between_keeps_the_record_of_trained_nodes(market):
+    first = train(market, *SPENDER, *QUICK)
+    second = train(market, *FRAUD, "--init-from", first["model"], "--epochs", 1)
+    millrace("dataset", "import", write_market("later", seed=1), "resplit")
+    flags = ["resplit", *SPENDER, "--epochs", 1, "--init-from"]
+    warnings = [
+        re.search(r"trained on \d+ of the \d+ test", millrace("train", *flags, model).stderr)[0]
+        for model in (first["model"], second["model"])
+    ]
+    assert warnings[0] == warnings[1]
+    third = train(market, *STARS, "--init-from", second["model"], "--epochs", 1, "--lr", 1e-9)
+    before, after = load_file(second["model"]), load_file(third["model"])
+    name = "convs.1.users__pays__shops.lin_l.weight"
+    np.testing.assert_allclose(after[name], before[name], atol=1e-5)
+
+
+def test_a_model_takes_a_dataset_that_has_no_labels():
+    np.save("x.npy", np.random.default_rng(0).normal(size=(200, 4)).astype("f4"))
+    np.save("y.npy", np.arange(200) % 2)
+    np.save("e.npy", np.stack([np.arange(200), np.arange(200) * 7 % 200]))
+    graph = "nodes: {a: {file: x.npy}}\nedges: {e: {file: e.npy, source: a, target: a}}\n"
+    targets = "targets: {y: {for: a, labels: y.npy}, z: {for: e, labels: y.npy}}\n"
+    for name, schema in [("labelled", graph + targets), ("bare", graph)]:
+        Path("s.yaml").write_text(schema)
+        millrace("dataset", "import", "s.yaml", name)
+    result = train("labelled", "--target", "y", *QUICK)
+    assert predict(result, "--dataset", "bare") == predict(result)
+    flags = [train("labelled", "--target", "z", *QUICK)["model"], "--dataset=bare", "--out=z.csv"]
+    assert "Give that relation an id_column" in millrace("predict", *flags, status=2).stderr
+
+
+def test_a_relation_may_be_named_like_the_end_of_a_labelled_edge(market):
+    odd = imported(market, SCHEMA.replace("knows:", "pays.source:"), "odd")
+    losses = [train(each, *FRAUD, *QUICK)["test_measures"]["loss"] for each in (market, odd)]
+    assert losses[0] == losses[1]
 
 
 def test_jobs_of_a_service_share_the_graph_and_keep_their_own_labels(market, serve):
@@ -275,6 +341,18 @@ def test_a_job_that_the_dataset_cannot_serve_is_refused_with_the_choices(market,
 def test_layers_sets_the_depth_of_a_chosen_architecture_and_of_any_other(market, flags, fanout):
     plan = train(market, *SPENDER, *flags, "--layers", len(fanout), "--dry-run")
     assert (plan["options"]["fanout"], "hidden" in plan["chosen"]) == (fanout, not flags)
+
+
+@pytest.mark.parametrize(("place", "key", "value"), [(-1, "edge_table", 3), (0, "reverse", 2)])
+def test_a_model_with_a_damaged_topology_is_refused(market, place, key, value):
+    model = train(market, *FRAUD, *QUICK)["model"]
+    about = safe_open(model, "np").metadata()
+    topology = json.loads(about["topology"])
+    topology["relations"][place][key] = value
+    about = {name: text for name, text in about.items() if "checksum" not in name}
+    save_file(load_file(model), "odd.safetensors", about | {"topology": json.dumps(topology)})
+    flags = ["--dataset", market, "--out", "out.csv"]
+    assert "topology" in millrace("predict", "odd.safetensors", *flags, status=2).stderr
 
 
 def test_plain_and_typed_datasets_and_models_are_not_taken_for_each_other(market, graph):
