@@ -29,7 +29,7 @@ set(vector_kernels dataset/feature_type.cpp features/cpu/row_sums.cpp nn/cpu/act
   nn/cpu/products.cpp nn/cpu/row_math.cpp)
 set(nn_plans nn/footprint.cpp nn/layer.cpp nn/safetensors.cpp)
 add_library(millrace_engine STATIC ${vector_kernels} gpu/leases.cpp)
-millrace_unit(millrace_engine dataset dataset/*.cpp gpu/device.cpp EXCEPT ${vector_kernels})
+millrace_unit(millrace_engine dataset dataset/*.cpp graph/*.cpp gpu/device.cpp EXCEPT ${vector_kernels})
 millrace_unit(millrace_engine features features/*.cpp)
 millrace_unit(millrace_engine sampling sampling/*.cpp sampling/cpu/*.cpp)
 millrace_unit(millrace_engine tasks tasks/*.cpp nn/models/*.cpp ${nn_plans})

@@ -10,7 +10,7 @@ namespace millrace {
 /// One of a dataset's arrays. Opening, checking sizes, the manifest, watching for changes, loading,
 /// sharing between jobs, fingerprints and memory plans all walk the table below.
 struct ArraySpec {
-  enum Role : std::uint8_t { kGraph, kFeatures, kLabels, kEnds };
+  enum Role : std::uint8_t { kGraph, kFeatures, kLabels, kEnds, kTimes };
   enum Extent : std::uint8_t {
     kOne,
     kNodes,
@@ -79,6 +79,11 @@ inline constexpr ArraySpec kEdgeRows{"edge_rows.bin", "edge_rows", kGraph, "u32"
 /// The two nodes that each row of such a table joins.
 inline constexpr ArraySpec kEdgeSources{"edge_sources.bin", "", kEnds, "u32", kNodes};
 inline constexpr ArraySpec kEdgeTargets{"edge_targets.bin", "", kEnds, "u32", kNodes};
+inline constexpr ArraySpec kEdgeTimes{"edge_times.bin", "edge_times", kGraph, "i64", kEdges};
+/// Of a table's rows, or of a target's examples.
+inline constexpr ArraySpec kRowTimes{"times.bin", "times", kTimes, "i64", kNodes};
+/// The row that each example is about, where a target has times of its own.
+inline constexpr ArraySpec kExampleRows{"example_rows.bin", "example_rows", kTimes, "u32", kNodes};
 inline constexpr ArraySpec kNorms{"", "norms", kGraph, "f32", kNodes};
 inline constexpr ArraySpec kFeatureTable{"feat.bin", "features", kFeatures,
                                          "",         kNodes,     kFeatureDim};
@@ -93,7 +98,7 @@ inline constexpr ArraySpec kSplitNodes{"", "splits", kLabels, "u32", kSeeds};
 
 inline constexpr std::array kAll{&kOffsets,     &kWideOffsets, &kNeighbors,  &kWeights,
                                  &kPrefixTable, &kProbTable,   &kAliasTable, &kEdgeRows,
-                                 &kEdgeSources, &kEdgeTargets, &kNorms,      &kFeatureTable,
+                                 &kEdgeSources, &kEdgeTargets, &kEdgeTimes, &kRowTimes, &kExampleRows, &kNorms,      &kFeatureTable,
                                  &kColumnTable, &kLabelTable,  &kTargets,    &kTrainSet,
                                  &kValidSet,    &kTestSet,     &kSplitNodes};
 inline constexpr std::array kSplitSets{&kTrainSet, &kValidSet, &kTestSet};

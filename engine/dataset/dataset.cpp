@@ -160,7 +160,7 @@ class DatasetOpener {
     if (array == &kOffsets || array == &kWideOffsets) return wide == (array == &kOffsets);
     if (array == &kLabelTable || array == &kTargets)
       return shape.has_targets() == (array == &kLabelTable);
-    if (array == &kEdgeRows) return !is_part();
+    if (array == &kEdgeRows || array == &kEdgeTimes) return !is_part();
     if (array == &kPrefixTable) return has(kWeights);
     if (array == &kProbTable || array == &kAliasTable)
       return has(kWeights) || has(kPrefixTable) || !has(kProbTable);
@@ -242,8 +242,11 @@ class DatasetOpener {
 Dataset open_table(const Dataset& whole, std::size_t table) {
   Roles roles{ArraySpec::kFeatures};
   if (whole.schema().tables[table].edges_of) roles.push_back(ArraySpec::kEnds);
-  return DatasetOpener(whole.folder / table_folder(whole.schema(), table), whole.root, roles)
-      .open();
+  const bool timed = whole.schema().tables[table].timed;
+  if (timed) roles.push_back(ArraySpec::kTimes);
+  DatasetOpener opener(whole.folder / table_folder(whole.schema(), table), whole.root, roles);
+  if (timed) opener.require(arrays::kRowTimes, "manifest.json says that the rows have times");
+  return opener.open();
 }
 
 void check_part(const Dataset& part, const Dataset& whole, std::size_t table) {
@@ -259,6 +262,8 @@ Dataset open_relation(const Dataset& whole, std::size_t place) {
   Dataset part = opener.open();
   check_part(part, whole, relation.target);
   if (relation.edge_table) opener.require(arrays::kEdgeRows, "the relation has a table of edges");
+  if (whole.schema().has_edge_times(place))
+    opener.require(arrays::kEdgeTimes, "manifest.json says that its edges or sources have times");
   part.shape.sources = whole.tables[relation.source].shape.nodes;
   if (relation.edge_table) part.shape.edge_rows = whole.tables[*relation.edge_table].shape.nodes;
   return part;
@@ -272,6 +277,7 @@ void open_ends(Dataset& whole, std::size_t table, const Schema::Relation& relati
     end.shape.nodes = end.shape.edges = edges.shape.nodes;
     end.shape.sources = whole.tables[type].shape.nodes;
     end.is_end = true;
+    end.manifest.max_degree = 1;
     end.files.emplace_back(&arrays::kNeighbors,
                            InputFile(edges.folder / array->file, edges.find(*array)->fd()));
   }
@@ -279,8 +285,16 @@ void open_ends(Dataset& whole, std::size_t table, const Schema::Relation& relati
 
 Dataset open_target(const Dataset& whole, std::size_t place) {
   const std::size_t table = whole.schema().targets[place].table;
-  Dataset labels =
-      DatasetOpener(whole.folder / target_folder(place), whole.root, {ArraySpec::kLabels}).open();
+  const Path folder = whole.folder / target_folder(place);
+  if (whole.schema().targets[place].timed) {
+    DatasetOpener opener(folder, whole.root, {ArraySpec::kLabels, ArraySpec::kTimes});
+    for (const ArraySpec* const array : {&arrays::kRowTimes, &arrays::kExampleRows})
+      opener.require(*array, "manifest.json says that the target has times");
+    Dataset examples = opener.open();
+    examples.shape.sources = whole.tables[table].shape.nodes;
+    return examples;
+  }
+  Dataset labels = DatasetOpener(folder, whole.root, {ArraySpec::kLabels}).open();
   check_part(labels, whole, table);
   Dataset part = open_table(whole, table);
   std::ranges::move(labels.files, std::back_inserter(part.files));
@@ -289,6 +303,8 @@ Dataset open_target(const Dataset& whole, std::size_t place) {
   part.shape.splits = labels.shape.splits;
   part.manifest.class_names = labels.manifest.class_names;
   part.manifest.target_offsets = labels.manifest.target_offsets;
+  part.manifest.hidden_columns = labels.manifest.hidden_columns;
+  part.manifest.periods = labels.manifest.periods;
   return part;
 }
 

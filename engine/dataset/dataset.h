@@ -27,8 +27,8 @@ struct Dataset {  // NOLINT(misc-no-recursion)
   std::string feature_warning = {};  ///< The one of those that says that features are random.
 
   // A typed dataset's parts, in the order of its schema. A relation's `nodes` are its target's. A
-  // target is its table again, with labels and splits. A table of edges has two relations, which
-  // lead to each of its rows from that edge's source and from its target.
+  // target is its table again, with labels and splits, unless it has times: its `nodes` are then
+  // its examples. A table of edges has two relations, which lead to each of its rows from that edge's source and from its target.
   std::vector<Dataset> tables = {};
   std::vector<Dataset> relations = {};
   std::vector<Dataset> targets = {};

@@ -79,7 +79,7 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
   }
   for (const Json& required : json["requires"]) {
     if (required == "targets" || required == "columns" || required == "target_offsets" ||
-        required == "types")
+        required == "types" || required == "times")
       continue;
     fail(Kind::kInvalid, "{} requires {}, which this release cannot read. Upgrade Millrace.",
          path.native(),
@@ -113,6 +113,9 @@ Manifest parse_manifest(const Path& folder, const Path& root) {
   read("cells_filled", [&](const Json& count) { count.get_to(manifest.cells_filled); });
   read("missing", [&](const Json& words) { words.get_to(manifest.missing_words); });
   read("target_offsets", [&](const Json& list) { list.get_to(manifest.target_offsets); });
+  read("max_degree", [&](const Json& count) { count.get_to(manifest.max_degree); });
+  read("hidden_columns", [&](const Json& list) { list.get_to(manifest.hidden_columns); });
+  read("periods", [&](const Json& text) { text.get_to(manifest.periods); });
   try {
     if (is_required(json, "types")) manifest.schema = parse_schema(json.dump());
   } catch (const std::exception&) {

@@ -44,6 +44,11 @@ struct Manifest {
   /// For each column of a regression, what to add to targets.bin. Empty for zeros.
   std::vector<double> target_offsets = {};
   Schema schema = {};
+  /// Of a relation in a dataset with times: the most edges that lead to one node.
+  std::uint64_t max_degree = kMaxNodes;
+  /// Of a target on edges: the columns that its label is made from, which its own edge hides.
+  std::vector<std::string> hidden_columns = {};
+  std::string periods = {};  ///< Of a target in time: how its examples and splits came about.
 };
 
 Manifest parse_manifest(const Path& folder, const Path& root = {});

@@ -101,7 +101,7 @@ Topology topology_of(const Dataset& dataset, std::uint32_t seeds) {
          std::max<std::uint64_t>(shape.feature_dim + shape.columns, of_edges ? 0 : 1),
          shape.feature_type});
   }
-  for (const auto& [name, source, target, reverse, edge_table] : schema.relations) {
+  for (const auto& [name, source, target, reverse, edge_table, timed, reference] : schema.relations) {
     const Dataset& part = dataset.relations[topology.relations.size()];
     const bool has_features = edge_table && topology.tables[*edge_table].width > 0;
     topology.relations.push_back({name, source, target, reverse,

@@ -44,6 +44,7 @@ struct DatasetShape {
   std::uint64_t columns = 0;  ///< The values in a row of columns.bin.
 
   // For a relation of a typed dataset: the nodes of its source, and the rows of its table of edges.
+  // The `sources` of a target with times are the rows of its table.
   std::uint64_t sources = 0;
   std::uint64_t edge_rows = 0;
 

@@ -14,7 +14,7 @@ namespace millrace {
 namespace {
 
 constexpr std::size_t kMostCategories = 100;
-constexpr double kDay = 86'400;
+constexpr double kSecondsInDay = 86'400;
 
 Encoding as_stored(const Dataset& dataset) {
   Encoding stored = copy_of(columns_of(dataset), 0);
@@ -208,9 +208,9 @@ class Fitter {
     if (!seconds.empty()) {
       const auto [earliest, latest] = std::ranges::minmax(seconds);
       const bool has_hours = std::ranges::any_of(
-          seconds, [&](double time) { return std::fmod(time - seconds[0], kDay) != 0; });
-      for (const double period : {kDay, 7 * kDay, 365.2425 * kDay}) {
-        if (latest - earliest >= 2 * period && (has_hours || period > kDay))
+          seconds, [&](double time) { return std::fmod(time - seconds[0], kSecondsInDay) != 0; });
+      for (const double period : {kSecondsInDay, 7 * kSecondsInDay, 365.2425 * kSecondsInDay}) {
+        if (latest - earliest >= 2 * period && (has_hours || period > kSecondsInDay))
           encoder.periods.push_back(period);
       }
     }

@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "engine/graph/time.h"
+
 namespace millrace {
 
 using NodeId = std::uint32_t;
@@ -28,6 +30,8 @@ struct Graph {
   std::span<const float> norms = {};
   /// Where edges have features: each one's row in their table.
   std::span<const std::uint32_t> edge_rows = {};
+  /// When each edge and its source came to exist. They rise in each row.
+  std::span<const Time> times = {};
 
   std::uint64_t nodes() const { return offsets.size() - 1; }
 };

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/graph/time.h"
+
 namespace millrace {
 
 constexpr std::size_t kMaxNodeTypes = 100;
@@ -18,6 +20,7 @@ struct Schema {
   struct Table {
     std::string name;
     std::optional<std::uint32_t> edges_of = {};  ///< That relation.
+    bool timed = false;  ///< Each row has a time, from which on it exists.
 
     bool operator==(const Table&) const = default;
   };
@@ -31,6 +34,8 @@ struct Schema {
     std::optional<std::uint32_t> reverse = {};
     /// The table that has a row for each edge. A relation and its reverse share one.
     std::optional<std::uint32_t> edge_table = {};
+    bool timed = false;  ///< Its edges have times of their own.
+    bool reference = false;  ///< It leads from each row to the node that one of its cells names.
 
     bool operator==(const Relation&) const = default;
   };
@@ -39,6 +44,7 @@ struct Schema {
   struct Target {
     std::string name;
     std::uint32_t table = 0;
+    bool timed = false;  ///< Its examples are rows at times of their own, and a row may be in many.
 
     bool operator==(const Target&) const = default;
   };
@@ -46,10 +52,15 @@ struct Schema {
   std::vector<Table> tables{1};  ///< The node types come first.
   std::vector<Relation> relations{1};
   std::vector<Target> targets{1};
+  std::optional<TimeSpan> times = {};  ///< If anything has a time.
 
   bool operator==(const Schema&) const = default;
 
   bool typed() const { return !tables.front().name.empty(); }
+  /// Whether the relation stores the time from which each edge shows its source.
+  bool has_edge_times(std::size_t relation) const {
+    return relations[relation].timed || tables[relations[relation].source].timed;
+  }
 };
 
 }  // namespace millrace
