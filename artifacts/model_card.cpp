@@ -129,6 +129,15 @@ void read_inputs(const CardReader& card, const SavedCard& saved, ModelCard& read
     read.encodings.push_back(read_encoding(card, saved, config.revision, table));
   if (encoding_order(read.topology, read.encodings).size() < read.encodings.size())
     card.refuse(typed ? "topology" : "encoders");
+  for (std::size_t place = 0; const Topology::Table& table : read.topology.tables) {
+    const std::uint32_t ages = read.encodings[place++].ages();
+    if (table.dates > 0 && table.dates != ages && (table.dates != ages + 1 || !table.timed))
+      card.refuse("topology");
+  }
+  const bool times_suit = read.topology.timing
+                              ? std::ranges::count(kTimedSamplers, config.sample_type) > 0
+                              : config.sample_type != &kRecent;
+  if (!times_suit) card.refuse("sample_type");
   config.degree_input = typed ? card.value<bool>("degree_input") : read.encodings[0].has_degree();
   if (card.has("relation_fanout")) config.relation_fanout = saved.metadata.at("relation_fanout");
 }
@@ -146,8 +155,8 @@ void read_edge_split(const CardReader& card, const std::string& text, ModelCard&
 }
 
 void read_sampler(const CardReader& card, JobConfig& config) {
-  config.sample_type =
-      kSamplerTypes.at(card.choice<std::size_t>("sample_type", kSamplerTypes, &SamplerType::name));
+  config.sample_type = kSamplerChoices.at(
+      card.choice<std::size_t>("sample_type", kSamplerChoices, &SamplerType::name));
   if (!config.sample_type->walks) return;
   config.num_random_walk = card.count("num_random_walk", kMostVisits);
   config.random_walk_length =
@@ -170,7 +179,9 @@ void read_prediction_fanout(const CardReader& card, JobConfig& config) {
 std::vector<std::string_view> pyg_lacks(const JobConfig& config, const Topology& topology) {
   std::vector<std::string_view> lacks;
   if (topology.has_edge_features()) lacks.emplace_back("edge_features");
-  if (topology.has_head()) lacks.emplace_back("a_head_for_edges");
+  if (topology.on_edges()) lacks.emplace_back("a_head_for_edges");
+  if (topology.timing) lacks.emplace_back("times");
+  if (config.pair_features) lacks.emplace_back("pair_features");
   if (config.residual) lacks.emplace_back("residual_connections");
   if (config.sample_type->weighted) lacks.emplace_back("weighted_sampling");
   if (config.sample_type->walks) lacks.emplace_back("random_walks");
@@ -178,7 +189,7 @@ std::vector<std::string_view> pyg_lacks(const JobConfig& config, const Topology&
 }
 
 void add_topology(const JobConfig& config, Topology topology, Metadata& card) {
-  const Fanout common = prediction_fanout(config);
+  const Fanout common = prediction_fanout(config, topology);
   for (Topology::Relation& relation : topology.relations) {
     if (relation.fanout.empty() || (config.eval_fanout.empty() && common == config.fanout))
       continue;
@@ -250,6 +261,10 @@ ModelCard read_model_card(const SavedCard& saved) {
         [&](const std::vector<float>& offsets) { return offsets.size() == objective.outputs; });
   if (card.has("positive_class")) read.positive = card.choice<std::size_t>("positive_class", names);
   read_edge_split(card, value_of(saved.metadata, "edge_split"), read);
+  if (card.has("pair_features"))
+    read.config.pair_features =
+        card.value<bool>("pair_features", [&](bool /*has*/) { return objective.task->on_links(); });
+  if (card.has(kTrainedUntil)) read.trained_until = card.value<Time>(kTrainedUntil);
   return read;
 }
 
@@ -315,11 +330,12 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
   for (const auto& [key, option] : architecture_keys()) card[key] = option->get(config).at(0);
   if (config.model->edge_values != EdgeValues::kMean) card["aggr"] = "add";
   if (config.revision >= 2) {
-    card["predict_fanout"] = fmt::format("{}", prediction_fanout(config));
+    card["predict_fanout"] = fmt::format("{}", prediction_fanout(config, shape.typed));
     card["seed"] = fmt::to_string(config.seed);
     if (const auto lacks = pyg_lacks(config, shape.typed); !lacks.empty())
       card[kNotInPyg] = fmt::to_string(fmt::join(lacks, "_and_"));
   }
+  if (config.pair_features) card["pair_features"] = "true";
   if (shape.typed.typed()) add_topology(config, shape.typed, card);
   card.insert(facts.card.begin(), facts.card.end());
   if (shape.task->labels == LabelKind::kValues) {

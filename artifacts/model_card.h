@@ -16,6 +16,7 @@ constexpr const char* kModelFile = "model.safetensors";
 // The metadata in a model.safetensors. docs/models.md has its keys.
 
 constexpr const char* kTrainedNodes = "trained_nodes";
+constexpr const char* kTrainedUntil = "trained_until";
 
 /// The format of a typed model. Any other has its job's revision.
 constexpr int kTypedModelVersion = 3;
@@ -64,6 +65,8 @@ struct ModelCard {
   std::vector<double> target_means = {};     ///< The objective's, with all their digits.
   /// With `config.edge_split`, it holds out the same edges of any graph.
   std::optional<std::uint64_t> split_seed = {};
+  /// Of a forecast, or of links with times: the last example that it or a first model trained on.
+  std::optional<Time> trained_until = {};
 };
 
 /// Refuses metadata that are not Millrace's, are a later release's, or are damaged.

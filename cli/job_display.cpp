@@ -93,6 +93,7 @@ std::string progress_text(const v1::Job& job, std::size_t bar_width) {
   std::string doing = fmt::format("loss {:.3f}", progress.loss());
   if (progress.phase() == v1::PHASE_VALID) doing = "validating";
   if (progress.phase() == v1::PHASE_TEST) doing = "testing";
+  if (progress.phase() == v1::PHASE_REFIT) doing = "refitting";
   return fmt::format("{}{:3.0f}%  step {}/{}  {:.1f} steps/s  {} left  {}", bar(share, bar_width),
                      std::floor(100 * share), commas(progress.steps()),
                      commas(progress.total_steps()),

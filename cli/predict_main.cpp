@@ -45,6 +45,8 @@ void add_flags(CLI::App& command, Request& request) {
   path("--nodes", options.nodes, "FILE", "Only the nodes that this lists");
   path("--pairs", options.pairs, "FILE", "Pairs of nodes, for a model of links to score")
       ->excludes("--nodes");
+  path("--at", options.at, "TIME",
+       "For a model with times, when to predict, as in 2024-01-31 [the latest event]");
   const auto choose = [&](const std::string& given) { options.output = parse_output(given); };
   command
       .add_option_function<std::string>("--output", choose, "What to write [by the model's task]")
@@ -119,11 +121,13 @@ v1::JobSpec spec_of(const Request& request) {
   if (!options.pairs.empty()) asked.set_pairs(options.pairs);
   if (options.output) asked.set_output(name_of(*options.output));
   asked.set_type(options.type);
+  asked.set_at(options.at);
   if (options.top) asked.set_top(*options.top);
   asked.set_format(options.out.empty() ? absl::AsciiStrToLower(request.format)
                                        : prediction_format(options.out));
   const importers::ImportOptions& list = options.list;
   asked.set_id_column(list.id_column);
+  asked.set_time_column(fmt::to_string(fmt::join(list.time.columns, ",")));
   asked.set_src_column(list.src_column);
   asked.set_dst_column(list.dst_column);
   if (list.edges_in_rows) asked.set_pairs_in_rows(*list.edges_in_rows);

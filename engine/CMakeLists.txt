@@ -83,7 +83,8 @@ find_library(NCCL_LIBRARY NAMES libnccl.so.2 nccl HINTS ${wheel_nccl}/lib ${CUDA
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;-lineinfo>")
 
-add_library(millrace_gpu OBJECT gpu/cuda/runtime.cpp gpu/memory.cpp sampling/cuda/sampler.cu)
+add_library(millrace_gpu OBJECT gpu/cuda/runtime.cpp gpu/memory.cpp sampling/cuda/sampler.cu
+  sampling/cuda/timed_sampler.cu)
 target_link_libraries(millrace_gpu PUBLIC millrace_engine CUDA::cudart ${CMAKE_DL_LIBS})
 
 # What is the same on a GPU and on the tests' host.

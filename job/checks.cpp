@@ -9,6 +9,7 @@
 #include "engine/dataset/weights.h"
 #include "job/shapes.h"
 #include "job/subject.h"
+#include "job/timing.h"
 
 namespace millrace {
 namespace {
@@ -152,6 +153,10 @@ void check_task_options(const JobConfig& config) {
          "above 0, and together 1.",
          fmt::join(config.edge_split, ","));
   }
+  if (config.refit && config.downsample)
+    fail(Kind::kInvalid,
+         "--refit trains on every example, and --downsample on some. Use --balance-classes in its "
+         "place.");
   if (config.balance_classes && !config.class_weights.empty())
     fail(
         Kind::kInvalid,
@@ -197,6 +202,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   } else {
     check_nothing_is_random(config, dataset);
   }
+  check_timed_options(config, shape.typed);
   check_task(config, subject, shape);
   check_class_flags(config, shape);
   given_positive(config, subject);
@@ -206,7 +212,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
   std::vector<std::string> warnings = dataset.warnings;
   if (shape.task->on_links()) {
     std::erase(warnings, dataset.label_warning);
-    if (config.batch_size > shape.edges / 4) {
+    if (config.batch_size > shape.edges / 4 && !shape.typed.timing) {
       warnings.push_back(
           fmt::format("a batch hides the edges that it learns, which here are much of the graph. "
                       "Lower --batch-size to {} or less.",
@@ -214,7 +220,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
     }
   }
   if (config.degree_input) std::erase(warnings, dataset.feature_warning);
-  if (config.revision >= 2 && negative_weights &&
+  if (config.revision >= 2 && negative_weights && !shape.typed.timing &&
       (dataset.typed() || !config.sample_type->weighted))
     warnings.emplace_back(
         "the edges' weights are not used, since some are negative. To use them, import weights of "

@@ -26,7 +26,8 @@ bool can_take_all(const Sampling& sampling) {
 
 Fanout default_eval_fanout(const JobConfig& config, const DatasetShape& dataset) {
   const std::uint64_t examples = std::max(dataset.splits[kValidSplit], dataset.splits[kTestSplit]);
-  if (config.no_eval || examples == 0 || !can_take_all(sampling_of(config))) return {};
+  if (config.no_eval || examples == 0 || dataset.typed.timing || !can_take_all(sampling_of(config)))
+    return {};
   JobConfig exact = config;
   exact.eval_fanout.assign(config.fanout.size(), kAllNeighbors);
   const BatchBounds bounds = natural_bounds(exact, dataset);
@@ -38,8 +39,9 @@ Fanout default_eval_fanout(const JobConfig& config, const DatasetShape& dataset)
   return reads <= kMostExactReads && bytes <= kMostExactBytes ? exact.eval_fanout : Fanout();
 }
 
-Fanout prediction_fanout(const JobConfig& config) {
+Fanout prediction_fanout(const JobConfig& config, const Topology& topology) {
   if (!config.eval_fanout.empty()) return config.eval_fanout;
+  if (topology.timing) return config.fanout;
   const Sampling sampling = sampling_of(config);
   const bool exact = !config.no_eval ? estimates_all_neighbors(sampling) : can_take_all(sampling);
   return exact ? Fanout(config.fanout.size(), kAllNeighbors) : config.fanout;

@@ -14,6 +14,6 @@ Fanout default_eval_fanout(const JobConfig& config, const DatasetShape& dataset)
 
 /// The fanout that the job's model predicts with. It is evaluation's, unless that was not given and
 /// only estimates a mean or a sum over all the neighbours, which `predict` can afford to take.
-Fanout prediction_fanout(const JobConfig& config);
+Fanout prediction_fanout(const JobConfig& config, const Topology& topology = {});
 
 }  // namespace millrace

@@ -77,10 +77,11 @@ MILLRACE_OPTION(Path, init_from, Path(), "--init-from", kModel, kWeights,
                 "Start from the model of this run or job, with its architecture",
                 .range = {0, kLongestPath}, .value_name = "DIR|JOB");
 
-MILLRACE_OPTION(
-    const SamplerType*, sample_type, &kUniform, "--sample-type", kSampling, kWeights,
-    "How neighbours are drawn; GNNLab's names work too",
-    .default_text = "uniform; with edge weights, weighted_replace; for pinsage, random_walk");
+MILLRACE_OPTION(const SamplerType*, sample_type, &kUniform, "--sample-type", kSampling, kWeights,
+                "How neighbours are drawn; GNNLab's names work too",
+                .default_text =
+                    "uniform; with times, recent; with edge weights, weighted_replace; for "
+                    "pinsage, random_walk");
 MILLRACE_OPTION(std::optional<std::string>, relation_fanout, std::nullopt, "--relation-fanout",
                 kSampling, kWeights,
                 "Fanouts of single relations, as in cites=15,10,writes=5; 0 leaves one out",
@@ -110,7 +111,19 @@ MILLRACE_OPTION(bool, timing_only, false, "--timing-only", kTask, kNothing,
 MILLRACE_OPTION(std::uint64_t, negatives, 1, "--negatives", kTask, kWeights,
                 "Random pairs for each true link", .range = {1, 1000}, .needs = kNeedsLinks);
 MILLRACE_OPTION(Shares, edge_split, Shares({0.85, 0.05, 0.1}), "--edge-split", kTask, kWeights,
-                "Shares of the links to train, validate and test on", .needs = kNeedsLinks);
+                "Shares of the links to train, validate and test on",
+                .default_text = "0.85 0.05 0.1; with times, 0.7 0.15 0.15", .needs = kNeedsLinks);
+MILLRACE_OPTION(bool, pair_features, false, "--pair-features", kTask, kWeights,
+                "Score a link by its ends' common neighbours and contacts too, or not with =false",
+                .default_text = "chosen", .needs = kNeedsLinks);
+MILLRACE_OPTION(std::optional<std::string>, valid_from, std::nullopt, "--valid-from", kTask,
+                kWeights, "For links with times, when validation starts", .range = {0, 100},
+                .default_text = "by --edge-split", .value_name = "TIME", .needs = kNeedsLinks);
+MILLRACE_OPTION(std::optional<std::string>, test_from, std::nullopt, "--test-from", kTask, kWeights,
+                "Likewise for the test", .range = {0, 100}, .default_text = "by --edge-split",
+                .value_name = "TIME", .needs = kNeedsLinks);
+MILLRACE_OPTION(bool, ignore_times, false, "--ignore-times", kTask, kWeights,
+                "Show every example the whole graph, its future too");
 MILLRACE_OPTION(std::vector<float>, class_weights, {}, "--class-weights", kTask, kWeights,
                 "Each class's weight in the loss", .range = {0, 1e9, Range::kAboveLeast});
 MILLRACE_OPTION(bool, balance_classes, false, "--balance-classes", kTask, kWeights,
@@ -135,6 +148,9 @@ MILLRACE_OPTION(std::optional<Metric>, select_metric, std::nullopt, "--select-me
 MILLRACE_OPTION(std::optional<std::uint64_t>, patience, std::nullopt, "--patience", kTraining,
                 kNothing, "Stop after this many validations without a new best; 0 never does",
                 .range = {0, kMaxEpochs}, .default_text = "chosen");
+
+MILLRACE_OPTION(bool, refit, false, "--refit", kTraining, kWeights,
+                "After the test, train again on all the splits for the best epoch's steps");
 
 MILLRACE_OPTION(int, hosts, 1, "--hosts", kResources, kRounding,
                 "A server's hosts to run on; the flags below apply to each", .range = {1, 256},

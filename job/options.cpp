@@ -53,7 +53,7 @@ std::vector<std::pair<std::string_view, T>> named_values() {
     }
   };
   if constexpr (std::is_same_v<T, const ModelType*>) add(kModels);
-  if constexpr (std::is_same_v<T, const SamplerType*>) add(kSamplerTypes);
+  if constexpr (std::is_same_v<T, const SamplerType*>) add(kSamplerChoices);
   if constexpr (std::is_same_v<T, const Task*>) add(kTaskTypes);
   if constexpr (std::is_same_v<T, const CachePolicy*>) add(kCachePolicies);
   if constexpr (std::is_same_v<T, Reduce>) add(kReduceNames);

@@ -11,6 +11,7 @@ namespace millrace {
 Schedule::Schedule(const JobConfig& config, const SplitSizes& splits)
     : splits_(splits),
       evaluate_(!config.no_eval),
+      refits_(config.refit),
       eval_every_(config.eval_every),
       rate_schedule_(config.lr_schedule),
       warmup_steps_(config.warmup_steps),
@@ -61,8 +62,20 @@ Ticket Schedule::first_test_ticket() const {
   return ticket_after(total_steps_) + share_of(batches_of(kValidSplit));
 }
 
-Ticket Schedule::tickets() const {
+Schedule Schedule::refit() const {
+  Schedule second = *this;
+  second.splits_ = {splits_[kTrainSplit] + splits_[kValidSplit] + splits_[kTestSplit], 0, 0};
+  second.steps_per_epoch_ = ceil_div(second.batches_of(kTrainSplit), batches_per_step_);
+  second.refits_ = false;
+  return second;
+}
+
+Ticket Schedule::first_refit_ticket() const {
   return first_test_ticket() + share_of(batches_of(kTestSplit));
+}
+
+Ticket Schedule::tickets() const {
+  return first_refit_ticket() + (refits_ ? refit().ticket_after(total_steps_) : 0);
 }
 
 std::uint64_t Schedule::epoch_after(std::uint64_t steps) const {
@@ -97,7 +110,15 @@ Schedule::Step Schedule::step(std::uint64_t index) const {
 }
 
 BatchKey Schedule::key(Ticket ticket) const {
+  if (refits_ && ticket >= first_refit_ticket()) {
+    const BatchKey second = refit().key_before_test(ticket - first_refit_ticket());
+    return {Phase::kRefit, second.epoch, second.index};
+  }
   if (ticket >= first_test_ticket()) return {Phase::kTest, 0, dealt(ticket - first_test_ticket())};
+  return key_before_test(ticket);
+}
+
+BatchKey Schedule::key_before_test(Ticket ticket) const {
   // The epochs come in rounds that end with a validation. The last round may be short.
   const Ticket round = first_ticket(eval_every_);
   const Ticket each = training_tickets(batches_of(kTrainSplit));
@@ -113,6 +134,8 @@ BatchKey Schedule::key(Ticket ticket) const {
 
 Ticket Schedule::ticket(const BatchKey& key) const {
   if (key.phase == Phase::kTest) return first_test_ticket() + share_of(key.index);
+  if (key.phase == Phase::kRefit)
+    return first_refit_ticket() + refit().first_ticket(key.epoch) + training_tickets(key.index);
   const Ticket first = first_ticket(key.epoch);
   if (key.phase == Phase::kTrain) return first + training_tickets(key.index);
   return first + training_tickets(batches_in(Phase::kTrain, key.epoch)) + share_of(key.index);

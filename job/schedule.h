@@ -10,7 +10,8 @@
 namespace millrace {
 
 /// The order of a job's work, which every process computes alike. Tickets run through each epoch's
-/// training batches and then any validation batches, and at the end through the test batches.
+/// training batches and then any validation batches, and at the end through the test batches. A
+/// refit's follow, as many as it could need.
 ///
 /// The batches of a step, or of an evaluation, are dealt out in turn to the trainers of all hosts.
 /// A host's tickets number only its own trainers' batches.
@@ -55,10 +56,15 @@ class Schedule {
   Ticket first_ticket(std::uint64_t epoch) const;
   Ticket first_test_ticket() const;
 
+  /// The pass that trains on all the splits. Its tickets count from the first of these.
+  Schedule refit() const;
+  Ticket first_refit_ticket() const;
+
   /// The share of the learning rate for the step that follows `steps`.
   double rate_share(std::uint64_t steps) const;
 
  private:
+  BatchKey key_before_test(Ticket ticket) const;
   std::uint64_t batches_of(Split split) const;
   /// This host's share of the first `batches` that are dealt out, and the place of its `n`th.
   std::uint64_t share_of(std::uint64_t batches) const;
@@ -68,6 +74,7 @@ class Schedule {
 
   SplitSizes splits_;
   bool evaluate_;
+  bool refits_;
   std::uint64_t eval_every_;
   RateSchedule rate_schedule_;
   std::uint64_t warmup_steps_;

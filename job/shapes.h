@@ -8,6 +8,7 @@
 #include "engine/features/row_table.h"
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/footprint.h"
+#include "engine/sampling/pair_features.h"
 #include "job/config.h"
 
 namespace millrace {
@@ -51,7 +52,8 @@ inline ModelShape model_shape(const JobConfig& config, const DatasetShape& datas
           .heads = config.heads,
           .residual = config.residual,
           .layer_norm = config.layer_norm,
-          .topology = dataset.topology()};
+          .topology = dataset.topology(),
+          .pair_features = config.pair_features ? PairFeatures::width(dataset.typed) : 0};
 }
 
 inline Sampling sampling_of(const JobConfig& config, const DatasetShape& dataset = {}) {
@@ -81,6 +83,7 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
     dataset.task = config.task;
   if (!config.on_links()) return dataset;
   dataset.classes = config.hidden;
+  if (dataset.typed.timing) return dataset;
   for (const Split split : kSplits) {
     const double expected = config.edge_split.at(split) * static_cast<double>(dataset.edges);
     dataset.splits.at(split) =
@@ -109,12 +112,16 @@ inline std::vector<JobArray> arrays_for(const JobConfig& config, const DatasetSh
   const Topology topology = dataset.topology();
   std::vector<JobArray> used;
   if (role == ArraySpec::kLabels) {
-    for (const ArraySpec* const array :
-         {&arrays::kLabelTable, &arrays::kSplitNodes, &arrays::kTargets}) {
-      if (!config.on_links() && (array != &arrays::kTargets || dataset.has_targets()))
+    const auto add_if = [&](bool needed, const ArraySpec& array) {
+      if (needed && !config.on_links())
         used.push_back(
-            {array, Topology::name_of(array->name, topology.target), array->loaded_bytes(dataset)});
-    }
+            {&array, Topology::name_of(array.name, topology.target), array.loaded_bytes(dataset)});
+    };
+    add_if(true, arrays::kLabelTable);
+    add_if(true, arrays::kSplitNodes);
+    add_if(dataset.has_targets(), arrays::kTargets);
+    add_if(topology.timing && topology.timing->examples != Timing::kLatest, arrays::kRowTimes);
+    add_if(topology.forecasts(), arrays::kExampleRows);
     return used;
   }
   const bool norms = sampling_of(config).needs_norms();
@@ -130,6 +137,7 @@ inline std::vector<JobArray> arrays_for(const JobConfig& config, const DatasetSh
     add_if(config.sample_type->weighted && relation.weighted, arrays::kWeights);
     add_if(norms, arrays::kNorms);
     add_if(relation.edge_table.has_value(), arrays::kEdgeRows);
+    add_if(relation.timed, arrays::kEdgeTimes);
     ++r;
   }
   return used;
@@ -145,9 +153,15 @@ inline std::uint64_t loaded_bytes(const JobConfig& config, const DatasetShape& d
 
 /// What the job's fanouts and graph allow a batch to hold.
 inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& dataset) {
-  std::uint64_t seeds = std::min(config.batch_size, std::ranges::max(dataset.splits));
+  std::uint64_t seeds = std::min(config.batch_size,
+                                 config.refit ? dataset.seeds() : std::ranges::max(dataset.splits));
   const std::uint64_t pairs = dataset.task->on_links() ? seeds * (1 + config.negatives) : 0;
-  if (pairs > 0) seeds = std::min(2 * pairs / dataset.typed.seeds.size(), dataset.nodes);
+  if (pairs > 0 && dataset.typed.timing) {
+    // A false pair shares one end with its event.
+    seeds = dataset.typed.seeds.size() == 1 ? seeds + pairs : pairs;
+  } else if (pairs > 0) {
+    seeds = std::min(2 * pairs / dataset.typed.seeds.size(), dataset.nodes);
+  }
   const std::uint64_t repeated =
       std::min(dataset.repeated_edges, capped_product({seeds, dataset.repeated_degree}));
   Sampling sampling = sampling_of(config, dataset);
@@ -156,6 +170,7 @@ inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& d
   }
   BatchBounds bounds = bound_batch(seeds, sampling);
   bounds.pairs = pairs;
+  bounds.pair_features = model_shape(config, dataset).pair_features;
   return bounds;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "engine/dataset/parts.h"
+#include "job/timing.h"
 
 namespace millrace {
 namespace {
@@ -108,9 +109,17 @@ DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset) {
   DatasetShape shape = subject_of(config, dataset).shape;
   if (!dataset.typed()) return shape;
   Topology& topology = shape.typed;
+  const bool timed = dataset.schema().times && !config.ignore_times;
   if (config.on_links()) {
-    topology = topology_of(dataset);
-    topology.links = chosen_relation(config, dataset);
+    const std::uint32_t relation = chosen_relation(config, dataset);
+    std::optional<Timing> timing;
+    if (timed) {
+      const JobTiming periods = link_timing(config, dataset, relation);
+      timing = periods.timing;
+      shape.splits = periods.events;
+    }
+    topology = topology_of(dataset, 0, timing);
+    topology.links = relation;
     const Topology::Relation& links = topology.relations[*topology.links];
     topology.seeds = {links.source};
     if (links.target != links.source) topology.seeds.push_back(links.target);
@@ -119,8 +128,15 @@ DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset) {
       fail(Kind::kInvalid, "{} joins {}, and the limit for links is {}.", excerpt(links.name),
            counted(shape.nodes, "node"), commas(kMaxNodes));
   } else {
-    const Schema::Target& target = dataset.schema().targets[chosen_target(config, dataset)];
-    topology = topology_of(dataset, target.table);
+    const std::uint32_t place = chosen_target(config, dataset);
+    const Schema::Target& target = dataset.schema().targets[place];
+    if (target.timed && !timed)
+      fail(Kind::kInvalid,
+           "the examples of {} are at times of their own. Leave --ignore-times out.",
+           excerpt(target.name));
+    topology =
+        topology_of(dataset, target.table,
+                    timed ? std::optional(target_timing(dataset, place).timing) : std::nullopt);
     topology.target = target.name;
     shape.edges = topology.edges();
   }

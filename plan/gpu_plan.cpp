@@ -24,13 +24,14 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
   const auto samplers = static_cast<std::uint64_t>(plan.workers.samplers);
   plan.items.clear();
   if (samplers > 0) {
-    const std::uint64_t graph = loaded_bytes(config, dataset, ArraySpec::kGraph);
+    const std::uint64_t graph =
+        loaded_bytes(config, dataset, ArraySpec::kGraph) + dataset.typed.date_bytes();
     const bool here = plan.graph_location == GraphLocation::kGpu;
     plan.items.push_back({"graph",
                           capped_product({samplers, here ? graph : graph / kPinnedPerTableByte}),
                           here ? "on the GPU" : "read from the host's pinned memory"});
     const std::uint64_t each =
-        kSamplerOnGpu + GpuSamplerLayout(bounds, keeps_every_draw(config, dataset)).bytes();
+        kSamplerOnGpu + gpu_sampler_bytes(bounds, keeps_every_draw(config, dataset));
     plan.items.push_back({"samplers", capped_product({samplers, each}),
                           fmt::format("{} x {}", samplers, human_bytes(each)),
                           samplers > 1 ? "lower --samplers" : ""});

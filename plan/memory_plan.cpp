@@ -6,7 +6,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/id_hashes.h"
-#include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/events.h"
+#include "engine/sampling/sampler.h"
 #include "engine/sampling/sides.h"
 #include "job/shapes.h"
 #include "plan/overheads.h"
@@ -17,7 +18,7 @@ namespace {
 
 // What it takes to choose a batch's pairs, and to hold and sort the held-out edges as they are
 // found.
-constexpr std::uint64_t kBytesPerPair = 48;
+constexpr std::uint64_t kBytesPerPair = 80;
 constexpr std::uint64_t kBytesPerHeldEdge = 24;
 constexpr std::uint64_t kBytesPerLinkNode = sizeof(std::uint32_t) + sizeof(Side) + kSideFinderBytes;
 
@@ -52,7 +53,7 @@ class Planner {
            human_bytes(plan_.total()), human_bytes(plan_.budget.bytes), plan_.budget.source,
            items_text(plan_.items));
     }
-    const std::uint64_t each = cpu_sampler_bytes() + plan_.slot_bytes;
+    const std::uint64_t each = sampler_bytes() + plan_.slot_bytes;
     const std::uint64_t later =
         total_of(std::span(plan_.items).subspan(MemoryPlan::kDatasetItems)) - rank_bytes();
     plan_.presample_threads = static_cast<int>(std::clamp<std::uint64_t>(later / each, 1, 16));
@@ -116,9 +117,8 @@ class Planner {
     return plan_.ranked ? dataset_.rows() * sizeof(std::uint32_t) : 0;
   }
 
-  std::uint64_t cpu_sampler_bytes() const {
-    return kSamplerOverhead +
-           CpuSampler::memory_needed(bounds_, keeps_every_draw(*config_, dataset_)) +
+  std::uint64_t sampler_bytes() const {
+    return kSamplerOverhead + cpu_sampler_bytes(bounds_, keeps_every_draw(*config_, dataset_)) +
            bounds_.pairs * kBytesPerPair;
   }
 
@@ -151,6 +151,11 @@ class Planner {
 
   PlanItem labels() const {
     const auto [train, valid, test] = dataset_.splits;
+    if (const Topology& topology = dataset_.typed; topology.timing && topology.links)
+      return {"labels",
+              dataset_.edges * sizeof(Event) +
+                  2 * topology.tables[topology.seeds.back()].rows * sizeof(std::uint64_t),
+              "the events in their order"};
     if (dataset_.task->on_links())
       return {"labels", (valid + test) * kBytesPerHeldEdge + dataset_.nodes * kBytesPerLinkNode,
               "the held-out edges, and the nodes' sides",
@@ -173,13 +178,14 @@ class Planner {
            (lists ? train * sizeof(NodeId) : 0) +
            (dataset_.task->on_links()
                 ? 0
-                : std::min(train, NodeSet::kMostNodes) * kBytesPerTrainedNode);
+                : std::min(config_->refit ? dataset_.seeds() : train, NodeSet::kMostNodes) *
+                      kBytesPerTrainedNode);
   }
 
   PlanItem samplers() const {
     const bool on_gpus = has_gpu(config_->sampler_devices);
     return each_of("samplers", config_->samplers,
-                   std::max(cpu_sampler_bytes(), on_gpus ? kGpuSamplerOverhead : 0),
+                   std::max(sampler_bytes(), on_gpus ? kGpuSamplerOverhead : 0),
                    config_->samplers > 1 ? "lower --samplers" : "");
   }
 
@@ -207,7 +213,8 @@ class Planner {
         loaded_bytes(*config_, dataset_, ArraySpec::kGraph, &arrays::kNeighbors);
     plan_.items = {
         {"graph",
-         loaded_bytes(*config_, dataset_, ArraySpec::kGraph) - (plan_.graph_mapped ? edges : 0),
+         loaded_bytes(*config_, dataset_, ArraySpec::kGraph) + dataset_.typed.date_bytes() -
+             (plan_.graph_mapped ? edges : 0),
          plan_.graph_mapped ? "with " + mapped(edges) : "in shared memory"},
         features(),
         labels(),
@@ -261,7 +268,7 @@ MemoryPlan plan_memory(const JobConfig& config, const DatasetShape& dataset, boo
   MemoryPlan plan;
   plan.feature_type = held_type(config, dataset);
   plan.budget = budget.within(config.memory_limit_bytes);
-  plan.owns_graph = dataset.task->on_links();
+  plan.owns_graph = dataset.task->on_links() && !dataset.typed.timing;
   plan.gpus = plan_gpus(config, dataset, gpus);
   return Planner(config, dataset, has_feature_file, std::move(plan)).lay_out();
 }

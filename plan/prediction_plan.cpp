@@ -8,7 +8,7 @@
 #include "engine/dataset/weights.h"
 #include "engine/features/drift.h"
 #include "engine/features/encode.h"
-#include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "job/shapes.h"
 #include "plan/overheads.h"
 
@@ -22,6 +22,8 @@ constexpr std::uint64_t kEdgesPerRow = 32;
 
 // To find a node by the user's id, and to encode the file.
 constexpr std::uint64_t kBytesPerName = 12;
+// Its node, its time and that of its row, in lists that may be twice their length.
+constexpr std::uint64_t kBytesPerExample = 24;
 constexpr std::uint64_t kWritingBytes = 64 * kMiB;
 
 Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs) {
@@ -32,7 +34,9 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
          "--pairs needs a model that was trained with --task link, and this one's task is {}.",
          task->name);
   std::vector<Output> offered = pairs ? std::vector{kScores} : task->outputs();
-  if (!task->on_links() && (card.config.fanout.size() == 1 && !card.topology.has_head()))
+  const bool has_hidden_layer = card.config.fanout.size() > 1 || card.topology.has_head();
+  if (!task->on_links() &&
+      (!has_hidden_layer || (card.topology.timing && card.topology.on_edges())))
     std::erase(offered, kEmbeddings);
   if (!pairs) offered.push_back(kInputs);
   const Output output = asked.value_or(offered[0]);
@@ -50,7 +54,7 @@ std::uint32_t table_for(const PredictionTask& task, const std::string& type) {
   const bool any_type = task.output == Output::kEmbeddings || task.output == Output::kInputs;
   std::vector<std::uint32_t> offered;
   if (task.output != Output::kScores) offered = topology.seeds;
-  if (task.output == Output::kEmbeddings)
+  if (task.output == Output::kEmbeddings && !topology.timing)
     offered = topology.stages(task.shape.layers)[task.layers - 1].tables;
   if (task.output == Output::kInputs) {
     offered.clear();
@@ -86,15 +90,29 @@ void fit_tables(const SavedCard& saved, const Dataset& dataset, PredictionTask& 
   for (std::size_t r = 0; Topology::Relation& relation : topology.relations) {
     const Dataset& part = *task.parts.relations[r++];
     relation.edges = part.shape.edges;
+    relation.max_degree = std::min(part.manifest.max_degree, part.shape.edges);
     if (task.card.config.sample_type->weighted && relation.weighted) require_weights(part);
   }
   task.dataset = dataset.shape;
   if (topology.typed()) task.dataset.typed = topology;
   task.shape = model_shape(task.card.config, task.dataset);
   task.shape.topology = topology;
-  task.shape.layer_wise = true;
+  task.shape.layer_wise = !topology.timing;
   task.shape.classes = task.card.objective.outputs;
   task.shape.features = topology.tables[0].width;
+}
+
+/// Takes as many examples at once as keep the workspace small.
+void bound_sampled_batch(const PredictionTask& task, InferencePlan& plan) {
+  constexpr std::uint64_t kMostWorkspace = 256 * kMiB;
+  const Sampling sampling = sampling_of(task.card.config, task.dataset);
+  for (plan.examples = 1024;; plan.examples /= 2) {
+    plan.bounds = bound_batch(plan.examples * task.tables.size(), sampling).within(kMaxBatchBytes);
+    plan.bounds.pairs = task.tables.size() == 2 ? plan.examples : 0;
+    if (plan.examples == 1 ||
+        plan.bounds.bytes() + workspace_bytes(task.shape, plan.bounds, 1) <= kMostWorkspace)
+      return;
+  }
 }
 
 bool can_rank(const ModelCard& card, Output output) {
@@ -147,6 +165,11 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
     fail(Kind::kInvalid,
          "--top needs one number to rank by: the probability of a class, one value, or the score "
          "of a pair. Leave it out.");
+  if (request.names_time && !card.topology.timing)
+    fail(Kind::kInvalid,
+         "--at and --time-column need a model that was trained with times, and {} was not. Leave "
+         "them out.",
+         saved.name);
   task.parts = parts_of(card.topology, dataset, saved.name);
   task.warnings = check_model_suits(saved, dataset);
   fit_tables(saved, dataset, task);
@@ -177,22 +200,28 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
   InferencePlan plan;
   plan.bounds = {.layers = std::vector<BatchBounds::Layer>(shape.layers, {rows, edges}),
                  .weighted = true,
+                 .pairs = shape.pair_features > 0 ? kBatchRows : 0,
                  .topology = topology};
+  if (task.samples()) bound_sampled_batch(task, plan);
+  plan.bounds.pair_features = shape.pair_features;
   std::uint64_t model = learner_bytes(shape, plan.bounds, config.threads);
   if (site.on_gpu) {
     model = kGpuTrainerOverhead + weight_bytes(shape) +
-            edges * std::max(features, shape.hidden) * sizeof(float);
+            plan.bounds.layers[0].edges * std::max(features, shape.hidden) * sizeof(float);
     plan.gpu_bytes = kTrainerOnGpu + gpu_learner_bytes(shape, plan.bounds);
   }
-  plan.items = {{"graph",
-                 loaded_bytes(config, task.dataset, ArraySpec::kGraph) -
-                     loaded_bytes(config, task.dataset, ArraySpec::kGraph, &arrays::kNeighbors),
-                 "with its edges mapped from the file"},
-                {"model", kPredictorOverhead + model, "and a batch"},
-                {"nodes",
-                 site.list_bytes + nodes * kBytesPerName + kWritingBytes + plan.bounds.bytes() +
-                     CpuSampler::memory_needed(plan.bounds, false) + task.layers * nodes / 8,
-                 "their ids and lists"}};
+  plan.items = {
+      {"graph",
+       loaded_bytes(config, task.dataset, ArraySpec::kGraph) + topology.date_bytes() -
+           loaded_bytes(config, task.dataset, ArraySpec::kGraph, &arrays::kNeighbors),
+       "with its edges mapped from the file"},
+      {"model", kPredictorOverhead + model, "and a batch"},
+      {"nodes",
+       site.list_bytes * (shape.pair_features > 0 ? 3 : 2) / 2 +
+           (task.samples() ? topology.tables[task.tables[0]].rows * kBytesPerExample : 0) +
+           nodes * kBytesPerName + kWritingBytes + plan.bounds.bytes() +
+           cpu_sampler_bytes(plan.bounds, false) + task.layers * nodes / 8,
+       "their ids and lists"}};
   if (total_of(plan.items) > site.budget.bytes) {
     fail(Kind::kNoRoom, "this prediction needs {} of memory, and there is {} {}.{}",
          human_bytes(total_of(plan.items)), human_bytes(site.budget.bytes), site.budget.source,
@@ -205,6 +234,13 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
     const std::uint64_t width = layer + 1 == task.layers && task.keeps_only_classes()
                                     ? kValuesPerClass
                                     : shape.outputs(layer);
+    if (task.samples()) {
+      const std::uint64_t examples =
+          std::max(topology.tables[task.tables[0]].rows, site.list_bytes / sizeof(Time));
+      return layer + 1 < task.layers
+                 ? 0
+                 : examples * (task.tables.size() == 2 ? 1 : width) * sizeof(float);
+    }
     std::uint64_t sum = 0;
     for (const std::uint32_t table : task.stages[layer].tables)
       sum += topology.tables[table].rows * width * sizeof(float);
@@ -215,7 +251,7 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
   for (const Topology::Table& table : topology.tables)
     of_edges += table.of_edges ? table.rows * table.width * value : 0;
   std::uint64_t most = task.layers > 0 ? bytes_of(0) : 0;
-  const std::uint64_t first_rows = most;
+  const std::uint64_t first_rows = task.samples() ? UINT64_MAX : most;
   for (std::size_t layer = 1; layer < task.layers; ++layer)
     most = std::max(most, bytes_of(layer - 1) + bytes_of(layer));
   plan.rows_in_memory = most <= left;

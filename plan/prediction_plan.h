@@ -34,8 +34,9 @@ void check_prediction_files(const std::vector<Path>& files, bool overwrite);
 struct PredictionRequest {
   std::optional<Output> output = {};
   bool pairs = false;
-  bool ranked = false;    ///< For --top.
-  std::string type = {};  ///< Empty unless it is given.
+  bool ranked = false;      ///< For --top.
+  std::string type = {};    ///< Empty unless it is given.
+  bool names_time = false;  ///< By --at or --time-column.
 };
 
 /// A model, fitted to the dataset that it is to predict for, which must outlive this.
@@ -51,6 +52,13 @@ struct PredictionTask {
   std::vector<Topology::Stage> stages = {};
   std::vector<std::string> warnings = {};
 
+  /// Whether each example is sampled at a time, in place of one pass over the graph for each layer.
+  bool samples() const { return shape.topology.timing && layers > 0; }
+  /// Whether the examples are rows at their own times.
+  bool predicts_events() const {
+    const Topology& topology = shape.topology;
+    return topology.timing && topology.timing->examples == Timing::kEvents && !topology.links;
+  }
   /// Whether a node's outputs are reduced at once to its class and that one's probability.
   bool keeps_only_classes() const {
     return output == Output::kClasses && shape.classes > kValuesPerClass;
@@ -74,6 +82,7 @@ struct InferencePlan {
   bool features_in_memory = false;
   std::vector<PlanItem> items;
   std::uint64_t gpu_bytes = 0;  ///< Without a cache.
+  std::uint64_t examples = 0;   ///< In a batch, for a task that samples.
 };
 
 /// Keeps as much in memory as fits. Throws Error{Kind::kNoRoom} if the rest does not. A batch must

@@ -9,6 +9,7 @@
 #include "engine/features/load.h"
 #include "engine/nn/layer_runner.h"
 #include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/events.h"
 #include "job/shapes.h"
 #include "worker/trainer_process.h"
 
@@ -85,7 +86,7 @@ void Inference::load_graph(const importers::Work& work) {
     graphs_.push_back({arrays_[array.relation].as<EdgeOffset>(arrays::kOffsets), {}});
   }
   std::uint64_t edges = 0;
-  for (std::size_t layer = 0; layer < task_->layers; ++layer) {
+  for (std::size_t layer = 0; layer < task_->layers && !topology().timing; ++layer) {
     for (const std::uint32_t table : task_->stages[layer].tables) {
       const HopPlan hop = sampling_for(layer, table).plan(true)[0];
       for (NodeId node = 0; node < topology().tables[table].rows; ++node)
@@ -143,8 +144,7 @@ LearnerConfig Inference::runner_config(const importers::Work& work) const {
   return config;
 }
 
-/// A GPU holds whole each table that it has room for.
-LearnerData Inference::runner_data(std::size_t layer, std::uint32_t table) const {
+std::vector<bool> Inference::tables_read(std::size_t layer, std::uint32_t table) const {
   std::vector<bool> read(rows_.size());
   read[table] = true;
   for (const std::uint32_t r : task_->stages[layer].relations) {
@@ -152,6 +152,11 @@ LearnerData Inference::runner_data(std::size_t layer, std::uint32_t table) const
     if (relation.target == table)
       read[relation.source] = read[relation.edge_table.value_or(table)] = true;
   }
+  return read;
+}
+
+/// A GPU holds whole each table that it has room for.
+LearnerData Inference::runner_data(const std::vector<bool>& read) const {
   LearnerData data{std::vector<FeatureData>(rows_.size()), {}, slot_->as<std::byte>()};
   std::uint64_t on_gpu = plan_.gpu_bytes;
   for (std::size_t place = 0; place < rows_.size(); ++place) {
@@ -259,9 +264,10 @@ Inference::Rows Inference::run_layer(const SafetensorsFile& weights, std::size_t
       (next.nodes.empty() ? whole.rows : next.nodes.size()) * kept * sizeof(float),
       plan_.rows_in_memory ? Path() : scratch_);
   next.table = {next.buffer->as<std::byte>().data(), kept};
-  LayerRunner runner(runner_config(work), runner_data(layer, table), weights, layer, table);
+  LayerRunner runner(runner_config(work), runner_data(tables_read(layer, table)), weights,
+                     layer + 1);
   for_each_batch(layer, table, needed, work, [&](const Batch& batch) {
-    const std::span<const float> rows = runner.run(batch);
+    const std::span<const float> rows = runner.run_layer(batch, layer, table);
     for (std::size_t i = 0; const NodeId seed : batch.seeds()) {
       reduction.reduce(rows.subspan(i++ * width, width),
                        next.buffer->as<float>().subspan(next.place_of(seed) * kept, kept));
@@ -295,6 +301,27 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
         rows_[table] = std::move(next[table]);
     }
   }
+}
+
+std::vector<float> Inference::score_pairs(const SafetensorsFile& weights,
+                                          std::span<const NodeId> pairs,
+                                          const importers::Work& work) const {
+  work.progress->begin("scoring the pairs", pairs.size() / 2);
+  LayerRunner runner(runner_config(work), runner_data(std::vector<bool>(rows_.size())), weights,
+                     SIZE_MAX);
+  const std::span slot = slot_->as<std::byte>();
+  std::vector<float> scores;
+  scores.reserve(pairs.size() / 2);
+  for (std::vector<Event> some; !pairs.empty(); some.clear()) {
+    check_stop(work.stop);
+    for (; !pairs.empty() && some.size() < plan_.bounds.pairs; pairs = pairs.subspan(2))
+      some.push_back({0, pairs[0], pairs[1]});
+    BatchWriter(slot, {}).add_layer({}, std::vector<std::uint32_t>(rows_.size()));
+    add_pair_features(topology(), graphs_, some, slot);
+    std::ranges::copy(runner.score_pairs(read_batch(slot)), std::back_inserter(scores));
+    work.progress->advance(some.size());
+  }
+  return scores;
 }
 
 }  // namespace millrace

@@ -35,6 +35,9 @@ class ScratchBuffer {
 /// A model's first layers over a whole graph, one layer at a time, so that each node's row of each
 /// is computed once. A node has the neighbours that evaluation draws for it with the card's fanout,
 /// whichever nodes are beside it.
+///
+/// With times no two examples share a row, so sampled_inference.cpp samples each one as training
+/// does.
 class Inference {
  public:
   /// Reads nothing yet. Rows that do not fit in memory go to files in `scratch`.
@@ -57,7 +60,18 @@ class Inference {
   void run(const SafetensorsFile& weights, std::span<const NodeId> wanted,
            const std::optional<Reduction>& reduction, const importers::Work& work);
 
-  /// What was kept for one of them.
+  /// The same for a model with times, with one for each example. An example of two nodes is a pair,
+  /// whose row is its logit.
+  void run_at(const SafetensorsFile& weights, std::span<const NodeId> wanted,
+              std::span<const Time> times, const std::optional<Reduction>& reduction,
+              const importers::Work& work);
+  std::span<const float> row_at(std::uint64_t example) const;
+
+  /// After `run`: what the model's scorer adds to the logit of each pair.
+  std::vector<float> score_pairs(const SafetensorsFile& weights, std::span<const NodeId> pairs,
+                                 const importers::Work& work) const;
+
+  /// What `run` kept for a node.
   std::span<const float> row_of(std::uint32_t table, NodeId node) const;
 
   std::uint64_t width() const {
@@ -100,7 +114,9 @@ class Inference {
   /// For each layer, the nodes whose rows the `wanted` depend on.
   std::vector<Needed> needed_by(std::span<const NodeId> wanted, const importers::Work& work) const;
   LearnerConfig runner_config(const importers::Work& work) const;
-  LearnerData runner_data(std::size_t layer, std::uint32_t table) const;
+  /// With the tables that are `read`.
+  LearnerData runner_data(const std::vector<bool>& read) const;
+  std::vector<bool> tables_read(std::size_t layer, std::uint32_t table) const;
   Rows run_layer(const SafetensorsFile& weights, std::size_t layer, std::uint32_t table,
                  const std::vector<bool>& needed, const Reduction& reduction,
                  const importers::Work& work) const;
@@ -119,6 +135,7 @@ class Inference {
   Graphs graphs_;
   std::unique_ptr<ScratchBuffer> slot_;
   std::vector<Rows> rows_;  ///< By table.
+  Rows examples_;
 };
 
 }  // namespace millrace

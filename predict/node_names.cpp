@@ -9,6 +9,7 @@
 #include "importers/sources/id_column.h"
 #include "importers/sources/numpy.h"
 #include "importers/tables/array_table.h"
+#include "importers/times/time_reader.h"
 
 namespace millrace {
 namespace {
@@ -17,14 +18,18 @@ struct List {
   importers::TablePtr table;
   std::vector<std::size_t> columns;
   bool is_text = false;
+  std::vector<Time> times = {};
 };
 
 /// Of several columns none is guessed: the first may be a count of the rows, which are ids too.
-std::size_t id_column_of(const importers::Table& table, const std::string& given) {
+std::size_t id_column_of(const importers::Table& table, const std::string& given,
+                         std::span<const std::size_t> of_times) {
   using namespace importers;
   if (!given.empty()) return find_column(table, given, "--id-column");
   if (const auto named = column_meaning(table, Meaning::kId, "--id-column")) return *named;
   std::vector<std::size_t> columns = live_columns(table);
+  std::erase_if(columns,
+                [&](std::size_t column) { return std::ranges::count(of_times, column) > 0; });
   if (columns.size() > 1)
     std::erase_if(columns, [&](std::size_t column) { return is_index(table, column); });
   if (columns.size() != 1)
@@ -33,7 +38,8 @@ std::size_t id_column_of(const importers::Table& table, const std::string& given
   return columns[0];
 }
 
-List open_list(const std::string& file, bool pairs, const importers::ImportOptions& options) {
+List open_list(const std::string& file, bool pairs, std::optional<TimeUnit> unit,
+               importers::ImportOptions options, const importers::Work& work) {
   using namespace importers;
   const Input input = open_input(file);
   if (!pairs && is_numpy(input)) return {array_table(open_array(input)), {0}};
@@ -41,15 +47,23 @@ List open_list(const std::string& file, bool pairs, const importers::ImportOptio
   const TablePtr table =
       is_numpy(input) ? nullptr : open_table(input, options.edge_text, options.memory_limit);
   const bool is_text = input.format == Format::kText;
-  if (!pairs) return {table, {id_column_of(*table, options.id_column)}, is_text};
-  if (table && !table->has_names() && live_columns(*table).size() > 2 && options.src_column.empty())
+  ListedTimes timed;
+  if (table && unit) timed = read_listed_times(table, *unit, options, work).value_or(ListedTimes());
+  if (!pairs)
+    return {table,
+            {id_column_of(*table, options.id_column, timed.columns)},
+            is_text,
+            std::move(timed.times)};
+  if (timed.columns.empty()) options.time.columns = {"none"};
+  if (table && !table->has_names() && live_columns(*table).size() > 2 + timed.columns.size() &&
+      options.src_column.empty())
     fail(Kind::kInvalid,
          "{} has over two columns, and no header. Choose a pair's ends with --src-column and "
          "--dst-column.",
          file);
   const EdgeSource edges =
       table ? listed_edges(table, options, unseen) : open_numpy_graph(input, options, unseen).edges;
-  return {edges.table, {edges.src, edges.dst}, is_text};
+  return {edges.table, {edges.src, edges.dst}, is_text, std::move(timed.times)};
 }
 
 [[noreturn]] void refuse_id(const importers::Rows& rows, std::size_t row, const importers::Cell& id,
@@ -130,16 +144,16 @@ void NodeNames::sort_ids() {
   });
 }
 
-std::vector<NodeId> NodeNames::read_list(const std::string& file, NodeNames* targets,
-                                         importers::ImportOptions options,
-                                         const importers::Work& work, const Warn& warn) {
+NodeList NodeNames::read_list(const std::string& file, NodeNames* targets,
+                              std::optional<TimeUnit> unit, importers::ImportOptions options,
+                              const importers::Work& work, const Warn& warn) {
   const bool pairs = targets != nullptr;
   sort_ids();
   if (pairs && targets != this) targets->sort_ids();
   options.weight_column = "none";
   options.label_column = "none";
   options.edge_text.holds_edges = pairs;
-  const List list = open_list(file, pairs, options);
+  List list = open_list(file, pairs, unit, options, work);
   if (const std::string& title = list.table->fields[list.columns[0]].name;
       !options.edge_text.header && !list.table->fields[0].name.empty() &&
       find(importers::text_cell(title), '.'))
@@ -149,7 +163,7 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, NodeNames* tar
          file, excerpt(title));
 
   const bool may_have_header =
-      list.is_text && !options.edge_text.header && !list.table->has_names();
+      list.is_text && list.times.empty() && !options.edge_text.header && !list.table->has_names();
   std::vector<NodeId> nodes;
   list.table->scan(list.columns, importers::Order::kRows, work, [&](const importers::Rows& rows) {
     const auto is_heading = [&](const importers::Column& column) {
@@ -173,7 +187,7 @@ std::vector<NodeId> NodeNames::read_list(const std::string& file, NodeNames* tar
   if (nodes.empty()) fail(Kind::kInvalid, "{} lists no node.", file);
   if (type_ != Type::kText && (!pairs || targets->type_ != Type::kText))
     check_numbers(file, nodes, targets, may_have_header, warn);
-  return nodes;
+  return {std::move(nodes), std::move(list.times)};
 }
 
 /// Zeros and ones are ids, but can also be a mask or the header that pandas writes.

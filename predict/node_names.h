@@ -15,6 +15,11 @@
 
 namespace millrace {
 
+struct NodeList {
+  std::vector<NodeId> nodes;     ///< One for each row, or two for a pair.
+  std::vector<Time> times = {};  ///< One for each row, or none.
+};
+
 /// The user's id of each of a dataset's nodes.
 class NodeNames {
  public:
@@ -29,10 +34,10 @@ class NodeNames {
 
   /// The nodes that a file lists, in its order: one for each row. With `targets`, which may be
   /// these, a row is a pair, and its second node is of those. `options` has the file's columns and
-  /// its text's layout.
-  std::vector<NodeId> read_list(const std::string& file, NodeNames* targets,
-                                importers::ImportOptions options, const importers::Work& work,
-                                const Warn& warn);
+  /// its text's layout. With a `unit`, it also reads any column of times.
+  NodeList read_list(const std::string& file, NodeNames* targets, std::optional<TimeUnit> unit,
+                     importers::ImportOptions options, const importers::Work& work,
+                     const Warn& warn);
 
  private:
   void sort_ids();

@@ -76,9 +76,7 @@ std::size_t Outputs::of_node(std::span<const float> row, std::span<double> value
   return 0;
 }
 
-void Outputs::of_pair(std::span<const float> source, std::span<const float> target,
-                      std::span<double> values) {
-  const float score = std::inner_product(source.begin(), source.end(), target.begin(), 0.0F);
+void Outputs::of_pair(float score, std::span<double> values) {
   values[0] = score;
   values[1] = sigmoid(score);
 }

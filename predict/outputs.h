@@ -26,8 +26,7 @@ class Outputs {
   /// counted, and so leans to the classes that training weighed up. The probabilities do not.
   std::size_t of_node(std::span<const float> row, std::span<double> values) const;
 
-  static void of_pair(std::span<const float> source, std::span<const float> target,
-                      std::span<double> values);
+  static void of_pair(float score, std::span<double> values);
 
  private:
   std::size_t classify(std::span<const float> logits, std::span<double> values) const;

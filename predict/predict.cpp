@@ -8,8 +8,10 @@
 #include <map>
 #include <queue>
 
+#include <numeric>
 #include "base/text.h"
 #include "engine/gpu/leases.h"
+#include "predict/example_times.h"
 #include "predict/inference.h"
 #include "predict/outputs.h"
 #include "predict/prediction_file.h"
@@ -68,6 +70,7 @@ Predictions only(const Predictions& all, const std::vector<std::uint64_t>& rows)
   Predictions some = all;
   some.rows = rows.size();
   some.node = [&](std::uint64_t row, std::size_t column) { return all.node(rows[row], column); };
+  if (all.time) some.time = [&](std::uint64_t row) { return all.time(rows[row]); };
   some.fill = [&](std::uint64_t row, std::span<double> values) {
     return all.fill(rows[row], values);
   };
@@ -87,7 +90,9 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   const bool pairs = !options.pairs.empty();
   const PredictionTask task =
       fit_model(card_of(weights), dataset,
-                {options.output, pairs, options.top.has_value(), options.type}, work.threads);
+                {options.output, pairs, options.top.has_value(), options.type,
+                 !options.at.empty() || !options.list.time.columns.empty()},
+                work.threads);
   const ModelCard& card = task.card;
   const Output output = task.output;
   if (!options.is_job) std::ranges::for_each(task.warnings, warn);
@@ -110,12 +115,20 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
                 .first->second;
   };
   const std::string& list = pairs ? options.pairs : options.nodes;
-  const std::vector<NodeId> wanted =
-      list.empty() ? std::vector<NodeId>()
-                   : names_of(task.tables[0])
-                         ->read_list(list, pairs ? names_of(task.tables[1]) : nullptr, options.list,
-                                     work, warn);
-  site.list_bytes = wanted.capacity() * sizeof(NodeId);
+  std::vector<const NodeNames*> end_names;
+  std::ranges::transform(task.tables, std::back_inserter(end_names), names_of);
+  const TimeUnit unit = topology.timing.value_or(Timing()).unit;
+  NodeList examples;
+  if (!list.empty()) {
+    examples = names_of(task.tables[0])
+                   ->read_list(list, pairs ? names_of(task.tables[1]) : nullptr,
+                               task.samples() && !task.predicts_events() ? std::optional(unit)
+                                                                         : std::nullopt,
+                               options.list, work, warn);
+  }
+  if (task.samples()) set_example_times(task, dataset, options.at, end_names, examples);
+  const std::vector<NodeId>& wanted = examples.nodes;
+  site.list_bytes = wanted.capacity() * sizeof(NodeId) + examples.times.capacity() * sizeof(Time);
   Inference inference(task, site, gpu, files[0].parent_path(), warn);
   const Outputs outputs(task, inference.width());
   // Parquet's writer keeps a few kB for each column of each group of rows.
@@ -128,11 +141,16 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
     kept[0] = static_cast<float>(outputs.of_node(row, {&probability, 1}));
     std::memcpy(&kept[1], &probability, sizeof probability);
   };
-  inference.run(weights, wanted,
-                task.keeps_only_classes()
-                    ? std::optional<Inference::Reduction>({kValuesPerClass, keep_class})
-                    : std::nullopt,
-                work);
+  std::optional<Inference::Reduction> reduction;
+  if (task.keeps_only_classes()) reduction = {kValuesPerClass, keep_class};
+  std::vector<float> pair_scores;
+  if (task.samples()) {
+    inference.run_at(weights, wanted, examples.times, reduction, work);
+  } else {
+    inference.run(weights, wanted, reduction, work);
+    if (pairs && task.shape.pair_features > 0)
+      pair_scores = inference.score_pairs(weights, wanted, work);
+  }
   check_unchanged(dataset);
 
   const std::size_t ends = task.tables.size();
@@ -140,8 +158,10 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   predictions.rows = wanted.empty() ? topology.tables[task.tables[0]].rows : wanted.size() / ends;
   predictions.id_columns =
       pairs ? std::vector<std::string>{"source", "target"} : std::vector<std::string>{"id"};
-  std::ranges::transform(task.tables, std::back_inserter(predictions.names), names_of);
-  if (topology.has_head() && task.tables == topology.seeds) {
+  predictions.names = end_names;
+  predictions.time_unit = unit;
+  if (task.samples()) predictions.time = [&](std::uint64_t row) { return examples.times[row]; };
+  if (topology.on_edges() && task.tables == topology.seeds) {
     predictions.id_columns = {"id", "source", "target"};
     for (const Topology::Relation& end : std::span(topology.relations).last(2))
       predictions.names.push_back(names_of(end.source));
@@ -157,13 +177,21 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   predictions.value_columns = outputs.columns();
   predictions.wide = outputs.need_f64();
   predictions.fill = [&](std::uint64_t row, std::span<double> values) -> std::size_t {
-    const std::span first = inference.row_of(task.tables[0], predictions.node(row, 0));
+    const std::span first = task.samples()
+                                ? inference.row_at(row)
+                                : inference.row_of(task.tables[0], predictions.node(row, 0));
     if (task.keeps_only_classes()) {
       std::memcpy(values.data(), &first[1], sizeof(double));
       return static_cast<std::size_t>(first[0]);
     }
     if (!pairs) return outputs.of_node(first, values);
-    Outputs::of_pair(first, inference.row_of(task.tables[1], predictions.node(row, 1)), values);
+    const float score =
+        task.samples()
+            ? first[0]
+            : std::inner_product(first.begin(), first.end(),
+                                 inference.row_of(task.tables[1], predictions.node(row, 1)).begin(),
+                                 0.0F);
+    Outputs::of_pair(pair_scores.empty() ? score : score + pair_scores[row], values);
     return 0;
   };
   const std::vector<std::uint64_t> top =

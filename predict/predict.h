@@ -24,6 +24,7 @@ struct PredictOptions {
   importers::ImportOptions list;  ///< The columns and the layout of either.
   std::optional<Output> output;
   std::string type;
+  std::string at;
   std::optional<std::uint64_t> top;
   bool overwrite = false;
   std::string device = "auto";

@@ -68,6 +68,7 @@ class Batches {
     };
     for (std::size_t i = 0; i < all_->id_columns.size(); ++i)
       add(all_->id_columns[i], id_types.at(static_cast<std::size_t>(all_->names[i]->type())));
+    if (all_->time) add("time", time_type());
     if (!all_->class_names.empty()) add("class", arrow::utf8());
     for (const std::string& name :
          std::span(all_->value_columns).first(with_values ? all_->value_columns.size() : 0))
@@ -102,6 +103,7 @@ class Batches {
       arrow::ArrayVector columns;
       while (columns.size() < all_->id_columns.size())
         columns.push_back(ids(first, count, columns.size()));
+      if (all_->time) columns.push_back(times(first, count));
       if (!all_->class_names.empty()) columns.push_back(result_of(classes.Finish()));
       for (std::uint64_t c = 0; with_values_ && c < width; ++c) {
         const auto value = [&](std::uint64_t i) { return values[i * width + c]; };
@@ -135,6 +137,19 @@ class Batches {
           count, [&](std::uint64_t i) { return static_cast<std::int64_t>(names.number(node(i))); });
     return build<arrow::UInt64Builder>(
         count, [&](std::uint64_t i) { return static_cast<std::uint64_t>(names.number(node(i))); });
+  }
+
+  std::shared_ptr<arrow::DataType> time_type() const {
+    if (all_->time_unit == TimeUnit::kTicks) return arrow::int64();
+    return for_csv_ ? arrow::utf8() : arrow::timestamp(arrow::TimeUnit::MICRO, "UTC");
+  }
+
+  std::shared_ptr<arrow::Array> times(std::uint64_t first, std::uint64_t count) const {
+    const auto time = [&](std::uint64_t i) { return all_->time(first + i); };
+    if (time_type()->id() == arrow::Type::STRING)
+      return build<arrow::StringBuilder>(
+          count, [&](std::uint64_t i) { return time_text(time(i), all_->time_unit); });
+    return result_of(build<arrow::Int64Builder>(count, time)->View(time_type()));
   }
 
   /// A spreadsheet would run a cell that starts like a formula. One that would look like such a

@@ -12,12 +12,14 @@
 
 namespace millrace {
 
-/// A table of predictions: its ids, perhaps a class, and then numbers.
+/// A table of predictions: its ids, perhaps a time and a class, and then numbers.
 struct Predictions {
   std::uint64_t rows = 0;
   std::vector<std::string> id_columns;
   std::vector<const NodeNames*> names;  ///< For each of those.
   std::function<NodeId(std::uint64_t row, std::size_t column)> node;
+  std::function<Time(std::uint64_t row)> time;  ///< Null unless it has that column.
+  TimeUnit time_unit = TimeUnit::kMicroseconds;
   std::vector<std::string> class_names;  ///< Empty unless it has that column.
   std::vector<std::string> value_columns;
   /// Fills a row's numbers, and returns its class.

@@ -70,6 +70,7 @@ struct alignas(kCacheLine) BatchQueue::Header {
   std::atomic<bool> closed = false;
   std::atomic<Ticket> skipped_from = kMaxTickets;
   std::atomic<std::uint64_t> skipped = 0;
+  std::atomic<Ticket> end = kMaxTickets;
   alignas(kCacheLine) Futex freed;
   alignas(kCacheLine) Futex filled;
 
@@ -114,7 +115,7 @@ std::optional<WriteLease> BatchQueue::claim(Owner owner, Deadline deadline) cons
     for (const Slot& slot : header_->slots()) {
       // Acquire: whoever sees a ticket also sees any skip that came before its offer.
       const Word word = slot.word.load(std::memory_order_acquire);
-      if (batch_of(ticket_of(word)) >= shape().tickets) continue;
+      if (batch_of(ticket_of(word)) >= std::min<Ticket>(shape().tickets, header_->end)) continue;
       unread_tickets = true;
       if (state_of(word) == State::kFree) lowest = std::min(word, lowest.value_or(word));
     }
@@ -162,6 +163,11 @@ std::size_t BatchQueue::reclaim(Owner owner) const {
 void BatchQueue::skip(Ticket from, std::uint64_t count) const {
   header_->skipped = count;
   header_->skipped_from = from;
+}
+
+void BatchQueue::end_at(Ticket batch) const {
+  header_->end = batch;
+  header_->freed.notify_all();
 }
 
 Ticket BatchQueue::batch_of(Ticket ticket) const {

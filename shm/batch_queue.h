@@ -63,6 +63,9 @@ class BatchQueue {
   /// that many later. Call it once at most, before ticket `from` - `slots` is released.
   void skip(Ticket from, std::uint64_t count) const;
 
+  /// Ends the work before that batch, which no trainer has yet asked for.
+  void end_at(Ticket batch) const;
+
   /// The batch that a claimed ticket stands for: its own number, unless some were skipped.
   Ticket batch_of(Ticket ticket) const;
 

@@ -6,7 +6,7 @@
 
 #include "base/huge_buffer.h"
 #include "base/parallel.h"
-#include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 
@@ -39,13 +39,27 @@ Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
       splits_(job.map(arrays::kSplitNodes)),
       by_class_(job.map(kByClass)),
       node_keys_(job.map(kNodeKeys)),
-      sides_(job.map(kSides)) {
-  if (shape_.task->on_links() && config.revision >= 2)
+      sides_(job.map(kSides)),
+      times_(job.map(arrays::kRowTimes)),
+      example_rows_(job.map(arrays::kExampleRows)),
+      events_(job.map(kEvents)),
+      arrivals_(job.map(kArrivals)) {
+  if (shape_.task->on_links() && config.revision >= 2 && !shape_.typed.timing)
     negatives_.emplace(link_splits(), node_keys_.as<std::uint32_t>(), sides_.as<Side>());
+  for (const Topology::Table& table : shape_.typed.tables)
+    dates_.emplace_back(
+        date_memory_.emplace_back(job.map(Topology::name_of(kDates, table.name), to_pin))
+            .as<Time>());
+}
+
+std::unique_ptr<Sampler> Examples::cpu_sampler() const {
+  return make_cpu_sampler(graphs(), dates_, sampling_of(*config_, shape_),
+                          batch_bounds(*config_, shape_));
 }
 
 std::vector<std::uint64_t> Examples::places(const BatchKey& key) const {
-  const std::uint64_t size = shape_.splits.at(split_of(key));
+  const std::uint64_t size =
+      key.phase == Phase::kRefit ? shape_.seeds() : shape_.splits.at(split_of(key));
   const std::uint64_t first = key.index * config_->batch_size;
   std::vector<std::uint64_t> places(std::min(config_->batch_size, size - first));
   std::iota(places.begin(), places.end(), first);
@@ -116,21 +130,78 @@ std::vector<Link> Examples::pairs(const BatchKey& key) const {
 }
 
 void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
-  if (!shape_.task->on_links()) {
+  if (shape_.typed.timing) {
+    sample_timed(sampler, key, slot);
+  } else if (shape_.task->on_links()) {
+    sample_pairs(sampler, key, slot);
+  } else {
     sampler.sample(key, seeds(key), slot);
+  }
+}
+
+std::vector<Event> Examples::events(const BatchKey& key) const {
+  const std::span listed = arrivals_.as<std::uint64_t>();
+  const Events all{events_.as<Event>().first(listed[0]), listed.subspan(1),
+                   shape_.typed.seeds.size() == 1};
+  // Validation and the test are the last events of their periods: a first model may have trained
+  // on the others.
+  const auto [train, valid, test] = shape_.splits;
+  const std::uint64_t untested =
+      std::ranges::upper_bound(all.all, shape_.typed.timing.value_or(Timing()).validation_end, {},
+                               &Event::time) -
+      all.all.begin();
+  const std::array<std::uint64_t, 3> earlier{0, train, train + valid};
+  std::vector<std::uint64_t> chosen = places(key);
+  std::vector<Event> pairs;
+  for (std::uint64_t& place : chosen) {
+    place += earlier.at(split_of(key));
+    if (place >= train)
+      place += (place < train + valid ? untested : all.all.size() - test) - train - valid;
+    pairs.push_back(all.all[place]);
+  }
+  // An event is always evaluated against the same false pairs.
+  const Random random = BatchKey{key.phase, key.evaluates() ? 0 : key.epoch}.random(
+      config_->seed, Purpose::kNegatives);
+  for (std::uint64_t turn = 0; turn < config_->negatives; ++turn) {
+    for (const std::uint64_t place : chosen)
+      pairs.push_back(all.corrupt(place, !key.evaluates(), random.at(place).at(turn)));
+  }
+  return pairs;
+}
+
+void Examples::sample_timed(Sampler& sampler, const BatchKey& key,
+                            std::span<std::byte> slot) const {
+  const Topology& topology = shape_.typed;
+  if (topology.links) {
+    const std::vector<Event> all = events(key);
+    sample_events(sampler, key, all, all.size() / (1 + config_->negatives),
+                  topology.seeds.size() == 1, slot);
+    if (config_->pair_features) add_pair_features(topology, graphs(), all, slot);
     return;
   }
-  std::vector<NodeId> ends;
-  std::vector<std::uint64_t> hidden;
-  {
-    const std::vector<Link> all = pairs(key);
-    ends.reserve(2 * all.size());
-    for (const auto [source, target] : all) ends.insert(ends.end(), {source, target});
-    // The graph has only the training edges.
-    hidden.resize(key.evaluates() ? 0 : all.size() / (1 + config_->negatives));
-    for (std::size_t i = 0; i < hidden.size(); ++i)
-      hidden[i] = pair_key(all[i].source, all[i].target);
+  const std::vector<NodeId> examples = seeds(key);
+  std::vector<NodeId> nodes = examples;
+  std::vector<Time> times(nodes.size(), topology.timing.value_or(Timing()).training_end);
+  for (std::size_t i = 0; i < nodes.size() && !times_.bytes().empty(); ++i) {
+    times[i] = times_.as<Time>()[examples[i]];
+    if (topology.forecasts()) nodes[i] = example_rows_.as<NodeId>()[examples[i]];
   }
+  sampler.sample_at(key, {nodes, times}, slot);
+  if (topology.forecasts())
+    std::ranges::copy(examples,
+                      BatchWriter(slot).add(BatchArray::kExamples, examples.size()).begin());
+}
+
+void Examples::sample_pairs(Sampler& sampler, const BatchKey& key,
+                            std::span<std::byte> slot) const {
+  const std::vector<Link> all = pairs(key);
+  std::vector<NodeId> ends;
+  ends.reserve(2 * all.size());
+  for (const auto [source, target] : all) ends.insert(ends.end(), {source, target});
+  // The graph has only the training edges.
+  std::vector<std::uint64_t> hidden(key.evaluates() ? 0 : all.size() / (1 + config_->negatives));
+  for (std::size_t i = 0; i < hidden.size(); ++i)
+    hidden[i] = pair_key(all[i].source, all[i].target);
   std::vector<NodeId> nodes = distinct(ends);
   for (NodeId& end : ends)
     end = static_cast<NodeId>(std::ranges::lower_bound(nodes, end) - nodes.begin());
@@ -141,6 +212,11 @@ void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte
   sampler.sample(key, std::span(nodes).first(nodes.size() - targets.size()), slot,
                  distinct(std::move(hidden)), targets);
   add_pairs(slot, ends);
+  if (!config_->pair_features) return;
+  std::vector<Event> scored;
+  scored.reserve(all.size());
+  for (const auto [source, target] : all) scored.push_back({0, source, target - shift});
+  add_pair_features(shape_.typed, graphs(), scored, slot);
 }
 
 void presample(const JobConfig& config, const DatasetShape& shape, const Examples& examples,
@@ -150,12 +226,12 @@ void presample(const JobConfig& config, const DatasetShape& shape, const Example
   const std::uint64_t per_epoch = schedule.batches_in(Phase::kTrain, 0);
   std::atomic<std::uint64_t> next = 0;
   for_each_chunk(threads, 1, stop, [&](std::uint64_t /*thread*/, std::uint64_t /*count*/) {
-    CpuSampler sampler(examples.graphs(), sampling_of(config, shape));
+    const std::unique_ptr<Sampler> sampler = examples.cpu_sampler();
     const HugeBuffer slot(slot_bytes(config, shape), "a batch for pre-sampling");
     for (std::uint64_t i = 0; (i = next++) < per_epoch * config.presample_epochs;) {
       check_stop(stop);
       const BatchKey key{Phase::kPresample, i / per_epoch, i % per_epoch};
-      examples.sample(sampler, key, slot.as<std::byte>());
+      examples.sample(*sampler, key, slot.as<std::byte>());
       visit(read_batch(slot.as<std::byte>()));
     }
   });

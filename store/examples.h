@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/dataset/shape.h"
+#include "engine/sampling/events.h"
 #include "engine/sampling/negatives.h"
 #include "engine/sampling/sampler.h"
 #include "job/config.h"
@@ -23,12 +24,14 @@ class Examples {
   Examples(const JobConfig& config, const SharedJob& job, bool to_pin = false);
 
   const Graphs& graphs() const { return graphs_.views; }
+  const Dates& dates() const { return dates_; }
+  std::unique_ptr<Sampler> cpu_sampler() const;
 
   /// Writes the batch into `slot`. One of links has its true pairs, then the false ones, and none
   /// of the true ones as an edge.
   void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const;
 
-  /// The nodes of a batch that is not of links.
+  /// The nodes of a batch that is not of links. For a forecast, the numbers of its examples.
   std::vector<NodeId> seeds(const BatchKey& key) const;
 
   /// The true pairs of a batch of links, and then its false ones.
@@ -42,6 +45,10 @@ class Examples {
   std::vector<std::uint64_t> places(const BatchKey& key) const;
   NodeId training_node(std::uint64_t place, const BatchKey& key) const;
   LinkSplits link_splits() const;
+  /// As `pairs`, for links with times.
+  std::vector<Event> events(const BatchKey& key) const;
+  void sample_pairs(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const;
+  void sample_timed(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const;
 
   const JobConfig* config_;
   DatasetShape shape_;
@@ -51,6 +58,12 @@ class Examples {
   Mapping node_keys_;
   Mapping sides_;
   std::optional<Negatives> negatives_;
+  Mapping times_;
+  Mapping example_rows_;
+  Mapping events_;
+  Mapping arrivals_;
+  std::vector<Mapping> date_memory_;
+  Dates dates_;
 };
 
 /// Samples the job's pre-sampling epochs, which are like its training epochs with other random

@@ -31,10 +31,10 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
   if (!random.empty()) card["random"] = fmt::to_string(fmt::join(random, " and "));
   if (!manifest.undirected.empty() && !inputs.shape.typed.typed())
     card["undirected"] = manifest.undirected;
-  if (links) {
+  if (links && !inputs.shape.typed.timing)
     card["edge_split"] = fmt::format("{} by {}seed {}", fmt::join(config.edge_split, ","),
                                      config.revision >= 2 ? "ids and " : "", inputs.split_seed);
-  } else {
+  if (!links) {
     card["class_names"] = manifest.class_names;
     if (!inputs.earlier_edge_split.empty()) card["edge_split"] = inputs.earlier_edge_split;
   }
@@ -42,7 +42,6 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
 }
 
 void add_label_facts(const JobConfig& config, const Dataset& dataset, const LabelledNodes& labelled,
-                     const std::string& table, NodeSet trained, const std::stop_token& stop,
                      JobFacts& facts) {
   const DatasetShape shape = shape_for(config, dataset.shape);
   const std::span training = labelled.of(kTrainSplit);
@@ -57,8 +56,16 @@ void add_label_facts(const JobConfig& config, const Dataset& dataset, const Labe
   if (config.revision < 2) return;
   if (shape.task->labels == LabelKind::kClass && shape.classes == 2)
     facts.card["positive_class"] = class_names_of(dataset).at(facts.positive);
-  if (trained.size() + training.size() > NodeSet::kMostNodes) return;
-  std::vector<bool> trains(shape.nodes);
+}
+
+void record_trained_nodes(const JobConfig& config, const Dataset& dataset,
+                          const LabelledNodes& labelled, const std::string& table, NodeSet trained,
+                          const std::stop_token& stop, JobFacts& facts) {
+  const std::span training = config.refit ? labelled.nodes : labelled.of(kTrainSplit);
+  if (config.revision < 2 || !dataset.has_labels() ||
+      trained.size() + training.size() > NodeSet::kMostNodes)
+    return;
+  std::vector<bool> trains(dataset.shape.nodes);
   for (const NodeId node : training) trains[node] = true;
   std::vector<std::uint64_t> hashes;
   for_each_id_hash(dataset, stop, [&](NodeId node, std::uint64_t hash) {

@@ -15,11 +15,15 @@ namespace millrace {
 /// Those that need no label.
 JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs);
 
-/// Adds the rest. `trained` has the nodes that a first model has seen, and gets this job's, which
-/// are rows of `table`.
+/// Adds the rest.
 void add_label_facts(const JobConfig& config, const Dataset& dataset, const LabelledNodes& labelled,
-                     const std::string& table, NodeSet trained, const std::stop_token& stop,
                      JobFacts& facts);
+
+/// `trained` has the nodes that a first model has seen, and gets this job's, which are rows of
+/// `table`.
+void record_trained_nodes(const JobConfig& config, const Dataset& dataset,
+                          const LabelledNodes& labelled, const std::string& table, NodeSet trained,
+                          const std::stop_token& stop, JobFacts& facts);
 
 /// For shared memory, and back.
 std::string serialize(const JobFacts& facts);

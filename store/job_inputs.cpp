@@ -2,9 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include <list>
-#include <mutex>
-
+#include "base/memo.h"
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/fingerprint.h"
@@ -21,30 +19,20 @@ namespace {
 
 /// A job that waits is planned again every second, so the latest fits are remembered.
 Encoding fit_once(const Dataset& dataset, const FitOptions& options) {
-  constexpr std::size_t kRemembered = 16 + kMaxNodeTypes + kMaxRelations;
-  static std::mutex mutex;
-  static std::list<std::pair<std::string, Encoding>> fits;
+  static Memo<Encoding> fits(16 + kMaxNodeTypes + kMaxRelations);
   const std::string key =
-      fmt::format("{} {} {} {} {}", identity_of(dataset), dataset.manifest.features,
-                  dataset.manifest.fill.value_or(NAN), options.scale, options.labels);
-  {
-    const std::scoped_lock lock(mutex);
-    for (const auto& [known, encoding] : fits) {
-      if (known == key) return encoding;
-    }
-  }
-  Encoding encoding = fit_encoding(dataset, options);
-  const std::scoped_lock lock(mutex);
-  fits.emplace_front(key, encoding);
-  if (fits.size() > kRemembered) fits.pop_back();
-  return encoding;
+      fmt::format("{} {} {} {} {} {}", identity_of(dataset), dataset.manifest.features,
+                  dataset.manifest.fill.value_or(NAN), options.scale, options.labels,
+                  options.timing ? options.timing->training_end : INT64_MAX);
+  return fits.get(key, [&] { return fit_encoding(dataset, options); });
 }
 
-Encoding own_encoding(const JobConfig& config, const Dataset& table, bool is_part) {
-  if (is_part && !table.has_features()) return {};
-  const FitOptions options{!config.no_scaling && table.manifest.imported, !config.on_links()};
+Encoding own_encoding(const JobConfig& config, const Dataset& table, const Topology& topology) {
+  if (topology.typed() && !table.has_features()) return {};
+  const FitOptions options{!config.no_scaling && table.manifest.imported,
+                           !config.on_links() && !topology.timing, topology.timing};
   const bool fits = config.revision >= 2 && (table.has_features() || config.degree_input) &&
-                    (options.scale || config.degree_input || table.manifest.raw);
+                    (options.scale || config.degree_input || table.manifest.raw || topology.timing);
   Encoding encoding =
       fits ? fit_once(table, options) : copy_of(table.manifest.columns, table.shape.feature_dim);
   encoding.missing_words = table.manifest.missing_words;
@@ -52,16 +40,65 @@ Encoding own_encoding(const JobConfig& config, const Dataset& table, bool is_par
   return encoding;
 }
 
+/// Whether a target of that table is made from the encoder's column.
+bool reads_label(const Dataset& dataset, std::size_t table, const Encoding& encoding,
+                 const Encoder& encoder) {
+  for (std::size_t t = 0; t < dataset.targets.size() && !encoder.reads_graph(); ++t) {
+    if (dataset.schema().targets[t].table == table &&
+        std::ranges::count(dataset.targets[t].manifest.hidden_columns,
+                           column_at(encoding.columns, encoder.first).name) > 0)
+      return true;
+  }
+  return false;
+}
+
+/// Whether a node's own time can differ from that of the event which leads to it.
+bool needs_own_time(const Schema& schema, const Topology& topology, std::uint32_t table) {
+  if (!topology.tables[table].timed || topology.tables[table].of_edges) return false;
+  if (topology.forecasts() && topology.seeds[0] == table) return true;
+  return std::ranges::any_of(schema.relations, [&](const Schema::Relation& relation) {
+    return (relation.timed || relation.edge_table) &&
+           (relation.source == table || relation.target == table);
+  });
+}
+
+/// Gives a table of a job with times its dates, and the inputs that its head must not read.
+void add_dates(const Dataset& dataset, const Encoding& encoding, std::uint32_t place,
+               const Topology* inherited, Topology& topology) {
+  Topology::Table& table = topology.tables[place];
+  if (table.of_edges && place != topology.seeds[0]) return;
+  table.dates = encoding.ages() + (needs_own_time(dataset.schema(), topology, place) ? 1 : 0);
+  for (const Topology::Table& theirs :
+       inherited ? std::span(inherited->tables) : std::span<const Topology::Table>()) {
+    if (theirs.name == table.name && !table.of_edges) table.dates = theirs.dates;
+  }
+  for (const Encoder& encoder : encoding.encoders) {
+    if (table.hidden > 0 || reads_label(dataset, place, encoding, encoder))
+      table.hidden += encoder.inputs();
+  }
+}
+
 std::vector<Encoding> own_encodings(const JobConfig& config, const Dataset& dataset,
                                     const Topology& topology) {
   TopologyParts parts = parts_of(topology, dataset);
   // With its labels, by which its dates' cycles are chosen.
-  if (!config.on_links()) parts.tables[topology.seeds[0]] = &subject_of(config, dataset);
+  if (!config.on_links() && !topology.timing)
+    parts.tables[topology.seeds[0]] = &subject_of(config, dataset);
   std::vector<Encoding> encodings;
   encodings.reserve(parts.tables.size());
-  for (const Dataset* const table : parts.tables)
-    encodings.push_back(own_encoding(config, *table, dataset.typed()));
-  if (!config.no_neighbor_means) add_neighbor_means(topology, encodings);
+  for (const Dataset* const table : parts.tables) {
+    const std::size_t place = encodings.size();
+    Encoding& encoding = encodings.emplace_back(own_encoding(config, *table, topology));
+    // Labels go last. Only with times may the other edges' labels be read, since they are earlier.
+    const auto labels = std::ranges::stable_partition(
+        encoding.encoders,
+        [&](const Encoder& encoder) { return !reads_label(dataset, place, encoding, encoder); });
+    const auto unread = std::ranges::remove_if(labels, [&](const Encoder& encoder) {
+      return !topology.tables[place].timed || encoder.method == Encoder::kAge;
+    });
+    encoding.encoders.erase(unread.begin(), unread.end());
+  }
+  if (!config.no_neighbor_means && !topology.timing) add_neighbor_means(topology, encodings);
   add_degrees(topology, parts, config.degree_input && config.revision >= 2, encodings);
   return encodings;
 }
@@ -124,7 +161,8 @@ void check_same_architecture(const SavedCard& saved, const ModelCard& card,
 void inherit_split(const SavedCard& saved, const ModelCard& card, const JobConfig& config,
                    JobInputs& inputs) {
   const bool links = config.on_links();
-  if (config.revision < 2) return;
+  if (config.revision < 2 || (card.trained_until && (links || inputs.shape.typed.forecasts())))
+    return;
   if (!links && card.split_seed) inputs.earlier_edge_split = saved.metadata.at("edge_split");
   if (links == (card.objective.task->on_links()) &&
       (links ? !card.split_seed : !saved.metadata.contains(kTrainedNodes))) {
@@ -142,10 +180,16 @@ void inherit_split(const SavedCard& saved, const ModelCard& card, const JobConfi
   inputs.split_seed = *card.split_seed;
 }
 
-void inherit(const SavedCard& saved, const JobConfig& config, const Dataset& dataset,
-             JobInputs& inputs) {
-  const ModelCard card = read_model_card(saved);
+void inherit(const SavedCard& saved, const ModelCard& card, const JobConfig& config,
+             const Dataset& dataset, JobInputs& inputs) {
   check_same_architecture(saved, card, config);
+  std::optional<Timing>& timing = inputs.shape.typed.timing;
+  if (timing.has_value() != card.topology.timing.has_value())
+    fail(
+        Kind::kInvalid,
+        "{} was trained {} times, and this job is not. Leave --init-from out, or train both alike.",
+        saved.name, timing ? "without" : "with");
+  if (timing && card.topology.timing) timing->cycles = card.topology.timing->cycles;
   inherit_split(saved, card, config, inputs);
   const Topology& topology = inputs.shape.typed;
   inputs.encodings = inherited_encodings(saved, card, dataset, topology);
@@ -165,7 +209,8 @@ void inherit(const SavedCard& saved, const JobConfig& config, const Dataset& dat
   };
   if (card.objective.task == shape.task && card.objective.outputs == shape.classes && !renamed &&
       seeds_of(card.topology) == seeds_of(topology)) {
-    inputs.inherited_layers = model_shape(config, shape).layers;
+    inputs.inherited_layers =
+        model_shape(config, shape).layers + (card.config.pair_features ? 1 : 0);
     return;
   }
   const bool only_the_head = card.topology.has_head() && topology.has_head();
@@ -181,7 +226,8 @@ void count_repeats(const JobConfig& config, const Dataset& dataset, DatasetShape
     return std::ranges::count(fanout, kAllNeighbors) > 0;
   };
   const TopologyParts parts = parts_of(topology, dataset);
-  for (std::uint32_t r = 0; r < parts.relations.size() && !config.on_links(); ++r) {
+  for (std::uint32_t r = 0; r < parts.relations.size() && !config.on_links() && !topology.timing;
+       ++r) {
     const Topology::Relation& relation = topology.relations[r];
     if (relation.target == topology.seeds[0] && !topology.is_end(r) &&
         (takes_all(config.fanout) || takes_all(config.eval_fanout) || takes_all(relation.fanout)))
@@ -206,8 +252,10 @@ JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
       .shape = stored_shape(config, dataset), .encodings = {}, .split_seed = config.seed};
   Topology& topology = inputs.shape.typed;
   count_repeats(config, dataset, inputs.shape);
-  if (initial) {
-    inherit(*initial, config, dataset, inputs);
+  const std::optional<ModelCard> card =
+      initial ? std::optional(read_model_card(*initial)) : std::nullopt;
+  if (initial && card) {
+    inherit(*initial, *card, config, dataset, inputs);
   } else {
     inputs.encodings = own_encodings(config, dataset, topology);
   }
@@ -218,6 +266,8 @@ JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
   std::string recipe;
   for (std::size_t place = 0; const Encoding& encoding : inputs.encodings) {
     Topology::Table& table = topology.tables[place];
+    if (topology.timing)
+      add_dates(dataset, encoding, place, card ? &card->topology : nullptr, topology);
     const Dataset& part = dataset.table(place++);
     check_width(encoding, part, table.of_edges);
     const bool encoded = !inputs.random_features && encoding.inputs() > 0 &&

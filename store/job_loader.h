@@ -18,7 +18,7 @@ Mapping create_own(LoadedJob& job, std::string_view name, std::uint64_t bytes,
                    const std::stop_token& stop);
 
 /// Gives a job the dataset's arrays, and reads those that no other job has. `load_job` calls the
-/// steps in order. Those for the labels, the graph and the features each have a file.
+/// steps in order. Those for the labels, the graph, the times and the features each have a file.
 class JobLoader {
  public:
   JobLoader(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
@@ -34,6 +34,9 @@ class JobLoader {
   /// The job's own graph, without the edges that it is validated and tested on.
   void graph_and_held_out();
 
+  /// For links with times, after the graph.
+  void events();
+  void dates();
   void ranks();
   void features();
   void cache();
@@ -47,6 +50,8 @@ class JobLoader {
 
   void check_labels();
   void leave_out_trained(const LabelledNodes& labelled);
+  void shrink_splits(std::uint64_t valid, std::uint64_t test, const std::string& example);
+  void record_training_end(Time last_example);
   void downsample(double share);
   HeldOut hold_out(const std::vector<ArraySet>& own);
   void stored_features(std::uint32_t table);
@@ -75,6 +80,7 @@ class JobLoader {
   TopologyParts parts_;
   JobFacts facts_;
   NodeSet trained_;
+  Time trained_until_ = kAlways;
 };
 
 }  // namespace millrace

@@ -156,6 +156,9 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
   const std::uint64_t targets = by_class ? 1 : dataset.shape.classes;
   std::vector<LeakCandidate> suspects;
   for (std::uint64_t i = 0; i < std::min(stored.values() * targets, kMostSuspects); ++i) {
+    if (std::ranges::count(dataset.manifest.hidden_columns,
+                           column_at(stored.columns, i / targets).name) > 0)
+      continue;
     suspects.push_back({i / targets, i % targets});
     if (by_class && dataset.manifest.raw) suspects.push_back({.place = i, .reads_missing = true});
   }

@@ -40,10 +40,16 @@ void JobLoader::check_labels() {
     if (subject_->manifest.imported) check_no_label_among_features(*subject_, labelled, stop_);
     if (const auto warning = check_test_size(*subject_, labelled); warning && evaluates)
       job_->warnings.push_back(*warning);
-    if (evaluates && trained_.size() > 0) leave_out_trained(labelled);
+    if (evaluates && !config_->init_from.empty()) leave_out_trained(labelled);
   }
-  add_label_facts(*config_, *subject_, labelled, topology_.tables[topology_.seeds[0]].name,
-                  std::move(trained_), stop_, facts_);
+  add_label_facts(*config_, *subject_, labelled, facts_);
+  if (topology_.forecasts()) {
+    const Mapping times = job_->shared.map(arrays::kRowTimes);
+    record_training_end(std::ranges::max(times.as<Time>()));
+  } else {
+    record_trained_nodes(*config_, *subject_, labelled, topology_.tables[topology_.seeds[0]].name,
+                         std::move(trained_), stop_, facts_);
+  }
   if (subject_->has_labels() && shape.task->labels == LabelKind::kClass && shape.classes == 2)
     job_->positive_class = class_names_of(*subject_).at(facts_.positive);
 }
@@ -52,24 +58,35 @@ void JobLoader::check_labels() {
 void JobLoader::leave_out_trained(const LabelledNodes& labelled) {
   const std::string& table = topology_.tables[topology_.seeds[0]].name;
   std::vector<bool> seen(subject_->shape.nodes);
-  for_each_id_hash(*subject_, stop_, [&](NodeId node, std::uint64_t hash) {
-    seen[node] = trained_.contains(hash_in(table, hash));
-  });
+  if (topology_.forecasts()) {
+    const Mapping times = job_->shared.map(arrays::kRowTimes);
+    std::ranges::transform(times.as<Time>(), seen.begin(),
+                           [&](Time time) { return time <= trained_until_; });
+  } else if (trained_.size() > 0) {
+    for_each_id_hash(*subject_, stop_, [&](NodeId node, std::uint64_t hash) {
+      seen[node] = trained_.contains(hash_in(table, hash));
+    });
+  }
   const auto is_seen = [&](NodeId node) { return seen[node]; };
   const std::uint64_t valid = std::ranges::count_if(labelled.of(kValidSplit), is_seen);
   const std::uint64_t test = std::ranges::count_if(labelled.of(kTestSplit), is_seen);
   if (valid + test == 0) return;
-  SplitSizes& sizes = job_->shared.shape.splits;
-  job_->warnings.push_back(fmt::format(
-      "the --init-from model trained on {} of the {} and {} of the {}, so those are left out.",
-      commas(test), counted(sizes[kTestSplit], "test node"), commas(valid),
-      counted(sizes[kValidSplit], "validation node")));
-  sizes[kValidSplit] -= valid;
-  sizes[kTestSplit] -= test;
+  shrink_splits(valid, test, topology_.forecasts() ? "example" : "node");
   const Mapping own = create_own(*job_, job_->shared.name_of(arrays::kSplitNodes),
                                  job_->shared.shape.seeds() * sizeof(NodeId), stop_);
   const auto next = std::ranges::copy(labelled.of(kTrainSplit), own.as<NodeId>().begin()).out;
-  std::ranges::remove_copy_if(labelled.nodes.subspan(sizes[kTrainSplit]), next, is_seen);
+  std::ranges::remove_copy_if(labelled.nodes.subspan(labelled.sizes[kTrainSplit]), next, is_seen);
+}
+
+/// By so many examples that the first model trained on.
+void JobLoader::shrink_splits(std::uint64_t valid, std::uint64_t test, const std::string& example) {
+  SplitSizes& sizes = job_->shared.shape.splits;
+  job_->warnings.push_back(fmt::format(
+      "the --init-from model trained on {} of the {} and {} of the {}, so those are left out.",
+      commas(test), counted(sizes[kTestSplit], "test " + example), commas(valid),
+      counted(sizes[kValidSplit], "validation " + example)));
+  sizes[kValidSplit] -= valid;
+  sizes[kTestSplit] -= test;
 }
 
 /// Leaves an epoch only `share` of the commonest class.

@@ -84,10 +84,14 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
   if (initial_model) load.initial_model(std::move(*initial_model));
   if (plan.owns_graph) {
     load.graph_and_held_out();
+  } else if (config.on_links()) {
+    load.graph();
+    load.events();
   } else {
     load.labels_and_splits();
     load.graph();
   }
+  load.dates();
   load.ranks();
   load.features();
   load.share_facts();

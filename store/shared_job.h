@@ -31,8 +31,12 @@ constexpr std::string_view kFacts = "facts";  ///< JobFacts, as text.
 constexpr std::string_view kInitialModel = "initial_model";
 constexpr std::string_view kNodeKeys = "node_keys";  ///< For links, as is the next.
 constexpr std::string_view kSides = "sides";
+constexpr std::string_view kDates = "dates";        ///< Of each table, as a sampler's Dates.
+constexpr std::string_view kEvents = "events";      ///< For links with times, as is the next.
+constexpr std::string_view kArrivals = "arrivals";  ///< After the number of the events.
 constexpr std::array kJobSegments{kBatchQueue, kRanks,        kFeatureCache, kByClass,
-                                  kFacts,      kInitialModel, kNodeKeys,     kSides};
+                                  kFacts,      kInitialModel, kNodeKeys,     kSides,
+                                  kDates,      kEvents,       kArrivals};
 
 template <class T>
 using BySegment = std::map<std::string, T, std::less<>>;

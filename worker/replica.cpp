@@ -4,7 +4,7 @@
 
 #include "artifacts/model_card.h"
 #include "engine/collective/collective.h"
-#include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "job/shapes.h"
 #include "store/examples.h"
 #include "worker/meter.h"
@@ -29,7 +29,9 @@ Objective objective_of(const JobConfig& config, const SharedJob& job, const Labe
 
 Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
                  std::span<std::byte> batch_memory, const Await& await, const Warn& warn)
-    : labels_(job.map(arrays::kLabelTable)),
+    : config_(&config),
+      job_(&job),
+      labels_(job.map(arrays::kLabelTable)),
       targets_(job.map(arrays::kTargets)),
       features_(map_features(config, job, placement)),
       labels_view_{labels_.as<Label>(), targets_.as<float>()},
@@ -52,8 +54,17 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlac
                 .warn = warn},
                {features_, labels_view_, batch_memory}) {
   remove_openmp_registration(getpid());
-  if (config.init_from.empty() || !job.checkpoint.empty()) return;
-  const SafetensorsFile saved{InputFile(config.init_from, job.descriptor(kInitialModel))};
+  if (job.checkpoint.empty()) take_initial_model();
+}
+
+void Replica::restart() {
+  learner_.restart();
+  take_initial_model();
+}
+
+void Replica::take_initial_model() {
+  if (config_->init_from.empty()) return;
+  const SafetensorsFile saved{InputFile(config_->init_from, job_->descriptor(kInitialModel))};
   learner_.start_from(saved, facts_.inherited_layers);
 }
 
@@ -99,13 +110,13 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerP
   std::vector<Batch> batches;
   {
     const Examples examples(config, job);
-    CpuSampler sampler(examples.graphs(), sampling_of(config, job.shape));
+    const std::unique_ptr<Sampler> sampler = examples.cpu_sampler();
     const std::uint64_t size = slot_bytes(config, job.shape);
     for (std::uint64_t i = 0; i < std::min<std::uint64_t>(config.queue_slots, 4); ++i) {
       // Past the epochs that ranked the cache, whose batches would hit it more than others do.
       const BatchKey key{Phase::kPresample, config.presample_epochs + i, 0};
       const std::span slot = room.bytes().subspan(i * round_up(size, kCacheLine), size);
-      examples.sample(sampler, key, slot);
+      examples.sample(*sampler, key, slot);
       batches.push_back(read_batch(slot));
     }
   }

@@ -21,14 +21,20 @@ class Replica {
   Learner& learner() { return learner_; }
   const Objective& objective() const { return objective_; }
   const JobFacts& facts() const { return facts_; }
+  /// Gives the learner the weights that the job began with.
+  void restart();
+
   /// Of the features that the batch reads.
   std::uint64_t feature_bytes(const Batch& batch) const;
 
  private:
+  void take_initial_model();
   /// Keeps their memory mapped.
   std::vector<FeatureData> map_features(const JobConfig& config, const SharedJob& job,
                                         const WorkerPlacement& placement);
 
+  const JobConfig* config_;
+  const SharedJob* job_;
   std::vector<Mapping> feature_memory_;
   Mapping labels_;
   Mapping targets_;

@@ -1,7 +1,7 @@
 #include "worker/sampler_loop.h"
 
 #include "base/clock.h"
-#include "engine/sampling/cpu/sampler.h"
+#include "engine/sampling/sampler.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 #include "store/examples.h"
@@ -26,9 +26,7 @@ class SamplerContext {
   std::span<std::byte> queue_memory() const { return queue_.bytes(); }
   const Schedule& schedule() const { return schedule_; }
 
-  std::unique_ptr<Sampler> on_cpu() const {
-    return std::make_unique<CpuSampler>(examples_.graphs(), sampling_of(*config_, shape_));
-  }
+  std::unique_ptr<Sampler> on_cpu() const { return examples_.cpu_sampler(); }
 
   /// Null unless the sampler is on a GPU that can reach the graph.
   std::unique_ptr<Sampler> on_gpu(const Warn& warn) const {
@@ -38,7 +36,7 @@ class SamplerContext {
     select_gpu(placement_.device);
     return make_gpu_sampler({examples_.graphs(), placement_.graph_location,
                              sampling_of(*config_, shape_), batch_bounds(*config_, shape_),
-                             queue_memory(), warn});
+                             queue_memory(), warn, examples_.dates()});
   }
 
   void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {

@@ -74,6 +74,7 @@ class Trainer {
       if (rank_ == 0) hooks_->on_tested(figures, baseline_);
     }
     if (rank_ == 0 && !baseline_.beaten_by(figures).value_or(true)) warn_of_no_gain(figures);
+    if (config_->refit) refit(state_.kept.value_or(SavedModel()).steps);
     meter_->waiting([&] { collective_->leave(); });
   }
 
@@ -179,13 +180,44 @@ class Trainer {
     trained_ = true;
   }
 
+  /// It has no checkpoints. Until it ends, the model's file and the weights set aside are those of
+  /// the first pass, so a job that is stopped keeps them, and one that resumes refits from the
+  /// start.
+  void refit(std::uint64_t steps) {
+    const Schedule second = schedule_.refit();
+    if (local_rank_ == 0)
+      queue_.end_at(schedule_.first_refit_ticket() + second.ticket_after(steps));
+    replica_.restart();
+    Totals totals;
+    for (std::uint64_t done = 0; done < steps; ++done) {
+      const std::uint64_t epoch = second.epoch_after(done + 1);
+      learn_batches({Phase::kRefit, epoch}, second.step(second.steps_into_epoch(done + 1) - 1),
+                    totals);
+      meter_->waiting([&] { collective_->sum_gradient(learner().gradient()); });
+      learner().update(schedule_.rate_share(done));
+    }
+    finish_phase(totals);
+    await_sums();
+    if (!learner().keep_weights()) diverged();
+    if (rank_ != 0) return;
+    job_->check_contents();
+    write_atomically(config_->out_dir / kModelFile,
+                     learner().export_weights({{"refitted", "true"}}));
+    hooks_->on_refitted();
+  }
+
+  /// This trainer's share of a step of that epoch.
+  void learn_batches(BatchKey key, const Schedule::Step& step, Totals& totals) {
+    for (std::uint64_t i = rank_; i < step.batches; i += ranks_) {
+      key.index = step.first_batch + i;
+      run_batch(key, 1.0 / static_cast<double>(step.seeds), totals);
+    }
+  }
+
   void run_step(std::uint64_t epoch, const Schedule::Step& step, Totals& totals) {
     const Stopwatch whole;
     if (snapshots_) learner().take_snapshot(state_.steps % Learner::kSnapshots);
-    for (std::uint64_t i = rank_; i < step.batches; i += ranks_) {
-      run_batch({Phase::kTrain, epoch, step.first_batch + i}, 1.0 / static_cast<double>(step.seeds),
-                totals);
-    }
+    learn_batches({Phase::kTrain, epoch}, step, totals);
     // The step before has scored its last batch, so the sums that its snapshot rests on were whole.
     // A trainer without a batch has no such proof.
     if (snapshots_ && std::cmp_greater_equal(rank_, step.batches)) await_sums();
@@ -273,10 +305,10 @@ class Trainer {
   void feed(const BatchKey& key, double weight) {
     const ReadLease lease = acquire(schedule_.ticket(key) - skipped_);
     const Batch batch = read_batch(lease.bytes());
-    if (key.phase == Phase::kTrain) {
-      learner().learn(batch, weight);
-    } else {
+    if (key.evaluates()) {
       learner().evaluate(batch);
+    } else {
+      learner().learn(batch, weight);
     }
     meter_->update([&](WorkerStats& stats) {
       stats.count(batch);

@@ -21,6 +21,7 @@ struct TrainerHooks {
   std::function<void(const Metrics&, const Baseline&)> on_tested;
   std::function<void(std::uint64_t steps, double seconds)> on_checkpoint;
   Warn on_warning;
+  std::function<void()> on_refitted = [] {};
 };
 
 /// Trains, validates and tests, in step with the other ranks, from `job.checkpoint` on.

@@ -9,9 +9,12 @@ Graph ArraySet::graph() const {
   const std::span offsets = as<EdgeOffset>(arrays::kOffsets);
   const std::span sums = as<std::uint32_t>(arrays::kWeights);
   const std::span rows = as<std::uint32_t>(arrays::kEdgeRows);
-  return {offsets, as<NodeId>(arrays::kNeighbors).first(offsets.back()),
-          sums.empty() ? sums : sums.first(offsets.back()), as<float>(arrays::kNorms),
-          rows.empty() ? rows : rows.first(offsets.back())};
+  return {offsets,
+          as<NodeId>(arrays::kNeighbors).first(offsets.back()),
+          sums.empty() ? sums : sums.first(offsets.back()),
+          as<float>(arrays::kNorms),
+          rows.empty() ? rows : rows.first(offsets.back()),
+          as<Time>(arrays::kEdgeTimes)};
 }
 
 void ArraySet::read(const Dataset& dataset, const ArraySpec& array,
@@ -22,6 +25,12 @@ void ArraySet::read(const Dataset& dataset, const ArraySpec& array,
     load_neighbors(dataset, as<NodeId>(array), stop);
   } else if (&array == &arrays::kEdgeRows) {
     load_edge_rows(dataset, as<std::uint32_t>(array), stop);
+  } else if (&array == &arrays::kEdgeTimes) {
+    load_edge_times(dataset, as<EdgeOffset>(arrays::kOffsets), as<Time>(array), stop);
+  } else if (&array == &arrays::kRowTimes) {
+    read_times(*dataset.find(array), 0, as<Time>(array));
+  } else if (&array == &arrays::kExampleRows) {
+    load_example_rows(dataset, as<NodeId>(array), stop);
   } else if (&array == &arrays::kWeights) {
     load_weights(dataset, graph(), as<float>(array), stop);
   } else if (&array == &arrays::kLabelTable) {

@@ -48,7 +48,7 @@ void load_ids(const InputFile& file, std::uint64_t nodes, std::span<NodeId> out,
   });
 }
 
-void check_offsets(const Path& path, std::span<const EdgeOffset> offsets) {
+void check_offsets(const Path& path, std::span<const EdgeOffset> offsets, std::uint64_t most) {
   if (offsets[0] != 0) {
     fail(Kind::kInvalid, "{} starts at offset {}, and must start at 0.\n{}", path.native(),
          commas(offsets[0]),
@@ -62,10 +62,10 @@ void check_offsets(const Path& path, std::span<const EdgeOffset> offsets) {
            "It is damaged, or is not the running sum of the nodes' degrees.",
            path.native(), commas(offsets[i - 1]), commas(offsets[i]), commas(i));
     }
-    if (offsets[i] - offsets[i - 1] > UINT32_MAX) {
+    if (offsets[i] - offsets[i - 1] > most) {
       fail(Kind::kInvalid, "{} gives node {} {}, and the limit is {}. It is probably damaged.",
            path.native(), commas(i - 1), counted(offsets[i] - offsets[i - 1], "neighbour"),
-           commas(UINT32_MAX));
+           commas(most));
     }
   }
 }
@@ -104,7 +104,7 @@ void load_offsets(const Dataset& dataset, std::span<EdgeOffset> out, const std::
       std::ranges::copy(narrow, out.subspan(first).begin());
     }
   });
-  check_offsets(dataset.offsets().path(), out);
+  check_offsets(dataset.offsets().path(), out, std::min(dataset.manifest.max_degree, kMaxNodes));
 }
 
 void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop) {
@@ -115,6 +115,38 @@ void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::st
 void load_edge_rows(const Dataset& dataset, std::span<std::uint32_t> out,
                     const std::stop_token& stop) {
   load_ids(*dataset.find(arrays::kEdgeRows), dataset.shape.edge_rows, out, stop);
+}
+
+void load_example_rows(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop) {
+  load_ids(*dataset.find(arrays::kExampleRows), dataset.shape.sources, out, stop);
+}
+
+void read_times(const InputFile& file, std::uint64_t first, std::span<Time> out) {
+  file.read(first, out);
+  const auto wrong = std::ranges::find_if(
+      out, [](Time time) { return time < -kLatestTime || time > kLatestTime; });
+  if (wrong != out.end())
+    fail(Kind::kInvalid,
+         "{} holds {} at position {}, which is no time. It is damaged: import it again.",
+         file.path().native(), *wrong, commas(first + (wrong - out.begin())));
+}
+
+void load_edge_times(const Dataset& dataset, std::span<const EdgeOffset> offsets,
+                     std::span<Time> out, const std::stop_token& stop) {
+  const InputFile& file = *dataset.find(arrays::kEdgeTimes);
+  for_each_chunk(out.size(), kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
+    read_times(file, first, out.subspan(first, count));
+  });
+  for_each_chunk(
+      offsets.size() - 1, kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
+        for (std::uint64_t node = first; node < first + count; ++node) {
+          if (!std::ranges::is_sorted(
+                  out.subspan(offsets[node], offsets[node + 1] - offsets[node])))
+            fail(Kind::kInvalid,
+                 "the times of node {} do not rise in {}. It is damaged: import it again.",
+                 commas(node), file.path().native());
+        }
+      });
 }
 
 LoadedSplits load_splits(const Dataset& dataset, std::span<const Label> labels,

@@ -24,6 +24,16 @@ void load_neighbors(const Dataset& dataset, std::span<NodeId> out, const std::st
 void load_edge_rows(const Dataset& dataset, std::span<std::uint32_t> out,
                     const std::stop_token& stop);
 
+/// Those of a target with times of its own.
+void load_example_rows(const Dataset& dataset, std::span<NodeId> out, const std::stop_token& stop);
+
+/// Some of a file of times.
+void read_times(const InputFile& file, std::uint64_t first, std::span<Time> out);
+
+/// For a relation with these `offsets`. They must rise in each row.
+void load_edge_times(const Dataset& dataset, std::span<const EdgeOffset> offsets,
+                     std::span<Time> out, const std::stop_token& stop);
+
 struct LoadedSplits {
   SplitSizes sizes{};
   std::vector<std::string> warnings;

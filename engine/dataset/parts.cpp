@@ -21,8 +21,11 @@ class PartFinder {
   const Dataset* table(std::uint32_t number) const {
     const Topology::Table& wanted = topology_->tables[number];
     const auto place = find_named(schema_->tables, wanted.name);
-    if (place && schema_->tables[*place].edges_of.has_value() == wanted.of_edges)
+    if (place && schema_->tables[*place].edges_of.has_value() == wanted.of_edges) {
+      if (topology_->timing && wanted.timed != schema_->tables[*place].timed)
+        refuse(fmt::format("{} {} times", excerpt(wanted.name), wanted.timed ? "with" : "without"));
       return &dataset_->tables[*place];
+    }
     if (!wanted.of_edges) refuse("the node type " + excerpt(wanted.name));
     if (wanted.width > 0) refuse("the features of the edges " + excerpt(wanted.name));
     if (number == topology_->seeds[0])
@@ -52,7 +55,7 @@ class PartFinder {
       if (schema_->tables[found.source].name == source &&
           schema_->tables[found.target].name == target && same_edges &&
           (found.reverse == place) == (wanted.reverse == r))
-        return &dataset_->relations[*place];
+        return &dataset_->relations[check_times(wanted, *place)];
     }
     refuse(fmt::format("the {} relation {} from {} to {}",
                        wanted.reverse == r ? "undirected" : "directed", excerpt(wanted.name),
@@ -60,6 +63,13 @@ class PartFinder {
   }
 
  private:
+  std::size_t check_times(const Topology::Relation& wanted, std::size_t place) const {
+    if (topology_->timing && wanted.timed != schema_->has_edge_times(place))
+      refuse(fmt::format("the relation {} {} times", excerpt(wanted.name),
+                         wanted.timed ? "with" : "without"));
+    return place;
+  }
+
   [[noreturn]] void refuse(const std::string& what,
                            std::string_view advice = "Import it with the same schema.") const {
     fail(Kind::kInvalid, "{} needs {}, which {} lacks. {}", *owner_, what,
@@ -81,6 +91,11 @@ TopologyParts parts_of(const Topology& topology, const Dataset& dataset, const s
          dataset.typed() ? "some" : "none");
   }
   if (!topology.typed()) return {{&dataset}, {&dataset}};
+  if (const std::optional<TimeSpan> times = dataset.schema().times;
+      topology.timing && (!times || times->unit != topology.timing->unit))
+    fail(Kind::kInvalid, "{} is for times in {}, and {} has {}. Import it the same way.", owner,
+         name_of(topology.timing->unit), dataset.folder.native(),
+         times ? name_of(times->unit) : "no times");
   const PartFinder finder(topology, dataset, owner);
   TopologyParts parts;
   for (std::uint32_t table = 0; table < topology.tables.size(); ++table)
@@ -90,9 +105,10 @@ TopologyParts parts_of(const Topology& topology, const Dataset& dataset, const s
   return parts;
 }
 
-Topology topology_of(const Dataset& dataset, std::uint32_t seeds) {
+Topology topology_of(const Dataset& dataset, std::uint32_t seeds,
+                     const std::optional<Timing>& timing) {
   const Schema& schema = dataset.schema();
-  Topology topology{{}, {}, {seeds}};
+  Topology topology{.tables = {}, .relations = {}, .seeds = {seeds}, .timing = timing};
   for (const Schema::Table& table : schema.tables) {
     const DatasetShape& shape = dataset.tables[topology.tables.size()].shape;
     const bool of_edges = table.edges_of.has_value();
@@ -100,13 +116,20 @@ Topology topology_of(const Dataset& dataset, std::uint32_t seeds) {
         {table.name, of_edges, shape.nodes,
          std::max<std::uint64_t>(shape.feature_dim + shape.columns, of_edges ? 0 : 1),
          shape.feature_type});
+    topology.tables.back().timed = timing && table.timed;
   }
-  for (const auto& [name, source, target, reverse, edge_table, timed, reference] : schema.relations) {
+  for (const auto& [name, source, target, reverse, edge_table, timed, reference] :
+       schema.relations) {
     const Dataset& part = dataset.relations[topology.relations.size()];
     const bool has_features = edge_table && topology.tables[*edge_table].width > 0;
     topology.relations.push_back({name, source, target, reverse,
                                   has_features ? edge_table : std::nullopt, part.shape.edges,
                                   has_drawable_weights(part)});
+    if (!timing) continue;
+    Topology::Relation& added = topology.relations.back();
+    added.timed = schema.has_edge_times(topology.relations.size() - 1);
+    added.referenced = reverse && schema.relations[*reverse].reference;
+    added.max_degree = std::min(part.manifest.max_degree, part.shape.edges);
   }
   if (const std::optional<std::uint32_t> relation = schema.tables[seeds].edges_of) {
     const Schema::Relation& whole = schema.relations[*relation];

@@ -20,7 +20,8 @@ TopologyParts parts_of(const Topology& topology, const Dataset& dataset,
 
 /// All of a typed dataset, with the widths of its features as they are stored. If the seeds are the
 /// rows of a table of edges, the relations from their ends come last.
-Topology topology_of(const Dataset& dataset, std::uint32_t seeds = 0);
+Topology topology_of(const Dataset& dataset, std::uint32_t seeds = 0,
+                     const std::optional<Timing>& timing = {});
 
 /// f16 if all the features that a typed dataset stores are.
 FeatureType common_feature_type(const Dataset& dataset);

@@ -23,7 +23,17 @@ std::optional<std::uint32_t> optional_place(const StoredJson& entry, const char*
   return entry.contains(key) ? std::optional(entry[key].get<std::uint32_t>()) : std::nullopt;
 }
 
+constexpr std::array<std::string_view, 3> kExampleWords{"latest", "events", "forecasts"};
+
+Timing parse_timing(const StoredJson& json) {
+  const auto* const word = std::ranges::find(kExampleWords, json.at("examples").get<std::string>());
+  return {static_cast<Timing::Examples>(word - kExampleWords.begin()),
+          json.at("unit") == name_of(TimeUnit::kTicks) ? TimeUnit::kTicks : TimeUnit::kMicroseconds,
+          json.at("training_end"), json.at("validation_end"), json.at("cycles")};
+}
+
 bool is_sound(const Topology& topology) {
+  if (topology.timing && topology.timing->examples >= kExampleWords.size()) return false;
   const std::size_t tables = topology.tables.size();
   const std::size_t relations = topology.relations.size();
   const auto is_of = [&](std::uint32_t table, bool edges) {
@@ -31,7 +41,8 @@ bool is_sound(const Topology& topology) {
   };
   const auto table_is_sound = [](const Topology::Table& table) {
     return !table.name.empty() && table.rows <= kMaxNodes && table.width <= kMaxFeatureDim &&
-           (table.of_edges || table.width > 0);
+           (table.of_edges || table.width > 0) && table.dates <= kMaxFeatureDim &&
+           table.hidden <= table.width;
   };
   const auto relation_is_sound = [&](const Topology::Relation& relation) {
     return is_of(relation.source, false) && relation.target < tables &&
@@ -48,7 +59,7 @@ bool is_sound(const Topology& topology) {
     return false;
   if (topology.seeds.empty() || topology.seeds[0] >= tables) return false;
   for (std::uint32_t r = 0; r < relations; ++r) {
-    const bool is_end = topology.has_head() && r + 2 >= relations;
+    const bool is_end = topology.on_edges() && r + 2 >= relations;
     const Topology::Relation& relation = topology.relations[r];
     if (topology.is_end(r) != is_end ||
         (is_end && (relations == 1 || relation.target != topology.seeds[0] ||
@@ -97,6 +108,12 @@ bool Topology::has_edge_features() const {
                              [](const Relation& each) { return each.edge_table.has_value(); });
 }
 
+std::uint64_t Topology::date_bytes() const {
+  std::uint64_t sum = 0;
+  for (const Table& table : tables) sum += capped_product({table.rows, table.dates, sizeof(Time)});
+  return sum;
+}
+
 std::uint64_t Topology::share_of(std::uint64_t cached, std::size_t table) const {
   __extension__ using Wide = unsigned __int128;
   return static_cast<std::uint64_t>(Wide{tables[table].rows} * cached / rows());
@@ -109,7 +126,8 @@ std::vector<Topology::Stage> Topology::stages(std::size_t layers) const {
   for (std::size_t layer = layers; layer-- > 0;) {
     Stage& stage = all[layer];
     stage.tables = marked(computed);
-    for (std::uint32_t r = 0; r < relations.size(); ++r) {
+    const bool reads_none = timing && has_head() && !on_edges() && layer + 1 == layers;
+    for (std::uint32_t r = 0; r < relations.size() && !reads_none; ++r) {
       if (computed[relations[r].target] && relations[r].own_fanout(layer) != 0)
         stage.relations.push_back(r);
     }
@@ -132,6 +150,9 @@ std::string to_json(const Topology& topology) {
                               {"inputs", table.width},
                               {"dtype", name_of(table.type)},
                               {"encoded", table.encoded}});
+    if (topology.timing)
+      json["tables"].back().update(
+          {{"timed", table.timed}, {"dates", table.dates}, {"hidden", table.hidden}});
   }
   for (const Topology::Relation& relation : topology.relations) {
     StoredJson entry{{"name", relation.name},         {"source", relation.source},
@@ -139,11 +160,22 @@ std::string to_json(const Topology& topology) {
                      {"weighted", relation.weighted}, {"fanout", relation.fanout}};
     if (relation.reverse) entry["reverse"] = *relation.reverse;
     if (relation.edge_table) entry["edge_table"] = *relation.edge_table;
+    if (topology.timing)
+      entry.update({{"timed", relation.timed},
+                    {"referenced", relation.referenced},
+                    {"max_degree", relation.max_degree}});
     json["relations"].push_back(std::move(entry));
   }
   json["seeds"] = topology.seeds;
   json["target"] = topology.target;
   if (topology.links) json["links"] = *topology.links;
+  if (const std::optional<Timing> timing = topology.timing) {
+    json["timing"] = {{"examples", kExampleWords.at(timing->examples)},
+                      {"unit", name_of(timing->unit)},
+                      {"training_end", timing->training_end},
+                      {"validation_end", timing->validation_end},
+                      {"cycles", timing->cycles}};
+  }
   return json.dump(-1, ' ', false, StoredJson::error_handler_t::replace);
 }
 
@@ -153,17 +185,20 @@ std::optional<Topology> parse_topology(const std::string& json) {
     const StoredJson read = StoredJson::parse(json);
     Topology topology{{}, {}, read.at("seeds"), optional_place(read, "links"), read.at("target")};
     for (const StoredJson& entry : read.at("tables")) {
-      topology.tables.push_back({entry.at("name"), entry.at("of_edges"), entry.at("rows"),
-                                 entry.at("inputs"),
-                                 entry.at("dtype") == "f16" ? FeatureType::kF16 : FeatureType::kF32,
-                                 entry.at("encoded")});
+      topology.tables.push_back(
+          {entry.at("name"), entry.at("of_edges"), entry.at("rows"), entry.at("inputs"),
+           entry.at("dtype") == "f16" ? FeatureType::kF16 : FeatureType::kF32, entry.at("encoded"),
+           entry.value("timed", false), entry.value("dates", 0U),
+           entry.value("hidden", std::uint64_t{0})});
     }
     for (const StoredJson& entry : read.at("relations")) {
-      topology.relations.push_back({entry.at("name"), entry.at("source"), entry.at("target"),
-                                    optional_place(entry, "reverse"),
-                                    optional_place(entry, "edge_table"), entry.at("edges"),
-                                    entry.at("weighted"), entry.at("fanout")});
+      topology.relations.push_back(
+          {entry.at("name"), entry.at("source"), entry.at("target"),
+           optional_place(entry, "reverse"), optional_place(entry, "edge_table"), entry.at("edges"),
+           entry.at("weighted"), entry.at("fanout"), entry.value("timed", false),
+           entry.value("referenced", false), entry.value("max_degree", kMaxNodes)});
     }
+    if (read.contains("timing")) topology.timing = parse_timing(read["timing"]);
     if (is_sound(topology)) return topology;
   } catch (const StoredJson::exception&) {
     return std::nullopt;

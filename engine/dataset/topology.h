@@ -7,7 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include <array>
 #include "engine/dataset/feature_type.h"
+#include "engine/graph/time.h"
 
 namespace millrace {
 
@@ -16,11 +18,35 @@ using Fanout = std::vector<std::int32_t>;
 constexpr std::int32_t kAllNeighbors = -1;
 constexpr std::int32_t kMaxFanout = 100'000;
 
+/// How a job keeps its examples from their future. docs/time.md has the rules.
+struct Timing {
+  enum Examples : std::uint8_t {
+    kLatest,    ///< They have no time, and see all that the dataset has.
+    kEvents,    ///< Each is a row or an edge with a time, and sees what is strictly earlier.
+    kForecasts  ///< Each is a node at a time of the target's, and sees all up to that time.
+  };
+
+  Examples examples = kLatest;
+  TimeUnit unit = TimeUnit::kMicroseconds;
+  Time training_end = 0;    ///< The time of the last training example.
+  Time validation_end = 0;  ///< For links, the last time that is not tested.
+  /// A bit for each of kCycles that the training examples span twice.
+  std::uint8_t cycles = 0;
+
+  bool operator==(const Timing&) const = default;
+
+  /// The latest event that an example at that time sees.
+  constexpr Time horizon(Time time) const { return examples == kEvents ? time - 1 : time; }
+};
+
+constexpr std::array<Time, 3> kCycles{kDay, 7 * kDay, 31'556'952 * kSecond};
+
 /// The tables and relations that a job samples and a model reads, and where its examples are. A
 /// plain graph has one of each, with no names.
 ///
 /// Labels on edges make the rows of their table the seeds. Two more relations then lead to each row
-/// from its edge's ends, and one more layer, the head, reads those.
+/// from its edge's ends, and one more layer, the head, reads those. With times, labels on nodes
+/// have a head too, which reads no relation.
 struct Topology {
   struct Table {
     std::string name = {};
@@ -29,6 +55,11 @@ struct Topology {
     std::uint64_t width = 0;               ///< Of the model's inputs. Only edges may have none.
     FeatureType type = FeatureType::kF32;  ///< Of the bytes that hold them.
     bool encoded = false;                  ///< They are not its feat.bin as it is.
+    bool timed = false;
+    /// The times in a row that a model reads as ages: a node's own, and then its columns of dates.
+    std::uint32_t dates = 0;
+    /// Of a table of edges, the last so many inputs hold labels, which its head does not read.
+    std::uint64_t hidden = 0;
 
     bool operator==(const Table&) const = default;
   };
@@ -43,6 +74,10 @@ struct Topology {
     bool weighted = true;  ///< A sampler that draws by weight has weights to go by.
     /// In place of the job's: one number for all layers, or one for each. 0 leaves it out of one.
     Fanout fanout = {};
+    // With times.
+    bool timed = false;       ///< As Schema::has_edge_times.
+    bool referenced = false;  ///< Its sources are the nodes that its targets' own cells name.
+    std::uint64_t max_degree = UINT32_MAX;
 
     bool operator==(const Relation&) const = default;
 
@@ -64,11 +99,14 @@ struct Topology {
   std::vector<std::uint32_t> seeds{0};
   std::optional<std::uint32_t> links = {};  ///< The relation that a typed job on links predicts.
   std::string target = {};                  ///< The labels that any other typed job learns.
+  std::optional<Timing> timing = {};
 
   bool operator==(const Topology&) const = default;
 
   bool typed() const { return !tables.front().name.empty(); }
-  bool has_head() const { return tables[seeds.front()].of_edges; }
+  bool on_edges() const { return tables[seeds.front()].of_edges; }
+  bool has_head() const { return on_edges() || (timing && !links); }
+  bool forecasts() const { return timing && timing->examples == Timing::kForecasts; }
   /// Whether it leads from an end of each edge to that edge's row.
   bool is_end(std::uint32_t relation) const { return tables[relations[relation].target].of_edges; }
   /// Whether it may have a pair that a job on links predicts: it joins the same types, either way.
@@ -94,6 +132,7 @@ struct Topology {
   std::uint64_t nodes() const;
   std::uint64_t edges() const;
   bool has_edge_features() const;
+  std::uint64_t date_bytes() const;
 
   /// A table's part of a cache that has so many of all the `rows`. Each gets the same share.
   std::uint64_t share_of(std::uint64_t cached, std::size_t table) const;

@@ -34,7 +34,7 @@ std::string drift_of(const Encoder& encoder, const RowSample& sample) {
   };
   if (encoder.method == Encoder::kOneHot) {
     std::set<double> codes;
-    for (const std::string& category : encoder.categories) codes.insert(category_code(category));
+    for (std::size_t i = 0; i < encoder.categories.size(); ++i) codes.insert(encoder.code(i));
     const double unknown = share([&](double code) { return !codes.contains(code); });
     if (unknown == 1 || (unknown > kNotable && !encoder.other))
       return fmt::format("{:.0f}% of its values are new to the model", 100 * unknown);

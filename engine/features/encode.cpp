@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "engine/dataset/contents.h"
 #include "engine/dataset/feature_type.h"
 #include "engine/features/cpu/row_sums.h"
 #include "engine/features/load.h"
@@ -24,14 +25,14 @@ class RowEncoder {
   RowEncoder(const Encoder& encoder, const Neighborhoods& neighborhoods) : encoder_(&encoder) {
     if (const auto found = neighborhoods.find(encoder.relation); found != neighborhoods.end())
       around_ = found->second;
-    for (std::size_t i = 0; i < encoder.categories.size(); ++i)
-      places_.emplace(category_code(encoder.categories[i]), i);
+    for (std::size_t i = 0; i < encoder.categories.size(); ++i) places_.emplace(encoder.code(i), i);
   }
 
   /// `out` is as long as its inputs, and holds zeros.
   void apply(std::span<const double> in, std::span<float> out) const {
     const Encoder& encoder = *encoder_;
     const bool missing = std::isnan(in[0]);
+    if (out.empty()) return;
     if (missing && encoder.flags_missing) out.back() = 1;
     if (encoder.method == Encoder::kCopy) {
       std::ranges::transform(in, out.begin(), [&](double value) {
@@ -127,6 +128,32 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
   };
   for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kEncodedPerChunk / widest), stop,
                  encode);
+}
+
+void encode_dates(const Encoding& encoding, const Dataset& dataset, std::uint32_t each,
+                  std::span<Time> out, const std::stop_token& stop) {
+  Encoding dated = encoding;
+  std::erase_if(dated.encoders,
+                [](const Encoder& encoder) { return encoder.method != Encoder::kAge; });
+  const bool own_time = each > dated.ages();
+  const RawRows rows(dated, dataset, "the model");
+  const std::uint64_t values = dated.encoders.empty() ? 0 : dated.values();
+  const auto encode = [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<Time> own(own_time ? count : 0);
+    if (own_time) read_times(*dataset.find(arrays::kRowTimes), first, own);
+    std::vector<double> raw(count * values);
+    rows.read(first, raw);
+    auto next = out.subspan(first * each).begin();
+    for (std::uint64_t row = 0; row < count; ++row) {
+      if (own_time) *next++ = own[row];
+      for (const Encoder& encoder : dated.encoders) {
+        const double time = raw[row * values + encoder.first] * kSecond;
+        *next++ = std::abs(time) < 0x1p61 ? std::llround(time) : INT64_MAX;
+      }
+    }
+  };
+  for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kEncodedPerChunk / (1 + values)),
+                 stop, encode);
 }
 
 }  // namespace millrace

@@ -29,4 +29,9 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
                      const Neighborhoods& neighborhoods, FeatureType type, std::span<std::byte> out,
                      const std::stop_token& stop);
 
+/// Fills `out` with `each` times for every row: its own, if that is one more than the encoding has
+/// ages, and then the dates of those. A missing one is later than any time.
+void encode_dates(const Encoding& encoding, const Dataset& dataset, std::uint32_t each,
+                  std::span<Time> out, const std::stop_token& stop);
+
 }  // namespace millrace

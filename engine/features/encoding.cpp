@@ -13,8 +13,8 @@ namespace {
 
 using Json = StoredJson;
 
-constexpr std::array<std::string_view, 5> kMethodWords{"copy", "curve", "one_hot", "degree",
-                                                       "mean"};
+constexpr std::array<std::string_view, 6> kMethodWords{"copy",   "curve", "one_hot",
+                                                       "degree", "mean",  "age"};
 
 std::string text_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -37,6 +37,8 @@ bool is_sound(const Encoder& encoder, std::uint64_t values) {
               : encoder.width == 1) &&
          (encoder.method != Encoder::kMean ||
           (!encoder.relation.empty() && !encoder.flags_missing)) &&
+         (encoder.method != Encoder::kAge || !encoder.flags_missing) &&
+         (encoder.codes.empty() || encoder.codes.size() == encoder.categories.size()) &&
          encoder.from.empty() != curves && encoder.from.size() == encoder.to.size() &&
          std::ranges::is_sorted(encoder.from) &&
          std::ranges::all_of(encoder.periods, [&](double period) { return curves && period > 0; });
@@ -45,6 +47,7 @@ bool is_sound(const Encoder& encoder, std::uint64_t values) {
 }  // namespace
 
 std::uint64_t Encoder::inputs() const {
+  if (method == kAge) return 0;
   const std::uint64_t own =
       method == kOneHot ? categories.size() + (other ? 1 : 0) : width + 2 * periods.size();
   return own + (flags_missing ? 1 : 0);
@@ -72,6 +75,10 @@ bool Encoding::has_degree() const {
   return std::ranges::count(encoders, Encoder::kDegree, &Encoder::method) > 0;
 }
 
+std::uint32_t Encoding::ages() const {
+  return std::ranges::count(encoders, Encoder::kAge, &Encoder::method);
+}
+
 bool Encoding::copies_all() const {
   std::uint64_t next = 0;
   for (const Encoder& encoder : encoders) {
@@ -85,6 +92,7 @@ bool Encoding::copies_all() const {
 std::vector<std::string> Encoding::input_names() const {
   std::vector<std::string> names;
   for (const Encoder& encoder : encoders) {
+    if (encoder.method == Encoder::kAge) continue;
     if (encoder.method == Encoder::kMean) {
       for (std::uint64_t i = 0; i < encoder.width; ++i)
         names.push_back(fmt::format("mean of {}[{}]", encoder.relation, i));
@@ -132,13 +140,16 @@ std::string describe(const Encoding& encoding) {
   add(scaled, "number scaled", "numbers scaled");
   add(categories, "category", "categories");
   add(dates, "date", "dates");
+  add(encoding.ages(), "date as an age", "dates as ages");
   add(flags, "flag for missing values", "flags for missing values");
   for (const Encoder& encoder : encoding.encoders) {
     if (encoder.method == Encoder::kMean)
       parts.push_back("the mean of the neighbours along " + encoder.relation);
   }
+  const std::uint64_t constants = std::ranges::count_if(encoding.encoders, &Encoder::is_constant);
   const std::uint64_t degrees =
-      std::ranges::count(encoding.encoders, Encoder::kDegree, &Encoder::method);
+      std::ranges::count(encoding.encoders, Encoder::kDegree, &Encoder::method) - constants;
+  if (constants > 0) parts.emplace_back("a constant");
   if (degrees > 0) parts.push_back(degrees == 1 ? "the degree" : counted(degrees, "degree"));
   return fmt::format("{}, from {}", commas(encoding.inputs()), fmt::join(parts, ", "));
 }
@@ -194,6 +205,7 @@ std::string encoders_json(std::span<const Encoder> encoders) {
     add_if(!encoder.to.empty(), "to", encoder.to);
     add_if(!encoder.periods.empty(), "periods", encoder.periods);
     add_if(!encoder.categories.empty(), "categories", encoder.categories);
+    add_if(!encoder.codes.empty(), "codes", encoder.codes);
     add_if(encoder.other, "other", true);
     add_if(encoder.missing != 0, "missing", encoder.missing);
     add_if(encoder.flags_missing, "flags_missing", true);
@@ -217,7 +229,8 @@ std::optional<std::vector<Encoder>> parse_encoders(const std::string& json, std:
                           .other = entry.value("other", false),
                           .missing = entry.value("missing", 0.0),
                           .flags_missing = entry.value("flags_missing", false),
-                          .relation = entry.value("relation", "")});
+                          .relation = entry.value("relation", ""),
+                          .codes = entry.value("codes", std::vector<double>())});
       if (!is_sound(encoders.back(), values)) return std::nullopt;
     }
   } catch (const Json::exception&) {

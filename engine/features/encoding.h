@@ -18,6 +18,7 @@ struct Encoder {
     kOneHot,  ///< An input for each of `categories`, and with `other` one for all the rest.
     kDegree,  ///< As kCurve, of log(1 + the node's incoming edges). It reads no column.
     kMean,    ///< The mean of the first `width` inputs of the node's neighbours. Nor does this.
+    kAge,     ///< A date in a job with times. It gives no input here, but an age in each history.
   };
 
   Method method = kCopy;
@@ -33,6 +34,13 @@ struct Encoder {
   /// In a typed graph, the one that kDegree and kMean go by. A degree without one is always 0.
   std::string relation = {};
 
+  /// Of `categories`, where they were chosen by those. One that the manifest did not name is "#7".
+  std::vector<double> codes = {};
+
+  double code(std::size_t category) const {
+    return codes.empty() ? category_code(categories[category]) : codes[category];
+  }
+  bool is_constant() const { return method == kDegree && to == std::vector{1.0}; }
   bool reads_graph() const { return method == kDegree || method == kMean; }
   std::uint64_t inputs() const;
   double interpolate(double value) const;
@@ -51,6 +59,7 @@ struct Encoding {
   std::uint64_t values() const;  ///< In a row of `columns`.
   std::uint64_t inputs() const;
   bool has_degree() const;
+  std::uint32_t ages() const;
   /// Whether the inputs are the values of `columns`, one for one.
   bool copies_all() const;
   /// For a table of the inputs: "age", "country=DE", "age missing".

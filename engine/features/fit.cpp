@@ -22,6 +22,10 @@ Encoding as_stored(const Dataset& dataset) {
   return stored;
 }
 
+std::optional<Time> end_of(const std::optional<Timing>& timing) {
+  return timing ? std::optional(timing->training_end) : std::nullopt;
+}
+
 struct Moments {
   double mean = 0;
   double deviation = 0;
@@ -112,9 +116,9 @@ class Fitter {
  public:
   Fitter(const Dataset& dataset, const FitOptions& options)
       : encoding_(as_stored(dataset)),
-        sample_(encoding_, dataset),
+        sample_(encoding_, dataset, end_of(options.timing)),
         options_(options),
-        raw_(dataset.manifest.raw) {
+        raw_(dataset.manifest.raw || options.timing) {
     encoding_.encoders.clear();
     // A table of numbers is left alone only as a whole, so that none of its columns drowns another.
     scales_table_ =
@@ -125,7 +129,9 @@ class Fitter {
 
   Encoding fit() {
     for (const Column& column : encoding_.columns) {
-      if (column.kind == ColumnKind::kCategory) {
+      if (options_.timing && column.width == 1) {
+        add_timed(column, options_.timing->unit);
+      } else if (column.kind == ColumnKind::kCategory) {
         add_category(column);
       } else if (column.kind == ColumnKind::kDate) {
         add_date(column);
@@ -145,7 +151,8 @@ class Fitter {
                std::size_t known) {
     Encoder& encoder = encoding_.encoders.emplace_back(method, place);
     encoder.flags_missing =
-        raw_ && known > 0 && (known < sample_.rows() || (column.width == 1 && column.missing > 0));
+        raw_ && known > 0 &&
+        (known < sample_.rows() || (column.width == 1 && column.missing > 0 && !options_.timing));
     return encoder;
   }
 
@@ -202,6 +209,38 @@ class Fitter {
     encoder.other = named < codes.size() || encoder.categories.empty();
   }
 
+  /// A column that is empty so far may turn out to be of any kind, and words that hardly repeat so
+  /// far may come to. A date is hidden until it has come, so it has no input that is always there.
+  void add_timed(const Column& column, TimeUnit unit) {
+    const std::vector<double> values = sample_.known(column.first);
+    if (values.empty()) return;
+    if (column.kind == ColumnKind::kDate) {
+      if (unit != TimeUnit::kTicks) encoding_.encoders.emplace_back(Encoder::kAge, column.first);
+    } else if (column.kind == ColumnKind::kCategory || column.kind == ColumnKind::kText) {
+      add_commonest(column, values);
+    } else {
+      add_number(column, column.first, scales_table_);
+    }
+  }
+
+  void add_commonest(const Column& column, const std::vector<double>& codes) {
+    std::map<double, std::size_t> counts;
+    for (const double code : codes) ++counts[code];
+    if (2 * counts.size() > codes.size()) return;
+    std::vector<std::pair<double, std::size_t>> ranked(counts.begin(), counts.end());
+    std::ranges::stable_sort(ranked, std::greater(), &decltype(ranked)::value_type::second);
+    std::map<double, std::string> names;
+    for (const std::string& name : column.categories) names.emplace(category_code(name), name);
+    Encoder& encoder = add(Encoder::kOneHot, column, column.first, codes.size());
+    for (const auto& [code, count] : ranked) {
+      if (count < 2 || encoder.codes.size() == kMostCategories) break;
+      encoder.codes.push_back(code);
+      encoder.categories.push_back(
+          names.try_emplace(code, fmt::format("#{}", encoder.codes.size())).first->second);
+    }
+    encoder.other = encoder.codes.size() < ranked.size();
+  }
+
   void add_date(const Column& column) {
     std::vector<double> seconds = sample_.known(column.first);
     Encoder& encoder = add(Encoder::kCurve, column, column.first, seconds.size());
@@ -239,9 +278,9 @@ Encoder fit_degree(const Encoding& encoding, const Dataset& table, const Dataset
   return encoder;
 }
 
-double feature_density(const Dataset& dataset) {
+double feature_density(const Dataset& dataset, const std::optional<Timing>& timing) {
   if (!dataset.has_features()) return 1;
-  const RowSample sample(as_stored(dataset), dataset);
+  const RowSample sample(as_stored(dataset), dataset, end_of(timing));
   return 1 - static_cast<double>(std::ranges::count(sample.values(), 0)) /
                  static_cast<double>(sample.values().size());
 }

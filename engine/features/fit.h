@@ -7,6 +7,8 @@ namespace millrace {
 struct FitOptions {
   bool scale = true;    ///< If not, every number is copied.
   bool labels = false;  ///< The job learns the dataset's labels.
+  /// With times, nothing after the training period has a say, not even through the manifest.
+  std::optional<Timing> timing = {};
 };
 
 /// Chooses an encoder for each of a dataset's columns, by the rules in docs/defaults.md. It reads
@@ -17,6 +19,6 @@ Encoding fit_encoding(const Dataset& dataset, const FitOptions& options);
 Encoder fit_degree(const Encoding& encoding, const Dataset& table, const Dataset& relation);
 
 /// The share of the feature values in such a sample that are not 0.
-double feature_density(const Dataset& dataset);
+double feature_density(const Dataset& dataset, const std::optional<Timing>& timing = {});
 
 }  // namespace millrace

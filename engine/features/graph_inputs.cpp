@@ -30,14 +30,17 @@ void add_degrees(const Topology& topology, const TopologyParts& parts, bool to_a
   for (std::uint32_t table = 0; table < encodings.size(); ++table) {
     std::vector<Encoder>& encoders = encodings[table].encoders;
     const bool featureless =
-        topology.typed() && std::ranges::all_of(encoders, &Encoder::reads_graph);
+        topology.typed() && std::ranges::all_of(encoders, [](const Encoder& encoder) {
+          return encoder.reads_graph() || encoder.inputs() == 0;
+        });
     if (topology.tables[table].of_edges || !(to_all || featureless)) continue;
-    for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
+    for (std::uint32_t r = 0; r < topology.relations.size() && !topology.timing; ++r) {
       if (topology.relations[r].target != table) continue;
       encoders.push_back(fit_degree(encodings[table], *parts.tables[table], *parts.relations[r]));
       encoders.back().relation = topology.relations[r].name;
     }
-    if (encoders.empty()) encoders.push_back({.method = Encoder::kDegree, .from = {0}, .to = {1}});
+    if (encodings[table].inputs() == 0)
+      encoders.push_back({.method = Encoder::kDegree, .from = {0}, .to = {1}});
   }
 }
 

@@ -15,7 +15,8 @@ namespace millrace {
 void add_neighbor_means(const Topology& topology, std::vector<Encoding>& encodings);
 
 /// Adds a degree for each relation that leads to a type: to all types, or else only to those whose
-/// columns give no input. A type that still has none gets a constant.
+/// columns give no input. A type that still has none gets a constant. With times there are no
+/// degrees, which would count later edges.
 void add_degrees(const Topology& topology, const TopologyParts& parts, bool to_all,
                  std::vector<Encoding>& encodings);
 

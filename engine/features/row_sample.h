@@ -11,9 +11,10 @@ namespace millrace {
 /// which take few reads.
 class RowSample {
  public:
-  RowSample(const Encoding& encoding, const Dataset& dataset);
+  /// Of rows with times, it takes those up to `until`, and no later row changes which.
+  RowSample(const Encoding& encoding, const Dataset& dataset, std::optional<Time> until = {});
 
-  std::uint64_t rows() const { return starts_.size() * length_; }
+  std::uint64_t rows() const { return rows_; }
   std::span<const double> values() const { return values_; }
   std::span<const double> row(std::uint64_t index) const {
     return values().subspan(index * width_, width_);
@@ -25,10 +26,17 @@ class RowSample {
   std::vector<double> known(std::uint64_t place) const;
 
  private:
+  struct Run {
+    std::uint64_t first;
+    std::uint64_t count;
+  };
+
+  void skip_later_rows(const InputFile& times, Time until);
+
   std::uint64_t width_;
   std::vector<double> values_;
-  std::vector<std::uint64_t> starts_;
-  std::uint64_t length_ = 0;
+  std::vector<Run> runs_;
+  std::uint64_t rows_ = 0;
 };
 
 }  // namespace millrace

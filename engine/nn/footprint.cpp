@@ -22,7 +22,8 @@ class Footprint {
   std::uint64_t words() const { return words_; }
 
   void add(const Layer& layer, const BatchBounds& bounds) {
-    const BatchBounds::Layer& most = bounds.layers[layer.index()];
+    const BatchBounds::Layer most =
+        layer.scores_pairs() ? BatchBounds::Layer{bounds.pairs} : bounds.layers[layer.index()];
     const std::uint64_t rows = most.rows_of(layer.table());
     const auto height_of = [&](const Layer::Step& step) -> std::uint64_t {
       if (step.rows != Layer::Rows::kSources)
@@ -37,6 +38,7 @@ class Footprint {
       if (reduce == Reduce::kMax && input.needs_gradient) take({rows, in});
     };
     for (const Layer::Step& step : layer.steps()) {
+      if (step.op == Layer::Op::kBatchRows) take({rows});
       if (step.op <= Layer::Op::kInput) continue;
       const Layer::Step& input = layer.step(step.inputs[0]);
       const std::uint64_t height = height_of(input);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "engine/sampling/history.h"
 
 namespace millrace {
 
@@ -14,6 +15,8 @@ Sampling suited_to(const ModelShape& shape, Sampling sampling) {
   sampling.values = shape.type->has_aggregation
                         ? kByReduce.at(static_cast<std::size_t>(shape.reduce))
                         : shape.type->edge_values;
+  // A sum is over the draws alone, and the history has the number of all the edges.
+  if (shape.topology.timing) sampling.values = EdgeValues::kNone;
   sampling.self_loops = shape.type->self_loops && !shape.topology.typed();
   sampling.topology = shape.topology;
   return sampling;
@@ -26,6 +29,7 @@ std::vector<std::vector<Layer>> layers_of(const ModelShape& model) {
     for (const std::uint32_t table : stage.tables)
       layers.emplace_back(model, all.size() - 1, table, stage.relations);
   }
+  if (model.pair_features > 0) all.emplace_back().emplace_back(model);
   return all;
 }
 
@@ -46,11 +50,17 @@ Layer::Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
   }
   if (topology.typed()) scope_ += "." + topology.tables[table].name;
   if (model.normalizes(index)) norm_ = layer_norm("norms.{}", outputs());
-  if (topology.tables[table].of_edges) {
-    describe_edge_head(*this);
+  if (topology.has_head() && is_last()) {
+    describe_head(*this);
   } else {
     (topology.typed() ? model.type->describe_typed : model.type->describe)(*this);
   }
+}
+
+Layer::Layer(const ModelShape& model) : model_(model), index_(model.layers), table_(0) {
+  append(
+      {Op::kBatchRows, {}, {static_cast<std::int64_t>(model.pair_features)}, Rows::kDestinations});
+  describe_scorer(*this);
 }
 
 /// As PyG names a relation's module: "0.author__writes__paper".
@@ -96,6 +106,16 @@ Layer::Value Layer::parameter(Shape shape, double bound, double centre) {
                  .centre = centre});
 }
 
+Layer::Value Layer::linear(const std::string& name, Value rows, std::int64_t outputs,
+                           Activation activation, std::int64_t unread) {
+  const double bound = 1 / std::sqrt(width(rows) - unread);
+  const Value weight = parameter({width(rows) - unread, outputs}, bound);
+  const Value bias = parameter({outputs}, bound);
+  save_as(name + ".weight", transpose(weight));
+  save_as(name + ".bias", bias);
+  return dense(rows, unread > 0 ? pad(weight, unread) : weight, bias, activation);
+}
+
 Layer::Value Layer::zeros(Shape shape) {
   return append({Op::kZeros, {}, std::move(shape)});
 }
@@ -108,6 +128,12 @@ Layer::Value Layer::narrow(Value array, std::int64_t first, std::int64_t count) 
   Shape shape = step(array).shape;
   shape.front() = count;
   return append({.op = Op::kNarrow, .inputs = {array}, .shape = shape, .number = first});
+}
+
+Layer::Value Layer::pad(Value array, std::int64_t count) {
+  Shape shape = step(array).shape;
+  shape.front() += count;
+  return append({.op = Op::kPad, .inputs = {array}, .shape = shape, .number = count});
 }
 
 Layer::Value Layer::transpose(Value array) {
@@ -171,6 +197,12 @@ Layer::Norm Layer::layer_norm(const std::string& name, std::int64_t width) {
   return norm;
 }
 
+Layer::Value Layer::history() {
+  const std::int64_t values = history_width(model_.topology, table_);
+  if (values == 0 || !model_.reads_features(index_, table_)) return Value::kNone;
+  return append({Op::kBatchRows, {}, {values}, Rows::kDestinations});
+}
+
 Layer::Value Layer::source_rows() {
   return reads_table(table_) ? append({Op::kEdgeRows, {input()}, {inputs()}, Rows::kEdges})
                              : input();
@@ -194,7 +226,8 @@ Layer::Value Layer::aggregate(Value rows, Reduce reduce, bool with_self, std::ui
 Layer::Value Layer::join(const std::vector<Part>& parts) {
   const Part& first = parts.front();
   // This reads each destination's own row along with its neighbours'.
-  if (parts.size() == 2 && first.input == input() && first.relation && !parts[1].relation)
+  if (parts.size() == 2 && first.input == input() && first.relation && parts[1].input == input() &&
+      !parts[1].relation)
     return aggregate(input(), first.reduce, /*with_self=*/true, *first.relation);
   Step step{
       .op = Op::kJoin, .inputs = {}, .shape = {0}, .rows = Rows::kDestinations, .parts = parts};

@@ -41,6 +41,10 @@ class Layer {
   Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
         std::span<const std::uint32_t> relations);
 
+  /// The scorer of pairs, which follows the model's layers and has a row for each pair.
+  explicit Layer(const ModelShape& model);
+
+  bool scores_pairs() const { return index_ == model_.layers; }
   const ModelShape& model() const { return model_; }
   std::uint64_t index() const { return index_; }
   std::int64_t inputs() const { return width(input()); }
@@ -59,10 +63,15 @@ class Layer {
   /// It starts uniformly within `bound` of `centre`.
   Value parameter(Shape shape, double bound, double centre = 0);
   Value zeros(Shape shape);
+  /// As PyTorch's `Linear` of that name, over all but the last `unread` of the rows' columns.
+  Value linear(const std::string& name, Value rows, std::int64_t outputs, Activation activation,
+               std::int64_t unread = 0);
   /// The bound that Glorot's initialisation has for such a matrix.
   static double glorot(std::int64_t rows, std::int64_t columns);
   /// A run of its first dimension.
   Value narrow(Value array, std::int64_t first, std::int64_t count);
+  /// Adds so many zeros to its first dimension.
+  Value pad(Value array, std::int64_t count);
   /// Swaps its last two dimensions.
   Value transpose(Value array);
   Value view(Value array, Shape shape);
@@ -84,6 +93,9 @@ class Layer {
 
   /// For `aggregate`: the features, or the output of the layer before.
   static Value input() { return Value::kInput; }
+  /// For `join`: each destination's history, where the layer reads its features and there are
+  /// times. Otherwise kNone.
+  Value history();
   /// The same as a matrix, which `dense` can take, and `aggregate` after that.
   Value source_rows();
   /// The input's row for each destination.
@@ -112,6 +124,8 @@ class Layer {
     kView,
     kDivide,
     kInner,
+    kPad,
+    kBatchRows,  ///< Histories, or features of pairs.
     kInput,
     kEdgeRows,
     kOwnRows,
@@ -172,7 +186,8 @@ class Layer {
   std::vector<Saved> saved_;
 };
 
-/// For each of the model's layers, one for each table that it computes rows for.
+/// For each of the model's layers, one for each table that it computes rows for. Any scorer
+/// follows.
 std::vector<std::vector<Layer>> layers_of(const ModelShape& model);
 
 }  // namespace millrace

@@ -88,7 +88,7 @@ struct Learner::State {
     Context& context = backend->context();
     context.reset();
     BatchScore score{.key = given.key, .seeds = given.examples(config.objective.negatives)};
-    write_targets(config.objective, labels, given.seeds(), score.seeds, targets);
+    write_targets(config.objective, labels, given.labelled(), score.seeds, targets);
     if (!weight) {
       for (const float target : targets) score.outcomes.push_back({.label = target});
     }
@@ -104,9 +104,13 @@ struct Learner::State {
     }
     const at::Tensor outputs =
         model.forward(context, features, there.batch, dropout, [&] { backend->end_gather(); });
-    const Loss::Scored scored = loss.score(context, outputs, there, weight.has_value());
+    const at::Tensor pair_scores = model.score_pairs(context, there.batch);
+    const Loss::Scored scored =
+        loss.score(context, outputs, there, weight.has_value(), pair_scores);
     backend->end_forward();
     if (weight) scored.outputs.backward(scored.gradient.mul_(*weight));
+    if (weight && pair_scores.defined())
+      pair_scores.backward(scored.slopes.mul(*weight).to(pair_scores.scalar_type()));
     backend->end();
   }
 
@@ -167,6 +171,14 @@ void Learner::start_from(const SafetensorsFile& file, std::size_t layers) {
       [&] { state_->model.load(file, layers, state_->config.shape.topology.typed()); });
 }
 
+void Learner::restart() {
+  with_torch_errors([&] {
+    for (const auto& [name, tensor] : state_->updated) tensor.zero_();
+    state_->model.weights().copy_(Model(state_->config.shape, state_->config.seed).weights());
+    state_->optimizer.set_steps(0);
+  });
+}
+
 void Learner::take_snapshot(std::size_t place) {
   with_torch_errors([&] {
     for (const auto& [name, copy] : state_->snapshots.at(place))
@@ -193,11 +205,12 @@ void Learner::restore_weights() {
   with_torch_errors([&] { state_->model.weights().copy_(state_->best); });
 }
 
-std::string Learner::export_weights() {
+std::string Learner::export_weights(Metadata more) {
+  more.insert(state_->config.metadata.begin(), state_->config.metadata.end());
   return with_torch_errors([&] {
     const at::Tensor present = state_->model.weights().clone();
     restore_weights();
-    std::string file = state_->model.encode(state_->config.metadata);
+    std::string file = state_->model.encode(more);
     state_->model.weights().copy_(present);
     return file;
   });

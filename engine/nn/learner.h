@@ -45,6 +45,9 @@ class Learner {
   /// Takes the weights of the first `layers` layers from a saved model.
   void start_from(const SafetensorsFile& file, std::size_t layers);
 
+  /// Goes back to its first weights, and forgets its steps. The weights set aside stay.
+  void restart();
+
   /// Copies the weights and Adam's moments to one of `kSnapshots` places, without waiting for the
   /// device. No update may follow the return to one.
   void take_snapshot(std::size_t place);
@@ -57,8 +60,8 @@ class Learner {
   /// Goes back to the weights last set aside.
   void restore_weights();
 
-  /// The weights last set aside, as a safetensors file with the config's metadata.
-  std::string export_weights();
+  /// The weights last set aside, as a safetensors file with the config's metadata and `more`.
+  std::string export_weights(Metadata more = {});
 
   /// Shows `read` the arrays in the host's memory, unless a value in them is not finite. They are
   /// "weights", "adam_mean", "adam_square" and "best_weights".

@@ -66,7 +66,7 @@ Loss::Loss(Objective objective, const Context& context) : objective_(std::move(o
 }
 
 Loss::Scored Loss::score(Context& context, const at::Tensor& outputs, const DeviceBatch& there,
-                         bool learns) const {
+                         bool learns, const at::Tensor& pair_scores) const {
   const auto gradient_by = [&](const at::Tensor& scored) {
     return apply_loss(objective_, {scored, {}, {}, class_weights_, learns, &context, &there});
   };
@@ -74,7 +74,7 @@ Loss::Scored Loss::score(Context& context, const at::Tensor& outputs, const Devi
     const at::Tensor wide = outputs.to(at::kFloat);
     return {wide, gradient_by(wide.detach())};
   }
-  // A pair's logit is the product of its ends' rows.
+  // A pair's logit is the product of its ends' rows, plus its score.
   const at::Tensor ends = context.select({.hidden = outputs}, there.batch.pairs)
                               .to(at::kFloat)
                               .view({-1, 2, outputs.size(1)});
@@ -83,11 +83,13 @@ Loss::Scored Loss::score(Context& context, const at::Tensor& outputs, const Devi
   at::Tensor of_first = gradient.select(1, 0);
   at::Tensor of_second = gradient.select(1, 1);
   at::mul_out(of_first, values.select(1, 0), values.select(1, 1));
-  const at::Tensor slopes = gradient_by(of_first.sum(1, /*keepdim=*/true));
+  const at::Tensor logits = of_first.sum(1, /*keepdim=*/true);
+  if (pair_scores.defined()) logits.add_(pair_scores.detach());
+  const at::Tensor slopes = gradient_by(logits);
   if (!learns) return {};
   at::mul_out(of_first, values.select(1, 1), slopes);
   at::mul_out(of_second, values.select(1, 0), slopes);
-  return {ends, gradient};
+  return {ends, gradient, slopes};
 }
 
 }  // namespace millrace

@@ -16,11 +16,13 @@ class Loss {
   struct Scored {
     at::Tensor outputs;
     at::Tensor gradient;
+    at::Tensor slopes = {};  ///< For links, the gradient by each pair's logit.
   };
 
-  /// Fills the batch's sums, and unless it `learns`, its predictions.
-  Scored score(Context& context, const at::Tensor& outputs, const DeviceBatch& there,
-               bool learns) const;
+  /// Fills the batch's sums, and unless it `learns`, its predictions. `pair_scores` is as from
+  /// Model::score_pairs.
+  Scored score(Context& context, const at::Tensor& outputs, const DeviceBatch& there, bool learns,
+               const at::Tensor& pair_scores = {}) const;
 
  private:
   Objective objective_;

@@ -6,6 +6,7 @@
 
 #include <ranges>
 
+#include <ATen/ops/constant_pad_nd.h>
 #include "engine/nn/footprint.h"
 
 namespace millrace {
@@ -32,6 +33,7 @@ class LayerRun {
     if (step.op == Op::kTranspose) result = array.mT();
     if (step.op == Op::kView) result = array.view(step.shape);
     if (step.op == Op::kDivide) result = array.div(step.number);
+    if (step.op == Op::kPad) result = at::constant_pad_nd(array, {0, 0, 0, step.number});
     // Not a matrix product, which a GPU might round to TF32.
     if (step.op == Op::kInner) result = array.mul((*this)[step.inputs[1]]).sum(-1).view(step.shape);
     return result;
@@ -45,7 +47,7 @@ class LayerRun {
     auto unread = std::ranges::count_if(steps, reads_input);
     for (std::size_t i = 0; i < steps.size(); ++i) {
       if (steps[i].op == Op::kInput) results_[i] = in.sources[steps[i].number].hidden;
-      if (steps[i].op == Op::kInput || steps[i].rows == Layer::Rows::kNone) continue;
+      if (steps[i].op <= Op::kInput) continue;
       results_[i] = compute(steps[i], in);
       if (reads_input(steps[i]) && --unread == 0 && on_gathered) on_gathered();
     }
@@ -53,9 +55,20 @@ class LayerRun {
   }
 
  private:
+  std::uint32_t rows_in(const LayerInput& in) const {
+    if (layer_->scores_pairs()) return in.batch->pair_features.size() / layer_->inputs();
+    return in.batch->rows[in.hop][layer_->table()];
+  }
+
   /// In a typed graph, each read of the features drops values of its own.
   Source source_of(Layer::Value value, const LayerInput& in) {
     const Layer::Step& input = layer_->step(value);
+    if (input.op == Op::kBatchRows) {
+      const std::span values =
+          layer_->scores_pairs() ? in.batch->pair_features : in.batch->histories[layer_->table()];
+      return {{std::as_bytes(values).data(), static_cast<std::uint64_t>(input.shape[0])},
+              in.context->iota(rows_in(in))};
+    }
     if (input.op != Op::kInput)
       return {.hidden = results_[static_cast<std::size_t>(value)].rows,
               .only_aggregated = input.only_aggregated};
@@ -78,7 +91,7 @@ class LayerRun {
     Context& context = *in.context;
     const Layer::Value first = step.inputs[0];
     const DenseInput& rows = results_[static_cast<std::size_t>(first)];
-    const std::uint32_t destinations = in.batch->rows[in.hop][layer_->table()];
+    const std::uint32_t destinations = rows_in(in);
     const bool fused = step.readers == 1 && step.read_by_dense;
     // The first table and the first relation take the layer's random numbers as they are.
     const Random random = layer_->table() == 0
@@ -176,9 +189,10 @@ at::Tensor Model::apply(std::size_t layer, std::uint32_t table, const LayerInput
 }
 
 at::Tensor Model::forward(Context& context, const std::vector<Source>& features, const Batch& batch,
-                          const Dropout& dropout, const std::function<void()>& on_gathered) const {
+                          const Dropout& dropout, const std::function<void()>& on_gathered,
+                          std::size_t layers) const {
   std::vector<Source> sources = features;
-  for (std::size_t i = 0; i < layers_.size(); ++i) {
+  for (std::size_t i = 0; i < std::min(layers, batch.rows.size()); ++i) {
     LayerInput in{&context, sources, &batch, i, {dropout.rate, dropout.random.at(i)}};
     for (Source& source : in.sources) source.only_aggregated = true;
     for (const BoundLayer& bound : layers_[i]) {
@@ -194,6 +208,12 @@ at::Tensor Model::forward(Context& context, const std::vector<Source>& features,
   }
   if (seeds_.size() == 1) return sources[seeds_[0]].hidden;
   return at::cat({sources[seeds_[0]].hidden, sources[seeds_[1]].hidden});
+}
+
+at::Tensor Model::score_pairs(Context& context, const Batch& batch) const {
+  const auto& [layer, constants] = layers_.back().front();
+  if (!layer.scores_pairs()) return {};
+  return LayerRun(layer, constants).run({&context, {}, &batch, 0, kNoDropout}, nullptr);
 }
 
 std::string Model::encode(const Metadata& metadata) const {
@@ -214,7 +234,8 @@ std::string Model::encode(const Metadata& metadata) const {
 }
 
 void Model::load(const SafetensorsFile& file, std::size_t layers, bool partly) const {
-  for (const auto& [layer, constants] : std::span(layers_).first(layers) | std::views::join) {
+  for (const auto& [layer, constants] :
+       std::span(layers_).first(std::min(layers, layers_.size())) | std::views::join) {
     LayerRun views(layer, constants);
     for (auto [name, array, shape, terms] : layer.saved()) {
       if (layer.step(array).op == Op::kZeros) continue;

@@ -31,15 +31,20 @@ class Model {
                    const std::function<void()>& on_gathered) const;
 
   /// The seeds' outputs, from each table's `features`. `on_gathered` is as for the first layer.
+  /// Fewer `layers` than the model has leave out its head.
   at::Tensor forward(Context& context, const std::vector<Source>& features, const Batch& batch,
-                     const Dropout& dropout, const std::function<void()>& on_gathered) const;
+                     const Dropout& dropout, const std::function<void()>& on_gathered,
+                     std::size_t layers = SIZE_MAX) const;
+  /// A column of what the scorer adds to each pair's logit. Undefined if the model has none.
+  at::Tensor score_pairs(Context& context, const Batch& batch) const;
 
   /// The weights as a safetensors file, with the names and shapes of PyG's state dict. With
   /// kNotInPyg it has one more array, which `load_state_dict` refuses by name.
   std::string encode(const Metadata& metadata) const;
 
-  /// Takes the first `layers` layers' weights from such a file. Refuses one that lacks any, or has
-  /// one in another shape or not finite. With `partly`, weights that it lacks stay as they are.
+  /// Takes the first `layers` layers' weights from such a file, where a scorer counts as one more.
+  /// Refuses one that lacks any, or has one in another shape or not finite. With `partly`, weights
+  /// that it lacks stay as they are.
   void load(const SafetensorsFile& file, std::size_t layers, bool partly = false) const;
 
  private:

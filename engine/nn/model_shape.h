@@ -52,6 +52,8 @@ struct ModelShape {
   /// Every layer reads a table, as in inference, and not the output of the layer before.
   bool layer_wise = false;
   Topology topology = {};
+  /// The inputs of a link's scorer, whose output adds to the product of its ends. 0 for none.
+  std::uint64_t pair_features = 0;
 
   bool is_last(std::uint64_t layer) const { return layer + 1 == layers; }
   /// No layer computes rows for edges, so each reads their features.

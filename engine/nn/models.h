@@ -29,8 +29,10 @@ struct ModelType {
   std::string_view gnnlab_defaults = {};  ///< Further ones, for --defaults gnnlab.
 };
 
-/// The last layer of a model of any kind whose examples are edges.
-void describe_edge_head(Layer& layer);
+/// The last layer of a model of any kind whose topology has a head.
+void describe_head(Layer& layer);
+/// What the features of a pair add to the logit of its link.
+void describe_scorer(Layer& layer);
 
 extern const ModelType kSage, kGcn, kGat, kPinSage, kGin;
 inline constexpr std::array kModels{&kSage, &kGcn, &kGat, &kPinSage, &kGin};

@@ -23,9 +23,11 @@ void bind_arrays(Batch& batch, const std::byte* start) {
   batch.bytes = {start, batch.bytes.size()};
   batch.blocks.clear();
   batch.nodes.assign(batch.rows.front().size(), {});
+  batch.histories.assign(batch.nodes.size(), {});
   auto layer = static_cast<std::uint32_t>(batch.rows.size());
   for (const BatchArray& array : batch.arrays) {
     const std::span words = words_of(array, start);
+    const std::span floats(reinterpret_cast<const float*>(words.data()), words.size());
     switch (array.role) {
       case BatchArray::kRows:
         --layer;
@@ -38,7 +40,7 @@ void bind_arrays(Batch& batch, const std::byte* start) {
         batch.blocks.back().sources = words;
         break;
       case BatchArray::kWeights:
-        batch.blocks.back().weights = {reinterpret_cast<const float*>(words.data()), words.size()};
+        batch.blocks.back().weights = floats;
         break;
       case BatchArray::kEdgeRows:
         batch.blocks.back().edge_rows = words;
@@ -48,6 +50,15 @@ void bind_arrays(Batch& batch, const std::byte* start) {
         break;
       case BatchArray::kPairs:
         batch.pairs = words;
+        break;
+      case BatchArray::kHistory:
+        batch.histories[array.table] = floats;
+        break;
+      case BatchArray::kExamples:
+        batch.examples_of_seeds = words;
+        break;
+      case BatchArray::kPairFeatures:
+        batch.pair_features = floats;
         break;
     }
   }

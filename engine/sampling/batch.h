@@ -20,7 +20,7 @@ constexpr std::size_t kMaxLayers = 16;
 constexpr std::uint64_t kMaxBatchBytes = std::uint64_t{1} << 33;
 
 /// The values key random numbers: never renumber.
-enum class Phase : std::uint8_t { kTrain = 0, kValid = 1, kTest = 2, kPresample = 3 };
+enum class Phase : std::uint8_t { kTrain = 0, kValid = 1, kTest = 2, kPresample = 3, kRefit = 4 };
 
 /// With the dataset and the job's spec, all that a batch depends on.
 struct BatchKey {
@@ -59,7 +59,18 @@ constexpr std::uint32_t kArrayHeaderWords = 2;
 struct BatchArray {
   /// Each `kRows` begins a layer, one hop further from the seeds than the last, and has the number
   /// of its destinations in each table. Each `kOffsets` begins a block of that layer.
-  enum Role : std::uint8_t { kRows, kOffsets, kSources, kWeights, kEdgeRows, kNodes, kPairs };
+  enum Role : std::uint8_t {
+    kRows,
+    kOffsets,
+    kSources,
+    kWeights,
+    kEdgeRows,
+    kNodes,
+    kPairs,
+    kHistory,
+    kExamples,
+    kPairFeatures
+  };
 
   Role role;
   std::uint32_t relation;
@@ -74,6 +85,8 @@ struct BatchArray {
 /// node at its first appearance. A layer's destinations are the first so many local ids. A block's
 /// sources are local ids too, except in the input layer, where they are the graph's ids and so read
 /// features directly.
+///
+/// With times, a row is a node as one example sees it, and no two edges share a source.
 struct Batch {
   /// Rows of one table's features.
   struct FeatureRows {
@@ -89,11 +102,19 @@ struct Batch {
   /// For link prediction: the places among the seeds of the two ends of each pair to score. The
   /// seeds of a second table follow those of the first.
   std::span<const std::uint32_t> pairs;
-  std::span<const std::byte> bytes;  ///< All of it.
-  std::vector<BatchArray> arrays;    ///< As the batch lists them. The members above view these.
+  std::span<const float> pair_features;  ///< A row for each pair, if the model has a scorer.
+  /// With times, for each table: the history of each of its `nodes`, as in history.h.
+  std::vector<std::span<const float>> histories;
+  std::span<const std::uint32_t> examples_of_seeds;  ///< Of a forecast. They have the labels.
+  std::span<const std::byte> bytes;                  ///< All of it.
+  std::vector<BatchArray> arrays;  ///< As the batch lists them. The members above view these.
 
   /// Those of the first table that has any.
   std::span<const NodeId> seeds() const;
+  /// The seeds' rows in the labels.
+  std::span<const NodeId> labelled() const {
+    return examples_of_seeds.empty() ? seeds() : examples_of_seeds;
+  }
   const Block& block(std::size_t layer, std::size_t relation) const;
   std::uint64_t edges() const;
   /// Its seeds, or its true pairs, each of which has so many false ones.
@@ -146,7 +167,10 @@ class BatchWriter {
 
   /// Gives that block weights, and returns them, to be filled.
   std::span<float> add_weights(std::uint64_t edges) {
-    return {reinterpret_cast<float*>(add(BatchArray::kWeights, edges).data()), edges};
+    return add_floats(BatchArray::kWeights, edges);
+  }
+  std::span<float> add_floats(BatchArray::Role role, std::uint64_t count, std::uint32_t table = 0) {
+    return {reinterpret_cast<float*>(add(role, count, table).data()), count};
   }
 
   /// Throws now unless so many more words will fit.

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "engine/sampling/batch.h"
+#include "engine/sampling/history.h"
 
 namespace millrace {
 namespace {
@@ -11,6 +12,13 @@ namespace {
 std::uint64_t bound_edges(const Sampling& sampling, const HopPlan::Draw& draw, std::uint64_t seeds,
                           std::uint64_t destinations) {
   if (sampling.topology.is_end(draw.relation)) return destinations;
+  if (sampling.topology.timing) {
+    const std::uint64_t degree = sampling.topology.relations[draw.relation].max_degree;
+    const auto fanout = static_cast<std::uint64_t>(draw.fanout);
+    if (draw.fanout == kAllNeighbors) return capped_product({destinations, degree});
+    return capped_product(
+        {destinations, draw.method->replaces ? fanout : std::min(fanout, degree)});
+  }
   if (draw.method->walks)
     return capped_product({destinations, std::min(static_cast<std::uint32_t>(draw.fanout),
                                                   sampling.walks.count * sampling.walks.length)});
@@ -33,8 +41,14 @@ std::uint64_t capped_sum(const std::vector<std::uint64_t>& sizes) {
 std::uint64_t BatchBounds::bytes() const {
   const std::uint64_t tables = topology.tables.size();
   std::uint64_t words = kBatchHeaderWords + tables * kArrayHeaderWords;
-  for (std::size_t table = 0; table < tables; ++table) words += nodes_of(table);
+  for (std::uint32_t table = 0; table < tables; ++table) {
+    words = std::min(words + capped_product({nodes_of(table), 1 + history_width(topology, table)}),
+                     kSizeCeiling);
+  }
+  if (topology.timing) words += tables * kArrayHeaderWords;
+  if (topology.forecasts()) words += kArrayHeaderWords + layers.back().destinations;
   if (pairs > 0) words += kArrayHeaderWords + 2 * pairs;
+  if (pair_features > 0) words += kArrayHeaderWords + pair_features * pairs;
   const std::vector stages = topology.stages(layers.size());
   for (std::size_t index = 0; index < layers.size(); ++index) {
     words += kArrayHeaderWords + tables;
@@ -82,6 +96,8 @@ BatchBounds BatchBounds::within(std::uint64_t slot_bytes) const {
     // A destination takes an entry in the list of nodes, and in a plain graph an offset too.
     layer.destinations = std::min(layer.destinations, topology.typed() ? words : words / 2);
     layer.edges = std::min(layer.edges, words);
+    for (std::uint32_t table = 0; table < layer.rows.size() && topology.timing; ++table)
+      layer.rows[table] = std::min(layer.rows[table], words / (1 + history_width(topology, table)));
   }
   return smaller;
 }
@@ -111,9 +127,10 @@ BatchBounds bound_batch(std::uint64_t seeds, const Sampling& sampling) {
         edges = std::max(edges, sampled + (sampling.self_loops ? destinations : 0));
         bounds.weighted |= sampling.weighs(draw);
         const bool has_seeds = std::ranges::count(topology.seeds, relation.source) > 0;
+        const std::uint64_t distinct =
+            topology.tables[relation.source].rows + (has_seeds ? seeds : 0);
         rows[relation.source] =
-            std::min(rows[relation.source] + sampled,
-                     topology.tables[relation.source].rows + (has_seeds ? seeds : 0));
+            std::min(rows[relation.source] + sampled, topology.timing ? kSizeCeiling : distinct);
       }
       most.destinations = capped_sum(most.rows);
       most.edges = capped_sum(most.relation_edges);

@@ -28,6 +28,7 @@ struct BatchBounds {
   std::uint64_t visits = 0;  ///< The steps of each destination's random walks.
   std::uint64_t pairs = 0;
   Topology topology = {};
+  std::uint64_t pair_features = 0;  ///< Of each pair.
 
   std::uint64_t bytes() const;
 

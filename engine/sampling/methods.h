@@ -21,6 +21,17 @@ inline constexpr auto kSamplerTypes = std::apply(
     [](auto... each) { return std::array<const SamplerType*, sizeof...(each)>{each...}; },
     kSamplers);
 
+/// Those, and the one that needs times.
+inline constexpr auto kSamplerChoices = std::apply(
+    [](auto... each) {
+      return std::array<const SamplerType*, sizeof...(each) + 1>{each..., &kRecent};
+    },
+    kSamplers);
+
+/// The others would go by weights or walks that later edges change.
+inline constexpr std::array<const SamplerType*, 3> kTimedSamplers{&kRecent, &kUniform,
+                                                                  &kUniformReplace};
+
 /// Calls `use` with a null pointer to the type at that place in the table, unless it is the first.
 template <std::size_t kPlace = 1, class Use>
 constexpr void with_method(std::size_t place, const Use& use) {

@@ -11,6 +11,15 @@
 
 namespace millrace {
 
+/// For each table, its rows' `Topology::Table::dates`, row by row.
+using Dates = std::vector<std::span<const Time>>;
+
+/// The seeds of one table.
+struct Seeds {
+  std::span<const NodeId> nodes = {};
+  std::span<const Time> times = {};  ///< One for each, in a job with times.
+};
+
 /// Cuts batches from a graph. The CPU's and the GPU's write the same bytes.
 class Sampler {
  public:
@@ -23,14 +32,19 @@ class Sampler {
   std::size_t sample(const BatchKey& key, std::span<const NodeId> seeds, std::span<std::byte> slot,
                      std::span<const std::uint64_t> hidden = {},
                      std::span<const NodeId> second_seeds = {}) {
-    return write(key, {seeds, second_seeds}, slot, hidden);
+    return write(key, {{{seeds}, {second_seeds}}}, slot, hidden);
+  }
+  /// The same with times, which keep an example from its own edge.
+  std::size_t sample_at(const BatchKey& key, Seeds seeds, std::span<std::byte> slot,
+                        Seeds second_seeds = {}) {
+    return write(key, {seeds, second_seeds}, slot, {});
   }
 
  protected:
-  using Seeds = std::array<std::span<const NodeId>, 2>;
+  using AllSeeds = std::array<Seeds, 2>;
 
  private:
-  virtual std::size_t write(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+  virtual std::size_t write(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
                             std::span<const std::uint64_t> hidden) = 0;
 };
 
@@ -41,6 +55,12 @@ inline Sampling sized_for(Sampling sampling, const Graphs& graphs) {
   sampling.topology.relations[0].edges = graphs[0].neighbors.size();
   return sampling;
 }
+
+/// `bounds` hold for every batch that fits a slot.
+std::unique_ptr<Sampler> make_cpu_sampler(const Graphs& graphs, const Dates& dates,
+                                          const Sampling& sampling, const BatchBounds& bounds);
+/// The most private memory that it takes.
+std::uint64_t cpu_sampler_bytes(const BatchBounds& bounds, bool keeps_every_draw);
 
 enum class GraphLocation : std::uint8_t {
   kGpu,   ///< Copied into the GPU's memory.
@@ -54,6 +74,7 @@ struct GpuSamplerConfig {
   BatchBounds bounds;          ///< Of every batch that fits a slot.
   std::span<std::byte> slots;  ///< The memory that holds the slots, to be pinned.
   Warn warn;
+  Dates dates = {};
 };
 
 /// A sampler on the selected GPU. Returns null if the graph had to be pinned and could not.

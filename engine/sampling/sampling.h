@@ -23,6 +23,9 @@ struct SamplerType {
 /// Without replacement. It has no file, since each device has a fast way of its own.
 inline constexpr SamplerType kUniform{.name = "uniform", .gnnlab_names = {"khop0", "khop2"}};
 
+/// The latest events before an example's time. Only a sampler with times has it.
+inline constexpr SamplerType kRecent{.name = "recent", .estimates_all = false};
+
 /// What a model wants a block's weights to be.
 enum class EdgeValues : std::uint8_t {
   kNone,

@@ -219,6 +219,7 @@ Json result(const v1::Job& job) {
       {"positive_class", text_or_null(model.positive_class())},
       {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
       {"model_steps", value_if(job.has_model(), model.steps())},
+      {"refitted", value_if(job.has_model(), model.refitted())},
       {"predictions", value_if(job.has_predictions(), describe(job.predictions()))},
       {"edges_per_batch",
        ratio(static_cast<double>(trained.train_edges()), trained.train_batches())},

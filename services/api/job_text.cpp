@@ -138,10 +138,43 @@ std::string graph_row(const DatasetShape& dataset) {
         std::ranges::count(topology.tables, false, &Topology::Table::of_edges);
     return row("", "{} of {}, {} in {}", counted(topology.nodes(), "node"), counted(types, "type"),
                counted(topology.edges(), "edge"),
-               counted(topology.relations.size() - (topology.has_head() ? 2 : 0), "relation"));
+               counted(topology.relations.size() - (topology.on_edges() ? 2 : 0), "relation"));
   }
   return row("", "{}, {}, {} in {}", counted(dataset.nodes, "node"), counted(dataset.edges, "edge"),
              counted(dataset.feature_dim, "feature"), name_of(dataset.feature_type));
+}
+
+std::string links_row(const JobConfig& config, const DatasetShape& dataset) {
+  const Topology& topology = dataset.typed;
+  Shares shares = config.edge_split;
+  for (const Split split : std::span(kSplits).first(topology.timing ? kSplits.size() : 0))
+    shares.at(split) =
+        static_cast<double>(dataset.splits.at(split)) / static_cast<double>(dataset.seeds());
+  return row("", "{} of the edges{} to train, {} to validate, {} to test", percent(shares[0]),
+             topology.links
+                 ? " of " + plain_text(topology.relations[*topology.links].name, kLongestName)
+                 : "",
+             percent(shares[1]), percent(shares[2]));
+}
+
+std::string timing_row(const Topology& topology) {
+  if (!topology.timing) return "";
+  const Timing& timing = *topology.timing;
+  const auto text = [&](Time time) { return time_text(time, timing.unit); };
+  if (timing.examples == Timing::kLatest)
+    return row("times", "the examples have none, and see all events up to {}",
+               text(timing.training_end));
+  const std::string_view sees = timing.examples == Timing::kEvents ? "before" : "up to";
+  if (!topology.links)
+    return row("times", "an example sees the events {} its time; training ends at {}", sees,
+               text(timing.training_end));
+  // An end is the last instant of its period.
+  const auto end = [&](Time time) {
+    return time % kSecond == kSecond - 1 ? "before " + text(time + 1) : "up to " + text(time);
+  };
+  return row("times",
+             "an event sees those before it; training takes those {}, and validation those {}",
+             end(timing.training_end), end(timing.validation_end));
 }
 
 std::string prediction_plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
@@ -170,7 +203,7 @@ std::string shape_text(const DatasetShape& shape) {
   std::string labels = counted(shape.classes, "class", "classes");
   if (shape.has_targets())
     labels = counted(shape.classes, shape.task->labels == LabelKind::kFlags ? "label" : "value") +
-             (shape.typed.has_head() ? " an edge" : " a node");
+             (shape.typed.on_edges() ? " an edge" : " a node");
   const Topology& topology = shape.typed;
   return (topology.typed()
               ? graph_row(shape) +
@@ -194,16 +227,8 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
 
   std::string text = row("dataset", "{}", spec.dataset());
   text +=
-      !config.on_links()
-          ? shape_text(dataset)
-          : graph_row(dataset) +
-                row("", "{} of the edges{} to train, {} to validate, {} to test",
-                    percent(config.edge_split[0]),
-                    dataset.typed.links
-                        ? " of " + plain_text(dataset.typed.relations[*dataset.typed.links].name,
-                                              kLongestName)
-                        : "",
-                    percent(config.edge_split[1]), percent(config.edge_split[2]));
+      !config.on_links() ? shape_text(dataset) : graph_row(dataset) + links_row(config, dataset);
+  text += timing_row(dataset.typed);
   const char* title = "inputs";
   for (const std::string_view line : absl::StrSplit(plan.inputs(), '\n', absl::SkipEmpty()))
     text += row(std::exchange(title, ""), "{}", line);
@@ -334,6 +359,11 @@ std::string scores_text(const v1::Job& job) {
                 shape_for(config, from_message(job.plan().dataset())).task->baseline,
                 job.model().beats_baseline() ? "beats" : "does not beat");
   }
+  if (job.model().refitted())
+    text += row("refit",
+                "these figures are of the first pass; the saved model was trained again on all the "
+                "splits, for {}",
+                counted(job.model().steps(), "step"));
   return text;
 }
 

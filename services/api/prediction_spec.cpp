@@ -36,6 +36,7 @@ void check_prediction_spec(const v1::JobSpec& spec) {
   check_label("the model", asked.model_path(), PATH_MAX - 1);
   check_label("the list", asked.nodes() + asked.pairs(), PATH_MAX - 1);
   check_label("--type", asked.type(), kLongestName);
+  check_label("--at", asked.at(), 100);
   parse_output(asked.output());
   if (asked.has_top() && asked.top() == 0)
     fail(Kind::kInvalid, "--top is 0, and must be at least 1.");

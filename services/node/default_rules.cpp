@@ -50,6 +50,8 @@ class Rules {
     }
     if (first.relation_fanout && dataset_->typed())
       same.set_relation_fanout(*first.relation_fanout);
+    if (shape_.task->on_links() && card.objective.task->on_links())
+      same.set_pair_features(first.pair_features);
     if (shape_.task->on_links() && card.split_seed)
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
@@ -60,6 +62,32 @@ class Rules {
     if (!dataset_->typed() || config().model != &kPinSage) return;
     v1::JobSpec rule;
     rule.set_model(JobConfig().model->name);
+    take(rule);
+  }
+
+  /// The periods of links come first, since the other rules go by the training period.
+  void periods() {
+    if (!timed() || !shape_.task->on_links()) return;
+    v1::JobSpec rule;
+    for (const double share : {0.7, 0.15, 0.15}) rule.add_edge_split(share);
+    take(rule);
+    stored_ = stored_shape(config(), *dataset_);
+    shape_ = shape_for(config(), stored_);
+  }
+
+  /// The history of each node holds much of what another hop would bring.
+  void timed_model() {
+    if (!timed()) return;
+    v1::JobSpec rule;
+    rule.set_sample_type(kRecent.name);
+    rule.set_degree_input(false);
+    if (shape_.task->on_links()) rule.set_pair_features(true);
+    if (leaves_architecture_open(spec_)) {
+      const int layers = layers_for(spec_, 2);
+      rule.mutable_fanout()->Resize(layers, 10);
+      rule.set_learning_rate(0.003);
+      rule.set_dropout(0.1);
+    }
     take(rule);
   }
 
@@ -74,6 +102,7 @@ class Rules {
       const bool links = shape_.task->on_links();
       const int layers = layers_for(spec_, sparse || links ? 2 : 3);
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
+      if (links) rule.set_pair_features(true);
       rule.set_hidden(large ? 256 : 64);
       rule.set_layer_norm(!sparse && layers > 1);
       rule.set_learning_rate(large ? 0.003 : 0.01);
@@ -129,9 +158,11 @@ class Rules {
 
   /// Accuracy hardly moves when one of two classes is rare.
   void selection() {
-    if (!validates() || shape_.task->labels != LabelKind::kClass || shape_.classes != 2) return;
+    if (!validates()) return;
     v1::JobSpec rule;
-    rule.set_select_metric(kMetricNames[kRocAuc]);
+    if (shape_.task->labels == LabelKind::kClass && shape_.classes == 2)
+      rule.set_select_metric(kMetricNames[kRocAuc]);
+    if (shape_.task->on_links() && timed()) rule.set_select_metric(kMetricNames[kPrAuc]);
     take(rule);
   }
 
@@ -148,6 +179,8 @@ class Rules {
 
  private:
   JobConfig config() const { return to_config(with_defaults(spec_)); }
+  bool timed() const { return stored_.typed.timing.has_value(); }
+
   bool has_weights() const {
     return dataset_->typed()
                ? std::ranges::any_of(stored_.typed.relations, &Topology::Relation::weighted)
@@ -160,7 +193,7 @@ class Rules {
     };
     const Dataset& widest =
         dataset_->typed() ? *std::ranges::max_element(dataset_->tables, {}, width) : *dataset_;
-    return width(widest) >= 100 && feature_density(widest) <= 0.2;
+    return width(widest) >= 100 && feature_density(widest, stored_.typed.timing) <= 0.2;
   }
   void take(const v1::JobSpec& rule) { spec_ = with_choices(spec_, rule); }
   /// A value or a product passes dropout's noise on, where a choice of class hides it.
@@ -189,7 +222,9 @@ v1::JobSpec choose_defaults(const v1::JobSpec& given, const Dataset& dataset,
   Rules rules(given, dataset);
   if (initial) rules.inherit(read_model_card(*initial));
   rules.model();
+  rules.periods();
   if (given.defaults() != kGnnLabDefaults) {
+    rules.timed_model();
     rules.architecture_and_regularisation();
     rules.sampler();
     rules.batch_size();

@@ -15,6 +15,7 @@ PredictOptions options_of(const v1::Assignment& assignment) {
   options.nodes = asked.nodes();
   options.pairs = asked.pairs();
   options.type = asked.type();
+  options.at = asked.at();
   options.output = parse_output(asked.output());
   if (asked.has_top()) options.top = asked.top();
   options.overwrite = true;

@@ -43,7 +43,8 @@ v1::Progress progress_in(Role role, const WorkerStats& stats) {
     *progress.mutable_samplers() = work_in(role, stats);
     return progress;
   }
-  constexpr std::array kPhases{v1::PHASE_TRAIN, v1::PHASE_VALID, v1::PHASE_TEST};
+  constexpr std::array kPhases{v1::PHASE_TRAIN, v1::PHASE_VALID, v1::PHASE_TEST, v1::PHASE_TRAIN,
+                               v1::PHASE_REFIT};
   *progress.mutable_trainers() = work_in(role, stats);
   progress.set_phase(kPhases.at(static_cast<std::size_t>(stats.phase)));
   progress.set_epoch(stats.epoch);

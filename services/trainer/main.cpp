@@ -28,6 +28,10 @@ void train(WorkerContext& worker) {
       model.mutable_saved()->set_beats_baseline(*beats);
     worker.report(model);
   };
+  hooks.on_refitted = [&] {
+    model.mutable_saved()->set_refitted(true);
+    worker.report(model);
+  };
   hooks.on_checkpoint = [&](std::uint64_t steps, double seconds) {
     v1::JobEvent event;
     event.mutable_checkpointed()->set_steps(steps);

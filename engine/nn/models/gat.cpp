@@ -28,7 +28,7 @@ void describe_gat(Layer& layer) {
 
 /// R-GAT, as PyG's `to_hetero` makes it of a `GAT` with `residual=True` and no self-loops: a sum of
 /// the relations' attention, and of a product of the node's own row. That product also takes the
-/// mean of any edge features.
+/// mean of any edge features, and any history.
 void describe_typed_gat(Layer& layer) {
   const std::int64_t inputs = layer.inputs();
   const std::int64_t outputs = layer.outputs();
@@ -38,6 +38,8 @@ void describe_typed_gat(Layer& layer) {
   for (const Layer::Incoming& from : layer.incoming()) {
     if (from.edges != Layer::Value::kNone) parts.push_back({from.edges, from.relation});
   }
+  const auto history = layer.history();
+  if (history != Layer::Value::kNone) parts.push_back({history});
   const auto own = layer.join({parts.front()});
   const auto joined = parts.size() == 1 ? own : layer.join(parts);
   const auto root =
@@ -45,6 +47,11 @@ void describe_typed_gat(Layer& layer) {
   const auto bias = layer.parameter({outputs}, 0);
   layer.save_as_sum("convs.{}.res.weight", layer.transpose(layer.narrow(root, 0, inputs)));
   layer.save_as_sum("convs.{}.bias", bias);
+  if (history != Layer::Value::kNone) {
+    layer.save_as("convs.{}.lin_history.weight",
+                  layer.transpose(layer.narrow(root, layer.width(joined) - layer.width(history),
+                                               layer.width(history))));
+  }
   auto sum = layer.dense(joined, root, bias);
 
   auto last = Layer::Value::kNone;

@@ -8,8 +8,8 @@ namespace {
 
 /// GraphSAGE (Hamilton et al. 2017), with the arithmetic and the initialisation of PyG's
 /// `SAGEConv`. With several relations it is R-GCN (Schlichtkrull et al. 2018), as PyG's `to_hetero`
-/// makes it. One product takes each relation's aggregate, that of any edge features, and the
-/// node's own row, side by side.
+/// makes it. One product takes each relation's aggregate, that of any edge features, the
+/// node's own row and any history, side by side.
 void describe_sage(Layer& layer) {
   std::vector<Layer::Part> parts;
   for (const Layer::Incoming& from : layer.incoming()) {
@@ -18,6 +18,8 @@ void describe_sage(Layer& layer) {
       parts.push_back({from.edges, from.relation, layer.model().reduce});
   }
   parts.push_back({Layer::input()});
+  const auto history = layer.history();
+  if (history != Layer::Value::kNone) parts.push_back({history});
   const auto rows = layer.join(parts);
 
   const double bound = 1 / std::sqrt(static_cast<double>(layer.width(rows)) / 2);
@@ -36,6 +38,8 @@ void describe_sage(Layer& layer) {
   layer.save_as_sum("convs.{}.lin_l.bias", bias);
   layer.save_as_sum("convs.{}.lin_r.weight", weight_of(Layer::input()));
 
+  if (history != Layer::Value::kNone)
+    layer.save_as("convs.{}.lin_history.weight", weight_of(history));
   layer.end_with_dense(rows, weight, bias);
 }
 

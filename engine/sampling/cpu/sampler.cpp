@@ -57,7 +57,7 @@ std::uint64_t CpuSampler::memory_needed(const BatchBounds& bounds, bool keeps_ev
          capped_product({2, draws, words_a_draw, sizeof(std::uint32_t)});
 }
 
-std::size_t CpuSampler::write(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+std::size_t CpuSampler::write(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
                               std::span<const std::uint64_t> hidden) {
   BatchWriter writer(slot, key);
   start(seeds);
@@ -83,7 +83,7 @@ std::size_t CpuSampler::write(const BatchKey& key, const Seeds& seeds, std::span
   return writer.bytes();
 }
 
-void CpuSampler::start(const Seeds& seeds) {
+void CpuSampler::start(const AllSeeds& seeds) {
   for (auto& [local_ids, nodes, its_seeds] : known_) {
     for (std::size_t i = 0; i < nodes.size() && !local_ids.empty(); ++i) {
       if (i + kLookupsAhead < nodes.size())
@@ -94,7 +94,7 @@ void CpuSampler::start(const Seeds& seeds) {
   }
   for (std::vector<Row>& rows : rows_) rows.clear();
   for (std::size_t which = 0; const std::uint32_t table : sampling_.topology.seeds) {
-    const std::span given = seeds.at(which++);
+    const std::span given = seeds.at(which++).nodes;
     Known& known = known_[table];
     known.nodes.assign(given.begin(), given.end());
     known.seeds = given.size();

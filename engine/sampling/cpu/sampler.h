@@ -28,9 +28,9 @@ class CpuSampler final : public Sampler {
     std::size_t seeds = 0;
   };
 
-  std::size_t write(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+  std::size_t write(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
                     std::span<const std::uint64_t> hidden) override;
-  void start(const Seeds& seeds);
+  void start(const AllSeeds& seeds);
   std::span<NodeId> write_block(const Hop& hop, const HopPlan::Draw& draw, std::size_t destinations,
                                 BatchWriter& writer);
   void find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows);

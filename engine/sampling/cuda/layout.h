@@ -5,6 +5,7 @@
 
 #include "engine/gpu/scratch.h"
 #include "engine/sampling/batch.h"
+#include "engine/sampling/timed_sampler.h"
 
 namespace millrace {
 
@@ -45,5 +46,12 @@ struct GpuSamplerLayout {
   std::uint64_t relabelled = 0;  ///< The most edges of a block that has local ids.
   std::uint64_t scratch = 0;
 };
+
+/// Of a sampler with or without times, without the graph.
+inline std::uint64_t gpu_sampler_bytes(const BatchBounds& bounds, bool keeps_every_draw) {
+  if (!bounds.topology.timing) return GpuSamplerLayout(bounds, keeps_every_draw).bytes();
+  const TimedLayout layout(bounds);
+  return layout.bytes() + gpu::scan_scratch_bytes(layout.most_rows);
+}
 
 }  // namespace millrace

@@ -3,11 +3,9 @@
 
 #include <thrust/scan.h>
 
-#include <deque>
-#include <optional>
-
 #include "engine/gpu/launch.h"
 #include "engine/gpu/memory.h"
+#include "engine/sampling/cuda/gpu_graph.h"
 #include "engine/sampling/cuda/layout.h"
 #include "engine/sampling/floyd.h"
 #include "engine/sampling/methods.h"
@@ -127,39 +125,13 @@ void relabel(Arrays a, std::uint32_t known, std::uint32_t edges) {
       edges, [=] MILLRACE_GPU(std::uint64_t e) { a.sources[e] = a.local_ids[a.sources[e]]; });
 }
 
-/// One of the graph's arrays, where kernels can read it.
-class GraphArray {
- public:
-  GraphArray(std::span<const std::byte> bytes, GraphLocation location, const Warn& warn)
-      : copy_(location == GraphLocation::kGpu ? bytes.size() : 0, gpu::Use::kGraph) {
-    if (location == GraphLocation::kGpu || bytes.empty()) {
-      gpu::upload(copy_.as().data(), bytes, Stream::kCompute);
-    } else {
-      pin_.emplace(std::span(const_cast<std::byte*>(bytes.data()), bytes.size()), warn);
-    }
-  }
-
-  bool usable() const { return !pin_ || pin_->on_gpu() != nullptr; }
-
-  /// The array that was given, as kernels address it.
-  template <class T>
-  std::span<const T> in_place_of(std::span<const T> values) const {
-    if (values.empty()) return {};
-    return {reinterpret_cast<const T*>(pin_ ? pin_->on_gpu() : copy_.as().data()), values.size()};
-  }
-
- private:
-  gpu::Buffer copy_;
-  std::optional<gpu::Pin> pin_;
-};
-
 class GpuSampler final : public Sampler {
  public:
   explicit GpuSampler(const GpuSamplerConfig& config)
       : sampling_(sized_for(config.sampling, config.graphs)),
         plans_{sampling_.plan(false), sampling_.plan(true)},
         layout_(config.bounds, sampling_.keeps_every_draw() && config.bounds.pairs == 0),
-        graphs_(place_graphs(config)),
+        graph_(config),
         slots_(config.slots, config.warn) {
     gpu::fill(local_ids_.as(), 0xFF);
     Arrays a{local_ids_.as<std::uint32_t>().data(),
@@ -182,23 +154,10 @@ class GpuSampler final : public Sampler {
     }
   }
 
-  bool usable() const { return std::ranges::all_of(graph_arrays_, &GraphArray::usable); }
+  bool usable() const { return graph_.usable(); }
 
  private:
-  Graphs place_graphs(const GpuSamplerConfig& config) {
-    const auto place = [&](auto values) {
-      return graph_arrays_.emplace_back(std::as_bytes(values), config.location, config.warn)
-          .in_place_of(values);
-    };
-    Graphs placed;
-    for (const Graph& graph : config.graphs) {
-      placed.push_back({place(graph.offsets), place(graph.neighbors), place(graph.weight_sums),
-                        place(graph.norms), place(graph.edge_rows)});
-    }
-    return placed;
-  }
-
-  std::size_t write(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+  std::size_t write(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
                     std::span<const std::uint64_t> hidden) override {
     try {
       return write_hops(key, seeds, slot, hidden);
@@ -290,14 +249,14 @@ class GpuSampler final : public Sampler {
   }
 
   /// The writer is asked for room before each array is filled, which keeps them within the bounds.
-  std::size_t write_hops(const BatchKey& key, const Seeds& seeds, std::span<std::byte> slot,
+  std::size_t write_hops(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
                          std::span<const std::uint64_t> hidden) {
     const Topology& topology = sampling_.topology;
     if (std::exchange(spoilt_, false)) gpu::fill(local_ids_.as(), 0xFF);
     BatchWriter writer(slot, key);
     std::vector<std::uint32_t> known(topology.tables.size());
     for (std::size_t which = 0; const std::uint32_t table : topology.seeds) {
-      const std::span given = seeds.at(which++);
+      const std::span given = seeds.at(which++).nodes;
       expect_nodes(given.size(), writer);
       known[table] = given.size();
       gpu::upload(arrays_[table].nodes, std::as_bytes(given), Stream::kCompute);
@@ -315,7 +274,7 @@ class GpuSampler final : public Sampler {
       writer.add_layer(layer, destinations);
       for (const HopPlan::Draw& draw : layer.draws) {
         const Topology::Relation& relation = topology.relations[draw.relation];
-        const Hop hop = make_hop(sampling_, graphs_, draw, hidden_there,
+        const Hop hop = make_hop(sampling_, graph_.graphs(), draw, hidden_there,
                                  hop_random(sampling_, key, number, draw.relation));
         const Arrays a = arrays_[relation.target];
         const std::uint32_t rows = destinations[relation.target];
@@ -342,8 +301,7 @@ class GpuSampler final : public Sampler {
   Sampling sampling_;
   std::array<std::vector<HopPlan>, 2> plans_;  ///< For training, and for evaluation.
   GpuSamplerLayout layout_;
-  std::deque<GraphArray> graph_arrays_;
-  Graphs graphs_;
+  GpuGraph graph_;
   gpu::Pin slots_;
   std::vector<Arrays> arrays_;  ///< By table.
   gpu::Buffer local_ids_ = array_of<std::uint32_t>(layout_.nodes);
@@ -366,6 +324,7 @@ class GpuSampler final : public Sampler {
 }  // namespace
 
 std::unique_ptr<Sampler> make_gpu_sampler(const GpuSamplerConfig& config) {
+  if (config.sampling.topology.timing) return make_timed_gpu_sampler(config);
   auto sampler = std::make_unique<GpuSampler>(config);
   return sampler->usable() ? std::move(sampler) : nullptr;
 }

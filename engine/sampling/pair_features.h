@@ -1,0 +1,44 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <optional>
+#include <span>
+
+#include "engine/dataset/held_out.h"
+#include "engine/sampling/history.h"
+
+namespace millrace {
+
+/// What a link's scorer knows of a pair, and a product of two embeddings cannot tell: the
+/// neighbours that the two share, and with times their earlier contacts. The pair's own edge counts
+/// in none. Models are trained on these values: never change one.
+class PairFeatures {
+ public:
+  /// Odd, for the reason that a history's width is.
+  static std::uint32_t width(const Topology& topology);
+
+  PairFeatures(const Topology& topology, const Graphs& graphs);
+
+  /// Fills a row. Each end has its number in its own table. `now` is for a topology with times.
+  void write(Link pair, Time now, float* out);
+
+ private:
+  /// A node's edges from the pair's other kind of end, and to it.
+  using Edges = std::array<PastEvents, 2>;
+
+  Edges edges_of(NodeId node, bool is_target, Time horizon) const;
+  float* write_shared(Link pair, const Edges& of_source, const Edges& of_target, Time horizon,
+                      float* out);
+  float* write_contacts(PastEvents of_one, NodeId other, PastEvents of_other, NodeId one, Time now,
+                        float* out) const;
+
+  std::optional<Timing> timing_;
+  bool one_type_;
+  bool undirected_;
+  TimedRelation forward_;
+  TimedRelation reverse_;  ///< Null if there is none.
+  boost::unordered_flat_map<NodeId, bool>
+      near_;  ///< The source's neighbours, and whether each is shared.
+};
+
+}  // namespace millrace

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/dataset/dataset.h"
+#include "job/config.h"
+
+namespace millrace {
+
+struct JobTiming {
+  Timing timing;
+  /// For links, the edges of each period. An undirected event counts twice.
+  SplitSizes events{};
+};
+
+/// The periods of a job on the events of that relation, or on that target. Refuses periods that
+/// leave nothing to train on. It reads the times, and remembers its latest answers.
+JobTiming link_timing(const JobConfig& config, const Dataset& dataset, std::size_t relation);
+JobTiming target_timing(const Dataset& dataset, std::size_t target);
+
+/// Refuses options that would show an example its future, or that need times which the job lacks.
+void check_timed_options(const JobConfig& config, const Topology& topology);
+
+}  // namespace millrace

@@ -1,0 +1,92 @@
+#include <unistd.h>
+
+#include <numeric>
+
+#include "engine/features/encode.h"
+#include "engine/nn/layer_runner.h"
+#include "engine/sampling/events.h"
+#include "job/shapes.h"
+#include "predict/inference.h"
+#include "worker/trainer_process.h"
+
+namespace millrace {
+namespace {
+
+std::vector<std::vector<Time>> load_dates(const PredictionTask& task, const std::stop_token& stop) {
+  std::vector<std::vector<Time>> all;
+  for (const Topology::Table& table : task.shape.topology.tables) {
+    const std::size_t place = all.size();
+    if (std::vector<Time>& dates = all.emplace_back(table.rows * table.dates); !dates.empty())
+      encode_dates(task.card.encodings[place], *task.parts.tables[place], table.dates, dates, stop);
+  }
+  return all;
+}
+
+void write_logits(LayerRunner& runner, const Batch& batch, const ModelShape& shape,
+                  std::span<float> out) {
+  const std::span rows = runner.run_layers(batch, shape.layers);
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    const std::span source = rows.subspan(batch.pairs[2 * i] * shape.classes, shape.classes);
+    out[i] = std::inner_product(source.begin(), source.end(),
+                                &rows[batch.pairs[2 * i + 1] * shape.classes], 0.0F);
+  }
+  if (shape.pair_features > 0)
+    std::ranges::transform(out, runner.score_pairs(batch), out.begin(), std::plus());
+}
+
+}  // namespace
+
+void Inference::run_at(const SafetensorsFile& weights, std::span<const NodeId> wanted,
+                       std::span<const Time> times, const std::optional<Reduction>& reduction,
+                       const importers::Work& work) {
+  load_graph(work);
+  if (gpu_) select_gpu(gpu_->device);
+  load_inputs(work);
+  const std::vector dates = load_dates(*task_, work.stop);
+  const std::unique_ptr<Sampler> sampler = make_cpu_sampler(
+      graphs_, {dates.begin(), dates.end()}, sampling_of(config(), task_->dataset), plan_.bounds);
+  std::vector<bool> read(rows_.size());
+  std::ranges::transform(rows_, read.begin(),
+                         [](const Rows& rows) { return rows.table.width > 0; });
+  LayerRunner runner(runner_config(work), runner_data(read), weights, SIZE_MAX);
+
+  const bool pairs = task_->tables.size() == 2;
+  const std::uint64_t kept = pairs ? 1 : reduction.value_or(Reduction{width(), {}}).width;
+  examples_.buffer = std::make_unique<ScratchBuffer>(times.size() * kept * sizeof(float),
+                                                     plan_.rows_in_memory ? Path() : scratch_);
+  examples_.table.width = kept;
+  work.progress->begin("predicting", times.size());
+  const std::span slot = slot_->as<std::byte>();
+  const BatchKey key{Phase::kTest};
+  for (std::uint64_t first = 0; first < times.size(); first += plan_.examples) {
+    check_stop(work.stop);
+    const std::uint64_t count = std::min(plan_.examples, times.size() - first);
+    const std::span out = examples_.buffer->as<float>().subspan(first * kept, count * kept);
+    work.progress->advance(count);
+    if (pairs) {
+      std::vector<Event> events;
+      for (std::uint64_t i = first; i < first + count; ++i)
+        events.push_back({times[i], wanted[2 * i], wanted[2 * i + 1]});
+      sample_events(*sampler, key, events, count, topology().seeds.size() == 1, slot);
+      if (task_->shape.pair_features > 0) add_pair_features(topology(), graphs_, events, slot);
+      write_logits(runner, read_batch(slot), task_->shape, out);
+      continue;
+    }
+    std::array<Seeds, 2> seeds;
+    seeds.at(task_->tables[0] == topology().seeds[0] ? 0 : 1) = {wanted.subspan(first, count),
+                                                                 times.subspan(first, count)};
+    sampler->sample_at(key, seeds[0], slot, seeds[1]);
+    const std::span rows = runner.run_layers(read_batch(slot), task_->layers);
+    if (!reduction) std::ranges::copy(rows, out.begin());
+    for (std::uint64_t i = 0; reduction && i < count; ++i)
+      reduction->reduce(rows.subspan(i * width(), width()), out.subspan(i * kept, kept));
+  }
+  remove_openmp_registration(getpid());
+}
+
+std::span<const float> Inference::row_at(std::uint64_t example) const {
+  return examples_.buffer->as<const float>().subspan(example * examples_.table.width,
+                                                     examples_.table.width);
+}
+
+}  // namespace millrace
