@@ -19,6 +19,7 @@ class Case:
     steps: int = 10
     script: str = "peer.py"
     their_graph: Path | None = None  # If the peers read other files than Millrace.
+    peers: tuple[str, ...] = tuple(PEER_PACKAGES)
 
 
 def shaped(name: str, graph: Path, flags: str, steps: int = 10) -> Case:
@@ -28,7 +29,7 @@ def shaped(name: str, graph: Path, flags: str, steps: int = 10) -> Case:
 def run_round(work: Path, case: Case, runs: Runs) -> None:
     ours = measure(case.graph, *case.ours.split(), steps=2 * case.steps)
     runs.setdefault("millrace", []).append(dict(vars(ours)))
-    for peer in PEER_PACKAGES:
+    for peer in case.peers:
         flags = [*case.theirs.split(), f"--steps={case.steps}"]
         theirs = run_peer(work, peer, case.their_graph or case.graph, *flags, script=case.script)
         runs.setdefault(peer, []).append(theirs)
@@ -49,9 +50,10 @@ def show_edges(runs: Runs) -> None:
     edges = {name: [run["edges_per_batch"] for run in results] for name, results in runs.items()}
     for name, counts in edges.items():
         show(f"edges per batch, {name}", counts, "edges")
-    pairs = zip(edges["millrace"], edges["graphbolt"], strict=True)
+    peer = list(runs)[1]
+    pairs = zip(edges["millrace"], edges[peer], strict=True)
     excess = [100 * (ours / theirs - 1) for ours, theirs in pairs]
-    show("edges per batch, millrace less graphbolt", excess, "%", 2)
+    show(f"edges per batch, millrace less {peer}", excess, "%", 2)
 
 
 def show_stages(runs: Runs) -> None:

@@ -1,7 +1,8 @@
 """Time the typed step in Millrace, DGL GraphBolt and PyG in one run, and compare their memory.
 
 The step is the standard one with a fanout of 10 10 for each relation, on a graph with ogbn-mag's
-shape. The first run installs both peers and writes that graph.
+shape. With --timed, a paper sees only the most recent papers before it, which of the peers only PyG
+can do. The first run installs the peers and writes that graph.
 """
 
 import argparse
@@ -35,14 +36,15 @@ def check_edges(graph: Path, dataset: Path) -> None:
         raise SystemExit(f"import stored the edges {ours}, and the peers have {theirs}")
 
 
-def compare_peaks(work: Path, graph: Path, runs: Runs) -> None:
+def compare_peaks(work: Path, graph: Path, case: Case, runs: Runs) -> None:
     """The ratio takes the peers with the stock allocator too, since that can make them smaller."""
     ours = [run["peak_mib"] for run in runs["millrace"]]
     show("memory while training, millrace", [run["memory_mib"] for run in runs["millrace"]], "MiB")
     show("peak memory, millrace", ours, "MiB")
     peaks = {}
-    for peer in PEER_PACKAGES:
-        stock = run_peer(work, peer, graph, "--stock-allocator", "--steps=5", script=SCRIPT)
+    for peer in case.peers:
+        flags = [*case.theirs.split(), "--stock-allocator", "--steps=5"]
+        stock = run_peer(work, peer, graph, *flags, script=SCRIPT)
         peaks[peer] = [run["peak_rss_mib"] for run in runs[peer]]
         peaks[f"{peer}, stock allocator"] = [stock["peak_rss_mib"]]
     for name, values in peaks.items():
@@ -57,27 +59,31 @@ def main() -> None:
     parser.add_argument("--graph", type=Path, help="another folder for the graph's arrays")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--conda", default="micromamba", help="installs the peers")
+    parser.add_argument("--timed", action="store_true", help="the timed step")
     args = parser.parse_args()
     work = args.work.resolve()
-    for peer in PEER_PACKAGES:
+    peers = ("pyg",) if args.timed else tuple(PEER_PACKAGES)
+    for peer in peers:
         install_peer(work, peer, args.conda)
     graph = args.graph or work / "mag"
-    if not (graph / "schema.yaml").exists():
+    if not (graph / "timed.yaml").exists():
         subprocess.run([sys.executable, HERE / "make_typed_graph.py", graph], check=True)
 
     runs: Runs = {}
     with tempfile.TemporaryDirectory(dir=work) as scratch:
         dataset = Path(scratch, "mag")
-        run_json(MILLRACE, "dataset", "import", graph / "schema.yaml", dataset, "--json")
+        schema = graph / ("timed.yaml" if args.timed else "schema.yaml")
+        run_json(MILLRACE, "dataset", "import", schema, dataset, "--json")
         check_edges(graph, dataset)
-        case = Case("typed step", dataset, TYPED, steps=20, script=SCRIPT, their_graph=graph)
+        name, theirs = ("timed step", "--timed") if args.timed else ("typed step", "")
+        case = Case(name, dataset, TYPED, theirs, 20, SCRIPT, graph, peers)
         for number in range(args.rounds):
             print(f"round {number + 1} of {args.rounds}", file=sys.stderr)
             run_round(work, case, runs)
     show_ratios(case.name, runs)
     show_edges(runs)
     show_stages(runs)
-    compare_peaks(work, graph, runs)
+    compare_peaks(work, graph, case, runs)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Write a synthetic graph with ogbn-mag's types and sizes, as arrays with a schema.yaml.
 
+Papers cite only earlier ones, and timed.yaml gives them their times.
+
 Degrees are heavy-tailed, and some edges repeat or are self-loops. Every type has 128 features, as
 in the usual set-up where the types without any get precomputed ones. It stands in for the real
 graph in speed and memory measurements only.
@@ -34,6 +36,8 @@ def main() -> None:
         for name, n in NODES.items()
     }
 
+    time = rng.integers(0, 3650, count["paper"])
+
     def draw(name: str, size: int) -> NDArray[np.int32]:
         return rng.choice(count[name], size, p=weight[name] / weight[name].sum()).astype(np.int32)
 
@@ -43,12 +47,19 @@ def main() -> None:
         lines.append(f"  {name}: {{file: {name}.npy}}")
     lines.append("edges:")
     for name, (source, target, n) in EDGES.items():
-        ends = [draw(end, int(n * args.scale)) for end in (source, target)]
-        np.save(args.out / f"{name}.npy", np.stack(ends))
+        ends = np.stack([draw(end, int(n * args.scale)) for end in (source, target)])
+        if source == target:
+            ends = np.where(time[ends[0]] < time[ends[1]], ends[::-1], ends)
+        np.save(args.out / f"{name}.npy", ends)
         lines.append(f"  {name}: {{file: {name}.npy, source: {source}, target: {target}}}")
     np.save(args.out / "label.npy", rng.integers(0, CLASSES, count["paper"]))
     lines += ["targets:", "  venue: {for: paper, file: label.npy, split: [1, 0, 0]}"]
-    (args.out / "schema.yaml").write_text("\n".join(lines) + "\n")
+    schema = "\n".join(lines) + "\n"
+    (args.out / "schema.yaml").write_text(schema)
+    np.save(args.out / "time.npy", time)
+    (args.out / "timed.yaml").write_text(
+        schema.replace("paper.npy}", "paper.npy, times: time.npy}")
+    )
 
 
 if __name__ == "__main__":

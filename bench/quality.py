@@ -1,6 +1,6 @@
 """Measure the models that `dataset import` and `train` give on real graphs, with no training flags.
 
-A typed graph gets one: its number of layers. Each line is the mean test figure over the seeds, its
+DBLP and IMDB get one, their number of layers, and links their task. Each line is the mean test figure over the seeds, its
 range, and the mean wall time of training.
 """
 
@@ -14,13 +14,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from quality_data import Source, as_published, projected, raw_tolokers, tolokers, typed
+from quality_data import (
+    Source,
+    as_published,
+    bitcoin_otc,
+    formula_1,
+    projected,
+    raw_tolokers,
+    tolokers,
+    typed,
+)
 from standard_step import BUILD
 from tools import HERE, install_peer, run_json
 
 LIGHTGBM = "python=3.12 lightgbm=4.*=cpu* scikit-learn pandas scipy"
-DBLP_LAYERS = 3
-IMDB_LAYERS = 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Row:
     metric: str
     peer: bool = False  # Whether LightGBM runs beside it, on the same files.
     against: str = ""  # An earlier row, from which its difference is shown.
-    layers: int | None = None  # Left to the defaults if None.
+    flags: str = ""  # For `train`.
 
 
 ROWS = {
@@ -49,13 +56,17 @@ ROWS = {
     "dblp": Row(
         typed("dblp", ["author-paper", "paper-term", "paper-venue"], "author", "classification"),
         "macro_f1",
-        layers=DBLP_LAYERS,
+        flags="--layers=3",
     ),
     "imdb": Row(
         typed("imdb", ["movie-director", "movie-actor", "movie-keyword"], "movie", "multilabel"),
         "macro_f1",
-        layers=IMDB_LAYERS,
+        flags="--layers=3",
     ),
+    "f1-dnf": Row(formula_1("dnf"), "roc_auc"),
+    "f1-top3": Row(formula_1("top3"), "roc_auc"),
+    "college-msg": Row(as_published("college-msg/CollegeMsg.txt"), "pr_auc", flags="--task=link"),
+    "bitcoin-otc": Row(bitcoin_otc, "roc_auc"),
 }
 
 
@@ -65,7 +76,7 @@ class Run(NamedTuple):
 
 
 def train(millrace: Path, dataset: Path, seed: int, row: Row) -> Run:
-    flags = [f"--seed={seed}", *([f"--layers={row.layers}"] if row.layers else [])]
+    flags = [f"--seed={seed}", *row.flags.split()]
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         result = run_json(millrace, "train", dataset, *flags, "--out", out, "--json")

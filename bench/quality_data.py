@@ -92,3 +92,36 @@ def typed(folder: str, relations: list[str], labelled: str, task: str) -> Source
         return [work / "schema.yaml"]
 
     return source
+
+
+def formula_1(target: str) -> Source:
+    """All the tables but `status`, which only names a result's category, and a file of examples."""
+
+    def source(data: Path, work: Path, _seed: int) -> Arguments:
+        owners = {"raceId": "races", "driverId": "drivers", "constructorId": "constructors"}
+        owners |= {"circuitId": "circuits"}
+        nodes: dict[str, dict[str, object]] = {}
+        for path in sorted((data / "f1").resolve().glob("*.csv")):
+            key, *columns = path.read_text().split("\n", 1)[0].strip().split(",")
+            nodes[path.stem] = {"file": str(path), "id_column": key}
+            if references := {name: owners[name] for name in columns if name in owners}:
+                nodes[path.stem]["references"] = references
+            if "raceId" in columns:
+                nodes[path.stem]["time_from"] = "raceId"
+        del nodes["status"]
+        nodes["races"]["time_column"] = ["date", "time"]
+        nodes["qualifying"]["time_offset"] = "-1d"
+        nodes["results"]["categories"] = ["statusId"]
+        examples = {"for": "drivers", "file": str((data / f"f1-targets/{target}.csv").resolve())}
+        examples |= {"id_column": "driverId", "time_column": "date", "label_column": "label"}
+        # JSON is YAML too.
+        (work / "f1.yaml").write_text(json.dumps({"nodes": nodes, "targets": {target: examples}}))
+        return [work / "f1.yaml"]
+
+    return source
+
+
+def bitcoin_otc(data: Path, _work: Path, _seed: int) -> Arguments:
+    """Whether a rating is negative."""
+    ratings = data / "bitcoin-otc/soc-sign-bitcoinotc.csv"
+    return [ratings, "--time-column=4", "--label-expression=column3 < 0"]

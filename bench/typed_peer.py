@@ -2,7 +2,8 @@
 
 Every relation has its reverse. A layer sums, for each type, its own rows' product and the product
 of each relation's mean: the cheapest form of the model, and not the libraries' slower stock
-modules. The allocator is as in peer.py. Prints one JSON line.
+modules. The allocator is as in peer.py. With --timed, which only PyG has, a seed sees the most
+recent papers up to its own time. Prints one JSON line.
 """
 
 import argparse
@@ -69,13 +70,21 @@ class GraphBolt:
 
 
 class PyG:
-    def __init__(self, edges: Edges, counts: dict[str, int]) -> None:
+    def __init__(self, edges: Edges, counts: dict[str, int], times: torch.Tensor | None) -> None:
         import pyg_lib
 
-        self.sample = pyg_lib.sampler.hetero_neighbor_sample
+        self.sample, self.timed = pyg_lib.sampler.hetero_neighbor_sample, times is not None
+        if self.timed:
+            self.sample = partial(
+                self.sample,
+                node_time_dict={"paper": times},
+                disjoint=True,
+                temporal_strategy="last",
+            )
         self.starts, self.sources = {}, {}
         for key, (source, target) in edges.items():
-            order = torch.from_numpy(np.lexsort((source.numpy(), target.numpy())))
+            rank = times[source] if times is not None and key[0] == "paper" else source
+            order = torch.from_numpy(np.lexsort((rank.numpy(), target.numpy())))
             self.starts[key] = torch._convert_indices_from_coo_to_csr(target[order], counts[key[2]])
             self.sources[key] = source[order]
 
@@ -93,6 +102,8 @@ class PyG:
                     starts = torch._convert_indices_from_coo_to_csr(target[key][:end], rows[key[2]])
                     csc[key] = starts, source[key][:end]
                 blocks.append(Block(rows, csc))
+            if self.timed:  # A row is then an example and a node.
+                nodes = {kind: rows[:, 1] for kind, rows in nodes.items()}
             yield Batch(chunk, nodes, blocks)
 
 
@@ -126,6 +137,7 @@ def main() -> None:
     parser.add_argument("--hidden", type=int, default=256)
     parser.add_argument("--steps", type=int, default=20, help="timed steps, after 5 untimed ones")
     parser.add_argument("--stock-allocator", action="store_true")
+    parser.add_argument("--timed", action="store_true")
     args = parser.parse_args()
 
     if not args.stock_allocator:
@@ -133,7 +145,8 @@ def main() -> None:
     x = {kind: torch.from_numpy(np.load(args.graph / f"{kind}.npy")) for kind in NODES}
     y, edges = torch.from_numpy(np.load(args.graph / "label.npy")), read_edges(args.graph)
     counts = {kind: len(rows) for kind, rows in x.items()}
-    peer = (GraphBolt if args.peer == "graphbolt" else PyG)(edges, counts)
+    times = torch.from_numpy(np.load(args.graph / "time.npy")) if args.timed else None
+    peer = GraphBolt(edges, counts) if args.peer == "graphbolt" else PyG(edges, counts, times)
     widths = [FEATURES, *[args.hidden] * (len(args.fanout) - 1), CLASSES]
     model = torch.nn.ModuleList([make_layer(edges, a, b) for a, b in itertools.pairwise(widths)])
     optimizer = torch.optim.Adam(model.parameters(), 0.003)

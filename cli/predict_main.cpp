@@ -127,7 +127,7 @@ v1::JobSpec spec_of(const Request& request) {
                                        : prediction_format(options.out));
   const importers::ImportOptions& list = options.list;
   asked.set_id_column(list.id_column);
-  asked.set_time_column(fmt::to_string(fmt::join(list.time.columns, ",")));
+  asked.mutable_time_column()->Assign(list.time.columns.begin(), list.time.columns.end());
   asked.set_src_column(list.src_column);
   asked.set_dst_column(list.dst_column);
   if (list.edges_in_rows) asked.set_pairs_in_rows(*list.edges_in_rows);

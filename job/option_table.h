@@ -112,7 +112,7 @@ MILLRACE_OPTION(std::uint64_t, negatives, 1, "--negatives", kTask, kWeights,
                 "Random pairs for each true link", .range = {1, 1000}, .needs = kNeedsLinks);
 MILLRACE_OPTION(Shares, edge_split, Shares({0.85, 0.05, 0.1}), "--edge-split", kTask, kWeights,
                 "Shares of the links to train, validate and test on",
-                .default_text = "0.85 0.05 0.1; with times, 0.7 0.15 0.15", .needs = kNeedsLinks);
+                .default_text = "0.85,0.05,0.1; with times, 0.7,0.15,0.15", .needs = kNeedsLinks);
 MILLRACE_OPTION(bool, pair_features, false, "--pair-features", kTask, kWeights,
                 "Score a link by its ends' common neighbours and contacts too, or not with =false",
                 .default_text = "chosen", .needs = kNeedsLinks);

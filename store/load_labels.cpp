@@ -60,8 +60,7 @@ void JobLoader::leave_out_trained(const LabelledNodes& labelled) {
   std::vector<bool> seen(subject_->shape.nodes);
   if (topology_.forecasts()) {
     const Mapping times = job_->shared.map(arrays::kRowTimes);
-    std::ranges::transform(times.as<Time>(), seen.begin(),
-                           [&](Time time) { return time <= trained_until_; });
+    for (std::size_t i = 0; const Time time : times.as<Time>()) seen[i++] = time <= trained_until_;
   } else if (trained_.size() > 0) {
     for_each_id_hash(*subject_, stop_, [&](NodeId node, std::uint64_t hash) {
       seen[node] = trained_.contains(hash_in(table, hash));

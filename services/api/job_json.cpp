@@ -67,6 +67,7 @@ Json prediction_options(const v1::JobSpec& spec) {
           {"pairs", text_or_null(asked.pairs())},
           {"output", text_or_null(asked.output())},
           {"type", text_or_null(asked.type())},
+          {"at", text_or_null(asked.at())},
           {"format", text_or_null(asked.format())},
           {"top", value_if(asked.has_top(), asked.top())},
           {"threads", spec.threads()},

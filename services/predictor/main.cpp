@@ -24,6 +24,7 @@ PredictOptions options_of(const v1::Assignment& assignment) {
   options.is_job = true;
   options.data_root = assignment.data_root();
   options.list.id_column = asked.id_column();
+  options.list.time.columns.assign(asked.time_column().begin(), asked.time_column().end());
   options.list.src_column = asked.src_column();
   options.list.dst_column = asked.dst_column();
   if (asked.has_pairs_in_rows()) options.list.edges_in_rows = asked.pairs_in_rows();

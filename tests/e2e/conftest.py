@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from bank import draw_bank, write_bank
 from harness import Job, millrace
 from market import write_market
 from serving import Service
@@ -31,6 +32,14 @@ def market(tmp_path_factory):
     folder = tmp_path_factory.mktemp("typed")
     millrace("dataset", "import", write_market(folder / "tables"), folder / "market")
     return folder / "market"
+
+
+@pytest.fixture(scope="session")
+def bank(tmp_path_factory):
+    """A dataset with times."""
+    folder = tmp_path_factory.mktemp("timed")
+    millrace("dataset", "import", write_bank(folder / "tables", draw_bank(0)), folder / "bank")
+    return folder / "bank"
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import uuid
 import harness
 import numpy as np
 import pytest
+from bank import JOBS
 from harness import (
     FOREVER,
     SMALL,
@@ -57,6 +58,17 @@ def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(m
     service = [on_cpu["model"], "--output", "embeddings", "--type", "users"]
     for device in ["cpu", "cuda"]:
         millrace("predict", *service, "--device", device, "--out", f"{device}.npy")
+    np.testing.assert_allclose(np.load("cuda.npy"), np.load("cpu.npy"), atol=1e-4)
+
+
+@pytest.mark.parametrize("job", ["bounced", "busy", "links"])
+def test_a_dataset_with_times_gives_the_cpus_weights_and_predictions(bank, job):
+    flags = [bank, *JOBS[job], *SMALL, "--max-steps", 3, "--batches-per-step", 1, "--refit"]
+    on_cpu = train(*flags, "--device", "cpu")
+    on_gpu = train(*flags, "--single-gpu", "--cache-percentage", 0.3, "--feature-store", "mapped")
+    assert_equal_to_rounding(model_bytes(on_gpu), model_bytes(on_cpu))
+    for device in ["cpu", "cuda"]:
+        millrace("predict", on_cpu["model"], "--device", device, "--out", f"{device}.npy")
     np.testing.assert_allclose(np.load("cuda.npy"), np.load("cpu.npy"), atol=1e-4)
 
 

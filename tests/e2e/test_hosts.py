@@ -47,14 +47,15 @@ def start_long_job(site, *flags):
     return job
 
 
-def test_two_hosts_give_one_hosts_weights_on_a_typed_graph(hosts, market):
+def test_two_hosts_give_one_hosts_weights_with_types_and_with_times(hosts, market, bank):
     site = hosts("ab")
-    for name in "ab":
-        shutil.copytree(market, site.folder / name / "data" / "market")
-    flags = [*SMALL, "--target", "fraud", "--max-steps", 10, "--batches-per-step", 2]
-    result = site.json("submit", "market", *flags, "--hosts", 2, "--wait")
-    assert len(result["nodes"]) == 2
-    assert_equal_to_rounding(model_bytes(result), model_bytes(train(market, *flags)))
+    flags = [*SMALL, "--target", "fraud", "--max-steps", 10, "--batches-per-step", 2, "--refit"]
+    for dataset in (market, bank):
+        for name in "ab":
+            shutil.copytree(dataset, site.folder / name / "data" / dataset.name)
+        result = site.json("submit", dataset.name, *flags, "--hosts", 2, "--wait")
+        assert len(result["nodes"]) == 2
+        assert_equal_to_rounding(model_bytes(result), model_bytes(train(dataset, *flags)))
 
 
 def test_two_and_three_hosts_give_one_hosts_weights_and_the_sums_cross_the_links(hosts, graph):

@@ -101,6 +101,30 @@ TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesOnTypedGraphs) {
   }
 }
 
+TEST_F(GpuSampler, EveryMethodWritesTheCpusBytesWithTimes) {
+  for (unsigned seed = 0; seed < 27; ++seed) {
+    std::mt19937 generator(seed);
+    TypedGraph graph(static_cast<TypedGraph::Examples>(seed / 3 % 3), generator);
+    graph.add_times(seed % 2 == 0 ? Timing::kEvents : Timing::kForecasts, generator);
+    const Sampling sampling{.fanout = {seed % 5 == 0 ? kAllNeighbors : 3, 2},
+                            .seed = seed,
+                            .method = kTimedSamplers.at(seed % 3),
+                            .topology = graph.topology};
+    const TypedSeeds seeds(graph);
+    const BatchBounds bounds = bound_batch(TypedSeeds::kCount, sampling);
+    const HugeBuffer slot(bounds.bytes(), "a test");
+    const auto gpu = make_gpu_sampler({graph.views(), GraphLocation::kGpu, sampling, bounds,
+                                       slot.as<std::byte>(), warn, graph.dates()});
+    const auto cpu = make_cpu_sampler(graph.views(), graph.dates(), sampling, bounds);
+    for (const Phase phase : {Phase::kTrain, Phase::kValid}) {
+      std::vector<std::byte> expected(bounds.bytes());
+      expected.resize(seeds.sample(*cpu, expected, {phase}));
+      const std::size_t size = seeds.sample(*gpu, slot.as<std::byte>(), {phase});
+      ASSERT_TRUE(std::ranges::equal(slot.as<std::byte>().first(size), expected)) << seed;
+    }
+  }
+}
+
 TEST_F(GpuSampler, WritesTheCpusBytesWhereNearlyEveryDrawCollides) {
   std::vector<std::vector<NodeId>> rows(700);
   for (NodeId node = 0; node < 100; ++node) {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include <set>
 #include "tests/support/configs.h"
 #include "tests/support/errors.h"
 
@@ -92,6 +93,30 @@ TEST(Schedule, TheRateRisesThroughTheWarmUpAndThenFalls) {
   EXPECT_THAT(shares(RateSchedule::kCosine),
               testing::Pointwise(testing::DoubleNear(1e-4),
                                  std::vector{0.5, 1.0, 1.0, 0.8536, 0.5, 0.1464}));
+}
+
+TEST(Schedule, ARefitsTicketsFollowTheTestsAndRunOverAllTheSplits) {
+  JobConfig config;
+  config.batch_size = 4;
+  config.batches_per_step = 2;
+  config.trainers = 1;
+  config.hosts = 2;
+  config.epochs = 5;
+  config.eval_every = 2;
+  config.refit = true;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> batches;
+  for (config.host = 0; config.host < 2; ++config.host) {
+    const Schedule schedule(config, {9, 5, 5});
+    for (Ticket ticket = 0; ticket < schedule.tickets(); ++ticket) {
+      const BatchKey key = schedule.key(ticket);
+      ASSERT_EQ(schedule.ticket(key), ticket);
+      ASSERT_EQ(key.phase == Phase::kRefit, ticket >= schedule.first_refit_ticket());
+      if (key.phase == Phase::kRefit) batches.emplace(key.epoch, key.index);
+    }
+  }
+  // Ten steps are three epochs of five batches, and one step more.
+  EXPECT_EQ(batches.size(), 17U);
+  EXPECT_EQ(*batches.rbegin(), (std::pair<std::uint64_t, std::uint64_t>(3, 1)));
 }
 
 TEST(Schedule, TheShufflePutsEachSeedInEachPlaceEquallyOften) {

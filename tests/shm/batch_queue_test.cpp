@@ -33,6 +33,15 @@ TEST(BatchQueue, ATrainerReadsTheVeryBytesThatTheSamplerWrote) {
   EXPECT_EQ(read.bytes().size(), 200U);
 }
 
+TEST(BatchQueue, SamplersStopOnceAllBeforeAnEarlyEndHasBeenRead) {
+  const LocalQueue local(2, 9);
+  local.queue.claim(1).value().publish();
+  local.queue.claim(1).value().publish();
+  local.queue.end_at(1);
+  EXPECT_TRUE(local.queue.acquire(0, 2));
+  EXPECT_FALSE(local.queue.claim(1, kNoWait));
+}
+
 TEST(BatchQueue, HoldsNoMoreThanItsSlots) {
   const LocalQueue local(2, 5);
   const BatchQueue& queue = local.queue;

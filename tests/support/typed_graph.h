@@ -42,11 +42,46 @@ struct TypedGraph {
     }
   }
 
+  /// Gives the edges of all but the tags times below 100 days, and each user two dates.
+  void add_times(Timing::Examples examples, std::mt19937& generator) {
+    topology.timing = {.examples = examples, .cycles = 7};
+    times.resize(relations.size());
+    for (std::uint32_t r = 0; r < relations.size(); ++r) {
+      Topology::Relation& relation = topology.relations[r];
+      const std::vector<EdgeOffset>& offsets = relations[r].offsets;
+      relation.timed = !topology.is_end(r) && relation.source != kTags;
+      relation.max_degree = 0;
+      for (std::size_t node = 0; node + 1 < offsets.size(); ++node) {
+        const EdgeOffset degree = offsets[node + 1] - offsets[node];
+        relation.max_degree = std::max(relation.max_degree, degree);
+        std::vector<Time> row(relation.timed ? degree : 0);
+        for (Time& time : row) time = draw_time(generator);
+        std::ranges::sort(row);
+        times[r].insert(times[r].end(), row.begin(), row.end());
+      }
+    }
+    topology.tables[kUsers].dates = 2;
+    topology.tables[kPurchases].hidden = 2;
+    user_dates.resize(2 * topology.tables[kUsers].rows);
+    for (Time& date : user_dates) date = draw_time(generator);
+  }
+
+  static Time draw_time(std::mt19937& generator) {
+    return static_cast<Time>(generator() % 100) * kDay;
+  }
+
+  Dates dates() const {
+    Dates all(topology.tables.size());
+    all[kUsers] = user_dates;
+    return all;
+  }
+
   Graphs views() const {
     Graphs all;
     for (std::size_t r = 0; r < relations.size(); ++r) {
       all.push_back(relations[r].view());
       if (topology.relations[r].edge_table) all.back().edge_rows = edge_rows[r];
+      if (!times.empty()) all.back().times = times[r];
     }
     return all;
   }
@@ -57,6 +92,8 @@ struct TypedGraph {
   Edges purchases;
   std::vector<TestGraph> relations;
   std::vector<std::vector<std::uint32_t>> edge_rows;
+  std::vector<std::vector<Time>> times;
+  std::vector<Time> user_dates;
 
  private:
   Edges draw(Table source, Table target, std::size_t count, std::mt19937& generator) const {
@@ -99,6 +136,7 @@ struct TypedSeeds {
 
   explicit TypedSeeds(const TypedGraph& graph) : first(kCount) {
     std::iota(first.begin(), first.end(), 0);
+    for (NodeId i = 0; i < kCount && graph.topology.timing; ++i) times.push_back(4 * kDay * i);
     if (!graph.topology.links) return;
     second = first;
     for (const auto& [user, shop] : graph.purchases) {
@@ -109,12 +147,16 @@ struct TypedSeeds {
   }
 
   std::size_t sample(Sampler& sampler, std::span<std::byte> slot, const BatchKey& key = {}) const {
+    if (!times.empty())
+      return sampler.sample_at(key, {first, times}, slot,
+                               {second, std::span(times).first(second.size())});
     return sampler.sample(key, first, slot, hidden, second);
   }
 
   std::vector<NodeId> first;
   std::vector<NodeId> second;
   std::vector<std::uint64_t> hidden;
+  std::vector<Time> times;
 };
 
 }  // namespace millrace

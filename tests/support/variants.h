@@ -5,7 +5,9 @@
 #include <string>
 
 #include "engine/nn/learner_config.h"
+#include "engine/sampling/events.h"
 #include "engine/sampling/methods.h"
+#include "engine/sampling/pair_features.h"
 #include "engine/tasks/tasks.h"
 #include "tests/support/typed_graph.h"
 
@@ -18,6 +20,7 @@ struct Variant {
   const SamplerType* method = &kUniform;
   double input_dropout = 0;
   std::optional<TypedGraph::Examples> typed = {};
+  bool timed = false;
 };
 
 /// Each model, with each aggregation if it has a choice.
@@ -52,6 +55,9 @@ inline std::vector<Variant> variants() {
     variant.name += fmt::format(", typed {}", static_cast<int>(*variant.typed));
     if (variant.task->on_links()) variant.task = &kClassification;
     if (variant.typed == TypedGraph::kOfLinks) variant.task = find_task("link");
+    // Of each four, the one with most options also has times, and so each kind of example does.
+    variant.timed = turn % 4 == 0;
+    if (variant.timed) variant.name += ", timed";
     all.push_back(variant);
   }
   return all;
@@ -72,10 +78,13 @@ struct VariantProblem {
     for (std::size_t i = 0; i < values.size(); ++i)
       values[i] = i % 7 == 0 ? NAN : static_cast<float>(generator() % 2);
 
-    const TypedGraph typed(variant.typed.value_or(TypedGraph::kOfNodes), generator);
+    TypedGraph typed(variant.typed.value_or(TypedGraph::kOfNodes), generator);
+    if (variant.timed) typed.add_times(Timing::kEvents, generator);
     ModelShape shape = variant.shape;
     shape.topology = variant.typed ? typed.topology
                                    : DatasetShape{kNodes, graph.neighbors.size(), 19}.topology();
+    if (variant.task->on_links() && variant.shape.residual)
+      shape.pair_features = PairFeatures::width(shape.topology);
     const Fanout fanout(shape.topology.has_head() ? 2 : 3, variant.typed ? 2 : 3);
     const Sampling sampling = suited_to(shape, {fanout, 0, variant.method});
     config = {.shape = shape,
@@ -88,10 +97,18 @@ struct VariantProblem {
     std::vector<std::uint32_t> pairs(variant.task->on_links() ? 40 : 0);
     for (std::uint32_t& end : pairs) end = generator() % (kSeeds * shape.topology.seeds.size());
     config.bounds.pairs = pairs.size() / 2;
+    config.bounds.pair_features = shape.pair_features;
     slot.resize(config.bounds.bytes());
-    CpuSampler sampler(variant.typed ? typed.views() : Graphs{graph.view()}, sampling);
-    TypedSeeds(typed).sample(sampler, slot);
+    const Graphs graphs = variant.typed ? typed.views() : Graphs{graph.view()};
+    TypedSeeds(typed).sample(*make_cpu_sampler(graphs, typed.dates(), sampling, config.bounds),
+                             slot);
     if (!pairs.empty()) add_pairs(slot, pairs);
+    if (shape.pair_features > 0) {
+      std::vector<Event> scored;
+      for (std::size_t i = 0; i < pairs.size(); i += 2)
+        scored.push_back({50 * kDay, pairs[i], pairs[i + 1]});
+      add_pair_features(shape.topology, graphs, scored, slot);
+    }
     batch = read_batch(slot);
     // So that a footprint that counts too little has no slack to hide in.
     for (std::size_t i = 0; i < 3; ++i)
