@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from standard_step import BUILD, MILLRACE, MIB, measure
+from standard_step import BUILD, MIB, MILLRACE, measure
 from tools import HERE, run_json, show
 
 SCHEMA = """

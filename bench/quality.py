@@ -1,7 +1,7 @@
 """Measure the models that `dataset import` and `train` give on real graphs, with no training flags.
 
-DBLP and IMDB get one, their number of layers, and links their task. Each line is the mean test figure over the seeds, its
-range, and the mean wall time of training.
+DBLP and IMDB get one, their number of layers, and links their task. Each line is the mean test
+figure over the seeds, its range, and the mean wall time of training.
 """
 
 import argparse
