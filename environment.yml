@@ -21,6 +21,7 @@ dependencies:
   - libarrow=24.0.*=*cpu
   - libparquet=24.0
   - libzip=1.12
+  - duckdb-cli=1.5
   # Services and command line
   - libgrpc=1.78  # the one that Arrow is built with
   - libprotobuf=6.33

@@ -88,12 +88,21 @@ std::string shown(const std::string& name) {
   return quoted == '"' + name + '"' ? name : quoted;
 }
 
+void print_sentences(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
+  for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+    end = std::min(text.find(". ", start), text.size() - 1) + 1;
+    fmt::print("{:<10}{}\n", "", text.substr(start, end - start));
+  }
+}
+
 void print_relation(const Dataset& dataset, std::uint32_t r) {
   const Schema& schema = dataset.schema();
   const Schema::Relation& relation = schema.relations[r];
   const Dataset& part = dataset.relations[r];
   std::vector facts{counted(part.shape.edges, "edge")};
   if (!part.weights().empty()) facts.emplace_back("weighted");
+  if (relation.timed) facts.emplace_back("with times");
   if (relation.edge_table) facts.push_back(features_text(dataset.tables[*relation.edge_table]));
   if (relation.reverse == r) {
     facts.emplace_back("undirected");
@@ -112,10 +121,16 @@ void print_typed(const Dataset& dataset) {
   const Schema& schema = dataset.schema();
   fmt::print("{:<10}{}\n{:<10}{}, {}\n", "dataset", dataset.folder.native(), "",
              counted(dataset.shape.nodes, "node"), counted(dataset.shape.edges, "edge"));
+  if (const std::optional<TimeSpan> times = schema.times) {
+    fmt::print("{:<10}from {} to {}{}\n", "times", time_text(times->first, times->unit),
+               time_text(times->last, times->unit),
+               times->unit == TimeUnit::kTicks ? ", in ticks" : "");
+  }
   for (std::size_t t = 0; t < schema.tables.size() && !schema.tables[t].edges_of; ++t) {
     const Dataset& table = dataset.tables[t];
-    fmt::print("{:<10}{}: {}, {}\n", "type", shown(schema.tables[t].name),
-               counted(table.shape.nodes, "node"), features_text(table));
+    fmt::print("{:<10}{}: {}{}, {}\n", "type", shown(schema.tables[t].name),
+               counted(table.shape.nodes, "node"), schema.tables[t].timed ? " with times" : "",
+               features_text(table));
     print_columns(table.manifest.columns, "");
   }
   for (std::uint32_t r = 0; r < schema.relations.size(); ++r) {
@@ -123,8 +138,15 @@ void print_typed(const Dataset& dataset) {
   }
   for (std::size_t t = 0; const Schema::Target& target : schema.targets) {
     const Schema::Table& table = schema.tables[target.table];
-    fmt::print("{:<10}{}, for {}: {}", "target", shown(target.name), shown(table.name),
-               labels_text(dataset.targets[t++], table.edges_of ? "an edge" : "a node"));
+    const Dataset& part = dataset.targets[t++];
+    const char* const each = table.edges_of ? "an edge" : "a node";
+    fmt::print("{:<10}{}, for {}: {}{}", "target", shown(target.name), shown(table.name),
+               target.timed ? counted(part.shape.nodes, "example") + " with times, " : "",
+               labels_text(part, target.timed ? "an example" : each));
+    print_sentences(part.manifest.periods);
+    if (!part.manifest.hidden_columns.empty())
+      fmt::print("{:<10}Hidden on its own edge: {:?}\n", "",
+                 fmt::join(part.manifest.hidden_columns, ", "));
   }
   std::fflush(stdout);
 }
@@ -143,9 +165,17 @@ void add_types(const Dataset& dataset, Json& json) {
     json.erase(key);
   json["has_features"] = std::ranges::any_of(dataset.tables, &Dataset::has_features);
   json["has_labels"] = !schema.targets.empty();
+  json["times"] = nullptr;
+  if (const std::optional<TimeSpan> times = schema.times) {
+    json["times"] = {{"unit", name_of(times->unit)},
+                     {"first", time_text(times->first, times->unit)},
+                     {"last", time_text(times->last, times->unit)}};
+  }
   for (const char* const list : {"node_types", "relations", "targets"}) json[list] = Json::array();
   for (std::size_t t = 0; t < schema.tables.size() && !schema.tables[t].edges_of; ++t) {
-    Json entry{{"name", schema.tables[t].name}, {"nodes", dataset.tables[t].shape.nodes}};
+    Json entry{{"name", schema.tables[t].name},
+               {"nodes", dataset.tables[t].shape.nodes},
+               {"timed", schema.tables[t].timed}};
     add_features(dataset.tables[t], entry);
     entry["bytes"] = file_bytes(dataset.tables[t]);
     json["node_types"].push_back(std::move(entry));
@@ -158,20 +188,26 @@ void add_types(const Dataset& dataset, Json& json) {
         {"target", schema.tables[relation.target].name},
         {"reverse", relation.reverse ? Json(schema.relations[*relation.reverse].name) : Json()},
         {"edges", part.shape.edges},
-        {"weighted", !part.weights().empty()}};
+        {"weighted", !part.weights().empty()},
+        {"timed", relation.timed}};
     if (relation.edge_table) add_features(dataset.tables[*relation.edge_table], entry);
     entry["bytes"] = file_bytes(part);
     json["relations"].push_back(std::move(entry));
   }
   for (std::size_t t = 0; const Schema::Target& target : schema.targets) {
-    const DatasetShape& shape = dataset.targets[t++].shape;
+    const Dataset& part = dataset.targets[t++];
+    const DatasetShape& shape = part.shape;
     json["targets"].push_back({{"name", target.name},
                                {"for", schema.tables[target.table].name},
                                {"task", shape.task->name},
                                {"classes", shape.classes},
                                {"train", shape.splits[kTrainSplit]},
                                {"valid", shape.splits[kValidSplit]},
-                               {"test", shape.splits[kTestSplit]}});
+                               {"test", shape.splits[kTestSplit]},
+                               {"timed", target.timed}});
+    if (!part.manifest.periods.empty()) json["targets"].back()["periods"] = part.manifest.periods;
+    if (!part.manifest.hidden_columns.empty())
+      json["targets"].back()["hidden_columns"] = part.manifest.hidden_columns;
   }
 }
 

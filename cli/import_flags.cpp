@@ -17,6 +17,7 @@ using importers::IdType;
 using importers::ImportOptions;
 using importers::kAmbiguityNames;
 using importers::TextOptions;
+using importers::TimeScale;
 
 std::vector<std::string> items_of(const std::string& list) {
   std::vector items = CLI::detail::split(list, list.ends_with(kItemEnd) ? kItemEnd : ',');
@@ -164,6 +165,37 @@ void add_edge_flags(const Group& group, ImportOptions& options) {
              });
 }
 
+void add_time_columns(const Group& group, ImportOptions& options, const std::string& rows) {
+  group.list(
+      "--time-column", "COLUMN,...",
+      rows + " times: a column, a date and its time of day, or none [one named like time]",
+      [&options](const std::string& column) {
+        options.time.columns.push_back(absl::AsciiStrToLower(column) == "none" ? "none" : column);
+      });
+  group.choice("--time-unit", options.time.scale,
+               {{"s", TimeScale::kSeconds},
+                {"ms", TimeScale::kMilliseconds},
+                {"us", TimeScale::kMicroseconds},
+                {"ns", TimeScale::kNanoseconds},
+                {"ticks", TimeScale::kTicks}},
+               "What times that are numbers count [by their size]");
+}
+
+void add_time_flags(const Group& group, ImportOptions& options) {
+  add_time_columns(group, options, "The edges'");
+  group.text("--times", "FILE", options.time.file, "Or an array with a time for each row");
+  group.text("--time-offset", "DURATION", options.time.offset,
+             "Add this to each time, as in -1d or 12h");
+}
+
+void add_date_order(const Group& group, ImportOptions& options) {
+  group.choice("--date-order", options.date_order,
+               {{"dmy", DateOrder::kDayFirst},
+                {"mdy", DateOrder::kMonthFirst},
+                {"ymd", DateOrder::kYearFirst}},
+               "For a column whose dates, like 01/02/2024, could all be read in two ways");
+}
+
 void add_feature_flags(const Group& group, ImportOptions& options) {
   const auto take_features = [&options](const std::vector<std::string>& files) {
     for (const std::string& given : files) {
@@ -187,11 +219,7 @@ void add_feature_flags(const Group& group, ImportOptions& options) {
              [&options](const std::string& column) { options.categories.push_back(column); });
   group.list("--missing", "A,B,...", "These stand for a missing feature, as NA and null do",
              [&options](const std::string& word) { options.missing.push_back(word); });
-  group.choice("--date-order", options.date_order,
-               {{"dmy", DateOrder::kDayFirst},
-                {"mdy", DateOrder::kMonthFirst},
-                {"ymd", DateOrder::kYearFirst}},
-               "For a column whose dates, like 01/02/2024, could all be read in two ways");
+  add_date_order(group, options);
   group.list("--one-hot", "COLUMN,...", "Make a feature of each value in these columns",
              [&options](const std::string& column) { options.one_hot.push_back(column); });
   group.text("--categories-from", "DIR", options.categories_from,
@@ -215,6 +243,8 @@ void add_label_flags(const Group& group, ImportOptions& options) {
                "Whether a node has a class, several labels or values [classification]");
   group.text("--label-column", "COLUMN", options.label_column,
              "The labels, or none. For the last two tasks, several between commas");
+  group.text("--label-expression", "SQL", options.label_expression,
+             "Or compute each row's label from its columns, as in \"rating < 0\"");
   group
       .take("--unlabelled", "A,B,...",
             "The labels that stand for no label, or none [NaN, null and the like]",
@@ -252,6 +282,10 @@ void add_split_flags(const Group& group, ImportOptions& options) {
              "A node table's column of train, valid and test, or none");
   group.text("--split-name", "NAME", options.split_name,
              "Which of the source's splits: OGB's name for it, or a number from 0");
+  group.text("--valid-from", "TIME", options.valid_from,
+             "Where examples have times, validate on those from this one on [after 70 % of them]");
+  group.text("--test-from", "TIME", options.test_from,
+             "And test on those from this one on [after 85 %]");
   shares->excludes("--train", "--valid", "--test", "--split-name");
 }
 
@@ -267,6 +301,7 @@ void add_import_flags(CLI::App& command, ImportRequest& request) {
       ->type_name("");
   add_edge_flags({&command, kEdgeFlags}, options);
   add_id_flags({&command, kIdFlags}, options);
+  add_time_flags({&command, kTimeFlags}, options);
   add_feature_flags({&command, kFeatureFlags}, options);
   add_label_flags({&command, kLabelFlags}, options);
   add_split_flags({&command, kSplitFlags}, options);
@@ -309,6 +344,8 @@ void add_list_flags(CLI::App& command, ImportOptions& options) {
   group.text("--dst-column", "COLUMN", options.dst_column, "The other");
   group.choice("--edges-in", options.edges_in_rows, {{"rows", true}, {"columns", false}},
                "Whether an array of pairs is P x 2 or 2 x P");
+  add_time_columns(group, options, "The rows'");
+  add_date_order(group, options);
   add_text_flags(group, options.edge_text, "the list");
 }
 

@@ -16,6 +16,7 @@ struct ImportRequest {
 // The titles of import's groups of flags, by which a schema's entries take them as keys.
 constexpr const char* kEdgeFlags = "Edges";
 constexpr const char* kIdFlags = "Ids";
+constexpr const char* kTimeFlags = "Times";
 constexpr const char* kFeatureFlags = "Features";
 constexpr const char* kLabelFlags = "Labels";
 constexpr const char* kSplitFlags = "Splits";
@@ -27,8 +28,8 @@ constexpr char kItemEnd = '\0';
 /// These add the flags to `command`, which writes into `request` as it parses.
 void add_import_flags(CLI::App& command, ImportRequest& request);
 
-/// Those of them that say how to read a list of nodes or of pairs, as `options.edge_text` and the
-/// columns.
+/// Those of them that say how to read a list of nodes or of pairs, as `options.edge_text`, the
+/// columns and their times.
 void add_list_flags(CLI::App& command, importers::ImportOptions& options);
 void add_convert_flags(CLI::App& command, ImportRequest& request);
 

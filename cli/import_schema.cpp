@@ -25,8 +25,7 @@ using importers::SchemaEntry;
 constexpr std::uint64_t kLargestSchema = 256 * kKiB;
 constexpr std::uint64_t kMostValueBytes = kMiB;  ///< With each alias counted wherever it is used.
 
-constexpr std::array kTimeKeys{"time_column", "time_from", "time_offset", "times",    "from",
-                               "label",       "within",    "valid_from",  "test_from"};
+constexpr std::array kForecastKeys{"from", "by", "within", "every", "at", "active"};
 
 /// The flags that may stand beside a schema.
 constexpr std::array<std::string_view, 6> kWholeFlags{"accept",       "seed",      "feature-dtype",
@@ -45,18 +44,20 @@ const std::array<Section, 3> kSections{{
     {"nodes",
      &SchemaEntries::nodes,
      kMaxNodeTypes,
-     {kIdFlags, kFeatureFlags, kLabelFlags, kSplitFlags, kTextFlags},
-     {"file", "references", "reverse", "accept"}},
+     {kIdFlags, kTimeFlags, kFeatureFlags, kLabelFlags, kSplitFlags, kTextFlags},
+     {"file", "references", "reverse", "accept", "time_from", "label"}},
     {"edges",
      &SchemaEntries::edges,
      kMaxRelations,
-     {kEdgeFlags, kFeatureFlags, kLabelFlags, kSplitFlags, kTextFlags},
-     {"file", "source", "target", "reverse", "accept", "id_column", "id_type"}},
+     {kEdgeFlags, kTimeFlags, kFeatureFlags, kLabelFlags, kSplitFlags, kTextFlags},
+     {"file", "source", "target", "reverse", "accept", "id_column", "id_type", "time_from",
+      "label"}},
     {"targets",
      &SchemaEntries::targets,
      kMaxTargets,
-     {kLabelFlags, kSplitFlags, kTextFlags},
-     {"file", "for", "accept", "id_column"}},
+     {kTimeFlags, kLabelFlags, kSplitFlags, kTextFlags},
+     {"file", "for", "accept", "id_column", "date_order", "label", "from", "by", "within", "every",
+      "at", "active"}},
 }};
 
 std::string key_of(std::string_view flag) {
@@ -204,8 +205,12 @@ class SchemaReader {
         entry.owner = owner_named(word(key, value));
       } else if (key == "references") {
         entry.references = read_references(value);
+      } else if (key == "time_from") {
+        options.time.from = word(key, value);
+      } else if (std::ranges::count(kForecastKeys, key) > 0) {
+        read_forecast_key(key, value, entry.forecast);
       } else {
-        CLI::Option& option = flag_for(section, flags, key);
+        CLI::Option& option = flag_for(section, flags, key == "label" ? "label_expression" : key);
         set(option, key, value);
         if (option.get_group() == kLabelFlags || option.get_group() == kSplitFlags)
           note_label_key(entry, section, key);
@@ -221,6 +226,7 @@ class SchemaReader {
                       options.src_column,
                       options.dst_column,
                       options.label_column};
+    std::ranges::copy(options.time.columns, std::back_inserter(known));
     for (const importers::Reference& reference : entry.references)
       known.push_back(reference.column);
     std::erase_if(known, [](const std::string& each) { return each == "none" || each == "last"; });
@@ -230,9 +236,44 @@ class SchemaReader {
     return entry;
   }
 
+  std::vector<std::string> words_of(const std::string& key, const YAML::Node& value) {
+    if (!value.IsSequence() || value.size() == 0) return {word(key, value)};
+    std::vector<std::string> words;
+    for (const YAML::Node& item : value) words.push_back(word(key, item));
+    return words;
+  }
+
+  void read_forecast_key(const std::string& key, const YAML::Node& value,
+                         importers::Forecast& forecast) {
+    if (key == "from") forecast.from = owner_named(word(key, value));
+    if (key == "by") forecast.by = words_of(key, value);
+    if (key == "within") forecast.within = word(key, value);
+    if (key == "every") forecast.every = word(key, value);
+    if (key == "active") forecast.active = word(key, value);
+    if (key == "at" && value.IsScalar()) forecast.at_file = from_folder(word(key, value));
+    if (key == "at" && !value.IsScalar()) forecast.at = words_of(key, value);
+  }
+
+  static void check_forecast(const SchemaEntry& entry) {
+    const auto& [from, by, within, every, active, at, at_file] = entry.forecast;
+    const bool has_times = !at.empty() || !at_file.empty();
+    if (from.empty() && by.empty() && within.empty() && every.empty() && active.empty() &&
+        !has_times)
+      return;
+    if (from.empty() || within.empty() || entry.options.label_expression.empty()) {
+      fail(Kind::kInvalid,
+           "{} is made from events, so it needs from, label and within, as in {{from: orders, "
+           "label: \"count(*) = 0\", within: 30d}}.",
+           entry.name);
+    }
+    if (has_times && !every.empty())
+      fail(Kind::kInvalid, "{} has both at and every. Keep one.", entry.name);
+  }
+
   void note_label_key(SchemaEntry& entry, const Section& section, const std::string& key) {
     entry.has_label_keys = true;
-    if (section.name != "targets" && key != "split_column" && key != "label_column")
+    if (section.name != "targets" && key != "split_column" && key != "label_column" &&
+        key != "label")
       label_keys_[entry.name] = key;
   }
 
@@ -248,10 +289,6 @@ class SchemaReader {
   static void check_key(const Section& section, const CLI::App& flags, const std::string& key) {
     const std::vector keys = keys_of(section, flags);
     if (std::ranges::count(keys, key) > 0) return;
-    if (std::ranges::count(kTimeKeys, key) > 0) {
-      fail(Kind::kInvalid, "{} is about time, and this release has no times. Remove that key.{}",
-           key, key == "label" ? " A column of labels is named by label_column." : "");
-    }
     for (const Section& other : kSections) {
       if (std::ranges::count(keys_of(other, flags), key) > 0)
         fail(Kind::kInvalid, "{} is a key of {}, and not of {}.", key, other.name, section.name);
@@ -332,11 +369,13 @@ class SchemaReader {
            entry.name);
     if (!options.source.empty() && !options.labels.empty())
       fail(Kind::kInvalid, "{} has both file and labels. Keep one.", entry.name);
+    check_forecast(entry);
     const auto idle = label_keys_.find(entry.owner);
     for (const auto* const owners : {&entries_.nodes, &entries_.edges}) {
       const auto owner = std::ranges::find(*owners, entry.owner, &SchemaEntry::name);
       if (idle == label_keys_.end() || owner == owners->end() ||
-          !owner->options.label_column.empty() || !owner->options.labels.empty())
+          !owner->options.label_column.empty() || !owner->options.labels.empty() ||
+          !owner->options.label_expression.empty())
         continue;
       fail(Kind::kInvalid, "{} has the key {}, which its targets do not inherit. Move it to {}.",
            entry.owner, idle->second, entry.name);
@@ -405,6 +444,7 @@ SchemaEntries read_schema(const CLI::App& command, const ImportOptions& given) {
 std::string in_keys(const CLI::App& command, const std::string& message) {
   static const std::map<std::string, std::string> kSpellings{{"undirected", "undirected: true"},
                                                              {"directed", "undirected: false"},
+                                                             {"label-expression", "label"},
                                                              {"src-type", "source"},
                                                              {"dst-type", "target"},
                                                              {"node-header", "header"},

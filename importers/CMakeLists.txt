@@ -4,6 +4,8 @@ find_package(SQLiteCpp CONFIG REQUIRED GLOBAL)
 find_package(hwy REQUIRED GLOBAL)
 # libzip's own CMake package also demands its command-line tools.
 find_library(ZIP_LIBRARY zip REQUIRED)
+# Labels in SQL run it. Without it here, import looks beside itself and on the PATH.
+find_program(DUCKDB_PROGRAM duckdb)
 
 add_library(millrace_import_libraries INTERFACE)
 target_link_libraries(millrace_import_libraries INTERFACE
@@ -16,7 +18,9 @@ function(millrace_import_library name)
     millrace_unit(${name} ${folder} ${folder}/*.cpp)
   endforeach()
   millrace_unit(${name} typed draft/*.cpp typed/*.cpp)
+  millrace_unit(${name} times sql/*.cpp times/*.cpp)
   millrace_unit(${name} writers *.cpp)
+  target_compile_definitions(${name} PRIVATE MILLRACE_DUCKDB="${DUCKDB_PROGRAM}")
   target_link_libraries(${name} PUBLIC millrace_engine PRIVATE millrace_import_libraries)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     target_compile_options(${name} PRIVATE -mpopcnt)  # Arrow needs it too.

@@ -47,6 +47,31 @@ enum class IdType : std::uint8_t { kInteger, kText };
 
 enum class DateOrder : std::uint8_t { kDayFirst, kMonthFirst, kYearFirst };
 
+/// What the numbers in a column of times count.
+enum class TimeScale : std::uint8_t {
+  kSeconds,
+  kMilliseconds,
+  kMicroseconds,
+  kNanoseconds,
+  kTicks
+};
+
+/// Where the times of a table's rows are.
+struct TimeOptions {
+  std::vector<std::string> columns = {};  ///< A time, a date and its time of day, or "none".
+  std::string file = {};
+  std::string from = {};  ///< A column that names the node whose time a row has.
+  std::string offset = {};
+  std::optional<TimeScale> scale = {};
+
+  bool is_none() const { return columns == std::vector<std::string>{"none"}; }
+  /// Whether the user says that there are times.
+  bool is_given() const {
+    return (!columns.empty() && !is_none()) || !file.empty() || !from.empty() || !offset.empty() ||
+           scale.has_value();
+  }
+};
+
 /// Where a dataset goes, and what becomes of one that is there.
 struct Destination {
   Path folder;
@@ -77,6 +102,8 @@ struct ImportOptions {
   std::string dst_type;
   std::optional<std::vector<std::string>> edge_features;
 
+  TimeOptions time;
+
   std::string id_column;
   std::optional<IdType> id_type;
   std::optional<std::uint64_t> nodes;
@@ -90,19 +117,24 @@ struct ImportOptions {
   std::optional<DateOrder> date_order;
   std::optional<float> fill;
   std::optional<FeatureType> feature_type;
+  bool keeps_columns_raw = false;  ///< No column of single values goes to feat.bin.
 
   const Task* task = &kClassification;
   std::string label_column;  ///< For a task with targets, several between commas.
+  std::string label_expression;
   std::optional<std::vector<std::string>> unlabelled;
 
   std::optional<std::array<double, 3>> split;
   std::string split_column;
   std::string split_name;
+  std::string valid_from;
+  std::string test_from;
   std::uint64_t seed = 0;
 
   std::set<Ambiguity> accepted;
   std::uint64_t memory_limit = 1'000'000'000;
 
+  bool has_periods() const { return !valid_from.empty() || !test_from.empty(); }
   bool has_two_types() const { return src_type != dst_type; }
 };
 

@@ -39,6 +39,7 @@ struct Report {
   Counts counts = {};
   bool undirected = false;
   bool weighted = false;
+  std::uint64_t max_degree = 0;
   std::set<Ambiguity> accepted;
 
   /// Refuses, unless the user has accepted the doubt. `advice` says how to mend the files, and ends

@@ -21,6 +21,17 @@ inline std::string reference_name(const std::string& table, const std::string& c
   return table + "_" + column;
 }
 
+/// The keys of a target that is made from events. Empty means not given.
+struct Forecast {
+  std::string from;  ///< The node type or the relation whose rows are the events.
+  std::vector<std::string> by;
+  std::string within;
+  std::string every;
+  std::string active;
+  std::vector<std::string> at;
+  std::string at_file;
+};
+
 /// A node type, a relation or a target, as a schema file describes it.
 struct SchemaEntry {
   std::string name;
@@ -32,6 +43,8 @@ struct SchemaEntry {
   bool has_label_keys =
       false;               ///< Some key of a node type or a relation is about labels or splits.
   std::string owner = {};  ///< The node type or the relation that a target is for.
+  Forecast forecast = {};
+  bool lists_edge_features = true;  ///< Otherwise `edge_features` is empty only by default.
   /// Set if its files have been found already. Its own is then `edges`, whatever it holds.
   std::shared_ptr<const Inputs> inputs = {};
 };

@@ -11,6 +11,7 @@
 #include "engine/dataset/weights.h"
 #include "engine/features/load.h"
 #include "engine/features/ranking.h"
+#include "store/time_check.h"
 
 namespace millrace {
 
@@ -113,6 +114,15 @@ Findings check_dataset(const Dataset& dataset, const std::stop_token& stop) {
   for (std::size_t r = 0; r < schema.relations.size(); ++r) {
     if (!dataset.relation(r).weights().empty())
       check.passes([&] { require_weights(dataset.relation(r)); });
+  }
+  // These index one array by another, so all must be in range.
+  if (schema.times && check.findings().errors.empty()) {
+    for (std::size_t t = 0; t < schema.tables.size(); ++t)
+      check.passes([&] { check_row_times(dataset, t, stop); });
+    for (std::size_t r = 0; r < schema.relations.size(); ++r)
+      check.passes([&] { check_edge_times(dataset, r, stop); });
+    for (std::size_t t = 0; t < schema.targets.size(); ++t)
+      check.passes([&] { check_examples(dataset, t, stop); });
   }
   check.passes([&] { check_rankings(dataset, stop); });
   return check.findings();

@@ -75,6 +75,7 @@ requirements:
     # The libraries' own exports pin their versions, and not which of their builds to take.
     - libtorch * ${{ "cuda130_mkl*" if variant == "cuda" else "cpu_mkl*" }}
     - libarrow * *cpu
+    - duckdb-cli 1.5.*
     - ${{ pin_compatible("ucc", upper_bound="x.x") }}
 
 tests:

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "engine/graph/schema.h"
 #include "importers/draft/keys.h"
+#include "importers/draft/times.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/targets.h"
 
@@ -112,6 +113,7 @@ class Drafter {
   Drafter(Profiles profiles, std::optional<Path> home)
       : profiles_(std::move(profiles)),
         keys_(find_keys(profiles_.tables)),
+        times_(guess_times(profiles_.tables, keys_)),
         home_(std::move(home)) {}
 
   std::string draft(const Path& source) {
@@ -166,12 +168,13 @@ class Drafter {
     return yaml_text(input.key.empty() ? path : path + ":" + input.key);
   }
 
-  /// The columns that are no ids and no references.
+  /// The columns that are no ids, references or times.
   std::vector<std::size_t> other_columns(std::size_t table) const {
     std::vector columns = live_columns(*profiles_.tables[table].table);
     std::erase_if(columns, [&](std::size_t column) {
       return column == keys_[table].id || is_index(*profiles_.tables[table].table, column) ||
-             std::ranges::count(keys_[table].references, column, &FoundReference::column) > 0;
+             std::ranges::count(keys_[table].references, column, &FoundReference::column) > 0 ||
+             std::ranges::count(times_[table].columns, column) > 0;
     });
     return columns;
   }
@@ -185,7 +188,9 @@ class Drafter {
     std::vector columns = other_columns(table);
     const std::size_t splits = std::erase_if(
         columns, [&](std::size_t column) { return holds_splits(profile.table->fields[column]); });
-    return ids && (!ids->has_repeats() || (splits == 0 && lists_many_labels(table))) &&
+    return ids &&
+           (!ids->has_repeats() || !times_[table].columns.empty() ||
+            (splits == 0 && lists_many_labels(table))) &&
            columns.size() == 1 &&
            (name_means(profile.column_name(columns[0]), Meaning::kLabel) ||
             may_be_outcome(profile.column_name(columns[0]))) &&
@@ -232,6 +237,7 @@ class Drafter {
     }
     const bool is_relation = holds_edges(table);
     is_relation ? describe_edges(table, entry) : describe_nodes(table, entry);
+    describe_times(table, is_relation, entry);
     describe_columns(table, entry);
     (is_relation ? edges_ : nodes_).push_back(std::move(entry));
   }
@@ -282,6 +288,29 @@ class Drafter {
       }
     }
     if (lacks_rows) entry.set("accept", "[unmatched-ids]");
+  }
+
+  /// An edge without a time exists once its ends do, so it needs no time_from.
+  void describe_times(std::size_t table, bool is_relation, DraftEntry& entry) {
+    const Table& own = *profiles_.tables[table].table;
+    const FoundTimes& times = times_[table];
+    if (!times.doubt.empty()) entry.comments.push_back("Check: " + times.doubt);
+    std::vector<std::string> names;
+    names.reserve(times.columns.size());
+    for (const std::size_t column : times.columns) names.push_back(column_value(own, column));
+    if (!names.empty()) {
+      entry.set("time_column",
+                names.size() == 1 ? names[0] : fmt::format("[{}]", fmt::join(names, ", ")));
+      entry.comments.push_back(fmt::format("Guess: a row is known from the time in {} on.",
+                                           list_columns(own, times.columns)));
+    } else if (times.from && !is_relation) {
+      entry.set("time_from", column_value(own, *times.from));
+      entry.comments.push_back(
+          fmt::format("Guess: a row is known as soon as its {} is. If not, set time_offset.",
+                      own.title(*times.from)));
+    } else if (times.declines_default) {
+      entry.set("time_column", "none");
+    }
   }
 
   /// Finds the labels, and settles the columns that import would refuse.
@@ -349,7 +378,9 @@ class Drafter {
         columns, [&](std::size_t each) { return !holds_splits(profile.table->fields[each]); });
     entry.set("id_column", column_value(*profile.table, ids.column));
     const auto& values = profile.columns[ids.column].values;
-    std::ranges::copy(target_of(table, column, type_of(ids), values && values->has_repeats()).keys,
+    describe_times(table, /*is_relation=*/true, entry);
+    const bool has_row_each = values && values->has_repeats() && times_[table].columns.empty();
+    std::ranges::copy(target_of(table, column, type_of(ids), has_row_each).keys,
                       std::back_inserter(entry.keys));
     entry.comments.push_back(fmt::format("Guess: {} holds labels.", profile.table->title(column)));
     targets_.push_back(std::move(entry));
@@ -357,6 +388,7 @@ class Drafter {
 
   Profiles profiles_;
   std::vector<TableKeys> keys_;
+  std::vector<FoundTimes> times_;
   std::optional<Path> home_;
   std::set<std::string> taken_;
   std::vector<std::string> names_;              ///< Of each table's entry.

@@ -16,6 +16,7 @@ struct Edges {
   std::span<const NodeId> dst;
   std::span<const float> weights = {};  ///< Empty if the source has none.
   std::uint64_t first_row = 0;          ///< In their file, if they come straight from it.
+  std::span<const Time> times = {};     ///< Empty unless they have their own.
 };
 
 using EdgeVisit = std::function<void(const Edges&)>;

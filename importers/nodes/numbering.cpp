@@ -44,8 +44,8 @@ std::vector<const NodeTable*> node_tables(const Parts& parts) {
   for (const FeatureSource& source : parts.features) {
     if (const auto* features = std::get_if<FeatureTable>(&source)) add(features->nodes);
   }
-  if (const auto* labels = std::get_if<LabelTable>(&parts.labels)) add(labels->nodes);
-  if (const auto* targets = std::get_if<TargetTable>(&parts.labels)) add(targets->nodes);
+  if (const NodeTable* const labelled = labelled_rows(parts.labels)) add(*labelled);
+  if (parts.times) add(parts.times->rows);
   for (const SplitRule& rule : parts.splits) {
     if (!rule.lists_nodes) add(rule.nodes);
   }
@@ -422,6 +422,7 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
   const Table& table = *nodes.table;
   const std::size_t id_at = std::ranges::find(columns, nodes.id_column) - columns.begin();
   if (nodes.id_column && id_at == columns.size()) columns.push_back(*nodes.id_column);
+  if (columns.empty()) columns.push_back(0);
   const NodeIds& known = nodes.ids_are_rows && rows_[0] ? *rows_[0] : *ids_;
   Bits seen(ids_->size());
   std::atomic<bool> in_order = true;
@@ -432,6 +433,7 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
     for (std::size_t row = 0; row < rows.count; ++row) {
       if (!nodes.id_column) found[row] = rows.first + row;
       if (found[row] != rows.first + row && in_order) in_order = false;
+      if (!nodes.id_column && !node_of_row_.empty()) found[row] = node_of_row_[found[row]];
       if (nodes.id_column && !seen.add(found[row]) && !may_repeat)
         refuse_repeat(table, rows, id_at, row);
     }

@@ -47,6 +47,9 @@ class Numbering {
   /// Gathers the ids, if that is needed. Call it before any function below.
   void settle(const Path& scratch_file);
 
+  /// From now on, row k of a table without ids is about `nodes[k]`. Empty stands for node k.
+  void reorder(std::span<const NodeId> nodes) { node_of_row_ = nodes; }
+
   const NodeIds& ids() const { return *ids_; }
 
   /// Exact if the edges have been read.
@@ -98,6 +101,7 @@ class Numbering {
   std::unique_ptr<NodeIds> ids_;
   /// Each node's own number, counted from 0 and from 1, for parts that refer to rows.
   std::array<std::unique_ptr<NodeIds>, 2> rows_;
+  std::span<const NodeId> node_of_row_;
   GatheredIds* gathered_ = nullptr;  ///< `ids_`, if they are gathered.
   std::atomic<bool> first_has_edge_ = false;
   std::atomic<bool> last_has_edge_ = false;

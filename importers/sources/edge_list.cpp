@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/id_column.h"
+#include "importers/sources/time_columns.h"
+#include "importers/sql/expression.h"
 
 namespace millrace::importers {
 namespace {
@@ -144,19 +146,27 @@ std::optional<std::size_t> flagged(const Table& table, const std::string& given,
   return find_column(table, given, flag);
 }
 
-void note_columns(const EdgeSource& edges, const ImportOptions& options, Report& report) {
+void note_columns(const EdgeSource& edges, std::span<const std::size_t> times,
+                  const ImportOptions& options, Report& report) {
   const Table& table = *edges.table;
   std::vector<std::size_t> rest = live_columns(table);
   std::erase_if(rest, [&](std::size_t column) {
     return column == edges.src || column == edges.dst || column == edges.weight ||
-           column == edges.direction;
+           column == edges.direction || std::ranges::count(times, column) > 0;
   });
   if (!options.src_type.empty()) rest.clear();  // They may be features.
+  const auto looks_like_times = [&](std::size_t column) {
+    return holds_instants(table.fields[column], /*ticks=*/false);
+  };
+  const auto unused_times = std::ranges::find_if(rest, looks_like_times);
 
   report.note("edges", "{}: {}", table.name, table.description);
   report.note("edges", "from {} to {}{}{}", table.title(edges.src), table.title(edges.dst),
               edges.weight ? ", weighted by " + table.title(*edges.weight) : "",
               rest.empty() ? "" : "; not used: " + list_columns(table, rest));
+  if (!edges.has_times && options.time.columns.empty() && unused_times != rest.end())
+    report.note("edges", "without times (--time-column {} gives them)",
+                table.flag_value(*unused_times));
 }
 
 std::vector<std::size_t> columns_for_ends(const Table& table) {
@@ -179,8 +189,8 @@ std::vector<std::size_t> columns_for_ends(const Table& table) {
 void refuse_times_as_weights(const Table& table, std::size_t column) {
   if (!holds_unix_times(table.fields[column])) return;
   fail(Kind::kInvalid,
-       "{} of {} could hold weights or Unix times. Pass --weight-column none if they are times, or "
-       "--weight-column {}.",
+       "{0} of {1} could hold weights or Unix times. Pass --time-column {2} if they are times, "
+       "--weight-column {2} if they are weights, or --weight-column none to leave them out.",
        table.title(column), table.name, table.flag_value(column));
 }
 
@@ -215,6 +225,13 @@ void narrow_ends(const Table& table, const ImportOptions& options, std::size_t w
   if (wanted == 2 && ids.size() == 2 && name_two_kinds(name(ids[0]), name(ids[1]))) columns = ids;
 }
 
+/// Whether the flags take labels from this column of a table without a header.
+bool holds_labels(const Table& table, std::size_t column, const ImportOptions& options) {
+  return std::ranges::count(columns_named(options.label_expression, table), column) > 0 ||
+         (options.label_column == fmt::to_string(column + 1) && options.time.is_given() &&
+          options.features.empty() && options.labels.empty());
+}
+
 /// `ordered` if the format fixes the order of the columns.
 EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& options,
                           Report& report) {
@@ -226,7 +243,16 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   if (!is_none(options.weight_column))
     edges.weight = flagged(table, options.weight_column, "--weight-column");
   const bool by_order = !table.has_names() && !src && !dst && !edges.weight;
-  if (by_order) check_nameless(table, candidates, ordered);
+  std::vector<std::size_t> taken;
+  for (const std::optional<std::size_t> column : {src, dst, edges.weight}) {
+    if (column) taken.push_back(*column);
+  }
+  const std::vector times = candidates.size() > 2 || options.time.is_given()
+                                ? time_columns(table, options, taken)
+                                : std::vector<std::size_t>();
+  edges.has_times = !times.empty();
+  for (const std::size_t column : times) std::erase(candidates, column);
+  if (by_order && candidates.size() > 1) check_nameless(table, candidates, ordered);
 
   const auto by_name = [&](Meaning meaning, std::string_view flag) {
     const auto column = column_meaning(table, meaning, flag);
@@ -251,7 +277,8 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   edges.dst = dst ? *dst : candidates[next++];
   if (!table.has_names() && !weight_flagged && std::max(edges.src, edges.dst) < 2 &&
       next < candidates.size() && (ordered || by_order || candidates.size() == next + 1) &&
-      !is_mostly_text(table.fields[candidates[next]])) {
+      !is_mostly_text(table.fields[candidates[next]]) &&
+      !holds_labels(table, candidates[next], options)) {
     edges.weight = candidates[next];
     if (!ordered) refuse_times_as_weights(table, candidates[next]);
   }
@@ -261,7 +288,7 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
          table.name);
   }
   if (!options.undirected) heed_direction_column(edges);
-  note_columns(edges, options, report);
+  note_columns(edges, times, options, report);
   return edges;
 }
 

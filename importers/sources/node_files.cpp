@@ -13,6 +13,7 @@
 #include "importers/sources/numpy.h"
 #include "importers/sources/splits.h"
 #include "importers/sources/targets.h"
+#include "importers/sql/expression.h"
 #include "importers/tables/array_table.h"
 
 namespace millrace::importers {
@@ -23,6 +24,7 @@ struct OpenTable {
   NodeTable nodes;
   std::vector<std::size_t> free;
   std::vector<SplitRule> splits;
+  std::set<std::size_t> kept = {};  ///< Features, though they hold labels.
 
   const Table& table() const { return *nodes.table; }
 };
@@ -77,16 +79,18 @@ class NodeFiles {
   }
 
   void add_features(const std::optional<NodeTable>& first, const Withheld& withheld,
-                    std::set<std::string> label_names) {
+                    std::set<std::string> label_names, std::set<std::size_t> kept) {
     label_names_ = std::move(label_names);
     std::vector<OpenTable> tables;
     if (first) tables.push_back(with_free_columns(*first, column_splits(*first, "")));
+    if (first) tables[0].kept = std::move(kept);
     for (const Input& input : inputs_->features) {
       if (!is_numpy(input)) tables.push_back(open(input, false));
     }
     for (OpenTable& opened : tables) {
-      std::erase_if(opened.free,
-                    [&](std::size_t column) { return withheld.has(opened.table(), column); });
+      std::erase_if(opened.free, [&](std::size_t column) {
+        return withheld.has(opened.table(), column) && !opened.kept.contains(column);
+      });
     }
     if (first) parts_->features.push_back(take_features(tables[0], tables));
     take_all_features(tables, tables.begin() + (first ? 1 : 0));
@@ -124,6 +128,9 @@ class NodeFiles {
       parts_->labels = open_numpy_labels(*labels, *options_);
     } else if (labels && !same) {
       OpenTable own = open(*labels, true, options_->task->labels == LabelKind::kFlags);
+      if (parts_->times && options_->time.file.empty()) {
+        for (const std::size_t column : parts_->times->columns) std::erase(own.free, column);
+      }
       wants_targets(*options_) ? take_targets(own, /*has_features=*/false) : take_labels(own, true);
       check_rest(own);
     } else if (!tables.empty()) {
@@ -323,9 +330,10 @@ class NodeFiles {
     std::vector<std::size_t> unused;
     for (const std::size_t column : opened.free) {
       const Field& field = table.fields[column];
-      const FeatureTable::Source source{column, one_hot.erase(column) > 0,
-                                        categories.erase(column) > 0};
-      const bool coded = source.one_hot || source.is_category;
+      const FeatureTable::Source source{
+          column, one_hot.erase(column) > 0, categories.erase(column) > 0,
+          opened.kept.contains(column) ? sql_name(table, column) : ""};
+      const bool coded = source.one_hot || source.is_category || opened.kept.contains(column);
       const bool gives_answer =
           name_means(field.name, Meaning::kLabel) ||
           (!field.name.empty() && !looks_numeric(field.name) &&
@@ -468,8 +476,10 @@ void add_node_files(const Inputs& inputs, const ImportOptions& options, Parts& p
 
 void add_features(const std::optional<NodeTable>& first, const Inputs& inputs,
                   const Withheld& withheld, std::set<std::string> label_names,
-                  const ImportOptions& options, Parts& parts, Report& report) {
-  NodeFiles(inputs, options, parts, report).add_features(first, withheld, std::move(label_names));
+                  std::set<std::size_t> kept, const ImportOptions& options, Parts& parts,
+                  Report& report) {
+  NodeFiles(inputs, options, parts, report)
+      .add_features(first, withheld, std::move(label_names), std::move(kept));
 }
 
 void Withheld::add(const Table& table, std::size_t column) {

@@ -12,6 +12,7 @@ namespace millrace::importers {
 
 /// Adds the features, labels, splits and rows' ids that `inputs` hold, in place of any that `parts`
 /// has. One table may hold them all, and its label and split columns are never taken as features.
+/// Nor are the columns of `parts.times`, which are those of the table of labels.
 void add_node_files(const Inputs& inputs, const ImportOptions& options, Parts& parts,
                     Report& report);
 
@@ -30,9 +31,11 @@ class Withheld {
 };
 
 /// Adds only the features and the rows' ids: those of `first`, which is open already, and then
-/// those of `inputs`. No column named as one of `label_names` is a feature.
+/// those of `inputs`. No column named as one of `label_names` is a feature. The columns `kept` of
+/// `first` are features all the same.
 void add_features(const std::optional<NodeTable>& first, const Inputs& inputs,
                   const Withheld& withheld, std::set<std::string> label_names,
-                  const ImportOptions& options, Parts& parts, Report& report);
+                  std::set<std::size_t> kept, const ImportOptions& options, Parts& parts,
+                  Report& report);
 
 }  // namespace millrace::importers

@@ -32,6 +32,7 @@ struct EdgeSource {
   std::optional<std::size_t> direction = {};  ///< The column in which each row says it.
   std::optional<Stated> count = {};
   bool count_binds = true;  ///< Otherwise the user may accept another number of rows.
+  bool has_times = false;   ///< In other columns of the table.
 };
 
 /// A table each of whose rows is about one node.
@@ -47,6 +48,7 @@ struct FeatureTable {
     std::size_t column = 0;
     bool one_hot = false;
     bool is_category = false;  ///< Whatever it looks like.
+    std::string name = {};     ///< In place of the column's own.
   };
 
   NodeTable nodes;
@@ -88,6 +90,21 @@ struct TargetTable {
 
 using LabelSource = std::variant<std::monostate, LabelTable, StoredLabels, TargetTable>;
 
+/// The table that has the labels, or null.
+inline const NodeTable* labelled_rows(const LabelSource& labels) {
+  if (const auto* classes = std::get_if<LabelTable>(&labels)) return &classes->nodes;
+  const auto* targets = std::get_if<TargetTable>(&labels);
+  return targets ? &targets->nodes : nullptr;
+}
+
+/// The times of a table's rows.
+struct TimeSource {
+  NodeTable rows;
+  std::vector<std::size_t> columns;  ///< A time, or a date and its time of day.
+
+  const Field& field() const { return rows.table->fields[columns[0]]; }
+};
+
 /// Puts some of a table's nodes into splits.
 struct SplitRule {
   NodeTable nodes;
@@ -107,6 +124,7 @@ struct Parts {
   std::optional<NodeTable> row_ids;      ///< The id of each row of the parts that have no ids.
   std::optional<std::int64_t> first_id;  ///< Or that of their first row, if the source gives it.
   std::optional<Stated> nodes;
+  std::optional<TimeSource> times;
   std::optional<Path> named_by;  ///< The dataset whose manifest names these columns.
 };
 

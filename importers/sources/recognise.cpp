@@ -42,6 +42,13 @@ std::optional<Parts> open_layout(const Path& folder, const ImportOptions& option
 }
 
 void refuse_type_flags(const ImportOptions& options) {
+  if (options.time.is_given() || !options.label_expression.empty() || options.has_periods()) {
+    fail(Kind::kInvalid,
+         "the flags about time and --label-expression are for one file of edges, and {} has a "
+         "layout "
+         "of its own. Leave them out, or write a schema that names its files.",
+         options.source);
+  }
   if (options.src_type.empty() && !options.edge_features) return;
   fail(
       Kind::kInvalid,
@@ -98,6 +105,11 @@ Source open_source(const ImportOptions& options, Report& report) {
 }
 
 Parts find_parts(Source source, const ImportOptions& options, Report& report) {
+  if (options.has_periods()) {
+    fail(Kind::kInvalid,
+         "--valid-from and --test-from split by time, and the edges have no times. Pass "
+         "--time-column.");
+  }
   add_node_files(source.inputs, options, source.parts, report);
   if (options.split) source.parts.splits.clear();
   return std::move(source.parts);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "importers/report.h"
+#include "importers/schema.h"
 #include "importers/sources/parts.h"
 
 namespace millrace::importers {
@@ -15,6 +16,12 @@ struct TypedPart {
   ImportOptions options = {};
   Parts parts = {};
   Report report = {.accepted = options.accepted};
+  /// For a node type, the reference among the relations that gives each row its time. For a
+  /// relation, the end that does: 0 for the source, and 1 for the target.
+  std::optional<std::size_t> time_from = {};
+
+  /// Whether it has times of its own.
+  bool is_timed() const { return parts.times || time_from; }
 
   /// Runs `step`, and puts this part's place and name before any refusal.
   auto attempt(const auto& step) const {
@@ -41,9 +48,28 @@ struct RelationPart : TypedPart {
   std::optional<NodeTable> referrer = {};
 };
 
+/// The events that a target is made from, and whose they are.
+struct EventSource {
+  Forecast forecast;
+  bool on_edges = false;
+  std::size_t place = 0;                     ///< Among the node types, or among the relations.
+  std::vector<std::size_t> references = {};  ///< Of that type, among the relations.
+  bool by_source = false;                    ///< The ends of that relation.
+  bool by_target = false;
+};
+
 struct TargetPart : TypedPart {
   bool on_edges = false;
   std::size_t owner = 0;  ///< A place among the node types, or among the relations.
+  std::optional<EventSource> events = {};
+  /// For a label in SQL, the table and the columns that it is computed from.
+  NodeTable expression_rows = {};
+  std::vector<std::size_t> expression_columns = {};
+  /// The features of its edges that hold some target's answer.
+  std::vector<std::string> hidden_columns = {};
+
+  /// Whether its examples are not its owner's rows, but have times of their own.
+  bool has_examples() const { return parts.times || events; }
 };
 
 /// Where each part of a typed dataset comes from. Only the starts of the files have been read.
@@ -51,6 +77,18 @@ struct TypedParts {
   std::vector<NodeTypePart> types;
   std::vector<RelationPart> relations;  ///< Without their reverses.
   std::vector<TargetPart> targets;
+  std::optional<TimeUnit> time_unit;  ///< If anything has times.
+
+  /// Whether its edges, or the nodes at either end, have times.
+  bool has_times(const RelationPart& relation) const {
+    return relation.is_timed() || types[relation.source].is_timed() ||
+           types[relation.target].is_timed();
+  }
+
+  const TypedPart& part_of(const EventSource& events) const {
+    if (events.on_edges) return relations[events.place];
+    return types[events.place];
+  }
 };
 
 }  // namespace millrace::importers

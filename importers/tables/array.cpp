@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "engine/dataset/feature_type.h"
 #include "importers/io/foreign.h"
+#include "importers/tables/dates.h"
 
 namespace millrace::importers {
 namespace {
@@ -42,6 +43,8 @@ class Header {
     text.remove_prefix(2);
     const std::uint64_t count = number(text);
     dtype.bytes = capped_product({count, dtype.kind == 'U' ? 4U : 1U});
+    if (dtype.kind == 'M' && (dtype.bytes != 8 || !take_time_unit(text, dtype)))
+      refuse("dates in an unusual unit. Save it with .astype(\"datetime64[us]\").");
     const bool usual = dtype.bytes == 2 || dtype.bytes == 4 || dtype.bytes == 8;
     const bool known = (dtype.is_text() && dtype.bytes > 0 && dtype.bytes <= kLongestElement) ||
                        (dtype.kind == 'b' && dtype.bytes == 1) ||
@@ -77,6 +80,23 @@ class Header {
  private:
   [[noreturn]] void refuse(std::string_view what) const {
     fail(Kind::kInvalid, "{} holds {}", name_, what);
+  }
+
+  static bool take_time_unit(std::string_view& text, Dtype& dtype) {
+    constexpr std::array<std::string_view, 8> kDateUnits{"[ns]", "[us]", "[ms]", "[s]",
+                                                         "[m]",  "[h]",  "[D]",  "[W]"};
+    constexpr std::array kSteps{1, 1000, 1000, 1000, 60, 60, 24, 7};
+    const std::string_view unit = std::exchange(text, "");
+    if (unit == "[Y]" || unit == "[M]") {
+      dtype.months = unit == "[Y]" ? 12 : 1;
+      return true;
+    }
+    dtype.nanoseconds = 1;
+    for (std::size_t i = 0; i < kDateUnits.size(); ++i) {
+      dtype.nanoseconds *= kSteps.at(i);
+      if (unit == kDateUnits.at(i)) return true;
+    }
+    return false;
   }
 
   std::string_view value_of(std::string_view key) const {
@@ -154,7 +174,22 @@ void decode_numbers(std::span<const char> bytes, std::size_t stride, Column& out
   }
 }
 
+/// Empty for NaT. A date too far off to count comes out with a year of five digits.
+std::string decode_date(Dtype dtype, std::int64_t count) {
+  constexpr std::int64_t kInASecond = 1'000'000'000;
+  if (count == INT64_MIN) return "";
+  if (dtype.months > 0) {
+    const std::int64_t months =
+        std::clamp<std::int64_t>(count, -1e6, 1e6) * dtype.months + 1970 * 12;
+    return fmt::format("{:04}-{:02}-01", months / 12, months % 12 + 1);
+  }
+  if (dtype.nanoseconds < kInASecond) return iso_timestamp(count, kInASecond / dtype.nanoseconds);
+  return iso_timestamp(
+      std::clamp<std::int64_t>(count, -1e12, 1e12) * (dtype.nanoseconds / kInASecond), 1);
+}
+
 std::string decode_text(Dtype dtype, std::span<const char> bytes) {
+  if (dtype.kind == 'M') return decode_date(dtype, element<std::int64_t>(bytes, 0));
   std::string text(bytes.begin(), bytes.end());
   if (dtype.kind == 'U') {
     std::u32string wide(bytes.size() / 4, 0);
@@ -168,7 +203,7 @@ std::string decode_text(Dtype dtype, std::span<const char> bytes) {
 }  // namespace
 
 std::string Dtype::name() const {
-  if (is_text()) return "text";
+  if (is_text()) return kind == 'M' ? "datetime64" : "text";
   if (kind == 'b') return "bool";
   return fmt::format("{}{}{}", kind == 'u' ? "u" : "", kind == 'f' ? "float" : "int", 8 * bytes);
 }

@@ -16,11 +16,16 @@ namespace millrace::importers {
 
 /// The type of an array's elements, in NumPy's terms.
 struct Dtype {
-  char kind = 'f';  ///< One of b, i, u, f, S (bytes) and U (UTF-32).
+  char kind = 'f';  ///< One of b, i, u, f, S (bytes), U (UTF-32) and M (datetime64).
   std::size_t bytes = 4;
   bool big_endian = false;
 
-  bool is_text() const { return kind == 'S' || kind == 'U'; }
+  /// What a datetime64 counts, in nanoseconds or in months.
+  std::int64_t nanoseconds = 0;
+  int months = 0;
+
+  /// Dates are read as their text.
+  bool is_text() const { return kind == 'S' || kind == 'U' || kind == 'M'; }
 
   /// "float32".
   std::string name() const;

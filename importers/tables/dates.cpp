@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <chrono>
+#include <cmath>
 #include <span>
 
 namespace millrace::importers {
@@ -57,6 +58,16 @@ class DateScanner {
     // 1.2.10 is a version.
     if (gap_ == "." && c.digits == 2 && a.digits + b.digits < 4) return {};
     return {at(c, b, a), at(c, a, b), at(a, b, c)};
+  }
+
+  InstantReadings read_exactly() {
+    InstantReadings instants;
+    const DateReadings dates = read();
+    for (std::size_t order = 0; order < dates.size(); ++order) {
+      if (const std::optional<double> date = dates.at(order))
+        instants.at(order) = std::llround(*date - fraction_) * kSecond + microseconds_;
+    }
+    return instants;
   }
 
  private:
@@ -140,11 +151,13 @@ class DateScanner {
 
   double take_fraction() {
     if (!take('.') && !take(',')) return 0;
-    double fraction = 0;
     double unit = 1;
-    for (DatePart digit; (digit = take_digits(1)).digits > 0;)
-      fraction += digit.value * (unit /= 10);
-    return fraction;
+    Time place = kSecond;
+    for (DatePart digit; (digit = take_digits(1)).digits > 0;) {
+      fraction_ += digit.value * (unit /= 10);
+      microseconds_ += digit.value * (place /= 10);
+    }
+    return fraction_;
   }
 
   /// Seconds from midnight in UTC.
@@ -197,13 +210,19 @@ class DateScanner {
   }
 
   std::string_view rest_;
-  std::string_view gap_;  ///< After the first part.
+  std::string_view gap_;   ///< After the first part.
+  double fraction_ = 0;    ///< Of a second.
+  Time microseconds_ = 0;  ///< In that fraction.
 };
 
 }  // namespace
 
 DateReadings read_date(std::string_view text) {
   return DateScanner(text).read();
+}
+
+InstantReadings read_instant(std::string_view text) {
+  return DateScanner(text).read_exactly();
 }
 
 std::string iso_timestamp(std::int64_t ticks, std::int64_t per_second) {

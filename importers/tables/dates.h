@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "engine/graph/time.h"
 #include "importers/options.h"
 
 namespace millrace::importers {
@@ -18,6 +19,11 @@ using DateReadings = std::array<std::optional<double>, 3>;
 /// Without a zone it is in UTC. One that has its year first, or its month by name, reads the same
 /// in every order.
 DateReadings read_date(std::string_view text);
+
+using InstantReadings = std::array<std::optional<Time>, 3>;
+
+/// The same in whole microseconds, exactly.
+InstantReadings read_instant(std::string_view text);
 
 /// The ISO 8601 of a time since 1970 in UTC, given in units of which `per_second` make a second.
 std::string iso_timestamp(std::int64_t ticks, std::int64_t per_second);

@@ -235,6 +235,8 @@ class ParquetTable final : public Table {
       field.is_index = index.contains(field.name);
       if (type.id() == Type::BOOL) field.type = Field::kBoolean;
       if (type.id() == Type::DICTIONARY) field.type = Field::kDictionary;
+      if (type.id() == Type::TIME32 || type.id() == Type::TIME64) field.type = Field::kTimeOfDay;
+      if (type.id() == Type::DURATION) field.type = Field::kDuration;
       if (arrow::is_decimal(type.id())) field.type = Field::kDecimal;
       if (ArrowCells::is_list(type)) sample_lists(part, rows, field);
       if (ArrowCells::is_scalar(type)) {

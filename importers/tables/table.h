@@ -63,7 +63,7 @@ struct Rows {
 
 struct Field {
   /// What Parquet declares, where its cells do not show it.
-  enum Type : std::uint8_t { kAny, kBoolean, kDecimal, kDictionary };
+  enum Type : std::uint8_t { kAny, kBoolean, kDecimal, kDictionary, kTimeOfDay, kDuration };
 
   std::string name;                      ///< Empty if it has none.
   std::vector<std::string> sample = {};  ///< Its first values. All fields have equally many.

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/id_column.h"
+#include "importers/sql/expression.h"
 #include "importers/writers/edge_survey.h"
 #include "importers/writers/staging.h"
 
@@ -17,15 +18,11 @@ bool has_node_files(const Inputs& inputs, const ImportOptions& options) {
          std::ranges::any_of(inputs.splits, [](const auto& file) { return file.has_value(); });
 }
 
-/// Whether the header names two kinds of thing, and nothing shows that they are one.
-bool header_gives_two_types(const Source& source, const ImportOptions& options, const Work& work,
-                            Report& report) {
+/// Reads the edges as those of one type. `count` gets their number.
+std::unique_ptr<EdgeSurvey> survey_edges(const EdgeSource& edges, const ImportOptions& options,
+                                         const Work& work, std::uint64_t& count) {
   Parts parts;
-  const EdgeSource& edges = parts.edges = source.parts.edges;
-  const Table& table = *edges.table;
-  if (options.accepted.contains(Ambiguity::kSharedIds) || edges.rows_from || !table.has_names() ||
-      !name_two_kinds(table.fields[edges.src].name, table.fields[edges.dst].name))
-    return false;
+  parts.edges = edges;
   const auto scratch = stage_dataset(options.out, 0);
   ImportOptions of_edges;
   of_edges.edge_text = options.edge_text;
@@ -33,12 +30,25 @@ bool header_gives_two_types(const Source& source, const ImportOptions& options, 
   Report unseen{.accepted = {Ambiguity::kSimilarNames, Ambiguity::kEdgeCount}};
   Numbering numbering(parts, of_edges, work, unseen);
   numbering.settle(scratch->path() / "numbering");
-  EdgeSurvey survey(edges, numbering.ids().size(), work.threads);
-  numbering.for_each_edge([&](const Edges& some) { survey.add(some); });
-  // The two ends of a lone edge differ in any graph.
-  if (!survey.finds_two_kinds() || (unseen.counts.edges_read == 1 && survey.shared_ids() == 0))
+  auto survey = std::make_unique<EdgeSurvey>(edges, numbering.ids().size(), work.threads);
+  numbering.for_each_edge([&](const Edges& some) { survey->add(some); });
+  count = unseen.counts.edges_read;
+  return survey;
+}
+
+/// Whether the header names two kinds of thing, and nothing shows that they are one.
+bool header_gives_two_types(const Source& source, const ImportOptions& options, const Work& work,
+                            Report& report) {
+  const EdgeSource& edges = source.parts.edges;
+  const Table& table = *edges.table;
+  if (options.accepted.contains(Ambiguity::kSharedIds) || edges.rows_from || !table.has_names() ||
+      !name_two_kinds(table.fields[edges.src].name, table.fields[edges.dst].name))
     return false;
-  if (survey.shared_ids() == 0 && has_node_files(source.inputs, options)) {
+  std::uint64_t count = 0;
+  const auto survey = survey_edges(edges, options, work, count);
+  // The two ends of a lone edge differ in any graph.
+  if (!survey->finds_two_kinds() || (count == 1 && survey->shared_ids() == 0)) return false;
+  if (survey->shared_ids() == 0 && has_node_files(source.inputs, options)) {
     report.note("types",
                 "one, since the ends share no id and the nodes' files may cover both (--src-type "
                 "and --dst-type make two)");
@@ -78,6 +88,10 @@ class EdgeListSchema {
                              ? "none"
                              : options_->id_column;
     of_edges.id_type.reset();
+    of_edges.time = options_->time;
+    // Only the edges' own flags say that a column which is named like a time is none.
+    if (!edges_->has_times && of_edges.time.columns.empty()) of_edges.time.columns = {"none"};
+    relation.entry.lists_edge_features = of_edges.edge_features.has_value();
     if (!of_edges.edge_features) of_edges.edge_features.emplace();
 
     for (const Input& input : source_->inputs.features) {
@@ -115,6 +129,8 @@ class EdgeListSchema {
     ImportOptions options = *options_;
     options.labels.clear();
     options.label_column = "none";
+    options.label_expression.clear();
+    options.time = {.columns = {"none"}};
     options.split_column.clear();
     options.nodes.reset();
     options.first_id.reset();
@@ -181,6 +197,12 @@ class EdgeListSchema {
 
   Holder* labelled() {
     const std::string& column = options_->label_column;
+    if (const std::string& expression = options_->label_expression; !expression.empty()) {
+      const auto found = std::ranges::find_if(types(), [&](const Holder& type) {
+        return !type.tables.empty() && !columns_named(expression, *type.tables[0]).empty();
+      });
+      return found == types().end() ? &holders_.back() : &*found;
+    }
     if (is_none(column)) return nullptr;
     if (const auto& labels = source_->inputs.labels) return &type_of(*labels);
     if (!column.empty()) {
@@ -198,6 +220,7 @@ class EdgeListSchema {
     Holder* const holder = labelled();
     if (!holder) {
       if (options_->task == &kClassification && options_->split_column.empty() &&
+          !options_->has_periods() &&
           std::ranges::none_of(source_->inputs.splits,
                                [](const auto& file) { return file.has_value(); }))
         return;
@@ -207,6 +230,7 @@ class EdgeListSchema {
     }
     holder->entry.has_label_keys = true;
     holder->entry.options.label_column = options_->label_column;
+    holder->entry.options.label_expression = options_->label_expression;
     holder->entry.options.split_column = options_->split_column;
     holder->inputs.labels = source_->inputs.labels;
     holder->inputs.splits = source_->inputs.splits;
@@ -268,7 +292,16 @@ std::optional<SchemaEntries> edge_list_entries(const Source& source, const Impor
     };
     return schema.make(type(source.parts.edges.src), type(source.parts.edges.dst));
   }
-  if (!options.edge_features || options.edge_features->empty()) return std::nullopt;
+  const EdgeSource& edges = source.parts.edges;
+  const bool has_times = edges.has_times || options.time.is_given();
+  if (!has_times && options.label_expression.empty() &&
+      (!options.edge_features || options.edge_features->empty()))
+    return std::nullopt;
+  // Ratings with their times and no header are often between two kinds.
+  if (has_times && !edges.table->has_names() && !options.accepted.contains(Ambiguity::kSharedIds)) {
+    std::uint64_t count = 0;
+    survey_edges(edges, options, work, count)->check_kinds(report);
+  }
   return schema.make("nodes", "nodes");
 }
 

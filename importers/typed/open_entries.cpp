@@ -11,6 +11,8 @@
 #include "importers/sources/recognise.h"
 #include "importers/sources/splits.h"
 #include "importers/sources/targets.h"
+#include "importers/sql/expression.h"
+#include "importers/typed/open_times.h"
 
 namespace millrace::importers {
 namespace {
@@ -23,6 +25,8 @@ struct OpenEntry {
   Inputs inputs = {};
   std::optional<NodeTable> own = {};  ///< Its file, if that is a table.
   std::set<std::string> label_names = {};
+  /// Its columns that hold answers, which on edges with times are features of later examples.
+  std::set<std::size_t> answers = {};
 };
 
 Inputs inputs_of(const SchemaEntry& entry) {
@@ -63,6 +67,15 @@ NodeTable ids_of_type(const TablePtr& table, const std::string& type,
   return {table, columns[0]};
 }
 
+/// The number of the one column that is named for a type, as a flag takes it. Otherwise empty.
+std::string column_for_type(const Table& table, const std::string& type) {
+  const auto is_for_type = [&](const Field& field) {
+    return kind_named(field.name) == kind_named(type);
+  };
+  if (std::ranges::count_if(table.fields, is_for_type) != 1) return "";
+  return fmt::to_string(std::ranges::find_if(table.fields, is_for_type) - table.fields.begin() + 1);
+}
+
 /// The table that a target's labels are in, and their columns.
 std::pair<const Table*, std::vector<std::size_t>> label_columns(const LabelSource& labels) {
   if (const auto* classes = std::get_if<LabelTable>(&labels))
@@ -87,6 +100,9 @@ class EntryOpener {
       relation.attempt([&] { open_relation(opened_.emplace_back(&entry, true, place), relation); });
     }
     for (const OpenEntry& open : opened_) part(open).attempt([&] { add_references(open); });
+    for (const OpenEntry& open : opened_) part(open).attempt([&] { add_times(open); });
+    settle_times(typed_);
+    for (const OpenEntry& open : opened_) withhold_times(part(open));
     add_targets();
     // Only now is it known which columns are labels.
     for (OpenEntry& open : opened_) part(open).attempt([&] { add_own_features(open); });
@@ -180,14 +196,47 @@ class EntryOpener {
     }
   }
 
+  void add_times(const OpenEntry& open) {
+    TypedPart& own = part(open);
+    std::vector<std::size_t> taken;
+    if (const auto weight = own.parts.edges.weight) taken.push_back(*weight);
+    for (std::size_t column = 0; open.own && column < open.own->table->fields.size(); ++column) {
+      const std::string& name = open.own->table->fields[column].name;
+      const auto is_label = [&](const SchemaEntry& target) {
+        return target.owner == own.name && target.options.source.empty() &&
+               boost::iequals(target.options.label_column, name);
+      };
+      if (withheld_.has(*open.own->table, column) ||
+          (own.options.time.columns.empty() && std::ranges::any_of(entries_->targets, is_label)))
+        taken.push_back(column);
+    }
+    find_times(own, open.own, taken);
+  }
+
+  void withhold_times(const TypedPart& part) {
+    if (!part.parts.times) return;
+    for (const std::size_t column : part.parts.times->columns)
+      withheld_.add(*part.parts.times->rows.table, column);
+  }
+
+  OpenEntry& opened_as(const std::string& name) {
+    return *std::ranges::find(opened_, name,
+                              [](const OpenEntry& open) { return open.entry->name; });
+  }
+
   void add_targets() {
     for (const SchemaEntry& entry : entries_->targets) {
-      const auto name_of_entry = [](const OpenEntry& open) { return open.entry->name; };
-      OpenEntry& owner = *std::ranges::find(opened_, entry.owner, name_of_entry);
+      OpenEntry& owner = opened_as(entry.owner);
       TargetPart target{part_of(entry)};
       target.attempt([&] {
         Inputs inputs = inputs_of(entry);
         if (inputs.edges) inputs.labels = inputs.edges;
+        if (!entry.forecast.from.empty()) {
+          if (owner.is_relation)
+            fail(Kind::kInvalid,
+                 "a target that is made from events is for a node type, and not for edges.");
+          target.events = find_events(entry.forecast, owner.place, typed_);
+        }
         add_target(target, inputs, owner);
       });
     }
@@ -205,6 +254,7 @@ class EntryOpener {
   /// Whether a node type or a relation describes a target among its own keys.
   bool makes_target(const SchemaEntry& entry) const {
     const ImportOptions& options = entry.options;
+    if (!options.label_expression.empty()) return true;
     if (is_none(options.label_column)) return false;
     if (!options.label_column.empty() || !options.labels.empty() ||
         (entry.inputs && entry.inputs->labels))
@@ -220,11 +270,15 @@ class EntryOpener {
          {&options.drop_columns, &options.one_hot, &options.categories, &options.missing})
       list->clear();
     options.categories_from.clear();
+    options.time = {};
     target.attempt([&] { add_target(target, owner.inputs, owner); });
     TargetPart& added = typed_.targets.back();
-    const auto [table, columns] = label_columns(added.parts.labels);
-    const std::string& column = table->fields[columns[0]].name;
-    added.name = column.empty() || columns.size() > 1 ? "label" : column;
+    added.name = "label";
+    if (options.label_expression.empty()) {
+      const auto [table, columns] = label_columns(added.parts.labels);
+      const std::string& column = table->fields[columns[0]].name;
+      if (!column.empty() && columns.size() == 1) added.name = column;
+    }
     if (std::ranges::count(typed_.targets, added.name, &TargetPart::name) > 1)
       added.name = owner.entry->name + "_" + added.name;
   }
@@ -233,7 +287,7 @@ class EntryOpener {
     target.on_edges = owner.is_relation;
     target.owner = owner.place;
     ImportOptions& options = target.options;
-    if (is_none(options.label_column))
+    if (is_none(options.label_column) && options.label_expression.empty())
       fail(Kind::kInvalid, "a target needs labels, and --label-column is none.");
     if (options.split) check_shares(*options.split);
     Inputs inputs{{}, {}, given.labels, false, {}, given.splits};
@@ -241,28 +295,103 @@ class EntryOpener {
         full_path(inputs.labels->name) == full_path(owner.own->table->name))
       inputs.labels.reset();
     const std::string split_column = options.split_column;
-    if (inputs.labels) {
+    if (!options.label_expression.empty()) {
+      take_expression(target, inputs, owner);
+    } else if (inputs.labels) {
       const TablePtr table =
           is_numpy(*inputs.labels)
               ? nullptr
               : open_table(*inputs.labels, options.node_text, options.memory_limit);
+      take_times(target, table ? std::optional(NodeTable{table}) : std::nullopt, owner);
       if (table && options.id_column.empty()) options.id_column = id_column_in(*table, owner);
+      if (table && options.id_column.empty() && target.parts.times)
+        options.id_column = column_for_type(*table, owner.entry->name);
       // The splits may be in the owner's table instead.
-      if (owner.own && has_name(*owner.own->table, split_column) &&
+      if (owner.own && !target.parts.times && has_name(*owner.own->table, split_column) &&
           !(table && has_name(*table, split_column)))
         options.split_column.clear();
     } else {
+      if (options.time.is_given()) take_times(target, owner.own, owner);
       take_own_labels(target, owner);
       take_own_splits(target, owner, split_column);
       withhold_splits(target, owner);  // Files of splits may yet take their place.
     }
-    add_node_files(inputs, options, target.parts, target.report);
-    if (target.parts.splits.empty()) take_own_splits(target, owner, split_column);
+    check_periods(target, inputs, owner);
+    if (!target.events) add_node_files(inputs, options, target.parts, target.report);
+    if (target.parts.splits.empty() && !target.has_examples())
+      take_own_splits(target, owner, split_column);
     withhold_splits(target, owner);
-    withhold_labels(target, owner);
-    if (options.split) target.parts.splits.clear();
+    if (options.label_expression.empty()) withhold_labels(target, owner);
+    if (options.split || options.has_periods()) target.parts.splits.clear();
     if (owner.is_relation) typed_.relations[owner.place].has_table = true;
     typed_.targets.push_back(std::move(target));
+  }
+
+  /// `table` has the labels. A column of it gives times by its name only beside other times.
+  void take_times(TargetPart& target, const std::optional<NodeTable>& table,
+                  const OpenEntry& owner) {
+    const bool is_given = target.options.time.is_given();
+    if (is_given && owner.is_relation) {
+      fail(Kind::kInvalid,
+           "an edge is an example at its own time. Give {} the times, and not its target.",
+           excerpt(owner.entry->name));
+    }
+    if (!is_given && (owner.is_relation || !typed_.time_unit)) return;
+    find_times(target, table, {});
+    check_target_times(target, typed_);
+    withhold_times(target);
+  }
+
+  void take_expression(TargetPart& target, const Inputs& inputs, OpenEntry& owner) {
+    ImportOptions& options = target.options;
+    if (is_none(options.label_column)) options.label_column.clear();
+    const OpenEntry& rows = target.events ? opened_as(target.events->forecast.from) : owner;
+    if (inputs.labels || !options.label_column.empty() || !rows.own) {
+      fail(Kind::kInvalid,
+           "--label-expression makes labels of the columns of {}. It needs a table there, and "
+           "neither --label-column nor a file of labels.",
+           excerpt(rows.entry->name));
+    }
+    if (options.time.is_given() && (!target.events || target.events->forecast.at_file.empty())) {
+      fail(Kind::kInvalid, "a label in SQL has the times of {}. Move the keys about time there.",
+           excerpt(rows.entry->name));
+    }
+    const Table& table = *rows.own->table;
+    target.expression_rows = *rows.own;
+    target.expression_columns = columns_named(options.label_expression, table);
+    if (target.events) return;
+    for (const std::size_t column : target.expression_columns) {
+      if (names_nodes(table, column)) continue;
+      withhold(table, column, owner);
+      owner.answers.insert(column);
+    }
+    take_own_splits(target, owner, options.split_column);
+    withhold_splits(target, owner);
+  }
+
+  /// Refuses splits that do not suit the target's times, or its lack of them.
+  void check_periods(const TargetPart& target, const Inputs& inputs, const OpenEntry& owner) const {
+    const ImportOptions& options = target.options;
+    const bool has_files =
+        std::ranges::any_of(inputs.splits, [](const auto& file) { return file.has_value(); });
+    const bool has_column = !options.split_column.empty() && !is_none(options.split_column);
+    if ((target.has_examples() && has_files) || (target.events && has_column)) {
+      fail(Kind::kInvalid,
+           "a node is in many of these examples, so splits of nodes do not part them. Pass "
+           "--valid-from and --test-from instead.");
+    }
+    if (!options.has_periods()) return;
+    if (has_files || has_column)
+      fail(Kind::kInvalid,
+           "--valid-from and --test-from make the splits. Leave out the other splits.");
+    if (target.has_examples() ||
+        (owner.is_relation ? typed_.has_times(typed_.relations[owner.place])
+                           : typed_.types[owner.place].is_timed()))
+      return;
+    fail(Kind::kInvalid,
+         "--valid-from and --test-from split by time, and {} has no times. Give it or its labels a "
+         "--time-column.",
+         excerpt(owner.entry->name));
   }
 
   std::vector<std::size_t> free_columns(const OpenEntry& open, const auto& is_wanted) const {
@@ -372,6 +501,11 @@ class EntryOpener {
   void withhold_labels(TargetPart& target, OpenEntry& owner) {
     const auto [table, columns] = label_columns(target.parts.labels);
     for (const std::size_t column : columns) withhold(*table, column, owner);
+    const bool has_lists =
+        table->fields[columns[0]].has_lists ||
+        (target.options.task->labels == LabelKind::kFlags && columns.size() == 1);
+    if (owner.own && table == owner.own->table.get() && !has_lists)
+      owner.answers.insert(columns.begin(), columns.end());
     if (!wants_targets(target.options) && lists_labels(table->fields[columns[0]])) {
       target.report.warn(
           "{} of {} seems to list several labels in a cell, and each such list is one class. If a "
@@ -395,7 +529,8 @@ class EntryOpener {
         !open.inputs.labels)
       withheld.add(*open.own->table,
                    find_column(*open.own->table, options.split_column, "--split-column"));
-    if (open.is_relation) choose_edge_features(own, open.label_names, withheld, options);
+    const std::set kept = kept_answers(open, options);
+    if (open.is_relation) choose_edge_features(own, open.label_names, kept, withheld, options);
     // Edges may have a header and no rows, and then have no features either.
     if (open.is_relation && own.parts.edges.table->fields[0].sample.empty()) open.own.reset();
     // A further file may repeat the edges' ends, or a table's references.
@@ -405,7 +540,8 @@ class EntryOpener {
       if (!open.inputs.features.empty() && !name.empty() && withheld_.has(*open.own->table, column))
         names.insert(name);
     }
-    add_features(open.own, open.inputs, withheld, names, options, own.parts, own.report);
+    add_features(open.own, open.inputs, withheld, names, kept, options, own.parts, own.report);
+    if (open.own && !kept.empty()) hide_answers(open, own);
     own.options.categories_from = earlier_table(options.categories_from, own.name);
     if (!open.is_relation) return;
     std::erase_if(own.parts.features, [](const FeatureSource& source) {
@@ -421,9 +557,36 @@ class EntryOpener {
     }
   }
 
+  /// An earlier edge's label is known by the time of a later one.
+  std::set<std::size_t> kept_answers(const OpenEntry& open, const ImportOptions& options) const {
+    if (!open.is_relation || !open.own || !typed_.relations[open.place].is_timed()) return {};
+    if (!options.edge_features || !open.entry->lists_edge_features) return open.answers;
+    std::set<std::size_t> kept;
+    for (const std::string& name : *options.edge_features) {
+      const std::size_t column = find_column(*open.own->table, name, "--edge-features");
+      if (open.answers.contains(column)) kept.insert(column);
+    }
+    return kept;
+  }
+
+  /// No example sees any target's answer on its own edge.
+  void hide_answers(const OpenEntry& open, TypedPart& relation) {
+    for (const FeatureTable::Source& source :
+         std::get<FeatureTable>(relation.parts.features[0]).columns) {
+      if (source.name.empty()) continue;
+      relation.report.note("features", "{} is one, and is hidden on each example's own edge",
+                           excerpt(source.name));
+      for (TargetPart& target : typed_.targets) {
+        if (target.on_edges && target.owner == open.place)
+          target.hidden_columns.push_back(source.name);
+      }
+    }
+  }
+
   /// Withholds the edges' columns that are not to be features.
   static void choose_edge_features(TypedPart& relation, const std::set<std::string>& label_names,
-                                   Withheld& withheld, ImportOptions& options) {
+                                   const std::set<std::size_t>& kept, Withheld& withheld,
+                                   ImportOptions& options) {
     const EdgeSource& edges = relation.parts.edges;
     const Table& table = *edges.table;
     if (!relation.parts.row_ids) options.id_column = "none";
@@ -444,9 +607,11 @@ class EntryOpener {
     std::set<std::size_t> wanted;
     for (const std::string& name : *options.edge_features) {
       const std::size_t column = find_column(table, name, "--edge-features");
+      if (kept.contains(column)) continue;
       if (withheld.has(table, column) || is_answer(column) ||
           name_means(table.fields[column].name, Meaning::kLabel)) {
-        fail(Kind::kInvalid, "--edge-features names {} of {}, which holds ids, labels or splits.",
+        fail(Kind::kInvalid,
+             "--edge-features names {} of {}, which holds ids, times, labels or splits.",
              table.title(column), table.name);
       }
       wanted.insert(column);

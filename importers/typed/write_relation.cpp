@@ -10,18 +10,31 @@ namespace {
 
 class RelationWriter {
  public:
-  RelationWriter(RelationPart& relation, Numbering& sources, Numbering& targets, const Work& work)
-      : relation_(&relation), ends_{&sources, &targets}, work_(&work) {}
+  RelationWriter(RelationPart& relation, Numbering& sources, Numbering& targets,
+                 const std::optional<EdgeTimes>& times, const Work& work)
+      : relation_(&relation),
+        ends_{&sources, &targets},
+        times_(times.value_or(EdgeTimes())),
+        in_timed_dataset_(times.has_value()),
+        work_(&work) {}
+
+  TimeRange range() const { return range_; }
 
   std::uint64_t write_forward(const Path& folder, const std::optional<Path>& table) {
     std::optional<OutputFile> sources;
     std::optional<OutputFile> targets;
+    std::optional<OutputFile> times;
+    std::mutex mutex;
     if (table) {
+      if (times_.any()) times.emplace(*table / arrays::kRowTimes.file);
       sources.emplace(*table / arrays::kEdgeSources.file);
       targets.emplace(*table / arrays::kEdgeTargets.file);
     }
     Report& report = relation_->report;
     const std::uint64_t stored = write(folder, /*reversed=*/false, report, [&](const Edges& edges) {
+      TimeRange range;
+      for (const Time time : edges.times) range.add(time);
+      if (const std::scoped_lock lock(mutex); !range.empty()) range_.add(range);
       if (!sources || !targets) return;
       if (edges.first_row + edges.src.size() > kMaxNodes) {
         fail(Kind::kInvalid, "edges that have features, ids or labels are limited to {}.",
@@ -29,8 +42,15 @@ class RelationWriter {
       }
       sources->write(edges.first_row, edges.src);
       targets->write(edges.first_row, edges.dst);
+      if (times) times->write(edges.first_row, edges.times);
     });
     if (!relation_->referrer) check_edge_count(relation_->parts.edges, relation_->options, report);
+    if (times_.own && times_.own->size() / sizeof(Time) != report.counts.edges_read) {
+      fail(Kind::kInvalid, "there are {} and {}. Give each edge one.",
+           counted(report.counts.edges_read, "edge"),
+           counted(times_.own->size() / sizeof(Time), "time"));
+    }
+    if (times) times->sync();
     if (sources) sources->sync();
     if (targets) targets->sync();
     return stored;
@@ -50,6 +70,10 @@ class RelationWriter {
     const EdgeSource& source = relation_->parts.edges;
     const auto for_each = [&](const EdgeVisit& visit) {
       const auto turn = [&](Edges edges) {
+        std::vector<Time> times;
+        if (times_.own || (times_.any() && !reversed && !relation_->referrer))
+          times = times_.of(edges);
+        edges.times = times;
         also(edges);
         if (reversed) std::swap(edges.src, edges.dst);
         visit(edges);
@@ -64,13 +88,19 @@ class RelationWriter {
                         .weighted = source.weight.has_value(),
                         .undirected = is_undirected(*relation_),
                         .has_rows = relation_->has_table,
+                        .has_times = times_.own != nullptr,
+                        .source_times = reversed ? times_.targets : times_.sources,
                         .for_each = for_each};
     const DatasetShape shape{.nodes = feed.targets,
                              .edges = write_csc(feed, relation_->options, folder, *work_, report)};
     Parts named;
     if (!relation_->referrer) named.edges = source;
     if (reversed) std::swap(named.edges.src, named.edges.dst);
-    write_manifest(folder, shape, named, {.ids = {0, "", ""}, .undirected = feed.undirected});
+    write_manifest(
+        folder, shape, named,
+        {.ids = {0, "", ""},
+         .undirected = feed.undirected,
+         .max_degree = in_timed_dataset_ ? std::optional(report.max_degree) : std::nullopt});
     write_meta(folder, shape);
     return shape.edges;
   }
@@ -124,6 +154,9 @@ class RelationWriter {
 
   RelationPart* relation_;
   std::array<Numbering*, 2> ends_;
+  EdgeTimes times_;
+  bool in_timed_dataset_;
+  TimeRange range_;
   const Work* work_;
 };
 
@@ -148,9 +181,10 @@ bool is_undirected(const RelationPart& relation) {
          is_undirected(relation.parts.edges, relation.options);
 }
 
-std::uint64_t write_relation(RelationPart& relation, Numbering& sources, Numbering& targets,
-                             const RelationFolders& folders, const Work& work) {
-  RelationWriter writer(relation, sources, targets, work);
+WrittenRelation write_relation(RelationPart& relation, Numbering& sources, Numbering& targets,
+                               const std::optional<EdgeTimes>& times,
+                               const RelationFolders& folders, const Work& work) {
+  RelationWriter writer(relation, sources, targets, times, work);
   const std::uint64_t edges = writer.write_forward(folders.forward, folders.table);
   if (folders.reverse) writer.write_reverse(*folders.reverse);
   Report& report = relation.report;
@@ -159,7 +193,7 @@ std::uint64_t write_relation(RelationPart& relation, Numbering& sources, Numberi
   report.note("direction", "{} read; {}", counted(report.counts.edges_read, "edge"),
               report.undirected ? "undirected, so each is stored both ways" : reverse);
   note_fates(relation, report);
-  return edges;
+  return {edges, writer.range()};
 }
 
 }  // namespace millrace::importers

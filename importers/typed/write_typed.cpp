@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "engine/dataset/typed_layout.h"
 #include "importers/typed/write_relation.h"
+#include "importers/typed/write_target.h"
 #include "importers/writers/graph.h"
 #include "importers/writers/manifest.h"
-#include "importers/writers/splits.h"
 #include "importers/writers/staging.h"
 
 namespace millrace::importers {
@@ -36,22 +36,24 @@ Schema schema_of(const TypedParts& typed, std::vector<std::uint32_t>& places) {
   std::set<std::string> names;
   for (const NodeTypePart& type : typed.types) {
     type.attempt([&] { claim(type.name, names, kOthers); });
-    schema.tables.push_back({type.name});
+    schema.tables.push_back({type.name, {}, type.is_timed()});
   }
   for (const RelationPart& part : typed.relations) {
     const std::uint32_t place = places.emplace_back(schema.relations.size());
     Schema::Relation relation{part.name, static_cast<std::uint32_t>(part.source),
                               static_cast<std::uint32_t>(part.target)};
+    relation.timed = part.is_timed();
+    relation.reference = part.referrer.has_value();
     if (part.has_table) {
       relation.edge_table = schema.tables.size();
-      schema.tables.push_back({part.name, place});
+      schema.tables.push_back({part.name, place, typed.has_times(part)});
     }
     if (part.reverse) relation.reverse = place + 1;
     if (is_undirected(part)) relation.reverse = place;
     schema.relations.push_back(relation);
     if (relation.reverse == place + 1) {
-      schema.relations.push_back(
-          {"rev_" + part.name, relation.target, relation.source, place, relation.edge_table});
+      schema.relations.push_back({"rev_" + part.name, relation.target, relation.source, place,
+                                  relation.edge_table, relation.timed});
     }
     for (const Schema::Relation& added : std::span(schema.relations).subspan(place))
       part.attempt([&] { claim(added.name, names, kOthers); });
@@ -62,7 +64,8 @@ Schema schema_of(const TypedParts& typed, std::vector<std::uint32_t>& places) {
     const auto type = static_cast<std::uint32_t>(target.owner);
     schema.targets.push_back(
         {target.name,
-         target.on_edges ? schema.relations[places[target.owner]].edge_table.value_or(0) : type});
+         target.on_edges ? schema.relations[places[target.owner]].edge_table.value_or(0) : type,
+         target.has_examples()});
   }
   check_count(typed.types.size(), kMaxNodeTypes, "node types");
   check_count(schema.relations.size(), kMaxRelations, "relations, with references and reverses");
@@ -79,18 +82,20 @@ void add_counts(const Counts& more, Counts& counts) {
 }
 
 /// The writers call each row a node.
-std::string about_edges(std::string text) {
+std::string about(const std::string& rows, std::string text) {
+  if (rows == "node") return text;
   for (const std::string words :
        {"every node has", " a node, ", " node without", " nodes without", "unlabelled node"})
     boost::replace_all(
         text, words,
-        words == " a node, " ? " an edge, " : boost::replace_all_copy(words, "node", "edge"));
+        words == " a node, " ? " an " + rows + ", " : boost::replace_all_copy(words, "node", rows));
   return text;
 }
 
-void add_report(const std::string& entry, const TypedPart& part, bool on_edges, Report& report) {
+void add_report(const std::string& entry, const TypedPart& part, const std::string& rows,
+                Report& report) {
   for (const auto& [topic, text, unused] : part.report.decisions)
-    report.decisions.push_back({topic, on_edges ? about_edges(text) : text, entry});
+    report.decisions.push_back({topic, about(rows, text), entry});
   for (const std::string& warning : part.report.warnings) report.warn("{}: {}", part.name, warning);
   add_counts(part.report.counts, report.counts);
   report.weighted = report.weighted || part.report.weighted;
@@ -99,7 +104,12 @@ void add_report(const std::string& entry, const TypedPart& part, bool on_edges, 
 class TypedWriter {
  public:
   TypedWriter(TypedParts typed, const Work& work)
-      : typed_(std::move(typed)), work_(&work), schema_(schema_of(typed_, places_)) {}
+      : typed_(std::move(typed)),
+        work_(&work),
+        beside_times_(work),
+        schema_(schema_of(typed_, places_)),
+        type_ranges_(typed_.types.size()),
+        relation_ranges_(typed_.relations.size()) {}
 
   void write(const Destination& out) {
     for (std::size_t type = 0; type < typed_.types.size(); ++type) open_type(type);
@@ -109,6 +119,7 @@ class TypedWriter {
     staged_ = stage_dataset(out, disk_needed(), /*typed=*/true);
     DatasetShape total;
     for (std::size_t type = 0; type < typed_.types.size(); ++type) total.nodes += settle(type);
+    if (typed_.time_unit) read_times(*typed_.time_unit);
     for (std::size_t relation = 0; relation < typed_.relations.size(); ++relation)
       total.edges += typed_.relations[relation].attempt([&] { return write_edges(relation); });
     for (std::size_t type = 0; type < typed_.types.size(); ++type) {
@@ -117,7 +128,8 @@ class TypedWriter {
     }
     // Before the features, which take longest, so that a fault here is met early.
     for (std::size_t target = 0; target < typed_.targets.size(); ++target)
-      typed_.targets[target].attempt([&] { write_target(target); });
+      typed_.targets[target].attempt([&] { write_labels_of(target); });
+    if (times_) schema_.times = span_of(std::exchange(times_, {})->unit());
     for (std::size_t table = 0; table < tables_.size(); ++table)
       tables_[table].part->attempt([&] { write_table(table); });
     write_atomically(staged_->path() / "manifest.json", typed_manifest(schema_));
@@ -128,17 +140,18 @@ class TypedWriter {
 
   void report_to(Report& report) const {
     for (const NodeTypePart& type : typed_.types)
-      add_report("nodes " + type.name, type, /*on_edges=*/false, report);
+      add_report("nodes " + type.name, type, "node", report);
     for (const RelationPart& relation : typed_.relations) {
       add_report(
           fmt::format("edges {}, from {} to {}", relation.name, typed_.types[relation.source].name,
                       typed_.types[relation.target].name),
-          relation, /*on_edges=*/true, report);
+          relation, "edge", report);
     }
     for (std::size_t place = 0; const TargetPart& target : typed_.targets) {
+      const char* const rows = target.has_examples() ? "example" : "node";
       add_report(fmt::format("target {}, for {}", target.name,
                              schema_.tables[schema_.targets[place++].table].name),
-                 target, target.on_edges, report);
+                 target, target.on_edges ? "edge" : rows, report);
     }
   }
 
@@ -170,8 +183,12 @@ class TypedWriter {
       }
     }
     for (const TargetPart& target : typed_.targets) {
-      if (!target.on_edges && target.owner == type)
-        std::ranges::copy(node_tables(target.parts), std::back_inserter(scope.labelled));
+      if (target.on_edges || target.owner != type) continue;
+      for (const NodeTable* const nodes : node_tables(target.parts)) {
+        // The examples' times are not one for each node.
+        if (!target.parts.times || nodes != &target.parts.times->rows)
+          scope.labelled.push_back(nodes);
+      }
     }
     return scope;
   }
@@ -179,6 +196,7 @@ class TypedWriter {
   TableWriter& open_table(TypedPart& part) {
     TableWriter& table = tables_.emplace_back();
     table.part = &part;
+    part.options.keeps_columns_raw = typed_.time_unit.has_value();
     table.features = part.attempt([&] {
       return std::make_unique<FeatureWriter>(part.parts.features, part.options, *work_,
                                              part.report);
@@ -202,8 +220,12 @@ class TypedWriter {
       const EdgeSource& edges = relation.parts.edges;
       const std::uint64_t rows = std::min(edges.table->estimated_rows, kMaxEdges);
       const std::uint64_t each = 4 + (edges.weight ? 8 : 0) + (relation.has_table ? 8 : 0);
-      bytes += rows * each * (relation.reverse ? 2 : 1);
-      sorting = std::max(sorting, rows * (each + 2) * (is_undirected(relation) ? 2 : 1));
+      // A time is stored each way, in any table, and as it was read.
+      const bool timed = typed_.has_times(relation);
+      bytes += rows * (each * (relation.reverse ? 2 : 1) + (timed ? 8 : 0) +
+                       (relation.is_timed() ? 24 : 0));
+      sorting =
+          std::max(sorting, rows * (timed ? 24 : each + 2) * (is_undirected(relation) ? 2 : 1));
     }
     for (const TableWriter& table : tables_) {
       std::uint64_t rows = table.numbering ? table.numbering->known_size().value_or(0) : 0;
@@ -245,8 +267,11 @@ class TypedWriter {
     RelationFolders folders{made(relation_folder(place)), {}, {}};
     if (relation.reverse == place + 1) folders.reverse = made(relation_folder(place + 1));
     if (relation.edge_table) folders.table = made(table_folder(schema_, *relation.edge_table));
-    const std::uint64_t edges = write_relation(part, *tables_[part.source].numbering,
-                                               *tables_[part.target].numbering, folders, *work_);
+    const auto [edges, range] = write_relation(
+        part, *tables_[part.source].numbering, *tables_[part.target].numbering,
+        times_ ? std::optional(times_->of_relation(index)) : std::nullopt, folders, beside_times_);
+    relation_ranges_[index] = range;
+    if (part.is_timed()) note_range(range, times_->unit(), part.report);
     if (relation.edge_table) {
       TableWriter& table = tables_[*relation.edge_table];
       table.rows = part.parts;
@@ -259,33 +284,48 @@ class TypedWriter {
     return folders.reverse ? 2 * edges : edges;
   }
 
-  void write_target(std::size_t place) {
+  /// Also writes the node types' times.bin.
+  void read_times(TimeUnit unit) {
+    std::vector<Numbering*> numberings(typed_.types.size());
+    for (std::size_t type = 0; type < numberings.size(); ++type)
+      numberings[type] = tables_[type].numbering.get();
+    times_ = std::make_unique<DatasetTimes>(typed_, unit, numberings, staged_->path(), *work_);
+    beside_times_.memory -= std::min(times_->bytes(), work_->memory / 4 * 3);
+    for (std::size_t type = 0; type < numberings.size(); ++type) {
+      const std::span times = times_->of_type(type);
+      if (times.empty()) continue;
+      for (const Time time : times) type_ranges_[type].add(time);
+      const OutputFile file(made(table_folder(schema_, type)) / arrays::kRowTimes.file);
+      file.write(0, times);
+      file.sync();
+    }
+  }
+
+  /// The times of its examples count only in a dataset that has no others.
+  TimeSpan span_of(TimeUnit unit) const {
+    TimeRange range;
+    for (const auto* const ranges : {&type_ranges_, &relation_ranges_}) {
+      for (const TimeRange each : *ranges) range.add(each);
+    }
+    if (range.empty()) range = example_range_;
+    return range.empty() ? TimeSpan{unit} : TimeSpan{unit, range.first, range.last};
+  }
+
+  void write_labels_of(std::size_t place) {
     TargetPart& target = typed_.targets[place];
     const std::size_t table = schema_.targets[place].table;
-    const Numbering& numbering = *tables_[table].numbering;
-    const Path folder = made(target_folder(place));
-    Labels labels =
-        write_labels(target.parts.labels, numbering, target.options, folder, *work_, target.report);
-    if (labels.of_node.empty())
-      fail(Kind::kInvalid, "the column of labels is empty. Pass --label-column none.");
-    std::optional<EdgeRows> edges;
+    const Path rows = staged_->path() / table_folder(schema_, table);
+    TargetScope scope{
+        .typed = &typed_, .rows = tables_[table].numbering.get(), .times = times_.get()};
     if (target.on_edges) {
       const RelationPart& relation = typed_.relations[target.owner];
-      edges = {staged_->path() / table_folder(schema_, table),
-               &tables_[relation.source].numbering->ids(),
-               &tables_[relation.target].numbering->ids(), is_undirected(relation)};
+      scope.edges = {rows, &tables_[relation.source].numbering->ids(),
+                     &tables_[relation.target].numbering->ids(), is_undirected(relation)};
     }
-    const DatasetShape shape{
-        .nodes = numbering.ids().size(),
-        .classes = labels.class_names.size(),
-        .splits = write_splits(target.parts, numbering, labels, target.options, folder, *work_,
-                               target.report, edges ? &*edges : nullptr),
-        .task = labels.task};
-    write_manifest(folder, shape, target.parts,
-                   {.ids = {0, "", ""},
-                    .class_names = std::move(labels.class_names),
-                    .target_offsets = labels.target_offsets});
-    write_meta(folder, shape);
+    if (schema_.tables[table].timed) scope.row_times = rows / arrays::kRowTimes.file;
+    if (const std::optional<EventSource>& events = target.events)
+      scope.events = (events->on_edges ? relation_ranges_ : type_ranges_)[events->place];
+    example_range_.add(write_target(target, scope, made(target_folder(place)), beside_times_));
   }
 
   void write_table(std::size_t place) {
@@ -304,8 +344,13 @@ class TypedWriter {
 
   TypedParts typed_;
   const Work* work_;
+  Work beside_times_;  ///< With the memory that the nodes' times leave.
   std::vector<std::uint32_t> places_;
   Schema schema_;
+  std::vector<TimeRange> type_ranges_;
+  std::vector<TimeRange> relation_ranges_;
+  TimeRange example_range_;
+  std::unique_ptr<DatasetTimes> times_;
   std::deque<TableWriter> tables_;  ///< As the schema's.
   std::unique_ptr<StagedFolder> staged_;
 };

@@ -71,8 +71,9 @@ bool EdgeSurvey::finds_two_kinds() const {
   return !share_names && (all.loops > 0 || by_chance < kTellingLoops);
 }
 
-void EdgeSurvey::check_kinds(const WorkerStats& all, Report& report) const {
+void EdgeSurvey::check_kinds(Report& report) const {
   constexpr std::uint64_t kFewestToTell = 100;
+  const WorkerStats all = total();
   const Table& table = *source_->table;
   std::string finding;
   if (const std::uint64_t shared = shared_ids(); shared > 0 && finds_two_kinds()) {
@@ -97,7 +98,7 @@ void EdgeSurvey::check_kinds(const WorkerStats& all, Report& report) const {
 void EdgeSurvey::check(const ImportOptions& options, Report& report) const {
   constexpr std::uint64_t kFewestToTell = 20;
   const WorkerStats all = total();
-  check_kinds(all, report);
+  check_kinds(report);
   if (options.undirected || source_->states_direction || !source_->undirected_because.empty() ||
       std::min(all.rising, all.falling) > 0 || all.rising + all.falling < kFewestToTell)
     return;

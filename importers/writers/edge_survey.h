@@ -19,6 +19,9 @@ class EdgeSurvey {
   /// Refuses what the flags have not settled.
   void check(const ImportOptions& options, Report& report) const;
 
+  /// Refuses only ends that seem to be of two kinds.
+  void check_kinds(Report& report) const;
+
   /// Whether the ends are named like two kinds of thing, and their ids do not show otherwise.
   bool finds_two_kinds() const;
 
@@ -42,7 +45,6 @@ class EdgeSurvey {
 
   WorkerStats total() const;
   Overlap overlap() const;
-  void check_kinds(const WorkerStats& all, Report& report) const;
 
   const EdgeSource* source_;
   std::vector<WorkerStats> stats_list_;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "importers/io/merge_sorter.h"
 #include "importers/io/record_sorter.h"
 #include "importers/writers/appender.h"
 #include "importers/writers/edge_survey.h"
@@ -25,7 +26,7 @@ template <class Record>
 struct Packing {
   static constexpr bool kWide = sizeof(Record) > sizeof(std::uint64_t);
 
-  Record pack(NodeId src, NodeId dst, std::uint64_t row, float weight) const {
+  Record pack(NodeId src, NodeId dst, std::uint64_t row, float weight, Time /*time*/) const {
     const Record ends = std::uint64_t{dst} << node_bits | src;
     if (!kWide) return ends;
     const Record with_row = ends << row_bits | (row_bits > 0 ? row : 0);
@@ -39,6 +40,51 @@ struct Packing {
   static std::uint32_t row(Record record) { return record >> 32; }
   static float weight(Record record) {
     return std::bit_cast<float>(falling(static_cast<std::uint32_t>(record)));
+  }
+
+  RecordSorter<Record> sorter(const EdgeFeed& feed, const Path& scratch, const Work& work) const {
+    const Record largest =
+        pack(feed.sources - 1, feed.targets - 1, 0, 0, 0) | ((Record{1} << rest_bits()) - 1);
+    return {largest, feed.expected * (feed.undirected ? 2 : 1), scratch, work};
+  }
+
+  std::uint32_t node_bits;
+  std::uint32_t row_bits;
+};
+
+/// The same with a time between the target and the source, which takes 192 bits.
+struct TimedRecord {
+  Uint128 ends() const { return Uint128{high} << 64 | low; }
+  bool operator==(const TimedRecord&) const = default;
+  bool operator<(const TimedRecord& other) const {
+    return ends() != other.ends() ? ends() < other.ends() : rest < other.rest;
+  }
+
+  std::uint64_t high;
+  std::uint64_t low;
+  std::uint64_t rest;
+};
+
+template <>
+struct Packing<TimedRecord> {
+  static constexpr bool kWide = true;
+
+  TimedRecord pack(NodeId src, NodeId dst, std::uint64_t row, float weight, Time time) const {
+    const auto since = static_cast<std::uint64_t>(time - kAlways);
+    return {std::uint64_t{dst} << 32 | since >> 32, since << 32 | src,
+            (row_bits > 0 ? row : 0) << 32 | falling(std::bit_cast<std::uint32_t>(weight))};
+  }
+
+  static Uint128 ends(TimedRecord record) { return record.ends(); }
+  static NodeId dst(TimedRecord record) { return record.high >> 32; }
+  static NodeId src(TimedRecord record) { return record.low; }
+  static Time time(TimedRecord record) { return static_cast<Time>(record.ends() >> 32) + kAlways; }
+  static std::uint32_t row(TimedRecord record) { return record.rest >> 32; }
+  static float weight(TimedRecord record) { return Packing<Uint128>::weight(record.rest); }
+
+  static MergeSorter<TimedRecord> sorter(const EdgeFeed& /*feed*/, const Path& scratch,
+                                         const Work& work) {
+    return {scratch, work};
   }
 
   std::uint32_t node_bits;
@@ -62,10 +108,11 @@ class GraphWriter {
       : feed_(&feed),
         folder_(std::move(folder)),
         work_(&work),
-        drop_duplicates_(!feed.has_rows && (feed.undirected || options.drop_duplicates)),
+        drop_duplicates_(!feed.has_rows &&
+                         ((feed.undirected && !feed.has_times) || options.drop_duplicates)),
         drop_loops_(options.drop_self_loops),
         packing_{static_cast<std::uint32_t>(std::bit_width(feed.sources - 1)),
-                 feed.has_rows ? 32U : 0U},
+                 feed.has_rows || (feed.has_times && !drop_duplicates_) ? 32U : 0U},
         degree_buffer_(feed.targets * sizeof(std::uint32_t), "the nodes' degrees"),
         degrees_(degree_buffer_.as<std::uint32_t>()),
         sends_(feed.undirected ? 0 : feed.sources),
@@ -73,14 +120,12 @@ class GraphWriter {
         stats_list_(work.threads) {
     if (feed.weighted) weights_.emplace(folder_ / "edge_weight.bin");
     if (feed.has_rows) rows_.emplace(folder_ / arrays::kEdgeRows.file);
+    if (kTimed) times_.emplace(folder_ / arrays::kEdgeTimes.file);
   }
 
   std::uint64_t write(Report& report) {
     {
-      const Record largest = packing_.pack(feed_->sources - 1, feed_->targets - 1, 0, 0) |
-                             ((Record{1} << packing_.rest_bits()) - 1);
-      RecordSorter<Record> sorter(largest, feed_->expected * (feed_->undirected ? 2 : 1),
-                                  folder_ / "sorting", *work_);
+      auto sorter = packing_.sorter(*feed_, folder_ / "sorting", *work_);
       feed_->for_each([&](const Edges& edges) { add(edges, sorter); });
       work_->progress->begin("sorting the edges");
       sorter.drain(
@@ -90,6 +135,7 @@ class GraphWriter {
     write_offsets(degrees_, folder_);
     neighbors_.sync();
     if (rows_) rows_->sync();
+    if (times_) times_->sync();
     summarise(report);
     if (weights_) finish_weights(*weights_, report);
     return stored_;
@@ -98,7 +144,14 @@ class GraphWriter {
  private:
   using Packed = Packing<Record>;
 
-  void add(const Edges& edges, RecordSorter<Record>& sorter) {
+  static constexpr bool kTimed = std::is_same_v<Record, TimedRecord>;
+
+  Time time_of(const Edges& edges, std::size_t edge, NodeId source) const {
+    if (!kTimed) return 0;
+    return feed_->has_times ? edges.times[edge] : feed_->source_times[source];
+  }
+
+  void add(const Edges& edges, auto& sorter) {
     constexpr std::size_t kStep = 1024;
     std::array<Record, 2 * kStep> records{};
     WorkerStats stats = stats_list_[edges.thread];
@@ -116,13 +169,13 @@ class GraphWriter {
         stats.negative += static_cast<int>(weight < 0);
         if (src == dst && one_type) {
           ++stats.loops_read;
-          if (!drop_loops_) *out++ = packing.pack(src, dst, row, weight);
+          if (!drop_loops_) *out++ = packing.pack(src, dst, row, weight, time_of(edges, i, src));
           continue;
         }
-        *out++ = packing.pack(src, dst, row, weight);
+        *out++ = packing.pack(src, dst, row, weight, time_of(edges, i, src));
         if (undirected) {
           // NOLINTNEXTLINE(readability-suspicious-call-argument)
-          *out++ = packing.pack(dst, src, row, weight);
+          *out++ = packing.pack(dst, src, row, weight, time_of(edges, i, dst));
         } else {
           sends_.add(src);
         }
@@ -195,6 +248,11 @@ class GraphWriter {
       std::ranges::transform(records, rows.begin(), Packed::row);
       rows_->write(offset, std::span(rows));
     }
+    if constexpr (kTimed) {
+      std::vector<Time> times(records.size());
+      std::ranges::transform(records, times.begin(), Packed::time);
+      if (times_) times_->write(offset, std::span(times));
+    }
     if (!weights_) return;
     std::vector<float> weights(records.size());
     std::ranges::transform(records, weights.begin(), Packed::weight);
@@ -214,6 +272,7 @@ class GraphWriter {
     (drop_duplicates_ ? counts.duplicates_dropped : counts.duplicates_kept) =
         total(&WorkerStats::duplicates);
     counts.self_loops_kept = total(&WorkerStats::loops_stored);
+    report.max_degree = std::ranges::max(degrees_);
     if (drop_loops_) counts.self_loops_dropped = loops_read;
     for (std::size_t node = 0; feed_->one_type && node < degrees_.size(); ++node) {
       if (degrees_[node] == 0 && (feed_->undirected || !sends_.has(node))) ++counts.isolated_nodes;
@@ -269,6 +328,7 @@ class GraphWriter {
   OutputFile neighbors_;
   std::optional<OutputFile> weights_;
   std::optional<OutputFile> rows_;
+  std::optional<OutputFile> times_;
   std::vector<WorkerStats> stats_list_;
   std::optional<Record> last_;
   std::uint64_t stored_ = 0;
@@ -292,6 +352,8 @@ bool is_undirected(const EdgeSource& source, const ImportOptions& options) {
 std::uint64_t write_csc(const EdgeFeed& feed, const ImportOptions& options, const Path& folder,
                         const Work& work, Report& report) {
   report.undirected = feed.undirected;
+  if (feed.has_times || !feed.source_times.empty())
+    return GraphWriter<TimedRecord>(feed, options, folder, work).write(report);
   return feed.weighted || feed.has_rows
              ? GraphWriter<Uint128>(feed, options, folder, work).write(report)
              : GraphWriter<std::uint64_t>(feed, options, folder, work).write(report);

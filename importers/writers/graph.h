@@ -15,11 +15,14 @@ struct EdgeFeed {
   std::uint64_t expected = 0;  ///< Roughly how many there are.
   bool weighted = false;
   bool undirected = false;
-  bool has_rows = false;  ///< Each edge's row goes to edge_rows.bin, and none is a duplicate.
+  bool has_rows = false;   ///< Each edge's row goes to edge_rows.bin, and none is a duplicate.
+  bool has_times = false;  ///< The edges' own. Only --drop-duplicates then merges any.
+  std::span<const Time> source_times = {};  ///< Otherwise those of the nodes, if they have any.
   std::function<void(const EdgeVisit&)> for_each;
 };
 
-/// Writes the edges as CSC, each row in ascending order, and returns their number. Weights go to
+/// Writes the edges as CSC, each row in the order of any times and then of the sources, and returns
+/// their number. Times go to edge_times.bin. Weights go to
 /// edge_weight.bin and, as GNNLab wants them, to prob_prefix_table.bin. Of duplicates that are
 /// dropped, the one with the largest weight stays. Holds 4 bytes a node beside `work.memory`.
 std::uint64_t write_csc(const EdgeFeed& feed, const ImportOptions& options, const Path& folder,

@@ -142,6 +142,9 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
   manifest["node_ids"] = ids;
   manifest["columns"] = list_columns(parts);
   manifest["class_names"] = entries.class_names;
+  if (entries.max_degree) manifest["max_degree"] = *entries.max_degree;
+  if (!entries.hidden_columns.empty()) manifest["hidden_columns"] = entries.hidden_columns;
+  if (!entries.periods.empty()) manifest["periods"] = entries.periods;
   describe_features(entries.features, manifest);
   if (parts.named_by) {
     const Json earlier = Json::parse(read_manifest(*parts.named_by).value_or("{}"));

@@ -16,6 +16,10 @@ struct ManifestEntries {
   std::vector<std::string> class_names = {};
   std::vector<double> target_offsets = {};
   bool undirected = false;
+  // For the parts of a dataset with times.
+  std::optional<std::uint64_t> max_degree = {};
+  std::vector<std::string> hidden_columns = {};
+  std::string periods = {};
 };
 
 /// Writes the manifest.json of the arrays in `folder`. It has no path or time in it.

@@ -118,11 +118,18 @@ void report_classes(const Labels& labels, const Sides& sides, Report& report) {
 
 SplitSizes write_splits(const Parts& parts, const Numbering& numbering, const Labels& labels,
                         const ImportOptions& options, const Path& folder, const Work& work,
-                        Report& report, const EdgeRows* edges) {
+                        Report& report, const EdgeRows* edges, Periods* periods) {
   work.progress->begin("making the splits");
-  const Sides sides = parts.splits.empty()
-                          ? draw(numbering.ids(), labels.of_node, options, edges, report)
-                          : follow_rules(parts, numbering, labels.of_node, report);
+  Sides sides;
+  if (!parts.splits.empty()) {
+    sides = follow_rules(parts, numbering, labels.of_node, report);
+    if (periods) periods->text += " The splits are the user's.";
+  } else if (periods) {
+    sides = split_by_time(*periods, labels.of_node, options, report);
+  } else {
+    sides = draw(numbering.ids(), labels.of_node, options, edges, report);
+  }
+  if (periods) describe_periods(*periods, sides, report);
   SplitSizes sizes{};
   for (const Split split : kSplits) {
     Appender<NodeId> file(folder / kSplitFiles.at(split));

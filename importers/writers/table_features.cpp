@@ -204,11 +204,11 @@ class TableFeatures::RowMaker {
 TableFeatures::TableFeatures(const FeatureTable& source, const ImportOptions& options,
                              Categories& categories, const Work& work, Report& report)
     : source_(&source), table_(source.nodes.table.get()), options_(&options) {
-  for (const auto& [column, one_hot, is_category] : source.columns) {
+  for (const auto& [column, one_hot, is_category, name] : source.columns) {
     const Field& field = table_->fields[column];
     Feature& feature = features_.emplace_back();
     feature.column = column;
-    feature.entry = {.name = field.name, .one_hot = one_hot};
+    feature.entry = {.name = name.empty() ? field.name : name, .one_hot = one_hot};
     feature.is_category = is_category;
     feature.format.missing = &options.missing;
     if (one_hot) {
@@ -222,6 +222,7 @@ TableFeatures::TableFeatures(const FeatureTable& source, const ImportOptions& op
       feature.entry.width = width;
     } else {
       feature.is_scalar = true;
+      if (options.keeps_columns_raw) is_in_vain_ = true;
       feature.format.decimal_mark = is_category ? table_->decimal_mark.value_or('.')
                                                 : decimal_mark_of(*table_, column, options);
     }
@@ -307,8 +308,9 @@ bool TableFeatures::settle(FeatureType type, Report& report) {
     if (kind == ColumnKind::kBoolean && options_->fill && survey.blanks() > 0)
       kind = ColumnKind::kNumber;
     categories += static_cast<int>(kind == ColumnKind::kCategory);
-    are_blocks = are_blocks && kind != ColumnKind::kCategory && kind != ColumnKind::kDate &&
-                 survey.range().fits(type) && (options_->fill || survey.blanks() + absent_ == 0);
+    are_blocks = are_blocks && !options_->keeps_columns_raw && kind != ColumnKind::kCategory &&
+                 kind != ColumnKind::kDate && survey.range().fits(type) &&
+                 (options_->fill || survey.blanks() + absent_ == 0);
   }
   if (are_blocks) return stands;
   for (Feature& feature : features_) {

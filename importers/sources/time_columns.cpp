@@ -1,0 +1,135 @@
+#include "importers/sources/time_columns.h"
+
+#include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+
+#include "base/text.h"
+#include "importers/sources/columns.h"
+#include "importers/sources/id_column.h"
+#include "importers/sources/numpy.h"
+#include "importers/tables/array_table.h"
+#include "importers/tables/dates.h"
+#include "importers/tables/time_cells.h"
+
+namespace millrace::importers {
+namespace {
+
+/// The most telling come first.
+constexpr std::array<std::string_view, 9> kTimeNames{"timestamp", "unixtimestamp", "datetime",
+                                                     "eventtime", "unixtime",      "time",
+                                                     "ts",        "date",          "timestep"};
+
+bool holds_times_of_day(const Field& field) {
+  return field.type == Field::kTimeOfDay ||
+         std::ranges::all_of(field.sample, [](const std::string& cell) {
+           return is_blank_word(cell) || time_of_day(cell);
+         });
+}
+
+bool holds_only_days(const Field& field) {
+  return std::ranges::all_of(field.sample, [](const std::string& cell) {
+    const auto at_midnight = [](std::optional<Time> time) { return time.value_or(0) % kDay == 0; };
+    return looks_numeric(cell) ? compact_date(std::string_view(cell)).value_or(1) % kDay == 0
+                               : std::ranges::all_of(read_instant(cell), at_midnight);
+  });
+}
+
+std::vector<std::size_t> flagged_time_columns(const Table& table,
+                                              const std::vector<std::string>& names) {
+  std::vector<std::size_t> columns;
+  for (const std::string& name : names) {
+    const std::size_t column = find_column(table, name, "--time-column");
+    if (table.fields[column].has_lists || table.fields[column].type == Field::kDuration ||
+        (columns.empty() && table.fields[column].type == Field::kTimeOfDay)) {
+      fail(Kind::kInvalid,
+           "{} of {} holds lists, durations or times of day, which are no instants. Choose another "
+           "--time-column, or name a date and then its time of day.",
+           table.title(column), table.name);
+    }
+    columns.push_back(column);
+  }
+  if (columns.size() > 2 || (columns.size() == 2 && columns[0] == columns[1]))
+    fail(Kind::kInvalid, "--time-column names one column, or a date and then its time of day.");
+  return columns;
+}
+
+bool has_other_purpose(const Table& table, std::size_t column, const ImportOptions& options) {
+  std::vector names = options.edge_features.value_or(std::vector<std::string>());
+  names.insert(names.end(), {options.label_column, options.split_column, options.id_column});
+  for (const auto* const list : {&options.drop_columns, &options.categories, &options.one_hot})
+    std::ranges::copy(*list, std::back_inserter(names));
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return boost::iequals(name, table.fields[column].name) || name == fmt::to_string(column + 1);
+  });
+}
+
+}  // namespace
+
+bool holds_instants(const Field& field, bool ticks) {
+  if (field.has_lists || field.type == Field::kDuration || field.type == Field::kTimeOfDay ||
+      field.type == Field::kBoolean)
+    return false;
+  const auto is_instant = [&](const std::string& cell) {
+    if (!looks_numeric(cell)) return read_instant(cell) != InstantReadings();
+    const double number = to_number(cell).value_or(to_number(cell, ',').value_or(0));
+    return scale_by_size(number) != TimeScale::kTicks || compact_date(std::string_view(cell)) ||
+           (ticks && to_integer(cell));
+  };
+  return 2 * std::ranges::count_if(field.sample, is_instant) > std::ssize(field.sample);
+}
+
+bool are_date_and_clock(const Field& date, const Field& clock) {
+  return holds_instants(date, /*ticks=*/false) && holds_only_days(date) &&
+         holds_times_of_day(clock);
+}
+
+std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& options,
+                                      std::span<const std::size_t> taken) {
+  const TimeOptions& given = options.time;
+  if (given.is_none()) return {};
+  if (!given.columns.empty()) return flagged_time_columns(table, given.columns);
+  if (!given.file.empty() || !given.from.empty()) return {};
+  const auto named = [&](std::string_view name) -> std::optional<std::size_t> {
+    for (std::size_t column = 0; column < table.fields.size(); ++column) {
+      if (simplified(table.fields[column].name) == name && std::ranges::count(taken, column) == 0 &&
+          !has_other_purpose(table, column, options))
+        return column;
+    }
+    return std::nullopt;
+  };
+  const auto date = named("date");
+  const auto clock = named("time");
+  const bool has_pair =
+      date && clock && are_date_and_clock(table.fields[*date], table.fields[*clock]);
+  for (const bool ticks : {false, true}) {
+    for (const std::string_view name : kTimeNames) {
+      const auto column = named(name);
+      if (!column) continue;
+      if (column == date && has_pair) return {*date, *clock};
+      const Field& field = table.fields[*column];
+      // A "time" of 1.5 is most likely a duration. A "timestamp" of 1.5 only lacks its unit.
+      const bool counts = ticks && (given.scale || name == "timestamp") &&
+                          field.type != Field::kDuration && text_lead(field) < 0;
+      if (counts || holds_instants(field, ticks)) return {*column};
+    }
+  }
+  return {};
+}
+
+TimeSource open_time_file(const std::string& file, const ImportOptions& options) {
+  const Input input = open_input(file);
+  if (is_numpy(input)) return {{array_table(open_array(input))}, {0}};
+  const TablePtr table = open_table(input, options.node_text, options.memory_limit);
+  ImportOptions by_name;
+  by_name.time.scale = options.time.scale;
+  std::vector columns = time_columns(*table, by_name);
+  const std::vector live = live_columns(*table);
+  if (live.size() == 1) columns = live;
+  if (columns.empty()) {
+    fail(Kind::kInvalid, "{} has {}, and none is named like a time. Name that column \"time\".",
+         table->name, list_columns(*table, live));
+  }
+  return {{table}, columns};
+}
+
+}  // namespace millrace::importers
