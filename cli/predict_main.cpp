@@ -126,6 +126,9 @@ v1::JobSpec spec_of(const Request& request) {
   asked.set_format(options.out.empty() ? absl::AsciiStrToLower(request.format)
                                        : prediction_format(options.out));
   const importers::ImportOptions& list = options.list;
+  if (list.time.scale || list.date_order)
+    fail(Kind::kInvalid,
+         "a job takes no --time-unit or --date-order. Write the list's times in ISO 8601.");
   asked.set_id_column(list.id_column);
   asked.mutable_time_column()->Assign(list.time.columns.begin(), list.time.columns.end());
   asked.set_src_column(list.src_column);
