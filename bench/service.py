@@ -50,15 +50,19 @@ def flood(server: Server, token: str | None, count: int, clients: int) -> Flood:
     once = threading.Lock()
 
     def submit_share(client: int) -> None:
-        submit = Api(server.address, token).SubmitJob
+        api = Api(server.address, token)
+        submit = api.SubmitJob
         for number in range(client, count, clients):
             request_id = f"flood-{number}"
             while request_id not in acknowledged:
+                sent = api.metadata
                 try:
                     job = submit(spec=SMALL | {"seed": number}, request_id=request_id).job
                     acknowledged[request_id] = job.id
                 except grpc.RpcError as error:
-                    if error.code() != grpc.StatusCode.UNAVAILABLE:
+                    # A call that waits for the next start carries the last one's token.
+                    stale = error.code() == grpc.StatusCode.UNAUTHENTICATED and api.metadata != sent
+                    if error.code() != grpc.StatusCode.UNAVAILABLE and not stale:
                         raise
                     retried.add(request_id)
                     time.sleep(0.02)

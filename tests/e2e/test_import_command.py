@@ -124,7 +124,7 @@ def test_the_guide_takes_a_folder_of_tables_to_predictions_and_prints_what_it_sh
         pyarrow.csv.write_csv(table, f"exports/{name}")
     script = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
     printed = run_script(script.replace(" train ", " train --epochs 10 "))
-    printed += Path("shop.yaml").read_text().replace("  fraud:", "  # fraud:")
+    printed += Path("shop.yaml").read_text().replace("  fraud:", "  # fraud:").splitlines()
     shown = "".join(re.findall(r"```(?:text|yaml)\n(.*?)```", text, re.S)).splitlines()
     assert [line for line in shown if line not in printed] == []
     payments = pyarrow.csv.read_csv("all/payments.csv").to_pydict()

@@ -12,6 +12,7 @@ FLAGS = ["--fanout", 3, 3, "--hidden", 4, "--batch-size", 8, "--epochs", 300, "-
 DEFAULTS = {
     "v1": ["--root-path", FIXTURES / "v1", "--dataset", "tiny", "--model", "gcn", "--hidden", 4],
     "v2": [FIXTURES / "v2/tiny", "--hidden", 4, "--degree-input", "--balance-classes"],
+    "v3": [FIXTURES / "v3/tiny", "--model", "gat", "--hidden", 4],
 }
 
 
