@@ -106,6 +106,8 @@ def formula_1(target: str) -> Source:
             nodes[path.stem] = {"file": str(path), "id_column": key}
             if references := {name: owners[name] for name in columns if name in owners}:
                 nodes[path.stem]["references"] = references
+            if path.stem != "races":  # These mix numbers with words, and other columns repeat them.
+                nodes[path.stem]["drop_columns"] = sorted({"positionText", "time"} & set(columns))
             if "raceId" in columns:
                 nodes[path.stem]["time_from"] = "raceId"
         del nodes["status"]
@@ -124,4 +126,4 @@ def formula_1(target: str) -> Source:
 def bitcoin_otc(data: Path, _work: Path, _seed: int) -> Arguments:
     """Whether a rating is negative."""
     ratings = data / "bitcoin-otc/soc-sign-bitcoinotc.csv"
-    return [ratings, "--time-column=4", "--label-expression=column3 < 0"]
+    return [ratings, "--accept=shared-ids", "--time-column=4", "--label-expression=column3 < 0"]

@@ -45,10 +45,9 @@ void Inference::run_at(const SafetensorsFile& weights, std::span<const NodeId> w
   const std::vector dates = load_dates(*task_, work.stop);
   const std::unique_ptr<Sampler> sampler = make_cpu_sampler(
       graphs_, {dates.begin(), dates.end()}, sampling_of(config(), task_->dataset), plan_.bounds);
-  std::vector<bool> read(rows_.size());
-  std::ranges::transform(rows_, read.begin(),
-                         [](const Rows& rows) { return rows.table.width > 0; });
-  LayerRunner runner(runner_config(work), runner_data(read), weights, SIZE_MAX);
+
+  LayerRunner runner(runner_config(work), runner_data(std::vector<bool>(rows_.size(), true)),
+                     weights, SIZE_MAX);
 
   const bool pairs = task_->tables.size() == 2;
   const std::uint64_t kept = pairs ? 1 : reduction.value_or(Reduction{width(), {}}).width;

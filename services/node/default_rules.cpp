@@ -75,7 +75,8 @@ class Rules {
     shape_ = shape_for(config(), stored_);
   }
 
-  /// The history of each node holds much of what another hop would bring.
+  /// A node's history holds much of what another hop would bring. A model soon learns what was true
+  /// only of the training period, so it takes small steps.
   void timed_model() {
     if (!timed()) return;
     v1::JobSpec rule;
@@ -83,10 +84,12 @@ class Rules {
     rule.set_degree_input(false);
     if (shape_.task->on_links()) rule.set_pair_features(true);
     if (leaves_architecture_open(spec_)) {
-      const int layers = layers_for(spec_, 2);
-      rule.mutable_fanout()->Resize(layers, 10);
-      rule.set_learning_rate(0.003);
-      rule.set_dropout(0.1);
+      rule.mutable_fanout()->Resize(layers_for(spec_, 2), 10);
+      rule.set_hidden(is_large() ? 128 : 64);
+      rule.set_learning_rate(0.002);
+      rule.set_dropout(0.2);
+      rule.set_input_dropout(has_sparse_features() ? 0.5 : 0);
+      rule.set_weight_decay(is_large() || shape_.task->on_links() ? 0 : 0.0005);
     }
     take(rule);
   }
@@ -98,7 +101,7 @@ class Rules {
     rule.set_degree_input(false);
     if (leaves_architecture_open(spec_)) {
       const bool sparse = has_sparse_features();
-      const bool large = examples() >= 100'000;
+      const bool large = is_large();
       const bool links = shape_.task->on_links();
       const int layers = layers_for(spec_, sparse || links ? 2 : 3);
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
@@ -133,7 +136,7 @@ class Rules {
     // A batch of links hides its own edges, so it must be a small part of the graph.
     const std::uint64_t least = shape_.task->on_links() ? 1 : 32;
     rule.set_batch_size(static_cast<std::int64_t>(
-        std::clamp<std::uint64_t>(std::bit_floor(examples() / 16), least, 1024)));
+        std::clamp<std::uint64_t>(std::bit_floor(examples() / (timed() ? 64 : 16)), least, 1024)));
     take(rule);
   }
 
@@ -151,7 +154,7 @@ class Rules {
     if (validates()) {
       rule.set_eval_every(static_cast<std::int64_t>(
           std::clamp<std::uint64_t>(kStepsBetweenValidations / batches, 1, 5)));
-      rule.set_patience(30);
+      rule.set_patience(timed() ? 10 : 30);
     }
     take(rule);
   }
@@ -179,6 +182,7 @@ class Rules {
 
  private:
   JobConfig config() const { return to_config(with_defaults(spec_)); }
+  bool is_large() const { return examples() >= 100'000; }
   bool timed() const { return stored_.typed.timing.has_value(); }
 
   bool has_weights() const {

@@ -34,6 +34,14 @@ def millrace(*args, status=0, wrapper=(), **options):
     return done
 
 
+def run_script(script):
+    """Returns the lines that it prints."""
+    env = ENV | {"PATH": f"{BIN}:{ENV['PATH']}"}
+    done = subprocess.run(["bash", "-eu", "-c", script], capture_output=True, text=True, env=env)
+    assert done.returncode == 0, done.stderr
+    return (done.stdout + done.stderr).splitlines()
+
+
 def train(*args, **options):
     return json.loads(millrace("train", *args, "--json", **options).stdout)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
-from harness import BIN, ENV, MILLRACE, ROOT, millrace, train, wait_for
+from harness import ENV, MILLRACE, ROOT, millrace, run_script, train, wait_for
 from imports import Imported, imported, refusal, write
 from market import write_market
 
@@ -82,14 +82,6 @@ def stand_ins():
         "paper___cites___paper/edge_index": pairs.T.copy(),
     }.items():
         np.save(write(f"mag240m_kddcup2021/processed/{name}.npy", ""), array)
-
-
-def run_script(script):
-    """Returns the lines that it prints."""
-    env = ENV | {"PATH": f"{BIN}:{ENV['PATH']}"}
-    done = subprocess.run(["bash", "-eu", "-c", script], capture_output=True, text=True, env=env)
-    assert done.returncode == 0, done.stderr
-    return (done.stdout + done.stderr).splitlines()
 
 
 def test_the_readmes_first_example_ranks_the_banned_first(real):
