@@ -177,6 +177,7 @@ void add_time_columns(const Group& group, ImportOptions& options, const std::str
                 {"ms", TimeScale::kMilliseconds},
                 {"us", TimeScale::kMicroseconds},
                 {"ns", TimeScale::kNanoseconds},
+                {"excel", TimeScale::kSpreadsheetDays},
                 {"ticks", TimeScale::kTicks}},
                "What times that are numbers count [by their size]");
 }

@@ -53,7 +53,8 @@ enum class TimeScale : std::uint8_t {
   kMilliseconds,
   kMicroseconds,
   kNanoseconds,
-  kTicks
+  kTicks,
+  kSpreadsheetDays,  ///< Since 1899-12-30.
 };
 
 /// Where the times of a table's rows are.

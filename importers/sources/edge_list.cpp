@@ -156,7 +156,8 @@ void note_columns(const EdgeSource& edges, std::span<const std::size_t> times,
   });
   if (!options.src_type.empty()) rest.clear();  // They may be features.
   const auto looks_like_times = [&](std::size_t column) {
-    return holds_instants(table.fields[column], /*ticks=*/false);
+    return holds_instants(table.fields[column], /*ticks=*/false) ||
+           is_named_like_time(table.fields[column]);
   };
   const auto unused_times = std::ranges::find_if(rest, looks_like_times);
 

@@ -19,11 +19,13 @@ constexpr std::array<std::string_view, 9> kTimeNames{"timestamp", "unixtimestamp
                                                      "eventtime", "unixtime",      "time",
                                                      "ts",        "date",          "timestep"};
 
+/// Most cells decide, so that a stray one is refused and does not cost all rows their hours.
 bool holds_times_of_day(const Field& field) {
-  return field.type == Field::kTimeOfDay ||
-         std::ranges::all_of(field.sample, [](const std::string& cell) {
-           return is_blank_word(cell) || time_of_day(cell);
-         });
+  int lead = 0;
+  for (const std::string& cell : field.sample) {
+    if (!is_blank_word(cell)) lead += time_of_day(cell) ? 1 : -1;
+  }
+  return field.type == Field::kTimeOfDay || lead >= 0;
 }
 
 bool holds_only_days(const Field& field) {
@@ -78,6 +80,10 @@ bool holds_instants(const Field& field, bool ticks) {
   return 2 * std::ranges::count_if(field.sample, is_instant) > std::ssize(field.sample);
 }
 
+bool is_named_like_time(const Field& field) {
+  return std::ranges::count(kTimeNames, simplified(field.name)) > 0;
+}
+
 bool are_date_and_clock(const Field& date, const Field& clock) {
   return holds_instants(date, /*ticks=*/false) && holds_only_days(date) &&
          holds_times_of_day(clock);
@@ -108,8 +114,9 @@ std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& o
       if (column == date && has_pair) return {*date, *clock};
       const Field& field = table.fields[*column];
       // A "time" of 1.5 is most likely a duration. A "timestamp" of 1.5 only lacks its unit.
-      const bool counts = ticks && (given.scale || name == "timestamp") &&
-                          field.type != Field::kDuration && text_lead(field) < 0;
+      const bool counts =
+          ticks && (given.scale || name == "timestamp" || name == "datetime" || name == "date") &&
+          field.type != Field::kDuration && text_lead(field) < 0;
       if (counts || holds_instants(field, ticks)) return {*column};
     }
   }

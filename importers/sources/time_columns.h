@@ -13,6 +13,8 @@ namespace millrace::importers {
 /// numbers count too.
 bool holds_instants(const Field& field, bool ticks);
 
+bool is_named_like_time(const Field& field);
+
 /// Whether the first values of one column are days, and those of the other their times of day.
 bool are_date_and_clock(const Field& date, const Field& clock);
 

@@ -52,6 +52,12 @@ std::optional<Time> scaled_time(const Cell& cell, TimeScale scale, char decimal_
   constexpr std::array<Time, 4> kNanosecondsIn{1'000'000'000, 1'000'000, 1000, 1};
   const std::optional<Integer> whole = to_integer(cell, decimal_mark);
   if (scale == TimeScale::kTicks) return whole ? within_range(*whole) : std::nullopt;
+  if (scale == TimeScale::kSpreadsheetDays) {
+    // A spreadsheet's fraction of a day is good to the millisecond.
+    const double days = to_number(cell, decimal_mark).value_or(NAN) - 25'569;
+    if (!(std::abs(days) < 1e7)) return std::nullopt;
+    return std::llround(days * 86'400'000) * 1000;
+  }
   const Time each = kNanosecondsIn.at(static_cast<std::size_t>(scale));
   if (whole && each > 1) return within_range(*whole * (each / 1000));
   const std::optional<long double> decimal = whole ? 0 : decimal_of(cell, decimal_mark);

@@ -12,8 +12,9 @@
 namespace millrace::importers {
 namespace {
 
-constexpr std::array<std::string_view, 5> kScaleWords{
-    "Unix seconds", "Unix milliseconds", "Unix microseconds", "Unix nanoseconds", "ticks"};
+constexpr std::array<std::string_view, 6> kScaleWords{
+    "Unix seconds", "Unix milliseconds",   "Unix microseconds", "Unix nanoseconds",
+    "ticks",        "a spreadsheet's days"};
 constexpr std::array<std::string_view, 3> kOrderWords{"day first", "month first", "year first"};
 
 InstantReadings readings_of(const Cell& cell) {
@@ -127,7 +128,8 @@ Time TimeReader::number_at(const Cell& cell, const Rows& rows, std::size_t row) 
     const double number = to_number(cell, rows.decimal_mark).value_or(0);
     if (unit() == TimeUnit::kTicks && number != std::floor(number)) {
       refuse(rows, row, 0,
-             "a fraction of no known unit.\nPass --time-unit s if these are seconds, make them "
+             "a fraction of no known unit.\nPass --time-unit s if these are seconds, or "
+             "--time-unit excel if they are a spreadsheet's days. Or make them "
              "whole numbers, or pass --time-column none.");
     }
     refuse(rows, row, 0,

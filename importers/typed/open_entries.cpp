@@ -611,7 +611,7 @@ class EntryOpener {
       if (withheld.has(table, column) || is_answer(column) ||
           name_means(table.fields[column].name, Meaning::kLabel)) {
         fail(Kind::kInvalid,
-             "--edge-features names {} of {}, which holds ids, times, labels or splits.",
+             "--edge-features names {} of {}, which holds times, ids, labels or splits.",
              table.title(column), table.name);
       }
       wanted.insert(column);

@@ -84,6 +84,8 @@ class Typed:
             for key in ("node_types", "relations", "targets")
         )
 
+    counts = Imported.counts
+
     def part(self, folder, names, name):
         return Imported(self.folder / folder / str(list(names).index(name)))
 

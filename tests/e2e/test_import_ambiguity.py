@@ -60,7 +60,10 @@ EDGE_DOUBTS = {
     "sizes": ("4 4 2\n2 1 0.5\n3 4 2\n", ["--header yes", "--header no"]),
     "cut short": ("# Nodes: 3 Edges: 9\n1 2\n", ["--accept edge-count"]),
     "letter case": ("from to\nann Ann\n", ["--accept similar-names"]),
-    "times": ("1 2 1082040961\n3 4 1082155839\n", ["--time-column 3", "--weight-column 3", "--weight-column none"]),
+    "times": (
+        "1 2 1082040961\n3 4 1082155839\n",
+        ["--time-column 3", "--weight-column 3", "--weight-column none"],
+    ),
     "both directions": (
         "Source,Target,Type\n1,2,Undirected\n2,3,Directed\n",
         ["--undirected", "--directed"],

@@ -183,7 +183,7 @@ FAULTS = [
     ("schema.yaml", "for: pays", "for: pay", "Did you mean pays?"),
     ("schema.yaml", "label_column", "lable_column", "Did you mean label_column?"),
     ("schema.yaml", "edges:", "edge:", "Did you mean edges?"),
-    ("schema.yaml", "shops.csv", "a, time_column: t", "line 4: time_column is about time, and"),
+    ("schema.yaml", "shops.csv", "a, within: 3d", "line 4: within is a key of targets, and not"),
     ("schema.yaml", "shops.csv", "a, src_column: t", "is a key of edges, and not of nodes"),
     ("schema.yaml", "shops.csv", "a, file: b", '"file" is on line 4 too'),
     ("schema.yaml", "shops.csv", "a, missing: [null]", "put it in quotes"),
