@@ -37,6 +37,7 @@ std::optional<std::string> run_select(const std::string& select, const Path& out
                                       const Work& work) {
   const Path folder = out.parent_path();
   const auto literal = [](const std::string& text) { return sql_quoted(text, '\''); };
+  // It gets half of the memory, since it takes some beyond its limit.
   // query() takes a single SELECT, whatever the user's part of it holds.
   std::string script = fmt::format(
       "SET threads = 1; SET memory_limit = '{}MiB'; SET temp_directory = {}; SET TimeZone = 'UTC'; "
@@ -44,7 +45,7 @@ std::optional<std::string> run_select(const std::string& select, const Path& out
       "SET autoload_known_extensions = false; SET enable_external_access = false; "
       "SET lock_configuration = true; SET VARIABLE seed = setseed(0); "
       "COPY (FROM query({})) TO {} (FORMAT parquet, ROW_GROUP_SIZE 32768);",
-      std::max<std::uint64_t>(work.memory / 4 * 3 / kMiB, 48), literal(folder / "spilled"),
+      std::max<std::uint64_t>(work.memory / 2 / kMiB, 48), literal(folder / "spilled"),
       literal(folder.native() + "/"), literal(select), literal(out));
   // The program takes a line that starts with a dot for a command of its own.
   std::ranges::replace_if(script, [](char c) { return c == '\n' || c == '\r'; }, ' ');
