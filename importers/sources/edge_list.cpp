@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/id_column.h"
+#include "importers/sources/sql_expression.h"
 #include "importers/sources/time_columns.h"
-#include "importers/sql/expression.h"
 
 namespace millrace::importers {
 namespace {

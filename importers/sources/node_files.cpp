@@ -12,8 +12,8 @@
 #include "importers/sources/id_column.h"
 #include "importers/sources/numpy.h"
 #include "importers/sources/splits.h"
+#include "importers/sources/sql_expression.h"
 #include "importers/sources/targets.h"
-#include "importers/sql/expression.h"
 #include "importers/tables/array_table.h"
 
 namespace millrace::importers {

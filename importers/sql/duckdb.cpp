@@ -9,7 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/child_process.h"
 #include "base/error.h"
-#include "importers/sql/expression.h"
+#include "importers/sources/sql_expression.h"
 
 namespace millrace::importers {
 namespace {

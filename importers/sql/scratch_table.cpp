@@ -8,7 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "importers/sources/columns.h"
-#include "importers/sql/expression.h"
+#include "importers/sources/sql_expression.h"
 #include "importers/tables/dates.h"
 
 namespace millrace::importers {
@@ -16,6 +16,16 @@ namespace millrace::importers {
 ScratchTable::ScratchTable(const Path& path, const std::vector<std::string>& integers)
     : path_(path), file_(path) {
   for (const std::string& name : integers) declarations_.push_back(name + ": 'BIGINT'");
+}
+
+ScratchTable::~ScratchTable() {
+  std::error_code ignored;
+  std::filesystem::remove(path_, ignored);
+}
+
+void ScratchTable::copy_columns(const ScratchTable& other) {
+  sources_ = other.sources_;
+  std::ranges::copy(other.declarations_, std::back_inserter(declarations_));
 }
 
 void ScratchTable::add_columns(const Table& table, std::span<const std::size_t> columns,
@@ -76,7 +86,7 @@ void ScratchTable::add_row(std::initializer_list<std::uint64_t> integers, const 
     buffer_ += ',';
   }
   buffer_.back() = '\n';
-  if (buffer_.size() > kMiB) flush();
+  if (buffer_.size() > 64 * kKiB) flush();
 }
 
 void ScratchTable::add_cell(const Source& source, const Cell& cell) {

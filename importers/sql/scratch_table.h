@@ -14,10 +14,16 @@ class ScratchTable {
  public:
   /// Of only those integers.
   ScratchTable(const Path& path, const std::vector<std::string>& integers);
+  ScratchTable(const ScratchTable&) = delete;
+  ScratchTable& operator=(const ScratchTable&) = delete;
+  ~ScratchTable();  ///< Removes the file.
 
   /// Adds columns of `table`, which it reads to tell their types.
   void add_columns(const Table& table, std::span<const std::size_t> columns,
                    const ImportOptions& options, const Work& work);
+
+  /// Or those of a table that has no integers.
+  void copy_columns(const ScratchTable& other);
 
   void add_row(std::initializer_list<std::uint64_t> integers);
 

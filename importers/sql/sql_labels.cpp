@@ -3,10 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 
+#include "base/arithmetic.h"
 #include "base/text.h"
+#include "importers/sources/sql_expression.h"
 #include "importers/sql/duckdb.h"
-#include "importers/sql/expression.h"
 #include "importers/sql/scratch_table.h"
 #include "importers/tables/parquet_table.h"
 #include "importers/writers/appender.h"
@@ -14,28 +16,34 @@
 namespace millrace::importers {
 namespace {
 
-/// Runs a query whose first column is the label, and makes its result the target's labels.
-TablePtr select_labels(const std::string& select, const Table& source, TargetPart& target,
-                       const Path& scratch, const Work& work) {
-  ImportOptions& options = target.options;
-  const Path out = scratch / "labels.parquet";
-  work.progress->begin("computing the labels");
-  if (const std::optional<std::string> fault = run_select(select, out, work)) {
-    std::vector<std::string> names;
-    for (std::size_t column = 0; column < std::min<std::size_t>(source.fields.size(), 30); ++column)
-      names.push_back(excerpt(sql_name(source, column)));
-    std::string advice =
-        fmt::format("The columns of {} are {}.", source.name, fmt::join(names, ", "));
-    if (fault->find("Out of Memory") != std::string::npos) advice = "Raise --memory-limit.";
-    if (fault->find("GROUP BY") != std::string::npos) {
-      advice = target.events ? "With from, a label is an aggregate, such as count(*) > 0."
-                             : "An aggregate needs the keys from and within.";
-    }
-    fail(Kind::kInvalid, "DuckDB cannot compute the label {}: {}\n{}",
-         excerpt(options.label_expression), *fault, advice);
+/// Runs a query over the columns of the target's expression.
+void compute(const std::string& select, const TargetPart& target, const Path& out,
+             const Work& work) {
+  const std::optional<std::string> fault = run_select(select, out, work);
+  if (!fault) return;
+  const Table& source = *target.expression_rows.table;
+  std::vector<std::string> names;
+  for (std::size_t column = 0; column < std::min<std::size_t>(source.fields.size(), 30); ++column)
+    names.push_back(excerpt(sql_name(source, column)));
+  std::string advice =
+      fmt::format("The columns of {} are {}.", source.name, fmt::join(names, ", "));
+  if (fault->find("Out of Memory") != std::string::npos) advice = "Raise --memory-limit.";
+  if (fault->find("GROUP BY") != std::string::npos) {
+    advice = target.events ? "With from, a label is an aggregate, such as count(*) > 0."
+                           : "An aggregate needs the keys from and within.";
   }
-  TablePtr table = open_parquet_table({excerpt(options.label_expression), {out}, Format::kParquet},
-                                      options.memory_limit);
+  fail(Kind::kInvalid, "DuckDB cannot compute the label {}: {}\n{}",
+       excerpt(target.options.label_expression), *fault, advice);
+}
+
+TablePtr open_results(std::vector<Path> files, const ImportOptions& options) {
+  return open_parquet_table({excerpt(options.label_expression), std::move(files), Format::kParquet},
+                            options.memory_limit);
+}
+
+/// Makes the table's first column the target's labels.
+void take_as_labels(const TablePtr& table, TargetPart& target) {
+  ImportOptions& options = target.options;
   const NodeTable rows{table};
   if (options.task->labels == LabelKind::kClass) {
     if (table->fields[0].has_lists)
@@ -46,7 +54,6 @@ TablePtr select_labels(const std::string& select, const Table& source, TargetPar
   }
   // In SQL, only NULL is no label.
   if (!options.unlabelled) options.unlabelled.emplace();
-  return table;
 }
 
 /// Where each of `columns` is among `wanted`, to which they are added if they are not there.
@@ -60,77 +67,108 @@ std::vector<std::size_t> places_among(std::vector<std::size_t>& wanted,
   return places;
 }
 
-/// Tells DuckDB which windows each event falls in, and at which times each node is active. Both are
-/// runs of the examples' times, so it needs no join by range.
-class EventWriter {
+/// Places among the examples' times.
+struct TimeRun {
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+
+  TimeRun within(TimeRun other) const {
+    return {std::max(first, other.first), std::min(end, other.end)};
+  }
+};
+
+/// Computes the examples at some consecutive times, in one pass over the events. It tells DuckDB
+/// which windows each event falls in and which nodes are active, so no query joins by range. Each
+/// query gets few enough times to fit in the memory.
+class WindowPass {
  public:
-  EventWriter(const TargetPart& target, const TypedParts& typed, const DatasetTimes& times,
-              const Windows& windows, const Path& scratch, const Work& work)
+  /// `columns` has those of the expression.
+  WindowPass(const TargetPart& target, const TypedParts& typed, const DatasetTimes& times,
+             const Windows& windows, TimeRun run, const ScratchTable& columns, Path scratch,
+             const Work& work)
       : target_(&target),
         typed_(&typed),
         times_(&times),
         windows_(&windows),
         work_(&work),
-        events_(scratch / "events.csv", {"millrace_node", "millrace_first", "millrace_end"}),
-        active_(scratch / "active.csv", {"millrace_node", "millrace_first", "millrace_end"}),
-        latest_(windows.active ? times.numbering(target.owner).ids().size() : 0) {}
+        scratch_(std::move(scratch)),
+        run_(run),
+        nodes_(times.numbering(target.owner).ids().size()),
+        words_(ceil_div(run.end - run.first, 64)),
+        active_(windows.active ? nodes_ * words_ : 0) {
+    constexpr std::uint64_t kBytesAnExample = 400;
+    constexpr std::uint64_t kMostQueries = 64;
+    step_ = std::max(ceil_div(run.end - run.first, kMostQueries),
+                     work.memory / kBytesAnExample / nodes_);
+    for (std::uint64_t first = run.first; first < run.end; first += step_) {
+      events_
+          .emplace_back(scratch_ / fmt::format("events-{}.csv", first),
+                        std::vector<std::string>{"millrace_node", "millrace_first", "millrace_end"})
+          .copy_columns(columns);
+    }
+  }
 
-  /// Returns the query.
-  std::string write(const EventSource& source) {
-    const Table& table = *target_->expression_rows.table;
-    events_.add_columns(table, target_->expression_columns, typed_->part_of(source).options,
-                        *work_);
+  /// Adds the files of results that have any rows.
+  void compute_into(std::vector<Path>& results, const EventSource& source) {
     work_->progress->begin("reading the events");
     if (source.on_edges) read_edge_events(source);
     for (const std::size_t reference : source.references) read_row_events(source, reference);
-    const std::uint64_t nodes = times_->numbering(target_->owner).ids().size();
-    for (NodeId node = 0; node < nodes; ++node)
-      add_active(node, windows_->active ? latest_[node] : Run{0, times_before(kLatestTime)});
-    return fmt::format(
-        "WITH events AS NOT MATERIALIZED (FROM {0}), "
-        "active AS (SELECT DISTINCT millrace_node, {2} FROM {1}), "
-        "labels AS (SELECT millrace_node, millrace_time, ({3}) AS millrace_label "
-        "FROM (SELECT *, {2} FROM events) GROUP BY millrace_node, millrace_time), "
-        "examples AS (SELECT CASE WHEN labels.millrace_time IS NULL "
-        "THEN (SELECT ({3}) FROM events WHERE false) ELSE millrace_label END AS label, "
-        "millrace_node, millrace_time "
-        "FROM active LEFT JOIN labels USING (millrace_node, millrace_time)) "
-        "FROM examples WHERE label IS NOT NULL ORDER BY millrace_time, millrace_node",
-        events_.finish(), active_.finish(),
-        "unnest(range(millrace_first, millrace_end)) AS millrace_time",
-        target_->options.label_expression);
+    work_->progress->begin("computing the labels", events_.size());
+    for (std::uint64_t first = run_.first; !events_.empty(); first += step_, events_.pop_front()) {
+      ScratchTable active(scratch_ / "active.csv", {"millrace_node", "millrace_time"});
+      list_active(run_.within({first, first + step_}), active);
+      const Path out = scratch_ / fmt::format("labels-{}.parquet", first);
+      compute(
+          fmt::format(
+              "WITH events AS NOT MATERIALIZED (FROM {0}), "
+              "labels AS (SELECT millrace_node, millrace_time, ({2}) AS millrace_label FROM ("
+              "SELECT *, unnest(range(millrace_first, millrace_end)) AS millrace_time FROM events"
+              ") GROUP BY millrace_node, millrace_time), "
+              "examples AS (SELECT CASE WHEN labels.millrace_time IS NULL "
+              "THEN (SELECT ({2}) FROM events WHERE false) ELSE millrace_label END AS label, "
+              "millrace_node, millrace_time "
+              "FROM {1} LEFT JOIN labels USING (millrace_node, millrace_time)) "
+              "FROM examples WHERE label IS NOT NULL ORDER BY millrace_time, millrace_node",
+              events_.front().finish(), active.finish(), target_->options.label_expression),
+          *target_, out, *work_);
+      if (open_results({out}, target_->options)->estimated_rows > 0) results.push_back(out);
+      work_->progress->advance(1);
+    }
   }
 
  private:
-  /// Places among the examples' times.
-  struct Run {
-    std::uint32_t first = 0;
-    std::uint32_t end = 0;
-  };
-
-  std::uint32_t times_before(Integer time) const {
+  std::uint64_t times_before(Integer time) const {
     const std::vector<Time>& times = windows_->times;
     return std::lower_bound(times.begin(), times.end(), time) - times.begin();
   }
 
-  void add_active(NodeId node, Run run) {
-    if (const std::span starts = times_->of_type(target_->owner); !starts.empty())
-      run.first = std::max(run.first, times_before(starts[node]));
-    if (run.first < run.end) active_.add_row({node, run.first, run.end});
+  void list_active(TimeRun some, ScratchTable& out) const {
+    const std::span starts = times_->of_type(target_->owner);
+    for (std::uint64_t node = 0; node < nodes_; ++node) {
+      for (std::uint64_t time = some.first; time < some.end; ++time) {
+        const std::uint64_t bit = time - run_.first;
+        if ((active_.empty() || (active_[node * words_ + bit / 64] >> bit % 64 & 1) != 0) &&
+            (starts.empty() || starts[node] <= windows_->times[time]))
+          out.add_row({node, time});
+      }
+    }
   }
 
   void add_event(NodeId node, Time time, const Rows& rows, std::span<const std::size_t> places,
                  std::size_t row) {
-    const Run windows{times_before(Integer{time} - windows_->within), times_before(time)};
-    if (windows.first < windows.end)
-      events_.add_row({node, windows.first, windows.end}, rows, places, row);
+    const std::uint64_t after = times_before(time);
+    for (TimeRun rest = run_.within({times_before(Integer{time} - windows_->within), after});
+         rest.first < rest.end;) {
+      const std::uint64_t query = (rest.first - run_.first) / step_;
+      const std::uint64_t end = std::min(rest.end, run_.first + (query + 1) * step_);
+      events_[query].add_row({node, std::exchange(rest.first, end), end}, rows, places, row);
+    }
     if (!windows_->active) return;
-    const Run run{windows.end, times_before(Integer{time} + *windows_->active)};
-    Run& latest = latest_[node];
-    if (run.first <= latest.end && latest.first <= run.end) {
-      latest = {std::min(latest.first, run.first), std::max(latest.end, run.end)};
-    } else {
-      add_active(node, std::exchange(latest, run));
+    const TimeRun active = run_.within({after, times_before(Integer{time} + *windows_->active)});
+    for (std::uint64_t bit = active.first - run_.first; run_.first + bit < active.end;) {
+      const std::uint64_t count = std::min(active.end - run_.first - bit, 64 - bit % 64);
+      active_[node * words_ + bit / 64] |= UINT64_MAX >> (64 - count) << bit % 64;
+      bit += count;
     }
   }
 
@@ -178,9 +216,13 @@ class EventWriter {
   const DatasetTimes* times_;
   const Windows* windows_;
   const Work* work_;
-  ScratchTable events_;
-  ScratchTable active_;
-  std::vector<Run> latest_;  ///< For each node, the times at which it is active, not yet written.
+  Path scratch_;
+  TimeRun run_;
+  std::uint64_t nodes_;
+  std::uint64_t words_;
+  std::vector<std::uint64_t> active_;  ///< That many words for each node, with a bit for each time.
+  std::uint64_t step_ = 0;             ///< The times of one query.
+  std::deque<ScratchTable> events_;    ///< One for each query.
 };
 
 }  // namespace
@@ -208,8 +250,11 @@ void compute_row_labels(TargetPart& target, const TypedPart& owner, const Number
         "ORDER BY millrace_node",
         numbering.ids().size(), select);
   }
-  if (select_labels(select, table, target, scratch, work)->estimated_rows == numbering.ids().size())
-    return;
+  work.progress->begin("computing the labels");
+  compute(select, target, scratch / "labels.parquet", work);
+  const TablePtr labels = open_results({scratch / "labels.parquet"}, target.options);
+  take_as_labels(labels, target);
+  if (labels->estimated_rows == numbering.ids().size()) return;
   fail(Kind::kInvalid,
        "the label {} does not give one value for each row. An aggregate needs the keys from and "
        "within.",
@@ -219,15 +264,24 @@ void compute_row_labels(TargetPart& target, const TypedPart& owner, const Number
 std::uint64_t compute_window_labels(TargetPart& target, const TypedParts& typed,
                                     const DatasetTimes& times, const Windows& windows,
                                     const Path& scratch, const Path& folder, const Work& work) {
-  const std::string select = EventWriter(target, typed, times, windows, scratch, work)
-                                 .write(target.events.value_or(EventSource()));
-  const TablePtr table =
-      select_labels(select, *target.expression_rows.table, target, scratch, work);
-  if (table->estimated_rows == 0 || table->estimated_rows > kMaxNodes) {
-    fail(Kind::kInvalid,
-         "these rules give {}, and a target has from 1 to {}. {} Change active, every or label.",
-         counted(table->estimated_rows, "example"), commas(kMaxNodes), windows.text);
+  const EventSource source = target.events.value_or(EventSource());
+  ScratchTable columns(scratch / "columns.csv", {});
+  columns.add_columns(*target.expression_rows.table, target.expression_columns,
+                      typed.part_of(source).options, work);
+  // A quarter of the memory holds a bit for each node and time of a pass.
+  const std::uint64_t nodes = times.numbering(target.owner).ids().size();
+  const std::uint64_t step = 64 * std::max<std::uint64_t>(work.memory / 4 / 8 / nodes, 1);
+  std::vector<Path> results;
+  for (std::uint64_t first = 0; first < windows.times.size(); first += step) {
+    const TimeRun run{first, std::min<std::uint64_t>(first + step, windows.times.size())};
+    WindowPass(target, typed, times, windows, run, columns, scratch, work)
+        .compute_into(results, source);
   }
+  if (results.empty())
+    fail(Kind::kInvalid, "these rules give no example. {} Change active, every or label.",
+         windows.text);
+  const TablePtr table = open_results(std::move(results), target.options);
+  take_as_labels(table, target);
   Appender<Time> time_file(folder / arrays::kRowTimes.file);
   Appender<NodeId> node_file(folder / arrays::kExampleRows.file);
   table->scan(std::array<std::size_t, 2>{1, 2}, Order::kRows, work, [&](const Rows& rows) {

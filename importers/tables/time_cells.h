@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 
@@ -8,6 +9,16 @@
 #include "importers/tables/table.h"
 
 namespace millrace::importers {
+
+/// The first and the last of some times.
+struct TimeRange {
+  Time first = kLatestTime;
+  Time last = -kLatestTime;
+
+  bool empty() const { return first > last; }
+  void add(Time time) { *this = {std::min(first, time), std::max(last, time)}; }
+  void add(TimeRange other) { *this = {std::min(first, other.first), std::max(last, other.last)}; }
+};
 
 /// The scale in which a Unix time of this size lies between 1979 and 2286. Otherwise ticks.
 TimeScale scale_by_size(double number);

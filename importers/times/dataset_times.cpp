@@ -187,6 +187,10 @@ void DatasetTimes::read_relation(std::size_t place) {
 void note_range(TimeRange range, TimeUnit unit, Report& report) {
   if (range.empty()) return;
   report.note("time", "from {} to {}", time_text(range.first, unit), time_text(range.last, unit));
+  // From 1990 to 2050. Few counts of steps start so high.
+  if (unit == TimeUnit::kTicks && range.first > 32'873 && range.last < 54'790)
+    report.warn(
+        "the times are taken as ticks. If they are a spreadsheet's days, pass --time-unit excel.");
   const Time now =
       std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
   if (unit == TimeUnit::kTicks || range.last < now + 3650 * kDay) return;

@@ -8,18 +8,9 @@
 #include "engine/graph/time.h"
 #include "importers/nodes/numbering.h"
 #include "importers/sources/typed_parts.h"
+#include "importers/tables/time_cells.h"
 
 namespace millrace::importers {
-
-/// The first and the last of some times.
-struct TimeRange {
-  Time first = kLatestTime;
-  Time last = -kLatestTime;
-
-  bool empty() const { return first > last; }
-  void add(Time time) { *this = {std::min(first, time), std::max(last, time)}; }
-  void add(TimeRange other) { *this = {std::min(first, other.first), std::max(last, other.last)}; }
-};
 
 /// What tells the times of a relation's edges.
 struct EdgeTimes {

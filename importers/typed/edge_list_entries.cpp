@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "importers/sources/columns.h"
 #include "importers/sources/id_column.h"
-#include "importers/sql/expression.h"
+#include "importers/sources/sql_expression.h"
 #include "importers/writers/edge_survey.h"
 #include "importers/writers/staging.h"
 

@@ -10,8 +10,8 @@
 #include "importers/sources/node_files.h"
 #include "importers/sources/recognise.h"
 #include "importers/sources/splits.h"
+#include "importers/sources/sql_expression.h"
 #include "importers/sources/targets.h"
-#include "importers/sql/expression.h"
 #include "importers/typed/open_times.h"
 
 namespace millrace::importers {

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "importers/tables/time_cells.h"
-#include "importers/times/dataset_times.h"
 #include "importers/writers/drawn_split.h"
 
 namespace millrace::importers {

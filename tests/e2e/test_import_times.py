@@ -172,6 +172,10 @@ def test_a_time_that_could_be_misread_is_refused(cells, flags, message):
     assert message in refusal(edge_list(cells), *flags)
 
 
+def test_ticks_that_look_like_a_spreadsheets_days_get_a_warning():
+    assert "--time-unit excel" in imported(edge_list([45322, 45323])).summary["warnings"][0]
+
+
 def test_one_late_date_settles_the_order_of_all():
     rows = "1,2,01/02/2024\n" * 3000 + "2,1,01/13/2024\n"
     data = imported(write("edges.csv", "src,dst,date\n" + rows))
@@ -374,14 +378,14 @@ def random_events(seed=0, first=0, last=400):
     return [(0, 1, first, 1), (0, 1, last, 1), *map(tuple, columns.tolist())]
 
 
-def forecast(events, keys, **options):
+def forecast(events, keys, *flags, nodes=32, run=imported):
     rows = "".join(f"{a},{b},{time},{amount}\n" for a, b, time, amount in events)
     write("pays.csv", "src,dst,time,amount\n" + rows)
     text = f"""
-        nodes: {{users: {{nodes: 32}}}}
+        nodes: {{users: {{nodes: {nodes}}}}}
         edges: {{pays: {{file: pays.csv, source: users, target: users}}}}
         targets: {{soon: {{for: users, from: pays, {keys}}}}}"""
-    return options.get("run", imported)(write("s.yaml", text))
+    return run(write("s.yaml", text), *flags)
 
 
 PERIODS = "within: 10, valid_from: 200, test_from: 300"
@@ -414,6 +418,13 @@ def test_labels_made_from_events_are_those_of_a_plain_loop(keys, ends, times, ac
     found = examples(forecast(events, f"{keys}, task: regression, {PERIODS}"), "soon")
     assert list(found.items()) == list(expected.items())
     millrace("dataset", "check", "out")
+
+
+def test_labels_are_the_same_when_the_memory_holds_few_times_at_once():
+    keys = f"by: src, label: count(*), task: regression, every: 5, {PERIODS}"
+    whole = examples(forecast(random_events(), keys), "soon")
+    pieces = forecast(random_events(), keys, "--memory-limit", "128M", nodes=500_000)
+    assert list(examples(pieces, "soon").items()) == list(whole.items())
 
 
 def test_the_test_period_changes_no_earlier_example():

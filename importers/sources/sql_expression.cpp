@@ -1,4 +1,4 @@
-#include "importers/sql/expression.h"
+#include "importers/sources/sql_expression.h"
 
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
