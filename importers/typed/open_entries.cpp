@@ -10,8 +10,8 @@
 #include "importers/sources/node_files.h"
 #include "importers/sources/recognise.h"
 #include "importers/sources/splits.h"
+#include "importers/sources/sql_expression.h"
 #include "importers/sources/targets.h"
-#include "importers/sql/expression.h"
 #include "importers/typed/open_times.h"
 
 namespace millrace::importers {
@@ -611,7 +611,7 @@ class EntryOpener {
       if (withheld.has(table, column) || is_answer(column) ||
           name_means(table.fields[column].name, Meaning::kLabel)) {
         fail(Kind::kInvalid,
-             "--edge-features names {} of {}, which holds ids, times, labels or splits.",
+             "--edge-features names {} of {}, which holds times, ids, labels or splits.",
              table.title(column), table.name);
       }
       wanted.insert(column);

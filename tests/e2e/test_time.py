@@ -51,7 +51,7 @@ def lines_about(job, result, tables, day, dataset):
     """The predictions for all that existed by that day, with all their digits."""
     flags = ["--dataset", dataset, "--at", when(day)]
     if job == "links":
-        known = tables["accounts"]["account"][tables["accounts"]["opened"] <= when(day)]
+        known = tables["accounts"]["account"][tables["accounts"]["opened"] <= when(0)]
         write_table("pairs.csv", source=known, target=np.roll(known, 1))
         flags += ["--pairs", "pairs.csv"]
     return sorted(tuple(row.values()) for row in predict(result, *flags))
