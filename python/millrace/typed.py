@@ -134,6 +134,13 @@ def write_typed(folder: Path, data: Data, options: Mapping[str, Any]) -> Path:
             f"a HeteroData takes no {key}, only {', '.join(DEFAULTS)}. The rest comes from its "
             "types' attributes.",
         )
+    for key, store in [*data.node_items(), *data.edge_items()]:
+        for attribute in ("time", "edge_time"):
+            require(
+                attribute not in store,
+                f"{place_of(key)}.{attribute} would be lost, and a model would read the future. "
+                "Save the arrays and import a schema that has `times`, or delete the attribute.",
+            )
     dataset = TypedDataset(DEFAULTS | dict(options))
     # Reading data[key] adds an empty type, so those are passed over.
     for name, store in data.node_items():

@@ -310,6 +310,7 @@ TURNED = {"edge_index": torch.tensor([[1], [0]])}
             {},
             "has another edge_attr",
         ),
+        ({RATES: {"time": torch.arange(60)}}, {}, "would read the future"),
         ({}, {"undirected": True}, "takes no undirected"),
         ({}, {"task": {"film": "regression"}}, "task names 'film'"),
     ],
