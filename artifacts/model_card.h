@@ -65,7 +65,7 @@ struct ModelCard {
   std::vector<double> target_means = {};     ///< The objective's, with all their digits.
   /// With `config.edge_split`, it holds out the same edges of any graph.
   std::optional<std::uint64_t> split_seed = {};
-  /// Of a forecast, or of links with times: the last example that it or a first model trained on.
+  /// With times: the end of what it or a first model has learnt from.
   std::optional<Time> trained_until = {};
 };
 

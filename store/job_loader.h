@@ -51,7 +51,7 @@ class JobLoader {
   void check_labels();
   void leave_out_trained(const LabelledNodes& labelled);
   void shrink_splits(std::uint64_t valid, std::uint64_t test, const std::string& example);
-  void record_training_end(Time last_example);
+  void record_training_end();
   void downsample(double share);
   HeldOut hold_out(const std::vector<ArraySet>& own);
   void stored_features(std::uint32_t table);

@@ -43,10 +43,8 @@ void JobLoader::check_labels() {
     if (evaluates && !config_->init_from.empty()) leave_out_trained(labelled);
   }
   add_label_facts(*config_, *subject_, labelled, facts_);
-  if (topology_.forecasts()) {
-    const Mapping times = job_->shared.map(arrays::kRowTimes);
-    record_training_end(std::ranges::max(times.as<Time>()));
-  } else {
+  if (topology_.timing) record_training_end();
+  if (!topology_.forecasts()) {
     record_trained_nodes(*config_, *subject_, labelled, topology_.tables[topology_.seeds[0]].name,
                          std::move(trained_), stop_, facts_);
   }
@@ -58,14 +56,16 @@ void JobLoader::check_labels() {
 void JobLoader::leave_out_trained(const LabelledNodes& labelled) {
   const std::string& table = topology_.tables[topology_.seeds[0]].name;
   std::vector<bool> seen(subject_->shape.nodes);
-  if (topology_.forecasts()) {
-    const Mapping times = job_->shared.map(arrays::kRowTimes);
-    for (std::size_t i = 0; const Time time : times.as<Time>()) seen[i++] = time <= trained_until_;
-  } else if (trained_.size() > 0) {
+  if (trained_.size() > 0 && !topology_.forecasts()) {
     for_each_id_hash(*subject_, stop_, [&](NodeId node, std::uint64_t hash) {
       seen[node] = trained_.contains(hash_in(table, hash));
     });
   }
+  // An event among the training ones, by a split of the user's own, is no forecast.
+  const Mapping times = job_->shared.map(arrays::kRowTimes);
+  const Time own_end = topology_.forecasts() ? kAlways : topology_.timing.value_or(Timing()).training_end;
+  for (std::size_t i = 0; i < times.as<Time>().size(); ++i)
+    seen[i] = seen[i] || (times.as<Time>()[i] > own_end && times.as<Time>()[i] <= trained_until_);
   const auto is_seen = [&](NodeId node) { return seen[node]; };
   const std::uint64_t valid = std::ranges::count_if(labelled.of(kValidSplit), is_seen);
   const std::uint64_t test = std::ranges::count_if(labelled.of(kTestSplit), is_seen);

@@ -35,13 +35,20 @@ void JobLoader::events() {
     job_->warnings.emplace_back(
         "the validation period has no event, so the last weights are saved. Move --valid-from or "
         "--test-from.");
-  record_training_end(all.back().time);
+  record_training_end();
 }
 
 /// A later model in this one's line is not judged on what this one has seen.
-void JobLoader::record_training_end(Time last_example) {
-  const Time own = config_->refit ? last_example : topology_.timing.value_or(Timing()).training_end;
-  facts_.card[kTrainedUntil] = fmt::to_string(std::max(own, trained_until_));
+void JobLoader::record_training_end() {
+  const Time last_example = topology_.timing.value_or(Timing()).training_end;
+  Time end = last_example;
+  if (config_->refit || topology_.forecasts()) end = std::max(end, dataset_->schema().times.value_or(TimeSpan()).last);
+  // A forecast's labels tell what happened after their examples, up to the next period.
+  const Mapping times = job_->shared.map(arrays::kRowTimes);
+  for (const Time time : times.as<Time>()) {
+    if (time > last_example) end = config_->refit ? std::max(end, time) : std::min(end, time - 1);
+  }
+  facts_.card[kTrainedUntil] = fmt::to_string(std::max(end, trained_until_));
 }
 
 void JobLoader::dates() {

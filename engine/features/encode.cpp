@@ -148,7 +148,9 @@ void encode_dates(const Encoding& encoding, const Dataset& dataset, std::uint32_
       if (own_time) *next++ = own[row];
       for (const Encoder& encoder : dated.encoders) {
         const double time = raw[row * values + encoder.first] * kSecond;
-        *next++ = std::abs(time) < 0x1p61 ? std::llround(time) : INT64_MAX;
+        const Time date = std::abs(time) < 0x1p61 ? std::llround(time) : INT64_MAX;
+        // A day without an hour may stand for any instant of it.
+        *next++ = date % kDay == 0 ? date + kDay - 1 : date;
       }
     }
   };

@@ -13,11 +13,6 @@ struct TimedRows {
   Time* now = nullptr;  ///< The time of each one's example.
   /// The time of the last event on the way to it. A seed has its example's.
   Time* reached = nullptr;
-
-  /// An event does not see others of its own instant, but does see what its own cells name.
-  constexpr Time horizon(const Timing& timing, std::uint64_t row, bool own_cell) const {
-    return own_cell && reached[row] == now[row] ? now[row] : timing.horizon(now[row]);
-  }
 };
 
 /// One hop along one relation.
@@ -60,9 +55,10 @@ struct MeasureDraws {
   TimedHop hop;
 
   constexpr void operator()(std::uint64_t row) const {
-    hop.visible[row] =
-        hop.graph.past_of(hop.rows.nodes[row], hop.rows.horizon(hop.timing, row, hop.referenced))
-            .count;
+    // An event does not see others of its own instant, but does see what its own cells name.
+    const Time now = hop.rows.now[row];
+    const bool is_own = hop.referenced && hop.rows.reached[row] == now;
+    hop.visible[row] = hop.graph.past_of(hop.rows.nodes[row], is_own ? now : hop.timing.horizon(now)).count;
     hop.ends[row] = hop.draws_from(hop.visible[row]);
   }
 };
@@ -117,7 +113,7 @@ struct WriteOwnHistory {
       // A later date, such as that of closing an account, was not known yet.
       const Time date = dates[std::uint64_t{rows.nodes[row]} * dates_each + i];
       out = encoder.write_age(
-          date <= rows.horizon(timing, row, /*own_cell=*/true) ? now - date : -1, out);
+          date <= timing.horizon(now) ? now - date : -1, out);
     }
   }
 };

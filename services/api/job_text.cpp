@@ -177,6 +177,21 @@ std::string timing_row(const Topology& topology) {
              end(timing.training_end), end(timing.validation_end));
 }
 
+/// A table that grows and lacks its times would show the future.
+std::string untimed_row(const Topology& topology) {
+  std::vector<std::string> names;
+  for (const Topology::Table& table : topology.tables) {
+    if (!table.timed && !table.of_edges) names.push_back(plain_text(table.name, kLongestName));
+  }
+  for (std::uint32_t r = 0; const Topology::Relation& relation : topology.relations) {
+    if (!relation.timed && !topology.tables[relation.target].timed && relation.reverse.value_or(r) >= r && !topology.is_end(r))
+      names.push_back(plain_text(relation.name, kLongestName));
+    ++r;
+  }
+  if (!topology.timing || names.empty()) return "";
+  return row("", "without times, and so always seen: {}", fmt::join(names, ", "));
+}
+
 std::string prediction_plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   const v1::PredictionSpec& asked = spec.prediction();
   const std::string list = asked.nodes() + asked.pairs();
@@ -228,7 +243,7 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   std::string text = row("dataset", "{}", spec.dataset());
   text +=
       !config.on_links() ? shape_text(dataset) : graph_row(dataset) + links_row(config, dataset);
-  text += timing_row(dataset.typed);
+  text += timing_row(dataset.typed) + untimed_row(dataset.typed);
   const char* title = "inputs";
   for (const std::string_view line : absl::StrSplit(plan.inputs(), '\n', absl::SkipEmpty()))
     text += row(std::exchange(title, ""), "{}", line);

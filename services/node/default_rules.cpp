@@ -84,7 +84,7 @@ class Rules {
     rule.set_degree_input(false);
     if (shape_.task->on_links()) rule.set_pair_features(true);
     if (leaves_architecture_open(spec_)) {
-      rule.mutable_fanout()->Resize(layers_for(spec_, 2), 10);
+      rule.mutable_fanout()->Resize(layers_for(spec_, examples_have_references() ? 3 : 2), 10);
       rule.set_hidden(is_large() ? 128 : 64);
       rule.set_learning_rate(0.002);
       rule.set_dropout(0.2);
@@ -184,6 +184,15 @@ class Rules {
   JobConfig config() const { return to_config(with_defaults(spec_)); }
   bool is_large() const { return examples() >= 100'000; }
   bool timed() const { return stored_.typed.timing.has_value(); }
+
+  /// Such an event spends its first hop on the rows that it names, as an edge's head does.
+  bool examples_have_references() const {
+    const Topology& topology = stored_.typed;
+    return topology.timing && topology.timing->examples == Timing::kEvents && !topology.links &&
+           std::ranges::any_of(topology.relations, [&](const Topology::Relation& relation) {
+             return relation.referenced && relation.target == topology.seeds[0];
+           });
+  }
 
   bool has_weights() const {
     return dataset_->typed()

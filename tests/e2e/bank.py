@@ -1,4 +1,4 @@
-"""A bank's history as tables: accounts, shops, payments between the two, and transfers."""
+"""A bank's history as tables: accounts, shops, payments with their receipts, and transfers."""
 
 from pathlib import Path
 
@@ -20,17 +20,24 @@ nodes:
   shops: {{}}
   payments: {{file: payments.csv, id_column: payment, time_column: time,
              references: {{account: accounts, shop: shops}}}}
+  receipts: {{file: receipts.csv, id_column: receipt, time_from: payment,
+             references: {{payment: payments}}}}
 edges:
+  visits: {{file: payments.csv, source: accounts, target: shops, src_column: account,
+           dst_column: shop, edge_features: [channel]}}
   transfers: {{file: transfers.csv, source: accounts, target: accounts, id_column: transfer,
               time_column: time}}
 targets:
+  spend: {{for: accounts, from: payments, label: "count(*)", task: regression, within: 20d,
+          {PERIODS}}}
   fraud: {{for: payments, label_column: fraud, {PERIODS}}}
   bounced: {{for: transfers, label: "rating < 0", {PERIODS}}}
   busy: {{for: accounts, from: payments, label: "count(*) > 1", within: 10d, {PERIODS}}}
 """
-LINKS = ["--task", "link", "--relation", "transfers"]
-LINKS += ["--valid-from", when(VALID_DAY), "--test-from", when(TEST_DAY)]
-JOBS = {name: ["--target", name] for name in ("fraud", "bounced", "busy")} | {"links": LINKS}
+FIXED = ["--valid-from", when(VALID_DAY), "--test-from", when(TEST_DAY)]
+LINKS = ["--task", "link", "--relation", "transfers", *FIXED]
+JOBS = {name: ["--target", name] for name in ("fraud", "bounced", "busy", "spend")}
+JOBS |= {"links": LINKS, "visits": ["--task", "link", "--relation", "visits", *FIXED]}
 
 
 def draw_bank(seed, accounts=150, payments=3000, transfers=2000):
@@ -106,10 +113,15 @@ def with_another_future(bank, day, seed):
     return changed
 
 
-def write_bank(folder, bank):
+def write_bank(folder, bank, undirected=False):
     folder = Path(folder)
     folder.mkdir()
     for name, columns in bank.items():
         write_table(folder / f"{name}.csv", **columns)
-    (folder / "bank.yaml").write_text(SCHEMA)
+    paid = np.sort(bank["payments"]["payment"].astype(int))
+    write_table(folder / "receipts.csv", receipt=paid + 1, payment=paid, lines=paid % 7)
+    ends = "target: accounts, id_column"
+    (folder / "bank.yaml").write_text(
+        SCHEMA.replace(ends, f"undirected: true, {ends}") if undirected else SCHEMA
+    )
     return folder / "bank.yaml"

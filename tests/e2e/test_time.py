@@ -42,37 +42,39 @@ def weights_of(result):
     return {name: values.tobytes() for name, values in load_file(result["model"]).items()}
 
 
-def imported(name, tables):
-    millrace("dataset", "import", write_bank(f"{name}-tables", tables), name)
+def imported(name, tables, undirected=False):
+    millrace("dataset", "import", write_bank(f"{name}-tables", tables, undirected), name)
     return name
 
 
 def lines_about(job, result, tables, day, dataset):
     """The predictions for all that existed by that day, with all their digits."""
     flags = ["--dataset", dataset, "--at", when(day)]
-    if job == "links":
+    if job in ("links", "visits"):
         known = tables["accounts"]["account"][tables["accounts"]["opened"] <= when(0)]
-        write_table("pairs.csv", source=known, target=np.roll(known, 1))
+        shop = tables["payments"]["shop"][tables["payments"]["time"].argmin()]
+        targets = np.roll(known, 1) if job == "links" else [shop] * len(known)
+        write_table("pairs.csv", source=known, target=targets)
         flags += ["--pairs", "pairs.csv"]
     return sorted(tuple(row.values()) for row in predict(result, *flags))
 
 
 @pytest.mark.parametrize("seed", range(len(MODELS) * len(SAMPLERS)))
 def test_nothing_in_the_future_changes_a_bit_of_the_weights_or_of_a_prediction(seed):
-    """The seeds pair every model with every sampler, and every job with each of both."""
+    """The seeds pair every model with every sampler, and take each job twice."""
     model, sampler = list(itertools.product(MODELS, SAMPLERS))[seed]
-    job = list(JOBS)[seed % len(JOBS)]
+    undirected, job = seed >= len(JOBS), list(JOBS)[(seed + seed // len(JOBS)) % len(JOBS)]
     tables = draw_bank(seed, payments=1500, transfers=1000)
     flags = [*JOBS[job], *model, "--sample-type", sampler, "--max-steps", 30]
-    first = train(imported("first", tables), *flags)
-    imported("retested", with_another_future(tables, TEST_DAY - 0.01, seed + 100))
+    first = train(imported("first", tables, undirected), *flags)
+    imported("retested", with_another_future(tables, TEST_DAY - 0.01, seed + 100), undirected)
     second = train("retested", *flags)
     assert weights_of(second) == weights_of(first)
     assert second["valid_measures"] == first["valid_measures"]
     assert second["test_measures"] != first["test_measures"]
 
     day = 40 + 10 * seed
-    imported("changed", with_another_future(tables, day, seed + 200))
+    imported("changed", with_another_future(tables, day, seed + 200), undirected)
     before = lines_about(job, first, tables, day, "first")
     assert len(before) > 50
     assert lines_about(job, first, tables, day, "changed") == before
@@ -101,10 +103,43 @@ def test_an_event_sees_neither_itself_nor_a_copy_at_its_own_instant(job):
     assert abs(result["test_measures"]["roc_auc"] - 0.5) < 0.08
 
 
+@pytest.mark.parametrize("unit", ["s", "D"])
+def test_a_date_that_an_event_sets_is_hidden_from_that_event(unit):
+    tables, rng = draw_bank(3, accounts=1500), np.random.default_rng(3)
+    accounts, payments = tables["accounts"], tables["payments"]
+    payments["account"] = rng.choice(accounts["account"][:700], 3000)
+    payments["fraud"] = np.zeros(3000, int)
+    for row, account in enumerate(accounts["account"][:700]):
+        for payment in np.flatnonzero(payments["account"] == account)[:1]:
+            payments["fraud"][payment] = 1
+            accounts["closed"][row] = payments["time"][payment].astype(f"M8[{unit}]")
+    result = train(imported("closing", tables), *JOBS["fraud"], "--layers", 2, "--epochs", 4)
+    # An account's earlier fraud rules out another, and tells that much.
+    assert result["test_measures"]["roc_auc"] < 0.95
+
+
+def test_an_undirected_link_has_one_score_with_times_or_without():
+    tables = draw_bank(4)
+    ends = tables["transfers"]["source"][:50], tables["transfers"]["target"][:50]
+    write_table("pairs.csv", source=np.r_[*ends], target=np.r_[*ends[::-1]])
+    imported("both-ways", tables, undirected=True)
+    for flags in ([], ["--ignore-times"]):
+        result = train("both-ways", *LINKS[:4], *flags, "--max-steps", 5)
+        assert result["options"]["pair_features"]
+        scores = [row["score"] for row in predict(result, "--pairs", "pairs.csv")]
+        assert scores[:50] == scores[50:]
+
+
+def test_yes_is_the_positive_class_even_where_it_is_the_commoner():
+    tables = draw_bank(5)
+    tables["payments"]["fraud"] = 1 - tables["payments"]["fraud"]
+    assert train(imported("most", tables), *JOBS["fraud"], *QUICK)["positive_class"] == "1"
+
+
 @pytest.mark.parametrize("sampler", SAMPLERS[:2])
 def test_predict_at_each_rows_time_gives_what_the_test_measured(bank, sampler):
     result = train(bank, *JOBS["busy"], *QUICK, "--sample-type", sampler)
-    folder = bank / "targets/2"
+    folder = bank / "targets/3"
     tested = np.fromfile(folder / "test_set.bin", "u4")
     times = np.fromfile(folder / "times.bin", "M8[us]")[tested]
     names = np.array((bank / "nodes/0/node_ids.txt").read_text().split())
@@ -130,7 +165,10 @@ def test_predict_scores_what_exists_by_then_and_by_default_at_the_latest_event(b
     assert {row["id"] for row in early} == set(accounts["account"][accounts["opened"] <= when(31)])
     assert (early[0]["time"], len(early[0])) == ("2023-02-01", 2 + 16)
     write_table("late.csv", id=accounts["account"][-1:])
+    write_table("unread.csv", id=accounts["account"][:2], cutoff=when([3, 4]))
     for flags, cause in [
+        (["--nodes", "unread.csv"], "--time-column"),
+        (["--time-column", "cutoff"], "needs --nodes"),
         (["--at", "2023-01-05", "--nodes", "late.csv"], "exists only from"),
         (["--at", "2001-01-01"], "Give a later time"),
         (["--at", "01/02/2023"], "--at is"),
@@ -199,9 +237,12 @@ def test_a_refit_learns_the_newest_period_and_reports_the_first_pass():
     assert model_bytes(train(*flags, "--refit", "--resume", "--out", "run")) == refitted
 
 
-@pytest.mark.parametrize(("job", "kind"), [("busy", "example"), ("links", "event")])
-def test_a_model_is_not_judged_on_the_period_that_its_first_model_saw(bank, job, kind):
-    first = train(bank, *JOBS[job], *QUICK, "--refit")
+@pytest.mark.parametrize(
+    ("earlier", "job", "kind"),
+    [("fraud", "busy", "example"), ("busy", "links", "event"), ("links", "fraud", "node")],
+)
+def test_a_model_is_not_judged_on_the_period_that_its_first_model_saw(bank, earlier, job, kind):
+    first = train(bank, *JOBS[earlier], *QUICK, "--refit")
     done = millrace(
         "train", bank, *JOBS[job], "--init-from", first["model"], "--epochs", 1, "--json"
     )
