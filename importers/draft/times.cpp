@@ -69,6 +69,7 @@ FoundTimes own_times(const TableProfile& profile, const TableKeys& keys) {
 std::vector<FoundTimes> guess_times(std::span<const TableProfile> tables,
                                     std::span<const TableKeys> keys) {
   std::vector<FoundTimes> all;
+  all.reserve(tables.size());
   for (std::size_t table = 0; table < tables.size(); ++table)
     all.push_back(own_times(tables[table], keys[table]));
   const auto has_unit = [&](std::size_t table, TimeUnit unit) {

@@ -45,7 +45,8 @@ std::vector<const NodeTable*> node_tables(const Parts& parts) {
     if (const auto* features = std::get_if<FeatureTable>(&source)) add(features->nodes);
   }
   if (const NodeTable* const labelled = labelled_rows(parts.labels)) add(*labelled);
-  if (parts.times) add(parts.times->rows);
+  // Those of a target are its examples', and not one for each node.
+  if (parts.times && !labelled_rows(parts.labels)) add(parts.times->rows);
   for (const SplitRule& rule : parts.splits) {
     if (!rule.lists_nodes) add(rule.nodes);
   }
@@ -422,7 +423,7 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
   const Table& table = *nodes.table;
   const std::size_t id_at = std::ranges::find(columns, nodes.id_column) - columns.begin();
   if (nodes.id_column && id_at == columns.size()) columns.push_back(*nodes.id_column);
-  if (columns.empty()) columns.push_back(0);
+  columns.resize(std::max<std::size_t>(columns.size(), 1));  // A scan needs one.
   const NodeIds& known = nodes.ids_are_rows && rows_[0] ? *rows_[0] : *ids_;
   Bits seen(ids_->size());
   std::atomic<bool> in_order = true;
@@ -433,11 +434,10 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
     for (std::size_t row = 0; row < rows.count; ++row) {
       if (!nodes.id_column) found[row] = rows.first + row;
       if (found[row] != rows.first + row && in_order) in_order = false;
-      if (!nodes.id_column && !node_of_row_.empty()) found[row] = node_of_row_[found[row]];
       if (nodes.id_column && !seen.add(found[row]) && !may_repeat)
         refuse_repeat(table, rows, id_at, row);
     }
-    visit(rows, found);
+    visit(rows, node_of_row_.empty() ? found : node_of_row_.subspan(rows.first, rows.count));
   });
   if (!nodes.id_column) require_row_each(table, total, ids_->size());
   // An array that was saved beside a table often has the table's order, and not that of the ids.

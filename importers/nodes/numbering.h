@@ -47,7 +47,7 @@ class Numbering {
   /// Gathers the ids, if that is needed. Call it before any function below.
   void settle(const Path& scratch_file);
 
-  /// From now on, row k of a table without ids is about `nodes[k]`. Empty stands for node k.
+  /// From now on, tables have no ids, and row k is about `nodes[k]`. Empty stands for node k.
   void reorder(std::span<const NodeId> nodes) { node_of_row_ = nodes; }
 
   const NodeIds& ids() const { return *ids_; }

@@ -125,7 +125,7 @@ bool rises(const Field& field) {
 /// fourth may be a time, as in MovieLens and SNAP.
 void check_nameless(const Table& table, std::span<const std::size_t> columns, bool konect) {
   constexpr std::size_t kFewestToCount = 10;
-  if (columns.size() == 2 || konect) return;
+  if (columns.size() <= 2 || konect) return;
   if (columns.size() > 4 || (columns.size() == 4 && !holds_unix_times(table.fields[columns[3]])))
     refuse_to_choose(table, "");
   const Field& first = table.fields[columns[0]];
@@ -233,6 +233,18 @@ bool holds_labels(const Table& table, std::size_t column, const ImportOptions& o
           options.features.empty() && options.labels.empty());
 }
 
+/// Of only two columns, neither is a time by its name.
+std::vector<std::size_t> edge_time_columns(
+    const Table& table, const ImportOptions& options,
+    std::initializer_list<std::optional<std::size_t>> flagged_columns) {
+  if (table.fields.size() <= 2 && !options.time.is_given()) return {};
+  std::vector<std::size_t> taken;
+  for (const std::optional<std::size_t> column : flagged_columns) {
+    if (column) taken.push_back(*column);
+  }
+  return time_columns(table, options, taken);
+}
+
 /// `ordered` if the format fixes the order of the columns.
 EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& options,
                           Report& report) {
@@ -244,16 +256,11 @@ EdgeSource choose_columns(EdgeSource edges, bool ordered, const ImportOptions& o
   if (!is_none(options.weight_column))
     edges.weight = flagged(table, options.weight_column, "--weight-column");
   const bool by_order = !table.has_names() && !src && !dst && !edges.weight;
-  std::vector<std::size_t> taken;
-  for (const std::optional<std::size_t> column : {src, dst, edges.weight}) {
-    if (column) taken.push_back(*column);
-  }
-  const std::vector times = candidates.size() > 2 || options.time.is_given()
-                                ? time_columns(table, options, taken)
-                                : std::vector<std::size_t>();
+  const std::vector times = edge_time_columns(table, options, {src, dst, edges.weight});
   edges.has_times = !times.empty();
-  for (const std::size_t column : times) std::erase(candidates, column);
-  if (by_order && candidates.size() > 1) check_nameless(table, candidates, ordered);
+  std::erase_if(candidates,
+                [&](std::size_t column) { return std::ranges::count(times, column) > 0; });
+  if (by_order) check_nameless(table, candidates, ordered);
 
   const auto by_name = [&](Meaning meaning, std::string_view flag) {
     const auto column = column_meaning(table, meaning, flag);

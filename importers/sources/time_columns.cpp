@@ -65,6 +65,13 @@ bool has_other_purpose(const Table& table, std::size_t column, const ImportOptio
   });
 }
 
+/// A "time" of 1.5 is most likely a duration, and a "timestamp" of 1.5 is not.
+bool lacks_only_unit(const Field& field, const TimeOptions& given) {
+  const std::string name = simplified(field.name);
+  return (given.scale || name == "timestamp" || name == "datetime" || name == "date") &&
+         field.type != Field::kDuration && text_lead(field) < 0;
+}
+
 }  // namespace
 
 bool holds_instants(const Field& field, bool ticks) {
@@ -113,11 +120,8 @@ std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& o
       if (!column) continue;
       if (column == date && has_pair) return {*date, *clock};
       const Field& field = table.fields[*column];
-      // A "time" of 1.5 is most likely a duration. A "timestamp" of 1.5 only lacks its unit.
-      const bool counts =
-          ticks && (given.scale || name == "timestamp" || name == "datetime" || name == "date") &&
-          field.type != Field::kDuration && text_lead(field) < 0;
-      if (counts || holds_instants(field, ticks)) return {*column};
+      if (holds_instants(field, ticks) || (ticks && lacks_only_unit(field, given)))
+        return {*column};
     }
   }
   return {};

@@ -139,7 +139,7 @@ class WindowPass {
  private:
   std::uint64_t times_before(Integer time) const {
     const std::vector<Time>& times = windows_->times;
-    return std::lower_bound(times.begin(), times.end(), time) - times.begin();
+    return std::ranges::lower_bound(times, time, std::less()) - times.begin();
   }
 
   void list_active(TimeRun some, ScratchTable& out) const {
@@ -205,7 +205,7 @@ class WindowPass {
       const std::vector times = edge_times.of({.src = src, .dst = dst, .first_row = rows.first});
       for (std::size_t row = 0; row < rows.count; ++row) {
         if (source.by_source) add_event(src[row], times[row], rows, places, row);
-        if (source.by_target && !(source.by_source && src[row] == dst[row]))
+        if (source.by_target && (!source.by_source || src[row] != dst[row]))
           add_event(dst[row], times[row], rows, places, row);
       }
     });

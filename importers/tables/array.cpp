@@ -180,7 +180,7 @@ std::string decode_date(Dtype dtype, std::int64_t count) {
   if (count == INT64_MIN) return "";
   if (dtype.months > 0) {
     const std::int64_t months =
-        std::clamp<std::int64_t>(count, -1e6, 1e6) * dtype.months + 1970 * 12;
+        std::clamp<std::int64_t>(count, -1e6, 1e6) * dtype.months + 1970L * 12;
     return fmt::format("{:04}-{:02}-01", months / 12, months % 12 + 1);
   }
   if (dtype.nanoseconds < kInASecond) return iso_timestamp(count, kInASecond / dtype.nanoseconds);

@@ -298,18 +298,7 @@ class EntryOpener {
     if (!options.label_expression.empty()) {
       take_expression(target, inputs, owner);
     } else if (inputs.labels) {
-      const TablePtr table =
-          is_numpy(*inputs.labels)
-              ? nullptr
-              : open_table(*inputs.labels, options.node_text, options.memory_limit);
-      take_times(target, table ? std::optional(NodeTable{table}) : std::nullopt, owner);
-      if (table && options.id_column.empty()) options.id_column = id_column_in(*table, owner);
-      if (table && options.id_column.empty() && target.parts.times)
-        options.id_column = column_for_type(*table, owner.entry->name);
-      // The splits may be in the owner's table instead.
-      if (owner.own && !target.parts.times && has_name(*owner.own->table, split_column) &&
-          !(table && has_name(*table, split_column)))
-        options.split_column.clear();
+      look_at_labels(target, *inputs.labels, owner);
     } else {
       if (options.time.is_given()) take_times(target, owner.own, owner);
       take_own_labels(target, owner);
@@ -325,6 +314,21 @@ class EntryOpener {
     if (options.split || options.has_periods()) target.parts.splits.clear();
     if (owner.is_relation) typed_.relations[owner.place].has_table = true;
     typed_.targets.push_back(std::move(target));
+  }
+
+  /// Finds the ids and any times in a target's own file.
+  void look_at_labels(TargetPart& target, const Input& file, const OpenEntry& owner) {
+    ImportOptions& options = target.options;
+    const TablePtr table =
+        is_numpy(file) ? nullptr : open_table(file, options.node_text, options.memory_limit);
+    take_times(target, table ? std::optional(NodeTable{table}) : std::nullopt, owner);
+    if (table && options.id_column.empty()) options.id_column = id_column_in(*table, owner);
+    if (table && options.id_column.empty() && target.parts.times)
+      options.id_column = column_for_type(*table, owner.entry->name);
+    // The splits may be in the owner's table instead.
+    if (owner.own && !target.parts.times && has_name(*owner.own->table, options.split_column) &&
+        !(table && has_name(*table, options.split_column)))
+      options.split_column.clear();
   }
 
   /// `table` has the labels. A column of it gives times by its name only beside other times.

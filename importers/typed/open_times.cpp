@@ -26,6 +26,7 @@ std::string time_title(const TypedPart& part) {
 
 std::vector<TypedPart*> types_and_relations(TypedParts& typed) {
   std::vector<TypedPart*> parts;
+  parts.reserve(typed.types.size() + typed.relations.size());
   for (TypedPart& type : typed.types) parts.push_back(&type);
   for (TypedPart& relation : typed.relations) parts.push_back(&relation);
   return parts;
@@ -131,7 +132,7 @@ void find_times(TypedPart& part, const std::optional<NodeTable>& table,
                          false) > 1)
     fail(Kind::kInvalid, "--time-column, --times and time_from each give the times. Keep one.");
   if (!given.file.empty()) {
-    TimeSource& source = part.parts.times.emplace(open_time_file(given.file, part.options));
+    const TimeSource& source = part.parts.times.emplace(open_time_file(given.file, part.options));
     if (live_columns(*source.rows.table).size() > source.columns.size()) {
       fail(Kind::kInvalid,
            "{} has more than times, and --times takes one for each row, in order. Make it the "

@@ -119,7 +119,7 @@ class TypedWriter {
     staged_ = stage_dataset(out, disk_needed(), /*typed=*/true);
     DatasetShape total;
     for (std::size_t type = 0; type < typed_.types.size(); ++type) total.nodes += settle(type);
-    if (typed_.time_unit) read_times(*typed_.time_unit);
+    read_times();
     for (std::size_t relation = 0; relation < typed_.relations.size(); ++relation)
       total.edges += typed_.relations[relation].attempt([&] { return write_edges(relation); });
     for (std::size_t type = 0; type < typed_.types.size(); ++type) {
@@ -184,11 +184,7 @@ class TypedWriter {
     }
     for (const TargetPart& target : typed_.targets) {
       if (target.on_edges || target.owner != type) continue;
-      for (const NodeTable* const nodes : node_tables(target.parts)) {
-        // The examples' times are not one for each node.
-        if (!target.parts.times || nodes != &target.parts.times->rows)
-          scope.labelled.push_back(nodes);
-      }
+      std::ranges::copy(node_tables(target.parts), std::back_inserter(scope.labelled));
     }
     return scope;
   }
@@ -285,7 +281,9 @@ class TypedWriter {
   }
 
   /// Also writes the node types' times.bin.
-  void read_times(TimeUnit unit) {
+  void read_times() {
+    if (!typed_.time_unit) return;
+    const TimeUnit unit = *typed_.time_unit;
     std::vector<Numbering*> numberings(typed_.types.size());
     for (std::size_t type = 0; type < numberings.size(); ++type)
       numberings[type] = tables_[type].numbering.get();

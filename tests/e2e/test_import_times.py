@@ -298,6 +298,21 @@ def test_a_fault_of_time_in_a_schema_is_refused(shop, file, old, new, message):
     assert message in refusal(shop)
 
 
+def test_arrays_give_the_times_of_nodes_and_of_examples():
+    np.save("born.npy", np.array([3, 1, 2]))
+    np.save("asked.npy", np.array([9, 5, 7, 5]))
+    write("cites.csv", "src,dst\n0,1\n2,1\n")
+    write("labels.csv", "id,label\n0,a\n2,b\n0,b\n1,a\n")
+    text = """
+        nodes: {papers: {times: born.npy}}
+        edges: {cites: {file: cites.csv, source: papers, target: papers, time_from: source}}
+        targets: {t: {for: papers, file: labels.csv, times: asked.npy}}"""
+    data = imported(write("s.yaml", text))
+    assert times_of(data, "papers") == {0: 3, 1: 1, 2: 2}
+    assert data.edges("rev_cites", "edge_times") == [(1, 0, 3), (1, 2, 2)]
+    assert list(examples(data, "t")) == [(1, 5), (2, 5), (0, 7), (0, 9)]
+
+
 def test_a_circle_of_time_from_is_refused():
     write("staff.csv", "id,boss\n1,1\n")
     text = "nodes: {staff: {file: staff.csv, references: {boss: staff}, time_from: boss}}"

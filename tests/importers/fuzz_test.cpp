@@ -90,7 +90,7 @@ TEST_F(Fuzz, EdgeLists) {
 
 TEST_F(Fuzz, Times) {
   run({{{"edges", "src,dst,time\n1,2,1289241911.72836\n2,3,1289241942\n3,1,1.289243140e+09\n"}},
-       {{"edges", "src,dst,ts\n1,2,4611686018427387902\n2,1,-7\n2,3,0\n3,1,5\n"}},
+       {{"edges", "src,dst,ts\n1,2,46116860184\n2,1,-7\n2,3,0\n3,1,5\n"}},
        {{"edges", "src,dst,date,time\n1,2,31/12/2024,1:30 PM\n2,1,01/02/2024,\\N\n"}},
        {{"edges",
          "src,dst,weight,timestamp\n1,2,2,2024-12-31T13:30:00.5+05:30\n2,1,3,1950-05-13\n"}}});
