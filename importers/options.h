@@ -37,11 +37,12 @@ enum class Ambiguity : std::uint8_t {
   kExtraColumn,
   kLabelLists,
   kLabelLikeFeature,
+  kEarlyEdges,
 };
 
-constexpr std::array<std::string_view, 8> kAmbiguityNames{
-    "shared-ids", "unmatched-ids", "similar-names", "totals-row",
-    "edge-count", "extra-column",  "label-lists",   "label-like-feature"};
+constexpr std::array<std::string_view, 9> kAmbiguityNames{
+    "shared-ids",   "unmatched-ids", "similar-names",      "totals-row", "edge-count",
+    "extra-column", "label-lists",   "label-like-feature", "early-edges"};
 
 enum class IdType : std::uint8_t { kInteger, kText };
 

@@ -56,14 +56,6 @@ void check_edge_times(const Dataset& dataset, std::size_t relation, const std::s
   const Dataset& part = dataset.relations[relation];
   std::vector<EdgeOffset> offsets(part.shape.nodes + 1);
   load_offsets(part, offsets, stop);
-  for (std::uint64_t node = 0; node < part.shape.nodes; ++node) {
-    const std::uint64_t degree = offsets[node + 1] - offsets[node];
-    if (degree <= part.manifest.max_degree) continue;
-    fail(Kind::kInvalid,
-         "{} says \"max_degree\": {}, and node {} has {}.\nCopy or import the dataset again.",
-         (part.folder / "manifest.json").native(), part.manifest.max_degree, commas(node),
-         counted(degree, "neighbour"));
-  }
   const InputFile* const file = part.find(arrays::kEdgeTimes);
   if (!file) return;
   check_span(dataset, *file, stop);

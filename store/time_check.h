@@ -12,8 +12,7 @@ namespace millrace {
 /// A table's times lie within the manifest's span.
 void check_row_times(const Dataset& dataset, std::size_t table, const std::stop_token& stop);
 
-/// A relation's times do too, rise in each row and are not before their sources'. No row is longer
-/// than `max_degree`.
+/// A relation's times do too, rise in each row and are not before their sources'.
 void check_edge_times(const Dataset& dataset, std::size_t relation, const std::stop_token& stop);
 
 /// A target's examples are in order, and about rows that exist by then.

@@ -127,6 +127,19 @@ std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& o
   return {};
 }
 
+void refuse_unread_dates(const Table& table) {
+  for (std::size_t column = 0; column < table.fields.size(); ++column) {
+    const Field& field = table.fields[column];
+    if (!holds_instants(field, /*ticks=*/false) ||
+        spelling_of(field, {}).kind != TimeSpelling::kDates)
+      continue;
+    fail(Kind::kInvalid,
+         "{} of {} holds dates. If they are the rows' times, name it with --time-column. If not, "
+         "pass --time-column none.",
+         table.title(column), table.name);
+  }
+}
+
 TimeSource open_time_file(const std::string& file, const ImportOptions& options) {
   const Input input = open_input(file);
   if (is_numpy(input)) return {{array_table(open_array(input))}, {0}};

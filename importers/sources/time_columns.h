@@ -24,6 +24,9 @@ bool are_date_and_clock(const Field& date, const Field& clock);
 std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& options,
                                       std::span<const std::size_t> taken = {});
 
+/// For a table of examples in which no column was taken for times: refuses one that holds dates.
+void refuse_unread_dates(const Table& table);
+
 /// The times of a file that is there for them: an array, or a table in which a lone column needs no
 /// name.
 TimeSource open_time_file(const std::string& file, const ImportOptions& options);

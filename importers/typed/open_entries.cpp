@@ -12,6 +12,7 @@
 #include "importers/sources/splits.h"
 #include "importers/sources/sql_expression.h"
 #include "importers/sources/targets.h"
+#include "importers/sources/time_columns.h"
 #include "importers/typed/open_times.h"
 
 namespace millrace::importers {
@@ -342,6 +343,8 @@ class EntryOpener {
     }
     if (!is_given && (owner.is_relation || !typed_.time_unit)) return;
     find_times(target, table, {});
+    if (table && !target.parts.times && !target.options.time.is_none())
+      refuse_unread_dates(*table->table);
     check_target_times(target, typed_);
     withhold_times(target);
   }

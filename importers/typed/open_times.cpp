@@ -84,6 +84,24 @@ void require_timed(const NodeTypePart& type) {
        excerpt(type.name));
 }
 
+/// Its rows cannot have existed before those that they name, and without times every example would
+/// see them all.
+void refuse_untimed_referrer(const TypedParts& typed, const NodeTypePart& type,
+                             std::span<const std::size_t> references) {
+  if (type.is_timed() || type.options.time.is_none()) return;
+  for (const std::size_t place : references) {
+    const RelationPart& reference = typed.relations[place];
+    const NodeTypePart& other = typed.types[reference.target];
+    if (!other.is_timed() && other.options.time.from.empty()) continue;
+    fail(Kind::kInvalid,
+         "its rows have no times, and {} refers to {}, whose rows do. Every example would see them "
+         "all, the later ones too.\n"
+         "Give it a time_column, or name that column under time_from. If the rows have always "
+         "existed, pass --time-column none.",
+         reference.parts.edges.table->title(reference.parts.edges.dst), excerpt(other.name));
+  }
+}
+
 void choose_ends(const RelationPart& relation, std::size_t owner, EventSource& events) {
   const EdgeSource& edges = relation.parts.edges;
   const std::vector<std::string>& by = events.forecast.by;
@@ -175,8 +193,11 @@ void settle_times(TypedParts& typed) {
   }
   for (std::size_t place = 0; NodeTypePart& type : typed.types) {
     const std::vector references = references_of(typed, place++);
-    if (type.options.time.from.empty()) continue;
     type.attempt([&] {
+      if (type.options.time.from.empty()) {
+        refuse_untimed_referrer(typed, type, references);
+        return;
+      }
       type.time_from = reference_in(typed, references, type.options.time.from, "time_from");
       require_timed(typed.types[typed.relations[*type.time_from].target]);
     });

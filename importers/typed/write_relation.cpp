@@ -1,5 +1,6 @@
 #include "importers/typed/write_relation.h"
 
+#include <atomic>
 #include "base/text.h"
 #include "importers/writers/graph.h"
 #include "importers/writers/manifest.h"
@@ -31,10 +32,12 @@ class RelationWriter {
       targets.emplace(*table / arrays::kEdgeTargets.file);
     }
     Report& report = relation_->report;
+    std::atomic<std::uint64_t> early = 0;
     const std::uint64_t stored = write(folder, /*reversed=*/false, report, [&](const Edges& edges) {
       TimeRange range;
       for (const Time time : edges.times) range.add(time);
       if (const std::scoped_lock lock(mutex); !range.empty()) range_.add(range);
+      early += count_early(edges);
       if (!sources || !targets) return;
       if (edges.first_row + edges.src.size() > kMaxNodes) {
         fail(Kind::kInvalid, "edges that have features, ids or labels are limited to {}.",
@@ -50,6 +53,7 @@ class RelationWriter {
            counted(report.counts.edges_read, "edge"),
            counted(times_.own->size() / sizeof(Time), "time"));
     }
+    ask_about_early(early);
     if (times) times->sync();
     if (sources) sources->sync();
     if (targets) targets->sync();
@@ -66,6 +70,30 @@ class RelationWriter {
   }
 
  private:
+  /// The edges whose own times are before an end's. A day's lead may only mean that it has no hour.
+  std::uint64_t count_early(const Edges& edges) const {
+    if (!relation_->parts.times || (times_.sources.empty() && times_.targets.empty())) return 0;
+    const std::vector own = EdgeTimes{.own = times_.own}.of(edges);
+    std::uint64_t early = 0;
+    for (std::size_t i = 0; i < own.size(); ++i)
+      early += edges.times[i] - own[i] >= (own[i] % kDay == 0 && own[i] != 0 ? kDay : 1) ? 1 : 0;
+    return early;
+  }
+
+  void ask_about_early(std::uint64_t early) const {
+    Report& report = relation_->report;
+    const std::string finding = fmt::format(
+        "{} of the {} are earlier than one of their ends, and so count from when that exists.",
+        commas(early), counted(report.counts.edges_read, "edge"));
+    if (100 * early > report.counts.edges_read) {
+      report.ask(Ambiguity::kEarlyEdges, finding,
+                 "A node's time must be when it came to exist, and not its last change: choose "
+                 "another time_column for it, or none. If it is");
+    } else if (early > 0) {
+      report.note("time", "{}", finding);
+    }
+  }
+
   std::uint64_t write(const Path& folder, bool reversed, Report& report, const EdgeVisit& also) {
     const EdgeSource& source = relation_->parts.edges;
     const auto for_each = [&](const EdgeVisit& visit) {

@@ -87,6 +87,13 @@ TimeRange write_target(TargetPart& target, const TargetScope& scope, const Path&
              ? "the column of labels is empty. Pass --label-column none."
              : "--label-expression is NULL for every row, so there is nothing to learn.");
   }
+  if (target.events && labels.task->labels == LabelKind::kClass && labels.class_names.size() > 2 &&
+      std::ranges::all_of(labels.class_names,
+                          [](const std::string& name) { return looks_numeric(name); }))
+    report.warn(
+        "the label gives {} different numbers, and each is a class. To forecast an amount, pass "
+        "--task regression.",
+        commas(labels.class_names.size()));
   const DatasetShape shape{
       .nodes = numbering.ids().size(),
       .classes = labels.class_names.size(),

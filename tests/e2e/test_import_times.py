@@ -557,3 +557,34 @@ def test_bitcoins_ratings_give_a_target_on_their_sign(real):
     np.testing.assert_array_equal(data.target("label").array("label"), ratings < 0)
     assert data.target("label").manifest["hidden_columns"] == ["column3"]
     assert "edge_weight" not in data.relation("edges").manifest["arrays"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "question", "answer"),
+    [
+        (
+            "  notes: {file: notes.csv, references: {user: users}%s}",
+            "Every example would see them all",
+            "time_column: none",
+        ),
+        (
+            "edges:\n  knows: {file: knows.csv, source: users, target: users%s}",
+            "1 of the 2 edges are earlier than one of their ends",
+            "accept: [early-edges]",
+        ),
+        (
+            "targets:\n  left: {for: users, file: left.csv%s}",
+            '"snapshot" of',
+            "time_column: snapshot",
+        ),
+    ],
+)
+def test_what_would_show_the_future_unawares_is_a_question(entries, question, answer):
+    write("users.csv", "id,time,boss\n1,2024-01-01,2\n2,2024-03-01,1\n")
+    write("notes.csv", "id,user\n1,1\n2,2\n")
+    write("knows.csv", "source,target,time\n1,2,2024-02-01\n2,1,2024-04-01\n")
+    write("left.csv", "id,snapshot,label\n1,2024-05-01,0\n2,2024-06-01,1\n")
+    schema = "nodes:\n  users: {file: users.csv, references: {boss: users}}\n" + entries + "\n"
+    asked = millrace("dataset", "import", write("s.yaml", schema % ""), "out", status=2).stderr
+    assert question in asked
+    millrace("dataset", "import", write("s.yaml", schema % f", {answer}"), "out")
