@@ -418,6 +418,11 @@ void Numbering::for_each_edge(const EdgeVisit& visit) {
   spool_.reset();
 }
 
+std::span<const NodeId> Numbering::reordered(const Rows& rows,
+                                             std::span<const NodeId> nodes) const {
+  return node_of_row_.empty() ? nodes : node_of_row_.subspan(rows.first, rows.count);
+}
+
 std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::size_t> columns,
                                        Order order, const NodeVisit& visit, bool may_repeat) const {
   const Table& table = *nodes.table;
@@ -437,7 +442,7 @@ std::uint64_t Numbering::for_each_node(const NodeTable& nodes, std::vector<std::
       if (nodes.id_column && !seen.add(found[row]) && !may_repeat)
         refuse_repeat(table, rows, id_at, row);
     }
-    visit(rows, node_of_row_.empty() ? found : node_of_row_.subspan(rows.first, rows.count));
+    visit(rows, reordered(rows, found));
   });
   if (!nodes.id_column) require_row_each(table, total, ids_->size());
   // An array that was saved beside a table often has the table's order, and not that of the ids.

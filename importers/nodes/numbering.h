@@ -89,6 +89,7 @@ class Numbering {
   void gather_table(const NodeTable& nodes, const GatheredIds::Extent& of_edges);
   void ask_about_unmatched(const NodeTable& nodes, std::uint64_t rows, std::uint64_t matched,
                            const GatheredIds::Extent& of_edges) const;
+  std::span<const NodeId> reordered(const Rows& rows, std::span<const NodeId> nodes) const;
   bool assumes_row_ids() const;
   void refuse_ids_from_one() const;
 

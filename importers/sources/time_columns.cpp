@@ -65,6 +65,17 @@ bool has_other_purpose(const Table& table, std::size_t column, const ImportOptio
   });
 }
 
+std::optional<std::size_t> free_column(const Table& table, std::string_view name,
+                                       const ImportOptions& options,
+                                       std::span<const std::size_t> taken) {
+  for (std::size_t column = 0; column < table.fields.size(); ++column) {
+    if (simplified(table.fields[column].name) == name && std::ranges::count(taken, column) == 0 &&
+        !has_other_purpose(table, column, options))
+      return column;
+  }
+  return std::nullopt;
+}
+
 /// A "time" of 1.5 is most likely a duration, and a "timestamp" of 1.5 is not.
 bool lacks_only_unit(const Field& field, const TimeOptions& given) {
   const std::string name = simplified(field.name);
@@ -102,13 +113,8 @@ std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& o
   if (given.is_none()) return {};
   if (!given.columns.empty()) return flagged_time_columns(table, given.columns);
   if (!given.file.empty() || !given.from.empty()) return {};
-  const auto named = [&](std::string_view name) -> std::optional<std::size_t> {
-    for (std::size_t column = 0; column < table.fields.size(); ++column) {
-      if (simplified(table.fields[column].name) == name && std::ranges::count(taken, column) == 0 &&
-          !has_other_purpose(table, column, options))
-        return column;
-    }
-    return std::nullopt;
+  const auto named = [&](std::string_view name) {
+    return free_column(table, name, options, taken);
   };
   const auto date = named("date");
   const auto clock = named("time");
