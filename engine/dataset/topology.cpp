@@ -33,7 +33,9 @@ Timing parse_timing(const StoredJson& json) {
 }
 
 bool is_sound(const Topology& topology) {
-  if (topology.timing && topology.timing->examples >= kExampleWords.size()) return false;
+  if (topology.timing && (topology.timing->examples >= kExampleWords.size() ||
+                          topology.timing->cycles >> kCycles.size() != 0))
+    return false;
   const std::size_t tables = topology.tables.size();
   const std::size_t relations = topology.relations.size();
   const auto is_of = [&](std::uint32_t table, bool edges) {

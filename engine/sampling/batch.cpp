@@ -60,6 +60,8 @@ void bind_arrays(Batch& batch, const std::byte* start) {
       case BatchArray::kPairFeatures:
         batch.pair_features = floats;
         break;
+      case BatchArray::kPadding:
+        break;
     }
   }
   std::ranges::stable_sort(batch.blocks, {}, &Block::layer);
@@ -166,6 +168,13 @@ std::span<std::uint32_t> BatchWriter::add(BatchArray::Role role, std::uint64_t c
   array[1] = static_cast<std::uint32_t>(count);
   slot_[kUsedWords] += array.size();
   return array.subspan(kArrayHeaderWords);
+}
+
+std::span<float> BatchWriter::add_table(BatchArray::Role role, std::uint64_t count,
+                                        std::uint32_t table) {
+  static_assert(2 * kArrayHeaderWords % 4 == 0);
+  std::ranges::fill(add(BatchArray::kPadding, (4 - slot_[kUsedWords] % 4) % 4), 0);
+  return {reinterpret_cast<float*>(add(role, count, table).data()), count};
 }
 
 void BatchWriter::add_layer(const HopPlan& hop, std::span<const std::uint32_t> known) {

@@ -51,10 +51,12 @@ struct Block {
   std::size_t destinations() const { return offsets.size() - 1; }
 };
 
-/// A batch is 32-bit words with no padding: a header, and then its arrays, each after a header that
+/// A batch is 32-bit words: a header, and then its arrays, each after a header that
 /// gives its role, its relation, its table and its length.
 constexpr std::uint32_t kBatchHeaderWords = 4;
 constexpr std::uint32_t kArrayHeaderWords = 2;
+/// With the most padding that may come before a table of values.
+constexpr std::uint32_t kTableHeaderWords = 2 * kArrayHeaderWords + 3;
 
 struct BatchArray {
   /// Each `kRows` begins a layer, one hop further from the seeds than the last, and has the number
@@ -69,7 +71,8 @@ struct BatchArray {
     kPairs,
     kHistory,
     kExamples,
-    kPairFeatures
+    kPairFeatures,
+    kPadding
   };
 
   Role role;
@@ -167,11 +170,10 @@ class BatchWriter {
 
   /// Gives that block weights, and returns them, to be filled.
   std::span<float> add_weights(std::uint64_t edges) {
-    return add_floats(BatchArray::kWeights, edges);
+    return {reinterpret_cast<float*>(add(BatchArray::kWeights, edges).data()), edges};
   }
-  std::span<float> add_floats(BatchArray::Role role, std::uint64_t count, std::uint32_t table = 0) {
-    return {reinterpret_cast<float*>(add(role, count, table).data()), count};
-  }
+  /// Appends rows of values, aligned for a GPU to read four at once.
+  std::span<float> add_table(BatchArray::Role role, std::uint64_t count, std::uint32_t table = 0);
 
   /// Throws now unless so many more words will fit.
   void require(std::uint64_t words) const;

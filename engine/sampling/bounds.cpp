@@ -45,10 +45,10 @@ std::uint64_t BatchBounds::bytes() const {
     words = std::min(words + capped_product({nodes_of(table), 1 + history_width(topology, table)}),
                      kSizeCeiling);
   }
-  if (topology.timing) words += tables * kArrayHeaderWords;
+  if (topology.timing) words += tables * kTableHeaderWords;
   if (topology.forecasts()) words += kArrayHeaderWords + layers.back().destinations;
   if (pairs > 0) words += kArrayHeaderWords + 2 * pairs;
-  if (pair_features > 0) words += kArrayHeaderWords + pair_features * pairs;
+  if (pair_features > 0) words += kTableHeaderWords + pair_features * pairs;
   const std::vector stages = topology.stages(layers.size());
   for (std::size_t index = 0; index < layers.size(); ++index) {
     words += kArrayHeaderWords + tables;

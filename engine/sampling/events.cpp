@@ -84,7 +84,7 @@ void add_pair_features(const Topology& topology, const Graphs& graphs, std::span
                        std::span<std::byte> slot) {
   const std::uint64_t width = PairFeatures::width(topology);
   const std::span rows =
-      BatchWriter(slot).add_floats(BatchArray::kPairFeatures, pairs.size() * width);
+      BatchWriter(slot).add_table(BatchArray::kPairFeatures, pairs.size() * width);
   PairFeatures features(topology, graphs);
   for (std::size_t i = 0; i < pairs.size(); ++i)
     features.write({pairs[i].source, pairs[i].target}, pairs[i].time, &rows[i * width]);

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "engine/dataset/topology.h"
 #include "engine/graph/graph.h"
 
@@ -30,16 +31,25 @@ constexpr float count_input(std::uint64_t count) {
 /// How many of the rising `times` are at most `horizon`.
 constexpr std::uint32_t count_until(const Time* times, std::uint32_t count, Time horizon) {
   if (count == 0 || times[count - 1] <= horizon) return count;
-  std::uint32_t low = 0;
-  while (low < count) {
-    const std::uint32_t middle = low + (count - low) / 2;
-    if (times[middle] <= horizon) {
-      low = middle + 1;
+  if (times[0] > horizon) return 0;
+  // Each probe of a long list misses the cache. So it starts where an even pace would put the
+  // horizon, and doubles its steps from there. The guess changes no result.
+  const float share =
+      static_cast<float>(horizon - times[0]) / static_cast<float>(times[count - 1] - times[0]);
+  std::uint64_t low = 0;  // Its time is at most the horizon, and that of `high` is later.
+  std::uint64_t high = count - 1;
+  auto probe = static_cast<std::uint64_t>(share * static_cast<float>(high));
+  for (std::uint64_t step = 8; high - low > 1; step *= step < high - low ? 2 : 1) {
+    if (probe <= low || probe >= high) probe = (low + high) / 2;
+    if (times[probe] <= horizon) {
+      low = probe;
+      probe += step;
     } else {
-      count = middle;
+      high = probe;
+      probe -= step < probe ? step : probe;
     }
   }
-  return low;
+  return static_cast<std::uint32_t>(high);
 }
 
 /// The events that lead to one node, as far as an example sees them.
@@ -71,15 +81,14 @@ struct TimedRelation {
 /// Writes inputs that depend on an example's time. Each function returns the end of its values.
 struct TimeEncoder {
   static constexpr std::uint32_t kAgeInputs = 7;
-  static constexpr std::uint32_t kCycleInputs = 6;
   static constexpr std::uint32_t kEventInputs = 20;
 
   TimeUnit unit;
   std::uint8_t cycles;
 
   /// Of a row with so many dates, before those of its relations.
-  static constexpr std::uint32_t own_inputs(std::uint32_t dates) {
-    return (1 + dates) * kAgeInputs + kCycleInputs;
+  constexpr std::uint32_t own_inputs(std::uint32_t dates) const {
+    return (1 + dates) * kAgeInputs + 2 * std::popcount(cycles);
   }
 
   /// Each input falls from 2 to 0 over 4.5 octaves of the age in seconds or ticks, so together they
@@ -94,17 +103,16 @@ struct TimeEncoder {
     return out;
   }
 
-  /// Two triangle waves for each of kCycles, a quarter of a turn apart.
+  /// Two triangle waves for each of its cycles, a quarter of a turn apart.
   constexpr float* write_phases(Time time, float* out) const {
     constexpr auto kPeriods = kCycles;
     for (std::size_t i = 0; i < kPeriods.size(); ++i) {
       const Time period = kPeriods[i];
+      if ((cycles >> i & 1) == 0) continue;
       const Time phase = (time % period + period) % period * 1024 / period;
       for (Time shift = 0; shift <= 256; shift += 256) {
         const Time offset = (phase + shift) % 1024 - 512;
-        *out++ = (cycles >> i & 1) == 0
-                     ? 0
-                     : static_cast<float>((offset < 0 ? -offset : offset) - 256) * 0x1p-8F;
+        *out++ = static_cast<float>((offset < 0 ? -offset : offset) - 256) * 0x1p-8F;
       }
     }
     return out;
@@ -145,14 +153,17 @@ inline std::uint32_t history_inputs(const Topology& topology, std::uint32_t r) {
   return relation.timed ? TimeEncoder::kEventInputs : 1;
 }
 
-/// The values in the history of a table's row, or 0 without times. The number is odd, with a last 0
-/// if need be: a GPU would read a multiple of four in packs, which a batch does not align.
+/// Zeros make a history a multiple of this, so that the rows which a layer multiplies stay aligned.
+constexpr std::uint32_t kHistoryMultiple = 8;
+
+/// The values in the history of a table's row, or 0 without times.
 inline std::uint32_t history_width(const Topology& topology, std::uint32_t table) {
   if (!topology.timing) return 0;
-  std::uint32_t width = TimeEncoder::own_inputs(topology.tables[table].dates);
+  std::uint32_t width = TimeEncoder{topology.timing->unit, topology.timing->cycles}.own_inputs(
+      topology.tables[table].dates);
   for (std::uint32_t r = 0; r < topology.relations.size(); ++r)
     width += topology.relations[r].target == table ? history_inputs(topology, r) : 0;
-  return width | 1;
+  return round_up(width, kHistoryMultiple);
 }
 
 }  // namespace millrace

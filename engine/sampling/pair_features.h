@@ -14,7 +14,6 @@ namespace millrace {
 /// in none. Models are trained on these values: never change one.
 class PairFeatures {
  public:
-  /// Odd, for the reason that a history's width is.
   static std::uint32_t width(const Topology& topology);
 
   PairFeatures(const Topology& topology, const Graphs& graphs);

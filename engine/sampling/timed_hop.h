@@ -58,7 +58,8 @@ struct MeasureDraws {
     // An event does not see others of its own instant, but does see what its own cells name.
     const Time now = hop.rows.now[row];
     const bool is_own = hop.referenced && hop.rows.reached[row] == now;
-    hop.visible[row] = hop.graph.past_of(hop.rows.nodes[row], is_own ? now : hop.timing.horizon(now)).count;
+    hop.visible[row] =
+        hop.graph.past_of(hop.rows.nodes[row], is_own ? now : hop.timing.horizon(now)).count;
     hop.ends[row] = hop.draws_from(hop.visible[row]);
   }
 };
@@ -106,14 +107,13 @@ struct WriteOwnHistory {
   constexpr void operator()(std::uint64_t row) const {
     const TimeEncoder encoder{timing.unit, timing.cycles};
     const Time now = rows.now[row];
-    histories[(row + 1) * width - 1] = 0;
+    for (std::uint32_t i = 1; i < kHistoryMultiple; ++i) histories[(row + 1) * width - i] = 0;
     float* out = encoder.write_age(now - rows.reached[row], histories + row * width);
     out = encoder.write_phases(rows.reached[row], out);
     for (std::uint32_t i = 0; i < dates_each; ++i) {
       // A later date, such as that of closing an account, was not known yet.
       const Time date = dates[std::uint64_t{rows.nodes[row]} * dates_each + i];
-      out = encoder.write_age(
-          date <= timing.horizon(now) ? now - date : -1, out);
+      out = encoder.write_age(date <= timing.horizon(now) ? now - date : -1, out);
     }
   }
 };
@@ -123,17 +123,18 @@ struct WriteRelationHistory {
   Timing timing;
   TimedRows rows;
   TimedRelation graph;
+  const std::uint32_t* visible;  ///< As a hop along it has just measured.
   bool timed;
   float* histories;  ///< At that part of the first row.
   std::uint32_t width;
 
   constexpr void operator()(std::uint64_t row) const {
-    const PastEvents past = graph.past_of(rows.nodes[row], timing.horizon(rows.now[row]));
     if (timed) {
+      const PastEvents past{nullptr, graph.times + graph.offsets[rows.nodes[row]], visible[row]};
       TimeEncoder{timing.unit, timing.cycles}.write_events(past, rows.now[row],
                                                            histories + row * width);
     } else {
-      histories[row * width] = count_input(past.count);
+      histories[row * width] = count_input(visible[row]);
     }
   }
 };

@@ -13,32 +13,31 @@ class TimedLayout {
  public:
   /// `memory` is not read. With null, only `bytes` means anything.
   explicit TimedLayout(const BatchBounds& bounds, std::byte* memory = nullptr) : memory_(memory) {
-    std::uint64_t values = 0;
     for (std::uint32_t table = 0; table < bounds.topology.tables.size(); ++table) {
       const std::uint64_t rows = bounds.nodes_of(table);
       tables.push_back({take<NodeId>(rows), take<Time>(rows), take<Time>(rows)});
       most_rows = std::max(most_rows, rows);
-      values = std::max(values, capped_product({rows, history_width(bounds.topology, table)}));
+      histories.push_back(
+          take<float>(capped_product({rows, history_width(bounds.topology, table)})));
     }
     visible = take<std::uint32_t>(most_rows);
     ends = take<std::uint64_t>(most_rows);
     offsets = take<std::uint32_t>(most_rows);
     sources = take<std::uint32_t>(bounds.most_draws());
     edge_rows = take<std::uint32_t>(bounds.topology.has_edge_features() ? bounds.most_draws() : 0);
-    histories = take<float>(values);
   }
 
   std::uint64_t bytes() const { return used_; }
 
   std::uint64_t most_rows = 0;
   std::vector<TimedRows> tables;
-  // For one block, or one table, at a time.
+  std::vector<float*> histories;  ///< By table.
+  // For one block at a time.
   std::uint32_t* visible = nullptr;
   std::uint64_t* ends = nullptr;
   std::uint32_t* offsets = nullptr;
   std::uint32_t* sources = nullptr;
   std::uint32_t* edge_rows = nullptr;
-  float* histories = nullptr;
 
  private:
   template <class T>
@@ -99,17 +98,23 @@ class TimedSampler final : public Sampler {
     for (std::size_t number = 0; number < plan.size(); ++number) {
       const HopPlan& layer = plan[plan.size() - 1 - number];
       const std::vector<std::uint32_t> destinations = known_;
+      const bool is_input = number + 1 == plan.size();
       writer.add_layer(layer, destinations);
+      if (is_input) start_histories();
       for (const HopPlan::Draw& draw : layer.draws) {
-        write_block(hop_for(draw, key, number), draw.relation,
-                    destinations[topology.relations[draw.relation].target],
-                    number + 1 < plan.size(), writer);
+        const TimedHop hop = hop_for(draw, key, number);
+        write_block(hop, draw.relation, destinations[topology.relations[draw.relation].target],
+                    !is_input, writer);
+        if (is_input) add_to_histories(hop, draw.relation);
       }
     }
     for (std::uint32_t table = 0; table < known_.size(); ++table) {
       device_->copy_out(writer.add(BatchArray::kNodes, known_[table], table),
                         arrays_.tables[table].nodes);
-      write_histories(table, writer);
+      device_->copy_out(
+          writer.add_table(BatchArray::kHistory,
+                           std::uint64_t{known_[table]} * history_width(topology, table), table),
+          arrays_.histories[table]);
     }
   }
 
@@ -159,25 +164,29 @@ class TimedSampler final : public Sampler {
                         arrays_.edge_rows);
   }
 
-  void write_histories(std::uint32_t table, BatchWriter& writer) {
-    const Topology& topology = sampling_.topology;
-    const std::uint32_t width = history_width(topology, table);
-    const std::uint32_t dates = topology.tables[table].dates;
-    const TimedRows rows = arrays_.tables[table];
-    const std::span out =
-        writer.add_floats(BatchArray::kHistory, std::uint64_t{known_[table]} * width, table);
-    device_->for_each(known_[table], WriteOwnHistory{timing_, rows, dates_[table].data(), dates,
-                                                     arrays_.histories, width});
-    std::uint32_t column = TimeEncoder::own_inputs(dates);
-    for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
-      if (topology.relations[r].target != table || history_inputs(topology, r) == 0) continue;
-      const TimedRelation graph = TimedRelation::of(graphs_[r]);
-      device_->for_each_node(rows, known_[table], graph,
-                             WriteRelationHistory{timing_, rows, graph, topology.relations[r].timed,
-                                                  arrays_.histories + column, width});
-      column += history_inputs(topology, r);
+  void start_histories() {
+    columns_.clear();
+    for (std::uint32_t table = 0; table < known_.size(); ++table) {
+      const std::uint32_t dates = sampling_.topology.tables[table].dates;
+      device_->for_each(
+          known_[table],
+          WriteOwnHistory{timing_, arrays_.tables[table], dates_[table].data(), dates,
+                          arrays_.histories[table], history_width(sampling_.topology, table)});
+      columns_.push_back(TimeEncoder{timing_.unit, timing_.cycles}.own_inputs(dates));
     }
-    device_->copy_out(out, arrays_.histories);
+  }
+
+  /// The input layer has every relation that a history has, in the same order.
+  void add_to_histories(const TimedHop& hop, std::uint32_t r) {
+    const Topology& topology = sampling_.topology;
+    const std::uint32_t table = topology.relations[r].target;
+    if (history_inputs(topology, r) == 0) return;
+    device_->for_each_node(
+        hop.rows, known_[table], hop.graph,
+        WriteRelationHistory{timing_, hop.rows, hop.graph, hop.visible, topology.relations[r].timed,
+                             arrays_.histories[table] + columns_[table],
+                             history_width(topology, table)});
+    columns_[table] += history_inputs(topology, r);
   }
 
   std::unique_ptr<Device> device_;
@@ -187,7 +196,8 @@ class TimedSampler final : public Sampler {
   Timing timing_;
   std::array<std::vector<HopPlan>, 2> plans_;  ///< For training, and for evaluation.
   TimedLayout arrays_;
-  std::vector<std::uint32_t> known_;  ///< Each table's rows so far.
+  std::vector<std::uint32_t> known_;    ///< Each table's rows so far.
+  std::vector<std::uint32_t> columns_;  ///< Likewise the values in each of its histories.
 };
 
 }  // namespace millrace

@@ -226,7 +226,7 @@ nodes:
   users: {file: users.csv}
   orders: {file: orders.csv, references: {user_id: users}}
 edges:
-  views: {file: views.csv, source: users, target: orders}
+  views: {file: views.csv, source: users, target: orders, accept: [early-edges]}
 targets:
   churn: {for: users, file: churn.csv}
 """,
@@ -502,7 +502,9 @@ def test_check_finds_damaged_times(shop, part, array, change, message):
 def test_check_finds_a_row_longer_than_max_degree(shop):
     path = imported(shop).relation("views").folder / "manifest.json"
     path.write_text(path.read_text().replace('"max_degree": 2', '"max_degree": 1'))
-    assert "has 2 neighbours" in millrace("dataset", "check", "out", status=2).stderr
+    assert (
+        "2 neighbours, and the limit is 1" in millrace("dataset", "check", "out", status=2).stderr
+    )
 
 
 def test_a_draft_guesses_times_but_takes_no_date_of_birth():

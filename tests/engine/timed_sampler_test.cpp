@@ -80,15 +80,30 @@ TEST(TimedSampler, UniformDrawsTakeEachEarlierEdgeEquallyOften) {
 TEST(TimedSampler, AHistoryHoldsTheAgesAndTheCountsOfEarlierEvents) {
   Star star(Timing::kEvents);
   const std::span history = star.sample({1}, kRecent, 4).histories[0];
-  ASSERT_EQ(history.size(), 33U);
+  ASSERT_EQ(history.size(), 32U);
   EXPECT_THAT(history.first(7), testing::Each(2));
   // Three events in all and in each window down to a week, and none in the last 24 hours.
-  EXPECT_THAT(history.subspan(13, 8), ElementsAre(0.5, 0.5, 0.5, 0.5, 0.5, 0, 0, 0));
+  EXPECT_THAT(history.subspan(7, 8), ElementsAre(0.5, 0.5, 0.5, 0.5, 0.5, 0, 0, 0));
   // A day is 16.3 octaves of a second, which the fourth ramp has.
-  EXPECT_THAT(history.subspan(21, 7),
+  EXPECT_THAT(history.subspan(15, 7),
               ElementsAre(0, 0, 0, testing::FloatNear(0.75F, 0.01F), 2, 2, 2));
-  EXPECT_GT(history[28], history[29]);
-  EXPECT_THAT(history.last(3), testing::Each(0));
+  EXPECT_GT(history[22], history[23]);
+  EXPECT_THAT(history.last(8), testing::Each(0));
+}
+
+TEST(TimedSampler, CountsTheEventsUpToATimeHoweverUnevenlyTheyCame) {
+  std::mt19937_64 generator(1);
+  for (std::uint32_t count = 0; count < 2000; count += 1 + count / 4) {
+    std::vector<Time> times(count);
+    for (Time& time : times)
+      time = static_cast<Time>(generator() >> (3 + generator() % 61)) * (count % 2 == 0 ? 1 : -1);
+    std::ranges::sort(times);
+    for (const Time time : times) {
+      for (const Time horizon : {time - 1, time})
+        ASSERT_EQ(count_until(times.data(), count, horizon),
+                  std::ranges::upper_bound(times, horizon) - times.begin());
+    }
+  }
 }
 
 TEST(TimedSampler, ABatchTooLargeForItsSlotNamesTheFlag) {
