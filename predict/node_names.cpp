@@ -8,9 +8,9 @@
 #include "importers/sources/edge_list.h"
 #include "importers/sources/id_column.h"
 #include "importers/sources/numpy.h"
+#include "importers/sources/time_columns.h"
 #include "importers/tables/array_table.h"
 #include "importers/times/time_reader.h"
-#include "importers/sources/time_columns.h"
 
 namespace millrace {
 namespace {
@@ -50,8 +50,13 @@ List open_list(const std::string& file, bool pairs, std::optional<TimeUnit> unit
   const bool is_text = input.format == Format::kText;
   ListedTimes timed;
   if (table && unit) timed = read_listed_times(table, *unit, options, work).value_or(ListedTimes());
-  if (table && unit && timed.columns.empty() && !options.time.is_none()) refuse_unread_dates(*table);
-  if (!pairs) return {table, {id_column_of(*table, options.id_column, timed.columns)}, is_text, std::move(timed.times)};
+  if (table && unit && timed.columns.empty() && !options.time.is_none())
+    refuse_unread_dates(*table);
+  if (!pairs)
+    return {table,
+            {id_column_of(*table, options.id_column, timed.columns)},
+            is_text,
+            std::move(timed.times)};
   if (timed.columns.empty()) options.time.columns = {"none"};
   if (table && !table->has_names() && live_columns(*table).size() > 2 + timed.columns.size() &&
       options.src_column.empty())

@@ -93,9 +93,11 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
                 {options.output, pairs, options.top.has_value(), options.type,
                  !options.at.empty() || !options.list.time.columns.empty()},
                 work.threads);
-  if (!options.list.time.columns.empty() && !options.list.time.is_none() && (task.predicts_events() || (!pairs && options.nodes.empty())))
+  if (!options.list.time.columns.empty() && !options.list.time.is_none() &&
+      (task.predicts_events() || (!pairs && options.nodes.empty())))
     fail(Kind::kInvalid, "--time-column {}. Leave it out.",
-         task.predicts_events() ? "has no effect, since the model scores each event at its own time" : "needs --nodes or --pairs");
+         task.predicts_events() ? "has no effect, since the model scores each event at its own time"
+                                : "needs --nodes or --pairs");
   const ModelCard& card = task.card;
   const Output output = task.output;
   if (!options.is_job) std::ranges::for_each(task.warnings, warn);

@@ -4,10 +4,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <boost/algorithm/string.hpp>
 #include "engine/dataset/id_hashes.h"
 #include "job/checks.h"
 #include "job/shapes.h"
-#include <boost/algorithm/string.hpp>
 
 namespace millrace {
 
@@ -19,7 +19,8 @@ namespace {
 /// Whether a target in time is of no and yes. Which is the rarer may change with the period.
 bool asks_whether(const Dataset& target) {
   const std::string names = boost::to_lower_copy(boost::join(class_names_of(target), " "));
-  return target.find(arrays::kRowTimes) != nullptr && (names == "0 1" || names == "false true" || names == "no yes");
+  return target.find(arrays::kRowTimes) != nullptr &&
+         (names == "0 1" || names == "false true" || names == "no yes");
 }
 
 }  // namespace
@@ -62,7 +63,8 @@ void add_label_facts(const JobConfig& config, const Dataset& dataset, const Labe
   if (shape.task->labels == LabelKind::kClass && shape.classes == 2) {
     const std::vector counts = count_classes(labelled.labels.classes, shape.classes, training);
     if (config.revision >= 2)
-      facts.positive = given_positive(config, dataset).value_or(counts[0] < counts[1] && !asks_whether(dataset) ? 0 : 1);
+      facts.positive = given_positive(config, dataset)
+                           .value_or(counts[0] < counts[1] && !asks_whether(dataset) ? 0 : 1);
   }
   if (config.revision < 2) return;
   if (shape.task->labels == LabelKind::kClass && shape.classes == 2)

@@ -63,7 +63,8 @@ void JobLoader::leave_out_trained(const LabelledNodes& labelled) {
   }
   // An event among the training ones, by a split of the user's own, is no forecast.
   const Mapping times = job_->shared.map(arrays::kRowTimes);
-  const Time own_end = topology_.forecasts() ? kAlways : topology_.timing.value_or(Timing()).training_end;
+  const Time own_end =
+      topology_.forecasts() ? kAlways : topology_.timing.value_or(Timing()).training_end;
   for (std::size_t i = 0; i < times.as<Time>().size(); ++i)
     seen[i] = seen[i] || (times.as<Time>()[i] > own_end && times.as<Time>()[i] <= trained_until_);
   const auto is_seen = [&](NodeId node) { return seen[node]; };

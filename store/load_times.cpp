@@ -42,7 +42,8 @@ void JobLoader::events() {
 void JobLoader::record_training_end() {
   const Time last_example = topology_.timing.value_or(Timing()).training_end;
   Time end = last_example;
-  if (config_->refit || topology_.forecasts()) end = std::max(end, dataset_->schema().times.value_or(TimeSpan()).last);
+  if (config_->refit || topology_.forecasts())
+    end = std::max(end, dataset_->schema().times.value_or(TimeSpan()).last);
   // A forecast's labels tell what happened after their examples, up to the next period.
   const Mapping times = job_->shared.map(arrays::kRowTimes);
   for (const Time time : times.as<Time>()) {

@@ -96,11 +96,11 @@ inline constexpr ArraySpec kTestSet{kSplitFiles[kTestSplit], "", kLabels, "u32",
 /// The splits' labelled nodes, one split after another. A job on links has its held-out edges here.
 inline constexpr ArraySpec kSplitNodes{"", "splits", kLabels, "u32", kSeeds};
 
-inline constexpr std::array kAll{&kOffsets,     &kWideOffsets, &kNeighbors,  &kWeights,
-                                 &kPrefixTable, &kProbTable,   &kAliasTable, &kEdgeRows,
-                                 &kEdgeSources, &kEdgeTargets, &kEdgeTimes, &kRowTimes, &kExampleRows, &kNorms,      &kFeatureTable,
-                                 &kColumnTable, &kLabelTable,  &kTargets,    &kTrainSet,
-                                 &kValidSet,    &kTestSet,     &kSplitNodes};
+inline constexpr std::array kAll{
+    &kOffsets,     &kWideOffsets, &kNeighbors,    &kWeights,     &kPrefixTable, &kProbTable,
+    &kAliasTable,  &kEdgeRows,    &kEdgeSources,  &kEdgeTargets, &kEdgeTimes,   &kRowTimes,
+    &kExampleRows, &kNorms,       &kFeatureTable, &kColumnTable, &kLabelTable,  &kTargets,
+    &kTrainSet,    &kValidSet,    &kTestSet,      &kSplitNodes};
 inline constexpr std::array kSplitSets{&kTrainSet, &kValidSet, &kTestSet};
 
 }  // namespace arrays

@@ -28,7 +28,8 @@ struct Dataset {  // NOLINT(misc-no-recursion)
 
   // A typed dataset's parts, in the order of its schema. A relation's `nodes` are its target's. A
   // target is its table again, with labels and splits, unless it has times: its `nodes` are then
-  // its examples. A table of edges has two relations, which lead to each of its rows from that edge's source and from its target.
+  // its examples. A table of edges has two relations, which lead to each of its rows from that
+  // edge's source and from its target.
   std::vector<Dataset> tables = {};
   std::vector<Dataset> relations = {};
   std::vector<Dataset> targets = {};

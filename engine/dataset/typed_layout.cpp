@@ -37,7 +37,8 @@ void pair_relations(const StoredJson& entries, Schema& schema) {
     const std::uint32_t first = place_of(schema.relations, entries[r]["reverse_of"]);
     Schema::Relation& other = schema.relations[first];
     if (first > r || other.reverse || other.source != relation.target ||
-        other.target != relation.source || other.timed != relation.timed || (first < r && relation.edge_table))
+        other.target != relation.source || other.timed != relation.timed ||
+        (first < r && relation.edge_table))
       throw std::invalid_argument(relation.name);
     other.reverse = r;
     relation.reverse = first;
@@ -85,7 +86,8 @@ std::string typed_manifest(const Schema& schema) {
   json["requires"].push_back("types");
   if (const std::optional<TimeSpan> times = schema.times) {
     json["requires"].push_back("times");
-    json["times"] = {{"unit", name_of(times->unit)}, {"first", times->first}, {"last", times->last}};
+    json["times"] = {
+        {"unit", name_of(times->unit)}, {"first", times->first}, {"last", times->last}};
   }
   for (const char* const list : {"node_types", "relations", "targets"})
     json[list] = StoredJson::array();
@@ -119,17 +121,24 @@ Schema parse_schema(const std::string& manifest) {
   const StoredJson json = StoredJson::parse(manifest);
   const auto list = [&](const char* key) { return json.at(key).get<std::vector<StoredJson>>(); };
   Schema schema{{}, {}, {}};
-  for (const StoredJson& entry : list("node_types")) schema.tables.push_back({entry.at("name"), {}, entry.value("timed", false)});
+  for (const StoredJson& entry : list("node_types"))
+    schema.tables.push_back({entry.at("name"), {}, entry.value("timed", false)});
   if (schema.tables.empty() || !are_named_apart(schema.tables, kMaxNodeTypes))
     throw std::invalid_argument("node_types");
   for (const StoredJson& entry : list("relations"))
-    schema.relations.push_back({entry.at("name"), place_of(schema.tables, entry.at("source")),
-                                place_of(schema.tables, entry.at("target")), {}, {}, entry.value("timed", false), entry.value("reference", false)});
+    schema.relations.push_back({entry.at("name"),
+                                place_of(schema.tables, entry.at("source")),
+                                place_of(schema.tables, entry.at("target")),
+                                {},
+                                {},
+                                entry.value("timed", false),
+                                entry.value("reference", false)});
   if (schema.relations.empty() || !are_named_apart(schema.relations, kMaxRelations))
     throw std::invalid_argument("relations");
   pair_relations(json["relations"], schema);
   for (const StoredJson& entry : list("targets"))
-    schema.targets.push_back({entry.at("name"), place_of(schema.tables, entry.at("for")), entry.value("timed", false)});
+    schema.targets.push_back(
+        {entry.at("name"), place_of(schema.tables, entry.at("for")), entry.value("timed", false)});
   if (!are_named_apart(schema.tables, SIZE_MAX) || !are_named_apart(schema.targets, kMaxTargets))
     throw std::invalid_argument("names");
   read_times(json, schema);

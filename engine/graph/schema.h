@@ -20,7 +20,7 @@ struct Schema {
   struct Table {
     std::string name;
     std::optional<std::uint32_t> edges_of = {};  ///< That relation.
-    bool timed = false;  ///< Each row has a time, from which on it exists.
+    bool timed = false;                          ///< Each row has a time, from which on it exists.
 
     bool operator==(const Table&) const = default;
   };
@@ -34,7 +34,7 @@ struct Schema {
     std::optional<std::uint32_t> reverse = {};
     /// The table that has a row for each edge. A relation and its reverse share one.
     std::optional<std::uint32_t> edge_table = {};
-    bool timed = false;  ///< Its edges have times of their own.
+    bool timed = false;      ///< Its edges have times of their own.
     bool reference = false;  ///< It leads from each row to the node that one of its cells names.
 
     bool operator==(const Relation&) const = default;

@@ -55,7 +55,8 @@ float* PairFeatures::write_shared(Link pair, const Edges& of_source, const Edges
   std::uint64_t source_degree = degree_of(of_source, pair.target);
   std::uint64_t target_degree = degree_of(of_target, pair.source);
   // Without times, a pair and its reverse are one example.
-  if (one_type_ && !timing_ && source_degree > target_degree) std::swap(source_degree, target_degree);
+  if (one_type_ && !timing_ && source_degree > target_degree)
+    std::swap(source_degree, target_degree);
   near_.clear();
   for (const PastEvents& way : std::span(of_source).first(one_type_ ? 2 : 0)) {
     for (const NodeId node : last_sources(way, most)) {
@@ -106,8 +107,11 @@ void PairFeatures::write(Link pair, Time now, float* out) {
   const Time horizon = timing_ ? timing_->horizon(now) : kLatestTime;
   Edges of_source = edges_of(pair.source, false, horizon);
   Edges of_target = edges_of(pair.target, true, horizon);
-  const auto times_of = [](const Edges& edges) { return std::span(edges[0].times, edges[0].count) | std::views::reverse; };
-  if (timing_ && undirected_ && std::ranges::lexicographical_compare(times_of(of_target), times_of(of_source))) {
+  const auto times_of = [](const Edges& edges) {
+    return std::span(edges[0].times, edges[0].count) | std::views::reverse;
+  };
+  if (timing_ && undirected_ &&
+      std::ranges::lexicographical_compare(times_of(of_target), times_of(of_source))) {
     std::swap(of_source, of_target);
     pair = pair.reversed();
   }

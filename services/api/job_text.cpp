@@ -184,7 +184,8 @@ std::string untimed_row(const Topology& topology) {
     if (!table.timed && !table.of_edges) names.push_back(plain_text(table.name, kLongestName));
   }
   for (std::uint32_t r = 0; const Topology::Relation& relation : topology.relations) {
-    if (!relation.timed && !topology.tables[relation.target].timed && relation.reverse.value_or(r) >= r && !topology.is_end(r))
+    if (!relation.timed && !topology.tables[relation.target].timed &&
+        relation.reverse.value_or(r) >= r && !topology.is_end(r))
       names.push_back(plain_text(relation.name, kLongestName));
     ++r;
   }
