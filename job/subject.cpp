@@ -102,7 +102,7 @@ const Dataset& subject_of(const JobConfig& config, const Dataset& dataset) {
          "--relation-fanout, or import it from a schema.",
          dataset.folder.native());
   }
-  return dataset;
+  return dataset.table(0);
 }
 
 DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset) {

@@ -115,6 +115,25 @@ void bound_sampled_batch(const PredictionTask& task, InferencePlan& plan) {
   }
 }
 
+/// What is kept of a layer's outputs.
+std::uint64_t layer_bytes(const PredictionTask& task, const InferenceSite& site,
+                          std::size_t layer) {
+  const Topology& topology = task.shape.topology;
+  const bool is_last = layer + 1 == task.layers;
+  const std::uint64_t width =
+      is_last && task.keeps_only_classes() ? kValuesPerClass : task.shape.outputs(layer);
+  if (task.samples()) {
+    const std::uint64_t examples =
+        std::max(topology.tables[task.tables[0]].rows, site.list_bytes / sizeof(Time));
+    const std::uint64_t each = task.tables.size() == 2 ? 1 : width;
+    return is_last ? examples * each * sizeof(float) : 0;
+  }
+  std::uint64_t sum = 0;
+  for (const std::uint32_t table : task.stages[layer].tables)
+    sum += topology.tables[table].rows * width * sizeof(float);
+  return sum;
+}
+
 bool can_rank(const ModelCard& card, Output output) {
   if (output == Output::kClasses) return card.positive || card.objective.outputs != 2;
   if (output == Output::kProbabilities && card.positive) return true;
@@ -230,22 +249,7 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
 
   // The edges are read through the page cache, which gets a quarter.
   const std::uint64_t left = (site.budget.bytes - total_of(plan.items)) / 4 * 3;
-  const auto bytes_of = [&](std::size_t layer) {
-    const std::uint64_t width = layer + 1 == task.layers && task.keeps_only_classes()
-                                    ? kValuesPerClass
-                                    : shape.outputs(layer);
-    if (task.samples()) {
-      const std::uint64_t examples =
-          std::max(topology.tables[task.tables[0]].rows, site.list_bytes / sizeof(Time));
-      return layer + 1 < task.layers
-                 ? 0
-                 : examples * (task.tables.size() == 2 ? 1 : width) * sizeof(float);
-    }
-    std::uint64_t sum = 0;
-    for (const std::uint32_t table : task.stages[layer].tables)
-      sum += topology.tables[table].rows * width * sizeof(float);
-    return sum;
-  };
+  const auto bytes_of = [&](std::size_t layer) { return layer_bytes(task, site, layer); };
   const std::uint64_t value = size_of(held_type(config, task.dataset));
   std::uint64_t of_edges = 0;  // Their features stay to the end.
   for (const Topology::Table& table : topology.tables)

@@ -139,6 +139,14 @@ std::optional<NodeId> NodeNames::find(const importers::Cell& cell, char decimal_
                                                 : std::nullopt;
 }
 
+NodeId NodeNames::require(const importers::Rows& rows, std::size_t row, std::size_t column,
+                          bool may_be_header) const {
+  const importers::Cell id = rows.columns[column].exact(row);
+  const std::optional<NodeId> node = find(id, rows.decimal_mark);
+  if (!node) refuse_id(rows, row, id, owner_, may_be_header);
+  return *node;
+}
+
 void NodeNames::sort_ids() {
   by_id_.resize(file_ ? nodes_ : 0);
   std::iota(by_id_.begin(), by_id_.end(), 0);
@@ -178,13 +186,8 @@ NodeList NodeNames::read_list(const std::string& file, NodeNames* targets,
       warn(fmt::format("{} starts with {}, which is no node, and was taken for a header.", file,
                        excerpt(importers::to_text(rows.columns[0].at(0)))));
     for (std::size_t row = headed ? 1 : 0; row < rows.count; ++row) {
-      for (const importers::Column& column : rows.columns) {
-        const NodeNames& names = &column == rows.columns.data() ? *this : *targets;
-        const std::optional<NodeId> node = names.find(column.exact(row), rows.decimal_mark);
-        if (!node)
-          refuse_id(rows, row, column.exact(row), names.owner_, nodes.empty() && may_have_header);
-        nodes.push_back(*node);
-      }
+      nodes.push_back(require(rows, row, 0, nodes.empty() && may_have_header));
+      if (pairs) nodes.push_back(targets->require(rows, row, 1, /*may_be_header=*/false));
     }
   });
   if (nodes.empty()) fail(Kind::kInvalid, "{} lists no node.", file);

@@ -42,6 +42,8 @@ class NodeNames {
  private:
   void sort_ids();
   std::optional<NodeId> find(const importers::Cell& cell, char decimal_mark) const;
+  NodeId require(const importers::Rows& rows, std::size_t row, std::size_t column,
+                 bool may_be_header) const;
   void check_numbers(const std::string& file, const std::vector<NodeId>& nodes,
                      const NodeNames* targets, bool may_have_header, const Warn& warn) const;
 

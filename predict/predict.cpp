@@ -77,6 +77,146 @@ Predictions only(const Predictions& all, const std::vector<std::uint64_t>& rows)
   return some;
 }
 
+void check_time_column(const PredictOptions& options, const PredictionTask& task) {
+  if (options.list.time.columns.empty() || options.list.time.is_none()) return;
+  if (task.predicts_events())
+    fail(Kind::kInvalid,
+         "--time-column has no effect, since the model scores each event at its own time. Leave it "
+         "out.");
+  if (options.pairs.empty() && options.nodes.empty())
+    fail(Kind::kInvalid, "--time-column needs --nodes or --pairs. Leave it out.");
+}
+
+/// The user's ids of each table's rows, read when they are first needed.
+class TableNames {
+ public:
+  explicit TableNames(const PredictionTask& task) : task_(&task) {}
+
+  NodeNames* of(std::uint32_t table) {
+    return &names_
+                .try_emplace(table, *task_->parts.tables[table],
+                             task_->shape.topology.tables[table].name)
+                .first->second;
+  }
+
+  /// One for each of the task's tables.
+  std::vector<const NodeNames*> of_examples() {
+    std::vector<const NodeNames*> all;
+    all.reserve(task_->tables.size());
+    for (const std::uint32_t table : task_->tables) all.push_back(of(table));
+    return all;
+  }
+
+ private:
+  const PredictionTask* task_;
+  std::map<std::uint32_t, NodeNames> names_;
+};
+
+/// Without times, no nodes stand for all.
+NodeList examples_of(const PredictOptions& options, const PredictionTask& task,
+                     const Dataset& dataset, TableNames& names, const importers::Work& work,
+                     const Warn& warn) {
+  const bool pairs = !options.pairs.empty();
+  std::optional<TimeUnit> unit;
+  if (task.samples() && !task.predicts_events())
+    unit = task.shape.topology.timing.value_or(Timing()).unit;
+  NodeList examples;
+  if (const std::string& list = pairs ? options.pairs : options.nodes; !list.empty())
+    examples = names.of(task.tables[0])
+                   ->read_list(list, pairs ? names.of(task.tables[1]) : nullptr, unit, options.list,
+                               work, warn);
+  if (task.samples()) set_example_times(task, dataset, options.at, names.of_examples(), examples);
+  return examples;
+}
+
+/// Computes the examples' rows, and then reads them as a table.
+class Results {
+ public:
+  Results(const PredictionTask& task, const NodeList& examples, Inference& inference)
+      : task_(&task),
+        examples_(&examples),
+        inference_(&inference),
+        outputs_(task, inference.width()) {}
+
+  const Outputs& outputs() const { return outputs_; }
+
+  void compute(const SafetensorsFile& weights, const importers::Work& work) {
+    const auto keep_class = [&](std::span<const float> row, std::span<float> kept) {
+      double probability = 0;
+      kept[0] = static_cast<float>(outputs_.of_node(row, {&probability, 1}));
+      std::memcpy(&kept[1], &probability, sizeof probability);
+    };
+    std::optional<Inference::Reduction> reduction;
+    if (task_->keeps_only_classes()) reduction = {kValuesPerClass, keep_class};
+    if (task_->samples()) {
+      inference_->run_at(weights, examples_->nodes, examples_->times, reduction, work);
+      return;
+    }
+    inference_->run(weights, examples_->nodes, reduction, work);
+    if (of_pairs() && task_->shape.pair_features > 0)
+      pair_scores_ = inference_->score_pairs(weights, examples_->nodes, work);
+  }
+
+  Predictions table(TableNames& names) const {
+    const Topology& topology = task_->shape.topology;
+    const std::vector<NodeId>& wanted = examples_->nodes;
+    Predictions all;
+    all.rows = wanted.empty() ? topology.tables[task_->tables[0]].rows
+                              : wanted.size() / task_->tables.size();
+    all.id_columns =
+        of_pairs() ? std::vector<std::string>{"source", "target"} : std::vector<std::string>{"id"};
+    all.names = names.of_examples();
+    if (topology.on_edges() && task_->tables == topology.seeds) {
+      all.id_columns = {"id", "source", "target"};
+      for (const Topology::Relation& end : std::span(topology.relations).last(2))
+        all.names.push_back(names.of(end.source));
+    }
+    all.node = std::bind_front(&Results::node, this);
+    all.time_unit = topology.timing.value_or(Timing()).unit;
+    if (task_->samples()) all.time = [this](std::uint64_t row) { return examples_->times[row]; };
+    if (task_->card.objective.task->labels == LabelKind::kClass &&
+        (task_->output == Output::kClasses || task_->output == Output::kProbabilities))
+      all.class_names = task_->card.class_names;
+    all.value_columns = outputs_.columns();
+    all.wide = outputs_.need_f64();
+    all.fill = std::bind_front(&Results::fill, this);
+    return all;
+  }
+
+ private:
+  bool of_pairs() const { return task_->tables.size() == 2; }
+
+  NodeId node(std::uint64_t row, std::size_t column) const {
+    const std::size_t ends = task_->tables.size();
+    const NodeId listed = examples_->nodes.empty() ? static_cast<NodeId>(row)
+                                                   : examples_->nodes[row * ends + column % ends];
+    return column < ends ? listed : inference_->end_of(listed, column == 2);
+  }
+
+  std::size_t fill(std::uint64_t row, std::span<double> values) const {
+    const std::span first = task_->samples() ? inference_->row_at(row)
+                                             : inference_->row_of(task_->tables[0], node(row, 0));
+    if (task_->keeps_only_classes()) {
+      std::memcpy(values.data(), &first[1], sizeof(double));
+      return static_cast<std::size_t>(first[0]);
+    }
+    if (!of_pairs()) return outputs_.of_node(first, values);
+    const float score =
+        task_->samples()
+            ? first[0]
+            : std::inner_product(first.begin(), first.end(),
+                                 inference_->row_of(task_->tables[1], node(row, 1)).begin(), 0.0F);
+    Outputs::of_pair(pair_scores_.empty() ? score : score + pair_scores_[row], values);
+    return 0;
+  }
+
+  const PredictionTask* task_;
+  const NodeList* examples_;
+  Inference* inference_;
+  Outputs outputs_;
+  std::vector<float> pair_scores_;
+};
+
 }  // namespace
 
 Predicted predict(const PredictOptions& options, const importers::Work& work, const Warn& warn) {
@@ -87,19 +227,12 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   read_model_card(card_of(weights));  // A wrong model is the likelier cause of a missing result.
   const Dataset dataset =
       open_dataset(dataset_of(options, weights.file().path()), options.data_root);
-  const bool pairs = !options.pairs.empty();
   const PredictionTask task =
       fit_model(card_of(weights), dataset,
-                {options.output, pairs, options.top.has_value(), options.type,
+                {options.output, !options.pairs.empty(), options.top.has_value(), options.type,
                  !options.at.empty() || !options.list.time.columns.empty()},
                 work.threads);
-  if (!options.list.time.columns.empty() && !options.list.time.is_none() &&
-      (task.predicts_events() || (!pairs && options.nodes.empty())))
-    fail(Kind::kInvalid, "--time-column {}. Leave it out.",
-         task.predicts_events() ? "has no effect, since the model scores each event at its own time"
-                                : "needs --nodes or --pairs");
-  const ModelCard& card = task.card;
-  const Output output = task.output;
+  check_time_column(options, task);
   if (!options.is_job) std::ranges::for_each(task.warnings, warn);
 
   const GpuList gpus = gpus_for(options);
@@ -113,100 +246,32 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   }
 
   work.progress->begin("reading the ids");
-  const Topology& topology = task.shape.topology;
-  std::map<std::uint32_t, NodeNames> names;
-  const auto names_of = [&](std::uint32_t table) {
-    return &names.try_emplace(table, *task.parts.tables[table], topology.tables[table].name)
-                .first->second;
-  };
-  const std::string& list = pairs ? options.pairs : options.nodes;
-  std::vector<const NodeNames*> end_names;
-  std::ranges::transform(task.tables, std::back_inserter(end_names), names_of);
-  const TimeUnit unit = topology.timing.value_or(Timing()).unit;
-  NodeList examples;
-  if (!list.empty()) {
-    examples = names_of(task.tables[0])
-                   ->read_list(list, pairs ? names_of(task.tables[1]) : nullptr,
-                               task.samples() && !task.predicts_events() ? std::optional(unit)
-                                                                         : std::nullopt,
-                               options.list, work, warn);
-  }
-  if (task.samples()) set_example_times(task, dataset, options.at, end_names, examples);
-  const std::vector<NodeId>& wanted = examples.nodes;
-  site.list_bytes = wanted.capacity() * sizeof(NodeId) + examples.times.capacity() * sizeof(Time);
+  TableNames names(task);
+  names.of_examples();  // A damaged file of ids is refused before any slow work.
+  const NodeList examples = examples_of(options, task, dataset, names, work, warn);
+  site.list_bytes =
+      examples.nodes.capacity() * sizeof(NodeId) + examples.times.capacity() * sizeof(Time);
   Inference inference(task, site, gpu, files[0].parent_path(), warn);
-  const Outputs outputs(task, inference.width());
+  Results results(task, examples, inference);
+  const Outputs& outputs = results.outputs();
   // Parquet's writer keeps a few kB for each column of each group of rows.
   if (constexpr std::size_t kWidest = 16'384;
       prediction_format(files[0]) == "parquet" && outputs.columns().size() > kWidest)
     fail(Kind::kInvalid, "the output has {} columns, and Parquet may have {}. Write it as .npy.",
          commas(outputs.columns().size()), commas(kWidest));
-  const auto keep_class = [&](std::span<const float> row, std::span<float> kept) {
-    double probability = 0;
-    kept[0] = static_cast<float>(outputs.of_node(row, {&probability, 1}));
-    std::memcpy(&kept[1], &probability, sizeof probability);
-  };
-  std::optional<Inference::Reduction> reduction;
-  if (task.keeps_only_classes()) reduction = {kValuesPerClass, keep_class};
-  std::vector<float> pair_scores;
-  if (task.samples()) {
-    inference.run_at(weights, wanted, examples.times, reduction, work);
-  } else {
-    inference.run(weights, wanted, reduction, work);
-    if (pairs && task.shape.pair_features > 0)
-      pair_scores = inference.score_pairs(weights, wanted, work);
-  }
+  results.compute(weights, work);
   check_unchanged(dataset);
 
-  const std::size_t ends = task.tables.size();
-  Predictions predictions;
-  predictions.rows = wanted.empty() ? topology.tables[task.tables[0]].rows : wanted.size() / ends;
-  predictions.id_columns =
-      pairs ? std::vector<std::string>{"source", "target"} : std::vector<std::string>{"id"};
-  predictions.names = end_names;
-  predictions.time_unit = unit;
-  if (task.samples()) predictions.time = [&](std::uint64_t row) { return examples.times[row]; };
-  if (topology.on_edges() && task.tables == topology.seeds) {
-    predictions.id_columns = {"id", "source", "target"};
-    for (const Topology::Relation& end : std::span(topology.relations).last(2))
-      predictions.names.push_back(names_of(end.source));
-  }
-  predictions.node = [&](std::uint64_t row, std::size_t column) {
-    const NodeId listed =
-        wanted.empty() ? static_cast<NodeId>(row) : wanted[row * ends + column % ends];
-    return column < ends ? listed : inference.end_of(listed, column == 2);
-  };
-  if (card.objective.task->labels == LabelKind::kClass &&
-      (output == Output::kClasses || output == Output::kProbabilities))
-    predictions.class_names = card.class_names;
-  predictions.value_columns = outputs.columns();
-  predictions.wide = outputs.need_f64();
-  predictions.fill = [&](std::uint64_t row, std::span<double> values) -> std::size_t {
-    const std::span first = task.samples()
-                                ? inference.row_at(row)
-                                : inference.row_of(task.tables[0], predictions.node(row, 0));
-    if (task.keeps_only_classes()) {
-      std::memcpy(values.data(), &first[1], sizeof(double));
-      return static_cast<std::size_t>(first[0]);
-    }
-    if (!pairs) return outputs.of_node(first, values);
-    const float score =
-        task.samples()
-            ? first[0]
-            : std::inner_product(first.begin(), first.end(),
-                                 inference.row_of(task.tables[1], predictions.node(row, 1)).begin(),
-                                 0.0F);
-    Outputs::of_pair(pair_scores.empty() ? score : score + pair_scores[row], values);
-    return 0;
-  };
+  const Predictions predictions = results.table(names);
   const std::vector<std::uint64_t> top =
       options.top ? top_rows(predictions, outputs.ranking_column(), *options.top)
                   : std::vector<std::uint64_t>();
   const Predictions written = options.top ? only(predictions, top) : predictions;
   write_predictions(files[0], options.overwrite, written, work, warn);
+  const ModelCard& card = task.card;
   return {dataset.folder,
           name_of(gpu ? gpu->device : kCpu),
-          output,
+          task.output,
           written.rows,
           written.value_columns,
           files,

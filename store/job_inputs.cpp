@@ -66,7 +66,7 @@ bool needs_own_time(const Schema& schema, const Topology& topology, std::uint32_
 void add_dates(const Dataset& dataset, const Encoding& encoding, std::uint32_t place,
                const Topology* inherited, Topology& topology) {
   Topology::Table& table = topology.tables[place];
-  if (table.of_edges && place != topology.seeds[0]) return;
+  if (!topology.timing || (table.of_edges && place != topology.seeds[0])) return;
   table.dates = encoding.ages() + (needs_own_time(dataset.schema(), topology, place) ? 1 : 0);
   for (const Topology::Table& theirs :
        inherited ? std::span(inherited->tables) : std::span<const Topology::Table>()) {
@@ -254,7 +254,9 @@ JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
   count_repeats(config, dataset, inputs.shape);
   const std::optional<ModelCard> card =
       initial ? std::optional(read_model_card(*initial)) : std::nullopt;
+  const Topology* inherited = nullptr;
   if (initial && card) {
+    inherited = &card->topology;
     inherit(*initial, *card, config, dataset, inputs);
   } else {
     inputs.encodings = own_encodings(config, dataset, topology);
@@ -266,8 +268,7 @@ JobInputs plan_inputs(const JobConfig& config, const Dataset& dataset,
   std::string recipe;
   for (std::size_t place = 0; const Encoding& encoding : inputs.encodings) {
     Topology::Table& table = topology.tables[place];
-    if (topology.timing)
-      add_dates(dataset, encoding, place, card ? &card->topology : nullptr, topology);
+    add_dates(dataset, encoding, place, inherited, topology);
     const Dataset& part = dataset.table(place++);
     check_width(encoding, part, table.of_edges);
     const bool encoded = !inputs.random_features && encoding.inputs() > 0 &&

@@ -65,6 +65,22 @@ std::vector<std::uint64_t> telling_places(std::span<const LeakCandidate> suspect
   return {};
 }
 
+/// Each feature that an example reads of its own row, with each of so many targets.
+std::vector<LeakCandidate> first_suspects(const Dataset& dataset, const Encoding& stored,
+                                          std::uint64_t targets) {
+  constexpr std::uint64_t kMostSuspects = 1 << 16;
+  const bool by_class = !dataset.shape.has_targets();
+  std::vector<LeakCandidate> suspects;
+  for (std::uint64_t i = 0; i < std::min(stored.values() * targets, kMostSuspects); ++i) {
+    if (std::ranges::count(dataset.manifest.hidden_columns,
+                           column_at(stored.columns, i / targets).name) > 0)
+      continue;
+    suspects.push_back({i / targets, i % targets});
+    if (by_class && dataset.manifest.raw) suspects.push_back({.place = i, .reads_missing = true});
+  }
+  return suspects;
+}
+
 bool has_spread(const Dataset& dataset, const LabelledNodes& labelled) {
   const std::uint64_t width = dataset.shape.classes;
   std::vector<float> first(width, NAN);
@@ -147,21 +163,13 @@ std::vector<std::string> check_training_labels(const Dataset& dataset,
 void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& labelled,
                                    const std::stop_token& stop) {
   // Nearly every suspect is cleared within a few rows. These bound the work for those that are not.
-  constexpr std::uint64_t kMostSuspects = 1 << 16;
   constexpr std::uint64_t kMostRows = 100'000;
   constexpr std::uint64_t kMostObservations = 20'000'000;
   Encoding stored = copy_of(columns_of(dataset), 0);
   stored.fill = dataset.manifest.fill;
   const bool by_class = !dataset.shape.has_targets();
   const std::uint64_t targets = by_class ? 1 : dataset.shape.classes;
-  std::vector<LeakCandidate> suspects;
-  for (std::uint64_t i = 0; i < std::min(stored.values() * targets, kMostSuspects); ++i) {
-    if (std::ranges::count(dataset.manifest.hidden_columns,
-                           column_at(stored.columns, i / targets).name) > 0)
-      continue;
-    suspects.push_back({i / targets, i % targets});
-    if (by_class && dataset.manifest.raw) suspects.push_back({.place = i, .reads_missing = true});
-  }
+  std::vector<LeakCandidate> suspects = first_suspects(dataset, stored, targets);
 
   const RawRows rows(stored, dataset, "the job");
   const std::vector<double>& offsets = dataset.manifest.target_offsets;

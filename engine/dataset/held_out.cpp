@@ -61,6 +61,9 @@ HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
   const double valid_below = shares[kValidSplit] * 0x1p32;
   const double test_below = valid_below + shares[kTestSplit] * 0x1p32;
   const auto key_of = [&](NodeId node) { return keys.empty() ? node : keys[node]; };
+  const auto as_held = [&](Link link) {
+    return keys.empty() ? std::min(link, link.reversed()) : link;
+  };
   HeldOut held;
   EdgeOffset edge = 0;
   EdgeOffset kept = 0;
@@ -71,8 +74,7 @@ HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
       const Link link{neighbors[edge] + source_shift, node + target_shift};
       const double lot = random.at(pair_key(key_of(link.source), key_of(link.target))).bits32();
       if (lot < test_below && link.source != link.target) {
-        held.at(lot < valid_below ? 0 : 1)
-            .push_back(keys.empty() ? std::min(link, link.reversed()) : link);
+        held.at(lot < valid_below ? 0 : 1).push_back(as_held(link));
         continue;
       }
       if (!weights.empty()) weights[kept] = weights[edge];

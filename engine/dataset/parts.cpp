@@ -44,7 +44,7 @@ class PartFinder {
       const Dataset* const edges = table(wanted.target);
       const bool second = r + 1 == topology_->relations.size();
       const Schema::Relation& whole =
-          schema_->relations[find_named(schema_->relations, target).value()];
+          *std::ranges::find(schema_->relations, target, &Schema::Relation::name);
       if (schema_->tables[second ? whole.target : whole.source].name == source)
         return &edges->relations[second ? 1 : 0];
     } else if (const auto place = find_named(schema_->relations, wanted.name)) {

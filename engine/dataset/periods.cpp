@@ -76,8 +76,7 @@ Time nth_time(const InputFile& times, std::uint64_t rank) {
   Bucket left{whole.count, whole.first, whole.last};
   while (left.low < left.high) {
     const int shift = std::max(
-        0,
-        static_cast<int>(std::bit_width(static_cast<std::uint64_t>(left.high - left.low))) - kBits);
+        0, 64 - kBits - std::countl_zero(static_cast<std::uint64_t>(left.high - left.low)));
     std::vector<Bucket> buckets(1 << kBits);
     for_each_time(times, [&](std::uint64_t /*first*/, std::span<const Time> chunk) {
       for (const Time time : chunk) {

@@ -32,10 +32,11 @@ Timing parse_timing(const StoredJson& json) {
           json.at("training_end"), json.at("validation_end"), json.at("cycles")};
 }
 
+bool is_sound(const Timing& timing) {
+  return timing.examples < kExampleWords.size() && timing.cycles >> kCycles.size() == 0;
+}
+
 bool is_sound(const Topology& topology) {
-  if (topology.timing && (topology.timing->examples >= kExampleWords.size() ||
-                          topology.timing->cycles >> kCycles.size() != 0))
-    return false;
   const std::size_t tables = topology.tables.size();
   const std::size_t relations = topology.relations.size();
   const auto is_of = [&](std::uint32_t table, bool edges) {
@@ -201,7 +202,7 @@ std::optional<Topology> parse_topology(const std::string& json) {
            entry.value("referenced", false), entry.value("max_degree", kMaxNodes)});
     }
     if (read.contains("timing")) topology.timing = parse_timing(read["timing"]);
-    if (is_sound(topology)) return topology;
+    if (is_sound(topology) && is_sound(topology.timing.value_or(Timing()))) return topology;
   } catch (const StoredJson::exception&) {
     return std::nullopt;
   }

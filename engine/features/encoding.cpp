@@ -109,10 +109,10 @@ std::vector<std::string> Encoding::input_names() const {
       names.push_back(name);
       for (std::uint64_t i = 1; i < encoder.width; ++i)
         names.push_back(value_name(columns, encoder.first + i));
-      for (const double period : encoder.periods) {
-        for (const char* const wave : {"sin", "cos"})
-          names.push_back(fmt::format("{} {} {}d", name, wave, period / 86'400));
-      }
+    }
+    for (const double period : encoder.periods) {
+      names.push_back(fmt::format("{} sin {}d", name, period / 86'400));
+      names.push_back(fmt::format("{} cos {}d", name, period / 86'400));
     }
     if (encoder.flags_missing) names.push_back(name + " missing");
   }

@@ -25,8 +25,9 @@ RowSample::RowSample(const Encoding& encoding, const Dataset& dataset, std::opti
   constexpr std::uint64_t kMostValues = 1 << 21;
   constexpr std::uint64_t kMostRows = 1 << 17;
   constexpr std::uint64_t kRuns = 64;
+  const Time end = until.value_or(kLatestTime);
   const InputFile* const times = until ? dataset.find(arrays::kRowTimes) : nullptr;
-  const std::uint64_t nodes = times ? period_until(*times, *until).count : dataset.shape.nodes;
+  const std::uint64_t nodes = times ? period_until(*times, end).count : dataset.shape.nodes;
   const std::uint64_t wanted =
       std::clamp(kMostValues / std::max<std::uint64_t>(1, width_), kRuns, kMostRows);
   const std::uint64_t runs = nodes <= wanted ? 1 : kRuns;
@@ -34,7 +35,7 @@ RowSample::RowSample(const Encoding& encoding, const Dataset& dataset, std::opti
   rows_ = runs * length;
   for (std::uint64_t run = 0; run < runs; ++run)
     runs_.push_back({runs == 1 ? 0 : (nodes - length) * run / (runs - 1), length});
-  if (times) skip_later_rows(*times, *until);
+  if (times) skip_later_rows(*times, end);
   const RawRows rows(encoding, dataset, "the job");
   values_.resize(rows_ * width_);
   for (std::span rest(values_); const auto [first, count] : runs_) {

@@ -22,49 +22,12 @@ class Footprint {
   std::uint64_t words() const { return words_; }
 
   void add(const Layer& layer, const BatchBounds& bounds) {
-    const BatchBounds::Layer most =
-        layer.scores_pairs() ? BatchBounds::Layer{bounds.pairs} : bounds.layers[layer.index()];
-    const std::uint64_t rows = most.rows_of(layer.table());
-    const auto height_of = [&](const Layer::Step& step) -> std::uint64_t {
-      if (step.rows != Layer::Rows::kSources)
-        return step.rows == Layer::Rows::kEdges ? most.edges : rows;
-      const auto table = static_cast<std::uint32_t>(step.op == Layer::Op::kInput ? step.number : 0);
-      return layer.reads_table(table) ? 0 : bounds.layers[layer.index() - 1].rows_of(table);
-    };
-    const auto add_part = [&](const Layer::Step& input, std::uint64_t edges, Reduce reduce,
-                              std::uint64_t out) {
-      const auto in = static_cast<std::uint64_t>(input.shape[0]);
-      aggregate(rows, edges, input.needs_gradient ? height_of(input) : 0, in, out);
-      if (reduce == Reduce::kMax && input.needs_gradient) take({rows, in});
-    };
+    const Sizes sizes{
+        &layer, &bounds,
+        layer.scores_pairs() ? BatchBounds::Layer{bounds.pairs} : bounds.layers[layer.index()]};
     for (const Layer::Step& step : layer.steps()) {
-      if (step.op == Layer::Op::kBatchRows) take({rows});
-      if (step.op <= Layer::Op::kInput) continue;
-      const Layer::Step& input = layer.step(step.inputs[0]);
-      const std::uint64_t height = height_of(input);
-      const std::uint64_t edges = most.edges_of(step.relation);
-      const auto in = static_cast<std::uint64_t>(input.shape[0]);
-      const auto out = static_cast<std::uint64_t>(step.shape[0]);
-      if (step.op == Layer::Op::kAggregate) {
-        add_part(input, edges, step.reduce, out);
-        if (input.rows == Layer::Rows::kEdges) take({edges});
-      } else if (step.op == Layer::Op::kJoin) {
-        for (const auto& [value, relation, reduce] : step.parts) {
-          // A GPU makes each part apart too, and so its gradient.
-          add_part(layer.step(value), relation ? most.edges_of(*relation) : rows, reduce,
-                   static_cast<std::uint64_t>(layer.width(value)) * (threads_ == 0 ? 3 : 1));
-          take({2});
-        }
-      } else if (step.op == Layer::Op::kAttend) {
-        attend(rows, edges, input.needs_gradient ? height : 0, in, out / in);
-      } else if (step.op == Layer::Op::kDense) {
-        dense(height, in, out, input.needs_gradient, out / layer.step(step.inputs[1]).shape[1]);
-      } else if (step.op == Layer::Op::kFinish) {
-        finish(height, out);
-      } else {  // A selection of the input's rows, or the gradient of one.
-        take({height_of(step) + 1});
-        take({layer.reads_table(layer.table()) ? height_of(step) : height, in});
-      }
+      if (step.op == Layer::Op::kBatchRows) take({sizes.rows()});
+      if (step.op > Layer::Op::kInput) add_step(step, sizes);
     }
   }
 
@@ -77,6 +40,58 @@ class Footprint {
   }
 
  private:
+  /// The most rows that a layer's values have.
+  struct Sizes {
+    const Layer* layer;
+    const BatchBounds* bounds;
+    BatchBounds::Layer most;
+
+    std::uint64_t rows() const { return most.rows_of(layer->table()); }
+    std::uint64_t height_of(const Layer::Step& step) const {
+      if (step.rows != Layer::Rows::kSources)
+        return step.rows == Layer::Rows::kEdges ? most.edges : rows();
+      const auto table = static_cast<std::uint32_t>(step.op == Layer::Op::kInput ? step.number : 0);
+      return layer->reads_table(table) ? 0 : bounds->layers[layer->index() - 1].rows_of(table);
+    }
+  };
+
+  void add_part(const Layer::Step& input, std::uint64_t edges, Reduce reduce, std::uint64_t out,
+                const Sizes& sizes) {
+    const auto in = static_cast<std::uint64_t>(input.shape[0]);
+    aggregate(sizes.rows(), edges, input.needs_gradient ? sizes.height_of(input) : 0, in, out);
+    if (reduce == Reduce::kMax && input.needs_gradient) take({sizes.rows(), in});
+  }
+
+  void add_step(const Layer::Step& step, const Sizes& sizes) {
+    const Layer& layer = *sizes.layer;
+    const Layer::Step& input = layer.step(step.inputs[0]);
+    const std::uint64_t height = sizes.height_of(input);
+    const std::uint64_t edges = sizes.most.edges_of(step.relation);
+    const auto in = static_cast<std::uint64_t>(input.shape[0]);
+    const auto out = static_cast<std::uint64_t>(step.shape[0]);
+    if (step.op == Layer::Op::kAggregate) {
+      add_part(input, edges, step.reduce, out, sizes);
+      if (input.rows == Layer::Rows::kEdges) take({edges});
+    } else if (step.op == Layer::Op::kJoin) {
+      for (const auto& [value, relation, reduce] : step.parts) {
+        // A GPU makes each part apart too, and so its gradient.
+        add_part(layer.step(value), relation ? sizes.most.edges_of(*relation) : sizes.rows(),
+                 reduce, static_cast<std::uint64_t>(layer.width(value)) * (threads_ == 0 ? 3 : 1),
+                 sizes);
+        take({2});
+      }
+    } else if (step.op == Layer::Op::kAttend) {
+      attend(sizes.rows(), edges, input.needs_gradient ? height : 0, in, out / in);
+    } else if (step.op == Layer::Op::kDense) {
+      dense(height, in, out, input.needs_gradient, out / layer.step(step.inputs[1]).shape[1]);
+    } else if (step.op == Layer::Op::kFinish) {
+      finish(height, out);
+    } else {  // A selection of the input's rows, or the gradient of one.
+      take({sizes.height_of(step) + 1});
+      take({layer.reads_table(layer.table()) ? sizes.height_of(step) : height, in});
+    }
+  }
+
   /// One tensor.
   void take(std::initializer_list<std::uint64_t> sizes) {
     words_ =

@@ -52,7 +52,7 @@ Event Events::corrupt(std::uint64_t place, bool trains, Random random) const {
     } else {
       pair.target = all[arrivals[draw.below(known)]].target;
     }
-    if (pair != event && !(one_type && pair.source == pair.target)) break;
+    if (pair != event && (!one_type || pair.source != pair.target)) break;
   }
   return pair;
 }

@@ -97,8 +97,8 @@ struct TimeEncoder {
     constexpr std::int32_t kRamp = 1152;
     const std::int32_t octaves = age < 0 ? INT16_MAX : log_of(age);
     for (std::int32_t end = kRamp; end <= kRamp * std::int32_t{kAgeInputs}; end += kRamp) {
-      const std::int32_t left = end - octaves;
-      *out++ = static_cast<float>(left < 0 ? 0 : left > kRamp ? kRamp : left) * (2.0F / kRamp);
+      const std::int32_t left = end < octaves ? 0 : end - octaves;
+      *out++ = static_cast<float>(left > kRamp ? kRamp : left) * (2.0F / kRamp);
     }
     return out;
   }

@@ -59,10 +59,10 @@ float* PairFeatures::write_shared(Link pair, const Edges& of_source, const Edges
     std::swap(source_degree, target_degree);
   near_.clear();
   for (const PastEvents& way : std::span(of_source).first(one_type_ ? 2 : 0)) {
-    for (const NodeId node : last_sources(way, most)) {
-      if (node != pair.source && node != pair.target) near_.emplace(node, false);
-    }
+    for (const NodeId node : last_sources(way, most)) near_.emplace(node, false);
   }
+  near_.erase(pair.source);
+  near_.erase(pair.target);
   std::uint64_t common = 0;
   std::uint64_t adamic_adar = 0;  // Both in units of 2^-16.
   std::uint64_t allocation = 0;
@@ -93,8 +93,9 @@ float* PairFeatures::write_contacts(PastEvents of_one, NodeId other, PastEvents 
   const PastEvents edges = swaps ? of_other : of_one;
   std::array<Time, kMostContacts> times{};
   std::uint32_t found = 0;
-  for (std::uint32_t i = edges.count;
-       i-- > 0 && edges.count - i <= kMostEdges && found < kMostContacts;) {
+  for (std::uint32_t back = 1; back <= std::min(edges.count, kMostEdges) && found < kMostContacts;
+       ++back) {
+    const std::uint32_t i = edges.count - back;
     if (edges.sources[i] == (swaps ? one : other))
       times.at(kMostContacts - ++found) = edges.times[i];
   }

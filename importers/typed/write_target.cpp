@@ -34,6 +34,22 @@ void note_empty_periods(const TargetPart& target, const SplitSizes& sizes, Repor
   }
 }
 
+void check_labels(const TargetPart& target, const Labels& labels, Report& report) {
+  if (labels.of_node.empty()) {
+    fail(Kind::kInvalid, "{}",
+         target.options.label_expression.empty()
+             ? "the column of labels is empty. Pass --label-column none."
+             : "--label-expression is NULL for every row, so there is nothing to learn.");
+  }
+  if (target.events && labels.task->labels == LabelKind::kClass && labels.class_names.size() > 2 &&
+      std::ranges::all_of(labels.class_names,
+                          [](const std::string& name) { return looks_numeric(name); }))
+    report.warn(
+        "the label gives {} different numbers, and each is a class. To forecast an amount, pass "
+        "--task regression.",
+        commas(labels.class_names.size()));
+}
+
 }  // namespace
 
 TimeRange write_target(TargetPart& target, const TargetScope& scope, const Path& folder,
@@ -81,19 +97,7 @@ TimeRange write_target(TargetPart& target, const TargetScope& scope, const Path&
         .reorder(examples.of_row);
   const Numbering& numbering = of_examples ? *of_examples : *scope.rows;
   Labels labels = write_labels(parts.labels, numbering, options, folder, work, report);
-  if (labels.of_node.empty()) {
-    fail(Kind::kInvalid, "{}",
-         options.label_expression.empty()
-             ? "the column of labels is empty. Pass --label-column none."
-             : "--label-expression is NULL for every row, so there is nothing to learn.");
-  }
-  if (target.events && labels.task->labels == LabelKind::kClass && labels.class_names.size() > 2 &&
-      std::ranges::all_of(labels.class_names,
-                          [](const std::string& name) { return looks_numeric(name); }))
-    report.warn(
-        "the label gives {} different numbers, and each is a class. To forecast an amount, pass "
-        "--task regression.",
-        commas(labels.class_names.size()));
+  check_labels(target, labels, report);
   const DatasetShape shape{
       .nodes = numbering.ids().size(),
       .classes = labels.class_names.size(),

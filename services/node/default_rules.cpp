@@ -19,8 +19,8 @@ namespace {
 /// Each rule sees what the user gave and what the rules before it chose, and cannot change those.
 class Rules {
  public:
-  Rules(const v1::JobSpec& given, const Dataset& dataset)
-      : spec_(given),
+  Rules(v1::JobSpec given, const Dataset& dataset)
+      : spec_(std::move(given)),
         dataset_(&dataset),
         subject_(&subject_of(config(), dataset)),
         stored_(stored_shape(config(), dataset)),

@@ -124,7 +124,7 @@ struct TypedGraph {
     const auto first = static_cast<std::uint32_t>(relations.size());
     add(name, source, target, edges);
     for (auto& [from, to] : edges) std::swap(from, to);
-    add("rev_" + name, target, source, edges);
+    add("rev_" + name, target, source, edges);  // NOLINT(*-suspicious-call-argument)
     topology.relations[first].reverse = first + 1;
     topology.relations[first + 1].reverse = first;
   }

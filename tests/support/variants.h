@@ -48,7 +48,8 @@ inline std::vector<Variant> variants() {
            options == 1 || options == 2 ? 0.25 : 0});
     }
   }
-  for (std::size_t plain = all.size(), i = 0, turn = 0; i < plain; ++i) {
+  const std::size_t plain = all.size();
+  for (std::size_t i = 0, turn = 0; i < plain; ++i) {
     if (!all[i].shape.type->describe_typed) continue;
     Variant variant = all[i];
     variant.typed = static_cast<TypedGraph::Examples>(turn++ % 3);

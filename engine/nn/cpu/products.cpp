@@ -183,7 +183,7 @@ void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero) {
 /// each hide the latency of the multiply-adds.
 template <std::size_t kCount>
 HWY_INLINE void multiply_columns(const Product& p, const float* a, const float* columns,
-                                 std::uint64_t& kept, float* out) {
+                                 std::uint64_t& kept, std::span<float> out) {
   const Floats d;
   std::array<std::size_t, kCount> places{};
   std::array<const float*, kCount> b{};
@@ -229,7 +229,7 @@ void multiply_kept_kernel(const Product p, const std::uint64_t* kept) {
         __builtin_prefetch(p.fetch[fetched], 0, 2);
       std::uint64_t bits = kept[i * words + column / 64] >> column % 64 & these;
       const float* const a = p.a + i * p.a_row;
-      float* const out = p.out + i * p.out_row + column;
+      const std::span out(p.out + i * p.out_row + column, std::min(run, p.width - column));
       std::size_t count = hwy::PopCount(bits);
       for (; count > 6; count -= 4) multiply_columns<4>(p, a, b, bits, out);
       switch (count) {

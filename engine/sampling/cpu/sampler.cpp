@@ -26,6 +26,15 @@ std::uint64_t measure(const Hop& hop, std::span<const Row> rows, std::span<std::
   return edges;
 }
 
+/// Replaces the positions in `out` with the neighbours there, or fills it with all of them.
+void look_up(Row row, std::span<NodeId> out) {
+  if (out.size() < row.degree) {
+    for (std::uint32_t& entry : out) entry = row.neighbors[entry];
+  } else {
+    std::copy_n(row.neighbors, row.degree, out.begin());
+  }
+}
+
 }  // namespace
 
 CpuSampler::CpuSampler(Graphs graphs, Sampling sampling)
@@ -202,14 +211,7 @@ void CpuSampler::draw_uniformly(Random random, std::span<const Row> rows,
         if (positions) std::iota(positions + offsets[i], positions + offsets[i + 1], 0);
       }
     }
-    if (i >= kRowsAhead) {
-      const Row row = rows[i - kRowsAhead];
-      if (const std::span out = sources_of(i - kRowsAhead); out.size() < row.degree) {
-        for (std::uint32_t& entry : out) entry = row.neighbors[entry];
-      } else {
-        std::copy_n(row.neighbors, row.degree, out.begin());
-      }
-    }
+    if (i >= kRowsAhead) look_up(rows[i - kRowsAhead], sources_of(i - kRowsAhead));
   }
 }
 
