@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <ranges>
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/stored_json.h"
@@ -91,8 +92,7 @@ bool Encoding::copies_all() const {
 
 std::vector<std::string> Encoding::input_names() const {
   std::vector<std::string> names;
-  for (const Encoder& encoder : encoders) {
-    if (encoder.method == Encoder::kAge) continue;
+  for (const Encoder& encoder : encoders | std::views::filter(&Encoder::inputs)) {
     if (encoder.method == Encoder::kMean) {
       for (std::uint64_t i = 0; i < encoder.width; ++i)
         names.push_back(fmt::format("mean of {}[{}]", encoder.relation, i));

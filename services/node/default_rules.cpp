@@ -105,7 +105,8 @@ class Rules {
       const bool links = shape_.task->on_links();
       const int layers = layers_for(spec_, sparse || links ? 2 : 3);
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
-      if (links) rule.set_pair_features(true);
+      // Nodes of two types have no common neighbour.
+      if (links && stored_.typed.seeds.size() == 1) rule.set_pair_features(true);
       rule.set_hidden(large ? 256 : 64);
       rule.set_layer_norm(!sparse && layers > 1);
       rule.set_learning_rate(large ? 0.003 : 0.01);
