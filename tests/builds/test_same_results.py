@@ -17,7 +17,7 @@ def names_of(flag):
     """Those that this build has, from its message for another."""
     refusal = millrace("train", "none", flag, "none", status=2).stderr
     names = re.search(r"this release has (.*)\.", refusal)[1].split(", ")
-    return [name for name in names if "khop" not in name]
+    return [name for name in names if "khop" not in name and name != "recent"]  # It needs times.
 
 
 MODELS = [f"--model {name}" for name in names_of("--model")]
