@@ -165,13 +165,13 @@ TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
     problem.config.shape.layer_wise = true;
     for (std::size_t layer = 0; layer < 3; ++layer) {
       problem.config.on_gpu = false;
-      LayerRunner cpu(problem.config, rows, weights, layer, 0);
+      LayerRunner cpu(problem.config, rows, weights, layer + 1);
       problem.config.on_gpu = true;
       rows.features[0].gpu_cache_rows = layer % 2 * VariantProblem::kNodes;
-      EXPECT_LT(
-          relative_distance(LayerRunner(problem.config, rows, weights, layer, 0).run(problem.batch),
-                            cpu.run(problem.batch)),
-          1e-5)
+      LayerRunner gpu(problem.config, rows, weights, layer + 1);
+      EXPECT_LT(relative_distance(gpu.run_layer(problem.batch, layer, 0),
+                                  cpu.run_layer(problem.batch, layer, 0)),
+                1e-5)
           << variant.name;
     }
   }
