@@ -53,12 +53,16 @@ class Footprint {
       const auto table = static_cast<std::uint32_t>(step.op == Layer::Op::kInput ? step.number : 0);
       return layer->reads_table(table) ? 0 : bounds->layers[layer->index() - 1].rows_of(table);
     }
+    /// 0 if it needs no gradient. One without rows still has its edges reversed.
+    std::uint64_t with_gradient(const Layer::Step& step) const {
+      return step.needs_gradient ? std::max<std::uint64_t>(1, height_of(step)) : 0;
+    }
   };
 
   void add_part(const Layer::Step& input, std::uint64_t edges, Reduce reduce, std::uint64_t out,
                 const Sizes& sizes) {
     const auto in = static_cast<std::uint64_t>(input.shape[0]);
-    aggregate(sizes.rows(), edges, input.needs_gradient ? sizes.height_of(input) : 0, in, out);
+    aggregate(sizes.rows(), edges, sizes.with_gradient(input), in, out);
     if (reduce == Reduce::kMax && input.needs_gradient) take({sizes.rows(), in});
   }
 
@@ -81,7 +85,7 @@ class Footprint {
         take({2});
       }
     } else if (step.op == Layer::Op::kAttend) {
-      attend(sizes.rows(), edges, input.needs_gradient ? height : 0, in, out / in);
+      attend(sizes.rows(), edges, sizes.with_gradient(input), in, out / in);
     } else if (step.op == Layer::Op::kDense) {
       dense(height, in, out, input.needs_gradient, out / layer.step(step.inputs[1]).shape[1]);
     } else if (step.op == Layer::Op::kFinish) {

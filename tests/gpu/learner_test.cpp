@@ -133,7 +133,9 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
       const std::vector<BatchScore> actual = gpu.take_scores();
       EXPECT_NEAR(actual.at(0).loss / expected[0].loss, 1, tolerance / 10);
       const double error = relative_distance(gpu.read_gradient(), gradient);
-      EXPECT_LT(error, tolerance) << name_of(precision);
+      // A scorer has two more ReLUs, and here only 20 rows to average their corners over.
+      EXPECT_LT(error, tolerance * (problem.config.shape.pair_features > 0 ? 2 : 1))
+          << name_of(precision);
       if (precision == Precision::kBf16) bf16_errors.push_back(error);
       ASSERT_EQ(actual.at(1).outcomes.size(), expected[1].outcomes.size());
       for (std::size_t i = 0; precision == Precision::kF32 && i < expected[1].outcomes.size(); ++i)
@@ -238,7 +240,7 @@ TEST_F(GpuLearner, ABatchAtItsBoundsFitsThePlannedMemory) {
 }
 
 TEST_F(GpuLearner, RunningOutOfMemorySaysWhatWasAskedWhatHoldsTheRestAndWhichFlagToLower) {
-  config.bounds.layers.front().destinations = 10'000'000'000;
+  config.bounds.layers.front() = {10'000'000'000, config.bounds.layers.front().edges};
   EXPECT_TRUE(throws(
       Kind::kFailed, [&] { train(); },
       {"is out of memory", " TB was asked for the trainer's workspace", "lower --batch-size"}));
