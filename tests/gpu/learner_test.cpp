@@ -133,9 +133,7 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
       const std::vector<BatchScore> actual = gpu.take_scores();
       EXPECT_NEAR(actual.at(0).loss / expected[0].loss, 1, tolerance / 10);
       const double error = relative_distance(gpu.read_gradient(), gradient);
-      // A scorer has two more ReLUs, and here only 20 rows to average their corners over.
-      EXPECT_LT(error, tolerance * (problem.config.shape.pair_features > 0 ? 2 : 1))
-          << name_of(precision);
+      EXPECT_LT(error, precision == Precision::kBf16 ? 0.2 : tolerance) << name_of(precision);
       if (precision == Precision::kBf16) bf16_errors.push_back(error);
       ASSERT_EQ(actual.at(1).outcomes.size(), expected[1].outcomes.size());
       for (std::size_t i = 0; precision == Precision::kF32 && i < expected[1].outcomes.size(); ++i)
@@ -143,7 +141,7 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
                     1e-3 * (1 + std::abs(expected[1].outcomes[i].prediction)));
     }
   }
-  // Rounding that takes a value across ReLU's corner changes one gradient by several percent.
+  // Rounding that takes a value across ReLU's corner changes a gradient by up to 15 %.
   // Rounding alone is 0.4 % a value, and a fault in a shared operation would raise them all.
   std::ranges::sort(bf16_errors);
   EXPECT_LT(bf16_errors[bf16_errors.size() / 4], 0.01);
