@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import uuid
 
@@ -43,11 +44,21 @@ def host(monkeypatch):
     return configure
 
 
+def assert_both_predict_alike(service, result, dataset, *flags):
+    """As jobs, since only their program is built for these GPUs."""
+    shutil.copytree(dataset, "data/given")
+    shutil.copy(result["model"], "data")
+    for device in ["cpu", "cuda"]:
+        asked = ["model.safetensors", "--dataset", "given", *flags, "--device", device]
+        service.run("predict", *asked, "--submit", "--wait", "--out", f"{device}.npy")
+    np.testing.assert_allclose(np.load("cuda.npy"), np.load("cpu.npy"), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "job",
     ["--target fraud", "--target spender --model gat", "--task link --relation pays"],
 )
-def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(market, job):
+def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(market, serve, job):
     flags = [market, *job.split(), *SMALL, "--max-steps", 6, "--batches-per-step", 1]
     on_cpu = train(*flags, "--device", "cpu")
     pinned = train(*flags, "--single-gpu", "--cache-percentage", 0.3)
@@ -55,21 +66,16 @@ def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(m
     staged = train(*flags, "--single-gpu", "--cache-percentage", 0.3, "--feature-store", "mapped")
     assert model_bytes(staged) == model_bytes(pinned)
     assert staged["cache_hit_rate"] == pinned["cache_hit_rate"] > 0.3
-    service = [on_cpu["model"], "--output", "embeddings", "--type", "users"]
-    for device in ["cpu", "cuda"]:
-        millrace("predict", *service, "--device", device, "--out", f"{device}.npy")
-    np.testing.assert_allclose(np.load("cuda.npy"), np.load("cpu.npy"), atol=1e-4)
+    assert_both_predict_alike(serve(), on_cpu, market, "--output", "embeddings", "--type", "users")
 
 
 @pytest.mark.parametrize("job", ["bounced", "busy", "links"])
-def test_a_dataset_with_times_gives_the_cpus_weights_and_predictions(bank, job):
+def test_a_dataset_with_times_gives_the_cpus_weights_and_predictions(bank, serve, job):
     flags = [bank, *JOBS[job], *SMALL, "--max-steps", 3, "--batches-per-step", 1, "--refit"]
     on_cpu = train(*flags, "--device", "cpu")
     on_gpu = train(*flags, "--single-gpu", "--cache-percentage", 0.3, "--feature-store", "mapped")
     assert_equal_to_rounding(model_bytes(on_gpu), model_bytes(on_cpu))
-    for device in ["cpu", "cuda"]:
-        millrace("predict", on_cpu["model"], "--device", device, "--out", f"{device}.npy")
-    np.testing.assert_allclose(np.load("cuda.npy"), np.load("cpu.npy"), atol=1e-4)
+    assert_both_predict_alike(serve(), on_cpu, bank)
 
 
 def test_by_default_it_times_chooses_and_prints_flags_that_give_the_same_model(graph):
