@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <utility>
 #include "engine/dataset/arrays.h"
 #include "engine/dataset/labels.h"
 #include "engine/features/row_table.h"
@@ -81,6 +82,7 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
   }
   if (config.on_links() || (config.task && config.task->labels == dataset.task->labels))
     dataset.task = config.task;
+  if (!config.refit) dataset.classes -= std::exchange(dataset.late_classes, 0);
   if (!config.on_links()) return dataset;
   dataset.classes = config.hidden;
   if (dataset.typed.timing) return dataset;

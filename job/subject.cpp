@@ -5,8 +5,10 @@
 #include <boost/algorithm/string.hpp>
 #include <charconv>
 
+#include <nlohmann/json.hpp>
 #include "base/text.h"
 #include "engine/dataset/parts.h"
+#include "job/shapes.h"
 #include "job/timing.h"
 
 namespace millrace {
@@ -143,6 +145,13 @@ DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset) {
   if (config.relation_fanout) set_fanouts(*config.relation_fanout, dataset, topology);
   shape.feature_type = common_feature_type(dataset);
   return shape;
+}
+
+std::string output_names(const JobConfig& config, const Dataset& subject) {
+  if (subject.shape.late_classes == 0) return subject.manifest.class_names;
+  std::vector<std::string> names = class_names_of(subject);
+  names.resize(shape_for(config, subject.shape).classes);
+  return nlohmann::json(names).dump();
 }
 
 }  // namespace millrace

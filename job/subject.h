@@ -15,4 +15,7 @@ const Dataset& subject_of(const JobConfig& config, const Dataset& dataset);
 /// That part's shape, with a typed job's topology. Its widths are still those that are stored.
 DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset);
 
+/// The names of the classes that the job has outputs for, as a JSON list.
+std::string output_names(const JobConfig& config, const Dataset& subject);
+
 }  // namespace millrace

@@ -24,10 +24,11 @@ struct List {
 
 /// Of several columns none is guessed: the first may be a count of the rows, which are ids too.
 std::size_t id_column_of(const importers::Table& table, const std::string& given,
-                         std::span<const std::size_t> of_times) {
+                         const std::string& type, std::span<const std::size_t> of_times) {
   using namespace importers;
   if (!given.empty()) return find_column(table, given, "--id-column");
   if (const auto named = column_meaning(table, Meaning::kId, "--id-column")) return *named;
+  if (const auto named = type.empty() ? std::nullopt : column_for_type(table, type)) return *named;
   std::vector<std::size_t> columns = live_columns(table);
   std::erase_if(columns,
                 [&](std::size_t column) { return std::ranges::count(of_times, column) > 0; });
@@ -39,8 +40,9 @@ std::size_t id_column_of(const importers::Table& table, const std::string& given
   return columns[0];
 }
 
-List open_list(const std::string& file, bool pairs, std::optional<TimeUnit> unit,
-               importers::ImportOptions options, const importers::Work& work) {
+List open_list(const std::string& file, const std::string& type, bool pairs,
+               std::optional<TimeUnit> unit, importers::ImportOptions options,
+               const importers::Work& work) {
   using namespace importers;
   const Input input = open_input(file);
   if (!pairs && is_numpy(input)) return {array_table(open_array(input)), {0}};
@@ -54,7 +56,7 @@ List open_list(const std::string& file, bool pairs, std::optional<TimeUnit> unit
     refuse_unread_dates(*table);
   if (!pairs)
     return {table,
-            {id_column_of(*table, options.id_column, timed.columns)},
+            {id_column_of(*table, options.id_column, type, timed.columns)},
             is_text,
             std::move(timed.times)};
   if (timed.columns.empty()) options.time.columns = {"none"};
@@ -85,10 +87,7 @@ bool names_ids(const std::string& text) {
 }  // namespace
 
 NodeNames::NodeNames(const Dataset& dataset, const std::string& type)
-    : folder_(dataset.folder),
-      root_(dataset.root),
-      owner_(type.empty() ? folder_.native() : excerpt(type)),
-      nodes_(dataset.shape.nodes) {
+    : folder_(dataset.folder), root_(dataset.root), type_name_(type), nodes_(dataset.shape.nodes) {
   const IdSource& ids = dataset.manifest.ids;
   first_ = ids.first;
   if (ids.type == IdSource::kCounted) return;
@@ -143,7 +142,9 @@ NodeId NodeNames::require(const importers::Rows& rows, std::size_t row, std::siz
                           bool may_be_header) const {
   const importers::Cell id = rows.columns[column].exact(row);
   const std::optional<NodeId> node = find(id, rows.decimal_mark);
-  if (!node) refuse_id(rows, row, id, owner_, may_be_header);
+  if (!node)
+    refuse_id(rows, row, id, type_name_.empty() ? folder_.native() : excerpt(type_name_),
+              may_be_header);
   return *node;
 }
 
@@ -164,7 +165,7 @@ NodeList NodeNames::read_list(const std::string& file, NodeNames* targets,
   options.weight_column = "none";
   options.label_column = "none";
   options.edge_text.holds_edges = pairs;
-  List list = open_list(file, pairs, unit, options, work);
+  List list = open_list(file, type_name_, pairs, unit, options, work);
   if (const std::string& title = list.table->fields[list.columns[0]].name;
       !options.edge_text.header && !list.table->fields[0].name.empty() &&
       find(importers::text_cell(title), '.'))

@@ -25,7 +25,7 @@ class NodeNames {
  public:
   enum class Type : std::uint8_t { kSigned, kUnsigned, kText };
 
-  /// `type` is that of a typed dataset's table, for messages.
+  /// `type` is that of a typed dataset's table.
   explicit NodeNames(const Dataset& dataset, const std::string& type = {});
 
   Type type() const { return type_; }
@@ -49,7 +49,7 @@ class NodeNames {
 
   Path folder_;
   Path root_;
-  std::string owner_;  ///< What messages say has the nodes.
+  std::string type_name_;
   std::uint64_t nodes_;
   Type type_ = Type::kSigned;
   std::int64_t first_ = 0;  ///< Without a file, node k has this id plus k.

@@ -141,8 +141,10 @@ void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte
 
 std::vector<Event> Examples::events(const BatchKey& key) const {
   const std::span listed = arrivals_.as<std::uint64_t>();
+  const auto reverse = shape_.typed.relations[shape_.typed.links.value_or(0)].reverse;
   const Events all{events_.as<Event>().first(listed[0]), listed.subspan(1),
-                   shape_.typed.seeds.size() == 1};
+                   shape_.typed.seeds.size() == 1,
+                   reverse ? TimedRelation::of(graphs()[*reverse]) : TimedRelation()};
   // Validation and the test are the last events of their periods: a first model may have trained
   // on the others.
   const auto [train, valid, test] = shape_.splits;

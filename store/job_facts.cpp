@@ -8,6 +8,7 @@
 #include "engine/dataset/id_hashes.h"
 #include "job/checks.h"
 #include "job/shapes.h"
+#include "job/subject.h"
 
 namespace millrace {
 
@@ -47,7 +48,7 @@ JobFacts facts_of(const JobConfig& config, const Dataset& dataset, const JobInpu
     card["edge_split"] = fmt::format("{} by {}seed {}", fmt::join(config.edge_split, ","),
                                      config.revision >= 2 ? "ids and " : "", inputs.split_seed);
   if (!links) {
-    card["class_names"] = manifest.class_names;
+    card["class_names"] = output_names(config, dataset);
     if (!inputs.earlier_edge_split.empty()) card["edge_split"] = inputs.earlier_edge_split;
   }
   return facts;

@@ -199,7 +199,7 @@ void inherit(const SavedCard& saved, const ModelCard& card, const JobConfig& con
       std::ranges::copy(follow_drift(encoding, part), std::back_inserter(inputs.warnings));
   }
   const DatasetShape shape = shape_for(config, inputs.shape);
-  const std::string& names = subject_of(config, dataset).manifest.class_names;
+  const std::string names = output_names(config, subject_of(config, dataset));
   // A list of names that only one of them has is no difference.
   const auto theirs = saved.metadata.find("class_names");
   const bool renamed = theirs != saved.metadata.end() && theirs->second != "[]" && names != "[]" &&

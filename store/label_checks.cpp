@@ -119,7 +119,7 @@ void check_splits_are_apart(const Dataset& dataset, const LabelledNodes& labelle
 
 std::vector<std::string> check_training_labels(const Dataset& dataset,
                                                const LabelledNodes& labelled) {
-  const std::string& folder = dataset.folder.native();
+  const std::string& folder = dataset.title();
   if (dataset.shape.has_targets()) {
     if (has_spread(dataset, labelled)) return {};
     fail(Kind::kInvalid,
@@ -208,7 +208,7 @@ void check_no_label_among_features(const Dataset& dataset, const LabelledNodes& 
   fail(Kind::kInvalid,
        "the feature {} of {} is a copy of the label, so a model would only read the answer from "
        "it. Import it again without {}: --drop-columns leaves one out.",
-       fmt::join(names, " with "), dataset.folder.native(),
+       fmt::join(names, " with "), dataset.title(),
        names.size() == 1 ? "that column" : "such columns");
 }
 

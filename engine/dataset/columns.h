@@ -35,6 +35,8 @@ struct Column {
   std::vector<std::string> categories = {};
   std::uint64_t missing = 0;  ///< Its empty cells. Nodes that its table lacks do not count.
   std::uint64_t first = 0;    ///< Its place in a row of its file.
+  /// With times, if only its other values make it a category: those that are numbers or dates.
+  std::vector<std::string> numerals = {};
 };
 
 /// The most values of a category that a manifest names.

@@ -206,6 +206,8 @@ class DatasetOpener {
     if (is_part() && !dataset.has_labels()) require(arrays::kLabelTable, "a target needs it");
     if (dataset.has_labels()) {
       classes = number(meta_.classes, "NUM_CLASS", "the highest label plus one", 1);
+      if (!dataset.shape.has_targets())
+        dataset.shape.late_classes = std::min(dataset.manifest.late_classes, classes - 1);
       return;
     }
     classes = meta_.classes.value_or(0);
@@ -246,7 +248,10 @@ Dataset open_table(const Dataset& whole, std::size_t table) {
   if (timed) roles.push_back(ArraySpec::kTimes);
   DatasetOpener opener(whole.folder / table_folder(whole.schema(), table), whole.root, roles);
   if (timed) opener.require(arrays::kRowTimes, "manifest.json says that the rows have times");
-  return opener.open();
+  Dataset part = opener.open();
+  part.typed_title =
+      fmt::format("{} in {}", excerpt(whole.schema().tables[table].name), whole.folder.native());
+  return part;
 }
 
 void check_part(const Dataset& part, const Dataset& whole, std::size_t table) {
@@ -300,6 +305,7 @@ Dataset open_target(const Dataset& whole, std::size_t place) {
   std::ranges::move(labels.files, std::back_inserter(part.files));
   part.shape.task = part.manifest.task = labels.shape.task;
   part.shape.classes = labels.shape.classes;
+  part.shape.late_classes = labels.shape.late_classes;
   part.shape.splits = labels.shape.splits;
   part.manifest.class_names = labels.manifest.class_names;
   part.manifest.target_offsets = labels.manifest.target_offsets;

@@ -33,9 +33,12 @@ struct Dataset {  // NOLINT(misc-no-recursion)
   std::vector<Dataset> tables = {};
   std::vector<Dataset> relations = {};
   std::vector<Dataset> targets = {};
-  bool is_end = false;  ///< It is one of those two, and needs no offsets.
+  bool is_end = false;           ///< It is one of those two, and needs no offsets.
+  std::string typed_title = {};  ///< Of a table, and of a target that is one.
 
   const Schema& schema() const { return manifest.schema; }
+  /// What a message calls it.
+  const std::string& title() const { return typed_title.empty() ? folder.native() : typed_title; }
   bool typed() const { return schema().typed(); }
   // A plain dataset is its own table, relation and target.
   const Dataset& table(std::size_t place) const { return typed() ? tables.at(place) : *this; }

@@ -116,6 +116,7 @@ Manifest parse_manifest(const Path& folder, const Path& root) {
   read("max_degree", [&](const Json& count) { count.get_to(manifest.max_degree); });
   read("hidden_columns", [&](const Json& list) { list.get_to(manifest.hidden_columns); });
   read("periods", [&](const Json& text) { text.get_to(manifest.periods); });
+  read("late_classes", [&](const Json& count) { count.get_to(manifest.late_classes); });
   try {
     if (is_required(json, "types")) manifest.schema = parse_schema(json.dump());
   } catch (const std::exception&) {
@@ -139,6 +140,7 @@ std::vector<Column> parse_columns(const std::string& list) {
         .one_hot = entry.contains("one_hot"),
         .missing = entry.value("missing", std::uint64_t{0})};
     entry.value(column.one_hot ? "one_hot" : "categories", Json::array()).get_to(column.categories);
+    entry.value("numerals", Json::array()).get_to(column.numerals);
     const bool block = column.kind == ColumnKind::kBlock;
     if (kind == kColumnKindNames.end() || column.width > kMaxFeatureDim ||
         (!block && (column.width != 1 || column.one_hot)) ||

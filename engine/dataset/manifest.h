@@ -49,6 +49,8 @@ struct Manifest {
   /// Of a target on edges: the columns that its label is made from, which its own edge hides.
   std::vector<std::string> hidden_columns = {};
   std::string periods = {};  ///< Of a target in time: how its examples and splits came about.
+  /// Its last classes, which only its test period has.
+  std::uint64_t late_classes = 0;
 };
 
 Manifest parse_manifest(const Path& folder, const Path& root = {});

@@ -42,6 +42,9 @@ struct DatasetShape {
   std::uint64_t repeated_degree = 0;
 
   std::uint64_t columns = 0;  ///< The values in a row of columns.bin.
+  /// The last of the classes, which only the test period has. A job that does not refit has no
+  /// output for them.
+  std::uint64_t late_classes = 0;
 
   // For a relation of a typed dataset: the nodes of its source, and the rows of its table of edges.
   // The `sources` of a target with times are the rows of its table.

@@ -69,17 +69,16 @@ std::vector<std::string> follow_drift(Encoding& encoding, const Dataset& dataset
                           column_at(encoding.columns, encoder.first).kind == ColumnKind::kDate;
     const double moved = of_dates ? follow_dates(encoder, sample.known(encoder.first)) : 0;
     if (moved > 0 && warnings.size() < kMostWarnings)
-      warnings.push_back(
-          fmt::format("the dates in {} of {} end {:.0f} days after training's, so the model reads "
-                      "them as ages, back from the latest.",
-                      describe_value(encoding.columns, encoder.first), dataset.folder.native(),
-                      moved / 86'400));
+      warnings.push_back(fmt::format(
+          "the dates in {} of {} end {:.0f} days after training's, so the model reads "
+          "them as ages, back from the latest.",
+          describe_value(encoding.columns, encoder.first), dataset.title(), moved / 86'400));
     const std::string drift = drift_of(encoder, sample);
     if (drift.empty() || warnings.size() >= kMostWarnings) continue;
-    warnings.push_back(fmt::format(
-        "{} of {} is not as it was in training: {}. Check the column, or train a model "
-        "on newer data.",
-        describe_value(encoding.columns, encoder.first), dataset.folder.native(), drift));
+    warnings.push_back(
+        fmt::format("{} of {} is not as it was in training: {}. Check the column, or train a model "
+                    "on newer data.",
+                    describe_value(encoding.columns, encoder.first), dataset.title(), drift));
   }
   return warnings;
 }

@@ -121,7 +121,7 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
       fail(Kind::kInvalid,
            "{} gives row {} (counting from 0) the value {} for {}, which the model takes as it is, "
            "and {} cannot hold it. Correct that value.",
-           dataset.folder.native(), commas(first + at / width), inputs[at],
+           dataset.title(), commas(first + at / width), inputs[at],
            excerpt(encoding.input_names().at(at % width)), name_of(type));
     }
     store_features(inputs, first * width, type, out);

@@ -6,6 +6,8 @@
 #include <numbers>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "engine/features/cycles.h"
 #include "engine/features/raw_rows.h"
 #include "engine/features/row_sample.h"
@@ -110,6 +112,20 @@ void fit_curve(std::vector<double> values, double knots_per_deviation, Encoder& 
 /// The model's file holds every knot.
 double knot_density(const Encoding& encoding) {
   return encoding.values() <= 1024 ? 4 : 0.5;
+}
+
+/// Refuses a column that would be one of numbers or dates but for the rows after training.
+void refuse_late_words(const Column& column, const std::map<double, std::size_t>& trained) {
+  const auto is_trained = [&](const std::string& name) {
+    return trained.contains(category_code(name));
+  };
+  const auto numerals = std::ranges::count_if(column.numerals, is_trained);
+  if (numerals == 0 || numerals < std::ranges::count_if(column.categories, is_trained)) return;
+  fail(Kind::kInvalid,
+       "the column {0} has only numbers or dates in the training period, and later rows make it a "
+       "category. Import it again with those rows' words under missing, or with {0} under "
+       "categories.",
+       excerpt(column.name));
 }
 
 class Fitter {
@@ -226,6 +242,7 @@ class Fitter {
   void add_commonest(const Column& column, const std::vector<double>& codes) {
     std::map<double, std::size_t> counts;
     for (const double code : codes) ++counts[code];
+    refuse_late_words(column, counts);
     if (2 * counts.size() > codes.size()) return;
     std::vector<std::pair<double, std::size_t>> ranked(counts.begin(), counts.end());
     std::ranges::stable_sort(ranked, std::greater(), &decltype(ranked)::value_type::second);

@@ -84,7 +84,7 @@ RawRows::RawRows(const Encoding& encoding, const Dataset& dataset, std::string o
   if (std::ranges::count(used, true) == 0) return;
   if (!dataset.has_features())
     fail(Kind::kInvalid, "{} has no feat.bin, and {} needs features. Import it with them.",
-         dataset.folder.native(), owner_);
+         dataset.title(), owner_);
   const std::vector<Column> stored =
       dataset.manifest.columns.empty() ? columns_of(dataset) : dataset.manifest.columns;
   if (has_names(stored) && has_names(encoding.columns)) {
@@ -133,7 +133,7 @@ void RawRows::link_by_name(std::span<const Column> stored, const std::vector<boo
       fail(Kind::kInvalid,
            "{} was trained on other features than {} has: that lacks {}. Import it with the same "
            "columns, in any order.",
-           owner_, dataset_->folder.native(),
+           owner_, dataset_->title(),
            wanted.name.empty() ? "an array of " + counted(wanted.width, "column")
                                : "the column " + excerpt(wanted.name));
     }
@@ -144,7 +144,7 @@ void RawRows::link_by_place(std::span<const Column> stored) {
   if (const std::uint64_t values = Encoding{columns_of(*dataset_)}.values();
       values != encoding_->values()) {
     fail(Kind::kInvalid, "{} takes {}, and {} has {}. Import it with the same columns.", owner_,
-         counted(encoding_->values(), "feature"), dataset_->folder.native(), commas(values));
+         counted(encoding_->values(), "feature"), dataset_->title(), commas(values));
   }
   auto to = encoding_->columns.begin();
   std::uint64_t place = 0;
@@ -199,14 +199,14 @@ void RawRows::refuse_kind(const Column& from, const Column& to) const {
       "and import it again.",
       owner_, contents_of(to),
       to.name.empty() ? describe_value(encoding_->columns, to.first) : "column " + excerpt(to.name),
-      dataset_->folder.native(), contents_of(from));
+      dataset_->title(), contents_of(from));
 }
 
 /// Once import has put a number in the empty cells, they cannot be told from the others.
 void RawRows::check_fill() const {
   const Manifest& manifest = dataset_->manifest;
   const std::optional<double> fill = encoding_->fill;
-  const std::string& folder = dataset_->folder.native();
+  const std::string& folder = dataset_->title();
   const bool empty_cells = std::ranges::any_of(
       links_, [](const Link& link) { return link.from.missing > 0 && is_numeric(*link.to); });
   if (fill && std::isnan(*fill)) {

@@ -42,6 +42,9 @@ Event Events::corrupt(std::uint64_t place, bool trains, Random random) const {
                                [&](std::uint64_t first) { return all[first].time; }) -
       arrivals.begin());
   const bool changes_source = trains && std::ranges::binary_search(arrivals.first(known), place);
+  if (changes_source && outgoing.offsets &&
+      outgoing.past_of(event.source, event.time - 1).count == 0)
+    return event;
   Event pair = event;
   for (std::uint64_t turn = 0; turn < kTries; ++turn) {
     const Random draw = random.at(turn);

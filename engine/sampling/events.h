@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/sampling/history.h"
 #include "engine/sampling/sampler.h"
 
 namespace millrace {
@@ -22,6 +23,7 @@ struct Events {
   /// Of each node that is ever a target, the place of its first such event. They rise.
   std::span<const std::uint64_t> arrivals;
   bool one_type = true;
+  TimedRelation outgoing = {};  ///< The reverse relation, if the model sees one.
 
   /// Lists a graph's edges in `out`, which has room for all, and returns those that it used. An
   /// `undirected` graph has each twice, and gives it once.
@@ -32,7 +34,8 @@ struct Events {
 
   /// The event with a random target in place of its own, from those that have been one by then.
   /// No later event has a say. A target that is new would then always be a true one, so in training
-  /// it is the source that changes.
+  /// it is the source that changes. If that is new too, the pair stays, and the model learns no
+  /// opinion of two strangers.
   Event corrupt(std::uint64_t place, bool trains, Random random) const;
 };
 

@@ -14,9 +14,13 @@ struct Classification : Task {
     const auto& logits = batch.outputs;
     auto log_softmax = batch.scratch();
     _log_softmax_out(log_softmax, logits, 1, /*half_to_float=*/false);
+    // A test example of a class without an output is wrong, and has the loss of the least likely.
+    const auto labels = batch.learns ? batch.labels
+                                     : batch.labels.where(batch.labels.lt(logits.size(1)),
+                                                          logits.argmin(1, /*keepdim=*/true));
     auto weights = batch.class_weights;
-    if (weights.defined()) weights = weights.index_select(0, batch.labels.view(-1)).unsqueeze(1);
-    const auto losses = log_softmax.gather(1, batch.labels).neg_();
+    if (weights.defined()) weights = weights.index_select(0, labels.view(-1)).unsqueeze(1);
+    const auto losses = log_softmax.gather(1, labels).neg_();
     batch.set_loss(weights.defined() ? losses.mul_(weights) : losses);
     const auto chosen = logits.argmax(1, /*keepdim=*/true);
     batch.set_correct(chosen.eq(batch.labels));

@@ -41,6 +41,8 @@ void MetricMeans::add_classes(std::uint64_t classes, std::span<const Outcome> ou
     const auto label = static_cast<std::size_t>(outcome.label);
     const auto prediction = static_cast<std::size_t>(
         classes == 2 ? static_cast<float>(outcome.prediction > 0) : outcome.prediction);
+    // The test may have a class that the model lacks.
+    if (label >= by_class.size()) by_class.resize(label + 1);
     ++by_class.at(prediction).predicted;
     ++by_class.at(label).labelled;
     by_class[label].hits += prediction == label ? 1 : 0;

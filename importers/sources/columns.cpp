@@ -81,6 +81,14 @@ std::optional<std::size_t> column_meaning(const Table& table, Meaning meaning,
   return found.empty() ? std::nullopt : std::optional(found[0]);
 }
 
+std::optional<std::size_t> column_for_type(const Table& table, const std::string& type) {
+  const auto is_for_type = [&](const Field& field) {
+    return kind_named(field.name) == kind_named(type);
+  };
+  if (std::ranges::count_if(table.fields, is_for_type) != 1) return std::nullopt;
+  return std::ranges::find_if(table.fields, is_for_type) - table.fields.begin();
+}
+
 bool is_index(const Table& table, std::size_t column) {
   const std::string& name = table.fields[column].name;
   return table.fields[column].is_index || name_means(name, Meaning::kIndex) ||

@@ -29,6 +29,9 @@ std::size_t find_column(const Table& table, const std::string& given, std::strin
 std::optional<std::size_t> column_meaning(const Table& table, Meaning meaning,
                                           std::string_view flag);
 
+/// The one column that is named for a type, as "user_id" is for "users".
+std::optional<std::size_t> column_for_type(const Table& table, const std::string& type);
+
 /// Whether the column holds the row labels that pandas or R saves, by its name or its lack of one.
 bool is_index(const Table& table, std::size_t column);
 

@@ -68,15 +68,6 @@ NodeTable ids_of_type(const TablePtr& table, const std::string& type,
   return {table, columns[0]};
 }
 
-/// The number of the one column that is named for a type, as a flag takes it. Otherwise empty.
-std::string column_for_type(const Table& table, const std::string& type) {
-  const auto is_for_type = [&](const Field& field) {
-    return kind_named(field.name) == kind_named(type);
-  };
-  if (std::ranges::count_if(table.fields, is_for_type) != 1) return "";
-  return fmt::to_string(std::ranges::find_if(table.fields, is_for_type) - table.fields.begin() + 1);
-}
-
 /// The table that a target's labels are in, and their columns.
 std::pair<const Table*, std::vector<std::size_t>> label_columns(const LabelSource& labels) {
   if (const auto* classes = std::get_if<LabelTable>(&labels))
@@ -324,8 +315,10 @@ class EntryOpener {
         is_numpy(file) ? nullptr : open_table(file, options.node_text, options.memory_limit);
     take_times(target, table ? std::optional(NodeTable{table}) : std::nullopt, owner);
     if (table && options.id_column.empty()) options.id_column = id_column_in(*table, owner);
-    if (table && options.id_column.empty() && target.parts.times)
-      options.id_column = column_for_type(*table, owner.entry->name);
+    if (table && options.id_column.empty() && target.parts.times) {
+      if (const auto named = column_for_type(*table, owner.entry->name))
+        options.id_column = fmt::to_string(*named + 1);
+    }
     // The splits may be in the owner's table instead.
     if (owner.own && !target.parts.times && has_name(*owner.own->table, options.split_column) &&
         !(table && has_name(*table, options.split_column)))

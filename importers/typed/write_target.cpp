@@ -96,7 +96,9 @@ TimeRange write_target(TargetPart& target, const TargetScope& scope, const Path&
     of_examples.emplace(parts, options, work, report, TypeScope{target.name})
         .reorder(examples.of_row);
   const Numbering& numbering = of_examples ? *of_examples : *scope.rows;
-  Labels labels = write_labels(parts.labels, numbering, options, folder, work, report);
+  Labels labels = write_labels(
+      parts.labels, numbering, options, folder, work, report,
+      {periods && parts.splits.empty() ? tested_examples(*periods) : std::vector<bool>()});
   check_labels(target, labels, report);
   const DatasetShape shape{
       .nodes = numbering.ids().size(),
@@ -111,7 +113,8 @@ TimeRange write_target(TargetPart& target, const TargetScope& scope, const Path&
                   .class_names = std::move(labels.class_names),
                   .target_offsets = labels.target_offsets,
                   .hidden_columns = target.hidden_columns,
-                  .periods = periods ? periods->text : ""});
+                  .periods = periods ? periods->text : "",
+                  .late_classes = labels.late_classes});
   write_meta(folder, shape);
   return examples.range;
 }

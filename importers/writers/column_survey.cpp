@@ -388,8 +388,9 @@ class ColumnSurvey::Verdict {
     // PAID and VALID are no ids.
     const bool is_word = name.ends_with("ID") && name.size() > 2 && name[name.size() - 3] >= 'A' &&
                          name[name.size() - 3] <= 'Z';
+    // With times, later rows would have a say in the spread.
     return ends_in_id(name) && !is_word && !seen_->range_.has_fractions &&
-           seen_->range_.spread() >= 2;
+           (seen_->range_.spread() >= 2 || options_->keeps_columns_raw);
   }
 
   /// Numbers beside words are categories if they are like 1, 2 and "3+", or like part numbers.

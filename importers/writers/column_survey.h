@@ -47,6 +47,10 @@ class ColumnSurvey {
   void add(const ColumnSurvey& other);
 
   bool has_only_numbers() const { return numbers_ == present_ && padded_ == 0; }
+  /// Whether it has numbers or dates beside other values.
+  bool is_mixed() const {
+    return (numbers_ > 0 && !has_only_numbers()) || (dates_ > 0 && dates_ < present_);
+  }
   std::uint64_t blanks() const { return blanks_; }
   const ValueRange& range() const { return range_; }
 

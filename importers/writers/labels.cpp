@@ -25,7 +25,7 @@ class Classes {
   Classes(const LabelTable& source, const ImportOptions& options)
       : source_(&source), unlabelled_(&options.unlabelled) {}
 
-  Label add(const Rows& rows, std::size_t row) {
+  Label add(const Rows& rows, std::size_t row, bool is_tested) {
     const Cell cell = rows.columns[0].at(row);
     if (is_empty(cell)) return kUnlabelled;
     const std::optional<Integer> number = to_unpadded_integer(cell, rows.decimal_mark);
@@ -33,6 +33,7 @@ class Classes {
         numbers_.try_emplace(number ? fmt::to_string(*number) : to_text(cell), values_.size());
     if (!is_new) {
       ++values_[entry->second].count;
+      values_[entry->second].untested += is_tested ? 0 : 1;
       return entry->second;
     }
 
@@ -51,7 +52,7 @@ class Classes {
                   "another --label-column (or none).",
                   excerpt(name));
     }
-    values_.push_back({name, number});
+    values_.push_back({name, number, 1, is_tested ? 0U : 1U});
     return entry->second;
   }
 
@@ -61,10 +62,11 @@ class Classes {
   void settle(Labels& labels, Report& report) {
     std::vector<std::size_t> kept = choose_classes(report);
     std::map<std::string, std::uint64_t> counts;
-    for (const std::size_t i : kept) counts[values_[i].name] = values_[i].count;
+    for (const std::size_t i : kept) counts[values_[i].name] = values_[i].untested;
     const std::map<std::string, std::string> spellings = merge_spellings(counts, report);
     std::erase_if(kept,
                   [&](std::size_t i) { return spellings.at(values_[i].name) != values_[i].name; });
+    const std::vector<std::size_t> late = take_late(kept);
     const bool numeric = std::ranges::all_of(
         kept, [&](std::size_t i) { return values_[i].number.value_or(-1) >= 0; });
     const Integer largest = numeric ? values_[kept.back()].number.value_or(0) : 0;
@@ -89,12 +91,20 @@ class Classes {
                                                         : labels.class_names.size());
       if (!as_they_are) labels.class_names.push_back(values_[i].name);
     }
+    for (const std::size_t i : late) {
+      const Integer number = values_[i].number.value_or(-1);
+      const bool has_place = as_they_are && number >= 0 && number <= largest;
+      final_numbers[i] = static_cast<Label>(has_place ? number : labels.class_names.size());
+      if (has_place) continue;
+      labels.class_names.push_back(values_[i].name);
+      ++labels.late_classes;
+    }
     for (const auto& [name, usual] : spellings)
       final_numbers[numbers_.at(name)] = final_numbers[numbers_.at(usual)];
     for (Label& label : labels.of_node) {
       if (label != kUnlabelled) label = final_numbers[label];
     }
-    refuse_class_each(kept.size(), labels);
+    refuse_class_each(kept.size() + late.size(), labels);
     report.note("labels", "{}: {}{}{}", source_->nodes.table->name,
                 source_->nodes.table->fields.size() > 1 ? title() + ", " : "",
                 counted(labels.class_names.size(), "class", "classes"),
@@ -108,8 +118,19 @@ class Classes {
   struct Value {
     std::string name;
     std::optional<Integer> number;
-    std::uint64_t count = 1;
+    std::uint64_t count;
+    std::uint64_t untested;  ///< Of those.
   };
+
+  /// Takes out the classes that only the test period has, unless the source lists its classes.
+  std::vector<std::size_t> take_late(std::vector<std::size_t>& kept) const {
+    const auto is_early = [&](std::size_t i) { return values_[i].untested > 0; };
+    if (!source_->class_names.empty() || std::ranges::none_of(kept, is_early)) return {};
+    const auto tail = std::ranges::stable_partition(kept, is_early);
+    std::vector late(tail.begin(), tail.end());
+    kept.erase(tail.begin(), tail.end());
+    return late;
+  }
 
   std::string title() const { return source_->nodes.table->title(source_->column); }
 
@@ -148,7 +169,7 @@ class Classes {
 
   Others survey() const {
     Others others;
-    for (const auto& [name, number, count] : values_) {
+    for (const auto& [name, number, count, untested] : values_) {
       if (may_mean_none(name)) continue;
       ++(looks_numeric(name) ? others.numbers : others.words);
       others.negatives += static_cast<int>(number.value_or(0) < 0);
@@ -159,7 +180,7 @@ class Classes {
 
   /// Without --unlabelled.
   LabelWord sense_of(const Value& value, const Others& others) const {
-    const auto& [name, number, count] = value;
+    const auto& [name, number, count, untested] = value;
     if (number && *number >= 0) return LabelWord::kClass;
     if (number) {
       const bool is_sentinel =
@@ -237,7 +258,7 @@ class Classes {
 
 Labels write_labels(const LabelSource& source, const Numbering& numbering,
                     const ImportOptions& options, const Path& folder, const Work& work,
-                    Report& report) {
+                    Report& report, const TestExamples& tested) {
   const std::uint64_t nodes = numbering.ids().size();
   if (std::holds_alternative<std::monostate>(source)) {
     report.counts.unlabelled_nodes = nodes;
@@ -251,7 +272,8 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
     numbering.for_each_node(table->nodes, {table->column}, Order::kRows,
                             [&](const Rows& rows, std::span<const NodeId> found) {
                               for (std::size_t row = 0; row < rows.count; ++row)
-                                labels.of_node[found[row]] = classes.add(rows, row);
+                                labels.of_node[found[row]] =
+                                    classes.add(rows, row, tested.has(found[row]));
                             });
     // A table to predict on often keeps the column, with nothing in it yet.
     if (classes.is_blank() && options.label_column.empty() && options.labels.empty()) {
@@ -262,7 +284,7 @@ Labels write_labels(const LabelSource& source, const Numbering& numbering,
     }
     classes.settle(labels, report);
   } else if (const auto* targets = std::get_if<TargetTable>(&source)) {
-    labels = write_targets(*targets, numbering, options, folder, report);
+    labels = write_targets(*targets, numbering, tested, options, folder, report);
   } else if (const auto& stored = std::get<StoredLabels>(source);
              stored.dataset->shape.has_targets()) {
     labels = copy_targets(stored, folder, work);

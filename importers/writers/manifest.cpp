@@ -95,6 +95,7 @@ Json list_features(const FeatureMetadata& entries) {
     if (entries.raw) entry["missing"] = column.missing;
     if (column.one_hot) entry["one_hot"] = column.categories;
     if (column.kind == ColumnKind::kCategory) entry["categories"] = column.categories;
+    if (!column.numerals.empty()) entry["numerals"] = column.numerals;
     features.push_back(std::move(entry));
   }
   return features;
@@ -145,6 +146,7 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
   if (entries.max_degree) manifest["max_degree"] = *entries.max_degree;
   if (!entries.hidden_columns.empty()) manifest["hidden_columns"] = entries.hidden_columns;
   if (!entries.periods.empty()) manifest["periods"] = entries.periods;
+  if (entries.late_classes > 0) manifest["late_classes"] = entries.late_classes;
   describe_features(entries.features, manifest);
   if (parts.named_by) {
     const Json earlier = Json::parse(read_manifest(*parts.named_by).value_or("{}"));

@@ -20,6 +20,7 @@ struct ManifestEntries {
   std::optional<std::uint64_t> max_degree = {};
   std::vector<std::string> hidden_columns = {};
   std::string periods = {};
+  std::uint64_t late_classes = 0;
 };
 
 /// Writes the manifest.json of the arrays in `folder`. It has no path or time in it.

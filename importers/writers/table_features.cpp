@@ -4,10 +4,16 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "importers/sources/id_column.h"
 #include "importers/tables/amounts.h"
+#include "importers/tables/dates.h"
 
 namespace millrace::importers {
 namespace {
+
+bool is_numeral_or_date(const std::string& name) {
+  return (to_number(text_cell(name)) && !is_zero_padded(name)) || read_date(name) != DateReadings();
+}
 
 /// Calls `visit(start, end)` on each run of consecutive nodes.
 void for_each_run(std::span<const NodeId> nodes, const auto& visit) {
@@ -351,6 +357,11 @@ void TableFeatures::name_categories(const Work& work) {
       feature.entry.kind = ColumnKind::kText;
     } else {
       feature.entry.categories = feature.counts->commonest();
+    }
+    if (options_->keeps_columns_raw && !feature.is_category && feature.survey.is_mixed() &&
+        !ends_in_id(feature.entry.name)) {
+      std::ranges::copy_if(feature.entry.categories, std::back_inserter(feature.entry.numerals),
+                           is_numeral_or_date);
     }
     feature.counts.reset();
   }

@@ -134,7 +134,7 @@ bool holds_tags(const TargetTable& source, const Numbering& numbering,
   return numbers_labels && repeats_a_node(source, numbering);
 }
 
-Labels write_tags(const TargetTable& source, const Numbering& numbering,
+Labels write_tags(const TargetTable& source, const Numbering& numbering, const TestExamples& tested,
                   const ImportOptions& options, const Path& folder, Report& report) {
   const auto for_each_row = [&](const auto& visit) {
     numbering.for_each_node(
@@ -151,28 +151,39 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering,
   };
   std::map<std::string, std::uint64_t> counts;
   bool has_lists = false;
-  for_each_row([&](const Rows& rows, std::size_t row, NodeId /*node*/,
-                   const std::vector<std::string>& tags) {
-    refuse_repeated_number(tags, rows, row);
-    has_lists = has_lists || tags.size() > 1;
-    for (const std::string& tag : tags) {
-      if (++counts[tag] == 1) check_name(tag, rows, row);
-    }
-    if (counts.size() > kMostTargets)
-      rows.refuse(row,
-                  "there are over {} different labels, which is the limit. Is this the right "
-                  "--label-column?",
-                  commas(kMostTargets));
-  });
+  for_each_row(
+      [&](const Rows& rows, std::size_t row, NodeId node, const std::vector<std::string>& tags) {
+        refuse_repeated_number(tags, rows, row);
+        has_lists = has_lists || tags.size() > 1;
+        for (const std::string& tag : tags) {
+          const auto [entry, is_new] = counts.try_emplace(tag);
+          if (is_new) check_name(tag, rows, row);
+          entry->second += tested.has(node) ? 0 : 1;
+        }
+        if (counts.size() > kMostTargets)
+          rows.refuse(row,
+                      "there are over {} different labels, which is the limit. Is this the right "
+                      "--label-column?",
+                      commas(kMostTargets));
+      });
   Labels labels;
   const std::map<std::string, std::string> spellings = merge_spellings(counts, report);
+  std::vector<std::string> late;
   for (const auto& [name, usual] : spellings) {
-    if (name == usual) labels.class_names.push_back(name);
+    if (name == usual) (counts.at(name) > 0 ? labels.class_names : late).push_back(name);
+  }
+  if (!late.empty()) {
+    report.warn(
+        "only the test period has {} of the labels, such as {}. No model could learn those, so "
+        "they are left out. To keep them, choose a later --test-from.",
+        commas(late.size()), excerpt(late[0]));
   }
   std::map<std::string, std::size_t> numbers;
-  for (const auto& [name, usual] : spellings)
-    numbers[name] =
-        std::ranges::lower_bound(labels.class_names, usual) - labels.class_names.begin();
+  for (const auto& [name, usual] : spellings) {
+    if (counts.at(usual) > 0)
+      numbers[name] =
+          std::ranges::lower_bound(labels.class_names, usual) - labels.class_names.begin();
+  }
   refuse_joined_names(labels.class_names, *source.nodes.table);
   TargetFile file(folder, numbering.ids().size(), labels.class_names.size());
   const std::vector<float> zeros(labels.class_names.size());
@@ -184,7 +195,10 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering,
     } else {
       file.set(node, zeros);
     }
-    for (const std::string& tag : tags) file.amend(node, numbers.at(tag), 1);
+    for (const std::string& tag : tags) {
+      if (const auto found = numbers.find(tag); found != numbers.end())
+        file.amend(node, found->second, 1);
+    }
   });
   if (further_rows > 0) ask_about_further_rows(source, further_rows, has_lists, report);
   labels.of_node = file.finish();

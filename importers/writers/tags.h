@@ -15,8 +15,8 @@ std::vector<std::string> tags_in(const Cell& cell, const ImportOptions& options)
 bool holds_tags(const TargetTable& source, const Numbering& numbering,
                 const ImportOptions& options);
 
-/// A node has the labels of all its rows.
-Labels write_tags(const TargetTable& source, const Numbering& numbering,
+/// A node has the labels of all its rows. One that only `tested` examples have is left out.
+Labels write_tags(const TargetTable& source, const Numbering& numbering, const TestExamples& tested,
                   const ImportOptions& options, const Path& folder, Report& report);
 
 }  // namespace millrace::importers

@@ -63,7 +63,7 @@ std::vector<double> offsets_for(std::span<const ValueRange> ranges) {
 /// Writes each value less its column's offset, if there are any. If there are none, and f32 turns
 /// out to lose a column's spread, the result has the offsets to write them again with.
 Labels write_columns(const TargetTable& source, const Numbering& numbering,
-                     const ImportOptions& options, const Path& folder,
+                     const TestExamples& tested, const ImportOptions& options, const Path& folder,
                      const std::vector<double>& offsets, Report& report) {
   const Table& table = *source.nodes.table;
   Labels labels{{}, {}, options.task, offsets};
@@ -80,8 +80,8 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
   TargetFile file(folder, numbering.ids().size(), labels.class_names.size());
   std::vector<float> values;
   std::vector<ValueRange> ranges(labels.class_names.size());
-  const auto add = [&](double value) {
-    if (!std::isnan(value)) ranges[values.size()].add(value);
+  const auto add = [&](NodeId node, double value) {
+    if (!std::isnan(value) && !tested.has(node)) ranges[values.size()].add(value);
     values.push_back(static_cast<float>(offsets.empty() ? value : value - offsets[values.size()]));
   };
   numbering.for_each_node(
@@ -93,8 +93,8 @@ Labels write_columns(const TargetTable& source, const Numbering& numbering,
             const std::size_t width =
                 std::max<std::size_t>(1, table.fields[source.columns[c]].list_width);
             for (std::size_t i = 0; i < width; ++i)
-              add(target_in(rows.columns[c].at(row * width + i), rows, row, titles[c], options,
-                            amounts.empty() ? nullptr : &amounts[c]));
+              add(nodes[row], target_in(rows.columns[c].at(row * width + i), rows, row, titles[c],
+                                        options, amounts.empty() ? nullptr : &amounts[c]));
           }
           file.set(nodes[row], values);
         }
@@ -156,7 +156,8 @@ Labels write_multi_hot(const TargetTable& source, std::size_t width, const Numbe
 }  // namespace
 
 Labels write_targets(const TargetTable& source, const Numbering& numbering,
-                     const ImportOptions& options, const Path& folder, Report& report) {
+                     const TestExamples& tested, const ImportOptions& options, const Path& folder,
+                     Report& report) {
   const Table& table = *source.nodes.table;
   const bool tags = holds_tags(source, numbering, options);
   const std::size_t width = tags ? multi_hot_width(table.fields[source.columns[0]], options) : 0;
@@ -164,13 +165,13 @@ Labels write_targets(const TargetTable& source, const Numbering& numbering,
   if (width > 0) {
     labels = write_multi_hot(source, width, numbering, options, folder);
   } else if (tags) {
-    labels = write_tags(source, numbering, options, folder, report);
+    labels = write_tags(source, numbering, tested, options, folder, report);
   } else {
-    labels = write_columns(source, numbering, options, folder, {}, report);
+    labels = write_columns(source, numbering, tested, options, folder, {}, report);
   }
   if (const std::vector<double> offsets = labels.target_offsets; !offsets.empty()) {
     std::filesystem::remove(folder / "targets.bin");
-    labels = write_columns(source, numbering, options, folder, offsets, report);
+    labels = write_columns(source, numbering, tested, options, folder, offsets, report);
   }
   if (source.names.size() == labels.class_names.size()) labels.class_names = source.names;
   labels.task = options.task;

@@ -117,6 +117,15 @@ Periods periods_of(const ImportOptions& options, Path times, TimeUnit unit) {
   return periods;
 }
 
+std::vector<bool> tested_examples(const Periods& periods) {
+  std::vector<bool> tested;
+  if (!periods.test_from) return tested;
+  for_each_time(InputFile(periods.times), [&](std::uint64_t /*example*/, Time time) {
+    tested.push_back(time >= *periods.test_from);
+  });
+  return tested;
+}
+
 std::vector<std::uint8_t> split_by_time(Periods& periods, std::span<const Label> labels,
                                         const ImportOptions& options, Report& report) {
   const LabelledTimes times(periods.times, labels);

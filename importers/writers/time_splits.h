@@ -25,6 +25,9 @@ struct Periods {
 /// Reads --valid-from and --test-from.
 Periods periods_of(const ImportOptions& options, Path times, TimeUnit unit);
 
+/// Whether each example lies in the test period. Empty unless its start is given.
+std::vector<bool> tested_examples(const Periods& periods);
+
 /// Gives each labelled example a Split by its time, and any other kNoSplit. A period that has no
 /// start gets the one that comes nearest to its share without parting equal times.
 std::vector<std::uint8_t> split_by_time(Periods& periods, std::span<const Label> labels,
