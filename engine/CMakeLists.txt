@@ -26,7 +26,7 @@ target_link_libraries(millrace_torch INTERFACE -lstdc++ torch)
 # All that needs no libtorch. Highway's files include themselves, and so are in no unit. Nor is
 # leases.cpp, which calls into the GPU code that not every program links.
 set(vector_kernels dataset/feature_type.cpp features/cpu/row_sums.cpp nn/cpu/activation.cpp
-  nn/cpu/products.cpp nn/cpu/row_math.cpp)
+  nn/cpu/kept_product.cpp nn/cpu/products.cpp nn/cpu/row_math.cpp)
 set(nn_plans nn/footprint.cpp nn/layer.cpp nn/safetensors.cpp)
 add_library(millrace_engine STATIC ${vector_kernels} gpu/leases.cpp)
 millrace_unit(millrace_engine dataset dataset/*.cpp graph/*.cpp gpu/device.cpp EXCEPT ${vector_kernels})

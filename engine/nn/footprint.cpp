@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "engine/gpu/scratch.h"
+#include "engine/nn/cpu/kept_product.h"
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/layer.h"
 
@@ -135,7 +136,8 @@ class Footprint {
       return;
     }
     const std::uint64_t depth = in / groups;
-    take({groups, padded(depth), round_up(out / groups, kPanel)});  // The weight in panels.
+    // The weight in panels, or in slices.
+    take({groups, round_up(depth, KeptProduct::kSlice), round_up(out / groups, kPanel)});
     take({parts(height), out * padded(depth) + padded(out)});
     take({parts(height), kSparseDepth, padded(depth) + padded(out)});
     // What each thread holds of its own: a tile in bf16, and one of a deferred gradient.

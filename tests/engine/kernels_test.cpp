@@ -10,6 +10,7 @@
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/cpu/row_math.h"
 #include "tests/support/vector_targets.h"
+#include "engine/nn/cpu/kept_product.h"
 
 namespace millrace {
 namespace {
@@ -222,28 +223,26 @@ TEST_F(Kernels, AProductOfTheKeptValuesHasJustThoseThatDropoutKeeps) {
     for (const auto& [depth, width] :
          {std::pair<std::size_t, std::size_t>(5, 3), {97, 70}, {416, 131}}) {
       constexpr std::size_t kRows = 7;
-      const Values a = eighths(kRows * depth);
+      constexpr std::size_t kSlice = KeptProduct::kSlice;
+      Values a = eighths(kRows * depth);
+      std::fill_n(a.begin(), std::min(depth, kSlice), 0.0F);
       const Values b = eighths(depth * width);
-      Values columns(width * padded(depth));
-      transpose(b.data(), depth, width, width, columns.data(), padded(depth));
       std::vector<std::uint64_t> kept(kRows * ceil_div(width, 64));
       mark_kept({11, kRows, width}, dropout, kept.data());
+      KeptProduct product;
+      product.start(kRows, width, kept.data());
+      Values packed(width * kSlice, NAN);
+      for (std::size_t k = 0; k < depth; k += kSlice) {
+        KeptProduct::pack(&b[k * width], std::min(kSlice, depth - k), width, packed.data());
+        product.add(&a[k], depth, std::min(kSlice, depth - k), packed.data(), {});
+      }
       Values out(kRows * width, 9999);
-      multiply_kept({.rows = kRows,
-                     .depth = depth,
-                     .width = width,
-                     .a = a.data(),
-                     .a_row = depth,
-                     .b = columns.data(),
-                     .b_step = padded(depth),
-                     .out = out.data(),
-                     .out_row = width},
-                    kept.data());
+      product.write(out.data());
       for (std::size_t at = 0; at < out.size(); ++at) {
         float sum = 0;
         for (std::size_t k = 0; k < depth; ++k)
           sum += a[at / width * depth + k] * b[k * width + at % width];
-        ASSERT_EQ(out[at], dropout.keeps(11 + at / width, at % width) ? sum : 9999)
+        ASSERT_EQ(out[at], dropout.keeps(11 + at / width, at % width) ? sum : 0)
             << depth << " " << at;
       }
     }

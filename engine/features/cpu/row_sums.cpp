@@ -8,17 +8,14 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 #include <hwy/highway.h>
 
+#include "engine/vectors.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace millrace::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 using HalfBits = hn::Rebind<Half, Floats>;
-using Vector = hn::Vec<Floats>;
-
-constexpr std::size_t kLanes = hn::MaxLanes(Floats());
 
 /// Reads `count` values of a row from `column` on. With kWhole, they fill a vector.
 template <FeatureType kStored, FeatureType kReadAs>
@@ -31,7 +28,7 @@ struct Reader {
       return hn::PromoteTo(Floats(), hn::BitCast(Halves(), bits));
     } else {
       const float* const from = reinterpret_cast<const float*>(row) + column;
-      const Vector values = kWhole ? hn::LoadU(Floats(), from) : hn::LoadN(Floats(), from, count);
+      const Vector values = kWhole ? hn::LoadU(Floats(), from) : load_first(from, count);
       if constexpr (kReadAs == FeatureType::kF32) return values;
       return hn::PromoteTo(Floats(), hn::DemoteTo(Halves(), values));
     }
@@ -61,8 +58,8 @@ class Sums {
   HWY_INLINE void store(float scale, float* out) const {
     HWY_UNROLL(4)
     for (std::size_t v = 0; v < kVectors; ++v)
-      hn::StoreN(hn::Mul(sums_[v], hn::Set(Floats(), scale)), Floats(), out + start(v),
-                 kWhole ? kLanes : width_);
+      store_first(hn::Mul(sums_[v], hn::Set(Floats(), scale)), out + start(v),
+                  kWhole ? kLanes : width_);
   }
 
  private:

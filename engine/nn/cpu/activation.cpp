@@ -5,12 +5,12 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 #include <hwy/highway.h>
 
+#include "engine/vectors.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace millrace::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
 
 HWY_INLINE hn::Vec<Words> mix(hn::Vec<Words> x) {
@@ -22,7 +22,6 @@ HWY_INLINE hn::Vec<Words> mix(hn::Vec<Words> x) {
 /// those loads and stores need no mask.
 template <class Work>
 HWY_INLINE void for_each_vector(std::size_t width, const Work& work) {
-  constexpr std::size_t kLanes = hn::MaxLanes(Floats());
   std::size_t column = 0;
   for (; column + kLanes <= width; column += kLanes) work(column, kLanes);
   if (column < width) work(column, width - column);
@@ -41,14 +40,14 @@ void activate_kernel(RowRange rows, const float* bias, const Dropout* dropout, f
     auto counter =
         hn::Add(first_columns, hn::Set(w, drops ? dropout->row_key(rows.first + row) : 0));
     for_each_vector(rows.width, [&](std::size_t column, std::size_t left) HWY_ATTR {
-      auto y = hn::Add(hn::LoadN(d, values + column, left), hn::LoadN(d, bias + column, left));
+      auto y = hn::Add(load_first(values + column, left), load_first(bias + column, left));
       if (dropout) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(d)), y);
       if (drops) {
         const auto dropped = hn::RebindMask(d, hn::Lt(mix(counter), threshold));
         y = hn::Mul(y, hn::IfThenZeroElse(dropped, scale));
         counter = hn::Add(counter, stride);
       }
-      hn::StoreN(y, d, values + column, left);
+      store_first(y, values + column, left);
     });
   }
 }
@@ -77,14 +76,14 @@ void gradient_kernel(RowRange rows, const Dropout* dropout, const float* output,
   for (std::size_t row = 0; row < rows.count; ++row) {
     for_each_vector(rows.width, [&](std::size_t column, std::size_t left) HWY_ATTR {
       const std::size_t at = row * rows.width + column;
-      auto g = hn::LoadN(d, gradient + at, left);
+      auto g = load_first(gradient + at, left);
       if (dropout) {
-        const auto active = hn::Gt(hn::LoadN(d, output + at, left), hn::Zero(d));
+        const auto active = hn::Gt(load_first(output + at, left), hn::Zero(d));
         g = hn::IfThenElseZero(active, hn::Mul(g, scale));
       }
-      hn::StoreN(g, d, out + row * out_row + column, left);
-      hn::StoreN(hn::Add(hn::LoadN(d, bias_gradient + column, left), g), d, bias_gradient + column,
-                 left);
+      store_first(g, out + row * out_row + column, left);
+      store_first(hn::Add(load_first(bias_gradient + column, left), g), bias_gradient + column,
+                  left);
     });
   }
 }

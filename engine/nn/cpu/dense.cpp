@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "engine/nn/autograd.h"
 #include "engine/nn/cpu/activation.h"
+#include "engine/nn/cpu/kept_product.h"
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/cpu/row_maker.h"
 #include "engine/nn/cpu/sparse_input.h"
@@ -14,13 +15,12 @@ namespace millrace {
 namespace {
 
 constexpr std::size_t kFewestTileRows = 24;
+constexpr std::size_t kMostFetches = 12'000;
 
-/// Whether to compute only what dropout keeps. That rounds differently, so only a typed graph's
-/// layers do it: a stored run on a plain graph must resume to the weights that it would have
-/// reached.
-bool skips_dropped(const Dense& op, const RowMaker* maker) {
-  return maker != nullptr && maker->has_parts() && op.groups == 1 && op.activation &&
-         kept_is_faster(op.inputs, op.activation->rate);
+/// Whether to compute only what dropout keeps.
+bool skips_dropped(const Dense& op) {
+  return op.is_joined && op.groups == 1 && op.activation &&
+         KeptProduct::is_faster(op.inputs, op.activation->rate);
 }
 
 /// A tile's rows are gathered, multiplied and activated while they are in a core's cache, and the
@@ -34,20 +34,9 @@ class DenseForward {
         bias_(bias.const_data_ptr<float>()),
         rounds_(precision == Precision::kBf16),
         pairs_(rounds_ && bf16_is_faster()),
-        skips_(!rounds_ && skips_dropped(op, maker)),
         depth_(pairs_ ? ceil_div(op.inputs, 2) : op.inputs),
         panels_(context.array<float>(op.groups * group_words())) {
     const std::size_t each = ceil_div(op.outputs, kPanel);
-    if (skips_) {
-      context.parallel(each, [&](std::uint64_t panel) {
-        const std::size_t columns = std::min(kPanel, op.outputs - panel * kPanel);
-        float* const out = &panels_[panel * kPanel * padded(depth_)];
-        std::fill_n(out, columns * padded(depth_), 0.0F);
-        transpose(row_of(op.weight, 0) + panel * kPanel, depth_, columns, op.outputs, out,
-                  padded(depth_));
-      });
-      return;
-    }
     context.parallel(op.groups * each, [&](std::uint64_t panel) {
       const std::size_t column = panel % each * kPanel;
       float* const out = &panels_[panel * depth_ * kPanel];
@@ -97,11 +86,7 @@ class DenseForward {
   }
 
  private:
-  static constexpr std::size_t kMostFetches = 12'000;
-
-  std::size_t group_words() const {
-    return (skips_ ? padded(depth_) : depth_) * round_up(op_->outputs, kPanel);
-  }
+  std::size_t group_words() const { return depth_ * round_up(op_->outputs, kPanel); }
 
   void multiply_group(std::size_t row, std::size_t count, std::size_t g, std::span<float> rounded,
                       const FetchList& next) const {
@@ -117,15 +102,6 @@ class DenseForward {
                     .out = row_of(op.output, row) + g * op.outputs,
                     .out_row = op.groups * op.outputs,
                     .fetch = op.share(next, g)};
-    if (skips_) {
-      thread_local std::vector<std::uint64_t> kept;
-      kept.resize(count * ceil_div(op.outputs, 64));
-      mark_kept({row, count, op.outputs}, *op.dropout(), kept.data());
-      std::fill_n(product.out, count * op.outputs, 0.0F);
-      product.b_step = padded(depth_);
-      multiply_kept(product, kept.data());
-      return;
-    }
     if (rounds_) {
       for (std::size_t i = 0; i < count; ++i)
         (pairs_ ? pack_bf16_row : round_to_bf16)(product.a + i * product.a_row, op.inputs,
@@ -141,9 +117,77 @@ class DenseForward {
   const float* bias_;
   bool rounds_;
   bool pairs_;  ///< The factors are held as bf16, two to a word.
-  bool skips_;  ///< The weight is held transposed, for `multiply_kept`.
   std::size_t depth_;
   std::span<float> panels_;
+};
+
+/// The same by a KeptProduct. Its tiles are taller, to read the weight less often, so the next tile
+/// is fetched and made in pieces, one for each slice of the depth.
+class KeptForward {
+ public:
+  static constexpr std::size_t kTileRows = 64;
+
+  KeptForward(CpuContext& context, const Dense& op, const RowMaker& maker, const at::Tensor& bias)
+      : op_(&op),
+        maker_(&maker),
+        bias_(bias.const_data_ptr<float>()),
+        slices_(ceil_div(op.inputs, kSlice)),
+        packed_(context.array<float>(slices_ * kSlice * op.outputs)) {
+    context.parallel(slices_, [&](std::uint64_t slice) {
+      KeptProduct::pack(row_of(op.weight, slice * kSlice), depth_of(slice), op.outputs,
+                        packed(slice));
+    });
+  }
+
+  double run(std::size_t first, std::size_t end) const {
+    const Dense& op = *op_;
+    KeptProduct product;
+    std::vector<std::uint64_t> kept(kTileRows * ceil_div(op.outputs, 64));
+    FetchList next(kMostFetches);
+    Stopwatch watch;
+    maker_->read_ahead(first, end - first);
+    // Nothing hides the wait for the first tile, so it is short.
+    std::size_t later = std::min(kTileRows / 4, end - first);
+    maker_->fill(first, later, /*fetched=*/false);
+    double making = watch.lap();
+    for (std::size_t row = first; row < end;) {
+      const RowRange tile{row, later, op.outputs};
+      later = std::min({kTileRows, 2 * later, end - row - tile.count});
+      mark_kept(tile, *op.dropout(), kept.data());
+      product.start(tile.count, op.outputs, kept.data());
+      for (std::size_t slice = 0; slice < slices_; ++slice) {
+        const std::size_t piece = row + tile.count + later * slice / slices_;
+        const std::size_t count = later * (slice + 1) / slices_ - later * slice / slices_;
+        next.clear();
+        const bool fetched = maker_->locate(piece, count, next);
+        add_rows(next, op.input, piece, count);
+        if (slice + 1 == slices_) add_rows(next, op.output, row, tile.count);
+        product.add(row_of(op.input, row) + slice * kSlice, op.inputs, depth_of(slice),
+                    packed(slice), next.lines());
+        watch.lap();
+        maker_->fill(piece, count, fetched);
+        making += watch.lap();
+      }
+      product.write(row_of(op.output, row));
+      activate(tile, bias_, op.dropout(), row_of(op.output, row));
+      row += tile.count;
+    }
+    return making;
+  }
+
+ private:
+  static constexpr std::size_t kSlice = KeptProduct::kSlice;
+
+  std::size_t depth_of(std::size_t slice) const {
+    return std::min(kSlice, op_->inputs - slice * kSlice);
+  }
+  float* packed(std::size_t slice) const { return &packed_[slice * kSlice * op_->outputs]; }
+
+  const Dense* op_;
+  const RowMaker* maker_;
+  const float* bias_;
+  std::size_t slices_;
+  std::span<float> packed_;
 };
 
 }  // namespace
@@ -154,8 +198,9 @@ at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
   TORCH_CHECK(rows.is_contiguous() && weight.is_contiguous() && bias.is_contiguous() &&
                   rows.size(1) == weight.size(0) && bias.size(0) % weight.size(1) == 0,
               "dense: cannot apply ", weight.sizes(), " and ", bias.sizes(), " to ", rows.sizes());
-  const Dense op(rows, weight, tensor({rows.size(0), bias.size(0)}), activation);
   const RowMaker* const maker = input.maker.get();
+  Dense op(rows, weight, tensor({rows.size(0), bias.size(0)}), activation);
+  op.is_joined = maker != nullptr && maker->has_parts();
   // A run's first tile waits for its rows, so runs are as long as still keeps the threads level.
   const auto in_runs = [&](std::size_t tile, const auto& multiply_run) {
     const std::size_t run = tile * std::clamp<std::size_t>(op.rows / tile / 8 / threads_, 1, 32);
@@ -168,6 +213,9 @@ at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
   if (sparse) {
     in_runs(kFewestTileRows, std::bind_front(multiply_sparse_input, std::cref(op), maker,
                                              bias.const_data_ptr<float>()));
+  } else if (precision_ == Precision::kF32 && skips_dropped(op)) {
+    const KeptForward forward(*this, op, *maker, bias);
+    in_runs(KeptForward::kTileRows, std::bind_front(&KeptForward::run, &forward));
   } else {
     const DenseForward forward(*this, op, maker, bias, precision_);
     in_runs(forward.tile_rows(), std::bind_front(&DenseForward::run, &forward));

@@ -38,6 +38,9 @@ struct Dense {
   // Of one group.
   std::size_t inputs;
   std::size_t outputs;
+  /// It is a typed graph's layer, which may take ways that round differently. A stored run on a
+  /// plain graph must resume to the weights that it would have reached.
+  bool is_joined = false;
 };
 
 inline float* row_of(const at::Tensor& matrix, std::uint64_t row) {

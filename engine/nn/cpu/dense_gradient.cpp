@@ -7,6 +7,12 @@
 namespace millrace {
 namespace {
 
+/// Each part has a sum of the weight's size, and a joined layer's is large.
+std::size_t parts_of(const Dense& op, std::size_t threads) {
+  const std::size_t parts = gradient_parts(op.rows, threads);
+  return op.is_joined ? std::min(parts, 2 * threads) : parts;
+}
+
 /// Each tile of the gradient is masked, summed for the bias and used in both products while it is
 /// in cache. ReLU and dropout leave most of it zero, and then only the rest is multiplied, which
 /// gives the same bits.
@@ -19,7 +25,7 @@ class DenseBackward {
         deferred_(&deferred),
         width_(op.groups * op.outputs),
         stride_(padded(op.inputs)),
-        parts_(gradient_parts(op.rows, context.threads())),
+        parts_(parts_of(op, context.threads())),
         sums_(context.array<float>(parts_ * sum_words())),
         tiles_(context.array<float>(parts_ * tile_words())) {
     if (!op.input.requires_grad()) return;

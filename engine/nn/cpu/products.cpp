@@ -15,19 +15,17 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 #include <hwy/highway.h>
 
+#include "engine/vectors.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace millrace::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
-using Vector = hn::Vec<Floats>;
-
-constexpr std::size_t kLanes = hn::MaxLanes(Floats());
 
 // A block of sums that stays in registers, with room beside it for the factors.
-constexpr std::size_t kRows = kLanes == 16 ? 12 : 6;
+constexpr std::size_t kBlockRows = kLanes == 16 ? 12 : 6;
+constexpr std::size_t kShortRows = kSparseDepth % kBlockRows;  ///< The last of a gradient's tile.
 constexpr std::size_t kVectors = HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr std::size_t kColumns = kVectors * kLanes;
 
@@ -72,7 +70,7 @@ HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
 }
 
 /// Past the last row, it computes that row again and stores nothing.
-template <bool kBf16, bool kWhole>
+template <bool kBf16, bool kWhole, std::size_t kRows = kBlockRows>
 HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t column,
                                PrefetchPacer& pacer) {
   const Floats d;
@@ -86,7 +84,7 @@ HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t co
   for (std::size_t i = 0; i < kRows; ++i) {
     for (std::size_t v = 0; v < kVectors; ++v)
       sums[i][v] =
-          p.adds && i < rows ? hn::LoadN(d, out + i * out_row + v * kLanes, left(v)) : hn::Zero(d);
+          p.adds && i < rows ? load_first(out + i * out_row + v * kLanes, left(v)) : hn::Zero(d);
   }
 
   const float* a = p.a + row * p.a_row;
@@ -105,19 +103,21 @@ HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t co
   HWY_UNROLL(12)
   for (std::size_t i = 0; i < kRows; ++i) {
     for (std::size_t v = 0; v < kVectors; ++v) {
-      if (i < rows) hn::StoreN(sums[i][v], d, out + i * out_row + v * kLanes, left(v));
+      if (i < rows) store_first(sums[i][v], out + i * out_row + v * kLanes, left(v));
     }
   }
 }
 
 template <bool kBf16>
 void multiply_as(const Product p) {
-  PrefetchPacer pacer(
-      p.fetch, ceil_div(p.rows, kRows) * ceil_div(p.width, kColumns) * p.depth * (kBf16 ? 2 : 1));
+  PrefetchPacer pacer(p.fetch, ceil_div(p.rows, kBlockRows) * ceil_div(p.width, kColumns) *
+                                   p.depth * (kBf16 ? 2 : 1));
   for (std::size_t column = 0; column < p.width; column += kColumns) {
-    for (std::size_t row = 0; row < p.rows; row += kRows) {
-      if (row + kRows <= p.rows && column + kColumns <= p.width) {
+    for (std::size_t row = 0; row < p.rows; row += kBlockRows) {
+      if (row + kBlockRows <= p.rows && column + kColumns <= p.width) {
         multiply_block<kBf16, true>(p, row, column, pacer);
+      } else if (row + kShortRows == p.rows && column + kColumns <= p.width) {
+        multiply_block<kBf16, true, kShortRows>(p, row, column, pacer);
       } else {
         multiply_block<kBf16, false>(p, row, column, pacer);
       }
@@ -146,7 +146,7 @@ void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std:
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < kLast; ++v)
       sums[v] = p.adds ? hn::LoadU(d, out + v * kLanes) : hn::Zero(d);
-    sums[kLast] = p.adds ? hn::LoadN(d, out + kLast * kLanes, left) : hn::Zero(d);
+    sums[kLast] = p.adds ? load_first(out + kLast * kLanes, left) : hn::Zero(d);
     for (std::uint64_t steps = nonzero[i]; steps != 0; steps &= steps - 1) {
       const std::size_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(steps);
       const Vector factor = hn::Set(d, a[k * p.a_step]);
@@ -159,7 +159,7 @@ void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std:
     }
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < kLast; ++v) hn::StoreU(sums[v], d, out + v * kLanes);
-    hn::StoreN(sums[kLast], d, out + kLast * kLanes, left);
+    store_first(sums[kLast], out + kLast * kLanes, left);
   }
   shared = pacer;
 }
@@ -179,89 +179,6 @@ void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero) {
   }
 }
 
-/// Takes the lowest kCount bits out of `kept`, and writes those columns of one row. Two sums for
-/// each hide the latency of the multiply-adds.
-template <std::size_t kCount>
-HWY_INLINE void multiply_columns(const Product& p, const float* a, const float* columns,
-                                 std::uint64_t& kept, std::span<float> out) {
-  const Floats d;
-  std::array<std::size_t, kCount> places{};
-  std::array<const float*, kCount> b{};
-  Vector sums[kCount][2];  // NOLINT(*-avoid-c-arrays)
-  HWY_UNROLL(6)
-  for (std::size_t j = 0; j < kCount; ++j, kept &= kept - 1) {
-    places[j] = hwy::Num0BitsBelowLS1Bit_Nonzero64(kept);
-    b[j] = columns + places[j] * p.b_step;
-    sums[j][0] = sums[j][1] = hn::Zero(d);
-  }
-  const auto add = [&](Vector first, Vector second, std::size_t k) HWY_ATTR {
-    HWY_UNROLL(6)
-    for (std::size_t j = 0; j < kCount; ++j) {
-      sums[j][0] = hn::MulAdd(first, hn::LoadU(d, b[j] + k), sums[j][0]);
-      sums[j][1] = hn::MulAdd(second, hn::LoadU(d, b[j] + k + kLanes), sums[j][1]);
-    }
-  };
-  const std::size_t left = p.depth % (2 * kLanes);
-  const std::size_t whole = p.depth - left;
-  for (std::size_t k = 0; k < whole; k += 2 * kLanes)
-    add(hn::LoadU(d, a + k), hn::LoadU(d, a + k + kLanes), k);
-  if (left > 0)
-    add(hn::LoadN(d, a + whole, left),
-        hn::LoadN(d, a + whole + kLanes, left - std::min(left, kLanes)), whole);
-  HWY_UNROLL(6)
-  for (std::size_t j = 0; j < kCount; ++j)
-    out[places[j]] = hn::ReduceSum(d, hn::Add(sums[j][0], sums[j][1]));
-}
-
-/// A run of columns stays in the first cache while the rows pass it.
-void multiply_kept_kernel(const Product p, const std::uint64_t* kept) {
-  const std::size_t run = p.depth <= 384 ? 16 : 8;
-  const std::size_t words = ceil_div(p.width, 64);
-  const std::size_t lines =
-      ceil_div(p.fetch.size(), std::max<std::size_t>(1, p.rows * ceil_div(p.width, run)));
-  std::size_t fetched = 0;
-  for (std::size_t column = 0; column < p.width; column += run) {
-    const float* const b = p.b + column * p.b_step;
-    const std::uint64_t these = (std::uint64_t{1} << std::min(run, p.width - column)) - 1;
-    for (std::size_t i = 0; i < p.rows; ++i) {
-      for (const std::size_t goal = std::min(fetched + lines, p.fetch.size()); fetched < goal;
-           ++fetched)
-        __builtin_prefetch(p.fetch[fetched], 0, 2);
-      std::uint64_t bits = kept[i * words + column / 64] >> column % 64 & these;
-      const float* const a = p.a + i * p.a_row;
-      const std::span out(p.out + i * p.out_row + column, std::min(run, p.width - column));
-      std::size_t count = hwy::PopCount(bits);
-      for (; count > 6; count -= 4) multiply_columns<4>(p, a, b, bits, out);
-      switch (count) {
-        case 1:
-          multiply_columns<1>(p, a, b, bits, out);
-          break;
-        case 2:
-          multiply_columns<2>(p, a, b, bits, out);
-          break;
-        case 3:
-          multiply_columns<3>(p, a, b, bits, out);
-          break;
-        case 4:
-          multiply_columns<4>(p, a, b, bits, out);
-          break;
-        case 5:
-          multiply_columns<5>(p, a, b, bits, out);
-          break;
-        case 6:
-          multiply_columns<6>(p, a, b, bits, out);
-          break;
-        default:
-          break;
-      }
-    }
-  }
-}
-
-std::size_t lanes_kernel() {
-  return kLanes;
-}
-
 std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width,
                         std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row) {
   const Floats d;
@@ -274,7 +191,7 @@ std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width
       for (std::size_t row = first; row < std::min(rows, first + 32);
            ++row, bit = hn::Add(bit, bit)) {
         const auto zero =
-            hn::Eq(hn::LoadN(d, values + row * stride + column, width - column), hn::Zero(d));
+            hn::Eq(load_first(values + row * stride + column, width - column), hn::Zero(d));
         marks = hn::IfThenElse(hn::RebindMask(w, zero), marks, hn::Or(marks, bit));
         if (by_row)
           by_row[column / kSparseDepth * kSparseDepth + row] |= hn::BitsFromMask(d, hn::Not(zero))
@@ -292,11 +209,10 @@ std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width
 }
 
 void pack_bf16_row_kernel(const float* values, std::size_t width, float* out) {
-  const Floats d;
   const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
   const std::size_t even = round_up(width, 2);
   for (std::size_t column = 0; column < width; column += kLanes) {
-    hn::StoreN(hn::DemoteTo(narrow, hn::LoadN(d, values + column, width - column)), narrow,
+    hn::StoreN(hn::DemoteTo(narrow, load_first(values + column, width - column)), narrow,
                reinterpret_cast<hwy::bfloat16_t*>(out) + column, even - column);
   }
 }
@@ -305,8 +221,8 @@ void round_kernel(const float* values, std::size_t count, float* out) {
   const Floats d;
   const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
   for (std::size_t i = 0; i < count; i += kLanes)
-    hn::StoreN(hn::PromoteTo(d, hn::DemoteTo(narrow, hn::LoadN(d, values + i, count - i))), d,
-               out + i, count - i);
+    store_first(hn::PromoteTo(d, hn::DemoteTo(narrow, load_first(values + i, count - i))), out + i,
+                count - i);
 }
 
 bool has_bf16_kernel() {
@@ -326,8 +242,6 @@ namespace millrace {
 
 HWY_EXPORT(multiply_kernel);
 HWY_EXPORT(multiply_sparse_kernel);
-HWY_EXPORT(multiply_kept_kernel);
-HWY_EXPORT(lanes_kernel);
 HWY_EXPORT(mark_kernel);
 HWY_EXPORT(pack_bf16_row_kernel);
 HWY_EXPORT(round_kernel);
@@ -349,15 +263,6 @@ void multiply_sparse(const Product& product, const std::uint64_t* nonzero) {
 std::size_t mark_nonzeros(const float* values, std::size_t rows, std::size_t width,
                           std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row) {
   return HWY_DYNAMIC_DISPATCH(mark_kernel)(values, rows, width, stride, by_column, by_row);
-}
-
-void multiply_kept(const Product& product, const std::uint64_t* kept) {
-  HWY_DYNAMIC_DISPATCH(multiply_kept_kernel)(product, kept);
-}
-
-bool kept_is_faster(std::size_t depth, double rate) {
-  // A short sum costs too much to finish, and eight long columns leave the first cache.
-  return rate >= 0.5 && depth >= 32 * HWY_DYNAMIC_DISPATCH(lanes_kernel)() && depth <= 1536;
 }
 
 void transpose(const float* values, std::size_t rows, std::size_t width, std::size_t stride,

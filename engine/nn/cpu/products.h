@@ -7,9 +7,9 @@
 
 #include "base/arithmetic.h"
 
-// Matrix products of one tile, on the calling thread. But in `multiply_kept`, each value is a chain
-// of fused multiply-adds in the order of the depth, so no result depends on how a matrix is cut
-// into tiles, or, for finite values, on whether its zeros are skipped.
+// Matrix products of one tile, on the calling thread. Each value is a chain of fused multiply-adds
+// in the order of the depth, so no result depends on how a matrix is cut into tiles, or, for finite
+// values, on whether its zeros are skipped.
 namespace millrace {
 
 /// A right factor is read in runs of this many columns, and must have room to the end of its last.
@@ -58,15 +58,6 @@ void multiply_sparse(const Product& product, const std::uint64_t* nonzero);
 /// words for each 64 columns.
 std::size_t mark_nonzeros(const float* values, std::size_t rows, std::size_t width,
                           std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row);
-
-/// Only the values that dropout will keep, each as a dot product. Its rounding is not `multiply`'s,
-/// and depends on the instruction set, but not on how a matrix is cut into tiles. `b` has a row for
-/// each column, `b_step` apart and padded with zeros as by `padded`. `kept` has
-/// `ceil_div(width, 64)` words for each row. The other values of `out` stay as they are.
-void multiply_kept(const Product& product, const std::uint64_t* kept);
-
-/// Whether that is faster than `multiply`, where dropout takes this share of the values.
-bool kept_is_faster(std::size_t depth, double rate);
 
 /// Out's rows are `out_row` apart, and the others `stride`.
 void transpose(const float* values, std::size_t rows, std::size_t width, std::size_t stride,

@@ -5,12 +5,12 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 #include <hwy/highway.h>
 
+#include "engine/vectors.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace millrace::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
 
 void sum_kernel(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
@@ -32,10 +32,10 @@ void sum_kernel(RowPointers rows, const float* weights, std::size_t stride, std:
   }
   for (; column < width; column += lanes) {
     const std::size_t left = width - column;
-    auto sum = adds ? hn::LoadN(d, out + column, left) : hn::Zero(d);
+    auto sum = adds ? load_first(out + column, left) : hn::Zero(d);
     for (std::size_t i = 0; i < rows.size(); ++i)
-      sum = hn::MulAdd(hn::LoadN(d, rows[i] + column, left), hn::Set(d, weights[i * stride]), sum);
-    hn::StoreN(sum, d, out + column, left);
+      sum = hn::MulAdd(load_first(rows[i] + column, left), hn::Set(d, weights[i * stride]), sum);
+    store_first(sum, out + column, left);
   }
 }
 
@@ -44,15 +44,15 @@ void add_kernel(std::span<const std::uint32_t> which, const float* weights, cons
   const Floats d;
   const std::size_t lanes = hn::Lanes(d);
   const std::size_t whole = width / lanes * lanes;
-  const auto tail = hn::LoadN(d, row + whole, width - whole);
+  const auto tail = load_first(row + whole, width - whole);
   for (const std::uint32_t i : which) {
     const auto weight = hn::Set(d, weights[i]);
     float* const sum = out + i * width;
     for (std::size_t c = 0; c < whole; c += lanes)
       hn::StoreU(hn::MulAdd(hn::LoadU(d, row + c), weight, hn::LoadU(d, sum + c)), d, sum + c);
     if (whole < width)
-      hn::StoreN(hn::MulAdd(tail, weight, hn::LoadN(d, sum + whole, width - whole)), d, sum + whole,
-                 width - whole);
+      store_first(hn::MulAdd(tail, weight, load_first(sum + whole, width - whole)), sum + whole,
+                  width - whole);
   }
 }
 
@@ -83,9 +83,9 @@ void dot_kernel(RowPointers rows, const float* vectors, std::size_t count, std::
   const std::size_t lanes = hn::Lanes(d);
   const std::size_t whole = width / lanes * lanes;
   for (const float* const row : rows) {
-    const auto tail = hn::LoadN(d, row + whole, width - whole);
+    const auto tail = load_first(row + whole, width - whole);
     for (const float* vector = vectors; vector < vectors + count * width; vector += width) {
-      auto sum = hn::Mul(tail, hn::LoadN(d, vector + whole, width - whole));
+      auto sum = hn::Mul(tail, load_first(vector + whole, width - whole));
       for (std::size_t column = 0; column < whole; column += lanes)
         sum = hn::MulAdd(hn::LoadU(d, row + column), hn::LoadU(d, vector + column), sum);
       *out++ = hn::ReduceSum(d, sum);
@@ -99,15 +99,15 @@ void max_kernel(RowPointers rows, std::uint32_t first, std::size_t width, float*
   const Words w;
   for (std::size_t column = 0; column < width; column += hn::Lanes(d)) {
     const std::size_t left = width - column;
-    auto most = hn::LoadN(d, out + column, left);
+    auto most = load_first(out + column, left);
     auto where = which ? hn::LoadN(w, which + column, left) : hn::Zero(w);
     for (std::uint32_t i = 0; i < rows.size(); ++i) {
-      const auto values = hn::LoadN(d, rows[i] + column, left);
+      const auto values = load_first(rows[i] + column, left);
       const auto larger = hn::Or(hn::Gt(values, most), hn::IsNaN(values));
       most = hn::IfThenElse(larger, values, most);
       where = hn::IfThenElse(hn::RebindMask(w, larger), hn::Set(w, first + i), where);
     }
-    hn::StoreN(most, d, out + column, left);
+    store_first(most, out + column, left);
     if (which) hn::StoreN(where, w, which + column, left);
   }
 }
