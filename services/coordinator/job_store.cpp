@@ -2,6 +2,7 @@
 
 #include <SQLiteCpp/SQLiteCpp.h>
 #include <SQLiteCpp/VariadicBind.h>
+#include <fmt/ranges.h>
 #include <sqlite3.h>
 
 #include <array>
@@ -206,11 +207,16 @@ std::optional<Submission> JobStore::submission(JobNumber number) const {
   return rows.empty() ? std::nullopt : std::optional(std::move(rows[0]));
 }
 
-std::vector<JobNumber> JobStore::numbers(v1::JobState state, JobNumber end, int limit) const {
+std::vector<JobNumber> JobStore::numbers(const std::set<v1::JobState>& states, JobNumber end,
+                                         int limit) const {
+  // With the index, SQLite leaves each state's jobs once they are past the limit.
+  const std::string query = fmt::format(
+      "SELECT number FROM jobs INDEXED BY jobs_by_state WHERE state IN ({}) AND number < ? "
+      "ORDER BY number DESC LIMIT ?",
+      fmt::join(std::vector<int>(states.begin(), states.end()), ","));
   return reader_->select(
-      "SELECT number FROM jobs WHERE state = ? AND number < ? ORDER BY number DESC LIMIT ?",
-      [](SQLite::Statement& row) { return row.getColumn(0).getInt64(); }, static_cast<int>(state),
-      end, limit);
+      query.c_str(), [](SQLite::Statement& row) { return row.getColumn(0).getInt64(); }, end,
+      limit);
 }
 
 std::vector<v1::JobEvent> JobStore::events(JobNumber number, std::uint64_t sequence,

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,8 +52,9 @@ class JobStore {
   std::optional<Row> find_request(const std::string& request_id) const;
   std::optional<Submission> submission(JobNumber number) const;
 
-  /// Up to `limit` of the jobs in `state` that came before `end`, the latest first.
-  std::vector<JobNumber> numbers(v1::JobState state, JobNumber end = INT64_MAX,
+  /// Up to `limit` of the jobs in `states` that came before `end`, the latest first. They are read
+  /// at one instant, so a job that moves between two of the states is there once.
+  std::vector<JobNumber> numbers(const std::set<v1::JobState>& states, JobNumber end = INT64_MAX,
                                  int limit = INT32_MAX) const;
 
   /// Up to `limit` of a job's events after `sequence`, in order.

@@ -20,11 +20,11 @@ JobTable::JobTable(const Path& database, std::uint64_t most_queued,
       most_queued_(most_queued),
       observers_(std::move(observers)),
       counts_(store_.counts()) {
-  const std::vector<JobNumber> queued = store_.numbers(v1::JOB_STATE_QUEUED);
+  const std::vector<JobNumber> queued = store_.numbers({v1::JOB_STATE_QUEUED});
   queue_.assign(queued.rbegin(), queued.rend());
   for (const v1::JobState state : job_states()) {
     if (is_final(state)) continue;
-    for (const JobNumber number : store_.numbers(state)) {
+    for (const JobNumber number : store_.numbers({state})) {
       if (const std::optional<JobStore::Row> row = store_.find(number)) note_reader(row->job);
     }
   }
@@ -169,13 +169,8 @@ v1::Job JobTable::get(const std::string& id) const {
 JobTable::Page JobTable::list(const std::set<v1::JobState>& states, JobNumber end,
                               int limit) const {
   Page page;
-  std::set<JobNumber, std::greater<>> numbers;
-  for (const v1::JobState state : states) {
-    for (const JobNumber number : store_.numbers(state, end, limit + 1)) numbers.insert(number);
-    const std::scoped_lock lock(mutex_);
-    if (const auto count = counts_.find(state); count != counts_.end()) page.total += count->second;
-  }
-  for (int seen = 0; const JobNumber number : numbers) {
+  for (const auto& [state, count] : counts()) page.total += states.contains(state) ? count : 0;
+  for (int seen = 0; const JobNumber number : store_.numbers(states, end, limit + 1)) {
     if (seen++ == limit) {
       page.next = number + 1;
       break;

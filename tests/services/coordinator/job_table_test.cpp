@@ -1,5 +1,7 @@
 #include "services/coordinator/job_table.h"
 
+#include <future>
+
 #include "services/api/job_state.h"
 #include "tests/support/errors.h"
 #include "tests/support/files.h"
@@ -54,6 +56,19 @@ TEST_F(JobTableTest, AnInterruptedJobGetsItsPlaceBackEvenInAFullQueue) {
   reopen();
   EXPECT_EQ(queue(), "abcde");
   EXPECT_EQ(jobs->get("c").waiting_for(), "its turn, behind 2 jobs");
+}
+
+TEST_F(JobTableTest, AJobThatChangesItsStateMeanwhileIsListedAndCountedOnce) {
+  auto moving = std::async(std::launch::async, [&] {
+    for (int turn = 0; turn < 100; ++turn)
+      record("a", turn % 2 == 0 ? "assigned {}" : "requeued {}");
+  });
+  while (moving.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    const JobTable::Page page =
+        jobs->list({v1::JOB_STATE_QUEUED, v1::JOB_STATE_LOADING}, INT64_MAX, 10);
+    ASSERT_EQ(page.total, 3);
+    ASSERT_EQ(page.jobs.size(), 3);
+  }
 }
 
 TEST_F(JobTableTest, NoPredictionIsLeftWithoutItsModel) {
