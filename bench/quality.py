@@ -5,7 +5,6 @@ figure over the seeds, its range, and the mean wall time of training.
 """
 
 import argparse
-import os
 import statistics
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from typing import NamedTuple
 
 from quality_data import (
     Source,
+    add_data_option,
     as_published,
     bitcoin_otc,
     formula_1,
@@ -118,8 +118,7 @@ def show_row(name: str, results: dict[str, dict[str, list[Run]]]) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench-quality", description=__doc__)
-    data = os.environ.get("MILLRACE_TEST_DATA") or HERE.parent.parent / "shared/data"
-    parser.add_argument("--data", type=Path, default=data, help="the folder of real graphs")
+    add_data_option(parser)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--seeds", type=int, nargs="+", choices=range(10), default=[0, 1, 2])
     parser.add_argument("--bin", type=Path, default=BUILD / "bin", help="the executables' folder")
@@ -128,10 +127,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer-python", type=Path, help="one that has LightGBM already")
     parser.add_argument("--work", type=Path, default=BUILD / "peers", help="for the peer")
     parser.add_argument("--conda", default="micromamba", help="installs the peer")
-    args = parser.parse_args()
-    if not args.data.is_dir():
-        parser.error(f"{args.data} is no folder. Name the real graphs' with --data.")
-    return args
+    return parser.parse_args()
 
 
 def main() -> None:

@@ -4,7 +4,9 @@ It is given the folder of real graphs, a folder for any files of its own, and th
 chooses among published splits.
 """
 
+import argparse
 import json
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import combinations
@@ -14,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from tools import HERE
 
 Arguments: TypeAlias = list[str | Path]
 Source: TypeAlias = Callable[[Path, Path, int], Arguments]
@@ -127,3 +130,13 @@ def bitcoin_otc(data: Path, _work: Path, _seed: int) -> Arguments:
     """Whether a rating is negative."""
     ratings = data / "bitcoin-otc/soc-sign-bitcoinotc.csv"
     return [ratings, "--accept=shared-ids", "--time-column=4", "--label-expression=column3 < 0"]
+
+
+def add_data_option(parser: argparse.ArgumentParser) -> None:
+    def folder(text: str) -> Path:
+        if not Path(text).is_dir():
+            raise argparse.ArgumentTypeError(f"{text} is no folder. Name that of the real graphs.")
+        return Path(text)
+
+    default = os.environ.get("MILLRACE_TEST_DATA") or str(HERE.parent.parent / "shared/data")
+    parser.add_argument("--data", type=folder, default=default, help="the folder of real graphs")
