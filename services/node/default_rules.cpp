@@ -7,6 +7,7 @@
 #include "engine/features/fit.h"
 #include "engine/nn/models.h"
 #include "engine/sampling/methods.h"
+#include "engine/tasks/regression.h"
 #include "job/evaluation.h"
 #include "job/shapes.h"
 #include "job/subject.h"
@@ -78,16 +79,21 @@ class Rules {
   /// A node's history holds much of what another hop would bring. A model soon learns what was true
   /// only of the training period, so it takes small steps.
   void timed_model() {
-    if (!timed()) return;
+    const std::optional<Timing>& timing = stored_.typed.timing;
+    if (!timing) return;
     v1::JobSpec rule;
     rule.set_sample_type(kRecent.name);
     rule.set_degree_input(false);
     if (shape_.task->on_links()) rule.set_pair_features(true);
     if (leaves_architecture_open(spec_)) {
-      rule.mutable_fanout()->Resize(layers_for(spec_, examples_have_references() ? 3 : 2), 10);
+      // A forecast of a value competes with a moving average, and a mean of ten is noisier.
+      const bool averages = shape_.task == &kRegression && timing->examples == Timing::kForecasts;
+      const int layers = layers_for(spec_, examples_have_references() ? 3 : 2);
+      rule.mutable_fanout()->Resize(layers - 1, averages ? 3 : 10);
+      rule.add_fanout(averages ? 40 : 10);
       rule.set_hidden(is_large() ? 128 : 64);
       rule.set_learning_rate(0.002);
-      rule.set_dropout(0.2);
+      rule.set_dropout(averages ? 0 : 0.2);
       rule.set_input_dropout(has_sparse_features() ? 0.5 : 0);
       rule.set_weight_decay(is_large() || shape_.task->on_links() ? 0 : 0.0005);
     }
