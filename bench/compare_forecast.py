@@ -15,7 +15,7 @@ from quality_data import add_data_option, formula_1
 from standard_step import BUILD, MILLRACE
 from tools import HERE, PEER_PACKAGES, install_peer, run_json, show
 
-PACKAGES = PEER_PACKAGES["pyg"] + " pandas=2 pyarrow scikit-learn pooch python-duckdb pillow pip"
+PACKAGES = f"{PEER_PACKAGES['pyg']} pandas=2 scikit-learn pooch python-duckdb datasets pillow pip"
 FROM_PYPI = ["relbench<3", "pytorch-frame"]
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from harness import millrace
 from market import write_table
 
 START = np.datetime64("2023-01-01T00:00:00")
@@ -125,3 +126,8 @@ def write_bank(folder, bank, undirected=False):
         SCHEMA.replace(ends, f"undirected: true, {ends}") if undirected else SCHEMA
     )
     return folder / "bank.yaml"
+
+
+def import_bank(name, bank, undirected=False):
+    millrace("dataset", "import", write_bank(f"{name}-tables", bank, undirected), name)
+    return name

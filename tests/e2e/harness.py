@@ -1,5 +1,6 @@
 """Runs the built executables as a user would, and looks at them from outside."""
 
+import csv
 import json
 import os
 import re
@@ -44,6 +45,12 @@ def run_script(script):
 
 def train(*args, **options):
     return json.loads(millrace("train", *args, "--json", **options).stdout)
+
+
+def predicted_rows(result, *flags, out="out.csv"):
+    millrace("predict", result["model"], *flags, "--out", out, "--overwrite")
+    with open(out) as file:
+        return list(csv.DictReader(file))
 
 
 def model_bytes(result):

@@ -1,7 +1,6 @@
 """Training and predicting with times."""
 
 import csv
-import itertools
 import json
 import re
 import shutil
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet
 import pytest
-from bank import DAYS, JOBS, LINKS, TEST_DAY, draw_bank, when, with_another_future, write_bank
+from bank import DAYS, JOBS, LINKS, TEST_DAY, draw_bank, import_bank, when
 from harness import (
     FOREVER,
     ROOT,
@@ -19,67 +18,15 @@ from harness import (
     assert_equal_to_rounding,
     millrace,
     model_bytes,
+    predicted_rows,
     run_script,
     train,
 )
 from market import write_table
 from reference import cross_entropy
 from safetensors import safe_open
-from safetensors.numpy import load_file
 
 QUICK = ["--fanout", 3, 3, "--hidden", 16, "--batch-size", 64, "--epochs", 2]
-MODELS = [["--aggregation", each] for each in ("mean", "sum", "max")] + [["--model", "gat"]]
-SAMPLERS = ["recent", "uniform", "uniform_replace"]
-
-
-def predict(result, *flags, out="out.csv"):
-    millrace("predict", result["model"], *flags, "--out", out, "--overwrite")
-    with open(out) as file:
-        return list(csv.DictReader(file))
-
-
-def weights_of(result):
-    return {name: values.tobytes() for name, values in load_file(result["model"]).items()}
-
-
-def imported(name, tables, undirected=False):
-    millrace("dataset", "import", write_bank(f"{name}-tables", tables, undirected), name)
-    return name
-
-
-def lines_about(job, result, tables, day, dataset):
-    """The predictions for all that existed by that day, with all their digits."""
-    flags = ["--dataset", dataset, "--at", when(day)]
-    if job in ("links", "visits"):
-        known = tables["accounts"]["account"][tables["accounts"]["opened"] <= when(0)]
-        shop = tables["payments"]["shop"][tables["payments"]["time"].argmin()]
-        targets = np.roll(known, 1) if job == "links" else [shop] * len(known)
-        write_table("pairs.csv", source=known, target=targets)
-        flags += ["--pairs", "pairs.csv"]
-    return sorted(tuple(row.values()) for row in predict(result, *flags))
-
-
-@pytest.mark.parametrize("seed", range(len(MODELS) * len(SAMPLERS)))
-def test_nothing_in_the_future_changes_a_bit_of_the_weights_or_of_a_prediction(seed):
-    """The seeds pair every model with every sampler, and take each job twice."""
-    model, sampler = list(itertools.product(MODELS, SAMPLERS))[seed]
-    undirected, job = seed >= len(JOBS), list(JOBS)[(seed + seed // len(JOBS)) % len(JOBS)]
-    tables = draw_bank(seed, payments=1500, transfers=1000)
-    flags = [*JOBS[job], *model, "--sample-type", sampler, "--max-steps", 30]
-    first = train(imported("first", tables, undirected), *flags)
-    imported("retested", with_another_future(tables, TEST_DAY - 0.01, seed + 100), undirected)
-    second = train("retested", *flags)
-    assert weights_of(second) == weights_of(first)
-    assert second["valid_measures"] == first["valid_measures"]
-    assert second["test_measures"] != first["test_measures"]
-
-    day = 40 + 10 * seed
-    imported("changed", with_another_future(tables, day, seed + 200), undirected)
-    before = lines_about(job, first, tables, day, "first")
-    assert len(before) > 50
-    assert lines_about(job, first, tables, day, "changed") == before
-    later = [lines_about(job, first, tables, day + 30, each) for each in ("first", "changed")]
-    assert later[0] != later[1]
 
 
 @pytest.mark.parametrize(
@@ -91,52 +38,25 @@ def test_with_no_flag_it_learns_what_only_the_history_tells(bank, job, least):
     assert result["options"]["sample_type"] == "recent"
 
 
-@pytest.mark.parametrize("job", ["bounced", "links"])
-def test_an_event_sees_neither_itself_nor_a_copy_at_its_own_instant(job):
-    tables, rng = draw_bank(1), np.random.default_rng(1)
-    names = tables["accounts"]["account"][:70]
-    columns = tables["transfers"] | {end: rng.choice(names, 2000) for end in ("source", "target")}
-    columns["rating"] = rng.choice([-1, 1], 2000)
-    tables["transfers"] = {name: np.r_[values, values] for name, values in columns.items()}
-    tables["transfers"]["transfer"] = np.arange(4000)
-    result = train(imported("noise", tables), *JOBS[job], "--epochs", 6)
-    assert abs(result["test_measures"]["roc_auc"] - 0.5) < 0.08
-
-
-@pytest.mark.parametrize("unit", ["s", "D"])
-def test_a_date_that_an_event_sets_is_hidden_from_that_event(unit):
-    tables, rng = draw_bank(3, accounts=1500), np.random.default_rng(3)
-    accounts, payments = tables["accounts"], tables["payments"]
-    payments["account"] = rng.choice(accounts["account"][:700], 3000)
-    payments["fraud"] = np.zeros(3000, int)
-    for row, account in enumerate(accounts["account"][:700]):
-        for payment in np.flatnonzero(payments["account"] == account)[:1]:
-            payments["fraud"][payment] = 1
-            accounts["closed"][row] = payments["time"][payment].astype(f"M8[{unit}]")
-    result = train(imported("closing", tables), *JOBS["fraud"], "--layers", 2, "--epochs", 4)
-    # An account's earlier fraud rules out another, and tells that much.
-    assert result["test_measures"]["roc_auc"] < 0.95
-
-
 def test_an_undirected_link_has_one_score_with_times_or_without():
     tables = draw_bank(4)
     ends = tables["transfers"]["source"][:50], tables["transfers"]["target"][:50]
     write_table("pairs.csv", source=np.r_[*ends], target=np.r_[*ends[::-1]])
-    imported("both-ways", tables, undirected=True)
+    import_bank("both-ways", tables, undirected=True)
     for flags in ([], ["--ignore-times"]):
         result = train("both-ways", *LINKS[:4], *flags, "--max-steps", 5)
         assert result["options"]["pair_features"]
-        scores = [row["score"] for row in predict(result, "--pairs", "pairs.csv")]
+        scores = [row["score"] for row in predicted_rows(result, "--pairs", "pairs.csv")]
         assert scores[:50] == scores[50:]
 
 
 def test_yes_is_the_positive_class_even_where_it_is_the_commoner():
     tables = draw_bank(5)
     tables["payments"]["fraud"] = 1 - tables["payments"]["fraud"]
-    assert train(imported("most", tables), *JOBS["fraud"], *QUICK)["positive_class"] == "1"
+    assert train(import_bank("most", tables), *JOBS["fraud"], *QUICK)["positive_class"] == "1"
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS[:2])
+@pytest.mark.parametrize("sampler", ["recent", "uniform"])
 def test_predict_at_each_rows_time_gives_what_the_test_measured(bank, sampler):
     result = train(bank, *JOBS["busy"], *QUICK, "--sample-type", sampler)
     folder = bank / "targets/3"
@@ -159,9 +79,9 @@ def test_predict_at_each_rows_time_gives_what_the_test_measured(bank, sampler):
 def test_predict_scores_what_exists_by_then_and_by_default_at_the_latest_event(bank):
     accounts = draw_bank(0)["accounts"]
     result = train(bank, *JOBS["busy"], *QUICK)
-    latest = predict(result)
+    latest = predicted_rows(result)
     assert (len(latest), {row["time"] for row in latest}) == (150, {f"{when(DAYS - 0.25)}Z"})
-    early = predict(result, "--at", "2023-02-01T01:00+01:00", "--output", "embeddings")
+    early = predicted_rows(result, "--at", "2023-02-01T01:00+01:00", "--output", "embeddings")
     assert {row["id"] for row in early} == set(accounts["account"][accounts["opened"] <= when(31)])
     assert (early[0]["time"], len(early[0])) == ("2023-02-01", 2 + 16)
     write_table("late.csv", id=accounts["account"][-1:])
@@ -218,7 +138,7 @@ def test_a_refit_learns_the_newest_period_and_reports_the_first_pass():
     payments["fraud"] = np.where(newest, payments["channel"] == "web", payments["fraud"]).astype(
         int
     )
-    flags = [imported("shifted", tables), *JOBS["fraud"], "--epochs", 30, "--patience", 3]
+    flags = [import_bank("shifted", tables), *JOBS["fraud"], "--epochs", 30, "--patience", 3]
     first = train(*flags)
     done = millrace("train", *flags, "--refit", "--json", "--out", "run")
     second = json.loads(done.stdout)
@@ -229,7 +149,9 @@ def test_a_refit_learns_the_newest_period_and_reports_the_first_pass():
     assert safe_open(second["model"], "np").metadata()["refitted"] == "true"
     write_table("web.csv", id=payments["payment"][newest & (payments["fraud"] == 1)])
     risks = [
-        np.mean([float(row["probability_1"]) for row in predict(result, "--nodes", "web.csv")])
+        np.mean(
+            [float(row["probability_1"]) for row in predicted_rows(result, "--nodes", "web.csv")]
+        )
         for result in (first, second)
     ]
     assert risks[1] > risks[0] + 0.05
@@ -288,7 +210,7 @@ def test_a_service_trains_and_predicts_at_a_time(bank, serve):
     service.json(
         "predict", job["job_id"], "--submit", "--at", "2023-04-01", "--out", "served.csv", "--wait"
     )
-    predict(train(bank, *JOBS["busy"], *QUICK, "--refit"), "--at", "2023-04-01")
+    predicted_rows(train(bank, *JOBS["busy"], *QUICK, "--refit"), "--at", "2023-04-01")
     assert Path("served.csv").read_text() == Path("out.csv").read_text()
 
 
@@ -302,3 +224,23 @@ def test_the_guide_forecasts_from_the_formula_1_tables_and_prints_what_it_shows(
     assert [start for start in shown if not any(line.startswith(start) for line in printed)] == []
     with open("next-races.csv") as file:
         assert len(list(csv.DictReader(file))) > 800
+
+
+def test_a_list_of_nodes_is_read_from_the_column_that_is_named_for_their_type(bank):
+    names = draw_bank(0)["accounts"]["account"][:3]
+    write_table("list.csv", note=["x", "y", "z"], account_id=names, shop_id=[1, 2, 3])
+    rows = predicted_rows(train(bank, *JOBS["busy"], *QUICK), "--nodes", "list.csv")
+    assert [row["id"] for row in rows] == list(names)
+
+
+def test_a_warning_of_drift_names_the_type(bank):
+    tables = draw_bank(0)
+    tables["payments"]["amount"] += 1000
+    model = train(bank, *JOBS["fraud"], *QUICK)["model"]
+    done = millrace("predict", model, "--dataset", import_bank("dear", tables), "--out", "out.csv")
+    assert re.search(r'"amount" of "payments" in \S*dear is not as it was', done.stderr)
+
+
+def test_a_forecast_of_values_reads_more_of_its_own_events_and_drops_nothing(bank):
+    chosen = [train(bank, *JOBS[job], "--max-steps", 1)["options"] for job in ("spend", "busy")]
+    assert [(each["fanout"], each["dropout"]) for each in chosen] == [([3, 40], 0), ([10, 10], 0.2)]

@@ -158,6 +158,20 @@ TEST(Events, AFalseTargetHasBeenATargetByThenAndANewOneIsNoClue) {
   }
 }
 
+TEST(Events, TwoNodesWithoutAPastAreTheirOwnFalsePair) {
+  const std::vector<Event> all{{1, 0, 2}, {2, 1, 3}, {3, 1, 4}};
+  const TestGraph sent({{2}, {3, 4}, {}, {}, {}});
+  const std::vector<Time> times{1, 2, 3};
+  std::vector<std::uint64_t> room(5);
+  const Events events{.all = all,
+                      .arrivals = Events::find_arrivals(all, room),
+                      .outgoing = {sent.offsets.data(), sent.neighbors.data(), times.data()}};
+  const Random random(1, Purpose::kNegatives);
+  EXPECT_EQ(events.corrupt(1, /*trains=*/true, random), all[1]);
+  EXPECT_EQ(events.corrupt(2, /*trains=*/true, random), (Event{3, 0, 4}));
+  EXPECT_EQ(events.corrupt(1, /*trains=*/false, random), (Event{2, 1, 2}));
+}
+
 TEST(PairFeatures, CountCommonNeighboursAndAreTheSameWithAndWithoutThePairsOwnEdge) {
   const auto features_of = [](const TestGraph& graph) {
     const Topology topology = DatasetShape{5, graph.neighbors.size()}.topology();
