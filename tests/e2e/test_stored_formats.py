@@ -13,6 +13,7 @@ DEFAULTS = {
     "v1": ["--root-path", FIXTURES / "v1", "--dataset", "tiny", "--model", "gcn", "--hidden", 4],
     "v2": [FIXTURES / "v2/tiny", "--hidden", 4, "--degree-input", "--balance-classes"],
     "v3": [FIXTURES / "v3/tiny", "--model", "gat", "--hidden", 4],
+    "v3-times": [FIXTURES / "v3-times/tiny", "--task=link", "--relation=transfers", "--hidden=4"],
 }
 
 
