@@ -161,6 +161,7 @@ void run_and_show(const Request& request, const std::stop_token& interrupt) {
   say("Wrote {} of {} for {}, in {} on {}.\n", counted(done.rows, "row"), output,
       done.dataset.native(), human_seconds(watch.seconds()), done.device);
   if (!done.positive_class.empty()) say("positive  {}\n", excerpt(done.positive_class));
+  if (!done.time.empty()) say("as of     {}\n", done.time);
   for (const Path& file : done.files) say("saved     {}\n", file.native());
   if (!request.json) return;
   print_json({{"format_version", 1},

@@ -40,9 +40,8 @@ std::size_t id_column_of(const importers::Table& table, const std::string& given
   return columns[0];
 }
 
-List open_list(const std::string& file, const std::string& type, bool pairs,
-               std::optional<TimeUnit> unit, importers::ImportOptions options,
-               const importers::Work& work) {
+List open_list(const std::string& file, bool pairs, std::optional<TimeUnit> unit,
+               importers::ImportOptions options, const importers::Work& work) {
   using namespace importers;
   const Input input = open_input(file);
   if (!pairs && is_numpy(input)) return {array_table(open_array(input)), {0}};
@@ -56,7 +55,7 @@ List open_list(const std::string& file, const std::string& type, bool pairs,
     refuse_unread_dates(*table);
   if (!pairs)
     return {table,
-            {id_column_of(*table, options.id_column, type, timed.columns)},
+            {id_column_of(*table, options.id_column, options.src_type, timed.columns)},
             is_text,
             std::move(timed.times)};
   if (timed.columns.empty()) options.time.columns = {"none"};
@@ -165,7 +164,9 @@ NodeList NodeNames::read_list(const std::string& file, NodeNames* targets,
   options.weight_column = "none";
   options.label_column = "none";
   options.edge_text.holds_edges = pairs;
-  List list = open_list(file, type_name_, pairs, unit, options, work);
+  options.src_type = type_name_;
+  if (pairs) options.dst_type = targets->type_name_;
+  List list = open_list(file, pairs, unit, options, work);
   if (const std::string& title = list.table->fields[list.columns[0]].name;
       !options.edge_text.header && !list.table->fields[0].name.empty() &&
       find(importers::text_cell(title), '.'))

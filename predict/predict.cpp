@@ -269,13 +269,17 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   const Predictions written = options.top ? only(predictions, top) : predictions;
   write_predictions(files[0], options.overwrite, written, work, warn);
   const ModelCard& card = task.card;
-  return {dataset.folder,
-          name_of(gpu ? gpu->device : kCpu),
-          task.output,
-          written.rows,
-          written.value_columns,
-          files,
-          card.positive ? card.class_names.at(*card.positive) : ""};
+  const std::vector<Time>& times = examples.times;
+  const bool has_one_time = !times.empty() && std::ranges::min(times) == std::ranges::max(times);
+  return {
+      dataset.folder,
+      name_of(gpu ? gpu->device : kCpu),
+      task.output,
+      written.rows,
+      written.value_columns,
+      files,
+      card.positive ? card.class_names.at(*card.positive) : "",
+      has_one_time ? time_text(times[0], task.shape.topology.timing.value_or(Timing()).unit) : ""};
 }
 
 }  // namespace millrace

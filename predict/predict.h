@@ -42,6 +42,7 @@ struct Predicted {
   std::vector<std::string> value_columns;
   std::vector<Path> files;
   std::string positive_class;
+  std::string time;  ///< If all the rows are as of one.
 };
 
 /// The `memory` of a prediction's Work.

@@ -244,3 +244,21 @@ def test_a_warning_of_drift_names_the_type(bank):
 def test_a_forecast_of_values_reads_more_of_its_own_events_and_drops_nothing(bank):
     chosen = [train(bank, *JOBS[job], "--max-steps", 1)["options"] for job in ("spend", "busy")]
     assert [(each["fanout"], each["dropout"]) for each in chosen] == [([3, 40], 0), ([10, 10], 0.2)]
+
+
+def test_pairs_are_read_from_the_columns_that_are_named_for_their_types():
+    rng = np.random.default_rng(0)
+    ends = rng.integers(30, size=(2, 600))
+    write_table("plays.csv", user_id=ends[0], song_id=ends[1], time=when(np.arange(600)))
+    millrace("dataset", "import", "plays.csv", "plays")
+    result = train("plays", "--task", "link", "--max-steps", 2)
+    write_table("pairs.csv", song_id=[2], user_id=[1])
+    (row,) = predicted_rows(result, "--pairs", "pairs.csv")
+    assert (row["source"], row["target"]) == ("1", "2")
+
+
+def test_predict_says_which_time_it_took(bank):
+    model = train(bank, *JOBS["busy"], "--max-steps", 1)["model"]
+    assert (
+        f"as of     {when(DAYS - 0.25)}Z" in millrace("predict", model, "--out", "out.csv").stderr
+    )
