@@ -38,11 +38,12 @@ enum class Ambiguity : std::uint8_t {
   kLabelLists,
   kLabelLikeFeature,
   kEarlyEdges,
+  kStrayTimes,
 };
 
-constexpr std::array<std::string_view, 9> kAmbiguityNames{
-    "shared-ids",   "unmatched-ids", "similar-names",      "totals-row", "edge-count",
-    "extra-column", "label-lists",   "label-like-feature", "early-edges"};
+constexpr std::array<std::string_view, 10> kAmbiguityNames{
+    "shared-ids",   "unmatched-ids", "similar-names",      "totals-row",  "edge-count",
+    "extra-column", "label-lists",   "label-like-feature", "early-edges", "stray-times"};
 
 enum class IdType : std::uint8_t { kInteger, kText };
 

@@ -73,6 +73,12 @@ bool may_be_outcome(const std::string& name) {
          });
 }
 
+bool holds_outcome(const TableProfile& profile, std::size_t column) {
+  const std::string& name = profile.column_name(column);
+  return (name_means(name, Meaning::kLabel) || may_be_outcome(name)) &&
+         task_of(profile.table->fields[column]);
+}
+
 /// Whether the column starts with "train", "valid", "test" and empty cells only.
 bool holds_splits(const Field& field) {
   const auto means = [](Meaning split) {
@@ -191,10 +197,7 @@ class Drafter {
     return ids &&
            (!ids->has_repeats() || !times_[table].columns.empty() ||
             (splits == 0 && lists_many_labels(table))) &&
-           columns.size() == 1 &&
-           (name_means(profile.column_name(columns[0]), Meaning::kLabel) ||
-            may_be_outcome(profile.column_name(columns[0]))) &&
-           task_of(profile.table->fields[columns[0]]);
+           columns.size() == 1 && holds_outcome(profile, columns[0]);
   }
 
   /// Repeated labels of only two values are more likely events, such as a month's outcome.
@@ -207,11 +210,15 @@ class Drafter {
     });
   }
 
-  /// Two references make an edge of a row that has both, and no id of its own.
+  /// Two references make an edge of a row that has both, and no id of its own. So they do of an
+  /// event with an outcome, since a model reads the labels of earlier edges.
   bool holds_edges(std::size_t table) const {
     const TableProfile& profile = profiles_.tables[table];
     const TableKeys& keys = keys_[table];
-    return !keys.id && keys.references.size() == 2 &&
+    const auto is_outcome = [&](std::size_t column) { return holds_outcome(profile, column); };
+    const bool is_labelled_event = !times_[table].columns.empty() && holds_events(keys_, table) &&
+                                   std::ranges::any_of(other_columns(table), is_outcome);
+    return (!keys.id || is_labelled_event) && keys.references.size() == 2 &&
            std::ranges::all_of(keys.references, [&](const FoundReference& each) {
              return profile.columns[each.column].filled == profile.rows;
            });
@@ -251,7 +258,8 @@ class Drafter {
     entry.set("target", yaml_text(type_of(ends[1])));
     entry.set("src_column", column_value(*profile.table, ends[0].column));
     entry.set("dst_column", column_value(*profile.table, ends[1].column));
-    std::string ids;
+    const std::optional<std::size_t> own = keys_[table].id;
+    std::string ids = own ? column_value(*profile.table, *own) : "";
     for (const std::size_t column : other_columns(table)) {
       const ColumnProfile& seen = profile.columns[column];
       if (!is_key_name(profile.column_name(column)) || (!ids.empty() && ids != "none")) continue;
@@ -321,13 +329,17 @@ class Drafter {
       const std::string& name = profile.column_name(column);
       const ColumnProfile& seen = profile.columns[column];
       const bool is_label = name_means(name, Meaning::kLabel);
-      if ((is_label || may_be_outcome(name)) && task_of(profile.table->fields[column])) {
+      if (holds_outcome(profile, column)) {
         DraftEntry target = target_of(table, column, entry.name);
         target.is_offer = !is_label;
         target.comments = {is_label ? fmt::format("Guess: {} holds labels.", excerpt(name))
                                     : fmt::format("Guess: {} may be what to learn. Until this is "
                                                   "a target, it is a feature.",
                                                   excerpt(name))};
+        if (!times_[table].columns.empty() && !holds_events(keys_, table))
+          target.comments.emplace_back(
+              "Check: each row is judged at its own time, without what follows it. "
+              "To judge it later, give a file of ids, times and labels.");
         targets_.push_back(std::move(target));
         if (is_label) continue;
       } else if (is_label || (!name_means(name, Meaning::kSplit) &&

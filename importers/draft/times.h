@@ -17,6 +17,9 @@ struct FoundTimes {
   bool declines_default = false;         ///< Import would take a column that will not do.
 };
 
+/// Whether the table's rows name others, and none names them.
+bool holds_events(std::span<const TableKeys> keys, std::size_t table);
+
 /// One for each table.
 std::vector<FoundTimes> guess_times(std::span<const TableProfile> tables,
                                     std::span<const TableKeys> keys);

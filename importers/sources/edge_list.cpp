@@ -166,8 +166,10 @@ void note_columns(const EdgeSource& edges, std::span<const std::size_t> times,
               edges.weight ? ", weighted by " + table.title(*edges.weight) : "",
               rest.empty() ? "" : "; not used: " + list_columns(table, rest));
   if (!edges.has_times && options.time.columns.empty() && unused_times != rest.end())
-    report.note("edges", "without times (--time-column {} gives them)",
-                table.flag_value(*unused_times));
+    report.warn(
+        "{} of {} may hold times, and is not read. Without times a model can read the future. "
+        "Pass --time-column {}, or --time-column none.",
+        table.title(*unused_times), table.name, table.flag_value(*unused_times));
 }
 
 std::vector<std::size_t> columns_for_ends(const Table& table) {

@@ -76,11 +76,30 @@ std::optional<std::size_t> free_column(const Table& table, std::string_view name
   return std::nullopt;
 }
 
-/// A "time" of 1.5 is most likely a duration, and a "timestamp" of 1.5 is not.
-bool lacks_only_unit(const Field& field, const TimeOptions& given) {
+/// A "time" of 1.5 or of 1:34:50 is most likely a duration. A "timestamp" of 1.5 or of 2023-W13 is
+/// a time that cannot be read, and is taken so that it is refused.
+bool is_meant_for_times(const Field& field, const TimeOptions& given) {
   const std::string name = simplified(field.name);
-  return (given.scale || name == "timestamp" || name == "datetime" || name == "date") &&
-         field.type != Field::kDuration && text_lead(field) < 0;
+  if (field.type == Field::kDuration) return false;
+  if (name != "timestamp" && name != "datetime" && name != "date")
+    return given.scale && text_lead(field) < 0;
+  const auto has_digit = [](const std::string& cell) {
+    return cell.find_first_of("0123456789") != std::string::npos;
+  };
+  return text_lead(field) < 0 ||
+         2 * std::ranges::count_if(field.sample, has_digit) > std::ssize(field.sample);
+}
+
+bool holds_dates(const Field& field) {
+  return holds_instants(field, /*ticks=*/false) &&
+         spelling_of(field, {}).kind == TimeSpelling::kDates;
+}
+
+bool is_far_from_its_row(const std::string& word) {
+  constexpr std::array<std::string_view, 6> kStarts{"birth", "born", "dob",
+                                                    "expir", "due",  "deadline"};
+  return std::ranges::any_of(kStarts,
+                             [&](std::string_view start) { return word.starts_with(start); });
 }
 
 }  // namespace
@@ -126,19 +145,37 @@ std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& o
       if (!column) continue;
       if (column == date && has_pair) return {*date, *clock};
       const Field& field = table.fields[*column];
-      if (holds_instants(field, ticks) || (ticks && lacks_only_unit(field, given)))
+      if (holds_instants(field, ticks) || (ticks && is_meant_for_times(field, given)))
         return {*column};
     }
   }
   return {};
 }
 
+bool is_time_word(std::string_view word) {
+  constexpr auto kWords = std::to_array<std::string_view>(
+      {"at", "on", "date", "time", "datetime", "timestamp", "ts", "dt", "utc"});
+  return std::ranges::count(kWords, word) > 0;
+}
+
+std::vector<std::size_t> possible_time_columns(const Table& table, const ImportOptions& options,
+                                               std::span<const std::size_t> taken) {
+  std::vector columns = live_columns(table);
+  std::erase_if(columns, [&](std::size_t column) {
+    const Field& field = table.fields[column];
+    if (std::ranges::count(taken, column) > 0 || !holds_instants(field, /*ticks=*/false))
+      return true;
+    const std::vector words = words_of(field.name);
+    return has_other_purpose(table, column, options) ||
+           std::ranges::any_of(words, is_far_from_its_row) ||
+           !(holds_dates(field) || std::ranges::any_of(words, is_time_word));
+  });
+  return columns;
+}
+
 void refuse_unread_dates(const Table& table) {
   for (std::size_t column = 0; column < table.fields.size(); ++column) {
-    const Field& field = table.fields[column];
-    if (!holds_instants(field, /*ticks=*/false) ||
-        spelling_of(field, {}).kind != TimeSpelling::kDates)
-      continue;
+    if (!holds_dates(table.fields[column])) continue;
     fail(Kind::kInvalid,
          "{} of {} holds dates. If they are the rows' times, name it with --time-column. If not, "
          "pass --time-column none.",

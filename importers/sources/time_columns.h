@@ -24,6 +24,14 @@ bool are_date_and_clock(const Field& date, const Field& clock);
 std::vector<std::size_t> time_columns(const Table& table, const ImportOptions& options,
                                       std::span<const std::size_t> taken = {});
 
+/// The columns without another purpose that may say when each row happened: dates, and Unix times
+/// that are named as such. A date of birth or of expiry does not.
+std::vector<std::size_t> possible_time_columns(const Table& table, const ImportOptions& options,
+                                               std::span<const std::size_t> taken);
+
+/// Whether it is a word like "at" in "created_at".
+bool is_time_word(std::string_view word);
+
 /// For a table of examples in which no column was taken for times: refuses one that holds dates.
 void refuse_unread_dates(const Table& table);
 

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/text.h"
+#include "engine/dataset/periods.h"
 #include "importers/times/time_reader.h"
 
 namespace millrace::importers {
@@ -64,6 +65,34 @@ EdgeTimes DatasetTimes::of_relation(std::size_t relation) const {
   const RelationPart& part = typed_->relations[relation];
   const std::optional<InputFile>& own = relations_[relation];
   return {types_[part.source], types_[part.target], own ? &*own : nullptr};
+}
+
+void DatasetTimes::ask_about_strays(const EventSource& events, TimeRange range,
+                                    Report& report) const {
+  if (range.first >= range.last || (events.on_edges && !relations_[events.place])) return;
+  const auto count_until = [&](double share) -> std::uint64_t {
+    const Time end =
+        range.last - static_cast<Time>((1 - share) * static_cast<double>(range.last - range.first));
+    if (const std::optional<InputFile>* file =
+            events.on_edges ? &relations_[events.place] : nullptr;
+        file && *file)
+      return period_until(**file, end).count;
+    return std::ranges::count_if(types_[events.place], [&](Time time) { return time <= end; });
+  };
+  const std::uint64_t all = count_until(1);
+  const std::uint64_t early = count_until(0.7);
+  const std::uint64_t late = all - count_until(0.85);
+  if (500 * std::min(early, late) > all) return;
+  report.ask(
+      Ambiguity::kStrayTimes,
+      fmt::format(
+          "the events of {} lie from {} to {}, and only {} of the {} lie in the {} of that span.",
+          excerpt(events.forecast.from), time_text(range.first, unit_),
+          time_text(range.last, unit_), commas(std::min(early, late)), commas(all),
+          late < early ? "last 15 %" : "first 70 %"),
+      "A mistyped date or a stand-in would give false labels to all the time between: mend or "
+      "remove "
+      "those rows. If their times are right");
 }
 
 Time DatasetTimes::offset_of(const TypedPart& part) const {

@@ -39,6 +39,10 @@ class DatasetTimes {
   std::span<const Time> of_type(std::size_t type) const { return types_[type]; }
   EdgeTimes of_relation(std::size_t relation) const;
 
+  /// Asks if a few of the events lie far from the rest, as a mistyped year does. The windows
+  /// between would seem to be without events.
+  void ask_about_strays(const EventSource& events, TimeRange range, Report& report) const;
+
  private:
   void read_type(std::size_t type, std::vector<std::size_t>& chain);
   void inherit(std::size_t type, const RelationPart& reference);

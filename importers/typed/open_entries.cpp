@@ -97,6 +97,7 @@ class EntryOpener {
     for (const OpenEntry& open : opened_) withhold_times(part(open));
     add_targets();
     // Only now is it known which columns are labels.
+    for (const OpenEntry& open : opened_) part(open).attempt([&] { check_times(open); });
     for (OpenEntry& open : opened_) part(open).attempt([&] { add_own_features(open); });
     return std::move(typed_);
   }
@@ -203,6 +204,14 @@ class EntryOpener {
         taken.push_back(column);
     }
     find_times(own, open.own, taken);
+  }
+
+  void check_times(const OpenEntry& open) {
+    if (!open.own || (!open.is_relation && open.entry->references.empty())) return;
+    const Table& table = *open.own->table;
+    std::vector taken = live_columns(table);
+    std::erase_if(taken, [&](std::size_t column) { return !withheld_.has(table, column); });
+    check_unread_times(part(open), table, taken, typed_);
   }
 
   void withhold_times(const TypedPart& part) {

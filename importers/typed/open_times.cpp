@@ -213,6 +213,20 @@ void settle_times(TypedParts& typed) {
     typed.time_unit = TimeUnit::kMicroseconds;
 }
 
+void check_unread_times(TypedPart& part, const Table& table, std::span<const std::size_t> taken,
+                        const TypedParts& typed) {
+  if (part.is_timed() || part.options.time.is_none()) return;
+  const std::vector columns = possible_time_columns(table, part.options, taken);
+  if (columns.empty()) return;
+  const std::string text = fmt::format(
+      "{} of {} may hold its rows' times. Without those, an example can see later rows. Name it "
+      "with "
+      "--time-column, or pass --time-column none.",
+      table.title(columns[0]), table.name);
+  if (typed.time_unit) fail(Kind::kInvalid, "{}", text);
+  part.report.warn("{}", text);
+}
+
 void check_target_times(const TargetPart& target, TypedParts& typed) {
   refuse_mixed_units(target, typed);
 }

@@ -13,6 +13,11 @@ void find_times(TypedPart& part, const std::optional<NodeTable>& table,
 /// ticks beside real times, unless only a column's name made them times.
 void settle_times(TypedParts& typed);
 
+/// For a relation, or a type with references, that has no times: looks for a column that could give
+/// them. Where other rows have times that is refused, and otherwise it gets a warning.
+void check_unread_times(TypedPart& part, const Table& table, std::span<const std::size_t> taken,
+                        const TypedParts& typed);
+
 /// Refuses a target's times unless they are in the dataset's unit, which it sets if there is none.
 void check_target_times(const TargetPart& target, TypedParts& typed);
 

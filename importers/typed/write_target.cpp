@@ -70,6 +70,7 @@ TimeRange write_target(TargetPart& target, const TargetScope& scope, const Path&
   Examples examples;
   std::uint64_t count = 0;
   if (target.events && periods) {
+    scope.times->ask_about_strays(*target.events, scope.events, report);
     const Windows windows =
         plan_windows(target.events->forecast, options, scope.events, *periods, work);
     count =

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
@@ -186,6 +187,21 @@ def test_a_column_that_holds_no_instants_is_not_taken_for_its_name():
     assert isinstance(imported(edge_list(["1:34:50.6", "+5.478", "+8.1", "\\N"])), Imported)
     assert isinstance(imported(edge_list([1.5, 2.25, 0.5])), Imported)
     assert isinstance(imported(parquet_edges(time=[timedelta(seconds=3)] * 4)), Imported)
+
+
+@pytest.mark.parametrize("cell", ["2023-03", "2023-W13", "31-MAR-23 11.19.16 AM"])
+def test_a_timestamp_that_cannot_be_read_is_refused(cell):
+    source = edge_list([cell] * 4, header="src,dst,timestamp")
+    assert cell in refusal(source)
+    assert isinstance(imported(source, "--time-column", "none"), Imported)
+
+
+def test_dates_that_are_not_taken_for_the_edges_times_get_a_warning():
+    source = edge_list(MOMENTS, header="src,dst,created_at")
+    schema = "nodes: {a: {}}\nedges: {e: {file: edges.csv, source: a, target: a}}"
+    for given in (source, write("s.yaml", schema)):
+        done = millrace("dataset", "import", given, "out", "--overwrite")
+        assert re.search(r'warning: .*"created_at" of edges.csv may hold', done.stderr)
 
 
 def test_undirected_edges_keep_their_repeats_and_weights_follow_their_edges():
@@ -452,6 +468,14 @@ def test_the_test_period_changes_no_earlier_example():
     assert earlier(events) == earlier(random_events(1, 300, 777) + past) != []
 
 
+@pytest.mark.parametrize(("stray", "part"), [(5000, "last 15 %"), (-5000, "first 70 %")])
+def test_one_event_far_from_all_others_is_a_question(stray, part):
+    events = [(k % 32, k % 7, k % 400, 1) for k in range(800)] + [(1, 2, stray, 1)]
+    keys = "by: src, label: count(*) = 0, within: 10"
+    assert f"only 1 of the 801 lie in the {part}" in forecast(events, keys, run=refusal)
+    assert examples(forecast(events, keys, "--accept", "stray-times"), "soon")
+
+
 def test_default_periods_hold_whole_windows():
     found = examples(forecast(random_events(), "by: src, label: count(*) > 0, within: 45"), "soon")
     train, valid, test = (
@@ -526,6 +550,26 @@ def test_a_draft_guesses_times_but_takes_no_date_of_birth():
     assert "timed" not in data.types["shops"]
 
 
+def test_a_draft_times_events_by_their_own_dates_and_makes_edges_of_those_with_an_outcome():
+    ids = range(1, 29)
+    tables = {
+        "users": "user_id,signup_date\n" + "".join(f"{k},2020-01-01\n" for k in ids),
+        "shops": "shop_id,last_audit\n" + "".join(f"{k},2020-01-01\n" for k in ids),
+        "cancellations": "cancellation_id,user_id,cancel_date\n"
+        + "".join(f"{k},{k},2022-01-{k:02}\n" for k in ids),
+        "payments": "payment_id,user_id,shop_id,paid_ts,label\n"
+        + "".join(f"{k + 100},{k},{k},{1_610_000_000 + k},{k % 2}\n" for k in ids),
+    }
+    for name, text in tables.items():
+        write(f"exports/{name}.csv", text)
+    millrace("dataset", "schema", "exports", "--out", "s.yaml")
+    data = imported("s.yaml")
+    assert times_of(data, "cancellations")[9] == micros("2022-01-09")
+    assert times_of(data, "payments")[109] == 1_610_000_009_000_000
+    assert data.target("label").manifest["hidden_columns"] == ["label"]
+    assert 'known only from its "last_audit" on' in Path("s.yaml").read_text()
+
+
 def test_formula_1s_events_give_the_labels_of_the_published_target(real):
     shutil.copy(real / "f1-targets/dnf.csv", ".")
     draft = millrace("dataset", "schema", real / "f1").stdout
@@ -579,12 +623,24 @@ def test_bitcoins_ratings_give_a_target_on_their_sign(real):
             '"snapshot" of',
             "time_column: snapshot",
         ),
+        (
+            "edges:\n  quit: {file: quit.csv, source: users, target: users%s}",
+            '"quit_on" of quit.csv may hold its rows\' times',
+            "time_column: quit_on",
+        ),
+        (
+            "  plans: {}\n  ends: {file: ends.csv, references: {plan: plans}%s}",
+            '"end_ts" of ends.csv may hold its rows\' times',
+            "time_column: none",
+        ),
     ],
 )
 def test_what_would_show_the_future_unawares_is_a_question(entries, question, answer):
     write("users.csv", "id,time,boss\n1,2024-01-01,2\n2,2024-03-01,1\n")
     write("notes.csv", "id,user\n1,1\n2,2\n")
     write("knows.csv", "source,target,time\n1,2,2024-02-01\n2,1,2024-04-01\n")
+    write("quit.csv", "source,target,quit_on\n1,2,2024-05-01\n2,1,2024-06-01\n")
+    write("ends.csv", "id,plan,expires,end_ts\n1,a,2030-01-01,1717000000\n2,b,,1718000000\n")
     write("left.csv", "id,snapshot,label\n1,2024-05-01,0\n2,2024-06-01,1\n")
     schema = "nodes:\n  users: {file: users.csv, references: {boss: users}}\n" + entries + "\n"
     asked = millrace("dataset", "import", write("s.yaml", schema % ""), "out", status=2).stderr
