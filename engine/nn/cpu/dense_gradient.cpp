@@ -31,9 +31,14 @@ class DenseBackward {
     if (!op.input.requires_grad()) return;
     of_input_ = context.tensor(op.input.sizes());
     transposed_ = context.array<float>(width_ * stride_);
-    context.parallel(op.groups, [&](std::uint64_t g) {
-      transpose(row_of(op.weight, g * op.inputs), op.inputs, op.outputs, op.outputs,
-                &transposed_[g * op.outputs * stride_], stride_);
+    const std::size_t panels = ceil_div(op.inputs, kPanel);
+    context.parallel(op.groups * panels, [&](std::uint64_t task) {
+      const std::size_t g = task / panels;
+      const std::size_t first = task % panels * kPanel;
+      transpose(row_of(op.weight, g * op.inputs + first), std::min(kPanel, op.inputs - first),
+                op.outputs, op.outputs,
+                &transposed_[g * op.outputs * stride_ + task % panels * transposed_panel()],
+                transposed_step());
     });
   }
 
@@ -61,6 +66,11 @@ class DenseBackward {
   /// A part's sum has a row for each output, and then the bias's.
   std::size_t sum_words() const { return width_ * stride_ + padded(width_); }
   std::size_t tile_words() const { return kSparseDepth * (padded(width_) + stride_); }
+
+  // Without an activation no product is sparse, so the transposed weight can be in panels, which
+  // are read in order.
+  std::size_t transposed_step() const { return op_->activation ? stride_ : kPanel; }
+  std::size_t transposed_panel() const { return op_->activation ? kPanel : op_->outputs * kPanel; }
 
   void sum_part(std::size_t part) const {
     const Dense& op = *op_;
@@ -128,7 +138,8 @@ class DenseBackward {
                            .a = slopes,
                            .a_row = padded(width_),
                            .b = &transposed_[g * op.outputs * stride_],
-                           .b_step = stride_,
+                           .b_step = transposed_step(),
+                           .b_panel = transposed_panel(),
                            .out = row_of(of_input_, tile.first) + g * op.inputs,
                            .out_row = op.groups * op.inputs};
     if (!sparse) multiply(of_input);

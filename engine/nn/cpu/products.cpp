@@ -108,12 +108,21 @@ HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t co
   }
 }
 
+/// The rows of a large sum lie too far apart for the CPU to foresee.
+HWY_INLINE void prefetch_sums(const Product& p, std::size_t row, std::size_t column) {
+  for (std::size_t i = row; i < std::min(p.rows, row + kBlockRows); ++i) {
+    for (std::size_t j = 0; j < kColumns; j += kCacheLine / sizeof(float))
+      __builtin_prefetch(p.out + i * p.out_row + column + j, 1);
+  }
+}
+
 template <bool kBf16>
 void multiply_as(const Product p) {
   PrefetchPacer pacer(p.fetch, ceil_div(p.rows, kBlockRows) * ceil_div(p.width, kColumns) *
                                    p.depth * (kBf16 ? 2 : 1));
   for (std::size_t column = 0; column < p.width; column += kColumns) {
     for (std::size_t row = 0; row < p.rows; row += kBlockRows) {
+      if (p.adds) prefetch_sums(p, row + kBlockRows, column);
       if (row + kBlockRows <= p.rows && column + kColumns <= p.width) {
         multiply_block<kBf16, true>(p, row, column, pacer);
       } else if (row + kShortRows == p.rows && column + kColumns <= p.width) {
