@@ -51,7 +51,9 @@ void reduce_row(const Aggregation& op, EdgeRows& reader, std::uint32_t v, float*
 /// `out` is at the part's first column.
 RowMaker::Fill filler(CpuContext& context, const Aggregation& op, const Source& source,
                       float* out) {
-  if (op.reduce == Reduce::kMean && op.block.weights.empty() && !source.dropout) {
+  // A mean on its own, which is PinSAGE's, scales each row. Its stored models have that rounding.
+  if (op.reduce == Reduce::kMean && op.block.weights.empty() && !source.dropout &&
+      op.stride > op.width) {
     const std::span selves = op.with_self && source.hidden.defined()
                                  ? context.iota(op.block.destinations())
                                  : source.nodes;
