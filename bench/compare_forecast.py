@@ -2,7 +2,7 @@
 
 The target is whether a driver fails to finish a race in the next 30 days. Millrace's time is that
 of `dataset import` and `train`, with no flags. The peer's is that of training and validation alone,
-which take about 13 minutes on two cores.
+which take about 11 minutes on two cores.
 """
 
 import argparse
