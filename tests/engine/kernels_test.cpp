@@ -7,10 +7,10 @@
 #include "engine/features/cpu/row_sums.h"
 #include "engine/nn/cpu/activation.h"
 #include "engine/nn/cpu/fetch_list.h"
+#include "engine/nn/cpu/kept_product.h"
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/cpu/row_math.h"
 #include "tests/support/vector_targets.h"
-#include "engine/nn/cpu/kept_product.h"
 
 namespace millrace {
 namespace {
