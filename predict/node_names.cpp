@@ -85,8 +85,11 @@ bool names_ids(const std::string& text) {
 
 }  // namespace
 
-NodeNames::NodeNames(const Dataset& dataset, const std::string& type)
-    : folder_(dataset.folder), root_(dataset.root), type_name_(type), nodes_(dataset.shape.nodes) {
+NodeNames::NodeNames(const Dataset& dataset, std::string type)
+    : folder_(dataset.folder),
+      root_(dataset.root),
+      type_name_(std::move(type)),
+      nodes_(dataset.shape.nodes) {
   const IdSource& ids = dataset.manifest.ids;
   first_ = ids.first;
   if (ids.type == IdSource::kCounted) return;

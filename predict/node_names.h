@@ -26,7 +26,7 @@ class NodeNames {
   enum class Type : std::uint8_t { kSigned, kUnsigned, kText };
 
   /// `type` is that of a typed dataset's table.
-  explicit NodeNames(const Dataset& dataset, const std::string& type = {});
+  explicit NodeNames(const Dataset& dataset, std::string type = {});
 
   Type type() const { return type_; }
   importers::Integer number(NodeId node) const;

@@ -42,7 +42,7 @@ Event Events::corrupt(std::uint64_t place, bool trains, Random random) const {
                                [&](std::uint64_t first) { return all[first].time; }) -
       arrivals.begin());
   const bool changes_source = trains && std::ranges::binary_search(arrivals.first(known), place);
-  if (changes_source && outgoing.offsets &&
+  if (changes_source && outgoing.offsets != nullptr &&
       outgoing.past_of(event.source, event.time - 1).count == 0)
     return event;
   Event pair = event;

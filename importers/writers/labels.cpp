@@ -91,14 +91,8 @@ class Classes {
                                                         : labels.class_names.size());
       if (!as_they_are) labels.class_names.push_back(values_[i].name);
     }
-    for (const std::size_t i : late) {
-      const Integer number = values_[i].number.value_or(-1);
-      const bool has_place = as_they_are && number >= 0 && number <= largest;
-      final_numbers[i] = static_cast<Label>(has_place ? number : labels.class_names.size());
-      if (has_place) continue;
-      labels.class_names.push_back(values_[i].name);
-      ++labels.late_classes;
-    }
+    for (const std::size_t i : late)
+      final_numbers[i] = number_late(values_[i], as_they_are ? largest : -1, labels);
     for (const auto& [name, usual] : spellings)
       final_numbers[numbers_.at(name)] = final_numbers[numbers_.at(usual)];
     for (Label& label : labels.of_node) {
@@ -130,6 +124,15 @@ class Classes {
     std::vector late(tail.begin(), tail.end());
     kept.erase(tail.begin(), tail.end());
     return late;
+  }
+
+  /// A late class keeps its number if the others have left room for it, up to `largest`.
+  static Label number_late(const Value& value, Integer largest, Labels& labels) {
+    const Integer number = value.number.value_or(-1);
+    if (number >= 0 && number <= largest) return static_cast<Label>(number);
+    labels.class_names.push_back(value.name);
+    ++labels.late_classes;
+    return static_cast<Label>(labels.class_names.size() - 1);
   }
 
   std::string title() const { return source_->nodes.table->title(source_->column); }

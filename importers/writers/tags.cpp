@@ -93,6 +93,28 @@ void ask_about_further_rows(const TargetTable& source, std::uint64_t count, bool
   }
 }
 
+/// Lists the labels that have a count, and returns the number of each of their spellings.
+std::map<std::string, std::size_t> number_tags(const std::map<std::string, std::uint64_t>& counts,
+                                               std::vector<std::string>& names, Report& report) {
+  const std::map<std::string, std::string> spellings = merge_spellings(counts, report);
+  std::vector<std::string> late;
+  for (const auto& [name, usual] : spellings) {
+    if (name == usual) (counts.at(name) > 0 ? names : late).push_back(name);
+  }
+  if (!late.empty()) {
+    report.warn(
+        "only the test period has {} of the labels, such as {}. No model could learn those, so "
+        "they are left out. To keep them, choose a later --test-from.",
+        commas(late.size()), excerpt(late[0]));
+  }
+  std::map<std::string, std::size_t> numbers;
+  for (const auto& [name, usual] : spellings) {
+    if (counts.at(usual) > 0)
+      numbers[name] = std::ranges::lower_bound(names, usual) - names.begin();
+  }
+  return numbers;
+}
+
 }  // namespace
 
 std::vector<std::string> tags_in(const Cell& cell, const ImportOptions& options) {
@@ -158,7 +180,7 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering, const T
         for (const std::string& tag : tags) {
           const auto [entry, is_new] = counts.try_emplace(tag);
           if (is_new) check_name(tag, rows, row);
-          entry->second += tested.has(node) ? 0 : 1;
+          entry->second += static_cast<int>(!tested.has(node));
         }
         if (counts.size() > kMostTargets)
           rows.refuse(row,
@@ -167,23 +189,7 @@ Labels write_tags(const TargetTable& source, const Numbering& numbering, const T
                       commas(kMostTargets));
       });
   Labels labels;
-  const std::map<std::string, std::string> spellings = merge_spellings(counts, report);
-  std::vector<std::string> late;
-  for (const auto& [name, usual] : spellings) {
-    if (name == usual) (counts.at(name) > 0 ? labels.class_names : late).push_back(name);
-  }
-  if (!late.empty()) {
-    report.warn(
-        "only the test period has {} of the labels, such as {}. No model could learn those, so "
-        "they are left out. To keep them, choose a later --test-from.",
-        commas(late.size()), excerpt(late[0]));
-  }
-  std::map<std::string, std::size_t> numbers;
-  for (const auto& [name, usual] : spellings) {
-    if (counts.at(usual) > 0)
-      numbers[name] =
-          std::ranges::lower_bound(labels.class_names, usual) - labels.class_names.begin();
-  }
+  const std::map numbers = number_tags(counts, labels.class_names, report);
   refuse_joined_names(labels.class_names, *source.nodes.table);
   TargetFile file(folder, numbering.ids().size(), labels.class_names.size());
   const std::vector<float> zeros(labels.class_names.size());

@@ -33,7 +33,8 @@ std::size_t stride_of(const Tile& tile) {
 
 template <class Value>
 Value* aligned(Value* values) {
-  return values + -reinterpret_cast<std::uintptr_t>(values) % kCacheLine / sizeof(float);
+  const std::size_t gap = -reinterpret_cast<std::uintptr_t>(values) % kCacheLine / sizeof(float);
+  return values + gap;
 }
 
 HWY_INLINE void add_quad(Vector a, Vector b, Vector c, Vector e, float* sums) {
