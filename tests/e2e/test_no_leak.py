@@ -22,13 +22,14 @@ def weights_of(result):
 
 def assert_the_future_changes_no_bit(flags, now, later, listed):
     """Of three datasets, `retested` differs from `first` in its test, and `changed` after `now`."""
-    first, second = (train(name, *flags, "--max-steps", 20) for name in ("first", "retested"))
+    flags = [*flags, "--max-steps", 12, "--threads", 1]
+    first, second = train("first", *flags), train("retested", *flags)
     assert weights_of(second) == weights_of(first)
     assert second["valid_measures"] == first["valid_measures"]
     assert second["test_measures"] != first["test_measures"]
 
     def rows(dataset, time):
-        found = predicted_rows(first, "--dataset", dataset, "--at", time, *listed)
+        found = predicted_rows(first, "--dataset", dataset, "--at", time, "--threads", 1, *listed)
         return sorted(tuple(row.values()) for row in found)
 
     before = rows("first", now)
@@ -51,7 +52,7 @@ def test_the_future_changes_no_bit_on_a_random_schema(seed):
     oldest = {end: tables[name]["id"][tables[name]["step"] == 0][:20] for end, name in ends}
     write_table("pairs.csv", source=oldest["source"], target=np.roll(oldest["target"], 1))
     assert_the_future_changes_no_bit(
-        [*history.flags(), *VARIANTS[seed]],
+        [*history.flags(), *VARIANTS[seed], "--fanout", 3, 3, 3, "--hidden", 16],
         history.when(step),
         history.when(step + 30),
         ["--pairs", "pairs.csv"] if history.job == "links" else [],

@@ -139,6 +139,7 @@ def test_a_refit_learns_the_newest_period_and_reports_the_first_pass():
         int
     )
     flags = [import_bank("shifted", tables), *JOBS["fraud"], "--epochs", 30, "--patience", 3]
+    flags += ["--threads", 1]
     first = train(*flags)
     done = millrace("train", *flags, "--refit", "--json", "--out", "run")
     second = json.loads(done.stdout)
