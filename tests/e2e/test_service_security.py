@@ -93,7 +93,11 @@ def test_a_server_whose_stderr_nobody_reads_goes_on_and_stops(graph):
     with subprocess.Popen(command, env=ENV, stderr=write_end) as server, open(read_end) as log:
         try:
             api = Api(next(line for line in log if "ready for jobs" in line).split()[-1])
-            os.write(write_end, b"x" * 4096)
+            # The server may have written more, so the pipe is filled without waiting for room.
+            filler = os.open(f"/proc/self/fd/{write_end}", os.O_WRONLY | os.O_NONBLOCK)
+            with open(filler, "wb", buffering=0) as pipe:
+                while pipe.write(b"x"):
+                    pass
             assert state_of(api.finish(api.SubmitJob(spec=QUICK).job.id)) == "succeeded"
         finally:
             server.terminate()
