@@ -1,5 +1,7 @@
 #include "artifacts/checkpoint.h"
 
+#include <sys/mman.h>
+
 #include <boost/hash2/xxhash.hpp>
 #include <cstring>
 
@@ -43,22 +45,26 @@ Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
   }
   const std::optional<SavedModel>& kept = checkpoint.kept;
   const Totals& totals = checkpoint.epoch_so_far;
-  return {{"format", kFormat},
-          {"format_version", checkpoint.revision},
-          {"steps", checkpoint.steps},
-          {"parameters", parameters},
-          {"model", checkpoint.model},
-          {"choices", checkpoint.choices},
-          {"rounding", checkpoint.rounding},
-          {"dataset", checkpoint.dataset},
-          {"epoch_so_far",
-           {{"loss", totals.loss}, {"correct", totals.correct}, {"seeds", totals.seeds}}},
-          {"kept", kept ? Json{{"epoch", kept->epoch},
-                               {"steps", kept->steps},
-                               {"valid_accuracy", or_null(kept->valid[kAccuracy])},
-                               {"valid", by_name(kept->valid, Json::object())}}
-                        : Json()},
-          {"history", history}};
+  return {
+      {"format", kFormat},
+      {"format_version", checkpoint.revision},
+      {"steps", checkpoint.steps},
+      {"parameters", parameters},
+      {"model", checkpoint.model},
+      {"choices", checkpoint.choices},
+      {"rounding", checkpoint.rounding},
+      {"dataset", checkpoint.dataset},
+      {"epoch_so_far",
+       {{"loss", totals.loss}, {"correct", totals.correct}, {"seeds", totals.seeds}}},
+      {"kept",
+       kept ? Json{{"epoch", kept->epoch},
+                   {"steps", kept->steps},
+                   {"valid_accuracy", or_null(kept->valid[kAccuracy])},
+                   {"valid", by_name(kept->valid, Json::object())},
+                   {"link_score",
+                    {kept->link_score.product, kept->link_score.scorer, kept->link_score.offset}}}
+            : Json()},
+      {"history", history}};
 }
 
 Checkpoint checkpoint_in(const Json& header) {
@@ -71,8 +77,14 @@ Checkpoint checkpoint_in(const Json& header) {
   checkpoint.dataset = header.at("dataset");
   const Json& totals = header.at("epoch_so_far");
   checkpoint.epoch_so_far = {totals.at("loss"), totals.at("correct"), totals.at("seeds")};
-  if (const Json& kept = header.at("kept"); !kept.is_null())
-    checkpoint.kept = {kept.at("epoch"), kept.at("steps"), metrics_in(kept.at("valid"))};
+  if (const Json& kept = header.at("kept"); !kept.is_null()) {
+    const auto [product, scorer, offset] = kept.value("link_score", std::array{1.0F, 1.0F, 0.0F});
+    checkpoint.kept = {kept.at("epoch"),
+                       kept.at("steps"),
+                       metrics_in(kept.at("valid")),
+                       {},
+                       {product, scorer, offset}};
+  }
   for (const Json& row : header.at("history")) {
     checkpoint.history.push_back({row.at(0), row.at(1), row.at(2), number_in(row.at(3)),
                                   metrics_in(row.at(8)), row.at(6), row.at(7)});
@@ -119,13 +131,16 @@ void write_checkpoint(const Path& path, const Checkpoint& checkpoint, const Lear
 }
 
 CheckpointFile::CheckpointFile(Path path)
-    : path_(std::move(path)), bytes_(InputFile(path_).read_text(kSizeCeiling)) {
+    : path_(std::move(path)),
+      memory_(InputFile(path_).fd(), Access::kRead),
+      bytes_(memory_.as<char>().data(), memory_.bytes().size()) {
+  madvise(memory_.bytes().data(), bytes_.size(), MADV_SEQUENTIAL);
   // Every version ends in this checksum, so damage never passes for a later version.
   if (!is_whole(bytes_))
     fail(Kind::kInvalid, "{} is damaged: its checksum does not match.", path_.native());
   first_array_ = bytes_.find('\n') + 1;
   try {
-    const Json header = Json::parse(std::string_view(bytes_).substr(0, first_array_));
+    const Json header = Json::parse(bytes_.substr(0, first_array_));
     if (const int version = header.at("format_version"); version > kRevision) {
       fail(Kind::kNotNow,
            "{} has format version {}, and this release reads up to {}. Upgrade Millrace.",

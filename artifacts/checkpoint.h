@@ -11,6 +11,7 @@
 #include "engine/dataset/fingerprint.h"
 #include "engine/nn/safetensors.h"
 #include "job/config.h"
+#include "shm/segment.h"
 
 namespace millrace {
 
@@ -49,7 +50,8 @@ class CheckpointFile {
  private:
   Path path_;
   Checkpoint state_;
-  std::string bytes_;
+  Mapping memory_;  ///< With embeddings, a copy could take much of the memory.
+  std::string_view bytes_;
   std::size_t first_array_ = 0;
   std::vector<std::pair<std::string, std::uint64_t>>
       sizes_;  ///< Of the arrays, in the file's order.

@@ -24,22 +24,22 @@ int revision_of(const SavedCard& saved) {
   const std::string& path = saved.name;
   if (version.empty())
     fail(Kind::kInvalid, "{} is not a model that Millrace saved. Give a run's folder.", path);
-  for (int known = 1; known <= kTypedModelVersion; ++known) {
+  for (int known = 1; known <= kEmbeddedModelVersion; ++known) {
     if (version == fmt::to_string(known)) return std::min(known, kRevision);
   }
   fail(Kind::kInvalid,
        "{} has format version {}, and this release reads up to {}. Upgrade Millrace.", path,
-       excerpt(version), kTypedModelVersion);
+       excerpt(version), kEmbeddedModelVersion);
 }
 
 /// The options of a model's architecture, under their keys in its metadata. Its encoders hold
-/// --degree-input.
+/// --degree-input, and only a model that has embeddings names those.
 std::map<std::string, const Option*> architecture_keys() {
   std::map<std::string, const Option*> keys{{"aggr", find_option("aggregation")},
                                             {"hidden_channels", find_option("hidden")}};
   for (const Option& option : options()) {
     if (option.architecture && option.key != "aggregation" && option.key != "hidden" &&
-        option.key != "degree_input")
+        option.key != "degree_input" && option.key != "node_embeddings")
       keys.emplace(option.key, &option);
   }
   return keys;
@@ -116,8 +116,8 @@ Encoding read_encoding(const CardReader& card, const SavedCard& saved, int revis
 
 void read_inputs(const CardReader& card, const SavedCard& saved, ModelCard& read) {
   JobConfig& config = read.config;
-  const bool typed =
-      value_of(saved.metadata, "format_version") == fmt::to_string(kTypedModelVersion);
+  const bool typed = card.has("topology") || value_of(saved.metadata, "format_version") ==
+                                                 fmt::to_string(kTypedModelVersion);
   if (typed) {
     const std::optional<Topology> topology = parse_topology(value_of(saved.metadata, "topology"));
     if (!topology || topology->links.has_value() != read.objective.task->on_links())
@@ -140,6 +140,33 @@ void read_inputs(const CardReader& card, const SavedCard& saved, ModelCard& read
   if (!times_suit) card.refuse("sample_type");
   config.degree_input = typed ? card.value<bool>("degree_input") : read.encodings[0].has_degree();
   if (card.has("relation_fanout")) config.relation_fanout = saved.metadata.at("relation_fanout");
+}
+
+void read_embeddings(const CardReader& card, ModelCard& read) {
+  JobConfig& config = read.config;
+  if (card.has("node_embeddings"))
+    config.node_embeddings = card.count("node_embeddings", kWidestEmbedding);
+  Topology& topology = read.topology;
+  if (!topology.typed()) topology.tables[0].learned = config.node_embeddings;
+  const auto suits = [&](const Topology::Table& table) {
+    return table.of_edges || table.learned == config.hidden;
+  };
+  const bool keeps_width =
+      std::ranges::all_of(topology.tables, suits) && !topology.timing &&
+      (!read.objective.task->on_links() || read.objective.outputs == config.hidden);
+  if (topology.embedding_width() != config.node_embeddings ||
+      (config.model->only_embeddings && !keeps_width))
+    card.refuse("node_embeddings");
+}
+
+void read_link_score(const CardReader& card, ModelCard& read) {
+  if (!card.has("loss")) return;
+  read.config.loss = card.choice<LinkLoss>("loss", kLinkLossNames);
+  if (!read.objective.task->on_links() ||
+      (read.topology.timing && read.config.loss == LinkLoss::kSoftmax))
+    card.refuse("loss");
+  const auto [product, scorer, offset] = card.value<std::array<float, 3>>("link_score");
+  read.link_score = {product, scorer, offset};
 }
 
 void read_edge_split(const CardReader& card, const std::string& text, ModelCard& read) {
@@ -181,6 +208,7 @@ std::vector<std::string_view> pyg_lacks(const JobConfig& config, const Topology&
   if (topology.has_edge_features()) lacks.emplace_back("edge_features");
   if (topology.on_edges()) lacks.emplace_back("a_head_for_edges");
   if (topology.timing) lacks.emplace_back("times");
+  if (config.node_embeddings > 0) lacks.emplace_back("node_embeddings");
   if (config.pair_features) lacks.emplace_back("pair_features");
   if (config.residual) lacks.emplace_back("residual_connections");
   if (config.sample_type->weighted) lacks.emplace_back("weighted_sampling");
@@ -251,6 +279,8 @@ ModelCard read_model_card(const SavedCard& saved) {
 
   ModelCard read{config, objective, names};
   read_inputs(card, saved, read);
+  read_embeddings(card, read);
+  read_link_score(card, read);
   read.training_fanout = fanout;
   if (objective.task->labels == LabelKind::kValues)
     read.target_means = card.value<std::vector<double>>("target_means");
@@ -337,6 +367,9 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
   }
   if (config.pair_features) card["pair_features"] = "true";
   if (shape.typed.typed()) add_topology(config, shape.typed, card);
+  if (config.node_embeddings > 0) card["node_embeddings"] = fmt::to_string(config.node_embeddings);
+  if (config.node_embeddings > 0 || config.loss != LinkLoss::kLogistic)
+    card["format_version"] = fmt::to_string(kEmbeddedModelVersion);
   card.insert(facts.card.begin(), facts.card.end());
   if (shape.task->labels == LabelKind::kValues) {
     card["target_means"] = fmt::format("{}", objective.means);
@@ -356,6 +389,12 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
     card["random_walk_restart_prob"] = fmt::to_string(config.random_walk_restart_prob);
   }
   return card;
+}
+
+Metadata link_score_card(const JobConfig& config, const LinkScore& score) {
+  if (config.loss == LinkLoss::kLogistic) return {};
+  return {{"loss", std::string(kLinkLossNames.at(static_cast<std::size_t>(config.loss)))},
+          {"link_score", fmt::format("[{}, {}, {}]", score.product, score.scorer, score.offset)}};
 }
 
 Path model_file(const Path& given) {

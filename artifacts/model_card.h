@@ -7,6 +7,7 @@
 #include "engine/dataset/manifest.h"
 #include "engine/features/encoding.h"
 #include "engine/nn/safetensors.h"
+#include "engine/tasks/link_score.h"
 #include "job/config.h"
 
 namespace millrace {
@@ -20,6 +21,13 @@ constexpr const char* kTrainedUntil = "trained_until";
 
 /// The format of a typed model. Any other has its job's revision.
 constexpr int kTypedModelVersion = 3;
+/// That of one with embeddings, or with a loss of links other than the logistic one.
+constexpr int kEmbeddedModelVersion = 4;
+/// The array of TrainedLinks, in a model that has seen more than its "edge_split" says.
+constexpr const char* kTrainedLinks = "trained_links";
+
+/// The metadata that record it, which are none for the logistic loss.
+Metadata link_score_card(const JobConfig& config, const LinkScore& score);
 
 /// What the node agent learns as it loads a job, and its trainers need.
 struct JobFacts {
@@ -67,6 +75,7 @@ struct ModelCard {
   std::optional<std::uint64_t> split_seed = {};
   /// With times: the end of what it or a first model has learnt from.
   std::optional<Time> trained_until = {};
+  LinkScore link_score = {};
 };
 
 /// Refuses metadata that are not Millrace's, are a later release's, or are damaged.

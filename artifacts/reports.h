@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/tasks/baseline.h"
+#include "engine/tasks/link_score.h"
 
 namespace millrace {
 
@@ -36,6 +37,8 @@ struct SavedModel {
   std::uint64_t steps = 0;
   Metrics valid = {};
   Baseline baseline = {};  ///< Of the validation split. No checkpoint keeps it.
+
+  LinkScore link_score = {};
 
   bool validated() const { return valid != Metrics(); }
 };

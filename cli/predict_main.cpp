@@ -58,6 +58,10 @@ void add_flags(CLI::App& command, Request& request) {
                              "score, the highest first"))
       ->type_name("N")
       ->check(CLI::Range(std::uint64_t{1}, kSizeCeiling).description(""));
+  decimal(command.add_option("--top-k", options.top_k,
+                             "For a model of links, suggest so many new targets for each source"))
+      ->type_name("K")
+      ->check(CLI::Range(std::uint64_t{1}, kMostSuggestions).description(""));
   command
       .add_option_function<std::string>(
           "--device",
@@ -123,6 +127,7 @@ v1::JobSpec spec_of(const Request& request) {
   asked.set_type(options.type);
   asked.set_at(options.at);
   if (options.top) asked.set_top(*options.top);
+  if (options.top_k) asked.set_top_k(*options.top_k);
   asked.set_format(options.out.empty() ? absl::AsciiStrToLower(request.format)
                                        : prediction_format(options.out));
   const importers::ImportOptions& list = options.list;

@@ -72,6 +72,8 @@ void take_resolved_options(v1::JobSpec& spec) {
   const Checkpoint& earlier = file->state();
   spec = with_choices(std::move(spec), parse_choices(earlier.choices));
   spec.set_revision(earlier.revision);
+  // A run that left nothing to choose must get no choice of a later release.
+  if (spec.chosen().empty() && earlier.revision >= 2) spec.add_chosen("revision");
   const std::int64_t trainers = std::stoll(earlier.rounding.at("trainers"));
   if (!spec.has_batches_per_step())
     spec.set_batches_per_step(std::stoll(earlier.model.at("batches-per-step")));

@@ -31,7 +31,7 @@ set(nn_plans nn/footprint.cpp nn/layer.cpp nn/safetensors.cpp)
 add_library(millrace_engine STATIC ${vector_kernels} gpu/leases.cpp)
 millrace_unit(millrace_engine dataset dataset/*.cpp graph/*.cpp gpu/device.cpp EXCEPT ${vector_kernels})
 millrace_unit(millrace_engine features features/*.cpp)
-millrace_unit(millrace_engine sampling sampling/*.cpp sampling/cpu/*.cpp)
+millrace_unit(millrace_engine sampling sampling/*.cpp sampling/cpu/*.cpp ranking/*.cpp)
 millrace_unit(millrace_engine tasks tasks/*.cpp nn/models/*.cpp ${nn_plans})
 target_link_libraries(millrace_engine
   PUBLIC millrace_base

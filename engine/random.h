@@ -19,6 +19,8 @@ enum class Purpose : std::uint8_t {
   kEdgeSplit = 10,
   kNegatives = 11,
   kDownsample = 12,
+  kEmbeddings = 13,
+  kRanking = 14,
 };
 
 /// A counter-based random number: a pure function of the seed and of the path of `at` calls that

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/weights.h"
+#include "job/links.h"
 #include "job/shapes.h"
 #include "job/subject.h"
 #include "job/timing.h"
@@ -41,8 +42,9 @@ void check_nothing_is_random(const JobConfig& config, const Dataset& dataset) {
   }
   if (!dataset.has_features() && !config.degree_input) {
     fail(Kind::kInvalid,
-         "{} has no features. Import it again with --features, or add --degree-input to learn from "
-         "the nodes' degrees alone. --timing-only trains on random features, to measure speed.",
+         "{} has no features. Import it again with --features, add --node-embeddings 64 to learn "
+         "some for each node, or add --degree-input to learn from the nodes' degrees alone. "
+         "--timing-only trains on random features, to measure speed.",
          dataset.folder.native());
   }
 }
@@ -100,11 +102,39 @@ void check_selection(const JobConfig& config, const Dataset& dataset, const Data
     fail(Kind::kInvalid, "--select-metric is {}, and this task has {}.", kMetricNames.at(selected),
          fmt::join(names, ", "));
   }
+  if (judges_suggestions(selected_metric(config, shape)) && !config.no_eval &&
+      !ranks_links(config, shape))
+    fail(Kind::kInvalid,
+         "--select-metric {} ranks all the targets, which takes up to {} edges, and {} nodes times "
+         "--hidden. Choose roc_auc.",
+         kMetricNames.at(selected_metric(config, shape)), commas(kMostRankedEdges),
+         commas(kMostRankedValues));
   const bool validates = !config.no_eval && shape.splits[kValidSplit] > 0 &&
                          (dataset.has_labels() || shape.task->on_links());
   if (!validates && (config.patience > 0U || config.select_metric))
     fail(Kind::kInvalid, "--patience and --select-metric need validation, and this job has {}.",
          !config.no_eval ? "no validation split" : "--no-eval");
+}
+
+void check_embeddings(const JobConfig& config, const DatasetShape& shape) {
+  const Topology topology = model_shape(config, shape).topology;
+  if (topology.embeddings() > kMaxNodes)
+    fail(Kind::kInvalid, "{} would have embeddings, and the limit is {}. Add --embed featureless.",
+         counted(topology.embeddings(), "node"), commas(kMaxNodes));
+  if (scores_apart(config) && topology.seeds.size() > 1)
+    fail(Kind::kInvalid,
+         "with --loss softmax, --pair-features counts common neighbours, and nodes of two types "
+         "have none. Leave it out.");
+  if (!config.model->only_embeddings) return;
+  if (config.node_embeddings != config.hidden || config.embed != Embedded::kAll)
+    fail(Kind::kInvalid,
+         "{}'s rows are as wide as its embeddings, which all node types have. Give either --hidden "
+         "or --node-embeddings, and no --embed.",
+         config.model->title);
+  if (config.layer_norm || config.residual || config.input_dropout > 0)
+    fail(Kind::kInvalid,
+         "{} only sums embeddings. Leave out --layer-norm, --residual and --input-dropout.",
+         config.model->title);
 }
 
 void check_fanout(std::string_view flag, const Fanout& numbers) {
@@ -203,6 +233,7 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
     check_nothing_is_random(config, dataset);
   }
   check_timed_options(config, shape.typed);
+  check_embeddings(config, shape);
   check_task(config, subject, shape);
   check_class_flags(config, shape);
   given_positive(config, subject);
@@ -220,6 +251,11 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
     }
   }
   if (config.degree_input) std::erase(warnings, dataset.feature_warning);
+  if (config.model->only_embeddings &&
+      (dataset.has_features() || std::ranges::any_of(dataset.tables, &Dataset::has_features)))
+    warnings.push_back(
+        fmt::format("{} reads no features. --model sage with --node-embeddings reads both.",
+                    config.model->title));
   if (config.revision >= 2 && negative_weights && !shape.typed.timing &&
       (dataset.typed() || !config.sample_type->weighted))
     warnings.emplace_back(

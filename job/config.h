@@ -25,6 +25,15 @@ enum class RateSchedule : std::uint8_t { kConstant, kCosine, kLinear };
 constexpr int kRevision = 2;
 
 enum class DeviceChoice : std::uint8_t { kAny, kCpuOnly, kCuda };
+/// Which node types have learned embeddings.
+enum class Embedded : std::uint8_t {
+  kAll,
+  kFeatureless,  ///< Those without features, of up to kMostDefaultEmbeddings nodes.
+};
+constexpr std::uint64_t kMostDefaultEmbeddings = 10'000'000;
+/// Below it, the exponential of a low cosine is 0 in f32.
+constexpr double kLeastTemperature = 0.025;
+
 enum class Defaults : std::uint8_t { kAuto, kGnnLab };
 
 constexpr int kMaxWorkers = 256;

@@ -69,6 +69,15 @@ MILLRACE_OPTION(bool, degree_input, false, "--degree-input", kModel, kWeights,
                 .architecture = true);
 MILLRACE_OPTION(bool, no_neighbor_means, false, "--no-neighbor-means", kModel, kWeights,
                 "Give a node type without features only its degrees, and not its neighbours' mean");
+MILLRACE_OPTION(std::uint64_t, node_embeddings, 0, "--node-embeddings", kModel, kWeights,
+                "Learn so many values for each node; 0 learns none", .range = {0, kWidestEmbedding},
+                .default_text = "chosen", .architecture = true);
+MILLRACE_OPTION(Embedded, embed, Embedded::kAll, "--embed", kModel, kWeights,
+                "The node types that get those",
+                .default_text = "all, if --node-embeddings is given", .needs = kNeedsEmbeddings);
+MILLRACE_OPTION(double, embedding_lr, 0.1, "--embedding-lr", kModel, kWeights,
+                "Adagrad's learning rate, for those", .range = kPositive, .default_text = "chosen",
+                .needs = kNeedsEmbeddings);
 MILLRACE_OPTION(bool, no_scaling, false, "--no-scaling", kModel, kWeights,
                 "Give the model an imported dataset's numbers as they are");
 MILLRACE_OPTION(double, input_dropout, 0, "--input-dropout", kModel, kWeights,
@@ -95,8 +104,9 @@ MILLRACE_OPTION(double, random_walk_restart_prob, Walks().stop, "--random-walk-r
                 kSampling, kWeights, "The chance that a walk ends after each step", .range = {0, 1},
                 .needs = kNeedsWalks);
 
-MILLRACE_OPTION(const Task*, task, nullptr, "--task", kTask, kWeights, "What to learn",
-                .default_text = "what the dataset's labels are for");
+MILLRACE_OPTION(
+    const Task*, task, nullptr, "--task", kTask, kWeights, "What to learn",
+    .default_text = "what the dataset's labels are for; with no labels or node columns, link");
 MILLRACE_OPTION(std::optional<std::string>, target, std::nullopt, "--target", kTask, kWeights,
                 "The labels of a typed dataset to learn", .range = {0, kLongestName},
                 .default_text = "its only target", .value_name = "NAME", .needs = kNeedsLabels);
@@ -110,6 +120,17 @@ MILLRACE_OPTION(bool, timing_only, false, "--timing-only", kTask, kNothing,
                 "Use random values for features or labels that the dataset lacks");
 MILLRACE_OPTION(std::uint64_t, negatives, 1, "--negatives", kTask, kWeights,
                 "Random pairs for each true link", .range = {1, 1000}, .needs = kNeedsLinks);
+MILLRACE_OPTION(LinkLoss, loss, LinkLoss::kLogistic, "--loss", kTask, kWeights,
+                "What links are trained by", .default_text = "chosen", .needs = kNeedsLinks);
+MILLRACE_OPTION(std::uint64_t, shared_negatives, 512, "--shared-negatives", kTask, kWeights,
+                "Random targets that a batch's links are told from", .range = {1, 65'536},
+                .default_text = "chosen", .needs = kNeedsSoftmax);
+MILLRACE_OPTION(double, temperature, 0.1, "--temperature", kTask, kWeights,
+                "What the softmax divides cosines by", .range = {kLeastTemperature, 10},
+                .default_text = "chosen", .needs = kNeedsSoftmax);
+MILLRACE_OPTION(std::uint64_t, hard_negatives, 0, "--hard-negatives", kTask, kWeights,
+                "More false pairs for each training link, from near its source", .range = {0, 100},
+                .needs = kNeedsLinks);
 MILLRACE_OPTION(Shares, edge_split, Shares({0.85, 0.05, 0.1}), "--edge-split", kTask, kWeights,
                 "Shares of the links to train, validate and test on",
                 .default_text = "0.85,0.05,0.1; with times, 0.7,0.15,0.15", .needs = kNeedsLinks);
@@ -149,8 +170,10 @@ MILLRACE_OPTION(std::optional<std::uint64_t>, patience, std::nullopt, "--patienc
                 kNothing, "Stop after this many validations without a new best; 0 never does",
                 .range = {0, kMaxEpochs}, .default_text = "chosen");
 
-MILLRACE_OPTION(bool, refit, false, "--refit", kTraining, kWeights,
-                "After the test, train again on all the splits for the best epoch's steps");
+MILLRACE_OPTION(
+    bool, refit, false, "--refit", kTraining, kWeights,
+    "After the test, train again on all the splits for the best epoch's steps, or not with =false",
+    .default_text = "for links");
 
 MILLRACE_OPTION(int, hosts, 1, "--hosts", kResources, kRounding,
                 "A server's hosts to run on; the flags below apply to each", .range = {1, 256},

@@ -33,7 +33,11 @@ constexpr Option::Condition kNeedsTwoHiddenLayers{
 constexpr Option::Condition kNeedsWalks{
     "--sample-type random_walk", [](const JobConfig& job) { return job.sample_type->walks; }};
 constexpr Option::Condition kNeedsLinks{"--task link",
-                                        [](const JobConfig& job) { return job.on_links(); }};
+                                        [](const JobConfig& job) { return job.on_links(); }, true};
+constexpr Option::Condition kNeedsSoftmax{
+    "--loss softmax", [](const JobConfig& job) { return job.loss == LinkLoss::kSoftmax; }, true};
+constexpr Option::Condition kNeedsEmbeddings{
+    "--node-embeddings", [](const JobConfig& job) { return job.node_embeddings > 0; }, true};
 constexpr Option::Condition kNeedsLabels{"labels, and so not with --task link",
                                          [](const JobConfig& job) { return !job.on_links(); }};
 
@@ -58,6 +62,8 @@ std::vector<std::pair<std::string_view, T>> named_values() {
   if constexpr (std::is_same_v<T, const CachePolicy*>) add(kCachePolicies);
   if constexpr (std::is_same_v<T, Reduce>) add(kReduceNames);
   if constexpr (std::is_same_v<T, Metric>) add(kMetricNames);
+  if constexpr (std::is_same_v<T, LinkLoss>) add(kLinkLossNames);
+  if constexpr (std::is_same_v<T, Embedded>) add(std::array{"all", "featureless"});
   if constexpr (std::is_same_v<T, Defaults>) add(std::array{"auto", "gnnlab"});
   if constexpr (std::is_same_v<T, RateSchedule>) add(std::array{"constant", "cosine", "linear"});
   if constexpr (std::is_same_v<T, DeviceChoice>) add(std::array{"auto", "cpu", "cuda"});
@@ -241,7 +247,8 @@ void Option::check(const Words& words) const {
 std::string Option::range_text() const {
   if (type == kName) return fmt::to_string(fmt::join(names, ", "));
   if (type == kText || std::isinf(range.least)) return "";
-  const std::string least = commas(static_cast<std::uint64_t>(range.least));
+  const std::string least = range.least < 1 ? fmt::to_string(range.least)
+                                            : commas(static_cast<std::uint64_t>(range.least));
   if (std::isinf(range.most))
     return (range.ends == Range::kAboveLeast ? "above " : "at least ") + least;
   constexpr std::array kForms{"from {} to {}", "above {} and at most {}",

@@ -45,6 +45,7 @@ struct Option {
   struct Condition {
     std::string_view text = {};
     bool (*holds)(const JobConfig&) = nullptr;
+    bool may_be_chosen = false;  ///< The rules for defaults can make it hold.
   };
 
   std::string_view key;

@@ -10,6 +10,7 @@
 #include "engine/nn/cpu/products.h"
 #include "engine/nn/footprint.h"
 #include "engine/sampling/pair_features.h"
+#include "engine/sampling/ranking_pairs.h"
 #include "job/config.h"
 
 namespace millrace {
@@ -44,6 +45,8 @@ inline std::string smaller_batches(const JobConfig& config, const std::string& o
 }
 
 inline ModelShape model_shape(const JobConfig& config, const DatasetShape& dataset) {
+  Topology topology = dataset.topology();
+  if (!topology.typed()) topology.tables[0].learned = config.node_embeddings;
   return {.features = dataset.feature_dim,
           .hidden = config.hidden,
           .classes = dataset.classes,
@@ -53,8 +56,9 @@ inline ModelShape model_shape(const JobConfig& config, const DatasetShape& datas
           .heads = config.heads,
           .residual = config.residual,
           .layer_norm = config.layer_norm,
-          .topology = dataset.topology(),
-          .pair_features = config.pair_features ? PairFeatures::width(dataset.typed) : 0};
+          .topology = std::move(topology),
+          .pair_features = config.pair_features ? PairFeatures::width(dataset.typed) : 0,
+          .on_links = config.on_links()};
 }
 
 inline Sampling sampling_of(const JobConfig& config, const DatasetShape& dataset = {}) {
@@ -90,6 +94,7 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
     const double expected = config.edge_split.at(split) * static_cast<double>(dataset.edges);
     dataset.splits.at(split) =
         std::min(dataset.edges, static_cast<std::uint64_t>(expected + 10 * std::sqrt(expected)));
+    if (split != kTrainSplit) dataset.splits.at(split) += dataset.listed_links.at(split - 1);
   }
   dataset.splits[kTrainSplit] = std::max<std::uint64_t>(1, dataset.edges);
   return dataset;
@@ -126,7 +131,7 @@ inline std::vector<JobArray> arrays_for(const JobConfig& config, const DatasetSh
     add_if(topology.forecasts(), arrays::kExampleRows);
     return used;
   }
-  const bool norms = sampling_of(config).needs_norms();
+  const Sampling sampling = sampling_of(config);
   for (std::uint32_t r = 0; const Topology::Relation& relation : topology.relations) {
     const DatasetShape sizes{topology.tables[relation.target].rows, relation.edges};
     const auto add_if = [&](bool needed, const ArraySpec& array) {
@@ -137,7 +142,7 @@ inline std::vector<JobArray> arrays_for(const JobConfig& config, const DatasetSh
     add_if(true, arrays::kOffsets);
     add_if(true, arrays::kNeighbors);
     add_if(config.sample_type->weighted && relation.weighted, arrays::kWeights);
-    add_if(norms, arrays::kNorms);
+    add_if(sampling.needs_norms(), sampling.self_loops ? arrays::kNorms : arrays::kLooplessNorms);
     add_if(relation.edge_table.has_value(), arrays::kEdgeRows);
     add_if(relation.timed, arrays::kEdgeTimes);
     ++r;
@@ -153,16 +158,37 @@ inline std::uint64_t loaded_bytes(const JobConfig& config, const DatasetShape& d
   return sum;
 }
 
+/// With the false pairs of a batch that is evaluated, or else of one that is trained on. It lacks
+/// what depends on the labels.
+inline Objective objective_for(const JobConfig& config, const DatasetShape& dataset, bool trains) {
+  Objective objective{dataset.task, dataset.classes, config.negatives, config.class_weights};
+  objective.link_loss = config.loss;
+  objective.temperature = config.temperature;
+  if (!trains) return objective;
+  const bool shares = config.loss == LinkLoss::kSoftmax;
+  objective.negatives = (shares ? 0 : config.negatives) + config.hard_negatives;
+  if (shares)
+    objective.shared_negatives =
+        std::min(config.shared_negatives, dataset.nodes - dataset.typed.link_shift());
+  return objective;
+}
+
 /// What the job's fanouts and graph allow a batch to hold.
 inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& dataset) {
   std::uint64_t seeds = std::min(config.batch_size,
                                  config.refit ? dataset.seeds() : std::ranges::max(dataset.splits));
-  const std::uint64_t pairs = dataset.task->on_links() ? seeds * (1 + config.negatives) : 0;
+  const Objective training = objective_for(config, dataset, /*trains=*/true);
+  const std::uint64_t pairs =
+      dataset.task->on_links() ? seeds * (1 + std::max(config.negatives, training.negatives)) : 0;
+  const std::uint64_t scored = config.loss == LinkLoss::kSoftmax && config.pair_features
+                                   ? std::min(seeds, kScorerLinks) * (1 + kScorerNegatives)
+                                   : 0;
   if (pairs > 0 && dataset.typed.timing) {
     // A false pair shares one end with its event.
     seeds = dataset.typed.seeds.size() == 1 ? seeds + pairs : pairs;
   } else if (pairs > 0) {
-    seeds = std::min(2 * pairs / dataset.typed.seeds.size(), dataset.nodes);
+    seeds =
+        std::min(2 * pairs / dataset.typed.seeds.size() + training.shared_negatives, dataset.nodes);
   }
   const std::uint64_t repeated =
       std::min(dataset.repeated_edges, capped_product({seeds, dataset.repeated_degree}));
@@ -171,7 +197,8 @@ inline BatchBounds natural_bounds(const JobConfig& config, const DatasetShape& d
     if (relation.target == sampling.topology.seeds[0]) relation.edges += repeated;
   }
   BatchBounds bounds = bound_batch(seeds, sampling);
-  bounds.pairs = pairs;
+  bounds.pairs = std::max(pairs, scored);
+  bounds.shared_negatives = training.shared_negatives;
   bounds.pair_features = model_shape(config, dataset).pair_features;
   return bounds;
 }
@@ -184,6 +211,15 @@ inline std::uint64_t slot_bytes(const JobConfig& config, const DatasetShape& dat
 /// Bounds that hold for every batch that fits a slot.
 inline BatchBounds batch_bounds(const JobConfig& config, const DatasetShape& dataset) {
   return natural_bounds(config, dataset).within(slot_bytes(config, dataset));
+}
+
+/// The most rows that a step's gradient of the embeddings has, over so many batches.
+inline std::uint64_t most_row_gradients(const BatchBounds& bounds, std::uint64_t batches) {
+  std::uint64_t each = 0;
+  for (std::size_t table = 0; table < bounds.topology.tables.size(); ++table)
+    each += bounds.lookups_of(table);
+  return std::min(bounds.topology.embeddings(),
+                  capped_product({each, std::max<std::uint64_t>(1, batches)}));
 }
 
 constexpr std::string_view kGpuProducts = "cuBLAS";

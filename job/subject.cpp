@@ -142,6 +142,12 @@ DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset) {
     topology.target = target.name;
     shape.edges = topology.edges();
   }
+  for (std::size_t place = 0; Topology::Table& table : topology.tables) {
+    const bool featureless =
+        !dataset.tables[place++].has_features() && table.rows <= kMostDefaultEmbeddings;
+    if (!table.of_edges && (config.embed == Embedded::kAll || featureless))
+      table.learned = config.node_embeddings;
+  }
   if (config.relation_fanout) set_fanouts(*config.relation_fanout, dataset, topology);
   shape.feature_type = common_feature_type(dataset);
   return shape;

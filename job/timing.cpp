@@ -96,10 +96,7 @@ void check_timed_options(const JobConfig& config, const Topology& topology) {
       fail(Kind::kInvalid,
            "--sample-type recent, --valid-from and --test-from need times, and this job has none. "
            "Leave them out, or import the dataset with a time column.");
-    if (config.refit && config.on_links())
-      fail(Kind::kInvalid,
-           "--refit needs labels, or links with times. Leave it out, or train on all the edges "
-           "with --edge-split 1,0,0.");
+
     return;
   }
   if (std::ranges::count(kTimedSamplers, config.sample_type) == 0)
@@ -107,6 +104,11 @@ void check_timed_options(const JobConfig& config, const Topology& topology) {
          "--sample-type {} cannot keep an example from later events. Choose recent, uniform or "
          "uniform_replace.",
          config.sample_type->name);
+  if (config.model->only_embeddings || config.loss == LinkLoss::kSoftmax ||
+      config.hard_negatives > 0)
+    fail(Kind::kInvalid,
+         "--model lightgcn, --loss softmax and --hard-negatives give a node one row at all times, "
+         "which would show examples their future. Leave them out, or add --ignore-times.");
   if (config.degree_input)
     fail(Kind::kInvalid,
          "--degree-input would count later events. Leave it out: with times, a model gets each "

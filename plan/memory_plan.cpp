@@ -6,9 +6,13 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/dataset/id_hashes.h"
+#include "engine/nn/embedding_file.h"
+#include "engine/nn/embeddings.h"
+#include "engine/ranking/ranker.h"
 #include "engine/sampling/events.h"
 #include "engine/sampling/sampler.h"
 #include "engine/sampling/sides.h"
+#include "job/links.h"
 #include "job/shapes.h"
 #include "plan/overheads.h"
 #include "shm/batch_queue.h"
@@ -55,7 +59,8 @@ class Planner {
     }
     const std::uint64_t each = sampler_bytes() + plan_.slot_bytes;
     const std::uint64_t later =
-        total_of(std::span(plan_.items).subspan(MemoryPlan::kDatasetItems)) - rank_bytes();
+        total_of(std::span(plan_.items).subspan(MemoryPlan::kDatasetItems)) - rank_bytes() -
+        embeddings().bytes;
     plan_.presample_threads = static_cast<int>(std::clamp<std::uint64_t>(later / each, 1, 16));
     return plan_;
   }
@@ -119,7 +124,54 @@ class Planner {
 
   std::uint64_t sampler_bytes() const {
     return kSamplerOverhead + cpu_sampler_bytes(bounds_, keeps_every_draw(*config_, dataset_)) +
-           bounds_.pairs * kBytesPerPair;
+           bounds_.pairs * kBytesPerPair + bounds_.topology.embeddings() * sizeof(std::uint32_t) +
+           2 * most_row_gradients(bounds_, 1) * sizeof(NodeId) +
+           (samples_undirected(*config_, dataset_) ? undirected_bytes() : 0);
+  }
+
+  std::uint64_t undirected_bytes() const {
+    return UndirectedLinks::bytes_needed(dataset_.nodes, dataset_.edges);
+  }
+
+  /// A trainer that ranks samples for itself, and holds each target's row.
+  std::uint64_t ranking_bytes() const {
+    if (!ranks_links(*config_, dataset_)) return 0;
+    const auto [train, valid, test] = dataset_.splits;
+    return sampler_bytes() - kSamplerOverhead + plan_.slot_bytes + undirected_bytes() +
+           (dataset_.nodes + kSourcesAtOnce) * dataset_.classes * sizeof(float) +
+           6 * (valid + test) * sizeof(Link) +
+           Ranker::bytes_needed(kSourcesAtOnce, RankingSums::kLength, dataset_.nodes,
+                                config_->threads);
+  }
+
+  /// The step's gradient; with several trainers, their sum too; and for a GPU, a batch's rows on
+  /// their way there and back.
+  std::uint64_t row_gradient_bytes() const {
+    const Topology& topology = bounds_.topology;
+    return (all_trainers(*config_) > 1 ? 2 : 1) *
+               RowGradients::bytes_needed(topology,
+                                          most_row_gradients(bounds_, config_->batches_per_step)) +
+           (trains_on_gpu(*config_)
+                ? most_row_gradients(bounds_, 1) * topology.embedding_width() * sizeof(float)
+                : 0);
+  }
+
+  /// With times, saving copies the rows.
+  PlanItem embeddings() const {
+    const Topology& topology = bounds_.topology;
+    const std::uint64_t copy = topology.timing ? topology.embedding_width() * sizeof(float) : 0;
+    return {"embeddings",
+            Embeddings::bytes_needed(topology) +
+                topology.embeddings() * (sizeof(std::uint64_t) + kBytesToMatchAnId + copy),
+            fmt::format("{} of {}, and the best epoch's copy",
+                        counted(topology.embeddings(), "row"), topology.embedding_width()),
+            "lower --node-embeddings"};
+  }
+
+  /// A refit of links has a second graph, and records its edges.
+  std::uint64_t graph_bytes() const {
+    const std::uint64_t once = loaded_bytes(*config_, dataset_, ArraySpec::kGraph);
+    return refits_on_all_edges(*config_, dataset_) ? 2 * once + 2 * dataset_.edges : once;
   }
 
   static std::string mapped(std::uint64_t bytes) {
@@ -201,7 +253,8 @@ class Planner {
                  dataset_.rows() * sizeof(std::uint32_t) + plan_.slot_bytes;
       }
     }
-    return each_of("trainers", config_->trainers, bytes + scoring_bytes(),
+    return each_of("trainers", config_->trainers,
+                   bytes + scoring_bytes() + ranking_bytes() + row_gradient_bytes(),
                    smaller_batches(*config_, config_->trainers > 1 ? ", --hidden or --trainers"
                                                                    : " or --hidden"));
   }
@@ -212,9 +265,7 @@ class Planner {
     const std::uint64_t edges =
         loaded_bytes(*config_, dataset_, ArraySpec::kGraph, &arrays::kNeighbors);
     plan_.items = {
-        {"graph",
-         loaded_bytes(*config_, dataset_, ArraySpec::kGraph) + dataset_.typed.date_bytes() -
-             (plan_.graph_mapped ? edges : 0),
+        {"graph", graph_bytes() + dataset_.typed.date_bytes() - (plan_.graph_mapped ? edges : 0),
          plan_.graph_mapped ? "with " + mapped(edges) : "in shared memory"},
         features(),
         labels(),
@@ -225,6 +276,7 @@ class Planner {
         samplers(),
         trainers(),
     };
+    if (bounds_.topology.embedding_width() > 0) plan_.items.push_back(embeddings());
     if (!plan_.ranked) return;
     const std::string order = fmt::format("ranked by {}", cache_policy(*config_).name);
     plan_.items.push_back(

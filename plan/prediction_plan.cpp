@@ -8,7 +8,10 @@
 #include "engine/dataset/weights.h"
 #include "engine/features/drift.h"
 #include "engine/features/encode.h"
+#include "engine/nn/embedding_file.h"
+#include "engine/ranking/ranker.h"
 #include "engine/sampling/sampler.h"
+#include "job/links.h"
 #include "job/shapes.h"
 #include "plan/overheads.h"
 
@@ -25,6 +28,49 @@ constexpr std::uint64_t kBytesPerName = 12;
 // Its node, its time and that of its row, in lists that may be twice their length.
 constexpr std::uint64_t kBytesPerExample = 24;
 constexpr std::uint64_t kWritingBytes = 64 * kMiB;
+
+void check_top_k(const ModelCard& card, const PredictionRequest& request) {
+  if (!request.top_k) {
+    if (request.output == Output::kSuggestions)
+      fail(Kind::kInvalid, "--output suggestions needs their number, as in --top-k 20.");
+    return;
+  }
+
+  if (!card.objective.task->on_links())
+    fail(Kind::kInvalid,
+         "--top-k suggests links, and this model's task is {}. Train one with --task link. --top "
+         "keeps the highest rows of any prediction.",
+         card.objective.task->name);
+  if (request.pairs || request.ranked || !request.type.empty() ||
+      request.output.value_or(Output::kSuggestions) != Output::kSuggestions)
+    fail(Kind::kInvalid,
+         "--top-k writes suggestions, for every source or for --nodes. Leave out --pairs, --top, "
+         "--type and --output.");
+}
+
+/// The tables that have embeddings are copied, with those beside their features.
+std::uint64_t embedding_bytes(const PredictionTask& task) {
+  std::uint64_t bytes = 0;
+  for (std::uint32_t place = 0; const Topology::Table& table : task.shape.topology.tables) {
+    const std::uint64_t row = task.shape.inputs(0, place++) * sizeof(float);
+    bytes += table.learned > 0 && task.layers > 0 ? table.rows * row : 0;
+  }
+  return bytes;
+}
+
+/// Without what is kept until it is written.
+std::uint64_t suggesting_bytes(const PredictionTask& task) {
+  const Topology& topology = task.shape.topology;
+  const bool reads_links =
+      task.top_k > 0 || (task.tables.size() == 2 && scores_apart(task.card.config));
+  return (reads_links ? UndirectedLinks::bytes_needed(
+                            topology.nodes(), topology.relations[topology.links.value_or(0)].edges)
+                      : 0) +
+         (task.top_k > 0 ? Ranker::bytes_needed(task.sources_at_once(), task.top_k,
+                                                topology.nodes(), task.card.config.threads) +
+                               topology.nodes() * 2 * sizeof(std::uint64_t)
+                         : 0);
+}
 
 Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs) {
   using enum Output;
@@ -45,7 +91,9 @@ Output output_for(const ModelCard& card, std::optional<Output> asked, bool pairs
   std::ranges::transform(offered, names.begin(), [](Output each) { return name_of(each); });
   fail(Kind::kInvalid, "--output is {}, and this model gives {}.{}", name_of(output),
        fmt::join(names, ", "),
-       task->on_links() ? " It gives scores with --pairs, and embeddings without." : "");
+       task->on_links()
+           ? " It gives scores with --pairs, suggestions with --top-k, and embeddings without."
+           : "");
 }
 
 /// A head's edges have no embedding, and a model of two types' links has those of both.
@@ -98,6 +146,8 @@ void fit_tables(const SavedCard& saved, const Dataset& dataset, PredictionTask& 
   task.shape = model_shape(task.card.config, task.dataset);
   task.shape.topology = topology;
   task.shape.layer_wise = !topology.timing;
+  task.shape.frozen = true;
+  task.shape.on_links = task.card.objective.task->on_links();
   task.shape.classes = task.card.objective.outputs;
   task.shape.features = topology.tables[0].width;
 }
@@ -122,13 +172,20 @@ std::uint64_t layer_bytes(const PredictionTask& task, const InferenceSite& site,
   const bool is_last = layer + 1 == task.layers;
   const std::uint64_t width =
       is_last && task.keeps_only_classes() ? kValuesPerClass : task.shape.outputs(layer);
+  // Suggestions are kept beside the last layer.
+  const std::uint64_t suggestions =
+      is_last ? std::max(topology.tables[task.tables[0]].rows, site.list_bytes / sizeof(NodeId)) *
+                    task.top_k * kBytesPerSuggestion
+              : 0;
+  if (task.samples() && task.top_k > 0)
+    return is_last ? topology.nodes() * width * sizeof(float) + suggestions : 0;
   if (task.samples()) {
     const std::uint64_t examples =
         std::max(topology.tables[task.tables[0]].rows, site.list_bytes / sizeof(Time));
     const std::uint64_t each = task.tables.size() == 2 ? 1 : width;
     return is_last ? examples * each * sizeof(float) : 0;
   }
-  std::uint64_t sum = 0;
+  std::uint64_t sum = suggestions;
   for (const std::uint32_t table : task.stages[layer].tables)
     sum += topology.tables[table].rows * width * sizeof(float);
   return sum;
@@ -179,7 +236,10 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
   PredictionTask task{read_model_card(saved)};
   ModelCard& card = task.card;
   card.config.threads = threads;
-  task.output = output_for(card, request.output, request.pairs);
+  check_top_k(card, request);
+  task.top_k = request.top_k.value_or(0);
+  task.output =
+      request.top_k ? Output::kSuggestions : output_for(card, request.output, request.pairs);
   if (request.ranked && !can_rank(card, task.output))
     fail(Kind::kInvalid,
          "--top needs one number to rank by: the probability of a class, one value, or the score "
@@ -195,9 +255,10 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
   const bool hidden = task.output == Output::kEmbeddings && !card.objective.task->on_links();
   task.layers = task.output == Output::kInputs ? 0 : task.shape.layers - (hidden ? 1 : 0);
   Topology written = card.topology;
-  if (!request.pairs || !request.type.empty()) written.seeds = {table_for(task, request.type)};
+  const bool has_two_ends = request.pairs || task.top_k > 0;
+  if (!has_two_ends || !request.type.empty()) written.seeds = {table_for(task, request.type)};
   task.tables = {written.seeds.front()};
-  if (request.pairs) task.tables.push_back(written.seeds.back());
+  if (has_two_ends) task.tables.push_back(written.seeds.back());
   task.stages = written.stages(task.layers);
   return task;
 }
@@ -209,7 +270,8 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
   const Topology& topology = shape.topology;
   const std::uint64_t nodes = topology.rows();
   const std::uint64_t features =
-      std::ranges::max(topology.tables, {}, &Topology::Table::width).width;
+      std::ranges::max(topology.tables, {}, &Topology::Table::width).width +
+      topology.embedding_width();
   // Each relation may have all of a batch's edges.
   const std::uint64_t rows = std::clamp<std::uint64_t>(
       std::min(kBatchRows, kBatchValues / std::max({features, shape.hidden, shape.classes})) /
@@ -238,7 +300,9 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
       {"nodes",
        site.list_bytes * (shape.pair_features > 0 ? 3 : 2) / 2 +
            (task.samples() ? topology.tables[task.tables[0]].rows * kBytesPerExample : 0) +
-           nodes * kBytesPerName + kWritingBytes + plan.bounds.bytes() +
+           nodes * kBytesPerName +
+           topology.embeddings() * (sizeof(std::uint64_t) + kBytesToMatchAnId) +
+           suggesting_bytes(task) + kWritingBytes + plan.bounds.bytes() +
            cpu_sampler_bytes(plan.bounds, false) + task.layers * nodes / 8,
        "their ids and lists"}};
   if (total_of(plan.items) > site.budget.bytes) {
@@ -261,7 +325,8 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
   plan.rows_in_memory = most <= left;
   if (!plan.rows_in_memory) most = 0;
   const std::uint64_t with_features =
-      std::max(std::min(most, first_rows) + topology.values() * value, most + of_edges);
+      std::max(std::min(most, first_rows) + topology.values() * value + embedding_bytes(task),
+               most + of_edges);
   plan.features_in_memory = with_features <= left;
   plan.items.push_back({"rows", plan.features_in_memory ? with_features : most,
                         fmt::format("features {}, layers in {}",

@@ -8,6 +8,7 @@
 #include "artifacts/model_card.h"
 #include "base/host.h"
 #include "engine/dataset/parts.h"
+#include "engine/ranking/ranker.h"
 #include "plan/constraints.h"
 #include "plan/plan_item.h"
 
@@ -30,6 +31,10 @@ std::vector<Path> prediction_files(const Path& out);
 /// Refuses files that cannot be written, or that exist unless they may be overwritten.
 void check_prediction_files(const std::vector<Path>& files, bool overwrite);
 
+constexpr std::uint64_t kMostSuggestions = 10'000;
+/// A target and its score.
+constexpr std::uint64_t kBytesPerSuggestion = 8;
+
 /// What the user has asked of a model.
 struct PredictionRequest {
   std::optional<Output> output = {};
@@ -37,6 +42,7 @@ struct PredictionRequest {
   bool ranked = false;      ///< For --top.
   std::string type = {};    ///< Empty unless it is given.
   bool names_time = false;  ///< By --at or --time-column.
+  std::optional<std::uint64_t> top_k = {};
 };
 
 /// A model, fitted to the dataset that it is to predict for, which must outlive this.
@@ -46,14 +52,21 @@ struct PredictionTask {
   DatasetShape dataset = {};  ///< As from `shape_for`.
   ModelShape shape = {};
   Output output = Output::kClasses;
-  /// The table whose rows are written. For pairs, those of the sources and of the targets.
+  /// The table whose rows are written. For pairs and suggestions, those of the sources and of the
+  /// targets.
   std::vector<std::uint32_t> tables = {};
   std::size_t layers = 0;  ///< The first so many are computed.
   std::vector<Topology::Stage> stages = {};
   std::vector<std::string> warnings = {};
 
+  std::uint64_t top_k = 0;  ///< For suggestions.
+
   /// Whether each example is sampled at a time, in place of one pass over the graph for each layer.
   bool samples() const { return shape.topology.timing && layers > 0; }
+  /// Long lists of suggestions are found for fewer sources at a time.
+  std::uint64_t sources_at_once() const {
+    return std::clamp<std::uint64_t>((1 << 17) / top_k, kQueriesAtOnce, 2 * kSourcesAtOnce);
+  }
   /// Whether the examples are rows at their own times.
   bool predicts_events() const {
     const Topology& topology = shape.topology;

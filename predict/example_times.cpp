@@ -7,20 +7,19 @@
 namespace millrace {
 namespace {
 
-/// Empty for a table without times.
-std::vector<Time> row_times(const Dataset& table) {
-  const InputFile* const file = table.find(arrays::kRowTimes);
-  std::vector<Time> times(file ? table.shape.nodes : 0);
-  if (file) read_times(*file, 0, times);
-  return times;
-}
-
 std::string id_text(const NodeNames& names, NodeId node) {
   return names.type() == NodeNames::Type::kText ? excerpt(names.text(node))
                                                 : fmt::to_string(names.number(node));
 }
 
 }  // namespace
+
+std::vector<Time> row_times(const Dataset& table) {
+  const InputFile* const file = table.find(arrays::kRowTimes);
+  std::vector<Time> times(file ? table.shape.nodes : 0);
+  if (file) read_times(*file, 0, times);
+  return times;
+}
 
 void set_example_times(const PredictionTask& task, const Dataset& dataset, const std::string& at,
                        std::span<const NodeNames* const> names, NodeList& examples) {
@@ -33,7 +32,7 @@ void set_example_times(const PredictionTask& task, const Dataset& dataset, const
   // A link is predicted from what is strictly earlier.
   const Time when = at.empty() ? span.last + (topology.links ? 1 : 0)
                                : importers::flag_time(at, span.unit, "--at");
-  const std::size_t ends = task.tables.size();
+  const std::size_t ends = task.top_k > 0 ? 1 : task.tables.size();
   const bool listed = !examples.nodes.empty();
   for (std::size_t end = 0; end < ends; ++end) {
     const Topology::Table& table = topology.tables[task.tables[end]];

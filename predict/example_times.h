@@ -12,4 +12,7 @@ namespace millrace {
 void set_example_times(const PredictionTask& task, const Dataset& dataset, const std::string& at,
                        std::span<const NodeNames* const> names, NodeList& examples);
 
+/// Empty for a table without times.
+std::vector<Time> row_times(const Dataset& table);
+
 }  // namespace millrace

@@ -5,11 +5,15 @@
 #include "engine/collective/collective.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/feature_type.h"
+#include "engine/dataset/id_hashes.h"
+#include "engine/features/cpu/row_sums.h"
 #include "engine/features/graph_inputs.h"
 #include "engine/features/load.h"
+#include "engine/nn/embedding_file.h"
 #include "engine/nn/layer_runner.h"
 #include "engine/sampling/cpu/sampler.h"
 #include "engine/sampling/events.h"
+#include "job/links.h"
 #include "job/shapes.h"
 #include "worker/trainer_process.h"
 
@@ -18,6 +22,11 @@ namespace {
 
 void copy_row(std::span<const float> row, std::span<float> kept) {
   std::ranges::copy(row, kept.begin());
+}
+
+void copy_unit_row(std::span<const float> row, std::span<float> kept) {
+  copy_row(row, kept);
+  normalize(kept);
 }
 
 }  // namespace
@@ -206,6 +215,29 @@ void Inference::load_inputs(const importers::Work& work) {
   }
 }
 
+void Inference::add_embeddings(const SafetensorsFile& weights, const importers::Work& work) {
+  for (std::uint32_t place = 0; place < rows_.size(); ++place) {
+    const Topology::Table& table = topology().tables[place];
+    if (table.learned == 0) continue;
+    work.progress->begin("reading the embeddings");
+    const std::uint64_t width = task_->shape.inputs(0, place);
+    Rows wide{.pinnable = plan_.features_in_memory};
+    wide.buffer = std::make_unique<ScratchBuffer>(table.rows * width * sizeof(float),
+                                                  plan_.features_in_memory ? Path() : scratch_);
+    wide.table = {wide.buffer->as<std::byte>().data(), width};
+    const std::span values = wide.buffer->as<float>();
+    for (NodeId node = 0; node < table.rows && width > table.learned; ++node)
+      mean_rows(rows_[place].table, {std::array{0U, 1U}, &node}, width, &values[node * width]);
+    std::vector<std::uint64_t> ids(table.rows);
+    for_each_id_hash(*task_->parts.tables[place], work.stop,
+                     [&](NodeId node, std::uint64_t hash) { ids[node] = hash; });
+    load_embeddings(
+        weights, graphs_,
+        {&task_->shape, config().seed, place, ids, &values[width - table.learned], width});
+    rows_[place] = std::move(wide);
+  }
+}
+
 void Inference::widen_inputs() {
   Rows& rows = rows_[task_->tables[0]];
   if (rows.table.stored != FeatureType::kF16) return;
@@ -288,8 +320,10 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
   if (gpu_) select_gpu(gpu_->device);
   const std::vector<Needed> needed = needed_by(wanted, work);
   load_inputs(work);
+  add_embeddings(weights, work);
   for (std::size_t layer = 0; layer < task_->layers; ++layer) {
-    const Reduction whole{task_->shape.outputs(layer), copy_row};
+    const bool cosines = layer + 1 == task_->layers && config().loss == LinkLoss::kSoftmax;
+    const Reduction whole{task_->shape.outputs(layer), cosines ? copy_unit_row : copy_row};
     std::vector<Rows> next(rows_.size());
     for (const std::uint32_t table : task_->stages[layer].tables) {
       next[table] = run_layer(weights, layer, table, needed[layer][table],
@@ -303,25 +337,26 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
   }
 }
 
-std::vector<float> Inference::score_pairs(const SafetensorsFile& weights,
-                                          std::span<const NodeId> pairs,
-                                          const importers::Work& work) const {
-  work.progress->begin("scoring the pairs", pairs.size() / 2);
-  LayerRunner runner(runner_config(work), runner_data(std::vector<bool>(rows_.size())), weights,
-                     SIZE_MAX);
-  const std::span slot = slot_->as<std::byte>();
-  std::vector<float> scores;
-  scores.reserve(pairs.size() / 2);
-  for (std::vector<Event> some; !pairs.empty(); some.clear()) {
-    check_stop(work.stop);
-    for (; !pairs.empty() && some.size() < plan_.bounds.pairs; pairs = pairs.subspan(2))
-      some.push_back({0, pairs[0], pairs[1]});
-    BatchWriter(slot, {}).add_layer({}, std::vector<std::uint32_t>(rows_.size()));
-    add_pair_features(topology(), graphs_, some, slot);
-    std::ranges::copy(runner.score_pairs(read_batch(slot)), std::back_inserter(scores));
-    work.progress->advance(some.size());
-  }
-  return scores;
+const UndirectedLinks& Inference::links(Time horizon) {
+  if (!links_)
+    links_.emplace(graphs_[topology().links.value_or(0)], topology().link_shift(), horizon);
+  return *links_;
+}
+
+std::function<std::vector<float>(std::span<const Link>)> Inference::scorer(
+    const SafetensorsFile& weights, Time now, const importers::Work& work) {
+  if (task_->shape.pair_features == 0) return nullptr;
+  const auto runner = std::make_shared<LayerRunner>(
+      runner_config(work), runner_data(std::vector<bool>(rows_.size())), weights, SIZE_MAX);
+  const ScorerGraph graph = scores_apart(config()) ? ScorerGraph{{}, {links().graph()}}
+                                                   : ScorerGraph{topology(), graphs_};
+  return [=, this, stop = work.stop](std::span<const Link> pairs) {
+    return graph.score(pairs, now, plan_.bounds.pairs, rows_.size(), slot_->as<std::byte>(),
+                       [&](const Batch& batch) {
+                         check_stop(stop);
+                         return runner->score_pairs(batch);
+                       });
+  };
 }
 
 }  // namespace millrace

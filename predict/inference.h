@@ -10,6 +10,8 @@
 #include "base/huge_buffer.h"
 #include "engine/dataset/array_set.h"
 #include "engine/nn/learner_config.h"
+#include "engine/sampling/scorer_graph.h"
+#include "engine/sampling/undirected_links.h"
 #include "importers/work.h"
 #include "plan/prediction_plan.h"
 #include "shm/segment.h"
@@ -67,15 +69,32 @@ class Inference {
               const importers::Work& work);
   std::span<const float> row_at(std::uint64_t example) const;
 
-  /// After `run`: what the model's scorer adds to the logit of each pair.
-  std::vector<float> score_pairs(const SafetensorsFile& weights, std::span<const NodeId> pairs,
-                                 const importers::Work& work) const;
+  /// For a model of links with times: the rows of the `sources` and of the `targets` at one time,
+  /// which `row_of` then has. Those of other nodes are zeros.
+  void run_ends_at(const SafetensorsFile& weights, std::span<const NodeId> sources,
+                   std::span<const NodeId> targets, Time now, const importers::Work& work);
+
+  // After either of those:
+  /// The model's links up to `horizon`, which must be the same in each call.
+  const UndirectedLinks& links(Time horizon = kLatestTime);
+  /// As Ranker::Model::scorer, with times at `now`. It must not outlive this.
+  std::function<std::vector<float>(std::span<const Link>)> scorer(const SafetensorsFile& weights,
+                                                                  Time now,
+                                                                  const importers::Work& work);
+  /// The rows of a table that has all of them.
+  std::span<const float> rows_of(std::uint32_t table) const {
+    return rows_[table].buffer->as<const float>();
+  }
+  /// For what is kept beside the last layer.
+  ScratchBuffer room(std::uint64_t bytes) const {
+    return {bytes, plan_.rows_in_memory ? Path() : scratch_};
+  }
 
   /// What `run` kept for a node.
   std::span<const float> row_of(std::uint32_t table, NodeId node) const;
 
   std::uint64_t width() const {
-    return task_->layers == 0 ? task_->shape.inputs(0, task_->tables[0])
+    return task_->layers == 0 ? topology().tables[task_->tables[0]].width
                               : task_->shape.outputs(task_->layers - 1);
   }
 
@@ -105,6 +124,11 @@ class Inference {
   void load_graph(const importers::Work& work);
   void load_inputs(const importers::Work& work);
   void widen_inputs();
+  /// Puts them after the features of each table that has any.
+  void add_embeddings(const SafetensorsFile& weights, const importers::Work& work);
+  /// Loads all that a task which samples needs.
+  std::unique_ptr<Sampler> start_sampling(const SafetensorsFile& weights,
+                                          const importers::Work& work);
   /// Of one hop to the table's nodes, as that layer has it.
   Sampling sampling_for(std::size_t layer, std::uint32_t table) const;
   std::uint64_t most_edges_of(NodeId node, const HopPlan& hop) const;
@@ -136,6 +160,8 @@ class Inference {
   std::unique_ptr<ScratchBuffer> slot_;
   std::vector<Rows> rows_;  ///< By table.
   Rows examples_;
+  std::vector<std::vector<Time>> dates_;
+  std::optional<UndirectedLinks> links_;
 };
 
 }  // namespace millrace

@@ -15,6 +15,7 @@
 #include "predict/inference.h"
 #include "predict/outputs.h"
 #include "predict/prediction_file.h"
+#include "predict/suggestions.h"
 
 namespace millrace {
 namespace {
@@ -153,8 +154,11 @@ class Results {
       return;
     }
     inference_->run(weights, examples_->nodes, reduction, work);
-    if (of_pairs() && task_->shape.pair_features > 0)
-      pair_scores_ = inference_->score_pairs(weights, examples_->nodes, work);
+    if (!of_pairs() || task_->shape.pair_features == 0) return;
+    work.progress->begin("scoring the pairs");
+    const std::vector<NodeId>& ends = examples_->nodes;
+    pair_scores_ = inference_->scorer(
+        weights, 0, work)({reinterpret_cast<const Link*>(ends.data()), ends.size() / 2});
   }
 
   Predictions table(TableNames& names) const {
@@ -201,12 +205,14 @@ class Results {
       return static_cast<std::size_t>(first[0]);
     }
     if (!of_pairs()) return outputs_.of_node(first, values);
-    const float score =
-        task_->samples()
-            ? first[0]
-            : std::inner_product(first.begin(), first.end(),
-                                 inference_->row_of(task_->tables[1], node(row, 1)).begin(), 0.0F);
-    Outputs::of_pair(pair_scores_.empty() ? score : score + pair_scores_[row], values);
+    float score = first[0];
+    if (!task_->samples()) {
+      const std::span second = inference_->row_of(task_->tables[1], node(row, 1));
+      score = task_->card.link_score(
+          std::inner_product(first.begin(), first.end(), second.begin(), 0.0F),
+          pair_scores_.empty() ? 0 : pair_scores_[row]);
+    }
+    Outputs::of_pair(score, values);
     return 0;
   }
 
@@ -216,6 +222,27 @@ class Results {
   Outputs outputs_;
   std::vector<float> pair_scores_;
 };
+
+struct Written {
+  std::uint64_t rows = 0;
+  std::vector<std::string> value_columns;
+};
+
+Written write_results(Results results, const PredictOptions& options,
+                      const SafetensorsFile& weights, TableNames& names,
+                      const importers::Work& work,
+                      const std::function<Written(const Predictions&)>& write) {
+  const Outputs& outputs = results.outputs();
+  // Parquet's writer keeps a few kB for each column of each group of rows.
+  if (constexpr std::size_t kWidest = 16'384;
+      prediction_format(options.out) == "parquet" && outputs.columns().size() > kWidest)
+    fail(Kind::kInvalid, "the output has {} columns, and Parquet may have {}. Write it as .npy.",
+         commas(outputs.columns().size()), commas(kWidest));
+  results.compute(weights, work);
+  const Predictions predictions = results.table(names);
+  if (!options.top) return write(predictions);
+  return write(only(predictions, top_rows(predictions, outputs.ranking_column(), *options.top)));
+}
 
 }  // namespace
 
@@ -230,7 +257,7 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   const PredictionTask task =
       fit_model(card_of(weights), dataset,
                 {options.output, !options.pairs.empty(), options.top.has_value(), options.type,
-                 !options.at.empty() || !options.list.time.columns.empty()},
+                 !options.at.empty() || !options.list.time.columns.empty(), options.top_k},
                 work.threads);
   check_time_column(options, task);
   if (!options.is_job) std::ranges::for_each(task.warnings, warn);
@@ -252,22 +279,15 @@ Predicted predict(const PredictOptions& options, const importers::Work& work, co
   site.list_bytes =
       examples.nodes.capacity() * sizeof(NodeId) + examples.times.capacity() * sizeof(Time);
   Inference inference(task, site, gpu, files[0].parent_path(), warn);
-  Results results(task, examples, inference);
-  const Outputs& outputs = results.outputs();
-  // Parquet's writer keeps a few kB for each column of each group of rows.
-  if (constexpr std::size_t kWidest = 16'384;
-      prediction_format(files[0]) == "parquet" && outputs.columns().size() > kWidest)
-    fail(Kind::kInvalid, "the output has {} columns, and Parquet may have {}. Write it as .npy.",
-         commas(outputs.columns().size()), commas(kWidest));
-  results.compute(weights, work);
-  check_unchanged(dataset);
-
-  const Predictions predictions = results.table(names);
-  const std::vector<std::uint64_t> top =
-      options.top ? top_rows(predictions, outputs.ranking_column(), *options.top)
-                  : std::vector<std::uint64_t>();
-  const Predictions written = options.top ? only(predictions, top) : predictions;
-  write_predictions(files[0], options.overwrite, written, work, warn);
+  const auto write = [&](const Predictions& predictions) {
+    check_unchanged(dataset);
+    write_predictions(files[0], options.overwrite, predictions, work, warn);
+    return Written{predictions.rows, predictions.value_columns};
+  };
+  const Written written =
+      task.top_k > 0
+          ? write(Suggestions(task, examples, inference, weights, work).table(names.of_examples()))
+          : write_results(Results(task, examples, inference), options, weights, names, work, write);
   const ModelCard& card = task.card;
   const std::vector<Time>& times = examples.times;
   const bool has_one_time = !times.empty() && std::ranges::min(times) == std::ranges::max(times);

@@ -26,6 +26,7 @@ struct PredictOptions {
   std::string type;
   std::string at;
   std::optional<std::uint64_t> top;
+  std::optional<std::uint64_t> top_k;
   bool overwrite = false;
   std::string device = "auto";
   std::optional<std::uint64_t> memory_limit;

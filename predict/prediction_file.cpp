@@ -69,6 +69,7 @@ class Batches {
     for (std::size_t i = 0; i < all_->id_columns.size(); ++i)
       add(all_->id_columns[i], id_types.at(static_cast<std::size_t>(all_->names[i]->type())));
     if (all_->time) add("time", time_type());
+    if (all_->rank) add("rank", arrow::int64());
     if (!all_->class_names.empty()) add("class", arrow::utf8());
     for (const std::string& name :
          std::span(all_->value_columns).first(with_values ? all_->value_columns.size() : 0))
@@ -104,6 +105,7 @@ class Batches {
       while (columns.size() < all_->id_columns.size())
         columns.push_back(ids(first, count, columns.size()));
       if (all_->time) columns.push_back(times(first, count));
+      if (all_->rank) columns.push_back(ranks(first, count));
       if (!all_->class_names.empty()) columns.push_back(result_of(classes.Finish()));
       for (std::uint64_t c = 0; with_values_ && c < width; ++c) {
         const auto value = [&](std::uint64_t i) { return values[i * width + c]; };
@@ -137,6 +139,11 @@ class Batches {
           count, [&](std::uint64_t i) { return static_cast<std::int64_t>(names.number(node(i))); });
     return build<arrow::UInt64Builder>(
         count, [&](std::uint64_t i) { return static_cast<std::uint64_t>(names.number(node(i))); });
+  }
+
+  std::shared_ptr<arrow::Array> ranks(std::uint64_t first, std::uint64_t count) const {
+    return build<arrow::Int64Builder>(
+        count, [&](std::uint64_t i) { return static_cast<std::int64_t>(all_->rank(first + i)); });
   }
 
   std::shared_ptr<arrow::DataType> time_type() const {

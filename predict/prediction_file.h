@@ -18,7 +18,8 @@ struct Predictions {
   std::vector<std::string> id_columns;
   std::vector<const NodeNames*> names;  ///< For each of those.
   std::function<NodeId(std::uint64_t row, std::size_t column)> node;
-  std::function<Time(std::uint64_t row)> time;  ///< Null unless it has that column.
+  std::function<Time(std::uint64_t row)> time;           ///< Null unless it has that column.
+  std::function<std::uint64_t(std::uint64_t row)> rank;  ///< Likewise.
   TimeUnit time_unit = TimeUnit::kMicroseconds;
   std::vector<std::string> class_names;  ///< Empty unless it has that column.
   std::vector<std::string> value_columns;

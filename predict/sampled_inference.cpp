@@ -22,29 +22,77 @@ std::vector<std::vector<Time>> load_dates(const PredictionTask& task, const std:
   return all;
 }
 
-void write_logits(LayerRunner& runner, const Batch& batch, const ModelShape& shape,
+void write_logits(LayerRunner& runner, const Batch& batch, const PredictionTask& task,
                   std::span<float> out) {
+  const ModelShape& shape = task.shape;
+  const LinkScore& score = task.card.link_score;
   const std::span rows = runner.run_layers(batch, shape.layers);
   for (std::size_t i = 0; i < out.size(); ++i) {
     const std::span source = rows.subspan(batch.pairs[2 * i] * shape.classes, shape.classes);
     out[i] = std::inner_product(source.begin(), source.end(),
                                 &rows[batch.pairs[2 * i + 1] * shape.classes], 0.0F);
   }
-  if (shape.pair_features > 0)
-    std::ranges::transform(out, runner.score_pairs(batch), out.begin(), std::plus());
+  const std::span scores =
+      shape.pair_features > 0 ? runner.score_pairs(batch) : std::span<const float>();
+  for (std::size_t i = 0; i < out.size(); ++i)
+    out[i] = score(out[i], scores.empty() ? 0 : scores[i]);
 }
 
 }  // namespace
 
-void Inference::run_at(const SafetensorsFile& weights, std::span<const NodeId> wanted,
-                       std::span<const Time> times, const std::optional<Reduction>& reduction,
-                       const importers::Work& work) {
+std::unique_ptr<Sampler> Inference::start_sampling(const SafetensorsFile& weights,
+                                                   const importers::Work& work) {
   load_graph(work);
   if (gpu_) select_gpu(gpu_->device);
   load_inputs(work);
-  const std::vector dates = load_dates(*task_, work.stop);
-  const std::unique_ptr<Sampler> sampler = make_cpu_sampler(
-      graphs_, {dates.begin(), dates.end()}, sampling_of(config(), task_->dataset), plan_.bounds);
+  add_embeddings(weights, work);
+  dates_ = load_dates(*task_, work.stop);
+  return make_cpu_sampler(graphs_, {dates_.begin(), dates_.end()},
+                          sampling_of(config(), task_->dataset), plan_.bounds);
+}
+
+void Inference::run_ends_at(const SafetensorsFile& weights, std::span<const NodeId> sources,
+                            std::span<const NodeId> targets, Time now,
+                            const importers::Work& work) {
+  const std::unique_ptr<Sampler> sampler = start_sampling(weights, work);
+  std::vector<Rows> ends(rows_.size());
+  {
+    LayerRunner runner(runner_config(work), runner_data(std::vector<bool>(rows_.size(), true)),
+                       weights, SIZE_MAX);
+    const std::vector<Time> times(plan_.examples, now);
+    const std::span slot = slot_->as<std::byte>();
+    const auto compute = [&](std::size_t end, std::span<const NodeId> nodes) {
+      const std::uint32_t table = topology().seeds[end];
+      Rows& kept = ends[table];
+      kept.table.width = width();
+      if (!kept.buffer)
+        kept.buffer = std::make_unique<ScratchBuffer>(
+            room(topology().tables[table].rows * width() * sizeof(float)));
+      work.progress->begin("computing the nodes' rows", nodes.size());
+      for (std::size_t first = 0; first < nodes.size(); first += times.size()) {
+        check_stop(work.stop);
+        const std::size_t count = std::min(times.size(), nodes.size() - first);
+        std::array<Seeds, 2> seeds;
+        seeds.at(end) = {nodes.subspan(first, count), std::span(times).first(count)};
+        sampler->sample_at({Phase::kTest}, seeds[0], slot, seeds[1]);
+        const std::span rows = runner.run_layers(read_batch(slot), task_->layers);
+        for (std::size_t i = 0; i < count; ++i)
+          std::copy_n(&rows[i * width()], width(),
+                      &kept.buffer->as<float>()[nodes[first + i] * width()]);
+        work.progress->advance(count);
+      }
+    };
+    compute(0, sources);
+    compute(topology().seeds.size() - 1, targets);
+  }
+  rows_ = std::move(ends);
+  remove_openmp_registration(getpid());
+}
+
+void Inference::run_at(const SafetensorsFile& weights, std::span<const NodeId> wanted,
+                       std::span<const Time> times, const std::optional<Reduction>& reduction,
+                       const importers::Work& work) {
+  const std::unique_ptr<Sampler> sampler = start_sampling(weights, work);
 
   LayerRunner runner(runner_config(work), runner_data(std::vector<bool>(rows_.size(), true)),
                      weights, SIZE_MAX);
@@ -68,7 +116,7 @@ void Inference::run_at(const SafetensorsFile& weights, std::span<const NodeId> w
         events.push_back({times[i], wanted[2 * i], wanted[2 * i + 1]});
       sample_events(*sampler, key, events, count, topology().seeds.size() == 1, slot);
       if (task_->shape.pair_features > 0) add_pair_features(topology(), graphs_, events, slot);
-      write_logits(runner, read_batch(slot), task_->shape, out);
+      write_logits(runner, read_batch(slot), *task_, out);
       continue;
     }
     std::array<Seeds, 2> seeds;

@@ -6,7 +6,9 @@
 
 #include "base/huge_buffer.h"
 #include "base/parallel.h"
+#include "engine/sampling/ranking_pairs.h"
 #include "engine/sampling/sampler.h"
+#include "job/links.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 
@@ -53,8 +55,9 @@ Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
 }
 
 std::unique_ptr<Sampler> Examples::cpu_sampler() const {
-  return make_cpu_sampler(graphs(), dates_, sampling_of(*config_, shape_),
-                          batch_bounds(*config_, shape_));
+  const Sampling sampling = sampling_of(*config_, shape_);
+  return with_lookups(make_cpu_sampler(graphs(), dates_, sampling, batch_bounds(*config_, shape_)),
+                      sampling.topology);
 }
 
 std::vector<std::uint64_t> Examples::places(const BatchKey& key) const {
@@ -66,8 +69,13 @@ std::vector<std::uint64_t> Examples::places(const BatchKey& key) const {
   // False pairs are made from their batch's true ones, which must be a fair sample of the split.
   if (key.evaluates() && !negatives_) return places;
   const BatchKey epoch = key.evaluates() ? BatchKey{key.phase} : key;
-  const Permutation shuffle(size, epoch_random(config_->seed, Purpose::kShuffle, epoch));
-  for (std::uint64_t& place : places) place = shuffle[place];
+  // A refit's graph has a held-out link in both directions, or not at all if the user listed it.
+  const std::uint64_t among = key.phase == Phase::kRefit && refits_on_all_edges(*config_, shape_)
+                                  ? link_splits().size(kTrainSplit)
+                                  : size;
+  const Permutation shuffle(std::max(size, among),
+                            epoch_random(config_->seed, Purpose::kShuffle, epoch));
+  for (std::uint64_t& place : places) place = shuffle[place] % among;
   return places;
 }
 
@@ -116,7 +124,15 @@ std::vector<Link> Examples::pairs(const BatchKey& key) const {
       BatchKey{key.phase, key.phase == Phase::kValid ? 0 : key.epoch, key.index}.random(
           config_->seed, Purpose::kNegatives);
   if (negatives_) {
-    negatives_->add(split_of(key), config_->negatives, random, pairs);
+    const std::size_t links = pairs.size();
+    if (key.evaluates() || config_->loss == LinkLoss::kLogistic) {
+      negatives_->add(split_of(key), config_->negatives, random, pairs);
+    } else if (config_->loss == LinkLoss::kBpr) {
+      add_uniform_negatives(undirected(), links, config_->negatives, random, pairs);
+    }
+    if (!key.evaluates() && config_->hard_negatives > 0)
+      add_hard_negatives(undirected(), links, config_->hard_negatives,
+                         key.random(config_->seed, Purpose::kRanking).at(0), pairs);
     return pairs;
   }
   // Revision 1 takes any two nodes.
@@ -127,6 +143,40 @@ std::vector<Link> Examples::pairs(const BatchKey& key) const {
     pairs.push_back({one, static_cast<NodeId>((one + step) % nodes)});
   }
   return pairs;
+}
+
+const UndirectedLinks& Examples::undirected() const {
+  std::call_once(listed_, [&] {
+    const LinkSplits splits = link_splits();
+    undirected_ = std::make_unique<UndirectedLinks>(splits.training, splits.shift);
+  });
+  return *undirected_;
+}
+
+std::vector<Link> Examples::held_out(Split split) const {
+  std::vector<Link> links;
+  if (!shape_.typed.timing) {
+    std::ranges::copy(link_splits().held_out.at(split - 1), std::back_inserter(links));
+    return links;
+  }
+  for (const Event& event : events_of(split))
+    links.push_back({event.source, event.target + shape_.typed.link_shift()});
+  return links;
+}
+
+Time Examples::start_of(Split split) const {
+  return shape_.typed.timing ? events_of(split).front().time : kLatestTime;
+}
+
+/// Validation and the test are the last events of their periods: a first model may have trained on
+/// the others.
+std::span<const Event> Examples::events_of(Split split) const {
+  const std::span all = events_.as<const Event>().first(arrivals_.as<std::uint64_t>()[0]);
+  if (split == kTrainSplit) return all.first(shape_.splits[kTrainSplit]);
+  const auto untested = std::ranges::upper_bound(
+      all, shape_.typed.timing.value_or(Timing()).validation_end, {}, &Event::time);
+  return all.first(split == kValidSplit ? untested - all.begin() : all.size())
+      .last(shape_.splits.at(split));
 }
 
 void Examples::sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
@@ -145,20 +195,14 @@ std::vector<Event> Examples::events(const BatchKey& key) const {
   const Events all{events_.as<Event>().first(listed[0]), listed.subspan(1),
                    shape_.typed.seeds.size() == 1,
                    reverse ? TimedRelation::of(graphs()[*reverse]) : TimedRelation()};
-  // Validation and the test are the last events of their periods: a first model may have trained
-  // on the others.
-  const auto [train, valid, test] = shape_.splits;
-  const std::uint64_t untested =
-      std::ranges::upper_bound(all.all, shape_.typed.timing.value_or(Timing()).validation_end, {},
-                               &Event::time) -
-      all.all.begin();
-  const std::array<std::uint64_t, 3> earlier{0, train, train + valid};
   std::vector<std::uint64_t> chosen = places(key);
   std::vector<Event> pairs;
+  const std::array periods{events_of(kTrainSplit), events_of(kValidSplit), events_of(kTestSplit)};
   for (std::uint64_t& place : chosen) {
-    place += earlier.at(split_of(key));
-    if (place >= train)
-      place += (place < train + valid ? untested : all.all.size() - test) - train - valid;
+    // A refit's places go on through the later periods.
+    std::size_t split = split_of(key);
+    while (place >= periods.at(split).size()) place -= periods.at(split++).size();
+    place += periods.at(split).data() - all.all.data();
     pairs.push_back(all.all[place]);
   }
   // An event is always evaluated against the same false pairs.
@@ -200,25 +244,44 @@ void Examples::sample_pairs(Sampler& sampler, const BatchKey& key,
   std::vector<NodeId> ends;
   ends.reserve(2 * all.size());
   for (const auto [source, target] : all) ends.insert(ends.end(), {source, target});
+  const Objective objective = objective_for(*config_, shape_, !key.evaluates());
+  const NodeId shift = shape_.typed.link_shift();
+  std::ranges::copy(shared_negatives(shift, shape_.nodes - shift, objective.shared_negatives,
+                                     key.random(config_->seed, Purpose::kNegatives)),
+                    std::back_inserter(ends));
   // The graph has only the training edges.
-  std::vector<std::uint64_t> hidden(key.evaluates() ? 0 : all.size() / (1 + config_->negatives));
+  const std::size_t links = all.size() / (1 + objective.negatives);
+  std::vector<std::uint64_t> hidden(key.evaluates() ? 0 : links);
   for (std::size_t i = 0; i < hidden.size(); ++i)
     hidden[i] = pair_key(all[i].source, all[i].target);
   std::vector<NodeId> nodes = distinct(ends);
   for (NodeId& end : ends)
     end = static_cast<NodeId>(std::ranges::lower_bound(nodes, end) - nodes.begin());
-  const NodeId shift = shape_.typed.link_shift();
   const std::span targets(shift > 0 ? std::ranges::lower_bound(nodes, shift) : nodes.end(),
                           nodes.end());
   for (NodeId& target : targets) target -= shift;
   sampler.sample(key, std::span(nodes).first(nodes.size() - targets.size()), slot,
                  distinct(std::move(hidden)), targets);
   add_pairs(slot, ends);
-  if (!config_->pair_features) return;
-  std::vector<Event> scored;
-  scored.reserve(all.size());
-  for (const auto [source, target] : all) scored.push_back({0, source, target - shift});
-  add_pair_features(shape_.typed, graphs(), scored, slot);
+  if (config_->pair_features) add_scorer_inputs(key, all, links, slot);
+}
+
+/// The first `links` of `all` are the true ones.
+void Examples::add_scorer_inputs(const BatchKey& key, std::span<const Link> all, std::size_t links,
+                                 std::span<std::byte> slot) const {
+  if (scores_apart(*config_) && !key.evaluates()) {
+    add_scorer_examples(undirected(), all.first(links),
+                        key.random(config_->seed, Purpose::kRanking).at(1), slot);
+    return;
+  }
+  std::vector<Link> pairs(all.begin(), all.end());
+  for (Link& pair : pairs) pair.target -= shape_.typed.link_shift();
+  scorer_graph().add_features(pairs, 0, slot);
+}
+
+ScorerGraph Examples::scorer_graph() const {
+  return scores_apart(*config_) ? ScorerGraph{{}, {undirected().graph()}}
+                                : ScorerGraph{shape_.typed, graphs()};
 }
 
 void presample(const JobConfig& config, const DatasetShape& shape, const Examples& examples,

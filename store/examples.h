@@ -7,10 +7,13 @@
 #include <stop_token>
 #include <vector>
 
+#include <mutex>
 #include "engine/dataset/shape.h"
 #include "engine/sampling/events.h"
 #include "engine/sampling/negatives.h"
 #include "engine/sampling/sampler.h"
+#include "engine/sampling/scorer_graph.h"
+#include "engine/sampling/undirected_links.h"
 #include "job/config.h"
 #include "store/shared_job.h"
 
@@ -40,6 +43,14 @@ class Examples {
   /// The nodes of all the first epoch's training batches.
   std::vector<NodeId> training_nodes() const;
 
+  /// The links of validation or the test, numbered as in pairs.
+  std::vector<Link> held_out(Split split) const;
+  /// With times, that of the split's first link.
+  Time start_of(Split split) const;
+  /// Those of a job without times that it trains on. They are listed on first use.
+  const UndirectedLinks& undirected() const;
+  ScorerGraph scorer_graph() const;
+
  private:
   /// Where in their split a batch's examples are.
   std::vector<std::uint64_t> places(const BatchKey& key) const;
@@ -47,6 +58,9 @@ class Examples {
   LinkSplits link_splits() const;
   /// As `pairs`, for links with times.
   std::vector<Event> events(const BatchKey& key) const;
+  std::span<const Event> events_of(Split split) const;
+  void add_scorer_inputs(const BatchKey& key, std::span<const Link> all, std::size_t links,
+                         std::span<std::byte> slot) const;
   void sample_pairs(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const;
   void sample_timed(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const;
 
@@ -64,6 +78,8 @@ class Examples {
   Mapping arrivals_;
   std::vector<Mapping> date_memory_;
   Dates dates_;
+  mutable std::once_flag listed_;
+  mutable std::unique_ptr<UndirectedLinks> undirected_;
 };
 
 /// Samples the job's pre-sampling epochs, which are like its training epochs with other random

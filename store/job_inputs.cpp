@@ -191,6 +191,11 @@ void inherit(const SavedCard& saved, const ModelCard& card, const JobConfig& con
         saved.name, timing ? "without" : "with");
   if (timing && card.topology.timing) timing->cycles = card.topology.timing->cycles;
   inherit_split(saved, card, config, inputs);
+  for (Topology::Table& table : inputs.shape.typed.tables) {
+    const auto theirs = std::ranges::find(card.topology.tables, table.name, &Topology::Table::name);
+    if (!table.name.empty() && theirs != card.topology.tables.end())
+      table.learned = theirs->learned;
+  }
   const Topology& topology = inputs.shape.typed;
   inputs.encodings = inherited_encodings(saved, card, dataset, topology);
   for (std::size_t table = 0; Encoding& encoding : inputs.encodings) {

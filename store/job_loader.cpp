@@ -43,6 +43,7 @@ void JobLoader::initial_model(InputFile file) {
   const SafetensorsFile first(std::move(file));
   first.verify();
   trained_ = trained_nodes_of(first);
+  if (first.has(kTrainedLinks)) trained_links_ = {first.read_integers(kTrainedLinks)};
   trained_until_ = read_model_card(card_of(first)).trained_until.value_or(kAlways);
   // A model of links trains on no label, and keeps the record of the model that it started from.
   if (config_->on_links() && trained_.size() > 0) facts_.card[kTrainedNodes] = trained_.text();

@@ -39,6 +39,8 @@ class JobLoader {
   void dates();
   void ranks();
   void features();
+  /// Their room and their nodes' ids. A trainer fills them.
+  void embeddings();
   void cache();
 
   void share_facts();
@@ -53,7 +55,12 @@ class JobLoader {
   void shrink_splits(std::uint64_t valid, std::uint64_t test, const std::string& example);
   void record_training_end();
   void downsample(double share);
-  HeldOut hold_out(const std::vector<ArraySet>& own);
+  void key_nodes(const Graph& links);
+  HeldOut hold_out(const std::vector<ArraySet>& own, const Shares& shares,
+                   const SettledLinks& settled);
+  std::vector<ArraySet> own_graph(const std::vector<JobArray>& used, std::string_view prefix);
+  void graph_for_refit();
+  void warn_of_few_held_out(const HeldOut& held);
   void stored_features(std::uint32_t table);
   void encoded_features(std::uint32_t table, const Neighborhoods& neighborhoods);
 
@@ -80,6 +87,7 @@ class JobLoader {
   TopologyParts parts_;
   JobFacts facts_;
   NodeSet trained_;
+  TrainedLinks trained_links_;
   Time trained_until_ = kAlways;
 };
 

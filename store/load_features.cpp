@@ -1,7 +1,9 @@
+#include "engine/dataset/id_hashes.h"
 #include "engine/features/cache.h"
 #include "engine/features/graph_inputs.h"
 #include "engine/features/load.h"
 #include "engine/features/ranking.h"
+#include "engine/nn/embeddings.h"
 #include "store/examples.h"
 #include "store/job_loader.h"
 
@@ -89,6 +91,21 @@ void JobLoader::stored_features(std::uint32_t table) {
                 random_features(type, out.bytes(), stop_);
               }
             });
+}
+
+void JobLoader::embeddings() {
+  const Topology topology = model_shape(*config_, job_->shared.shape).topology;
+  if (topology.embedding_width() == 0) return;
+  create_own(*job_, kEmbeddings, Embeddings::bytes_needed(topology), stop_);
+  const Mapping memory =
+      create_own(*job_, kNodeIds, topology.embeddings() * sizeof(std::uint64_t), stop_);
+  for (std::size_t table = 0; table < topology.tables.size(); ++table) {
+    if (topology.tables[table].learned == 0) continue;
+    const std::span ids = memory.as<std::uint64_t>().subspan(topology.embeddings_before(table));
+    for_each_id_hash(*parts_.tables[table], stop_,
+                     [&](NodeId node, std::uint64_t hash) { ids[node] = hash; });
+  }
+  job_->shared.fingerprint[std::string(kNodeIds)] = digest_of(memory.bytes(), stop_);
 }
 
 void JobLoader::cache() {

@@ -1,6 +1,8 @@
+#include <ranges>
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/held_out.h"
+#include "job/links.h"
 #include "store/examples.h"
 #include "store/job_loader.h"
 
@@ -21,9 +23,7 @@ void JobLoader::graph() {
   }
 }
 
-/// Takes the same pairs out of every relation that may have them.
-HeldOut JobLoader::hold_out(const std::vector<ArraySet>& own) {
-  const std::uint32_t links = topology_.links.value_or(0);
+void JobLoader::key_nodes(const Graph& links) {
   const NodeId shift = topology_.link_shift();
   const std::uint64_t keyed = config_->revision >= 2 ? job_->shared.shape.nodes : 0;
   const Mapping key_memory = create_own(*job_, kNodeKeys, keyed * sizeof(std::uint32_t), stop_);
@@ -35,17 +35,24 @@ HeldOut JobLoader::hold_out(const std::vector<ArraySet>& own) {
     load_node_keys(*parts_.tables[topology_.seeds.front()], keys, stop_);
     std::ranges::fill(sides.subspan(shift), Side{1, 0});
   } else if (keyed > 0) {
-    find_sides(own[links].graph(), sides, stop_);
+    find_sides(links, sides, stop_);
   }
+}
+
+/// Takes the same pairs out of every relation that may have them.
+HeldOut JobLoader::hold_out(const std::vector<ArraySet>& own, const Shares& shares,
+                            const SettledLinks& settled) {
+  const std::uint32_t links = topology_.links.value_or(0);
+  const Mapping keys = job_->shared.map(kNodeKeys);
   const auto take_out = [&](std::uint32_t r) {
     const ArraySet& from = own[r];
     return hold_out_edges(
-        config_->edge_split, inputs_->split_seed, keys,
+        shares, inputs_->split_seed, keys.as<std::uint32_t>(),
         {from.as<EdgeOffset>(arrays::kOffsets), from.as<NodeId>(arrays::kNeighbors),
          from.as<float>(arrays::kWeights), from.as<std::uint32_t>(arrays::kEdgeRows),
          topology_.link_shift(topology_.relations[r].source),
          topology_.link_shift(topology_.relations[r].target)},
-        stop_);
+        stop_, settled);
   };
   for (std::uint32_t r = 0; r < own.size(); ++r) {
     if (r != links && topology_.has_links(r)) take_out(r);
@@ -53,33 +60,78 @@ HeldOut JobLoader::hold_out(const std::vector<ArraySet>& own) {
   return take_out(links);
 }
 
-void JobLoader::graph_and_held_out() {
-  DatasetShape& shape = job_->shared.shape;
-  const std::vector used = arrays_for(*config_, shape, ArraySpec::kGraph);
+std::vector<ArraySet> JobLoader::own_graph(const std::vector<JobArray>& used,
+                                           std::string_view prefix) {
   std::vector<ArraySet> own(topology_.relations.size());
   for (const auto& [spec, name, bytes, relation] : used) {
-    const auto memory = std::make_shared<Mapping>(create_own(*job_, name, bytes, stop_));
+    const auto memory =
+        std::make_shared<Mapping>(create_own(*job_, std::string(prefix) + name, bytes, stop_));
     own[relation].set(*spec, memory->bytes(), memory);
     own[relation].read(*parts_.relations[relation], *spec, stop_);
   }
-  const auto [valid, test] = hold_out(own);
-  shape.splits = {own[topology_.links.value_or(0)].graph().neighbors.size(), valid.size(),
-                  test.size()};
-  if (shape.splits[kTrainSplit] == 0)
-    fail(Kind::kInvalid, "--edge-split leaves none of the {} to train on. Raise its first share.",
-         counted(shape.edges, "edge"));
-  if (valid.empty() && config_->edge_split[kValidSplit] > 0)
+  return own;
+}
+
+void JobLoader::graph_for_refit() {
+  std::vector used = arrays_for(*config_, job_->shared.shape, ArraySpec::kGraph);
+  std::erase_if(used, [&](const JobArray& array) { return !topology_.has_links(array.relation); });
+  const std::vector whole = own_graph(used, kRefitPrefix);
+  hold_out(whole, {1, 0, 0}, {});  // It sorts the rows.
+  for (const JobArray& array : used) whole[array.relation].derive(*array.spec, stop_);
+}
+
+void JobLoader::warn_of_few_held_out(const HeldOut& held) {
+  if (!trained_links_.words.empty()) {
+    job_->warnings.push_back(
+        fmt::format("the --init-from model has trained on held-out edges too, so only those that "
+                    "are new to it are held out: {} to validate and {} to test.",
+                    commas(held[0].size()), commas(held[1].size())));
+  } else if (held[0].empty() && config_->edge_split[kValidSplit] > 0) {
     job_->warnings.emplace_back(
         "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
         "share.");
+  }
+}
+
+void JobLoader::graph_and_held_out() {
+  DatasetShape& shape = job_->shared.shape;
+  const std::vector used = arrays_for(*config_, shape, ArraySpec::kGraph);
+  const std::vector own = own_graph(used, "");
+  const ArraySet& links = own[topology_.links.value_or(0)];
+  key_nodes(links.graph());
+
+  const HeldOut listed = load_listed_links(*subject_, topology_.link_shift());
+  SettledLinks settled{.trained = trained_links_};
+  for (const Link link : listed | std::views::join)
+    settled.listed.push_back(pair_key(link.source, link.target));
+  std::ranges::sort(settled.listed);
+  HeldOut held = hold_out(own, config_->edge_split, settled);
+  const Mapping key_memory = job_->shared.map(kNodeKeys);
+  const auto is_new = [&, keys = key_memory.as<std::uint32_t>()](Link link) {
+    return keys.empty() || !trained_links_.contains(pair_key(keys[link.source], keys[link.target]));
+  };
+  for (std::size_t split = 0; split < held.size(); ++split) {
+    std::ranges::copy_if(listed.at(split), std::back_inserter(held.at(split)), is_new);
+    std::ranges::sort(held.at(split));
+  }
+  const auto& [valid, test] = held;
+  shape.splits = {links.graph().neighbors.size(), valid.size(), test.size()};
+  if (shape.splits[kTrainSplit] == 0)
+    fail(Kind::kInvalid, "--edge-split leaves none of the {} to train on. Raise its first share.",
+         counted(shape.edges, "edge"));
+  warn_of_few_held_out(held);
   for (const JobArray& array : used) own[array.relation].derive(*array.spec, stop_);
-  const Mapping held = create_own(*job_, arrays::kSplitNodes.name,
-                                  (valid.size() + test.size()) * sizeof(Link), stop_);
-  std::ranges::copy(test, std::ranges::copy(valid, held.as<Link>().begin()).out);
+
+  const Mapping memory = create_own(*job_, arrays::kSplitNodes.name,
+                                    (valid.size() + test.size()) * sizeof(Link), stop_);
+  std::ranges::copy(test, std::ranges::copy(valid, memory.as<Link>().begin()).out);
   const Examples checked(*config_, job_->shared);  // It refuses a graph that has no false pair.
   for (const JobArray& array : used)
     job_->shared.fingerprint[array.name] =
         digest_of(own[array.relation].as<std::byte>(*array.spec), stop_);
+  if (!settled.listed.empty())
+    job_->shared.fingerprint["held-out edges"] = digest_of(memory.bytes(), stop_);
+  if (refits_on_all_edges(*config_, shape)) graph_for_refit();
 }
 
 }  // namespace millrace

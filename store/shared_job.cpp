@@ -9,7 +9,8 @@ namespace millrace {
 
 Mapping SharedJob::map(std::string_view name, bool to_pin) const {
   if (!descriptors.contains(name)) return {};
-  return {descriptor(name), to_pin || name == kBatchQueue ? Access::kWrite : Access::kRead};
+  return {descriptor(name),
+          to_pin || name == kBatchQueue || name == kEmbeddings ? Access::kWrite : Access::kRead};
 }
 
 ArraySet SharedJob::map_relation(std::size_t relation, bool to_pin) const {
@@ -33,6 +34,14 @@ SharedGraphs SharedJob::map_graphs(bool to_pin) const {
 bool SharedJob::graph_in_memory() const {
   return is_segment(
       descriptor(Topology::name_of(arrays::kNeighbors.name, shape.typed.relations[0].name)));
+}
+
+SharedJob SharedJob::for_refit() const {
+  SharedJob whole = *this;
+  for (const auto& [name, fd] : descriptors) {
+    if (name.starts_with(kRefitPrefix)) whole.descriptors[name.substr(kRefitPrefix.size())] = fd;
+  }
+  return whole;
 }
 
 void SharedJob::check_unchanged() const {
@@ -94,6 +103,7 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
   load.dates();
   load.ranks();
   load.features();
+  load.embeddings();
   load.share_facts();
   load.sample_files();
   load.cache();

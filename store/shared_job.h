@@ -31,12 +31,16 @@ constexpr std::string_view kFacts = "facts";  ///< JobFacts, as text.
 constexpr std::string_view kInitialModel = "initial_model";
 constexpr std::string_view kNodeKeys = "node_keys";  ///< For links, as is the next.
 constexpr std::string_view kSides = "sides";
-constexpr std::string_view kDates = "dates";        ///< Of each table, as a sampler's Dates.
-constexpr std::string_view kEvents = "events";      ///< For links with times, as is the next.
-constexpr std::string_view kArrivals = "arrivals";  ///< After the number of the events.
-constexpr std::array kJobSegments{kBatchQueue, kRanks,        kFeatureCache, kByClass,
-                                  kFacts,      kInitialModel, kNodeKeys,     kSides,
-                                  kDates,      kEvents,       kArrivals};
+constexpr std::string_view kDates = "dates";            ///< Of each table, as a sampler's Dates.
+constexpr std::string_view kEvents = "events";          ///< For links with times, as is the next.
+constexpr std::string_view kArrivals = "arrivals";      ///< After the number of the events.
+constexpr std::string_view kEmbeddings = "embeddings";  ///< As Embeddings::in lays them out.
+constexpr std::string_view kNodeIds = "node_ids";       ///< The `id_hash` of each of their nodes.
+/// Begins the name of an array of the graph that a refit of links samples.
+constexpr std::string_view kRefitPrefix = "refit_";
+constexpr std::array kJobSegments{kEmbeddings, kNodeIds, kBatchQueue,   kRanks,    kFeatureCache,
+                                  kByClass,    kFacts,   kInitialModel, kNodeKeys, kSides,
+                                  kDates,      kEvents,  kArrivals};
 
 template <class T>
 using BySegment = std::map<std::string, T, std::less<>>;
@@ -64,6 +68,8 @@ struct SharedJob {
 
   int descriptor(std::string_view name) const { return descriptors.at(std::string(name)); }
   bool graph_in_memory() const;
+  /// The job as its refit sees it.
+  SharedJob for_refit() const;
   /// Of one of the labels' arrays.
   std::string name_of(const ArraySpec& array) const {
     return Topology::name_of(array.name, shape.typed.target);

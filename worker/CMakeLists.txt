@@ -10,7 +10,8 @@ endif()
 
 # Apart, so that only the trainer links libtorch.
 add_library(millrace_trainer_loop STATIC)
-millrace_unit(millrace_trainer_loop trainer replica.cpp self_test.cpp trainer_loop.cpp)
+millrace_unit(millrace_trainer_loop trainer link_ranking.cpp replica.cpp self_test.cpp
+  shared_embeddings.cpp trainer_loop.cpp)
 target_link_libraries(millrace_trainer_loop PUBLIC millrace_worker millrace_nn)
 
 add_library(millrace_local_job STATIC runner/local_job.cpp)

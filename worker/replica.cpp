@@ -5,6 +5,7 @@
 #include "artifacts/model_card.h"
 #include "engine/collective/collective.h"
 #include "engine/sampling/sampler.h"
+#include "job/links.h"
 #include "job/shapes.h"
 #include "store/examples.h"
 #include "worker/meter.h"
@@ -15,7 +16,7 @@ namespace {
 
 Objective objective_of(const JobConfig& config, const SharedJob& job, const Labels& labels,
                        const JobFacts& facts) {
-  Objective objective{job.shape.task, job.shape.classes, config.negatives, config.class_weights};
+  Objective objective = objective_for(config, job.shape, /*trains=*/false);
   objective.positive = facts.positive;
   if (config.balance_classes)
     objective.class_weights =
@@ -37,22 +38,27 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlac
       labels_view_{labels_.as<Label>(), targets_.as<float>()},
       facts_(parse_facts(job.map(kFacts).as<const char>())),
       objective_(objective_of(config, job, labels_view_, facts_)),
-      learner_({.shape = model_shape(config, job.shape),
-                .bounds = batch_bounds(config, job.shape),
-                .learning_rate = config.learning_rate,
-                .weight_decay = config.weight_decay,
-                .dropout = config.dropout,
-                .seed = config.seed,
-                .threads = config.threads,
-                .input_dropout = config.input_dropout,
-                .clip_norm = config.clip_norm,
-                .objective = objective_,
-                .metadata = model_card(config, job.shape, objective_, facts_),
-                .on_gpu = placement.device.is_gpu(),
-                .precision = config.precision,
-                .await = await,
-                .warn = warn},
-               {features_, labels_view_, batch_memory}) {
+      embeddings_(config, job, placement.rank),
+      learner_(
+          {.shape = model_shape(config, job.shape),
+           .bounds = batch_bounds(config, job.shape),
+           .learning_rate = config.learning_rate,
+           .weight_decay = config.weight_decay,
+           .dropout = config.dropout,
+           .seed = config.seed,
+           .threads = config.threads,
+           .input_dropout = config.input_dropout,
+           .clip_norm = config.clip_norm,
+           .objective = objective_,
+           .training_objective =
+               config.on_links() ? std::optional(objective_for(config, job.shape, /*trains=*/true))
+                                 : std::nullopt,
+           .metadata = model_card(config, job.shape, objective_, facts_),
+           .on_gpu = placement.device.is_gpu(),
+           .precision = config.precision,
+           .await = await,
+           .warn = warn},
+          {features_, labels_view_, batch_memory, embeddings_.table(), &embeddings_.gradient()}) {
   remove_openmp_registration(getpid());
   if (job.checkpoint.empty()) take_initial_model();
 }
@@ -62,10 +68,49 @@ void Replica::restart() {
   take_initial_model();
 }
 
+std::optional<SafetensorsFile> Replica::initial_model() const {
+  if (config_->init_from.empty()) return std::nullopt;
+  return SafetensorsFile(InputFile(config_->init_from, job_->descriptor(kInitialModel)));
+}
+
 void Replica::take_initial_model() {
-  if (config_->init_from.empty()) return;
-  const SafetensorsFile saved{InputFile(config_->init_from, job_->descriptor(kInitialModel))};
-  learner_.start_from(saved, facts_.inherited_layers);
+  const std::optional<SafetensorsFile> saved = initial_model();
+  if (saved) learner_.start_from(*saved, facts_.inherited_layers);
+  embeddings_.start(saved ? &*saved : nullptr);
+}
+
+/// Empty if the model's "edge_split" tells which edges it has not seen.
+std::vector<std::uint64_t> Replica::trained_links(bool refitted) const {
+  const std::optional<SafetensorsFile> first = initial_model();
+  const bool inherits = first && first->has(kTrainedLinks);
+  const Topology& topology = job_->shape.typed;
+  if (!config_->on_links() || topology.timing)
+    return inherits ? first->read_integers(kTrainedLinks) : std::vector<std::uint64_t>();
+  if (!refitted && !inherits) return {};
+  const ArraySet links =
+      (refitted ? job_->for_refit() : *job_).map_relation(topology.links.value_or(0));
+  return TrainedLinks::of(links.graph(), topology.link_shift(),
+                          job_->map(kNodeKeys).as<std::uint32_t>())
+      .words;
+}
+
+void Replica::save(const LinkScore& score, bool refitted) {
+  job_->check_contents();
+  Metadata more = link_score_card(*config_, score);
+  if (refitted) more["refitted"] = "true";
+  const SavedEmbeddings embeddings = embeddings_.saved();
+  std::vector<NamedArray> arrays = embeddings.arrays();
+  const std::vector<std::uint64_t> links = trained_links(refitted);
+  if (!links.empty())
+    arrays.insert(arrays.begin(),
+                  {kTrainedLinks, {std::ssize(links)}, std::as_bytes(std::span(links)), "I64"});
+  write_atomically(config_->out_dir / kModelFile, [&](const OutputFile& file) {
+    std::uint64_t end = 0;
+    const auto append = [&](std::span<const std::byte> bytes) {
+      file.write(std::exchange(end, end + bytes.size()), bytes);
+    };
+    learner_.export_weights(append, more, arrays);
+  });
 }
 
 std::vector<FeatureData> Replica::map_features(const JobConfig& config, const SharedJob& job,
@@ -123,13 +168,17 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerP
 
   if (placement.device.is_gpu()) select_gpu(placement.device);
   Collective alone({.allgather = {}, .abandoned = [] { return false; }});
+  JobConfig single = config;
+  single.trainers = single.hosts = 1;
   Replica replica(
-      config, job, placement, room.bytes(),
+      single, job, placement, room.bytes(),
       [&](const std::function<bool()>& done) { alone.await(done, "finish a batch"); }, warn);
   return median_seconds([&](std::uint64_t i) {
     const Batch& batch = batches[i % batches.size()];
-    replica.learner().learn(batch, 1.0 / static_cast<double>(batch.examples(config.negatives)));
+    replica.learner().learn(batch, 1.0 / static_cast<double>(batch.examples(
+                                             objective_for(config, job.shape, /*trains=*/true))));
     replica.learner().update();
+    replica.embeddings().update(1);
     replica.learner().take_scores(kBatchesInFlight - 1);
   });
 }

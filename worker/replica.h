@@ -8,6 +8,7 @@
 #include "plan/memory_plan.h"
 #include "store/job_facts.h"
 #include "store/shared_job.h"
+#include "worker/shared_embeddings.h"
 
 namespace millrace {
 
@@ -19,16 +20,23 @@ class Replica {
           std::span<std::byte> batch_memory, const Await& await, const Warn& warn);
 
   Learner& learner() { return learner_; }
+  SharedEmbeddings& embeddings() { return embeddings_; }
   const Objective& objective() const { return objective_; }
   const JobFacts& facts() const { return facts_; }
   /// Gives the learner the weights that the job began with.
   void restart();
+  /// As Learner's, with the embeddings.
+  bool keep_weights() { return embeddings_.keep() && learner_.keep_weights(); }
+  /// Writes the weights last set aside to the job's model file.
+  void save(const LinkScore& score, bool refitted);
 
   /// Of the features that the batch reads.
   std::uint64_t feature_bytes(const Batch& batch) const;
 
  private:
   void take_initial_model();
+  std::optional<SafetensorsFile> initial_model() const;
+  std::vector<std::uint64_t> trained_links(bool refitted) const;
   /// Keeps their memory mapped.
   std::vector<FeatureData> map_features(const JobConfig& config, const SharedJob& job,
                                         const WorkerPlacement& placement);
@@ -42,6 +50,7 @@ class Replica {
   Labels labels_view_;
   JobFacts facts_;
   Objective objective_;
+  SharedEmbeddings embeddings_;
   Learner learner_;
 };
 

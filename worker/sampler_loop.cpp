@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/sampling/sampler.h"
+#include "job/links.h"
 #include "job/schedule.h"
 #include "job/shapes.h"
 #include "store/examples.h"
@@ -13,18 +14,17 @@ namespace {
 /// A sampler's view of the job's shared memory.
 class SamplerContext {
  public:
-  SamplerContext(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement)
+  SamplerContext(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
+                 std::span<std::byte> queue)
       : config_(&config),
         shape_(job.shape),
         placement_(placement),
         pins_graph_(placement.device.is_gpu() && placement.graph_location == GraphLocation::kHost &&
                     job.graph_in_memory()),
         examples_(config, job, pins_graph_),
-        queue_(job.map(kBatchQueue)),
-        schedule_(config, job.shape.splits) {}
+        queue_(queue) {}
 
-  std::span<std::byte> queue_memory() const { return queue_.bytes(); }
-  const Schedule& schedule() const { return schedule_; }
+  std::span<std::byte> queue_memory() const { return queue_; }
 
   std::unique_ptr<Sampler> on_cpu() const { return examples_.cpu_sampler(); }
 
@@ -34,9 +34,11 @@ class SamplerContext {
         (placement_.graph_location == GraphLocation::kHost && !pins_graph_))
       return nullptr;
     select_gpu(placement_.device);
-    return make_gpu_sampler({examples_.graphs(), placement_.graph_location,
-                             sampling_of(*config_, shape_), batch_bounds(*config_, shape_),
-                             queue_memory(), warn, examples_.dates()});
+    const Sampling sampling = sampling_of(*config_, shape_);
+    return with_lookups(
+        make_gpu_sampler({examples_.graphs(), placement_.graph_location, sampling,
+                          batch_bounds(*config_, shape_), queue_memory(), warn, examples_.dates()}),
+        sampling.topology);
   }
 
   void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {
@@ -49,18 +51,29 @@ class SamplerContext {
   WorkerPlacement placement_;
   bool pins_graph_;
   Examples examples_;
-  Mapping queue_;
-  Schedule schedule_;
+  std::span<std::byte> queue_;
 };
 
 }  // namespace
 
 void run_sampler(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
                  Meter& meter, const Warn& warn, const std::stop_token& retire) {
-  const SamplerContext place(config, job, placement);
-  const BatchQueue queue = BatchQueue::attach(place.queue_memory());
-  std::unique_ptr<Sampler> sampler = place.on_gpu(warn);
-  if (!sampler) sampler = place.on_cpu();
+  const Mapping queue_memory = job.map(kBatchQueue);
+  const BatchQueue queue = BatchQueue::attach(queue_memory.bytes());
+  const Schedule schedule(config, job.shape.splits);
+  // A refit of links has another graph, and a GPU may have room for only one.
+  std::unique_ptr<SamplerContext> place;
+  std::unique_ptr<Sampler> sampler;
+  bool has_all_edges = false;
+  const auto open = [&] {
+    sampler.reset();
+    place.reset();
+    place = std::make_unique<SamplerContext>(config, has_all_edges ? job.for_refit() : job,
+                                             placement, queue_memory.bytes());
+    sampler = place->on_gpu(warn);
+    if (!sampler) sampler = place->on_cpu();
+  };
+  open();
   meter.update([](WorkerStats& stats) { stats.gpu_bytes = gpu_bytes_held(); });
 
   const Owner owner = sampler_owner(config, placement.rank);
@@ -69,7 +82,12 @@ void run_sampler(const JobConfig& config, const SharedJob& job, const WorkerPlac
     std::optional<WriteLease> lease = meter.waiting([&] { return queue.claim(owner); });
     if (!lease) return;
     meter.add_time(kWait, watch.lap());
-    place.sample(*sampler, place.schedule().key(queue.batch_of(lease->ticket())), lease->bytes());
+    const BatchKey key = schedule.key(queue.batch_of(lease->ticket()));
+    if (refits_on_all_edges(config, job.shape) && has_all_edges != (key.phase == Phase::kRefit)) {
+      has_all_edges = !has_all_edges;
+      open();
+    }
+    place->sample(*sampler, key, lease->bytes());
     meter.update([&](WorkerStats& stats) {
       stats.count(read_batch(lease->bytes()));
       stats.seconds[kSample] += watch.lap();
@@ -80,7 +98,8 @@ void run_sampler(const JobConfig& config, const SharedJob& job, const WorkerPlac
 
 SamplingTimes time_sampler(const JobConfig& config, const SharedJob& job,
                            const WorkerPlacement& placement, const Warn& warn) {
-  const SamplerContext place(config, job, placement);
+  const Mapping queue = job.map(kBatchQueue);
+  const SamplerContext place(config, job, placement, queue.bytes());
   const auto time = [&](Sampler& sampler) {
     return median_seconds([&](std::uint64_t i) {
       place.sample(sampler, {Phase::kPresample, i, 0},

@@ -10,8 +10,10 @@
 #include "base/error.h"
 #include "engine/collective/collective.h"
 #include "job/checks.h"
+#include "job/links.h"
 #include "job/schedule.h"
 #include "shm/batch_queue.h"
+#include "worker/link_ranking.h"
 #include "worker/replica.h"
 
 namespace millrace {
@@ -37,7 +39,8 @@ class Trainer {
         local_rank_(placement.rank),
         rank_(config.host * config.trainers + placement.rank),
         ranks_(all_trainers(config)),
-        snapshots_(placement.device.is_gpu() && ranks_ > 1 && local_rank_ == 0),
+        snapshots_(placement.device.is_gpu() && ranks_ > 1 && local_rank_ == 0 &&
+                   config.node_embeddings == 0),
         splits_(job.shape.splits),
         selected_(selected_metric(config, job.shape)),
         schedule_(config, job.shape.splits),
@@ -59,16 +62,26 @@ class Trainer {
         checkpointer_(config),
         state_(first_checkpoint(config, job.shape, job.fingerprint)) {
     if (!job.checkpoint.empty()) resume(CheckpointFile(job.checkpoint));
+    if (ranks_links(config, job.shape)) {
+      ranking_.emplace(
+          config, job, rank_,
+          [this](std::span<double> values) { meter_->waiting([&] { collective_->sum(values); }); },
+          [this] { show_progress(); });
+    }
     meter.update([](WorkerStats& stats) { stats.gpu_bytes = gpu_bytes_held(); });
   }
 
   void run() {
+    await_embeddings();
     for (std::uint64_t epoch = schedule_.epoch_after(state_.steps); !trained_; ++epoch)
       run_epoch(epoch);
     save();
     Metrics figures = state_.kept.value_or(SavedModel()).valid;
     if (schedule_.batches_in(Phase::kTest, 0) > 0) {
       learner().restore_weights();
+      embeddings().restore();
+      await_embeddings();
+      link_score_ = state_.kept.value_or(SavedModel()).link_score;
       figures = evaluate(Phase::kTest, 0);
       measure_baseline_once(Phase::kTest);
       if (rank_ == 0) hooks_->on_tested(figures, baseline_);
@@ -80,7 +93,7 @@ class Trainer {
 
   /// Saves what has been learnt, when the loop is cut short.
   void save_after_stop() {
-    const bool sound = collective_->abort();
+    const bool sound = (collective_->abort() || embeddings().exist()) && !torn_;
     if (local_rank_ != 0) return;
     const bool validated = state_.kept && state_.kept->validated();
     if (diverged_ && !validated) return;
@@ -97,10 +110,25 @@ class Trainer {
 
  private:
   Learner& learner() { return replica_.learner(); }
+  SharedEmbeddings& embeddings() { return replica_.embeddings(); }
+
+  /// A barrier, between the writing of the embeddings and their reading.
+  void await_embeddings() {
+    if (!embeddings().exist()) return;
+    double nothing = 0;
+    meter_->waiting([&] { collective_->sum({&nothing, 1}); });
+  }
+
+  /// For long work that waits for nothing, and so would neither notice a stop nor seem alive.
+  void show_progress() {
+    if (meter_->waiting([&] { return queue_.closed(); }))
+      fail(Kind::kCancelled, "the job was stopped");
+  }
 
   void resume(const CheckpointFile& file) {
     const Checkpoint& earlier = file.state();
     learner().load_arrays(file.arrays(), earlier.steps);
+    embeddings().load_arrays(file.arrays());
     checkpointed_steps_ = state_.steps = earlier.steps;
     state_.kept = earlier.kept;
     state_.history = earlier.history;
@@ -188,21 +216,20 @@ class Trainer {
     if (local_rank_ == 0)
       queue_.end_at(schedule_.first_refit_ticket() + second.ticket_after(steps));
     replica_.restart();
+    await_embeddings();
     Totals totals;
     for (std::uint64_t done = 0; done < steps; ++done) {
       const std::uint64_t epoch = second.epoch_after(done + 1);
       learn_batches({Phase::kRefit, epoch}, second.step(second.steps_into_epoch(done + 1) - 1),
                     totals);
-      meter_->waiting([&] { collective_->sum_gradient(learner().gradient()); });
-      learner().update(schedule_.rate_share(done));
+      sum_gradients();
+      update(schedule_.rate_share(done));
     }
     finish_phase(totals);
     await_sums();
-    if (!learner().keep_weights()) diverged();
+    if (!replica_.keep_weights()) diverged();
     if (rank_ != 0) return;
-    job_->check_contents();
-    write_atomically(config_->out_dir / kModelFile,
-                     learner().export_weights({{"refitted", "true"}}));
+    replica_.save(state_.kept.value_or(SavedModel()).link_score, /*refitted=*/true);
     hooks_->on_refitted();
   }
 
@@ -214,6 +241,21 @@ class Trainer {
     }
   }
 
+  void sum_gradients() {
+    meter_->waiting([&] {
+      if (!learner().gradient().empty()) collective_->sum_gradient(learner().gradient());
+      if (embeddings().exist())
+        embeddings().sum_gradients(*collective_, rank_, [&] { torn_ = true; });
+    });
+  }
+
+  void update(double rate_share) {
+    embeddings().update(rate_share);
+    await_embeddings();
+    learner().update(rate_share);
+    torn_ = false;
+  }
+
   void run_step(std::uint64_t epoch, const Schedule::Step& step, Totals& totals) {
     const Stopwatch whole;
     if (snapshots_) learner().take_snapshot(state_.steps % Learner::kSnapshots);
@@ -223,9 +265,9 @@ class Trainer {
     if (snapshots_ && std::cmp_greater_equal(rank_, step.batches)) await_sums();
     if (snapshots_ && state_.steps > 0) sound_steps_ = state_.steps - 1;
     Stopwatch watch;
-    meter_->waiting([&] { collective_->sum_gradient(learner().gradient()); });
+    sum_gradients();
     meter_->add_time(kReduce, watch.lap());
-    learner().update(schedule_.rate_share(state_.steps));
+    update(schedule_.rate_share(state_.steps));
     ++state_.steps;
     meter_->update([&](WorkerStats& stats) {
       stats.seconds[kUpdate] += watch.lap();
@@ -235,10 +277,28 @@ class Trainer {
     });
   }
 
+  /// Validation chooses how a model that ranks links scores them, and the test keeps to that.
   Metrics evaluate(Phase phase, std::uint64_t epoch) {
-    outcomes_.assign(splits_.at(phase == Phase::kValid ? kValidSplit : kTestSplit) *
-                         replica_.objective().targets_each(),
-                     {});
+    const bool validates = phase == Phase::kValid;
+    if (validates) link_score_ = first_link_score(*config_);
+    const bool blends = validates && scores_apart(*config_);
+    Metrics ranked;
+    if (ranking_ && (!validates || blends || judges_suggestions(selected_))) {
+      meter_->update([&](WorkerStats& stats) { stats.phase = phase; });
+      ranked = ranking_->measure(learner(), split_of(phase), link_score_, blends);
+    }
+    learner().set_link_score(link_score_);
+    Metrics metrics = evaluate_examples(phase, epoch);
+    if (validates && config_->loss != LinkLoss::kLogistic)
+      metrics[kLoss] = calibrate(outcomes_, link_score_);
+    std::ranges::copy(std::span(ranked).subspan(kRecallAt10), &metrics[kRecallAt10]);
+    return metrics;
+  }
+
+  static Split split_of(Phase phase) { return phase == Phase::kValid ? kValidSplit : kTestSplit; }
+
+  Metrics evaluate_examples(Phase phase, std::uint64_t epoch) {
+    outcomes_.assign(splits_.at(split_of(phase)) * replica_.objective().targets_each(), {});
     Totals totals;
     for (std::uint64_t i = rank_; i < schedule_.batches_in(phase, epoch); i += ranks_) {
       run_batch({phase, epoch, i}, 0, totals);
@@ -255,6 +315,7 @@ class Trainer {
     if (rank_ != 0 || std::exchange(baseline_phase_, phase) == phase) return;
     baseline_ = measure_baseline(replica_.objective(), outcomes_,
                                  replica_.facts().baseline_prediction, selected_);
+    if (ranking_) ranking_->add_baselines(split_of(phase), selected_, baseline_);
   }
 
   void warn_of_no_gain(const Metrics& figures) const {
@@ -378,18 +439,19 @@ class Trainer {
   }
 
   bool keep(const Metrics& valid) {
-    if (!learner().keep_weights()) return false;
-    state_.kept = {
-        .epoch = schedule_.epoch_after(state_.steps) + 1, .steps = state_.steps, .valid = valid};
+    if (!replica_.keep_weights()) return false;
+    state_.kept = {.epoch = schedule_.epoch_after(state_.steps) + 1,
+                   .steps = state_.steps,
+                   .valid = valid,
+                   .link_score = link_score_};
     return true;
   }
 
   void save() {
     if (rank_ != 0 || !state_.kept || state_.kept->steps == saved_steps_) return;
-    job_->check_contents();
     SavedModel kept = *state_.kept;
     kept.baseline = baseline_;
-    write_atomically(config_->out_dir / kModelFile, learner().export_weights());
+    replica_.save(kept.link_score, /*refitted=*/false);
     saved_steps_ = kept.steps;
     since_save_.lap();
     hooks_->on_saved(kept);
@@ -420,8 +482,10 @@ class Trainer {
                                            config_->batches_per_step * config_->batch_size);
     Totals& totals = checkpoint.epoch_so_far;
     if (totals.seeds > 0) totals = totals.times(static_cast<double>(seeds) / totals.seeds);
-    learner().read_arrays([&](const LearnerArrays& arrays) {
-      if (!checkpointer_.write(checkpoint, arrays, hooks_->on_warning)) return;
+    learner().read_arrays([&](LearnerArrays arrays) {
+      if (!embeddings().add_arrays(arrays) ||
+          !checkpointer_.write(checkpoint, arrays, hooks_->on_warning))
+        return;
       checkpointed_steps_ = checkpoint.steps;
       hooks_->on_checkpoint(checkpoint.steps, watch.seconds());
     });
@@ -459,6 +523,9 @@ class Trainer {
   std::uint64_t saved_steps_ = 0;
   Stopwatch since_save_;
   bool diverged_ = false;
+  bool torn_ = false;  ///< The embeddings may have a part of a step that the weights lack.
+  std::optional<LinkRanking> ranking_;
+  LinkScore link_score_ = first_link_score(*config_);
 };
 
 }  // namespace

@@ -39,8 +39,9 @@ class Collective {
   /// Sums values in the trainer's device. On a GPU it only queues that on the compute stream.
   virtual void sum_gradient(std::span<float> /*values*/) {}
 
-  /// Sums values in the host's memory, and waits for the result.
+  /// These two sum values in the host's memory, and wait for the result.
   virtual void sum(std::span<double> /*values*/) {}
+  virtual void sum_rows(std::span<float> /*values*/) {}
 
   /// Waits for the sums that are queued.
   virtual void await_sums() {}

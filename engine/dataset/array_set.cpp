@@ -9,10 +9,11 @@ Graph ArraySet::graph() const {
   const std::span offsets = as<EdgeOffset>(arrays::kOffsets);
   const std::span sums = as<std::uint32_t>(arrays::kWeights);
   const std::span rows = as<std::uint32_t>(arrays::kEdgeRows);
+  const std::span norms = as<float>(arrays::kNorms);
   return {offsets,
           as<NodeId>(arrays::kNeighbors).first(offsets.back()),
           sums.empty() ? sums : sums.first(offsets.back()),
-          as<float>(arrays::kNorms),
+          norms.empty() ? as<float>(arrays::kLooplessNorms) : norms,
           rows.empty() ? rows : rows.first(offsets.back()),
           as<Time>(arrays::kEdgeTimes)};
 }
@@ -44,7 +45,8 @@ void ArraySet::read(const Dataset& dataset, const ArraySpec& array,
 
 void ArraySet::derive(const ArraySpec& array, const std::stop_token& stop) const {
   if (&array == &arrays::kWeights) sum_weights(graph().offsets, as<std::uint32_t>(array), stop);
-  if (&array == &arrays::kNorms) compute_norms(graph(), as<float>(array), stop);
+  if (&array == &arrays::kNorms || &array == &arrays::kLooplessNorms)
+    compute_norms(graph(), &array == &arrays::kNorms, as<float>(array), stop);
 }
 
 }  // namespace millrace

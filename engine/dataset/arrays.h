@@ -22,7 +22,10 @@ struct ArraySpec {
     kTrain,
     kValid,
     kTest,
-    kSeeds
+    kSeeds,
+    kValidLinks,
+    kTestLinks,
+    kTwo
   };
 
   std::string_view file;  ///< Empty for one that is computed as a job loads.
@@ -36,10 +39,20 @@ struct ArraySpec {
 
   std::vector<std::uint64_t> dimensions(const DatasetShape& shape) const {
     const auto [train, valid, test] = shape.splits;
-    const std::array sizes{
-        std::uint64_t{1}, shape.nodes,   shape.nodes + 1, shape.edges, shape.feature_dim,
-        shape.columns,    shape.classes, train,           valid,       test,
-        shape.seeds()};
+    const std::array sizes{std::uint64_t{1},
+                           shape.nodes,
+                           shape.nodes + 1,
+                           shape.edges,
+                           shape.feature_dim,
+                           shape.columns,
+                           shape.classes,
+                           train,
+                           valid,
+                           test,
+                           shape.seeds(),
+                           shape.listed_links[0],
+                           shape.listed_links[1],
+                           std::uint64_t{2}};
     if (columns == kOne) return {sizes.at(rows)};
     return {sizes.at(rows), sizes.at(columns)};
   }
@@ -85,6 +98,10 @@ inline constexpr ArraySpec kRowTimes{"times.bin", "times", kTimes, "i64", kNodes
 /// The row that each example is about, where a target has times of its own.
 inline constexpr ArraySpec kExampleRows{"example_rows.bin", "example_rows", kTimes, "u32", kNodes};
 inline constexpr ArraySpec kNorms{"", "norms", kGraph, "f32", kNodes};
+inline constexpr ArraySpec kLooplessNorms{"", "loopless_norms", kGraph, "f32", kNodes};
+/// The source and the target of each link that the user holds out. They need not be edges.
+inline constexpr ArraySpec kValidEdges{"valid_edges.bin", "", kGraph, "u32", kValidLinks, kTwo};
+inline constexpr ArraySpec kTestEdges{"test_edges.bin", "", kGraph, "u32", kTestLinks, kTwo};
 inline constexpr ArraySpec kFeatureTable{"feat.bin", "features", kFeatures,
                                          "",         kNodes,     kFeatureDim};
 inline constexpr ArraySpec kColumnTable{"columns.bin", "", kFeatures, "f64", kNodes, kColumns};
@@ -97,10 +114,12 @@ inline constexpr ArraySpec kTestSet{kSplitFiles[kTestSplit], "", kLabels, "u32",
 inline constexpr ArraySpec kSplitNodes{"", "splits", kLabels, "u32", kSeeds};
 
 inline constexpr std::array kAll{
-    &kOffsets,     &kWideOffsets, &kNeighbors,    &kWeights,     &kPrefixTable, &kProbTable,
-    &kAliasTable,  &kEdgeRows,    &kEdgeSources,  &kEdgeTargets, &kEdgeTimes,   &kRowTimes,
-    &kExampleRows, &kNorms,       &kFeatureTable, &kColumnTable, &kLabelTable,  &kTargets,
-    &kTrainSet,    &kValidSet,    &kTestSet,      &kSplitNodes};
+    &kOffsets,     &kWideOffsets, &kNeighbors,     &kWeights,     &kPrefixTable,
+    &kProbTable,   &kAliasTable,  &kEdgeRows,      &kEdgeSources, &kEdgeTargets,
+    &kEdgeTimes,   &kRowTimes,    &kExampleRows,   &kNorms,       &kFeatureTable,
+    &kColumnTable, &kLabelTable,  &kTargets,       &kTrainSet,    &kValidSet,
+    &kTestSet,     &kSplitNodes,  &kLooplessNorms, &kValidEdges,  &kTestEdges};
+inline constexpr std::array kListedLinks{&kValidEdges, &kTestEdges};
 inline constexpr std::array kSplitSets{&kTrainSet, &kValidSet, &kTestSet};
 
 }  // namespace arrays

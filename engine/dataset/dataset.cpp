@@ -84,7 +84,7 @@ class DatasetOpener {
     const Manifest manifest = parse_manifest(folder_, root_);
     if (const Path path = folder_ / "manifest.json"; is_part() && !entry_exists(path))
       fail(Kind::kInvalid, "{} is missing. Copy or import the dataset again.", path.native());
-    DatasetShape shape{.task = manifest.task};
+    DatasetShape shape{.task = manifest.task, .listed_links = manifest.listed_links};
     shape.nodes = number(meta_.nodes, "NUM_NODE", "the number of nodes", 1);
     if (opens(ArraySpec::kGraph))
       shape.edges = number(meta_.edges, "NUM_EDGE", "the number of ids in indices.bin", 0);
@@ -105,6 +105,7 @@ class DatasetOpener {
     if (opens(ArraySpec::kGraph)) {
       if (!dataset.wide_offsets()) require(arrays::kOffsets, "the graph needs it");
       require(arrays::kNeighbors, "the graph needs it");
+      require_listed_links(shape);
     }
     if (shape.has_targets())
       require(arrays::kTargets, "manifest.json has a \"task\" that needs it");
@@ -148,6 +149,12 @@ class DatasetOpener {
     return !array.file.empty() && entry_exists(folder_ / array.file);
   }
 
+  void require_listed_links(const DatasetShape& shape) const {
+    for (const ArraySpec* const array : arrays::kListedLinks) {
+      if (array->file_bytes(shape) > 0) require(*array, "manifest.json has \"held_out_edges\"");
+    }
+  }
+
   bool opens(ArraySpec::Role role) const { return std::ranges::count(roles_, role) > 0; }
 
   /// Only a plain dataset has random values in place of those that it lacks.
@@ -161,6 +168,7 @@ class DatasetOpener {
     if (array == &kLabelTable || array == &kTargets)
       return shape.has_targets() == (array == &kLabelTable);
     if (array == &kEdgeRows || array == &kEdgeTimes) return !is_part();
+    if (array == &kValidEdges || array == &kTestEdges) return array->file_bytes(shape) == 0;
     if (array == &kPrefixTable) return has(kWeights);
     if (array == &kProbTable || array == &kAliasTable)
       return has(kWeights) || has(kPrefixTable) || !has(kProbTable);

@@ -43,7 +43,65 @@ void keep_each_pair_once(std::vector<Link>& links, Random random) {
   links.resize(kept);
 }
 
+/// Calls `use(word, bit)` for the three places of a key in a filter of so many words.
+void for_each_bit(std::uint64_t key, std::size_t words, const auto& use) {
+  const Random random = Random(0, Purpose::kEdgeSplit).at(key);
+  for (std::uint64_t turn = 0; turn < 3; ++turn) {
+    const std::uint32_t bit = random.at(turn).below(static_cast<std::uint32_t>(64 * words));
+    use(bit / 64, std::uint64_t{1} << bit % 64);
+  }
+}
+
 }  // namespace
+
+TrainedLinks TrainedLinks::of(const Graph& graph, NodeId shift,
+                              std::span<const std::uint32_t> keys) {
+  constexpr std::uint64_t kEdgesInAWord = 5;
+  constexpr std::uint64_t kMostWords = 1 << 25;
+  std::vector<std::uint64_t> words(
+      std::min(graph.neighbors.size() / kEdgesInAWord + 1, kMostWords));
+  for (std::uint64_t node = 0; node < graph.nodes(); ++node) {
+    for (EdgeOffset edge = graph.offsets[node]; edge < graph.offsets[node + 1]; ++edge) {
+      for_each_bit(pair_key(keys[graph.neighbors[edge]], keys[node + shift]), words.size(),
+                   [&](std::size_t word, std::uint64_t bit) { words[word] |= bit; });
+    }
+  }
+  return {std::move(words)};
+}
+
+bool TrainedLinks::contains(std::uint64_t key) const {
+  if (words.empty()) return false;
+  bool all = true;
+  for_each_bit(key, words.size(),
+               [&](std::size_t word, std::uint64_t bit) { all = all && (words[word] & bit) != 0; });
+  return all;
+}
+
+HeldOut load_listed_links(const Dataset& relation, NodeId shift) {
+  const DatasetShape& shape = relation.shape;
+  HeldOut listed;
+  for (std::size_t split = 0; split < listed.size(); ++split) {
+    const InputFile* const file = relation.find(*arrays::kListedLinks.at(split));
+    if (!file) continue;
+    std::vector<Link>& links = listed.at(split);
+    links.resize(shape.listed_links.at(split));
+    file->read(0, std::span(links));
+    for (Link& link : links) {
+      if (link.source >= (shape.sources > 0 ? shape.sources : shape.nodes) ||
+          link.target >= shape.nodes)
+        fail(Kind::kInvalid, "{} has a number that is no node. Copy or import the dataset again.",
+             file->path().native());
+      link.target += shift;
+    }
+    std::erase_if(links, [](Link link) { return link.source == link.target; });
+    keep_each_pair_once(links, Random(0, Purpose::kEdgeSplit));
+  }
+  std::erase_if(listed[0], [&](Link link) {
+    return std::ranges::binary_search(listed[1], link) ||
+           std::ranges::binary_search(listed[1], link.reversed());
+  });
+  return listed;
+}
 
 void load_node_keys(const Dataset& dataset, std::span<std::uint32_t> keys,
                     const std::stop_token& stop) {
@@ -55,7 +113,7 @@ void load_node_keys(const Dataset& dataset, std::span<std::uint32_t> keys,
 
 HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
                        std::span<const std::uint32_t> keys, const OwnGraph& graph,
-                       const std::stop_token& stop) {
+                       const std::stop_token& stop, const SettledLinks& settled) {
   const auto [offsets, neighbors, weights, edge_rows, source_shift, target_shift] = graph;
   const Random random(seed, Purpose::kEdgeSplit);
   const double valid_below = shares[kValidSplit] * 0x1p32;
@@ -72,8 +130,10 @@ HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
     if (!keys.empty()) sort_row(graph, edge, offsets[node + 1] - edge);
     for (; edge < offsets[node + 1]; ++edge) {
       const Link link{neighbors[edge] + source_shift, node + target_shift};
-      const double lot = random.at(pair_key(key_of(link.source), key_of(link.target))).bits32();
-      if (lot < test_below && link.source != link.target) {
+      if (std::ranges::binary_search(settled.listed, pair_key(link.source, link.target))) continue;
+      const std::uint64_t key = pair_key(key_of(link.source), key_of(link.target));
+      const double lot = random.at(key).bits32();
+      if (lot < test_below && link.source != link.target && !settled.trained.contains(key)) {
         held.at(lot < valid_below ? 0 : 1).push_back(as_held(link));
         continue;
       }

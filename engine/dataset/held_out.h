@@ -39,6 +39,27 @@ struct OwnGraph {
   NodeId target_shift = 0;
 };
 
+/// The links that a model has trained on, by their ends' keys, as a Bloom filter. It takes about
+/// one other link in a hundred for one of them, which then is only kept out of a test.
+struct TrainedLinks {
+  std::vector<std::uint64_t> words = {};  ///< Empty for none.
+
+  /// Those of a graph whose targets have `shift` added to their numbers.
+  static TrainedLinks of(const Graph& graph, NodeId shift, std::span<const std::uint32_t> keys);
+  /// For a `pair_key` of two keys.
+  bool contains(std::uint64_t key) const;
+};
+
+/// The links that the dataset lists for validation and for the test, with `shift` added to their
+/// targets. A pair that is in both is for the test. Refuses a number that is no node.
+HeldOut load_listed_links(const Dataset& relation, NodeId shift);
+
+/// What no draw decides.
+struct SettledLinks {
+  std::vector<std::uint64_t> listed = {};  ///< Rising `pair_key`s. They leave the graph.
+  TrainedLinks trained = {};               ///< They stay in it.
+};
+
 /// Takes those shares of the edges out of a graph, in place. The seed and the `keys` of its two
 /// ends decide an edge's split, so its reverse and its copies go with it, in any graph that has it.
 /// Self-loops stay. `neighbors` then ends at `offsets.back()`, and each row rises.
@@ -47,6 +68,6 @@ struct OwnGraph {
 /// held-out edge starts at its lower end.
 HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
                        std::span<const std::uint32_t> keys, const OwnGraph& graph,
-                       const std::stop_token& stop);
+                       const std::stop_token& stop, const SettledLinks& settled = {});
 
 }  // namespace millrace

@@ -116,6 +116,7 @@ Manifest parse_manifest(const Path& folder, const Path& root) {
   read("max_degree", [&](const Json& count) { count.get_to(manifest.max_degree); });
   read("hidden_columns", [&](const Json& list) { list.get_to(manifest.hidden_columns); });
   read("periods", [&](const Json& text) { text.get_to(manifest.periods); });
+  read("held_out_edges", [&](const Json& counts) { counts.get_to(manifest.listed_links); });
   read("late_classes", [&](const Json& count) { count.get_to(manifest.late_classes); });
   try {
     if (is_required(json, "types")) manifest.schema = parse_schema(json.dump());

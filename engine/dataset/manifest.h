@@ -51,6 +51,7 @@ struct Manifest {
   std::string periods = {};  ///< Of a target in time: how its examples and splits came about.
   /// Its last classes, which only its test period has.
   std::uint64_t late_classes = 0;
+  std::array<std::uint64_t, 2> listed_links{};  ///< As in DatasetShape.
 };
 
 Manifest parse_manifest(const Path& folder, const Path& root = {});

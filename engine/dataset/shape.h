@@ -54,6 +54,8 @@ struct DatasetShape {
   /// Of a typed job. The sizes above are then those of its labels' table, or of its links'
   /// relation.
   Topology typed = {};
+  /// Of a graph or a relation: the links that the user holds out, to validate and to test on.
+  std::array<std::uint64_t, 2> listed_links{};
 
   /// That, or else the one table and the one relation of those sizes.
   Topology topology() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <span>
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "engine/dataset/shape.h"
@@ -42,10 +43,11 @@ bool is_sound(const Topology& topology) {
   const auto is_of = [&](std::uint32_t table, bool edges) {
     return table < tables && topology.tables[table].of_edges == edges;
   };
-  const auto table_is_sound = [](const Topology::Table& table) {
+  const auto table_is_sound = [&](const Topology::Table& table) {
     return !table.name.empty() && table.rows <= kMaxNodes && table.width <= kMaxFeatureDim &&
            (table.of_edges || table.width > 0) && table.dates <= kMaxFeatureDim &&
-           table.hidden <= table.width;
+           table.hidden <= table.width && table.learned <= kWidestEmbedding &&
+           (table.learned == 0 || (!table.of_edges && table.learned == topology.embedding_width()));
   };
   const auto relation_is_sound = [&](const Topology::Relation& relation) {
     return is_of(relation.source, false) && relation.target < tables &&
@@ -117,6 +119,16 @@ std::uint64_t Topology::date_bytes() const {
   return sum;
 }
 
+std::uint64_t Topology::embedding_width() const {
+  return std::ranges::max(tables, {}, &Table::learned).learned;
+}
+
+std::uint64_t Topology::embeddings_before(std::size_t table) const {
+  std::uint64_t sum = 0;
+  for (const Table& each : std::span(tables).first(table)) sum += each.learned > 0 ? each.rows : 0;
+  return sum;
+}
+
 std::uint64_t Topology::share_of(std::uint64_t cached, std::size_t table) const {
   __extension__ using Wide = unsigned __int128;
   return static_cast<std::uint64_t>(Wide{tables[table].rows} * cached / rows());
@@ -153,6 +165,7 @@ std::string to_json(const Topology& topology) {
                               {"inputs", table.width},
                               {"dtype", name_of(table.type)},
                               {"encoded", table.encoded}});
+    if (table.learned > 0) json["tables"].back()["learned"] = table.learned;
     if (topology.timing)
       json["tables"].back().update(
           {{"timed", table.timed}, {"dates", table.dates}, {"hidden", table.hidden}});
@@ -192,7 +205,7 @@ std::optional<Topology> parse_topology(const std::string& json) {
           {entry.at("name"), entry.at("of_edges"), entry.at("rows"), entry.at("inputs"),
            entry.at("dtype") == "f16" ? FeatureType::kF16 : FeatureType::kF32, entry.at("encoded"),
            entry.value("timed", false), entry.value("dates", 0U),
-           entry.value("hidden", std::uint64_t{0})});
+           entry.value("hidden", std::uint64_t{0}), entry.value("learned", std::uint64_t{0})});
     }
     for (const StoredJson& entry : read.at("relations")) {
       topology.relations.push_back(

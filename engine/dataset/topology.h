@@ -17,6 +17,7 @@ namespace millrace {
 using Fanout = std::vector<std::int32_t>;
 constexpr std::int32_t kAllNeighbors = -1;
 constexpr std::int32_t kMaxFanout = 100'000;
+constexpr std::uint64_t kWidestEmbedding = 4096;
 
 /// How a job keeps its examples from their future. docs/time.md has the rules.
 struct Timing {
@@ -60,6 +61,7 @@ struct Topology {
     std::uint32_t dates = 0;
     /// Of a table of edges, the last so many inputs hold labels, which its head does not read.
     std::uint64_t hidden = 0;
+    std::uint64_t learned = 0;  ///< The width of its nodes' embeddings, which follow their inputs.
 
     bool operator==(const Table&) const = default;
   };
@@ -133,6 +135,10 @@ struct Topology {
   std::uint64_t edges() const;
   bool has_edge_features() const;
   std::uint64_t date_bytes() const;
+  /// The embeddings of all the tables have one width, and are numbered through. That is 0 for none.
+  std::uint64_t embedding_width() const;
+  std::uint64_t embeddings_before(std::size_t table) const;
+  std::uint64_t embeddings() const { return embeddings_before(tables.size()); }
 
   /// A table's part of a cache that has so many of all the `rows`. Each gets the same share.
   std::uint64_t share_of(std::uint64_t cached, std::size_t table) const;

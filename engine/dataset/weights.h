@@ -31,6 +31,7 @@ void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> w
                  const std::stop_token& stop);
 
 /// Fills `out` with Graph::norms.
-void compute_norms(const Graph& graph, std::span<float> out, const std::stop_token& stop);
+void compute_norms(const Graph& graph, bool self_loops, std::span<float> out,
+                   const std::stop_token& stop);
 
 }  // namespace millrace

@@ -26,7 +26,7 @@ struct Graph {
   std::span<const NodeId> neighbors;
   /// For weighted sampling: the edges' weights as integers, summed from the start of each row.
   std::span<const std::uint32_t> weight_sums = {};
-  /// For GCN: one over the root of each node's degree, with exactly one self-loop.
+  /// One over the root of each node's degree. For GCN, that has exactly one self-loop.
   std::span<const float> norms = {};
   /// Where edges have features: each one's row in their table.
   std::span<const std::uint32_t> edge_rows = {};

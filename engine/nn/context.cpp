@@ -4,6 +4,9 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
 
+#include <ATen/ops/add.h>
+#include <ATen/ops/eq.h>
+#include <ATen/ops/mm.h>
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "engine/nn/autograd.h"
@@ -58,6 +61,34 @@ at::Tensor Context::leading_rows(const Source& source, std::int64_t count) {
                          whole.slice(0, gradient.size(0)).zero_();
                          return std::vector{whole};
                        });
+}
+
+at::Tensor Context::fold(const at::Tensor& rows, std::int64_t width) {
+  const std::vector parts = rows.detach().split(width, 1);
+  at::Tensor sum = tensor({rows.size(0), width}, rows.scalar_type());
+  at::add_out(sum, parts[0], parts[1]);
+  for (std::size_t i = 2; i < parts.size(); ++i) sum.add_(parts[i]);
+  return with_gradient(sum, {rows}, [this, count = std::ssize(parts)](const at::Tensor& gradient) {
+    const at::Tensor whole =
+        tensor({gradient.size(0), count, gradient.size(1)}, gradient.scalar_type());
+    return std::vector{whole.copy_(gradient.unsqueeze(1)).flatten(1)};
+  });
+}
+
+void Context::softmax_over_keys(const SharedKeys& op) {
+  const auto names_of = [&](std::span<const std::uint32_t> names) {
+    return view(const_cast<std::uint32_t*>(names.data()), {std::ssize(names)}, at::kInt);
+  };
+  at::Tensor shares = tensor({op.queries.size(0), op.keys.size(0)});
+  at::mm_out(shares, op.queries, op.keys.t()).sub_(op.shift).exp_();
+  at::Tensor passed = tensor(shares.sizes(), at::kBool);
+  for (const at::Tensor& names : names_of(op.query_names).view({-1, 2}).split(1, 1))
+    shares.masked_fill_(at::eq_out(passed, names, names_of(op.key_names)), 0);
+  shares.div_(op.totals.add_(shares.sum(1)).unsqueeze(1));
+  at::Tensor of_queries = op.query_gradient;
+  at::Tensor of_keys = op.key_gradient;
+  at::mm_out(of_queries, shares, op.keys);
+  at::mm_out(of_keys, shares.t(), op.queries);
 }
 
 void Context::reset() {

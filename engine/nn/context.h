@@ -60,6 +60,19 @@ struct RowNorm {
   at::Tensor bias = {};
 };
 
+/// The part of a softmax that is over keys which all the queries share. All is f32 and contiguous.
+struct SharedKeys {
+  at::Tensor queries;
+  at::Tensor keys;
+  float shift = 0;
+  /// A query passes over a key whose name is either of its two. The keys' names rise.
+  std::span<const std::uint32_t> query_names;
+  std::span<const std::uint32_t> key_names;
+  at::Tensor totals;
+  at::Tensor query_gradient;
+  at::Tensor key_gradient;
+};
+
 /// The fused operations that models are composed from, on one device, and their workspace. That is
 /// reserved once and handed out afresh for each batch, so that no step allocates anything large.
 ///
@@ -119,6 +132,13 @@ class Context {
   virtual at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
                             const std::optional<Dropout>& activation) = 0;
 
+  /// Adds to each of the `totals` the exponentials of its query's products with the keys, less
+  /// `shift`. Over that total they are shares, and it sets both gradients to the sums of the other
+  /// matrix's rows by those shares. No tensor takes part in autograd.
+  virtual void softmax_over_keys(const SharedKeys& op);
+
+  /// The sum of the runs of `width` columns.
+  at::Tensor fold(const at::Tensor& rows, std::int64_t width);
   /// The rows that `indices` names.
   at::Tensor select(const Source& source, std::span<const std::uint32_t> indices);
 
@@ -129,6 +149,7 @@ class Context {
   std::span<const std::uint32_t> iota(std::uint64_t count);
 
   at::Device device() const { return device_; }
+  virtual at::ScalarType activation_type() const { return at::kFloat; }
 
   /// An uninitialised tensor in the workspace.
   at::Tensor tensor(at::IntArrayRef shape, at::ScalarType type = at::kFloat);

@@ -32,6 +32,26 @@ class Footprint {
     }
   }
 
+  /// The features of the rows that are looked up, and those beside the embeddings.
+  void look_up(const ModelShape& shape, const BatchBounds& bounds) {
+    for (std::uint32_t table = 0; table < shape.topology.tables.size(); ++table) {
+      if (!shape.looks_up(table)) continue;
+      aggregate(bounds.lookups_of(table), 0, 0, 0, shape.features_read(table));
+      take({bounds.lookups_of(table), shape.inputs(0, table)});
+    }
+  }
+
+  void softmax(std::uint64_t queries, std::uint64_t keys, std::uint64_t width) {
+    for (int array = 0; array < 3; ++array) take({2 * queries + keys, padded(width)});
+    if (threads_ == 0) {
+      for (int array = 0; array < 2; ++array) take({queries, keys});
+      return;
+    }
+    take({width, padded(keys)});
+    take({parts(queries), keys, width});
+    take({threads_, kSoftmaxTile, padded(keys)});
+  }
+
   /// `sources` is 0 unless they need a gradient.
   void aggregate(std::uint64_t rows, std::uint64_t edges, std::uint64_t sources, std::uint64_t in,
                  std::uint64_t out) {
@@ -52,7 +72,9 @@ class Footprint {
       if (step.rows != Layer::Rows::kSources)
         return step.rows == Layer::Rows::kEdges ? most.edges : rows();
       const auto table = static_cast<std::uint32_t>(step.op == Layer::Op::kInput ? step.number : 0);
-      return layer->reads_table(table) ? 0 : bounds->layers[layer->index() - 1].rows_of(table);
+      if (layer->reads_table(table)) return 0;
+      return layer->index() == 0 ? bounds->lookups_of(table)
+                                 : bounds->layers[layer->index() - 1].rows_of(table);
     }
     /// 0 if it needs no gradient. One without rows still has its edges reversed.
     std::uint64_t with_gradient(const Layer::Step& step) const {
@@ -85,6 +107,9 @@ class Footprint {
                  sizes);
         take({2});
       }
+    } else if (step.op == Layer::Op::kFold) {
+      take({height, out});
+      take({height, in});
     } else if (step.op == Layer::Op::kAttend) {
       attend(sizes.rows(), edges, sizes.with_gradient(input), in, out / in);
     } else if (step.op == Layer::Op::kDense) {
@@ -170,7 +195,10 @@ std::uint64_t workspace_on(const ModelShape& shape, const BatchBounds& bounds,
   }
   // The loss may select the pairs' ends, and takes a gradient for what it scores.
   const std::uint64_t seeds = bounds.layers.back().destinations;
-  const std::uint64_t ends = 2 * bounds.pairs;
+  const std::uint64_t ends = 2 * bounds.pairs + bounds.shared_negatives;
+  counted.look_up(shape, bounds);
+  if (bounds.shared_negatives > 0)
+    counted.softmax(bounds.pairs, bounds.shared_negatives, shape.classes);
   if (ends > 0) counted.aggregate(ends, ends, seeds, shape.classes, shape.classes);
   const std::uint64_t gradient = capped_product({ends > 0 ? ends : seeds, shape.classes}) + kKiB;
   return capped_product({counted.words() + alone + gradient, sizeof(float)});

@@ -38,7 +38,8 @@ Layer::Layer(const ModelShape& model, std::uint64_t index, std::uint32_t table,
     : model_(model), index_(index), table_(table), scope_(fmt::to_string(index)) {
   const Topology& topology = model.topology;
   if (topology.typed() && !model.type->describe_typed)
-    fail(Kind::kInvalid, "{} takes a graph without node types. Choose --model sage or gat.",
+    fail(Kind::kInvalid,
+         "{} takes a graph without node types. Choose --model sage, gat or lightgcn.",
          model.type->title);
   input_of(table);
   for (const std::uint32_t r : relations) {
@@ -71,6 +72,12 @@ std::string Layer::scope_of(const Topology::Relation& relation) const {
   const std::string target = "__" + topology.tables[relation.target].name;
   const bool whole = relation.name.starts_with(source) && relation.name.ends_with(target);
   return fmt::format("{}.{}", index_, whole ? relation.name : source + relation.name + target);
+}
+
+std::int64_t Layer::labelled_embedding() const {
+  const Topology& topology = model_.topology;
+  if (index_ > 0 || model_.on_links || topology.has_head() || table_ != topology.seeds[0]) return 0;
+  return static_cast<std::int64_t>(topology.tables[table_].learned);
 }
 
 Layer::Value Layer::input_of(std::uint32_t table) {
@@ -236,6 +243,10 @@ Layer::Value Layer::join(const std::vector<Part>& parts) {
     step.shape[0] += width(part.input);
   }
   return append(std::move(step));
+}
+
+Layer::Value Layer::fold(Value rows, std::int64_t width) {
+  return append({Op::kFold, {rows}, {width}, step(rows).rows});
 }
 
 Layer::Value Layer::attend(const Incoming& from, Value queries, Value own_scores) {

@@ -55,8 +55,10 @@ class Layer {
   std::int64_t width(Value rows) const { return step(rows).shape[0]; }
   /// Whether that table's input lies in a store, and is no tensor.
   bool reads_table(std::uint32_t table) const {
-    return model_.layer_wise || model_.reads_features(index_, table);
+    return model_.layer_wise || (model_.reads_features(index_, table) && !model_.looks_up(table));
   }
+  /// The last so many of a node's own inputs are an embedding that could learn its label by heart.
+  std::int64_t labelled_embedding() const;
 
   // Parameters, and arithmetic on them.
 
@@ -103,6 +105,8 @@ class Layer {
   Value aggregate(Value rows, Reduce reduce, bool with_self = false, std::uint32_t relation = 0);
   /// The parts side by side.
   Value join(const std::vector<Part>& parts);
+  /// Adds up the runs of `width` columns.
+  Value fold(Value rows, std::int64_t width);
   Value attend(Value queries);
   Value attend(const Incoming& from, Value queries, Value own_scores);
   Value dense(Value rows, Value weight, Value bias, Activation activation = Activation::kNone);
@@ -131,6 +135,7 @@ class Layer {
     kOwnRows,
     kAggregate,
     kJoin,
+    kFold,
     kAttend,
     kDense,
     kFinish

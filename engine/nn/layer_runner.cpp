@@ -4,6 +4,7 @@
 
 #include "engine/nn/backend.h"
 #include "engine/nn/context.h"
+#include "engine/nn/infer.h"
 #include "engine/nn/model.h"
 #include "engine/nn/torch_errors.h"
 
@@ -13,23 +14,8 @@ struct LayerRunner::State {
   State(const LearnerConfig& config, const LearnerData& data)
       : backend(make_backend(config, data)), model(config.shape, 0, backend->context().device()) {}
 
-  /// `compute` takes the context, the batch on its device, and a function to call once it has
-  /// gathered its rows.
   std::span<const float> run(const Batch& batch, const auto& compute) {
-    return with_torch_errors([&] {
-      const at::NoGradGuard no_gradients;
-      outputs.reset();
-      backend->context().reset();
-      DeviceBatch there;
-      backend->begin(batch, {}, {.seeds = batch.seeds().size()}, there);
-      const at::Tensor rows = compute(backend->context(), there, [&] { backend->end_gather(); });
-      there.sums.zero_();
-      backend->end_forward();
-      backend->end();
-      backend->take_scores(0);
-      outputs = rows.to(at::kCPU, at::kFloat);
-      return std::span(outputs.const_data_ptr<float>(), outputs.numel());
-    });
+    return infer(*backend, batch, outputs, compute);
   }
 
   std::unique_ptr<Backend> backend;
@@ -61,10 +47,7 @@ std::span<const float> LayerRunner::run_layers(const Batch& batch, std::size_t l
 }
 
 std::span<const float> LayerRunner::score_pairs(const Batch& batch) {
-  return state_->run(batch, [&](Context& context, const DeviceBatch& there, const auto& gathered) {
-    gathered();
-    return state_->model.score_pairs(context, there.batch);
-  });
+  return infer_scores(*state_->backend, state_->model, batch, state_->outputs);
 }
 
 }  // namespace millrace

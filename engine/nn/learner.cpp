@@ -15,6 +15,8 @@
 #include <cmath>
 
 #include "engine/nn/backend.h"
+#include "engine/nn/infer.h"
+#include "engine/nn/lookup.h"
 #include "engine/nn/loss.h"
 #include "engine/nn/model.h"
 #include "engine/nn/torch_errors.h"
@@ -60,13 +62,14 @@ class Adam {
 }  // namespace
 
 struct Learner::State {
-  State(LearnerConfig given, const LearnerData& data)
+  State(LearnerConfig given, LearnerData its_data)
       : config(std::move(given)),
-        labels(data.labels),
+        data(std::move(its_data)),
         backend(make_backend(config, data)),
         model(config.shape, config.seed, backend->context().device()),
 
         loss(config.objective, backend->context()),
+        training_loss(config.training_objective.value_or(config.objective), backend->context()),
         optimizer(model, config.learning_rate, config.weight_decay),
         best(model.weights().clone()),
         updated{{"weights", model.weights()},
@@ -87,8 +90,9 @@ struct Learner::State {
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
     Context& context = backend->context();
     context.reset();
-    BatchScore score{.key = given.key, .seeds = given.examples(config.objective.negatives)};
-    write_targets(config.objective, labels, given.labelled(), score.seeds, targets);
+    const Loss& its_loss = weight ? training_loss : loss;
+    BatchScore score{.key = given.key, .seeds = given.examples(its_loss.objective())};
+    write_targets(its_loss.objective(), data.labels, given.labelled(), score.seeds, targets);
     if (!weight) {
       for (const float target : targets) score.outcomes.push_back({.label = target});
     }
@@ -102,11 +106,12 @@ struct Learner::State {
       if (weight && config.input_dropout > 0 && !config.shape.topology.tables[table].of_edges)
         features[table].dropout = {config.input_dropout, dropout.random.at(kMaxLayers)};
     }
+    look_up(context, config.shape, data, given, there.batch, features);
     const at::Tensor outputs =
         model.forward(context, features, there.batch, dropout, [&] { backend->end_gather(); });
     const at::Tensor pair_scores = model.score_pairs(context, there.batch);
     const Loss::Scored scored =
-        loss.score(context, outputs, there, weight.has_value(), pair_scores);
+        its_loss.score(context, outputs, there, weight.has_value(), pair_scores);
     backend->end_forward();
     if (weight) scored.outputs.backward(scored.gradient.mul_(*weight));
     if (weight && pair_scores.defined())
@@ -115,17 +120,19 @@ struct Learner::State {
   }
 
   LearnerConfig config;
-  Labels labels;
+  LearnerData data;
   std::vector<float> targets;
   std::unique_ptr<Backend> backend;
   Model model;
 
   Loss loss;
+  Loss training_loss;
   Adam optimizer;
   at::Tensor best;
   NamedTensors updated;  ///< The arrays that a step changes.
   NamedTensors arrays;   ///< Those, and the best weights.
   std::array<NamedTensors, kSnapshots> snapshots;
+  at::Tensor inferred;
 };
 
 Learner::Learner(const LearnerConfig& config, const LearnerData& data)
@@ -139,6 +146,23 @@ void Learner::learn(const Batch& batch, double weight) {
 
 void Learner::evaluate(const Batch& batch) {
   with_torch_errors([&] { state_->run(batch, std::nullopt); });
+}
+
+void Learner::set_link_score(const LinkScore& score) {
+  state_->loss.set_link_score(score);
+}
+
+std::span<const float> Learner::outputs(const Batch& batch) {
+  const auto compute = [&](Context& context, const DeviceBatch& there, const auto& gathered) {
+    std::vector<Source> sources = there.sources();
+    look_up(context, state_->config.shape, state_->data, batch, there.batch, sources);
+    return state_->model.forward(context, sources, there.batch, kNoDropout, gathered);
+  };
+  return infer(*state_->backend, batch, state_->inferred, compute);
+}
+
+std::span<const float> Learner::score_pairs(const Batch& batch) {
+  return infer_scores(*state_->backend, state_->model, batch, state_->inferred);
 }
 
 std::vector<BatchScore> Learner::take_scores(std::size_t running) {
@@ -205,14 +229,13 @@ void Learner::restore_weights() {
   with_torch_errors([&] { state_->model.weights().copy_(state_->best); });
 }
 
-std::string Learner::export_weights(Metadata more) {
+void Learner::export_weights(const Append& append, Metadata more,
+                             const std::vector<NamedArray>& arrays) {
   more.insert(state_->config.metadata.begin(), state_->config.metadata.end());
-  return with_torch_errors([&] {
-    const at::Tensor present = state_->model.weights().clone();
-    restore_weights();
-    std::string file = state_->model.encode(more);
-    state_->model.weights().copy_(present);
-    return file;
+  with_torch_errors([&] {
+    const Model kept(state_->config.shape, 0);
+    kept.weights().copy_(state_->best);
+    kept.encode(more, arrays, append);
   });
 }
 

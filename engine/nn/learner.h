@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/nn/learner_config.h"
+#include "engine/tasks/link_score.h"
 
 namespace millrace {
 
@@ -29,6 +30,11 @@ class Learner {
   /// Scores the batch without dropout.
   void evaluate(const Batch& batch);
 
+  /// How `evaluate` scores pairs from now on.
+  void set_link_score(const LinkScore& score);
+  /// These two wait for the device, and need all scores taken. They are as LayerRunner's.
+  std::span<const float> outputs(const Batch& batch);
+  std::span<const float> score_pairs(const Batch& batch);
   /// Waits until at most `running` batches are unfinished, and returns the scores of those that
   /// have finished since the last call, in order.
   std::vector<BatchScore> take_scores(std::size_t running = 0);
@@ -60,8 +66,10 @@ class Learner {
   /// Goes back to the weights last set aside.
   void restore_weights();
 
-  /// The weights last set aside, as a safetensors file with the config's metadata and `more`.
-  std::string export_weights(Metadata more = {});
+  /// Writes the weights last set aside as a safetensors file, with the config's metadata, `more`
+  /// and the `arrays`.
+  void export_weights(const Append& append, Metadata more = {},
+                      const std::vector<NamedArray>& arrays = {});
 
   /// Shows `read` the arrays in the host's memory, unless a value in them is not finite. They are
   /// "weights", "adam_mean", "adam_square" and "best_weights".

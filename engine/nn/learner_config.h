@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "engine/features/row_table.h"
+#include "engine/nn/embeddings.h"
 #include "engine/nn/model_shape.h"
 #include "engine/nn/safetensors.h"
 #include "engine/sampling/batch.h"
@@ -32,6 +33,8 @@ struct LearnerConfig {
   double input_dropout = 0;
   std::optional<double> clip_norm = {};
   Objective objective = {&kClassification, shape.classes};
+  /// For links whose training batches have other false pairs than evaluation's.
+  std::optional<Objective> training_objective = {};
   Metadata metadata = {};  ///< For the model's file.
 
   bool on_gpu = false;  ///< The one that `select_gpu` chose.
@@ -56,6 +59,9 @@ struct LearnerData {
   std::vector<FeatureData> features;
   Labels labels = {};
   std::span<std::byte> batch_memory = {};  ///< Where batches will lie, for a GPU to pin.
+  /// A learner reads these, and adds to their gradient. Their owner updates them.
+  Embeddings embeddings = {};
+  RowGradients* row_gradients = nullptr;
 };
 
 /// What came of one batch.

@@ -6,6 +6,7 @@
 #include <ATen/ops/softplus.h>
 #include <ATen/ops/sum.h>
 
+#include "engine/nn/ranking_loss.h"
 #include "engine/tasks/tasks.h"
 
 namespace millrace {
@@ -74,18 +75,25 @@ Loss::Scored Loss::score(Context& context, const at::Tensor& outputs, const Devi
     const at::Tensor wide = outputs.to(at::kFloat);
     return {wide, gradient_by(wide.detach())};
   }
+  const bool cosines = objective_.link_loss == LinkLoss::kSoftmax;
+  if (cosines && learns) return softmax_loss(context, objective_, outputs, there, pair_scores);
   // A pair's logit is the product of its ends' rows, plus its score.
   const at::Tensor ends = context.select({.hidden = outputs}, there.batch.pairs)
                               .to(at::kFloat)
                               .view({-1, 2, outputs.size(1)});
   const at::Tensor values = ends.detach();
+  if (cosines) normalize_rows(values);
   const at::Tensor gradient = context.tensor(ends.sizes());
   at::Tensor of_first = gradient.select(1, 0);
   at::Tensor of_second = gradient.select(1, 1);
   at::mul_out(of_first, values.select(1, 0), values.select(1, 1));
   const at::Tensor logits = of_first.sum(1, /*keepdim=*/true);
-  if (pair_scores.defined()) logits.add_(pair_scores.detach());
-  const at::Tensor slopes = gradient_by(logits);
+  const LinkScore weights = learns ? LinkScore() : link_score_;
+  logits.mul_(weights.product).add_(weights.offset);
+  if (pair_scores.defined()) logits.add_(pair_scores.detach(), weights.scorer);
+  const at::Tensor slopes = learns && objective_.link_loss == LinkLoss::kBpr
+                                ? bpr_loss(objective_, logits, there)
+                                : gradient_by(logits);
   if (!learns) return {};
   at::mul_out(of_first, values.select(1, 1), slopes);
   at::mul_out(of_second, values.select(1, 0), slopes);

@@ -122,6 +122,8 @@ class LayerRun {
         }
         return fused ? context.join_for_dense(parts) : context.join(parts);
       }
+      case Op::kFold:
+        return context.fold(rows.rows, step.shape[0]);
       case Op::kAttend: {
         const Source source = source_of(first, in);
         const Block block = block_of(first, step.relation, in);
@@ -216,21 +218,23 @@ at::Tensor Model::score_pairs(Context& context, const Batch& batch) const {
   return LayerRun(layer, constants).run({&context, {}, &batch, 0, kNoDropout}, nullptr);
 }
 
-std::string Model::encode(const Metadata& metadata) const {
+void Model::encode(const Metadata& metadata, std::vector<NamedArray> arrays,
+                   const Append& append) const {
+  const auto others = std::ssize(arrays);
   std::vector<at::Tensor> copies;
-  std::vector<NamedArray> arrays;
   for (const auto& [layer, constants] : layers_ | std::views::join) {
     LayerRun views(layer, constants);
     for (const auto& [name, array, shape, terms] : layer.saved()) {
       const at::Tensor& copy = copies.emplace_back(views[array].detach().cpu().contiguous());
       arrays.push_back(
-          {name, shape, {copy.const_data_ptr<float>(), static_cast<std::size_t>(copy.numel())}});
+          {name, shape, std::as_bytes(std::span(copy.const_data_ptr<float>(), copy.numel()))});
     }
   }
   static constexpr std::array kMarker{1.0F};
   if (metadata.contains(kNotInPyg))
-    arrays.insert(arrays.begin(), {"needs_" + metadata.at(kNotInPyg), {1}, kMarker});
-  return encode_safetensors(arrays, metadata);
+    arrays.insert(arrays.begin() + others,
+                  {"needs_" + metadata.at(kNotInPyg), {1}, std::as_bytes(std::span(kMarker))});
+  write_safetensors(arrays, metadata, append);
 }
 
 void Model::load(const SafetensorsFile& file, std::size_t layers, bool partly) const {

@@ -40,7 +40,8 @@ class Model {
 
   /// The weights as a safetensors file, with the names and shapes of PyG's state dict. With
   /// kNotInPyg it has one more array, which `load_state_dict` refuses by name.
-  std::string encode(const Metadata& metadata) const;
+  /// The given `arrays` come first.
+  void encode(const Metadata& metadata, std::vector<NamedArray> arrays, const Append& append) const;
 
   /// Takes the first `layers` layers' weights from such a file, where a scorer counts as one more.
   /// Refuses one that lacks any, or has one in another shape or not finite. With `partly`, weights

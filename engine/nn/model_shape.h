@@ -54,15 +54,24 @@ struct ModelShape {
   Topology topology = {};
   /// The inputs of a link's scorer, whose output adds to the product of its ends. 0 for none.
   std::uint64_t pair_features = 0;
+  bool on_links = false;
+  /// The embeddings are the last columns of their table's features, as in inference.
+  bool frozen = false;
 
   bool is_last(std::uint64_t layer) const { return layer + 1 == layers; }
   /// No layer computes rows for edges, so each reads their features.
   bool reads_features(std::uint64_t layer, std::uint32_t table) const {
     return layer == 0 || topology.tables[table].of_edges;
   }
+  /// Whether the first layer takes that table's rows from the batch's `lookups`.
+  bool looks_up(std::uint32_t table) const { return !frozen && topology.tables[table].learned > 0; }
+  std::uint64_t features_read(std::uint32_t table) const {
+    if (type->only_embeddings && !topology.tables[table].of_edges) return 0;
+    return topology.typed() ? topology.tables[table].width : features;
+  }
   std::uint64_t inputs(std::uint64_t layer, std::uint32_t table = 0) const {
     if (!reads_features(layer, table)) return hidden;
-    return topology.typed() ? topology.tables[table].width : features;
+    return features_read(table) + topology.tables[table].learned;
   }
   std::uint64_t outputs(std::uint64_t layer) const { return is_last(layer) ? classes : hidden; }
 
@@ -76,6 +85,9 @@ Sampling suited_to(const ModelShape& shape, Sampling sampling);
 
 /// A gradient that sums over a GPU's rows without a matrix product does so in this many parts.
 constexpr std::uint64_t kGpuGradientParts = 256;
+
+/// The queries whose products with a softmax's shared keys a thread holds at once.
+constexpr std::uint64_t kSoftmaxTile = 96;
 
 /// A weight gradient is summed in this many fixed parts: enough to keep the threads level, and
 /// independent of which thread takes which.

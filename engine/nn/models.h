@@ -24,6 +24,8 @@ struct ModelType {
 
   bool has_aggregation = false;  ///< It takes --aggregation.
   bool has_heads = false;
+  bool only_embeddings =
+      false;  ///< It reads no features, and its layers keep the embeddings' width.
   /// Its own defaults for a job's options, as in "heads=4 fanout=5,5".
   std::string_view defaults = {};
   std::string_view gnnlab_defaults = {};  ///< Further ones, for --defaults gnnlab.
@@ -34,7 +36,7 @@ void describe_head(Layer& layer);
 /// What the features of a pair add to the logit of its link.
 void describe_scorer(Layer& layer);
 
-extern const ModelType kSage, kGcn, kGat, kPinSage, kGin;
-inline constexpr std::array kModels{&kSage, &kGcn, &kGat, &kPinSage, &kGin};
+extern const ModelType kSage, kGcn, kGat, kPinSage, kGin, kLightGcn;
+inline constexpr std::array kModels{&kSage, &kGcn, &kGat, &kPinSage, &kGin, &kLightGcn};
 
 }  // namespace millrace

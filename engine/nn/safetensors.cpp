@@ -37,33 +37,31 @@ class ModelHash {
 
 }  // namespace
 
-std::string encode_safetensors(const std::vector<NamedArray>& arrays, Metadata metadata) {
+void write_safetensors(const std::vector<NamedArray>& arrays, Metadata metadata,
+                       const Append& append) {
   std::vector<NamedArray> sorted = arrays;
   std::ranges::sort(sorted, {}, &NamedArray::name);
   ModelHash sum(metadata);
   for (const NamedArray& array : sorted) {
     sum.add(std::as_bytes(std::span(array.name)));
-    sum.add(std::as_bytes(array.values));
+    sum.add(array.bytes);
   }
   metadata[kChecksum] = sum.text();
   StoredJson index{{"__metadata__", metadata}};
   std::uint64_t offset = 0;
   for (const NamedArray& array : arrays) {
-    const std::uint64_t end = offset + array.values.size_bytes();
-    index[array.name] = {{"dtype", "F32"}, {"shape", array.shape}, {"data_offsets", {offset, end}}};
+    const std::uint64_t end = offset + array.bytes.size();
+    index[array.name] = {
+        {"dtype", array.type}, {"shape", array.shape}, {"data_offsets", {offset, end}}};
     offset = end;
   }
   std::string header = index.dump();
   header.resize(round_up(header.size(), 8), ' ');
 
   const std::uint64_t length = header.size();
-  std::string file;
-  file.reserve(sizeof length + length + offset);
-  file.append(reinterpret_cast<const char*>(&length), sizeof length).append(header);
-  for (const NamedArray& array : arrays) {
-    file.append(reinterpret_cast<const char*>(array.values.data()), array.values.size_bytes());
-  }
-  return file;
+  append(std::as_bytes(std::span(&length, 1)));
+  append(std::as_bytes(std::span(header)));
+  for (const NamedArray& array : arrays) append(array.bytes);
 }
 
 SafetensorsFile::SafetensorsFile(InputFile file) : file_(std::move(file)) {
@@ -119,21 +117,43 @@ void SafetensorsFile::verify() const {
       file_.path().native(), kChecksum);
 }
 
+const SafetensorsFile::Entry& SafetensorsFile::floats(
+    const std::string& name, const std::vector<std::int64_t>& shape) const {
+  const auto found = entries_.find(name);
+  std::uint64_t bytes = sizeof(float);
+  for (const std::int64_t size : shape) bytes *= size;
+  if (found == entries_.end() || found->second.type != "F32" || found->second.shape != shape ||
+      found->second.end - found->second.begin != bytes) {
+    fail(Kind::kInvalid, "{} has no array {} of {} f32 values, which the model needs.",
+         file_.path().native(), name, fmt::join(shape, " x "));
+  }
+  return found->second;
+}
+
 std::vector<float> SafetensorsFile::read(const std::string& name,
                                          const std::vector<std::int64_t>& shape) const {
-  const std::string& path = file_.path().native();
+  const Entry& entry = floats(name, shape);
+  std::vector<float> values((entry.end - entry.begin) / sizeof(float));
+  read_rows(name, shape, 0, values);
+  return values;
+}
+
+void SafetensorsFile::read_rows(const std::string& name, const std::vector<std::int64_t>& shape,
+                                std::uint64_t first, std::span<float> out) const {
+  file_.read(floats(name, shape).begin + first * shape.back() * sizeof(float),
+             std::as_writable_bytes(out));
+  if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); }))
+    fail(Kind::kInvalid, "{} in {} has values that are not finite.", name, file_.path().native());
+}
+
+std::vector<std::uint64_t> SafetensorsFile::read_integers(const std::string& name) const {
   const auto found = entries_.find(name);
-  std::uint64_t count = 1;
-  for (const std::int64_t size : shape) count *= size;
-  if (found == entries_.end() || found->second.type != "F32" || found->second.shape != shape ||
-      found->second.end - found->second.begin != count * sizeof(float)) {
-    fail(Kind::kInvalid, "{} has no array {} of {} f32 values, which the model needs.", path, name,
-         fmt::join(shape, " x "));
-  }
-  std::vector<float> values(count);
+  if (found == entries_.end() || found->second.type != "I64")
+    fail(Kind::kInvalid, "{} has no array {} of 64-bit integers, which the model needs.",
+         file_.path().native(), name);
+  std::vector<std::uint64_t> values((found->second.end - found->second.begin) /
+                                    sizeof(std::uint64_t));
   file_.read(found->second.begin, std::as_writable_bytes(std::span(values)));
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
-    fail(Kind::kInvalid, "{} in {} has values that are not finite.", name, path);
   return values;
 }
 

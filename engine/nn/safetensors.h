@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "base/file.h"
 
 namespace millrace {
@@ -18,19 +19,24 @@ constexpr const char* kNotInPyg = "not_in_pyg";
 
 constexpr const char* kChecksum = "checksum";
 
-/// A row-major f32 array.
+/// A row-major array.
 struct NamedArray {
   std::string name;
   std::vector<std::int64_t> shape;
-  std::span<const float> values;
+  std::span<const std::byte> bytes;
+  std::string_view type = "F32";  ///< Or "I64".
 };
+
+/// Takes a file's bytes, piece by piece.
+using Append = std::function<void(std::span<const std::byte>)>;
 
 /// All that a learner carries from one step to the next, by name.
 using LearnerArrays = std::map<std::string, std::span<const float>>;
 
-/// The bytes of a safetensors file, with a checksum added to its metadata. They depend on the
+/// Writes a safetensors file, with a checksum added to its metadata. Its bytes depend on the
 /// arguments alone.
-std::string encode_safetensors(const std::vector<NamedArray>& arrays, Metadata metadata);
+void write_safetensors(const std::vector<NamedArray>& arrays, Metadata metadata,
+                       const Append& append);
 
 /// A safetensors file, with its header read. Its errors are Kind::kInvalid.
 class SafetensorsFile {
@@ -48,6 +54,12 @@ class SafetensorsFile {
   /// Refuses an array that is absent, of another shape or type, or not finite.
   std::vector<float> read(const std::string& name, const std::vector<std::int64_t>& shape) const;
 
+  /// The same for as many rows as `out` has room for, from row `first` on.
+  void read_rows(const std::string& name, const std::vector<std::int64_t>& shape,
+                 std::uint64_t first, std::span<float> out) const;
+  /// A list of 64-bit integers, of any length.
+  std::vector<std::uint64_t> read_integers(const std::string& name) const;
+
  private:
   struct Entry {
     std::string type;
@@ -55,6 +67,8 @@ class SafetensorsFile {
     std::uint64_t begin = 0;  ///< In the file.
     std::uint64_t end = 0;
   };
+
+  const Entry& floats(const std::string& name, const std::vector<std::int64_t>& shape) const;
 
   InputFile file_;
   Metadata metadata_;

@@ -24,6 +24,7 @@ void bind_arrays(Batch& batch, const std::byte* start) {
   batch.blocks.clear();
   batch.nodes.assign(batch.rows.front().size(), {});
   batch.histories.assign(batch.nodes.size(), {});
+  batch.lookups.assign(batch.nodes.size(), {});
   auto layer = static_cast<std::uint32_t>(batch.rows.size());
   for (const BatchArray& array : batch.arrays) {
     const std::span words = words_of(array, start);
@@ -60,6 +61,12 @@ void bind_arrays(Batch& batch, const std::byte* start) {
       case BatchArray::kPairFeatures:
         batch.pair_features = floats;
         break;
+      case BatchArray::kLookups:
+        batch.lookups[array.table] = words;
+        break;
+      case BatchArray::kPairOffsets:
+        batch.pair_offsets = floats;
+        break;
       case BatchArray::kPadding:
         break;
     }
@@ -95,8 +102,10 @@ std::vector<Batch::FeatureRows> Batch::feature_rows() const {
   std::size_t layer = rows.size();
   for (const BatchArray& array : arrays) {
     if (array.role == BatchArray::kRows) --layer;
-    if (array.role == BatchArray::kNodes || array.role == BatchArray::kEdgeRows ||
-        (array.role == BatchArray::kSources && layer == 0))
+    const bool is_input =
+        array.role == BatchArray::kNodes || (array.role == BatchArray::kSources && layer == 0);
+    if ((is_input && lookups[array.table].empty()) || array.role == BatchArray::kEdgeRows ||
+        array.role == BatchArray::kLookups)
       all.push_back({array.table, words_of(array, bytes.data())});
   }
   return all;

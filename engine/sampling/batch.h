@@ -11,6 +11,7 @@
 #include "engine/graph/graph.h"
 #include "engine/random.h"
 #include "engine/sampling/bounds.h"
+#include "engine/tasks/task.h"
 
 namespace millrace {
 
@@ -72,7 +73,9 @@ struct BatchArray {
     kHistory,
     kExamples,
     kPairFeatures,
-    kPadding
+    kPadding,
+    kLookups,
+    kPairOffsets
   };
 
   Role role;
@@ -87,7 +90,7 @@ struct BatchArray {
 /// For each table, `nodes` maps local ids to the graph's: the seeds as given, then each sampled
 /// node at its first appearance. A layer's destinations are the first so many local ids. A block's
 /// sources are local ids too, except in the input layer, where they are the graph's ids and so read
-/// features directly.
+/// features directly. Those of a table with embeddings are places in its `lookups` instead.
 ///
 /// With times, a row is a node as one example sees it, and no two edges share a source.
 struct Batch {
@@ -103,9 +106,13 @@ struct Batch {
   std::vector<std::vector<std::uint32_t>> rows;
   std::vector<Block> blocks;  ///< By layer in that order, and then by relation.
   /// For link prediction: the places among the seeds of the two ends of each pair to score. The
-  /// seeds of a second table follow those of the first.
+  /// seeds of a second table follow those of the first. Any shared negatives come last.
   std::span<const std::uint32_t> pairs;
   std::span<const float> pair_features;  ///< A row for each pair, if the model has a scorer.
+  /// For a scorer that learns apart: what to take from its score of each of those rows.
+  std::span<const float> pair_offsets;
+  /// For each table with embeddings: its `nodes`, and then the other sources of the input layer.
+  std::vector<std::span<const NodeId>> lookups;
   /// With times, for each table: the history of each of its `nodes`, as in history.h.
   std::vector<std::span<const float>> histories;
   std::span<const std::uint32_t> examples_of_seeds;  ///< Of a forecast. They have the labels.
@@ -120,9 +127,10 @@ struct Batch {
   }
   const Block& block(std::size_t layer, std::size_t relation) const;
   std::uint64_t edges() const;
-  /// Its seeds, or its true pairs, each of which has so many false ones.
-  std::uint64_t examples(std::uint64_t negatives) const {
-    return pairs.empty() ? seeds().size() : pairs.size() / 2 / (1 + negatives);
+  /// Its seeds, or its true pairs.
+  std::uint64_t examples(const Objective& objective) const {
+    if (pairs.empty()) return seeds().size();
+    return (pairs.size() - objective.shared_negatives) / 2 / (1 + objective.negatives);
   }
 
   /// The rows whose features it reads, each as often as it is read.

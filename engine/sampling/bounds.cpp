@@ -45,6 +45,11 @@ std::uint64_t BatchBounds::bytes() const {
     words = std::min(words + capped_product({nodes_of(table), 1 + history_width(topology, table)}),
                      kSizeCeiling);
   }
+  for (std::uint32_t table = 0; table < tables; ++table) {
+    if (topology.tables[table].learned > 0)
+      words = std::min(words + kArrayHeaderWords + lookups_of(table), kSizeCeiling);
+  }
+  if (shared_negatives > 0) words += shared_negatives + kTableHeaderWords + pairs;
   if (topology.timing) words += tables * kTableHeaderWords;
   if (topology.forecasts()) words += kArrayHeaderWords + layers.back().destinations;
   if (pairs > 0) words += kArrayHeaderWords + 2 * pairs;
@@ -87,6 +92,14 @@ std::uint64_t BatchBounds::reads_of(std::size_t table) const {
     }
   }
   return capped_sum(reads);
+}
+
+std::uint64_t BatchBounds::lookups_of(std::size_t table) const {
+  const Topology::Table& whole = topology.tables[table];
+  if (whole.learned == 0) return 0;
+  // Only a seed is listed twice, but with times any node may be.
+  const std::uint64_t repeats = topology.timing ? nodes_of(table) : layers.back().rows_of(table);
+  return std::min(reads_of(table), whole.rows + repeats);
 }
 
 BatchBounds BatchBounds::within(std::uint64_t slot_bytes) const {

@@ -30,6 +30,8 @@ struct BatchBounds {
   Topology topology = {};
   std::uint64_t pair_features = 0;  ///< Of each pair.
 
+  std::uint64_t shared_negatives = 0;
+
   std::uint64_t bytes() const;
 
   /// The most that a hop draws along one relation, before it leaves any out.
@@ -41,6 +43,8 @@ struct BatchBounds {
   /// The most rows of a table's features that it reads, each as often as it is read.
   std::uint64_t reads_of(std::size_t table) const;
 
+  /// The most of a table's embeddings that it looks up.
+  std::uint64_t lookups_of(std::size_t table) const;
   /// These bounds, less what could not fit in `slot_bytes`.
   BatchBounds within(std::uint64_t slot_bytes) const;
 };

@@ -83,6 +83,7 @@ struct Hop {
   bool crosses_types = false;
   const EdgeOffset* back_offsets = nullptr;
   const NodeId* back_neighbors = nullptr;
+  const float* source_norms = nullptr;  ///< Null for ones.
 
   constexpr Row row(NodeId node) const {
     const EdgeOffset start = offsets[node];
@@ -115,8 +116,9 @@ struct Hop {
     float* const weights = out.weights;
     std::uint32_t kept = 0;
     const auto add = [&](NodeId source, float scale) {
-      if (weights)
-        weights[kept] = values == EdgeValues::kGcn ? scale * norms[node] * norms[source] : scale;
+      if (values == EdgeValues::kGcn)
+        scale = scale * norms[node] * (source_norms ? source_norms[source] : 1);
+      if (weights) weights[kept] = scale;
       out.sources[kept++] = source;
     };
     for (std::uint32_t i = 0; i < draws.count; ++i) {

@@ -84,7 +84,9 @@ inline Hop make_hop(const Sampling& sampling, const Graphs& graphs, const HopPla
   hop.node_shift = topology.link_shift(relation.target);
   hop.source_shift = topology.link_shift(relation.source);
   hop.crosses_types = relation.source != relation.target;
+  if (!hop.crosses_types) hop.source_norms = hop.norms;
   if (relation.reverse) {
+    hop.source_norms = graphs[*relation.reverse].norms.data();
     hop.back_offsets = graphs[*relation.reverse].offsets.data();
     hop.back_neighbors = graphs[*relation.reverse].neighbors.data();
   }

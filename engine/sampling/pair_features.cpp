@@ -41,35 +41,46 @@ PairFeatures::Edges PairFeatures::edges_of(NodeId node, bool is_target, Time hor
   return edges;
 }
 
+std::uint32_t PairFeatures::most_edges() const {
+  return timing_ ? kMostRecentEdges : kMostEdges;
+}
+
+void PairFeatures::list_near(NodeId source, const Edges& edges, Time horizon) {
+  if (std::exchange(near_of_, {source, horizon}) == std::pair(source, horizon)) return;
+  near_.clear();
+  for (const PastEvents& way : std::span(edges).first(one_type_ ? 2 : 0)) {
+    for (const NodeId node : last_sources(way, most_edges())) near_.emplace(node, 0);
+  }
+  near_.erase(source);
+}
+
 /// The ends' degrees, their common neighbours, and the indices of Adamic and Adar, of resource
 /// allocation and of Jaccard.
-float* PairFeatures::write_shared(Link pair, const Edges& of_source, const Edges& of_target,
-                                  Time horizon, float* out) {
-  const std::uint32_t most = timing_ ? kMostRecentEdges : kMostEdges;
+double PairFeatures::write_shared(Link pair, NodeId hidden, const Edges& of_source,
+                                  const Edges& of_target, Time horizon, float* out) {
+  const std::uint32_t most = most_edges();
   const auto degree_of = [&](const Edges& edges, NodeId other) {
     std::uint64_t degree = 0;
     for (const PastEvents& way : edges)
       degree += way.count - (timing_ ? 0 : std::ranges::count(last_sources(way, most), other));
     return degree;
   };
-  std::uint64_t source_degree = degree_of(of_source, pair.target);
+  std::uint64_t source_degree = degree_of(of_source, hidden == kNoNode ? pair.target : hidden);
   std::uint64_t target_degree = degree_of(of_target, pair.source);
   // Without times, a pair and its reverse are one example.
   if (one_type_ && !timing_ && source_degree > target_degree)
     std::swap(source_degree, target_degree);
-  near_.clear();
-  for (const PastEvents& way : std::span(of_source).first(one_type_ ? 2 : 0)) {
-    for (const NodeId node : last_sources(way, most)) near_.emplace(node, false);
-  }
-  near_.erase(pair.source);
-  near_.erase(pair.target);
+  list_near(pair.source, of_source, horizon);
+  ++pairs_;
   std::uint64_t common = 0;
   std::uint64_t adamic_adar = 0;  // Both in units of 2^-16.
   std::uint64_t allocation = 0;
   for (const PastEvents& way : std::span(of_target).first(near_.empty() ? 0 : 2)) {
     for (const NodeId node : last_sources(way, most)) {
       const auto found = near_.find(node);
-      if (found == near_.end() || std::exchange(found->second, true)) continue;
+      if (found == near_.end() || node == pair.target || node == hidden ||
+          std::exchange(found->second, pairs_) == pairs_)
+        continue;
       const Edges its = edges_of(node, true, horizon);
       const std::uint64_t degree =
           std::max<std::uint64_t>(2, std::uint64_t{its[0].count} + its[1].count);
@@ -82,8 +93,8 @@ float* PairFeatures::write_shared(Link pair, const Edges& of_source, const Edges
   for (const std::uint64_t count : {source_degree, target_degree, common, adamic_adar >> 13,
                                     allocation >> 10, 64 * common / either})
     *out++ = 2 * count_input(count);
-  *out++ = common > 0 ? 1 : 0;
-  return out;
+  *out = common > 0 ? 1 : 0;
+  return static_cast<double>(allocation) * 0x1p-16;
 }
 
 /// The two lists hold the same contacts, and the shorter one reaches further back.
@@ -104,7 +115,7 @@ float* PairFeatures::write_contacts(PastEvents of_one, NodeId other, PastEvents 
       {nullptr, times.data() + kMostContacts - found, found}, now, out);
 }
 
-void PairFeatures::write(Link pair, Time now, float* out) {
+double PairFeatures::write(Link pair, Time now, float* out, NodeId hidden) {
   const Time horizon = timing_ ? timing_->horizon(now) : kLatestTime;
   Edges of_source = edges_of(pair.source, false, horizon);
   Edges of_target = edges_of(pair.target, true, horizon);
@@ -116,8 +127,9 @@ void PairFeatures::write(Link pair, Time now, float* out) {
     std::swap(of_source, of_target);
     pair = pair.reversed();
   }
-  out = write_shared(pair, of_source, of_target, horizon, out);
-  if (!timing_) return;
+  const double allocation = write_shared(pair, hidden, of_source, of_target, horizon, out);
+  if (!timing_) return allocation;
+  out += kSharedInputs;
   out = write_contacts(of_target[0], pair.source, of_source[1], pair.target, now, out);
   out = write_contacts(of_source[0], pair.target, of_target[1], pair.source, now, out);
   // What a contact is worth depends on how busy the two are.
@@ -125,6 +137,7 @@ void PairFeatures::write(Link pair, Time now, float* out) {
     for (const PastEvents& way : *end)
       out = TimeEncoder{timing_->unit, timing_->cycles}.write_events(way, now, out);
   }
+  return allocation;
 }
 
 }  // namespace millrace

@@ -19,15 +19,19 @@ class PairFeatures {
   PairFeatures(const Topology& topology, const Graphs& graphs);
 
   /// Fills a row. Each end has its number in its own table. `now` is for a topology with times.
-  void write(Link pair, Time now, float* out);
+  /// The source's edge with `hidden` counts in none either. Returns their index of resource
+  /// allocation.
+  double write(Link pair, Time now, float* out, NodeId hidden = kNoNode);
 
  private:
   /// A node's edges from the pair's other kind of end, and to it.
   using Edges = std::array<PastEvents, 2>;
 
   Edges edges_of(NodeId node, bool is_target, Time horizon) const;
-  float* write_shared(Link pair, const Edges& of_source, const Edges& of_target, Time horizon,
-                      float* out);
+  void list_near(NodeId source, const Edges& edges, Time horizon);
+  std::uint32_t most_edges() const;
+  double write_shared(Link pair, NodeId hidden, const Edges& of_source, const Edges& of_target,
+                      Time horizon, float* out);
   float* write_contacts(PastEvents of_one, NodeId other, PastEvents of_other, NodeId one, Time now,
                         float* out) const;
 
@@ -36,8 +40,10 @@ class PairFeatures {
   bool undirected_;
   TimedRelation forward_;
   TimedRelation reverse_;  ///< Null if there is none.
-  boost::unordered_flat_map<NodeId, bool>
-      near_;  ///< The source's neighbours, and whether each is shared.
+  /// The latest source's neighbours, each with the last pair that shared it.
+  boost::unordered_flat_map<NodeId, std::uint64_t> near_;
+  std::pair<NodeId, Time> near_of_{kNoNode, 0};
+  std::uint64_t pairs_ = 0;
 };
 
 }  // namespace millrace

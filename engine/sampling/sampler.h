@@ -44,6 +44,8 @@ class Sampler {
   using AllSeeds = std::array<Seeds, 2>;
 
  private:
+  friend class LookupSampler;
+
   virtual std::size_t write(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
                             std::span<const std::uint64_t> hidden) = 0;
 };
@@ -59,7 +61,11 @@ inline Sampling sized_for(Sampling sampling, const Graphs& graphs) {
 /// `bounds` hold for every batch that fits a slot.
 std::unique_ptr<Sampler> make_cpu_sampler(const Graphs& graphs, const Dates& dates,
                                           const Sampling& sampling, const BatchBounds& bounds);
-/// The most private memory that it takes.
+/// Makes a sampler of either device list the embeddings that each batch reads, as Batch::lookups.
+/// For a topology without any, it is that sampler.
+std::unique_ptr<Sampler> with_lookups(std::unique_ptr<Sampler> sampler, const Topology& topology);
+
+/// The most private memory that a sampler on the CPU takes.
 std::uint64_t cpu_sampler_bytes(const BatchBounds& bounds, bool keeps_every_draw);
 
 enum class GraphLocation : std::uint8_t {

@@ -10,6 +10,9 @@ struct Baseline {
   Metric judged = kLoss;  ///< The one that a model is held against. The loss means none.
   double margin = 0;  ///< How much better in it a model that has learnt nothing gets, once in 20.
 
+  /// For links of one type. In `metrics`, the suggestions are the most popular targets.
+  Metrics adamic_adar = {};
+
   /// Absent if the split cannot tell.
   std::optional<bool> beaten_by(const Metrics& model) const;
 };

@@ -22,11 +22,21 @@ enum Metric : std::uint8_t {
   kHitsAt1,
   kHitsAt10,
   kHitsAt50,
-  kHitsAt100
+  kHitsAt100,
+  kRecallAt10,
+  kRecallAt20,
+  kNdcgAt10,
+  kNdcgAt20
 };
-constexpr std::array<std::string_view, 13> kMetricNames{
-    "loss", "accuracy", "macro_f1", "micro_f1", "roc_auc", "pr_auc",  "rmse",
-    "mae",  "mrr",      "hits@1",   "hits@10",  "hits@50", "hits@100"};
+constexpr std::array<std::string_view, 17> kMetricNames{
+    "loss",     "accuracy",  "macro_f1",  "micro_f1", "roc_auc", "pr_auc",
+    "rmse",     "mae",       "mrr",       "hits@1",   "hits@10", "hits@50",
+    "hits@100", "recall@10", "recall@20", "ndcg@10",  "ndcg@20"};
+
+/// Whether it is of each source's suggestions among all the targets, and not of listed pairs.
+constexpr bool judges_suggestions(Metric metric) {
+  return metric >= kRecallAt10;
+}
 
 /// One that the data leaves undefined is absent, as is ROC AUC where every node is negative.
 using Metrics = std::array<std::optional<double>, kMetricNames.size()>;

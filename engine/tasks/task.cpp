@@ -43,6 +43,7 @@ Metrics compute_metrics(const Objective& objective, std::span<const Outcome> out
 
 double chance_loss(const Objective& objective) {
   const std::vector<float>& weights = objective.class_weights;
+  if (objective.link_loss == LinkLoss::kSoftmax) return 10;  // The logarithm of many negatives.
   const double classes =
       objective.task->labels == LabelKind::kClass ? static_cast<double>(objective.outputs) : 2;
   return std::max(1.0, std::log(classes)) *

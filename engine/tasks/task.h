@@ -17,6 +17,15 @@ enum class LabelKind : std::uint8_t {
   kLinks,   ///< Pairs of nodes. Each edge is a 1, and is followed by random pairs that are 0.
 };
 
+/// What a model of links is trained by. docs/recommending.md has the formulas.
+enum class LinkLoss : std::uint8_t {
+  kLogistic,
+  kBpr,
+  /// Of cosines, against targets that a batch shares. Any scorer of pairs learns apart from it.
+  kSoftmax,
+};
+constexpr std::array<std::string_view, 3> kLinkLossNames{"logistic", "bpr", "softmax"};
+
 /// What `predict` can write.
 enum class Output : std::uint8_t {
   kClasses,
@@ -25,10 +34,11 @@ enum class Output : std::uint8_t {
   kScores,
   kEmbeddings,
   kRaw,
-  kInputs
+  kInputs,
+  kSuggestions
 };
-constexpr std::array<std::string_view, 7> kOutputNames{
-    "classes", "probabilities", "values", "scores", "embeddings", "raw", "inputs"};
+constexpr std::array<std::string_view, 8> kOutputNames{
+    "classes", "probabilities", "values", "scores", "embeddings", "raw", "inputs", "suggestions"};
 
 constexpr std::string_view name_of(Output output) {
   return kOutputNames.at(static_cast<std::size_t>(output));
@@ -87,6 +97,10 @@ struct Objective {
   std::vector<float> deviations = {};
   /// Of two classes, the one that ROC AUC and PR AUC look for.
   Label positive = 1;
+  LinkLoss link_loss = LinkLoss::kLogistic;
+  /// For training by the softmax: the targets that follow a batch's pairs.
+  std::uint64_t shared_negatives = 0;
+  double temperature = 1;
 
   /// The values that the model is held to for each seed, or each true pair.
   std::uint64_t targets_each() const {

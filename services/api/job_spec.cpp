@@ -120,8 +120,12 @@ void check_spec(const v1::JobSpec& spec) {
   const JobConfig config = to_config(whole);
   // The rest of the architecture may be still to come from the first model.
   const bool architecture_known = spec.init_from().empty() || !spec.chosen().empty();
+  // It is checked again with its choices.
+  const bool is_open =
+      spec.chosen().empty() && spec.defaults() != kGnnLabDefaults && spec.revision() != 1;
   for (const Option& option : options()) {
     const Words words = get_words(spec, option);
+    if (is_open && option.needs.may_be_chosen) continue;
     if (!words.empty() && (option.type != Option::kFlag || words[0] != "false") &&
         !option.applies_to(config) && (architecture_known || option.group == Option::kTask))
       fail(Kind::kInvalid, "{} works only with {}.", option.flag(), option.needs.text);

@@ -53,7 +53,8 @@ std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
 std::string item_rows(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
   std::string text;
   for (const v1::Plan::Item& item : items) {
-    text += row("", "{:<9}{:>8}  {}", item.name(), human_bytes(item.bytes()), item.detail());
+    text += row("", "{} {:>{}}  {}", item.name(), human_bytes(item.bytes()),
+                16 - std::min<std::size_t>(item.name().size(), 15), item.detail());
   }
   return text;
 }
@@ -150,11 +151,28 @@ std::string links_row(const JobConfig& config, const DatasetShape& dataset) {
   for (const Split split : std::span(kSplits).first(topology.timing ? kSplits.size() : 0))
     shares.at(split) =
         static_cast<double>(dataset.splits.at(split)) / static_cast<double>(dataset.seeds());
+  const auto amount = [&](Split split) {
+    const std::uint64_t listed = dataset.listed_links.at(split - 1);
+    if (listed == 0) return percent(shares.at(split));
+    return (shares.at(split) > 0 ? percent(shares.at(split)) + " and " : "") +
+           counted(listed, "listed link");
+  };
   return row("", "{} of the edges{} to train, {} to validate, {} to test", percent(shares[0]),
              topology.links
                  ? " of " + plain_text(topology.relations[*topology.links].name, kLongestName)
                  : "",
-             percent(shares[1]), percent(shares[2]));
+             amount(kValidSplit), amount(kTestSplit));
+}
+
+std::string embeddings_row(const Topology& topology) {
+  std::vector<std::string> names;
+  for (const Topology::Table& table : topology.tables) {
+    if (table.learned > 0) names.push_back(plain_text(table.name, kLongestName));
+  }
+  if (names.empty()) return "";
+  return row("learned", "{} for each of {}{}{}", counted(topology.embedding_width(), "value"),
+             counted(topology.embeddings(), "node"), topology.typed() ? ": " : "",
+             fmt::join(names, ", "));
 }
 
 std::string timing_row(const Topology& topology) {
@@ -207,6 +225,20 @@ std::string prediction_plan_text(const v1::JobSpec& spec, const v1::Plan& plan) 
 
 }  // namespace
 
+/// Those of the test, if there was one.
+std::string baselines_text(const v1::SavedModel& model, Metric metric) {
+  const bool tested = !model.test_measures().empty();
+  std::string text;
+  if (const auto trivial =
+          from_message(tested ? model.test_baseline() : model.valid_baseline()).at(metric))
+    text += fmt::format("; {} {}", judges_suggestions(metric) ? "popularity" : "baseline",
+                        value_text(metric, *trivial));
+  if (const auto rule =
+          from_message(tested ? model.test_adamic_adar() : model.valid_adamic_adar()).at(metric))
+    text += ", Adamic-Adar " + value_text(metric, *rule);
+  return text;
+}
+
 std::string predictions_text(const v1::Predictions& written) {
   return fmt::format("{} of {}", counted(written.rows(), "row"), written.output());
 }
@@ -237,7 +269,7 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   const DatasetShape dataset = from_message(plan.dataset());
   const JobConfig config = to_config(spec);
   const ModelShape model = model_shape(config, shape_for(config, dataset));
-  std::vector widths{dataset.typed.typed() ? "inputs" : fmt::to_string(model.features)};
+  std::vector widths{dataset.typed.typed() ? "inputs" : fmt::to_string(model.inputs(0))};
   for (std::uint64_t layer = 0; layer < model.layers; ++layer)
     widths.push_back(fmt::to_string(model.outputs(layer)));
 
@@ -248,6 +280,7 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   const char* title = "inputs";
   for (const std::string_view line : absl::StrSplit(plan.inputs(), '\n', absl::SkipEmpty()))
     text += row(std::exchange(title, ""), "{}", line);
+  text += embeddings_row(model.topology);
   text +=
       row("model", "{} {}, fanout {}, dropout {}, {}", model.type->title, fmt::join(widths, " > "),
           fmt::join(spec.fanout(), " "), spec.dropout(), counted(parameter_count(model), "weight"));
@@ -349,8 +382,7 @@ std::string scores_text(const v1::Job& job) {
   const Metric leading = leading_metric(job);
   const Metrics test = from_message(job.model().test_measures());
   const Metrics valid = from_message(job.model().valid_measures());
-  const Metrics baseline =
-      from_message(test != Metrics() ? job.model().test_baseline() : job.model().valid_baseline());
+
   std::string text;
   for (std::size_t i = 0; i < test.size(); ++i) {
     const auto metric = static_cast<Metric>(i);
@@ -362,9 +394,8 @@ std::string scores_text(const v1::Job& job) {
           (metric == leading ? fmt::format(" (best, at epoch {})", job.model().epoch()) : ""));
     }
     if (scores.empty() || (metric == kLoss && leading != kLoss)) continue;
-    const std::optional<double> trivial = baseline.at(i);
     text += row(kMetricNames.at(i), "{}{}", fmt::join(scores, ", "),
-                trivial ? "; baseline " + value_text(metric, *trivial) : "");
+                baselines_text(job.model(), metric));
   }
   if (text.empty()) return text;
   if (!job.model().positive_class().empty())

@@ -28,6 +28,8 @@ v1::DatasetShape to_message(const DatasetShape& shape) {
   message.set_encoded_dim(shape.encoded_dim);
   message.set_repeated_edges(shape.repeated_edges);
   message.set_repeated_degree(shape.repeated_degree);
+  message.set_valid_links(shape.listed_links[0]);
+  message.set_test_links(shape.listed_links[1]);
   if (shape.typed.typed()) message.set_topology(to_json(shape.typed));
   return message;
 }
@@ -44,7 +46,8 @@ DatasetShape from_message(const v1::DatasetShape& shape) {
           .encoded_dim = shape.encoded_dim(),
           .repeated_edges = shape.repeated_edges(),
           .repeated_degree = shape.repeated_degree(),
-          .typed = parse_topology(shape.topology()).value_or(Topology())};
+          .typed = parse_topology(shape.topology()).value_or(Topology()),
+          .listed_links = {shape.valid_links(), shape.test_links()}};
 }
 
 v1::Gpu to_message(const Gpu& gpu) {
@@ -122,6 +125,7 @@ v1::SavedModel to_message(const SavedModel& saved) {
   if (const auto accuracy = saved.valid[kAccuracy]) model.set_valid_accuracy(*accuracy);
   *model.mutable_valid_measures() = by_name<MetricMap>(saved.valid);
   *model.mutable_valid_baseline() = by_name<MetricMap>(saved.baseline.metrics);
+  *model.mutable_valid_adamic_adar() = by_name<MetricMap>(saved.baseline.adamic_adar);
   if (const auto beats = saved.baseline.beaten_by(saved.valid)) model.set_beats_baseline(*beats);
   return model;
 }

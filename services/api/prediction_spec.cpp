@@ -40,6 +40,9 @@ void check_prediction_spec(const v1::JobSpec& spec) {
   parse_output(asked.output());
   if (asked.has_top() && asked.top() == 0)
     fail(Kind::kInvalid, "--top is 0, and must be at least 1.");
+  if (asked.has_top_k() && (asked.top_k() == 0 || asked.top_k() > kMostSuggestions))
+    fail(Kind::kInvalid, "--top-k is {}, and must be from 1 to {}.", asked.top_k(),
+         commas(kMostSuggestions));
   if (!std::set<std::string>{"", "csv", "parquet", "npy"}.contains(asked.format()))
     fail(Kind::kInvalid, "--format is {}, and must be csv, parquet or npy.",
          excerpt(asked.format()));

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <bit>
 
+#include <ranges>
 #include "engine/dataset/weights.h"
 #include "engine/features/fit.h"
 #include "engine/nn/models.h"
 #include "engine/sampling/methods.h"
 #include "engine/tasks/regression.h"
 #include "job/evaluation.h"
+#include "job/links.h"
 #include "job/shapes.h"
 #include "job/subject.h"
 #include "services/api/job_spec.h"
@@ -16,6 +18,26 @@
 
 namespace millrace {
 namespace {
+
+constexpr std::int64_t kUsualEmbedding = 64;
+
+/// A bare edge list has nothing to learn but its links. GNNLab's folders are timed on random
+/// labels.
+v1::JobSpec with_task(const v1::JobSpec& given, const Dataset& dataset) {
+  const auto has_columns = [&](std::size_t table) {
+    return !dataset.schema().tables[table].edges_of && dataset.table(table).has_features();
+  };
+  const bool has_labels = dataset.typed() ? !dataset.targets.empty()
+                                          : dataset.has_labels() || !dataset.manifest.imported;
+  if (has_labels || given.defaults() == kGnnLabDefaults || given.timing_only() ||
+      given.has_target() ||
+      std::ranges::any_of(std::views::iota(std::size_t{0}, dataset.schema().tables.size()),
+                          has_columns))
+    return given;
+  v1::JobSpec rule;
+  rule.set_task(kLinkPrediction.name);
+  return with_choices(given, rule);
+}
 
 /// Each rule sees what the user gave and what the rules before it chose, and cannot change those.
 class Rules {
@@ -51,8 +73,10 @@ class Rules {
     }
     if (first.relation_fanout && dataset_->typed())
       same.set_relation_fanout(*first.relation_fanout);
-    if (shape_.task->on_links() && card.objective.task->on_links())
+    if (shape_.task->on_links() && card.objective.task->on_links()) {
       same.set_pair_features(first.pair_features);
+      set_words(same, *find_option("loss"), find_option("loss")->get(first));
+    }
     if (shape_.task->on_links() && card.split_seed)
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
@@ -68,26 +92,103 @@ class Rules {
 
   /// The periods of links come first, since the other rules go by the training period.
   void periods() {
-    if (!timed() || !shape_.task->on_links()) return;
+    if (!shape_.task->on_links()) return;
+    Shares shares = timed() ? Shares{0.7, 0.15, 0.15} : JobConfig().edge_split;
+    for (const Split split : {kValidSplit, kTestSplit}) {
+      const bool unused = spec_.no_eval() && !timed() && spec_.defaults() != kGnnLabDefaults;
+      if (unused || shape_.listed_links.at(split - 1) > 0) shares.at(split) = 0;
+    }
+    if (shares == JobConfig().edge_split) return;
     v1::JobSpec rule;
-    for (const double share : {0.7, 0.15, 0.15}) rule.add_edge_split(share);
+    shares[kTrainSplit] = std::round(100 * (1 - shares[kValidSplit] - shares[kTestSplit])) / 100;
+    rule.mutable_edge_split()->Assign(shares.begin(), shares.end());
     take(rule);
     stored_ = stored_shape(config(), *dataset_);
     shape_ = shape_for(config(), stored_);
   }
 
+  /// Where the graph is all that there is, dense layers only learn it by heart.
+  void embeddings() {
+    if (!dataset_->manifest.imported && !dataset_->typed()) return;
+    if (spec_.timing_only() || spec_.degree_input() ||
+        (spec_.has_node_embeddings() && spec_.node_embeddings() == 0))
+      return;
+    const Topology topology = stored_.topology();
+    const auto lacks_features = [&](std::uint32_t table) {
+      return !topology.tables[table].of_edges && !dataset_->table(table).has_features() &&
+             topology.tables[table].rows <= kMostDefaultEmbeddings;
+    };
+    const bool all_fit = topology.nodes() <= kMostDefaultEmbeddings;
+    const bool links = shape_.task->on_links();
+    if (timed() && !(links && topology.seeds.size() == 2)) return;
+    v1::JobSpec rule;
+    if (!has_any_features() && all_fit && !timed() && !topology.on_edges() &&
+        !needs_dense_layers()) {
+      rule.set_model(kLightGcn.name);
+      take(rule);
+    }
+    if (config().model->only_embeddings || spec_.has_node_embeddings() ||
+        std::ranges::none_of(
+            std::views::iota(0U, static_cast<std::uint32_t>(topology.tables.size())),
+            lacks_features))
+      return;
+    rule.set_node_embeddings(kUsualEmbedding);
+    // Who likes what is in no feature of the other end.
+    if (dataset_->typed() &&
+        !(links && all_fit && std::ranges::any_of(topology.seeds, lacks_features)))
+      rule.set_embed("featureless");
+    take(rule);
+  }
+
+  /// What a model with embeddings cannot do without, under any defaults.
+  void embedded_model() {
+    v1::JobSpec rule;
+    if (config().model->only_embeddings) {
+      const std::int64_t width = spec_.has_hidden()            ? spec_.hidden()
+                                 : spec_.node_embeddings() > 0 ? spec_.node_embeddings()
+                                                               : kUsualEmbedding;
+      rule.set_hidden(width);
+      rule.set_node_embeddings(width);
+    }
+    if ((rule.has_node_embeddings() || spec_.node_embeddings() > 0) && !dataset_->typed() &&
+        !dataset_->has_features())
+      rule.set_degree_input(true);
+    take(rule);
+  }
+
+  void lightgcn() {
+    if (!config().model->only_embeddings) return;
+    v1::JobSpec rule;
+    rule.mutable_fanout()->Resize(layers_for(spec_, 2), 10);
+    rule.set_learning_rate(0.01);
+    take(rule);
+  }
+
+  /// The softmax ranks all of a source's targets, where one false pair for each link does not.
+  void links() {
+    if (!shape_.task->on_links()) return;
+    v1::JobSpec rule;
+    const JobConfig so_far = config();
+    if (!spec_.no_eval() && so_far.edge_split[kTrainSplit] < 1) rule.set_refit(true);
+    if (!timed() && !spec_.has_negatives()) rule.set_loss("softmax");
+    take(rule);
+    if (config().loss != LinkLoss::kSoftmax) return;
+    // Nodes of two types have no common neighbour.
+    rule.set_pair_features(stored_.typed.seeds.size() == 1 && shape_.edges <= kMostRankedEdges);
+    take(rule);
+  }
+
   /// A node's history holds much of what another hop would bring. A model soon learns what was true
   /// only of the training period, so it takes small steps.
   void timed_model() {
-    const std::optional<Timing>& timing = stored_.typed.timing;
-    if (!timing) return;
+    if (!timed()) return;
     v1::JobSpec rule;
     rule.set_sample_type(kRecent.name);
     rule.set_degree_input(false);
     if (shape_.task->on_links()) rule.set_pair_features(true);
     if (leaves_architecture_open(spec_)) {
       // A forecast of a value competes with a moving average, and a mean of ten is noisier.
-      const bool averages = shape_.task == &kRegression && timing->examples == Timing::kForecasts;
+      const bool averages = shape_.task == &kRegression && stored_.typed.forecasts();
       const int layers = layers_for(spec_, examples_have_references() ? 3 : 2);
       rule.mutable_fanout()->Resize(layers - 1, averages ? 3 : 10);
       rule.add_fanout(averages ? 40 : 10);
@@ -173,6 +274,8 @@ class Rules {
     if (shape_.task->labels == LabelKind::kClass && shape_.classes == 2)
       rule.set_select_metric(kMetricNames[kRocAuc]);
     if (shape_.task->on_links() && timed()) rule.set_select_metric(kMetricNames[kPrAuc]);
+    if (config().loss != LinkLoss::kLogistic && !timed() && ranks_links(config(), shape_))
+      rule.set_select_metric(kMetricNames[kRecallAt20]);
     take(rule);
   }
 
@@ -199,6 +302,18 @@ class Rules {
            std::ranges::any_of(topology.relations, [&](const Topology::Relation& relation) {
              return relation.referenced && relation.target == topology.seeds[0];
            });
+  }
+
+  bool has_any_features() const {
+    return dataset_->has_features() ||
+           std::ranges::any_of(dataset_->tables, &Dataset::has_features);
+  }
+
+  /// Whether the user's flags are for another model than LightGCN.
+  bool needs_dense_layers() const {
+    return spec_.has_aggregation() || spec_.residual() || spec_.layer_norm() ||
+           spec_.has_input_dropout() || spec_.has_dropout() || spec_.has_embed() ||
+           config().sample_type->walks;
   }
 
   bool has_weights() const {
@@ -239,11 +354,15 @@ class Rules {
 v1::JobSpec choose_defaults(const v1::JobSpec& given, const Dataset& dataset,
                             const std::optional<SavedCard>& initial) {
   if (given.revision() < 2 || !given.chosen().empty()) return {};
-  Rules rules(given, dataset);
+  Rules rules(with_task(given, dataset), dataset);
   if (initial) rules.inherit(read_model_card(*initial));
   rules.model();
   rules.periods();
+  if (given.defaults() != kGnnLabDefaults) rules.embeddings();
+  rules.embedded_model();
   if (given.defaults() != kGnnLabDefaults) {
+    rules.lightgcn();
+    rules.links();
     rules.timed_model();
     rules.architecture_and_regularisation();
     rules.sampler();

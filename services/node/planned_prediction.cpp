@@ -32,7 +32,8 @@ PlannedPrediction plan_prediction(v1::JobSpec spec, const MemoryBudget& memory, 
   const PredictionTask task =
       fit_model(card, dataset,
                 {parse_output(asked.output()), asked.has_pairs(), asked.has_top(), asked.type(),
-                 !asked.at().empty() || !asked.time_column().empty()},
+                 !asked.at().empty() || !asked.time_column().empty(),
+                 asked.has_top_k() ? std::optional(asked.top_k()) : std::nullopt},
                 static_cast<int>(spec.threads()));
   const InferenceSite where{memory.within(to_config(spec).memory_limit_bytes),
                             predicts_on_gpu(constraints_of(to_config(spec)).device, gpus),

@@ -18,6 +18,7 @@ PredictOptions options_of(const v1::Assignment& assignment) {
   options.at = asked.at();
   options.output = parse_output(asked.output());
   if (asked.has_top()) options.top = asked.top();
+  if (asked.has_top_k()) options.top_k = asked.top_k();
   options.overwrite = true;
   options.device = assignment.device();
   options.memory_limit = spec.memory_limit_bytes();

@@ -24,6 +24,7 @@ void train(WorkerContext& worker) {
     if (const auto accuracy = test[kAccuracy]) model.mutable_saved()->set_test_accuracy(*accuracy);
     *model.mutable_saved()->mutable_test_measures() = by_name<MetricMap>(test);
     *model.mutable_saved()->mutable_test_baseline() = by_name<MetricMap>(baseline.metrics);
+    *model.mutable_saved()->mutable_test_adamic_adar() = by_name<MetricMap>(baseline.adamic_adar);
     if (const auto beats = baseline.beaten_by(test))
       model.mutable_saved()->set_beats_baseline(*beats);
     worker.report(model);

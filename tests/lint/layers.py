@@ -18,6 +18,7 @@ FOLDERS = (
     "engine/features",
     "engine/collective",
     "engine/nn",
+    "engine/ranking",
     "importers",
     "shm",
     "job",

@@ -35,7 +35,7 @@ struct TestGraph {
       weight_sums.push_back(std::bit_cast<std::uint32_t>(weight_of(edge)));
     sum_weights(offsets, weight_sums, {});
     norms.resize(view().nodes());
-    compute_norms(view(), norms, {});
+    compute_norms(view(), /*self_loops=*/true, norms, {});
   }
 
   Graph view() const { return {offsets, neighbors, weight_sums, norms}; }

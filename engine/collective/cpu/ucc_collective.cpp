@@ -52,6 +52,8 @@ class UccCollective final : public Collective {
     call_the_roll();
   }
 
+  void sum_rows(std::span<float> values) override { sum_gradient(values); }
+
   void leave() override {
     complete([&] { return ucc_team_destroy(team_); }, "leave its team");
     check(ucc_context_destroy(context_), "close its context");

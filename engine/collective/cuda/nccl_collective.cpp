@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "engine/collective/collective.h"
 #include "engine/gpu/memory.h"
@@ -41,19 +42,8 @@ class NcclCollective final : public Collective {
     queue_sum(values.data(), values.size(), ncclFloat32);
   }
 
-  void sum(std::span<double> values) override {
-    const std::span room = figures_.as<double>();
-    for (std::size_t first = 0; first < values.size(); first += room.size()) {
-      const std::span part = values.subspan(first, std::min(room.size(), values.size() - first));
-      // Copies of memory that is not pinned wait for the stream, so it must be past every sum.
-      await_sums();
-      gpu::upload(room.data(), std::as_bytes(part), Stream::kCompute);
-      queue_sum(room.data(), part.size(), ncclFloat64);
-      await_sums();
-      gpu::download(std::as_writable_bytes(part), room.data(), Stream::kCompute);
-      gpu::finish(Stream::kCompute);
-    }
-  }
+  void sum(std::span<double> values) override { sum_on_host(values, ncclFloat64); }
+  void sum_rows(std::span<float> values) override { sum_on_host(values, ncclFloat32); }
 
   void await_sums() override {
     constexpr std::string_view kAction = "complete an all-reduce";
@@ -120,7 +110,22 @@ class NcclCollective final : public Collective {
     queueing_ = false;
   }
 
-  gpu::Buffer figures_{64 * sizeof(double), gpu::Use::kLibraries};
+  template <class T>
+  void sum_on_host(std::span<T> values, ncclDataType_t type) {
+    const std::span room = figures_.as<T>();
+    for (std::size_t first = 0; first < values.size(); first += room.size()) {
+      const std::span part = values.subspan(first, std::min(room.size(), values.size() - first));
+      // Copies of memory that is not pinned wait for the stream, so it must be past every sum.
+      await_sums();
+      gpu::upload(room.data(), std::as_bytes(part), Stream::kCompute);
+      queue_sum(room.data(), part.size(), type);
+      await_sums();
+      gpu::download(std::as_writable_bytes(part), room.data(), Stream::kCompute);
+      gpu::finish(Stream::kCompute);
+    }
+  }
+
+  gpu::Buffer figures_{4 * kMiB, gpu::Use::kLibraries};
   gpu::Event summed_;
   ncclComm_t communicator_ = nullptr;
   bool queueing_ = false;

@@ -33,6 +33,8 @@ class CpuContext final : public Context {
   at::Tensor dense(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<Dropout>& activation) override;
 
+  void softmax_over_keys(const SharedKeys& op) override;
+
   int threads() const { return threads_; }
   /// The time that `dense` has spent reading a table since the last call.
   double take_gather_seconds() { return gather_seconds_.exchange(0) / threads_; }

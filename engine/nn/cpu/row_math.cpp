@@ -4,6 +4,8 @@
 #define HWY_TARGET_INCLUDE "engine/nn/cpu/row_math.cpp"
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 #include <hwy/highway.h>
+// These need it first.
+#include <hwy/contrib/math/math-inl.h>
 
 #include "engine/vectors.h"
 
@@ -12,6 +14,37 @@ namespace millrace::HWY_NAMESPACE {
 namespace {
 
 using Words = hn::RebindToUnsigned<Floats>;
+
+float softmax_kernel(float* values, std::size_t width, float shift, float rest) {
+  const Floats d;
+  auto sums = hn::Zero(d);
+  for (std::size_t at = 0; at < width; at += kLanes) {
+    const auto logits = hn::Sub(load_first(values + at, width - at), hn::Set(d, shift));
+    const auto terms = hn::IfThenElseZero(hn::FirstN(d, width - at), hn::Exp(d, logits));
+    store_first(terms, values + at, width - at);
+    sums = hn::Add(sums, terms);
+  }
+  const float total = rest + hn::ReduceSum(d, sums);
+  const auto scale = hn::Set(d, 1 / total);
+  for (std::size_t at = 0; at < width; at += kLanes)
+    store_first(hn::Mul(load_first(values + at, width - at), scale), values + at, width - at);
+  return total;
+}
+
+std::size_t above_kernel(std::span<const float> values, const float* thresholds, std::size_t width,
+                         std::uint32_t* room) {
+  const Floats d;
+  std::size_t found = 0;
+  for (std::size_t row = 0; row < values.size(); row += width) {
+    for (std::size_t at = 0; at < width; at += kLanes) {
+      const auto above = hn::Gt(hn::LoadU(d, &values[row + at]), hn::LoadU(d, thresholds + at));
+      if (HWY_LIKELY(hn::AllFalse(d, above))) continue;
+      found += hn::CompressStore(hn::Iota(Words(), row + at), hn::RebindMask(Words(), above),
+                                 Words(), room + found);
+    }
+  }
+  return found;
+}
 
 void sum_kernel(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
                 bool adds, float* out) {
@@ -136,6 +169,17 @@ HWY_EXPORT(list_kernel);
 HWY_EXPORT(dot_kernel);
 HWY_EXPORT(max_kernel);
 HWY_EXPORT(drop_kernel);
+HWY_EXPORT(softmax_kernel);
+HWY_EXPORT(above_kernel);
+
+float softmax_row(float* values, std::size_t width, float shift, float rest) {
+  return HWY_DYNAMIC_DISPATCH(softmax_kernel)(values, width, shift, rest);
+}
+
+std::span<const std::uint32_t> list_above(std::span<const float> values, const float* thresholds,
+                                          std::size_t width, std::uint32_t* room) {
+  return {room, HWY_DYNAMIC_DISPATCH(above_kernel)(values, thresholds, width, room)};
+}
 
 void sum_rows(RowPointers rows, const float* weights, std::size_t stride, std::size_t width,
               bool adds, float* out) {

@@ -32,6 +32,15 @@ void dot_rows(RowPointers rows, const float* vectors, std::size_t count, std::si
 void max_rows(RowPointers rows, std::uint32_t first, std::size_t width, float* out,
               std::uint32_t* which);
 
+/// Turns the values into their exponentials less `shift`, over the sum of those and `rest`, and
+/// returns that sum.
+float softmax_row(float* values, std::size_t width, float shift, float rest);
+
+/// Lists the places of the values that are above their column's threshold, in `room`, which has one
+/// for each. The rows are `width` long, which is a multiple of 16.
+std::span<const std::uint32_t> list_above(std::span<const float> values, const float* thresholds,
+                                          std::size_t width, std::uint32_t* room);
+
 /// `out` is `values` with the dropout of row `row`. They may be the same.
 void drop_values(const float* values, const Dropout& dropout, std::uint64_t row, std::size_t width,
                  float* out);

@@ -22,6 +22,8 @@ class GpuContext final : public Context {
   at::Tensor dense(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<Dropout>& activation) override;
 
+  at::ScalarType activation_type() const override { return type_; }
+
  private:
   at::ScalarType type_;  ///< Of activations and their gradients.
   gpu::Buffer memory_;

@@ -22,13 +22,14 @@ void describe_sage(Layer& layer) {
   if (history != Layer::Value::kNone) parts.push_back({history});
   const auto rows = layer.join(parts);
 
-  const double bound = 1 / std::sqrt(static_cast<double>(layer.width(rows)) / 2);
-  const auto weight = layer.parameter({layer.width(rows), layer.outputs()}, bound);
+  const std::int64_t unread = layer.labelled_embedding();
+  const double bound = 1 / std::sqrt(static_cast<double>(layer.width(rows) - unread) / 2);
+  const auto weight = layer.parameter({layer.width(rows) - unread, layer.outputs()}, bound);
   const auto bias = layer.parameter({layer.outputs()}, bound);
   std::int64_t used = 0;
-  const auto weight_of = [&](Layer::Value input) {
-    const std::int64_t first = std::exchange(used, used + layer.width(input));
-    return layer.transpose(layer.narrow(weight, first, layer.width(input)));
+  const auto weight_of = [&](Layer::Value input, std::int64_t less = 0) {
+    const std::int64_t first = std::exchange(used, used + layer.width(input) - less);
+    return layer.transpose(layer.narrow(weight, first, used - first));
   };
   for (const Layer::Incoming& from : layer.incoming()) {
     layer.save_as(from, "convs.{}.lin_l.weight", weight_of(from.sources));
@@ -36,11 +37,11 @@ void describe_sage(Layer& layer) {
       layer.save_as(from, "convs.{}.lin_edge.weight", weight_of(from.edges));
   }
   layer.save_as_sum("convs.{}.lin_l.bias", bias);
-  layer.save_as_sum("convs.{}.lin_r.weight", weight_of(Layer::input()));
+  layer.save_as_sum("convs.{}.lin_r.weight", weight_of(Layer::input(), unread));
 
   if (history != Layer::Value::kNone)
     layer.save_as("convs.{}.lin_history.weight", weight_of(history));
-  layer.end_with_dense(rows, weight, bias);
+  layer.end_with_dense(rows, unread > 0 ? layer.pad(weight, unread) : weight, bias);
 }
 
 }  // namespace

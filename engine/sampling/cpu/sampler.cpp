@@ -140,10 +140,10 @@ std::span<NodeId> CpuSampler::write_block(const Hop& hop, const HopPlan::Draw& d
       relation.edge_table ? writer.add(BatchArray::kEdgeRows, edges, *relation.edge_table).data()
                           : nullptr};
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (hop.norms && i + 2 < rows.size()) {
+    if (hop.source_norms && i + 2 < rows.size()) {
       const Draws later = draws_of(i + 2);
       for (const NodeId source : std::span(later.sources, later.count))
-        __builtin_prefetch(hop.norms + source);
+        __builtin_prefetch(hop.source_norms + source);
     }
     hop.write_kept(rows[i].node, i < known.seeds, draws_of(i), out.from(offsets[i]));
   }

@@ -71,6 +71,7 @@ class PlayedNccl final : public Collective {
 
   void sum_gradient(std::span<float> values) override { ucc_->sum_gradient(values); }
   void sum(std::span<double> values) override { ucc_->sum(values); }
+  void sum_rows(std::span<float> values) override { ucc_->sum_rows(values); }
   void leave() override { ucc_->leave(); }
   bool abort() noexcept override { return false; }
 
