@@ -153,6 +153,9 @@ void add_edge_flags(const Group& group, ImportOptions& options) {
   group.text("--weight-column", "COLUMN", options.weight_column, "Their weights, or none");
   group.choice("--edges-in", options.edges_in_rows, {{"rows", true}, {"columns", false}},
                "Whether an array is E x 2 or 2 x E");
+  group.text("--valid-edges", "FILE", options.held_out_files[0],
+             "Links to validate a model of links on, in place of a drawn share");
+  group.text("--test-edges", "FILE", options.held_out_files[1], "Likewise for the test");
   group.text("--src-type", "NAME", options.src_type,
              "The kind of node where edges start, for a typed dataset");
   group.text("--dst-type", "NAME", options.dst_type, "The kind where they end");

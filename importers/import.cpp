@@ -9,6 +9,7 @@
 #include "importers/typed/write_typed.h"
 #include "importers/writers/features.h"
 #include "importers/writers/graph.h"
+#include "importers/writers/held_out_edges.h"
 #include "importers/writers/labels.h"
 #include "importers/writers/manifest.h"
 #include "importers/writers/splits.h"
@@ -75,6 +76,8 @@ Report import_dataset(const ImportOptions& options, const Work& work) {
   numbering.settle(folder / "numbering");
   DatasetShape shape{.nodes = numbering.ids().size()};
   shape.edges = write_graph(numbering, parts.edges, options, folder, work, report);
+  shape.listed_links = write_held_out_edges(parts.edges, numbering.ids(), numbering.ids(), options,
+                                            folder, work, report);
   ManifestEntries entries{.ids = write_original_ids(numbering.ids(), folder, report),
                           .undirected = report.undirected};
   // Before the features, which take longest, so that a fault here is met early.

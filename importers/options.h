@@ -90,6 +90,7 @@ struct ImportOptions {
   std::string labels;
   std::string node_ids;
   std::array<std::string, 3> split_files;
+  std::array<std::string, 2> held_out_files;  ///< Of links, to validate and to test on.
 
   TextOptions edge_text{.holds_edges = true};
   TextOptions node_text{.prefix = "--node-"};

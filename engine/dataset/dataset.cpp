@@ -204,7 +204,8 @@ class DatasetOpener {
     if (dim == 0) dim = kRandomFeatureDim;
     dataset.feature_warning = dataset.warnings.emplace_back(
         dataset.manifest.imported
-            ? "the dataset has no features. To train on it, import it with --features."
+            ? "the dataset has no features, so a model learns an embedding for each node. "
+              "--features gives it some."
             : fmt::format("there is no feat.bin, so training uses {} a node.{}",
                           counted(dim, "random feature"), lookalike_hint(folder_, "feat.bin")));
   }

@@ -4,7 +4,6 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
 
-#include <ATen/ops/add.h>
 #include <ATen/ops/eq.h>
 #include <ATen/ops/mm.h>
 #include "base/arithmetic.h"
@@ -63,15 +62,15 @@ at::Tensor Context::leading_rows(const Source& source, std::int64_t count) {
                        });
 }
 
-at::Tensor Context::fold(const at::Tensor& rows, std::int64_t width) {
-  const std::vector parts = rows.detach().split(width, 1);
-  at::Tensor sum = tensor({rows.size(0), width}, rows.scalar_type());
-  at::add_out(sum, parts[0], parts[1]);
-  for (std::size_t i = 2; i < parts.size(); ++i) sum.add_(parts[i]);
-  return with_gradient(sum, {rows}, [this, count = std::ssize(parts)](const at::Tensor& gradient) {
-    const at::Tensor whole =
-        tensor({gradient.size(0), count, gradient.size(1)}, gradient.scalar_type());
-    return std::vector{whole.copy_(gradient.unsqueeze(1)).flatten(1)};
+at::Tensor Context::sum(const std::vector<JoinPart>& parts) {
+  std::vector<at::Tensor> terms;
+  terms.reserve(parts.size());
+  for (const auto& [source, block, reduce] : parts)
+    terms.push_back(aggregate(source, block, reduce, /*with_self=*/false));
+  const at::Tensor total = tensor(terms[0].sizes(), terms[0].scalar_type()).zero_();
+  for (const at::Tensor& term : terms) total.add_(term.detach());
+  return with_gradient(total, terms, [count = terms.size()](const at::Tensor& gradient) {
+    return std::vector(count, gradient);
   });
 }
 

@@ -101,6 +101,8 @@ class Context {
   /// The parts side by side. Their blocks have the same destinations.
   virtual at::Tensor join(const std::vector<JoinPart>& parts) = 0;
 
+  /// Their sum. They have one width, and none is a maximum.
+  virtual at::Tensor sum(const std::vector<JoinPart>& parts);
   /// The part that is the rows of the first `count` destinations themselves.
   JoinPart own_part(const Source& source, std::uint64_t count) {
     const std::span numbers = iota(count + 1);
@@ -137,8 +139,6 @@ class Context {
   /// matrix's rows by those shares. No tensor takes part in autograd.
   virtual void softmax_over_keys(const SharedKeys& op);
 
-  /// The sum of the runs of `width` columns.
-  at::Tensor fold(const at::Tensor& rows, std::int64_t width);
   /// The rows that `indices` names.
   at::Tensor select(const Source& source, std::span<const std::uint32_t> indices);
 

@@ -99,7 +99,7 @@ class Footprint {
     if (step.op == Layer::Op::kAggregate) {
       add_part(input, edges, step.reduce, out, sizes);
       if (input.rows == Layer::Rows::kEdges) take({edges});
-    } else if (step.op == Layer::Op::kJoin) {
+    } else if (step.op == Layer::Op::kJoin || step.op == Layer::Op::kSum) {
       for (const auto& [value, relation, reduce] : step.parts) {
         // A GPU makes each part apart too, and so its gradient.
         add_part(layer.step(value), relation ? sizes.most.edges_of(*relation) : sizes.rows(),
@@ -107,9 +107,7 @@ class Footprint {
                  sizes);
         take({2});
       }
-    } else if (step.op == Layer::Op::kFold) {
-      take({height, out});
-      take({height, in});
+
     } else if (step.op == Layer::Op::kAttend) {
       attend(sizes.rows(), edges, sizes.with_gradient(input), in, out / in);
     } else if (step.op == Layer::Op::kDense) {

@@ -97,7 +97,8 @@ Layer::Value Layer::append(Step step) {
     Step& read = steps_.at(static_cast<std::size_t>(value));
     ++read.readers;
     read.read_by_dense = step.op == Op::kDense;
-    read.only_aggregated &= step.op == Op::kAggregate || step.op == Op::kJoin;
+    read.only_aggregated &=
+        step.op == Op::kAggregate || step.op == Op::kJoin || step.op == Op::kSum;
     step.needs_gradient |= read.needs_gradient;
   }
   steps_.push_back(std::move(step));
@@ -245,8 +246,14 @@ Layer::Value Layer::join(const std::vector<Part>& parts) {
   return append(std::move(step));
 }
 
-Layer::Value Layer::fold(Value rows, std::int64_t width) {
-  return append({Op::kFold, {rows}, {width}, step(rows).rows});
+Layer::Value Layer::sum(const std::vector<Part>& parts) {
+  Step step{.op = Op::kSum,
+            .inputs = {},
+            .shape = {width(parts[0].input)},
+            .rows = Rows::kDestinations,
+            .parts = parts};
+  for (const Part& part : parts) step.inputs.push_back(part.input);
+  return append(std::move(step));
 }
 
 Layer::Value Layer::attend(const Incoming& from, Value queries, Value own_scores) {

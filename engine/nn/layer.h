@@ -105,8 +105,8 @@ class Layer {
   Value aggregate(Value rows, Reduce reduce, bool with_self = false, std::uint32_t relation = 0);
   /// The parts side by side.
   Value join(const std::vector<Part>& parts);
-  /// Adds up the runs of `width` columns.
-  Value fold(Value rows, std::int64_t width);
+  /// Their sum.
+  Value sum(const std::vector<Part>& parts);
   Value attend(Value queries);
   Value attend(const Incoming& from, Value queries, Value own_scores);
   Value dense(Value rows, Value weight, Value bias, Activation activation = Activation::kNone);
@@ -135,7 +135,7 @@ class Layer {
     kOwnRows,
     kAggregate,
     kJoin,
-    kFold,
+    kSum,
     kAttend,
     kDense,
     kFinish

@@ -112,6 +112,7 @@ class LayerRun {
         if (fused) return context.aggregate_for_dense(source, block, step.reduce, step.with_self);
         return context.aggregate(source, block, step.reduce, step.with_self);
       }
+      case Op::kSum:
       case Op::kJoin: {
         std::vector<JoinPart> parts;
         parts.reserve(step.parts.size());
@@ -120,10 +121,10 @@ class LayerRun {
           parts.push_back(relation ? JoinPart{source, block_of(input, *relation, in), reduce}
                                    : context.own_part(source, destinations));
         }
+        if (step.op == Op::kSum) return context.sum(parts);
         return fused ? context.join_for_dense(parts) : context.join(parts);
       }
-      case Op::kFold:
-        return context.fold(rows.rows, step.shape[0]);
+
       case Op::kAttend: {
         const Source source = source_of(first, in);
         const Block block = block_of(first, step.relation, in);

@@ -12,6 +12,7 @@
 #include "importers/sources/splits.h"
 #include "importers/sources/targets.h"
 #include "importers/tables/array_table.h"
+#include "importers/tables/joined_table.h"
 #include "importers/tables/text_table.h"
 
 namespace millrace::importers {
@@ -69,34 +70,47 @@ void refuse_other_tasks(const Path& folder) {
   }
 }
 
-/// Only OGB's Python package knows which of these are undirected, and their splits are pickles.
-void refuse_link_task(const Path& folder) {
-  const Path raw = folder / "raw";
+/// One of the ogbl- datasets, whose splits are pickles.
+bool is_for_links(const Path& folder) {
   const auto has_pickles = [](const Path& entry) {
     return entry_exists(entry / "train.pt") || entry_exists(entry / "split_dict.pt");
   };
-  const bool is_link_task = full_path(folder).filename().native().starts_with("ogbl") ||
-                            has_file(raw / "edge_weight") ||
-                            (entry_exists(folder / "split") &&
-                             std::ranges::any_of(data_entries(folder / "split"), has_pickles));
-  if (has_file(raw / "node-label") || !is_link_task) return;
-  const auto unpacked = [&](std::string_view name) {
-    const std::string stem = raw / name;
-    return fmt::format("<(zcat -f {:?})",
-                       stem + (entry_exists(stem + ".csv") ? ".csv" : ".csv.gz"));
-  };
-  const bool weighted = has_file(raw / "edge_weight");
-  fail(Kind::kInvalid,
-       "{} is one of OGB's link datasets (ogbl-). Its validation and test edges are pickles, which "
-       "Millrace does not open, so no figure would compare with OGB's.\nTo learn from its training "
-       "edges with a split of Millrace's own, import edges.csv with --undirected (--directed for "
-       "citation2){}:\n(echo source,target{}; paste -d, {}{}) > edges.csv",
-       folder.native(),
-       has_file(raw / "node-feat")
-           ? fmt::format(" and --features {} --id-column none --node-header no --first-id 0",
-                         (raw / "node-feat.csv.gz").native())
-           : "",
-       weighted ? ",weight" : "", unpacked("edge"), weighted ? " " + unpacked("edge_weight") : "");
+  return !has_file(folder / "raw" / "node-label") &&
+         (full_path(folder).filename().native().starts_with("ogbl") ||
+          has_file(folder / "raw" / "edge_weight") ||
+          (entry_exists(folder / "split") &&
+           std::ranges::any_of(data_entries(folder / "split"), has_pickles)));
+}
+
+/// Only OGB's Python package records which graphs store an edge once for both directions, so each
+/// is known by a file of its own. Returns whether it is one of the undirected ones.
+bool find_undirected(const Path& folder, EdgeSource& edges) {
+  for (const auto& [mark, graph] : {std::pair{"split/sales_ranking", "ogbn-products"},
+                                    {"split/species", "ogbn-proteins"},
+                                    {"split/throughput", "ogbl-ppa"},
+                                    {"split/target", "ogbl-ddi"},
+                                    {"raw/edge_year", "ogbl-collab"}}) {
+    if (entry_exists(folder / mark) || has_file(folder / mark))
+      edges.undirected_because = fmt::format("OGB's definition of {}", graph);
+  }
+  return !edges.undirected_because.empty();
+}
+
+void settle_link_dataset(const Path& folder, bool undirected, const ImportOptions& options,
+                         Report& report) {
+  const Path raw = folder / "raw";
+  // These are ogbl-citation2's and ogbl-wikikg2's.
+  if (!undirected && !options.undirected && !has_file(raw / "node_year") &&
+      !has_file(raw / "edge_reltype"))
+    fail(Kind::kInvalid,
+         "{} is one of OGB's link datasets, and nothing in it says whether an edge stands for both "
+         "directions. Pass --undirected or --directed.",
+         folder.native());
+  if (options.held_out_files == ImportOptions().held_out_files)
+    report.warn(
+        "OGB's validation and test edges are pickles, which are not opened, so a job draws its own "
+        "from these training edges. Save OGB's as arrays, and pass --valid-edges and "
+        "--test-edges.");
 }
 
 void add_csv_features(const Path& folder, Parts& parts) {
@@ -110,7 +124,9 @@ void add_csv_features(const Path& folder, Parts& parts) {
 
 Parts open_csv_layout(const Path& raw, const ImportOptions& options, Report& report) {
   Parts parts;
-  parts.edges = ordered_edges(open_csv(raw / "edge"), options, report);
+  TablePtr edges = open_csv(raw / "edge");
+  if (const TablePtr weights = open_csv(raw / "edge_weight")) edges = with_numbers(edges, weights);
+  parts.edges = ordered_edges(edges, options, report);
   parts.edges.count = read_count(open_csv(raw / "num-edge-list"));
   parts.nodes = read_count(open_csv(raw / "num-node-list"));
   if (options.features.empty()) add_csv_features(raw, parts);
@@ -241,18 +257,14 @@ std::optional<Parts> open_ogb(const Path& folder, const ImportOptions& options, 
   const bool text = entry_exists(raw / "edge.csv.gz") || entry_exists(raw / "edge.csv");
   if (!binary && !text && !has_file(raw / "edge_index_dict")) return std::nullopt;
   refuse_other_tasks(folder);
-  refuse_link_task(folder);
+
   report.note("source", "an OGB folder");
   Parts parts = binary ? open_numpy_graph(open_input(raw / "data.npz"), options, report)
                        : open_csv_layout(raw, options, report);
   parts.edges.rows_from = 0;
   parts.edges.states_direction = true;
-  // Only OGB's Python package records which graphs store an edge once for both directions.
-  for (const auto& [split, graph] :
-       {std::pair{"sales_ranking", "ogbn-products"}, {"species", "ogbn-proteins"}}) {
-    if (entry_exists(folder / "split" / split))
-      parts.edges.undirected_because = fmt::format("OGB's definition of {}", graph);
-  }
+  const bool undirected = find_undirected(folder, parts.edges);
+  if (is_for_links(folder)) settle_link_dataset(folder, undirected, options, report);
   add_labels(raw, options, parts);
   hide_negatives(parts.labels);
   add_splits(folder / "split", options, parts);

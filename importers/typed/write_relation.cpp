@@ -3,6 +3,7 @@
 #include <atomic>
 #include "base/text.h"
 #include "importers/writers/graph.h"
+#include "importers/writers/held_out_edges.h"
 #include "importers/writers/manifest.h"
 #include "importers/writers/staging.h"
 
@@ -119,8 +120,11 @@ class RelationWriter {
                         .has_times = times_.own != nullptr,
                         .source_times = reversed ? times_.targets : times_.sources,
                         .for_each = for_each};
-    const DatasetShape shape{.nodes = feed.targets,
-                             .edges = write_csc(feed, relation_->options, folder, *work_, report)};
+    DatasetShape shape{.nodes = feed.targets,
+                       .edges = write_csc(feed, relation_->options, folder, *work_, report)};
+    if (!reversed && !relation_->referrer)
+      shape.listed_links = write_held_out_edges(source, ends_[0]->ids(), ends_[1]->ids(),
+                                                relation_->options, folder, *work_, report);
     Parts named;
     if (!relation_->referrer) named.edges = source;
     if (reversed) std::swap(named.edges.src, named.edges.dst);
@@ -212,6 +216,10 @@ bool is_undirected(const RelationPart& relation) {
 WrittenRelation write_relation(RelationPart& relation, Numbering& sources, Numbering& targets,
                                const std::optional<EdgeTimes>& times,
                                const RelationFolders& folders, const Work& work) {
+  if (relation.is_timed() && relation.options.held_out_files != ImportOptions().held_out_files)
+    fail(Kind::kInvalid,
+         "the edges have times, so a job holds out the latest ones, and `train` takes the periods. "
+         "Leave out --valid-edges and --test-edges, or pass --time-column none.");
   RelationWriter writer(relation, sources, targets, times, work);
   const std::uint64_t edges = writer.write_forward(folders.forward, folders.table);
   if (folders.reverse) writer.write_reverse(*folders.reverse);

@@ -143,6 +143,8 @@ void write_manifest(const Path& folder, const DatasetShape& shape, const Parts& 
   manifest["node_ids"] = ids;
   manifest["columns"] = list_columns(parts);
   manifest["class_names"] = entries.class_names;
+  if (shape.listed_links != DatasetShape().listed_links)
+    manifest["held_out_edges"] = shape.listed_links;
   if (entries.max_degree) manifest["max_degree"] = *entries.max_degree;
   if (!entries.hidden_columns.empty()) manifest["hidden_columns"] = entries.hidden_columns;
   if (!entries.periods.empty()) manifest["periods"] = entries.periods;

@@ -51,10 +51,12 @@ std::string workers_text(const v1::JobSpec& spec, const v1::Plan& plan) {
 }
 
 std::string item_rows(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
+  std::size_t width = 8;
+  for (const v1::Plan::Item& item : items) width = std::max(width, item.name().size());
   std::string text;
   for (const v1::Plan::Item& item : items) {
-    text += row("", "{} {:>{}}  {}", item.name(), human_bytes(item.bytes()),
-                16 - std::min<std::size_t>(item.name().size(), 15), item.detail());
+    text += row("", "{:<{}}{:>8}  {}", item.name(), width + 1, human_bytes(item.bytes()),
+                item.detail());
   }
   return text;
 }

@@ -20,6 +20,8 @@ struct Aggregation {
   std::size_t column;  ///< Its first, in rows of `stride`.
   std::size_t stride;
   std::uint32_t* winners = nullptr;  ///< For a maximum that needs a gradient: each value's edge.
+  bool summed = false;
+  bool adds = false;  ///< To what an earlier part of that sum has written.
 
   std::size_t halves() const { return with_self ? 2 : 1; }
 
@@ -34,15 +36,16 @@ struct Aggregation {
 void reduce_row(const Aggregation& op, EdgeRows& reader, std::uint32_t v, float* out) {
   const std::uint32_t first = op.block.offsets[v];
   const bool empty = first == op.block.offsets[v + 1];
-  if (empty || op.reduce == Reduce::kMax) std::fill_n(out, op.width, empty ? 0 : -INFINITY);
+  if ((empty && !op.adds) || op.reduce == Reduce::kMax)
+    std::fill_n(out, op.width, empty ? 0 : -INFINITY);
   const float share = op.share(v);
   reader.for_each_run(v, [&](RowPointers rows, std::uint32_t edge) {
     if (op.reduce == Reduce::kMax) {
       max_rows(rows, edge, op.width, out, op.winners ? op.winners + v * op.width : nullptr);
     } else if (op.block.weights.empty()) {
-      sum_rows(rows, &share, 0, op.width, edge > first, out);
+      sum_rows(rows, &share, 0, op.width, op.adds || edge > first, out);
     } else {
-      sum_rows(rows, &op.block.weights[edge], 1, op.width, edge > first, out);
+      sum_rows(rows, &op.block.weights[edge], 1, op.width, op.adds || edge > first, out);
     }
   });
   if (op.with_self) std::copy_n(reader.own(v), op.width, out + op.width);
@@ -95,6 +98,8 @@ void sum_backward(const Aggregation& op, const ReversedEdges& reversed, const fl
       weight = op.block.weights.empty() ? op.share(row) : op.block.weights[edge];
     reversed.edges[i] = std::bit_cast<std::uint32_t>(weight);
     row = row * op.halves() + (edge == kSelfEdge ? 1 : 0);
+    // No product has just left a sum's gradient in the cache.
+    if (op.summed) prefetch_row({reinterpret_cast<const std::byte*>(gradient), op.width}, row);
   }
   // Sources are numbered as they first appear, so their destinations mostly come in order.
   const RowLists lists{reversed.offsets, reversed.destinations.data()};
@@ -173,21 +178,29 @@ at::Tensor CpuContext::join(const std::vector<JoinPart>& parts) {
   return make_now(join_for_dense(parts));
 }
 
+at::Tensor CpuContext::sum(const std::vector<JoinPart>& parts) {
+  return make_now(aggregate_parts(parts, /*with_self=*/false, /*summed=*/true));
+}
+
 DenseInput CpuContext::join_for_dense(const std::vector<JoinPart>& parts) {
   return aggregate_parts(parts, /*with_self=*/false);
 }
 
-DenseInput CpuContext::aggregate_parts(const std::vector<JoinPart>& parts, bool with_self) {
+DenseInput CpuContext::aggregate_parts(const std::vector<JoinPart>& parts, bool with_self,
+                                       bool summed) {
   const auto rows = static_cast<std::int64_t>(parts[0].block.destinations());
   std::size_t stride = 0;
-  for (const JoinPart& part : parts) stride += part.source.width() * (with_self ? 2 : 1);
+  for (const JoinPart& part : std::span(parts).first(summed ? 1 : parts.size()))
+    stride += part.source.width() * (with_self ? 2 : 1);
   const at::Tensor result = tensor({rows, static_cast<std::int64_t>(stride)});
   const auto maker = std::make_shared<RowMaker>();
   std::vector<at::Tensor> hidden;
   std::vector<AggregatedInput> inputs;
   for (std::size_t column = 0; const auto& [source, block, reduce] : parts) {
     const auto width = static_cast<std::size_t>(source.width());
-    Aggregation op{block, reduce, with_self, width, std::exchange(column, column + width), stride};
+    Aggregation op{block,   reduce, with_self,           width, summed ? 0 : column, stride,
+                   nullptr, summed, summed && column > 0};
+    column += width;
     if (reduce == Reduce::kMax && source.needs_gradient())
       op.winners = array<std::uint32_t>(rows * width).data();
     maker->add(source, block, with_self,

@@ -23,6 +23,7 @@ class CpuContext final : public Context {
   at::Tensor attend(const Source& source, const Block& block, const at::Tensor& queries,
                     const Dropout& dropout, const at::Tensor& own_scores) override;
   at::Tensor join(const std::vector<JoinPart>& parts) override;
+  at::Tensor sum(const std::vector<JoinPart>& parts) override;
   DenseInput join_for_dense(const std::vector<JoinPart>& parts) override;
   DenseInput aggregate_for_dense(const Source& source, const Block& block, Reduce reduce,
                                  bool with_self) override;
@@ -57,8 +58,9 @@ class CpuContext final : public Context {
  private:
   at::Tensor make_now(const DenseInput& input) const;
 
-  /// `with_self` is for one part.
-  DenseInput aggregate_parts(const std::vector<JoinPart>& parts, bool with_self);
+  /// `with_self` is for one part. With `summed`, the parts share their columns.
+  DenseInput aggregate_parts(const std::vector<JoinPart>& parts, bool with_self,
+                             bool summed = false);
 
   /// Null unless the source is a dense layer's output that is only aggregated. Its readers may
   /// then leave a function here in place of its gradient. The dense layer has that write the rows a

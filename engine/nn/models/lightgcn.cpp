@@ -16,8 +16,7 @@ void describe_lightgcn(Layer& layer) {
   for (const Layer::Incoming& from : layer.incoming())
     parts.push_back({from.sources, from.relation, Reduce::kSum});
   if (!classifies || parts.empty()) parts.push_back({Layer::input()});
-  auto rows = layer.join(parts);
-  if (parts.size() > 1) rows = layer.fold(rows, layer.inputs());
+  const auto rows = layer.sum(parts);
   if (classifies) layer.linear("head", rows, layer.outputs(), Layer::Activation::kNone);
 }
 

@@ -129,9 +129,10 @@ std::span<NodeId> CpuSampler::write_block(const Hop& hop, const HopPlan::Draw& d
   }
 
   draw_aside(hop, rows, writer);
+  if (hop.hidden_count > 0 && !hop.walking) drop_hidden(hop, rows.first(known.seeds));
   std::uint64_t edges = offsets[0] = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    edges += hop.count_kept(rows[i].node, i < known.seeds, draws_of(i));
+    edges += hop.count_kept(rows[i].node, /*is_seed=*/false, draws_of(i));
     offsets[i + 1] = static_cast<std::uint32_t>(edges);
   }
   const std::span sources = writer.add(BatchArray::kSources, edges, relation.source);
@@ -145,9 +146,29 @@ std::span<NodeId> CpuSampler::write_block(const Hop& hop, const HopPlan::Draw& d
       for (const NodeId source : std::span(later.sources, later.count))
         __builtin_prefetch(hop.source_norms + source);
     }
-    hop.write_kept(rows[i].node, i < known.seeds, draws_of(i), out.from(offsets[i]));
+    hop.write_kept(rows[i].node, /*is_seed=*/false, draws_of(i), out.from(offsets[i]));
   }
   return sources;
+}
+
+/// Takes the hidden edges out of the seeds' draws. A filter spares most draws the search.
+void CpuSampler::drop_hidden(const Hop& hop, std::span<const Row> seeds) {
+  const int bits = std::bit_width(hop.hidden_count) + 4;
+  const auto place_of = [&](std::uint64_t key) {
+    return key * 0x9E37'79B9'7F4A'7C15 >> (64 - bits);
+  };
+  std::vector<bool> filter(std::size_t{1} << bits);
+  for (const std::uint64_t key : std::span(hop.hidden, hop.hidden_count))
+    filter[place_of(key)] = true;
+  for (std::size_t i = 0; i < seeds.size(); ++i) {
+    const NodeId node = seeds[i].node;
+    const Draws draws = draws_of(i);
+    for (NodeId& source : std::span(draws.sources, draws.count)) {
+      if (filter[place_of(pair_key(node + hop.node_shift, source + hop.source_shift))] &&
+          hop.hides(node, source))
+        source = kNoNode;
+    }
+  }
 }
 
 /// Adds those of the `nodes` that `rows` lacks.

@@ -40,6 +40,7 @@ class CpuSampler final : public Sampler {
                       std::uint32_t* positions);
   void draw_aside(const Hop& hop, std::span<const Row> rows, const BatchWriter& writer);
   Draws draws_of(std::size_t row);
+  void drop_hidden(const Hop& hop, std::span<const Row> seeds);
   static void relabel(std::span<std::uint32_t> sources, Known& known);
 
   Graphs graphs_;
