@@ -45,26 +45,25 @@ Json describe(const Checkpoint& checkpoint, std::size_t parameters) {
   }
   const std::optional<SavedModel>& kept = checkpoint.kept;
   const Totals& totals = checkpoint.epoch_so_far;
-  return {
-      {"format", kFormat},
-      {"format_version", checkpoint.revision},
-      {"steps", checkpoint.steps},
-      {"parameters", parameters},
-      {"model", checkpoint.model},
-      {"choices", checkpoint.choices},
-      {"rounding", checkpoint.rounding},
-      {"dataset", checkpoint.dataset},
-      {"epoch_so_far",
-       {{"loss", totals.loss}, {"correct", totals.correct}, {"seeds", totals.seeds}}},
-      {"kept",
-       kept ? Json{{"epoch", kept->epoch},
-                   {"steps", kept->steps},
-                   {"valid_accuracy", or_null(kept->valid[kAccuracy])},
-                   {"valid", by_name(kept->valid, Json::object())},
-                   {"link_score",
-                    {kept->link_score.product, kept->link_score.scorer, kept->link_score.offset}}}
-            : Json()},
-      {"history", history}};
+  return {{"format", kFormat},
+          {"format_version", checkpoint.revision},
+          {"steps", checkpoint.steps},
+          {"parameters", parameters},
+          {"model", checkpoint.model},
+          {"choices", checkpoint.choices},
+          {"rounding", checkpoint.rounding},
+          {"dataset", checkpoint.dataset},
+          {"epoch_so_far",
+           {{"loss", totals.loss}, {"correct", totals.correct}, {"seeds", totals.seeds}}},
+          {"kept", kept ? Json{{"epoch", kept->epoch},
+                               {"steps", kept->steps},
+                               {"valid_accuracy", or_null(kept->valid[kAccuracy])},
+                               {"valid", by_name(kept->valid, Json::object())},
+                               {"link_score",
+                                {kept->link_score.product, kept->link_score.scorer,
+                                 kept->link_score.offset, kept->link_score.length_power}}}
+                        : Json()},
+          {"history", history}};
 }
 
 Checkpoint checkpoint_in(const Json& header) {
@@ -78,12 +77,13 @@ Checkpoint checkpoint_in(const Json& header) {
   const Json& totals = header.at("epoch_so_far");
   checkpoint.epoch_so_far = {totals.at("loss"), totals.at("correct"), totals.at("seeds")};
   if (const Json& kept = header.at("kept"); !kept.is_null()) {
-    const auto [product, scorer, offset] = kept.value("link_score", std::array{1.0F, 1.0F, 0.0F});
+    const auto [product, scorer, offset, power] =
+        kept.value("link_score", std::array{1.0F, 1.0F, 0.0F, 0.0F});
     checkpoint.kept = {kept.at("epoch"),
                        kept.at("steps"),
                        metrics_in(kept.at("valid")),
                        {},
-                       {product, scorer, offset}};
+                       {product, scorer, offset, power}};
   }
   for (const Json& row : header.at("history")) {
     checkpoint.history.push_back({row.at(0), row.at(1), row.at(2), number_in(row.at(3)),

@@ -165,8 +165,8 @@ void read_link_score(const CardReader& card, ModelCard& read) {
   if (!read.objective.task->on_links() ||
       (read.topology.timing && read.config.loss == LinkLoss::kSoftmax))
     card.refuse("loss");
-  const auto [product, scorer, offset] = card.value<std::array<float, 3>>("link_score");
-  read.link_score = {product, scorer, offset};
+  const auto [product, scorer, offset, power] = card.value<std::array<float, 4>>("link_score");
+  read.link_score = {product, scorer, offset, power};
 }
 
 void read_edge_split(const CardReader& card, const std::string& text, ModelCard& read) {
@@ -281,6 +281,7 @@ ModelCard read_model_card(const SavedCard& saved) {
   read_inputs(card, saved, read);
   read_embeddings(card, read);
   read_link_score(card, read);
+  read.records_links = card.has("records_links");
   read.training_fanout = fanout;
   if (objective.task->labels == LabelKind::kValues)
     read.target_means = card.value<std::vector<double>>("target_means");
@@ -394,7 +395,8 @@ Metadata model_card(const JobConfig& config, const DatasetShape& shape, const Ob
 Metadata link_score_card(const JobConfig& config, const LinkScore& score) {
   if (config.loss == LinkLoss::kLogistic) return {};
   return {{"loss", std::string(kLinkLossNames.at(static_cast<std::size_t>(config.loss)))},
-          {"link_score", fmt::format("[{}, {}, {}]", score.product, score.scorer, score.offset)}};
+          {"link_score", fmt::format("[{}, {}, {}, {}]", score.product, score.scorer, score.offset,
+                                     score.length_power)}};
 }
 
 Path model_file(const Path& given) {

@@ -76,6 +76,7 @@ struct ModelCard {
   /// With times: the end of what it or a first model has learnt from.
   std::optional<Time> trained_until = {};
   LinkScore link_score = {};
+  bool records_links = false;  ///< It has the array kTrainedLinks.
 };
 
 /// Refuses metadata that are not Millrace's, are a later release's, or are damaged.

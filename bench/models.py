@@ -12,6 +12,7 @@ from tools import prepare, run_json, run_peer, show
 CORA = "--lr 0.01 --weight-decay 0.0005 --hidden 64 --eval-fanout=-1"
 WHOLE = "--fanout -1 -1 --batch-size 140 --epochs 200 --input-dropout 0.5"
 LINKS = "--task link --model gcn --fanout 10 10 --hidden 64 --batch-size 512 --dropout 0"
+LINKS += " --loss logistic --refit=false"
 TOLOKERS = "--fanout 15 15 --hidden 64 --batch-size 256 --lr 0.01 --dropout 0.2 --layer-norm"
 COSINE = "--epochs 100 --lr-schedule cosine --eval-every 2"
 RECIPES = [

@@ -1,6 +1,6 @@
 """Measure the models that `dataset import` and `train` give on real graphs, with no training flags.
 
-DBLP and IMDB get one, their number of layers, and links their task. Each line is the mean test
+DBLP and IMDB get one, their number of layers, and links skip the refit. Each line is the mean test
 figure over the seeds, its range, and the mean wall time of training.
 """
 
@@ -65,7 +65,7 @@ ROWS = {
     ),
     "f1-dnf": Row(formula_1("dnf"), "roc_auc"),
     "f1-top3": Row(formula_1("top3"), "roc_auc"),
-    "college-msg": Row(as_published("college-msg/CollegeMsg.txt"), "pr_auc", flags="--task=link"),
+    "college-msg": Row(as_published("college-msg/CollegeMsg.txt"), "pr_auc", flags="--refit=false"),
     "bitcoin-otc": Row(bitcoin_otc, "roc_auc"),
 }
 

@@ -251,8 +251,11 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
     }
   }
   if (config.degree_input) std::erase(warnings, dataset.feature_warning);
+  const auto describes_nodes = [](const Dataset& table) {
+    return table.has_features() && table.relations.empty();
+  };
   if (config.model->only_embeddings &&
-      (dataset.has_features() || std::ranges::any_of(dataset.tables, &Dataset::has_features)))
+      (dataset.has_features() || std::ranges::any_of(dataset.tables, describes_nodes)))
     warnings.push_back(
         fmt::format("{} reads no features. --model sage with --node-embeddings reads both.",
                     config.model->title));

@@ -39,7 +39,8 @@ inline bool refits_on_all_edges(const JobConfig& config, const DatasetShape& dat
 /// How a model scores pairs until validation has chosen.
 inline LinkScore first_link_score(const JobConfig& config) {
   if (config.loss != LinkLoss::kSoftmax) return {};
-  return {static_cast<float>((config.pair_features ? 0.25 : 1) / config.temperature)};
+  return {.product = static_cast<float>((config.pair_features ? 0.25 : 1) / config.temperature),
+          .length_power = config.model->only_embeddings && !config.pair_features ? 0.2F : 0};
 }
 
 }  // namespace millrace

@@ -145,6 +145,9 @@ MILLRACE_OPTION(std::optional<std::string>, test_from, std::nullopt, "--test-fro
                 .value_name = "TIME", .needs = kNeedsLinks);
 MILLRACE_OPTION(bool, ignore_times, false, "--ignore-times", kTask, kWeights,
                 "Show every example the whole graph, its future too");
+MILLRACE_OPTION(bool, snapshot, false, "--snapshot", kTask, kWeights,
+                "Learn links with times as one graph, cut where training ends, or not with =false",
+                .default_text = "chosen", .needs = kNeedsLinks);
 MILLRACE_OPTION(std::vector<float>, class_weights, {}, "--class-weights", kTask, kWeights,
                 "Each class's weight in the loss", .range = {0, 1e9, Range::kAboveLeast});
 MILLRACE_OPTION(bool, balance_classes, false, "--balance-classes", kTask, kWeights,

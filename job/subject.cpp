@@ -60,6 +60,16 @@ std::uint32_t chosen_relation(const JobConfig& config, const Dataset& dataset) {
        dataset.folder.native(), name_list(forward));
 }
 
+void check_snapshot(const JobConfig& config, const Dataset& dataset, std::uint32_t relation) {
+  if (config.ignore_times || !has_all_the_times(dataset, relation))
+    fail(Kind::kInvalid,
+         "--snapshot cuts the edges of {} at a time, so those must have times, and nothing else in "
+         "{} may. Leave it out{}.",
+         excerpt(dataset.schema().relations[relation].name), dataset.folder.native(),
+         config.ignore_times ? ", or --ignore-times" : "");
+  link_timing(config, dataset, relation);
+}
+
 [[noreturn]] void refuse_fanouts(const std::string& part) {
   fail(Kind::kInvalid,
        "--relation-fanout has {}. Give each relation once, with one number or one for each layer, "
@@ -98,6 +108,9 @@ const Dataset& subject_of(const JobConfig& config, const Dataset& dataset) {
     return config.on_links() ? dataset.relations[chosen_relation(config, dataset)]
                              : dataset.targets[chosen_target(config, dataset)];
   }
+  if (config.snapshot)
+    fail(Kind::kInvalid, "--snapshot needs edges with times, and {} has none. Leave it out.",
+         dataset.folder.native());
   if (config.target || config.relation || config.relation_fanout) {
     fail(Kind::kInvalid,
          "{} has one node type and one relation, with no names. Leave out --target, --relation and "
@@ -111,7 +124,7 @@ DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset) {
   DatasetShape shape = subject_of(config, dataset).shape;
   if (!dataset.typed()) return shape;
   Topology& topology = shape.typed;
-  const bool timed = dataset.schema().times && !config.ignore_times;
+  const bool timed = dataset.schema().times && !config.ignore_times && !config.snapshot;
   if (config.on_links()) {
     const std::uint32_t relation = chosen_relation(config, dataset);
     std::optional<Timing> timing;
@@ -122,6 +135,7 @@ DatasetShape stored_shape(const JobConfig& config, const Dataset& dataset) {
     }
     topology = topology_of(dataset, 0, timing);
     topology.links = relation;
+    if (config.snapshot) check_snapshot(config, dataset, relation);
     const Topology::Relation& links = topology.relations[*topology.links];
     topology.seeds = {links.source};
     if (links.target != links.source) topology.seeds.push_back(links.target);

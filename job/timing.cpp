@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memo.h"
 #include "base/text.h"
+#include "engine/dataset/contents.h"
 #include "engine/dataset/periods.h"
 #include "engine/sampling/methods.h"
 
@@ -90,9 +91,40 @@ JobTiming target_timing(const Dataset& dataset, std::size_t target) {
   });
 }
 
+bool has_all_the_times(const Dataset& dataset, std::uint32_t relation) {
+  const Schema& schema = dataset.schema();
+  for (std::uint32_t r = 0; r < schema.relations.size(); ++r) {
+    if (schema.relations[r].timed != (r == relation || schema.relations[r].reverse == relation))
+      return false;
+  }
+  return std::ranges::none_of(
+      schema.tables, [](const Schema::Table& table) { return table.timed && !table.edges_of; });
+}
+
+double share_of_repeats(const Dataset& relation, Time end) {
+  constexpr std::uint64_t kEnoughEvents = 1 << 20;
+  std::vector<EdgeOffset> offsets(relation.shape.nodes + 1);
+  load_offsets(relation, offsets, {});
+  std::uint64_t events = 0;
+  std::uint64_t repeats = 0;
+  std::vector<Time> times;
+  std::vector<NodeId> sources;
+  for (std::size_t node = 0; node < relation.shape.nodes && events < kEnoughEvents; ++node) {
+    times.resize(std::min(kEnoughEvents, offsets[node + 1] - offsets[node]));
+    read_times(*relation.find(arrays::kEdgeTimes), offsets[node], times);
+    sources.resize(std::ranges::upper_bound(times, end) - times.begin());
+    relation.neighbors().read(offsets[node], std::span(sources));
+    std::ranges::sort(sources);
+    events += sources.size();
+    repeats += std::ranges::unique(sources).size();
+  }
+  return static_cast<double>(repeats) / static_cast<double>(std::max<std::uint64_t>(1, events));
+}
+
 void check_timed_options(const JobConfig& config, const Topology& topology) {
   if (!topology.timing) {
-    if (config.sample_type == &kRecent || config.valid_from || config.test_from)
+    if (config.sample_type == &kRecent ||
+        (!config.snapshot && (config.valid_from || config.test_from)))
       fail(Kind::kInvalid,
            "--sample-type recent, --valid-from and --test-from need times, and this job has none. "
            "Leave them out, or import the dataset with a time column.");
@@ -108,7 +140,7 @@ void check_timed_options(const JobConfig& config, const Topology& topology) {
       config.hard_negatives > 0)
     fail(Kind::kInvalid,
          "--model lightgcn, --loss softmax and --hard-negatives give a node one row at all times, "
-         "which would show examples their future. Leave them out, or add --ignore-times.");
+         "which would show examples their future. Leave them out, or for links add --snapshot.");
   if (config.degree_input)
     fail(Kind::kInvalid,
          "--degree-input would count later events. Leave it out: with times, a model gets each "

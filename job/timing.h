@@ -16,6 +16,11 @@ struct JobTiming {
 JobTiming link_timing(const JobConfig& config, const Dataset& dataset, std::size_t relation);
 JobTiming target_timing(const Dataset& dataset, std::size_t target);
 
+/// Whether a job on that relation can take a --snapshot: only it and its reverse have times.
+bool has_all_the_times(const Dataset& dataset, std::uint32_t relation);
+/// The share of a relation's first events, up to `end`, whose two nodes had met before.
+double share_of_repeats(const Dataset& relation, Time end);
+
 /// Refuses options that would show an example its future, or that need times which the job lacks.
 void check_timed_options(const JobConfig& config, const Topology& topology);
 

@@ -133,12 +133,12 @@ class Planner {
     return UndirectedLinks::bytes_needed(dataset_.nodes, dataset_.edges);
   }
 
-  /// A trainer that ranks samples for itself, and holds each target's row.
+  /// A trainer that ranks samples for itself, and holds each target's row, as it is and scaled.
   std::uint64_t ranking_bytes() const {
     if (!ranks_links(*config_, dataset_)) return 0;
     const auto [train, valid, test] = dataset_.splits;
     return sampler_bytes() - kSamplerOverhead + plan_.slot_bytes + undirected_bytes() +
-           (dataset_.nodes + kSourcesAtOnce) * dataset_.classes * sizeof(float) +
+           2 * dataset_.nodes * dataset_.classes * sizeof(float) +
            6 * (valid + test) * sizeof(Link) +
            Ranker::bytes_needed(kSourcesAtOnce, RankingSums::kLength, dataset_.nodes,
                                 config_->threads);
@@ -168,10 +168,11 @@ class Planner {
             "lower --node-embeddings"};
   }
 
-  /// A refit of links has a second graph, and records its edges.
+  /// A refit of links has a second graph, and records its edges. A snapshot reads their times.
   std::uint64_t graph_bytes() const {
     const std::uint64_t once = loaded_bytes(*config_, dataset_, ArraySpec::kGraph);
-    return refits_on_all_edges(*config_, dataset_) ? 2 * once + 2 * dataset_.edges : once;
+    return (refits_on_all_edges(*config_, dataset_) ? 2 * once + 2 * dataset_.edges : once) +
+           (config_->snapshot ? dataset_.edges * sizeof(Time) : 0);
   }
 
   static std::string mapped(std::uint64_t bytes) {

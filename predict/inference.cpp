@@ -18,18 +18,6 @@
 #include "worker/trainer_process.h"
 
 namespace millrace {
-namespace {
-
-void copy_row(std::span<const float> row, std::span<float> kept) {
-  std::ranges::copy(row, kept.begin());
-}
-
-void copy_unit_row(std::span<const float> row, std::span<float> kept) {
-  copy_row(row, kept);
-  normalize(kept);
-}
-
-}  // namespace
 
 ScratchBuffer::ScratchBuffer(std::uint64_t bytes, const Path& scratch) {
   if (scratch.empty()) {
@@ -216,6 +204,7 @@ void Inference::load_inputs(const importers::Work& work) {
 }
 
 void Inference::add_embeddings(const SafetensorsFile& weights, const importers::Work& work) {
+  std::optional<std::size_t> known;
   for (std::uint32_t place = 0; place < rows_.size(); ++place) {
     const Topology::Table& table = topology().tables[place];
     if (table.learned == 0) continue;
@@ -231,11 +220,16 @@ void Inference::add_embeddings(const SafetensorsFile& weights, const importers::
     std::vector<std::uint64_t> ids(table.rows);
     for_each_id_hash(*task_->parts.tables[place], work.stop,
                      [&](NodeId node, std::uint64_t hash) { ids[node] = hash; });
-    load_embeddings(
-        weights, graphs_,
-        {&task_->shape, config().seed, place, ids, &values[width - table.learned], width});
+    known = known.value_or(0) + load_embeddings(weights, graphs_,
+                                                {&task_->shape, config().seed, place, ids,
+                                                 &values[width - table.learned], width});
     rows_[place] = std::move(wide);
   }
+  if (known == std::size_t{0})
+    fail(Kind::kInvalid,
+         "the model has learnt an embedding for each node, and knows none of this dataset's ids. "
+         "Write the ids as they were in training. For a graph of other nodes, train on it, or "
+         "train with --node-embeddings 0.");
 }
 
 void Inference::widen_inputs() {
@@ -323,7 +317,11 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
   add_embeddings(weights, work);
   for (std::size_t layer = 0; layer < task_->layers; ++layer) {
     const bool cosines = layer + 1 == task_->layers && config().loss == LinkLoss::kSoftmax;
-    const Reduction whole{task_->shape.outputs(layer), cosines ? copy_unit_row : copy_row};
+    const Reduction whole{task_->shape.outputs(layer),
+                          [&](std::span<const float> row, std::span<float> kept) {
+                            std::ranges::copy(row, kept.begin());
+                            if (cosines) normalize(kept, task_->card.link_score.length_power);
+                          }};
     std::vector<Rows> next(rows_.size());
     for (const std::uint32_t table : task_->stages[layer].tables) {
       next[table] = run_layer(weights, layer, table, needed[layer][table],

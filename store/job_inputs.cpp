@@ -88,7 +88,10 @@ std::vector<Encoding> own_encodings(const JobConfig& config, const Dataset& data
   encodings.reserve(parts.tables.size());
   for (const Dataset* const table : parts.tables) {
     const std::size_t place = encodings.size();
-    Encoding& encoding = encodings.emplace_back(own_encoding(config, *table, topology));
+    // Encoders of a snapshot's edges would be fitted on the later ones too.
+    const bool is_read = !config.snapshot || !topology.tables[place].of_edges;
+    Encoding& encoding =
+        encodings.emplace_back(is_read ? own_encoding(config, *table, topology) : Encoding());
     // Labels go last. Only with times may the other edges' labels be read, since they are earlier.
     const auto labels = std::ranges::stable_partition(
         encoding.encoders,
@@ -164,15 +167,17 @@ void inherit_split(const SavedCard& saved, const ModelCard& card, const JobConfi
   if (config.revision < 2 || (card.trained_until && (links || inputs.shape.typed.forecasts())))
     return;
   if (!links && card.split_seed) inputs.earlier_edge_split = saved.metadata.at("edge_split");
+  const bool lists = inputs.shape.listed_links[0] + inputs.shape.listed_links[1] > 0;
   if (links == (card.objective.task->on_links()) &&
-      (links ? !card.split_seed : !saved.metadata.contains(kTrainedNodes))) {
+      (links ? !card.split_seed || (lists && !card.records_links)
+             : !saved.metadata.contains(kTrainedNodes))) {
     inputs.warnings.push_back(
         fmt::format("{} does not record the {} that it trained on. If any are in this job's test, "
                     "the results will read too high.",
                     saved.name, links ? "edges" : "nodes"));
   }
   if (!links || !card.split_seed) return;
-  if (card.config.edge_split != config.edge_split)
+  if (card.config.edge_split != config.edge_split && !card.records_links)
     fail(Kind::kInvalid,
          "{} was trained with --edge-split {}, so it has seen edges that another split would test "
          "on. Leave the flag out.",

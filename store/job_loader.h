@@ -59,6 +59,8 @@ class JobLoader {
   HeldOut hold_out(const std::vector<ArraySet>& own, const Shares& shares,
                    const SettledLinks& settled);
   std::vector<ArraySet> own_graph(const std::vector<JobArray>& used, std::string_view prefix);
+  OwnGraph view_of(const ArraySet& own, std::uint32_t relation) const;
+  HeldOut cut_snapshot(const std::vector<ArraySet>& own);
   void graph_for_refit();
   void warn_of_few_held_out(const HeldOut& held);
   void stored_features(std::uint32_t table);

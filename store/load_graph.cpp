@@ -3,6 +3,7 @@
 #include "engine/dataset/contents.h"
 #include "engine/dataset/held_out.h"
 #include "job/links.h"
+#include "job/timing.h"
 #include "store/examples.h"
 #include "store/job_loader.h"
 
@@ -39,20 +40,39 @@ void JobLoader::key_nodes(const Graph& links) {
   }
 }
 
+OwnGraph JobLoader::view_of(const ArraySet& own, std::uint32_t relation) const {
+  return {own.as<EdgeOffset>(arrays::kOffsets),
+          own.as<NodeId>(arrays::kNeighbors),
+          own.as<float>(arrays::kWeights),
+          own.as<std::uint32_t>(arrays::kEdgeRows),
+          topology_.link_shift(topology_.relations[relation].source),
+          topology_.link_shift(topology_.relations[relation].target)};
+}
+
+/// Returns the later links.
+HeldOut JobLoader::cut_snapshot(const std::vector<ArraySet>& own) {
+  const std::uint32_t links = topology_.links.value_or(0);
+  const Timing periods = link_timing(*config_, *dataset_, links).timing;
+  const auto cut = [&](std::uint32_t r) {
+    std::vector<Time> times(own[r].graph().neighbors.size());
+    load_edge_times(*parts_.relations[r], own[r].graph().offsets, times, stop_);
+    return hold_out_later(times, periods.training_end, periods.validation_end, view_of(own[r], r),
+                          stop_);
+  };
+  if (const std::uint32_t reverse = topology_.relations[links].reverse.value_or(links);
+      reverse != links)
+    cut(reverse);
+  return cut(links);
+}
+
 /// Takes the same pairs out of every relation that may have them.
 HeldOut JobLoader::hold_out(const std::vector<ArraySet>& own, const Shares& shares,
                             const SettledLinks& settled) {
   const std::uint32_t links = topology_.links.value_or(0);
   const Mapping keys = job_->shared.map(kNodeKeys);
   const auto take_out = [&](std::uint32_t r) {
-    const ArraySet& from = own[r];
-    return hold_out_edges(
-        shares, inputs_->split_seed, keys.as<std::uint32_t>(),
-        {from.as<EdgeOffset>(arrays::kOffsets), from.as<NodeId>(arrays::kNeighbors),
-         from.as<float>(arrays::kWeights), from.as<std::uint32_t>(arrays::kEdgeRows),
-         topology_.link_shift(topology_.relations[r].source),
-         topology_.link_shift(topology_.relations[r].target)},
-        stop_, settled);
+    return hold_out_edges(shares, inputs_->split_seed, keys.as<std::uint32_t>(), view_of(own[r], r),
+                          stop_, settled);
   };
   for (std::uint32_t r = 0; r < own.size(); ++r) {
     if (r != links && topology_.has_links(r)) take_out(r);
@@ -83,13 +103,16 @@ void JobLoader::graph_for_refit() {
 void JobLoader::warn_of_few_held_out(const HeldOut& held) {
   if (!trained_links_.words.empty()) {
     job_->warnings.push_back(
-        fmt::format("the --init-from model has trained on held-out edges too, so only those that "
-                    "are new to it are held out: {} to validate and {} to test.",
+        fmt::format("only edges that the --init-from model has not trained on are held out: {} to "
+                    "validate and {} to test.",
                     commas(held[0].size()), commas(held[1].size())));
   } else if (held[0].empty() && config_->edge_split[kValidSplit] > 0) {
-    job_->warnings.emplace_back(
-        "--edge-split drew no validation edge, so the last weights are saved. Raise its second "
-        "share.");
+    job_->warnings.emplace_back(config_->snapshot
+                                    ? "the validation period has no new pair, so the last weights "
+                                      "are saved. Move --valid-from or --test-from."
+                                    : "--edge-split drew no validation edge, so the last weights "
+                                      "are saved. Raise its second "
+                                      "share.");
   }
 }
 
@@ -98,20 +121,23 @@ void JobLoader::graph_and_held_out() {
   const std::vector used = arrays_for(*config_, shape, ArraySpec::kGraph);
   const std::vector own = own_graph(used, "");
   const ArraySet& links = own[topology_.links.value_or(0)];
+  HeldOut listed =
+      config_->snapshot ? cut_snapshot(own) : load_listed_links(*subject_, topology_.link_shift());
   key_nodes(links.graph());
-
-  const HeldOut listed = load_listed_links(*subject_, topology_.link_shift());
+  const Mapping key_memory = job_->shared.map(kNodeKeys);
+  for (std::vector<Link>& some : listed) {
+    std::erase_if(some, [&, keys = key_memory.as<std::uint32_t>()](Link link) {
+      return !keys.empty() &&
+             trained_links_.contains(pair_key(keys[link.source], keys[link.target]));
+    });
+  }
   SettledLinks settled{.trained = trained_links_};
   for (const Link link : listed | std::views::join)
     settled.listed.push_back(pair_key(link.source, link.target));
   std::ranges::sort(settled.listed);
-  HeldOut held = hold_out(own, config_->edge_split, settled);
-  const Mapping key_memory = job_->shared.map(kNodeKeys);
-  const auto is_new = [&, keys = key_memory.as<std::uint32_t>()](Link link) {
-    return keys.empty() || !trained_links_.contains(pair_key(keys[link.source], keys[link.target]));
-  };
+  HeldOut held = hold_out(own, config_->snapshot ? Shares{1, 0, 0} : config_->edge_split, settled);
   for (std::size_t split = 0; split < held.size(); ++split) {
-    std::ranges::copy_if(listed.at(split), std::back_inserter(held.at(split)), is_new);
+    std::ranges::copy(listed.at(split), std::back_inserter(held.at(split)));
     std::ranges::sort(held.at(split));
   }
   const auto& [valid, test] = held;

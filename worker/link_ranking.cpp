@@ -16,13 +16,21 @@ constexpr std::array kMostProducts{2.5e10, 5e11};
 constexpr std::array<std::uint64_t, 2> kMostSearchedSources{2048, 20'000};
 constexpr std::uint64_t kLeastSources = 256;
 
-/// From mostly the scorer to the cosine alone.
-std::vector<LinkScore> blends_for(double temperature) {
-  std::vector<LinkScore> blends;
-  for (const double weight : {0.03, 0.06, 0.12, 0.18, 0.25, 0.35, 0.5, 0.7, 1.0, 2.0})
-    blends.push_back({static_cast<float>(weight / temperature)});
-  blends.push_back({static_cast<float>(1 / temperature), 0});
-  return blends;
+/// What validation chooses from, in groups that share their candidates. A scorer knows the degrees,
+/// and so needs no lengths. Its blends go from mostly the scorer to the cosine alone.
+std::vector<std::vector<LinkScore>> choices_for(const JobConfig& config) {
+  const auto steepness = static_cast<float>(1 / config.temperature);
+  std::vector<std::vector<LinkScore>> groups;
+  if (!config.pair_features) {
+    for (const float power : {0.0F, 0.1F, 0.2F, 0.3F})
+      groups.push_back({{.product = steepness, .length_power = power}});
+    return groups;
+  }
+  std::vector<LinkScore>& blends = groups.emplace_back();
+  for (const float weight : {0.03F, 0.06F, 0.12F, 0.18F, 0.25F, 0.35F, 0.5F, 0.7F, 1.0F, 2.0F})
+    blends.push_back({weight * steepness});
+  blends.push_back({steepness, 0});
+  return groups;
 }
 
 }  // namespace
@@ -47,7 +55,8 @@ void LinkRanking::choose_sources(Split split, Questions& asked) const {
     wanted.push_back(wanted[i].reversed());
   // With times, a pair may have met before, and a source may not exist yet.
   std::erase_if(wanted, [&](Link link) {
-    return links.knows(link) || (shape_.typed.timing && links.of(link.source).empty());
+    return links.knows(link) ||
+           ((shape_.typed.timing || config_->snapshot) && links.of(link.source).empty());
   });
   std::ranges::sort(wanted);
   wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
@@ -143,18 +152,22 @@ std::vector<float> LinkRanking::rows_of(Learner& learner, std::span<const NodeId
     std::ranges::copy(learner.outputs(read_batch(slot)), std::back_inserter(rows));
     on_progress_();
   }
-  for (std::size_t i = 0; i < nodes.size() && config_->loss == LinkLoss::kSoftmax; ++i)
-    normalize(std::span(rows).subspan(i * shape_.classes, shape_.classes));
   return rows;
 }
 
 Metrics LinkRanking::measure(Learner& learner, Split split, LinkScore& score, bool chooses) {
   const Questions& asked = questions_of(split);
   if (asked.count == 0) return {};
+  const bool one_type = asked.ranker.links->shift() == 0;
   std::vector<NodeId> all(asked.ranker.links->popularity().size());
   std::iota(all.begin(), all.end(), 0);
-  const std::vector<float> targets = rows_of(learner, all, /*are_targets=*/true, asked.now);
-  Ranker::Model model{targets, shape_.classes};
+  const std::vector<float> outputs = rows_of(learner, all, /*are_targets=*/true, asked.now);
+  // A source's length changes no order, so only a blend with a scorer needs it scaled.
+  const std::vector<float> own =
+      scaled(rows_of(learner, std::span(asked.sources).first(one_type ? 0 : asked.sources.size()),
+                     /*are_targets=*/false, asked.now),
+             score);
+  Ranker::Model model{{}, shape_.classes};
   if (config_->pair_features) {
     model.scorer = [&](std::span<const Link> pairs) {
       return examples_.scorer_graph().score(
@@ -163,20 +176,31 @@ Metrics LinkRanking::measure(Learner& learner, Split split, LinkScore& score, bo
     };
   }
   const auto find = [&](std::span<const NodeId> sources) {
-    const bool one_type = asked.ranker.links->shift() == 0;
-    const std::vector<float> own = rows_of(learner, sources.first(one_type ? 0 : sources.size()),
-                                           /*are_targets=*/false, asked.now);
+    const auto first = static_cast<std::size_t>(sources.data() - asked.sources.data());
     std::vector<const float*> rows(sources.size());
     for (std::size_t i = 0; i < rows.size(); ++i)
-      rows[i] = one_type ? &targets[sources[i] * model.width] : &own[i * model.width];
+      rows[i] =
+          one_type ? &model.targets[sources[i] * model.width] : &own[(first + i) * model.width];
     return asked.ranker.by_model(model, sources, rows, RankingSums::kLength);
   };
-  const std::vector scores = chooses ? blends_for(config_->temperature) : std::vector{score};
-  const std::vector<Metrics> means = judge(asked, scores, find);
-  const auto best =
-      std::ranges::max_element(means, {}, [](const Metrics& each) { return each[kNdcgAt20]; });
-  score = scores[best - means.begin()];
-  return *best;
+  Metrics best;
+  for (const std::vector<LinkScore>& scores :
+       chooses ? choices_for(*config_) : std::vector(1, std::vector{score})) {
+    const std::vector<float> targets = scaled(outputs, scores[0]);
+    model.targets = targets;
+    for (std::size_t i = 0; const Metrics& means : judge(asked, scores, find)) {
+      if (means[kNdcgAt20] > best[kNdcgAt20]) std::tie(best, score) = std::pair(means, scores[i]);
+      ++i;
+    }
+  }
+  return best;
+}
+
+std::vector<float> LinkRanking::scaled(std::vector<float> rows, const LinkScore& score) const {
+  for (std::size_t i = 0; i < rows.size() && config_->loss == LinkLoss::kSoftmax;
+       i += shape_.classes)
+    normalize(std::span(rows).subspan(i, shape_.classes), score.length_power);
+  return rows;
 }
 
 void LinkRanking::add_baselines(Split split, Metric selected, Baseline& baseline) const {

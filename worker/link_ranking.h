@@ -21,8 +21,7 @@ class LinkRanking {
   LinkRanking(const JobConfig& config, const SharedJob& job, int rank,
               std::function<void(std::span<double>)> sum, std::function<void()> on_progress);
 
-  /// Recall and NDCG. With `chooses`, it first sets `score` to the blend of product and scorer that
-  /// gives the best NDCG.
+  /// Recall and NDCG. With `chooses`, it first sets `score` to what gives the best NDCG.
   Metrics measure(Learner& learner, Split split, LinkScore& score, bool chooses);
 
   /// Adds what the simple rules get on that split, if it was the last to be measured.
@@ -48,6 +47,7 @@ class LinkRanking {
                              const std::function<Candidates(std::span<const NodeId>)>& find) const;
   std::vector<float> rows_of(Learner& learner, std::span<const NodeId> nodes, bool are_targets,
                              Time now);
+  std::vector<float> scaled(std::vector<float> rows, const LinkScore& score) const;
 
   const JobConfig* config_;
   DatasetShape shape_;

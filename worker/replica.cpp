@@ -26,6 +26,19 @@ Objective objective_of(const JobConfig& config, const SharedJob& job, const Labe
   return objective;
 }
 
+/// The logits of a model that knows only how common each class is. A model of embeddings alone
+/// starts there, or they would all learn that first, and little else.
+std::vector<float> prior_of(const JobConfig& config, const SharedJob& job,
+                            const Objective& objective, const Labels& labels) {
+  if (!config.model->only_embeddings || !objective.task->has_classes()) return {};
+  std::vector<float> logits =
+      balanced_weights(objective, labels, Examples(config, job).training_nodes());
+  for (std::size_t i = 0; i < logits.size(); ++i)
+    logits[i] =
+        std::log((objective.class_weights.empty() ? 1 : objective.class_weights[i]) / logits[i]);
+  return logits;
+}
+
 }  // namespace
 
 Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
@@ -53,6 +66,7 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlac
            .training_objective =
                config.on_links() ? std::optional(objective_for(config, job.shape, /*trains=*/true))
                                  : std::nullopt,
+           .prior = prior_of(config, job, objective_, labels_view_),
            .metadata = model_card(config, job.shape, objective_, facts_),
            .on_gpu = placement.device.is_gpu(),
            .precision = config.precision,
@@ -79,19 +93,29 @@ void Replica::take_initial_model() {
   embeddings_.start(saved ? &*saved : nullptr);
 }
 
-/// Empty if the model's "edge_split" tells which edges it has not seen.
+/// Empty for a plain model whose "edge_split" tells which edges it has not seen, so that PyG loads
+/// it.
 std::vector<std::uint64_t> Replica::trained_links(bool refitted) const {
   const std::optional<SafetensorsFile> first = initial_model();
-  const bool inherits = first && first->has(kTrainedLinks);
+  TrainedLinks trained;
+  if (first && first->has(kTrainedLinks)) trained.words = first->read_integers(kTrainedLinks);
   const Topology& topology = job_->shape.typed;
-  if (!config_->on_links() || topology.timing)
-    return inherits ? first->read_integers(kTrainedLinks) : std::vector<std::uint64_t>();
-  if (!refitted && !inherits) return {};
-  const ArraySet links =
-      (refitted ? job_->for_refit() : *job_).map_relation(topology.links.value_or(0));
-  return TrainedLinks::of(links.graph(), topology.link_shift(),
-                          job_->map(kNodeKeys).as<std::uint32_t>())
-      .words;
+  const bool plain = !refitted && trained.words.empty() && !config_->snapshot &&
+                     !config_->ignore_times && config_->loss == LinkLoss::kLogistic &&
+                     config_->node_embeddings == 0;
+  if (config_->on_links() && !topology.timing && !plain)
+    trained.add(links(refitted).graph(), topology.link_shift(),
+                job_->map(kNodeKeys).as<std::uint32_t>());
+  return std::move(trained.words);
+}
+
+ArraySet Replica::links(bool refitted) const {
+  return (refitted ? job_->for_refit() : *job_).map_relation(job_->shape.typed.links.value_or(0));
+}
+
+bool Replica::has_learnt_every_edge() const {
+  return refits_on_all_edges(*config_, job_->shape) &&
+         links(/*refitted=*/true).graph().offsets.back() == job_->shape.splits[kTrainSplit];
 }
 
 void Replica::save(const LinkScore& score, bool refitted) {
@@ -100,10 +124,12 @@ void Replica::save(const LinkScore& score, bool refitted) {
   if (refitted) more["refitted"] = "true";
   const SavedEmbeddings embeddings = embeddings_.saved();
   std::vector<NamedArray> arrays = embeddings.arrays();
-  const std::vector<std::uint64_t> links = trained_links(refitted);
-  if (!links.empty())
+  const std::vector<std::uint64_t> words = trained_links(refitted);
+  if (!words.empty()) {
+    more["records_links"] = "true";
     arrays.insert(arrays.begin(),
-                  {kTrainedLinks, {std::ssize(links)}, std::as_bytes(std::span(links)), "I64"});
+                  {kTrainedLinks, {std::ssize(words)}, std::as_bytes(std::span(words)), "I64"});
+  }
   write_atomically(config_->out_dir / kModelFile, [&](const OutputFile& file) {
     std::uint64_t end = 0;
     const auto append = [&](std::span<const std::byte> bytes) {

@@ -30,6 +30,9 @@ class Replica {
   /// Writes the weights last set aside to the job's model file.
   void save(const LinkScore& score, bool refitted);
 
+  /// Whether a refit of links would get no edge that the first pass lacked.
+  bool has_learnt_every_edge() const;
+
   /// Of the features that the batch reads.
   std::uint64_t feature_bytes(const Batch& batch) const;
 
@@ -37,6 +40,7 @@ class Replica {
   void take_initial_model();
   std::optional<SafetensorsFile> initial_model() const;
   std::vector<std::uint64_t> trained_links(bool refitted) const;
+  ArraySet links(bool refitted) const;
   /// Keeps their memory mapped.
   std::vector<FeatureData> map_features(const JobConfig& config, const SharedJob& job,
                                         const WorkerPlacement& placement);

@@ -213,8 +213,10 @@ class Trainer {
   /// start.
   void refit(std::uint64_t steps) {
     const Schedule second = schedule_.refit();
+    const bool needless = replica_.has_learnt_every_edge();
     if (local_rank_ == 0)
-      queue_.end_at(schedule_.first_refit_ticket() + second.ticket_after(steps));
+      queue_.end_at(schedule_.first_refit_ticket() + (needless ? 0 : second.ticket_after(steps)));
+    if (needless) return;
     replica_.restart();
     await_embeddings();
     Totals totals;
@@ -281,11 +283,11 @@ class Trainer {
   Metrics evaluate(Phase phase, std::uint64_t epoch) {
     const bool validates = phase == Phase::kValid;
     if (validates) link_score_ = first_link_score(*config_);
-    const bool blends = validates && scores_apart(*config_);
+    const bool chooses = validates && config_->loss == LinkLoss::kSoftmax;
     Metrics ranked;
-    if (ranking_ && (!validates || blends || judges_suggestions(selected_))) {
+    if (ranking_ && (!validates || chooses || judges_suggestions(selected_))) {
       meter_->update([&](WorkerStats& stats) { stats.phase = phase; });
-      ranked = ranking_->measure(learner(), split_of(phase), link_score_, blends);
+      ranked = ranking_->measure(learner(), split_of(phase), link_score_, chooses);
     }
     learner().set_link_score(link_score_);
     Metrics metrics = evaluate_examples(phase, epoch);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include "base/error.h"
 #include "engine/dataset/id_hashes.h"
 #include "engine/random.h"
@@ -23,6 +24,12 @@ void sort_row(const OwnGraph& graph, EdgeOffset first, std::uint64_t count) {
     if (!graph.weights.empty()) graph.weights[first + i] = std::get<1>(edges[i]);
     if (!graph.edge_rows.empty()) graph.edge_rows[first + i] = std::get<2>(edges[i]);
   }
+}
+
+void move_edge(const OwnGraph& graph, EdgeOffset from, EdgeOffset to) {
+  if (!graph.weights.empty()) graph.weights[to] = graph.weights[from];
+  if (!graph.edge_rows.empty()) graph.edge_rows[to] = graph.edge_rows[from];
+  graph.neighbors[to] = graph.neighbors[from];
 }
 
 /// Sorts the links and drops their copies. Of a link and its reverse, a coin keeps one.
@@ -47,26 +54,29 @@ void keep_each_pair_once(std::vector<Link>& links, Random random) {
 void for_each_bit(std::uint64_t key, std::size_t words, const auto& use) {
   const Random random = Random(0, Purpose::kEdgeSplit).at(key);
   for (std::uint64_t turn = 0; turn < 3; ++turn) {
-    const std::uint32_t bit = random.at(turn).below(static_cast<std::uint32_t>(64 * words));
+    const std::uint64_t bit = random.at(turn).bits32() % (64 * words);
     use(bit / 64, std::uint64_t{1} << bit % 64);
   }
 }
 
 }  // namespace
 
-TrainedLinks TrainedLinks::of(const Graph& graph, NodeId shift,
-                              std::span<const std::uint32_t> keys) {
+void TrainedLinks::add(const Graph& graph, NodeId shift, std::span<const std::uint32_t> keys) {
   constexpr std::uint64_t kEdgesInAWord = 5;
   constexpr std::uint64_t kMostWords = 1 << 25;
-  std::vector<std::uint64_t> words(
-      std::min(graph.neighbors.size() / kEdgesInAWord + 1, kMostWords));
+  const std::uint64_t needed = std::min(graph.neighbors.size() / kEdgesInAWord + 1, kMostWords);
+  if (words.empty()) words.resize(needed);
+  // A place is a remainder, so two copies of a filter hold what it did.
+  for (std::size_t size = words.size(); size < needed - needed / 3; size *= 2) {
+    words.resize(2 * size);
+    std::copy_n(words.data(), size, &words[size]);
+  }
   for (std::uint64_t node = 0; node < graph.nodes(); ++node) {
     for (EdgeOffset edge = graph.offsets[node]; edge < graph.offsets[node + 1]; ++edge) {
       for_each_bit(pair_key(keys[graph.neighbors[edge]], keys[node + shift]), words.size(),
                    [&](std::size_t word, std::uint64_t bit) { words[word] |= bit; });
     }
   }
-  return {std::move(words)};
 }
 
 bool TrainedLinks::contains(std::uint64_t key) const {
@@ -111,6 +121,29 @@ void load_node_keys(const Dataset& dataset, std::span<std::uint32_t> keys,
                    [&](NodeId node, std::uint64_t hash) { keys[node] = mix.at(hash).bits32(); });
 }
 
+HeldOut hold_out_later(std::span<const Time> times, Time training_end, Time validation_end,
+                       const OwnGraph& graph, const std::stop_token& stop) {
+  const auto [offsets, neighbors, weights, edge_rows, source_shift, target_shift] = graph;
+  HeldOut held;
+  EdgeOffset edge = 0;
+  EdgeOffset kept = 0;
+  for (NodeId node = 0; node + std::size_t{1} < offsets.size(); ++node) {
+    check_stop(stop);
+    for (boost::unordered_flat_set<NodeId> met; edge < offsets[node + 1]; ++edge) {
+      const Link link{neighbors[edge] + source_shift, node + target_shift};
+      const bool is_new = met.insert(link.source).second && link.source != link.target;
+      if (times[edge] <= training_end) {
+        move_edge(graph, edge, kept++);
+      } else if (is_new) {
+        held.at(times[edge] <= validation_end ? 0 : 1).push_back(link);
+      }
+    }
+    offsets[node + 1] = kept;
+  }
+  for (std::vector<Link>& links : held) keep_each_pair_once(links, Random(0, Purpose::kEdgeSplit));
+  return held;
+}
+
 HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
                        std::span<const std::uint32_t> keys, const OwnGraph& graph,
                        const std::stop_token& stop, const SettledLinks& settled) {
@@ -137,9 +170,7 @@ HeldOut hold_out_edges(const Shares& shares, std::uint64_t seed,
         held.at(lot < valid_below ? 0 : 1).push_back(as_held(link));
         continue;
       }
-      if (!weights.empty()) weights[kept] = weights[edge];
-      if (!edge_rows.empty()) edge_rows[kept] = edge_rows[edge];
-      neighbors[kept++] = neighbors[edge];
+      move_edge(graph, edge, kept++);
     }
     offsets[node + 1] = kept;
   }

@@ -44,8 +44,8 @@ struct OwnGraph {
 struct TrainedLinks {
   std::vector<std::uint64_t> words = {};  ///< Empty for none.
 
-  /// Those of a graph whose targets have `shift` added to their numbers.
-  static TrainedLinks of(const Graph& graph, NodeId shift, std::span<const std::uint32_t> keys);
+  /// Adds those of a graph whose targets have `shift` added to their numbers.
+  void add(const Graph& graph, NodeId shift, std::span<const std::uint32_t> keys);
   /// For a `pair_key` of two keys.
   bool contains(std::uint64_t key) const;
 };
@@ -53,6 +53,11 @@ struct TrainedLinks {
 /// The links that the dataset lists for validation and for the test, with `shift` added to their
 /// targets. A pair that is in both is for the test. Refuses a number that is no node.
 HeldOut load_listed_links(const Dataset& relation, NodeId shift);
+
+/// Takes the edges after `training_end` out of a graph whose rows rise by their `times`, in place.
+/// Returns the pairs that first meet after it, by whether that is after `validation_end` too.
+HeldOut hold_out_later(std::span<const Time> times, Time training_end, Time validation_end,
+                       const OwnGraph& graph, const std::stop_token& stop);
 
 /// What no draw decides.
 struct SettledLinks {

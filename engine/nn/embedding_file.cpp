@@ -17,8 +17,7 @@ std::string array_name(const EmbeddedTable& table, std::string_view what) {
 
 void draw_embedding(const EmbeddedTable& table, std::uint64_t node, std::span<float> row) {
   // What a label never corrects stays as noise, and a cosine has a steep slope near zero.
-  static const float kTemp = getenv("INIT") ? std::stof(getenv("INIT")) : 0;
-  const float deviation = kTemp > 0 ? kTemp : table.shape->on_links ? 0.1F : 0.01F;
+  const float deviation = table.shape->on_links ? 0.05F : 0.01F;
   const std::string& type = table.shape->topology.tables[table.table].name;
   const Random random = Random(table.seed, Purpose::kEmbeddings).at(hash_in(type, table.ids[node]));
   for (std::size_t i = 0; i < row.size(); ++i) row[i] = deviation * random.at(i).bell();
@@ -151,8 +150,8 @@ void draw_embeddings(const EmbeddedTable& table) {
   });
 }
 
-void load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
-                     const EmbeddedTable& table) {
+std::size_t load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
+                            const EmbeddedTable& table) {
   const std::vector<bool> known = read_known(file, table);
   const std::size_t count = std::count(known.begin(), known.end(), true);
   for (NodeId node = 0; node < known.size(); ++node) {
@@ -160,6 +159,7 @@ void load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
   }
   if (count > 0 && count < known.size() && !table.shape->topology.timing)
     NewNodes(table, graphs, known).fill();
+  return count;
 }
 
 void SavedEmbeddings::add(const EmbeddedTable& table) {

@@ -30,8 +30,10 @@ void draw_embeddings(const EmbeddedTable& table);
 
 /// Gives each node its row from the file. One that is new gets the mean of the known nodes of its
 /// type that are its neighbours, or failing that their neighbours, or failing that of all. With
-/// times it gets a drawn row instead, since those edges may be in its future.
-void load_embeddings(const SafetensorsFile& file, const Graphs& graphs, const EmbeddedTable& table);
+/// times it gets a drawn row instead, since those edges may be in its future. Returns the number of
+/// known nodes.
+std::size_t load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
+                            const EmbeddedTable& table);
 
 /// What `load_embeddings` and `SavedEmbeddings::add` take for each row, besides the values.
 constexpr std::uint64_t kBytesToMatchAnId = 24;

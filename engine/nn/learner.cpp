@@ -76,10 +76,17 @@ struct Learner::State {
                 {"adam_mean", optimizer.mean()},
                 {"adam_square", optimizer.square()}},
         arrays(updated) {
+    set_prior();
     arrays["best_weights"] = best;
     for (NamedTensors& snapshot : snapshots) {
       for (const auto& [name, tensor] : updated) snapshot[name] = tensor.new_empty(tensor.sizes());
     }
+  }
+
+  void set_prior() {
+    const at::Tensor prior =
+        at::from_blob(config.prior.data(), {std::ssize(config.prior)}, at::kFloat);
+    model.weights().slice(0, model.weights().numel() - prior.numel()).copy_(prior);
   }
 
   /// Scores the batch and, given a `weight`, adds that much of its gradient. Nothing here reads a
@@ -199,6 +206,7 @@ void Learner::restart() {
   with_torch_errors([&] {
     for (const auto& [name, tensor] : state_->updated) tensor.zero_();
     state_->model.weights().copy_(Model(state_->config.shape, state_->config.seed).weights());
+    state_->set_prior();
     state_->optimizer.set_steps(0);
   });
 }

@@ -35,6 +35,8 @@ struct LearnerConfig {
   Objective objective = {&kClassification, shape.classes};
   /// For links whose training batches have other false pairs than evaluation's.
   std::optional<Objective> training_objective = {};
+  /// If any, the first values of the model's last parameter, which is its outputs' bias.
+  std::vector<float> prior = {};
   Metadata metadata = {};  ///< For the model's file.
 
   bool on_gpu = false;  ///< The one that `select_gpu` chose.

@@ -82,7 +82,10 @@ Loss::Scored Loss::score(Context& context, const at::Tensor& outputs, const Devi
                               .to(at::kFloat)
                               .view({-1, 2, outputs.size(1)});
   const at::Tensor values = ends.detach();
-  if (cosines) normalize_rows(values);
+  if (cosines) {
+    const at::Tensor lengths = normalize_rows(values);
+    values.mul_(lengths.pow(link_score_.length_power));
+  }
   const at::Tensor gradient = context.tensor(ends.sizes());
   at::Tensor of_first = gradient.select(1, 0);
   at::Tensor of_second = gradient.select(1, 1);

@@ -68,14 +68,15 @@ double calibrate(std::span<Outcome> outcomes, LinkScore& score) {
   }
   score = {static_cast<float>(line.scale * score.product),
            static_cast<float>(line.scale * score.scorer),
-           static_cast<float>(line.scale * score.offset + line.shift)};
+           static_cast<float>(line.scale * score.offset + line.shift), score.length_power};
   for (Outcome& outcome : outcomes) outcome.prediction = static_cast<float>(line.logit(outcome));
   return logistic_loss_of(outcomes, {1, 0}, 0);
 }
 
-void normalize(std::span<float> row) {
+void normalize(std::span<float> row, float power) {
   const float length = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0F));
-  for (float& value : row) value /= std::max(length, 1e-12F);
+  const float scale = std::pow(std::max(length, 1e-12F), power - 1);
+  for (float& value : row) value *= scale;
 }
 
 }  // namespace millrace

@@ -12,6 +12,9 @@ struct LinkScore {
   float product = 1;
   float scorer = 1;
   float offset = 0;
+  /// With the softmax, an embedding keeps its length to this power. A popular node's is long, and
+  /// the cosine alone makes too much of rare nodes, whose few links it has learnt by heart.
+  float length_power = 0;
 
   bool operator==(const LinkScore&) const = default;
   float operator()(float its_product, float its_score) const {
@@ -23,7 +26,7 @@ struct LinkScore {
 /// logits that fit the labels best. Their order stays. Returns their mean logistic loss.
 double calibrate(std::span<Outcome> outcomes, LinkScore& score);
 
-/// Scales a row to length 1, so that products are cosines. A row of zeros stays.
-void normalize(std::span<float> row);
+/// Scales a row to its length to that `power`. With 0, products are cosines. A row of zeros stays.
+void normalize(std::span<float> row, float power);
 
 }  // namespace millrace

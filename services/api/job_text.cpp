@@ -278,6 +278,9 @@ std::string plan_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   std::string text = row("dataset", "{}", spec.dataset());
   text +=
       !config.on_links() ? shape_text(dataset) : graph_row(dataset) + links_row(config, dataset);
+  if (config.snapshot)
+    text += row("times",
+                "training takes the earliest edges as one graph, and later new pairs are held out");
   text += timing_row(dataset.typed) + untimed_row(dataset.typed);
   const char* title = "inputs";
   for (const std::string_view line : absl::StrSplit(plan.inputs(), '\n', absl::SkipEmpty()))

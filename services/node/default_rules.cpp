@@ -13,6 +13,7 @@
 #include "job/links.h"
 #include "job/shapes.h"
 #include "job/subject.h"
+#include "job/timing.h"
 #include "services/api/job_spec.h"
 #include "services/api/spec_fields.h"
 
@@ -77,7 +78,9 @@ class Rules {
       same.set_pair_features(first.pair_features);
       set_words(same, *find_option("loss"), find_option("loss")->get(first));
     }
-    if (shape_.task->on_links() && card.split_seed)
+    if (timed() && shape_.task->on_links() && (card.topology.timing || can_take_snapshot()))
+      same.set_snapshot(!card.topology.timing);
+    if (shape_.task->on_links() && card.split_seed && !(card.records_links && lists_links()))
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
   }
@@ -93,9 +96,10 @@ class Rules {
   /// The periods of links come first, since the other rules go by the training period.
   void periods() {
     if (!shape_.task->on_links()) return;
-    Shares shares = timed() ? Shares{0.7, 0.15, 0.15} : JobConfig().edge_split;
+    const bool by_time = timed() || spec_.snapshot();
+    Shares shares = by_time ? Shares{0.7, 0.15, 0.15} : JobConfig().edge_split;
     for (const Split split : {kValidSplit, kTestSplit}) {
-      const bool unused = spec_.no_eval() && !timed() && spec_.defaults() != kGnnLabDefaults;
+      const bool unused = spec_.no_eval() && (by_time || spec_.defaults() != kGnnLabDefaults);
       if (unused || shape_.listed_links.at(split - 1) > 0) shares.at(split) = 0;
     }
     if (shares == JobConfig().edge_split) return;
@@ -103,8 +107,26 @@ class Rules {
     shares[kTrainSplit] = std::round(100 * (1 - shares[kValidSplit] - shares[kTestSplit])) / 100;
     rule.mutable_edge_split()->Assign(shares.begin(), shares.end());
     take(rule);
-    stored_ = stored_shape(config(), *dataset_);
-    shape_ = shape_for(config(), stored_);
+    measure();
+  }
+
+  /// Where two nodes seldom meet again, as with films and their viewers, who likes what tells far
+  /// more than when.
+  void snapshot() {
+    if (!timed() || !shape_.task->on_links() || stored_.typed.seeds.size() == 1 ||
+        !can_take_snapshot())
+      return;
+    const auto has_features = [&](std::uint32_t table) {
+      return dataset_->table(table).has_features();
+    };
+    if (std::ranges::all_of(stored_.typed.seeds, has_features) ||
+        spec_.sample_type() == kRecent.name || spec_.pair_features() ||
+        share_of_repeats(*subject_, stored_.typed.timing.value_or(Timing()).training_end) >= 0.5)
+      return;
+    v1::JobSpec rule;
+    rule.set_snapshot(true);
+    take(rule);
+    measure();
   }
 
   /// Where the graph is all that there is, dense layers only learn it by heart.
@@ -156,10 +178,14 @@ class Rules {
     take(rule);
   }
 
+  /// A node's label is told from its neighbours alone, so it reads many of those.
   void lightgcn() {
     if (!config().model->only_embeddings) return;
     v1::JobSpec rule;
-    rule.mutable_fanout()->Resize(layers_for(spec_, 2), 10);
+    const bool links = shape_.task->on_links();
+    rule.mutable_fanout()->Resize(layers_for(spec_, stored_.typed.seeds.size() == 2 ? 2 : 3) - 1,
+                                  5);
+    rule.add_fanout(links || stored_.typed.on_edges() ? 10 : 100);
     rule.set_learning_rate(0.01);
     take(rule);
   }
@@ -168,13 +194,22 @@ class Rules {
   void links() {
     if (!shape_.task->on_links()) return;
     v1::JobSpec rule;
-    const JobConfig so_far = config();
-    if (!spec_.no_eval() && so_far.edge_split[kTrainSplit] < 1) rule.set_refit(true);
+    if (!spec_.no_eval() && (config().edge_split[kTrainSplit] < 1 || lists_links()))
+      rule.set_refit(true);
     if (!timed() && !spec_.has_negatives()) rule.set_loss("softmax");
     take(rule);
     if (config().loss != LinkLoss::kSoftmax) return;
     // Nodes of two types have no common neighbour.
     rule.set_pair_features(stored_.typed.seeds.size() == 1 && shape_.edges <= kMostRankedEdges);
+    take(rule);
+    // The more targets there are, the finer it must tell them apart, unless a scorer does that.
+    const auto targets = static_cast<double>(shape_.nodes - stored_.typed.link_shift());
+    rule.set_temperature(spec_.pair_features()
+                             ? 0.25
+                             : std::clamp(std::round(300 / std::cbrt(targets)), 7.0, 25.0) / 100);
+    rule.set_shared_negatives(is_large() ? 1024 : 512);
+    if (config().node_embeddings > 0 && is_large()) rule.set_embedding_lr(0.2);
+    if (examples() >= 500'000) rule.set_batch_size(4096);
     take(rule);
   }
 
@@ -210,11 +245,16 @@ class Rules {
       const bool sparse = has_sparse_features();
       const bool large = is_large();
       const bool links = shape_.task->on_links();
-      const int layers = layers_for(spec_, sparse || links ? 2 : 3);
+      // One layer is linear, which keeps who is like whom in words' counts and in embeddings.
+      const bool linear =
+          config().loss == LinkLoss::kSoftmax && (sparse || config().node_embeddings > 0);
+      const int layers = layers_for(spec_, linear && !spec_.layer_norm() ? 1
+                                           : sparse || links             ? 2
+                                                                         : 3);
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
       // Nodes of two types have no common neighbour.
       if (links && stored_.typed.seeds.size() == 1) rule.set_pair_features(true);
-      rule.set_hidden(large ? 256 : 64);
+      rule.set_hidden(large && !linear ? 256 : 64);
       rule.set_layer_norm(!sparse && layers > 1);
       rule.set_learning_rate(large ? 0.003 : 0.01);
       rule.set_dropout(dropout(sparse, large));
@@ -292,6 +332,14 @@ class Rules {
 
  private:
   JobConfig config() const { return to_config(with_defaults(spec_)); }
+  void measure() {
+    stored_ = stored_shape(config(), *dataset_);
+    shape_ = shape_for(config(), stored_);
+  }
+  bool can_take_snapshot() const {
+    return has_all_the_times(*dataset_, stored_.typed.links.value_or(0));
+  }
+  bool lists_links() const { return shape_.listed_links[0] + shape_.listed_links[1] > 0; }
   bool is_large() const { return examples() >= 100'000; }
   bool timed() const { return stored_.typed.timing.has_value(); }
 
@@ -305,8 +353,11 @@ class Rules {
   }
 
   bool has_any_features() const {
-    return dataset_->has_features() ||
-           std::ranges::any_of(dataset_->tables, &Dataset::has_features);
+    for (std::size_t place = 0; const Schema::Table& table : dataset_->schema().tables) {
+      if (dataset_->table(place++).has_features() && !(table.edges_of && spec_.snapshot()))
+        return true;
+    }
+    return false;
   }
 
   /// Whether the user's flags are for another model than LightGCN.
@@ -358,7 +409,10 @@ v1::JobSpec choose_defaults(const v1::JobSpec& given, const Dataset& dataset,
   if (initial) rules.inherit(read_model_card(*initial));
   rules.model();
   rules.periods();
-  if (given.defaults() != kGnnLabDefaults) rules.embeddings();
+  if (given.defaults() != kGnnLabDefaults) {
+    rules.snapshot();
+    rules.embeddings();
+  }
   rules.embedded_model();
   if (given.defaults() != kGnnLabDefaults) {
     rules.lightgcn();

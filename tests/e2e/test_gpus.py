@@ -22,6 +22,7 @@ from harness import (
     wait_for,
 )
 from serving import ENDLESS, refusal
+from tastes import friendships, write_rows
 
 BIN = harness.BIN.parent / "tests" / "gpu" / "bin"
 QUICK = [*SMALL, "--epochs", 2]
@@ -67,6 +68,16 @@ def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(m
     assert model_bytes(staged) == model_bytes(pinned)
     assert staged["cache_hit_rate"] == pinned["cache_hit_rate"] > 0.3
     assert_both_predict_alike(serve(), on_cpu, market, "--output", "embeddings", "--type", "users")
+
+
+def test_two_gpus_give_the_cpus_embeddings_and_suggestions(serve):
+    millrace("dataset", "import", write_rows("edges.csv", "from,to", friendships()), "ring")
+    flags = ["ring", "--hidden", 8, "--max-steps", 6, "--batches-per-step", 2]
+    on_cpu = train(*flags, "--device", "cpu")
+    on_gpus = train(*flags, "--trainer-devices", "0,1", "--sampler-devices", 2)
+    assert on_gpus["refitted"]
+    assert_equal_to_rounding(model_bytes(on_gpus), model_bytes(on_cpu))
+    assert_both_predict_alike(serve(), on_cpu, "ring", "--top-k", 5)
 
 
 @pytest.mark.parametrize("job", ["bounced", "busy", "links"])

@@ -47,9 +47,10 @@ def start_long_job(site, *flags):
     return job
 
 
-def test_two_hosts_give_one_hosts_weights_with_types_and_with_times(hosts, market, bank):
+def test_two_hosts_give_one_hosts_weights_with_types_times_and_embeddings(hosts, market, bank):
     site = hosts("ab")
     flags = [*SMALL, "--target", "fraud", "--max-steps", 10, "--batches-per-step", 2, "--refit"]
+    flags += ["--node-embeddings", 4]
     for dataset in (market, bank):
         for name in "ab":
             shutil.copytree(dataset, site.folder / name / "data" / dataset.name)

@@ -14,6 +14,7 @@ DEFAULTS = {
     "v2": [FIXTURES / "v2/tiny", "--hidden", 4, "--degree-input", "--balance-classes"],
     "v3": [FIXTURES / "v3/tiny", "--model", "gat", "--hidden", 4],
     "v3-times": [FIXTURES / "v3-times/tiny", "--task=link", "--relation=transfers", "--hidden=4"],
+    "v4": [FIXTURES / "v4/tiny", "--task=link", "--hidden=4", "--max-steps=60"],
 }
 
 
@@ -27,6 +28,15 @@ def test_a_stored_model_predicts_the_same_and_can_be_started_from(stored):
     millrace("predict", model, "--dataset", stored / "tiny", "--output", "raw", "--out", "raw.npy")
     np.testing.assert_allclose(np.load("raw.npy"), np.load(stored / "raw.npy"), atol=1e-5)
     assert train(stored / "tiny", "--init-from", model, "--epochs", 1)["options"]["hidden"] == 4
+
+
+def test_a_stored_model_of_links_suggests_the_same():
+    stored = FIXTURES / "v4"
+    asked = ["--dataset", stored / "tiny", "--top-k", 3, "--out", "k.csv"]
+    millrace("predict", stored / "defaults.safetensors", *asked)
+    now, then = (np.loadtxt(file, str, delimiter=",")[1:] for file in ("k.csv", stored / "suggestions.csv"))
+    np.testing.assert_array_equal(now[:, :3], then[:, :3])
+    np.testing.assert_allclose(now[:, 3].astype(float), then[:, 3].astype(float), atol=1e-4)
 
 
 def test_a_stored_run_resumes_with_the_defaults_that_its_command_had(stored):

@@ -8,6 +8,7 @@
 
 #include <numeric>
 
+#include <gmock/gmock.h>
 #include "engine/nn/model.h"
 #include "tests/engine/aten_twins.h"
 #include "tests/support/errors.h"
@@ -135,11 +136,11 @@ TEST(Learner, ExportsAndRestoresTheWeightsThatItKept) {
   };
   const double before = loss();
   ASSERT_TRUE(learner.keep_weights());
-  const std::string kept = learner.export_weights();
+  const std::string kept = file_of(learner);
 
   learner.learn(batch.view, 1);
   learner.update();
-  EXPECT_EQ(learner.export_weights(), kept);
+  EXPECT_EQ(file_of(learner), kept);
   EXPECT_LT(loss(), before);
 
   learner.gradient()[0] = NAN;
@@ -191,6 +192,50 @@ TEST(Learner, EveryModelsAndTasksGradientIsTheSlopeOfItsLoss) {
     }
     EXPECT_LT(relative_distance(sampled, slopes), 0.005) << variant.name;
   }
+}
+
+TEST(Learner, TheEmbeddingsGradientIsTheSlopeOfTheLossForEveryModelAndLoss) {
+  for (const Variant& variant : embedded_variants()) {
+    const VariantProblem problem(variant);
+    Learner learner(problem.config, problem.data());
+    const auto loss = [&] {
+      learner.learn(problem.batch, 1);
+      return learner.take_scores().at(0).loss;
+    };
+    loss();
+    const std::vector<float> gradient = problem.take_embedding_gradient();
+    // Along the gradient's signs, so that every value counts, and each in the same direction.
+    const auto move = [&](float step) {
+      double expected = 0;
+      for (std::size_t i = 0; i < gradient.size(); ++i) {
+        const float change =
+            step * std::copysign(Random(0, Purpose::kWeights).at(i).unit(), gradient[i]);
+        problem.embeddings.values[i] += change;
+        expected += change * gradient[i];
+      }
+      return expected;
+    };
+    move(-5e-5F);
+    const double below = loss();
+    const double expected = move(1e-4F);
+    EXPECT_NEAR((loss() - below) / expected, 1, 0.03) << variant.name;
+  }
+}
+
+TEST(Embeddings, TakeRowWiseAdagradsStepsWithRepeatedRowsSummed) {
+  const Topology topology{{{.rows = 3, .learned = 2}}};
+  std::vector<float> memory(Embeddings::bytes_needed(topology) / sizeof(float));
+  const Embeddings table = Embeddings::in(memory, topology);
+  RowGradients gradient(topology, 3);
+  for (int step = 0; step < 2; ++step) {
+    gradient.add(std::vector<NodeId>{2, 0, 2}, 0, std::vector<float>{1, 3, 0, 0, 0, 4}.data(), 2);
+    for (const int part : {0, 1}) table.update(gradient, 0.5, part, 2);
+    gradient.clear();
+  }
+  // The gradient of row 2 is (1, 7), whose mean square is 25.
+  const float steps = 0.5F / 5 + 0.5F / std::sqrt(50.0F);
+  EXPECT_THAT(table.values,
+              testing::Pointwise(testing::FloatEq(), {0.0F, 0.0F, 0.0F, 0.0F, -steps, -7 * steps}));
 }
 
 TEST(Learner, ClipsALongGradientAndTakesItsShareOfTheRate) {

@@ -63,7 +63,7 @@ class GpuLearner : public OnGpu {
     }
     outcome.scores = learner.take_scores();
     EXPECT_TRUE(learner.keep_weights());
-    outcome.weights = learner.export_weights();
+    outcome.weights = file_of(learner);
     return outcome;
   }
 
@@ -148,6 +148,23 @@ TEST_F(GpuLearner, EveryModelAndTaskGivesTheCpusLossGradientAndOutcomes) {
   EXPECT_LT(bf16_errors[bf16_errors.size() / 2], 0.025);
 }
 
+TEST_F(GpuLearner, EmbeddingsGetTheCpusGradientFromEveryModelAndLoss) {
+  for (const Variant& variant : embedded_variants()) {
+    VariantProblem problem(variant);
+    Learner(problem.config, problem.data()).learn(problem.batch, 1);
+    const std::vector<float> expected = problem.take_embedding_gradient();
+    problem.config.on_gpu = true;
+    problem.config.await = config.await;
+    for (const auto& [precision, tolerance] :
+         {std::pair(Precision::kF32, 2e-3), {Precision::kBf16, 0.2}}) {
+      problem.config.precision = precision;
+      Learner(problem.config, problem.data(1)).learn(problem.batch, 1);
+      EXPECT_LT(relative_distance(problem.take_embedding_gradient(), expected), tolerance)
+          << variant.name;
+    }
+  }
+}
+
 TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
   const TempDir dir;
   for (const Variant& variant : variants()) {
@@ -160,7 +177,8 @@ TEST_F(GpuLearner, OneLayerOverATableGivesTheCpusRowsFromEveryStore) {
     problem.config.await = config.await;
     LearnerData rows = problem.data();
     rows.features[0].table.width = problem.config.shape.hidden;
-    write_text(dir / "model", Learner(problem.config, rows).export_weights());
+    Learner untrained(problem.config, rows);
+    write_text(dir / "model", file_of(untrained));
     const SafetensorsFile weights{InputFile(dir / "model")};
     problem.config.shape.layer_wise = true;
     for (std::size_t layer = 0; layer < 3; ++layer) {
