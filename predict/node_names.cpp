@@ -46,6 +46,7 @@ List open_list(const std::string& file, bool pairs, std::optional<TimeUnit> unit
   const Input input = open_input(file);
   if (!pairs && is_numpy(input)) return {array_table(open_array(input)), {0}};
   Report unseen;
+  options.edge_text.known_names = {options.src_type, options.dst_type};
   const TablePtr table =
       is_numpy(input) ? nullptr : open_table(input, options.edge_text, options.memory_limit);
   const bool is_text = input.format == Format::kText;

@@ -225,6 +225,9 @@ void narrow_ends(const Table& table, const ImportOptions& options, std::size_t w
   }
   std::vector ids = columns;
   std::erase_if(ids, [&](std::size_t column) { return !ends_in_id(name(column)); });
+  if (ids.empty())
+    std::ranges::copy_if(columns, std::back_inserter(ids),
+                         [&](std::size_t column) { return names_usual_end(name(column)); });
   if (wanted == 2 && ids.size() == 2 && name_two_kinds(name(ids[0]), name(ids[1]))) columns = ids;
 }
 

@@ -132,6 +132,11 @@ std::string kind_named(std::string_view name) {
   return kind;
 }
 
+bool names_usual_end(std::string_view name) {
+  return lists(" user customer client buyer member item product article movie book song track ",
+               simplified(name));
+}
+
 bool names_relative(std::string_view name) {
   return !kind_of_end(name);
 }

@@ -31,6 +31,9 @@ bool name_means(std::string_view name, Meaning meaning);
 /// Whether the name has any of those meanings.
 bool is_column_name(std::string_view name);
 
+/// Whether it is a usual word for one end of a log of purchases or ratings, as "user" is.
+bool names_usual_end(std::string_view name);
+
 /// In lower case, and split at marks, digits and capitals: "user" and "id" for "UserID2".
 std::vector<std::string> words_of(std::string_view name);
 

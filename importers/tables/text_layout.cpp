@@ -258,7 +258,9 @@ class HeaderDetector {
       if (numeric_[column] && is_column_name(row[column])) return true;
     }
     if (std::ranges::count(numeric_, true) > 0 || recurs(index)) return false;
-    if (std::ranges::any_of(row, is_column_name) || has_known_name(row)) return true;
+    if (std::ranges::any_of(row, is_column_name) || has_known_name(row) ||
+        std::ranges::count_if(row, names_usual_end) >= 2)
+      return true;
     // A header that is misread in a single column is found out later, as an id or a row too many.
     if (row.size() == 1 || std::ranges::any_of(row, looks_numeric)) return false;
     return std::nullopt;

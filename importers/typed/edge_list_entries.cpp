@@ -18,6 +18,20 @@ bool has_node_files(const Inputs& inputs, const ImportOptions& options) {
          std::ranges::any_of(inputs.splits, [](const auto& file) { return file.has_value(); });
 }
 
+/// As "products.csv" is beside a column "product_id". Such a file does not cover both kinds.
+bool has_file_of_one_end(const Inputs& inputs, const EdgeSource& edges) {
+  const auto is_of_one_end = [&](const Input& input) {
+    const std::vector words = words_of(Path(input.name).filename().native());
+    const auto names = [&](std::size_t column) {
+      return std::ranges::count(words, kind_named(edges.table->fields[column].name), kind_named) >
+             0;
+    };
+    return names(edges.src) != names(edges.dst);
+  };
+  return std::ranges::any_of(inputs.features, is_of_one_end) ||
+         (inputs.labels && is_of_one_end(*inputs.labels));
+}
+
 /// Reads the edges as those of one type. `count` gets their number.
 std::unique_ptr<EdgeSurvey> survey_edges(const EdgeSource& edges, const ImportOptions& options,
                                          const Work& work, std::uint64_t& count) {
@@ -48,7 +62,8 @@ bool header_gives_two_types(const Source& source, const ImportOptions& options, 
   const auto survey = survey_edges(edges, options, work, count);
   // The two ends of a lone edge differ in any graph.
   if (!survey->finds_two_kinds() || (count == 1 && survey->shared_ids() == 0)) return false;
-  if (survey->shared_ids() == 0 && has_node_files(source.inputs, options)) {
+  if (survey->shared_ids() == 0 && has_node_files(source.inputs, options) &&
+      !has_file_of_one_end(source.inputs, edges)) {
     report.note("types",
                 "one, since the ends share no id and the nodes' files may cover both (--src-type "
                 "and --dst-type make two)");

@@ -51,7 +51,7 @@ def test_nodes_that_any_earlier_model_trained_on_are_left_out_of_the_test():
 
 
 def test_links_keep_the_first_models_held_out_edges_under_another_seed(graph):
-    flags = [graph, "--task", "link", "--max-steps", 1]
+    flags = [graph, "--task", "link", "--max-steps", 1, "--loss", "logistic", "--refit=false"]
     first = train(*flags, *SMALL, "--edge-split", "0.9,0.05,0.05", "--out", "first")
     second = train(*flags, "--init-from", "first", "--seed", 7, "--out", "second")
     assert second["options"]["edge_split"] == first["options"]["edge_split"]

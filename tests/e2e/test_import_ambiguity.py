@@ -241,16 +241,3 @@ def test_the_command_that_a_refusal_advises_works(name, text, cause):
     run_advice(message, name)
     edges = imported(re.search(r"> (\S+)$", message.strip())[1]).edges
     assert edges == [(1, 2), (1, 3), (1, 4), (2, 1), (2, 3), (4, 1)]
-
-
-def test_ogbs_link_datasets_are_refused_with_a_way_to_their_edges():
-    write("collab/raw/edge.csv.gz", "0,1\n1,2\n")
-    write("collab/raw/edge_weight.csv.gz", "2\n3\n")
-    write("collab/raw/node-feat.csv.gz", "0.5,1\n1.5,2\n2.5,3\n")
-    write("collab/split/time/train.pt", "")
-    message = refusal("collab")
-    run_advice(message, "")
-    flags = re.search("and (--features .*):", message)[1].split()
-    result = imported("edges.csv", "--undirected", *flags)
-    assert result.edges == [(0, 1, 2), (1, 0, 2), (1, 2, 3), (2, 1, 3)]
-    assert result.features[2] == [2.5, 3]

@@ -17,12 +17,12 @@ VARIANTS = [[*model, *sampler] for model, sampler in itertools.product(MODELS, S
 
 
 def weights_of(result):
-    return {name: values.tobytes() for name, values in load_file(result["model"]).items()}
+    return {name: hash(values.tobytes()) for name, values in load_file(result["model"]).items()}
 
 
 def assert_the_future_changes_no_bit(flags, now, later, listed):
     """Of three datasets, `retested` differs from `first` in its test, and `changed` after `now`."""
-    flags = [*flags, "--max-steps", 12, "--threads", 1]
+    flags = [*flags, "--max-steps", 12, "--threads", 1, "--refit=false"]
     first, second = train("first", *flags), train("retested", *flags)
     assert weights_of(second) == weights_of(first)
     assert second["valid_measures"] == first["valid_measures"]

@@ -34,7 +34,9 @@ def test_a_stored_model_of_links_suggests_the_same():
     stored = FIXTURES / "v4"
     asked = ["--dataset", stored / "tiny", "--top-k", 3, "--out", "k.csv"]
     millrace("predict", stored / "defaults.safetensors", *asked)
-    now, then = (np.loadtxt(file, str, delimiter=",")[1:] for file in ("k.csv", stored / "suggestions.csv"))
+    now, then = (
+        np.loadtxt(file, str, delimiter=",")[1:] for file in ("k.csv", stored / "suggestions.csv")
+    )
     np.testing.assert_array_equal(now[:, :3], then[:, :3])
     np.testing.assert_allclose(now[:, 3].astype(float), then[:, 3].astype(float), atol=1e-4)
 

@@ -76,7 +76,9 @@ def test_suggestions_are_the_best_products_of_the_exported_embeddings_without_kn
     np.testing.assert_allclose(chosen, -np.sort(-products)[:, :7].ravel(), atol=1e-5)
     shutil.copy("out.csv", "pairs.csv")
     scores = [row["score"] for row in predicted_rows(trained, "--pairs", "pairs.csv")]
-    np.testing.assert_allclose(np.float32([row["score"] for row in rows]), np.float32(scores), 0, 1e-4)
+    np.testing.assert_allclose(
+        np.float32([row["score"] for row in rows]), np.float32(scores), 0, 1e-4
+    )
 
 
 def test_a_list_of_sources_keeps_its_order_and_a_source_with_few_targets_left_gets_those(trained):
@@ -105,18 +107,27 @@ def test_the_figures_are_those_of_the_suggestions_and_of_the_rules_by_their_defi
     # Some of the test's links are among the edges too.
     source = write_rows("edges.csv", "from,to", known + held[:20])
     millrace("dataset", "import", source, "all", "--undirected", "--test-edges", "test.csv")
-    result = train("all", *QUICK, "--edge-split", "1,0,0")
-    millrace("dataset", "import", write_rows("known.csv", "from,to", known), "known", "--undirected")
+    result = train("all", *QUICK, "--edge-split", "1,0,0", "--refit=false")
+    millrace(
+        "dataset", "import", write_rows("known.csv", "from,to", known), "known", "--undirected"
+    )
 
     near, test = (by_source(some + [edge[::-1] for edge in some]) for some in (known, held))
-    assert ranking_of(result["test_measures"]) == measures(suggested(result, 20, "--dataset", "known"), test)
+    assert ranking_of(result["test_measures"]) == measures(
+        suggested(result, 20, "--dataset", "known"), test
+    )
     ids = Path("all/node_ids.txt").read_text().split()
 
     def best(source, scores):
-        return sorted((n for n in ids if scores[n] and n not in [source, *near[source]]), key=lambda n: -scores[n])
+        return sorted(
+            (n for n in ids if scores[n] and n not in [source, *near[source]]),
+            key=lambda n: -scores[n],
+        )
 
     degrees = Counter({node: len(others) for node, others in near.items()})
-    assert ranking_of(result["test_baseline"]) == measures({s: best(s, degrees) for s in test}, test)
+    assert ranking_of(result["test_baseline"]) == measures(
+        {s: best(s, degrees) for s in test}, test
+    )
     lists = {}
     for source in test:
         index = Counter()
@@ -155,7 +166,9 @@ def test_a_refit_learns_the_held_out_edges_and_a_later_job_is_not_tested_on_them
     more = [row for row in purchases(users=400) if int(row[0][1:]) >= 300]
     millrace("dataset", "import", write_rows("more.csv", "user,item", more + LOG), "grown")
     later = train("grown", "--init-from", trained["model"], "--max-steps", 1)
-    valid, test = map(int, re.search(r"(\d+) to validate and (\d+) to test", later["warnings"][0]).groups())
+    valid, test = map(
+        int, re.search(r"(\d+) to validate and (\d+) to test", later["warnings"][0]).groups()
+    )
     assert valid + test == pytest.approx(0.15 * len(more), rel=0.25)
 
 
@@ -163,7 +176,9 @@ def test_a_dated_log_is_cut_where_training_ends_and_its_later_rows_change_no_wei
     days = np.random.default_rng(0).integers(1, 29, len(LOG))
     early = [(*row, f"2024-01-{day:02}") for row, day in zip(LOG, days, strict=True) if day < 22]
     late = [(*row, f"2024-01-{day:02}") for row, day in zip(LOG, days, strict=True) if day >= 22]
-    shuffled = [(user, other[1], day) for (user, _, day), other in zip(late, late[::-1], strict=True)]
+    shuffled = [
+        (user, other[1], day) for (user, _, day), other in zip(late, late[::-1], strict=True)
+    ]
     periods = ["--valid-from", "2024-01-22", "--test-from", "2024-01-25", "--eval-every", 100]
     results = []
     for rows in (late, shuffled):
@@ -183,7 +198,9 @@ def test_a_dated_log_is_cut_where_training_ends_and_its_later_rows_change_no_wei
     assert timed["options"]["node_embeddings"] == 64
     assert "recall@20" in timed["test_measures"]
     lists = suggested(timed, 200, "--at", "2024-01-22")
-    assert set(lists["u0"]) == {row[1] for row in early} - {row[1] for row in early if row[0] == "u0"}
+    assert set(lists["u0"]) == {row[1] for row in early} - {
+        row[1] for row in early if row[0] == "u0"
+    }
 
 
 @pytest.mark.parametrize(
@@ -208,14 +225,19 @@ def test_suggestions_are_refused_of_another_model_and_with_other_outputs(trained
         (trained, ["--top-k", 0], "--top-k"),
         (trained, ["--output", "suggestions"], "as in --top-k 20"),
     ]:
-        assert message in millrace("predict", result["model"], *flags, "--out", "k.csv", status=2).stderr
+        assert (
+            message
+            in millrace("predict", result["model"], *flags, "--out", "k.csv", status=2).stderr
+        )
 
 
 def test_the_guide_goes_from_a_purchase_log_to_suggestions():
     days = np.random.default_rng(0).integers(1, 29, len(LOG))
     rows = [(*row, f"2024-01-{day:02}") for row, day in zip(LOG, days, strict=True)]
     write_rows("purchases.csv", "customer_id,product_id,date", rows)
-    write_rows("next-month.csv", "customer_id,product_id,date", [*rows, ("u300", "i0", "2024-02-01")])
+    write_rows(
+        "next-month.csv", "customer_id,product_id,date", [*rows, ("u300", "i0", "2024-02-01")]
+    )
     write_rows("newsletter.csv", "customer_id", [["u3"]])
     guide = (ROOT / "docs/suggestions.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S))
@@ -249,4 +271,7 @@ def test_a_dataset_with_none_of_the_models_ids_is_refused(trained):
     source = write_rows("other.csv", "user,item", [("x" + u, "x" + i) for u, i in LOG])
     millrace("dataset", "import", source, "other")
     asked = ["--dataset", "other", "--top-k", 3, "--out", "k.csv"]
-    assert "none of this dataset's ids" in millrace("predict", trained["model"], *asked, status=2).stderr
+    assert (
+        "none of this dataset's ids"
+        in millrace("predict", trained["model"], *asked, status=2).stderr
+    )

@@ -24,4 +24,6 @@ def test_an_index_of_inner_products_finds_what_top_k_suggests():
     known = set(map(tuple, edges.tolist()))
     new = [[item for item in row if (user, item) not in known] for user, row in enumerate(nearest)]
     with open("suggestions.csv") as file:
-        assert [int(row["target"]) for row in csv.DictReader(file)] == [item for row in new for item in row[:5]]
+        assert [int(row["target"]) for row in csv.DictReader(file)] == [
+            item for row in new for item in row[:5]
+        ]
