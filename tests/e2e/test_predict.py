@@ -181,7 +181,8 @@ def test_a_regression_gives_values_and_a_model_of_links_scores(graph):
     model = train("out", *BRIEF, "--out", "values")["model"]
     np.testing.assert_allclose(array("values"), Reference(model, "out").outputs(), rtol=1e-5)
 
-    model = train(graph, *BRIEF, "--task", "link", "--batch-size", 64, "--out", "links")["model"]
+    links = ["--task", "link", "--loss", "logistic", "--batch-size", 64, "--out", "links"]
+    model = train(graph, *BRIEF, *links)["model"]
     embeddings = Reference(model, graph).outputs()
     np.testing.assert_allclose(array("links"), embeddings, atol=1e-4)
     rows = table("links", "--pairs", write("pairs.tsv", "from\tto\n3\t4000\n8\t3\n"))

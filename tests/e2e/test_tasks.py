@@ -249,8 +249,8 @@ def test_the_loss_chooses_where_validation_has_no_positives(graph):
     assert (result["best_epoch"], "has no roc_auc" in result["warnings"][0]) == (2, True)
 
 
-def test_a_first_model_of_links_allows_no_other_split_of_the_edges(graph):
-    flags = [*SMALL, "--task", "link", "--max-steps", 1, "--no-eval"]
+def test_a_first_model_that_records_no_links_allows_no_other_split_of_the_edges(graph):
+    flags = [*SMALL, "--task", "link", "--loss", "logistic", "--max-steps", 1, "--no-eval"]
     train(graph, *flags, "--out", "first")
     again = [*flags, "--init-from", "first", "--dry-run"]
     assert train(graph, *again, "--seed", 1)["warnings"] == []

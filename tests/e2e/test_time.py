@@ -187,7 +187,7 @@ def test_ignoring_times_takes_an_edges_label_out_of_the_features(bank):
     [
         ("--target busy --sample-type labor", "cannot keep an example from later events"),
         ("--target busy --sample-type random_walk --model sage", "cannot keep an example"),
-        ("--target busy --model gcn", "Choose --model sage or gat"),
+        ("--target busy --model gcn", "Choose --model sage, gat or lightgcn"),
         ("--target busy --degree-input", "would count later events"),
         ("--target busy --ignore-times", "at times of their own"),
         ("--target fraud --ignore-times --sample-type recent", "need times"),

@@ -83,7 +83,7 @@ def test_info_shows_the_types_relations_and_targets_and_check_reads_every_part(m
 )
 def test_a_typed_model_computes_its_definition_in_evaluation_and_in_predict(market, target, flags):
     flags = [*flags.split(), "--sample-type", "uniform", "--epochs", 2, "--eval-fanout=-1"]
-    result = train(market, "--target", target, *flags)
+    result = train(market, "--target", target, *flags, "--node-embeddings", 0)
     expected = TypedReference(result["model"], market).outputs()
     raw = predict(result, "--output", "raw", out="raw.npy")
     np.testing.assert_allclose(raw, expected, atol=1e-4, rtol=1e-4)
@@ -155,7 +155,7 @@ def test_no_label_reaches_any_example_as_an_input(market):
 
 
 def test_links_between_two_types_are_learnt_and_scored_under_each_types_ids(market):
-    result = train(market, *LINKS, "--epochs", 6)
+    result = train(market, *LINKS, "--epochs", 6, "--loss", "logistic", "--refit=false")
     assert result["test_measures"]["roc_auc"] > 0.65
     Path("pairs.csv").write_text("user,shop\nu3,60\nu399,1\n")
     scored = predict(result, "--pairs", "pairs.csv")
