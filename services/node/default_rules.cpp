@@ -178,6 +178,22 @@ class Rules {
     take(rule);
   }
 
+  /// Where there are few labels for each row, embeddings learn those by heart before the features
+  /// have taught anything.
+  void embedding_rate() {
+    if (shape_.task->on_links() || config().node_embeddings == 0 ||
+        config().model->only_embeddings || !has_any_features())
+      return;
+    const Topology topology = shape_for(config(), stored_shape(config(), *dataset_)).topology();
+    double rows = 1;
+    for (const Topology::Table& table : topology.tables)
+      rows += table.learned > 0 ? static_cast<double>(table.rows) : 0;
+    v1::JobSpec rule;
+    rule.set_embedding_lr(
+        std::clamp(std::round(50 * static_cast<double>(examples()) / rows), 5.0, 1000.0) / 10'000);
+    take(rule);
+  }
+
   /// A node's label is told from its neighbours alone, so it reads many of those.
   void lightgcn() {
     if (!config().model->only_embeddings) return;
@@ -419,6 +435,7 @@ v1::JobSpec choose_defaults(const v1::JobSpec& given, const Dataset& dataset,
     rules.links();
     rules.timed_model();
     rules.architecture_and_regularisation();
+    rules.embedding_rate();
     rules.sampler();
     rules.batch_size();
     rules.length();

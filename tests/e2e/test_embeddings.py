@@ -69,6 +69,12 @@ def test_labels_are_learnt_from_a_graph_without_features_and_predict_agrees(flag
     assert np.mean(right) == pytest.approx(result["test_accuracy"])
 
 
+def test_embeddings_beside_features_learn_slowly_where_labels_are_few(graph):
+    flags = [graph, "--node-embeddings", 4, "--dry-run"]
+    assert 0.0005 <= train(*flags)["options"]["embedding_lr"] < 0.005
+    assert train(*flags, "--task", "link")["options"]["embedding_lr"] >= 0.1
+
+
 def test_ratings_are_learnt_from_who_rated_what():
     random = np.random.default_rng(0)
     quality = {name: random.normal() for row in LOG for name in row}
