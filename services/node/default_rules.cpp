@@ -187,7 +187,7 @@ class Rules {
     const Topology topology = shape_for(config(), stored_shape(config(), *dataset_)).topology();
     double rows = 1;
     for (const Topology::Table& table : topology.tables)
-      rows += table.learned > 0 ? static_cast<double>(table.rows) : 0;
+      rows += table.learned > 0 || !dataset_->typed() ? static_cast<double>(table.rows) : 0;
     v1::JobSpec rule;
     rule.set_embedding_lr(
         std::clamp(std::round(50 * static_cast<double>(examples()) / rows), 5.0, 1000.0) / 10'000);
