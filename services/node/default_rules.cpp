@@ -184,10 +184,10 @@ class Rules {
     if (shape_.task->on_links() || config().node_embeddings == 0 ||
         config().model->only_embeddings || !has_any_features())
       return;
-    const Topology topology = shape_for(config(), stored_shape(config(), *dataset_)).topology();
-    double rows = 1;
-    for (const Topology::Table& table : topology.tables)
-      rows += table.learned > 0 || !dataset_->typed() ? static_cast<double>(table.rows) : 0;
+    measure();
+    const Topology topology = model_shape(config(), shape_).topology;
+    const auto rows = static_cast<double>(
+        std::max<std::uint64_t>(1, topology.embeddings_before(topology.tables.size())));
     v1::JobSpec rule;
     rule.set_embedding_lr(
         std::clamp(std::round(50 * static_cast<double>(examples()) / rows), 5.0, 1000.0) / 10'000);
