@@ -123,6 +123,8 @@ struct VariantProblem {
     for (std::uint32_t& end : pairs) end = generator() % (kSeeds * shape.topology.seeds.size());
     config.objective.link_loss = variant.loss;
     if (variant.loss == LinkLoss::kSoftmax) {
+      // A false pair has its true one's source.
+      for (std::size_t i = 20; i < 40; i += 2) pairs[i] = pairs[i - 20];
       pairs.insert(pairs.end(), {0, 1, 2, 3, 5, 8, 9, 11});
       config.training_objective = config.objective;
       config.training_objective->shared_negatives = config.bounds.shared_negatives = 8;
