@@ -37,6 +37,13 @@ bool is_sound(const Timing& timing) {
   return timing.examples < kExampleWords.size() && timing.cycles >> kCycles.size() == 0;
 }
 
+bool is_sound(const Topology::Table& table, std::uint64_t embedding_width) {
+  return !table.name.empty() && table.rows <= kMaxNodes && table.width <= kMaxFeatureDim &&
+         (table.of_edges || table.width > 0) && table.dates <= kMaxFeatureDim &&
+         table.hidden <= table.width && table.learned <= kWidestEmbedding &&
+         (table.learned == 0 || (!table.of_edges && table.learned == embedding_width));
+}
+
 bool is_sound(const Topology& topology) {
   const std::size_t tables = topology.tables.size();
   const std::size_t relations = topology.relations.size();
@@ -44,10 +51,7 @@ bool is_sound(const Topology& topology) {
     return table < tables && topology.tables[table].of_edges == edges;
   };
   const auto table_is_sound = [&](const Topology::Table& table) {
-    return !table.name.empty() && table.rows <= kMaxNodes && table.width <= kMaxFeatureDim &&
-           (table.of_edges || table.width > 0) && table.dates <= kMaxFeatureDim &&
-           table.hidden <= table.width && table.learned <= kWidestEmbedding &&
-           (table.learned == 0 || (!table.of_edges && table.learned == topology.embedding_width()));
+    return is_sound(table, topology.embedding_width());
   };
   const auto relation_is_sound = [&](const Topology::Relation& relation) {
     return is_of(relation.source, false) && relation.target < tables &&

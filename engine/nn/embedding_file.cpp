@@ -98,10 +98,10 @@ class NewNodes {
   }
 
   void add_neighbors(const Graph& graph) {
-    for (NodeId node = 0; node < graph.nodes(); ++node) {
-      for (const NodeId source : sources_in(graph, node)) {
-        add_if_known(node, source, 1);
-        add_if_known(source, node, 1);
+    for (NodeId target = 0; target < graph.nodes(); ++target) {
+      for (const NodeId source : sources_in(graph, target)) {
+        add_if_known(target, source, 1);
+        add_if_known(source, target, 1);
       }
     }
   }

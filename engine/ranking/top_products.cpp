@@ -16,9 +16,9 @@ std::vector<std::vector<Candidate>> top_products(
   const std::size_t columns = round_up(queries.size(), kPanel);
   // A vector has no alignment of its own to a cache line.
   std::vector<float> memory((width + kTileRows + 1) * columns + kPanel);
-  float* const panels =
-      memory.data() +
+  const std::size_t skipped =
       (-reinterpret_cast<std::uintptr_t>(memory.data()) % kCacheLine) / sizeof(float);
+  float* const panels = &memory[skipped];
   float* const thresholds = panels + width * columns;
   float* const tile = thresholds + columns;
   for (std::size_t q = 0; q < columns; ++q)

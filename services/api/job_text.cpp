@@ -225,8 +225,6 @@ std::string prediction_plan_text(const v1::JobSpec& spec, const v1::Plan& plan) 
          memory_text(spec, plan);
 }
 
-}  // namespace
-
 /// Those of the test, if there was one.
 std::string baselines_text(const v1::SavedModel& model, Metric metric) {
   const bool tested = !model.test_measures().empty();
@@ -240,6 +238,8 @@ std::string baselines_text(const v1::SavedModel& model, Metric metric) {
     text += ", Adamic-Adar " + value_text(metric, *rule);
   return text;
 }
+
+}  // namespace
 
 std::string predictions_text(const v1::Predictions& written) {
   return fmt::format("{} of {}", counted(written.rows(), "row"), written.output());

@@ -142,7 +142,7 @@ class Rules {
     };
     const bool all_fit = topology.nodes() <= kMostDefaultEmbeddings;
     const bool links = shape_.task->on_links();
-    if (timed() && !(links && topology.seeds.size() == 2)) return;
+    if (timed() && (!links || topology.seeds.size() != 2)) return;
     v1::JobSpec rule;
     if (!has_any_features() && all_fit && !timed() && !topology.on_edges() &&
         !needs_dense_layers()) {
@@ -166,9 +166,8 @@ class Rules {
   void embedded_model() {
     v1::JobSpec rule;
     if (config().model->only_embeddings) {
-      const std::int64_t width = spec_.has_hidden()            ? spec_.hidden()
-                                 : spec_.node_embeddings() > 0 ? spec_.node_embeddings()
-                                                               : kUsualEmbedding;
+      std::int64_t width = spec_.node_embeddings() > 0 ? spec_.node_embeddings() : kUsualEmbedding;
+      if (spec_.has_hidden()) width = spec_.hidden();
       rule.set_hidden(width);
       rule.set_node_embeddings(width);
     }
@@ -264,9 +263,7 @@ class Rules {
       // One layer is linear, which keeps who is like whom in words' counts and in embeddings.
       const bool linear =
           config().loss == LinkLoss::kSoftmax && (sparse || config().node_embeddings > 0);
-      const int layers = layers_for(spec_, linear && !spec_.layer_norm() ? 1
-                                           : sparse || links             ? 2
-                                                                         : 3);
+      const int layers = layers_for(spec_, depth(linear, sparse || links));
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
       // Nodes of two types have no common neighbour.
       if (links && stored_.typed.seeds.size() == 1) rule.set_pair_features(true);
@@ -277,13 +274,7 @@ class Rules {
       rule.set_input_dropout(sparse ? 0.5 : 0);
       // A product of two embeddings has no gradient at zero, where decay would hold them.
       rule.set_weight_decay(sparse && !large && !links ? 0.0005 : 0);
-      // The degree makes a second copy of the features, which a table near the size of memory
-      // cannot afford.
-      rule.set_degree_input(
-          (dataset_->typed() || dataset_->has_features()) &&
-          (stored_.values() + (dataset_->typed() ? 0 : stored_.nodes * stored_.columns)) *
-                  size_of(shape_.feature_type) <=
-              8192 * kMiB);
+      rule.set_degree_input(affords_degree());
     }
     take(rule);
   }
@@ -356,6 +347,18 @@ class Rules {
     return has_all_the_times(*dataset_, stored_.typed.links.value_or(0));
   }
   bool lists_links() const { return shape_.listed_links[0] + shape_.listed_links[1] > 0; }
+  int depth(bool linear, bool shallow) const {
+    if (linear && !spec_.layer_norm()) return 1;
+    return shallow ? 2 : 3;
+  }
+  /// The degree makes a second copy of the features, which a table near the size of memory cannot
+  /// afford.
+  bool affords_degree() const {
+    return (dataset_->typed() || dataset_->has_features()) &&
+           (stored_.values() + (dataset_->typed() ? 0 : stored_.nodes * stored_.columns)) *
+                   size_of(shape_.feature_type) <=
+               8192 * kMiB;
+  }
   bool is_large() const { return examples() >= 100'000; }
   bool timed() const { return stored_.typed.timing.has_value(); }
 

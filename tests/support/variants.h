@@ -122,13 +122,7 @@ struct VariantProblem {
     std::vector<std::uint32_t> pairs(variant.task->on_links() ? 40 : 0);
     for (std::uint32_t& end : pairs) end = generator() % (kSeeds * shape.topology.seeds.size());
     config.objective.link_loss = variant.loss;
-    if (variant.loss == LinkLoss::kSoftmax) {
-      // A false pair has its true one's source.
-      for (std::size_t i = 20; i < 40; i += 2) pairs[i] = pairs[i - 20];
-      pairs.insert(pairs.end(), {0, 1, 2, 3, 5, 8, 9, 11});
-      config.training_objective = config.objective;
-      config.training_objective->shared_negatives = config.bounds.shared_negatives = 8;
-    }
+    if (variant.loss == LinkLoss::kSoftmax) share_negatives(pairs);
     config.bounds.pairs = pairs.size() / 2;
     config.bounds.pair_features = shape.pair_features;
     slot.resize(config.bounds.bytes());
@@ -148,7 +142,11 @@ struct VariantProblem {
       add_pair_features(shape.topology, graphs, scored, slot);
     }
     batch = read_batch(slot);
-    // So that a footprint that counts too little has no slack to hide in.
+    tighten_bounds(variant);
+  }
+
+  /// So that a footprint that counts too little has no slack to hide in.
+  void tighten_bounds(const Variant& variant) {
     for (std::size_t i = 0; i < 3; ++i)
       config.bounds.layers[i].rows.assign(batch.rows[i].begin(), batch.rows[i].end());
     for (const Block& block : batch.blocks) {
@@ -156,6 +154,14 @@ struct VariantProblem {
       if (!variant.typed)
         config.bounds.layers[block.layer] = {block.destinations(), block.sources.size()};
     }
+  }
+
+  void share_negatives(std::vector<std::uint32_t>& pairs) {
+    // A false pair has its true one's source.
+    for (std::size_t i = 20; i < 40; i += 2) pairs[i] = pairs[i - 20];
+    pairs.insert(pairs.end(), {0, 1, 2, 3, 5, 8, 9, 11});
+    config.training_objective = config.objective;
+    config.training_objective->shared_negatives = config.bounds.shared_negatives = 8;
   }
 
   void embed(ModelShape& shape, std::uint64_t width) {
