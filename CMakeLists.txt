@@ -51,6 +51,7 @@ endforeach()
 if(MILLRACE_SERVICES)
   add_subdirectory(importers)
   add_subdirectory(predict)
+  add_subdirectory(loader)
 endif()
 if(MILLRACE_TESTS AND MILLRACE_TORCH)
   add_subdirectory(bench)
@@ -63,7 +64,7 @@ if(MILLRACE_SERVICES)
   add_subdirectory(services)
   add_subdirectory(cli)
   set(executables
-    millrace millrace-import millrace-predict millrace-coordinator millrace-node
+    millrace millrace-import millrace-predict millrace-loader millrace-coordinator millrace-node
     millrace-sampler millrace-trainer millrace-predictor)
   add_custom_target(executables DEPENDS ${executables})
 

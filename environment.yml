@@ -9,6 +9,7 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - ccache=4.14
+  - patchelf=0.*  # for the wheel
   # Engine
   - libtorch=2.10.0=cpu_mkl*
   - libhwy=1.4

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <ctime>
 #include <future>
 #include <optional>
@@ -32,6 +33,7 @@ struct TrainRequest {
   ClusterOptions cluster;
   bool dry_run = false;
   bool json = false;
+  bool json_progress = false;
 };
 
 using std::chrono::milliseconds;
@@ -107,6 +109,16 @@ class OutFolder {
   UniqueFd fd_;
 };
 
+/// Returns false if nobody reads it any more.
+bool print_progress(const v1::Job& job) {
+  const v1::Progress& progress = job.progress();
+  const std::string line =
+      fmt::format(R"({{"done_batches": {}, "total_batches": {}, "epoch": {}, "loss": {}}})",
+                  progress.done_batches(), progress.total_batches(), progress.epoch(),
+                  std::isfinite(progress.loss()) ? fmt::to_string(progress.loss()) : "null");
+  return std::puts(line.c_str()) >= 0 && std::fflush(stdout) == 0;
+}
+
 /// Keeps `job` up to date, so that the caller has the last word on it even if this throws.
 void train_on(PrivateCluster& cluster, const TrainRequest& request,
               const std::stop_token& interrupt, OutFolder& out, v1::Job& job) {
@@ -129,6 +141,7 @@ void train_on(PrivateCluster& cluster, const TrainRequest& request,
       job = update.job();
       out.follow(job);
       display.show(update);
+      if (request.json_progress && !print_progress(job)) client.request_cancel(id);
     });
     if (job.state() == v1::JOB_STATE_CANCELLED) fail(Kind::kCancelled, "interrupted");
     if (job.state() != v1::JOB_STATE_SUCCEEDED) throw from_message(job.failure());
@@ -234,6 +247,8 @@ void add_train_command(CLI::App& app, Commands& commands) {
   command.add_flag("--dry-run,--validate-configs", request->dry_run,
                    "Show the plan, and run nothing");
   command.add_flag("--json", request->json, "Print the result on stdout as one JSON object");
+  command.add_flag("--json-progress", request->json_progress,
+                   "Print progress on stdout as lines of JSON, and stop if it is closed");
   command
       .add_option("--metrics-listen", cluster.metrics_listen,
                   "The coordinator's /metrics; the others use the same host [127.0.0.1:0]")

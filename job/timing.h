@@ -5,6 +5,9 @@
 
 namespace millrace {
 
+/// The default shares of the events that train, validate and test a model of links.
+constexpr Shares kTimedEdgeSplit{0.7, 0.15, 0.15};
+
 struct JobTiming {
   Timing timing;
   /// For links, the edges of each period. An undirected event counts twice.

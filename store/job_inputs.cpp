@@ -40,18 +40,6 @@ Encoding own_encoding(const JobConfig& config, const Dataset& table, const Topol
   return encoding;
 }
 
-/// Whether a target of that table is made from the encoder's column.
-bool reads_label(const Dataset& dataset, std::size_t table, const Encoding& encoding,
-                 const Encoder& encoder) {
-  for (std::size_t t = 0; t < dataset.targets.size() && !encoder.reads_graph(); ++t) {
-    if (dataset.schema().targets[t].table == table &&
-        std::ranges::count(dataset.targets[t].manifest.hidden_columns,
-                           column_at(encoding.columns, encoder.first).name) > 0)
-      return true;
-  }
-  return false;
-}
-
 /// Whether a node's own time can differ from that of the event which leads to it.
 bool needs_own_time(const Schema& schema, const Topology& topology, std::uint32_t table) {
   if (!topology.tables[table].timed || topology.tables[table].of_edges) return false;

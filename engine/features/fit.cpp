@@ -288,6 +288,17 @@ Encoding fit_encoding(const Dataset& dataset, const FitOptions& options) {
   return encoding;
 }
 
+bool reads_label(const Dataset& dataset, std::size_t table, const Encoding& encoding,
+                 const Encoder& encoder) {
+  for (std::size_t t = 0; t < dataset.targets.size() && !encoder.reads_graph(); ++t) {
+    if (dataset.schema().targets[t].table == table &&
+        std::ranges::count(dataset.targets[t].manifest.hidden_columns,
+                           column_at(encoding.columns, encoder.first).name) > 0)
+      return true;
+  }
+  return false;
+}
+
 Encoder fit_degree(const Encoding& encoding, const Dataset& table, const Dataset& relation) {
   Encoder encoder{Encoder::kDegree};
   fit_curve(RowSample({encoding.columns}, table).log_degrees(relation), knot_density(encoding),

@@ -15,6 +15,10 @@ struct FitOptions {
 /// an evenly spread sample of a bounded size, so it is quick at any size.
 Encoding fit_encoding(const Dataset& dataset, const FitOptions& options);
 
+/// Whether a target of that table is made from the encoder's column.
+bool reads_label(const Dataset& dataset, std::size_t table, const Encoding& encoding,
+                 const Encoder& encoder);
+
 /// The encoder of the degrees along `relation`, for the nodes of a table that has `encoding`.
 Encoder fit_degree(const Encoding& encoding, const Dataset& table, const Dataset& relation);
 

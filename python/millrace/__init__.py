@@ -1,8 +1,29 @@
-"""Writes datasets for Millrace, and runs jobs on its server."""
+"""Millrace from Python: loaders for your own models, training in a notebook, and a client."""
 
 from millrace.client import Client, JobError
 from millrace.connection import ServerError, Tls
 from millrace.dataset import write_dataset, write_pyg
+from millrace.importing import import_dataset
+from millrace.loading.blocks import Batch, Block, Fields
+from millrace.loading.links import LinkNeighborLoader
+from millrace.loading.nodes import NeighborLoader
+from millrace.training import Run, train
 from millrace.v1.job_pb2 import Job
 
-__all__ = ["Client", "Job", "JobError", "ServerError", "Tls", "write_dataset", "write_pyg"]
+__all__ = [
+    "Batch",
+    "Block",
+    "Client",
+    "Fields",
+    "Job",
+    "JobError",
+    "LinkNeighborLoader",
+    "NeighborLoader",
+    "Run",
+    "ServerError",
+    "Tls",
+    "import_dataset",
+    "train",
+    "write_dataset",
+    "write_pyg",
+]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tqdm.auto import tqdm
 
@@ -15,7 +15,11 @@ from millrace.connection import Connection, Tls, is_set, token_from_environment
 from millrace.files import new_folder
 from millrace.spec import make_prediction, make_spec
 from millrace.v1 import job_service_pb2 as api
-from millrace.v1.job_pb2 import JOB_STATE_SUCCEEDED, Job, JobSpec
+from millrace.v1.job_pb2 import JOB_STATE_SUCCEEDED, Job, JobSpec, JobState
+
+STATES: dict[str, Any] = {
+    name.removeprefix("JOB_STATE_").lower(): state for name, state in JobState.items() if state
+}
 
 
 class JobError(Exception):
@@ -98,6 +102,21 @@ class Client:
     def get(self, job: Job | str) -> Job:
         request = api.GetJobRequest(job_id=id_of(job))
         return self._connection.ask("GetJob", request, api.GetJobResponse).job
+
+    def jobs(self, *states: str) -> list[Job]:
+        """The server's jobs, the newest first: all, or those in these states, as in "running"."""
+        request = api.ListJobsRequest(page_size=500)
+        for state in states:
+            if state.lower() not in STATES:
+                raise ValueError(f"a job is never {state!r}. The states are {', '.join(STATES)}.")
+            request.states.append(STATES[state.lower()])
+        found: list[Job] = []
+        while True:
+            page = self._connection.ask("ListJobs", request, api.ListJobsResponse)
+            found += page.jobs
+            if not page.next_page_token:
+                return found
+            request.page_token = page.next_page_token
 
     def watch(self, job: Job | str, *, progress: bool = True) -> Job:
         """Returns the job once it has succeeded, and raises JobError if it ends otherwise.

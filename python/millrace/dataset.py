@@ -1,5 +1,6 @@
 """Writes a dataset from arrays and data frames that are in memory."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,12 @@ def write_pyg(folder: str | Path, data: object, **options: Any) -> Path:  # noqa
     attributes |= MASKS
     arguments: dict[str, Any] = {name: getattr(data, key, None) for name, key in attributes.items()}
     arguments |= options
+    if getattr(data, "edge_attr", None) is not None:
+        warnings.warn(
+            "edge_attr is left out, since only a typed dataset has features of edges. To keep it, "
+            "write data.to_heterogeneous().",
+            stacklevel=2,
+        )
     require(
         arguments["edges"] is not None and arguments["features"] is not None,
         "the graph needs an edge_index and an x",

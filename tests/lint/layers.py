@@ -36,6 +36,7 @@ FOLDERS = (
 # These may include all of those, and not one another.
 PROGRAMS = (
     "cli",
+    "loader",
     "services/coordinator",
     "services/node",
     "services/predictor",

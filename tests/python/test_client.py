@@ -210,3 +210,12 @@ def test_the_owners_client_finds_the_token_that_a_server_makes(tmp_path, monkeyp
 def test_a_token_goes_to_another_host_in_clear_text_only_if_the_user_says_so():
     with pytest.raises(ValueError, match="plaintext=True"):
         millrace.Client("0.0.0.0:1", token=TOKEN)
+
+
+def test_jobs_are_listed_newest_first_and_by_state(client):
+    done = client.watch(client.submit("graph", epochs=1, **QUICK), progress=False)
+    stopped = client.cancel(client.submit("graph", epochs=100_000, **QUICK))
+    assert [job.id for job in client.jobs()] == [stopped.id, done.id]
+    assert [job.id for job in client.jobs("succeeded", "FAILED")] == [done.id]
+    with pytest.raises(ValueError, match="cancelled"):
+        client.jobs("canceled")

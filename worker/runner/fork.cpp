@@ -29,10 +29,11 @@ struct RankSlot {
 
 }  // namespace
 
-Fork::Fork(const std::function<void()>& body) : pid_(fork()) {
+Fork::Fork(const std::function<void()>& body) : parent_(getpid()), pid_(fork()) {
   if (pid_ < 0) fail_errno(Kind::kFailed, "fork", "a worker");
   if (pid_ > 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent_) _exit(1);
   try {
     body();
     _exit(0);

@@ -32,6 +32,7 @@ class Fork {
  private:
   bool reap(int options);
 
+  pid_t parent_;
   pid_t pid_;
   std::optional<int> status_;
 };

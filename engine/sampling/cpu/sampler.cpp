@@ -1,19 +1,13 @@
 #include "engine/sampling/cpu/sampler.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "engine/sampling/floyd.h"
 #include "engine/sampling/methods.h"
 
 namespace millrace {
 namespace {
-
-// Nearly every read here misses the cache, so each loop asks for memory some way ahead.
-constexpr std::size_t kLookupsAhead = 16;
-constexpr std::size_t kRowsAhead = 8;
 
 /// Fills `offsets`, and returns the number of edges. Past 2^32 of them the offsets wrap, but no
 /// slot is large enough for the caller to go on.
@@ -24,15 +18,6 @@ std::uint64_t measure(const Hop& hop, std::span<const Row> rows, std::span<std::
     offsets[i + 1] = static_cast<std::uint32_t>(edges);
   }
   return edges;
-}
-
-/// Replaces the positions in `out` with the neighbours there, or fills it with all of them.
-void look_up(Row row, std::span<NodeId> out) {
-  if (out.size() < row.degree) {
-    for (std::uint32_t& entry : out) entry = row.neighbors[entry];
-  } else {
-    std::copy_n(row.neighbors, row.degree, out.begin());
-  }
 }
 
 }  // namespace
@@ -124,7 +109,7 @@ std::span<NodeId> CpuSampler::write_block(const Hop& hop, const HopPlan::Draw& d
   if (sampling_.keeps_every_draw(draw) && hop.hidden_count == 0) {
     const std::span sources =
         writer.add(BatchArray::kSources, measure(hop, rows, offsets), relation.source);
-    draw_uniformly(hop.random, rows, offsets, sources, nullptr);
+    uniform_.draw(hop.random, rows, offsets, sources, nullptr);
     return sources;
   }
 
@@ -173,66 +158,10 @@ void CpuSampler::drop_hidden(const Hop& hop, std::span<const Row> seeds) {
 
 /// Adds those of the `nodes` that `rows` lacks.
 void CpuSampler::find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows) {
-  std::uint32_t widest = 0;
   for (std::size_t i = rows.size(); i < nodes.size(); ++i) {
     if (i + kLookupsAhead < nodes.size())
       __builtin_prefetch(hop.offsets + nodes[i + kLookupsAhead]);
-    widest = std::max(widest, rows.emplace_back(hop.row(nodes[i])).degree);
-  }
-  taken_.resize(std::max<std::size_t>(taken_.size(), ceil_div(widest, 64)));
-}
-
-/// Floyd's algorithm, turn by turn.
-void CpuSampler::draw_positions(Row row, Random random, std::span<std::uint32_t> positions) {
-  auto last = static_cast<std::uint32_t>(row.degree - positions.size());
-  const auto take = [&](std::uint32_t& position, std::uint32_t chosen) {
-    __builtin_prefetch(row.neighbors + chosen, 0, 2);
-    position = chosen;
-    ++last;
-  };
-  if (row.degree <= 64) {  // Most rows' bits fit a register.
-    std::uint64_t bits = 0;
-    for (std::uint32_t& position : positions) {
-      const std::uint32_t drawn = floyd_draw(random, last);
-      take(position, (bits >> drawn & 1) != 0 ? last : drawn);
-      bits |= std::uint64_t{1} << position;
-    }
-    return;
-  }
-  std::uint64_t* const taken = taken_.data();
-  for (std::uint32_t& position : positions) {
-    const std::uint32_t drawn = floyd_draw(random, last);
-    const std::uint32_t chosen = (taken[drawn / 64] >> drawn % 64 & 1) != 0 ? last : drawn;
-    taken[chosen / 64] |= std::uint64_t{1} << chosen % 64;
-    take(position, chosen);
-  }
-  for (const std::uint32_t position : positions) taken[position / 64] = 0;
-}
-
-/// Draws one row's positions into `sources`, then replaces an earlier row's positions, whose memory
-/// has arrived by now, with the neighbours there. `positions` keeps them, unless it is null.
-void CpuSampler::draw_uniformly(Random random, std::span<const Row> rows,
-                                std::span<const std::uint32_t> offsets, std::span<NodeId> sources,
-                                std::uint32_t* positions) {
-  const auto sources_of = [&](std::size_t i) {
-    return sources.subspan(offsets[i], offsets[i + 1] - offsets[i]);
-  };
-  for (std::size_t i = 0; i < rows.size() + kRowsAhead; ++i) {
-    // A row's first read waits for a walk of the page tables. In a burst, the walks overlap.
-    for (std::size_t k = i + kRowsAhead;
-         i % kRowsAhead == 0 && k < std::min(i + 2 * kRowsAhead, rows.size()); ++k)
-      __builtin_prefetch(rows[k].neighbors, 0, 2);
-    if (i < rows.size()) {
-      const Row row = rows[i];
-      if (const std::span out = sources_of(i); out.size() < row.degree) {
-        draw_positions(row, random.at(row.node), out);
-        if (positions) std::ranges::copy(out, positions + offsets[i]);
-      } else if (row.degree > 0) {
-        __builtin_prefetch(row.neighbors + row.degree - 1, 0, 2);
-        if (positions) std::iota(positions + offsets[i], positions + offsets[i + 1], 0);
-      }
-    }
-    if (i >= kRowsAhead) look_up(rows[i - kRowsAhead], sources_of(i - kRowsAhead));
+    rows.push_back(hop.row(nodes[i]));
   }
 }
 
@@ -250,8 +179,8 @@ void CpuSampler::draw_aside(const Hop& hop, std::span<const Row> rows, const Bat
   scales_.resize(drawn_.size());
   positions_.resize(hop.edge_rows ? total : 0);
   if (hop.uniform)
-    draw_uniformly(hop.random, rows, draw_offsets_, drawn_,
-                   positions_.empty() ? nullptr : positions_.data());
+    uniform_.draw(hop.random, rows, draw_offsets_, drawn_,
+                  positions_.empty() ? nullptr : positions_.data());
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const Draws draws = draws_of(i);
     if (hop.uniform) {

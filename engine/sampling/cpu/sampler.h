@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/huge_buffer.h"
-#include "engine/sampling/hop.h"
+#include "engine/sampling/cpu/uniform_draws.h"
 #include "engine/sampling/sampler.h"
 
 namespace millrace {
@@ -33,11 +33,7 @@ class CpuSampler final : public Sampler {
   void start(const AllSeeds& seeds);
   std::span<NodeId> write_block(const Hop& hop, const HopPlan::Draw& draw, std::size_t destinations,
                                 BatchWriter& writer);
-  void find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows);
-  void draw_positions(Row row, Random random, std::span<std::uint32_t> positions);
-  void draw_uniformly(Random random, std::span<const Row> rows,
-                      std::span<const std::uint32_t> offsets, std::span<NodeId> sources,
-                      std::uint32_t* positions);
+  static void find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows);
   void draw_aside(const Hop& hop, std::span<const Row> rows, const BatchWriter& writer);
   Draws draws_of(std::size_t row);
   void drop_hidden(const Hop& hop, std::span<const Row> seeds);
@@ -49,7 +45,7 @@ class CpuSampler final : public Sampler {
   HugeBuffer local_ids_;
   std::vector<Known> known_;            ///< By table.
   std::vector<std::vector<Row>> rows_;  ///< By relation: its destinations' neighbour lists.
-  std::vector<std::uint64_t> taken_;    ///< A bit for each position in a row; clear between rows.
+  UniformDraws uniform_;
   // The draws of a hop that is not plain.
   std::vector<std::uint32_t> draw_offsets_;
   std::vector<NodeId> drawn_;

@@ -1,0 +1,134 @@
+#include "base/text.h"
+#include "engine/dataset/contents.h"
+#include "engine/features/encode.h"
+#include "engine/features/fit.h"
+#include "engine/features/load.h"
+#include "job/timing.h"
+#include "loader/loaded_data.h"
+
+namespace millrace {
+namespace {
+
+/// The earliest end of a training period. It follows from the dataset alone, so all its loaders
+/// have the same inputs.
+std::optional<Timing> fitting_period(const LoadedData& data) {
+  const Dataset& dataset = data.dataset;
+  const std::optional<TimeSpan> span = dataset.schema().times;
+  if (!span || !data.request.timed) return std::nullopt;
+  Timing period{Timing::kLatest, span->unit, span->last};
+  const auto shorten = [&](const Timing& other) {
+    period.training_end = std::min(period.training_end, other.training_end);
+  };
+  for (std::size_t t = 0; t < dataset.targets.size(); ++t)
+    shorten(target_timing(dataset, t).timing);
+  for (std::size_t r = 0; r < dataset.relations.size() && dataset.targets.empty(); ++r) {
+    if (dataset.schema().relations[r].timed && dataset.relations[r].shape.edges > 1)
+      shorten(link_periods(dataset, r));
+  }
+  return period;
+}
+
+/// Arrays stay as they are. A table's columns are encoded as for `millrace train`.
+Encoding fit_table(const LoadedData& data, std::size_t place) {
+  const Dataset& part = data.dataset.table(place);
+  if (!part.has_features()) return {};
+  const Manifest& manifest = part.manifest;
+  const bool scales = !data.request.no_scaling && manifest.imported && !manifest.columns.empty();
+  Encoding encoding = scales || manifest.raw
+                          ? fit_encoding(part, {scales, false, fitting_period(data)})
+                          : copy_of(manifest.columns, part.shape.feature_dim);
+  encoding.missing_words = manifest.missing_words;
+  encoding.fill = manifest.fill;
+  std::erase_if(encoding.encoders, [&](const Encoder& encoder) {
+    return encoder.method == Encoder::kAge || reads_label(data.dataset, place, encoding, encoder);
+  });
+  return encoding;
+}
+
+StoredJson json_of(const Encoding& encoding) {
+  return {{"features", columns_json(encoding.columns)},
+          {"values", encoding.values()},
+          {"encoders", encoders_json(encoding.encoders)},
+          {"fill", encoding.fill ? StoredJson(*encoding.fill) : StoredJson()},
+          {"missing", encoding.missing_words}};
+}
+
+Encoding given_encoding(const std::string& text, const std::string& table) {
+  try {
+    const StoredJson all = StoredJson::parse(json_depth(text) <= 4 ? text : "");
+    if (!all.contains(table)) return {};
+    const StoredJson& json = all[table];
+    Encoding encoding = copy_of(parse_columns(json.at("features")), json.at("values"));
+    encoding.missing_words = json.at("missing");
+    if (!json.at("fill").is_null()) encoding.fill = json["fill"].get<double>();
+    const auto encoders = parse_encoders(json.at("encoders"), encoding.values());
+    if (encoders && std::ranges::none_of(*encoders, &Encoder::reads_graph)) {
+      encoding.encoders = *encoders;
+      return encoding;
+    }
+  } catch (const StoredJson::exception& error) {
+    fail(Kind::kInvalid, "encoders is not the text of a loader's `encoders`: {}", error.what());
+  }
+  fail(Kind::kInvalid, "encoders is damaged. Pass the text of a loader's `encoders` as it is.");
+}
+
+void load_inputs(const LoadedData& data, std::size_t place, Segments& out) {
+  const Dataset& part = data.dataset.table(place);
+  const Encoding& encoding = data.encodings[place];
+  const Topology::Table& table = data.topology.tables[place];
+  const std::string name = segment_of("features", place);
+  const std::uint64_t bytes = table.rows * table.width * size_of(table.type);
+  const std::string& store = data.request.feature_store;
+  const bool maps = store == "mapped" || (store == "auto" && !fits_easily(bytes));
+  if (!table.encoded && maps) {
+    out.adopt(name, reopen(*part.features()));
+  } else if (!table.encoded) {
+    load_features(*part.features(), table.width, part.shape.feature_type, table.type,
+                  out.create<std::byte>(name, bytes), {});
+  } else if (maps) {
+    out.adopt(name, create_scratch_file(bytes, std::filesystem::current_path(),
+                                        "the encoded features, which are not held in memory"));
+    encode_features(encoding, part, {}, table.type,
+                    Mapping(out.descriptor(name), Access::kWrite).bytes(), {});
+  } else {
+    encode_features(encoding, part, {}, table.type, out.create<std::byte>(name, bytes), {});
+  }
+}
+
+}  // namespace
+
+std::string encoders_text(const LoadedData& data) {
+  StoredJson all = StoredJson::object();
+  for (std::size_t place = 0; const Encoding& encoding : data.encodings) {
+    const std::string& name = data.topology.tables[place++].name;
+    if (encoding.inputs() > 0) all[name] = json_of(encoding);
+  }
+  return all.dump();
+}
+
+void load_tables(LoadedData& data, HostShare& share) {
+  const LoaderRequest& request = data.request;
+  const std::string identity = identity_of(data.dataset);
+  for (std::size_t place = 0; place < data.topology.tables.size(); ++place) {
+    const Dataset& part = data.dataset.table(place);
+    Topology::Table& table = data.topology.tables[place];
+    const Encoding& encoding = data.encodings.emplace_back(
+        request.encoders.empty() ? fit_table(data, place)
+                                 : given_encoding(request.encoders, table.name));
+    table.width = encoding.inputs();
+    if (const InputFile* const times = part.find(arrays::kRowTimes); times && !table.of_edges) {
+      share.get(fmt::format("{} times {}", identity, place), data.segments, [&](Segments& out) {
+        read_times(*times, 0, out.create<Time>(segment_of("times", place), table.rows));
+      });
+    }
+    if (table.width == 0) continue;
+    table.encoded = !is_encoded(encoding, part, "the model of those encoders");
+    if (!request.feature_dtype.empty())
+      table.type = request.feature_dtype == "f16" ? FeatureType::kF16 : FeatureType::kF32;
+    share.get(fmt::format("{} features {} {} {} {}", identity, place, request.feature_store,
+                          name_of(table.type), json_of(encoding).dump()),
+              data.segments, [&](Segments& out) { load_inputs(data, place, out); });
+  }
+}
+
+}  // namespace millrace

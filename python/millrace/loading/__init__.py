@@ -1,0 +1,1 @@
+"""Loaders: Millrace's samplers under a training loop in Python."""
