@@ -10,3 +10,4 @@ cmake $CMAKE_ARGS -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release \
   -DMILLRACE_CUDA="$MILLRACE_CUDA" -DMILLRACE_REVISION="${MILLRACE_REVISION:-}"
 cmake --build build --parallel "$CPU_COUNT"
 cmake --install build --strip
+"$PYTHON" -m pip install --no-deps --no-build-isolation ./python

@@ -23,6 +23,9 @@ build:
     env:
       MILLRACE_CUDA: ${{ "ON" if variant == "cuda" else "OFF" }}
       MILLRACE_REVISION: ${{ env.get("MILLRACE_REVISION", default="") }}
+  # The Python package has no extension, so it suits any Python.
+  python:
+    version_independent: true
   dynamic_linking:
     missing_dso_allowlist: [libcuda.so.1]
 
@@ -51,6 +54,10 @@ requirements:
     - spdlog 1.17.*
     - sqlitecpp 3.3.*
     - yaml-cpp 0.8.*
+    - python 3.12.*
+    - pip
+    - hatchling
+    - grpcio-tools
     - if: variant == "cuda"
       then:
         - libtorch 2.10.0.* cuda130_mkl*
@@ -77,11 +84,21 @@ requirements:
     - libarrow * *cpu
     - duckdb-cli 1.5.*
     - ${{ pin_compatible("ucc", upper_bound="x.x") }}
+    - python >=3.11
+    - grpcio
+    - numpy >=1.26
+    - pandas >=2.1
+    - protobuf >=6.33
+    - pyarrow
+    - tqdm >=4.66
+  ignore_run_exports:
+    from_package: [python]
 
 tests:
   - script:
       - millrace dataset generate graph --nodes 2000
       - millrace train graph --fanout 5 5 --hidden 16 --epochs 1 --trainers 2 --device cpu
+      - python -c "import millrace; list(millrace.NeighborLoader('graph', [5], batch_size=500))"
 
 about:
   summary: Trains graph neural networks on graphs too large for a GPU

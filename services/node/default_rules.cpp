@@ -97,7 +97,7 @@ class Rules {
   void periods() {
     if (!shape_.task->on_links()) return;
     const bool by_time = timed() || spec_.snapshot();
-    Shares shares = by_time ? Shares{0.7, 0.15, 0.15} : JobConfig().edge_split;
+    Shares shares = by_time ? kTimedEdgeSplit : JobConfig().edge_split;
     for (const Split split : {kValidSplit, kTestSplit}) {
       const bool unused = spec_.no_eval() && (by_time || spec_.defaults() != kGnnLabDefaults);
       if (unused || shape_.listed_links.at(split - 1) > 0) shares.at(split) = 0;
@@ -166,7 +166,9 @@ class Rules {
   void embedded_model() {
     v1::JobSpec rule;
     if (config().model->only_embeddings) {
-      std::int64_t width = spec_.node_embeddings() > 0 ? spec_.node_embeddings() : kUsualEmbedding;
+      const bool affords_more = has_many_links() && stored_.topology().nodes() <= 1'000'000;
+      std::int64_t width = kUsualEmbedding * (affords_more ? 2 : 1);
+      if (spec_.node_embeddings() > 0) width = spec_.node_embeddings();
       if (spec_.has_hidden()) width = spec_.hidden();
       rule.set_hidden(width);
       rule.set_node_embeddings(width);
@@ -224,7 +226,7 @@ class Rules {
                              : std::clamp(std::round(300 / std::cbrt(targets)), 7.0, 25.0) / 100);
     rule.set_shared_negatives(is_large() ? 1024 : 512);
     if (config().node_embeddings > 0 && is_large()) rule.set_embedding_lr(0.2);
-    if (examples() >= 500'000) rule.set_batch_size(4096);
+    if (has_many_links()) rule.set_batch_size(4096);
     take(rule);
   }
 
@@ -297,14 +299,14 @@ class Rules {
 
   /// A job that is given its length runs all of it, at one rate, and so can be made longer.
   void length() {
-    constexpr std::uint64_t kSteps = 2000;
+    const std::uint64_t steps = config().model->only_embeddings && has_many_links() ? 4000 : 2000;
     constexpr std::uint64_t kStepsBetweenValidations = 20;
     if (spec_.has_epochs() || spec_.has_max_steps()) return;
     const std::uint64_t batches = ceil_div(std::max<std::uint64_t>(1, examples()),
                                            static_cast<std::uint64_t>(spec_.batch_size()));
     v1::JobSpec rule;
     rule.set_epochs(
-        static_cast<std::int64_t>(std::clamp<std::uint64_t>(ceil_div(kSteps, batches), 10, 300)));
+        static_cast<std::int64_t>(std::clamp<std::uint64_t>(ceil_div(steps, batches), 10, 300)));
     rule.set_lr_schedule("cosine");
     if (validates()) {
       rule.set_eval_every(static_cast<std::int64_t>(
@@ -360,6 +362,7 @@ class Rules {
                8192 * kMiB;
   }
   bool is_large() const { return examples() >= 100'000; }
+  bool has_many_links() const { return shape_.task->on_links() && examples() >= 500'000; }
   bool timed() const { return stored_.typed.timing.has_value(); }
 
   /// Such an event spends its first hop on the rows that it names, as an edge's head does.

@@ -51,6 +51,8 @@ def test_the_package_trains_cora_with_its_sources_and_build_gone(origin, tmp_pat
     assert result["test_accuracy"] > 0.75
     assert len(EventAccumulator("run").Reload().Scalars("accuracy/valid")) == 100
     output(program, "dataset", "import", cora.with_name("cora-linqs"), "imported", env={})
+    code = "import millrace; print(len(millrace.train('imported', epochs=1).predict()))"
+    assert output(prefix / "bin/python", "-c", code, env={}) == "2708\n"
     for each in prefix.glob("bin/millrace*"):
         assert str(ROOT) not in output("ldd", each, env={"PATH": "/usr/bin:/bin"})
     shutil.rmtree(prefix)
