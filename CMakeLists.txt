@@ -51,6 +51,7 @@ endforeach()
 if(MILLRACE_SERVICES)
   add_subdirectory(importers)
   add_subdirectory(predict)
+  add_subdirectory(scoring)
   add_subdirectory(loader)
 endif()
 if(MILLRACE_TESTS AND MILLRACE_TORCH)
@@ -64,7 +65,8 @@ if(MILLRACE_SERVICES)
   add_subdirectory(services)
   add_subdirectory(cli)
   set(executables
-    millrace millrace-import millrace-predict millrace-loader millrace-coordinator millrace-node
+    millrace millrace-import millrace-predict millrace-scorer millrace-loader
+    millrace-coordinator millrace-node
     millrace-sampler millrace-trainer millrace-predictor)
   add_custom_target(executables DEPENDS ${executables})
 
@@ -77,6 +79,7 @@ if(MILLRACE_SERVICES)
     DESTINATION ${share}/zsh/site-functions RENAME _millrace)
   install(FILES cli/completion/millrace.fish DESTINATION ${share}/fish/vendor_completions.d)
   install(FILES proto/millrace/v1/job.proto proto/millrace/v1/job_service.proto
+    proto/millrace/v1/score_service.proto
     DESTINATION ${share}/millrace/proto/millrace/v1)
   install(DIRECTORY deploy/monitoring/dashboards deploy/monitoring/prometheus
     DESTINATION ${share}/millrace)

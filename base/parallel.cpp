@@ -37,8 +37,9 @@ void for_each_chunk(std::uint64_t total, std::uint64_t chunk, const std::stop_to
     }
   };
   {
-    const std::uint64_t cores = std::min(available_cores(), threads);
-    const std::uint64_t used = std::min(cores, ceil_div(total, chunk));
+    std::uint64_t used = std::min<std::uint64_t>(threads, ceil_div(total, chunk));
+    // Counting the cores reads several files.
+    if (used > 1) used = std::min<std::uint64_t>(used, available_cores());
     std::vector<std::jthread> helpers;
     for (std::uint64_t i = 1; i < used; ++i) helpers.emplace_back(run);
     run();

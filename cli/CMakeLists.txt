@@ -12,7 +12,8 @@ target_link_libraries(millrace_cli
 
 add_executable(millrace)
 millrace_unit(millrace commands *.cpp
-  EXCEPT ${shared} ${clients} ${importing} import_flags.cpp predict_main.cpp yaml_keys.cpp)
+  EXCEPT ${shared} ${clients} ${importing} import_flags.cpp predict_main.cpp scorer_main.cpp
+    yaml_keys.cpp)
 target_link_libraries(millrace PRIVATE millrace_backup millrace_cli)
 
 add_executable(millrace-import)
@@ -22,3 +23,7 @@ target_link_libraries(millrace-import PRIVATE millrace_cli millrace_importers)
 add_executable(millrace-predict predict_main.cpp)
 target_link_libraries(millrace-predict
   PRIVATE millrace_cli millrace_predict millrace_gpu millrace_gpu_nn)
+
+add_executable(millrace-scorer scorer_main.cpp)
+target_link_libraries(millrace-scorer
+  PRIVATE millrace_cli millrace_scorer millrace_health millrace_gpu millrace_gpu_nn)

@@ -19,7 +19,7 @@ void add_serve_command(CLI::App& app, Commands& commands);
 void add_service_commands(CLI::App& app, Commands& commands);
 void add_backup_command(CLI::App& app, Commands& commands);
 
-/// A command that millrace-predict or millrace-import runs.
+/// A command that another program runs.
 struct ExternalCommand {
   const char* name;
   const char* help;
@@ -29,6 +29,8 @@ struct ExternalCommand {
 
 constexpr ExternalCommand kPredictCommand{
     "predict", "Write a model's exact predictions for a graph, or for some of it"};
+constexpr ExternalCommand kServeModelCommand{
+    "serve-model", "Score known and new nodes on request, over gRPC and HTTP"};
 constexpr ExternalCommand kImportCommand{
     "import", "Make a dataset of edge lists, tables, arrays, a schema or an OGB folder"};
 constexpr ExternalCommand kSchemaCommand{

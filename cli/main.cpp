@@ -11,21 +11,24 @@
 namespace millrace {
 namespace {
 
-/// Importing and predicting are programs of their own, so that no other command pays for loading
-/// Arrow or libtorch.
+/// Importing, predicting and scoring are programs of their own, so that no other command pays for
+/// loading Arrow or libtorch.
 void hand_over(std::span<char*> words) {
   const auto command = words.subspan(words.size() > 1 && words[1] == kCompleteCommand ? 1 : 0);
   // The last word of a completion may be only the start of another.
   const auto is = [&](std::size_t place, std::string_view name) {
     return place < command.size() && command[place] == name;
   };
-  const bool predicts =
-      is(1, kPredictCommand.name) && (command.size() > 2 || command.size() == words.size());
+  const bool is_whole = command.size() > 2 || command.size() == words.size();
+  const char* name = nullptr;
+  if (is_whole && is(1, kPredictCommand.name)) name = "millrace-predict";
+  if (is_whole && is(1, kServeModelCommand.name)) name = "millrace-scorer";
   const bool imports =
       is(1, "dataset") &&
       (is(2, kImportCommand.name) || is(2, kSchemaCommand.name) || is(2, kConvertCommand.name));
-  if (!predicts && !imports) return;
-  const Path program = sibling_program(predicts ? "millrace-predict" : "millrace-import");
+  if (imports) name = "millrace-import";
+  if (!name) return;
+  const Path program = sibling_program(name);
   execv(program.c_str(), words.data());
   fail_errno(Kind::kFailed, "run", program.native());
 }
@@ -43,6 +46,7 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   for (const auto add : {add_dataset_commands, add_doctor_command, add_serve_command,
                          add_service_commands, add_backup_command})
     add(app, commands);
+  kServeModelCommand.add_to(app).group(kServiceGroup);
   if (!parse(app, argc, argv)) return 0;
   for (const auto& [command, action] : commands) {
     if (command->parsed()) return action(interrupt);

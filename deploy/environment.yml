@@ -6,6 +6,7 @@ dependencies:
   - prometheus=2.34
   - kubernetes-server=1.34
   - kubernetes-client=1.34
+  - coredns=1.8
   - etcd=3.4
   - docker-compose=5.5
   - bubblewrap=0.11

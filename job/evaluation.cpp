@@ -34,8 +34,12 @@ Fanout default_eval_fanout(const JobConfig& config, const DatasetShape& dataset)
   const Topology topology = dataset.topology();
   const std::uint64_t reads =
       capped_product({ceil_div(examples, config.batch_size), topology.nodes() + topology.edges()});
-  const std::uint64_t bytes =
-      bounds.bytes() + workspace_bytes(model_shape(config, dataset), bounds, /*threads=*/1);
+  // Raw columns have no width until their encoders are fitted.
+  ModelShape shape = model_shape(config, dataset);
+  shape.features = std::max<std::uint64_t>(1, shape.features);
+  for (Topology::Table& table : shape.topology.tables)
+    table.width = std::max<std::uint64_t>(1, table.width);
+  const std::uint64_t bytes = bounds.bytes() + workspace_bytes(shape, bounds, /*threads=*/1);
   return reads <= kMostExactReads && bytes <= kMostExactBytes ? exact.eval_fanout : Fanout();
 }
 

@@ -182,12 +182,16 @@ void BatchArrays::add_examples() {
   const LoaderRequest& request = data_->request;
   const auto& [places, ends, times] = batch_->examples;
   part_ = "examples";
-  add_copy<std::int64_t>("input_id", places);
   if (request.relation >= 0) add_copy<std::int64_t>("ends", ends);
   if (request.timed) add_copy<Time>("times", times);
-  if (!data_->segments.has("rows") || std::ranges::count(request.node_targets, request.target) > 0)
+  if (!data_->segments.has("rows")) {
+    add_copy<std::int64_t>("input_id", places);
     return;
+  }
   const Rows rows = pick_rows(data_->segments.as<NodeId>("rows"), places);
+  add<std::int64_t>("input_id", {rows.size()},
+                    [=](std::int64_t* out) { std::ranges::copy(rows, out); });
+  if (request.target < 0 || std::ranges::count(request.node_targets, request.target) > 0) return;
   add_labels("labels", request.target, rows);
   if (request.relation >= 0)
     add_features("edge_label_attr", data_->dataset.schema().targets[request.target].table, rows);

@@ -9,7 +9,6 @@ namespace millrace {
 
 EpochOrder::EpochOrder(const LoaderRequest& request, std::uint64_t examples)
     : request_(&request),
-      examples_(examples),
       own_((examples + request.ranks - 1 - request.rank) / request.ranks),
       batches_(request.drop_last
                    ? examples / request.ranks / request.batch_size
@@ -25,12 +24,11 @@ std::uint64_t EpochOrder::start_of(std::uint64_t index) const {
 }
 
 std::vector<std::uint64_t> EpochOrder::places(std::uint64_t epoch, std::uint64_t index) const {
-  const Permutation shuffle(examples_, Random(request_->seed, Purpose::kShuffle).at(epoch));
+  const Permutation shuffle(own_,
+                            Random(request_->seed, Purpose::kShuffle).at(epoch).at(request_->rank));
   std::vector<std::uint64_t> places;
-  for (std::uint64_t own = start_of(index); own < start_of(index + 1); ++own) {
-    const std::uint64_t place = own * request_->ranks + request_->rank;
-    places.push_back(request_->shuffle ? shuffle[place] : place);
-  }
+  for (std::uint64_t own = start_of(index); own < start_of(index + 1); ++own)
+    places.push_back((request_->shuffle ? shuffle[own] : own) * request_->ranks + request_->rank);
   return places;
 }
 

@@ -7,7 +7,8 @@
 
 namespace millrace {
 
-/// Deals an epoch's examples to the ranks, in turn, and cuts a rank's into batches.
+/// Deals the examples to the ranks, in turn, and cuts a rank's into batches. A rank has the same
+/// ones in every epoch, so two ranks share none even if they count their epochs differently.
 ///
 /// All ranks have the same number of batches. Where one is an example short of its last batch, that
 /// takes one from the batch before. Batches of one cannot, so fewer examples than there are ranks
@@ -25,7 +26,6 @@ class EpochOrder {
   std::uint64_t start_of(std::uint64_t index) const;
 
   const LoaderRequest* request_;
-  std::uint64_t examples_;
   std::uint64_t own_;
   std::uint64_t batches_;
 };

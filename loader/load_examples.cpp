@@ -1,7 +1,11 @@
 #include <fmt/ranges.h>
 
+#include <numeric>
+
+#include "base/parallel.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/held_out.h"
+#include "engine/random.h"
 #include "loader/loaded_data.h"
 
 namespace millrace {
@@ -73,7 +77,9 @@ void list_held_out(const LoadedData& data, Segments& out) {
                          [&](Link link) { return link.target - data.topology.link_shift(); });
 }
 
-/// The relation's edges, or with times those of the split's period.
+/// The relation's edges, or with times those of the split's period, oldest first. Without times
+/// they are mixed: a batch with all of a node's edges would hide them all, and so show which are
+/// true.
 void list_edges(const LoadedData& data, Segments& out) {
   const LoaderRequest& request = data.request;
   const Graph graph = data.graphs()[request.relation];
@@ -89,19 +95,64 @@ void list_edges(const LoadedData& data, Segments& out) {
   const auto is_in = [&](Time time) {
     return time > ends.at(period) && time <= ends.at(period + 1);
   };
-  const std::uint64_t count =
-      request.timed ? std::ranges::count_if(graph.times, is_in) : graph.neighbors.size();
+  std::vector<EdgeOffset> edges;  // With times, those of the period.
+  for (EdgeOffset edge = 0; edge < graph.times.size() && request.timed; ++edge) {
+    if (is_in(graph.times[edge])) edges.push_back(edge);
+  }
+  std::ranges::stable_sort(edges, {}, [&](EdgeOffset edge) { return graph.times[edge]; });
+  const std::uint64_t count = request.timed ? edges.size() : graph.neighbors.size();
+  const Permutation mixed(count, Random(0, Purpose::kShuffle));
+  const std::span edge_rows = data.segments.as<NodeId>(segment_of("edge_rows", request.relation));
   const std::span sources = out.create<NodeId>("sources", count);
   const std::span targets = out.create<NodeId>("targets", count);
   const std::span times = request.timed ? out.create<Time>("times", count) : std::span<Time>();
-  std::uint64_t next = 0;
-  for (std::uint64_t node = 0; node < graph.nodes(); ++node) {
-    for (EdgeOffset edge = graph.offsets[node]; edge < graph.offsets[node + 1]; ++edge) {
-      if (request.timed && !is_in(graph.times[edge])) continue;
-      if (request.timed) times[next] = graph.times[edge];
-      sources[next] = graph.neighbors[edge];
-      targets[next++] = static_cast<NodeId>(node);
+  const std::span rows = request.split < 0 && !edge_rows.empty() ? out.create<NodeId>("rows", count)
+                                                                 : std::span<NodeId>();
+  for_each_chunk(count, 1 << 16, {}, [&](std::uint64_t first, std::uint64_t size) {
+    for (std::uint64_t place = first; place < first + size; ++place) {
+      const EdgeOffset edge = request.timed ? edges[place] : mixed[place];
+      sources[place] = graph.neighbors[edge];
+      targets[place] = std::ranges::upper_bound(graph.offsets, edge) - graph.offsets.begin() - 1;
+      if (request.timed) times[place] = graph.times[edge];
+      if (!rows.empty()) rows[place] = edge_rows[edge];
     }
+  });
+}
+
+/// Orders the nodes at one end of the links by their times, so that those that exist at any time
+/// come first. The sums of their weights, if any, follow that order.
+void order_by_arrival(LoadedData& data, HostShare& share, const std::string& side,
+                      std::size_t table) {
+  const std::span arrivals = data.segments.as<Time>(segment_of("times", table));
+  if (arrivals.empty()) return;
+  const std::string name = segment_of("by_arrival", table);
+  if (!data.segments.has(name)) {
+    share.get(fmt::format("{} {}", identity_of(data.dataset), name), data.segments,
+              [&](Segments& out) {
+                const std::span order = out.create<NodeId>(name, arrivals.size());
+                std::iota(order.begin(), order.end(), 0);
+                std::ranges::stable_sort(order, {}, [&](NodeId node) { return arrivals[node]; });
+              });
+  }
+  const std::span sums = data.segments.as<double>(side);
+  if (sums.empty()) return;
+  const std::span ordered = data.segments.create<double>("ordered " + side, sums.size());
+  double sum = 0;
+  for (std::size_t i = 0; const NodeId node : data.segments.as<NodeId>(name))
+    ordered[i++] = sum += sums[node] - (node > 0 ? sums[node - 1] : 0);
+}
+
+void refuse_unborn_seeds(const LoadedData& data) {
+  const std::span arrivals = data.segments.as<Time>(segment_of("times", data.request.table));
+  const std::span nodes = data.segments.as<NodeId>("sources");
+  const std::span times = data.segments.as<Time>("times");
+  for (std::size_t i = 0; i < times.size() && !arrivals.empty(); ++i) {
+    const std::uint64_t node = nodes.empty() ? i : nodes[i];
+    if (arrivals[node] > times[i])
+      fail(Kind::kInvalid,
+           "input_time[{}] is {}, and node {} exists only from {}, so its own row would be from "
+           "the future. Give it a later time, or leave it out.",
+           i, times[i], node, arrivals[node]);
   }
 }
 
@@ -141,7 +192,13 @@ void load_examples(LoadedData& data, HostShare& share) {
     share.get(fmt::format("{} examples {} {} {} {}", identity, request.relation, request.target,
                           request.split, request.timed),
               data.segments, list);
-  if (request.relation < 0) add_own_times(data);
+  if (request.relation < 0) {
+    if (request.split < 0) refuse_unborn_seeds(data);
+    add_own_times(data);
+  } else if (request.timed && request.negatives > 0) {
+    order_by_arrival(data, share, "source_sums", data.topology.seeds.front());
+    order_by_arrival(data, share, "target_sums", data.topology.seeds.back());
+  }
 }
 
 }  // namespace millrace

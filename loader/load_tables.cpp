@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "base/text.h"
 #include "engine/dataset/contents.h"
 #include "engine/features/encode.h"
@@ -28,13 +30,19 @@ std::optional<Timing> fitting_period(const LoadedData& data) {
   return period;
 }
 
+bool is_array(const Dataset& part) {
+  return std::ranges::all_of(part.manifest.columns, [](const Column& column) {
+    return column.name.empty() && column.kind <= ColumnKind::kNumber;
+  });
+}
+
 /// Arrays stay as they are. A table's columns are encoded as for `millrace train`.
 Encoding fit_table(const LoadedData& data, std::size_t place) {
   const Dataset& part = data.dataset.table(place);
   if (!part.has_features()) return {};
   const Manifest& manifest = part.manifest;
-  const bool scales = !data.request.no_scaling && manifest.imported && !manifest.columns.empty();
-  Encoding encoding = scales || manifest.raw
+  const bool scales = !data.request.no_scaling && manifest.imported;
+  Encoding encoding = (scales || manifest.raw) && !is_array(part)
                           ? fit_encoding(part, {scales, false, fitting_period(data)})
                           : copy_of(manifest.columns, part.shape.feature_dim);
   encoding.missing_words = manifest.missing_words;
@@ -53,10 +61,15 @@ StoredJson json_of(const Encoding& encoding) {
           {"missing", encoding.missing_words}};
 }
 
-Encoding given_encoding(const std::string& text, const std::string& table) {
+Encoding given_encoding(const std::string& text, const std::string& table, const Dataset& part) {
   try {
     const StoredJson all = StoredJson::parse(json_depth(text) <= 4 ? text : "");
-    if (!all.contains(table)) return {};
+    if (!all.contains(table) && part.has_features())
+      fail(Kind::kInvalid,
+           "encoders has nothing for the features of {}. Pass those of a dataset with the same "
+           "types, or import this one without those features.",
+           part.title());
+    if (!all.contains(table) || all[table].is_null()) return {};
     const StoredJson& json = all[table];
     Encoding encoding = copy_of(parse_columns(json.at("features")), json.at("values"));
     encoding.missing_words = json.at("missing");
@@ -74,7 +87,8 @@ Encoding given_encoding(const std::string& text, const std::string& table) {
 
 void load_inputs(const LoadedData& data, std::size_t place, Segments& out) {
   const Dataset& part = data.dataset.table(place);
-  const Encoding& encoding = data.encodings[place];
+  Encoding encoding = data.encodings[place];
+  if (is_array(part) && encoding.copies_all() && !encoding.fill) encoding.encoders[0].missing = NAN;
   const Topology::Table& table = data.topology.tables[place];
   const std::string name = segment_of("features", place);
   const std::uint64_t bytes = table.rows * table.width * size_of(table.type);
@@ -101,7 +115,7 @@ std::string encoders_text(const LoadedData& data) {
   StoredJson all = StoredJson::object();
   for (std::size_t place = 0; const Encoding& encoding : data.encodings) {
     const std::string& name = data.topology.tables[place++].name;
-    if (encoding.inputs() > 0) all[name] = json_of(encoding);
+    all[name] = encoding.inputs() > 0 ? json_of(encoding) : StoredJson();
   }
   return all.dump();
 }
@@ -114,7 +128,7 @@ void load_tables(LoadedData& data, HostShare& share) {
     Topology::Table& table = data.topology.tables[place];
     const Encoding& encoding = data.encodings.emplace_back(
         request.encoders.empty() ? fit_table(data, place)
-                                 : given_encoding(request.encoders, table.name));
+                                 : given_encoding(request.encoders, table.name, part));
     table.width = encoding.inputs();
     if (const InputFile* const times = part.find(arrays::kRowTimes); times && !table.of_edges) {
       share.get(fmt::format("{} times {}", identity, place), data.segments, [&](Segments& out) {

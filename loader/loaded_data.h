@@ -16,11 +16,11 @@ inline std::string segment_of(std::string_view array, std::size_t place) {
 
 /// The part of a dataset that a request needs, in the host's shared memory.
 ///
-/// - A table has the segments features and times.
+/// - A table has the segments features, times and by_arrival.
 /// - A relation has offsets, neighbors, edge_rows, edge_times, weights and weight_sums. If links
 ///   are held out of it, it has those as valid_links and test_links.
 /// - A target has labels, targets, masks, train, valid, test and warnings.
-/// - The examples have sources, targets, times and the rows of their labels, with no number.
+/// - The examples have sources, targets, times and their rows in a table, with no number.
 ///
 /// Each exists only where there is such a thing.
 struct LoadedData {

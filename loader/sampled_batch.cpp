@@ -136,28 +136,30 @@ void BatchSampler::seed_nodes() {
 
 /// Each false end takes the time of a true one, in turn, and is a node that exists by then.
 void BatchSampler::add_false_ends(const char* side, Random random, std::vector<End>& ends) const {
-  constexpr std::uint64_t kTries = 64;
   const std::size_t links = ends.size();
   const std::uint32_t table = ends[0].table;
-  const auto nodes = static_cast<NodeId>(data_->topology.tables[table].rows);
-  const std::span arrivals = data_->segments.as<Time>(segment_of("times", table));
-  const std::span sums = data_->segments.as<double>(side);
-  const auto any_node = [&](Random draw) -> NodeId {
-    if (sums.empty()) return draw.below(nodes);
-    const double share = (draw.bits32() + double{draw.at(0).unit()}) * 0x1p-32;
-    return std::ranges::upper_bound(sums.first(nodes - 1), share * sums.back()) - sums.begin();
-  };
+  const Segments& segments = data_->segments;
+  const std::span arrivals = segments.as<Time>(segment_of("times", table));
+  const std::span order = segments.as<NodeId>(segment_of("by_arrival", table));
+  const std::span sums = segments.as<double>(std::string(order.empty() ? "" : "ordered ") + side);
   const auto count =
       static_cast<std::size_t>(std::ceil(static_cast<double>(links) * data_->request.negatives));
   for (std::size_t i = 0; i < count; ++i) {
-    End end = ends[i % links];
-    for (std::uint64_t turn = 0; turn < kTries; ++turn) {
-      const NodeId node = any_node(random.at(i).at(turn));
-      if (data_->request.timed && !arrivals.empty() && arrivals[node] > end.time) continue;
-      end.node = node;
-      break;
+    End& end = ends.emplace_back(End(ends[i % links]));
+    const auto later =
+        std::ranges::upper_bound(order, end.time, {}, [&](NodeId node) { return arrivals[node]; });
+    const auto nodes = static_cast<NodeId>(order.empty() ? data_->topology.tables[table].rows
+                                                         : later - order.begin());
+    // With none to draw from, the true end stands.
+    if (nodes == 0 || (!sums.empty() && sums[nodes - 1] == 0)) continue;
+    const Random draw = random.at(i);
+    NodeId place = draw.below(nodes);
+    if (!sums.empty()) {
+      const double share = (draw.bits32() + double{draw.at(0).unit()}) * 0x1p-32;
+      place =
+          std::ranges::upper_bound(sums.first(nodes - 1), share * sums[nodes - 1]) - sums.begin();
     }
-    ends.push_back(end);
+    end.node = order.empty() ? place : order[place];
   }
 }
 

@@ -19,25 +19,26 @@
 
 namespace millrace {
 
-ScratchBuffer::ScratchBuffer(std::uint64_t bytes, const Path& scratch) {
+ScratchBuffer::ScratchBuffer(std::uint64_t bytes, const Path& scratch, std::uint64_t spare)
+    : bytes_(bytes) {
   if (scratch.empty()) {
-    memory_ = std::make_unique<HugeBuffer>(bytes, "inference");
+    memory_ = std::make_unique<HugeBuffer>(bytes + spare, "inference");
   } else {
     const UniqueFd file =
-        create_scratch_file(bytes, scratch, "a layer that does not fit in memory");
+        create_scratch_file(bytes + spare, scratch, "a layer that does not fit in memory");
     file_ = std::make_unique<Mapping>(file.get(), Access::kWrite);
   }
 }
 
-Sampling Inference::sampling_for(std::size_t layer, std::uint32_t table) const {
-  Sampling sampling = sampling_of(config(), task_->dataset);
+Sampling layer_sampling(const PredictionTask& task, std::size_t layer, std::uint32_t table) {
+  Sampling sampling = sampling_of(task.card.config, task.dataset);
   Topology& hop = sampling.topology;
   hop.seeds = {table};
   hop.links.reset();
   for (Topology::Relation& relation : hop.relations) {
     if (const auto own = relation.own_fanout(layer)) relation.fanout = {*own};
   }
-  sampling.fanout = hop.has_head() ? Fanout() : Fanout{config().eval_fanout[layer]};
+  sampling.fanout = hop.has_head() ? Fanout() : Fanout{task.card.config.eval_fanout[layer]};
   sampling.eval_fanout.clear();
   sampling.fixed_evaluation = false;  // It would take this one hop for the first layer's.
   const auto takes_all = [](const HopPlan::Draw& draw) { return draw.fanout == kAllNeighbors; };
@@ -65,13 +66,13 @@ void Inference::load_graph(const importers::Work& work) {
   const auto load = [&](const JobArray& array) {
     ArraySet& loaded = arrays_[array.relation];
     const Dataset& part = *task_->parts.relations[array.relation];
-    if (array.spec == &arrays::kNeighbors) {
+    if (array.spec == &arrays::kNeighbors && !spare_.any()) {
       load_neighbors(part, {}, work.stop);
       const auto file = std::make_shared<Mapping>(part.neighbors().fd(), Access::kRead);
       loaded.set(*array.spec, file->bytes(), file);
       return;
     }
-    const auto memory = std::make_shared<ScratchBuffer>(array.bytes, Path());
+    const auto memory = std::make_shared<ScratchBuffer>(array.bytes, Path(), spare_.graph_bytes());
     loaded.set(*array.spec, memory->as<std::byte>(), memory);
     loaded.read(part, *array.spec, work.stop);
     loaded.derive(*array.spec, work.stop);
@@ -85,7 +86,7 @@ void Inference::load_graph(const importers::Work& work) {
   std::uint64_t edges = 0;
   for (std::size_t layer = 0; layer < task_->layers && !topology().timing; ++layer) {
     for (const std::uint32_t table : task_->stages[layer].tables) {
-      const HopPlan hop = sampling_for(layer, table).plan(true)[0];
+      const HopPlan hop = layer_sampling(*task_, layer, table).plan(true)[0];
       for (NodeId node = 0; node < topology().tables[table].rows; ++node)
         edges = std::max(edges, most_edges_of(node, hop));
     }
@@ -102,7 +103,7 @@ void Inference::load_graph(const importers::Work& work) {
 void Inference::for_each_batch(std::size_t layer, std::uint32_t table,
                                const std::vector<bool>& needed, const importers::Work& work,
                                const Visit& visit) const {
-  const Sampling sampling = sampling_for(layer, table);
+  const Sampling sampling = layer_sampling(*task_, layer, table);
   const HopPlan hop = sampling.plan(true)[0];
   CpuSampler sampler(graphs_, sampling);
   std::vector<NodeId> seeds;
@@ -187,8 +188,8 @@ void Inference::load_inputs(const importers::Work& work) {
     Rows& rows = rows_[place];
     rows.pinnable = plan_.features_in_memory;
     if (makes || plan_.features_in_memory)
-      rows.buffer = std::make_unique<ScratchBuffer>(table.rows * table.width * size_of(held),
-                                                    plan_.features_in_memory ? Path() : scratch_);
+      rows.buffer =
+          rows_buffer(place, table.rows, table.width * size_of(held), plan_.features_in_memory);
     const std::span out = rows.buffer ? rows.buffer->as<std::byte>() : std::span<std::byte>();
     if (makes) {
       encode_features(task_->card.encodings[place], part,
@@ -205,14 +206,14 @@ void Inference::load_inputs(const importers::Work& work) {
 
 void Inference::add_embeddings(const SafetensorsFile& weights, const importers::Work& work) {
   std::optional<std::size_t> known;
+  known_.resize(rows_.size());
   for (std::uint32_t place = 0; place < rows_.size(); ++place) {
     const Topology::Table& table = topology().tables[place];
     if (table.learned == 0) continue;
     work.progress->begin("reading the embeddings");
     const std::uint64_t width = task_->shape.inputs(0, place);
     Rows wide{.pinnable = plan_.features_in_memory};
-    wide.buffer = std::make_unique<ScratchBuffer>(table.rows * width * sizeof(float),
-                                                  plan_.features_in_memory ? Path() : scratch_);
+    wide.buffer = rows_buffer(place, table.rows, width * sizeof(float), plan_.features_in_memory);
     wide.table = {wide.buffer->as<std::byte>().data(), width};
     const std::span values = wide.buffer->as<float>();
     for (NodeId node = 0; node < table.rows && width > table.learned; ++node)
@@ -220,9 +221,10 @@ void Inference::add_embeddings(const SafetensorsFile& weights, const importers::
     std::vector<std::uint64_t> ids(table.rows);
     for_each_id_hash(*task_->parts.tables[place], work.stop,
                      [&](NodeId node, std::uint64_t hash) { ids[node] = hash; });
-    known = known.value_or(0) + load_embeddings(weights, graphs_,
-                                                {&task_->shape, config().seed, place, ids,
-                                                 &values[width - table.learned], width});
+    known_[place] = load_embeddings(
+        weights, graphs_,
+        {&task_->shape, config().seed, place, ids, &values[width - table.learned], width});
+    known = known.value_or(0) + known_[place].count;
     rows_[place] = std::move(wide);
   }
   if (known == std::size_t{0})
@@ -286,9 +288,8 @@ Inference::Rows Inference::run_layer(const SafetensorsFile& weights, std::size_t
   }
   const std::uint64_t width = task_->shape.outputs(layer);
   const std::uint64_t kept = reduction.width;
-  next.buffer = std::make_unique<ScratchBuffer>(
-      (next.nodes.empty() ? whole.rows : next.nodes.size()) * kept * sizeof(float),
-      plan_.rows_in_memory ? Path() : scratch_);
+  next.buffer = rows_buffer(table, next.nodes.empty() ? whole.rows : next.nodes.size(),
+                            kept * sizeof(float), plan_.rows_in_memory);
   next.table = {next.buffer->as<std::byte>().data(), kept};
   LayerRunner runner(runner_config(work), runner_data(tables_read(layer, table)), weights,
                      layer + 1);
@@ -315,6 +316,7 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
   const std::vector<Needed> needed = needed_by(wanted, work);
   load_inputs(work);
   add_embeddings(weights, work);
+  hold_rows();
   for (std::size_t layer = 0; layer < task_->layers; ++layer) {
     const bool cosines = layer + 1 == task_->layers && config().loss == LinkLoss::kSoftmax;
     const Reduction whole{task_->shape.outputs(layer),
@@ -332,7 +334,36 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
       if (!topology().tables[table].of_edges || next[table].buffer)
         rows_[table] = std::move(next[table]);
     }
+    hold_rows();
   }
+}
+
+void Inference::hold(const SafetensorsFile& weights, const SpareRoom& spare,
+                     const importers::Work& work) {
+  spare_ = spare;
+  if (task_->samples()) {
+    start_sampling(weights, work);
+    hold_rows();
+  } else {
+    run(weights, {}, std::nullopt, work);
+  }
+  slot_.reset();
+}
+
+void Inference::hold_rows() {
+  if (!spare_.any()) return;
+  std::vector<RowTable>& tables = held_tables_.emplace_back();
+  for (const Rows& rows : rows_) {
+    tables.push_back(rows.table);
+    held_buffers_.push_back(rows.buffer);
+  }
+}
+
+std::shared_ptr<ScratchBuffer> Inference::rows_buffer(std::uint32_t table, std::uint64_t rows,
+                                                      std::uint64_t row_bytes,
+                                                      bool in_memory) const {
+  return std::make_shared<ScratchBuffer>(rows * row_bytes, in_memory ? Path() : scratch_,
+                                         spare_.rows_of(topology().tables[table]) * row_bytes);
 }
 
 const UndirectedLinks& Inference::links(Time horizon) {

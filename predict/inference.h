@@ -9,11 +9,13 @@
 #include "base/host.h"
 #include "base/huge_buffer.h"
 #include "engine/dataset/array_set.h"
+#include "engine/nn/embedding_file.h"
 #include "engine/nn/learner_config.h"
 #include "engine/sampling/scorer_graph.h"
 #include "engine/sampling/undirected_links.h"
 #include "importers/work.h"
 #include "plan/prediction_plan.h"
+#include "plan/serving_plan.h"
 #include "shm/segment.h"
 
 namespace millrace {
@@ -21,18 +23,22 @@ namespace millrace {
 /// Writable memory, or in its place a nameless file.
 class ScratchBuffer {
  public:
-  /// `scratch` is the file's folder, and empty for memory.
-  ScratchBuffer(std::uint64_t bytes, const Path& scratch);
+  /// `scratch` is the file's folder, and empty for memory. So many `spare` bytes follow its end.
+  ScratchBuffer(std::uint64_t bytes, const Path& scratch, std::uint64_t spare = 0);
 
   template <class T>
   std::span<T> as() const {
-    return memory_ ? memory_->as<T>() : file_->as<T>();
+    return (memory_ ? memory_->as<T>() : file_->as<T>()).first(bytes_ / sizeof(T));
   }
 
  private:
+  std::uint64_t bytes_;
   std::unique_ptr<HugeBuffer> memory_;
   std::unique_ptr<Mapping> file_;
 };
+
+/// Of one hop to the table's nodes, as that layer has it.
+Sampling layer_sampling(const PredictionTask& task, std::size_t layer, std::uint32_t table);
 
 /// A model's first layers over a whole graph, one layer at a time, so that each node's row of each
 /// is computed once. A node has the neighbours that evaluation draws for it with the card's fanout,
@@ -74,7 +80,18 @@ class Inference {
   void run_ends_at(const SafetensorsFile& weights, std::span<const NodeId> sources,
                    std::span<const NodeId> targets, Time now, const importers::Work& work);
 
-  // After either of those:
+  /// Keeps the graph, and every node's input to every layer, in memory. Each array has writable
+  /// room past its end. With times there are only the first layer's inputs.
+  void hold(const SafetensorsFile& weights, const SpareRoom& spare, const importers::Work& work);
+
+  // After that:
+  const Graphs& graphs() const { return graphs_; }
+  /// By table. Those of the layer after the last are the model's outputs.
+  const std::vector<RowTable>& inputs_of(std::size_t layer) const { return held_tables_[layer]; }
+  std::span<const Time> dates_of(std::uint32_t table) const { return dates_[table].as<Time>(); }
+  const KnownEmbeddings& known_of(std::uint32_t table) const { return known_[table]; }
+
+  // After any of those:
   /// The model's links up to `horizon`, which must be the same in each call.
   const UndirectedLinks& links(Time horizon = kLatestTime);
   /// As Ranker::Model::scorer, with times at `now`. It must not outlive this.
@@ -111,7 +128,7 @@ class Inference {
   /// A table's inputs, or what a layer gave for it.
   struct Rows {
     RowTable table = {};
-    std::unique_ptr<ScratchBuffer> buffer = {};  ///< Null for feat.bin through the page cache.
+    std::shared_ptr<ScratchBuffer> buffer = {};  ///< Null for feat.bin through the page cache.
     Mapping file = {};
     bool pinnable = false;
     std::vector<NodeId> nodes = {};  ///< In order, those that it has. Empty for all.
@@ -129,8 +146,11 @@ class Inference {
   /// Loads all that a task which samples needs.
   std::unique_ptr<Sampler> start_sampling(const SafetensorsFile& weights,
                                           const importers::Work& work);
-  /// Of one hop to the table's nodes, as that layer has it.
-  Sampling sampling_for(std::size_t layer, std::uint32_t table) const;
+  /// For a table's rows, and its spare ones.
+  std::shared_ptr<ScratchBuffer> rows_buffer(std::uint32_t table, std::uint64_t rows,
+                                             std::uint64_t row_bytes, bool in_memory) const;
+  /// Notes what `rows_` has now, if all is to be held.
+  void hold_rows();
   std::uint64_t most_edges_of(NodeId node, const HopPlan& hop) const;
   /// Shows `visit` the layer's batch for each run of the table's `needed` nodes.
   void for_each_batch(std::size_t layer, std::uint32_t table, const std::vector<bool>& needed,
@@ -160,7 +180,11 @@ class Inference {
   std::unique_ptr<ScratchBuffer> slot_;
   std::vector<Rows> rows_;  ///< By table.
   Rows examples_;
-  std::vector<std::vector<Time>> dates_;
+  std::vector<ScratchBuffer> dates_;
+  std::vector<KnownEmbeddings> known_;
+  SpareRoom spare_;
+  std::vector<std::vector<RowTable>> held_tables_;
+  std::vector<std::shared_ptr<ScratchBuffer>> held_buffers_;
   std::optional<UndirectedLinks> links_;
 };
 

@@ -151,7 +151,12 @@ NodeId NodeNames::require(const importers::Rows& rows, std::size_t row, std::siz
   return *node;
 }
 
-void NodeNames::sort_ids() {
+void NodeNames::sort_ids(bool copies) {
+  if (copies && file_) {
+    Mapping copy(create_segment("ids", file_->bytes().size()).get(), Access::kWrite);
+    std::ranges::copy(file_->bytes(), copy.bytes().begin());
+    *file_ = std::move(copy);
+  }
   by_id_.resize(file_ ? nodes_ : 0);
   std::iota(by_id_.begin(), by_id_.end(), 0);
   std::ranges::sort(by_id_, [&](NodeId a, NodeId b) {

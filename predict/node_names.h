@@ -32,6 +32,10 @@ class NodeNames {
   importers::Integer number(NodeId node) const;
   std::string_view text(NodeId node) const;
 
+  /// Prepares `find`. With `copies`, no later change to the file of ids matters.
+  void sort_ids(bool copies = false);
+  std::optional<NodeId> find(const importers::Cell& cell, char decimal_mark) const;
+
   /// The nodes that a file lists, in its order: one for each row. With `targets`, which may be
   /// these, a row is a pair, and its second node is of those. `options` has the file's columns and
   /// its text's layout. With a `unit`, it also reads any column of times.
@@ -40,8 +44,6 @@ class NodeNames {
                      const Warn& warn);
 
  private:
-  void sort_ids();
-  std::optional<NodeId> find(const importers::Cell& cell, char decimal_mark) const;
   NodeId require(const importers::Rows& rows, std::size_t row, std::size_t column,
                  bool may_be_header) const;
   void check_numbers(const std::string& file, const std::vector<NodeId>& nodes,

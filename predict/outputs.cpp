@@ -58,9 +58,7 @@ std::size_t Outputs::classify(std::span<const float> logits, std::span<double> v
 
 std::size_t Outputs::of_node(std::span<const float> row, std::span<double> values) const {
   const Objective& objective = card_->objective;
-  if (output_ == Output::kClasses ||
-      (output_ == Output::kProbabilities && objective.task->labels == LabelKind::kClass))
-    return classify(row, values);
+  if (has_class()) return classify(row, values);
   const bool wide = need_f64();
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (output_ == Output::kProbabilities) {

@@ -11,9 +11,14 @@ namespace millrace {
 /// Turns the rows of a model's last computed layer, of `width` values, into what the user reads.
 class Outputs {
  public:
-  Outputs(const PredictionTask& task, std::uint64_t width)
-      : card_(&task.card), output_(task.output), table_(task.tables[0]), width_(width) {}
+  Outputs(const PredictionTask& task, Output output, std::uint64_t width)
+      : card_(&task.card), output_(output), table_(task.tables[0]), width_(width) {}
 
+  /// Whether a row has its class before those columns.
+  bool has_class() const {
+    return card_->objective.task->labels == LabelKind::kClass &&
+           (output_ == Output::kClasses || output_ == Output::kProbabilities);
+  }
   std::vector<std::string> columns() const;
 
   /// The one that --top goes by.

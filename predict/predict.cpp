@@ -20,25 +20,6 @@
 namespace millrace {
 namespace {
 
-/// The one that the run was trained on, unless another is given.
-Path dataset_of(const PredictOptions& options, const Path& model) {
-  if (!options.dataset.empty()) return options.dataset;
-  const Path result = model.parent_path() / "result.json";
-  if (entry_exists(result)) {
-    const auto json = nlohmann::json::parse(InputFile(result).read_text(16 * kMiB), nullptr,
-                                            /*allow_exceptions=*/false);
-    const nlohmann::json::json_pointer key("/options/dataset");
-    if (json.contains(key) && json[key].is_string()) {
-      const Path folder = json[key].get<std::string>();
-      if (folder.is_absolute() && entry_exists(folder)) return folder;
-      fail(Kind::kInvalid, "the run was trained on {}, which is {}. Give --dataset.",
-           folder.native(), folder.is_absolute() ? "not here" : "under its server's data root");
-    }
-  }
-  fail(Kind::kInvalid, "no result.json beside {} names its dataset. Give --dataset.",
-       model.native());
-}
-
 /// The GPUs to choose from. Empty for the CPU.
 GpuList gpus_for(const PredictOptions& options) {
   if (options.device == "cpu") return {};
@@ -137,7 +118,7 @@ class Results {
       : task_(&task),
         examples_(&examples),
         inference_(&inference),
-        outputs_(task, inference.width()) {}
+        outputs_(task, task.output, inference.width()) {}
 
   const Outputs& outputs() const { return outputs_; }
 
@@ -178,9 +159,7 @@ class Results {
     all.node = std::bind_front(&Results::node, this);
     all.time_unit = topology.timing.value_or(Timing()).unit;
     if (task_->samples()) all.time = [this](std::uint64_t row) { return examples_->times[row]; };
-    if (task_->card.objective.task->labels == LabelKind::kClass &&
-        (task_->output == Output::kClasses || task_->output == Output::kProbabilities))
-      all.class_names = task_->card.class_names;
+    if (outputs_.has_class()) all.class_names = task_->card.class_names;
     all.value_columns = outputs_.columns();
     all.wide = outputs_.need_f64();
     all.fill = std::bind_front(&Results::fill, this);
@@ -246,14 +225,32 @@ Written write_results(Results results, const PredictOptions& options,
 
 }  // namespace
 
+Path dataset_of(const Path& model) {
+  const Path result = model.parent_path() / "result.json";
+  if (entry_exists(result)) {
+    const auto json = nlohmann::json::parse(InputFile(result).read_text(16 * kMiB), nullptr,
+                                            /*allow_exceptions=*/false);
+    const nlohmann::json::json_pointer key("/options/dataset");
+    if (json.contains(key) && json[key].is_string()) {
+      const Path folder = json[key].get<std::string>();
+      if (folder.is_absolute() && entry_exists(folder)) return folder;
+      fail(Kind::kInvalid, "the run was trained on {}, which is {}. Give --dataset.",
+           folder.native(), folder.is_absolute() ? "not here" : "under its server's data root");
+    }
+  }
+  fail(Kind::kInvalid, "no result.json beside {} names its dataset. Give --dataset.",
+       model.native());
+}
+
 Predicted predict(const PredictOptions& options, const importers::Work& work, const Warn& warn) {
   const std::vector<Path> files = prediction_files(std::filesystem::absolute(options.out));
   check_prediction_files(files, options.overwrite);
   const SafetensorsFile weights{InputFile(model_file(options.run))};
   weights.verify();
   read_model_card(card_of(weights));  // A wrong model is the likelier cause of a missing result.
-  const Dataset dataset =
-      open_dataset(dataset_of(options, weights.file().path()), options.data_root);
+  const Dataset dataset = open_dataset(
+      options.dataset.empty() ? dataset_of(weights.file().path()) : Path(options.dataset),
+      options.data_root);
   const PredictionTask task =
       fit_model(card_of(weights), dataset,
                 {options.output, !options.pairs.empty(), options.top.has_value(), options.type,

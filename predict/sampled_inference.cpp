@@ -12,16 +12,6 @@
 namespace millrace {
 namespace {
 
-std::vector<std::vector<Time>> load_dates(const PredictionTask& task, const std::stop_token& stop) {
-  std::vector<std::vector<Time>> all;
-  for (const Topology::Table& table : task.shape.topology.tables) {
-    const std::size_t place = all.size();
-    if (std::vector<Time>& dates = all.emplace_back(table.rows * table.dates); !dates.empty())
-      encode_dates(task.card.encodings[place], *task.parts.tables[place], table.dates, dates, stop);
-  }
-  return all;
-}
-
 void write_logits(LayerRunner& runner, const Batch& batch, const PredictionTask& task,
                   std::span<float> out) {
   const ModelShape& shape = task.shape;
@@ -46,9 +36,18 @@ std::unique_ptr<Sampler> Inference::start_sampling(const SafetensorsFile& weight
   if (gpu_) select_gpu(gpu_->device);
   load_inputs(work);
   add_embeddings(weights, work);
-  dates_ = load_dates(*task_, work.stop);
-  return make_cpu_sampler(graphs_, {dates_.begin(), dates_.end()},
-                          sampling_of(config(), task_->dataset), plan_.bounds);
+  Dates dates;
+  for (std::size_t place = 0; const Topology::Table& table : topology().tables) {
+    const std::uint64_t row_bytes = table.dates * sizeof(Time);
+    const std::span out =
+        dates_.emplace_back(table.rows * row_bytes, Path(), spare_.nodes() * row_bytes).as<Time>();
+    if (!out.empty())
+      encode_dates(task_->card.encodings[place], *task_->parts.tables[place], table.dates, out,
+                   work.stop);
+    dates.emplace_back(out);
+    ++place;
+  }
+  return make_cpu_sampler(graphs_, dates, sampling_of(config(), task_->dataset), plan_.bounds);
 }
 
 void Inference::run_ends_at(const SafetensorsFile& weights, std::span<const NodeId> sources,

@@ -3,7 +3,8 @@ find_package(gRPC CONFIG REQUIRED GLOBAL)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-set(services millrace/v1/job_service millrace/v1/node_service millrace/v1/worker_service)
+set(services millrace/v1/job_service millrace/v1/node_service millrace/v1/score_service
+  millrace/v1/worker_service)
 set(names grpc/health/v1/health millrace/v1/job ${services})
 list(TRANSFORM names REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/\\0.proto" OUTPUT_VARIABLE protos)
 list(TRANSFORM names REPLACE ".+" "${generated}/\\0.pb.cc" OUTPUT_VARIABLE messages)

@@ -19,7 +19,7 @@ class Contents(BuildHookInterface):  # type: ignore[misc]
         self.folder = tempfile.TemporaryDirectory()
         protos = Path(self.root).parent / "proto"
         outputs = [f"--{kind}_out={self.folder.name}" for kind in ("python", "pyi")]
-        files = [f"millrace/v1/{name}.proto" for name in ("job", "job_service")]
+        files = [f"millrace/v1/{name}.proto" for name in ("job", "job_service", "score_service")]
         protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{protos}"]
         subprocess.run([*protoc, *outputs, *files], check=True)
         package = Path(self.folder.name, "millrace", "v1")

@@ -2,7 +2,8 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED GLOBAL)
 find_package(absl CONFIG REQUIRED)
 find_package(SQLiteCpp CONFIG REQUIRED GLOBAL)
-# The header alone, since its CMake package would bring TLS.
+find_package(OpenSSL REQUIRED)
+# The header alone, since its CMake package would bring compression.
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 
 # CLI11, compiled once instead of in each file that parses flags.
@@ -23,15 +24,23 @@ target_link_libraries(millrace_api
 add_library(millrace_program STATIC telemetry/http_server.cpp)
 target_include_directories(millrace_program SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 millrace_unit(millrace_program program program/*.cpp rpc/*.cpp telemetry/*.cpp
-  EXCEPT program/worker_main.cpp telemetry/http_server.cpp)
+  EXCEPT program/worker_main.cpp rpc/health.cpp telemetry/http_server.cpp)
 target_sources(millrace_program PRIVATE program/worker_main.cpp)
 target_link_libraries(millrace_program
   PUBLIC millrace_api millrace_cli11 spdlog::spdlog
   PRIVATE absl::crc32c absl::log_globals absl::log_initialize absl::log_sink_registry
-    nlohmann_json::nlohmann_json prometheus-cpp::core)
+    nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core)
 
 add_library(millrace_backup STATIC state/backup.cpp)
 target_link_libraries(millrace_backup PRIVATE millrace_program SQLiteCpp)
+
+add_library(millrace_scorer STATIC)
+millrace_unit(millrace_scorer scorer scorer/*.cpp)
+target_link_libraries(millrace_scorer PUBLIC millrace_program millrace_scoring)
+
+# Apart, so that no other program loads reflection.
+add_library(millrace_health OBJECT rpc/health.cpp)
+target_link_libraries(millrace_health PUBLIC millrace_program gRPC::grpc++_reflection)
 
 set(coordinator_main coordinator/job_service.cpp coordinator/main.cpp coordinator/node_service.cpp)
 add_library(millrace_coordinator STATIC)
@@ -40,7 +49,7 @@ target_link_libraries(millrace_coordinator
   PUBLIC millrace_program SQLiteCpp PRIVATE nlohmann_json::nlohmann_json)
 add_executable(millrace-coordinator)
 millrace_unit(millrace-coordinator main ${coordinator_main})
-target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator gRPC::grpc++_reflection)
+target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator millrace_health)
 
 add_library(millrace_node_main OBJECT)
 millrace_unit(millrace_node_main node node/*.cpp)

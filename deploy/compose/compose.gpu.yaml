@@ -8,6 +8,8 @@ services:
         VARIANT: cuda
   coordinator:
     image: *image
+  scorer:
+    image: *image
   node:
     image: *image
     # For NCCL's and InfiniBand's pinned memory.

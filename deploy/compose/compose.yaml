@@ -87,6 +87,34 @@ services:
       interval: 5s
       start_period: 2m
 
+  # Serves the run in $MILLRACE_DATA/$MILLRACE_RUN, on $MILLRACE_DATA/$MILLRACE_DATASET.
+  #   docker compose --profile scoring up --detach --wait
+  scorer:
+    <<: *service
+    profiles: [scoring]
+    depends_on:
+      secrets: {condition: service_completed_successfully}
+    command:
+      - millrace
+      - serve-model
+      - /data/${MILLRACE_RUN:-run}
+      - --dataset=/data/${MILLRACE_DATASET:-graph}
+      - --listen=0.0.0.0:7480
+      - --http=0.0.0.0:7481
+      - --metrics-listen=0.0.0.0:7482
+      - --data-root=/data
+    networks:
+      default:
+        aliases: [scorer-replicas]
+    ports: ["127.0.0.1:7480:7480", "127.0.0.1:7481:7481"]
+    volumes:
+      - *data
+      - token:/secrets/millrace:ro
+    healthcheck:
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:7482/readyz"]
+      interval: 5s
+      start_period: 10m
+
   prometheus:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped

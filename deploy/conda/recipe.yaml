@@ -48,6 +48,7 @@ requirements:
     - libgrpc 1.78.*
     - libprotobuf 6.33.*
     - libabseil
+    - openssl
     - prometheus-cpp 1.3.*
     - cpp-httplib 0.43.*
     - cli11 2.7.*
@@ -57,7 +58,7 @@ requirements:
     - python 3.12.*
     - pip
     - hatchling
-    - grpcio-tools
+    - grpcio-tools  # The one for that libprotobuf.
     - if: variant == "cuda"
       then:
         - libtorch 2.10.0.* cuda130_mkl*

@@ -273,12 +273,72 @@ def job() -> dashboard.Dashboard:
     return page
 
 
+def scorer() -> dashboard.Dashboard:
+    page = board("scorer")
+    requests = rate("millrace_scorer_requests_total")
+    buckets = f"sum by (le) ({rate('millrace_scorer_request_seconds_bucket')})"
+    for title, expression, unit in [
+        ("Replicas that serve", "sum(millrace_scorer_model_info)", "none"),
+        ("Requests", f"sum({requests})", "reqps"),
+        (
+            "Since the oldest load",
+            "time() - min(millrace_scorer_model_loaded_timestamp_seconds)",
+            "s",
+        ),
+        ("Replicas that refused a reload", "sum(millrace_scorer_last_reload_failed)", "none"),
+    ]:
+        page.with_panel(figure(title, expression, unit))
+    examples = f"sum by (kind) ({rate('millrace_scorer_examples_total')})"
+    quantiles = {"median": 0.5, "99th percentile": 0.99}
+    add_row(
+        page,
+        "Requests",
+        stacked(chart("Requests", "reqps", {"{{outcome}}": f"sum by (outcome) ({requests})"})),
+        chart(
+            "Time to answer",
+            "s",
+            {name: f"histogram_quantile({q}, {buckets})" for name, q in quantiles.items()},
+        ),
+        stacked(chart("Nodes and pairs", "cps", {"{{kind}}": examples})),
+        chart("Waiting for a worker", "none", {"{{instance}}": "millrace_scorer_waiting_requests"}),
+    )
+    by_column = "topk(10, avg by (type, column) (millrace_scorer_column_{}))".format
+    add_row(
+        page,
+        "Drift from training",
+        chart(
+            "Population stability index",
+            "none",
+            {"{{type}} {{column}}": by_column("drift")},
+            "Under 0.1 is stable, and over 0.25 is a large shift.",
+        ),
+        chart("Unseen values", "percentunit", {"{{type}} {{column}}": by_column("unseen_ratio")}),
+    )
+    add_row(
+        page,
+        "Resources",
+        chart(
+            "Memory",
+            "bytes",
+            {
+                "{{instance}}": 'process_resident_memory_bytes{component="scorer"}',
+                "{{instance}} limit": "millrace_scorer_memory_limit_bytes",
+            },
+            "A reload holds two models for a moment.",
+        ),
+        chart(
+            "Cores", "none", {"{{instance}}": rate('process_cpu_seconds_total{component="scorer"}')}
+        ),
+    )
+    return page
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).with_name("dashboards"))
     out = parser.parse_args().out
     out.mkdir(exist_ok=True)
-    for make in (cluster, job):
+    for make in (cluster, job, scorer):
         page = make().build()
         for number, panel in enumerate(page.panels or [], start=1):
             panel.id_val = number

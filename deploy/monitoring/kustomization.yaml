@@ -11,6 +11,7 @@ configMapGenerator:
     files:
       - millrace-cluster.json=dashboards/cluster.json
       - millrace-job.json=dashboards/job.json
+      - millrace-scorer.json=dashboards/scorer.json
     options:
       disableNameSuffixHash: true
       labels: {grafana_dashboard: "1"}

@@ -136,14 +136,18 @@ void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> w
   });
 }
 
+float norm_of(std::uint64_t degree, std::uint64_t loops, bool self_loops) {
+  return static_cast<float>(
+      1 / std::sqrt(self_loops ? degree - loops + 1 : std::max<std::uint64_t>(1, degree)));
+}
+
 void compute_norms(const Graph& graph, bool self_loops, std::span<float> out,
                    const std::stop_token& stop) {
   for_each_row(
       graph.offsets, stop, [&](std::uint64_t node, EdgeOffset start, std::uint64_t degree) {
         const std::uint64_t loops =
             std::ranges::count(graph.neighbors.subspan(start, degree), static_cast<NodeId>(node));
-        out[node] = static_cast<float>(
-            1 / std::sqrt(self_loops ? degree - loops + 1 : std::max<std::uint64_t>(1, degree)));
+        out[node] = norm_of(degree, loops, self_loops);
       });
 }
 

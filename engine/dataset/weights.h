@@ -30,6 +30,9 @@ void decode_weights(const Dataset& dataset, std::uint64_t node, EdgeOffset start
 void sum_weights(std::span<const EdgeOffset> offsets, std::span<std::uint32_t> weights,
                  const std::stop_token& stop);
 
+/// One of Graph::norms, for a node with so many edges, of which `loops` are from itself.
+float norm_of(std::uint64_t degree, std::uint64_t loops, bool self_loops);
+
 /// Fills `out` with Graph::norms.
 void compute_norms(const Graph& graph, bool self_loops, std::span<float> out,
                    const std::stop_token& stop);

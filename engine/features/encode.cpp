@@ -19,67 +19,73 @@ namespace {
 
 constexpr std::uint64_t kEncodedPerChunk = 1 << 15;
 
-/// An encoder, ready for many rows.
-class RowEncoder {
- public:
-  RowEncoder(const Encoder& encoder, const Neighborhoods& neighborhoods) : encoder_(&encoder) {
-    if (const auto found = neighborhoods.find(encoder.relation); found != neighborhoods.end())
-      around_ = found->second;
-    for (std::size_t i = 0; i < encoder.categories.size(); ++i) places_.emplace(encoder.code(i), i);
-  }
-
-  /// `out` is as long as its inputs, and holds zeros.
-  void apply(std::span<const double> in, std::span<float> out) const {
-    const Encoder& encoder = *encoder_;
-    const bool missing = std::isnan(in[0]);
-    if (out.empty()) return;
-    if (missing && encoder.flags_missing) out.back() = 1;
-    if (encoder.method == Encoder::kCopy) {
-      std::ranges::transform(in, out.begin(), [&](double value) {
-        constexpr double kLargest = std::numeric_limits<float>::max();
-        if (std::abs(value) > kLargest) return INFINITY;
-        return static_cast<float>(std::isnan(value) ? encoder.missing : value);
-      });
-    } else if (missing) {
-      return;
-    } else if (encoder.method != Encoder::kOneHot) {
-      out[0] = static_cast<float>(encoder.interpolate(in[0]));
-      for (std::size_t i = 1; const double period : encoder.periods) {
-        const double angle = 2 * std::numbers::pi * std::fmod(in[0], period) / period;
-        out[i++] = static_cast<float>(std::sin(angle));
-        out[i++] = static_cast<float>(std::cos(angle));
-      }
-    } else if (const auto found = places_.find(in[0]); found != places_.end()) {
-      out[found->second] = 1;
-    } else if (encoder.other) {
-      out[encoder.categories.size()] = 1;
-    }
-  }
-
-  /// The same for one that reads the graph.
-  void apply(std::uint64_t node, std::span<float> out) const {
-    const Graph& graph = around_.graph;
-    const EdgeOffset degree =
-        graph.offsets.empty() ? 0 : graph.offsets[node + 1] - graph.offsets[node];
-    if (encoder_->method == Encoder::kDegree) {
-      apply(std::array{std::log1p(degree)}, out);
-      return;
-    }
-    // The kernel writes a whole row of the source.
-    thread_local std::vector<float> mean;
-    mean.resize(around_.inputs.width);
-    const std::array ends{0U, static_cast<std::uint32_t>(degree)};
-    mean_rows(around_.inputs, {ends, graph.neighbors.data() + graph.offsets[node]}, 0, mean.data());
-    std::copy_n(mean.begin(), out.size(), out.begin());
-  }
-
- private:
-  const Encoder* encoder_;
-  Neighborhood around_;
-  std::map<double, std::size_t> places_;
-};
-
 }  // namespace
+
+RowEncoders::RowEncoders(const Encoding& encoding, const Neighborhoods& neighborhoods) {
+  for (const Encoder& encoder : encoding.encoders) {
+    Bound& bound = encoders_.emplace_back(&encoder);
+    if (const auto found = neighborhoods.find(encoder.relation); found != neighborhoods.end())
+      bound.around = found->second;
+    for (std::size_t i = 0; i < encoder.categories.size(); ++i)
+      bound.places.emplace(encoder.code(i), i);
+  }
+}
+
+void RowEncoders::apply(std::span<const double> raw, std::uint64_t node,
+                        std::span<float> inputs) const {
+  for (const Bound& bound : encoders_) {
+    const Encoder& encoder = *bound.encoder;
+    const std::span made = inputs.first(encoder.inputs());
+    if (encoder.reads_graph()) {
+      bound.from_graph(node, made);
+    } else {
+      bound.from_values(raw.subspan(encoder.first, encoder.width), made);
+    }
+    inputs = inputs.subspan(made.size());
+  }
+}
+
+void RowEncoders::Bound::from_values(std::span<const double> in, std::span<float> out) const {
+  const bool missing = std::isnan(in[0]);
+  if (out.empty()) return;
+  if (missing && encoder->flags_missing) out.back() = 1;
+  if (encoder->method == Encoder::kCopy) {
+    std::ranges::transform(in, out.begin(), [&](double value) {
+      constexpr double kLargest = std::numeric_limits<float>::max();
+      if (std::abs(value) > kLargest) return INFINITY;
+      return static_cast<float>(std::isnan(value) ? encoder->missing : value);
+    });
+  } else if (missing) {
+    return;
+  } else if (encoder->method != Encoder::kOneHot) {
+    out[0] = static_cast<float>(encoder->interpolate(in[0]));
+    for (std::size_t i = 1; const double period : encoder->periods) {
+      const double angle = 2 * std::numbers::pi * std::fmod(in[0], period) / period;
+      out[i++] = static_cast<float>(std::sin(angle));
+      out[i++] = static_cast<float>(std::cos(angle));
+    }
+  } else if (const auto found = places.find(in[0]); found != places.end()) {
+    out[found->second] = 1;
+  } else if (encoder->other) {
+    out[encoder->categories.size()] = 1;
+  }
+}
+
+void RowEncoders::Bound::from_graph(std::uint64_t node, std::span<float> out) const {
+  const Graph& graph = around.graph;
+  const EdgeOffset degree =
+      graph.offsets.empty() ? 0 : graph.offsets[node + 1] - graph.offsets[node];
+  if (encoder->method == Encoder::kDegree) {
+    from_values(std::array{std::log1p(degree)}, out);
+    return;
+  }
+  // The kernel writes a whole row of the source.
+  thread_local std::vector<float> mean;
+  mean.resize(around.inputs.width);
+  const std::array ends{0U, static_cast<std::uint32_t>(degree)};
+  mean_rows(around.inputs, {ends, graph.neighbors.data() + graph.offsets[node]}, 0, mean.data());
+  std::copy_n(mean.begin(), out.size(), out.begin());
+}
 
 bool is_encoded(const Encoding& encoding, const Dataset& dataset, const std::string& owner) {
   return RawRows(encoding, dataset, owner).are_stored_so() && encoding.copies_all();
@@ -89,9 +95,7 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
                      const Neighborhoods& neighborhoods, FeatureType type, std::span<std::byte> out,
                      const std::stop_token& stop) {
   const RawRows rows(encoding, dataset, "the model");
-  std::vector<RowEncoder> encoders;
-  encoders.reserve(encoding.encoders.size());
-  for (const Encoder& encoder : encoding.encoders) encoders.emplace_back(encoder, neighborhoods);
+  const RowEncoders encoders(encoding, neighborhoods);
   const std::uint64_t values = encoding.values();
   const std::uint64_t width = encoding.inputs();
   // Without missing values, NaN is damage.
@@ -100,23 +104,18 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
                   encoding.copies_all() ? type : FeatureType::kF32, {}, stop);
   const std::uint64_t widest =
       std::max({values, width, dataset.shape.feature_dim + dataset.shape.columns});
+  const bool keeps_missing = std::ranges::any_of(
+      encoding.encoders, [](const Encoder& encoder) { return std::isnan(encoder.missing); });
   const auto encode = [&](std::uint64_t first, std::uint64_t count) {
     std::vector<double> raw(count * values);
     std::vector<float> inputs(count * width);
     rows.read(first, raw);
-    std::span<float> rest = inputs;
     for (std::uint64_t row = 0; row < count; ++row) {
-      for (std::size_t i = 0; const Encoder& encoder : encoding.encoders) {
-        const std::span made = rest.first(encoder.inputs());
-        if (encoder.reads_graph()) {
-          encoders[i++].apply(first + row, made);
-        } else {
-          encoders[i++].apply(std::span(raw).subspan(row * values + encoder.first, encoder.width),
-                              made);
-        }
-        rest = rest.subspan(made.size());
-      }
+      encoders.apply(std::span(raw).subspan(row * values, values), first + row,
+                     std::span(inputs).subspan(row * width, width));
     }
+    store_features(inputs, first * width, type, out);
+    if (keeps_missing) std::ranges::replace_if(inputs, [](float x) { return std::isnan(x); }, 0);
     if (const std::size_t at = find_unusable(inputs, type); at < inputs.size()) {
       fail(Kind::kInvalid,
            "{} gives row {} (counting from 0) the value {} for {}, which the model takes as it is, "
@@ -124,10 +123,22 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
            dataset.title(), commas(first + at / width), inputs[at],
            excerpt(encoding.input_names().at(at % width)), name_of(type));
     }
-    store_features(inputs, first * width, type, out);
   };
   for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kEncodedPerChunk / widest), stop,
                  encode);
+}
+
+void encode_dates(const Encoding& encoding, std::span<const double> raw, Time own,
+                  std::span<Time> out) {
+  auto next = out.begin();
+  if (out.size() > encoding.ages()) *next++ = own;
+  for (const Encoder& encoder : encoding.encoders) {
+    if (encoder.method != Encoder::kAge) continue;
+    const double time = raw[encoder.first] * kSecond;
+    const Time date = std::abs(time) < 0x1p61 ? std::llround(time) : INT64_MAX;
+    // A day without an hour may stand for any instant of it.
+    *next++ = date % kDay == 0 ? date + kDay - 1 : date;
+  }
 }
 
 void encode_dates(const Encoding& encoding, const Dataset& dataset, std::uint32_t each,
@@ -143,15 +154,9 @@ void encode_dates(const Encoding& encoding, const Dataset& dataset, std::uint32_
     if (own_time) read_times(*dataset.find(arrays::kRowTimes), first, own);
     std::vector<double> raw(count * values);
     rows.read(first, raw);
-    auto next = out.subspan(first * each).begin();
     for (std::uint64_t row = 0; row < count; ++row) {
-      if (own_time) *next++ = own[row];
-      for (const Encoder& encoder : dated.encoders) {
-        const double time = raw[row * values + encoder.first] * kSecond;
-        const Time date = std::abs(time) < 0x1p61 ? std::llround(time) : INT64_MAX;
-        // A day without an hour may stand for any instant of it.
-        *next++ = date % kDay == 0 ? date + kDay - 1 : date;
-      }
+      encode_dates(dated, std::span(raw).subspan(row * values, values), own_time ? own[row] : 0,
+                   out.subspan((first + row) * each, each));
     }
   };
   for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kEncodedPerChunk / (1 + values)),

@@ -15,11 +15,11 @@ std::string array_name(const EmbeddedTable& table, std::string_view what) {
   return "embeddings." + (type.empty() ? "" : type + ".") + std::string(what);
 }
 
-void draw_embedding(const EmbeddedTable& table, std::uint64_t node, std::span<float> row) {
+void draw_embedding(const EmbeddedTable& table, std::uint64_t id, std::span<float> row) {
   // What a label never corrects stays as noise, and a cosine has a steep slope near zero.
   const float deviation = table.shape->on_links ? 0.05F : 0.01F;
   const std::string& type = table.shape->topology.tables[table.table].name;
-  const Random random = Random(table.seed, Purpose::kEmbeddings).at(hash_in(type, table.ids[node]));
+  const Random random = Random(table.seed, Purpose::kEmbeddings).at(hash_in(type, id));
   for (std::size_t i = 0; i < row.size(); ++i) row[i] = deviation * random.at(i).bell();
 }
 
@@ -62,8 +62,10 @@ std::vector<bool> read_known(const SafetensorsFile& file, const EmbeddedTable& t
 /// Averages known rows into those of the new nodes.
 class NewNodes {
  public:
-  NewNodes(const EmbeddedTable& table, const Graphs& graphs, const std::vector<bool>& known)
-      : table_(table), graphs_(&graphs), known_(&known), weights_(known.size()) {}
+  /// Among so many nodes, from the `first` on.
+  NewNodes(const EmbeddedTable& table, const Graphs& graphs, const KnownEmbeddings& known,
+           NodeId first, std::size_t count)
+      : table_(table), graphs_(&graphs), known_(&known), first_(first), weights_(count) {}
 
   void fill() {
     const std::vector<Topology::Relation>& relations = table_.shape->topology.relations;
@@ -71,16 +73,17 @@ class NewNodes {
       if (relations[r].source == table_.table && relations[r].target == table_.table)
         add_neighbors((*graphs_)[r]);
     }
-    const std::vector<float> overall = mean_of_known();
-    for (NodeId node = 0; node < weights_.size(); ++node) {
-      if ((*known_)[node]) continue;
-      if (weights_[node] == 0) add_two_hops(node);
-      if (weights_[node] == 0) add(node, overall, 1);
+    for (NodeId node = first_; is_among(node); ++node) {
+      if (known_->has(node)) continue;
+      if (weights_[node - first_] == 0) add_two_hops(node);
+      if (weights_[node - first_] == 0) add(node, known_->mean, 1);
     }
   }
 
  private:
   static constexpr std::size_t kMostNeighbors = 64;
+
+  bool is_among(NodeId node) const { return node >= first_ && node - first_ < weights_.size(); }
 
   static std::span<const NodeId> sources_in(const Graph& graph, std::size_t node) {
     return graph.neighbors.first(graph.offsets[node + 1]).subspan(graph.offsets[node]);
@@ -88,17 +91,18 @@ class NewNodes {
 
   /// A running mean, whose first term replaces what the row held.
   void add(NodeId node, std::span<const float> values, float weight) {
-    const float share = weight / (weights_[node] += weight);
+    const float share = weight / (weights_[node - first_] += weight);
     const std::span row = table_.row(node);
     for (std::size_t i = 0; i < row.size(); ++i) row[i] = (1 - share) * row[i] + share * values[i];
   }
 
   void add_if_known(NodeId node, NodeId other, float weight) {
-    if (!(*known_)[node] && (*known_)[other]) add(node, table_.row(other), weight);
+    if (is_among(node) && !known_->has(node) && known_->has(other))
+      add(node, table_.row(other), weight);
   }
 
   void add_neighbors(const Graph& graph) {
-    for (NodeId target = 0; target < graph.nodes(); ++target) {
+    for (NodeId target = first_; is_among(target); ++target) {
       for (const NodeId source : sources_in(graph, target)) {
         add_if_known(target, source, 1);
         add_if_known(source, target, 1);
@@ -125,41 +129,49 @@ class NewNodes {
     }
   }
 
-  std::vector<float> mean_of_known() const {
-    const auto count = static_cast<double>(std::count(known_->begin(), known_->end(), true));
-    std::vector<double> mean(table_.width());
-    for (NodeId node = 0; node < known_->size(); ++node) {
-      for (std::size_t i = 0; i < mean.size() && (*known_)[node]; ++i)
-        mean[i] += table_.row(node)[i] / count;
-    }
-    return {mean.begin(), mean.end()};
-  }
-
   EmbeddedTable table_;
   const Graphs* graphs_;
-  const std::vector<bool>* known_;
+  const KnownEmbeddings* known_;
+  NodeId first_;
   std::vector<float> weights_;
 };
+
+std::vector<float> mean_of(const EmbeddedTable& table, const KnownEmbeddings& known) {
+  std::vector<double> mean(table.width());
+  for (NodeId node = 0; node < known.nodes.size(); ++node) {
+    for (std::size_t i = 0; i < mean.size() && known.nodes[node]; ++i)
+      mean[i] += table.row(node)[i] / static_cast<double>(known.count);
+  }
+  return {mean.begin(), mean.end()};
+}
 
 }  // namespace
 
 void draw_embeddings(const EmbeddedTable& table) {
   for_each_chunk(table.ids.size(), 1 << 16, {}, [&](std::uint64_t first, std::uint64_t count) {
     for (std::uint64_t node = first; node < first + count; ++node)
-      draw_embedding(table, node, table.row(node));
+      draw_embedding(table, table.ids[node], table.row(node));
   });
 }
 
-std::size_t load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
-                            const EmbeddedTable& table) {
-  const std::vector<bool> known = read_known(file, table);
-  const std::size_t count = std::count(known.begin(), known.end(), true);
-  for (NodeId node = 0; node < known.size(); ++node) {
-    if (!known[node]) draw_embedding(table, node, table.row(node));
+KnownEmbeddings load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
+                                const EmbeddedTable& table) {
+  KnownEmbeddings known{read_known(file, table)};
+  known.count = std::count(known.nodes.begin(), known.nodes.end(), true);
+  known.mean = mean_of(table, known);
+  for (NodeId node = 0; node < known.nodes.size(); ++node) {
+    if (!known.nodes[node]) draw_embedding(table, table.ids[node], table.row(node));
   }
-  if (count > 0 && count < known.size() && !table.shape->topology.timing)
-    NewNodes(table, graphs, known).fill();
-  return count;
+  if (known.count > 0 && known.count < known.nodes.size() && !table.shape->topology.timing)
+    NewNodes(table, graphs, known, 0, known.nodes.size()).fill();
+  return known;
+}
+
+void add_embedding(const KnownEmbeddings& known, const Graphs& graphs, const EmbeddedTable& table,
+                   NodeId node, std::uint64_t id) {
+  draw_embedding(table, id, table.row(node));
+  if (known.count > 0 && !table.shape->topology.timing)
+    NewNodes(table, graphs, known, node, 1).fill();
 }
 
 void SavedEmbeddings::add(const EmbeddedTable& table) {

@@ -28,12 +28,25 @@ struct EmbeddedTable {
 /// Gives each node a small random row, which depends only on the seed and its id.
 void draw_embeddings(const EmbeddedTable& table);
 
+/// The nodes whose rows a model's file has.
+struct KnownEmbeddings {
+  std::vector<bool> nodes;
+  std::size_t count = 0;
+  std::vector<float> mean = {};
+
+  bool has(NodeId node) const { return node < nodes.size() && nodes[node]; }
+};
+
 /// Gives each node its row from the file. One that is new gets the mean of the known nodes of its
 /// type that are its neighbours, or failing that their neighbours, or failing that of all. With
-/// times it gets a drawn row instead, since those edges may be in its future. Returns the number of
-/// known nodes.
-std::size_t load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
-                            const EmbeddedTable& table);
+/// times it gets a drawn row instead, since those edges may be in its future.
+KnownEmbeddings load_embeddings(const SafetensorsFile& file, const Graphs& graphs,
+                                const EmbeddedTable& table);
+
+/// The same for one more node, with that `id_hash`, whose edges all lead to it. It may lie past the
+/// table's `ids`.
+void add_embedding(const KnownEmbeddings& known, const Graphs& graphs, const EmbeddedTable& table,
+                   NodeId node, std::uint64_t id);
 
 /// What `load_embeddings` and `SavedEmbeddings::add` take for each row, besides the values.
 constexpr std::uint64_t kBytesToMatchAnId = 24;

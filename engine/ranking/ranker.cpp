@@ -23,10 +23,11 @@ Candidates by_two_hops(const Ranker& ranker, std::span<const NodeId> sources, st
     std::vector<Candidate> found;
     for (std::size_t i = 0; (i = next++) < sources.size(); found.clear()) {
       check_stop(ranker.stop);
-      for (const NodeId between : links.of(sources[i])) {
+      for (const NodeId between : ranker.newcomer ? *ranker.newcomer : links.of(sources[i])) {
         const std::span others = links.of(between);
-        if (others.size() < 2 || others.size() > Ranker::kLargestHub) continue;
-        const float weight = weight_of(static_cast<float>(others.size()));
+        const std::size_t degree = others.size() + (ranker.newcomer ? 1 : 0);
+        if (degree < 2 || degree > Ranker::kLargestHub) continue;
+        const float weight = weight_of(static_cast<float>(degree));
         for (const NodeId other : others) {
           if (sums[other] == 0) found.push_back({other});
           sums[other] += weight;
@@ -66,7 +67,8 @@ void add_two_hops(const Ranker& ranker, const Ranker::Model& model, std::span<co
 
 bool Ranker::may_suggest(NodeId source, NodeId target) const {
   const Link pair{source, target + links->shift()};
-  return (exists.empty() || exists[target]) && !links->knows(pair) &&
+  return (exists.empty() || exists[target]) &&
+         !(newcomer ? std::ranges::binary_search(*newcomer, pair.target) : links->knows(pair)) &&
          !std::ranges::binary_search(also_known, pair);
 }
 

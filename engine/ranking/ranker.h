@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <vector>
@@ -30,6 +31,8 @@ struct Ranker {
   std::vector<bool> exists = {};           ///< For each target. Empty if all do.
   int threads = 1;
   std::stop_token stop = {};
+  /// If the one source is not in `links`: its own, numbered as those and rising.
+  std::optional<std::span<const NodeId>> newcomer = {};
 
   struct Model {
     std::span<const float> targets;  ///< A row for each.

@@ -2,8 +2,6 @@
 
 #include <boost/sort/pdqsort/pdqsort.hpp>
 
-#include "engine/sampling/pair_features.h"
-
 namespace millrace {
 
 std::span<Event> Events::list(const Graph& graph, bool undirected, std::span<Event> out) {
@@ -84,11 +82,11 @@ void sample_events(Sampler& sampler, const BatchKey& key, std::span<const Event>
 }
 
 void add_pair_features(const Topology& topology, const Graphs& graphs, std::span<const Event> pairs,
-                       std::span<std::byte> slot) {
+                       std::span<std::byte> slot, std::span<const Newcomer> newcomers) {
   const std::uint64_t width = PairFeatures::width(topology);
   const std::span rows =
       BatchWriter(slot).add_table(BatchArray::kPairFeatures, pairs.size() * width);
-  PairFeatures features(topology, graphs);
+  PairFeatures features(topology, graphs, newcomers);
   for (std::size_t i = 0; i < pairs.size(); ++i)
     features.write({pairs[i].source, pairs[i].target}, pairs[i].time, &rows[i * width]);
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/sampling/history.h"
+#include "engine/sampling/pair_features.h"
 #include "engine/sampling/sampler.h"
 
 namespace millrace {
@@ -46,6 +47,6 @@ void sample_events(Sampler& sampler, const BatchKey& key, std::span<const Event>
 
 /// Gives the batch in `slot` the features of those pairs. Without times, theirs are not read.
 void add_pair_features(const Topology& topology, const Graphs& graphs, std::span<const Event> pairs,
-                       std::span<std::byte> slot);
+                       std::span<std::byte> slot, std::span<const Newcomer> newcomers = {});
 
 }  // namespace millrace

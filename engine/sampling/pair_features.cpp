@@ -24,16 +24,22 @@ std::uint32_t PairFeatures::width(const Topology& topology) {
   return kSharedInputs + (topology.timing ? 6 * TimeEncoder::kEventInputs : 0);
 }
 
-PairFeatures::PairFeatures(const Topology& topology, const Graphs& graphs)
+PairFeatures::PairFeatures(const Topology& topology, const Graphs& graphs,
+                           std::span<const Newcomer> newcomers)
     : timing_(topology.timing),
       one_type_(topology.seeds.size() == 1),
       undirected_(topology.links && topology.relations[*topology.links].reverse == topology.links),
+      newcomers_(newcomers),
       forward_(TimedRelation::of(graphs[topology.links.value_or(0)])) {
   if (const auto reverse = topology.relations[topology.links.value_or(0)].reverse)
     reverse_ = TimedRelation::of(graphs[*reverse]);
 }
 
 PairFeatures::Edges PairFeatures::edges_of(NodeId node, bool is_target, Time horizon) const {
+  for (const auto& [newcomer, neighbors] : newcomers_) {
+    if (node == newcomer)
+      return {{{neighbors.data(), nullptr, static_cast<std::uint32_t>(neighbors.size())}}};
+  }
   Edges edges;
   if (one_type_ || is_target) edges[0] = forward_.past_of(node, horizon);
   if (reverse_.offsets && !undirected_ && (one_type_ || !is_target))
@@ -83,7 +89,7 @@ double PairFeatures::write_shared(Link pair, NodeId hidden, const Edges& of_sour
         continue;
       const Edges its = edges_of(node, true, horizon);
       const std::uint64_t degree =
-          std::max<std::uint64_t>(2, std::uint64_t{its[0].count} + its[1].count);
+          std::max<std::uint64_t>(2, newcomers_.size() + its[0].count + its[1].count);
       ++common;
       adamic_adar += (1 << 24) / fixed_log(degree - 1);
       allocation += (1 << 16) / degree;

@@ -9,6 +9,12 @@
 
 namespace millrace {
 
+/// A node that an undirected graph lacks, with its neighbours there, which rise.
+struct Newcomer {
+  NodeId node = 0;
+  std::span<const NodeId> neighbors;
+};
+
 /// What a link's scorer knows of a pair, and a product of two embeddings cannot tell: the
 /// neighbours that the two share, and with times their earlier contacts. The pair's own edge counts
 /// in none. Models are trained on these values: never change one.
@@ -16,7 +22,9 @@ class PairFeatures {
  public:
   static std::uint32_t width(const Topology& topology);
 
-  PairFeatures(const Topology& topology, const Graphs& graphs);
+  /// Any `newcomers` count as part of the graph, and must be ends of every pair.
+  PairFeatures(const Topology& topology, const Graphs& graphs,
+               std::span<const Newcomer> newcomers = {});
 
   /// Fills a row. Each end has its number in its own table. `now` is for a topology with times.
   /// The source's edge with `hidden` counts in none either. Returns their index of resource
@@ -38,6 +46,7 @@ class PairFeatures {
   std::optional<Timing> timing_;
   bool one_type_;
   bool undirected_;
+  std::span<const Newcomer> newcomers_;
   TimedRelation forward_;
   TimedRelation reverse_;  ///< Null if there is none.
   /// The latest source's neighbours, each with the last pair that shared it.

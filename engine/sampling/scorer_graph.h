@@ -14,13 +14,14 @@ namespace millrace {
 struct ScorerGraph {
   Topology topology;
   Graphs graphs;
+  std::span<const Newcomer> newcomers = {};
 
   /// Gives the batch in `slot` the features of those pairs, which with times are at `now`.
   void add_features(std::span<const Link> pairs, Time now, std::span<std::byte> slot) const {
     std::vector<Event> events;
     events.reserve(pairs.size());
     for (const auto [source, target] : pairs) events.push_back({now, source, target});
-    add_pair_features(topology, graphs, events, slot);
+    add_pair_features(topology, graphs, events, slot, newcomers);
   }
 
   /// What `scorer` gives the pairs, in batches of up to `most` of them. Its model has so many

@@ -7,6 +7,7 @@ from millrace.importing import import_dataset
 from millrace.loading.blocks import Batch, Block, Fields
 from millrace.loading.links import LinkNeighborLoader
 from millrace.loading.nodes import NeighborLoader
+from millrace.scorer import Scorer
 from millrace.training import Run, train
 from millrace.v1.job_pb2 import Job
 
@@ -20,6 +21,7 @@ __all__ = [
     "LinkNeighborLoader",
     "NeighborLoader",
     "Run",
+    "Scorer",
     "ServerError",
     "Tls",
     "import_dataset",

@@ -11,12 +11,17 @@ from typing import Any, Self
 
 from tqdm.auto import tqdm
 
-from millrace.connection import Connection, Tls, is_set, token_from_environment
+from millrace.connection import Connection, Service, Tls
 from millrace.files import new_folder
 from millrace.spec import make_prediction, make_spec
 from millrace.v1 import job_service_pb2 as api
 from millrace.v1.job_pb2 import JOB_STATE_SUCCEEDED, Job, JobSpec, JobState
 
+JOB_SERVICE = Service(
+    "millrace.v1.JobService",
+    "millrace serve",
+    ("GetServer", api.GetServerRequest(), api.GetServerResponse),
+)
 STATES: dict[str, Any] = {
     name.removeprefix("JOB_STATE_").lower(): state for name, state in JobState.items() if state
 }
@@ -63,11 +68,12 @@ class Client:
         patience: float = 600,
     ) -> None:
         self._connection = Connection(
+            JOB_SERVICE,
             server or os.environ.get("MILLRACE_SERVER") or "127.0.0.1:7470",
-            token_from_environment() if token is None else token,
-            tls or Tls.from_environment(),
-            plaintext or is_set("MILLRACE_PLAINTEXT"),
-            patience,
+            token=token,
+            tls=tls,
+            plaintext=plaintext,
+            patience=patience,
         )
 
     def __enter__(self) -> Self:

@@ -11,10 +11,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from millrace.v1 import job_service_pb2 as api
-
 Result = TypeVar("Result")
-SERVICE = "/millrace.v1.JobService/"
 
 
 class ServerError(Exception):
@@ -64,10 +61,28 @@ def is_loopback(server: str) -> bool:
     return bool(re.fullmatch(r"(localhost|\[::1\]|127\.[\d.]+):\d+", server))
 
 
+@dataclass(frozen=True)
+class Service:
+    name: str
+    command: str  # That starts its server.
+    greeting: tuple[str, Message, type[Any]]  # A call that does nothing, as `ask` takes it.
+
+
 class Connection:
+    """What is not given comes from the variables that the `millrace` command reads."""
+
     def __init__(
-        self, server: str, token: str, tls: Tls | None, plaintext: bool, patience: float
+        self,
+        service: Service,
+        server: str,
+        *,
+        token: str | None,
+        tls: Tls | None,
+        plaintext: bool,
+        patience: float,
     ) -> None:
+        token = token_from_environment() if token is None else token
+        tls, plaintext = tls or Tls.from_environment(), plaintext or is_set("MILLRACE_PLAINTEXT")
         if not (token.isascii() and token.isprintable()) or " " in token:
             raise ValueError("the token must be one word of printable ASCII")
         if token and tls is None and not plaintext and not is_loopback(server):
@@ -75,7 +90,7 @@ class Connection:
                 f"{server} is not on loopback, so without TLS the token would cross the network in "
                 "clear text. Give `tls`, or on a network that you trust, `plaintext=True`."
             )
-        self.server, self.token, self.patience = server, token, 0.0
+        self.service, self.server, self.token, self.patience = service, server, token, 0.0
         self.finds_token = not token and is_loopback(server)
         self.away_since: float | None = None
         options: dict[str, int | str] = {
@@ -96,7 +111,7 @@ class Connection:
             self.channel = grpc.secure_channel(target, credentials, list(options.items()))
         # A server that was never there is not waited for.
         try:
-            self.ask("GetServer", api.GetServerRequest(), api.GetServerResponse, timeout=10)
+            self.ask(*service.greeting, timeout=10)
         except ServerError:
             self.channel.close()
             raise
@@ -126,7 +141,7 @@ class Connection:
                 raise ServerError(message, code)
             self.away_since = self.away_since or time.monotonic()
             if time.monotonic() - self.away_since >= self.patience:
-                advice = "Start one with `millrace serve`, or check the address and TLS."
+                advice = f"Start one with `{self.service.command}`, or check the address and TLS."
                 raise ServerError(f"no server answers at {self.server}. {advice}\n{message}", code)
             time.sleep(0.2)
 
@@ -144,13 +159,13 @@ class Connection:
     def ask(
         self, method: str, request: Message, kind: type[Result], timeout: float | None = None
     ) -> Result:
-        call = self.channel.unary_unary(SERVICE + method, *codecs(request, kind))
+        call = self.channel.unary_unary(f"/{self.service.name}/{method}", *codecs(request, kind))
         answer: Result = self.persist(lambda: call(request, timeout, self.metadata))
         return answer
 
     def stream(self, method: str, request: Message, kind: type[Result]) -> Iterator[Result]:
         """For use inside `persist`."""
-        call = self.channel.unary_stream(SERVICE + method, *codecs(request, kind))
+        call = self.channel.unary_stream(f"/{self.service.name}/{method}", *codecs(request, kind))
         answers = call(request, metadata=self.metadata)
         try:
             for answer in answers:

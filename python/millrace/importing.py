@@ -2,17 +2,20 @@
 
 import json
 import os
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from millrace.arrays import Data
-from millrace.programs import flags_of, run_millrace
-from millrace.scratch import Scratch
+import numpy as np
 
-SECTIONS = {"nodes", "edges", "targets"}
+from millrace.arrays import Data, is_pandas, require
+from millrace.programs import flags_of, run_millrace
+from millrace.scratch import Scratch, is_table
+
 FILE_KEYS = {"file", "features", "labels", "node_ids", "times", "categories_from"}
 FILE_KEYS |= {"train", "valid", "test", "valid_edges", "test_edges"}
+YES_OR_NO = ("header", "node_header")
 # It marks the datasets that a later call replaces unasked.
 MARK = ".import_dataset"
 
@@ -24,23 +27,71 @@ def with_files(entry: Mapping[str, Data], scratch: Scratch, name: str = "") -> d
             return [scratch.file_of(title, each) for each in value]
         return scratch.file_of(title, value)
 
+    check_row_order(entry)
     given = {key: value for key, value in entry.items() if value is not None}
-    return {
-        key: files_of(key, value) if key in FILE_KEYS else value for key, value in given.items()
+    given |= {
+        key: "yes" if given[key] else "no" for key in YES_OR_NO if type(given.get(key)) is bool
     }
+    at = given.get("at")
+    files = FILE_KEYS | ({"at"} if isinstance(at, str | os.PathLike) or is_table(at) else set())
+    return {key: files_of(key, value) if key in files else value for key, value in given.items()}
+
+
+def plain(value: object) -> object:
+    """For what JSON lacks."""
+    if isinstance(value, Iterable):
+        return list(value)
+    is_number = isinstance(value, np.number | np.bool_)
+    return np.asarray(value).item() if is_number else str(value)
+
+
+def check_row_order(files: Mapping[str, Data]) -> None:
+    """Frames without ids go by their rows' positions, so an index must not say otherwise."""
+    features = files.get("features")
+    frames = [
+        *(features if isinstance(features, list | tuple) else [features]),
+        files.get("labels"),
+    ]
+    for frame in filter(is_pandas, frames):
+        index, names = frame.index, [frame.name] if frame.ndim == 1 else list(frame.columns)
+        has_ids = any(index.names) or files.get("id_column") in names
+        has_ids = has_ids or any(
+            re.search(r"(?i:(^|[\W_])id$|^node$)|[a-z]Id$", str(n)) for n in names
+        )
+        require(
+            has_ids
+            or files.get("node_ids") is not None
+            or np.array_equal(index, range(len(index))),
+            f"the frame with the columns {names[:5]} has an index that is not 0, 1, 2 and so on. If "
+            'that holds the ids, name it: .rename_axis("id"). If the rows\' positions or a column '
+            "do, pass .reset_index(drop=True).",
+        )
+
+
+def is_schema(source: Data) -> bool:
+    """And not a dict of columns, such as "sources" and "targets"."""
+    if not isinstance(source, Mapping) or not source.keys() & {"nodes", "edges"}:
+        return False
+    for section, entries in source.items():
+        require(isinstance(entries, Mapping), f"a schema's {section} must be a dict, by name")
+    return True
 
 
 def write_schema(schema: Mapping[str, Data], scratch: Scratch) -> str:
     def entry_of(name: str, entry: Data) -> dict[str, object]:
         return with_files(entry if isinstance(entry, Mapping) else {"file": entry}, scratch, name)
 
+    for entry in schema.get("nodes", {}).values():
+        keys = entry if isinstance(entry, Mapping) else {"file": entry}
+        check_row_order({**keys, "features": keys.get("file")})
+
     sections = {
         section: {name: entry_of(name, entry) for name, entry in entries.items()}
         for section, entries in schema.items()
     }
     path = scratch.new_file("the schema", ".yaml")
-    # JSON is YAML. Dates and paths become text.
-    path.write_text(json.dumps(sections, default=str, ensure_ascii=False, indent=1), "utf-8")
+    # JSON is YAML.
+    path.write_text(json.dumps(sections, default=plain, ensure_ascii=False, indent=1), "utf-8")
     return str(path)
 
 
@@ -61,8 +112,9 @@ def import_dataset(
     """
     folder = Path(out).resolve()
     with Scratch() as scratch:
-        is_schema = isinstance(source, Mapping) and bool(source.keys() & SECTIONS)
-        path = write_schema(source, scratch) if is_schema else scratch.file_of("edges", source)
+        path = (
+            write_schema(source, scratch) if is_schema(source) else scratch.file_of("edges", source)
+        )
         flags = with_files(options, scratch)
         features = flags.pop("features", [])
         flags["overwrite"] = (folder / MARK).exists() if overwrite is None else overwrite

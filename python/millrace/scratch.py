@@ -13,6 +13,10 @@ from millrace.arrays import Data, array_of, is_pandas
 from millrace.programs import in_keywords
 
 
+def is_table(value: Data) -> bool:
+    return is_pandas(value) or isinstance(value, Mapping) or hasattr(value, "__arrow_c_stream__")
+
+
 def arrow_table(value: Data) -> Data:
     """A pandas index is a column if it has a name, and is dropped otherwise."""
     import pyarrow
@@ -63,8 +67,7 @@ class Scratch:
     def _write(self, name: str, value: Data) -> str:
         import pyarrow.parquet
 
-        is_table = is_pandas(value) or isinstance(value, Mapping)
-        if not is_table and not hasattr(value, "__arrow_c_stream__"):
+        if not is_table(value):
             array = array_of(value)
             if array.dtype.kind in "biuf":
                 np.save(path := self.new_file(name, ".npy"), array)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
-from millrace.arrays import Data
+from millrace.arrays import Array, Data, array_of, require
 from millrace.programs import flags_of, run_millrace
-from millrace.scratch import Scratch
+from millrace.scratch import Scratch, is_table
 from millrace.spec import FLAG_NAMES
 
 if TYPE_CHECKING:
@@ -22,6 +22,23 @@ FLAGS = {field: flag for flag, field in FLAG_NAMES.items()} | {"out_dir": "out"}
 
 def prefixed(prefix: str, measures: dict[str, float] | None) -> dict[str, float]:
     return {f"{prefix}_{name}": value for name, value in (measures or {}).items()}
+
+
+def pairs_table(pairs: Data, edges_in: object) -> dict[str, Array]:
+    """Of a list of tuples, or an array of 2 x P or P x 2."""
+    array = array_of(pairs)
+    of_tuples = isinstance(pairs, list) and all(isinstance(each, tuple) for each in pairs)
+    fitting = [
+        name
+        for name, size in zip(("columns", "rows"), array.shape, strict=False)
+        if size == 2 and (edges_in or ("rows" if of_tuples else name)) == name
+    ]
+    require(
+        array.ndim == 2 and len(fitting) == 1,
+        f"pairs has the shape {array.shape}. It must be 2 x P or P x 2, and where both fit, "
+        'edges_in must say whether the pairs are its "rows" or its "columns".',
+    )
+    return dict(zip(("source", "target"), array.T if "rows" in fitting else array, strict=True))
 
 
 class Run:
@@ -71,11 +88,16 @@ class Run:
         """
         import pandas
 
+        require("out" not in options, "predict takes no out. Save the frame that it returns.")
+        require(
+            not isinstance(nodes, str) or os.path.exists(nodes),
+            f"there is no file {nodes!r}. For one id, pass a list: [{nodes!r}].",
+        )
+        if not (pairs is None or isinstance(pairs, str | os.PathLike) or is_table(pairs)):
+            pairs = pairs_table(pairs, options.pop("edges_in", None))
         with Scratch() as scratch:
             for name, ids in (("nodes", nodes), ("pairs", pairs)):
                 options[name] = None if ids is None else scratch.file_of(name, ids)
-            if isinstance(pairs, list) and pairs and isinstance(pairs[0], tuple):
-                options.setdefault("edges_in", "rows")
             out = scratch.new_file("the predictions", ".parquet")
             words = ["predict", str(self.folder), f"--out={out}", *flags_of(options)]
             for warning in run_millrace(words, len, scratch.for_user):
@@ -89,6 +111,7 @@ def train(dataset: str | os.PathLike[str], *, progress: bool = True, **options: 
     Without `out`, each call makes a new folder in millrace-runs/. An interruption stops the job,
     which saves what it has learnt.
     """
+    require(not options.get("dry_run"), "dry_run makes no run. `millrace train` takes it.")
     given = {FLAGS.get(name, name): value for name, value in options.items()}
     given = {key: os.fspath(each) if isinstance(each, Run) else each for key, each in given.items()}
     words = ["train", os.path.abspath(dataset), *flags_of(given), "--json", "--json-progress"]

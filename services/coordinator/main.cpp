@@ -1,19 +1,16 @@
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <spdlog/spdlog.h>
 
 #include <atomic>
 
 #include "base/signals.h"
-#include "grpc/health/v1/health.pb.h"
 #include "millrace/v1/job_service.grpc.pb.h"
 #include "services/api/job_state.h"
-#include "services/coordinator/generated_token.h"
 #include "services/coordinator/job_metrics.h"
 #include "services/coordinator/scheduler.h"
 #include "services/coordinator/services.h"
 #include "services/program/service_flags.h"
 #include "services/program/service_main.h"
+#include "services/rpc/generated_token.h"
 #include "services/rpc/rpc.h"
 #include "services/state/layout.h"
 #include "services/telemetry/logging.h"
@@ -34,28 +31,12 @@ Address asked_address(const std::string& host) {
   return parse_address(has_port ? host : host + ":80", "the Host header");
 }
 
-void warn_of_weak_security(const Endpoint& listen) {
-  constexpr std::size_t kShortToken = 16;
-  if (listen.token.empty()) {
-    spdlog::warn("there is no token: anybody who can reach {} can run jobs and read their results",
-                 listen.address.text());
-  } else if (listen.token.size() < kShortToken) {
-    spdlog::warn("the token is short enough to be guessed");
-  }
-}
-
 UniqueFd lock_state(const Path& state) {
   std::optional<UniqueFd> lock = try_lock_folder(state);
   if (!lock)
     fail(Kind::kInvalid, "another coordinator is using {}. Stop it, or choose another --state.",
          state.native());
   return std::move(*lock);
-}
-
-void enable_health_and_reflection() {
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
 }
 
 int run(int argc, char** argv) {
@@ -75,7 +56,7 @@ int run(int argc, char** argv) {
   if (service.is_private && (listen.token.empty() || !listen.address.is_loopback()))
     fail(Kind::kInvalid,
          "--private is for `millrace train`, and needs a token and a loopback address.");
-  const bool makes_token = listen.token.empty() && !flags.insecure;
+  const bool makes_token = listen.token.empty() && !flags.security.insecure;
   if (makes_token) listen.token = random_hex(64);
   const Address metrics_listen = parse_address(service.metrics_listen, "--metrics-listen");
   const Policy policy{service.is_private,
@@ -87,7 +68,7 @@ int run(int argc, char** argv) {
                       earlier_faults};
   const Path state = service.is_private ? Path() : state_folder_from(flags.state);
   const UniqueFd state_lock = state.empty() ? UniqueFd() : lock_state(state);
-  warn_of_weak_security(listen);
+  warn_of_weak_security(listen, "run jobs and read their results");
 
   std::atomic_flag stop;
   const SignalWatcher signals(stop_signals(), [&](int /*signal*/) {

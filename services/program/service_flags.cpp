@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -76,6 +77,8 @@ void refuse_token_flag(CLI::App& command) {
 }
 
 void SecurityFlags::add_for_server(CLI::App& command) {
+  command.add_flag("--insecure", insecure, "Serve without a token, so that anybody may call")
+      ->group(kSecurityGroup);
   add_token_flags(command, *this);
   CLI::Option* const own =
       add_file_flag(command, "--tls-cert", certificate, "Serve TLS with this certificate chain");
@@ -122,6 +125,28 @@ Endpoint SecurityFlags::endpoint(const Address& address) const {
   return endpoint;
 }
 
+Endpoint SecurityFlags::server_endpoint(const std::string& address, std::string_view flag,
+                                        std::string_view could) const {
+  Endpoint server = endpoint(parse_address(address, flag));
+  if (!server.address.is_loopback() && server.token.empty() && !insecure) {
+    fail(Kind::kInvalid,
+         "{} {} is open to other hosts, and there is no token, so anybody could {}.\n"
+         "Make one with `openssl rand -hex 32 > token` and add --token-file token, or add "
+         "--insecure.",
+         flag, address, could);
+  }
+  return server;
+}
+
+void warn_of_weak_security(const Endpoint& listen, std::string_view can) {
+  constexpr std::size_t kShortToken = 16;
+  if (listen.token.empty()) {
+    spdlog::warn("there is no token: anybody who can reach {} can {}", listen.address.text(), can);
+  } else if (listen.token.size() < kShortToken) {
+    spdlog::warn("the token is short enough to be guessed");
+  }
+}
+
 Endpoint SecurityFlags::client_endpoint(const Address& address) const {
   Endpoint server = endpoint(address);
   server.finds_token = server.token.empty() && address.is_loopback();
@@ -154,21 +179,7 @@ void CoordinatorFlags::add_to(CLI::App& command) {
          "How long a job that is stopped has to finish its batch and make a checkpoint");
   number("--metrics-linger", metrics_linger, "SECONDS", 0, 86'400,
          "How long a job that has ended stays in /metrics");
-  command.add_flag("--insecure", insecure, "Serve without a token, so that anybody may call")
-      ->group(kSecurityGroup);
   security.add_for_server(command);
-}
-
-Endpoint CoordinatorFlags::endpoint() const {
-  Endpoint endpoint = security.endpoint(parse_address(listen, "--listen"));
-  if (!endpoint.address.is_loopback() && endpoint.token.empty() && !insecure) {
-    fail(Kind::kInvalid,
-         "--listen {} is open to other hosts, and there is no token, so anybody could run jobs.\n"
-         "Make one with `openssl rand -hex 32 > token` and add --token-file token, or add "
-         "--insecure.",
-         listen);
-  }
-  return endpoint;
 }
 
 void NodeFlags::add_to(CLI::App& command) {

@@ -27,6 +27,11 @@ struct SecurityFlags {
   /// unless --plaintext says so.
   Endpoint endpoint(const Address& address) const;
 
+  /// The same for the address of a server's `flag`. Refuses to serve other hosts without a token,
+  /// unless that is asked for. `could` says what anybody then could do.
+  Endpoint server_endpoint(const std::string& address, std::string_view flag,
+                           std::string_view could) const;
+
   /// The same for a client, which on loopback finds a token that it was not given.
   Endpoint client_endpoint(const Address& address) const;
 
@@ -37,14 +42,17 @@ struct SecurityFlags {
   std::string server_name;
   bool tls = false;
   bool plaintext = false;
+  bool insecure = false;
 };
+
+/// Logs that there is no token, and what anybody can therefore do, or that it is short.
+void warn_of_weak_security(const Endpoint& listen, std::string_view can);
 
 /// Of `millrace serve` and millrace-coordinator.
 struct CoordinatorFlags {
   void add_to(CLI::App& command);
 
-  /// Refuses to serve other hosts without a token, unless --insecure says so.
-  Endpoint endpoint() const;
+  Endpoint endpoint() const { return security.server_endpoint(listen, "--listen", "run jobs"); }
 
   std::string listen = kDefaultServer;
   std::string state = kDefaultState;
@@ -54,7 +62,6 @@ struct CoordinatorFlags {
   int node_timeout = 30;
   int stop_seconds = kGraceAfterCancel.count();
   int metrics_linger = 120;
-  bool insecure = false;
   SecurityFlags security;
 
   static constexpr const char* kDefaultState = "millrace-state";

@@ -18,7 +18,6 @@
 namespace millrace {
 namespace {
 
-constexpr int kLargestRequest = 1024 * 1024;
 constexpr int kMostCalls = 1024;
 constexpr int kPingEveryMs = 10'000;
 constexpr int kPingPatienceMs = 20'000;
@@ -48,17 +47,10 @@ int most_connections() {
   return static_cast<int>(std::min(kMostConnections, files.rlim_cur / 3));
 }
 
-/// Takes the same time wherever the first difference is.
 bool carries_token(const grpc::ServerContext& context, const std::string& token) {
-  const std::string expected = "Bearer " + token;
   const auto found = context.client_metadata().find("authorization");
-  if (found == context.client_metadata().end() || found->second.size() != expected.size()) {
-    return false;
-  }
-  const std::string_view given(found->second.data(), found->second.size());
-  int difference = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) difference |= given[i] ^ expected[i];
-  return difference == 0;
+  return found != context.client_metadata().end() &&
+         shows_token({found->second.data(), found->second.size()}, token);
 }
 
 std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::optional<Tls>& tls) {
@@ -113,6 +105,15 @@ std::vector<std::pair<std::string, int>> ping_settings(const Endpoint& endpoint)
 }
 
 }  // namespace
+
+/// Takes the same time wherever the first difference is.
+bool shows_token(std::string_view authorization, const std::string& token) {
+  const std::string expected = "Bearer " + token;
+  if (authorization.size() != expected.size()) return false;
+  int difference = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) difference |= authorization[i] ^ expected[i];
+  return difference == 0;
+}
 
 RpcServer::RpcServer(const Endpoint& listen, const std::vector<grpc::Service*>& services)
     : address_(listen.address) {

@@ -14,6 +14,14 @@
 
 namespace millrace {
 
+constexpr int kLargestRequest = 1024 * 1024;
+
+/// For the servers that start after this. A program that calls it links millrace_health.
+void enable_health_and_reflection();
+
+/// Whether the value of an "authorization" header shows the token.
+bool shows_token(std::string_view authorization, const std::string& token);
+
 /// A running gRPC server. Destroying it gives the calls in progress a moment, then cancels them.
 class RpcServer {
  public:

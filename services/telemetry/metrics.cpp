@@ -36,11 +36,17 @@ Page exposition(const Scrape& scrape) {
   for (const Scrape::Sample& sample : scrape.samples()) {
     auto family = std::ranges::find(families, sample.name, &prometheus::MetricFamily::name);
     if (family == families.end()) {
-      const MetricType type = sample.is_counter ? MetricType::Counter : MetricType::Gauge;
+      MetricType type = sample.is_counter ? MetricType::Counter : MetricType::Gauge;
+      if (!sample.buckets.empty()) type = MetricType::Histogram;
       family = families.insert(family, {sample.name, sample.help, type, {}});
     }
     prometheus::ClientMetric& metric = family->metric.emplace_back();
     (sample.is_counter ? metric.counter.value : metric.gauge.value) = sample.value;
+    for (const auto& [bound, count] : sample.buckets) {
+      metric.histogram.bucket.push_back({count, bound});
+      metric.histogram.sample_count = count;
+      metric.histogram.sample_sum = sample.value;
+    }
     for (const auto& [key, value] : sample.labels) metric.label.push_back({key, value});
   }
   return {prometheus::TextSerializer().Serialize(families),

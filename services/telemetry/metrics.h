@@ -22,6 +22,8 @@ class Scrape {
     std::string help;
     double value = 0;
     MetricLabels labels;
+    /// Of a histogram: each upper bound, and the count up to that. The value is then their sum.
+    std::vector<std::pair<double, std::uint64_t>> buckets = {};
   };
 
   template <class Number>
@@ -34,6 +36,12 @@ class Scrape {
   void counter(std::string name, std::string help, Number value, MetricLabels labels = {}) {
     samples_.push_back(
         {true, std::move(name), std::move(help), static_cast<double>(value), std::move(labels)});
+  }
+
+  /// The last bound is infinite.
+  void histogram(std::string name, std::string help, double sum,
+                 std::vector<std::pair<double, std::uint64_t>> buckets) {
+    samples_.push_back({false, std::move(name), std::move(help), sum, {}, std::move(buckets)});
   }
 
   /// The counters of batches, seeds and edges, and of features and their cache if `with_features`.

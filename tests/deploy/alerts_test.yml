@@ -114,3 +114,44 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: Millrace's coordinator cannot be scraped.
+
+  - name: a scorer is overloaded, and wrong requests do not count
+    interval: 1m
+    input_series:
+      - {series: 'millrace_scorer_requests_total{outcome="ok"}', values: 0+450x30}
+      - {series: 'millrace_scorer_requests_total{outcome="invalid"}', values: 0+450x30}
+      - {series: 'millrace_scorer_requests_total{outcome="busy"}', values: 0x10 100+100x20}
+    alert_rule_test:
+      - {alertname: MillraceScorerFailing, eval_time: 10m}
+      - alertname: MillraceScorerFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: 10% of the requests to score are refused as busy, or fail.
+
+  - name: a refused model stands until a good one loads
+    interval: 1m
+    input_series:
+      - {series: 'millrace_scorer_last_reload_failed{instance="a"}', values: 0x3 1x3 0x3}
+    alert_rule_test:
+      - {alertname: MillraceScorerReloadFailed, eval_time: 10m}
+      - alertname: MillraceScorerReloadFailed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: The scorer a refused a new model, and serves the old one.
+
+  - name: a column drifts for long
+    interval: 1m
+    input_series:
+      - {series: 'millrace_scorer_column_drift{column="country"}', values: 2x40}
+      - {series: 'millrace_scorer_column_drift{column="amount"}', values: 2x10 0.1x30}
+    alert_rule_test:
+      - alertname: MillraceScorerDrift
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {column: country, severity: warning}
+            exp_annotations:
+              summary: In requests, the column country no longer looks as it did in training.

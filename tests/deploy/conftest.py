@@ -5,7 +5,7 @@ import network
 import pytest
 from containers import Site
 from descriptions import ROOT
-from harness import millrace
+from harness import SMALL, millrace
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +28,7 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     flags = ["--nodes", 20000, "--features", 20, "--classes", 5]
     millrace("dataset", "generate", folder / "graph", *flags)
+    millrace("train", folder / "graph", *SMALL, "--epochs", 1, "--out", folder / "run")
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
     return folder
 

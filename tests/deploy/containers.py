@@ -31,6 +31,15 @@ class Site:
             "link set br0 up",
         ):
             ip(f"-n {self.prefix}hub {words}")
+        (folder / "resolv.conf").write_text("nameserver 10.98.0.254\nsearch millrace.test\n")
+
+    def name(self, name, *hosts):
+        """Serves a name with those hosts' addresses over DNS, as an engine or a cluster does."""
+        records = "".join(f"{self.address(each)} {name}.millrace.test\n" for each in hosts)
+        (self.folder / "records").write_text(records)
+        (self.folder / "Corefile").write_text(". {\n  hosts records\n}\n")
+        words = ["ip", "netns", "exec", f"{self.prefix}hub", "coredns", "-quiet"]
+        self.running["dns"] = subprocess.Popen(words, cwd=self.folder, start_new_session=True)
 
     def address(self, name):
         """Of that host, which is made if it is new. Every host knows it by that name."""
@@ -53,6 +62,7 @@ class Site:
         libraries = os.environ["MILLRACE_ENV"] + "/lib"
         mounts = {path: (path, True) for path in [*SYSTEM, libraries]} | {
             "/etc/hosts": (self.folder / "hosts", True),
+            "/etc/resolv.conf": (self.folder / "resolv.conf", True),
             "/opt/millrace": (self.installed, True),
             "/opt/tools": (tools, True),
         }
@@ -99,11 +109,17 @@ class Site:
     def millrace(self, container, *words):
         return json.loads(output(*self.inside(container), "millrace", *words, "--json"))
 
-    def get(self, url):
+    def get(self, url, *flags):
         """From outside, as the kubelet does. Nothing unless it succeeds."""
         words = ["ip", "netns", "exec", f"{self.prefix}hub", "curl", "--noproxy", "*", "-fsm5", url]
-        done = subprocess.run(words, capture_output=True, text=True)
+        done = subprocess.run([*words, *flags], capture_output=True, text=True)
         return done.stdout if done.returncode == 0 else None
+
+    def score(self, url, token, *flags):
+        """Enough new nodes for their drift to be known."""
+        body = json.dumps({"nodes": [{"features": [0.5] * 20, "neighbors": [1, 2]}] * 200})
+        headers = ["-H", f"Authorization: Bearer {token.strip()}"]
+        return json.loads(self.get(f"{url}/v1/score", *headers, "-d", body, *flags))["results"]
 
     def ask_prometheus(self, path, **parameters):
         query = urllib.parse.urlencode(parameters)

@@ -61,7 +61,7 @@ def new_folder(path, user=0, group=0, mode=0o755):
 def compose_services(deploy, *files, data="/data"):
     flags = [f"--file={deploy}/compose/{name}" for name in ("compose.yaml", *files)]
     env = os.environ | {"MILLRACE_DATA": str(data)}
-    text = output("docker-compose", *flags, "config", "--format=json", env=env)
+    text = output("docker-compose", *flags, "--profile=scoring", "config", "--format=json", env=env)
     return json.loads(text.replace("$$", "$"))["services"]
 
 

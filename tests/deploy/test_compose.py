@@ -30,7 +30,10 @@ def test_compose_accepts_the_files_and_publishes_only_on_loopback(deploy):
     assert "devices" in gpu["node"]["deploy"]["resources"]["reservations"]
     assert gpu["secrets"]["build"]["args"]["VARIANT"] == "cuda"
     for services in (plain, gpu):
-        assert len({services[name]["image"] for name in ("secrets", "coordinator", "node")}) == 1
+        assert (
+            len({services[name]["image"] for name in ("secrets", "coordinator", "node", "scorer")})
+            == 1
+        )
         assert int(services["node"]["shm_size"]) >= 2**30
 
 
@@ -44,7 +47,11 @@ def test_grafana_is_given_the_dashboards_prometheus_and_the_password(deploy):
         return yaml.safe_load(path.read_text())
 
     folder = mounts[provisioned("dashboards")["providers"][0]["options"]["path"]]
-    assert sorted(path.name for path in folder.iterdir()) == ["cluster.json", "job.json"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "cluster.json",
+        "job.json",
+        "scorer.json",
+    ]
     port = services["prometheus"]["expose"][0]
     assert provisioned("datasources")["datasources"][0]["url"] == f"http://prometheus:{port}"
     password = grafana["environment"]["GF_SECURITY_ADMIN_PASSWORD__FILE"]
@@ -56,7 +63,7 @@ def bring_up(site, services, volumes):
     """Returns the containers, once those that have a health check pass it."""
     made = {
         name: from_compose(name, services[name], volumes)
-        for name in ("secrets", "coordinator", "node", "prometheus")
+        for name in ("secrets", "coordinator", "node", "scorer", "prometheus")
     }
     secrets = []
     for _ in range(2):
@@ -65,7 +72,8 @@ def bring_up(site, services, volumes):
         secrets.append([path.read_text() for path in paths])
     assert secrets[0] == secrets[1]
     assert len({text for text in secrets[0] if re.fullmatch("[0-9a-f]{48}", text)}) == 2
-    for name in ("coordinator", "node"):
+    site.name(*services["scorer"]["networks"]["default"]["aliases"], "scorer")
+    for name in ("coordinator", "node", "scorer"):
         site.start(made[name])
         check = services[name]["healthcheck"]["test"][1:]
         wait_for(lambda name=name, check=check: site.passes(made[name], check))
@@ -73,7 +81,7 @@ def bring_up(site, services, volumes):
     return made
 
 
-def check_queries(site, job):
+def check_queries(site, job, token):
     def has_data(query):
         query = query.replace("$job_id", job).replace("$__rate_interval", "20s")
         answer = site.ask_prometheus("query", query=query)
@@ -91,6 +99,7 @@ def check_queries(site, job):
     assert len(waiting) > 30
 
     def answered():
+        assert len(site.score(f"http://{site.address('scorer')}:7481", token)) == 200
         waiting[:] = [query for query in waiting if not has_data(query)]
         return not waiting
 
@@ -105,8 +114,8 @@ def test_the_services_run_a_job_and_every_dashboard_query_has_data(site, deploy,
     made = bring_up(site, compose_services(deploy, data=data), tmp_path / "volumes")
     coordinator, node = made["coordinator"], made["node"]
     job = site.millrace(coordinator, "submit", "graph", *SMALL, *FOREVER, *CACHED)["job_id"]
-    wait_for(lambda: set(site.scraped()) == {"coordinator", "node", "sampler", "trainer"})
-    check_queries(site, job)
+    wait_for(lambda: set(site.scraped()) == {"coordinator", "node", "sampler", "trainer", "scorer"})
+    check_queries(site, job, (tmp_path / "volumes/token/token").read_text())
     for urls in site.scraped().values():
         output("promtool", "check", "metrics", input=site.get(urls[0]))
 
@@ -118,5 +127,5 @@ def test_the_services_run_a_job_and_every_dashboard_query_has_data(site, deploy,
     site.start(node)
     result = site.millrace(coordinator, "submit", "graph", *SMALL, "--epochs", 5, "--wait")
     assert result["test_accuracy"] > 0.8
-    wait_for(lambda: set(site.scraped()) == {"coordinator", "node"})
-    assert [site.stop(node), site.stop(coordinator)] == [0, 0]
+    wait_for(lambda: set(site.scraped()) == {"coordinator", "node", "scorer"})
+    assert [site.stop(made[name]) for name in ("node", "coordinator", "scorer")] == [0, 0, 0]

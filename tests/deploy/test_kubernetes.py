@@ -60,7 +60,7 @@ def test_the_api_server_accepts_the_manifests_and_their_pods_as_restricted(kubec
         text = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod})
         return kubectl("create", *flags, input=text)
 
-    for name in ("kubernetes/cpu", "kubernetes/gpu", "monitoring"):
+    for name in ("kubernetes/cpu", "kubernetes/scoring", "kubernetes/gpu", "monitoring"):
         done = kubectl("apply", "--validate=strict", "--kustomize", deploy / name)
         assert done.returncode == 0, done.stderr
         objects = kustomized(deploy / name)
@@ -79,9 +79,8 @@ def test_the_api_server_accepts_the_manifests_and_their_pods_as_restricted(kubec
 
     assert "violates PodSecurity" in create(pod | {"securityContext": {}}).stderr
     assert "unknown field" in create(pod | {"replica": 2}).stderr
-    assert (
-        kubectl("scale", "--namespace=millrace", "deployment/node", "--replicas=3").returncode == 0
-    )
+    for name in ("deployment/node", "deployment/scorer"):
+        assert kubectl("scale", "--namespace=millrace", name, "--replicas=3").returncode == 0
     node = json.loads(kubectl("get", "--namespace=millrace", "deployment/node", "-ojson").stdout)
     (container,) = node["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
@@ -146,3 +145,32 @@ def test_the_pods_pass_their_probes_and_run_a_job_on_two_nodes(site, deploy, dat
     assert site.millrace(coordinator, "status", job)["checkpoint_step"] >= before
     for container in (coordinator, first):
         assert len([json.loads(line) for line in site.log(container).splitlines()]) > 3
+
+
+def test_replicas_of_the_scorer_agree_and_are_each_scraped(site, deploy, data, tmp_path):
+    objects = kustomized(deploy / "kubernetes/scoring", deploy / "monitoring")
+    replicas, secrets = ["scorer-a", "scorer-b"], deploy / "kubernetes/base"
+    site.address("coordinator")
+    site.name(objects["Service", "scorer-replicas"]["metadata"]["name"], *replicas)
+    pods = {name: objects["Deployment", "scorer"] for name in replicas}
+    pods["prometheus"] = objects["StatefulSet", "prometheus"]
+    made = {}
+    for name, workload in pods.items():
+        address = site.address(name)
+        made[name] = from_workload(name, address, workload, objects, tmp_path / "volumes", data)
+        site.start(made[name])
+        urls = probe_urls(workload, address).values()
+        wait_for(lambda urls=urls: all(map(site.get, urls)))
+    first, second = (
+        site.score(
+            "https://scorer.millrace.svc:7481",
+            (secrets / "token").read_text(),
+            *["--cacert", secrets / "tls.crt", "--connect-to", f"::{site.address(name)}:"],
+        )
+        for name in replicas
+    )
+    assert first == second != []
+    wait_for(lambda: len(site.scraped().get("scorer", [])) == 2)
+    scraper = pods["prometheus"]["spec"]["template"]["metadata"]["labels"]
+    assert ports_open_to(objects["NetworkPolicy", "scorer"], scraper) == {7482}
+    assert [site.stop(made[name]) for name in replicas] == [0, 0]

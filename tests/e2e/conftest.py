@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 from bank import draw_bank, write_bank
-from harness import Job, millrace
+from harness import ENV, MILLRACE, Job, millrace
 from market import write_market
+from model_server import ModelServer
 from serving import Service
 
 # Under nohup, the programs would inherit the ignored signal. They do not inherit a handler.
@@ -88,3 +89,17 @@ def serve(graph, tmp_path):
     yield start_service
     for service in services:
         service.close()
+
+
+@pytest.fixture
+def serve_model(tmp_path):
+    """Starts `millrace serve-model`, which must end well."""
+    servers = []
+
+    def start_server(*flags, **variables):
+        log = tmp_path / f"scorer{len(servers)}.log"
+        servers.append(ModelServer(MILLRACE, log, ["--workers", 2, *flags], ENV | variables))
+        return servers[-1]
+
+    yield start_server
+    assert [server.close() for server in servers] == [0] * len(servers)

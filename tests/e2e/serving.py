@@ -113,3 +113,14 @@ def segments(pid, name):
         except FileNotFoundError:
             continue
     return found
+
+
+def certify(name, authority=None):
+    signer = ["-CA", f"{authority}.pem", "-CAkey", f"{authority}.key"] if authority else []
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"]
+    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
+    files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
+    subprocess.run(
+        ["openssl", "req", "-x509", *signer, *key, *names, *files], check=True, capture_output=True
+    )
+    return ["--tls-cert", f"{name}.pem", "--tls-key", f"{name}.key"]

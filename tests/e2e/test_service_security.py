@@ -16,7 +16,7 @@ import pytest
 from harness import BIN, ENV, MILLRACE, SMALL, living_in_session, millrace, wait_for
 from imports import write
 from service_api import HOME, Api, schema, state_of
-from serving import ENDLESS, QUICK, refusal
+from serving import ENDLESS, QUICK, certify, refusal
 
 TOKEN = "c0ffee-and-enough-more-to-be-long"
 
@@ -161,17 +161,6 @@ def test_idle_streams_of_reflection_cannot_take_the_servers_threads(serve):
     finally:
         done.set()
         stranger.channel.close()
-
-
-def certify(name, authority=None):
-    signer = ["-CA", f"{authority}.pem", "-CAkey", f"{authority}.key"] if authority else []
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"]
-    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
-    files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
-    subprocess.run(
-        ["openssl", "req", "-x509", *signer, *key, *names, *files], check=True, capture_output=True
-    )
-    return ["--tls-cert", f"{name}.pem", "--tls-key", f"{name}.key"]
 
 
 @pytest.mark.parametrize("mutual", [False, True])

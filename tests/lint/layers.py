@@ -27,11 +27,13 @@ FOLDERS = (
     "store",
     "worker",
     "predict",
+    "scoring",
     "services/api",
     "services/rpc",
     "services/telemetry",
     "services/state",
     "services/program",
+    "services/scorer",
 )
 # These may include all of those, and not one another.
 PROGRAMS = (
@@ -50,7 +52,7 @@ RESTRICTED = {
     "Prometheus": ("services/telemetry",),
     "Arrow": ("importers", "predict"),
     "libtorch": ("engine/nn",),
-    "importers": ("predict", "services", "cli"),
+    "importers": ("predict", "scoring", "services", "cli"),
 }
 # These may include anything, and no other folder may include them.
 UNCHECKED = ("tests", "bench")

@@ -147,6 +147,7 @@ def test_a_split_has_its_labelled_nodes_and_the_masks_say_which(graph):
         loader = millrace.NeighborLoader("graph", [2], split=split, batch_size=1000)
         (batch,) = loader
         np.testing.assert_array_equal(batch.n_id[: batch.batch_size], listed)
+        np.testing.assert_array_equal(batch.input_id, listed)
         np.testing.assert_array_equal(getattr(batch, mask), np.isin(batch.n_id, listed))
         assert (len(loader.dataset), loader.num_classes, loader.num_features()) == (
             len(listed),
@@ -174,7 +175,9 @@ def test_ranks_get_disjoint_seeds_in_equal_numbers_of_batches(
         monkeypatch.setenv("RANK", str(rank))
         for batches, drop_last in ((dealt, False), (dropped, True)):
             options = {"batch_size": batch_size, "shuffle": True, "drop_last": drop_last}
-            batches.append(seeds(millrace.NeighborLoader("graph", [1], mask, **options)))
+            loader = millrace.NeighborLoader("graph", [1], mask, **options)
+            loader.set_epoch(rank)  # As when one rank has looked at a batch.
+            batches.append(seeds(loader))
     assert len({len(own) for own in dealt}) == len({len(own) for own in dropped}) == 1
     assert all(1 <= len(batch) <= batch_size for own in dealt for batch in own)
     assert all(len(batch) == batch_size for own in dropped for batch in own)
@@ -208,6 +211,69 @@ def test_no_batch_of_a_split_of_links_has_its_own_or_a_held_out_one(disjoint):
     assert seen == pairs["train"]
     assert sum(map(len, pairs.values())) == len(set(map(frozenset, graph.edges.T)))
     assert 0.08 < len(pairs["test"]) / sum(map(len, pairs.values())) < 0.12
+
+
+def test_unshuffled_training_links_leave_their_ends_other_edges(graph):
+    loader = millrace.LinkNeighborLoader("graph", [-1], split="train", batch_size=200)
+    for batch in loader:
+        degrees = np.diff(batch.blocks[0].indptr)[batch.edge_label_index[1]]
+        assert (degrees == 0).mean() < 0.05
+    assert not hasattr(next(iter(millrace.LinkNeighborLoader("graph", [1]))), "input_id")
+    with pytest.warns(UserWarning, match="shuffle=True") as caught:
+        millrace.LinkNeighborLoader("graph", [1], graph.edges, hide_edges=True)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("store", ["memory", "mapped"])
+def test_an_array_with_a_missing_value_comes_back_as_it_is(store):
+    x = np.random.default_rng(0).normal(50, 9, (30, 3)).astype(np.float32)
+    x[4, 0] = np.nan
+    millrace.write_dataset("graph", [[0], [1]], x, np.arange(30) % 2)
+    first = millrace.NeighborLoader("graph", [1], batch_size=30, feature_store=store)
+    again = millrace.NeighborLoader("graph", [1], batch_size=30, encoders=first.encoders)
+    for (batch,) in (first, again):
+        np.testing.assert_array_equal(batch.x, x)
+
+
+def import_arrivals(count=2000):
+    """Nodes that arrive one a day, in no order of their numbers, and at once meet an earlier one."""
+    random = np.random.default_rng(0)
+    order, days = random.permutation(count), np.arange(count)
+    nodes = pd.DataFrame({"id": order, "time": START + days * DAY, "size": random.random(count)})
+    earlier = order[random.integers(days[1:])]
+    met = pd.DataFrame({"a": order[1:], "b": earlier, "time": nodes.time[1:]})
+    ends = {"source": "people", "target": "people", "src_column": "a", "dst_column": "b"}
+    schema = {
+        "nodes": {"people": nodes.sort_values("id")},
+        "edges": {"met": {"file": met, "undirected": True, **ends}},
+    }
+    millrace.import_dataset(schema, "people", quiet=True)
+    return nodes.sort_values("id").time.to_numpy("datetime64[us]").astype(int)
+
+
+def test_nodes_with_times_see_only_what_is_older():
+    born = import_arrivals()
+    (batch,) = millrace.NeighborLoader("people", [-1, -1], batch_size=2000)
+    np.testing.assert_array_equal(batch.seed_time, born)
+    np.testing.assert_array_equal(batch.time, born[batch.n_id])
+    assert (batch.time <= born[batch.batch]).all()
+    later = born + 300 * DAY.astype(int)
+    (batch,) = millrace.NeighborLoader("people", [-1, -1], None, later, batch_size=2000)
+    assert (batch.time - later[batch.batch]).max() == 0
+    with pytest.raises(ValueError, match=r"input_time\[0\] is .* node 7 exists only from"):
+        millrace.NeighborLoader("people", [1], [7], [born[7] - 1])
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(2000) % 2])
+def test_false_ends_are_drawn_among_the_nodes_that_exist(weights):
+    born = import_arrivals()
+    negatives = {"mode": "triplet", "dst_weight": weights}
+    loader = millrace.LinkNeighborLoader("people", [1], neg_sampling=negatives, batch_size=200)
+    batch = next(iter(loader))
+    true, false = batch.n_id[batch.dst_pos_index], batch.n_id[batch.dst_neg_index]
+    assert (born[false] <= batch.seed_time).all()
+    assert (true == false).mean() < 0.15
+    assert weights is None or weights[false[40:]].all()
 
 
 def test_false_ends_go_by_their_weights(graph):
@@ -281,6 +347,11 @@ def test_labels_on_edges_come_with_the_edges_own_features_and_are_in_none():
     links = batch[BOUGHT]
     rows = orders.set_index(orders.amount.astype(np.float32)).loc[links.edge_label_attr[:, 0]]
     np.testing.assert_array_equal(links.edge_label, rows.stars > 3)
+    np.testing.assert_array_equal(orders.amount[links.input_id], rows.amount)
+    (every,) = millrace.LinkNeighborLoader("shop", [1], batch_size=1000)
+    users = every["users"].n_id[every[BOUGHT].edge_label_index[0]]
+    np.testing.assert_array_equal(orders.user[every[BOUGHT].input_id], users)
+    assert (np.diff(every[BOUGHT].edge_label_time) >= 0).all()
     np.testing.assert_array_equal(batch["users"].n_id[links.edge_label_index[0]], rows.user)
     assert links.edge_label_attr.shape[1] == batch.blocks[0][SOLD].edge_attr.shape[1] == 1
 
@@ -317,6 +388,8 @@ def test_encoders_carry_over_to_another_dataset():
         ({"time_attr": "time"}, "needs times"),
         ({"weight_attr": "w"}, "weights"),
         ({"encoders": "{"}, "encoders"),
+        ({"encoders": "{}"}, "nothing for the features"),
+        ({"num_neighbors": 5}, "a list"),
         ({"feature_store": "disk"}, "mapped"),
     ],
 )

@@ -103,6 +103,59 @@ def test_a_schema_of_frames_gives_suggestions_and_scores():
     assert scored[["source", "target"]].to_numpy().tolist() == [[39, 1], [38, 2]]
 
 
+@pytest.mark.filterwarnings("ignore:the dataset has no labels")
+def test_a_frame_whose_index_and_positions_disagree_is_refused():
+    edges = {"sources": [0, 1], "targets": [1, 2]}
+    frame = pd.DataFrame({"size": [1.5, 2.5, 3.5]}).sort_values("size", ascending=False)
+    with pytest.raises(ValueError, match="rename_axis"):
+        millrace.import_dataset(edges, "graph", features=frame)
+    with pytest.raises(ValueError, match="rename_axis"):
+        millrace.import_dataset({"nodes": {"things": frame}}, "graph")
+    with pytest.raises(ValueError, match="nodes must be a dict"):
+        millrace.import_dataset({"nodes": [frame]}, "graph")
+    millrace.import_dataset(edges, "graph", features=frame.rename_axis("id"), accept="shared-ids")
+    loader = millrace.NeighborLoader("graph", [1], batch_size=3, no_scaling=True)
+    (batch,) = loader
+    np.testing.assert_array_equal(batch.x[:, 0], loader.ids() + 1.5)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_header_may_be_denied_with_false():
+    Path("edges.csv").write_text("from,to\nto,c\nc,from\n")
+    for header, edges in ((False, 3), (True, 2)):
+        millrace.import_dataset("edges.csv", "graph", header=header)
+        assert len(millrace.LinkNeighborLoader("graph", [1])) == edges
+
+
+def test_a_targets_times_may_be_a_file_a_frame_or_a_list():
+    times = pd.date_range("2024-01-10", periods=8, freq="10D")
+    pd.DataFrame({"time": times}).to_csv("at.csv", index=False)
+    target = {"for": "users", "from": "bought", "label": "count(*) > 1", "within": "5d"}
+    found = [
+        files_of(import_shop(*shop_tables(), {"busy": target | {"at": at}}) / "targets" / "0")
+        for at in ("at.csv", pd.DataFrame({"time": times}), times)
+    ]
+    assert found[0] == found[1] == found[2] != {}
+
+
+@pytest.mark.filterwarnings("ignore:the dataset has no")
+def test_pairs_are_the_rows_or_the_columns_of_an_array():
+    _, edges = accounts()
+    trained = millrace.train(millrace.import_dataset(edges, "bank"), epochs=1, refit=False)
+    pairs = edges.to_numpy()[:3]
+    for given, options, count in [
+        (pairs, {}, 3),
+        (pairs.T, {}, 3),
+        (pairs[:2].T, {"edges_in": "columns"}, 2),
+        ([tuple(pair) for pair in pairs[:2]], {}, 2),
+    ]:
+        scored = trained.predict(pairs=given, **options)
+        np.testing.assert_array_equal(scored[["source", "target"]], pairs[:count])
+    for options in ({"pairs": pairs[:2]}, {"out": "p.csv"}, {"nodes": "a3"}):
+        with pytest.raises(ValueError, match="edges_in|no out|pass a list"):
+            trained.predict(**options)
+
+
 def test_a_missing_command_is_named(monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
     with pytest.raises(FileNotFoundError, match="`millrace`, which is not on the PATH"):

@@ -57,3 +57,26 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Millrace's coordinator cannot be scraped.
+
+      # A wrong request is its sender's fault, and does not count.
+      - alert: MillraceScorerFailing
+        expr: |
+          sum(rate(millrace_scorer_requests_total{outcome=~"busy|failed"}[5m]))
+          / sum(rate(millrace_scorer_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the requests to score are refused as busy, or fail.'
+
+      - alert: MillraceScorerReloadFailed
+        expr: millrace_scorer_last_reload_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The scorer {{ $labels.instance }} refused a new model, and serves the old one.
+
+      - alert: MillraceScorerDrift
+        expr: avg by (type, column) (millrace_scorer_column_drift) > 0.25
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: In requests, the column {{ $labels.column }} no longer looks as it did in training.

@@ -1,5 +1,7 @@
 #include "engine/nn/cpu/dense.h"
 
+#include <ATen/core/grad_mode.h>
+
 #include <algorithm>
 #include <functional>
 
@@ -209,7 +211,9 @@ at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
       if (maker && maker->reads_table()) gather_seconds_ += making;
     });
   };
-  const bool sparse = precision_ == Precision::kF32 && has_sparse_input(op, maker);
+  // The product for sparse inputs packs no weights, which for one row would take most of the time.
+  const bool is_one_row = op.rows == 1 && op.groups == 1 && !at::GradMode::is_enabled();
+  const bool sparse = precision_ == Precision::kF32 && (is_one_row || has_sparse_input(op, maker));
   if (sparse) {
     in_runs(kFewestTileRows, std::bind_front(multiply_sparse_input, std::cref(op), maker,
                                              bias.const_data_ptr<float>()));

@@ -22,9 +22,10 @@ std::uint64_t measure(const Hop& hop, std::span<const Row> rows, std::span<std::
 
 }  // namespace
 
-CpuSampler::CpuSampler(Graphs graphs, Sampling sampling)
+CpuSampler::CpuSampler(Graphs graphs, Sampling sampling, NodeId first_spare)
     : graphs_(std::move(graphs)),
       sampling_(sized_for(std::move(sampling), graphs_)),
+      first_spare_(first_spare),
       plans_{sampling_.plan(false), sampling_.plan(true)},
       local_ids_(sampling_.topology.nodes() * sizeof(std::uint32_t),
                  "a sampler's table of local ids"),
@@ -117,7 +118,7 @@ std::span<NodeId> CpuSampler::write_block(const Hop& hop, const HopPlan::Draw& d
   if (hop.hidden_count > 0 && !hop.walking) drop_hidden(hop, rows.first(known.seeds));
   std::uint64_t edges = offsets[0] = 0;
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    edges += hop.count_kept(rows[i].node, /*is_seed=*/false, draws_of(i));
+    edges += hop.count_kept(known.nodes[i], /*is_seed=*/false, draws_of(i));
     offsets[i + 1] = static_cast<std::uint32_t>(edges);
   }
   const std::span sources = writer.add(BatchArray::kSources, edges, relation.source);
@@ -131,7 +132,7 @@ std::span<NodeId> CpuSampler::write_block(const Hop& hop, const HopPlan::Draw& d
       for (const NodeId source : std::span(later.sources, later.count))
         __builtin_prefetch(hop.source_norms + source);
     }
-    hop.write_kept(rows[i].node, /*is_seed=*/false, draws_of(i), out.from(offsets[i]));
+    hop.write_kept(known.nodes[i], /*is_seed=*/false, draws_of(i), out.from(offsets[i]));
   }
   return sources;
 }
@@ -157,11 +158,12 @@ void CpuSampler::drop_hidden(const Hop& hop, std::span<const Row> seeds) {
 }
 
 /// Adds those of the `nodes` that `rows` lacks.
-void CpuSampler::find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows) {
+void CpuSampler::find_rows(const Hop& hop, std::span<const NodeId> nodes,
+                           std::vector<Row>& rows) const {
   for (std::size_t i = rows.size(); i < nodes.size(); ++i) {
     if (i + kLookupsAhead < nodes.size())
       __builtin_prefetch(hop.offsets + nodes[i + kLookupsAhead]);
-    rows.push_back(hop.row(nodes[i]));
+    rows.emplace_back(hop.row(nodes[i])).node = std::min(nodes[i], first_spare_);
   }
 }
 

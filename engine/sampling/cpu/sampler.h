@@ -15,7 +15,8 @@ namespace millrace {
 /// depends only on the seed, the batch's key, the hop, the relation and that node.
 class CpuSampler final : public Sampler {
  public:
-  CpuSampler(Graphs graphs, Sampling sampling);
+  /// Seeds from `first_spare` on all have that node's draws, in a batch of one hop that hides none.
+  CpuSampler(Graphs graphs, Sampling sampling, NodeId first_spare = kNoNode);
 
   /// The most private memory that a sampler takes.
   static std::uint64_t memory_needed(const BatchBounds& bounds, bool keeps_every_draw);
@@ -33,7 +34,7 @@ class CpuSampler final : public Sampler {
   void start(const AllSeeds& seeds);
   std::span<NodeId> write_block(const Hop& hop, const HopPlan::Draw& draw, std::size_t destinations,
                                 BatchWriter& writer);
-  static void find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows);
+  void find_rows(const Hop& hop, std::span<const NodeId> nodes, std::vector<Row>& rows) const;
   void draw_aside(const Hop& hop, std::span<const Row> rows, const BatchWriter& writer);
   Draws draws_of(std::size_t row);
   void drop_hidden(const Hop& hop, std::span<const Row> seeds);
@@ -41,6 +42,7 @@ class CpuSampler final : public Sampler {
 
   Graphs graphs_;
   Sampling sampling_;
+  NodeId first_spare_;
   std::array<std::vector<HopPlan>, 2> plans_;  ///< For training, and for evaluation.
   HugeBuffer local_ids_;
   std::vector<Known> known_;            ///< By table.

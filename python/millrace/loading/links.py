@@ -1,6 +1,7 @@
 """Batches of links."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Unpack
 
@@ -90,6 +91,12 @@ class LinkNeighborLoader(Loader):
             request["sees_own_time"] = False  # Each example is an edge of that time.
         splits_links = request["split"] >= 0 and request["target"] < 0 and not request["timed"]
         request["hides_edges"] = splits_links if self._hides is None else bool(self._hides)
+        if request["hides_edges"] and self._edges is not None and not request["shuffle"]:
+            warnings.warn(
+                "if edge_label_index is sorted, a batch hides all of a node's edges, which shows "
+                "the model the true pairs. To train, pass shuffle=True.",
+                stacklevel=4,
+            )
 
     def _choose_relation(self) -> None:
         schema, request = self._schema, self._request
@@ -165,6 +172,8 @@ class LinkNeighborLoader(Loader):
         ends, times = examples.pop("ends"), examples.pop("times", None)
         places = examples["input_id"]
         labels = examples.pop("labels", None if self._labels is None else self._labels[places])
+        if self._edges is None and self._request["split"] < 0 and "e_id" not in links:
+            del examples["input_id"]  # PyG's would be a place in an order that the dataset lacks.
         links |= examples
         if self._request["triplets"]:
             true = len(places)

@@ -3,7 +3,7 @@
 import difflib
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from numbers import Integral
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -114,6 +114,7 @@ def fanouts_of(given: NumNeighbors, schema: Schema, relations: Sequence[int]) ->
         )
         return [whole("a number of neighbours", each, -1, 100_000) for each in fanout]
 
+    require(isinstance(given, Iterable), "num_neighbors is a list, or a dict of lists by edge type")
     if isinstance(given, Mapping):
         by_relation = {schema.relation_of(key): numbers(each) for key, each in given.items()}
     else:

@@ -124,8 +124,9 @@ class Schema:
         )
         times = times.astype("<i8")
         size, largest = max(-span["first"], span["last"]), int(np.abs(times).max(initial=0))
+        is_within = np.all((span["first"] <= times) & (times <= span["last"]))
         require(
-            largest < 1 << 62 and (in_ticks or not count or size / 100 <= largest <= size * 100),
+            largest < 1 << 62 and (in_ticks or is_within or size / 100 <= largest <= size * 100),
             f"{name} reaches {largest:,}, and the dataset's times run from {span['first']:,} to "
             f"{span['last']:,} {span['unit']}. Pass those, or dates as numpy.datetime64.",
         )

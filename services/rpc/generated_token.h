@@ -13,7 +13,7 @@ namespace millrace {
 /// lasts for one start, so whoever listens on the port afterwards learns nothing from a client.
 class GeneratedToken {
  public:
-  /// For a server that has bound the port. Call it with the umask that `state_folder_from` sets.
+  /// For a server that has bound the port. Call it with a umask that shuts others out.
   GeneratedToken(const Address& server, const std::string& token)
       : file_(generated_token_file(server)) {
     try {

@@ -1,0 +1,2 @@
+millrace_library(scoring millrace_predict nlohmann_json::nlohmann_json)
+target_link_libraries(millrace_scoring PRIVATE millrace_nn)

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+
+#include "predict/inference.h"
+#include "predict/node_names.h"
+#include "scoring/column_drift.h"
+#include "scoring/column_reader.h"
+
+namespace millrace {
+
+/// A model and its dataset, all in memory. It reads no file once it has been made, and changes only
+/// in its spare room.
+class HeldModel {
+ public:
+  struct Table {
+    Table(const PredictionTask& task, std::uint32_t place);
+
+    std::optional<NodeNames> names;  ///< Of a node type, or of the edges that are examples.
+    std::vector<Time> times;         ///< Of its rows, if the model reads any.
+    ColumnReader columns;
+    mutable ColumnDrift drift;
+  };
+
+  struct Relation {
+    bool has_own_times = false;
+    bool is_set = false;  ///< Import has dropped its duplicates.
+  };
+
+  /// Plans first, and throws Error{Kind::kNoRoom} if it does not fit.
+  HeldModel(const SafetensorsFile& weights, Dataset dataset, int workers,
+            const MemoryBudget& budget, const importers::Work& work);
+
+  const Dataset& dataset() const { return dataset_; }
+  const PredictionTask& task() const { return task_; }
+  const Topology& topology() const { return task_.shape.topology; }
+  const ServingPlan& plan() const { return plan_; }
+  const Inference& rows() const { return inference_; }
+  const Table& table(std::uint32_t place) const { return tables_[place]; }
+  const Relation& relation(std::uint32_t r) const { return relations_[r]; }
+  /// With their spare rows and edges.
+  const Graphs& graphs() const { return graphs_; }
+
+  TimeUnit unit() const { return topology().timing.value_or(Timing()).unit; }
+  /// When an example is, unless a request says. An event comes just after the latest.
+  Time default_time() const;
+
+  /// Throws Error{Kind::kNotFound}, which names the id.
+  NodeId find(std::uint32_t table, const RequestJson& id) const;
+  AnswerJson id_of(std::uint32_t table, NodeId node) const;
+
+ private:
+  Dataset dataset_;
+  PredictionTask task_;
+  ServingPlan plan_;
+  Inference inference_;
+  std::deque<Table> tables_;
+  std::vector<Relation> relations_;
+  Graphs graphs_;
+};
+
+}  // namespace millrace
