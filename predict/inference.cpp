@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/parallel.h"
 #include "engine/collective/collective.h"
 #include "engine/dataset/contents.h"
 #include "engine/dataset/feature_type.h"
@@ -290,7 +291,11 @@ Inference::Rows Inference::run_layer(const SafetensorsFile& weights, std::size_t
   const std::uint64_t kept = reduction.width;
   next.buffer = rows_buffer(table, next.nodes.empty() ? whole.rows : next.nodes.size(),
                             kept * sizeof(float), plan_.rows_in_memory);
-  next.table = {next.buffer->as<std::byte>().data(), kept};
+  const std::span bytes = next.buffer->as<std::byte>();
+  next.table = {bytes.data(), kept};
+  // Or the one thread that stores the rows would clear all their pages, while the others wait.
+  const auto touch = [&](std::uint64_t first, std::uint64_t /*count*/) { bytes[first] = {}; };
+  if (plan_.rows_in_memory) for_each_chunk(bytes.size(), kHugePage, work.stop, touch, work.threads);
   LayerRunner runner(runner_config(work), runner_data(tables_read(layer, table)), weights,
                      layer + 1);
   for_each_batch(layer, table, needed, work, [&](const Batch& batch) {

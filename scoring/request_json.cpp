@@ -2,20 +2,57 @@
 
 #include <fmt/ranges.h>
 
+#include <boost/json/src.hpp>
+
 #include "base/text.h"
 #include "importers/tables/time_cells.h"
 
 namespace millrace {
+namespace {
 
-RequestJson parse_request(std::string_view text) {
-  constexpr int kDeepest = 16;
-  if (json_depth(text) > kDeepest)
-    fail(Kind::kInvalid, "the request is nested over {} deep, which is the limit.", kDeepest);
-  try {
-    return RequestJson::parse(text);
-  } catch (const RequestJson::exception& error) {
-    fail(Kind::kInvalid, "the request is not JSON: {}", error.what());
+constexpr std::size_t kDeepest = 16;
+
+// NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth.
+RequestJson converted(const boost::json::value& value) {
+  if (value.is_double() && !std::isfinite(value.get_double()))
+    fail(Kind::kInvalid, "the request has a number beyond 1e308.");
+  if (value.is_double()) return value.get_double();
+  if (value.is_int64()) return value.get_int64();
+  if (value.is_uint64()) return value.get_uint64();
+  if (value.is_string()) return std::string(value.get_string());
+  if (value.is_bool()) return value.get_bool();
+  if (value.is_null()) return nullptr;
+  if (value.is_array()) {
+    RequestJson::array_t list;
+    list.reserve(value.get_array().size());
+    for (const boost::json::value& item : value.get_array()) list.push_back(converted(item));
+    return list;
   }
+  RequestJson object = RequestJson::object();
+  for (const auto& entry : value.get_object())
+    object[std::string(entry.key())] = converted(entry.value());
+  return object;
+}
+
+}  // namespace
+
+/// Boost's parser reads numbers several times as fast as nlohmann's does.
+RequestJson parse_request(std::string_view text) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  boost::json::monotonic_resource memory(8 * text.size());
+  boost::json::parse_options options;
+  options.max_depth = kDeepest;
+  options.numbers = boost::json::number_precision::precise;
+  boost::json::parser parser({}, options);
+  parser.reset(&memory);
+  boost::system::error_code error;
+  const std::size_t read = parser.write(text, error);
+  if (error == boost::json::error::too_deep)
+    fail(Kind::kInvalid, "the request is nested over {} deep, which is the limit.", kDeepest);
+  if (error)
+    fail(Kind::kInvalid, "the request is not JSON: {}, at byte {}.", error.message(),
+         commas(std::min(read + 1, text.size())));
+  return converted(parser.release());
 }
 
 void check_keys(const RequestJson& object, std::initializer_list<std::string_view> keys) {

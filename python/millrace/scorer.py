@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.struct_pb2 import Struct
 
 from millrace.arrays import Data
 from millrace.connection import Connection, Service, Tls
@@ -16,15 +17,15 @@ SCORE_SERVICE = Service(
     "millrace serve-model",
     ("GetModel", api.GetModelRequest(), api.GetModelResponse),
 )
-WHOLE_COLUMNS = ("id", "source", "target", "rank", "row", "time")
+WHOLE_COLUMNS = ("id", "source", "target", "rank", "time")
 
 
-def json_of(value: Data) -> Data:
+def json_of(value: Data, key: object = None) -> Data:
     """A JSON number is a double, so a larger whole one goes as text. NaN and NaT are missing."""
     import pandas
 
-    if isinstance(value, Mapping | pandas.Series):
-        return {str(key): json_of(each) for key, each in value.items()}
+    if isinstance(value, Mapping) or (key == "features" and isinstance(value, pandas.Series)):
+        return {str(name): json_of(each, name) for name, each in value.items()}
     if isinstance(value, str | bool):
         return value
     if isinstance(value, Iterable):
@@ -38,8 +39,8 @@ def json_of(value: Data) -> Data:
     return value if is_double and is_exact else str(value)
 
 
-def row_of(result: Any) -> dict[str, Any]:
-    row: dict[str, Any] = MessageToDict(result)
+def row_of(result: Struct, columns: Iterable[str]) -> dict[str, Any]:
+    row: dict[str, Any] = {name: result[name] for name in columns}
     whole = [name for name in WHOLE_COLUMNS if isinstance(row.get(name), float)]
     return row | {name: int(row[name]) for name in whole}
 
@@ -91,7 +92,7 @@ class Scorer:
         fields = {name: json_of(value) for name, value in given.items() if value is not None}
         request = ParseDict(fields, api.ScoreRequest())
         answer = self._connection.ask("Score", request, api.ScoreResponse, timeout)
-        return [row_of(result) for result in answer.results]
+        return [row_of(result, answer.columns) for result in answer.results]
 
     def model(self) -> dict[str, Any]:
         """Its files, task, classes, columns and relations."""

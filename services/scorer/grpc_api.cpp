@@ -61,7 +61,7 @@ void fill(const AnswerJson& json, Value& out) {
 
 void fill(const AnswerJson& object, Struct& out) {
   for (const auto& entry : object.items())
-    fill(entry.value(), (*out.mutable_fields())[entry.key()]);
+    fill(entry.value(), (*out.mutable_fields())[plain_text(entry.key(), SIZE_MAX)]);
 }
 
 // NOLINTEND(misc-no-recursion)
@@ -83,8 +83,11 @@ class ScoreService final : public v1::ScoreService::Service {
   grpc::Status Score(grpc::ServerContext* context, const v1::ScoreRequest* request,
                      v1::ScoreResponse* response) override {
     grpc::Status status = serve_call(*context, token_, [&] {
-      for (const AnswerJson& result : server_->score([&] { return json_of(*request); }))
-        fill(result, *response->add_results());
+      const AnswerJson results = server_->score([&] { return json_of(*request); });
+      for (const AnswerJson& result : results) fill(result, *response->add_results());
+      if (results.empty()) return;
+      for (const auto& entry : results[0].items())
+        response->add_columns(plain_text(entry.key(), SIZE_MAX));
     });
     if (status.error_code() == grpc::UNAUTHENTICATED) server_->count(Kind::kNoToken);
     return status;

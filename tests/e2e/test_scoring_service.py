@@ -57,7 +57,8 @@ def metric(server, name):
 def test_grpc_answers_as_http_does_and_has_health_and_reflection(server):
     request = {"nodes": [{"id": "acct-17"}, NEW]}
     score = "millrace.v1.ScoreService/Score"
-    assert grpcurl(server, score, request) == {"results": server.score(**request)}
+    results = server.score(**request)
+    assert grpcurl(server, score, request) == {"results": results, "columns": list(results[0])}
     assert grpcurl(server, "millrace.v1.ScoreService/GetModel", {}) == server.call("/v1/model")[1]
     health = {"service": "millrace.v1.ScoreService"}
     assert grpcurl(server, "grpc.health.v1.Health/Check", health, "") == {"status": "SERVING"}
@@ -83,6 +84,7 @@ def test_a_wrong_request_is_refused_with_its_place_and_cause(server):
     refusals = [
         (b"{", 400, "not JSON"),
         (b'{"nodes": ["\xff"]}', 400, "not JSON"),
+        (b'{"nodes": [{"features": {"amount": 1e999}}]}', 400, "beyond"),
         (b"[" * 100_000, 400, "nested"),
         (b" " * (1 << 20) + b"{}", 413, "1 MiB"),
         ({}, 400, '"nodes" or "pairs"'),
