@@ -64,7 +64,7 @@ def typed_data(folder: Path) -> HeteroData:
 def loaders(args: argparse.Namespace) -> list[Any]:
     """For training and for the test. This is all that differs."""
     options = {"num_neighbors": args.num_neighbors, "batch_size": args.batch_size}
-    splits = ["train", "test"] if args.measure == "accuracy" else ["train"]
+    splits: list[Any] = ["train", "test"] if args.measure == "accuracy" else ["train"]
     if args.loader != "pyg":
         import millrace
 

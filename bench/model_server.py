@@ -46,7 +46,7 @@ class ModelServer:
         finally:
             connection.close()
 
-    def score(self, **request: object) -> Any:
+    def score(self, **request: object) -> Any:  # noqa: ANN401
         status, answer = self.call("/v1/score", request)
         if status != 200:
             raise RuntimeError(f"{status}: {answer}")

@@ -27,7 +27,6 @@ def main() -> None:
     model.load_state_dict(load_file(args.model))
     nodes = [json.loads(line)["nodes"][0] for line in args.requests.read_text().splitlines()]
 
-    @torch.inference_mode()
     def score(node: dict[str, Any], sampler: NeighborSampler) -> torch.Tensor:
         count = len(node["neighbors"])
         found = sampler.sample_from_nodes(NodeSamplerInput(None, torch.tensor(node["neighbors"])))
@@ -56,4 +55,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with torch.inference_mode():
+        main()

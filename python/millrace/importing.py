@@ -62,7 +62,7 @@ def check_row_order(files: Mapping[str, Data]) -> None:
             has_ids
             or files.get("node_ids") is not None
             or np.array_equal(index, range(len(index))),
-            f"the frame with the columns {names[:5]} has an index that is not 0, 1, 2 and so on. If "
+            f"the frame of the columns {names[:5]} has an index other than 0, 1, 2 and so on. If "
             'that holds the ids, name it: .rename_axis("id"). If the rows\' positions or a column '
             "do, pass .reset_index(drop=True).",
         )

@@ -26,10 +26,11 @@ def json_of(value: Data, key: object = None) -> Data:
 
     if isinstance(value, Mapping) or (key == "features" and isinstance(value, pandas.Series)):
         return {str(name): json_of(each, name) for name, each in value.items()}
+    value = value.tolist() if hasattr(value, "detach") else value  # A tensor.
     if isinstance(value, str | bool):
         return value
     if isinstance(value, Iterable):
-        return [json_of(each) for each in (value.tolist() if hasattr(value, "numpy") else value)]
+        return [json_of(each) for each in value]
     if pandas.isna(value):
         return None
     if isinstance(value, np.number | np.bool_):
@@ -48,7 +49,7 @@ def row_of(result: Struct, columns: Iterable[str]) -> dict[str, Any]:
 class Scorer:
     """Asks a model that is being served. A refusal is a ServerError.
 
-    The token and TLS are as for a Client. A call waits `patience` seconds for a server that is away.
+    The token and TLS are as for a Client. A call waits `patience` seconds for an absent server.
     """
 
     def __init__(
@@ -84,7 +85,7 @@ class Scorer:
         output: str | None = None,
         timeout: float = 30,
     ) -> list[dict[str, Any]]:
-        """The rows that `millrace predict` would write. docs/scoring.md has the arguments' forms."""
+        """The rows that `millrace predict` would write. See docs/scoring.md."""
         if isinstance(nodes, str | Mapping):
             raise TypeError("nodes is a list. Put a single node into one.")
         given = {"nodes": nodes, "pairs": pairs, "top_k": top_k}
@@ -100,7 +101,7 @@ class Scorer:
         return dict(MessageToDict(answer.model))
 
     def reload(self, run: str = "", dataset: str = "") -> dict[str, Any]:
-        """Loads the same paths again, or others within the server's data root, and returns `model`."""
+        """Loads the same paths again, or others in the server's data root. Returns `model`."""
         request = api.ReloadRequest(run=run, dataset=dataset)
         return dict(
             MessageToDict(self._connection.ask("Reload", request, api.ReloadResponse).model)

@@ -81,5 +81,6 @@ class Scratch:
         except pyarrow.ArrowException as error:
             advice = "Give each column one type, as .astype(str) does."
             raise ValueError(f"{name} cannot be read as a table: {error}. {advice}") from None
-        pyarrow.parquet.write_table(table, path := self.new_file(name, ".parquet"))
+        path = self.new_file(name, ".parquet")
+        pyarrow.parquet.write_table(table, path)  # type: ignore[no-untyped-call]
         return str(path)

@@ -236,7 +236,7 @@ def test_an_array_with_a_missing_value_comes_back_as_it_is(store):
 
 
 def import_arrivals(count=2000):
-    """Nodes that arrive one a day, in no order of their numbers, and at once meet an earlier one."""
+    """Nodes that arrive one a day, in no order of their numbers, and meet an earlier one."""
     random = np.random.default_rng(0)
     order, days = random.permutation(count), np.arange(count)
     nodes = pd.DataFrame({"id": order, "time": START + days * DAY, "size": random.random(count)})

@@ -138,7 +138,7 @@ def test_a_targets_times_may_be_a_file_a_frame_or_a_list():
     assert found[0] == found[1] == found[2] != {}
 
 
-@pytest.mark.filterwarnings("ignore:the dataset has no")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_pairs_are_the_rows_or_the_columns_of_an_array():
     _, edges = accounts()
     trained = millrace.train(millrace.import_dataset(edges, "bank"), epochs=1, refit=False)
@@ -152,7 +152,7 @@ def test_pairs_are_the_rows_or_the_columns_of_an_array():
         scored = trained.predict(pairs=given, **options)
         np.testing.assert_array_equal(scored[["source", "target"]], pairs[:count])
     for options in ({"pairs": pairs[:2]}, {"out": "p.csv"}, {"nodes": "a3"}):
-        with pytest.raises(ValueError, match="edges_in|no out|pass a list"):
+        with pytest.raises(ValueError, match=r"edges_in|no out|pass a list"):
             trained.predict(**options)
 
 

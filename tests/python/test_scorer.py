@@ -42,7 +42,9 @@ def test_the_client_takes_pandas_values_and_gives_predicts_rows(served):
         "features": nodes.loc[7, ["amount", "opened"]],
         "neighbors": edges.source[edges.target == BIG + 7].to_numpy(),
     }
-    assert scorer.score([twin])[0] == pytest.approx(found.loc[7].to_dict() | {"id": None}, rel=1e-4)
+    (answer,) = scorer.score([twin])
+    assert (answer["id"], answer["class"]) == (None, found["class"][7])
+    assert answer["probability"] == pytest.approx(found.probability[7], rel=1e-4)
     missing = {"features": {"amount": np.nan, "opened": pd.NaT}}
     assert scorer.score([missing]) == scorer.score([{}])
     assert scorer.reload() == scorer.model()

@@ -56,7 +56,7 @@ class Buffers:
         lends = len(self._lent) < MOST_LENT
         self._lent.add(number)
         whole = np.frombuffer(self._memory[number], np.uint8)
-        weakref.finalize(whole, self._offer, number).atexit = False
+        weakref.finalize(whole, self._offer, number).atexit = False  # type: ignore[misc]
         parts: Parts = defaultdict(dict)
         for part, name, dtype, shape, offset in answer["arrays"]:
             end = offset + math.prod(shape) * np.dtype(dtype).itemsize

@@ -41,6 +41,7 @@ class NeighborLoader(Loader):
             input_nodes = (input_nodes, None)
         is_typed = isinstance(input_nodes, tuple | list) and len(input_nodes) == 2
         is_typed = is_typed and isinstance(input_nodes[0], str)
+        self._type: str | None
         self._type, nodes = input_nodes if is_typed else (None, input_nodes)
         self._nodes = None if nodes is None else array_of(nodes)
         self._times = input_time

@@ -36,7 +36,9 @@ class LoaderProcess:
         self._channel = Channel()
         with self._channel.far_end as far_end:
             # In a session of its own, Ctrl-C does not reach it.
-            self._process = subprocess.Popen([program], stdin=far_end, start_new_session=True)
+            self._process = subprocess.Popen(
+                [program], stdin=far_end.fileno(), start_new_session=True
+            )
         self.close = weakref.finalize(self, stop, self._channel, self._process)
         self.schema = self._ask(os.fsencode(folder))
         if self.schema["version"] != metadata.version("millrace"):
