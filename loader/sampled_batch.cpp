@@ -145,7 +145,8 @@ void BatchSampler::add_false_ends(const char* side, Random random, std::vector<E
   const auto count =
       static_cast<std::size_t>(std::ceil(static_cast<double>(links) * data_->request.negatives));
   for (std::size_t i = 0; i < count; ++i) {
-    End& end = ends.emplace_back(End(ends[i % links]));
+    ends.push_back(ends[i % links]);
+    End& end = ends.back();
     const auto later =
         std::ranges::upper_bound(order, end.time, {}, [&](NodeId node) { return arrivals[node]; });
     const auto nodes = static_cast<NodeId>(order.empty() ? data_->topology.tables[table].rows

@@ -16,7 +16,7 @@ void require_memory(std::uint64_t bytes, std::string_view purpose, std::string_v
 std::byte* Segments::create_bytes(const std::string& name, std::uint64_t bytes) {
   const std::string kind = name.substr(0, name.find(' '));
   require_memory(bytes, "the dataset's " + kind,
-                 "Free some, or pass feature_store=\"mapped\" or feature_dtype=\"f16\".");
+                 R"(Free some, or pass feature_store="mapped" or feature_dtype="f16".)");
   adopt(name, create_segment(kind, bytes));
   return (mappings_[name] = Mapping(descriptor(name), Access::kWrite)).bytes().data();
 }

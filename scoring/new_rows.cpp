@@ -64,7 +64,7 @@ NodeId NewRows::add_node(std::uint32_t table, const RequestJson& entry, Time at)
   write_inputs(row, member(entry, "features"), /*is_example=*/true);
   if (const std::uint64_t learned = topology.tables[table].learned; learned > 0) {
     const RowTable& inputs = model_->rows().inputs_of(0)[table];
-    float* const values = reinterpret_cast<float*>(const_cast<std::byte*>(inputs.data));
+    auto* const values = reinterpret_cast<float*>(const_cast<std::byte*>(inputs.data));
     const RequestJson* const id = member(entry, "id");
     const PredictionTask& task = model_->task();
     add_embedding(model_->rows().known_of(table), model_->graphs(),

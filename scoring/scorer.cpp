@@ -139,7 +139,7 @@ Scorer::Node Scorer::read_node(std::uint32_t table, const RequestJson& entry, Ti
   Node node{0, nullptr};
   if (describes_new_row(entry)) {
     const std::optional<NodeNames>& names = model_->table(table).names;
-    if (id && names && names->find(cell_of(*id), '.'))
+    if (id != nullptr && names && names->find(cell_of(*id), '.'))
       fail(Kind::kInvalid,
            "the dataset has {} already. Give only the id for that node, or leave the id out to "
            "score the one that is described.",
