@@ -1,5 +1,6 @@
 // millrace-scorer, which `millrace serve-model` hands over to.
 
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
@@ -115,6 +116,8 @@ int run(int argc, char** argv) {
   flags.add_to(kServeModelCommand.add_to(*app.require_subcommand(1)));
   if (!parse(app, argc, argv)) return 0;
   raise_file_limit();
+  // Each connection has a thread, and each arena keeps as much as its largest answer took.
+  mallopt(M_ARENA_MAX, flags.keeper.workers + 1);  // NOLINT(concurrency-mt-unsafe)
   flags.log.start("millrace-scorer");
   try {
     serve(std::move(flags));

@@ -4,6 +4,7 @@
 #include "engine/sampling/sampler.h"
 #include "engine/sampling/undirected_links.h"
 #include "job/shapes.h"
+#include "plan/overheads.h"
 
 namespace millrace {
 namespace {
@@ -32,16 +33,24 @@ std::uint64_t admit_new_edges(PredictionTask& task) {
   return worth;
 }
 
+/// What a worker needs to sample a batch and run the model on it.
+std::uint64_t batch_bytes(const PredictionTask& task, const BatchBounds& bounds) {
+  const std::uint64_t runners = task.samples() ? 1 : task.layers;
+  return bounds.bytes() + runners * learner_bytes(task.shape, bounds, 1) +
+         (task.samples() ? cpu_sampler_bytes(bounds, false)
+                         : runners * task.shape.topology.tables.size() * 2 * kHugePage);
+}
+
 void bound_served_batch(const PredictionTask& task, std::uint64_t new_node_worth,
                         ServingPlan& plan) {
   constexpr std::uint64_t kMostWorkspace = 32 * kMiB;
   const Sampling sampling = sampling_of(task.card.config, task.dataset);
   if (task.samples()) {
-    for (plan.examples = 64;; plan.examples /= 2) {
+    // Only suggestions compute many rows at once.
+    for (plan.examples = task.shape.on_links ? 64 : 1;; plan.examples /= 2) {
       plan.bounds =
           bound_batch(std::max(plan.examples, new_node_worth), sampling).within(kMaxBatchBytes);
-      if (plan.examples == 1 || workspace_bytes(task.shape, plan.bounds, 1) <= kMostWorkspace)
-        break;
+      if (plan.examples == 1 || batch_bytes(task, plan.bounds) <= kMostWorkspace) break;
     }
   } else {
     // Draws with replacement, and walks, may outnumber a node's edges.
@@ -49,10 +58,10 @@ void bound_served_batch(const PredictionTask& task, std::uint64_t new_node_worth
     for (const HopPlan& hop : sampling.plan(true)) {
       for (const HopPlan::Draw& draw : hop.draws) draws += std::max(0, draw.fanout);
     }
-    plan.bounds = {
-        .layers = std::vector<BatchBounds::Layer>(task.shape.layers, {1, kMostNewEdges + draws}),
-        .weighted = true,
-        .topology = task.shape.topology};
+    plan.bounds = {.layers = std::vector<BatchBounds::Layer>(task.shape.layers,
+                                                             {1, SpareRoom::kEdgesEach + draws}),
+                   .weighted = true,
+                   .topology = task.shape.topology};
   }
   plan.bounds.pair_features = task.shape.pair_features;
   plan.bounds.pairs = task.shape.pair_features > 0 ? kPairsAtOnce : 0;
@@ -95,6 +104,7 @@ std::uint64_t served_link_bytes(const PredictionTask& task, const SpareRoom& spa
 
 ServingPlan plan_serving(PredictionTask& task, int workers, const MemoryBudget& budget) {
   constexpr std::uint64_t kBytesPerId = 48;
+  constexpr std::uint64_t kBytesPerValue = 160;  // Of an answer, as JSON and as text.
   const std::uint64_t new_node_worth = admit_new_edges(task);
   const Topology& topology = task.shape.topology;
   ServingPlan plan{{static_cast<std::uint64_t>(workers)}, {}};
@@ -103,27 +113,25 @@ ServingPlan plan_serving(PredictionTask& task, int workers, const MemoryBudget& 
       fail(Kind::kInvalid, "{} leave no number for a new one.", counted(table.rows, "row"));
   }
   bound_served_batch(task, new_node_worth, plan);
-  const std::uint64_t runners = task.samples() ? 1 : task.layers;
-  const std::uint64_t each = plan.bounds.bytes() +
-                             runners * learner_bytes(task.shape, plan.bounds, 1) +
-                             (task.samples() ? cpu_sampler_bytes(plan.bounds, false)
-                                             : runners * topology.tables.size() * 2 * kHugePage);
+  const std::uint64_t each = batch_bytes(task, plan.bounds) + kMostAnsweredValues * kBytesPerValue;
   const JobConfig& config = task.card.config;
   const std::uint64_t arrays = arrays_for(config, task.dataset, ArraySpec::kGraph).size();
   // That has what the pass over the graph takes besides its rows.
   const InferencePlan pass = plan_inference(task, {{kSizeCeiling, ""}});
-  plan.items = {{"graph",
-                 loaded_bytes(config, task.dataset, ArraySpec::kGraph) + topology.date_bytes() +
-                     arrays * plan.spare.graph_bytes() + served_link_bytes(task, plan.spare),
-                 "in memory"},
-                {"rows", held_row_bytes(task, plan.spare),
-                 task.samples() ? "the inputs" : "each node's input to each layer, and its outputs",
-                 "train with a lower --hidden"},
-                {"ids", topology.rows() * kBytesPerId + topology.embeddings() * kBytesToMatchAnId,
-                 "and times"},
-                {"workers", capped_product({plan.spare.workers, each}),
-                 fmt::format("{} x {}", workers, human_bytes(each)), "lower --workers"},
-                {"loading", pass.items[1].bytes + pass.bounds.bytes(), "the model, and a batch"}};
+  plan.items = {
+      {"graph",
+       loaded_bytes(config, task.dataset, ArraySpec::kGraph) + topology.date_bytes() +
+           arrays * plan.spare.graph_bytes() + served_link_bytes(task, plan.spare),
+       "in memory"},
+      {"rows", held_row_bytes(task, plan.spare),
+       task.samples() ? "the inputs" : "each node's input to each layer, and its outputs",
+       "train with a lower --hidden"},
+      {"ids", topology.rows() * kBytesPerId + topology.embeddings() * kBytesToMatchAnId,
+       "and times"},
+      {"workers", capped_product({plan.spare.workers, each}),
+       fmt::format("{} x {}", workers, human_bytes(each)), "lower --workers"},
+      {"loading", task.samples() ? kPredictorOverhead : pass.items[1].bytes + pass.bounds.bytes(),
+       "the program, and its pass over the graph"}};
   if (total_of(plan.items) > budget.bytes)
     fail(Kind::kNoRoom, "this model needs {} of memory, and there is {} {}.{}",
          human_bytes(total_of(plan.items)), human_bytes(budget.bytes), budget.source,

@@ -8,6 +8,8 @@ namespace millrace {
 constexpr std::uint32_t kMostNewEdges = 10'000;
 /// The most suggestions for one source, on request.
 constexpr std::uint32_t kMostServedSuggestions = 1000;
+/// The most values of an answer. A suggestion has four.
+constexpr std::uint64_t kMostAnsweredValues = 300'000;
 /// With times, suggestions at another time than the latest compute every target's row anew. These
 /// are the most targets and links for which a request may ask that.
 constexpr std::uint64_t kMostTargetsAtAnyTime = 10'000;
@@ -20,12 +22,14 @@ constexpr std::uint64_t kMostLinksAtAnyTime = 1'000'000;
 /// features of all the workers' new edges.
 struct SpareRoom {
   static constexpr std::uint32_t kRowsEach = 3;
+  /// A labelled edge is one more for each of its ends.
+  static constexpr std::uint32_t kEdgesEach = kMostNewEdges + 2;
 
   std::uint64_t workers = 0;
 
   bool any() const { return workers > 0; }
   std::uint64_t nodes() const { return workers * kRowsEach; }
-  std::uint64_t edges() const { return workers * kMostNewEdges; }
+  std::uint64_t edges() const { return workers * kEdgesEach; }
   std::uint64_t rows_of(const Topology::Table& table) const {
     return nodes() + (table.of_edges ? edges() : 0);
   }

@@ -61,9 +61,11 @@ bool ColumnDrift::Watched::is_unseen(double value) const {
          (value < encoder->from.front() || value > encoder->from.back());
 }
 
-ColumnDrift::ColumnDrift(const Encoding& encoding, const Dataset& table, std::optional<Time> until)
+ColumnDrift::ColumnDrift(const Encoding& encoding, const Dataset& table, std::optional<Time> until,
+                         std::uint64_t hidden)
     : encoding_(&encoding) {
-  for (const Encoder& encoder : encoding.encoders) {
+  for (std::uint64_t left = encoding.inputs(); const Encoder& encoder : encoding.encoders) {
+    if (std::exchange(left, left - encoder.inputs()) <= hidden) break;
     if (encoder.reads_graph() || watched_.size() == kMostWatched) continue;
     const Column& column = column_at(encoding.columns, encoder.first);
     if (column.kind == ColumnKind::kDate || column.first != encoder.first) continue;

@@ -19,8 +19,10 @@ class ColumnDrift {
     double unseen = 0;
   };
 
-  /// Of rows with times, the sample has those up to `until`. The encoding must outlive this.
-  ColumnDrift(const Encoding& encoding, const Dataset& table, std::optional<Time> until);
+  /// Of rows with times, the sample has those up to `until`. The last `hidden` inputs hold labels,
+  /// which no request has yet. The encoding must outlive this.
+  ColumnDrift(const Encoding& encoding, const Dataset& table, std::optional<Time> until,
+              std::uint64_t hidden);
 
   void observe(std::span<const double> row);
   /// Over about the last thousand rows. There are none before the hundredth.

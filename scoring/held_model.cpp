@@ -26,31 +26,42 @@ Graph with_spare_room(const Graph& graph, const SpareRoom& spare) {
                    longer(graph.edge_rows, spare.edges()),   longer(graph.times, spare.edges())};
   for (std::uint64_t row = 1; row <= spare.nodes(); ++row) {
     const_cast<EdgeOffset&>(wide.offsets[graph.nodes() + row]) =
-        graph.neighbors.size() + row / SpareRoom::kRowsEach * kMostNewEdges;
+        graph.neighbors.size() + row / SpareRoom::kRowsEach * SpareRoom::kEdgesEach;
   }
   return wide;
 }
 
 }  // namespace
 
-HeldModel::Table::Table(const PredictionTask& task, std::uint32_t place)
+HeldModel::Table::Table(const PredictionTask& task, const PredictionTask& training,
+                        std::uint32_t place)
     : columns(task.card.encodings[place], task.parts.tables[place]->shape.feature_type),
-      drift(task.card.encodings[place], *task.parts.tables[place],
-            training_end(task.shape.topology)) {
+      drift(task.card.encodings[place], *training.parts.tables[place],
+            training_end(task.shape.topology), task.shape.topology.tables[place].hidden) {
   const Topology::Table& table = task.shape.topology.tables[place];
   if (table.of_edges && place != task.tables[0]) return;
   names.emplace(*task.parts.tables[place], table.name).sort_ids(/*copies=*/true);
   if (task.samples()) times = row_times(*task.parts.tables[place]);
 }
 
-HeldModel::HeldModel(const SafetensorsFile& weights, Dataset dataset, int workers,
+HeldModel::HeldModel(const SafetensorsFile& weights, Dataset dataset,
+                     const std::optional<Dataset>& trained_on, int workers,
                      const MemoryBudget& budget, const importers::Work& work)
     : dataset_(std::move(dataset)),
       task_(task_for(weights, dataset_, work.threads)),
       plan_(plan_serving(task_, workers, budget)),
       inference_(task_, {{kSizeCeiling, ""}}, std::nullopt, {}, {}) {
+  std::optional<PredictionTask> training;
+  try {
+    if (trained_on) training = task_for(weights, *trained_on, work.threads);
+  } catch (const Error&) {
+    training.reset();  // Another dataset has taken its place.
+  }
+  if (!training)
+    task_.warnings.emplace_back(
+        "the dataset that the run was trained on is not here, so drift is measured from this one");
   for (std::uint32_t place = 0; place < topology().tables.size(); ++place)
-    tables_.emplace_back(task_, place);
+    tables_.emplace_back(task_, training ? *training : task_, place);
   const std::vector<Schema::Relation>& stored = dataset_.schema().relations;
   for (std::size_t r = 0; const Topology::Relation& relation : topology().relations) {
     const auto own = std::ranges::find(stored, relation.name, &Schema::Relation::name);
@@ -64,9 +75,9 @@ HeldModel::HeldModel(const SafetensorsFile& weights, Dataset dataset, int worker
   check_unchanged(dataset_);
 }
 
-Time HeldModel::default_time() const {
+Time HeldModel::time_after(Time event) const {
   const bool of_events = topology().links.has_value() || task_.predicts_events();
-  return dataset_.schema().times.value_or(TimeSpan()).last + (of_events ? 1 : 0);
+  return std::max(event, dataset_.schema().times.value_or(TimeSpan()).last) + (of_events ? 1 : 0);
 }
 
 NodeId HeldModel::find(std::uint32_t table, const RequestJson& id) const {

@@ -14,7 +14,7 @@ namespace millrace {
 class HeldModel {
  public:
   struct Table {
-    Table(const PredictionTask& task, std::uint32_t place);
+    Table(const PredictionTask& task, const PredictionTask& training, std::uint32_t place);
 
     std::optional<NodeNames> names;  ///< Of a node type, or of the edges that are examples.
     std::vector<Time> times;         ///< Of its rows, if the model reads any.
@@ -27,9 +27,11 @@ class HeldModel {
     bool is_set = false;  ///< Import has dropped its duplicates.
   };
 
-  /// Plans first, and throws Error{Kind::kNoRoom} if it does not fit.
-  HeldModel(const SafetensorsFile& weights, Dataset dataset, int workers,
-            const MemoryBudget& budget, const importers::Work& work);
+  /// Plans first, and throws Error{Kind::kNoRoom} if it does not fit. Drift is measured from
+  /// `trained_on`, or without that from the dataset.
+  HeldModel(const SafetensorsFile& weights, Dataset dataset,
+            const std::optional<Dataset>& trained_on, int workers, const MemoryBudget& budget,
+            const importers::Work& work);
 
   const Dataset& dataset() const { return dataset_; }
   const PredictionTask& task() const { return task_; }
@@ -42,8 +44,9 @@ class HeldModel {
   const Graphs& graphs() const { return graphs_; }
 
   TimeUnit unit() const { return topology().timing.value_or(Timing()).unit; }
-  /// When an example is, unless a request says. An event comes just after the latest.
-  Time default_time() const;
+  /// The first time at which an example sees the whole dataset, and an event at that time too.
+  Time time_after(Time event) const;
+  Time default_time() const { return time_after(kAlways); }
 
   /// Throws Error{Kind::kNotFound}, which names the id.
   NodeId find(std::uint32_t table, const RequestJson& id) const;

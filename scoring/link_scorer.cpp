@@ -68,15 +68,15 @@ std::vector<LinkScorer::Suggestion> LinkScorer::suggest(NodeId source, std::size
   const PredictionTask& task = model_->task();
   const Topology& topology = model_->topology();
   const LinkTargets* targets = latest_;
-  if (at != latest_->time()) {
-    if (topology.tables[task.tables[1]].rows > kMostTargetsAtAnyTime ||
-        topology.relations[topology.links.value_or(0)].edges > kMostLinksAtAnyTime)
-      fail(Kind::kInvalid,
-           "with over {} targets or {} links, top_k suggests only as of the latest event. Leave at "
-           "out.",
-           commas(kMostTargetsAtAnyTime), commas(kMostLinksAtAnyTime));
+  const bool is_small = topology.tables[task.tables[1]].rows <= kMostTargetsAtAnyTime &&
+                        topology.relations[topology.links.value_or(0)].edges <= kMostLinksAtAnyTime;
+  if (task.samples() && at < latest_->time() && !is_small)
+    fail(Kind::kInvalid,
+         "with over {} targets or {} links, top_k suggests only from the latest event on. Leave "
+         "at out.",
+         commas(kMostTargetsAtAnyTime), commas(kMostLinksAtAnyTime));
+  if (task.samples() && at != latest_->time() && is_small)
     targets = other_ && other_->time() == at ? &*other_ : &other_.emplace(*model_, *maker_, at);
-  }
   const auto own = links_of(task.tables[0], source, at);
   Ranker ranker{.links = &targets->links(), .exists = targets->exists()};
   std::vector<Newcomer> newcomers;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "engine/dataset/id_hashes.h"
 #include "engine/dataset/weights.h"
+#include "engine/features/cpu/row_sums.h"
 #include "engine/features/graph_inputs.h"
 #include "engine/features/load.h"
 #include "job/shapes.h"
@@ -27,6 +28,7 @@ NewRows::NewRows(const HeldModel& model, std::uint32_t worker) : model_(&model),
 
 void NewRows::clear() {
   added_.clear();
+  added_edges_.clear();
   edges_ = 0;
 }
 
@@ -58,9 +60,7 @@ NodeId NewRows::add_node(std::uint32_t table, const RequestJson& entry, Time at)
     }
     row.time = time_member(entry, "time", model_->unit()).value_or(row.time);
   }
-  for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
-    if (topology.relations[r].target == table) write_edges(r, row, std::move(edges[r]));
-  }
+  write_edges(row, added_edges_.emplace_back(std::move(edges)));
   write_inputs(row, member(entry, "features"), /*is_example=*/true);
   if (const std::uint64_t learned = topology.tables[table].learned; learned > 0) {
     const RowTable& inputs = model_->rows().inputs_of(0)[table];
@@ -83,10 +83,88 @@ NodeId NewRows::add_edge(Link ends, const RequestJson* features, Time at) {
   const Topology& topology = model_->topology();
   const Added row{topology.seeds[0], next_row(topology.seeds[0]), at};
   const auto last = static_cast<std::uint32_t>(topology.relations.size() - 1);
+  if (!model_->task().samples()) ends = join(ends, row.node);
   write_edges(last - 1, row, {{.source = ends.source}});
   write_edges(last, row, {{.source = ends.target}});
   write_inputs(row, features, /*is_example=*/true);
   return added_.emplace_back(row).node;
+}
+
+/// Returns the node itself if it is new, or if its edges do not fit.
+NodeId NewRows::copy_of(std::uint32_t table, NodeId node) {
+  const Topology& topology = model_->topology();
+  if (node >= topology.tables[table].rows) return node;
+  Edges edges;
+  std::uint64_t count = edges_;
+  for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
+    if (topology.relations[r].target != table) continue;
+    const Graph& graph = model_->graphs()[r];
+    const EdgeOffset first = graph.offsets[node];
+    count += graph.offsets[node + 1] - first;
+    if (count > kMostNewEdges) return node;
+    for (EdgeOffset e = first; e < graph.offsets[node + 1]; ++e) {
+      Edge& edge = edges[r].emplace_back(Edge{.source = graph.neighbors[e]});
+      if (!graph.edge_rows.empty()) edge.row = graph.edge_rows[e];
+      if (!graph.weight_sums.empty())
+        edge.weight =
+            static_cast<float>(graph.weight_sums[e] - (e > first ? graph.weight_sums[e - 1] : 0));
+    }
+  }
+  edges_ = count;
+  added_edges_.push_back(std::move(edges));
+  const NodeId copy = added_.emplace_back(table, next_row(table), kAlways).node;
+  const RowTable& rows = model_->rows().inputs_of(0)[table];
+  std::ranges::copy(rows.bytes_of(node), spare(rows.bytes_of(copy), 0, rows.row_bytes()).begin());
+  return copy;
+}
+
+/// Puts the labelled edge, which is that row of its table, among its ends' edges. Returns the ends
+/// that have it.
+Link NewRows::join(Link ends, NodeId edge) {
+  const Topology& topology = model_->topology();
+  const auto forward = std::ranges::find(
+      topology.relations, topology.tables[topology.seeds[0]].name, &Topology::Relation::name);
+  const bool is_loop = forward->source == forward->target && ends.source == ends.target;
+  Link joined{copy_of(forward->source, ends.source), 0};
+  joined.target = is_loop ? joined.source : copy_of(forward->target, ends.target);
+  const auto r = static_cast<std::uint32_t>(forward - topology.relations.begin());
+  add_edge_to(r, joined, edge);
+  if (forward->reverse && (!is_loop || forward->reverse != r))
+    add_edge_to(*forward->reverse, joined.reversed(), edge);
+  replace_neighbor(forward->source, ends.source, joined.source);
+  replace_neighbor(forward->target, ends.target, joined.target);
+  for (std::size_t i = 0; i < added_.size(); ++i) write_edges(added_[i], added_edges_[i]);
+  for (const Added& node : added_) {
+    const RowTable& rows = model_->rows().inputs_of(0)[node.table];
+    std::vector<float> inputs(rows.width);
+    mean_rows(rows, {std::array{0U, 1U}, &node.node}, rows.width, inputs.data());
+    inputs.resize(model_->task().shape.features_read(node.table));
+    if (inputs.empty()) continue;
+    encoders_[node.table].follow_graph(node.node, inputs);
+    store_inputs(node, inputs);
+  }
+  return joined;
+}
+
+/// If its target is here. Its weight is the mean of the others'.
+void NewRows::add_edge_to(std::uint32_t r, Link ends, NodeId row) {
+  for (std::size_t i = 0; i < added_.size(); ++i) {
+    if (added_[i].table != model_->topology().relations[r].target || added_[i].node != ends.target)
+      continue;
+    std::vector<Edge>& list = added_edges_[i][r];
+    float weight = list.empty() ? 1 : 0;
+    for (const Edge& each : list) weight += each.weight / static_cast<float>(list.size());
+    list.push_back({.source = ends.source, .weight = weight, .row = row});
+  }
+}
+
+void NewRows::replace_neighbor(std::uint32_t table, NodeId node, NodeId copy) {
+  for (auto& [r, list] : added_edges_ | std::views::join) {
+    for (Edge& each : list) {
+      if (model_->topology().relations[r].source == table && each.source == node)
+        each.source = copy;
+    }
+  }
 }
 
 /// A relation between two types goes by its reverse's name too. Without a name it is the only one,
@@ -170,8 +248,10 @@ NewRows::Edge NewRows::read_edge(std::uint32_t r, const RequestJson& neighbor) {
            R"(these edges have times, so each is as in {{"id": {}, "time": "{}"}}.)",
            shown(id ? *id : none), time_text(model_->default_time(), model_->unit()));
     edge.time = *time;
+  } else if (model_->task().samples() && member(neighbor, "time")) {
+    fail(Kind::kInvalid, "these edges have no times of their own. Leave time out.");
   }
-  const std::uint64_t place = std::uint64_t{worker_} * kMostNewEdges + edges_++;
+  const std::uint64_t place = std::uint64_t{worker_} * SpareRoom::kEdgesEach + edges_++;
   const RequestJson* const features = member(neighbor, "features");
   if (relation.edge_table) {
     edge.row = static_cast<std::uint32_t>(topology.tables[*relation.edge_table].rows +
@@ -181,6 +261,13 @@ NewRows::Edge NewRows::read_edge(std::uint32_t r, const RequestJson& neighbor) {
     fail(Kind::kInvalid, "the model reads no features of these edges. Leave them out.");
   }
   return edge;
+}
+
+void NewRows::write_edges(const Added& node, const Edges& edges) const {
+  for (std::uint32_t r = 0; r < model_->topology().relations.size(); ++r) {
+    if (model_->topology().relations[r].target == node.table)
+      write_edges(r, node, edges.contains(r) ? edges.at(r) : std::vector<Edge>());
+  }
 }
 
 /// In the order, and with the times, that import would give them.
@@ -233,7 +320,13 @@ void NewRows::write_inputs(const Added& row, const RequestJson* features, bool i
     fail(Kind::kInvalid, "{} becomes {}, which the model takes as it is, and {} cannot hold.",
          excerpt(encoding.input_names().at(at)), inputs[at], name_of(held));
   table.drift.observe(raw);
-  if (held == FeatureType::kF16) {  // Beside embeddings they are f32, and rounded all the same.
+  store_inputs(row, inputs);
+}
+
+void NewRows::store_inputs(const Added& row, std::span<float> inputs) const {
+  const PredictionTask& task = model_->task();
+  if (held_type(task.card.config, task.dataset) ==
+      FeatureType::kF16) {  // Beside embeddings they are f32, and rounded all the same.
     std::vector<Half> halves(inputs.size());
     to_half(inputs, halves);
     to_float(halves, inputs);

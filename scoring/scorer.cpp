@@ -38,6 +38,25 @@ bool describes_new_row(const RequestJson& entry) {
           member(entry, "id") == nullptr);
 }
 
+/// The latest time of an example, its ends and their edges.
+// NOLINTNEXTLINE(misc-no-recursion): a request's depth is limited.
+Time latest_in(const RequestJson& part, TimeUnit unit) {
+  Time latest = kAlways;
+  if (!part.is_structured()) return latest;
+  if (const RequestJson* const own = member(part, "time"); own && own->is_primitive())
+    latest = time_member(part, "time", unit).value_or(latest);
+  for (const auto& entry : part.items()) {
+    if (part.is_array() || entry.key() != "features")
+      latest = std::max(latest, latest_in(entry.value(), unit));
+  }
+  return latest;
+}
+
+void refuse_times(const RequestJson& event) {
+  if (member(event, "at") || member(event, "time"))
+    fail(Kind::kInvalid, "a known event is scored at its own time. Leave at and time out.");
+}
+
 std::size_t top_k_of(const RequestJson& request) {
   const RequestJson* const given = member(request, "top_k");
   if (!given) return 0;
@@ -72,6 +91,11 @@ Scorer::Answer Scorer::answer(const RequestJson& request) {
       entries->size() > most)
     fail(Kind::kInvalid, "the request has {} {}, and the limit is {}. Send them in parts.",
          commas(entries->size()), key, commas(most));
+  if (const std::size_t values =
+          entries->size() * std::max(settings.columns.size(), 4 * settings.top_k);
+      values > kMostAnsweredValues)
+    fail(Kind::kInvalid, "the answer would have {} values, and the limit is {}. Ask in parts.",
+         commas(values), commas(kMostAnsweredValues));
   Answer answer;
   for (const RequestJson& entry : *entries) {
     new_rows_.clear();
@@ -108,14 +132,21 @@ Scorer::Settings Scorer::settings_of(const RequestJson& request, bool of_pairs) 
          name_list(names));
   }
   const Outputs outputs(task, *found, task.shape.classes);
-  return {text_member(request, "type"), time_in(request, model_->default_time()), top_k, outputs,
+  return {text_member(request, "type"), at_in(request), top_k, outputs,
           top_k > 0 ? std::vector<std::string>{"score"} : outputs.columns()};
 }
 
-Time Scorer::time_in(const RequestJson& object, Time otherwise) const {
+std::optional<Time> Scorer::at_in(const RequestJson& object) const {
   if (member(object, "at") && !model_->task().samples())
     fail(Kind::kInvalid, "at needs a model that samples by time, and this does not. Leave it out.");
-  return time_member(object, "at", model_->unit()).value_or(otherwise);
+  return time_member(object, "at", model_->unit());
+}
+
+/// Unless it is told, an example comes after the dataset's events and those that it brings.
+Time Scorer::time_of(const RequestJson& example, const Settings& settings) const {
+  if (const std::optional<Time> own = at_in(example)) return *own;
+  if (settings.at || !model_->task().samples()) return settings.at.value_or(model_->default_time());
+  return model_->time_after(latest_in(example, model_->unit()));
 }
 
 std::uint32_t Scorer::table_named(const std::string& type) const {
@@ -163,8 +194,11 @@ std::array<Scorer::Node, 2> Scorer::read_ends(std::array<std::uint32_t, 2> table
     if (!node) fail(Kind::kInvalid, "a pair needs a source and a target.");
     return within([&] { return key; },
                   [&] {
-                    if (member(*node, "at"))
-                      fail(Kind::kInvalid, "at is the pair's, and not one end's.");
+                    const bool has_own =
+                        describes_new_row(*node) && model_->topology().tables[tables.at(end)].timed;
+                    if (member(*node, "at") ||
+                        (member(*node, "time") && !has_own && model_->task().samples()))
+                      fail(Kind::kInvalid, "when to score is the pair's at, and not one end's.");
                     return read_node(tables.at(end), *node, at);
                   });
   };
@@ -175,9 +209,16 @@ void Scorer::score_node(const RequestJson& entry, const Settings& settings, Answ
   const PredictionTask& task = model_->task();
   const std::string own_type = text_member(entry, "type");
   const std::uint32_t table = table_named(own_type.empty() ? settings.type : own_type);
-  Time at = time_in(entry, settings.at);
-  // An event is scored at its own time.
-  if (task.predicts_events()) at = time_member(entry, "time", model_->unit()).value_or(at);
+  Time at = time_of(entry, settings);
+  // An event is scored at its own time. For a node that has none to give, time is at, as in
+  // predict.
+  const bool gives_own = describes_new_row(entry) && model_->topology().tables[table].timed;
+  if (task.predicts_events() && !gives_own) refuse_times(entry);
+  if (task.samples() && (task.predicts_events() || !gives_own)) {
+    if (member(entry, "at") && member(entry, "time"))
+      fail(Kind::kInvalid, "at and time both say when to score it. Leave one out.");
+    at = time_member(entry, "time", model_->unit()).value_or(at);
+  }
   const Node node = read_node(table, entry, at);
   if (task.predicts_events()) at = new_rows_.time_of(table, node.number);
   maker_.compute(new_rows_.added());
@@ -205,12 +246,15 @@ AnswerJson Scorer::score_edge(const RequestJson& entry, const Settings& settings
   if (settings.top_k > 0) links();
   if (entry.is_object()) check_keys(entry, {"id", "source", "target", "features", "at", "time"});
   const RequestJson* const id = entry.is_structured() ? member(entry, "id") : &entry;
-  Time at = time_in(entry, settings.at);
+  Time at = time_of(entry, settings);
   AnswerJson result{{"id", nullptr}};
   NodeId edge = 0;
   if (id && !member(entry, "source") && !member(entry, "target") && !member(entry, "features")) {
     edge = model_->find(table, *id);
-    if (model_->task().predicts_events()) at = new_rows_.time_of(table, edge);
+    if (model_->task().predicts_events()) {
+      refuse_times(entry);
+      at = new_rows_.time_of(table, edge);
+    }
     result = {{"id", model_->id_of(table, edge)},
               {"source", model_->id_of(relations[0].source, model_->rows().end_of(edge, false))},
               {"target", model_->id_of(relations[1].source, model_->rows().end_of(edge, true))}};
@@ -229,7 +273,7 @@ AnswerJson Scorer::score_edge(const RequestJson& entry, const Settings& settings
 AnswerJson Scorer::score_link(const RequestJson& entry, const Settings& settings) {
   LinkScorer& scorer = links();
   if (entry.is_object()) check_keys(entry, {"source", "target", "at"});
-  const Time at = time_in(entry, settings.at);
+  const Time at = time_of(entry, settings);
   const std::vector<std::uint32_t>& tables = model_->task().tables;
   const auto [source, target] = read_ends({tables[0], tables[1]}, entry, at);
   maker_.compute(new_rows_.added());

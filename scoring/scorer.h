@@ -30,7 +30,7 @@ class Scorer {
   /// What a request says of all its examples.
   struct Settings {
     std::string type;
-    Time at = 0;
+    std::optional<Time> at;
     std::size_t top_k = 0;
     Outputs outputs;
     std::vector<std::string> columns;
@@ -41,7 +41,8 @@ class Scorer {
   };
 
   Settings settings_of(const RequestJson& request, bool of_pairs) const;
-  Time time_in(const RequestJson& object, Time otherwise) const;
+  std::optional<Time> at_in(const RequestJson& object) const;
+  Time time_of(const RequestJson& example, const Settings& settings) const;
   std::uint32_t table_named(const std::string& type) const;
   Node read_node(std::uint32_t table, const RequestJson& entry, Time at);
   std::array<Node, 2> read_ends(std::array<std::uint32_t, 2> tables, const RequestJson& entry,

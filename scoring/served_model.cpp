@@ -20,6 +20,14 @@ AnswerJson describe_columns(const HeldModel& model, std::uint32_t table) {
   return all;
 }
 
+std::optional<Dataset> trained_on(const Path& model, const ModelSource& source) {
+  try {
+    return open_dataset(dataset_of(model), source.run_root);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 ServedModel::ServedModel(const ModelSource& source, int workers, const MemoryBudget& budget,
@@ -29,8 +37,8 @@ ServedModel::ServedModel(const ModelSource& source, int workers, const MemoryBud
   weights.verify();
   read_model_card(card_of(weights));  // A wrong model is the likelier cause of a missing result.
   const Path folder = full_path(source.dataset.empty() ? dataset_of(file_) : source.dataset);
-  held_ = std::make_unique<HeldModel>(weights, open_dataset(folder, source.dataset_root), workers,
-                                      budget, work);
+  held_ = std::make_unique<HeldModel>(weights, open_dataset(folder, source.dataset_root),
+                                      trained_on(file_, source), workers, budget, work);
   for (int worker = 0; worker < workers; ++worker) scorers_.emplace_back(*held_, weights, worker);
   weights.file().check_unchanged();
   if (held_->task().shape.on_links) {

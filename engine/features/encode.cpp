@@ -45,6 +45,14 @@ void RowEncoders::apply(std::span<const double> raw, std::uint64_t node,
   }
 }
 
+void RowEncoders::follow_graph(std::uint64_t node, std::span<float> inputs) const {
+  for (const Bound& bound : encoders_) {
+    const std::span made = inputs.first(bound.encoder->inputs());
+    if (bound.encoder->reads_graph()) bound.from_graph(node, made);
+    inputs = inputs.subspan(made.size());
+  }
+}
+
 void RowEncoders::Bound::from_values(std::span<const double> in, std::span<float> out) const {
   const bool missing = std::isnan(in[0]);
   if (out.empty()) return;

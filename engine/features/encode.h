@@ -30,6 +30,8 @@ class RowEncoders {
 
   /// Makes a node's inputs of its `raw` values. `inputs` holds zeros.
   void apply(std::span<const double> raw, std::uint64_t node, std::span<float> inputs) const;
+  /// Makes anew only those that come from the node's edges.
+  void follow_graph(std::uint64_t node, std::span<float> inputs) const;
 
  private:
   struct Bound {

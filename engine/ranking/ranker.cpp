@@ -11,6 +11,22 @@
 namespace millrace {
 namespace {
 
+/// Adds to the `sums` of the nodes that share a neighbour with the source, and lists those.
+void sum_two_hops(const Ranker& ranker, NodeId source, float (*weight_of)(float),
+                  std::span<float> sums, std::vector<Candidate>& found) {
+  const UndirectedLinks& links = *ranker.links;
+  for (const NodeId between : ranker.newcomer ? *ranker.newcomer : links.of(source)) {
+    const std::span others = links.of(between);
+    const std::size_t degree = others.size() + (ranker.newcomer ? 1 : 0);
+    if (degree < 2 || degree > Ranker::kLargestHub) continue;
+    const float weight = weight_of(static_cast<float>(degree));
+    for (const NodeId other : others) {
+      if (sums[other] == 0) found.push_back({other});
+      sums[other] += weight;
+    }
+  }
+}
+
 /// Ranks the nodes that share a neighbour with each source, by the sum of `weight_of` those
 /// neighbours' degrees. The sum takes the place of the product.
 Candidates by_two_hops(const Ranker& ranker, std::span<const NodeId> sources, std::size_t count,
@@ -23,16 +39,7 @@ Candidates by_two_hops(const Ranker& ranker, std::span<const NodeId> sources, st
     std::vector<Candidate> found;
     for (std::size_t i = 0; (i = next++) < sources.size(); found.clear()) {
       check_stop(ranker.stop);
-      for (const NodeId between : ranker.newcomer ? *ranker.newcomer : links.of(sources[i])) {
-        const std::span others = links.of(between);
-        const std::size_t degree = others.size() + (ranker.newcomer ? 1 : 0);
-        if (degree < 2 || degree > Ranker::kLargestHub) continue;
-        const float weight = weight_of(static_cast<float>(degree));
-        for (const NodeId other : others) {
-          if (sums[other] == 0) found.push_back({other});
-          sums[other] += weight;
-        }
-      }
+      sum_two_hops(ranker, sources[i], weight_of, sums, found);
       for (Candidate& each : found) each.product = std::exchange(sums[each.target], 0);
       std::erase_if(found, [&](const Candidate& each) {
         return !ranker.may_suggest(sources[i], each.target);

@@ -29,6 +29,8 @@ PairFeatures::PairFeatures(const Topology& topology, const Graphs& graphs,
     : timing_(topology.timing),
       one_type_(topology.seeds.size() == 1),
       undirected_(topology.links && topology.relations[*topology.links].reverse == topology.links),
+      rows_{topology.tables[topology.seeds.front()].rows,
+            topology.tables[topology.seeds.back()].rows},
       newcomers_(newcomers),
       forward_(TimedRelation::of(graphs[topology.links.value_or(0)])) {
   if (const auto reverse = topology.relations[topology.links.value_or(0)].reverse)
@@ -103,10 +105,12 @@ double PairFeatures::write_shared(Link pair, NodeId hidden, const Edges& of_sour
   return static_cast<double>(allocation) * 0x1p-16;
 }
 
-/// The two lists hold the same contacts, and the shorter one reaches further back.
+/// The two lists hold the same contacts, and the shorter one reaches further back. But a node that
+/// came with a request is in no other's list.
 float* PairFeatures::write_contacts(PastEvents of_one, NodeId other, PastEvents of_other,
                                     NodeId one, Time now, float* out) const {
-  const bool swaps = of_other.times != nullptr && of_other.count < of_one.count;
+  const bool swaps = of_other.times != nullptr && one < rows_[1] &&
+                     (other >= rows_[0] || of_other.count < of_one.count);
   const PastEvents edges = swaps ? of_other : of_one;
   std::array<Time, kMostContacts> times{};
   std::uint32_t found = 0;

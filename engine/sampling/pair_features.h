@@ -46,6 +46,7 @@ class PairFeatures {
   std::optional<Timing> timing_;
   bool one_type_;
   bool undirected_;
+  std::array<std::uint64_t, 2> rows_;  ///< Of the sources' table, and the targets'.
   std::span<const Newcomer> newcomers_;
   TimedRelation forward_;
   TimedRelation reverse_;  ///< Null if there is none.

@@ -17,6 +17,7 @@ SCORE_SERVICE = Service(
     "millrace serve-model",
     ("GetModel", api.GetModelRequest(), api.GetModelResponse),
 )
+# A regression's value may have one of these names too.
 WHOLE_COLUMNS = ("id", "source", "target", "rank", "time")
 
 
@@ -42,8 +43,8 @@ def json_of(value: Data, key: object = None) -> Data:
 
 def row_of(result: Struct, columns: Iterable[str]) -> dict[str, Any]:
     row: dict[str, Any] = {name: result[name] for name in columns}
-    whole = [name for name in WHOLE_COLUMNS if isinstance(row.get(name), float)]
-    return row | {name: int(row[name]) for name in whole}
+    numbers = {name: row[name] for name in WHOLE_COLUMNS if isinstance(row.get(name), float)}
+    return row | {name: int(value) for name, value in numbers.items() if value.is_integer()}
 
 
 class Scorer:

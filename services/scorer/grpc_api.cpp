@@ -66,6 +66,13 @@ void fill(const AnswerJson& object, Struct& out) {
 
 // NOLINTEND(misc-no-recursion)
 
+void fill_response(const AnswerJson& results, v1::ScoreResponse& response) {
+  for (const AnswerJson& result : results) fill(result, *response.add_results());
+  if (results.empty()) return;
+  for (const auto& entry : results[0].items())
+    response.add_columns(plain_text(entry.key(), SIZE_MAX));
+}
+
 RequestJson json_of(const v1::ScoreRequest& request) {
   RequestJson json{
       {"type", request.type()}, {"at", json_of(request.at())}, {"output", request.output()}};
@@ -83,11 +90,8 @@ class ScoreService final : public v1::ScoreService::Service {
   grpc::Status Score(grpc::ServerContext* context, const v1::ScoreRequest* request,
                      v1::ScoreResponse* response) override {
     grpc::Status status = serve_call(*context, token_, [&] {
-      const AnswerJson results = server_->score([&] { return json_of(*request); });
-      for (const AnswerJson& result : results) fill(result, *response->add_results());
-      if (results.empty()) return;
-      for (const auto& entry : results[0].items())
-        response->add_columns(plain_text(entry.key(), SIZE_MAX));
+      server_->score([&] { return json_of(*request); },
+                     [&](const AnswerJson& results) { fill_response(results, *response); });
     });
     if (status.error_code() == grpc::UNAUTHENTICATED) server_->count(Kind::kNoToken);
     return status;

@@ -22,9 +22,14 @@ Page refusal(const Error& error) {
 Page route(ScoreServer& server, const HttpApi::Call& call) {
   const bool posts = call.method == "POST";
   if (posts && call.path == "/v1/score") {
-    AnswerJson answer;
-    answer["results"] = server.score([&] { return parse_request(call.body); });
-    return json_page(answer);
+    Page page;
+    server.score([&] { return parse_request(call.body); },
+                 [&](AnswerJson results) {
+                   AnswerJson answer;
+                   answer["results"] = std::move(results);
+                   page = json_page(answer);
+                 });
+    return page;
   }
   if (posts && call.path == "/v1/reload") {
     const RequestJson request = parse_request(call.body.empty() ? "{}" : call.body);

@@ -75,8 +75,9 @@ void ModelKeeper::carry_out(Order& order, const std::stop_token& stop) {
   try {
     load(order.source, stop);
   } catch (...) {
-    spdlog::error("the old model goes on serving, since the new one did not load: {}",
-                  current_error().what());
+    if (!stop.stop_requested())
+      spdlog::error("the old model goes on serving, since the new one did not load: {}",
+                    current_error().what());
     failure = std::current_exception();
   }
   drop_old();

@@ -9,19 +9,20 @@ std::size_t ScoreServer::outcome_of(Kind refusal) {
   return 1 + (std::ranges::find(kKinds, refusal) - kKinds.begin());
 }
 
-AnswerJson ScoreServer::score(const std::function<RequestJson()>& read) {
+void ScoreServer::score(const std::function<RequestJson()>& read,
+                        const std::function<void(AnswerJson)>& write) {
   const Stopwatch watch;
   try {
     const WorkerPool::Lease lease(pool_);
     const std::shared_ptr<ServedModel> model = models_->current();
     Scorer::Answer answer = model->scorer(lease.worker()).answer(read());
+    write(std::move(answer.results));
     known_ += answer.known;
     added_ += answer.added;
     ++requests_[0];
     const double seconds = watch.seconds();
     seconds_ += seconds;
     ++buckets_.at(std::ranges::lower_bound(kBounds, seconds) - kBounds.begin());
-    return std::move(answer.results);
   } catch (...) {
     count(current_error().kind());
     throw;

@@ -18,7 +18,9 @@ class ScoreServer {
   ModelKeeper& models() const { return *models_; }
 
   /// `read` is called only once a worker is free, so a refusal costs next to nothing.
-  AnswerJson score(const std::function<RequestJson()>& read);
+  /// It is still held for `write`, so that no more answers than workers are in that form at once.
+  void score(const std::function<RequestJson()>& read,
+             const std::function<void(AnswerJson)>& write);
   /// For a request that was refused before it came here.
   void count(Kind refusal) { ++requests_.at(outcome_of(refusal)); }
 

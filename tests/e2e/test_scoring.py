@@ -1,6 +1,7 @@
 """`millrace serve-model` answers as `predict` does, for known nodes and for new ones."""
 
 import csv
+import shutil
 from itertools import product
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from accounts import accounts
 from bank import DAYS, JOBS, when
-from harness import millrace, predicted_rows, train
+from harness import millrace, predicted_rows, scrape, train
 from market import write_table
 from tastes import friendships, purchases, write_rows
 
@@ -157,16 +158,57 @@ def test_a_typed_node_gets_its_twins_answer(market, serve_model, model):
     assert (status, '"likes"' in answer["error"], '"pays"' in answer["error"]) == (400, True, True)
 
 
-@pytest.mark.parametrize("target", ["fraud", "stars"])
-def test_a_new_edge_gets_its_twins_answer(market, serve_model, target):
-    result = train(market, "--target", target, *QUICK)
-    server, rows = serve_model(result["model"]), predicted_rows(result)[:200]
-    assert_same(server.score(pairs=[{"id": row["id"]} for row in rows]), rows)
-    pairs = [
-        {"source": row["user"], "target": row["shop"], "features": picked(row, "amount")}
-        for row in table_of(market.parent / "tables" / "payments.csv")[:200]
-    ]
-    assert_same(server.score(pairs=pairs), rows, but=["id"])
+def without_rows(source, name, table, leaves):
+    """Imports those tables again, less the rows of one that `leaves` picks. Returns those."""
+    folder = shutil.copytree(source.parent / "tables", f"{name}-tables")
+    rows = table_of(f"{folder}/{table}.csv")
+    kept = [row for row in rows if not leaves(row)]
+    write_rows(f"{folder}/{table}.csv", ",".join(rows[0]), [row.values() for row in kept])
+    millrace("dataset", "import", f"{folder}/{source.name}.yaml", name)
+    return [row for row in rows if leaves(row)]
+
+
+@pytest.mark.parametrize("flags", [["fraud"], ["stars"], ["fraud", "--model", "gat"]])
+def test_a_new_edge_gets_what_predict_gives_on_a_dataset_that_has_it(market, serve_model, flags):
+    result = train(market, "--target", *flags, "--sample-type", "uniform", *QUICK)
+    rows = predicted_rows(result)[:200]
+    assert_same(serve_model(result["model"]).score(pairs=[{"id": r["id"]} for r in rows]), rows)
+    (row,) = without_rows(market, "before", "payments", lambda row: row["payment"] == "9007")
+    server = serve_model(result["model"], "--dataset", "before")
+    pair = {"source": row["user"], "target": row["shop"], "features": picked(row, "amount")}
+    assert_same(server.score(pairs=[pair | {"id": 9007}]), rows[7:8])
+    newcomers = {"source": {"neighbors": {"knows": ["u1"]}}, "target": {"features": {"risk": 2}}}
+    assert len(server.score(pairs=[newcomers, pair | {"source": {}}])) == 2
+
+
+def test_a_new_nodes_timed_edges_count_however_many_and_late_they_are(serve_model):
+    """The one whom it writes to has fewer events than it has, and writes to nobody."""
+    random = np.random.default_rng(0)
+    events = [(f"p{a}", f"p{b}", t) for t, (a, b) in enumerate(random.integers(60, size=(900, 2)))]
+    events += [("p1", "quiet", 500), ("p2", "quiet", 600)]
+    own = [("new", "quiet", 1000 + 7 * k) for k in range(8)]
+    for name, rows in (("old", events), ("grown", events + own)):
+        write_rows("edges.csv", "source,target,time", rows)
+        millrace("dataset", "import", "edges.csv", name, "--time-unit", "ticks")
+    result = train("old", "--fanout", 3, *QUICK)
+    server = serve_model(result["model"])
+
+    def new(whom):
+        return {"id": "new", "neighbors": {"rev_edges": [{"id": whom, "time": t} for *_, t in own]}}
+
+    write_table("nodes.csv", id=["new"])
+    expected = predicted_rows(result, "--dataset", "grown", "--nodes", "nodes.csv")
+    assert_same(server.score(nodes=[new("quiet")]), expected)
+
+    def scorers_part(whom):
+        (pair,) = server.score(pairs=[[new(whom), "quiet"]])
+        ends = server.score(nodes=[new(whom), {"id": "quiet", "time": pair["time"]}])
+        first, second = ([row[k] for k in row if k[0] == "e"] for row in ends)
+        return pair["score"] - np.dot(first, second)
+
+    # Only the pair's earlier contacts tell the first from the others.
+    assert abs(scorers_part("quiet") - scorers_part("p3")) > 0.01
+    assert abs(scorers_part("p4") - scorers_part("p3")) < 0.001
 
 
 def bank_table(bank, name):
@@ -204,6 +246,10 @@ def test_a_new_timed_edge_gets_its_twins_answer(bank, serve_model):
         for row in (transfers[each["id"]] for each in rows)
     ]
     assert_same(server.score(pairs=pairs), rows, but=["id"])
+    watched = " ".join(scrape(server.metrics))
+    assert ("column=fee" in watched, "column=rating" in watched) == (True, False)
+    known = {"id": rows[0]["id"], "at": pairs[1]["time"]}
+    assert "own time" in server.call("/v1/score", {"pairs": [known]})[1]["error"]
 
 
 @pytest.mark.parametrize("sampler", ["recent", "uniform"])
@@ -213,6 +259,7 @@ def test_a_forecast_is_as_of_any_time(bank, serve_model, sampler):
     for at in (None, str(when(DAYS // 2))):
         rows = predicted_rows(result, *(["--at", at] if at else []))
         assert_same(server.score(nodes=[row["id"] for row in rows], at=at), rows)
+        assert_same(server.score(nodes=[{"id": row["id"], "time": at} for row in rows]), rows)
     late = bank_table(bank, "accounts")[-1]["account"]
     status, answer = server.call("/v1/score", {"nodes": [late], "at": str(when(1))})
     assert (status, "exists only from" in answer["error"]) == (400, True)

@@ -245,9 +245,13 @@ def test_drift_shows_the_column_that_has_moved_and_every_metric_is_documented(se
     stability, unseen = drift(country="BR")
     assert stability[0] < 0.1 < 1 < stability[1]
     assert unseen[0] < 0.02 < 0.9 < unseen[1]
+    moved = accounts() | {"country": ["BR"] * 1490 + ["DE", "FR"] * 5}
+    import_table(moved, "moved", "--labels", "nodes.csv", "--label-column", "label")
+    assert server.call("/v1/reload", {"dataset": "moved"})[0] == 200
+    assert drift(country="BR")[0][1] > 1
     values = scrape(server.metrics)
-    assert values["millrace_scorer_examples_total{kind=new}"] == 6000
-    assert values["millrace_scorer_request_seconds_count"] == 6
+    assert values["millrace_scorer_examples_total{kind=new}"] == 9000
+    assert values["millrace_scorer_request_seconds_count"] == 9
     manual = (ROOT / "docs/metrics.md").read_text()
     names = re.findall(r"millrace_scorer_(\w+?)(?:_bucket|_count|_sum)?\b", " ".join(values))
     assert [name for name in names if f"`{name}" not in manual] == []

@@ -5,6 +5,8 @@ import millrace
 import numpy as np
 import pandas as pd
 import pytest
+from google.protobuf.struct_pb2 import Struct
+from millrace.scorer import row_of
 from program import PROGRAM
 
 BIG = 1 << 60
@@ -29,6 +31,12 @@ def served(monkeypatch, tmp_path):
                 yield scorer, run, nodes, edges
         finally:
             server.terminate()
+
+
+def test_a_value_that_is_named_like_an_id_keeps_its_fraction():
+    result = Struct()
+    result.update({"id": 7, "target": 2.5})
+    assert repr(row_of(result, ["id", "target"])) == "{'id': 7, 'target': 2.5}"
 
 
 def test_the_client_takes_pandas_values_and_gives_predicts_rows(served):
