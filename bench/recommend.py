@@ -20,7 +20,7 @@ from quality_data import add_data_option
 from standard_step import BUILD
 from tools import HERE, PEER_PACKAGES, install_peer, run_json, show
 
-FAISS = "python=3.12 faiss-cpu=1.* libblas=*=*mkl numpy"
+FAISS = "python=3.12 faiss-cpu=1.* mkl=2025 libblas=*=*mkl numpy"
 Pairs = NDArray[np.int64]
 
 
