@@ -59,9 +59,6 @@ def test_only_the_programs_that_need_them_load_arrow_and_libtorch():
     assert len(programs) == 8
     for program in programs:
         libraries = subprocess.run(["ldd", program], capture_output=True, text=True, env=ENV).stdout
-        assert ("libtorch" in libraries) == (
-            program.name in ("millrace-trainer", "millrace-predict", "millrace-predictor")
-        )
-        assert ("libarrow" in libraries) == (
-            program.name in ("millrace-import", "millrace-predict", "millrace-predictor")
-        )
+        predicts = program.name in ("millrace-predict", "millrace-predictor", "millrace-scorer")
+        assert ("libtorch" in libraries) == (predicts or program.name == "millrace-trainer")
+        assert ("libarrow" in libraries) == (predicts or program.name == "millrace-import")

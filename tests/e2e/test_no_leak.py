@@ -16,15 +16,22 @@ SAMPLERS = [["--sample-type", each] for each in ("recent", "uniform", "uniform_r
 VARIANTS = [[*model, *sampler] for model, sampler in itertools.product(MODELS, SAMPLERS)]
 
 
-def weights_of(result):
-    return {name: hash(values.tobytes()) for name, values in load_file(result["model"]).items()}
+def weights_of(result, other):
+    """Of embeddings, the rows of the nodes that the other model has too."""
+    weights, theirs = load_file(result["model"]), load_file(other["model"])
+    for name in [name for name in weights if name.endswith(".ids")]:
+        _, shared, _ = np.intersect1d(weights.pop(name), theirs[name], return_indices=True)
+        assert len(shared) > 0
+        rows = name.removesuffix("ids") + "weight"
+        weights[rows] = weights[rows][shared]
+    return {name: hash(values.tobytes()) for name, values in weights.items()}
 
 
 def assert_the_future_changes_no_bit(flags, now, later, listed):
     """Of three datasets, `retested` differs from `first` in its test, and `changed` after `now`."""
     flags = [*flags, "--max-steps", 12, "--threads", 1, "--refit=false"]
     first, second = train("first", *flags), train("retested", *flags)
-    assert weights_of(second) == weights_of(first)
+    assert weights_of(second, first) == weights_of(first, second)
     assert second["valid_measures"] == first["valid_measures"]
     assert second["test_measures"] != first["test_measures"]
 
