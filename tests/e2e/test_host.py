@@ -56,7 +56,7 @@ def test_every_socket_listens_on_loopback_and_no_command_line_has_a_token(graph,
 
 def test_only_the_programs_that_need_them_load_arrow_and_libtorch():
     programs = sorted(BIN.iterdir())
-    assert len(programs) == 8
+    assert len(programs) == 10
     for program in programs:
         libraries = subprocess.run(["ldd", program], capture_output=True, text=True, env=ENV).stdout
         predicts = program.name in ("millrace-predict", "millrace-predictor", "millrace-scorer")

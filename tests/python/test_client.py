@@ -212,6 +212,7 @@ def test_a_token_goes_to_another_host_in_clear_text_only_if_the_user_says_so():
         millrace.Client("0.0.0.0:1", token=TOKEN)
 
 
+@pytest.mark.filterwarnings("ignore:the model does not beat")
 def test_jobs_are_listed_newest_first_and_by_state(client):
     done = client.watch(client.submit("graph", epochs=1, **QUICK), progress=False)
     stopped = client.cancel(client.submit("graph", epochs=100_000, **QUICK))
