@@ -16,9 +16,9 @@ SAMPLERS = [["--sample-type", each] for each in ("recent", "uniform", "uniform_r
 VARIANTS = [[*model, *sampler] for model, sampler in itertools.product(MODELS, SAMPLERS)]
 
 
-def weights_of(result, other):
+def weights_of(result, other=None):
     """Of embeddings, the rows of the nodes that the other model has too."""
-    weights, theirs = load_file(result["model"]), load_file(other["model"])
+    weights, theirs = load_file(result["model"]), load_file((other or result)["model"])
     for name in [name for name in weights if name.endswith(".ids")]:
         _, shared, _ = np.intersect1d(weights.pop(name), theirs[name], return_indices=True)
         assert len(shared) > 0

@@ -147,7 +147,7 @@ def test_sighup_loads_the_paths_anew_and_a_bad_model_leaves_the_old_one(server):
     for file in Path("bank").iterdir():
         file.write_bytes(b"")
     reload("failed", 1)
-    assert "the old model goes on serving" in server.log
+    wait_for(lambda: "the old model goes on serving" in server.log)
     assert server.score(nodes=[NEW, "acct-3"]) == first
     assert metric(server, "last_reload_failed") == 1
 
