@@ -61,6 +61,8 @@ def assert_both_predict_alike(service, result, dataset, *flags):
 )
 def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(market, serve, job):
     flags = [market, *job.split(), *SMALL, "--max-steps", 6, "--batches-per-step", 1]
+    # Attention's term for the destination can cancel, and Adam then magnifies the rounding.
+    flags += ["--weight-decay", 0.001]
     on_cpu = train(*flags, "--device", "cpu")
     pinned = train(*flags, "--single-gpu", "--cache-percentage", 0.3)
     assert_equal_to_rounding(model_bytes(pinned), model_bytes(on_cpu))
@@ -70,14 +72,21 @@ def test_a_typed_graph_gives_the_cpus_weights_and_predictions_from_every_store(m
     assert_both_predict_alike(serve(), on_cpu, market, "--output", "embeddings", "--type", "users")
 
 
-def test_two_gpus_give_the_cpus_embeddings_and_suggestions(serve):
-    millrace("dataset", "import", write_rows("edges.csv", "from,to", friendships()), "ring")
-    flags = ["ring", "--hidden", 8, "--max-steps", 6, "--batches-per-step", 2]
+@pytest.fixture(scope="module")
+def ring(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ring")
+    edges = write_rows(folder / "edges.csv", "from,to", friendships())
+    millrace("dataset", "import", edges, folder / "ring")
+    return folder / "ring"
+
+
+def test_two_gpus_give_the_cpus_embeddings_and_suggestions(ring, serve):
+    flags = [ring, "--hidden", 8, "--max-steps", 6, "--batches-per-step", 2]
     on_cpu = train(*flags, "--device", "cpu")
     on_gpus = train(*flags, "--trainer-devices", "0,1", "--sampler-devices", 2)
     assert on_gpus["refitted"]
     assert_equal_to_rounding(model_bytes(on_gpus), model_bytes(on_cpu))
-    assert_both_predict_alike(serve(), on_cpu, "ring", "--top-k", 5)
+    assert_both_predict_alike(serve(), on_cpu, ring, "--top-k", 5)
 
 
 @pytest.mark.parametrize("job", ["bounced", "busy", "links"])
