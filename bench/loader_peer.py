@@ -53,7 +53,7 @@ def typed_data(folder: Path) -> HeteroData:
     for name in types:
         (whole,) = millrace.NeighborLoader(folder, [-1], name, batch_size=10_000_000)
         count = data[name].num_nodes = whole[name].batch_size
-        for field in {"x", "y", "train_mask", "test_mask"} & whole[name].keys():
+        for field in {"x", "y", "train_mask", "test_mask"} & set(whole[name].keys()):
             data[name][field] = whole[name][field][:count].clone()
         for key in (key for key in edge_types if key[2] == name):
             sources, targets = whole[key].edge_index

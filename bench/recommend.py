@@ -169,7 +169,7 @@ class Bench:
             program = self.args.bin / "millrace"
             subprocess.run([program, "dataset", "generate", graph, *sizes], check=True)
             flags = ["--task=link", "--model=lightgcn", "--fanout=5,10", "--pair-features=false"]
-            flags += ["--no-eval", "--max-steps=300", "--checkpoint-steps=300", "--json"]
+            flags += ["--no-eval", "--max-steps=300", "--checkpoint-steps=200", "--json"]
             command = [program, "train", graph, *flags, "--out", graph / "run"]
             done = subprocess.run(command, capture_output=True, text=True, check=True)
             result = json.loads(done.stdout)
