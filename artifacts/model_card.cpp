@@ -255,8 +255,7 @@ ModelCard read_model_card(const SavedCard& saved) {
   }
   if (config.hidden % config.heads != 0) card.refuse("heads");
   config.fanout.assign(card.count("num_layers", kMaxLayers), kAllNeighbors);
-  config.feature_dtype = card.choice<FeatureType>(
-      "feature_dtype", std::array{name_of(FeatureType::kF32), name_of(FeatureType::kF16)});
+  config.feature_dtype = card.choice<FeatureType>("feature_dtype", kFeatureTypeNames);
   read_sampler(card, config);
   const auto fanout = card.value<Fanout>(
       "fanout", [&](const Fanout& numbers) { return numbers.size() == config.fanout.size(); });

@@ -8,5 +8,5 @@ function(millrace_benchmark name)
 endfunction()
 
 millrace_benchmark(sampler millrace_worker)
-millrace_benchmark(floor millrace_engine millrace_torch)
+millrace_benchmark(floor millrace_nn millrace_torch millrace_gpu)
 millrace_benchmark(queue millrace_shm)

@@ -98,9 +98,10 @@ class Bench:
         """Heavy requests, so that wrk can offer four times what two cores bear, on those cores."""
         borne = figures_of(self.start_wrk(self.heavy, 8, 10))
         report("200 nodes a request, 8 clients", borne)
-        # Of the clients, 130 are served or wait. The rest come three times as often as that.
+        # Of the clients, 130 are served or wait. The rest are refused, and pause. They aim
+        # at four times what is borne, since a refusal takes time too.
         clients = 512
-        pause_ms = round(1000 * (clients - 130) / (3 * borne["requests"] / borne["seconds"]))
+        pause_ms = round(1000 * (clients - 130) / (4 * borne["requests"] / borne["seconds"]))
         with self.start_wrk(self.heavy, clients, 60, pause_ms) as wrk:
             memory = []
             while wrk.poll() is None:

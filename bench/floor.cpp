@@ -13,7 +13,7 @@
 #include "base/host.h"
 #include "base/huge_buffer.h"
 #include "base/parallel.h"
-#include "engine/nn/cpu/products.h"
+#include "engine/nn/cpu/amx.h"
 
 namespace millrace {
 namespace {
@@ -36,29 +36,33 @@ double libtorch_gflops() {
   return best_rate(2.0 * 20'000 * 256 * 256, [&] { at::mm_out(out, a, b); });
 }
 
-double own_gflops() {
+/// With `bf16`, each word of the factors counts for two values.
+double own_gflops(bool bf16) {
   constexpr std::size_t kRows = 48;
   constexpr std::size_t kSide = 256;
   constexpr std::size_t kRepeats = 1000;
-  const at::Tensor factors = at::rand({kSide, kSide});
+  // Rounded, so that no half of a word is subnormal or NaN as bf16.
+  const at::Tensor factors = at::rand({kSide, kSide}).to(at::kBFloat16).to(at::kFloat);
+  const auto in_bf16 = bf16_unit() == Bf16Unit::kAmx ? multiply_on_amx : multiply_bf16;
+  const auto kernel = bf16 ? in_bf16 : multiply;
   const int cores = available_cores();
   const auto repeat = [&](std::uint64_t /*core*/, std::uint64_t /*count*/) {
     const at::Tensor out = factors.clone();
     const auto* const values = factors.const_data_ptr<float>();
     for (std::size_t i = 0; i < kRepeats; ++i) {
-      multiply({.rows = kRows,
-                .depth = kSide,
-                .width = kSide,
-                .a = values,
-                .a_row = kSide,
-                .b = values,
-                .b_step = kPanel,
-                .b_panel = kSide * kPanel,
-                .out = out.data_ptr<float>(),
-                .out_row = kSide});
+      kernel({.rows = kRows,
+              .depth = kSide,
+              .width = kSide,
+              .a = values,
+              .a_row = kSide,
+              .b = values,
+              .b_step = kPanel,
+              .b_panel = kSide * kPanel,
+              .out = out.data_ptr<float>(),
+              .out_row = kSide});
     }
   };
-  return best_rate(2.0 * kRows * kSide * kSide * kRepeats * cores,
+  return best_rate((bf16 ? 4.0 : 2.0) * kRows * kSide * kSide * kRepeats * cores,
                    [&] { for_each_chunk(cores, 1, {}, repeat); });
 }
 
@@ -79,10 +83,13 @@ double gigabytes_read() {
 int main() {
   using namespace millrace;
   try {
-    const double own = own_gflops();
+    const double own = own_gflops(false);
+    const double own_bf16 = own_gflops(true);
     const double memory = gigabytes_read();  // Before libtorch's threads, which go on spinning.
-    fmt::print("{{\"own_gflops\": {:.0f}, \"memory_gbps\": {:.1f}, \"libtorch_gflops\": {:.0f}}}\n",
-               own, memory, libtorch_gflops());
+    fmt::print(
+        "{{\"own_gflops\": {:.0f}, \"bf16_gflops\": {:.0f}, \"memory_gbps\": {:.1f}, "
+        "\"libtorch_gflops\": {:.0f}}}\n",
+        own, own_bf16, memory, libtorch_gflops());
     return 0;
   } catch (...) {
     return report_current_error();

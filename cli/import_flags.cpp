@@ -115,8 +115,9 @@ void add_text_flags(const Group& group, TextOptions& text, const std::string& fi
 }
 
 void add_feature_type(const Group& group, ImportOptions& options, const std::string& help) {
-  group.choice("--feature-dtype", options.feature_type,
-               {{"f32", FeatureType::kF32}, {"f16", FeatureType::kF16}}, help);
+  group.choice(
+      "--feature-dtype", options.feature_type,
+      {{"f32", FeatureType::kF32}, {"f16", FeatureType::kF16}, {"int8", FeatureType::kInt8}}, help);
 }
 
 void add_output_flags(CLI::App& command, ImportRequest& request) {

@@ -198,6 +198,9 @@ MILLRACE_OPTION(std::vector<Device>, sampler_devices, {}, "--sampler-devices", k
                 "cpu, or the samplers' GPUs, as in 0,1");
 MILLRACE_OPTION(std::vector<Device>, trainer_devices, {}, "--trainer-devices", kResources,
                 kRounding, "cpu, or the trainers' GPUs, as in 2,3");
+MILLRACE_OPTION(std::vector<std::uint32_t>, trainer_shares, {}, "--trainer-shares", kResources,
+                kRounding, "Each trainer's batches in a step, as in 1,3,3",
+                .default_text = "even, or fewer beside a sampler", .in_results = false);
 MILLRACE_OPTION(bool, single_gpu, false, "--single-gpu", kResources, kNothing,
                 "Sample and train on one GPU", .in_results = false);
 MILLRACE_OPTION(int, threads, kUnplaced, "--threads", kResources, kRounding,

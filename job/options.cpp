@@ -68,7 +68,7 @@ std::vector<std::pair<std::string_view, T>> named_values() {
   if constexpr (std::is_same_v<T, RateSchedule>) add(std::array{"constant", "cosine", "linear"});
   if constexpr (std::is_same_v<T, DeviceChoice>) add(std::array{"auto", "cpu", "cuda"});
   if constexpr (std::is_same_v<T, FeatureStore>) add(std::array{"auto", "memory", "mapped"});
-  if constexpr (std::is_same_v<T, FeatureType>) add(std::array{"f32", "f16"});
+  if constexpr (std::is_same_v<T, FeatureType>) add(kFeatureTypeNames);
   if constexpr (std::is_same_v<T, Precision>) add(std::array{"f32", "tf32", "bf16"});
   return all;
 }

@@ -151,4 +151,17 @@ double Schedule::rate_share(std::uint64_t steps) const {
                                                  : (1 + std::cos(std::numbers::pi * done)) / 2;
 }
 
+std::vector<int> deal_batches(const JobConfig& config) {
+  const std::uint64_t batches = std::max<std::uint64_t>(1, config.batches_per_step);
+  std::vector<int> dealt;
+  for (std::uint64_t round = 0; round < batches && dealt.size() < batches; ++round) {
+    for (int rank = 0; rank < all_trainers(config); ++rank) {
+      if (config.trainer_shares.empty() || round < config.trainer_shares.at(rank))
+        dealt.push_back(rank);
+    }
+  }
+  dealt.resize(batches);
+  return dealt;
+}
+
 }  // namespace millrace

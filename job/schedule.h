@@ -91,4 +91,8 @@ class Schedule {
 /// The schedule whose tickets number the batches of all the job's hosts.
 Schedule whole_schedule(JobConfig config, const SplitSizes& splits);
 
+/// For each batch of a step, the trainer that takes it, among those of all hosts. They are dealt
+/// out in rounds, to each trainer whose share is not yet full.
+std::vector<int> deal_batches(const JobConfig& config);
+
 }  // namespace millrace

@@ -25,7 +25,7 @@ inline FeatureType held_type(const JobConfig& config, const DatasetShape& datase
 inline RowTable feature_table(const JobConfig& config, const DatasetShape& dataset,
                               std::size_t table, std::span<const std::byte> bytes) {
   const Topology::Table stored = dataset.topology().tables[table];
-  return {bytes.data(), stored.width, stored.type, held_type(config, dataset)};
+  return RowTable::over(bytes, stored.width, stored.type, held_type(config, dataset));
 }
 
 /// The most that a row takes in a cache, however it is stored, on average over the tables.
@@ -98,6 +98,14 @@ inline DatasetShape shape_for(const JobConfig& config, DatasetShape dataset) {
   }
   dataset.splits[kTrainSplit] = std::max<std::uint64_t>(1, dataset.edges);
   return dataset;
+}
+
+/// Whether the trainer on that device keeps a mirror of the queue, in which its samplers leave most
+/// of each batch. A sampler must know who will read a batch, so it takes a single trainer. The host
+/// reads all of a batch with embeddings, and a sampler with times has no use for it.
+inline bool mirrors_queue(const JobConfig& config, const DatasetShape& dataset, Device device) {
+  return device.is_gpu() && config.trainers == 1 && config.node_embeddings == 0 &&
+         !dataset.typed.timing && std::ranges::count(config.sampler_devices, device) > 0;
 }
 
 /// Whether every draw becomes an edge as it is, so that a sampler needs no room for them.

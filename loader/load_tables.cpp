@@ -91,21 +91,25 @@ void load_inputs(const LoadedData& data, std::size_t place, Segments& out) {
   if (is_array(part) && encoding.copies_all() && !encoding.fill) encoding.encoders[0].missing = NAN;
   const Topology::Table& table = data.topology.tables[place];
   const std::string name = segment_of("features", place);
-  const std::uint64_t bytes = table.rows * table.width * size_of(table.type);
+  const std::uint64_t bytes = table_bytes(table.type, table.rows, table.width);
   const std::string& store = data.request.feature_store;
   const bool maps = store == "mapped" || (store == "auto" && !fits_easily(bytes));
-  if (!table.encoded && maps) {
+  const FeatureType stored = part.shape.feature_type;
+  const auto fill = [&](std::span<std::byte> rows) {
+    if (table.encoded) {
+      encode_features(encoding, part, {}, table.type, rows, {});
+    } else {
+      load_features(*part.features(), table.rows, table.width, stored, table.type, rows, {});
+    }
+  };
+  if (!maps) {
+    fill(out.create<std::byte>(name, bytes));
+  } else if (!table.encoded && !needs_quantizing(stored, table.type)) {
     out.adopt(name, reopen(*part.features()));
-  } else if (!table.encoded) {
-    load_features(*part.features(), table.width, part.shape.feature_type, table.type,
-                  out.create<std::byte>(name, bytes), {});
-  } else if (maps) {
+  } else {
     out.adopt(name, create_scratch_file(bytes, std::filesystem::current_path(),
                                         "the encoded features, which are not held in memory"));
-    encode_features(encoding, part, {}, table.type,
-                    Mapping(out.descriptor(name), Access::kWrite).bytes(), {});
-  } else {
-    encode_features(encoding, part, {}, table.type, out.create<std::byte>(name, bytes), {});
+    fill(Mapping(out.descriptor(name), Access::kWrite).bytes());
   }
 }
 
@@ -137,8 +141,8 @@ void load_tables(LoadedData& data, HostShare& share) {
     }
     if (table.width == 0) continue;
     table.encoded = !is_encoded(encoding, part, "the model of those encoders");
-    if (!request.feature_dtype.empty())
-      table.type = request.feature_dtype == "f16" ? FeatureType::kF16 : FeatureType::kF32;
+    if (!request.feature_dtype.empty()) table.type = feature_type_named(request.feature_dtype);
+    if (!table.encoded) table.type = loaded_type(part.shape.feature_type, table.type);
     share.get(fmt::format("{} features {} {} {} {}", identity, place, request.feature_store,
                           name_of(table.type), json_of(encoding).dump()),
               data.segments, [&](Segments& out) { load_inputs(data, place, out); });

@@ -86,8 +86,9 @@ RowTable LoadedData::features(std::size_t table) const {
   const Topology::Table& shape = topology.tables[table];
   const std::span bytes = segments.as<std::byte>(segment_of("features", table));
   // A mapped file keeps its own type.
-  const bool is_half = bytes.size() == shape.rows * shape.width * sizeof(Half);
-  return {bytes.data(), shape.width, is_half ? FeatureType::kF16 : FeatureType::kF32, shape.type};
+  const bool is_own = bytes.size() == table_bytes(shape.type, shape.rows, shape.width);
+  return RowTable::over(bytes, shape.width,
+                        is_own ? shape.type : dataset.table(table).shape.feature_type, shape.type);
 }
 
 std::uint64_t LoadedData::examples() const {

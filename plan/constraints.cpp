@@ -1,6 +1,7 @@
 #include "plan/constraints.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "base/error.h"
@@ -24,6 +25,20 @@ void check_trainers(const PlacementConstraints& constraints) {
          "--trainer-devices names a GPU twice, and NCCL needs one for each trainer. "
          "--batches-per-step gives larger steps on fewer GPUs.");
   }
+}
+
+void check_shares_of_step(const PlacementConstraints& constraints) {
+  const std::vector<std::uint32_t>& shares = constraints.trainer_shares;
+  if (shares.empty()) return;
+  const auto trainers = constraints.trainers.value_or(std::ssize(constraints.trainer_devices));
+  const auto batches = std::reduce(shares.begin(), shares.end(), std::uint64_t{0});
+  if (std::ranges::count(shares, 0) > 0)
+    fail(Kind::kInvalid, "--trainer-shares has a 0. Give each trainer a batch or more.");
+  if (trainers != std::ssize(shares) || constraints.batches_per_step != batches)
+    fail(Kind::kInvalid,
+         "--trainer-shares gives {} to {}. Add --trainers {} --batches-per-step {}, or change it.",
+         counted(batches, "batch", "batches"), counted(shares.size(), "trainer"), shares.size(),
+         batches);
 }
 
 void check_samplers(const PlacementConstraints& constraints) {
@@ -53,7 +68,8 @@ PlacementConstraints constraints_of(const JobConfig& config) {
           config.trainer_devices,
           given(config.batches_per_step),
           config.single_gpu,
-          config.time_workers};
+          config.time_workers,
+          config.trainer_shares};
 }
 
 void check_constraints(const PlacementConstraints& constraints) {
@@ -65,6 +81,7 @@ void check_constraints(const PlacementConstraints& constraints) {
   }
   check_trainers(constraints);
   check_samplers(constraints);
+  check_shares_of_step(constraints);
   const bool trainers_on_cpu =
       !constraints.trainer_devices.empty() && !has_gpu(constraints.trainer_devices);
   if (constraints.device == DeviceChoice::kCpuOnly &&

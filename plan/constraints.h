@@ -19,6 +19,7 @@ struct PlacementConstraints {
   std::optional<std::uint64_t> batches_per_step;
   bool single_gpu = false;
   bool timed = false;  ///< Time the workers even on the CPU, where by default one sampler starts.
+  std::vector<std::uint32_t> trainer_shares = {};
 };
 
 /// `config` has not been placed yet.

@@ -44,6 +44,10 @@ void itemise(const JobConfig& config, const DatasetShape& dataset, GpuPlan& plan
            dataset.rows() * cached_row_bytes(config, dataset) / kPinnedPerTableByte,
        fmt::format("of which {} is for CUDA's libraries", human_bytes(libraries)),
        smaller_batches(config, " or --hidden")});
+  if (mirrors_queue(config, dataset, plan.gpu.device))
+    plan.items.push_back({"queue",
+                          capped_product({config.queue_slots, slot_bytes(config, dataset)}),
+                          "where its samplers leave their batches", "lower --queue-slots"});
   const GpuStoreSizes store = gpu_store_sizes(config, dataset, plan.cache_rows);
   const std::uint64_t cached = std::min(plan.cache_rows, dataset.rows());
   plan.items.push_back(

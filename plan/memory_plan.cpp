@@ -108,7 +108,7 @@ class Planner {
   void size_cache() {
     const std::uint64_t left = plan_.budget.bytes - plan_.total();
     const std::uint64_t ranks = plan_.ranked ? 0 : dataset_.rows() * sizeof(std::uint32_t);
-    const bool file_fits = table_bytes(dataset_.feature_type) <= left;
+    const bool file_fits = file_bytes() <= left;
     if (asked_rows() || left <= ranks || (file_fits && config_->cache_policy == nullptr)) return;
     const std::uint64_t rows = std::min(
         (left - ranks) / 4 * (plan_.graph_mapped ? 2 : 3) / cached_row_bytes(*config_, dataset_),
@@ -117,6 +117,11 @@ class Planner {
   }
 
   std::uint64_t table_bytes(FeatureType type) const { return dataset_.values() * size_of(type); }
+
+  /// Of the features, if they are mapped.
+  std::uint64_t file_bytes() const {
+    return table_bytes(loaded_type(plan_.feature_type, dataset_.feature_type));
+  }
 
   std::uint64_t rank_bytes() const {
     return plan_.ranked ? dataset_.rows() * sizeof(std::uint32_t) : 0;
@@ -186,17 +191,18 @@ class Planner {
 
   PlanItem features() const {
     const std::string_view type = name_of(plan_.feature_type);
+    const bool makes = needs_quantizing(dataset_.feature_type, plan_.feature_type) ||
+                       std::ranges::any_of(dataset_.topology().tables, &Topology::Table::encoded);
     if (plan_.features_mapped)
-      return {"features", 0,
-              fmt::format("{}, {}{}", type, mapped(table_bytes(dataset_.feature_type)),
-                          std::ranges::any_of(dataset_.topology().tables, &Topology::Table::encoded)
-                              ? " that the job makes"
-                              : "")};
+      return {
+          "features", 0,
+          fmt::format("{}, {}{}", type, mapped(file_bytes()), makes ? " that the job makes" : "")};
     std::string remedy = has_feature_file_ ? "use --feature-store mapped to read them from the file"
                                            : "lower FEAT_DIM in meta.txt";
-    if (plan_.feature_type == FeatureType::kF32) {
-      remedy += fmt::format(", or --feature-dtype f16 to hold them in {}",
-                            human_bytes(table_bytes(FeatureType::kF16)));
+    for (const FeatureType smaller : {FeatureType::kF16, FeatureType::kInt8}) {
+      if (size_of(smaller) < size_of(plan_.feature_type))
+        remedy += fmt::format(", or --feature-dtype {} to hold them in {}", name_of(smaller),
+                              human_bytes(table_bytes(smaller)));
     }
     return {"features", table_bytes(plan_.feature_type), fmt::format("{}, in shared memory", type),
             remedy};

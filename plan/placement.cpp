@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include <tuple>
 
@@ -33,6 +34,7 @@ struct GpuSplit {
   Devices samplers;
   MemoryPressure pressure = MemoryPressure::kNone;
   double rate = 0;  ///< Predicted batches a second.
+  std::vector<std::uint32_t> shares = {};
 
   std::size_t gpus() const {
     std::set all(trainers.begin(), trainers.end());
@@ -102,6 +104,8 @@ class Placer {
     for (const Devices* named : {&constraints_->trainer_devices, &constraints_->sampler_devices}) {
       for (const Device device : *named) require_free(device);
     }
+    if (!constraints_->trainer_shares.empty() && config_->hosts > 1)
+      fail(Kind::kInvalid, "--trainer-shares is for a job on one host. Leave it out.");
     const bool on_gpu = trains_on_gpu();
     if (on_gpu) {
       list_gpu_splits();
@@ -112,7 +116,9 @@ class Placer {
     const GpuSplit& chosen = choose();
     Placement placement{chosen.trainers, chosen.samplers, most_samplers(chosen), reason(chosen)};
     if (on_gpu && config_->hosts == 1) placement.batches_per_step = step();
-    const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores);
+    placement.trainer_shares = chosen.shares;
+    const bool open = splits_.size() > 1 || (!samplers_ && chosen.arrangement == kOnCores) ||
+                      may_share_unevenly(chosen);
     placement.provisional = !times_ && open && (on_gpu || constraints_->timed);
     if (placement.provisional) placement.reason.clear();
     for (const GpuSplit& split : splits_) {
@@ -294,17 +300,50 @@ class Placer {
     }
 
     const int each = count_of(trainers);
-    if (samplers_.value_or(each) != each || each > sampler_limit()) return;
     // The timing is of a sampler with a GPU to itself, and says nothing of one that reads the graph
     // from elsewhere.
+    const auto location_on = [&](Device device) {
+      return plan_gpu(*config_, *dataset_, host_->gpus.at(device), {.samplers = 1}).graph_location;
+    };
+    const GraphLocation best_location =
+        std::ranges::min(trainers | std::views::transform(location_on));
     const auto can_share = [&](Device device) {
       const Gpu& gpu = host_->gpus.at(device);
       const GpuPlan shared =
           plan_gpu(*config_, *dataset_, gpu, {true, config_->hosts * each > 1, 1});
-      const GpuPlan alone = plan_gpu(*config_, *dataset_, gpu, {.samplers = 1});
-      return shared.fits() && shared.graph_location == alone.graph_location;
+      return shared.fits() && shared.graph_location == best_location;
     };
-    if (std::ranges::all_of(trainers, can_share)) add(kSharing, trainers, trainers);
+    Devices shared;
+    std::ranges::copy_if(trainers, std::back_inserter(shared), can_share);
+    const int count = samplers_.value_or(std::min(count_of(shared), sampler_limit()));
+    if (count == 0 || count > count_of(shared)) return;
+    shared.erase(shared.begin(), shared.end() - count);
+    if (count == each || may_share_unevenly({kSharing, trainers, shared}))
+      add(kSharing, trainers, shared);
+  }
+
+  /// Whether only some of the trainers' GPUs sample, and a step has enough batches to spare those.
+  bool may_share_unevenly(const GpuSplit& split) const {
+    const auto samples = [&](Device device) { return has(split.samplers, device); };
+    return split.arrangement == kSharing && config_->hosts == 1 && step() > split.trainers.size() &&
+           constraints_->trainer_shares.empty() && !std::ranges::all_of(split.trainers, samples);
+  }
+
+  /// As GNNLab's standby trainers do, a GPU that samples trains in the time that this leaves it.
+  /// Each trainer gets one batch, and each further batch goes to the one that would finish it
+  /// first.
+  void share_unevenly(GpuSplit& split, double sampling_rate, double train) const {
+    const auto batches = static_cast<double>(step());
+    std::vector<double> busy;
+    for (const Device device : split.trainers)
+      busy.push_back(train + (has(split.samplers, device) ? batches / sampling_rate : 0));
+    split.shares.assign(busy.size(), 1);
+    for (std::uint64_t dealt = busy.size(); dealt < step(); ++dealt) {
+      const auto first = std::ranges::min_element(busy);
+      *first += train;
+      ++split.shares[first - busy.begin()];
+    }
+    split.rate = batches / std::ranges::max(busy);
   }
 
   /// A step lasts as long as its busiest trainer's batches.
@@ -316,8 +355,9 @@ class Placer {
   }
 
   void add(Arrangement arrangement, const Devices& trainers, const Devices& samplers) {
-    GpuSplit& split = splits_.emplace_back(
-        GpuSplit{arrangement, trainers, samplers, pressure_of(trainers, samplers)});
+    GpuSplit& split = splits_.emplace_back(GpuSplit{arrangement, trainers, samplers,
+                                                    pressure_of(trainers, samplers), 0,
+                                                    constraints_->trainer_shares});
     if (!times_) return;
     const auto on_cores = static_cast<int>(std::ranges::count(samplers, kCpu));
     const auto on_gpus = static_cast<double>(GpuSplit{arrangement, {}, samplers}.gpus());
@@ -328,6 +368,7 @@ class Placer {
     // Processes that share a GPU take turns on it.
     split.rate =
         arrangement == kSharing ? 1 / (1 / sampling + 1 / training) : std::min(sampling, training);
+    if (may_share_unevenly(split)) share_unevenly(split, sampling, times_->train);
   }
 
   const GpuSplit& choose() const {

@@ -38,6 +38,8 @@ struct Placement {
   /// For one host's GPUs. Unless it is given, it counts the GPUs that are visible, and so is the
   /// same whichever of them the job gets. Elsewhere a step has a batch for each trainer.
   std::optional<std::uint64_t> batches_per_step = {};
+  /// Each trainer's batches in a step. Empty for even shares.
+  std::vector<std::uint32_t> trainer_shares = {};
 };
 
 /// What some workers would cost the host's memory and ports, from the best to the worst.

@@ -76,8 +76,11 @@ std::uint64_t held_row_bytes(const PredictionTask& task, const SpareRoom& spare)
   std::uint64_t bytes = 0;
   for (std::uint32_t place = 0; const Topology::Table& table : shape.topology.tables) {
     const std::uint64_t wide = table.learned > 0 ? shape.inputs(0, place) * sizeof(float) : 0;
-    bytes += rows_of(place++) *
-             (table.width * size_of(held_type(task.card.config, task.dataset)) + wide);
+    // A table of int8 is widened.
+    const FeatureType held = held_type(task.card.config, task.dataset);
+    const bool widens =
+        loaded_type(task.parts.tables[place]->shape.feature_type, held) == FeatureType::kInt8;
+    bytes += rows_of(place++) * (table.width * (widens ? 1 + sizeof(float) : size_of(held)) + wide);
   }
   for (std::size_t layer = 0; layer < task.layers && !task.samples(); ++layer) {
     for (const std::uint32_t table : task.stages[layer].tables)

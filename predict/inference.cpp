@@ -185,23 +185,28 @@ void Inference::load_inputs(const importers::Work& work) {
     if (table.width == 0) continue;
     const Dataset& part = *task_->parts.tables[place];
     const InputFile* const file = part.features();
-    const bool makes = table.encoded || task_->layers == 0 || file == nullptr;
+    const FeatureType stored = part.shape.feature_type;
+    const bool encodes = table.encoded || task_->layers == 0 || file == nullptr;
+    const FeatureType type = encodes ? held : loaded_type(stored, held);
     Rows& rows = rows_[place];
     rows.pinnable = plan_.features_in_memory;
-    if (makes || plan_.features_in_memory)
-      rows.buffer =
-          rows_buffer(place, table.rows, table.width * size_of(held), plan_.features_in_memory);
+    if (encodes || needs_quantizing(stored, type) || plan_.features_in_memory)
+      rows.buffer = std::make_shared<ScratchBuffer>(
+          table_bytes(type, table.rows, table.width), plan_.features_in_memory ? Path() : scratch_,
+          spare_.rows_of(table) * table.width * size_of(type));
     const std::span out = rows.buffer ? rows.buffer->as<std::byte>() : std::span<std::byte>();
-    if (makes) {
+    if (encodes) {
       encode_features(task_->card.encodings[place], part,
-                      neighborhoods_of(topology(), place, graphs_, loaded), held, out, work.stop);
+                      neighborhoods_of(topology(), place, graphs_, loaded), type, out, work.stop);
     } else {
-      load_features(*file, table.width, part.shape.feature_type, held, out, work.stop);
+      load_features(*file, table.rows, table.width, stored, type, out, work.stop);
       rows.file = Mapping(file->fd(), Access::kRead);
     }
-    loaded[place] = rows.table = rows.buffer ? RowTable{out.data(), table.width, held, held}
-                                             : RowTable{rows.file.bytes().data(), table.width,
-                                                        part.shape.feature_type, held};
+    rows.table = rows.buffer ? RowTable::over(out, table.width, type, type)
+                             : RowTable::over(rows.file.bytes(), table.width, stored, type);
+    // A new row may lie beyond its columns' levels.
+    if (type == FeatureType::kInt8 && spare_.any()) widen_inputs(place, plan_.features_in_memory);
+    loaded[place] = rows.table;
   }
 }
 
@@ -235,12 +240,16 @@ void Inference::add_embeddings(const SafetensorsFile& weights, const importers::
          "train with --node-embeddings 0.");
 }
 
-void Inference::widen_inputs() {
-  Rows& rows = rows_[task_->tables[0]];
-  if (rows.table.stored != FeatureType::kF16) return;
-  auto wide =
-      std::make_unique<ScratchBuffer>(rows.buffer->as<Half>().size() * sizeof(float), scratch_);
-  to_float(rows.buffer->as<Half>(), wide->as<float>());
+void Inference::widen_inputs(std::uint32_t table, bool in_memory) {
+  Rows& rows = rows_[table];
+  const RowTable& narrow = rows.table;
+  if (narrow.stored == FeatureType::kF32) return;
+  const std::uint64_t count = topology().tables[table].rows;
+  auto wide = rows_buffer(table, count, narrow.width * sizeof(float), in_memory);
+  for (std::uint64_t row = 0; row < count; ++row)
+    decode_row(narrow.stored, narrow.row(row), narrow.scales,
+               wide->as<float>().subspan(row * narrow.width, narrow.width));
+  rows.table = {wide->as<std::byte>().data(), narrow.width};
   rows.buffer = std::move(wide);
 }
 
@@ -314,7 +323,7 @@ void Inference::run(const SafetensorsFile& weights, std::span<const NodeId> want
   load_graph(work);
   if (task_->layers == 0) {
     load_inputs(work);
-    widen_inputs();
+    widen_inputs(task_->tables[0], /*in_memory=*/scratch_.empty());
     return;
   }
   if (gpu_) select_gpu(gpu_->device);

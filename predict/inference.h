@@ -140,7 +140,7 @@ class Inference {
 
   void load_graph(const importers::Work& work);
   void load_inputs(const importers::Work& work);
-  void widen_inputs();
+  void widen_inputs(std::uint32_t table, bool in_memory);
   /// Puts them after the features of each table that has any.
   void add_embeddings(const SafetensorsFile& weights, const importers::Work& work);
   /// Loads all that a task which samples needs.

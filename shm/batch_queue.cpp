@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <string_view>
+#include <thread>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -68,6 +69,9 @@ struct alignas(kCacheLine) BatchQueue::Header {
   std::uint64_t magic = kMagic;
   QueueShape shape;
   std::atomic<bool> closed = false;
+  std::atomic<bool> aborting = false;
+  std::atomic<bool> has_mirror = false;
+  Mirror mirror = {};
   std::atomic<Ticket> skipped_from = kMaxTickets;
   std::atomic<std::uint64_t> skipped = 0;
   std::atomic<Ticket> end = kMaxTickets;
@@ -182,6 +186,34 @@ void BatchQueue::close() const {
 
 bool BatchQueue::closed() const {
   return header_->closed;
+}
+
+void BatchQueue::announce_abort() const {
+  header_->aborting = true;
+}
+
+bool BatchQueue::abort_announced() const {
+  return header_->aborting;
+}
+
+void BatchQueue::offer_mirror(const Mirror& mirror) const {
+  header_->mirror = mirror;
+  header_->has_mirror = true;
+}
+
+/// Adding 0 writes each slot's word. So either this sees a sampler's claim, or that claim comes
+/// after it and sees the withdrawal.
+void BatchQueue::withdraw_mirror(Deadline deadline) const {
+  header_->has_mirror = false;
+  const auto is_written = [](Slot& slot) {
+    return state_of(slot.word.fetch_add(0)) == State::kWriting;
+  };
+  while (std::ranges::any_of(header_->slots(), is_written) && Clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+std::optional<BatchQueue::Mirror> BatchQueue::mirror() const {
+  return header_->has_mirror ? std::optional(header_->mirror) : std::nullopt;
 }
 
 std::size_t BatchQueue::depth() const {

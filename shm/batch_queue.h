@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -72,6 +73,22 @@ class BatchQueue {
   /// Ends every wait, now and later.
   void close() const;
   bool closed() const;
+
+  /// Tells the host's other trainers that this one is about to abort their all-reduce.
+  void announce_abort() const;
+  bool abort_announced() const;
+
+  /// Memory that a GPU's trainer offers to the samplers on that GPU, laid out as the queue's.
+  struct Mirror {
+    int gpu;
+    std::array<std::byte, 64> handle;
+  };
+  /// Once at most. It stands until it is withdrawn.
+  void offer_mirror(const Mirror& mirror) const;
+  /// Returns once no sampler can be writing to it, or at the deadline.
+  void withdraw_mirror(Deadline deadline) const;
+  /// A sampler asks after each `claim`, and may use the answer until it publishes.
+  std::optional<Mirror> mirror() const;
 
   /// The batches that are published and not yet acquired.
   std::size_t depth() const;

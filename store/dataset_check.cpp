@@ -64,11 +64,11 @@ class Checker {
     passes([&] {
       if (!dataset.features()) return;
       if (!dataset.manifest.raw) {
-        load_features(*dataset.features(), shape.feature_dim, shape.feature_type,
+        load_features(*dataset.features(), shape.nodes, shape.feature_dim, shape.feature_type,
                       shape.feature_type, {}, stop_);
       } else if (shape.feature_type == FeatureType::kF16) {
         refuse_infinities<Half>(*dataset.features(), shape.feature_dim, stop_);
-      } else {
+      } else if (shape.feature_type == FeatureType::kF32) {
         refuse_infinities<float>(*dataset.features(), shape.feature_dim, stop_);
       }
     });

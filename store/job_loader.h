@@ -63,6 +63,8 @@ class JobLoader {
   HeldOut cut_snapshot(const std::vector<ArraySet>& own);
   void graph_for_refit();
   void warn_of_few_held_out(const HeldOut& held);
+  void make_features(std::uint32_t table, FeatureType type,
+                     const std::function<void(std::span<std::byte>)>& fill);
   void stored_features(std::uint32_t table);
   void encoded_features(std::uint32_t table, const Neighborhoods& neighborhoods);
 

@@ -48,49 +48,48 @@ void JobLoader::features() {
 }
 
 /// A table that is to be mapped goes to a file in or above the job's folder.
-void JobLoader::encoded_features(std::uint32_t table, const Neighborhoods& neighborhoods) {
+void JobLoader::make_features(std::uint32_t table, FeatureType type,
+                              const std::function<void(std::span<std::byte>)>& fill) {
   const std::string name = name_for(arrays::kFeatureTable.name, table);
-  const FeatureType type = plan_->feature_type;
   const std::uint64_t bytes =
-      topology_.tables[table].rows * topology_.tables[table].width * size_of(type);
-  const auto encode = [&](const Mapping& out, Contents& /*array*/) {
-    encode_features(inputs_->encodings[table], *parts_.tables[table], neighborhoods, type,
-                    out.bytes(), stop_);
-  };
-  job_->shared.fingerprint["encoders"] = inputs_->form;
+      table_bytes(type, topology_.tables[table].rows, topology_.tables[table].width);
   if (!plan_->features_mapped) {
-    in_memory(name, bytes, encode);
+    in_memory(name, bytes, [&](const Mapping& out, Contents& /*array*/) { fill(out.bytes()); });
     return;
   }
-  Contents file{create_scratch_file(bytes, config_->out_dir,
-                                    "the encoded features, which are not held in memory"),
-                0,
-                {}};
-  encode(Mapping(file.fd.get(), Access::kWrite), file);
-  adopt(name, std::move(file.fd));
+  auto file = create_scratch_file(bytes, config_->out_dir,
+                                  "the encoded features, which are not held in memory");
+  fill(Mapping(file.get(), Access::kWrite).bytes());
+  adopt(name, std::move(file));
+}
+
+void JobLoader::encoded_features(std::uint32_t table, const Neighborhoods& neighborhoods) {
+  job_->shared.fingerprint["encoders"] = inputs_->form;
+  make_features(table, plan_->feature_type, [&](std::span<std::byte> out) {
+    encode_features(inputs_->encodings[table], *parts_.tables[table], neighborhoods,
+                    plan_->feature_type, out, stop_);
+  });
 }
 
 void JobLoader::stored_features(std::uint32_t table) {
-  const std::string name = name_for(arrays::kFeatureTable.name, table);
   const DatasetShape& stored = parts_.tables[table]->shape;
   const InputFile* const file = parts_.tables[table]->features();
-  if (plan_->features_mapped && file) {
+  const FeatureType type = loaded_type(stored.feature_type, plan_->feature_type);
+  if (plan_->features_mapped && file && !needs_quantizing(stored.feature_type, type)) {
+    const std::string name = name_for(arrays::kFeatureTable.name, table);
     adopt(name, share_file(*file));
     job_->shared.stamps[name] = file->write_stamp_when_opened();
     return;
   }
-  const FeatureType type = plan_->feature_type;
   DatasetShape& shape = job_->shared.shape;
   (topology_.typed() ? shape.typed.tables[table].type : shape.feature_type) = type;
-  in_memory(name, stored.nodes * stored.feature_dim * size_of(type),
-            [&](const Mapping& out, Contents& /*array*/) {
-              if (file) {
-                load_features(*file, stored.feature_dim, stored.feature_type, type, out.bytes(),
-                              stop_);
-              } else {
-                random_features(type, out.bytes(), stop_);
-              }
-            });
+  make_features(table, type, [&](std::span<std::byte> out) {
+    if (file) {
+      load_features(*file, stored.nodes, stored.feature_dim, stored.feature_type, type, out, stop_);
+    } else {
+      random_features(stored.nodes, stored.feature_dim, type, out, stop_);
+    }
+  });
 }
 
 void JobLoader::embeddings() {

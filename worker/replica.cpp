@@ -7,6 +7,7 @@
 #include "engine/sampling/sampler.h"
 #include "job/links.h"
 #include "job/shapes.h"
+#include "shm/batch_queue.h"
 #include "store/examples.h"
 #include "worker/meter.h"
 #include "worker/trainer_process.h"
@@ -39,6 +40,19 @@ std::vector<float> prior_of(const JobConfig& config, const SharedJob& job,
   return logits;
 }
 
+decltype(LearnerData::offer_mirror) mirror_offerer(const JobConfig& config, const SharedJob& job,
+                                                   const WorkerPlacement& placement,
+                                                   std::span<std::byte> queue) {
+  if (!mirrors_queue(config, job.shape, placement.device)) return {};
+  return [=](const auto& handle) {
+    if (handle) {
+      BatchQueue::attach(queue).offer_mirror({placement.device.gpu, *handle});
+    } else {
+      BatchQueue::attach(queue).withdraw_mirror(Clock::now() + std::chrono::seconds(1));
+    }
+  };
+}
+
 }  // namespace
 
 Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
@@ -52,27 +66,27 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlac
       facts_(parse_facts(job.map(kFacts).as<const char>())),
       objective_(objective_of(config, job, labels_view_, facts_)),
       embeddings_(config, job, placement.rank),
-      learner_(
-          {.shape = model_shape(config, job.shape),
-           .bounds = batch_bounds(config, job.shape),
-           .learning_rate = config.learning_rate,
-           .weight_decay = config.weight_decay,
-           .dropout = config.dropout,
-           .seed = config.seed,
-           .threads = config.threads,
-           .input_dropout = config.input_dropout,
-           .clip_norm = config.clip_norm,
-           .objective = objective_,
-           .training_objective =
-               config.on_links() ? std::optional(objective_for(config, job.shape, /*trains=*/true))
-                                 : std::nullopt,
-           .prior = prior_of(config, job, objective_, labels_view_),
-           .metadata = model_card(config, job.shape, objective_, facts_),
-           .on_gpu = placement.device.is_gpu(),
-           .precision = config.precision,
-           .await = await,
-           .warn = warn},
-          {features_, labels_view_, batch_memory, embeddings_.table(), &embeddings_.gradient()}) {
+      learner_({.shape = model_shape(config, job.shape),
+                .bounds = batch_bounds(config, job.shape),
+                .learning_rate = config.learning_rate,
+                .weight_decay = config.weight_decay,
+                .dropout = config.dropout,
+                .seed = config.seed,
+                .threads = config.threads,
+                .input_dropout = config.input_dropout,
+                .clip_norm = config.clip_norm,
+                .objective = objective_,
+                .training_objective = config.on_links() ? std::optional(objective_for(
+                                                              config, job.shape, /*trains=*/true))
+                                                        : std::nullopt,
+                .prior = prior_of(config, job, objective_, labels_view_),
+                .metadata = model_card(config, job.shape, objective_, facts_),
+                .on_gpu = placement.device.is_gpu(),
+                .precision = config.precision,
+                .await = await,
+                .warn = warn},
+               {features_, labels_view_, batch_memory, embeddings_.table(), &embeddings_.gradient(),
+                mirror_offerer(config, job, placement, batch_memory)}) {
   remove_openmp_registration(getpid());
   if (job.checkpoint.empty()) take_initial_model();
 }
@@ -196,6 +210,7 @@ double time_trainer(const JobConfig& config, const SharedJob& job, const WorkerP
   Collective alone({.allgather = {}, .abandoned = [] { return false; }});
   JobConfig single = config;
   single.trainers = single.hosts = 1;
+  single.sampler_devices.clear();
   Replica replica(
       single, job, placement, room.bytes(),
       [&](const std::function<bool()>& done) { alone.await(done, "finish a batch"); }, warn);

@@ -35,10 +35,15 @@ class SamplerContext {
       return nullptr;
     select_gpu(placement_.device);
     const Sampling sampling = sampling_of(*config_, shape_);
-    return with_lookups(
-        make_gpu_sampler({examples_.graphs(), placement_.graph_location, sampling,
-                          batch_bounds(*config_, shape_), queue_memory(), warn, examples_.dates()}),
-        sampling.topology);
+    const auto mirror = [this] {
+      const auto offered = BatchQueue::attach(queue_).mirror();
+      return offered && offered->gpu == placement_.device.gpu ? std::optional(offered->handle)
+                                                              : std::nullopt;
+    };
+    return with_lookups(make_gpu_sampler({examples_.graphs(), placement_.graph_location, sampling,
+                                          batch_bounds(*config_, shape_), queue_memory(), warn,
+                                          examples_.dates(), mirror}),
+                        sampling.topology);
   }
 
   void sample(Sampler& sampler, const BatchKey& key, std::span<std::byte> slot) const {

@@ -141,7 +141,7 @@ class Trial {
 
   LearnerData data_of(FeatureType type, bool pinned) {
     const std::span table = features_.as<std::byte>().first(kNodes * kFeatures * size_of(type));
-    random_features(type, table, {});
+    random_features(kNodes, kFeatures, type, table, {});
     return {{{.table = {table.data(), kFeatures, type, type, {.ranks = ranks_.data()}},
               .rows = kNodes,
               .memory = pinned ? table : std::span<std::byte>(),

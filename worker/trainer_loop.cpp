@@ -20,6 +20,7 @@ namespace millrace {
 namespace {
 
 constexpr double kSecondsBetweenSaves = 5;
+constexpr std::uint64_t kWarmUpSteps = 8;
 
 /// Selects the worker's GPU too, which NCCL needs.
 std::unique_ptr<Collective> join(const WorkerPlacement& placement, const Group& group) {
@@ -45,13 +46,17 @@ class Trainer {
         selected_(selected_metric(config, job.shape)),
         schedule_(config, job.shape.splits),
         whole_schedule_(whole_schedule(config, job.shape.splits)),
+        dealt_(deal_batches(config)),
         queue_memory_(job.map(kBatchQueue)),
         queue_(BatchQueue::attach(queue_memory_.bytes())),
         collective_(meter.waiting([&] {
           return join(placement, {.rank = rank_,
                                   .size = ranks_,
                                   .allgather = hooks.allgather,
-                                  .abandoned = [this] { return queue_.closed(); }});
+                                  .abandoned = [this] { return queue_.closed(); },
+                                  .announce_abort = [this] { queue_.announce_abort(); },
+                                  .abort_announced = [this] { return queue_.abort_announced(); },
+                                  .notice = std::chrono::seconds(config.hosts > 1 ? 2 : 0)});
         })),
         replica_(
             config, job, placement, queue_memory_.bytes(),
@@ -237,7 +242,13 @@ class Trainer {
 
   /// This trainer's share of a step of that epoch.
   void learn_batches(BatchKey key, const Schedule::Step& step, Totals& totals) {
-    for (std::uint64_t i = rank_; i < step.batches; i += ranks_) {
+    // CUDA loads a kernel at its first launch, and may then wait for a running all-reduce, where
+    // the host cannot notice a peer's death. So the first steps run with none, as does one whose
+    // short batch may take other kernels.
+    if (steps_begun_++ < kWarmUpSteps || step.seeds < step.batches * config_->batch_size)
+      await_sums();
+    for (std::uint64_t i = 0; i < step.batches; ++i) {
+      if (dealt_[i] != rank_) continue;
       key.index = step.first_batch + i;
       run_batch(key, 1.0 / static_cast<double>(step.seeds), totals);
     }
@@ -507,12 +518,14 @@ class Trainer {
   Metric selected_;
   Schedule schedule_;
   Schedule whole_schedule_;
+  std::vector<int> dealt_;
   Mapping queue_memory_;
   BatchQueue queue_;
   std::unique_ptr<Collective> collective_;
   Replica replica_;
   Checkpointer checkpointer_;
   Checkpoint state_;  ///< As of the last whole step, with only this trainer's totals in mid-epoch.
+  std::uint64_t steps_begun_ = 0;  ///< By this process.
   std::uint64_t checkpointed_steps_ = 0;
   std::uint64_t sound_steps_ = 0;  ///< Those behind the latest snapshot that is known to be right.
   /// The last step is past. What follows it belongs in no checkpoint, since a job may resume to

@@ -13,7 +13,7 @@ namespace millrace {
 void Collective::await(const std::function<bool()>& done, std::string_view action) {
   const double limit = std::chrono::duration<double>(group_.timeout).count();
   StallClock clock;
-  while (!done()) {
+  while (!done() || !trusts_sums()) {
     const double waited = clock.poll(false);
     if (group_.abandoned()) fail(Kind::kCancelled, "the job was stopped");
     if (waited > limit) {

@@ -22,6 +22,14 @@ struct Group {
   /// Polled during every wait. Whoever watches the members makes it true when one dies.
   std::function<bool()> abandoned;
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
+
+  // An aborted NCCL kernel stops waiting and goes on sending, so the others' sums may end without
+  // an error and be wrong. A member therefore announces its abort first, to those on its host.
+  std::function<void()> announce_abort = [] {};
+  std::function<bool()> abort_announced = [] { return false; };
+  /// How long the members on other hosts take to learn of a failure. A member gives its sums that
+  /// long to end before it aborts.
+  std::chrono::milliseconds notice{0};
 };
 
 /// Sums across a job's trainers. Every rank gets the same bits, and the same bits on every run.
@@ -36,7 +44,8 @@ class Collective {
   Collective& operator=(const Collective&) = delete;
   virtual ~Collective() = default;
 
-  /// Sums values in the trainer's device. On a GPU it only queues that on the compute stream.
+  /// Sums values in the trainer's device. On a GPU it only queues that on the reduce stream,
+  /// after what the compute stream has now.
   virtual void sum_gradient(std::span<float> /*values*/) {}
 
   /// These two sum values in the host's memory, and wait for the result.
@@ -54,6 +63,7 @@ class Collective {
   virtual bool abort() noexcept { return true; }
 
   /// Polls `done`, for work that may be waiting on the other ranks. `action` follows "could not".
+  /// It returns only if that work rests on whole sums.
   void await(const std::function<bool()>& done, std::string_view action);
 
  protected:
@@ -62,6 +72,8 @@ class Collective {
  private:
   /// Called during every wait, to move the library on and to throw what it has found wrong.
   virtual void attend(std::string_view /*action*/) {}
+  /// Whether the sums that have ended are whole.
+  virtual bool trusts_sums() const { return true; }
 
   Group group_;
 };

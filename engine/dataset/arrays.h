@@ -60,7 +60,8 @@ struct ArraySpec {
     return type.empty() ? name_of(shape.feature_type) : type;
   }
   std::uint64_t file_bytes(const DatasetShape& shape) const {
-    return bytes_in(stored_type(shape), shape);
+    if (type.empty()) return table_bytes(shape.feature_type, shape.nodes, shape.feature_dim);
+    return bytes_in(type, shape);
   }
   std::uint64_t loaded_bytes(const DatasetShape& shape) const {
     return bytes_in(loaded_type, shape);

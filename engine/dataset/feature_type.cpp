@@ -1,5 +1,6 @@
 #include "engine/dataset/feature_type.h"
 
+#include <cstring>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -7,12 +8,12 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 #include <hwy/highway.h>
 
+#include "engine/vectors.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace millrace::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 using HalfBits = hn::Rebind<Half, Floats>;
 
@@ -26,7 +27,28 @@ void narrow(const float* in, std::size_t count, Half* out) {
 void widen(const Half* in, std::size_t count, float* out) {
   for (std::size_t i = 0; i < count; i += hn::Lanes(Floats())) {
     const auto halves = hn::BitCast(Halves(), hn::LoadN(HalfBits(), in + i, count - i));
-    hn::StoreN(hn::PromoteTo(Floats(), halves), Floats(), out + i, count - i);
+    store_first(hn::PromoteTo(Floats(), halves), out + i, count - i);
+  }
+}
+
+void widen_bf16(const Half* in, std::size_t count, float* out) {
+  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+  for (std::size_t i = 0; i < count; i += hn::Lanes(Floats())) {
+    const auto values = hn::BitCast(narrow, hn::LoadN(HalfBits(), in + i, count - i));
+    store_first(hn::PromoteTo(Floats(), values), out + i, count - i);
+  }
+}
+
+void widen_int8(const std::int8_t* in, const float* scales, std::size_t count, float* out) {
+  const Floats d;
+  const hn::Rebind<std::int8_t, Floats> bytes;
+  for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const Vector levels = hn::ConvertTo(
+        d, hn::PromoteTo(hn::RebindToSigned<Floats>(), hn::LoadN(bytes, in + i, count - i)));
+    const Vector values = hn::Mul(hn::Sub(levels, load_first(scales + count + i, count - i)),
+                                  load_first(scales + i, count - i));
+    store_first(hn::IfThenElse(hn::Eq(levels, hn::Set(d, kMissingInt8)), hn::NaN(d), values),
+                out + i, count - i);
   }
 }
 
@@ -48,6 +70,8 @@ namespace millrace {
 
 HWY_EXPORT(narrow);
 HWY_EXPORT(widen);
+HWY_EXPORT(widen_bf16);
+HWY_EXPORT(widen_int8);
 HWY_EXPORT(find_not_below);
 
 void to_half(std::span<const float> in, std::span<Half> out) {
@@ -56,6 +80,25 @@ void to_half(std::span<const float> in, std::span<Half> out) {
 
 void to_float(std::span<const Half> in, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(widen)(in.data(), in.size(), out.data());
+}
+
+void decode_row(FeatureType type, const std::byte* row, const float* scales, std::span<float> out) {
+  const auto* const halves = reinterpret_cast<const Half*>(row);
+  switch (type) {
+    case FeatureType::kF32:
+      std::memcpy(out.data(), row, out.size_bytes());
+      break;
+    case FeatureType::kF16:
+      to_float({halves, out.size()}, out);
+      break;
+    case FeatureType::kBf16:
+      HWY_DYNAMIC_DISPATCH(widen_bf16)(halves, out.size(), out.data());
+      break;
+    case FeatureType::kInt8:
+      HWY_DYNAMIC_DISPATCH(widen_int8)
+      (reinterpret_cast<const std::int8_t*>(row), scales, out.size(), out.data());
+      break;
+  }
 }
 
 std::size_t find_unusable(std::span<const float> values, FeatureType type) {

@@ -149,6 +149,7 @@ void refuse_integer_features(const InputFile& file) {
 }
 
 void check_features(const InputFile& file, const DatasetShape& shape) {
+  if (shape.feature_type == FeatureType::kInt8) return;  // Only Millrace writes those.
   const std::uint64_t column_bytes = shape.nodes * size_of(shape.feature_type);
   const std::uint64_t expected = column_bytes * shape.feature_dim;
   const bool half = shape.feature_type == FeatureType::kF16;

@@ -73,13 +73,13 @@ std::optional<std::string> read_manifest(const Path& folder, const Path& root) {
          "\"requires\" list. Copy the dataset again.",
          path.native());
   }
-  if (json["format_version"] > kTypedFormatVersion) {
+  if (json["format_version"] > kInt8FormatVersion) {
     fail(Kind::kInvalid, "{} has format version {}, and this release reads {}. Upgrade Millrace.",
-         path.native(), json["format_version"].dump(), kTypedFormatVersion);
+         path.native(), json["format_version"].dump(), kInt8FormatVersion);
   }
   for (const Json& required : json["requires"]) {
     if (required == "targets" || required == "columns" || required == "target_offsets" ||
-        required == "types" || required == "times")
+        required == "types" || required == "times" || required == "int8")
       continue;
     fail(Kind::kInvalid, "{} requires {}, which this release cannot read. Upgrade Millrace.",
          path.native(),

@@ -61,9 +61,10 @@ Manifest parse_manifest(const Path& folder, const Path& root = {});
 std::vector<Column> parse_columns(const std::string& list);
 
 /// The version of a dataset that requires "columns" or "target_offsets", and of one that requires
-/// "types". Any other is version 1.
+/// "types", or "int8". Any other is version 1.
 constexpr int kColumnsFormatVersion = 2;
 constexpr int kTypedFormatVersion = 3;
+constexpr int kInt8FormatVersion = 4;
 
 /// The manifest.json of a dataset that requires nothing beyond GNNLab's layout.
 std::string plain_manifest();

@@ -60,6 +60,7 @@ FeatureType parse_type(const Line& line) {
   const std::string name = upper_case(line.value);
   if (name == "F32" || name == "FP32" || name == "FLOAT32") return FeatureType::kF32;
   if (name == "F16" || name == "FP16" || name == "FLOAT16") return FeatureType::kF16;
+  if (name == "SCALED_I8") return FeatureType::kInt8;
   fail(Kind::kInvalid, "{} gives FEAT_DATA_TYPE as {}. Save feat.bin as F32 or F16, and say which.",
        line.place, excerpt(line.value));
 }
@@ -121,6 +122,7 @@ std::string format_meta(const DatasetShape& shape) {
     text += fmt::format("{}\t{}\n", kSplitKeys.at(split), shape.splits.at(split));
   }
   if (shape.feature_type == FeatureType::kF16) text += "FEAT_DATA_TYPE\tF16\n";
+  if (shape.feature_type == FeatureType::kInt8) text += "FEAT_DATA_TYPE\tSCALED_I8\n";
   return text;
 }
 

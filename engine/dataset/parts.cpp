@@ -149,8 +149,10 @@ FeatureType common_feature_type(const Dataset& dataset) {
       return table.features() != nullptr && table.shape.feature_type == type;
     });
   };
-  return stores(FeatureType::kF16) && !stores(FeatureType::kF32) ? FeatureType::kF16
-                                                                 : FeatureType::kF32;
+  for (const FeatureType type : {FeatureType::kF32, FeatureType::kF16, FeatureType::kInt8}) {
+    if (stores(type)) return type;
+  }
+  return FeatureType::kF32;
 }
 
 }  // namespace millrace

@@ -23,7 +23,7 @@ TopologyParts parts_of(const Topology& topology, const Dataset& dataset,
 Topology topology_of(const Dataset& dataset, std::uint32_t seeds = 0,
                      const std::optional<Timing>& timing = {});
 
-/// f16 if all the features that a typed dataset stores are.
+/// The widest type that a typed dataset stores features in.
 FeatureType common_feature_type(const Dataset& dataset);
 
 }  // namespace millrace

@@ -207,7 +207,7 @@ std::optional<Topology> parse_topology(const std::string& json) {
     for (const StoredJson& entry : read.at("tables")) {
       topology.tables.push_back(
           {entry.at("name"), entry.at("of_edges"), entry.at("rows"), entry.at("inputs"),
-           entry.at("dtype") == "f16" ? FeatureType::kF16 : FeatureType::kF32, entry.at("encoded"),
+           feature_type_named(entry.at("dtype").get<std::string>()), entry.at("encoded"),
            entry.value("timed", false), entry.value("dates", 0U),
            entry.value("hidden", std::uint64_t{0}), entry.value("learned", std::uint64_t{0})});
     }

@@ -16,6 +16,8 @@ bool usable(const RowTable& table, const std::byte* row) {
     const std::span values(reinterpret_cast<const float*>(row), table.width);
     return find_unusable(values, table.read_as) == values.size();
   }
+  if (table.stored == FeatureType::kInt8)
+    return std::memchr(row, static_cast<std::uint8_t>(kMissingInt8), table.width) == nullptr;
   constexpr Half kInfinity = 0x7C00;
   Half largest = 0;
   for (const Half value : std::span(reinterpret_cast<const Half*>(row), table.width)) {

@@ -108,23 +108,28 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
   const std::uint64_t width = encoding.inputs();
   // Without missing values, NaN is damage.
   if (dataset.features() && !dataset.manifest.raw)
-    load_features(*dataset.features(), dataset.shape.feature_dim, dataset.shape.feature_type,
-                  encoding.copies_all() ? type : FeatureType::kF32, {}, stop);
+    load_features(*dataset.features(), dataset.shape.nodes, dataset.shape.feature_dim,
+                  dataset.shape.feature_type, encoding.copies_all() ? type : FeatureType::kF32, {},
+                  stop);
   const std::uint64_t widest =
       std::max({values, width, dataset.shape.feature_dim + dataset.shape.columns});
   const bool keeps_missing = std::ranges::any_of(
       encoding.encoders, [](const Encoder& encoder) { return std::isnan(encoder.missing); });
-  const auto encode = [&](std::uint64_t first, std::uint64_t count) {
-    std::vector<double> raw(count * values);
-    std::vector<float> inputs(count * width);
-    rows.read(first, raw);
-    for (std::uint64_t row = 0; row < count; ++row) {
-      encoders.apply(std::span(raw).subspan(row * values, values), first + row,
-                     std::span(inputs).subspan(row * width, width));
+  const std::uint64_t at_once = std::max<std::uint64_t>(1, kEncodedPerChunk / widest);
+  const auto encode = [&](std::uint64_t first, std::span<float> inputs) {
+    std::ranges::fill(inputs, 0);
+    std::vector<double> raw;
+    for (std::uint64_t row = 0, count = inputs.size() / width; row < count; ++row) {
+      if (row % at_once == 0) {
+        raw.resize(std::min(at_once, count - row) * values);
+        rows.read(first + row, raw);
+      }
+      encoders.apply(std::span(raw).subspan(row % at_once * values, values), first + row,
+                     inputs.subspan(row * width, width));
     }
-    store_features(inputs, first * width, type, out);
-    if (keeps_missing) std::ranges::replace_if(inputs, [](float x) { return std::isnan(x); }, 0);
-    if (const std::size_t at = find_unusable(inputs, type); at < inputs.size()) {
+    for (std::size_t at = 0; (at += find_unusable(inputs.subspan(at), type)) < inputs.size();
+         ++at) {
+      if (keeps_missing && std::isnan(inputs[at])) continue;
       fail(Kind::kInvalid,
            "{} gives row {} (counting from 0) the value {} for {}, which the model takes as it is, "
            "and {} cannot hold it. Correct that value.",
@@ -132,8 +137,8 @@ void encode_features(const Encoding& encoding, const Dataset& dataset,
            excerpt(encoding.input_names().at(at % width)), name_of(type));
     }
   };
-  for_each_chunk(dataset.shape.nodes, std::max<std::uint64_t>(1, kEncodedPerChunk / widest), stop,
-                 encode);
+  store_table({dataset.shape.nodes, width, encode, "the model's inputs from " + dataset.title()},
+              type, out, stop);
 }
 
 void encode_dates(const Encoding& encoding, std::span<const double> raw, Time own,

@@ -8,7 +8,8 @@
 
 namespace millrace {
 
-/// Copies those rows to `out`, one after another, as `type`. It does not read the table's cache.
+/// Copies those rows to `out`, one after another, as f32 or f16. It does not read the table's
+/// cache.
 void copy_rows(const RowTable& table, std::span<const std::uint32_t> rows, FeatureType type,
                std::byte* out);
 

@@ -46,47 +46,75 @@ void store_features(std::span<const float> values, std::uint64_t first, FeatureT
   }
 }
 
-void read_features(const InputFile& file, FeatureType stored, std::uint64_t first,
-                   std::span<float> out) {
+void read_features(const InputFile& file, std::uint64_t width, FeatureType stored,
+                   std::uint64_t first, std::span<float> out) {
   if (stored == FeatureType::kF32) {
-    file.read(first, out);
+    file.read(first * width, out);
     return;
   }
-  thread_local std::vector<Half> halves;
-  halves.resize(out.size());
-  file.read(first, std::span(halves));
-  to_float(halves, out);
+  thread_local std::vector<std::byte> bytes;
+  bytes.resize(out.size() * size_of(stored));
+  file.read(first * width * size_of(stored), std::span(bytes));
+  std::vector<float> scales(scales_bytes(stored, width) / sizeof(float));
+  if (!scales.empty()) file.read(file.size() / sizeof(float) - scales.size(), std::span(scales));
+  const std::size_t run = scales.empty() ? out.size() : width;
+  for (std::size_t at = 0; at < out.size(); at += run)
+    decode_row(stored, &bytes[at * size_of(stored)], scales.data(), out.subspan(at, run));
 }
 
-void load_features(const InputFile& file, std::uint64_t width, FeatureType stored,
-                   FeatureType wanted, std::span<std::byte> out, const std::stop_token& stop) {
-  const std::uint64_t total = file.size() / size_of(stored);
-  for_each_chunk(total, kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
-    thread_local std::vector<float> values;
-    values.resize(count);
-    read_features(file, stored, first, values);
-    check_values(values, first, width, wanted, file.path());
-    if (!out.empty()) store_features(values, first, wanted, out);
-  });
+void load_features(const InputFile& file, std::uint64_t rows, std::uint64_t width,
+                   FeatureType stored, FeatureType wanted, std::span<std::byte> out,
+                   const std::stop_token& stop) {
+  const auto read = [&](std::uint64_t first, std::span<float> values) {
+    read_features(file, width, stored, first, values);
+    check_values(values, first * width, width, wanted, file.path());
+  };
+  if (needs_quantizing(stored, wanted) && !out.empty()) {
+    quantize({rows, width, read, file.path()}, out, stop);
+    return;
+  }
+  const bool copies = wanted == FeatureType::kInt8;
+  for_each_chunk(rows, ceil_div(kValuesPerChunk, width), stop,
+                 [&](std::uint64_t first, std::uint64_t count) {
+                   thread_local std::vector<float> values;
+                   values.resize(count * width);
+                   read(first, values);
+                   if (out.empty()) return;
+                   if (copies) {
+                     file.read(first * width, out.subspan(first * width, values.size()));
+                   } else {
+                     store_features(values, first * width, wanted, out);
+                   }
+                 });
+  if (copies && !out.empty()) file.read(rows * width, out.subspan(rows * width));
 }
 
-void random_features(FeatureType type, std::span<std::byte> out, const std::stop_token& stop) {
-  constexpr Random kRandom(0, Purpose::kFeatures);
-  const std::uint64_t total = out.size() / size_of(type);
-  for_each_chunk(total, kValuesPerChunk, stop, [&](std::uint64_t first, std::uint64_t count) {
-    std::vector<float> values(count);
-    for (std::uint64_t i = 0; i < count; ++i) values[i] = kRandom.at(first + i).bell();
-    store_features(values, first, type, out);
-  });
+void random_features(std::uint64_t rows, std::uint64_t width, FeatureType type,
+                     std::span<std::byte> out, const std::stop_token& stop) {
+  const auto draw = [&](std::uint64_t first, std::span<float> values) {
+    constexpr Random kRandom(0, Purpose::kFeatures);
+    for (std::uint64_t at = first * width; float& value : values) value = kRandom.at(at++).bell();
+  };
+  store_table({rows, width, draw, "the random features"}, type, out, stop);
+}
+
+void store_table(const RowReader& table, FeatureType type, std::span<std::byte> out,
+                 const std::stop_token& stop) {
+  if (type == FeatureType::kInt8) {
+    quantize(table, out, stop);
+    return;
+  }
+  for_each_chunk(table.rows, ceil_div(kValuesPerChunk, table.width), stop,
+                 [&](std::uint64_t first, std::uint64_t count) {
+                   std::vector<float> values(count * table.width);
+                   table.read(first, values);
+                   store_features(values, first * table.width, type, out);
+                 });
 }
 
 void check_row(const RowTable& table, std::uint64_t row, const Path& file) {
   std::vector<float> values(table.width);
-  if (table.stored == FeatureType::kF16) {
-    to_float({reinterpret_cast<const Half*>(table.row(row)), table.width}, values);
-  } else {
-    std::memcpy(values.data(), table.row(row), table.row_bytes());
-  }
+  decode_row(table.stored, table.row(row), table.scales, values);
   check_values(values, row * table.width, table.width, table.read_as, file);
 }
 

@@ -277,7 +277,7 @@ void RawRows::read(std::uint64_t first, std::span<double> out) const {
   std::vector<float> narrow(rows * block_width);
   std::vector<double> columns(rows * column_count);
   if (dataset_->features())
-    read_features(*dataset_->features(), dataset_->shape.feature_type, first * block_width, narrow);
+    read_features(*dataset_->features(), block_width, dataset_->shape.feature_type, first, narrow);
   if (dataset_->columns()) dataset_->columns()->read(first * column_count, std::span(columns));
   const std::vector<double> blocks(narrow.begin(), narrow.end());
   for (std::uint64_t row = 0; row < rows; ++row) {

@@ -29,6 +29,16 @@ struct RowTable {
   FeatureType read_as = FeatureType::kF32;
   RowCache cache = {};   ///< In the type `cached_as()`.
   bool on_disk = false;  ///< Rows that the cache lacks are often not in the page cache either.
+  const float* scales = nullptr;  ///< Of int8, with the zeros.
+
+  /// Of all the `bytes` of a file or a segment.
+  static RowTable over(std::span<const std::byte> bytes, std::uint64_t width, FeatureType stored,
+                       FeatureType read_as) {
+    RowTable table{bytes.data(), width, stored, read_as};
+    if (stored == FeatureType::kInt8 && !bytes.empty())
+      table.scales = reinterpret_cast<const float*>(bytes.last(scales_bytes(stored, width)).data());
+    return table;
+  }
 
   constexpr std::uint64_t row_bytes() const { return width * size_of(stored); }
   constexpr const std::byte* row(std::uint64_t index) const { return data + index * row_bytes(); }

@@ -10,6 +10,10 @@
 namespace millrace {
 namespace {
 
+/// The driver lists a range's pages in one array of the kernel's, which from 512 GiB on is larger
+/// than Linux allocates.
+constexpr std::uint64_t kPinnedAtOnce = std::uint64_t{1} << 37;
+
 struct MemoryCounter {
   std::string_view name;
   std::string_view remedy;
@@ -73,23 +77,38 @@ Buffer::~Buffer() {
 }
 
 Pin::Pin(std::span<std::byte> memory, const Warn& warn) : memory_(memory.data()) {
-  if (memory.empty()) return;
-  const PinResult result = pin(memory);
-  on_gpu_ = result.on_gpu;
+  std::string failure;
+  while (failure.empty() && pinned_ < memory.size()) {
+    const std::span piece =
+        memory.subspan(pinned_, std::min(kPinnedAtOnce, memory.size() - pinned_));
+    const PinResult result = pin(piece);
+    failure = result.failure;
+    if (!result.on_gpu) break;
+    if (pinned_ == 0) on_gpu_ = result.on_gpu;
+    if (result.on_gpu != on_gpu_ + pinned_) failure = "the GPU maps its pieces apart";
+    pinned_ += piece.size();
+  }
+  if (failure.empty()) return;
+  release_pieces();
   static std::atomic_flag warned;
-  if (on_gpu_ || warned.test_and_set()) return;
+  if (warned.test_and_set()) return;
   // The same words from every worker, so that the job shows them once.
   warn(fmt::format(
       "host memory cannot be pinned for the GPU ({}), so data goes by slower, staged copies, and "
-      "a graph that does not fit its GPU is sampled on the CPU. Raise `ulimit -l` (in Docker, "
-      "--ulimit memlock=-1), or free some of the host's memory.",
-      result.failure));
+      "a graph that does not fit its GPU is sampled on the CPU. Free some of the host's memory, or "
+      "hold less with --feature-dtype f16 or int8. The driver's reason is in dmesg, after NVRM.",
+      failure));
 }
 
 Pin::~Pin() {
-  if (!on_gpu_) return;
-  quiesce();
-  unpin(memory_);
+  if (on_gpu_) quiesce();
+  release_pieces();
+}
+
+void Pin::release_pieces() noexcept {
+  for (std::uint64_t first = 0; first < pinned_; first += kPinnedAtOnce) unpin(memory_ + first);
+  pinned_ = 0;
+  on_gpu_ = nullptr;
 }
 
 }  // namespace gpu

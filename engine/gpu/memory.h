@@ -48,7 +48,10 @@ class Pin {
   const std::byte* on_gpu() const { return on_gpu_; }
 
  private:
+  void release_pieces() noexcept;
+
   std::byte* memory_;
+  std::uint64_t pinned_ = 0;
   std::byte* on_gpu_ = nullptr;
 };
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -11,9 +13,12 @@
 /// a second implementation on the host, under which the rest of the GPU code runs unchanged.
 namespace millrace::gpu {
 
-/// Kernels, libtorch and NCCL all queue their work on kCompute, CUDA's default stream. The two
-/// streams wait for each other only through events.
-enum class Stream : std::uint8_t { kCompute, kCopy };
+/// A step's kernels and libtorch queue their work on kCompute, CUDA's default stream. The next
+/// batch comes in on kCopy, and NCCL sums on kReduce. They wait for each other only through events.
+enum class Stream : std::uint8_t { kCompute, kCopy, kReduce };
+
+/// Its cudaStream_t.
+void* native_handle(Stream stream);
 
 /// The selected GPU, with its free memory as of now.
 Gpu current();
@@ -25,12 +30,21 @@ std::string torch_device();
 std::byte* allocate(std::uint64_t bytes);
 void release(std::byte* memory) noexcept;
 
+/// What another process opens some of this GPU's memory by.
+using MemoryHandle = std::array<std::byte, 64>;
+
+/// `memory` is from `allocate`. Returns nothing where the driver does not share memory.
+std::optional<MemoryHandle> share(std::byte* memory);
+/// Returns null if it cannot.
+std::byte* open_shared(const MemoryHandle& handle);
+void close_shared(std::byte* memory) noexcept;
+
 struct PinResult {
   std::byte* on_gpu = nullptr;  ///< The address that kernels use, or null if pinning failed.
   std::string failure;
 };
 
-/// `memory` must be writable, and share no page with other pinned memory.
+/// `memory` must be writable, be under 512 GiB, and share no page with other pinned memory.
 PinResult pin(std::span<std::byte> memory);
 void unpin(std::byte* memory) noexcept;
 
@@ -39,8 +53,10 @@ void unpin(std::byte* memory) noexcept;
 void upload(void* to, std::span<const std::byte> from, Stream stream);
 void download(std::span<std::byte> to, const void* from, Stream stream);
 
-/// Queues the filling of `memory` with `value` on kCompute.
-void fill(std::span<std::byte> memory, std::uint8_t value);
+/// Within the GPU.
+void copy(void* to, std::span<const std::byte> from, Stream stream);
+
+void fill(std::span<std::byte> memory, std::uint8_t value, Stream stream = Stream::kCompute);
 
 /// Waits for all that is queued on `stream`.
 void finish(Stream stream);

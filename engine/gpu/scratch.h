@@ -9,7 +9,7 @@ namespace millrace::gpu {
 /// What cudaMalloc aligns to, and Thrust expects.
 constexpr std::uint64_t kAlignment = 256;
 
-// The temporary memory that Thrust takes for `count` elements, with room to spare.
+// The temporary memory that CUB takes for `count` elements, with room to spare.
 
 constexpr std::uint64_t scan_scratch_bytes(std::uint64_t count) {
   return kMiB + count / 4;

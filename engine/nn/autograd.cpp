@@ -3,7 +3,7 @@
 #include <ATen/ops/from_blob.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include <cmath>
+#include <cstdint>
 #include <utility>
 
 namespace millrace {
@@ -12,7 +12,9 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-float nothing = NAN;  // NOLINT(*-non-const-global-variables): libtorch takes no const data.
+/// NaN in f32 and in bf16.
+std::uint32_t nothing =
+    UINT32_MAX;  // NOLINT(*-non-const-global-variables): libtorch takes no const data.
 
 struct Operation : torch::CustomClassHolder {
   at::Tensor output;
@@ -46,8 +48,8 @@ at::Tensor with_gradient(const at::Tensor& output, const std::vector<at::Tensor>
   return Recorded::apply(at::TensorList(inputs), operation);
 }
 
-at::Tensor stand_in(at::IntArrayRef shape) {
-  return at::from_blob(&nothing, {1}, at::kFloat).expand(shape);
+at::Tensor stand_in(at::IntArrayRef shape, at::ScalarType type) {
+  return at::from_blob(&nothing, {1}, type).expand(shape);
 }
 
 bool is_stand_in(const at::Tensor& gradient) {

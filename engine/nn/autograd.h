@@ -18,7 +18,7 @@ at::Tensor with_gradient(const at::Tensor& output, const std::vector<at::Tensor>
 
 /// A gradient that takes no memory, for one whose values travel another way. It reaches `backward`
 /// as it is, and makes NaN of whatever else it is used for.
-at::Tensor stand_in(at::IntArrayRef shape);
+at::Tensor stand_in(at::IntArrayRef shape, at::ScalarType type);
 bool is_stand_in(const at::Tensor& gradient);
 
 }  // namespace millrace

@@ -30,6 +30,9 @@ class Backend {
   /// Once this returns, the batch that `begin` was given is no longer read.
   virtual void end() = 0;
 
+  /// Makes the device's next work follow the all-reduces that are queued.
+  virtual void follow_sums() {}
+
   /// As Learner::take_scores.
   virtual std::vector<BatchScore> take_scores(std::size_t running) = 0;
 };

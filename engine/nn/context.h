@@ -24,6 +24,10 @@ struct Source {
   std::optional<Dropout> dropout = {};
   at::Tensor hidden = {};        ///< Its first rows are the destinations'.
   bool only_aggregated = false;  ///< Nothing but `aggregate` and `join` takes `hidden`.
+  /// If defined, whoever reads `hidden` still has to add this to each row, and to apply
+  /// `activation`.
+  at::Tensor bias = {};
+  Dropout activation = kNoDropout;
 
   std::int64_t width() const {
     return hidden.defined() ? hidden.size(1) : static_cast<std::int64_t>(table.width);
@@ -129,6 +133,10 @@ class Context {
   virtual at::Tensor dense(const DenseInput& input, const at::Tensor& weight,
                            const at::Tensor& bias, const std::optional<Dropout>& activation) = 0;
 
+  /// The same, for `aggregate`, `join` and `sum` alone, which may get it in a cheaper form.
+  virtual Source dense_for_aggregate(const DenseInput& input, const at::Tensor& weight,
+                                     const at::Tensor& bias, const Dropout& activation) = 0;
+
   /// Adds `other` to `input` if it is defined, normalises each row, and applies `activation`
   /// likewise.
   virtual at::Tensor finish(const at::Tensor& input, const at::Tensor& other, const RowNorm& norm,
@@ -138,6 +146,14 @@ class Context {
   /// `shift`. Over that total they are shares, and it sets both gradients to the sums of the other
   /// matrix's rows by those shares. No tensor takes part in autograd.
   virtual void softmax_over_keys(const SharedKeys& op);
+
+  /// For a device that is faster in one operation than with Classification's: sets the two `sums`
+  /// of a batch that it learns from, and returns the gradient. Otherwise that is undefined.
+  virtual at::Tensor cross_entropy(const at::Tensor& /*logits*/, const at::Tensor& /*labels*/,
+                                   const at::Tensor& /*class_weights*/,
+                                   const at::Tensor& /*sums*/) {
+    return {};
+  }
 
   /// The rows that `indices` names.
   at::Tensor select(const Source& source, std::span<const std::uint32_t> indices);
@@ -164,16 +180,16 @@ class Context {
   at::Tensor view(void* data, at::IntArrayRef shape, at::ScalarType type) const;
 
   /// Frees the whole workspace. Throws if a tensor in it is still alive.
-  void reset();
+  virtual void reset();
 
  protected:
   Context(at::Device device, std::uint64_t alignment) : device_(device), alignment_(alignment) {}
 
   void set_workspace(std::span<std::byte> memory) { workspace_ = memory; }
 
- private:
-  void* take(std::uint64_t bytes);
+  virtual void* take(std::uint64_t bytes);
 
+ private:
   at::Device device_;
   std::uint64_t alignment_;
   std::span<std::byte> workspace_;

@@ -134,7 +134,7 @@ class Footprint {
   void scatter(std::uint64_t rows, std::uint64_t edges, std::uint64_t sources, std::uint64_t in) {
     if (sources == 0) return;
     take({sources + 2});
-    for (int array = 0; array < (threads_ == 0 ? 3 : 2); ++array) take({edges + rows});
+    for (int array = 0; array < (threads_ == 0 ? 4 : 2); ++array) take({edges + rows});
     if (threads_ == 0) take({gpu::sort_scratch_bytes(edges) / sizeof(float)});
     take({sources, in});
   }
@@ -142,8 +142,10 @@ class Footprint {
   void attend(std::uint64_t rows, std::uint64_t edges, std::uint64_t sources, std::uint64_t in,
               std::uint64_t heads) {
     take({rows, heads, in});
-    for (int array = 0; array < 2; ++array) take({edges, heads});
-    take({rows, heads});
+    for (int array = 0; array < 2; ++array) {
+      take({edges, heads});
+      take({rows, heads});
+    }
     take({parts(rows), 2 * heads, in});
     scatter(rows, edges, sources, in);
   }
@@ -162,9 +164,9 @@ class Footprint {
     // The weight in panels, or in slices.
     take({groups, round_up(depth, KeptProduct::kSlice), round_up(out / groups, kPanel)});
     take({parts(height), out * padded(depth) + padded(out)});
-    take({parts(height), kSparseDepth, padded(depth) + padded(out)});
-    // What each thread holds of its own: a tile in bf16, and one of a deferred gradient.
-    take({threads_, std::min(height, 2 * kSparseDepth) + kSparseDepth, depth + out});
+    take({parts(height), kSparseDepth, padded(depth) + 2 * padded(out)});
+    // What each thread holds of its own: a tile's rows, in f32 and in bf16, and their gradient.
+    take({threads_, 2 * kSparseDepth, 2 * in + 3 * padded(out)});
     take({in, out / groups});
     if (to_input) take({out, padded(depth)});
   }
@@ -198,7 +200,8 @@ std::uint64_t workspace_on(const ModelShape& shape, const BatchBounds& bounds,
   if (bounds.shared_negatives > 0)
     counted.softmax(bounds.pairs, bounds.shared_negatives, shape.classes);
   if (ends > 0) counted.aggregate(ends, ends, seeds, shape.classes, shape.classes);
-  const std::uint64_t gradient = capped_product({ends > 0 ? ends : seeds, shape.classes}) + kKiB;
+  const std::uint64_t gradient =
+      capped_product({ends > 0 ? ends : seeds, shape.classes + 2}) + kKiB;
   return capped_product({counted.words() + alone + gradient, sizeof(float)});
 }
 

@@ -136,7 +136,7 @@ class Layer {
     kAggregate,
     kJoin,
     kSum,
-    kAttend,
+    kAttend,  ///< From here on they take parameters.
     kDense,
     kFinish
   };

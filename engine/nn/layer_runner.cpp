@@ -34,8 +34,9 @@ LayerRunner::~LayerRunner() = default;
 std::span<const float> LayerRunner::run_layer(const Batch& batch, std::size_t layer,
                                               std::uint32_t table) {
   return state_->run(batch, [&](Context& context, const DeviceBatch& there, const auto& gathered) {
-    return state_->model.apply(layer, table,
-                               {&context, there.sources(), &there.batch, 0, kNoDropout}, gathered);
+    return state_->model
+        .apply(layer, table, {&context, there.sources(), &there.batch, 0, kNoDropout}, gathered)
+        .hidden;
   });
 }
 

@@ -89,6 +89,22 @@ struct Learner::State {
     model.weights().slice(0, model.weights().numel() - prior.numel()).copy_(prior);
   }
 
+  /// On a GPU, work on the weights is put off until something needs them. The next batch's gather
+  /// does not, and so runs beside the all-reduce.
+  void put_off(std::function<void()> work) {
+    later.push_back(std::move(work));
+    if (!config.on_gpu) catch_up();
+  }
+
+  State& catch_up() {
+    if (later.empty()) return *this;
+    backend->follow_sums();
+    with_torch_errors([&] {
+      for (const std::function<void()>& work : std::exchange(later, {})) work();
+    });
+    return *this;
+  }
+
   /// Scores the batch and, given a `weight`, adds that much of its gradient. Nothing here reads a
   /// tensor's value, which would make the host wait for a GPU.
   void run(const Batch& given, std::optional<double> weight) {
@@ -114,8 +130,10 @@ struct Learner::State {
         features[table].dropout = {config.input_dropout, dropout.random.at(kMaxLayers)};
     }
     look_up(context, config.shape, data, given, there.batch, features);
-    const at::Tensor outputs =
-        model.forward(context, features, there.batch, dropout, [&] { backend->end_gather(); });
+    const at::Tensor outputs = model.forward(
+        context, features, there.batch, dropout, [&] { backend->end_gather(); }, SIZE_MAX,
+        [&] { catch_up(); });
+    catch_up();
     const at::Tensor pair_scores = model.score_pairs(context, there.batch);
     const Loss::Scored scored =
         its_loss.score(context, outputs, there, weight.has_value(), pair_scores);
@@ -140,6 +158,7 @@ struct Learner::State {
   NamedTensors arrays;   ///< Those, and the best weights.
   std::array<NamedTensors, kSnapshots> snapshots;
   at::Tensor inferred;
+  std::vector<std::function<void()>> later;
 };
 
 Learner::Learner(const LearnerConfig& config, const LearnerData& data)
@@ -165,11 +184,11 @@ std::span<const float> Learner::outputs(const Batch& batch) {
     look_up(context, state_->config.shape, state_->data, batch, there.batch, sources);
     return state_->model.forward(context, sources, there.batch, kNoDropout, gathered);
   };
-  return infer(*state_->backend, batch, state_->inferred, compute);
+  return infer(*state_->catch_up().backend, batch, state_->inferred, compute);
 }
 
 std::span<const float> Learner::score_pairs(const Batch& batch) {
-  return infer_scores(*state_->backend, state_->model, batch, state_->inferred);
+  return infer_scores(*state_->catch_up().backend, state_->model, batch, state_->inferred);
 }
 
 std::vector<BatchScore> Learner::take_scores(std::size_t running) {
@@ -177,17 +196,18 @@ std::vector<BatchScore> Learner::take_scores(std::size_t running) {
 }
 
 std::span<float> Learner::gradient() {
-  const at::Tensor& gradient = state_->model.gradient();
+  const at::Tensor& gradient = state_->catch_up().model.gradient();
   return {gradient.data_ptr<float>(), static_cast<std::size_t>(gradient.numel())};
 }
 
 std::vector<float> Learner::read_gradient() {
-  const at::Tensor copy = with_torch_errors([&] { return state_->model.gradient().cpu(); });
+  const at::Tensor copy =
+      with_torch_errors([&] { return state_->catch_up().model.gradient().cpu(); });
   return {copy.const_data_ptr<float>(), copy.const_data_ptr<float>() + copy.numel()};
 }
 
 void Learner::update(double rate_share) {
-  with_torch_errors([&] {
+  state_->put_off([this, rate_share] {
     // As torch.nn.utils.clip_grad_norm_ does.
     if (const std::optional<double> most = state_->config.clip_norm) {
       const at::Tensor& gradient = state_->model.gradient();
@@ -199,10 +219,11 @@ void Learner::update(double rate_share) {
 
 void Learner::start_from(const SafetensorsFile& file, std::size_t layers) {
   with_torch_errors(
-      [&] { state_->model.load(file, layers, state_->config.shape.topology.typed()); });
+      [&] { state_->catch_up().model.load(file, layers, state_->config.shape.topology.typed()); });
 }
 
 void Learner::restart() {
+  state_->catch_up();
   with_torch_errors([&] {
     for (const auto& [name, tensor] : state_->updated) tensor.zero_();
     state_->model.weights().copy_(Model(state_->config.shape, state_->config.seed).weights());
@@ -212,13 +233,14 @@ void Learner::restart() {
 }
 
 void Learner::take_snapshot(std::size_t place) {
-  with_torch_errors([&] {
+  state_->put_off([this, place] {
     for (const auto& [name, copy] : state_->snapshots.at(place))
       copy.copy_(state_->updated.at(name));
   });
 }
 
 void Learner::restore_snapshot(std::size_t place) {
+  state_->catch_up();
   with_torch_errors([&] {
     for (const auto& [name, copy] : state_->snapshots.at(place))
       state_->updated.at(name).copy_(copy);
@@ -226,6 +248,7 @@ void Learner::restore_snapshot(std::size_t place) {
 }
 
 bool Learner::keep_weights() {
+  state_->catch_up();
   return with_torch_errors([&] {
     if (!std::isfinite(state_->model.weights().sum().item<double>())) return false;
     state_->best.copy_(state_->model.weights());
@@ -234,6 +257,7 @@ bool Learner::keep_weights() {
 }
 
 void Learner::restore_weights() {
+  state_->catch_up();
   with_torch_errors([&] { state_->model.weights().copy_(state_->best); });
 }
 
@@ -248,6 +272,7 @@ void Learner::export_weights(const Append& append, Metadata more,
 }
 
 void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read) {
+  state_->catch_up();
   std::vector<at::Tensor> copies;
   LearnerArrays arrays;
   for (const auto& [name, tensor] : state_->arrays) {
@@ -261,6 +286,7 @@ void Learner::read_arrays(const std::function<void(const LearnerArrays&)>& read)
 }
 
 void Learner::load_arrays(const LearnerArrays& arrays, std::uint64_t steps) {
+  state_->catch_up();
   with_torch_errors([&] {
     for (const auto& [name, tensor] : state_->arrays) {
       const auto found = arrays.find(name);

@@ -46,6 +46,7 @@ class Learner {
   std::vector<float> read_gradient();
 
   /// Takes one step along `gradient()`, clipped, at this share of the learning rate, and zeroes it.
+  /// On a GPU it follows any all-reduce that is queued.
   void update(double rate_share = 1);
 
   /// Takes the weights of the first `layers` layers from a saved model.

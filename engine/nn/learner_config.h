@@ -64,6 +64,9 @@ struct LearnerData {
   /// A learner reads these, and adds to their gradient. Their owner updates them.
   Embeddings embeddings = {};
   RowGradients* row_gradients = nullptr;
+  /// If set, a GPU may keep a mirror of `batch_memory`, as for Batch::is_mirrored. It calls this
+  /// with the mirror's handle, and with nothing before it frees the mirror.
+  std::function<void(const std::optional<std::array<std::byte, 64>>&)> offer_mirror = {};
 };
 
 /// What came of one batch.

@@ -38,6 +38,11 @@ struct LossBatch {
 
 at::Tensor apply_loss(const Objective& objective, LossBatch batch) {
   const at::Tensor& targets = batch.there->targets;
+  if (objective.task == &kClassification && batch.learns) {
+    at::Tensor fused = batch.context->cross_entropy(batch.outputs, targets, batch.class_weights,
+                                                    batch.there->sums);
+    if (fused.defined()) return fused;
+  }
   if (objective.task->labels == LabelKind::kClass) {
     batch.labels = targets.to(at::kLong).unsqueeze(1);
   } else {

@@ -39,7 +39,7 @@ class LayerRun {
     return result;
   }
 
-  at::Tensor run(const LayerInput& in, const std::function<void()>& on_gathered) {
+  Source run(const LayerInput& in, const std::function<void()>& on_gathered) {
     const std::vector<Layer::Step>& steps = layer_->steps();
     const auto reads_input = [&](const Layer::Step& step) {
       return !step.inputs.empty() && layer_->step(step.inputs[0]).op == Op::kInput;
@@ -48,13 +48,27 @@ class LayerRun {
     for (std::size_t i = 0; i < steps.size(); ++i) {
       if (steps[i].op == Op::kInput) results_[i] = in.sources[steps[i].number].hidden;
       if (steps[i].op <= Op::kInput) continue;
-      results_[i] = compute(steps[i], in);
+      const Layer::Step& step = steps[i];
+      if (step.op >= Op::kAttend && in.before_weights) in.before_weights();
+      if (in.output_only_aggregated && i + 1 == steps.size() && step.op == Op::kDense &&
+          step.activation == Layer::Activation::kReluAndDropout) {
+        return in.context->dense_for_aggregate(results_[static_cast<std::size_t>(step.inputs[0])],
+                                               (*this)[step.inputs[1]], (*this)[step.inputs[2]],
+                                               {in.dropout.rate, random_of(in)});
+      }
+      results_[i] = compute(step, in);
       if (reads_input(steps[i]) && --unread == 0 && on_gathered) on_gathered();
     }
-    return results_.back().rows;
+    return {.hidden = results_.back().rows, .only_aggregated = in.output_only_aggregated};
   }
 
  private:
+  /// The first table and the first relation take the layer's random numbers as they are.
+  Random random_of(const LayerInput& in) const {
+    return layer_->table() == 0 ? in.dropout.random
+                                : in.dropout.random.at(UINT64_MAX / 2 + layer_->table());
+  }
+
   std::uint32_t rows_in(const LayerInput& in) const {
     if (layer_->scores_pairs()) return in.batch->pair_features.size() / layer_->inputs();
     return in.batch->rows[in.hop][layer_->table()];
@@ -93,10 +107,7 @@ class LayerRun {
     const DenseInput& rows = results_[static_cast<std::size_t>(first)];
     const std::uint32_t destinations = rows_in(in);
     const bool fused = step.readers == 1 && step.read_by_dense;
-    // The first table and the first relation take the layer's random numbers as they are.
-    const Random random = layer_->table() == 0
-                              ? in.dropout.random
-                              : in.dropout.random.at(UINT64_MAX / 2 + layer_->table());
+    const Random random = random_of(in);
     std::optional<Dropout> activation;
     if (step.activation != Layer::Activation::kNone)
       activation = {step.activation == Layer::Activation::kRelu ? 0 : in.dropout.rate, random};
@@ -182,8 +193,20 @@ Model::Model(const ModelShape& shape, std::uint64_t seed, at::Device device)
   }
 }
 
-at::Tensor Model::apply(std::size_t layer, std::uint32_t table, const LayerInput& in,
-                        const std::function<void()>& on_gathered) const {
+bool Model::only_aggregates(std::size_t layer, std::uint32_t table) const {
+  bool reads = false;
+  for (const BoundLayer& bound : layers_[layer]) {
+    for (const Layer::Step& step : bound.layer.steps()) {
+      if (step.op != Op::kInput || std::cmp_not_equal(step.number, table)) continue;
+      if (!step.only_aggregated) return false;
+      reads = true;
+    }
+  }
+  return reads;
+}
+
+Source Model::apply(std::size_t layer, std::uint32_t table, const LayerInput& in,
+                    const std::function<void()>& on_gathered) const {
   const BoundLayer& bound = *std::ranges::find(
       layers_[layer], table, [](const BoundLayer& each) { return each.layer.table(); });
   TORCH_CHECK(bound.layer.reads_table(table) != in.sources[table].hidden.defined(), "layer ", layer,
@@ -193,20 +216,17 @@ at::Tensor Model::apply(std::size_t layer, std::uint32_t table, const LayerInput
 
 at::Tensor Model::forward(Context& context, const std::vector<Source>& features, const Batch& batch,
                           const Dropout& dropout, const std::function<void()>& on_gathered,
-                          std::size_t layers) const {
+                          std::size_t layers, const std::function<void()>& before_weights) const {
   std::vector<Source> sources = features;
-  for (std::size_t i = 0; i < std::min(layers, batch.rows.size()); ++i) {
-    LayerInput in{&context, sources, &batch, i, {dropout.rate, dropout.random.at(i)}};
-    for (Source& source : in.sources) source.only_aggregated = true;
-    for (const BoundLayer& bound : layers_[i]) {
-      for (const Layer::Step& step : bound.layer.steps()) {
-        if (step.op == Op::kInput) in.sources[step.number].only_aggregated &= step.only_aggregated;
-      }
-    }
+  layers = std::min(layers, batch.rows.size());
+  for (std::size_t i = 0; i < layers; ++i) {
+    LayerInput in{&context, sources,       &batch, i, {dropout.rate, dropout.random.at(i)},
+                  false,    before_weights};
     for (const BoundLayer& bound : layers_[i]) {
       const std::uint32_t table = bound.layer.table();
       const bool gathers_last = i == 0 && &bound == &layers_[i].back();
-      sources[table] = {.hidden = apply(i, table, in, gathers_last ? on_gathered : nullptr)};
+      in.output_only_aggregated = i + 1 < layers && only_aggregates(i + 1, table);
+      sources[table] = apply(i, table, in, gathers_last ? on_gathered : nullptr);
     }
   }
   if (seeds_.size() == 1) return sources[seeds_[0]].hidden;
@@ -216,7 +236,7 @@ at::Tensor Model::forward(Context& context, const std::vector<Source>& features,
 at::Tensor Model::score_pairs(Context& context, const Batch& batch) const {
   const auto& [layer, constants] = layers_.back().front();
   if (!layer.scores_pairs()) return {};
-  return LayerRun(layer, constants).run({&context, {}, &batch, 0, kNoDropout}, nullptr);
+  return LayerRun(layer, constants).run({&context, {}, &batch, 0, kNoDropout}, nullptr).hidden;
 }
 
 void Model::encode(const Metadata& metadata, std::vector<NamedArray> arrays,

@@ -13,6 +13,8 @@ struct LayerInput {
   const Batch* batch;
   std::size_t hop;  ///< The batch's layer that it reads.
   Dropout dropout;  ///< At rate 0 unless it is training.
+  bool output_only_aggregated = false;
+  std::function<void()> before_weights = {};  ///< Called before any operation reads one.
 };
 
 /// Runs a model's layers on one device, and holds their parameters.
@@ -27,14 +29,15 @@ class Model {
 
   /// One layer's outputs for one table. `on_gathered` is called once its sources' rows have been
   /// read.
-  at::Tensor apply(std::size_t layer, std::uint32_t table, const LayerInput& in,
-                   const std::function<void()>& on_gathered) const;
+  Source apply(std::size_t layer, std::uint32_t table, const LayerInput& in,
+               const std::function<void()>& on_gathered) const;
 
   /// The seeds' outputs, from each table's `features`. `on_gathered` is as for the first layer.
   /// Fewer `layers` than the model has leave out its head.
   at::Tensor forward(Context& context, const std::vector<Source>& features, const Batch& batch,
                      const Dropout& dropout, const std::function<void()>& on_gathered,
-                     std::size_t layers = SIZE_MAX) const;
+                     std::size_t layers = SIZE_MAX,
+                     const std::function<void()>& before_weights = {}) const;
   /// A column of what the scorer adds to each pair's logit. Undefined if the model has none.
   at::Tensor score_pairs(Context& context, const Batch& batch) const;
 
@@ -53,6 +56,9 @@ class Model {
     Layer layer;
     std::vector<at::Tensor> constants;  ///< By step: its parameters and zeros.
   };
+
+  /// Whether that layer reads the table, and only by `aggregate`, `join` and `sum`.
+  bool only_aggregates(std::size_t layer, std::uint32_t table) const;
 
   at::Tensor weights_;
   at::Tensor gradient_;

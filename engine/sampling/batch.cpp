@@ -9,6 +9,8 @@ namespace {
 
 enum HeaderWord : std::uint8_t { kPhase, kEpoch, kIndex, kUsedWords };
 
+constexpr std::uint32_t kMirroredBit = 1 << 8;  ///< Of the phase's word.
+
 // An array's role, relation and table share a word.
 constexpr int kRelationShift = 8;
 constexpr int kTableShift = 20;
@@ -132,7 +134,8 @@ Batch Batch::moved_to(const std::byte* copy) const {
 Batch read_batch(std::span<const std::byte> bytes) {
   const auto* const words = reinterpret_cast<const std::uint32_t*>(bytes.data());
   Batch batch;
-  batch.key = {static_cast<Phase>(words[kPhase]), words[kEpoch], words[kIndex]};
+  batch.key = {static_cast<Phase>(words[kPhase] % kMirroredBit), words[kEpoch], words[kIndex]};
+  batch.is_mirrored = (words[kPhase] & kMirroredBit) != 0;
   batch.bytes = std::as_bytes(std::span(words, words[kUsedWords]));
   for (std::uint32_t at = kBatchHeaderWords; at < words[kUsedWords];
        at += kArrayHeaderWords + words[at + 1]) {
@@ -190,6 +193,10 @@ void BatchWriter::add_layer(const HopPlan& hop, std::span<const std::uint32_t> k
   const std::span rows = add(BatchArray::kRows, known.size());
   std::ranges::fill(rows, 0);
   for (const std::uint32_t table : hop.tables) rows[table] = known[table];
+}
+
+void BatchWriter::set_mirrored() {
+  slot_[kPhase] |= kMirroredBit;
 }
 
 std::size_t BatchWriter::bytes() const {

@@ -101,6 +101,8 @@ struct Batch {
   };
 
   BatchKey key;
+  /// The input layer's sources are not here, but at the same place in a GPU's mirror of the queue.
+  bool is_mirrored = false;
   std::vector<std::span<const NodeId>> nodes;
   /// For each layer, from the input layer on, its destinations in each table.
   std::vector<std::vector<std::uint32_t>> rows;
@@ -182,6 +184,9 @@ class BatchWriter {
   }
   /// Appends rows of values, aligned for a GPU to read four at once.
   std::span<float> add_table(BatchArray::Role role, std::uint64_t count, std::uint32_t table = 0);
+
+  /// As Batch::is_mirrored.
+  void set_mirrored();
 
   /// Throws now unless so many more words will fit.
   void require(std::uint64_t words) const;

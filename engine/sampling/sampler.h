@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/error.h"
@@ -81,6 +83,8 @@ struct GpuSamplerConfig {
   std::span<std::byte> slots;  ///< The memory that holds the slots, to be pinned.
   Warn warn;
   Dates dates = {};
+  /// Asked for each batch: the handle of a trainer's mirror of `slots` on this GPU, if it has one.
+  std::function<std::optional<std::array<std::byte, 64>>()> mirror = {};
 };
 
 /// A sampler on the selected GPU. Returns null if the graph had to be pinned and could not.

@@ -6,17 +6,25 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "engine/dataset/feature_type.h"
+#include "engine/features/quantize.h"
 #include "importers/io/holes.h"
 
 namespace millrace::importers {
 namespace {
 
+std::string place_in(const Array& matrix, std::uint64_t position, std::uint64_t width) {
+  return fmt::format("{}, row {}, column {} (counting from 0)", matrix.name,
+                     commas(position / width), commas(position % width));
+}
+
+[[noreturn]] void refuse_infinity(const std::string& place) {
+  fail(Kind::kInvalid, "{}: the feature is infinite, or too large for f32. Give it a finite value.",
+       place);
+}
+
 void store(const Array& matrix, FeatureFiles& file, std::uint64_t first, std::span<float> values) {
-  file.mend(values, [&](std::size_t index) {
-    return fmt::format("{}, row {}, column {} (counting from 0)", matrix.name,
-                       commas((first + index) / file.block_width()),
-                       commas((first + index) % file.block_width()));
-  });
+  file.mend(values,
+            [&](std::size_t index) { return place_in(matrix, first + index, file.block_width()); });
   file.write(first, values);
 }
 
@@ -150,8 +158,7 @@ void FeatureFiles::mend(std::span<float> values, const Place& place) {
     if (std::isnan(values[at])) {
       values[at] = fill_.value_or(NAN);
     } else if (std::isinf(values[at])) {
-      fail(Kind::kInvalid,
-           "{}: the feature is infinite, or too large for f32. Give it a finite value.", place(at));
+      refuse_infinity(place(at));
     } else {
       fail(Kind::kInvalid,
            "{}: the feature is {}, and f16 reaches only 65,504. Scale that column down, or pass "
@@ -198,6 +205,31 @@ void copy_matrix(const Array& matrix, FeatureFiles& file, const Path& scratch_fi
     copy_columns(unpack(matrix, scratch_file, work), file, work);
     std::filesystem::remove(scratch_file);
   }
+}
+
+std::uint64_t quantize_matrix(const Array& matrix, const Path& out, const Work& work) {
+  work.progress->begin("rounding the features to int8");
+  work.progress->expect(2 * matrix.size());
+  const InputFile source(matrix.file);
+  const std::uint64_t width = matrix.size() / matrix.shape[0];
+  const auto read = [&](std::uint64_t first, std::span<float> values) {
+    std::vector<char> bytes(values.size() * matrix.dtype.bytes);
+    source.read(matrix.offset + first * width * matrix.dtype.bytes, std::span(bytes));
+    decode_floats(matrix.dtype, bytes, values);
+    for (std::size_t at = 0;
+         (at += find_unusable(values.subspan(at), FeatureType::kF32)) < values.size(); ++at) {
+      if (std::isinf(values[at])) refuse_infinity(place_in(matrix, first * width + at, width));
+    }
+    work.progress->advance(values.size());
+  };
+  const OutputFile file(out);
+  const auto write = [&](std::uint64_t offset, std::span<const std::byte> bytes) {
+    file.write(offset, bytes);
+  };
+  const std::uint64_t missing =
+      quantize({matrix.shape[0], width, read, matrix.name}, write, work.stop);
+  file.sync();
+  return missing;
 }
 
 std::uint64_t bytes_to_copy(const Array& matrix, FeatureType type) {

@@ -44,6 +44,7 @@ class FeatureFiles {
 
   /// The NaNs that `mend` has left in blocks.
   std::uint64_t missing() const { return missing_; }
+  void count_missing(std::uint64_t more) { missing_ += more; }
 
   /// Says where value `index` of those being written came from.
   using Place = std::function<std::string(std::size_t index)>;
@@ -85,6 +86,9 @@ class FeatureFiles {
 /// Fortran order inside an archive is first unpacked to `scratch_file`.
 void copy_matrix(const Array& matrix, FeatureFiles& file, const Path& scratch_file,
                  const Work& work);
+
+/// Writes a matrix whose rows lie in a file as the int8 table `out`, and returns its NaNs' number.
+std::uint64_t quantize_matrix(const Array& matrix, const Path& out, const Work& work);
 
 /// The disk space that `copy_matrix` takes.
 std::uint64_t bytes_to_copy(const Array& matrix, FeatureType type);

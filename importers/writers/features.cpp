@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "engine/features/load.h"
 #include "importers/sources/gnnlab.h"
 #include "importers/writers/table_features.h"
 
@@ -70,6 +71,32 @@ void copy_stored_columns(const InputFile& source, bool fills, std::span<millrace
                  work.stop, copy, work.threads);
 }
 
+/// Its numbers, if they lie in a file as they are.
+std::optional<Array> matrix_of(const FeatureSource& source) {
+  if (const auto* array = std::get_if<Array>(&source)) return *array;
+  const auto* stored = std::get_if<StoredFeatures>(&source);
+  if (!stored || !stored->dataset->features() ||
+      stored->dataset->shape.feature_type == FeatureType::kInt8)
+    return std::nullopt;
+  return feature_array(*stored->dataset);
+}
+
+void copy_int8(const Dataset& dataset, FeatureFiles& files, const Work& work) {
+  const std::uint64_t width = dataset.shape.feature_dim;
+  const auto copy = [&](std::uint64_t first, std::uint64_t count) {
+    std::vector<float> values(count * width);
+    read_features(*dataset.features(), width, FeatureType::kInt8, first, values);
+    files.mend(values, [&](std::size_t index) {
+      return fmt::format("{}, row {}, column {} (counting from 0)",
+                         dataset.features()->path().native(), commas(first + index / width),
+                         commas(index % width));
+    });
+    files.write(first * width, std::span<const float>(values));
+  };
+  for_each_chunk(dataset.shape.nodes, ceil_div(kValuesPerPiece, width), work.stop, copy,
+                 work.threads);
+}
+
 void check_feature_width(std::span<const millrace::Column> columns) {
   const RowWidths widths = widths_of(columns);
   if (widths.blocks + widths.others <= kMaxFeatureDim) return;
@@ -113,8 +140,14 @@ FeatureWriter::FeatureWriter(const std::vector<FeatureSource>& sources,
   }
   categories.check_all_taken();
   check_feature_width(all_columns());
-  if (!parts_.empty())
-    type_ = options.feature_type.value_or(all_halves ? FeatureType::kF16 : FeatureType::kF32);
+  if (parts_.empty()) return;
+  const FeatureType given = all_halves ? FeatureType::kF16 : FeatureType::kF32;
+  const auto* const stored = std::get_if<StoredFeatures>(parts_[0].source);
+  const bool is_int8 = parts_.size() == 1 && stored != nullptr &&
+                       stored->dataset->shape.feature_type == FeatureType::kInt8;
+  type_ = options.feature_type.value_or(is_int8 ? FeatureType::kInt8 : given);
+  quantizes_ = type_ == FeatureType::kInt8;
+  if (quantizes_) type_ = given;
 }
 
 FeatureWriter::~FeatureWriter() = default;
@@ -125,16 +158,22 @@ std::vector<millrace::Column> FeatureWriter::all_columns() const {
   return columns;
 }
 
+bool FeatureWriter::quantizes_at_once() const {
+  if (!quantizes_ || parts_.size() > 1 || options_->fill) return false;
+  const std::optional<Array> matrix = matrix_of(*parts_[0].source);
+  return matrix && !matrix->member && !matrix->fortran_order;
+}
+
 std::uint64_t FeatureWriter::bytes(std::uint64_t nodes) const {
   std::uint64_t total = 0;
   for (const Part& part : parts_) {
     const RowWidths widths = widths_of(part.columns);
-    if (const auto* array = std::get_if<Array>(part.source)) {
-      total += bytes_to_copy(*array, type_);
-    } else if (const auto* stored = std::get_if<StoredFeatures>(part.source)) {
-      if (stored->dataset->features())
-        total += bytes_to_copy(feature_array(*stored->dataset), type_);
+    if (quantizes_) total += capped_product({nodes, widths.blocks});
+    if (std::holds_alternative<StoredFeatures>(*part.source))
       total += nodes * widths.others * sizeof(double);
+    if (quantizes_at_once()) continue;
+    if (const std::optional<Array> array = matrix_of(*part.source)) {
+      total += bytes_to_copy(*array, type_);
     } else {
       total += capped_product({nodes, widths.blocks, size_of(type_)});
     }
@@ -156,8 +195,9 @@ FeatureMetadata FeatureWriter::write(std::uint64_t nodes, const Numbering* numbe
   const auto start = [&] {
     files.reset();
     check_feature_width(all_columns());
-    files = std::make_unique<FeatureFiles>(folder, nodes, widths_of(all_columns()), type_,
-                                           options_->fill);
+    RowWidths widths = widths_of(all_columns());
+    if (quantizes_at_once()) widths.blocks = 0;
+    files = std::make_unique<FeatureFiles>(folder, nodes, widths, type_, options_->fill);
     if (numbering) write_tables(*numbering, *files);
   };
   start();
@@ -186,6 +226,16 @@ FeatureMetadata FeatureWriter::write(std::uint64_t nodes, const Numbering* numbe
   metadata.columns = all_columns();
   const RowWidths widths = widths_of(metadata.columns);
   metadata.width = widths.blocks;
+  if (quantizes_ && widths.blocks > 0) {
+    metadata.type = FeatureType::kInt8;
+    if (!quantizes_at_once()) {
+      const Path wide = folder / "wide.bin";
+      std::filesystem::rename(folder / "feat.bin", wide);
+      quantize_matrix({"the features", wide, {'f', size_of(type_)}, {nodes, widths.blocks}},
+                      folder / "feat.bin", *work_);
+      std::filesystem::remove(wide);
+    }
+  }
   metadata.raw = widths.others > 0 || files->missing() > 0 || (lacks_rows_ && !options_->fill);
   std::ranges::copy(options_->missing, std::back_inserter(metadata.missing_words));
   metadata.cells_filled += report_->counts.cells_filled = files->filled();
@@ -214,8 +264,13 @@ void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& fo
                                  FeatureMetadata& metadata) {
   work_->progress->begin("copying the features");
   const std::uint64_t missing_before = files.missing();
+  const std::optional<Array> matrix = matrix_of(*part.source);
+  if (matrix && quantizes_at_once()) {
+    files.count_missing(quantize_matrix(*matrix, folder / "feat.bin", *work_));
+  } else if (matrix) {
+    copy_matrix(*matrix, files, folder / "unpacked", *work_);
+  }
   if (const auto* array = std::get_if<Array>(part.source)) {
-    copy_matrix(*array, files, folder / "unpacked", *work_);
     report_->note("features", "{}: {}", array->name, array->describe());
   } else if (const auto* sparse = std::get_if<SparseFeatures>(part.source)) {
     copy_sparse(*sparse, files, *work_);
@@ -224,7 +279,7 @@ void FeatureWriter::write_matrix(Part& part, FeatureFiles& files, const Path& fo
   } else {
     const Dataset& dataset = *std::get<StoredFeatures>(*part.source).dataset;
     const bool fills = options_->fill.has_value();
-    if (dataset.features()) copy_matrix(feature_array(dataset), files, folder / "unpacked", *work_);
+    if (dataset.features() && !matrix) copy_int8(dataset, files, *work_);
     if (dataset.columns())
       copy_stored_columns(*dataset.columns(), fills, part.columns, files, *work_);
     for (millrace::Column& column : part.columns) {

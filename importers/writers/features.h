@@ -48,6 +48,8 @@ class FeatureWriter {
   };
 
   std::vector<millrace::Column> all_columns() const;
+  /// Whether the only source can be read twice, so that int8 needs no wider file first.
+  bool quantizes_at_once() const;
   void write_tables(const Numbering& numbering, FeatureFiles& files);
   void write_matrix(Part& part, FeatureFiles& files, const Path& folder, FeatureMetadata& metadata);
 
@@ -55,7 +57,8 @@ class FeatureWriter {
   const Work* work_;
   Report* report_;
   std::vector<Part> parts_;
-  FeatureType type_ = FeatureType::kF32;
+  FeatureType type_ = FeatureType::kF32;  ///< For int8, of the file that it is made from.
+  bool quantizes_ = false;
   bool lacks_rows_ = false;
 };
 

@@ -114,6 +114,10 @@ void describe_features(const FeatureMetadata& entries, Json& manifest) {
   if (entries.raw) required.emplace_back("columns");
   manifest["format_version"] =
       entries.raw || manifest.contains("target_offsets") ? kColumnsFormatVersion : 1;
+  std::erase(required, Json("int8"));
+  if (entries.type != FeatureType::kInt8) return;
+  required.emplace_back("int8");
+  manifest["format_version"] = kInt8FormatVersion;
 }
 
 void save(const Path& folder, const Json& manifest) {

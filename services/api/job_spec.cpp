@@ -156,6 +156,8 @@ v1::JobSpec resolve_spec(const v1::JobSpec& given, const Placement& placement, i
   spec = with_defaults(spec);
   set_devices(placement.samplers, *spec.mutable_sampler_devices());
   set_devices(placement.trainers, *spec.mutable_trainer_devices());
+  spec.mutable_trainer_shares()->Assign(placement.trainer_shares.begin(),
+                                        placement.trainer_shares.end());
   if (has_gpu(placement.trainers)) spec.clear_single_gpu();  // The devices say it now.
   if (placement.max_samplers) spec.set_max_samplers(*placement.max_samplers);
 

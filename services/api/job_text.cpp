@@ -79,9 +79,12 @@ std::string placed_text(const v1::JobSpec& spec, const v1::Plan& plan) {
   return workers_text(spec, plan) +
          row("repeat",
              "--samplers {} --sampler-devices {} --trainers {} --trainer-devices {} "
-             "--batches-per-step {}{}",
+             "--batches-per-step {}{}{}",
              spec.samplers(), device_list(spec.sampler_devices()), spec.trainers(), trainers,
              spec.batches_per_step(),
+             spec.trainer_shares().empty()
+                 ? ""
+                 : fmt::format(" --trainer-shares {}", fmt::join(spec.trainer_shares(), ",")),
              trainers == "cpu" ? fmt::format(" --threads {}", spec.threads()) : "") +
          gpus_text(plan);
 }

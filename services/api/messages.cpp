@@ -7,10 +7,12 @@
 namespace millrace {
 
 v1::FeatureDtype to_message(FeatureType type) {
+  if (type == FeatureType::kInt8) return v1::FEATURE_DTYPE_INT8;
   return type == FeatureType::kF16 ? v1::FEATURE_DTYPE_F16 : v1::FEATURE_DTYPE_F32;
 }
 
 FeatureType from_message(v1::FeatureDtype type) {
+  if (type == v1::FEATURE_DTYPE_INT8) return FeatureType::kInt8;
   return type == v1::FEATURE_DTYPE_F16 ? FeatureType::kF16 : FeatureType::kF32;
 }
 

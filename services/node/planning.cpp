@@ -210,7 +210,8 @@ v1::Plan PlannedJob::message() const {
                                   counted(config_.batches_per_step, "batch", "batches"),
                                   counted(all_trainers(config_), "trainer")));
   }
-  if (config_.precision == Precision::kBf16 && !trains_on_gpu(config_) && !bf16_is_faster())
+  if (config_.precision == Precision::kBf16 && !trains_on_gpu(config_) &&
+      bf16_unit() == Bf16Unit::kNone)
     plan.add_warnings(
         "--precision bf16 will not help on this CPU, which multiplies f32 at least as fast. "
         "--feature-dtype f16 does.");

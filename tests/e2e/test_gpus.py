@@ -98,6 +98,20 @@ def test_a_dataset_with_times_gives_the_cpus_weights_and_predictions(bank, serve
     assert_both_predict_alike(serve(), on_cpu, bank)
 
 
+def test_a_gpu_that_also_samples_takes_fewer_batches_of_the_same_step(graph):
+    flags = [graph, *SMALL, "--max-steps", 3, "--batches-per-step", 7]
+    alone = train(*flags, "--single-gpu")
+    flags += ["--trainer-devices", "0,1,2", "--sampler-devices", 0]
+    done = millrace("train", *flags, "--json")
+    shares = re.search(r"^repeat .* --trainer-shares (\d),(\d),(\d)", done.stderr, re.M).groups()
+    assert sum(map(int, shares)) == 7
+    assert shares[0] == min(shares)
+    uneven = train(*flags, "--trainer-shares", "1,4,2", "--queue-slots", 1)
+    for result in (json.loads(done.stdout), uneven):
+        assert_equal_to_rounding(model_bytes(result), model_bytes(alone))
+    assert model_bytes(uneven) != model_bytes(train(*flags, "--trainer-shares", "3,2,2"))
+
+
 def test_by_default_it_times_chooses_and_prints_flags_that_give_the_same_model(graph):
     done = millrace("train", graph, *QUICK, "--json")
     chosen = json.loads(done.stdout)

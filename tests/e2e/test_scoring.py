@@ -101,6 +101,17 @@ def test_known_and_new_nodes_get_what_predict_gives(grown, serve_model, model, t
     assert_same(server.score(pairs=known), expected)
 
 
+def test_with_int8_known_nodes_get_what_predict_gives_and_new_ones_nearly(grown, serve_model):
+    result = train(grown / f"classification-{OLD}", *QUICK, "--feature-dtype", "int8")
+    server = serve_model(result["model"])
+    assert_same(server.score(nodes=accounts(OLD)["id"]), rows_in_order(result))
+    rows = rows_in_order(result, "--dataset", grown / f"classification-{ALL}")[OLD:]
+    results = server.score(nodes=[described(node) for node in range(OLD, ALL)])
+    last = list(rows[0])[-1]
+    ours, theirs = ([float(row[last]) for row in each] for each in (results, rows))
+    assert ours == pytest.approx(theirs, abs=0.01)
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_a_model_of_random_walks_agrees_on_average(grown, serve_model, task):
     walks = ["--model", "pinsage", "--num-random-walk", 1000, "--fanout", 100, 100]

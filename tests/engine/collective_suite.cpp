@@ -62,7 +62,7 @@ TEST_P(Collectives, OneRankKeepsItsValues) {
 
 TEST_P(Collectives, EveryRankGetsTheSameBitsOnEveryRun) {
   const int most = std::min(GetParam().most_ranks(), 4);
-  if (most < 2) GTEST_SKIP() << "it takes two GPUs";
+  if (most < 2) GTEST_SKIP() << "no GPU";
   for (int size = 2; size <= most; ++size) check_sums(GetParam(), size);
 }
 
@@ -95,12 +95,12 @@ bool survivor_gives_up(const CollectiveLibrary& library, Kind expected) {
 }
 
 TEST_P(Collectives, ARankStopsWaitingForADeadPeerWhenTold) {
-  if (GetParam().most_ranks() < 2) GTEST_SKIP() << "it takes two GPUs";
+  if (GetParam().most_ranks() < 2) GTEST_SKIP() << "no GPU";
   EXPECT_TRUE(survivor_gives_up(GetParam(), Kind::kCancelled));
 }
 
 TEST_P(Collectives, ARankStopsWaitingForADeadPeerAtItsDeadline) {
-  if (GetParam().most_ranks() < 2) GTEST_SKIP() << "it takes two GPUs";
+  if (GetParam().most_ranks() < 2) GTEST_SKIP() << "no GPU";
   EXPECT_TRUE(survivor_gives_up(GetParam(), Kind::kTimeout));
 }
 

@@ -181,8 +181,8 @@ TEST_F(SmallDataset, UnlabelledNodesLeaveTheSplitsAndLeaksAreNoted) {
 
 TEST_F(SmallDataset, AManifestFromALaterReleaseIsRefusedAndAnotherToolsIsNot) {
   write_text(dir / "manifest.json",
-             R"({"format": "millrace-dataset", "format_version": 4, "requires": []})");
-  EXPECT_TRUE(refused({"format version 4", "Upgrade"}));
+             R"({"format": "millrace-dataset", "format_version": 5, "requires": []})");
+  EXPECT_TRUE(refused({"format version 5", "Upgrade"}));
   write_text(dir / "manifest.json",
              R"({"format": "millrace-dataset", "format_version": 1, "requires": ["edge-types"]})");
   EXPECT_TRUE(refused({"edge-types", "Upgrade"}));

@@ -1,4 +1,5 @@
 #include <ATen/Context.h>
+#include <ATen/Version.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/ones.h>
 #include <ATen/ops/randn.h>
@@ -28,19 +29,28 @@ at::Tensor eighths(at::IntArrayRef shape) {
   return at::randint(-8, 9, shape, at::kFloat).div(8);
 }
 
+/// oneDNN runs the calls for AMX on any CPU with AVX-512, with the instructions that it has.
+std::vector<std::pair<Precision, Bf16Unit>> arithmetics() {
+  std::vector all{std::pair(Precision::kF32, Bf16Unit::kNone),
+                  std::pair(Precision::kBf16, Bf16Unit::kNone),
+                  std::pair(Precision::kBf16, Bf16Unit::kVectors)};
+  if (at::get_cpu_capability() == "AVX512") all.emplace_back(Precision::kBf16, Bf16Unit::kAmx);
+  return all;
+}
+
 void check_dense(std::int64_t rows, std::int64_t in, std::int64_t out,
                  const std::optional<Dropout>& activation) {
   const Tensors inputs{eighths({rows, in}), eighths({in, out}), eighths({out})};
-  const at::Tensor upstream = at::randn({rows, out});
+  // Eighths are exact in bf16 too, as is this once dropout has scaled it.
+  const at::Tensor upstream = eighths({rows, out}).div(activation ? activation->scale() : 1);
   const Tensors expected = values_and_gradients(inputs, upstream, [&](const Tensors& x) {
     return twin::dense(x[0], x[1], x[2], activation);
   });
   for (const int threads : {1, 3}) {
-    // Eighths are exact in bf16 too.
-    for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
-      SCOPED_TRACE(
-          fmt::format("{}x{}x{}, {}, {} threads", rows, in, out, name_of(precision), threads));
-      CpuContext context(threads, precision, 64 * kMiB);
+    for (const auto& [precision, unit] : arithmetics()) {
+      SCOPED_TRACE(fmt::format("{}x{}x{}, {} on unit {}, {} threads", rows, in, out,
+                               name_of(precision), static_cast<int>(unit), threads));
+      CpuContext context(threads, precision, 64 * kMiB, unit);
       expect_all_close(values_and_gradients(inputs, upstream,
                                             [&](const Tensors& x) {
                                               return context.dense(x[0], x[1], x[2], activation);
@@ -67,6 +77,43 @@ TEST_F(Ops, DenseMatchesItsTwinInValuesAndGradients) {
       check_dense(4000, 200, 65, activation);
     }
   });
+}
+
+/// Rounding to bf16 moves a value by a share of up to 2^-8. With all terms positive no ReLU changes
+/// sides, and a result that n roundings lead to is within (1 + 2^-8)^n - 1 of f32's. The output and
+/// the second weight's gradient have the most: five.
+TEST_F(Ops, TwoLayersInBf16AreWithinTheBoundThatTheirRoundingsGive) {
+  const TestGraph graph = TestGraph::random(900, 12, generator);
+  std::vector<NodeId> seeds(131);
+  std::iota(seeds.begin(), seeds.end(), 0);
+  CpuSampler sampler({graph.view()}, {{4, 8}, 0});
+  const TestBatch batch(sampler, seeds);
+  const auto positive = [](at::IntArrayRef shape) { return at::randn(shape).abs(); };
+  const at::Tensor table = positive({900, 37});
+  const Source features{{static_cast<std::byte*>(table.data_ptr()), 37}, batch.view.nodes[0]};
+  const Tensors parameters{positive({74, 141}), positive({141}), positive({282, 9}), positive({9})};
+  const at::Tensor upstream = positive({131, 9});
+  for (const double rate : {0.0, 0.8}) {
+    const auto results = [&](Precision precision, Bf16Unit unit) {
+      CpuContext context(2, precision, 64 * kMiB, unit);
+      const auto rows = [&](const Source& source, std::size_t layer) {
+        return context.aggregate_for_dense(source, batch.view.blocks[layer], Reduce::kMean, true);
+      };
+      return values_and_gradients(parameters, upstream, [&](const Tensors& x) {
+        const Source hidden =
+            context.dense_for_aggregate(rows(features, 0), x[0], x[1], {rate, random});
+        EXPECT_EQ(hidden.hidden.itemsize(), unit == Bf16Unit::kNone ? 4U : 2U);
+        return context.dense(rows(hidden, 1), x[2], x[3], {});
+      });
+    };
+    const Tensors exact = results(Precision::kF32, Bf16Unit::kNone);
+    for (const auto& [precision, unit] : arithmetics()) {
+      const Tensors rounded = results(precision, unit);
+      for (std::size_t i = 0; i < exact.size(); ++i)
+        EXPECT_TRUE(rounded[i].allclose(exact[i], std::pow(1 + 0x1p-8, 5) - 1, 0)) << i;
+      EXPECT_EQ(rounded[0].equal(exact[0]), precision == Precision::kF32);
+    }
+  }
 }
 
 /// Whole rows of zeros among them, and one of none.

@@ -14,23 +14,32 @@ millrace_test(gpu_job_tests
   SOURCES nccl_test.cpp
   LIBRARIES millrace_gpu_job_cases millrace_collective_cases millrace_gpu millrace_gpu_nn)
 
-find_path(THRUST_INCLUDE_DIR thrust/sort.h HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
-add_library(millrace_host_thrust INTERFACE)
-target_include_directories(millrace_host_thrust SYSTEM INTERFACE
-  ${THRUST_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_definitions(millrace_host_thrust INTERFACE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-target_compile_options(millrace_host_thrust INTERFACE -O2 -fno-strict-aliasing)
+add_library(millrace_host_kernels INTERFACE)
+target_include_directories(millrace_host_kernels SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(millrace_host_kernels INTERFACE MILLRACE_HOST_LAUNCH="tests/gpu/host/launch.h")
+target_compile_options(millrace_host_kernels INTERFACE -O2 -fno-strict-aliasing)
 
-add_library(millrace_host_gpu OBJECT host/runtime.cpp host/sampler.cpp ../../engine/gpu/memory.cpp)
+add_library(millrace_host_runtime OBJECT host/runtime.cpp ../../engine/gpu/memory.cpp)
+target_link_libraries(millrace_host_runtime PUBLIC millrace_engine)
+add_library(millrace_host_gpu OBJECT host/nccl.cpp host/sampler.cpp)
 target_link_libraries(millrace_host_gpu
-  PUBLIC millrace_engine millrace_collective PRIVATE millrace_host_thrust)
+  PUBLIC millrace_engine millrace_collective
+  PRIVATE millrace_host_kernels
+  INTERFACE $<TARGET_OBJECTS:millrace_host_runtime>)
 add_library(millrace_host_gpu_nn OBJECT host/kernels.cpp)
 target_link_libraries(millrace_host_gpu_nn
   PUBLIC millrace_engine
-  PRIVATE millrace_host_thrust
+  PRIVATE millrace_host_kernels
   INTERFACE millrace_gpu_trainer $<TARGET_OBJECTS:millrace_gpu_trainer>)
 
-millrace_test(host_gpu_tests LIBRARIES millrace_gpu_cases millrace_host_gpu millrace_host_gpu_nn)
+millrace_test(host_gpu_tests
+  SOURCES host/tally_test.cpp
+  LIBRARIES millrace_gpu_cases millrace_host_gpu millrace_host_gpu_nn)
+# The real collective, over a scripted NCCL.
+millrace_test(host_gpu_abort_tests
+  SOURCES host/abort_test.cpp ../../engine/collective/cuda/nccl_collective.cpp
+  LIBRARIES millrace_host_runtime millrace_host_kernels millrace_collective)
+target_include_directories(host_gpu_abort_tests SYSTEM BEFORE PRIVATE ${NCCL_INCLUDE_DIR})
 millrace_test(host_gpu_job_tests
   LIBRARIES millrace_gpu_job_cases millrace_host_gpu millrace_host_gpu_nn)
 
@@ -46,5 +55,5 @@ if(MILLRACE_SERVICES)
     DEPENDS millrace-predict millrace millrace-coordinator host_gpu-node host_gpu-sampler host_gpu-trainer
       host_gpu-predictor)
   add_custom_target(gpu_checks DEPENDS executables host_gpu_programs ranks_tests
-    gpu_tests gpu_job_tests host_gpu_tests host_gpu_job_tests)
+    gpu_tests gpu_job_tests host_gpu_tests host_gpu_job_tests host_gpu_abort_tests)
 endif()

@@ -28,7 +28,7 @@ struct Trained {
 class GpuLearner : public OnGpu {
  protected:
   GpuLearner() {
-    random_features(FeatureType::kF32, table.as<std::byte>(), {});
+    random_features(kNodes, kWidth, FeatureType::kF32, table.as<std::byte>(), {});
     for (NodeId node = 0; node < kNodes; ++node) {
       labels[node] = static_cast<Label>(node % 5);
       ranks[node] = Permutation(kNodes, {1, Purpose::kCache})[node];
@@ -220,9 +220,30 @@ TEST_F(GpuLearner, AMappedF32TableReadAsF16GivesWhatItsConvertedCopyDoes) {
   stored.memory = {};
   const std::string mapped = train().weights;
   stored.memory = table.as<std::byte>().first(kNodes * kWidth * sizeof(Half));
-  random_features(FeatureType::kF16, stored.memory, {});
+  random_features(kNodes, kWidth, FeatureType::kF16, stored.memory, {});
   stored.table.stored = FeatureType::kF16;
   EXPECT_EQ(train().weights, mapped);
+}
+
+TEST_F(GpuLearner, AnInt8TableGivesTheCpusLossFromEveryStore) {
+  stored.memory = table.as<std::byte>().first(table_bytes(FeatureType::kInt8, kNodes, kWidth));
+  random_features(kNodes, kWidth, FeatureType::kInt8, stored.memory, {});
+  stored.table = RowTable::over(stored.memory, kWidth, FeatureType::kInt8, FeatureType::kInt8);
+  config.on_gpu = false;
+  const double expected = train().scores.back().loss;
+  config.on_gpu = true;
+  const Trained fetched = train();
+  EXPECT_NEAR(fetched.scores.back().loss / expected, 1, 1e-4);
+  stored.memory = {};
+  EXPECT_EQ(train().weights, fetched.weights);
+}
+
+TEST_F(GpuLearner, ArraysThatAreAllocatedApartGiveTheSameWeights) {
+  const std::string expected = train().weights;
+  if (secure_getenv("MILLRACE_GPU_SEPARATE_ARRAYS")) GTEST_SKIP() << "they are apart in every test";
+  setenv("MILLRACE_GPU_SEPARATE_ARRAYS", "1", 1);  // NOLINT(*-mt-unsafe)
+  EXPECT_EQ(train().weights, expected);
+  unsetenv("MILLRACE_GPU_SEPARATE_ARRAYS");  // NOLINT(*-mt-unsafe)
 }
 
 TEST_F(GpuLearner, ABadValueInAMappedTableIsRefusedWithItsRow) {

@@ -6,8 +6,13 @@
 namespace millrace {
 namespace {
 
+/// NCCL refuses two ranks on one GPU of one host. With too few GPUs, each rank therefore claims a
+/// host of its own, and they meet through sockets.
 std::unique_ptr<Collective> join(const Group& group) {
-  select_gpu({group.rank});
+  const auto gpus = static_cast<int>(list_gpus().gpus.size());
+  if (group.size > gpus)
+    setenv("NCCL_HOSTID", fmt::format("rank-{}", group.rank).c_str(), 1);  // NOLINT(*-mt-unsafe)
+  select_gpu({group.rank % gpus});
   return make_nccl_collective(group);
 }
 
@@ -18,17 +23,20 @@ void sum_gradient(Collective& nccl, std::span<float> values) {
   gpu::upload(there.data(), std::as_bytes(values), gpu::Stream::kCompute);
   nccl.sum_gradient(there);
   gpu::Event summed;
-  summed.record(gpu::Stream::kCompute);
+  summed.record(gpu::Stream::kReduce);
   nccl.await([&] { return summed.reached(); }, "sum");
   gpu::download(std::as_writable_bytes(values), there.data(), gpu::Stream::kCompute);
   gpu::finish(gpu::Stream::kCompute);
 }
 
 INSTANTIATE_TEST_SUITE_P(Nccl, Collectives,
-                         testing::Values(CollectiveLibrary{
-                             std::chrono::seconds(30),
-                             [] { return static_cast<int>(list_gpus_in_a_fork().gpus.size()); },
-                             join, sum_gradient}));
+                         testing::Values(CollectiveLibrary{std::chrono::seconds(30),
+                                                           [] {
+                                                             const auto gpus = static_cast<int>(
+                                                                 list_gpus_in_a_fork().gpus.size());
+                                                             return gpus == 1 ? 2 : gpus;
+                                                           },
+                                                           join, sum_gradient}));
 
 }  // namespace
 }  // namespace millrace

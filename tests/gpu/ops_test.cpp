@@ -80,16 +80,13 @@ TEST_F(GpuOps, MeanAndSelfMatchesTheCpusInValuesAndGradients) {
   }
 }
 
-TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
+TEST_F(GpuOps, GatherMatchesTheCpusInBothTypes) {
   constexpr std::int64_t kTableRows = 900;
   const TestGraph graph = TestGraph::random(kTableRows, 12, generator);
   CpuSampler sampler({graph.view()}, {{5, 5}, 0});
   const TestBatch batch(sampler, {0, 17, 899, 17, 450});
   const Uploaded copy(batch.bytes);
   const Batch there = batch.view.moved_to(copy.as().data());
-  std::vector<std::uint32_t> backwards(kTableRows);
-  for (std::uint32_t node = 0; node < kTableRows; ++node) backwards[node] = kTableRows - 1 - node;
-  const Uploaded ranks(std::as_bytes(std::span(backwards)));
   const auto bytes_of = [](const at::Tensor& tensor) {
     return std::span(static_cast<std::byte*>(tensor.data_ptr()), tensor.nbytes());
   };
@@ -103,20 +100,12 @@ TEST_F(GpuOps, GatherMatchesTheCpusFromBothTiersInBothTypes) {
           cpu.aggregate({{bytes_of(table).data(), width, type, type}, batch.view.nodes[0]},
                         batch.view.blocks[0], Reduce::kMean, true);
 
-      // The last third is cached, and wrong in the tier below.
-      const Uploaded cache(bytes_of(table.flip(0)).first(table.nbytes() / 3));
-      table.slice(0, kTableRows / 3 * 2).fill_(NAN);
-      const Pinnable host(std::vector(bytes_of(table).begin(), bytes_of(table).end()));
-      const gpu::Pin pin(host.bytes(), warn);
-      const RowTable tiers{pin.on_gpu(),
-                           width,
-                           type,
-                           type,
-                           {cache.as().data(), kTableRows / 3, ranks.as<std::uint32_t>().data()}};
+      const Uploaded rows(bytes_of(table));
+      const RowTable store{rows.as().data(), width, type, type};
       for (const Precision precision : {Precision::kF32, Precision::kBf16}) {
         GpuContext gpu(precision, 16 * kMiB);
         EXPECT_TRUE(
-            twin::close(gpu.aggregate({tiers, there.nodes[0]}, there.blocks[0], Reduce::kMean, true)
+            twin::close(gpu.aggregate({store, there.nodes[0]}, there.blocks[0], Reduce::kMean, true)
                             .to(at::kCPU, at::kFloat),
                         expected, precision == Precision::kF32 ? 1e-6 : 4e-3))
             << name_of(type) << " x " << width << " in " << name_of(precision);

@@ -105,6 +105,35 @@ TEST_F(Placements, GiveSamplersTheGpusThatTheTrainersLeaveAndTheSmallestThatHold
   EXPECT_EQ(text_of(timed(2, 20, 1)), "2 > 0 1");
 }
 
+TEST_F(Placements, GiveAGpuThatAlsoSamplesASmallerShareOfTheSameStep) {
+  struct Row {
+    std::vector<std::uint64_t> gpus;
+    std::vector<Device> named_samplers;
+    std::uint64_t step;
+    double gpu_sample;
+    const char* expected;
+  };
+  for (const Row& row : std::vector<Row>{
+           {{80, 80, 80}, {{0}}, 9, 1, "0 > 0 1 2 in 1 4 4"},
+           {{80, 80, 80}, {{0}}, 9, 0.2, "0 > 0 1 2 in 3 3 3"},
+           {{80, 80, 80}, {{0}, {2}}, 8, 1.5, "0 2 > 0 1 2 in 2 4 2"},
+           {{80, 80, 80}, {{0}}, 3, 1, "0 > 0 1 2 in "},  // No batch is left to move.
+           {{7, 80, 7}, {}, 9, 1, "1 > 0 1 2 in 4 1 4"},  // Only one holds the graph.
+           {{80, 80, 80}, {}, 9, 1, "0 1 2 > 0 1 2 in "},
+       }) {
+    set_host(4, row.gpus);
+    constraints.trainers = 3;
+    constraints.sampler_devices = row.named_samplers;
+    constraints.batches_per_step = row.step;
+    const Placement placed = timed(4, 40, row.gpu_sample);
+    EXPECT_EQ(fmt::format("{} in {}", text_of(placed), fmt::join(placed.trainer_shares, " ")),
+              row.expected);
+    EXPECT_EQ(placed.batches_per_step, row.step);
+  }
+  constraints.trainer_shares = {1, 2, 3};
+  EXPECT_TRUE(throws(Kind::kInvalid, [&] { guess(); }, {"--trainers 3 --batches-per-step 6"}));
+}
+
 TEST_F(Placements, HaveAStepThatFollowsTheVisibleGpusOrTheTrainersThatAreAskedFor) {
   set_host(8, std::vector<std::uint64_t>(4, 80));
   EXPECT_EQ(guess().batches_per_step, 4U);

@@ -134,6 +134,17 @@ def test_features_are_held_and_given_in_either_type(graph, store):
         np.testing.assert_array_equal(batch.x, expected, strict=True)
 
 
+@pytest.mark.parametrize("store", ["memory", "mapped"])
+def test_int8_features_come_within_half_a_step(graph, store):
+    run("dataset", "convert", "graph", "narrow", "--feature-dtype", "int8")
+    step = np.ptp(graph.x, axis=0) / 253
+    for folder, options in [("graph", {"feature_dtype": "int8"}), ("narrow", {})]:
+        (batch,) = millrace.NeighborLoader(
+            folder, [1], batch_size=NODES, feature_store=store, **options
+        )
+        assert (abs(batch.x - graph.x) <= 0.51 * step).all()
+
+
 def test_a_mapped_file_that_changes_is_refused(graph):
     loader = millrace.NeighborLoader("graph", [1], feature_store="mapped")
     os.utime("graph/feat.bin", (0, 0))

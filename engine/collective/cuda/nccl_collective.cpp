@@ -2,8 +2,10 @@
 #include <nccl.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/arithmetic.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "engine/collective/collective.h"
 #include "engine/gpu/memory.h"
@@ -49,6 +51,7 @@ class NcclCollective final : public Collective {
     constexpr std::string_view kAction = "complete an all-reduce";
     await([&] { return summed_.reached(); }, kAction);
     attend(kAction);
+    known_whole_ = true;
   }
 
   void leave() override {
@@ -61,10 +64,15 @@ class NcclCollective final : public Collective {
     if (!communicator_) return true;
     bool whole = false;
     try {
-      whole = !queueing_ && summed_.reached() && state() == ncclSuccess;
+      const auto until = Clock::now() + group().notice;
+      while (!summed_.reached() && Clock::now() < until)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      whole = known_whole_ ||
+              (!queueing_ && summed_.reached() && state() == ncclSuccess && trusts_sums());
     } catch (...) {
       whole = false;
     }
+    group().announce_abort();
     ncclCommAbort(std::exchange(communicator_, nullptr));
     return whole;
   }
@@ -94,6 +102,9 @@ class NcclCollective final : public Collective {
     if (communicator_) check(state(), action);
   }
 
+  /// Asked after a sum was seen to end, so any abort that spoilt it has been announced by then.
+  bool trusts_sums() const override { return !group().abort_announced() && !group().abandoned(); }
+
   /// Waits until NCCL has carried out the call that returned `result`.
   void complete(ncclResult_t result, std::string_view action) {
     check(result, action);
@@ -104,9 +115,13 @@ class NcclCollective final : public Collective {
   /// The sum is in the stream, ahead of whatever is queued next, only once the call is complete.
   void queue_sum(void* values, std::size_t count, ncclDataType_t type) {
     queueing_ = true;
-    complete(ncclAllReduce(values, values, count, type, ncclSum, communicator_, cudaStreamLegacy),
+    known_whole_ = false;
+    computed_.record(Stream::kCompute);
+    computed_.hold(Stream::kReduce);
+    complete(ncclAllReduce(values, values, count, type, ncclSum, communicator_,
+                           static_cast<cudaStream_t>(gpu::native_handle(Stream::kReduce))),
              "start an all-reduce");
-    summed_.record(Stream::kCompute);
+    summed_.record(Stream::kReduce);
     queueing_ = false;
   }
 
@@ -126,9 +141,11 @@ class NcclCollective final : public Collective {
   }
 
   gpu::Buffer figures_{4 * kMiB, gpu::Use::kLibraries};
+  gpu::Event computed_;
   gpu::Event summed_;
   ncclComm_t communicator_ = nullptr;
   bool queueing_ = false;
+  bool known_whole_ = false;
 };
 
 }  // namespace

@@ -15,17 +15,25 @@ namespace millrace::HWY_NAMESPACE {
 namespace {
 
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
+using Bf16s = hn::Rebind<hwy::bfloat16_t, Floats>;
+using Bytes = hn::Rebind<std::int8_t, Floats>;
 using HalfBits = hn::Rebind<Half, Floats>;
 
-/// Reads `count` values of a row from `column` on. With kWhole, they fill a vector.
+/// Reads `count` values of a row from `column` on. With kWhole, they fill a vector. Those of
+/// int8 are its levels.
 template <FeatureType kStored, FeatureType kReadAs>
 struct Reader {
   template <bool kWhole>
   static HWY_INLINE Vector read(const std::byte* row, std::size_t column, std::size_t count) {
-    if constexpr (kStored == FeatureType::kF16) {
+    if constexpr (kStored == FeatureType::kInt8) {
+      const auto* const from = reinterpret_cast<const std::int8_t*>(row) + column;
+      const auto levels = kWhole ? hn::LoadU(Bytes(), from) : hn::LoadN(Bytes(), from, count);
+      return hn::ConvertTo(Floats(), hn::PromoteTo(hn::RebindToSigned<Floats>(), levels));
+    } else if constexpr (kStored != FeatureType::kF32) {
+      using Type = std::conditional_t<kStored == FeatureType::kF16, Halves, Bf16s>;
       const Half* const from = reinterpret_cast<const Half*>(row) + column;
       const auto bits = kWhole ? hn::LoadU(HalfBits(), from) : hn::LoadN(HalfBits(), from, count);
-      return hn::PromoteTo(Floats(), hn::BitCast(Halves(), bits));
+      return hn::PromoteTo(Floats(), hn::BitCast(Type(), bits));
     } else {
       const float* const from = reinterpret_cast<const float*>(row) + column;
       const Vector values = kWhole ? hn::LoadU(Floats(), from) : load_first(from, count);
@@ -118,6 +126,19 @@ void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_
           table.data + index * table.width * size_of(kStored), change);
     }
   };
+  // A sum of levels is exact, and is scaled once.
+  const auto decode = [&](auto& sums, std::size_t terms) HWY_ATTR {
+    if constexpr (kStored == FeatureType::kInt8) {
+      using Read = Reader<FeatureType::kF32, FeatureType::kF32>;
+      const Vector times = hn::Set(Floats(), static_cast<float>(terms));
+      sums.template take<Read>(reinterpret_cast<const std::byte*>(table.scales + table.width),
+                               [&](Vector sum, Vector zero)
+                                   HWY_ATTR { return hn::Sub(sum, hn::Mul(times, zero)); });
+      sums.template take<Read>(reinterpret_cast<const std::byte*>(table.scales),
+                               [](Vector sum, Vector scale)
+                                   HWY_ATTR { return hn::Mul(sum, scale); });
+    }
+  };
   const std::size_t count = lists.offsets.size() - 1;
   Lookahead lookahead(table, lists);
   for (std::size_t i = 0; i < count; ++i, out += stride) {
@@ -128,9 +149,11 @@ void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_
     for_each_run(table.width, [&](auto sums) HWY_ATTR {
       for (const std::uint32_t row : rows)
         take(sums, row, [](Vector sum, Vector values) HWY_ATTR { return hn::Add(sum, values); });
+      decode(sums, rows.size());
       sums.store(share, out);
       if (!selves) return;
       take(sums, selves[i], [](Vector /*sum*/, Vector values) HWY_ATTR { return values; });
+      decode(sums, 1);
       sums.store(1, out + table.width);
     });
   }
@@ -149,6 +172,10 @@ void mean_and_self_kernel(const RowTable& table, RowLists lists, const std::uint
   using enum FeatureType;
   if (table.stored == kF16) {
     mean_and_self_as<kF16, kF16>(table, lists, selves, stride, out);
+  } else if (table.stored == kInt8) {
+    mean_and_self_as<kInt8, kInt8>(table, lists, selves, stride, out);
+  } else if (table.stored == kBf16) {
+    mean_and_self_with<kBf16, kBf16, false>(table, lists, selves, stride, out);
   } else if (table.read_as == kF16) {
     mean_and_self_as<kF32, kF16>(table, lists, selves, stride, out);
   } else {

@@ -4,7 +4,6 @@
 
 #include "base/parallel.h"
 #include "engine/features/cache.h"
-#include "engine/features/cuda/kernels.h"
 
 namespace millrace {
 
@@ -29,18 +28,24 @@ GpuStore::GpuStore(const RowTable& host, const GpuStoreLayout& layout,
   const std::uint64_t row_bytes = host.cached_row_bytes();
   if (layout.cached < layout.nodes && !pin_.on_gpu())
     staging_ = std::make_unique<Staging>(layout, row_bytes, warn);
-  const std::uint64_t rows = layout.cached + (staging_ ? layout.staged : 0);
-  rows_ = std::make_unique<gpu::Buffer>(rows * row_bytes, gpu::Use::kCache);
-  table_ = {.data = pin_.on_gpu(),
+  const auto copy_of = [](std::span<const std::byte> bytes) {
+    auto copy = std::make_unique<gpu::Buffer>(bytes.size(), gpu::Use::kCache);
+    gpu::upload(copy->as().data(), bytes, Stream::kCompute);
+    return copy;
+  };
+  rows_ = std::make_unique<gpu::Buffer>(layout.rows() * row_bytes, gpu::Use::kCache);
+  scales_ = copy_of(
+      {reinterpret_cast<const std::byte*>(host.scales), scales_bytes(host.stored, host.width)});
+  table_ = {.data = rows_->as().data(),
             .width = host.width,
             .stored = host.cached_as(),
             .read_as = host.cached_as(),
-            .cache = {rows_->as().data(), rows}};
-  if (cached_.ranks && !staging_) {
-    const std::span ranks = std::as_bytes(std::span(cached_.ranks, layout.nodes));
-    ranks_ = std::make_unique<gpu::Buffer>(ranks.size(), gpu::Use::kCache);
-    gpu::upload(ranks_->as().data(), ranks, Stream::kCompute);
-    table_.cache.ranks = ranks_->as<std::uint32_t>().data();
+            .scales = scales_->as<float>().data()};
+  if (pin_.on_gpu()) {
+    ranks_ = copy_of(std::as_bytes(std::span(cached_.ranks, cached_.ranks ? layout.nodes : 0)));
+    places_ = std::make_unique<gpu::Buffer>((layout.nodes + layout.staged) * sizeof(NodeId),
+                                            gpu::Use::kCache);
+    gpu::fill(places_->as(), 0xFF);
   }
   fill_cache();
   gpu::finish(Stream::kCompute);
@@ -81,17 +86,17 @@ void GpuStore::fill_cache() {
   }
 }
 
-GpuStore::Staged GpuStore::stage(const std::vector<std::span<NodeId>>& reads) {
+gpu::ReadCounts GpuStore::stage(const std::vector<std::span<NodeId>>& reads, std::size_t room) {
   Staging& staging = *staging_;
   const std::span places = staging.places.as<std::uint32_t>();
   for (const NodeId node : staging.missing) places[node] = 0;
   staging.missing.clear();
 
-  Staged staged;
+  std::uint64_t hits = 0;
   for (const std::span<NodeId> rows : reads) {
     for (NodeId& row : rows) {
       if (cached_.holds(row)) {
-        ++staged.hits;
+        ++hits;
         row = cached_.rank(row);
         continue;
       }
@@ -99,19 +104,32 @@ GpuStore::Staged GpuStore::stage(const std::vector<std::span<NodeId>>& reads) {
         staging.missing.push_back(row);
         places[row] = staging.missing.size();
       }
-      row = layout_.cached + places[row] - 1;
+      row = first_row_of(room) + places[row] - 1;
     }
   }
-  staged.bytes = staging.missing.size() * host_.cached_row_bytes();
   copy_rows(staging.missing, staging.rows.as<std::byte>().data());
-  return staged;
+  const std::uint64_t row_bytes = table_.row_bytes();
+  gpu::upload(rows_->as().data() + first_row_of(room) * row_bytes,
+              staging.rows.as<std::byte>().first(staging.missing.size() * row_bytes),
+              Stream::kCopy);
+  return {hits, staging.missing.size()};
 }
 
-void GpuStore::send_staged() {
-  const std::uint64_t row_bytes = host_.cached_row_bytes();
-  gpu::upload(rows_->as().data() + layout_.cached * row_bytes,
-              staging_->rows.as<std::byte>().first(staging_->missing.size() * row_bytes),
-              Stream::kCopy);
+void GpuStore::fetch(const std::vector<std::span<NodeId>>& reads, std::size_t room,
+                     gpu::ReadCounts* counts) {
+  std::uint32_t* const places = places_->as<std::uint32_t>().data();
+  gpu::fetch_missing_rows({.table = {pin_.on_gpu(),
+                                     table_.width,
+                                     table_.stored,
+                                     table_.stored,
+                                     {nullptr, cached_.rows, ranks_->as<std::uint32_t>().data()}},
+                           .out = rows_->as().data() + first_row_of(room) * table_.row_bytes(),
+                           .first = static_cast<std::uint32_t>(first_row_of(room)),
+                           .room = layout_.staged,
+                           .places = places,
+                           .missing = places + layout_.nodes,
+                           .counts = counts},
+                          reads);
 }
 
 }  // namespace millrace

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/arithmetic.h"
+#include "engine/nn/model_shape.h"
 
 namespace millrace {
 
@@ -17,10 +18,13 @@ struct GpuStoreLayout {
         cached(std::min(cache_rows, nodes)),
         staged(std::min(nodes - cached, most_reads)) {}
 
-  /// Room for staging is always planned: whether pinning works is known only once it is tried.
+  /// Each batch in flight has room for its misses behind the cache.
+  std::uint64_t rows() const { return cached + kBatchesInFlight * staged; }
+
   std::uint64_t bytes(std::uint64_t row_bytes) const {
-    const std::uint64_t ranks = cached > 0 && cached < nodes ? nodes * sizeof(std::uint32_t) : 0;
-    return capped_product({cached + staged, row_bytes}) + ranks;
+    const std::uint64_t ranks = cached > 0 && cached < nodes ? nodes : 0;
+    const std::uint64_t places = staged > 0 ? nodes + staged : 0;
+    return capped_product({rows(), row_bytes}) + (ranks + places) * sizeof(std::uint32_t);
   }
 
   std::uint64_t nodes;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <optional>
 #include <utility>
@@ -17,7 +18,7 @@ namespace millrace {
 namespace {
 
 Gpu selected;
-cudaStream_t copy_stream = nullptr;
+std::array<cudaStream_t, 3> streams{};
 
 std::string describe(cudaError_t status) {
   return fmt::format("{}: {}", cudaGetErrorName(status), cudaGetErrorString(status));
@@ -107,7 +108,8 @@ std::string why_no_gpu(cudaError_t status) {
 }
 
 cudaStream_t handle_of(gpu::Stream stream) {
-  return stream == gpu::Stream::kCopy ? copy_stream : cudaStreamLegacy;
+  return stream == gpu::Stream::kCompute ? cudaStreamLegacy
+                                         : streams.at(static_cast<std::size_t>(stream));
 }
 
 }  // namespace
@@ -130,11 +132,21 @@ std::string cuda_versions() {
 void select_gpu(Device device) {
   selected = list_gpus().at(device);
   check(cudaSetDevice(device.gpu), "start");
-  // Non-blocking: it does not wait for the default stream.
-  check(cudaStreamCreateWithFlags(&copy_stream, cudaStreamNonBlocking), "create a stream");
+  // Non-blocking: they do not wait for the default stream. They come first, or their few blocks
+  // would queue behind a step's many.
+  int least = 0;
+  int greatest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "create a stream");
+  for (cudaStream_t& stream : std::span(streams).subspan(1))
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest),
+          "create a stream");
 }
 
 namespace gpu {
+
+void* native_handle(Stream stream) {
+  return handle_of(stream);
+}
 
 Gpu current() {
   Gpu gpu = selected;
@@ -159,6 +171,23 @@ std::byte* allocate(std::uint64_t bytes) {
 
 void release(std::byte* memory) noexcept {
   handled(cudaFree(memory));
+}
+
+std::optional<MemoryHandle> share(std::byte* memory) {
+  cudaIpcMemHandle_t handle{};
+  if (handled(cudaIpcGetMemHandle(&handle, memory)) != cudaSuccess) return std::nullopt;
+  return std::bit_cast<MemoryHandle>(handle);
+}
+
+std::byte* open_shared(const MemoryHandle& handle) {
+  void* memory = nullptr;
+  const cudaError_t status = handled(cudaIpcOpenMemHandle(
+      &memory, std::bit_cast<cudaIpcMemHandle_t>(handle), cudaIpcMemLazyEnablePeerAccess));
+  return status == cudaSuccess ? static_cast<std::byte*>(memory) : nullptr;
+}
+
+void close_shared(std::byte* memory) noexcept {
+  handled(cudaIpcCloseMemHandle(memory));
 }
 
 PinResult pin(std::span<std::byte> memory) {
@@ -189,10 +218,15 @@ void download(std::span<std::byte> to, const void* from, Stream stream) {
         "copy to the host");
 }
 
-void fill(std::span<std::byte> memory, std::uint8_t value) {
+void copy(void* to, std::span<const std::byte> from, Stream stream) {
+  if (from.empty()) return;
+  check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDeviceToDevice, handle_of(stream)),
+        "copy within its memory");
+}
+
+void fill(std::span<std::byte> memory, std::uint8_t value, Stream stream) {
   if (memory.empty()) return;
-  check(cudaMemsetAsync(memory.data(), value, memory.size(), handle_of(Stream::kCompute)),
-        "fill memory");
+  check(cudaMemsetAsync(memory.data(), value, memory.size(), handle_of(stream)), "fill memory");
 }
 
 void finish(Stream stream) {

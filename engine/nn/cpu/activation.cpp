@@ -69,8 +69,16 @@ void kept_kernel(RowRange rows, const Dropout& dropout, std::uint64_t* kept) {
   }
 }
 
-void gradient_kernel(RowRange rows, const Dropout* dropout, const float* output,
-                     const float* gradient, float* out, std::size_t out_row, float* bias_gradient) {
+HWY_INLINE Vector load_outputs(Outputs output, std::size_t at, std::size_t count) {
+  if (!output.bf16) return load_first(static_cast<const float*>(output.data) + at, count);
+  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+  const auto* const from = static_cast<const hwy::bfloat16_t*>(output.data) + at;
+  return hn::PromoteTo(Floats(),
+                       count >= kLanes ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, count));
+}
+
+void gradient_kernel(RowRange rows, const Dropout* dropout, Outputs output, const float* gradient,
+                     float* out, std::size_t out_row, float* bias_gradient) {
   const Floats d;
   const auto scale = hn::Set(d, dropout ? dropout->scale() : 1);
   for (std::size_t row = 0; row < rows.count; ++row) {
@@ -78,7 +86,7 @@ void gradient_kernel(RowRange rows, const Dropout* dropout, const float* output,
       const std::size_t at = row * rows.width + column;
       auto g = load_first(gradient + at, left);
       if (dropout) {
-        const auto active = hn::Gt(load_first(output + at, left), hn::Zero(d));
+        const auto active = hn::Gt(load_outputs(output, at, left), hn::Zero(d));
         g = hn::IfThenElseZero(active, hn::Mul(g, scale));
       }
       store_first(g, out + row * out_row + column, left);
@@ -107,7 +115,7 @@ void mark_kept(RowRange rows, const Dropout& dropout, std::uint64_t* kept) {
   HWY_DYNAMIC_DISPATCH(kept_kernel)(rows, dropout, kept);
 }
 
-void activation_gradient(RowRange rows, const Dropout* dropout, const float* output,
+void activation_gradient(RowRange rows, const Dropout* dropout, Outputs output,
                          const float* gradient, float* out, std::size_t out_row,
                          float* bias_gradient) {
   HWY_DYNAMIC_DISPATCH(gradient_kernel)(rows, dropout, output, gradient, out, out_row,

@@ -51,29 +51,28 @@ void reduce_row(const Aggregation& op, EdgeRows& reader, std::uint32_t v, float*
   if (op.with_self) std::copy_n(reader.own(v), op.width, out + op.width);
 }
 
-/// `out` is at the part's first column.
-RowMaker::Fill filler(CpuContext& context, const Aggregation& op, const Source& source,
-                      float* out) {
+RowMaker::Fill filler(CpuContext& context, const Aggregation& op, const Source& source) {
   // A mean on its own, which is PinSAGE's, scales each row. Its stored models have that rounding.
   if (op.reduce == Reduce::kMean && op.block.weights.empty() && !source.dropout &&
       op.stride > op.width) {
     const std::span selves = op.with_self && source.hidden.defined()
                                  ? context.iota(op.block.destinations())
                                  : source.nodes;
-    return [=, table = table_of(source)](std::uint64_t first, std::uint64_t count, bool fetched) {
+    return [=, table = table_of(source)](std::uint64_t first, std::uint64_t count, bool fetched,
+                                         float* out) {
       const RowLists lists =
           RowLists{op.block.offsets, op.block.sources.data(), fetched}.slice(first, count);
       if (op.with_self) {
-        mean_and_self_rows(table, lists, &selves[first], out + first * op.stride);
+        mean_and_self_rows(table, lists, &selves[first], out + op.column);
       } else {
-        mean_rows(table, lists, op.stride, out + first * op.stride);
+        mean_rows(table, lists, op.stride, out + op.column);
       }
     };
   }
-  return [=](std::uint64_t first, std::uint64_t count, bool fetched) {
+  return [=](std::uint64_t first, std::uint64_t count, bool fetched, float* out) {
     EdgeRows reader(source, op.block, first, fetched ? 0 : count);
     for (std::uint64_t v = first; v < first + count; ++v)
-      reduce_row(op, reader, v, out + v * op.stride);
+      reduce_row(op, reader, v, out + op.column + (v - first) * op.stride);
   };
 }
 
@@ -128,6 +127,7 @@ void max_backward(const Aggregation& op, const ReversedEdges& reversed, const fl
 /// A hidden layer that some of the parts read.
 struct AggregatedInput {
   std::int64_t rows;
+  at::ScalarType type;
   std::shared_ptr<GradientRows> deferred;
   std::vector<Aggregation> parts = {};
 };
@@ -149,7 +149,7 @@ at::Tensor input_gradient(CpuContext& context, const AggregatedInput& input,
   const auto width = static_cast<std::int64_t>(input.parts[0].width);
   if (input.deferred) {
     *input.deferred = write;
-    return follows ? at::Tensor() : stand_in({input.rows, width});
+    return follows ? at::Tensor() : stand_in({input.rows, width}, input.type);
   }
   at::Tensor out = context.tensor({input.rows, width});
   context.for_row_runs(input.rows, [&](std::uint64_t first, std::uint64_t count) {
@@ -203,14 +203,14 @@ DenseInput CpuContext::aggregate_parts(const std::vector<JoinPart>& parts, bool 
     column += width;
     if (reduce == Reduce::kMax && source.needs_gradient())
       op.winners = array<std::uint32_t>(rows * width).data();
-    maker->add(source, block, with_self,
-               filler(*this, op, source, result.data_ptr<float>() + op.column));
+    maker->add(source, block, with_self, filler(*this, op, source));
     if (!source.needs_gradient()) continue;
     const auto is_it = [&](const at::Tensor& each) { return each.is_same(source.hidden); };
     const std::size_t place = std::ranges::find_if(hidden, is_it) - hidden.begin();
     if (place == hidden.size()) {
       hidden.push_back(source.hidden);
-      inputs.push_back({source.hidden.size(0), deferred_gradient_of(source)});
+      inputs.push_back(
+          {source.hidden.size(0), source.hidden.scalar_type(), deferred_gradient_of(source)});
     }
     inputs[place].parts.push_back(op);
   }

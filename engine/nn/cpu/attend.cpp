@@ -30,7 +30,7 @@ void forward(const Attention& op, std::uint64_t first, std::uint64_t count, floa
   EdgeRows reader(op.source, op.block, first, count);
   std::vector<float> own(heads);
   std::vector<float> weights;
-  for (std::uint64_t v = first; v < first + count; ++v) {
+  for (std::uint64_t v = first; v < first + count; ++v, out += heads * op.width) {
     const std::uint32_t begin = op.block.offsets[v];
     const std::uint32_t end = op.block.offsets[v + 1];
     reader.for_each_run(v, [&](RowPointers rows, std::uint32_t edge) {
@@ -42,13 +42,13 @@ void forward(const Attention& op, std::uint64_t first, std::uint64_t count, floa
     } else {
       std::copy_n(op.own_scores.const_data_ptr<float>() + v * heads, heads, own.begin());
     }
-    if (begin == end) std::fill_n(out + v * heads * op.width, heads * op.width, 0.0F);
+    if (begin == end) std::fill_n(out, heads * op.width, 0.0F);
     for (std::uint32_t h = 0; h < heads; ++h) op.softmax.forward(begin, end, h, own[h]);
     reader.for_each_run(v, [&](RowPointers rows, std::uint32_t edge) {
       weights.resize(rows.size());
       for (std::uint32_t h = 0; h < heads; ++h) {
         for (std::uint32_t i = 0; i < rows.size(); ++i) weights[i] = op.softmax.weight(edge + i, h);
-        sum_rows(rows, weights.data(), 1, op.width, edge > begin, out + (v * heads + h) * op.width);
+        sum_rows(rows, weights.data(), 1, op.width, edge > begin, out + h * op.width);
       }
     });
   }
@@ -156,8 +156,7 @@ DenseInput CpuContext::attend_for_dense(const Source& source, const Block& block
                      own_scores.defined() ? own_scores.detach() : at::Tensor()};
   const at::Tensor result =
       tensor({static_cast<std::int64_t>(block.destinations()), heads * source.width()});
-  auto* const out = result.data_ptr<float>();
-  const auto fill = [op, out](std::uint64_t first, std::uint64_t count, bool /*fetched*/) {
+  const auto fill = [op](std::uint64_t first, std::uint64_t count, bool /*fetched*/, float* out) {
     forward(op, first, count, out);
   };
   std::vector inputs{queries};

@@ -9,19 +9,26 @@
 #include <mutex>
 
 #include "base/arithmetic.h"
+#include "engine/nn/cpu/amx.h"
 
 namespace millrace {
 
-CpuContext::CpuContext(int threads, Precision precision, std::uint64_t workspace_bytes)
+CpuContext::CpuContext(int threads, Precision precision, std::uint64_t workspace_bytes,
+                       Bf16Unit unit)
     : Context(at::kCPU, kCacheLine),
       threads_(threads),
       precision_(precision),
+      unit_(precision == Precision::kBf16 ? unit : Bf16Unit::kNone),
       memory_(round_up(workspace_bytes, kCacheLine),
               "a trainer's workspace; lower --batch-size, --fanout or --hidden") {
   set_workspace(memory_.as<std::byte>());
   at::set_num_threads(threads);
   // A confident model has subnormal gradients, and arithmetic on those is many times slower.
   at::Context::setFlushDenormal(true);
+}
+
+Bf16Unit CpuContext::usable_bf16_unit() {
+  return bf16_unit() == Bf16Unit::kAmx && !onednn_has_amx() ? Bf16Unit::kNone : bf16_unit();
 }
 
 void CpuContext::parallel(std::uint64_t tasks,
@@ -53,7 +60,8 @@ void CpuContext::for_row_runs(std::uint64_t rows,
 at::Tensor CpuContext::make_now(const DenseInput& input) const {
   for_row_runs(input.rows.size(0), [&](std::uint64_t first, std::uint64_t count) {
     input.maker->read_ahead(first, count);
-    input.maker->fill(first, count, /*fetched=*/false);
+    input.maker->fill(first, count, /*fetched=*/false,
+                      input.rows.data_ptr<float>() + first * input.rows.size(1));
   });
   return input.rows;
 }

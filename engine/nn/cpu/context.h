@@ -7,16 +7,19 @@
 
 #include "base/huge_buffer.h"
 #include "engine/nn/context.h"
+#include "engine/nn/cpu/products.h"
 
 namespace millrace {
 
 /// Writes a run of a gradient's rows to `out`. Each row is asked for once.
 using GradientRows = std::function<void(std::uint64_t first, std::uint64_t count, float* out)>;
 
-/// The operations on the CPU, on a number of threads. Its tensors are f32 in any precision.
+/// The operations on the CPU, on a number of threads. Its tensors are f32, but for those
+/// of `dense_for_aggregate` on a bf16 unit.
 class CpuContext final : public Context {
  public:
-  CpuContext(int threads, Precision precision, std::uint64_t workspace_bytes);
+  CpuContext(int threads, Precision precision, std::uint64_t workspace_bytes,
+             Bf16Unit unit = usable_bf16_unit());
 
   at::Tensor aggregate(const Source& source, const Block& block, Reduce reduce,
                        bool with_self) override;
@@ -33,6 +36,8 @@ class CpuContext final : public Context {
                     const std::optional<Dropout>& activation) override;
   at::Tensor dense(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,
                    const std::optional<Dropout>& activation) override;
+  Source dense_for_aggregate(const DenseInput& input, const at::Tensor& weight,
+                             const at::Tensor& bias, const Dropout& activation) override;
 
   void softmax_over_keys(const SharedKeys& op) override;
 
@@ -56,6 +61,10 @@ class CpuContext final : public Context {
       const std::function<void(std::uint64_t first, std::uint64_t count, float* sum)>& work);
 
  private:
+  static Bf16Unit usable_bf16_unit();
+
+  at::Tensor dense_as(at::ScalarType type, const DenseInput& input, const at::Tensor& weight,
+                      const at::Tensor& bias, const std::optional<Dropout>& activation);
   at::Tensor make_now(const DenseInput& input) const;
 
   /// `with_self` is for one part. With `summed`, the parts share their columns.
@@ -69,6 +78,7 @@ class CpuContext final : public Context {
 
   int threads_;
   Precision precision_;
+  Bf16Unit unit_;  ///< kNone in any other precision.
   std::atomic<double> gather_seconds_ = 0;
   /// By the autograd node of each dense layer, which owns it.
   std::map<const void*, std::weak_ptr<GradientRows>> deferred_;

@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 
 #include "base/clock.h"
@@ -17,6 +18,8 @@ namespace millrace {
 namespace {
 
 constexpr std::size_t kFewestTileRows = 24;
+/// An input and an output that take more will have left the caches when they are next read.
+constexpr std::size_t kLargestCached = 48 * kMiB;
 constexpr std::size_t kMostFetches = 12'000;
 
 /// Whether to compute only what dropout keeps.
@@ -35,17 +38,18 @@ class DenseForward {
         maker_(maker),
         bias_(bias.const_data_ptr<float>()),
         rounds_(precision == Precision::kBf16),
-        pairs_(rounds_ && bf16_is_faster()),
-        depth_(pairs_ ? ceil_div(op.inputs, 2) : op.inputs),
+        keeps_input_(at::GradMode::is_enabled()),
+        streams_(op.input.nbytes() + op.output.nbytes() > kLargestCached),
+        depth_(op.has_pairs() ? op.packed_words() : op.inputs),
         panels_(context.array<float>(op.groups * group_words())) {
     const std::size_t each = ceil_div(op.outputs, kPanel);
     context.parallel(op.groups * each, [&](std::uint64_t panel) {
       const std::size_t column = panel % each * kPanel;
       float* const out = &panels_[panel * depth_ * kPanel];
-      (pairs_ ? pack_bf16_panel : pack_panel)(row_of(op.weight, panel / each * op.inputs) + column,
-                                              op.inputs, std::min(kPanel, op.outputs - column),
-                                              op.outputs, out);
-      if (rounds_ && !pairs_) round_to_bf16(out, depth_ * kPanel, out);
+      (op.has_pairs() ? pack_bf16_panel : pack_panel)(
+          row_of(op.weight, panel / each * op.inputs) + column, op.inputs,
+          std::min(kPanel, op.outputs - column), op.outputs, out);
+      if (rounds_ && !op.has_pairs()) round_to_bf16(out, depth_ * kPanel, out);
     });
   }
 
@@ -63,7 +67,12 @@ class DenseForward {
     const Dense& op = *op_;
     const std::size_t tile = tile_rows();
     FetchList next(kMostFetches);
-    std::vector<float> rounded(rounds_ ? tile * depth_ : 0);
+    const std::size_t in = op.groups * op.inputs;
+    const std::size_t out = op.groups * op.outputs;
+    const bool narrows = op.output.scalar_type() == at::kBFloat16;
+    LineBuffer made(maker_ ? tile * in : 0);
+    LineBuffer rounded(rounds_ ? tile * op.groups * depth_ : 0);
+    LineBuffer sums(tile * out);
     Stopwatch watch;
     double making = 0;
     bool fetched = false;
@@ -72,53 +81,62 @@ class DenseForward {
       const std::size_t count = std::min(tile, end - row);
       const std::size_t later = std::min(tile, end - row - count);
       next.clear();
+      const float* rows = row_of(op.input, row);
       if (maker_) {
-        maker_->fill(row, count, fetched);
-        fetched = maker_->locate(row + count, later, next) &&
-                  next.lines().size() <= op.groups * most_fetches(later, op.inputs, op.outputs);
+        maker_->fill(row, count, fetched, made.data());
+        rows = made.data();
+        fetched = maker_->locate(row + count, later, next);
+      } else {
+        add_rows(next, op.input, row + count, later);
       }
       making += watch.lap();
-      add_rows(next, op.input, row + count, later);
-      add_rows(next, op.output, row + count, later);
-      for (std::size_t g = 0; g < op.groups; ++g) multiply_group(row, count, g, rounded, next);
-      activate({row, count, op.groups * op.outputs}, bias_, op.dropout(), row_of(op.output, row));
+      for (std::size_t i = 0; rounds_ && i < count * op.groups; ++i)
+        (op.has_pairs() ? pack_bf16_row : round_to_bf16)(rows + i * op.inputs, op.inputs,
+                                                         &rounded[i * depth_]);
+      if (keeps_input_ && op.input_is_packed) {
+        store(rounded.data(), count * op.groups * depth_ * sizeof(float), op.packed_row(row));
+      } else if (keeps_input_ && maker_) {
+        store(rows, count * in * sizeof(float), row_of(op.input, row));
+      }
+      for (std::size_t g = 0; g < op.groups; ++g) {
+        op.multiply_dense({.rows = count,
+                           .depth = depth_,
+                           .width = op.outputs,
+                           .a = (rounds_ ? rounded.data() : rows) + g * depth_,
+                           .a_row = op.groups * depth_,
+                           .b = &panels_[g * group_words()],
+                           .b_step = kPanel,
+                           .b_panel = depth_ * kPanel,
+                           .out = &sums[g * op.outputs],
+                           .out_row = out,
+                           .fetch = op.share(next, g)});
+      }
+      activate({row, count, out}, bias_, op.dropout(), sums.data());
+      if (narrows) pack_bf16_row(sums.data(), count * out, sums.data());
+      store(sums.data(), count * out * op.output.itemsize(), bytes_of_row(op.output, row));
       watch.lap();
     }
+    if (streams_) end_streaming();
     return making;
   }
 
  private:
   std::size_t group_words() const { return depth_ * round_up(op_->outputs, kPanel); }
 
-  void multiply_group(std::size_t row, std::size_t count, std::size_t g, std::span<float> rounded,
-                      const FetchList& next) const {
-    const Dense& op = *op_;
-    Product product{.rows = count,
-                    .depth = depth_,
-                    .width = op.outputs,
-                    .a = row_of(op.input, row) + g * op.inputs,
-                    .a_row = op.groups * op.inputs,
-                    .b = &panels_[g * group_words()],
-                    .b_step = kPanel,
-                    .b_panel = depth_ * kPanel,
-                    .out = row_of(op.output, row) + g * op.outputs,
-                    .out_row = op.groups * op.outputs,
-                    .fetch = op.share(next, g)};
-    if (rounds_) {
-      for (std::size_t i = 0; i < count; ++i)
-        (pairs_ ? pack_bf16_row : round_to_bf16)(product.a + i * product.a_row, op.inputs,
-                                                 &rounded[i * depth_]);
-      product.a = rounded.data();
-      product.a_row = depth_;
+  void store(const float* words, std::size_t bytes, void* out) const {
+    if (streams_) {
+      stream_to_memory({reinterpret_cast<const std::byte*>(words), bytes}, out);
+    } else {
+      std::memcpy(out, words, bytes);
     }
-    (pairs_ ? multiply_bf16 : multiply)(product);
   }
 
   const Dense* op_;
   const RowMaker* maker_;
   const float* bias_;
   bool rounds_;
-  bool pairs_;  ///< The factors are held as bf16, two to a word.
+  bool keeps_input_;  ///< For the backward pass.
+  bool streams_;
   std::size_t depth_;
   std::span<float> panels_;
 };
@@ -150,7 +168,7 @@ class KeptForward {
     maker_->read_ahead(first, end - first);
     // Nothing hides the wait for the first tile, so it is short.
     std::size_t later = std::min(kTileRows / 4, end - first);
-    maker_->fill(first, later, /*fetched=*/false);
+    maker_->fill(first, later, /*fetched=*/false, row_of(op.input, first));
     double making = watch.lap();
     for (std::size_t row = first; row < end;) {
       const RowRange tile{row, later, op.outputs};
@@ -167,7 +185,7 @@ class KeptForward {
         product.add(row_of(op.input, row) + slice * kSlice, op.inputs, depth_of(slice),
                     packed(slice), next.lines());
         watch.lap();
-        maker_->fill(piece, count, fetched);
+        maker_->fill(piece, count, fetched, row_of(op.input, piece));
         making += watch.lap();
       }
       product.write(row_of(op.output, row));
@@ -196,12 +214,27 @@ class KeptForward {
 
 at::Tensor CpuContext::dense(const DenseInput& input, const at::Tensor& weight,
                              const at::Tensor& bias, const std::optional<Dropout>& activation) {
+  return dense_as(at::kFloat, input, weight, bias, activation);
+}
+
+Source CpuContext::dense_for_aggregate(const DenseInput& input, const at::Tensor& weight,
+                                       const at::Tensor& bias, const Dropout& activation) {
+  return {.hidden = dense_as(unit_ == Bf16Unit::kNone ? at::kFloat : at::kBFloat16, input, weight,
+                             bias, activation),
+          .only_aggregated = true};
+}
+
+at::Tensor CpuContext::dense_as(at::ScalarType type, const DenseInput& input,
+                                const at::Tensor& weight, const at::Tensor& bias,
+                                const std::optional<Dropout>& activation) {
   const at::Tensor& rows = input.rows;
   TORCH_CHECK(rows.is_contiguous() && weight.is_contiguous() && bias.is_contiguous() &&
                   rows.size(1) == weight.size(0) && bias.size(0) % weight.size(1) == 0,
               "dense: cannot apply ", weight.sizes(), " and ", bias.sizes(), " to ", rows.sizes());
   const RowMaker* const maker = input.maker.get();
-  Dense op(rows, weight, tensor({rows.size(0), bias.size(0)}), activation);
+  Dense op(rows, weight, tensor({rows.size(0), bias.size(0)}, type), activation);
+  op.unit = unit_;
+  op.input_is_packed = op.has_pairs() && maker != nullptr;
   op.is_joined = maker != nullptr && maker->has_parts();
   // A run's first tile waits for its rows, so runs are as long as still keeps the threads level.
   const auto in_runs = [&](std::size_t tile, const auto& multiply_run) {

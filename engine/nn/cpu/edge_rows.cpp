@@ -11,8 +11,10 @@ namespace millrace {
 RowTable table_of(const Source& source) {
   if (!source.hidden.defined()) return source.table;
   TORCH_CHECK(source.hidden.is_contiguous(), "a hidden layer must be contiguous");
-  return {.data = reinterpret_cast<const std::byte*>(source.hidden.const_data_ptr<float>()),
-          .width = static_cast<std::uint64_t>(source.width())};
+  const FeatureType type =
+      source.hidden.scalar_type() == at::kBFloat16 ? FeatureType::kBf16 : FeatureType::kF32;
+  return {static_cast<const std::byte*>(source.hidden.const_data_ptr()),
+          static_cast<std::uint64_t>(source.width()), type, type};
 }
 
 EdgeRows::EdgeRows(const Source& source, const Block& block, std::uint64_t first,
@@ -23,7 +25,7 @@ EdgeRows::EdgeRows(const Source& source, const Block& block, std::uint64_t first
       run_(std::clamp<std::uint64_t>(64 * kKiB / (table_.width * sizeof(float)), 1, kLongestRun)),
       fetched_(block.offsets[first]),
       end_(block.offsets[first + count]) {
-  if (source.dropout || table_.cached_as() == FeatureType::kF16)
+  if (source.dropout || table_.cached_as() != FeatureType::kF32)
     decoded_.resize((run_ + 1) * table_.width);
   if (table_.stored != table_.cached_as()) halves_.resize(table_.width);
 }
@@ -51,10 +53,11 @@ const float* EdgeRows::decode(std::uint32_t index, std::uint64_t position, std::
   const auto* values = reinterpret_cast<const float*>(row);
   if (decoded_.empty()) return values;
   const std::span out = std::span(decoded_).subspan(place * table_.width, table_.width);
-  if (table_.cached_as() == FeatureType::kF16) {
+  if (table_.cached_as() != FeatureType::kF32) {
     const bool rounds = cached == nullptr && !halves_.empty();
     if (rounds) to_half({values, table_.width}, halves_);
-    to_float({rounds ? halves_.data() : reinterpret_cast<const Half*>(row), table_.width}, out);
+    decode_row(table_.cached_as(), rounds ? std::as_bytes(std::span(halves_)).data() : row,
+               table_.scales, out);
     values = out.data();
   }
   if (source_->dropout) drop_values(values, *source_->dropout, position, table_.width, out.data());

@@ -13,7 +13,10 @@
 
 namespace millrace {
 
-/// The cache lines that the next tile will need. A product asks for them one by one between its
+/// The lines that are asked for together.
+constexpr std::size_t kFetchBurst = 16;
+
+/// The cache lines that the next tile will need. A product asks for them in bursts between its
 /// multiplications, so that a core waits for memory and computes at the same time.
 class FetchList {
  public:
@@ -32,17 +35,16 @@ class FetchList {
   /// Returns whether they all found room. The rows are taken several at a time and line by line:
   /// the first line of each waits for a walk of the page tables, and those can overlap.
   bool add(const RowTable& table, std::span<const std::uint32_t> rows) {
-    constexpr std::size_t kAtOnce = 8;
     const std::size_t bytes = table.cached_row_bytes();
     // The most lines that a row reaches into, wherever it starts.
     const std::size_t each = ceil_div(bytes + kCacheLine - std::gcd(bytes, kCacheLine), kCacheLine);
-    for (std::size_t first = 0; first < rows.size(); first += kAtOnce) {
-      if (size_ + kAtOnce * each > lines_.size()) return false;
-      std::array<const std::byte*, kAtOnce> starts{};
-      for (std::size_t i = 0; i < kAtOnce; ++i)
+    for (std::size_t first = 0; first < rows.size(); first += kFetchBurst) {
+      if (size_ + kFetchBurst * each > lines_.size()) return false;
+      std::array<const std::byte*, kFetchBurst> starts{};
+      for (std::size_t i = 0; i < kFetchBurst; ++i)
         starts[i] = table.bytes_of(rows[std::min(first + i, rows.size() - 1)]).data();
       auto out = lines_.begin() + static_cast<std::ptrdiff_t>(size_);
-      size_ += kAtOnce * each;
+      size_ += kFetchBurst * each;
       for (std::size_t line = 0; line < each; ++line) {
         for (const std::byte* const start : starts)
           *out++ = start + std::min(line * kCacheLine, bytes - 1);
@@ -56,6 +58,30 @@ class FetchList {
  private:
   std::vector<const std::byte*> lines_;
   std::size_t size_ = 0;
+};
+
+/// Spreads the bursts of a list evenly over a number of turns. A core stands still until a line's
+/// page has been found, and only the searches of one burst overlap.
+class PrefetchPacer {
+ public:
+  PrefetchPacer(std::span<const std::byte* const> lines, std::size_t turns)
+      : next_(lines.data()),
+        pace_(lines.size() / kFetchBurst),
+        turns_(std::max<std::size_t>(turns, 1)) {}
+
+  [[gnu::always_inline]] void turn() {
+    for (owed_ += pace_; owed_ >= turns_; owed_ -= turns_) {
+#pragma GCC unroll 16
+      for (std::size_t i = 0; i < kFetchBurst; ++i) __builtin_prefetch(next_[i], 0, 2);
+      next_ += kFetchBurst;
+    }
+  }
+
+ private:
+  const std::byte* const* next_;
+  std::size_t pace_;
+  std::size_t turns_;
+  std::size_t owed_ = 0;
 };
 
 }  // namespace millrace

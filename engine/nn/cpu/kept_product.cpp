@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/arithmetic.h"
+#include "engine/nn/cpu/fetch_list.h"
 #include "engine/nn/cpu/products.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -125,23 +126,18 @@ void add_slice(Tile& tile, std::size_t depth, const float* packed,
   const float* const slice = aligned(tile.slice.data());
   std::size_t groups = 0;
   for (const std::size_t row : tile.active) groups += tile.passes[row];
-  // As many as a FetchList has pages in a row, so that their walks overlap.
-  constexpr std::size_t kBurst = 8;
-  std::size_t owed = 0;
-  auto next = fetch.begin();
+  PrefetchPacer pacer(fetch, groups);
   for (std::size_t pass = 0; pass < tile.most_passes; ++pass) {
     float* const sums = aligned(tile.sums.data()) + pass * tile.rows * 2 * kQuad;
     const std::uint32_t* const columns = &tile.columns[pass * kGroup];
     for (const std::size_t row : tile.active) {
       if (pass >= tile.passes[row]) continue;
-      for (owed += fetch.size(); owed >= kBurst * groups; owed -= kBurst * groups) {
-        for (std::size_t i = 0; i < kBurst; ++i) __builtin_prefetch(*next++, 0, 2);
-      }
+      pacer.turn();
       add_group<kWhole>(slice + row * kSlice, depth, packed, columns + row * stride,
                         sums + row * 2 * kQuad);
     }
   }
-  for (; next != fetch.end(); ++next) __builtin_prefetch(*next, 0, 2);
+  if (groups == 0) pacer.turn();
 }
 
 void add_kernel(Tile& tile, const float* a, std::size_t a_row, std::size_t depth,

@@ -7,11 +7,14 @@
 #include <cstring>
 #include <utility>
 
+#include "engine/nn/cpu/fetch_list.h"
+
 // Only these kernels gain from the instruction sets that have bf16.
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX10_2 | HWY_ALL_SVE)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/nn/cpu/products.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>  // Includes this file again for each instruction set.
 #include <hwy/highway.h>
 
@@ -32,28 +35,6 @@ constexpr std::size_t kColumns = kVectors * kLanes;
 /// A sparse product holds this many vectors of one row, so that its part of `b` fits the first
 /// cache.
 constexpr std::size_t kSparseVectors = 8;
-
-/// Goes through a list of lines at an even pace. Memory answers a burst no sooner, and the core
-/// would stand still until it had.
-class PrefetchPacer {
- public:
-  PrefetchPacer(std::span<const std::byte* const> lines, std::size_t turns)
-      : lines_(lines.empty() ? &kNowhere : lines.data()),
-        pace_(std::min(kOne, lines.size() * kOne / std::max<std::size_t>(turns, 1))) {}
-
-  HWY_INLINE void turn() {
-    __builtin_prefetch(lines_[position_ / kOne], 0, 2);
-    position_ += pace_;
-  }
-
- private:
-  static constexpr std::size_t kOne = 1 << 16;
-  static constexpr const std::byte* kNowhere = nullptr;
-
-  const std::byte* const* lines_;
-  std::size_t pace_;
-  std::size_t position_ = 0;
-};
 
 template <bool kBf16>
 HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
@@ -91,7 +72,6 @@ HWY_INLINE void multiply_block(const Product& p, std::size_t row, std::size_t co
   const float* b = p.b + column / kPanel * p.b_panel + column % kPanel;
   for (std::size_t k = p.depth; k > 0; --k, a += p.a_step, b += p.b_step) {
     pacer.turn();
-    if constexpr (kBf16) pacer.turn();
     HWY_UNROLL(12)
     for (std::size_t i = 0; i < kRows; ++i) {
       const Vector factor = hn::Set(d, a[std::min(i, rows - 1) * p.a_row]);
@@ -118,8 +98,8 @@ HWY_INLINE void prefetch_sums(const Product& p, std::size_t row, std::size_t col
 
 template <bool kBf16>
 void multiply_as(const Product p) {
-  PrefetchPacer pacer(p.fetch, ceil_div(p.rows, kBlockRows) * ceil_div(p.width, kColumns) *
-                                   p.depth * (kBf16 ? 2 : 1));
+  PrefetchPacer pacer(p.fetch,
+                      ceil_div(p.rows, kBlockRows) * ceil_div(p.width, kColumns) * p.depth);
   for (std::size_t column = 0; column < p.width; column += kColumns) {
     for (std::size_t row = 0; row < p.rows; row += kBlockRows) {
       if (p.adds) prefetch_sums(p, row + kBlockRows, column);
@@ -138,9 +118,7 @@ void multiply_kernel(const Product& product, bool bf16) {
   (bf16 ? multiply_as<true> : multiply_as<false>)(product);
 }
 
-constexpr std::size_t kTurnsPerList = 4;
-
-template <std::size_t kCount>
+template <bool kBf16, std::size_t kCount>
 void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std::size_t column,
                              PrefetchPacer& shared) {
   const Floats d;
@@ -150,7 +128,7 @@ void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std:
   const float* a = p.a;
   float* out = p.out + column;
   for (std::size_t i = 0; i < p.rows; ++i, a += p.a_row, out += p.out_row) {
-    for (std::size_t turn = 0; turn < kTurnsPerList; ++turn) pacer.turn();
+    pacer.turn();
     Vector sums[kCount];  // NOLINT(*-avoid-c-arrays)
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < kLast; ++v)
@@ -164,7 +142,7 @@ void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std:
       asm("" : "+r"(b));
       HWY_UNROLL(8)
       for (std::size_t v = 0; v < kCount; ++v)
-        sums[v] = hn::MulAdd(factor, hn::LoadU(d, b + v * kLanes), sums[v]);
+        sums[v] = multiply_add<kBf16>(factor, hn::LoadU(d, b + v * kLanes), sums[v]);
     }
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < kLast; ++v) hn::StoreU(sums[v], d, out + v * kLanes);
@@ -173,24 +151,29 @@ void multiply_sparse_columns(const Product p, const std::uint64_t* nonzero, std:
   shared = pacer;
 }
 
-void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero) {
+template <bool kBf16>
+void multiply_sparse_as(const Product& p, const std::uint64_t* nonzero) {
   constexpr std::array kByCount{
-      multiply_sparse_columns<1>, multiply_sparse_columns<2>,
-      multiply_sparse_columns<3>, multiply_sparse_columns<4>,
-      multiply_sparse_columns<5>, multiply_sparse_columns<6>,
-      multiply_sparse_columns<7>, multiply_sparse_columns<kSparseVectors>};
+      multiply_sparse_columns<kBf16, 1>, multiply_sparse_columns<kBf16, 2>,
+      multiply_sparse_columns<kBf16, 3>, multiply_sparse_columns<kBf16, 4>,
+      multiply_sparse_columns<kBf16, 5>, multiply_sparse_columns<kBf16, 6>,
+      multiply_sparse_columns<kBf16, 7>, multiply_sparse_columns<kBf16, kSparseVectors>};
   const std::size_t vectors = ceil_div(p.width, kLanes);
   const std::size_t passes = ceil_div(vectors, kSparseVectors);
-  PrefetchPacer pacer(p.fetch, passes * p.rows * kTurnsPerList);  // NOLINT(misc-const-correctness)
+  PrefetchPacer pacer(p.fetch, passes * p.rows);  // NOLINT(misc-const-correctness)
   for (std::size_t pass = 0; pass < passes; ++pass) {
     const std::size_t first = vectors * pass / passes;
     kByCount.at(vectors * (pass + 1) / passes - first - 1)(p, nonzero, first * kLanes, pacer);
   }
 }
 
+void multiply_sparse_kernel(const Product& p, const std::uint64_t* nonzero, bool bf16) {
+  (bf16 ? multiply_sparse_as<true> : multiply_sparse_as<false>)(p, nonzero);
+}
+
+/// It goes by the bits, since a pair of bf16 can look like a subnormal f32.
 std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width,
                         std::size_t stride, std::uint64_t* by_column, std::uint64_t* by_row) {
-  const Floats d;
   const Words w;
   if (by_row) std::fill_n(by_row, round_up(width, kSparseDepth), 0);
   for (std::size_t column = 0; column < width; column += kLanes) {
@@ -200,10 +183,11 @@ std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width
       for (std::size_t row = first; row < std::min(rows, first + 32);
            ++row, bit = hn::Add(bit, bit)) {
         const auto zero =
-            hn::Eq(load_first(values + row * stride + column, width - column), hn::Zero(d));
-        marks = hn::IfThenElse(hn::RebindMask(w, zero), marks, hn::Or(marks, bit));
+            hn::Eq(hn::BitCast(w, load_first(values + row * stride + column, width - column)),
+                   hn::Zero(w));
+        marks = hn::IfThenElse(zero, marks, hn::Or(marks, bit));
         if (by_row)
-          by_row[column / kSparseDepth * kSparseDepth + row] |= hn::BitsFromMask(d, hn::Not(zero))
+          by_row[column / kSparseDepth * kSparseDepth + row] |= hn::BitsFromMask(w, hn::Not(zero))
                                                                 << column % kSparseDepth;
       }
       return marks;
@@ -217,13 +201,61 @@ std::size_t mark_kernel(const float* values, std::size_t rows, std::size_t width
   return count;
 }
 
+using Bf16s = hn::Rebind<hwy::bfloat16_t, Floats>;
+using Halves = hn::Rebind<std::uint16_t, Floats>;
+
 void pack_bf16_row_kernel(const float* values, std::size_t width, float* out) {
-  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
-  const std::size_t even = round_up(width, 2);
-  for (std::size_t column = 0; column < width; column += kLanes) {
-    hn::StoreN(hn::DemoteTo(narrow, load_first(values + column, width - column)), narrow,
-               reinterpret_cast<hwy::bfloat16_t*>(out) + column, even - column);
+  auto* const halves = reinterpret_cast<hwy::bfloat16_t*>(out);
+  std::size_t column = 0;
+  for (; column + kLanes <= width; column += kLanes)
+    hn::StoreU(hn::DemoteTo(Bf16s(), hn::LoadU(Floats(), values + column)), Bf16s(),
+               halves + column);
+  if (column < width)
+    hn::StoreN(hn::DemoteTo(Bf16s(), load_first(values + column, width - column)), Bf16s(),
+               halves + column, round_up(width, 2) - column);
+}
+
+HWY_INLINE hn::Vec<Halves> load_bf16(const float* values, std::size_t count) {
+  return hn::BitCast(Halves(), hn::DemoteTo(Bf16s(), load_first(values, count)));
+}
+
+HWY_INLINE hn::Vec<Halves> load_bf16(const std::uint16_t* values, std::size_t count) {
+  return count >= kLanes ? hn::LoadU(Halves(), values) : hn::LoadN(Halves(), values, count);
+}
+
+template <class Value>
+void pair_rows_of(const Value* values, std::size_t rows, std::size_t width, std::size_t stride,
+                  float* out, std::size_t out_row) {
+  const Words w;
+  for (std::size_t row = 0; row < rows; row += 2, values += 2 * stride, out += out_row) {
+    for (std::size_t column = 0; column < width; column += kLanes) {
+      auto words = hn::PromoteTo(w, load_bf16(values + column, width - column));
+      if (row + 1 < rows) {
+        const auto second = hn::PromoteTo(w, load_bf16(values + stride + column, width - column));
+        words = hn::Or(words, hn::ShiftLeft<16>(second));
+      }
+      hn::StoreU(hn::BitCast(Floats(), words), Floats(), out + column);
+    }
   }
+}
+
+void pair_rows_kernel(const void* values, bool bf16, std::size_t rows, std::size_t width,
+                      std::size_t stride, float* out, std::size_t out_row) {
+  if (bf16) {
+    pair_rows_of(static_cast<const std::uint16_t*>(values), rows, width, stride, out, out_row);
+  } else {
+    pair_rows_of(static_cast<const float*>(values), rows, width, stride, out, out_row);
+  }
+}
+
+void stream_kernel(std::span<const std::byte> from, std::byte* out) {
+  constexpr std::size_t kBytes = kLanes * sizeof(float);
+  std::size_t at = std::min(from.size(), -reinterpret_cast<std::uintptr_t>(out) % kCacheLine);
+  std::memcpy(out, from.data(), at);
+  for (; at + kBytes <= from.size(); at += kBytes)
+    hn::Stream(hn::LoadU(Floats(), reinterpret_cast<const float*>(&from[at])), Floats(),
+               reinterpret_cast<float*>(out + at));
+  std::memcpy(out + at, from.data() + at, from.size() - at);
 }
 
 void round_kernel(const float* values, std::size_t count, float* out) {
@@ -253,6 +285,8 @@ HWY_EXPORT(multiply_kernel);
 HWY_EXPORT(multiply_sparse_kernel);
 HWY_EXPORT(mark_kernel);
 HWY_EXPORT(pack_bf16_row_kernel);
+HWY_EXPORT(pair_rows_kernel);
+HWY_EXPORT(stream_kernel);
 HWY_EXPORT(round_kernel);
 HWY_EXPORT(has_bf16_kernel);
 HWY_EXPORT(name_kernel);
@@ -266,7 +300,11 @@ void multiply_bf16(const Product& product) {
 }
 
 void multiply_sparse(const Product& product, const std::uint64_t* nonzero) {
-  HWY_DYNAMIC_DISPATCH(multiply_sparse_kernel)(product, nonzero);
+  HWY_DYNAMIC_DISPATCH(multiply_sparse_kernel)(product, nonzero, false);
+}
+
+void multiply_sparse_bf16(const Product& product, const std::uint64_t* nonzero) {
+  HWY_DYNAMIC_DISPATCH(multiply_sparse_kernel)(product, nonzero, true);
 }
 
 std::size_t mark_nonzeros(const float* values, std::size_t rows, std::size_t width,
@@ -301,29 +339,45 @@ void pack_bf16_row(const float* values, std::size_t width, float* out) {
   HWY_DYNAMIC_DISPATCH(pack_bf16_row_kernel)(values, width, out);
 }
 
+void pair_rows(const float* values, std::size_t rows, std::size_t width, std::size_t stride,
+               float* out, std::size_t out_row) {
+  HWY_DYNAMIC_DISPATCH(pair_rows_kernel)(values, false, rows, width, stride, out, out_row);
+}
+
+void pair_packed_rows(const float* words, std::size_t rows, std::size_t width, std::size_t stride,
+                      float* out, std::size_t out_row) {
+  HWY_DYNAMIC_DISPATCH(pair_rows_kernel)(words, true, rows, width, 2 * stride, out, out_row);
+}
+
 void pack_bf16_panel(const float* values, std::size_t depth, std::size_t width, std::size_t stride,
                      float* out) {
-  for (std::size_t k = 0; k < depth; k += 2, values += 2 * stride, out += kPanel) {
-    std::array<float, 2 * kPanel> pairs{};
-    for (std::size_t i = 0; i < width; ++i) {
-      pairs[2 * i] = values[i];
-      pairs[2 * i + 1] = k + 1 < depth ? values[stride + i] : 0;
-    }
-    pack_bf16_row(pairs.data(), pairs.size(), out);
-  }
+  if (width < kPanel) std::fill_n(out, ceil_div(depth, 2) * kPanel, 0.0F);
+  pair_rows(values, depth, width, stride, out, kPanel);
+}
+
+void stream_to_memory(std::span<const std::byte> from, void* out) {
+  HWY_DYNAMIC_DISPATCH(stream_kernel)(from, static_cast<std::byte*>(out));
+}
+
+void end_streaming() {
+  hwy::FlushStream();
 }
 
 void round_to_bf16(const float* values, std::size_t count, float* out) {
   HWY_DYNAMIC_DISPATCH(round_kernel)(values, count, out);
 }
 
-bool bf16_is_faster() {
-  return HWY_DYNAMIC_DISPATCH(has_bf16_kernel)();
+Bf16Unit bf16_unit() {
+#if HWY_ARCH_X86
+  if (__builtin_cpu_supports("amx-bf16")) return Bf16Unit::kAmx;
+#endif
+  return HWY_DYNAMIC_DISPATCH(has_bf16_kernel)() ? Bf16Unit::kVectors : Bf16Unit::kNone;
 }
 
 std::string cpu_products_name() {
+  constexpr std::array kSuffixes{"", HWY_ARCH_X86 ? "_bf16" : "", "_amx_bf16"};
   return "millrace-" + boost::to_lower_copy(std::string(HWY_DYNAMIC_DISPATCH(name_kernel)())) +
-         (bf16_is_faster() && HWY_ARCH_X86 ? "_bf16" : "");
+         kSuffixes.at(static_cast<std::size_t>(bf16_unit()));
 }
 
 }  // namespace millrace

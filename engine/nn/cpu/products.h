@@ -38,16 +38,11 @@ struct Product {
   float* out = nullptr;
   std::size_t out_row = 0;
   bool adds = false;
-  /// Lines to fetch meanwhile. Those that the product is too short for are left out.
+  /// Lines to fetch meanwhile.
   std::span<const std::byte* const> fetch = {};
 };
 
 void multiply(const Product& product);
-
-/// The lines that any such product is long enough to fetch.
-constexpr std::size_t most_fetches(std::size_t rows, std::size_t depth, std::size_t width) {
-  return ceil_div(rows, 12) * ceil_div(width, kPanel) * depth;
-}
 
 /// The same, where bit k of `nonzero[i]` is set for each value of row i of `a` that is not zero.
 /// `b` is not in panels.
@@ -69,10 +64,22 @@ void pack_panel(const float* values, std::size_t depth, std::size_t width, std::
 
 // In bf16, each word of both factors holds the values of two steps, and `depth` counts words.
 
-/// Whether `multiply_bf16` is the faster way on this CPU. It works on any, but Intel's instruction
-/// for it has half the rate of f32's.
-bool bf16_is_faster();
+/// What multiplies bf16 faster than f32. Intel's vector instruction for it does not.
+enum class Bf16Unit : std::uint8_t { kNone, kVectors, kAmx };
+/// This CPU's.
+Bf16Unit bf16_unit();
+
+/// These two work on any CPU.
 void multiply_bf16(const Product& product);
+void multiply_sparse_bf16(const Product& product, const std::uint64_t* nonzero);
+
+/// Rounds rows, and makes a row of words of each two. The rows of `out` need room as a right
+/// factor's do.
+void pair_rows(const float* values, std::size_t rows, std::size_t width, std::size_t stride,
+               float* out, std::size_t out_row);
+/// The same for rows from `pack_bf16_row`, which are `stride` words apart.
+void pair_packed_rows(const float* words, std::size_t rows, std::size_t width, std::size_t stride,
+                      float* out, std::size_t out_row);
 /// Rounds a row, into `ceil_div(width, 2)` words.
 void pack_bf16_row(const float* values, std::size_t width, float* out);
 /// As `pack_panel`, with `ceil_div(depth, 2)` words of depth.
@@ -81,6 +88,11 @@ void pack_bf16_panel(const float* values, std::size_t depth, std::size_t width, 
 
 /// Rounds values to bf16 and leaves them f32, for `multiply` to give the same products.
 void round_to_bf16(const float* values, std::size_t count, float* out);
+
+/// Copies past the caches, which spares reading the lines that it writes. Other threads see them
+/// after `end_streaming`.
+void stream_to_memory(std::span<const std::byte> from, void* out);
+void end_streaming();
 
 /// Names these kernels by the instruction set that they use here: "millrace-avx2".
 std::string cpu_products_name();

@@ -14,8 +14,9 @@ namespace millrace {
 /// number of threads.
 class RowMaker {
  public:
-  /// With `fetched`, what `locate` listed is in the core's cache.
-  using Fill = std::function<void(std::uint64_t first, std::uint64_t count, bool fetched)>;
+  /// With `fetched`, what `locate` listed is in the core's cache. `out` is for row `first`.
+  using Fill =
+      std::function<void(std::uint64_t first, std::uint64_t count, bool fetched, float* out)>;
 
   /// Adds the columns that `fill` makes from that source.
   void add(const Source& source, const Block& block, bool with_self, Fill fill) {
@@ -25,8 +26,8 @@ class RowMaker {
     bytes_read_ += block.sources.size() * inputs_.back().table.row_bytes();
   }
 
-  void fill(std::uint64_t first, std::uint64_t count, bool fetched) const {
-    for (const Input& input : inputs_) input.fill(first, count, fetched);
+  void fill(std::uint64_t first, std::uint64_t count, bool fetched, float* out) const {
+    for (const Input& input : inputs_) input.fill(first, count, fetched, out);
   }
 
   /// Starts bringing what those rows are made from off the disk, if it is there.

@@ -51,6 +51,20 @@ void sum_kernel(RowPointers rows, const float* weights, std::size_t stride, std:
   const Floats d;
   const std::size_t lanes = hn::Lanes(d);
   std::size_t column = 0;
+  // Vectors that would pass the row's end move back, and write some values again. A masked load
+  // would wait for the line after the row.
+  for (; !adds && width >= lanes && column < width; column += 4 * lanes) {
+    const auto start = [&](std::size_t v) { return std::min(column + v * lanes, width - lanes); };
+    Vector sums[4];  // NOLINT(*-avoid-c-arrays)
+    for (Vector& sum : sums) sum = hn::Zero(d);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const auto weight = hn::Set(d, weights[i * stride]);
+      HWY_UNROLL(4)
+      for (std::size_t v = 0; v < 4; ++v)
+        sums[v] = hn::MulAdd(hn::LoadU(d, rows[i] + start(v)), weight, sums[v]);
+    }
+    for (std::size_t v = 0; v < 4; ++v) hn::StoreU(sums[v], d, out + start(v));
+  }
   // Two sums at once hide the additions' latency.
   for (; column + 2 * lanes <= width; column += 2 * lanes) {
     auto low = adds ? hn::LoadU(d, out + column) : hn::Zero(d);

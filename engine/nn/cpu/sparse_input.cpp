@@ -44,7 +44,7 @@ bool has_sparse_input(const Dense& op, const RowMaker* maker) {
     const std::size_t row = i * op.rows / probes;
     if (maker) {
       maker->read_ahead(row, 1);
-      maker->fill(row, 1, /*fetched=*/false);
+      maker->fill(row, 1, /*fetched=*/false, row_of(op.input, row));
     }
     found += list_nonzeros(row_of(op.input, row), columns).size();
   }
@@ -63,7 +63,7 @@ double multiply_sparse_input(const Dense& op, const RowMaker* maker, const float
   for (std::size_t row = first; row < end; ++row) {
     if (maker && (row - first) % kTile == 0) {
       Stopwatch watch;
-      maker->fill(row, std::min(kTile, end - row), /*fetched=*/false);
+      maker->fill(row, std::min(kTile, end - row), /*fetched=*/false, row_of(op.input, row));
       making += watch.lap();
     }
     const float* const input = row_of(op.input, row);

@@ -1,4 +1,4 @@
-// Attention on a GPU. Products with a row have a thread each, and sums of rows one for each pack.
+// Attention on a GPU. A destination's scores have a warp, and sums of rows a thread for each pack.
 
 #include "engine/nn/cuda/packs.h"
 
@@ -7,14 +7,28 @@ namespace {
 
 /// The row of edge `e` times `vector`, whose values are T.
 template <class T, int kCount>
-MILLRACE_GPU float dot(const Attention& op, std::uint32_t e, const T* vector) {
-  float sum = 0;
-  for (std::uint32_t pack = 0; pack < op.rows.table.width / kCount; ++pack) {
+MILLRACE_GPU float dot(const Attention& op, Warp warp, std::uint32_t e, const T* vector) {
+  return warp_sum(warp, op.rows.table.width / kCount, [&](std::uint32_t pack) {
     const Floats<kCount> row = read<kCount>(op.rows, op.edges.sources[e], e, pack);
     const Floats<kCount> other = load<T, kCount>(vector, pack);
+    float sum = 0;
     for (int i = 0; i < kCount; ++i) sum += row[i] * other[i];
+    return sum;
+  });
+}
+
+/// Sets `out`, for each of the destination's edges and each head, to the edge's row times that
+/// head's one of the `vectors`. All the lanes then see those.
+template <class T, int kCount>
+MILLRACE_GPU void dot_edges(const Attention& op, Warp warp, std::uint64_t row, const T* vectors,
+                            float* out) {
+  for (std::uint32_t e = op.edges.offsets[row]; e < op.edges.offsets[row + 1]; ++e) {
+    for (std::uint32_t head = 0; head < op.softmax.heads; ++head) {
+      const float product = dot<T, kCount>(op, warp, e, vectors + head * op.rows.table.width);
+      warp.each(1, [&](std::uint32_t /*first*/) { out[op.softmax.at(e, head)] = product; });
+    }
   }
-  return sum;
+  warp.sync();
 }
 
 template <int kCount>
@@ -23,27 +37,23 @@ MILLRACE_GPU void add(Floats<kCount>& sum, const Floats<kCount>& values, float w
 }
 
 template <class T, int kCount>
-struct ScoreEdge {
+struct AttentionShares {
   Attention op;
+  float* own;  ///< By destination and head.
 
-  MILLRACE_GPU void operator()(std::uint64_t e, std::uint32_t head) const {
-    op.softmax.shares[op.softmax.at(e, head)] =
-        dot<float, kCount>(op, e, op.queries + head * op.rows.table.width);
-  }
-};
-
-template <class T, int kCount>
-struct AttentionSoftmax {
-  Attention op;
-
-  MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t head) const {
+  MILLRACE_GPU void operator()(std::uint64_t row, Warp warp) const {
+    const std::uint32_t heads = op.softmax.heads;
     const std::uint32_t end = op.edges.offsets[row + 1];
-    const float own =
-        op.own_scores
-            ? op.own_scores[row * op.softmax.heads + head]
-            : dot<float, kCount>(op, end - 1,
-                                 op.queries + (op.softmax.heads + head) * op.rows.table.width);
-    op.softmax.forward(op.edges.offsets[row], end, head, own);
+    for (std::uint32_t head = 0; op.own_scores == nullptr && head < heads; ++head) {
+      const float product =
+          dot<float, kCount>(op, warp, end - 1, op.queries + (heads + head) * op.rows.table.width);
+      warp.each(1, [&](std::uint32_t /*first*/) { own[row * heads + head] = product; });
+    }
+    dot_edges<float, kCount>(op, warp, row, op.queries, op.softmax.shares);
+    warp.each(heads, [&](std::uint32_t head) {
+      op.softmax.forward(op.edges.offsets[row], end, head,
+                         (op.own_scores ? op.own_scores : own)[row * heads + head]);
+    });
   }
 };
 
@@ -64,15 +74,21 @@ struct WeightedSum {
 };
 
 template <class T, int kCount>
-struct WeightGradient {
+struct ScoreGradient {
   Attention op;
   Matrix gradient;
-  float* out;
+  ScoreGradients scores;
 
-  MILLRACE_GPU void operator()(std::uint64_t e, std::uint32_t head) const {
-    const std::uint32_t row = row_of_entry(op.edges.offsets, op.edges.rows, e);
-    out[op.softmax.at(e, head)] =
-        dot<T, kCount>(op, e, row_of<T>(gradient, row) + head * op.rows.table.width);
+  MILLRACE_GPU void operator()(std::uint64_t row, Warp warp) const {
+    const std::uint32_t begin = op.edges.offsets[row];
+    const std::uint32_t end = op.edges.offsets[row + 1];
+    dot_edges<T, kCount>(op, warp, row, row_of<T>(gradient, row), scores.sources);
+    warp.each(op.softmax.heads, [&](std::uint32_t head) {
+      scores.own[row * op.softmax.heads + head] =
+          op.softmax.backward(begin, end, head, scores.sources);
+    });
+    if (op.notes.numbers)
+      warp.each(end - begin, [&](std::uint32_t i) { note_edge(op.notes, begin + i, row); });
   }
 };
 
@@ -107,7 +123,6 @@ struct InputGradient {
   ScoreGradients scores;
   const std::uint32_t* offsets;
   const std::uint32_t* edges;
-  const std::uint32_t* destinations;
   Matrix out;
 
   MILLRACE_GPU void operator()(std::uint64_t source, std::uint32_t pack) const {
@@ -118,7 +133,7 @@ struct InputGradient {
       float as_own = 0;
       for (std::uint32_t at = offsets[source]; at < offsets[source + 1]; ++at) {
         const std::uint32_t e = edges[at];
-        const std::uint32_t row = destinations[e];
+        const std::uint32_t row = op.notes.destinations[e];
         as_source += scores.sources[e * heads + head];
         if (e + 1 == op.edges.offsets[row + 1]) as_own += scores.own[row * heads + head];
         add<kCount>(sum, load<T, kCount>(row_of<T>(gradient, row) + head * out.width, pack),
@@ -134,33 +149,23 @@ struct InputGradient {
 
 }  // namespace
 
-void attend(const Attention& op, Matrix out) {
+void attend(const Attention& op, float* own, Matrix out) {
   const std::uint64_t width = op.rows.table.width;
-  const std::uint32_t heads = op.softmax.heads;
-  run_on<ScoreEdge>(out, width, op.edges.count, heads, op);
-  run_on<AttentionSoftmax>(out, width, out.rows, heads, op);
-  run<WeightedSum>(out, out.rows * heads, width, op, out);
+  run_by_row<AttentionShares>(out, width, op, own);
+  run<WeightedSum>(out, out.rows * op.softmax.heads, width, op, out);
 }
 
 void attend_score_gradient(const Attention& op, Matrix gradient, ScoreGradients scores,
                            float* parts) {
   const std::uint64_t width = op.rows.table.width;
-  const Softmax softmax = op.softmax;
-  const std::uint32_t* const offsets = op.edges.offsets;
-  run_on<WeightGradient>(gradient, width, op.edges.count, softmax.heads, op, gradient,
-                         scores.sources);
-  for_each_cell(gradient.rows, softmax.heads,
-                [=] MILLRACE_GPU(std::uint64_t row, std::uint32_t head) {
-                  scores.own[row * softmax.heads + head] =
-                      softmax.backward(offsets[row], offsets[row + 1], head, scores.sources);
-                });
+  run_by_row<ScoreGradient>(gradient, width, op, gradient, scores);
   run<QueryGradient>(gradient, kGpuGradientParts * op.query_rows(), width, op, scores, parts);
 }
 
 void attend_input_gradient(const Attention& op, Matrix gradient, ScoreGradients scores,
                            ReversedEdges reversed, Matrix out) {
   run<InputGradient>(out, out.rows, out.width, op, gradient, scores, reversed.offsets,
-                     reversed.edges, reversed.destinations, out);
+                     reversed.edges, out);
 }
 
 }  // namespace millrace::gpu

@@ -3,67 +3,70 @@
 #include <deque>
 
 #include "engine/features/cuda/gpu_store.h"
-#include "engine/features/cuda/kernels.h"
 #include "engine/nn/context.h"
 #include "engine/nn/cuda/context.h"
 #include "engine/nn/footprint.h"
-#include "engine/nn/layer.h"
 
 namespace millrace {
 namespace {
 
 using gpu::Stream;
 
-/// What a batch leaves on the GPU for the host. The cache's hits in each table follow.
-struct Results {
-  double loss;
-  double correct;
-};
+using Reads = std::vector<std::vector<std::span<NodeId>>>;  ///< By table.
 
 /// The memory and the events of one batch on the GPU.
 struct InFlightBatch {
-  InFlightBatch(const BatchBounds& bounds, std::uint64_t most_targets)
-      : batch(bounds.bytes(), gpu::Use::kBatches),
+  /// A batch's results are these, then a gpu::ReadCounts for each table, and then its predictions.
+  static constexpr std::size_t kSumsBytes = 2 * sizeof(double);
+
+  InFlightBatch(const BatchBounds& bounds, std::uint64_t most_targets, const Warn& warn)
+      : counts_bytes(bounds.topology.tables.size() * sizeof(gpu::ReadCounts)),
+        batch(bounds.bytes(), gpu::Use::kBatches),
         targets(most_targets * sizeof(float), gpu::Use::kBatches),
-        prediction(most_targets * sizeof(float), gpu::Use::kBatches),
-        results(sizeof(Results) + bounds.topology.tables.size() * sizeof(std::uint64_t),
-                gpu::Use::kBatches) {
-    gpu::fill(results.as(), 0);  // All of it is read back, though not all may be written.
+        results(kSumsBytes + counts_bytes + most_targets * sizeof(float), gpu::Use::kBatches),
+        received(results.as().size(), "a batch's results"),
+        pin(received.as<std::byte>(), warn) {}
+
+  static gpu::ReadCounts* counts_in(std::byte* all) {
+    return reinterpret_cast<gpu::ReadCounts*>(all + kSumsBytes);
+  }
+  float* predictions_in(std::byte* all) const {
+    return reinterpret_cast<float*>(all + kSumsBytes + counts_bytes);
+  }
+  void send_results(Stream stream) const {
+    const std::size_t bytes = kSumsBytes + counts_bytes + score.outcomes.size() * sizeof(float);
+    gpu::download(received.as<std::byte>().first(bytes), results.as().data(), stream);
   }
 
+  std::size_t counts_bytes;
   gpu::Buffer batch;
   gpu::Buffer targets;
-  gpu::Buffer prediction;
   gpu::Buffer results;
+  HugeBuffer received;
+  gpu::Pin pin;
   gpu::Event copied;
+  gpu::Event fetched;
   gpu::Event began;
   gpu::Event gathered;
   gpu::Event forwarded;
   gpu::Event ended;
   BatchScore score;
-  std::vector<std::uint64_t> reads;  ///< By table.
-
-  std::span<std::uint64_t> hits() const {
-    return results.as<std::uint64_t>().subspan(sizeof(Results) / sizeof(std::uint64_t));
-  }
+  std::vector<std::uint64_t> reads;     ///< By table.
+  std::vector<gpu::ReadCounts> staged;  ///< Likewise.
 };
 
-/// Whether features are read after the first layer's forward pass.
-bool rereads_features(const ModelShape& shape) {
-  return shape.topology.typed() || std::ranges::count(layers_of(shape)[0][0].steps(),
-                                                      Layer::Op::kAttend, &Layer::Step::op) > 0;
-}
-
-/// The host runs ahead of the GPU: it copies a batch in on the copy stream, and queues its step,
-/// while the batch before is still being computed. It never waits for the step that it is queueing.
+/// The host runs ahead of the GPU: it brings a batch and its features in on the copy stream, and
+/// queues its step, while the batch before is still being computed. It never waits for the step
+/// that it is queueing.
 class GpuBackend final : public Backend {
  public:
   GpuBackend(const LearnerConfig& config, const LearnerData& data)
       : await_(config.await),
-        rereads_(rereads_features(config.shape)),
+        batch_memory_(data.batch_memory),
         batch_pin_(data.batch_memory, config.warn),
         context_(config.precision, gpu_workspace_bytes(config.shape, config.bounds)),
-        in_flight_(make_in_flight(config)) {
+        in_flight_(make_in_flight(config)),
+        mirror_(data.offer_mirror ? data.batch_memory.size() : 0, gpu::Use::kBatches) {
     for (const FeatureData& features : data.features) {
       const GpuStoreLayout layout(features.rows, features.gpu_cache_rows,
                                   config.bounds.reads_of(stores_.size()));
@@ -73,44 +76,47 @@ class GpuBackend final : public Backend {
                                                          features.file, config.warn));
       tables_.push_back(stores_.back() ? stores_.back()->table() : RowTable());
     }
+    // Staging reads a batch's sources on the host.
+    if (!data.offer_mirror || std::ranges::any_of(stores_, stages)) return;
+    if (const auto handle = gpu::share(mirror_.as().data()))
+      (offer_mirror_ = data.offer_mirror)(handle);
   }
 
-  ~GpuBackend() override { gpu::quiesce(); }
+  ~GpuBackend() override {
+    if (offer_mirror_) offer_mirror_(std::nullopt);
+    gpu::quiesce();
+  }
 
   Context& context() override { return context_; }
 
   void begin(const Batch& batch, std::span<const float> targets, BatchScore score,
              DeviceBatch& there) override {
     collect_scores(kBatchesInFlight - 1);
-    const InFlightBatch& previous = in_flight(begun_ + kBatchesInFlight - 1);
     InFlightBatch& now = in_flight(begun_);
     now.score = std::move(score);
     now.reads.assign(stores_.size(), 0);
+    now.staged.assign(stores_.size(), {});
     for (const auto& [table, rows] : batch.feature_rows()) now.reads[table] += rows.size();
 
-    std::span<const std::byte> bytes = batch.bytes;
-    if (std::ranges::any_of(stores_, stages)) {
-      bytes = stage(batch, now.score);
-      // It reads the rows that are about to be replaced.
-      wait_for(rereads_ ? previous.ended : previous.gathered);
-      for (const std::unique_ptr<GpuStore>& store : stores_) {
-        if (stages(store)) store->send_staged();
-      }
-    }
     gpu::upload(now.targets.as().data(), std::as_bytes(targets), Stream::kCopy);
-    gpu::upload(now.batch.as().data(), bytes, Stream::kCopy);
+    copy_in(batch, std::ranges::any_of(stores_, stages) ? stage(batch, now) : batch.bytes,
+            now.batch.as().data());
     now.copied.record(Stream::kCopy);
-    now.copied.hold(Stream::kCompute);
-
-    now.began.record(Stream::kCompute);
+    std::byte* const results = now.results.as().data();
     there = {batch.moved_to(now.batch.as().data()), tables_,
              context_.view(now.targets.as().data(), {std::ssize(targets)}, at::kFloat),
-             context_.view(now.results.as().data(), {2}, at::kDouble),
-             context_.view(now.prediction.as().data(), {std::ssize(targets)}, at::kFloat)};
-    gpu::fill(now.results.as(), 0);
-    for (const auto& [table, rows] : there.batch.feature_rows()) {
-      if (reads_host(table)) gpu::count_hits(tables_[table].cache, rows, &now.hits()[table]);
+             context_.view(results, {2}, at::kDouble),
+             context_.view(now.predictions_in(results), {std::ssize(targets)}, at::kFloat)};
+
+    gpu::fill({results, InFlightBatch::kSumsBytes + now.counts_bytes}, 0, Stream::kCopy);
+    const Reads reads = reads_of(there.batch);
+    for (std::size_t table = 0; table < stores_.size(); ++table) {
+      if (fetches(stores_[table]))
+        stores_[table]->fetch(reads[table], room(), InFlightBatch::counts_in(results) + table);
     }
+    now.fetched.record(Stream::kCopy);
+    now.fetched.hold(Stream::kCompute);
+    now.began.record(Stream::kCompute);
   }
 
   void end_gather() override { in_flight(begun_).gathered.record(Stream::kCompute); }
@@ -118,8 +124,15 @@ class GpuBackend final : public Backend {
 
   void end() override {
     InFlightBatch& now = in_flight(begun_++);
+    // A copy to memory that is not pinned would wait for the stream.
+    if (now.pin.on_gpu()) now.send_results(Stream::kCompute);
     now.ended.record(Stream::kCompute);
     wait_for(now.copied);  // Long done, as a rule: queueing a step takes longer than the copy.
+  }
+
+  void follow_sums() override {
+    summed_.record(Stream::kReduce);
+    summed_.hold(Stream::kCompute);
   }
 
   std::vector<BatchScore> take_scores(std::size_t running) override {
@@ -134,45 +147,64 @@ class GpuBackend final : public Backend {
         bounds.pairs > 0 ? bounds.pairs
                          : bounds.layers.back().destinations * config.objective.targets_each();
     std::deque<InFlightBatch> batches;
-    while (batches.size() < kBatchesInFlight) batches.emplace_back(bounds, targets);
+    while (batches.size() < kBatchesInFlight) batches.emplace_back(bounds, targets, config.warn);
     return batches;
   }
 
   InFlightBatch& in_flight(std::uint64_t number) { return in_flight_[number % kBatchesInFlight]; }
-
-  /// Whether kernels read the rows that the cache lacks from the host's pinned table.
-  bool reads_host(std::size_t table) const { return tables_[table].data != nullptr; }
+  /// That of the batch which is being queued.
+  std::size_t room() const { return begun_ % kBatchesInFlight; }
 
   static bool stages(const std::unique_ptr<GpuStore>& store) { return store && store->stages(); }
+  static bool fetches(const std::unique_ptr<GpuStore>& store) {
+    return store && !store->stages() && !store->has_every_row();
+  }
 
-  /// Gathers the rows that the GPU cannot reach, and returns a copy of the batch that reads those.
-  std::span<const std::byte> stage(const Batch& batch, BatchScore& score) {
-    staged_batch_.assign(batch.bytes.begin(), batch.bytes.end());
-    std::vector<std::vector<std::span<NodeId>>> reads(stores_.size());
-    for (const auto& [table, rows] : read_batch(staged_batch_).feature_rows())
+  /// Of a copy of a batch, which may be changed.
+  Reads reads_of(const Batch& copy) const {
+    Reads reads(stores_.size());
+    for (const auto& [table, rows] : copy.feature_rows())
       reads[table].emplace_back(const_cast<NodeId*>(rows.data()), rows.size());
+    return reads;
+  }
+
+  /// Sends the rows that the GPU cannot reach, and returns a copy of the batch that reads those.
+  std::span<const std::byte> stage(const Batch& batch, InFlightBatch& now) {
+    staged_batch_.assign(batch.bytes.begin(), batch.bytes.end());
+    const Reads reads = reads_of(read_batch(staged_batch_));
     for (std::size_t table = 0; table < stores_.size(); ++table) {
-      if (!stages(stores_[table])) continue;
-      const GpuStore::Staged staged = stores_[table]->stage(reads[table]);
-      score.cache_hits += staged.hits;
-      score.moved_bytes += staged.bytes;
+      if (stages(stores_[table])) now.staged[table] = stores_[table]->stage(reads[table], room());
     }
     return staged_batch_;
   }
 
-  /// `hits` are those that kernels have counted.
-  void count_reads(const InFlightBatch& done, std::span<const std::uint64_t> hits,
+  /// `bytes` are the batch's, or its staged copy's.
+  void copy_in(const Batch& batch, std::span<const std::byte> bytes, std::byte* out) const {
+    std::size_t done = 0;
+    for (const Block& block : batch.blocks) {
+      if (!batch.is_mirrored || block.layer > 0) break;
+      const std::span sources = std::as_bytes(block.sources);
+      const std::size_t first = sources.data() - bytes.data();
+      gpu::upload(out + done, bytes.subspan(done, first - done), Stream::kCopy);
+      gpu::copy(out + first,
+                mirror_.as().subspan(sources.data() - batch_memory_.data(), sources.size()),
+                Stream::kCopy);
+      done = first + sources.size();
+    }
+    gpu::upload(out + done, bytes.subspan(done), Stream::kCopy);
+  }
+
+  /// `fetched` is what kernels have counted.
+  void count_reads(const InFlightBatch& done, const gpu::ReadCounts* fetched,
                    BatchScore& score) const {
-    std::uint64_t reads = 0;
     for (std::size_t table = 0; table < stores_.size(); ++table) {
       if (!stores_[table]) continue;
-      reads += done.reads[table];
-      if (stores_[table]->stages()) continue;
-      const std::uint64_t found = reads_host(table) ? hits[table] : done.reads[table];
-      score.cache_hits += found;
-      score.moved_bytes += (done.reads[table] - found) * tables_[table].row_bytes();
+      gpu::ReadCounts counts = stages(stores_[table]) ? done.staged[table] : fetched[table];
+      if (stores_[table]->has_every_row()) counts.hits = done.reads[table];
+      score.cache_hits += counts.hits;
+      score.cache_misses += done.reads[table] - counts.hits;
+      score.moved_bytes += counts.fetched * tables_[table].row_bytes();
     }
-    score.cache_misses = reads - score.cache_hits;
   }
 
   void wait_for(const gpu::Event& event) const {
@@ -184,23 +216,17 @@ class GpuBackend final : public Backend {
     for (; begun_ - collected_ > running; ++collected_) {
       const InFlightBatch& done = in_flight(collected_);
       wait_for(done.ended);
-      // On the copy stream, since the compute stream has later batches queued.
-      Results results{};
-      gpu::download(std::as_writable_bytes(std::span(&results, 1)), done.results.as().data(),
-                    Stream::kCopy);
-      std::vector<std::uint64_t> hits(stores_.size());
-      gpu::download(std::as_writable_bytes(std::span(hits)), done.hits().data(), Stream::kCopy);
-      std::vector<float> prediction(done.score.outcomes.size());
-      gpu::download(std::as_writable_bytes(std::span(prediction)), done.prediction.as().data(),
-                    Stream::kCopy);
-      gpu::finish(Stream::kCopy);
-
+      if (!done.pin.on_gpu()) {
+        done.send_results(Stream::kCopy);  // The compute stream has later batches queued.
+        gpu::finish(Stream::kCopy);
+      }
+      std::byte* const results = done.received.as<std::byte>().data();
       BatchScore& score = scores_.emplace_back(done.score);
-      for (std::size_t i = 0; i < prediction.size(); ++i)
-        score.outcomes[i].prediction = prediction[i];
-      score.loss = results.loss;
-      score.correct = static_cast<std::uint64_t>(results.correct);
-      count_reads(done, hits, score);
+      for (std::size_t i = 0; i < score.outcomes.size(); ++i)
+        score.outcomes[i].prediction = done.predictions_in(results)[i];
+      score.loss = done.received.as<double>()[0];
+      score.correct = static_cast<std::uint64_t>(done.received.as<double>()[1]);
+      count_reads(done, InFlightBatch::counts_in(results), score);
       score.gather_seconds = done.gathered.seconds_since(done.began);
       score.forward_seconds = done.forwarded.seconds_since(done.gathered);
       score.backward_seconds = done.ended.seconds_since(done.forwarded);
@@ -208,10 +234,13 @@ class GpuBackend final : public Backend {
   }
 
   Await await_;
-  bool rereads_;
+  std::span<std::byte> batch_memory_;
   gpu::Pin batch_pin_;
   GpuContext context_;
   std::deque<InFlightBatch> in_flight_;
+  gpu::Buffer mirror_;
+  decltype(LearnerData::offer_mirror) offer_mirror_;  ///< Set while the offer stands.
+  gpu::Event summed_;
   /// By table, and null for one that is not read. Last, so that it is a cache which finds a GPU
   /// full.
   std::vector<std::unique_ptr<GpuStore>> stores_;

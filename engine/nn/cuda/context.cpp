@@ -20,15 +20,18 @@ gpu::Matrix matrix(const at::Tensor& tensor) {
 }
 
 gpu::Rows rows_of(const Source& source) {
-  const Dropout dropout = source.dropout.value_or(kNoDropout);
-  if (!source.hidden.defined()) return {source.table, false, source.nodes.data(), dropout};
+  gpu::Rows rows{source.table,
+                 source.nodes.data(),
+                 {source.dropout.value_or(kNoDropout)},
+                 source.bias.defined() ? source.bias.const_data_ptr<float>() : nullptr,
+                 {source.activation}};
+  if (!source.hidden.defined()) return rows;
   TORCH_CHECK(source.hidden.is_contiguous(), "a hidden layer must be contiguous");
   const gpu::Matrix values = matrix(source.hidden);
-  const FeatureType type = values.bf16 ? FeatureType::kF16 : FeatureType::kF32;
-  return {{static_cast<const std::byte*>(values.data), values.width, type, type},
-          values.bf16,
-          nullptr,
-          dropout};
+  const FeatureType type = values.bf16 ? FeatureType::kBf16 : FeatureType::kF32;
+  rows.table = {static_cast<const std::byte*>(values.data), values.width, type, type};
+  rows.nodes = nullptr;
+  return rows;
 }
 
 gpu::Edges edges_of(const Block& block) {
@@ -38,14 +41,20 @@ gpu::Edges edges_of(const Block& block) {
           static_cast<std::uint32_t>(block.sources.size())};
 }
 
-gpu::ReversedEdges reverse(Context& context, gpu::Edges edges, std::int64_t sources) {
+gpu::EdgeNotes notes_for(Context& context, const Source& source, const Block& block) {
+  if (!source.needs_gradient()) return {};
+  return {context.array<std::uint32_t>(block.sources.size()).data(),
+          context.array<std::uint32_t>(block.sources.size()).data()};
+}
+
+gpu::ReversedEdges reverse(Context& context, gpu::Edges edges, gpu::EdgeNotes notes,
+                           std::int64_t sources) {
   const auto words = [&](std::uint64_t count) {
     return context.array<std::uint32_t>(count).data();
   };
-  const gpu::ReversedEdges room{words(edges.count), words(edges.count), words(edges.count),
-                                words(sources + 1),
-                                context.array<std::byte>(gpu::sort_scratch_bytes(edges.count))};
-  gpu::reverse(edges, sources, room);
+  const gpu::ReversedEdges room{notes, words(edges.count), words(edges.count), words(sources + 1)};
+  gpu::reverse(edges, sources, room,
+               context.array<std::byte>(gpu::sort_scratch_bytes(edges.count)));
   return room;
 }
 
@@ -79,6 +88,9 @@ GpuContext::GpuContext(Precision precision, std::uint64_t workspace_bytes)
       type_(precision == Precision::kBf16 ? at::kBFloat16 : at::kFloat),
       memory_(round_up(workspace_bytes, gpu::kAlignment), gpu::Use::kWorkspace) {
   set_workspace(memory_.as());
+  if (const char* const asked = secure_getenv("MILLRACE_GPU_SEPARATE_ARRAYS");
+      asked && *asked == '1')
+    separate_.emplace();
   // The host has next to no arithmetic to do. This also starts the OpenMP runtime, as trainers
   // expect.
   at::set_num_threads(1);
@@ -90,20 +102,32 @@ GpuContext::GpuContext(Precision precision, std::uint64_t workspace_bytes)
   at::globalContext().setAllowBF16ReductionCuBLAS(false);
 }
 
+void GpuContext::reset() {
+  Context::reset();
+  if (separate_) separate_->clear();
+}
+
+void* GpuContext::take(std::uint64_t bytes) {
+  void* const planned = Context::take(bytes);
+  if (!separate_ || bytes == 0) return planned;
+  return separate_->emplace_back(bytes, gpu::Use::kWorkspace).as().data();
+}
+
 at::Tensor GpuContext::aggregate(const Source& source, const Block& block, Reduce reduce,
                                  bool with_self) {
   const auto rows = static_cast<std::int64_t>(block.destinations());
   const std::int64_t width = source.width();
-  gpu::Aggregation op{edges_of(block), reduce, with_self, nullptr};
+  gpu::Aggregation op{rows_of(source), edges_of(block), reduce,
+                      with_self,       nullptr,         notes_for(*this, source, block)};
   if (reduce == Reduce::kMax && source.needs_gradient())
     op.winners = array<std::uint32_t>(rows * width).data();
   at::Tensor result = tensor({rows, with_self ? 2 * width : width}, type_);
-  gpu::aggregate(rows_of(source), op, matrix(result));
+  gpu::aggregate(op, matrix(result));
   if (!source.needs_gradient()) return result;
   return with_gradient(
       result, {source.hidden},
       [this, op, sources = source.hidden.size(0), width](const at::Tensor& gradient) {
-        const gpu::ReversedEdges reversed = reverse(*this, op.edges, sources);
+        const gpu::ReversedEdges reversed = reverse(*this, op.edges, op.notes, sources);
         const at::Tensor out = tensor({sources, width}, type_);
         gpu::aggregate_gradient(matrix(gradient), op, reversed, matrix(out));
         return std::vector{out};
@@ -146,9 +170,10 @@ at::Tensor GpuContext::attend(const Source& source, const Block& block, const at
                           edges_of(block),
                           queries.const_data_ptr<float>(),
                           {heads, dropout, array<float>(block.sources.size() * heads).data()},
-                          own};
+                          own,
+                          notes_for(*this, source, block)};
   const at::Tensor result = tensor({op.edges.rows, heads * source.width()}, type_);
-  gpu::attend(op, matrix(result));
+  gpu::attend(op, array<float>(std::uint64_t{op.edges.rows} * heads).data(), matrix(result));
   std::vector inputs{queries};
   if (!loops) inputs.push_back(own_scores);
   if (source.needs_gradient()) inputs.push_back(source.hidden);
@@ -162,7 +187,7 @@ at::Tensor GpuContext::attend(const Source& source, const Block& block, const at
     std::vector results{parts.sum(0)};
     if (!loops) results.push_back(of_own);
     if (results.size() == inputs.size()) return results;
-    const gpu::ReversedEdges reversed = reverse(*this, op.edges, inputs.back().size(0));
+    const gpu::ReversedEdges reversed = reverse(*this, op.edges, op.notes, inputs.back().size(0));
     gpu::attend_input_gradient(op, matrix(gradient), scores, reversed,
                                matrix(results.emplace_back(tensor(inputs.back().sizes(), type_))));
     return results;
@@ -171,6 +196,35 @@ at::Tensor GpuContext::attend(const Source& source, const Block& block, const at
 
 at::Tensor GpuContext::dense(const DenseInput& input, const at::Tensor& weight,
                              const at::Tensor& bias, const std::optional<Dropout>& activation) {
+  at::Tensor output = product(input, weight, bias, activation);
+  gpu::activate(matrix(output), bias.const_data_ptr<float>(), activation);
+  return output;
+}
+
+/// Its readers activate the rows as they read them, and mask their gradient as they write it. That
+/// spares two passes over the largest arrays of a step.
+Source GpuContext::dense_for_aggregate(const DenseInput& input, const at::Tensor& weight,
+                                       const at::Tensor& bias, const Dropout& activation) {
+  return {.hidden = product(input, weight, bias, std::nullopt),
+          .only_aggregated = true,
+          .bias = bias,
+          .activation = activation};
+}
+
+at::Tensor GpuContext::cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
+                                     const at::Tensor& class_weights, const at::Tensor& sums) {
+  if (!logits.is_contiguous()) return {};
+  at::Tensor gradient = tensor(logits.sizes());
+  gpu::cross_entropy({logits.const_data_ptr<float>(), labels.const_data_ptr<float>(),
+                      class_weights.defined() ? class_weights.const_data_ptr<float>() : nullptr,
+                      static_cast<std::uint32_t>(logits.size(0)),
+                      static_cast<std::uint32_t>(logits.size(1)), gradient.data_ptr<float>(),
+                      array<float>(2 * logits.size(0)).data(), sums.data_ptr<double>()});
+  return gradient;
+}
+
+at::Tensor GpuContext::product(const DenseInput& input, const at::Tensor& weight,
+                               const at::Tensor& bias, const std::optional<Dropout>& activation) {
   TORCH_CHECK(bias.is_contiguous() && bias.size(0) % weight.size(1) == 0, "dense: cannot apply ",
               weight.sizes(), " and ", bias.sizes(), " to ", input.rows.sizes());
   const std::int64_t groups = bias.size(0) / weight.size(1);
@@ -179,14 +233,22 @@ at::Tensor GpuContext::dense(const DenseInput& input, const at::Tensor& weight,
       type_ == at::kFloat ? weight.detach() : tensor(weight.sizes(), type_).copy_(weight.detach());
   const at::Tensor output =
       multiply(tensor({x.size(0), bias.size(0)}, type_), x, w, groups, {1, 1, 0});
-  gpu::activate(matrix(output), bias.const_data_ptr<float>(), activation);
+  const at::Tensor sum = weight.is_leaf() && groups == 1 ? weight.grad() : at::Tensor();
 
-  const auto backward = [this, x, w, output, activation, groups,
+  const auto backward = [this, x, w, output, activation, groups, sum,
                          to_input = input.rows.requires_grad()](const at::Tensor& gradient) {
     const at::Tensor g = unmasked(*this, output, gradient, activation);
+    // Adding to the parameter's gradient here saves autograd's launches for it.
+    at::Tensor of_weight;
+    if (sum.defined() && type_ == at::kFloat) {
+      sum.addmm_(x.t(), g);
+    } else {
+      of_weight = multiply(tensor(w.sizes(), type_), x.t(), g, groups, {0, 0, 1});
+      if (sum.defined()) sum.add_(std::exchange(of_weight, {}));
+    }
     return std::vector{
         to_input ? multiply(tensor(x.sizes(), type_), g, w.t(), groups, {1, 1, 1}) : at::Tensor(),
-        multiply(tensor(w.sizes(), type_), x.t(), g, groups, {0, 0, 1}).to(at::kFloat),
+        of_weight.defined() ? of_weight.to(at::kFloat) : of_weight,
         g.sum(0, /*keepdim=*/false, at::kFloat)};
   };
   return with_gradient(output, {input.rows, weight, bias}, backward);

@@ -1,6 +1,6 @@
 #include "engine/nn/cuda/kernels.h"
 
-#include <thrust/sort.h>
+#include <bit>
 
 #include "engine/nn/cuda/packs.h"
 
@@ -15,7 +15,6 @@ MILLRACE_GPU float share_of(const Aggregation& op, std::uint64_t row) {
 
 template <class T, int kCount>
 struct Aggregate {
-  Rows rows;
   Aggregation op;
   Matrix out;
 
@@ -24,7 +23,7 @@ struct Aggregate {
     Floats<kCount> total{};
     MILLRACE_UNROLL
     for (std::uint32_t e = edges.offsets[row]; e < edges.offsets[row + 1]; ++e) {
-      const Floats<kCount> values = read<kCount>(rows, edges.sources[e], e, pack);
+      const Floats<kCount> values = read<kCount>(op.rows, edges.sources[e], e, pack);
       for (int i = 0; i < kCount; ++i)
         total[i] += edges.weights ? values[i] * edges.weights[e] : values[i];
     }
@@ -37,11 +36,12 @@ struct Aggregate {
     const std::uint32_t begin = op.edges.offsets[row];
     Floats<kCount> most{};
     for (std::uint32_t e = begin; e < op.edges.offsets[row + 1]; ++e) {
-      const Floats<kCount> values = read<kCount>(rows, op.edges.sources[e], e, pack);
+      const Floats<kCount> values = read<kCount>(op.rows, op.edges.sources[e], e, pack);
       for (int i = 0; i < kCount; ++i) {
         if (e > begin && (values[i] <= most[i] || most[i] != most[i])) continue;
         most[i] = values[i];
-        if (op.winners) op.winners[row * rows.table.width + std::uint64_t{pack} * kCount + i] = e;
+        if (op.winners)
+          op.winners[row * op.rows.table.width + std::uint64_t{pack} * kCount + i] = e;
       }
     }
     return most;
@@ -50,10 +50,14 @@ struct Aggregate {
   MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t pack) const {
     store<T, kCount>(op.reduce == Reduce::kMax ? largest(row, pack) : sum(row, pack),
                      row_of<T>(out, row), pack);
+    if (op.notes.numbers && pack == 0) {
+      for (std::uint32_t e = op.edges.offsets[row]; e < op.edges.offsets[row + 1]; ++e)
+        note_edge(op.notes, e, row);
+    }
     if (!op.with_self) return;
-    const auto self = static_cast<std::uint32_t>(rows.nodes ? rows.nodes[row] : row);
-    store<T, kCount>(read<kCount>(rows, self, op.edges.count + row, pack),
-                     row_of<T>(out, row) + rows.table.width, pack);
+    const auto self = static_cast<std::uint32_t>(op.rows.nodes ? op.rows.nodes[row] : row);
+    store<T, kCount>(read<kCount>(op.rows, self, op.edges.count + row, pack),
+                     row_of<T>(out, row) + op.rows.table.width, pack);
   }
 };
 
@@ -63,7 +67,6 @@ struct AggregateGradient {
   Aggregation op;
   const std::uint32_t* offsets;
   const std::uint32_t* edges;
-  const std::uint32_t* destinations;
   Matrix out;
 
   MILLRACE_GPU void operator()(std::uint64_t source, std::uint32_t pack) const {
@@ -73,13 +76,17 @@ struct AggregateGradient {
     MILLRACE_UNROLL
     for (std::uint32_t at = offsets[source]; at < offsets[source + 1]; ++at) {
       const std::uint32_t e = edges[at];
-      const std::uint32_t row = destinations[e];
+      const std::uint32_t row = op.notes.destinations[e];
       const float weight = op.edges.weights ? op.edges.weights[e] : share_of(op, row);
       const Floats<kCount> values = load<T, kCount>(row_of<T>(gradient, row), pack);
       for (int i = 0; i < kCount; ++i) {
         if (!op.winners || op.winners[row * out.width + std::uint64_t{pack} * kCount + i] == e)
           sum[i] += values[i] * weight;
       }
+    }
+    if (op.rows.bias) {
+      const Floats<kCount> y = read<kCount>(op.rows, source, 0, pack);
+      for (int i = 0; i < kCount; ++i) sum[i] = y[i] > 0 ? sum[i] * op.rows.activation.scale : 0;
     }
     store<T, kCount>(sum, row_of<T>(out, source), pack);
   }
@@ -90,20 +97,12 @@ struct Activate {
   Matrix values;
   const float* bias;
   bool activated;
-  Dropout dropout;
-  float scale;  // With the threshold, worked out once: doubles are slow on most GPUs.
-  std::uint32_t threshold;
+  Mask mask;
 
   MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t pack) const {
     Floats<kCount> y = load<T, kCount>(row_of<T>(values, row), pack);
-    const std::uint32_t key = dropout.row_key(row);
-    for (int i = 0; i < kCount; ++i) {
-      const std::uint32_t column = pack * kCount + i;
-      y[i] += bias[column];
-      if (!activated) continue;
-      if (y[i] < 0) y[i] = 0;
-      y[i] *= Dropout::hash(key, column) >= threshold ? scale : 0;
-    }
+    for (int i = 0; i < kCount; ++i) y[i] += bias[pack * kCount + i];
+    if (activated) rectify<kCount>(y, mask, row, pack);
     store<T, kCount>(y, row_of<T>(values, row), pack);
   }
 };
@@ -126,32 +125,29 @@ struct ActivationGradient {
 
 }  // namespace
 
-void reverse(Edges edges, std::uint64_t sources, ReversedEdges room) {
-  for_each_index(edges.count, [=] MILLRACE_GPU(std::uint64_t e) {
-    room.sources[e] = edges.sources[e];
-    room.edges[e] = static_cast<std::uint32_t>(e);
-    room.destinations[e] = row_of_entry(edges.offsets, edges.rows, e);
-  });
-  Scratch scratch(room.scratch);
-  thrust::stable_sort_by_key(policy(scratch), room.sources, room.sources + edges.count, room.edges);
+void reverse(Edges edges, std::uint64_t sources, ReversedEdges room, std::span<std::byte> scratch) {
+  if (edges.count > 0)
+    sort_pairs(Pairs{edges.sources, room.notes.numbers, room.sources, room.edges, edges.count,
+                     static_cast<int>(std::bit_width(sources))},
+               scratch);
   for_each_index(sources + 1, [=] MILLRACE_GPU(std::uint64_t source) {
     room.offsets[source] = count_below(room.sources, edges.count, source);
   });
 }
 
-void aggregate(const Rows& rows, Aggregation op, Matrix out) {
-  run<Aggregate>(out, out.rows, rows.table.width, rows, op, out);
+void aggregate(const Aggregation& op, Matrix out) {
+  run<Aggregate>(out, out.rows, op.rows.table.width, op, out);
 }
 
-void aggregate_gradient(Matrix gradient, Aggregation op, ReversedEdges reversed, Matrix out) {
+void aggregate_gradient(Matrix gradient, const Aggregation& op, ReversedEdges reversed,
+                        Matrix out) {
   run<AggregateGradient>(out, out.rows, out.width, gradient, op, reversed.offsets, reversed.edges,
-                         reversed.destinations, out);
+                         out);
 }
 
 void activate(Matrix values, const float* bias, const std::optional<Dropout>& activation) {
-  const Dropout dropout = activation.value_or(kNoDropout);
-  run<Activate>(values, values.rows, values.width, values, bias, activation.has_value(), dropout,
-                dropout.scale(), dropout.threshold());
+  run<Activate>(values, values.rows, values.width, values, bias, activation.has_value(),
+                Mask{activation.value_or(kNoDropout)});
 }
 
 void activation_gradient(Matrix output, Matrix gradient, const Dropout& dropout, Matrix out) {

@@ -24,15 +24,20 @@ struct Matrix {
   bool bf16 = false;
 };
 
-/// A Source. The table's tiers have one type.
+/// A Dropout, with its numbers worked out once: doubles are slow on most GPUs.
+struct Mask {
+  Dropout dropout;
+  std::uint32_t threshold = dropout.threshold();
+  float scale = dropout.scale();
+};
+
+/// A Source, whose table has no cache.
 struct Rows {
   RowTable table;
-  bool bf16;            ///< Its 16-bit values are that, and not f16.
   const NodeId* nodes;  ///< Null if the destinations are its first rows.
-  Dropout dropout;
-  std::uint32_t drop_below =
-      dropout.threshold();  // Worked out once: doubles are slow on most GPUs.
-  float kept_scale = dropout.scale();
+  Mask of_reads;
+  const float* bias;  ///< Null if the rows have been activated.
+  Mask activation;
 };
 
 /// A Block.
@@ -44,28 +49,35 @@ struct Edges {
   std::uint32_t count;
 };
 
-/// A block's edges by their sources.
-struct ReversedEdges {
-  std::uint32_t* sources;       ///< One for each edge, rising,
-  std::uint32_t* edges;         ///< with its number.
-  std::uint32_t* destinations;  ///< By those numbers.
-  std::uint32_t* offsets;       ///< One for each source, and one more.
-  std::span<std::byte> scratch;
+/// What `reverse` needs for each edge. A kernel that goes through the edges anyway writes it.
+struct EdgeNotes {
+  std::uint32_t* numbers = nullptr;  ///< Its own. Null if no gradient will need them.
+  std::uint32_t* destinations = nullptr;
 };
 
-/// Fills `room`.
-void reverse(Edges edges, std::uint64_t sources, ReversedEdges room);
+/// A block's edges by their sources.
+struct ReversedEdges {
+  EdgeNotes notes;
+  std::uint32_t* sources;  ///< One for each edge, rising,
+  std::uint32_t* edges;    ///< with its number.
+  std::uint32_t* offsets;  ///< One for each source, and one more.
+};
+
+/// Fills `room` from its notes.
+void reverse(Edges edges, std::uint64_t sources, ReversedEdges room, std::span<std::byte> scratch);
 
 struct Aggregation {
+  Rows rows;
   Edges edges;
   Reduce reduce;
   bool with_self;
   std::uint32_t* winners;  ///< For a maximum that needs a gradient: each value's edge. Else null.
+  EdgeNotes notes;
 };
 
 /// As Context::aggregate, and the gradient of its input from that of its output.
-void aggregate(const Rows& rows, Aggregation op, Matrix out);
-void aggregate_gradient(Matrix gradient, Aggregation op, ReversedEdges reversed, Matrix out);
+void aggregate(const Aggregation& op, Matrix out);
+void aggregate_gradient(Matrix gradient, const Aggregation& op, ReversedEdges reversed, Matrix out);
 
 struct Attention {
   Rows rows;
@@ -73,6 +85,7 @@ struct Attention {
   const float* queries;
   Softmax softmax;
   const float* own_scores;  ///< Null if they come from each destination's last edge.
+  EdgeNotes notes;
 
   constexpr std::uint64_t query_rows() const {
     return std::uint64_t{softmax.heads} * (own_scores ? 1 : 2);
@@ -85,8 +98,8 @@ struct ScoreGradients {
   float* own;
 };
 
-/// As Context::attend.
-void attend(const Attention& op, Matrix out);
+/// As Context::attend. `own` has room for a value for each destination and head.
+void attend(const Attention& op, float* own, Matrix out);
 
 /// Fills `scores`, and `parts` with kGpuGradientParts terms of the queries' gradient.
 void attend_score_gradient(const Attention& op, Matrix gradient, ScoreGradients scores,
@@ -115,5 +128,18 @@ void activate(Matrix values, const float* bias, const std::optional<Dropout>& ac
 
 /// The gradient from before ReLU and dropout, given their `output` and the `gradient` of that.
 void activation_gradient(Matrix output, Matrix gradient, const Dropout& dropout, Matrix out);
+
+/// As Context::cross_entropy. `terms` has room for two values a row.
+struct CrossEntropy {
+  const float* logits;
+  const float* labels;
+  const float* class_weights;  ///< Null for ones.
+  std::uint32_t rows;
+  std::uint32_t classes;
+  float* gradient;
+  float* terms;
+  double* sums;
+};
+void cross_entropy(const CrossEntropy& op);
 
 }  // namespace millrace::gpu

@@ -1,4 +1,4 @@
-// The scaling of rows on a GPU, with a thread for each row.
+// The scaling of rows on a GPU, with a warp for each row.
 
 #include "engine/nn/cuda/packs.h"
 
@@ -10,22 +10,21 @@ struct Normalize {
   Normalization op;
   Matrix out;
 
-  MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t /*column*/) const {
+  MILLRACE_GPU void operator()(std::uint64_t row, Warp warp) const {
     float* const z = op.normalized + row * out.width;
-    const float count = op.centred ? static_cast<float>(out.width) : 1;
-    float sum = 0;
-    for (std::uint32_t c = 0; c < out.width; ++c) sum += z[c];
-    float square = 0;
-    for (std::uint32_t c = 0; c < out.width; ++c) {
-      if (op.centred) z[c] -= sum / count;
-      if (!op.centred && z[c] < 0) z[c] = 0;
-      square += z[c] * z[c];
-    }
-    const float scale = op.scales[row] = 1 / ::sqrtf(square / count + op.epsilon);
-    for (std::uint32_t c = 0; c < out.width; ++c) {
-      z[c] *= scale;
+    const auto width = static_cast<std::uint32_t>(out.width);
+    const float count = op.centred ? static_cast<float>(width) : 1;
+    const float mean =
+        op.centred ? warp_sum(warp, width, [&](std::uint32_t c) { return z[c]; }) / count : 0;
+    const auto shifted = [&](std::uint32_t c) { return !op.centred && z[c] < 0 ? 0 : z[c] - mean; };
+    const float square =
+        warp_sum(warp, width, [&](std::uint32_t c) { return shifted(c) * shifted(c); });
+    const float scale = 1 / ::sqrtf(square / count + op.epsilon);
+    warp.each(width, [&](std::uint32_t c) {
+      if (c == 0) op.scales[row] = scale;
+      z[c] = shifted(c) * scale;
       store<T, 1>({op.weight ? z[c] * op.weight[c] : z[c]}, row_of<T>(out, row), c);
-    }
+    });
   }
 };
 
@@ -35,31 +34,30 @@ struct NormalizeGradient {
   Matrix gradient;
   Matrix out;
 
-  MILLRACE_GPU void operator()(std::uint64_t row, std::uint32_t /*column*/) const {
+  MILLRACE_GPU void operator()(std::uint64_t row, Warp warp) const {
     const float* const z = op.normalized + row * out.width;
+    const auto width = static_cast<std::uint32_t>(out.width);
     const auto weighted = [&](std::uint32_t c) {
       return load<T, 1>(row_of<T>(gradient, row), c)[0] * (op.weight ? op.weight[c] : 1);
     };
-    const float count = op.centred ? static_cast<float>(out.width) : 1;
-    float shift = 0;
-    float along = 0;
-    for (std::uint32_t c = 0; c < out.width; ++c) {
-      if (op.centred) shift += weighted(c) / count;
-      along += weighted(c) * z[c] / count;
-    }
-    for (std::uint32_t c = 0; c < out.width; ++c)
+    const float count = op.centred ? static_cast<float>(width) : 1;
+    const float shift = op.centred ? warp_sum(warp, width, weighted) / count : 0;
+    const float along =
+        warp_sum(warp, width, [&](std::uint32_t c) { return weighted(c) * z[c]; }) / count;
+    warp.each(width, [&](std::uint32_t c) {
       store<T, 1>({op.scales[row] * (weighted(c) - shift - along * z[c])}, row_of<T>(out, row), c);
+    });
   }
 };
 
 }  // namespace
 
 void normalize(Normalization op, Matrix out) {
-  run_on<Normalize>(out, 1, out.rows, 1, op, out);
+  run_by_row<Normalize>(out, 1, op, out);
 }
 
 void normalize_gradient(Normalization op, Matrix gradient, Matrix out) {
-  run_on<NormalizeGradient>(out, 1, out.rows, 1, op, gradient, out);
+  run_by_row<NormalizeGradient>(out, 1, op, gradient, out);
 }
 
 }  // namespace millrace::gpu

@@ -56,42 +56,84 @@ MILLRACE_GPU T* row_of(Matrix matrix, std::uint64_t row) {
   return static_cast<T*>(matrix.data) + row * matrix.width;
 }
 
-/// Runs `Kernel<T, kCount>{arguments...}` on every cell, in the type of `like` and the widest packs
+/// Gives `launch` a `Kernel<T, kCount>{arguments...}`, in the type of `like` and the widest packs
 /// that divide `width`.
-template <template <class, int> class Kernel, class... Arguments>
-void run_on(Matrix like, std::uint64_t width, std::uint64_t rows, std::uint32_t columns,
-            Arguments... arguments) {
+template <template <class, int> class Kernel, class Launch, class... Arguments>
+void dispatch(Matrix like, std::uint64_t width, const Launch& launch, Arguments... arguments) {
   if (like.bf16) {
-    if (width % 4 == 0) return for_each_cell(rows, columns, Kernel<__nv_bfloat16, 4>{arguments...});
-    return for_each_cell(rows, columns, Kernel<__nv_bfloat16, 1>{arguments...});
+    if (width % 4 == 0) return launch(Kernel<__nv_bfloat16, 4>{arguments...});
+    return launch(Kernel<__nv_bfloat16, 1>{arguments...});
   }
-  if (width % 4 == 0) return for_each_cell(rows, columns, Kernel<float, 4>{arguments...});
-  for_each_cell(rows, columns, Kernel<float, 1>{arguments...});
+  if (width % 4 == 0) return launch(Kernel<float, 4>{arguments...});
+  launch(Kernel<float, 1>{arguments...});
 }
 
-/// Likewise, with a cell for each pack of `rows` rows of `width` values.
+/// Runs it with a thread for each pack of `rows` rows of `width` values.
 template <template <class, int> class Kernel, class... Arguments>
 void run(Matrix like, std::uint64_t rows, std::uint64_t width, Arguments... arguments) {
-  run_on<Kernel>(like, width, rows, static_cast<std::uint32_t>(width % 4 == 0 ? width / 4 : width),
-                 arguments...);
+  const auto packs = static_cast<std::uint32_t>(width % 4 == 0 ? width / 4 : width);
+  dispatch<Kernel>(
+      like, width, [=](const auto& kernel) { for_each_cell(rows, packs, kernel); }, arguments...);
+}
+
+/// Runs it with a warp for each of the rows of `like`.
+template <template <class, int> class Kernel, class... Arguments>
+void run_by_row(Matrix like, std::uint64_t width, Arguments... arguments) {
+  dispatch<Kernel>(
+      like, width, [=](const auto& kernel) { for_each_row(like.rows, kernel); }, arguments...);
+}
+
+MILLRACE_GPU inline void note_edge(EdgeNotes notes, std::uint32_t edge, std::uint64_t row) {
+  notes.numbers[edge] = edge;
+  notes.destinations[edge] = static_cast<std::uint32_t>(row);
+}
+
+/// The sum of `value(i)` for each i below `count`, in all the lanes.
+template <class T = float, class Value>
+MILLRACE_GPU T warp_sum(Warp warp, std::uint32_t count, const Value& value) {
+  return warp.reduce(count, T{0}, value, [](T a, T b) { return a + b; });
+}
+
+template <int kCount>
+MILLRACE_GPU void drop(Floats<kCount>& values, const Mask& mask, std::uint64_t row,
+                       std::uint32_t pack) {
+  if (mask.threshold == 0) return;
+  const std::uint32_t key = mask.dropout.row_key(row);
+  for (int i = 0; i < kCount; ++i)
+    values[i] *= Dropout::hash(key, pack * kCount + i) >= mask.threshold ? mask.scale : 0;
+}
+
+/// ReLU and dropout. NaN passes through both.
+template <int kCount>
+MILLRACE_GPU void rectify(Floats<kCount>& values, const Mask& mask, std::uint64_t row,
+                          std::uint32_t pack) {
+  for (float& value : values) value = value < 0 ? 0 : value;
+  drop<kCount>(values, mask, row, pack);
 }
 
 /// A pack of the row `index` of `rows`, with the dropout of the read at `position`.
 template <int kCount>
 MILLRACE_GPU Floats<kCount> read(const Rows& rows, std::uint32_t index, std::uint64_t position,
                                  std::uint32_t pack) {
-  const std::byte* const cached = rows.table.cached_row(index);
-  const std::byte* const row = cached ? cached : rows.table.row(index);
+  const RowTable& table = rows.table;
+  const std::byte* const row = table.row(index);
+  const std::uint32_t first = pack * kCount;
   Floats<kCount> values;
-  if (rows.table.stored == FeatureType::kF32) {
+  if (table.stored == FeatureType::kF32) {
     values = load<float, kCount>(row, pack);
+  } else if (table.stored == FeatureType::kInt8) {
+    values = load<std::int8_t, kCount>(row, pack);
+    for (int i = 0; i < kCount; ++i)
+      values[i] = (values[i] - table.scales[table.width + first + i]) * table.scales[first + i];
   } else {
-    values = rows.bf16 ? load<__nv_bfloat16, kCount>(row, pack) : load<__half, kCount>(row, pack);
+    values = table.stored == FeatureType::kBf16 ? load<__nv_bfloat16, kCount>(row, pack)
+                                                : load<__half, kCount>(row, pack);
   }
-  if (rows.drop_below == 0) return values;
-  const std::uint32_t key = rows.dropout.row_key(position);
-  for (int i = 0; i < kCount; ++i)
-    values[i] *= Dropout::hash(key, pack * kCount + i) >= rows.drop_below ? rows.kept_scale : 0;
+  if (rows.bias) {
+    for (int i = 0; i < kCount; ++i) values[i] += rows.bias[first + i];
+    rectify<kCount>(values, rows.activation, index, pack);
+  }
+  drop<kCount>(values, rows.of_reads, position, pack);
   return values;
 }
 

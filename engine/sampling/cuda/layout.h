@@ -20,30 +20,37 @@ struct GpuSamplerLayout {
       listed += bounds.nodes_of(table);
       rows = std::max(rows, bounds.nodes_of(table));
     }
+    std::uint64_t relabelled = 0;  // The most edges of a block that has local ids.
     for (const BatchBounds::Layer& layer : bounds.layers) {
       for (std::size_t r = 0; r < bounds.topology.relations.size(); ++r) {
-        edges = std::max(edges, layer.edges_of(r));
+        counts += 3;
+        offsets += layer.rows_of(bounds.topology.relations[r].target) + 1;
+        edges += layer.edges_of(r);
         if (&layer != &bounds.layers.front()) relabelled = std::max(relabelled, layer.edges_of(r));
       }
     }
+    marks_each = rows + relabelled + 1;
     scratch = gpu::scan_scratch_bytes(std::max(rows, relabelled));
   }
 
   /// Without the graph.
   std::uint64_t bytes() const {
-    return 4 * (nodes + listed + 1 + edges + relabelled + 3 * draws + 2 * positions) +
-           16 * (rows + 1) + 8 * hidden + scratch;
+    const std::uint64_t of_edges = edges * (1 + (draws > 0 ? 1 : 0) + (positions > 0 ? 1 : 0));
+    return 4 * (nodes + listed + offsets + of_edges + rows + 1 + 2 * draws + positions) +
+           8 * (counts + hidden) + scratch;
   }
 
   std::uint64_t nodes;
-  std::uint64_t draws;      ///< Each has a node and a scale, and its edge a weight.
-  std::uint64_t positions;  ///< Of those draws, and as many rows of edges' features.
+  std::uint64_t draws;      ///< Of any one block. Each has a node and a scale.
+  std::uint64_t positions;  ///< Of those draws, if edges have features.
   std::uint64_t hidden;
   std::uint64_t listed = 0;  ///< The nodes of all the tables.
-  // The most of any one block.
-  std::uint64_t rows = 0;
+  std::uint64_t rows = 0;    ///< The most of any one.
+  // Of all the blocks together.
+  std::uint64_t counts = 0;
+  std::uint64_t offsets = 0;
   std::uint64_t edges = 0;
-  std::uint64_t relabelled = 0;  ///< The most edges of a block that has local ids.
+  std::uint64_t marks_each = 0;  ///< The numbers that a batch may mark nodes with.
   std::uint64_t scratch = 0;
 };
 

@@ -1,172 +1,219 @@
-// The sampler on a GPU. Uniform sampling has a thread for each edge, so that a hub holds nobody up,
-// and the other methods one for each destination.
+// The sampler on a GPU. It queues a whole batch, waits once for its sizes, and once for its arrays.
 
-#include <thrust/scan.h>
-
-#include "engine/gpu/launch.h"
 #include "engine/gpu/memory.h"
 #include "engine/sampling/cuda/gpu_graph.h"
+#include "engine/sampling/cuda/kernels.h"
 #include "engine/sampling/cuda/layout.h"
-#include "engine/sampling/floyd.h"
-#include "engine/sampling/methods.h"
 #include "engine/sampling/sampler.h"
 
 namespace millrace {
 namespace {
 
+using gpu::Count;
+using gpu::Lists;
 using gpu::Stream;
-
-constexpr std::uint32_t kUnseen = UINT32_MAX;
-
-/// The sampler's arrays, as kernels address them. The first two are those of one table.
-struct Arrays {
-  /// For each of the graph's nodes, its local id or kUnseen. While a block is relabelled, a new
-  /// node has the number of known nodes plus the position of its first edge.
-  std::uint32_t* local_ids;
-  NodeId* nodes;
-  /// The block's offsets from 1 on, before they are known to fit 32 bits.
-  std::uint64_t* row_ends;
-  std::uint32_t* offsets;
-  std::uint32_t* sources;
-  std::uint32_t* new_nodes;  ///< How many first appearances there are up to each edge, inclusive.
-  float* weights;
-  std::uint32_t* edge_rows;
-  // The draws of a hop that is not plain.
-  std::uint32_t* draw_offsets;
-  NodeId* drawn;
-  float* scales;
-  std::uint32_t* positions;
-
-  MILLRACE_GPU Draws draws_of(std::uint64_t row) const {
-    return {draw_offsets[row + 1] - draw_offsets[row], drawn + draw_offsets[row],
-            scales + draw_offsets[row], positions ? positions + draw_offsets[row] : nullptr};
-  }
-};
-
-void forget_nodes(Arrays a, std::uint32_t count) {
-  gpu::for_each_index(count,
-                      [=] MILLRACE_GPU(std::uint64_t i) { a.local_ids[a.nodes[i]] = kUnseen; });
-}
-
-/// A repeated seed is known by its first appearance.
-void number_seeds(Arrays a, std::uint32_t count) {
-  gpu::for_each_index(count, [=] MILLRACE_GPU(std::uint64_t i) {
-    gpu::atomic_min(&a.local_ids[a.nodes[i]], static_cast<std::uint32_t>(i));
-  });
-}
-
-void measure_draws(Arrays a, std::uint32_t rows, Hop hop, gpu::Scratch scratch) {
-  gpu::for_each_index(rows, [=] MILLRACE_GPU(std::uint64_t i) {
-    a.row_ends[i] = room_for(hop, hop.row(a.nodes[i]));
-  });
-  thrust::inclusive_scan(gpu::policy(scratch), a.row_ends, a.row_ends + rows, a.row_ends);
-}
-
-void write_offsets(Arrays a, std::uint32_t rows, std::uint32_t* offsets) {
-  gpu::for_each_index(rows + std::uint64_t{1}, [=] MILLRACE_GPU(std::uint64_t i) {
-    offsets[i] = i == 0 ? 0 : static_cast<std::uint32_t>(a.row_ends[i - 1]);
-  });
-}
-
-/// Fills the draws. Their scales and positions may be null.
-void draw_uniformly(Arrays a, std::uint32_t rows, std::uint32_t draws, Hop hop) {
-  gpu::for_each_index(draws, [=] MILLRACE_GPU(std::uint64_t e) {
-    const std::uint32_t i = gpu::row_of_entry(a.draw_offsets, rows, e);
-    const Row row = hop.row(a.nodes[i]);
-    const std::uint32_t count = a.draw_offsets[i + 1] - a.draw_offsets[i];
-    const auto turn = static_cast<std::uint32_t>(e - a.draw_offsets[i]);
-    const std::uint32_t position =
-        count == row.degree ? turn : floyd_pick(hop.random.at(row.node), row.degree, count, turn);
-    a.drawn[e] = row.neighbors[position];
-    if (a.positions) a.positions[e] = position;
-    if (a.scales) a.scales[e] = even_scale(row.degree, count);
-  });
-}
-
-void draw_rows(Arrays a, std::uint32_t rows, Hop hop) {
-  gpu::for_each_index(rows, [=] MILLRACE_GPU(std::uint64_t i) {
-    draw_row(hop, hop.row(a.nodes[i]), a.draws_of(i));
-  });
-}
-
-void measure_kept(Arrays a, std::uint32_t rows, std::uint32_t seeds, Hop hop,
-                  gpu::Scratch scratch) {
-  gpu::for_each_index(rows, [=] MILLRACE_GPU(std::uint64_t i) {
-    a.row_ends[i] = hop.count_kept(a.nodes[i], i < seeds, a.draws_of(i));
-  });
-  thrust::inclusive_scan(gpu::policy(scratch), a.row_ends, a.row_ends + rows, a.row_ends);
-}
-
-void write_kept(Arrays a, std::uint32_t rows, std::uint32_t seeds, Hop hop) {
-  gpu::for_each_index(rows, [=] MILLRACE_GPU(std::uint64_t i) {
-    hop.write_kept(a.nodes[i], i < seeds, a.draws_of(i),
-                   KeptEdges{a.sources, a.weights, a.edge_rows}.from(a.offsets[i]));
-  });
-}
-
-void find_new_nodes(Arrays a, std::uint32_t known, std::uint32_t edges, gpu::Scratch scratch) {
-  gpu::for_each_index(edges, [=] MILLRACE_GPU(std::uint64_t e) {
-    gpu::atomic_min(&a.local_ids[a.sources[e]], static_cast<std::uint32_t>(known + e));
-  });
-  gpu::for_each_index(edges, [=] MILLRACE_GPU(std::uint64_t e) {
-    a.new_nodes[e] = a.local_ids[a.sources[e]] == known + e ? 1 : 0;
-  });
-  thrust::inclusive_scan(gpu::policy(scratch), a.new_nodes, a.new_nodes + edges, a.new_nodes);
-}
-
-void relabel(Arrays a, std::uint32_t known, std::uint32_t edges) {
-  gpu::for_each_index(edges, [=] MILLRACE_GPU(std::uint64_t e) {
-    const std::uint32_t before = e == 0 ? 0 : a.new_nodes[e - 1];
-    if (a.new_nodes[e] == before) return;
-    a.nodes[known + before] = a.sources[e];
-    a.local_ids[a.sources[e]] = known + before;
-  });
-  gpu::for_each_index(
-      edges, [=] MILLRACE_GPU(std::uint64_t e) { a.sources[e] = a.local_ids[a.sources[e]]; });
-}
 
 class GpuSampler final : public Sampler {
  public:
   explicit GpuSampler(const GpuSamplerConfig& config)
       : sampling_(sized_for(config.sampling, config.graphs)),
         plans_{sampling_.plan(false), sampling_.plan(true)},
+        bounds_(config.bounds),
         layout_(config.bounds, sampling_.keeps_every_draw() && config.bounds.pairs == 0),
         graph_(config),
-        slots_(config.slots, config.warn) {
-    gpu::fill(local_ids_.as(), 0xFF);
-    Arrays a{local_ids_.as<std::uint32_t>().data(),
-             nodes_.as<NodeId>().data(),
-             row_ends_.as<std::uint64_t>().data(),
-             offsets_.as<std::uint32_t>().data(),
-             sources_.as<std::uint32_t>().data(),
-             new_nodes_.as<std::uint32_t>().data(),
-             weights_.as<float>().data(),
-             edge_rows_.as<std::uint32_t>().data(),
-             draw_offsets_.as<std::uint32_t>().data(),
-             drawn_.as<NodeId>().data(),
-             scales_.as<float>().data(),
-             positions_.as<std::uint32_t>().data()};
-    for (const Topology::Table& table : sampling_.topology.tables) {
-      const std::uint64_t listed = config.bounds.nodes_of(arrays_.size());
-      arrays_.push_back(a);
-      a.nodes += listed;
-      if (!table.of_edges) a.local_ids += table.rows;
-    }
+        slots_(config.slots),
+        pin_(config.slots, config.warn),
+        offered_mirror_(config.mirror) {
+    gpu::fill(counts_.as(), 0);  // All of them are read back, though not all may be written.
+  }
+
+  ~GpuSampler() override {
+    if (mirror_) gpu::close_shared(mirror_);
   }
 
   bool usable() const { return graph_.usable(); }
 
  private:
+  /// A block that has been queued.
+  struct Queued {
+    Lists edges;
+    std::optional<Count> draws;  ///< Unless they are its edges.
+    bool walking;
+    Count known;  ///< Its sources' table's nodes, with its own.
+  };
+
   std::size_t write(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
                     std::span<const std::uint64_t> hidden) override {
     try {
-      return write_hops(key, seeds, slot, hidden);
+      BatchWriter writer(slot, key);
+      const std::vector<HopPlan>& plan = plans_.at(key.evaluates() ? 1 : 0);
+      const std::vector<std::uint32_t> seed_counts = start(seeds, writer);
+      const std::vector<Queued> blocks = queue_hops(key, plan, seed_counts, hidden);
+      gpu::download(std::as_writable_bytes(std::span(sizes_)), counts_.as().data(),
+                    Stream::kCompute);
+      gpu::finish(Stream::kCompute);
+      send_hops(plan, seed_counts, blocks, writer);
+      gpu::finish(Stream::kCompute);
+      return writer.bytes();
     } catch (...) {
-      // No copy may land in the slot once it has been given back, and ids may be half assigned.
-      gpu::quiesce();
-      spoilt_ = true;
+      gpu::quiesce();  // No copy may land in the slot once it has been given back.
       throw;
     }
+  }
+
+  /// Returns each table's number of seeds.
+  std::vector<std::uint32_t> start(const AllSeeds& seeds, const BatchWriter& writer) {
+    const Topology& topology = sampling_.topology;
+    if (base_ < layout_.marks_each) {
+      gpu::fill(marks_.as(), 0xFF);
+      base_ = UINT32_MAX;
+    }
+    base_ -= std::min<std::uint64_t>(base_, layout_.marks_each);
+    counts_used_ = 0;
+    tables_.clear();
+    gpu::Numbering next{marks_.as<std::uint32_t>().data(), base_, nodes_.as<NodeId>().data(), {}};
+    for (const Topology::Table& table : topology.tables) {
+      tables_.push_back(next);
+      next.nodes += bounds_.nodes_of(tables_.size() - 1);
+      if (!table.of_edges) next.marks += table.rows;
+    }
+    std::vector<std::uint32_t> counts(tables_.size());
+    for (std::size_t which = 0; const std::uint32_t table : topology.seeds) {
+      const std::span given = seeds.at(which++).nodes;
+      expect_nodes(given.size(), writer);
+      require_fit(given.size(), bounds_.nodes_of(table));
+      tables_[table].known.most = counts[table] = given.size();
+      gpu::upload(tables_[table].nodes, std::as_bytes(given), Stream::kCompute);
+      if (!topology.tables[table].of_edges)
+        gpu::for_each_up_to(given.size(), gpu::MarkSeeds{tables_[table]});
+    }
+    return counts;
+  }
+
+  std::vector<Queued> queue_hops(const BatchKey& key, const std::vector<HopPlan>& plan,
+                                 const std::vector<std::uint32_t>& seed_counts,
+                                 std::span<const std::uint64_t> hidden) {
+    const std::span hidden_there = hidden_.as<std::uint64_t>().first(hidden.size());
+    gpu::upload(hidden_there.data(), std::as_bytes(hidden), Stream::kCompute);
+    std::vector<Queued> blocks;
+    std::uint64_t offsets_used = 0;
+    std::uint64_t edges_used = 0;
+    gpu::Relabel earlier;
+    for (std::size_t number = 0; number < plan.size(); ++number) {
+      const std::size_t layer = plan.size() - 1 - number;
+      const BatchBounds::Layer& most = bounds_.layers[layer];
+      const std::vector<gpu::Numbering> destinations = tables_;
+      for (const HopPlan::Draw& draw : plan[layer].draws) {
+        const Topology::Relation& relation = sampling_.topology.relations[draw.relation];
+        gpu::Destinations from{destinations[relation.target].nodes,
+                               destinations[relation.target].known, seed_counts[relation.target],
+                               make_hop(sampling_, graph_.graphs(), draw, hidden_there,
+                                        hop_random(sampling_, key, number, draw.relation))};
+        from.rows.most = std::min(from.rows.most, most.rows_of(relation.target));
+        const Lists edges{
+            offsets_.as<std::uint32_t>().data() + offsets_used,
+            new_count(),
+            most.edges_of(draw.relation),
+            sources_.as<NodeId>().data() + edges_used,
+            sampling_.weighs(draw) ? weights_.as<float>().data() + edges_used : nullptr,
+            relation.edge_table ? edge_rows_.as<std::uint32_t>().data() + edges_used : nullptr};
+        offsets_used += most.rows_of(relation.target) + 1;
+        edges_used += edges.room;
+
+        gpu::Numbering& table = tables_[relation.source];
+        const bool plain = sampling_.keeps_every_draw(draw) && from.hop.hidden_count == 0;
+        const std::optional<Count> draws = queue_block(
+            from, edges, layer > 0 ? table : gpu::Numbering{}, std::exchange(earlier, {}), plain);
+        if (layer > 0) {
+          const gpu::NumberSources numbering{edges, table, new_count(),
+                                             bounds_.nodes_of(relation.source)};
+          gpu::scan(edges.room, numbering, scratch_.as());
+          table.known = {numbering.grown, numbering.room};
+          earlier = {edges.size(), edges.sources, table.marks, base_};
+        }
+        blocks.push_back({edges, draws, from.hop.walking, table.known});
+      }
+    }
+    gpu::for_each_up_to(earlier.edges.most, earlier);
+    return blocks;
+  }
+
+  /// Returns the number of draws, unless the block is `plain` and they are its edges.
+  std::optional<Count> queue_block(const gpu::Destinations& from, const Lists& edges,
+                                   const gpu::Numbering& seen, const gpu::Relabel& earlier,
+                                   bool plain) {
+    const Lists draws = plain
+                            ? edges
+                            : Lists{draw_offsets_.as<std::uint32_t>().data(),
+                                    new_count(),
+                                    layout_.draws,
+                                    drawn_.as<NodeId>().data(),
+                                    scales_.as<float>().data(),
+                                    edges.places ? positions_.as<std::uint32_t>().data() : nullptr};
+    gpu::scan(from.rows.most, gpu::MeasureDraws{from, draws}, scratch_.as());
+    const gpu::DrawRows by_rows{from, draws};
+    if (plain || from.hop.uniform) {
+      gpu::for_each_up_to(
+          std::max(draws.room, earlier.edges.most),
+          gpu::DrawUniformly{from, draws, plain ? seen : gpu::Numbering{}, earlier});
+    } else {
+      gpu::for_each_up_to(earlier.edges.most, earlier);
+      gpu::for_each_up_to(from.rows.most, by_rows);
+    }
+    if (plain) return std::nullopt;
+    gpu::scan(from.rows.most, gpu::MeasureKept{by_rows, edges}, scratch_.as());
+    gpu::for_each_up_to(from.rows.most, gpu::WriteKept{by_rows, edges, seen});
+    return draws.size();
+  }
+
+  /// Lays the batch out by its sizes. The writer refuses one that outgrows its slot.
+  void send_hops(const std::vector<HopPlan>& plan, std::vector<std::uint32_t> known,
+                 const std::vector<Queued>& blocks, BatchWriter& writer) {
+    std::byte* const mirror = open_mirror();
+    if (mirror) writer.set_mirrored();
+    auto block = blocks.begin();
+    for (std::size_t layer = plan.size(); layer-- > 0;) {
+      const std::vector<std::uint32_t> destinations = known;
+      writer.add_layer(plan[layer], destinations);
+      for (const HopPlan::Draw& draw : plan[layer].draws) {
+        const Topology::Relation& relation = sampling_.topology.relations[draw.relation];
+        const auto& [edges, draws, walking, its_known] = *block++;
+        const std::span offsets = writer.add_offsets(destinations[relation.target], draw.relation);
+        require_fit(destinations[relation.target], bounds_.layers[layer].rows_of(relation.target));
+        if (draws) {
+          writer.expect_draws(size_of(*draws), walking);
+          require_fit(size_of(*draws), draws->most);
+        }
+        const std::span sources =
+            writer.add(BatchArray::kSources, size_of(edges.size()), relation.source);
+        require_fit(sources.size(), edges.room);
+        send(offsets, edges.offsets);
+        if (layer == 0 && mirror) {
+          gpu::copy(mirror + (std::as_bytes(sources).data() - slots_.data()),
+                    std::as_bytes(std::span(edges.sources, sources.size())), Stream::kCompute);
+        } else {
+          send(sources, edges.sources);
+        }
+        if (sampling_.weighs(draw)) send(writer.add_weights(sources.size()), edges.weights);
+        if (relation.edge_table)
+          send(writer.add(BatchArray::kEdgeRows, sources.size(), *relation.edge_table),
+               edges.places);
+        if (layer == 0 || sources.empty()) continue;
+        expect_nodes(size_of(its_known), writer);
+        require_fit(size_of(its_known), its_known.most);
+        known[relation.source] = size_of(its_known);
+      }
+    }
+    for (std::uint32_t table = 0; table < known.size(); ++table)
+      send(writer.add(BatchArray::kNodes, known[table], table), tables_[table].nodes);
+  }
+
+  /// Null unless a trainer on this GPU offers one now.
+  std::byte* open_mirror() {
+    const auto handle = offered_mirror_ ? offered_mirror_() : std::nullopt;
+    if (!handle) return nullptr;
+    if (!std::exchange(tried_mirror_, true)) mirror_ = gpu::open_shared(*handle);
+    return mirror_;
   }
 
   template <class T>
@@ -175,72 +222,19 @@ class GpuSampler final : public Sampler {
   }
 
   template <class T>
-  static T fetch(const T* from) {
-    T value = 0;
-    gpu::download(std::as_writable_bytes(std::span(&value, 1)), from, Stream::kCompute);
-    gpu::finish(Stream::kCompute);
-    return value;
-  }
-
-  template <class T>
   static void send(std::span<T> to, const T* from) {
     gpu::download(std::as_writable_bytes(to), from, Stream::kCompute);
   }
 
-  /// Of what has just been measured.
-  static std::uint64_t total_of(Arrays a, std::uint32_t rows) {
-    return rows == 0 ? 0 : fetch(a.row_ends + rows - 1);
+  std::uint64_t* new_count() { return counts_.as<std::uint64_t>().data() + counts_used_++; }
+
+  /// Once the sizes have come back.
+  std::uint64_t size_of(Count count) const {
+    return count.at ? sizes_[count.at - counts_.as<std::uint64_t>().data()] : count.most;
   }
 
-  /// Leaves the block in the arrays, and returns the slot's room for its sources.
-  std::span<NodeId> draw_plain(Arrays a, std::uint32_t rows, const Hop& hop, std::uint32_t source,
-                               BatchWriter& writer) const {
-    measure_draws(a, rows, hop, gpu::Scratch(scratch_.as()));
-    const std::span sources = writer.add(BatchArray::kSources, total_of(a, rows), source);
-    write_offsets(a, rows, a.offsets);
-    a.draw_offsets = a.offsets;
-    a.drawn = a.sources;
-    a.scales = nullptr;
-    a.positions = nullptr;
-    draw_uniformly(a, rows, sources.size(), hop);
-    return sources;
-  }
-
-  std::span<NodeId> draw_and_keep(Arrays a, std::uint32_t rows, std::uint32_t seeds, const Hop& hop,
-                                  const HopPlan::Draw& draw, BatchWriter& writer) const {
-    const Topology::Relation& relation = sampling_.topology.relations[draw.relation];
-    if (!sampling_.weighs(draw)) a.weights = nullptr;
-    if (!relation.edge_table) a.positions = a.edge_rows = nullptr;
-    const gpu::Scratch scratch(scratch_.as());
-    measure_draws(a, rows, hop, scratch);
-    const std::uint64_t draws = total_of(a, rows);
-    writer.expect_draws(draws, hop.walking);
-    write_offsets(a, rows, a.draw_offsets);
-    if (hop.uniform) {
-      draw_uniformly(a, rows, draws, hop);
-    } else {
-      draw_rows(a, rows, hop);
-    }
-    measure_kept(a, rows, seeds, hop, scratch);
-    const std::span sources = writer.add(BatchArray::kSources, total_of(a, rows), relation.source);
-    write_offsets(a, rows, a.offsets);
-    write_kept(a, rows, seeds, hop);
-    if (sampling_.weighs(draw)) send(writer.add_weights(sources.size()), a.weights);
-    if (relation.edge_table)
-      send(writer.add(BatchArray::kEdgeRows, sources.size(), *relation.edge_table), a.edge_rows);
-    return sources;
-  }
-
-  /// Gives the block's sources local ids, and returns the nodes that their table then has.
-  std::uint32_t number_sources(std::uint32_t table, std::uint32_t known, std::uint32_t edges,
-                               const BatchWriter& writer) const {
-    if (edges == 0) return known;
-    const Arrays a = arrays_[table];
-    find_new_nodes(a, known, edges, gpu::Scratch(scratch_.as()));
-    const std::uint32_t grown = known + fetch(a.new_nodes + edges - 1);
-    expect_nodes(grown, writer);
-    relabel(a, known, edges);
-    return grown;
+  static void require_fit(std::uint64_t count, std::uint64_t room) {
+    if (count > room) fail(Kind::kFailed, "a batch outgrew its planned bounds: this is a bug");
   }
 
   /// As BatchBounds::within counts them.
@@ -248,77 +242,36 @@ class GpuSampler final : public Sampler {
     writer.require(sampling_.topology.typed() ? count : 2 * count + 1);
   }
 
-  /// The writer is asked for room before each array is filled, which keeps them within the bounds.
-  std::size_t write_hops(const BatchKey& key, const AllSeeds& seeds, std::span<std::byte> slot,
-                         std::span<const std::uint64_t> hidden) {
-    const Topology& topology = sampling_.topology;
-    if (std::exchange(spoilt_, false)) gpu::fill(local_ids_.as(), 0xFF);
-    BatchWriter writer(slot, key);
-    std::vector<std::uint32_t> known(topology.tables.size());
-    for (std::size_t which = 0; const std::uint32_t table : topology.seeds) {
-      const std::span given = seeds.at(which++).nodes;
-      expect_nodes(given.size(), writer);
-      known[table] = given.size();
-      gpu::upload(arrays_[table].nodes, std::as_bytes(given), Stream::kCompute);
-      if (!topology.tables[table].of_edges) number_seeds(arrays_[table], known[table]);
-    }
-    const std::vector<std::uint32_t> seed_counts = known;
-
-    const std::span hidden_there = hidden_.as<std::uint64_t>().first(hidden.size());
-    gpu::upload(hidden_there.data(), std::as_bytes(hidden), Stream::kCompute);
-
-    const std::vector<HopPlan>& plan = plans_.at(key.evaluates() ? 1 : 0);
-    for (std::size_t number = 0; number < plan.size(); ++number) {
-      const HopPlan& layer = plan[plan.size() - 1 - number];
-      const std::vector<std::uint32_t> destinations = known;
-      writer.add_layer(layer, destinations);
-      for (const HopPlan::Draw& draw : layer.draws) {
-        const Topology::Relation& relation = topology.relations[draw.relation];
-        const Hop hop = make_hop(sampling_, graph_.graphs(), draw, hidden_there,
-                                 hop_random(sampling_, key, number, draw.relation));
-        const Arrays a = arrays_[relation.target];
-        const std::uint32_t rows = destinations[relation.target];
-        const std::span offsets = writer.add_offsets(rows, draw.relation);
-        const std::span sources =
-            sampling_.keeps_every_draw(draw) && hop.hidden_count == 0
-                ? draw_plain(a, rows, hop, relation.source, writer)
-                : draw_and_keep(a, rows, seed_counts[relation.target], hop, draw, writer);
-        if (number + 1 < plan.size())
-          known[relation.source] =
-              number_sources(relation.source, known[relation.source], sources.size(), writer);
-        send(offsets, a.offsets);
-        send(sources, a.sources);
-      }
-    }
-    for (std::uint32_t table = 0; table < known.size(); ++table) {
-      send(writer.add(BatchArray::kNodes, known[table], table), arrays_[table].nodes);
-      if (!topology.tables[table].of_edges) forget_nodes(arrays_[table], known[table]);
-    }
-    gpu::finish(Stream::kCompute);
-    return writer.bytes();
-  }
-
   Sampling sampling_;
   std::array<std::vector<HopPlan>, 2> plans_;  ///< For training, and for evaluation.
+  BatchBounds bounds_;
   GpuSamplerLayout layout_;
   GpuGraph graph_;
-  gpu::Pin slots_;
-  std::vector<Arrays> arrays_;  ///< By table.
-  gpu::Buffer local_ids_ = array_of<std::uint32_t>(layout_.nodes);
+  std::span<std::byte> slots_;
+  gpu::Pin pin_;
+  decltype(GpuSamplerConfig::mirror) offered_mirror_;
+  std::byte* mirror_ = nullptr;
+  bool tried_mirror_ = false;
+
+  gpu::Buffer marks_ = array_of<std::uint32_t>(layout_.nodes);
   gpu::Buffer nodes_ = array_of<NodeId>(layout_.listed);
-  gpu::Buffer row_ends_ = array_of<std::uint64_t>(layout_.rows);
-  gpu::Buffer offsets_ = array_of<std::uint32_t>(layout_.rows + 1);
-  gpu::Buffer sources_ = array_of<std::uint32_t>(layout_.edges);
-  gpu::Buffer new_nodes_ = array_of<std::uint32_t>(layout_.relabelled);
-  gpu::Buffer weights_ = array_of<float>(layout_.draws);
+  gpu::Buffer counts_ = array_of<std::uint64_t>(layout_.counts);
+  gpu::Buffer offsets_ = array_of<std::uint32_t>(layout_.offsets);
+  gpu::Buffer sources_ = array_of<NodeId>(layout_.edges);
+  gpu::Buffer weights_ = array_of<float>(layout_.draws > 0 ? layout_.edges : 0);
+  gpu::Buffer edge_rows_ = array_of<std::uint32_t>(layout_.positions > 0 ? layout_.edges : 0);
   gpu::Buffer draw_offsets_ = array_of<std::uint32_t>(layout_.rows + 1);
   gpu::Buffer drawn_ = array_of<NodeId>(layout_.draws);
   gpu::Buffer scales_ = array_of<float>(layout_.draws);
   gpu::Buffer positions_ = array_of<std::uint32_t>(layout_.positions);
-  gpu::Buffer edge_rows_ = array_of<std::uint32_t>(layout_.positions);
   gpu::Buffer hidden_ = array_of<std::uint64_t>(layout_.hidden);
   gpu::Buffer scratch_ = array_of<std::byte>(layout_.scratch);
-  bool spoilt_ = false;
+  std::vector<std::uint64_t> sizes_ = std::vector<std::uint64_t>(layout_.counts);
+
+  // Of the batch in hand.
+  std::vector<gpu::Numbering> tables_;
+  std::uint32_t base_ = 0;
+  std::size_t counts_used_ = 0;
 };
 
 }  // namespace

@@ -1,11 +1,22 @@
-#include <thrust/scan.h>
-
 #include "engine/gpu/launch.h"
+#include "engine/gpu/scratch.h"
 #include "engine/sampling/cuda/gpu_graph.h"
 #include "engine/sampling/timed_sampler.h"
 
 namespace millrace {
 namespace {
+
+/// Adds to each value all those before it.
+struct RunningSum {
+  std::uint64_t* values;
+  std::uint64_t size;
+
+  MILLRACE_GPU std::uint64_t count() const { return size; }
+  MILLRACE_GPU std::uint64_t value(std::uint64_t i) const { return values[i]; }
+  MILLRACE_GPU void write(std::uint64_t i, std::uint64_t sum) const {
+    if (i < size) values[i] += sum;
+  }
+};
 
 /// Runs a TimedSampler on the compute stream, with a thread for each row.
 class GpuDevice {
@@ -31,8 +42,7 @@ class GpuDevice {
   static void for_each_draw(std::uint32_t count, const WriteDraws& work) { for_each(count, work); }
 
   std::uint64_t sum(std::uint64_t* values, std::uint32_t count) const {
-    gpu::Scratch scratch(scratch_.as());
-    thrust::inclusive_scan(gpu::policy(scratch), values, values + count, values);
+    gpu::scan(count, RunningSum{values, count}, scratch_.as());
     std::uint64_t total = 0;
     copy_out(std::span<std::uint64_t>(&total, 1), values + count - 1);
     finish();

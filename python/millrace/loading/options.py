@@ -48,7 +48,7 @@ class Options(TypedDict, total=False):
     threads: int
     stall_seconds: float
     feature_store: Literal["auto", "memory", "mapped"]
-    feature_dtype: Literal["f32", "f16"] | None
+    feature_dtype: Literal["f32", "f16", "int8"] | None
     batch_dtype: Literal["f32", "f16"]
     no_scaling: bool
     encoders: str
@@ -177,7 +177,7 @@ def delivery_request(options: Options) -> dict[str, Any]:
         "rank": rank,
         "ranks": ranks,
         "feature_store": choice(options, "feature_store", "auto", "memory", "mapped"),
-        "feature_dtype": choice(options, "feature_dtype", "", "f32", "f16"),
+        "feature_dtype": choice(options, "feature_dtype", "", "f32", "f16", "int8"),
         "batch_dtype": choice(options, "batch_dtype", "f32", "f16"),
         "no_scaling": bool(options.get("no_scaling")),
         "encoders": options.get("encoders", ""),
