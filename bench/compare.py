@@ -24,7 +24,7 @@ from cases import (
 from cold_cache import compare_cache
 from latency import compare_latency
 from memory import compare_memory, compare_sizes, time_refusal
-from standard_step import BUILD, MILLRACE
+from standard_step import BUILD, MILLRACE, measure
 from tools import PEER_PACKAGES, prepare, run_json, run_peer, show, standard_graph, wide_graph
 
 PARTS = ("step", "shapes", "cora", "latency", "memory", "sizes", "cache", "accuracy")
@@ -34,16 +34,16 @@ BF16 = "--precision bf16 --feature-dtype f16"
 WIDTHS = (100, 256, 256, 47)
 
 
-def floors_ms(run: dict[str, Any]) -> dict[str, float]:
+def floors_ms(run: dict[str, Any], bf16: bool = False) -> dict[str, float]:
     """The standard step's products at the best rate, and its distinct rows at memory's.
 
     The first layer's input needs no gradient. The last floor leaves out three quarters of the
     hidden layers' backward products, as Millrace does, and hides the gather behind the rest.
     """
     layers = [2 * rows * 2 * WIDTHS[i] * WIDTHS[i + 1] for i, rows in enumerate(run["rows"])]
-    per_ms = 1e6 * max(run["own_gflops"], run["libtorch_gflops"])
+    per_ms = 1e6 * max(run["own_gflops"], run["libtorch_gflops"], bf16 * run["bf16_gflops"])
     products = (3 * sum(layers) - layers[0]) / per_ms
-    gather = run["inputs_per_batch"] * WIDTHS[0] * 4 / run["memory_gbps"] / 1e6
+    gather = run["inputs_per_batch"] * WIDTHS[0] * (2 if bf16 else 4) / run["memory_gbps"] / 1e6
     skipped = 0.75 * (layers[0] + 2 * layers[1]) / per_ms
     return {
         "products": products,
@@ -53,9 +53,19 @@ def floors_ms(run: dict[str, Any]) -> dict[str, float]:
     }
 
 
+def show_floors(precision: str, runs: list[dict[str, Any]]) -> None:
+    floors = [floors_ms(run, precision == "bf16") for run in runs]
+    for name in floors[0]:
+        show(f"{precision}, {name}", [each[name] for each in floors], "ms", 1)
+    for name in ("floor", "floor without zeros"):
+        ratios = [run["step_ms"] / each[name] for run, each in zip(runs, floors, strict=True)]
+        show(f"{precision}, step over the {name}", ratios, "x", 2)
+
+
 def compare_step(work: Path, graph: Path, rounds: int) -> None:
     runs: Runs = {}
     rounded: Runs = {}
+    narrow: dict[str, list[float]] = {"f16": [], "int8": []}
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         alone = run_json(BUILD / "bench/millrace-bench-floor")
@@ -63,6 +73,9 @@ def compare_step(work: Path, graph: Path, rounds: int) -> None:
         run_round(work, Case("step", graph, theirs="--sample", steps=15), runs)
         runs["millrace"][-1] = alone | runs["millrace"][-1]
         run_round(work, Case("bf16", graph, BF16, "--precision bf16"), rounded)
+        rounded["millrace"][-1] |= alone
+        for dtype, times in narrow.items():
+            times.append(measure(graph, "--feature-dtype", dtype, steps=30).step_ms)
     show_ratios("step", runs)
     show_ratios("sampling", runs, "sample_ms")
     show_edges(runs)
@@ -71,11 +84,13 @@ def compare_step(work: Path, graph: Path, rounds: int) -> None:
     show("best products, libtorch", [run["libtorch_gflops"] for run in ours], "GFLOP/s")
     show("best products, millrace", [run["own_gflops"] for run in ours], "GFLOP/s")
     show("memory's bandwidth", [run["memory_gbps"] for run in ours], "GB/s", 1)
-    for name in floors_ms(ours[0]):
-        show(name, [floors_ms(run)[name] for run in ours], "ms", 1)
-    for name in ("floor", "floor without zeros"):
-        show(f"step over the {name}", [r["step_ms"] / floors_ms(r)[name] for r in ours], "x", 2)
+    show_floors("f32", ours)
     show_ratios("bf16", rounded)
+    show("best products in bf16", [run["bf16_gflops"] for run in ours], "GFLOP/s")
+    show_floors("bf16", rounded["millrace"])
+    for dtype, times in narrow.items():
+        show(f"step from {dtype} features", times, "ms", 1)
+    show("int8's over f16's", [b / a for a, b in zip(*narrow.values(), strict=True)], "x", 2)
     either = rounded | {f"{peer} in f32": runs[peer] for peer in PEER_PACKAGES}
     show("bf16, the faster peer in either type over millrace", ratios_in(either), "x", 2)
 

@@ -99,9 +99,9 @@ class Bench:
         borne = figures_of(self.start_wrk(self.heavy, 8, 10))
         report("200 nodes a request, 8 clients", borne)
         # Of the clients, 130 are served or wait. The rest are refused, and pause. They aim
-        # at four times what is borne, since a refusal takes time too.
+        # at over four times what is borne, since a refusal takes time too.
         clients = 512
-        pause_ms = round(1000 * (clients - 130) / (4 * borne["requests"] / borne["seconds"]))
+        pause_ms = round(1000 * (clients - 130) / (4.5 * borne["requests"] / borne["seconds"]))
         with self.start_wrk(self.heavy, clients, 60, pause_ms) as wrk:
             memory = []
             while wrk.poll() is None:

@@ -7,11 +7,15 @@ folder in it, and run bench/gpu_host.sh there.
 import argparse
 import json
 import os
+import subprocess
+import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 PACK = Path(__file__).resolve().parent.parent / "gpu-pack"
 LIMIT_MIB = 50
+TYPED_SCALE = 0.02  # Of ogbn-mag. That host cannot import, so the datasets travel.
 # The last two because the others were built against a newer C++ runtime than most hosts have.
 PACKAGES = [
     "libboost-headers",
@@ -34,6 +38,17 @@ def files_of(environment: Path, package: str) -> list[str]:
     raise SystemExit(f"error: {environment} has no {package}. Run ./dev build first.")
 
 
+def add_typed_datasets(archive: tarfile.TarFile) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        script = PACK.parent / "bench/make_typed_graph.py"
+        subprocess.run([sys.executable, script, scratch, f"--scale={TYPED_SCALE}"], check=True)
+        for name, schema in {"typed": "schema.yaml", "timed": "timed.yaml"}.items():
+            command: list[str | Path] = [PACK.parent / "build/bin/millrace", "dataset", "import"]
+            command += [Path(scratch, schema), Path(scratch, name), "--feature-dtype=int8"]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            archive.add(Path(scratch, name), name)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cora", type=Path, required=True, help="Cora, in GNNLab's layout")
@@ -49,6 +64,7 @@ def main() -> None:
             for name in files_of(environment, package):
                 archive.add(environment / name, name, recursive=False)
         archive.add(args.cora.resolve(), "cora")
+        add_typed_datasets(archive)
     size = partial.stat().st_size / 2**20
     if size > LIMIT_MIB:
         partial.unlink()

@@ -27,6 +27,7 @@ from quality_data import (
 from standard_step import BUILD
 from tools import HERE, install_peer, run_json
 
+VARIANTS = {"bf16": "--precision=bf16", "int8": "--feature-dtype=int8"}
 LIGHTGBM = "python=3.12 lightgbm=4.*=cpu* scikit-learn pandas scipy"
 
 
@@ -75,8 +76,8 @@ class Run(NamedTuple):
     seconds: float
 
 
-def train(millrace: Path, dataset: Path, seed: int, row: Row) -> Run:
-    flags = [f"--seed={seed}", *row.flags.split()]
+def train(millrace: Path, dataset: Path, seed: int, row: Row, *more: str) -> Run:
+    flags = [f"--seed={seed}", *row.flags.split(), *more]
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         result = run_json(millrace, "train", dataset, *flags, "--out", out, "--json")
@@ -95,6 +96,9 @@ def measure(name: str, args: argparse.Namespace, folder: Path) -> dict[str, list
         if args.import_only:
             continue
         runs.setdefault("millrace", []).append(train(millrace, dataset, seed, row))
+        for variant in args.also:
+            run = train(millrace, dataset, seed, row, VARIANTS[variant])
+            runs.setdefault(variant, []).append(run)
         if row.peer:
             peer = run_json(args.peer_python, HERE / "quality_peer.py", source, *flags)
             runs.setdefault("lightgbm", []).append(Run(peer[row.metric], peer["seconds"]))
@@ -113,6 +117,8 @@ def show_row(name: str, results: dict[str, dict[str, list[Run]]]) -> None:
         line += f"  ({min(figures):.4f} to {max(figures):.4f}){statistics.mean(seconds):7.1f} s"
         if other := results.get(row.against, {}).get(system):
             line += f"  {mean_figure(runs) - mean_figure(other):+.4f} from {row.against}"
+        if system in VARIANTS:
+            line += f"  {mean_figure(runs) - mean_figure(results[name]['millrace']):+.4f} from f32"
         print(line, flush=True)
 
 
@@ -121,6 +127,7 @@ def parse_arguments() -> argparse.Namespace:
     add_data_option(parser)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--seeds", type=int, nargs="+", choices=range(10), default=[0, 1, 2])
+    parser.add_argument("--also", nargs="+", choices=VARIANTS, default=[], help="train so too")
     parser.add_argument("--bin", type=Path, default=BUILD / "bin", help="the executables' folder")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the datasets, as ROW-SEED")
     parser.add_argument("--import-only", action="store_true", help="train nothing; with --keep")

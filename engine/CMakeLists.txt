@@ -82,8 +82,10 @@ find_library(NCCL_LIBRARY NAMES libnccl.so.2 nccl HINTS ${wheel_nccl}/lib ${CUDA
   REQUIRED)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;--expt-relaxed-constexpr;-lineinfo>")
-# A kernel that spills registers says so.
-add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills>")
+# With the pinned nvcc, a kernel that spills registers fails the build.
+if(MILLRACE_TESTS AND MILLRACE_SERVICES)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warning-as-error>")
+endif()
 
 add_library(millrace_gpu OBJECT gpu/cuda/runtime.cpp gpu/memory.cpp sampling/cuda/sampler.cu
   sampling/cuda/timed_sampler.cu)

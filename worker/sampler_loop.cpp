@@ -29,17 +29,13 @@ class SamplerContext {
   std::unique_ptr<Sampler> on_cpu() const { return examples_.cpu_sampler(); }
 
   /// Null unless the sampler is on a GPU that can reach the graph.
-  std::unique_ptr<Sampler> on_gpu(const Warn& warn) const {
+  std::unique_ptr<Sampler> on_gpu(const Warn& warn,
+                                  const decltype(GpuSamplerConfig::mirror)& mirror = {}) const {
     if (!placement_.device.is_gpu() ||
         (placement_.graph_location == GraphLocation::kHost && !pins_graph_))
       return nullptr;
     select_gpu(placement_.device);
     const Sampling sampling = sampling_of(*config_, shape_);
-    const auto mirror = [this] {
-      const auto offered = BatchQueue::attach(queue_).mirror();
-      return offered && offered->gpu == placement_.device.gpu ? std::optional(offered->handle)
-                                                              : std::nullopt;
-    };
     return with_lookups(make_gpu_sampler({examples_.graphs(), placement_.graph_location, sampling,
                                           batch_bounds(*config_, shape_), queue_memory(), warn,
                                           examples_.dates(), mirror}),
@@ -75,7 +71,11 @@ void run_sampler(const JobConfig& config, const SharedJob& job, const WorkerPlac
     place.reset();
     place = std::make_unique<SamplerContext>(config, has_all_edges ? job.for_refit() : job,
                                              placement, queue_memory.bytes());
-    sampler = place->on_gpu(warn);
+    sampler = place->on_gpu(warn, [&] {
+      const auto offered = queue.mirror();
+      return offered && offered->gpu == placement.device.gpu ? std::optional(offered->handle)
+                                                             : std::nullopt;
+    });
     if (!sampler) sampler = place->on_cpu();
   };
   open();

@@ -226,7 +226,7 @@ def test_a_failed_pin_gives_one_warning_and_the_same_model(graph, host):
     assert "cannot be pinned" in staged["warnings"][0]
     assert model_bytes(staged) == model_bytes(pinned)
     assert staged["cache_hit_rate"] == pinned["cache_hit_rate"]
-    assert 0 < staged["trainers"]["moved_bytes"] < pinned["trainers"]["moved_bytes"]
+    assert 0 < staged["trainers"]["moved_bytes"] == pinned["trainers"]["moved_bytes"]
 
 
 def test_a_graph_that_fits_no_gpu_is_pinned_or_else_sampled_on_the_cpu(graph, host):

@@ -38,7 +38,7 @@ millrace_test(host_gpu_tests
 # The real collective, over a scripted NCCL.
 millrace_test(host_gpu_abort_tests
   SOURCES host/abort_test.cpp ../../engine/collective/cuda/nccl_collective.cpp
-  LIBRARIES millrace_host_runtime millrace_host_kernels millrace_collective)
+  LIBRARIES millrace_test_support millrace_host_runtime millrace_host_kernels millrace_collective)
 target_include_directories(host_gpu_abort_tests SYSTEM BEFORE PRIVATE ${NCCL_INCLUDE_DIR})
 millrace_test(host_gpu_job_tests
   LIBRARIES millrace_gpu_job_cases millrace_host_gpu millrace_host_gpu_nn)

@@ -62,9 +62,11 @@ int run_self_test(Device device) {
 
 void add_flags(CLI::App& app, JobConfig& config) {
   for (const char* const key :
-       {"out_dir", "fanout", "batch_size", "hidden", "epochs", "max_steps", "learning_rate",
-        "weight_decay", "seed", "threads", "cache_percentage", "precision", "feature_dtype",
-        "sampler_devices", "trainer_devices"}) {
+       {"out_dir",       "fanout",          "batch_size",       "hidden",
+        "epochs",        "max_steps",       "learning_rate",    "weight_decay",
+        "seed",          "threads",         "cache_percentage", "precision",
+        "feature_dtype", "sampler_devices", "trainer_devices",  "model",
+        "heads",         "sample_type",     "node_embeddings",  "feature_store"}) {
     const Option& option = *find_option(key);
     const auto set = [&](const Words& words) {
       option.check(words);

@@ -19,6 +19,8 @@
 namespace millrace::gpu {
 
 constexpr unsigned kBlockThreads = 256;
+/// At once on a multiprocessor. Left to itself, ptxas spills a few registers to fit more.
+constexpr unsigned kFewestBlocks = 3;
 
 /// Every lane calls each of these. Index i goes to lane i % 32, so a lane sees its own writes.
 struct Warp {
@@ -43,7 +45,7 @@ struct Warp {
 };
 
 template <class Work>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, kFewestBlocks)
     cell_kernel(std::uint64_t rows, std::uint32_t columns, Work work) {
   const std::uint64_t stride = std::uint64_t{gridDim.x} * blockDim.y;
   for (auto row = std::uint64_t{blockIdx.x} * blockDim.y + threadIdx.y; row < rows; row += stride) {
@@ -54,7 +56,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 }
 
 template <class Work>
-__global__ void __launch_bounds__(kBlockThreads) counted_kernel(Work work) {
+__global__ void __launch_bounds__(kBlockThreads, kFewestBlocks) counted_kernel(Work work) {
   const std::uint64_t count = work.count();
   const std::uint64_t stride = std::uint64_t{gridDim.x} * blockDim.x;
   for (auto i = std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride)
@@ -62,7 +64,8 @@ __global__ void __launch_bounds__(kBlockThreads) counted_kernel(Work work) {
 }
 
 template <class Work>
-__global__ void __launch_bounds__(kBlockThreads) warp_kernel(std::uint64_t rows, Work work) {
+__global__ void __launch_bounds__(kBlockThreads, kFewestBlocks)
+    warp_kernel(std::uint64_t rows, Work work) {
   const std::uint64_t stride = std::uint64_t{gridDim.x} * blockDim.y;
   for (auto row = std::uint64_t{blockIdx.x} * blockDim.y + threadIdx.y; row < rows; row += stride)
     work(row, Warp());

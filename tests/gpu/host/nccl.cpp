@@ -21,8 +21,14 @@ class PlayedNccl final : public Collective {
   }
   void sum(std::span<double> values) override { ucc_->sum(values); }
   void sum_rows(std::span<float> values) override { ucc_->sum_rows(values); }
-  void leave() override { ucc_->leave(); }
-  bool abort() noexcept override { return false; }
+  void leave() override {
+    gpu::finish(gpu::Stream::kReduce);
+    ucc_->leave();
+  }
+  bool abort() noexcept override {
+    gpu::finish(gpu::Stream::kReduce);
+    return false;
+  }
 
  private:
   std::unique_ptr<Collective> ucc_;
