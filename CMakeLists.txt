@@ -49,6 +49,8 @@ foreach(folder base shm engine job artifacts plan store worker)
   add_subdirectory(${folder})
 endforeach()
 if(MILLRACE_SERVICES)
+  add_subdirectory(report)
+  add_subdirectory(evaluation)
   add_subdirectory(importers)
   add_subdirectory(predict)
   add_subdirectory(scoring)
@@ -65,7 +67,7 @@ if(MILLRACE_SERVICES)
   add_subdirectory(services)
   add_subdirectory(cli)
   set(executables
-    millrace millrace-import millrace-predict millrace-scorer millrace-loader
+    millrace millrace-import millrace-predict millrace-evaluate millrace-scorer millrace-loader
     millrace-coordinator millrace-node
     millrace-sampler millrace-trainer millrace-predictor)
   add_custom_target(executables DEPENDS ${executables})

@@ -403,4 +403,21 @@ Path model_file(const Path& given) {
   return std::filesystem::is_directory(given, unknown) ? given / kModelFile : given;
 }
 
+Path dataset_of(const Path& model) {
+  const Path result = model.parent_path() / "result.json";
+  if (entry_exists(result)) {
+    const auto json = nlohmann::json::parse(InputFile(result).read_text(16 * kMiB), nullptr,
+                                            /*allow_exceptions=*/false);
+    const nlohmann::json::json_pointer key("/options/dataset");
+    if (json.contains(key) && json[key].is_string()) {
+      const Path folder = json[key].get<std::string>();
+      if (folder.is_absolute() && entry_exists(folder)) return folder;
+      fail(Kind::kInvalid, "the run was trained on {}, which is {}. Give --dataset.",
+           folder.native(), folder.is_absolute() ? "not here" : "under its server's data root");
+    }
+  }
+  fail(Kind::kInvalid, "no result.json beside {} names its dataset. Give --dataset.",
+       model.native());
+}
+
 }  // namespace millrace

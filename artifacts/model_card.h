@@ -89,4 +89,7 @@ std::vector<std::string> check_model_suits(const SavedCard& saved, const Dataset
 /// The model file that a flag names, directly or by its run's folder.
 Path model_file(const Path& given);
 
+/// The one that the model in this file was trained on, by the result beside it.
+Path dataset_of(const Path& model);
+
 }  // namespace millrace

@@ -66,7 +66,7 @@ class Bench:
             figures["seconds"] = statistics.median(figures["epoch_seconds"][1:])  # One warms up.
             if "seconds" in peer:
                 figures["pyg_over_millrace"] = peer["seconds"] / figures["seconds"]
-            return figures
+            return {"dataset": dataset.name, "flags": flags} | figures
 
         return self.record(name, measure)
 
@@ -105,12 +105,14 @@ class Bench:
         return {"accuracy": accuracy}
 
     def models(self) -> None:
-        """PyG has no PinSAGE, so its GraphSAGE stands beside that."""
+        """PyG has no PinSAGE, so its GraphSAGE stands beside that. The typed graphs come in the
+        pack, which has room only for small ones in int8, so their ratios are no fair comparison."""
+        small = f"{TYPED_SCALE:.0%} of ogbn-mag's size, in int8 where PyG has f32"
         arrays = self.generate("make_typed_graph.py", TYPED_SCALE, "timed.yaml")
         graph, typed, timed = self.graph, self.args.pack / "typed", self.args.pack / "timed"
         for name, dataset, flags, their_dataset, their_flags in [
-            ("typed", typed, "--fanout 10,10", arrays, "--layers 2"),
-            ("timed", timed, "--fanout 10,10 --sample-type recent", arrays, "--layers 2 --timed"),
+            (f"typed, {small}", typed, "--fanout 10,10", arrays, "--layers 2"),
+            (f"timed, {small}", timed, "--fanout 10,10 --sample-type recent", arrays, "--layers 2 --timed"),
             ("embeddings", graph, "--node-embeddings 64 --fanout 10,10", graph, "--embeddings --layers 2"),
             ("gcn", graph, "--model gcn", graph, "--model gcn"),
             ("gat", graph, "--model gat --heads 4", graph, "--model gat"),

@@ -13,6 +13,7 @@ constexpr const char* kServiceGroup = "AS A SERVICE";
 
 // Each has a file of its own.
 void add_train_command(CLI::App& app, Commands& commands);
+void add_compare_command(CLI::App& app, Commands& commands);
 void add_dataset_commands(CLI::App& app, Commands& commands);
 void add_doctor_command(CLI::App& app, Commands& commands);
 void add_serve_command(CLI::App& app, Commands& commands);
@@ -29,6 +30,8 @@ struct ExternalCommand {
 
 constexpr ExternalCommand kPredictCommand{
     "predict", "Write a model's exact predictions for a graph, or for some of it"};
+constexpr ExternalCommand kEvaluateCommand{
+    "evaluate", "Measure a saved model on today's data, and see what it depends on"};
 constexpr ExternalCommand kServeModelCommand{
     "serve-model", "Score known and new nodes on request, over gRPC and HTTP"};
 constexpr ExternalCommand kImportCommand{

@@ -11,8 +11,8 @@
 namespace millrace {
 namespace {
 
-/// Importing, predicting and scoring are programs of their own, so that no other command pays for
-/// loading Arrow or libtorch.
+/// Importing, predicting, evaluating and scoring are programs of their own, so that no other
+/// command pays for loading Arrow or libtorch.
 void hand_over(std::span<char*> words) {
   const auto command = words.subspan(words.size() > 1 && words[1] == kCompleteCommand ? 1 : 0);
   // The last word of a completion may be only the start of another.
@@ -22,6 +22,7 @@ void hand_over(std::span<char*> words) {
   const bool is_whole = command.size() > 2 || command.size() == words.size();
   const char* name = nullptr;
   if (is_whole && is(1, kPredictCommand.name)) name = "millrace-predict";
+  if (is_whole && is(1, kEvaluateCommand.name)) name = "millrace-evaluate";
   if (is_whole && is(1, kServeModelCommand.name)) name = "millrace-scorer";
   const bool imports =
       is(1, "dataset") &&
@@ -43,8 +44,9 @@ int run(int argc, char** argv, const std::stop_token& interrupt) {
   Commands commands;
   add_train_command(app, commands);
   kPredictCommand.add_to(app);
-  for (const auto add : {add_dataset_commands, add_doctor_command, add_serve_command,
-                         add_service_commands, add_backup_command})
+  kEvaluateCommand.add_to(app);
+  for (const auto add : {add_compare_command, add_dataset_commands, add_doctor_command,
+                         add_serve_command, add_service_commands, add_backup_command})
     add(app, commands);
   kServeModelCommand.add_to(app).group(kServiceGroup);
   if (!parse(app, argc, argv)) return 0;

@@ -7,10 +7,12 @@
 #include "artifacts/checkpoint_folder.h"
 #include "artifacts/out_folder.h"
 #include "base/text.h"
+#include "cli/dataset_text.h"
 #include "cli/job_display.h"
 #include "cli/program.h"
 #include "cli/service_text.h"
 #include "plan/prediction_plan.h"
+#include "report/comparison.h"
 #include "services/api/job_json.h"
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"
@@ -30,6 +32,17 @@ std::string job_in(const Path& folder) {
   return result.contains("job_id") && result["job_id"].is_string()
              ? result["job_id"].get<std::string>()
              : "";
+}
+
+Comparison comparison_of(const v1::ListJobsResponse& list) {
+  std::vector<ComparedRun> runs;
+  for (const v1::Job& job : list.jobs()) {
+    const std::string& name = job.spec().display_name();
+    if (job.has_model())
+      runs.push_back(
+          {name.empty() ? job.id() : job.id() + " " + name, Figures::parse(result_json(job))});
+  }
+  return Comparison(std::move(runs));
 }
 
 }  // namespace
@@ -87,9 +100,16 @@ int RemoteJobs::submit(v1::JobSpec spec, const SubmitOptions& options) const {
   return 0;
 }
 
-void RemoteJobs::list(const v1::ListJobsRequest& request, int limit) const {
+void RemoteJobs::list(const v1::ListJobsRequest& request, int limit, bool compares) const {
   const v1::ListJobsResponse list = client_.list(request, limit, interrupt_);
-  fmt::print("{}", json_ ? jobs_json(list) : jobs_table(list));
+  if (!compares) {
+    fmt::print("{}", json_ ? jobs_json(list) : jobs_table(list));
+  } else if (json_) {
+    print_json(comparison_of(list).json());
+  } else {
+    const std::string text = comparison_of(list).text();
+    fmt::print("{}", text.empty() ? "No job has a model.\n" : text);
+  }
   if (list.jobs_size() == limit && list.total_size() > limit)
     say("These are the newest {} of {}. --all lists every one.\n", commas(limit),
         counted(list.total_size(), "job"));
@@ -231,10 +251,12 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
   } else if (is_new) {
     remove_checkpoints(copy.path);
     remove_event_files(copy.path);
+    remove_report(copy.path / kReportFile);
   }
   for (const v1::Artifact& artifact : list.artifacts()) {
     try {
       const Path file = current_path(lock.get()) / artifact.name();
+      if (artifact.name() == kReportFile && is_foreign_page(file)) continue;
       client_.download(id, artifact.name(), file, interrupt_);
       files.push_back(file);
     } catch (const Error& error) {

@@ -30,7 +30,8 @@ class RemoteJobs {
   /// The paths in `spec` are as they were typed, and its out_dir is for a copy on this host.
   int submit(v1::JobSpec spec, const SubmitOptions& options) const;
 
-  void list(const v1::ListJobsRequest& request, int limit) const;
+  /// With `compares`, only those that have a model, as `compare` shows runs.
+  void list(const v1::ListJobsRequest& request, int limit, bool compares) const;
   void status(const std::string& id) const;
 
   /// Shows the job from its start to its end.

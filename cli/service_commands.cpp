@@ -23,6 +23,7 @@ struct ClientFlags {
   int limit = 50;
   std::string out;
   bool overwrite = false;
+  bool compare = false;
 };
 
 v1::ListJobsRequest listing_of(const std::vector<std::string>& states) {
@@ -75,8 +76,10 @@ void add_service_commands(CLI::App& app, Commands& commands) {
                     "With --wait, a folder on this host to copy the model and results to");
 
   CLI::App* const list = add("jobs", "List jobs, the newest first", [&](const RemoteJobs& jobs) {
-    jobs.list(listing_of(flags.states), flags.limit);
+    jobs.list(listing_of(flags.states), flags.limit, flags.compare);
   });
+  list->add_flag("--compare", flags.compare,
+                 "Rank those with a model by validation, with the options that differ");
   list->add_option("--state", flags.states, "Only those in these states, as in queued,running")
       ->delimiter(',')
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)

@@ -11,28 +11,12 @@
 
 #include "base/text.h"
 #include "cli/job_display.h"
+#include "report/html.h"
 #include "services/api/job_state.h"
 #include "services/api/job_text.h"
 
 namespace millrace {
 namespace {
-
-using Cells = std::vector<std::string>;
-
-std::string table(const std::vector<Cells>& rows) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Cells& cells : rows) {
-    for (std::size_t i = 0; i < cells.size(); ++i) widths[i] = std::max(widths[i], cells[i].size());
-  }
-  std::string text;
-  for (const Cells& cells : rows) {
-    std::string line;
-    for (std::size_t i = 0; i < cells.size(); ++i)
-      line += fmt::format("{:<{}}  ", cells[i].empty() ? "-" : cells[i], widths[i]);
-    text += fmt::format("{}\n", absl::StripTrailingAsciiWhitespace(line));
-  }
-  return text;
-}
 
 std::string local_time(const google::protobuf::Timestamp& stamp) {
   const std::time_t seconds = stamp.seconds();
@@ -93,7 +77,7 @@ std::string jobs_table(const v1::ListJobsResponse& list) {
          job.node() + (job.nodes_size() > 1 ? fmt::format(" +{}", job.nodes_size() - 1) : ""),
          local_time(job.create_time()), std::string(absl::StripAsciiWhitespace(remark(job)))});
   }
-  return table(rows);
+  return TextTable{rows}.text();
 }
 
 std::string nodes_table(const v1::ListNodesResponse& list) {
@@ -115,7 +99,7 @@ std::string nodes_table(const v1::ListNodesResponse& list) {
                            node.gpus_size()),
          fmt::to_string(fmt::join(datasets, ", "))});
   }
-  return table(rows);
+  return TextTable{rows}.text();
 }
 
 std::string log_text(const v1::ListLogEntriesResponse& list) {

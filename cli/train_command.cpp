@@ -18,6 +18,7 @@
 #include "cli/private_cluster.h"
 #include "cli/program.h"
 #include "job/shapes.h"
+#include "report/page.h"
 #include "services/api/job_json.h"
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"
@@ -201,6 +202,9 @@ int run_train(TrainRequest request, const std::stop_token& interrupt) {
     throw;
   }
   say("{}", summary_text(job));
+  if (const Path page = Path(job.spec().out_dir()) / kReportFile;
+      entry_exists(page) && !is_foreign_page(page))
+    say("{}", row("report", "{}", page.native()));
   if (request.json) fmt::print("{}", result_json(job));
   return 0;
 }

@@ -54,6 +54,7 @@ struct JobConfig {
   std::string choices;       ///< The options that were chosen for it, for its checkpoints to keep.
   bool provisional = false;  ///< Its workers are a first guess, until they have been timed.
   int host = 0;              ///< Which of its hosts this is.
+  bool without_graph = false;  ///< For a baseline: its samplers on the CPU find no neighbour.
 
   bool on_links() const { return task != nullptr && task->on_links(); }
 };

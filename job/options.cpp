@@ -222,6 +222,12 @@ std::string Option::flag() const {
   return flags.empty() ? fmt::format("the {}", key) : std::string(flags.substr(0, flags.find(',')));
 }
 
+std::string Option::result_key() const {
+  std::string name = flags.empty() ? std::string(key) : flag().substr(2);
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
 Words Option::get(const JobConfig& config) const {
   const Words words = read(config);
   return type == kInteger && range.least > 0 && words == Words{fmt::to_string(kUnplaced)} ? Words()

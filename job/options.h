@@ -73,6 +73,10 @@ struct Option {
 
   /// "--batch-size".
   std::string flag() const;
+  /// "batch_size", among the options of a result.
+  std::string result_key() const;
+  /// Whether another value gives another model, beyond rounding.
+  bool shapes_model() const { return effect == kWeights || effect == kLength || key == "patience"; }
   /// A number of workers that has been left open has no value.
   Words get(const JobConfig& config) const;
   /// Refuses a number outside the range, and a name that it does not have.

@@ -18,7 +18,22 @@ namespace millrace {
 // The shapes and sizes that follow from a job and its dataset.
 
 inline FeatureType held_type(const JobConfig& config, const DatasetShape& dataset) {
-  return config.feature_dtype.value_or(dataset.feature_type);
+  const FeatureType asked = config.feature_dtype.value_or(dataset.feature_type);
+  const bool encodes = dataset.encoded_dim > 0 ||
+                       std::ranges::any_of(dataset.typed.tables, &Topology::Table::encoded);
+  return encodes ? asked : loaded_type(dataset.feature_type, asked);
+}
+
+/// The most that one of the table's rows takes in a job that holds its features in that type.
+inline std::uint64_t held_row_bytes(const Topology::Table& table, FeatureType held) {
+  return table.width * size_of(table.encoded ? held : loaded_type(table.type, held));
+}
+
+inline std::uint64_t held_bytes(const Topology& topology, FeatureType held) {
+  std::uint64_t bytes = 0;
+  for (const Topology::Table& table : topology.tables)
+    bytes += table.rows * held_row_bytes(table, held);
+  return bytes;
 }
 
 /// The job's view of one of its tables, without its cache.
@@ -30,7 +45,7 @@ inline RowTable feature_table(const JobConfig& config, const DatasetShape& datas
 
 /// The most that a row takes in a cache, however it is stored, on average over the tables.
 inline std::uint64_t cached_row_bytes(const JobConfig& config, const DatasetShape& dataset) {
-  return ceil_div(dataset.values() * size_of(held_type(config, dataset)), dataset.rows());
+  return ceil_div(held_bytes(dataset.topology(), held_type(config, dataset)), dataset.rows());
 }
 
 /// The advice for a job whose batches take too much. `others` goes on from "--batch-size,
@@ -234,7 +249,7 @@ constexpr std::string_view kGpuProducts = "cuBLAS";
 
 /// What multiplies a job's matrices. Checkpoints hold the name, since it decides the rounding.
 inline std::string products_name(bool on_gpu) {
-  return on_gpu ? std::string(kGpuProducts) : cpu_products_name();
+  return on_gpu ? std::string(kGpuProducts) : cpu_products_name(bf16_unit());
 }
 
 }  // namespace millrace

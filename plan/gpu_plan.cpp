@@ -74,7 +74,7 @@ GpuStoreSizes gpu_store_sizes(const JobConfig& config, const DatasetShape& datas
   const Topology& topology = bounds.topology;
   GpuStoreSizes sizes;
   for (std::size_t table = 0; table < topology.tables.size(); ++table) {
-    const std::uint64_t row = topology.tables[table].width * size_of(held_type(config, dataset));
+    const std::uint64_t row = held_row_bytes(topology.tables[table], held_type(config, dataset));
     if (row == 0) continue;
     const GpuStoreLayout store(topology.tables[table].rows, topology.share_of(cache_rows, table),
                                bounds.reads_of(table));

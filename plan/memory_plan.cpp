@@ -116,7 +116,9 @@ class Planner {
     if (rows > smallest_gpu_cache()) set_cache(rows);
   }
 
-  std::uint64_t table_bytes(FeatureType type) const { return dataset_.values() * size_of(type); }
+  std::uint64_t table_bytes(FeatureType type) const {
+    return held_bytes(dataset_.topology(), type);
+  }
 
   /// Of the features, if they are mapped.
   std::uint64_t file_bytes() const {

@@ -236,6 +236,10 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
   PredictionTask task{read_model_card(saved)};
   ModelCard& card = task.card;
   card.config.threads = threads;
+  // Levels that were fitted to this dataset would let one outlier change every answer.
+  if (card.config.feature_dtype == FeatureType::kInt8)
+    card.config.feature_dtype =
+        common_feature_type(dataset) == FeatureType::kF32 ? FeatureType::kF32 : FeatureType::kF16;
   check_top_k(card, request);
   task.top_k = request.top_k.value_or(0);
   task.output =
@@ -314,10 +318,10 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
   // The edges are read through the page cache, which gets a quarter.
   const std::uint64_t left = (site.budget.bytes - total_of(plan.items)) / 4 * 3;
   const auto bytes_of = [&](std::size_t layer) { return layer_bytes(task, site, layer); };
-  const std::uint64_t value = size_of(held_type(config, task.dataset));
+  const FeatureType held = held_type(config, task.dataset);
   std::uint64_t of_edges = 0;  // Their features stay to the end.
   for (const Topology::Table& table : topology.tables)
-    of_edges += table.of_edges ? table.rows * table.width * value : 0;
+    of_edges += table.of_edges ? table.rows * held_row_bytes(table, held) : 0;
   std::uint64_t most = task.layers > 0 ? bytes_of(0) : 0;
   const std::uint64_t first_rows = task.samples() ? UINT64_MAX : most;
   for (std::size_t layer = 1; layer < task.layers; ++layer)
@@ -325,7 +329,7 @@ InferencePlan plan_inference(const PredictionTask& task, const InferenceSite& si
   plan.rows_in_memory = most <= left;
   if (!plan.rows_in_memory) most = 0;
   const std::uint64_t with_features =
-      std::max(std::min(most, first_rows) + topology.values() * value + embedding_bytes(task),
+      std::max(std::min(most, first_rows) + held_bytes(topology, held) + embedding_bytes(task),
                most + of_edges);
   plan.features_in_memory = with_features <= left;
   plan.items.push_back({"rows", plan.features_in_memory ? with_features : most,

@@ -68,7 +68,7 @@ void bound_served_batch(const PredictionTask& task, std::uint64_t new_node_worth
 }
 
 /// The inputs are held twice while embeddings are put beside them.
-std::uint64_t held_row_bytes(const PredictionTask& task, const SpareRoom& spare) {
+std::uint64_t served_row_bytes(const PredictionTask& task, const SpareRoom& spare) {
   const ModelShape& shape = task.shape;
   const auto rows_of = [&](std::uint32_t table) {
     return shape.topology.tables[table].rows + spare.rows_of(shape.topology.tables[table]);
@@ -126,7 +126,7 @@ ServingPlan plan_serving(PredictionTask& task, int workers, const MemoryBudget& 
        loaded_bytes(config, task.dataset, ArraySpec::kGraph) + topology.date_bytes() +
            arrays * plan.spare.graph_bytes() + served_link_bytes(task, plan.spare),
        "in memory"},
-      {"rows", held_row_bytes(task, plan.spare),
+      {"rows", served_row_bytes(task, plan.spare),
        task.samples() ? "the inputs" : "each node's input to each layer, and its outputs",
        "train with a lower --hidden"},
       {"ids", topology.rows() * kBytesPerId + topology.embeddings() * kBytesToMatchAnId,

@@ -190,7 +190,7 @@ void Inference::load_inputs(const importers::Work& work) {
     const FeatureType type = encodes ? held : loaded_type(stored, held);
     Rows& rows = rows_[place];
     rows.pinnable = plan_.features_in_memory;
-    if (encodes || needs_quantizing(stored, type) || plan_.features_in_memory)
+    if (encodes || plan_.features_in_memory)
       rows.buffer = std::make_shared<ScratchBuffer>(
           table_bytes(type, table.rows, table.width), plan_.features_in_memory ? Path() : scratch_,
           spare_.rows_of(table) * table.width * size_of(type));

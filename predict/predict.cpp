@@ -225,23 +225,6 @@ Written write_results(Results results, const PredictOptions& options,
 
 }  // namespace
 
-Path dataset_of(const Path& model) {
-  const Path result = model.parent_path() / "result.json";
-  if (entry_exists(result)) {
-    const auto json = nlohmann::json::parse(InputFile(result).read_text(16 * kMiB), nullptr,
-                                            /*allow_exceptions=*/false);
-    const nlohmann::json::json_pointer key("/options/dataset");
-    if (json.contains(key) && json[key].is_string()) {
-      const Path folder = json[key].get<std::string>();
-      if (folder.is_absolute() && entry_exists(folder)) return folder;
-      fail(Kind::kInvalid, "the run was trained on {}, which is {}. Give --dataset.",
-           folder.native(), folder.is_absolute() ? "not here" : "under its server's data root");
-    }
-  }
-  fail(Kind::kInvalid, "no result.json beside {} names its dataset. Give --dataset.",
-       model.native());
-}
-
 Predicted predict(const PredictOptions& options, const importers::Work& work, const Warn& warn) {
   const std::vector<Path> files = prediction_files(std::filesystem::absolute(options.out));
   check_prediction_files(files, options.overwrite);

@@ -49,9 +49,6 @@ struct Predicted {
 /// The `memory` of a prediction's Work.
 constexpr std::uint64_t kListBufferBytes = 64 * kMiB;
 
-/// The one that the model in this file was trained on, by the result beside it.
-Path dataset_of(const Path& model);
-
 /// Makes every quick check before any slow work.
 Predicted predict(const PredictOptions& options, const importers::Work& work, const Warn& warn);
 

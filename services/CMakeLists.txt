@@ -53,7 +53,7 @@ target_link_libraries(millrace-coordinator PRIVATE millrace_coordinator millrace
 
 add_library(millrace_node_main OBJECT)
 millrace_unit(millrace_node_main node node/*.cpp)
-target_link_libraries(millrace_node_main PUBLIC millrace_program)
+target_link_libraries(millrace_node_main PUBLIC millrace_program millrace_report)
 
 add_library(millrace_sampler_main OBJECT sampler/main.cpp)
 target_link_libraries(millrace_sampler_main PUBLIC millrace_program)

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <numeric>
 
 #include "base/huge_buffer.h"
 #include "base/parallel.h"
+#include "engine/sampling/history.h"
 #include "engine/sampling/ranking_pairs.h"
 #include "engine/sampling/sampler.h"
 #include "job/links.h"
@@ -52,11 +54,89 @@ Examples::Examples(const JobConfig& config, const SharedJob& job, bool to_pin)
     dates_.emplace_back(
         date_memory_.emplace_back(job.map(Topology::name_of(kDates, table.name), to_pin))
             .as<Time>());
+  sampled_ = config.without_graph ? without_edges() : graphs();
+}
+
+Graphs Examples::without_edges() {
+  const Topology topology = shape_.topology();
+  zeros_.resize(topology.rows() + 1);
+  ones_.resize(topology.rows(), 1);
+  Graphs empty = graphs();
+  for (std::uint32_t r = 0; r < empty.size(); ++r) {
+    if (topology.is_end(r)) continue;
+    empty[r].offsets = std::span(zeros_).first(empty[r].offsets.size());
+    empty[r].norms = std::span(ones_).first(empty[r].norms.size());
+  }
+  return empty;
+}
+
+std::uint64_t Examples::degree_of(std::uint32_t table, NodeId row, Time horizon) const {
+  const Topology& topology = shape_.typed;
+  std::uint64_t degree = topology.tables[table].of_edges ? UINT64_MAX : 0;
+  for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
+    if (topology.relations[r].target != table) continue;
+    const TimedRelation relation = TimedRelation::of(graphs()[r]);
+    if (!topology.is_end(r)) {
+      degree += relation.past_of(row, horizon).count;
+    } else if (const PastEvents end = relation.past_of(row, kLatestTime); end.count > 0) {
+      degree = std::min(degree, degree_of(topology.relations[r].source, *end.sources, horizon));
+    }
+  }
+  return degree == UINT64_MAX ? 0 : degree;
+}
+
+std::vector<Examples::Setting> Examples::settings(const BatchKey& key) const {
+  const Topology& topology = shape_.typed;
+  const auto horizon_at = [&](std::optional<Time> time) {
+    return time && topology.timing ? topology.timing->horizon(*time) : kLatestTime;
+  };
+  std::vector<Setting> all;
+  if (!shape_.task->on_links()) {
+    for (const NodeId example : seeds(key)) {
+      const auto time =
+          times_.bytes().empty() ? std::nullopt : std::optional(times_.as<Time>()[example]);
+      const NodeId row = topology.forecasts() ? example_rows_.as<NodeId>()[example] : example;
+      all.push_back({degree_of(topology.seeds[0], row, horizon_at(time)), time});
+    }
+    return all;
+  }
+  const auto add = [&](NodeId source, NodeId target, std::optional<Time> time) {
+    all.push_back({std::min(degree_of(topology.seeds.front(), source, horizon_at(time)),
+                            degree_of(topology.seeds.back(), target, horizon_at(time))),
+                   time});
+  };
+  for (const std::uint64_t place : places(key)) {
+    if (topology.timing) {
+      const Event& event = events_of(split_of(key))[place];
+      add(event.source, event.target, event.time);
+    } else {
+      const Link link = link_splits().at(split_of(key), place);
+      add(link.source, link.target - topology.link_shift(), std::nullopt);
+    }
+  }
+  return all;
+}
+
+std::string Examples::validation_digest(const Labels& labels) const {
+  if (shape_.task->on_links()) {
+    const std::vector<Link> links = held_out(kValidSplit);
+    return fmt::format("{}-{}", digest_of(std::as_bytes(std::span(links))), config_->negatives);
+  }
+  const std::uint64_t width = shape_.task->has_targets() ? shape_.classes : 0;
+  const std::uint64_t trained =
+      config_->downsample ? by_class_.as<NodeId>().size() - 1 : shape_.splits[kTrainSplit];
+  std::vector<std::uint32_t> words;
+  for (const NodeId node : splits_.as<NodeId>().subspan(trained, shape_.splits[kValidSplit])) {
+    words.insert(words.end(), {node, width > 0 ? 0 : static_cast<NodeId>(labels.classes[node])});
+    for (const float value : labels.values.subspan(node * width, width))
+      words.push_back(std::bit_cast<std::uint32_t>(value));
+  }
+  return digest_of(std::as_bytes(std::span(words)));
 }
 
 std::unique_ptr<Sampler> Examples::cpu_sampler() const {
   const Sampling sampling = sampling_of(*config_, shape_);
-  return with_lookups(make_cpu_sampler(graphs(), dates_, sampling, batch_bounds(*config_, shape_)),
+  return with_lookups(make_cpu_sampler(sampled_, dates_, sampling, batch_bounds(*config_, shape_)),
                       sampling.topology);
 }
 

@@ -40,6 +40,18 @@ class Examples {
   /// The true pairs of a batch of links, and then its false ones.
   std::vector<Link> pairs(const BatchKey& key) const;
 
+  /// What a report groups an example by.
+  struct Setting {
+    /// The edges that lead to its node by its time. For a pair or an edge, the lesser of its ends'.
+    std::uint64_t degree = 0;
+    std::optional<Time> time = {};
+  };
+  /// One for each of the batch's seeds, or true pairs.
+  std::vector<Setting> settings(const BatchKey& key) const;
+
+  /// Of the validation examples and their labels.
+  std::string validation_digest(const Labels& labels) const;
+
   /// The nodes of all the first epoch's training batches.
   std::vector<NodeId> training_nodes() const;
 
@@ -56,6 +68,9 @@ class Examples {
   std::vector<std::uint64_t> places(const BatchKey& key) const;
   NodeId training_node(std::uint64_t place, const BatchKey& key) const;
   LinkSplits link_splits() const;
+  std::uint64_t degree_of(std::uint32_t table, NodeId row, Time horizon) const;
+  /// Views in which no node has a neighbour. An edge with a label keeps its ends.
+  Graphs without_edges();
   /// As `pairs`, for links with times.
   std::vector<Event> events(const BatchKey& key) const;
   std::span<const Event> events_of(Split split) const;
@@ -78,6 +93,9 @@ class Examples {
   Mapping arrivals_;
   std::vector<Mapping> date_memory_;
   Dates dates_;
+  std::vector<EdgeOffset> zeros_;
+  std::vector<float> ones_;
+  Graphs sampled_;
   mutable std::once_flag listed_;
   mutable std::unique_ptr<UndirectedLinks> undirected_;
 };

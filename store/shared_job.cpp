@@ -3,9 +3,27 @@
 #include "job/schedule.h"
 #include "job/shapes.h"
 #include "shm/batch_queue.h"
+#include "store/examples.h"
 #include "store/job_loader.h"
 
 namespace millrace {
+namespace {
+
+void add_digests(const JobConfig& config, LoadedJob& job) {
+  const SharedJob& shared = job.shared;
+  std::string files;
+  for (const auto& [name, digest] : shared.fingerprint) {
+    if (Topology::kind_of(name).ends_with(".bin")) files += name + digest;
+  }
+  job.data_digest = digest_of(std::as_bytes(std::span(files)));
+  if (shared.shape.splits[kValidSplit] == 0) return;
+  const Mapping classes = shared.map(arrays::kLabelTable);
+  const Mapping values = shared.map(arrays::kTargets);
+  job.validation_digest =
+      Examples(config, shared).validation_digest({classes.as<Label>(), values.as<float>()});
+}
+
+}  // namespace
 
 Mapping SharedJob::map(std::string_view name, bool to_pin) const {
   if (!descriptors.contains(name)) return {};
@@ -108,6 +126,7 @@ LoadedJob load_job(const JobConfig& config, const Dataset& dataset, const JobInp
   load.sample_files();
   load.cache();
   check_unchanged(dataset);
+  add_digests(config, job);
   renew_queue(config, job);
   return job;
 }

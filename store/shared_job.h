@@ -38,9 +38,9 @@ constexpr std::string_view kEmbeddings = "embeddings";  ///< As Embeddings::in l
 constexpr std::string_view kNodeIds = "node_ids";       ///< The `id_hash` of each of their nodes.
 /// Begins the name of an array of the graph that a refit of links samples.
 constexpr std::string_view kRefitPrefix = "refit_";
-constexpr std::array kJobSegments{kEmbeddings, kNodeIds, kBatchQueue,   kRanks,    kFeatureCache,
-                                  kByClass,    kFacts,   kInitialModel, kNodeKeys, kSides,
-                                  kDates,      kEvents,  kArrivals};
+inline constexpr std::array kJobSegments{
+    kEmbeddings,   kNodeIds,  kBatchQueue, kRanks, kFeatureCache, kByClass, kFacts,
+    kInitialModel, kNodeKeys, kSides,      kDates, kEvents,       kArrivals};
 
 template <class T>
 using BySegment = std::map<std::string, T, std::less<>>;
@@ -99,6 +99,9 @@ struct LoadedJob {
   BySegment<std::uint64_t> segment_bytes;  ///< 0 for a mapped file.
   std::vector<std::string> warnings;
   std::string positive_class;  ///< Empty unless there are two.
+  /// Jobs with other options have the same, if their graphs and features are the same.
+  std::string data_digest;
+  std::string validation_digest;  ///< Empty if it has no such examples.
 };
 
 /// Reads the dataset into shared memory as `plan` says, checking each value. Only mapped features

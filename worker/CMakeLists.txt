@@ -10,9 +10,10 @@ endif()
 
 # Apart, so that only the trainer links libtorch.
 add_library(millrace_trainer_loop STATIC)
-millrace_unit(millrace_trainer_loop trainer link_ranking.cpp replica.cpp self_test.cpp
+millrace_unit(millrace_trainer_loop trainer diagnostics.cpp link_ranking.cpp replica.cpp self_test.cpp
   shared_embeddings.cpp trainer_loop.cpp)
-target_link_libraries(millrace_trainer_loop PUBLIC millrace_worker millrace_nn)
+target_link_libraries(millrace_trainer_loop PUBLIC millrace_worker millrace_nn
+  PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(millrace_local_job STATIC runner/local_job.cpp)
 target_link_libraries(millrace_local_job PUBLIC millrace_fork millrace_trainer_loop)

@@ -111,7 +111,7 @@ const LinkRanking::Questions& LinkRanking::questions_of(Split split) {
   return asked;
 }
 
-std::vector<Metrics> LinkRanking::judge(
+std::vector<RankingSums> LinkRanking::judge(
     const Questions& asked, std::span<const LinkScore> scores,
     const std::function<Candidates(std::span<const NodeId>)>& find) const {
   std::vector<RankingSums> sums(scores.size());
@@ -125,12 +125,8 @@ std::vector<Metrics> LinkRanking::judge(
     }
     on_progress_();
   }
-  std::vector<Metrics> means;
-  for (RankingSums& each : sums) {
-    sum_(each.sums);
-    means.push_back(each.means(asked.count));
-  }
-  return means;
+  for (RankingSums& each : sums) sum_(each.sums);
+  return sums;
 }
 
 std::vector<float> LinkRanking::rows_of(Learner& learner, std::span<const NodeId> nodes,
@@ -188,8 +184,9 @@ Metrics LinkRanking::measure(Learner& learner, Split split, LinkScore& score, bo
        chooses ? choices_for(*config_) : std::vector(1, std::vector{score})) {
     const std::vector<float> targets = scaled(outputs, scores[0]);
     model.targets = targets;
-    for (std::size_t i = 0; const Metrics& means : judge(asked, scores, find)) {
-      if (means[kNdcgAt20] > best[kNdcgAt20]) std::tie(best, score) = std::pair(means, scores[i]);
+    for (std::size_t i = 0; const RankingSums& sums : judge(asked, scores, find)) {
+      if (const Metrics means = sums.means(asked.count); means[kNdcgAt20] > best[kNdcgAt20])
+        std::tie(best, score, measured_) = std::tuple(means, scores[i], sums);
       ++i;
     }
   }
@@ -203,13 +200,23 @@ std::vector<float> LinkRanking::scaled(std::vector<float> rows, const LinkScore&
   return rows;
 }
 
+std::map<std::string, std::vector<double>> LinkRanking::recalls() const {
+  if (!latest_ || latest_->second.count == 0) return {};
+  const Questions& asked = latest_->second;
+  std::map<std::string, std::vector<double>> all{
+      {"model", measured_.recalls(asked.count)},
+      {"popularity", asked.popularity.recalls(asked.count)}};
+  if (asked.adamic_adar) all["adamic_adar"] = asked.adamic_adar->recalls(asked.count);
+  return all;
+}
+
 void LinkRanking::add_baselines(Split split, Metric selected, Baseline& baseline) const {
   if (!latest_ || latest_->first != split) return;
   const Questions& asked = latest_->second;
-  std::ranges::copy(std::span(asked.popularity).subspan(kRecallAt10),
-                    &baseline.metrics[kRecallAt10]);
-  baseline.adamic_adar = asked.adamic_adar;
-  if (const std::optional<double> popular = asked.popularity.at(selected)) {
+  const Metrics popularity = asked.popularity.means(asked.count);
+  std::ranges::copy(std::span(popularity).subspan(kRecallAt10), &baseline.metrics[kRecallAt10]);
+  if (asked.adamic_adar) baseline.adamic_adar = asked.adamic_adar->means(asked.count);
+  if (const std::optional<double> popular = popularity.at(selected)) {
     baseline.judged = selected;
     baseline.margin = 2 * std::sqrt(*popular * (1 - *popular) / static_cast<double>(asked.count));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -27,6 +28,9 @@ class LinkRanking {
   /// Adds what the simple rules get on that split, if it was the last to be measured.
   void add_baselines(Split split, Metric selected, Baseline& baseline) const;
 
+  /// Recall at each length from 1 on, as last measured, by "model", "popularity" and "adamic_adar".
+  std::map<std::string, std::vector<double>> recalls() const;
+
  private:
   /// A split's sources, and what each should be given.
   struct Questions {
@@ -36,15 +40,16 @@ class LinkRanking {
     std::uint64_t count = 0;  ///< Of all the trainers' sources.
     std::vector<NodeId> sources;
     std::vector<std::vector<NodeId>> wanted;
-    Metrics popularity;
-    Metrics adamic_adar;
+    RankingSums popularity;
+    std::optional<RankingSums> adamic_adar;
   };
 
   const Questions& questions_of(Split split);
   void choose_sources(Split split, Questions& asked) const;
-  /// The means for each of the `scores`, of the candidates that `find` gives for runs of sources.
-  std::vector<Metrics> judge(const Questions& asked, std::span<const LinkScore> scores,
-                             const std::function<Candidates(std::span<const NodeId>)>& find) const;
+  /// The sums for each of the `scores`, of the candidates that `find` gives for runs of sources.
+  std::vector<RankingSums> judge(
+      const Questions& asked, std::span<const LinkScore> scores,
+      const std::function<Candidates(std::span<const NodeId>)>& find) const;
   std::vector<float> rows_of(Learner& learner, std::span<const NodeId> nodes, bool are_targets,
                              Time now);
   std::vector<float> scaled(std::vector<float> rows, const LinkScore& score) const;
@@ -59,6 +64,7 @@ class LinkRanking {
   std::unique_ptr<Sampler> sampler_;
   HugeBuffer slot_;
   std::optional<std::pair<Split, Questions>> latest_;
+  RankingSums measured_;
 };
 
 }  // namespace millrace

@@ -16,7 +16,7 @@ namespace millrace {
 namespace {
 
 Objective objective_of(const JobConfig& config, const SharedJob& job, const Labels& labels,
-                       const JobFacts& facts) {
+                       const JobFacts& facts, const ModelCard* measured) {
   Objective objective = objective_for(config, job.shape, /*trains=*/false);
   objective.positive = facts.positive;
   if (config.balance_classes)
@@ -24,6 +24,13 @@ Objective objective_of(const JobConfig& config, const SharedJob& job, const Labe
         balanced_weights(objective, labels, Examples(config, job).training_nodes());
   if (objective.task->labels == LabelKind::kValues)
     standardize(objective, labels, Examples(config, job).training_nodes());
+  if (!measured) return objective;
+  objective.positive = static_cast<Label>(measured->positive.value_or(objective.positive));
+  objective.deviations = measured->objective.deviations;
+  for (std::size_t i = 0; i < objective.means.size(); ++i)
+    objective.means[i] =
+        static_cast<float>(measured->target_means.at(i) -
+                           (facts.target_offsets.empty() ? 0 : facts.target_offsets[i]));
   return objective;
 }
 
@@ -56,7 +63,8 @@ decltype(LearnerData::offer_mirror) mirror_offerer(const JobConfig& config, cons
 }  // namespace
 
 Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
-                 std::span<std::byte> batch_memory, const Await& await, const Warn& warn)
+                 std::span<std::byte> batch_memory, const Await& await, const Warn& warn,
+                 const ModelCard* measured)
     : config_(&config),
       job_(&job),
       labels_(job.map(arrays::kLabelTable)),
@@ -64,7 +72,7 @@ Replica::Replica(const JobConfig& config, const SharedJob& job, const WorkerPlac
       features_(map_features(config, job, placement)),
       labels_view_{labels_.as<Label>(), targets_.as<float>()},
       facts_(parse_facts(job.map(kFacts).as<const char>())),
-      objective_(objective_of(config, job, labels_view_, facts_)),
+      objective_(objective_of(config, job, labels_view_, facts_, measured)),
       embeddings_(config, job, placement.rank),
       learner_({.shape = model_shape(config, job.shape),
                 .bounds = batch_bounds(config, job.shape),

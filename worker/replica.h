@@ -16,8 +16,10 @@ namespace millrace {
 class Replica {
  public:
   /// The worker's GPU, if any, must have been selected. Batches will lie in `batch_memory`.
+  /// With a `measured` model, the positive class and a regression's units are that model's.
   Replica(const JobConfig& config, const SharedJob& job, const WorkerPlacement& placement,
-          std::span<std::byte> batch_memory, const Await& await, const Warn& warn);
+          std::span<std::byte> batch_memory, const Await& await, const Warn& warn,
+          const ModelCard* measured = nullptr);
 
   Learner& learner() { return learner_; }
   SharedEmbeddings& embeddings() { return embeddings_; }

@@ -13,6 +13,7 @@
 #include "job/links.h"
 #include "job/schedule.h"
 #include "shm/batch_queue.h"
+#include "worker/diagnostics.h"
 #include "worker/link_ranking.h"
 #include "worker/replica.h"
 
@@ -88,6 +89,7 @@ class Trainer {
       await_embeddings();
       link_score_ = state_.kept.value_or(SavedModel()).link_score;
       figures = evaluate(Phase::kTest, 0);
+      if (rank_ == 0 && hooks_->on_diagnosed) diagnose_test();
       measure_baseline_once(Phase::kTest);
       if (rank_ == 0) hooks_->on_tested(figures, baseline_);
     }
@@ -323,6 +325,14 @@ class Trainer {
     return metrics;
   }
 
+  void diagnose_test() {
+    const Objective& objective = replica_.objective();
+    const std::vector<float> offsets = calibration(objective, replica_.facts().class_shares);
+    hooks_->on_diagnosed(
+        diagnose(*config_, *job_, objective, replica_.facts(),
+                 {Phase::kTest, outcomes_, offsets, ranking_ ? &*ranking_ : nullptr}));
+  }
+
   /// Of the split that has just been evaluated, whose outcomes it uses up.
   void measure_baseline_once(Phase phase) {
     if (rank_ != 0 || std::exchange(baseline_phase_, phase) == phase) return;
@@ -338,7 +348,7 @@ class Trainer {
         "{:.4g}, and the baseline's {:.4g}. "
         "Do not rely on it. It needs features or edges that bear on what it is to predict, more "
         "labels, or longer training.",
-        replica_.objective().task->baseline,
+        baseline_.name(*replica_.objective().task),
         baseline_phase_ == Phase::kTest ? "test" : "validation", kMetricNames.at(judged),
         figures.at(judged).value_or(0), baseline_.metrics.at(judged).value_or(0)));
   }
@@ -461,7 +471,8 @@ class Trainer {
   }
 
   void save() {
-    if (rank_ != 0 || !state_.kept || state_.kept->steps == saved_steps_) return;
+    if (rank_ != 0 || !hooks_->on_saved || !state_.kept || state_.kept->steps == saved_steps_)
+      return;
     SavedModel kept = *state_.kept;
     kept.baseline = baseline_;
     replica_.save(kept.link_score, /*refitted=*/false);
@@ -553,6 +564,7 @@ void run_trainer(const JobConfig& config, const SharedJob& job, const WorkerPlac
   } catch (...) {
     const Error first = current_error();
     try {
+      if (first.kind() != Kind::kCancelled) hooks.on_failure(first);
       trainer.save_after_stop();
     } catch (...) {
       const std::string second = current_error().what();

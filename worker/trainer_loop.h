@@ -17,11 +17,15 @@ struct TrainerHooks {
   /// As Group::allgather.
   std::function<std::vector<std::string>(const std::string&)> allgather;
   std::function<void(const EpochReport&)> on_epoch;
-  std::function<void(const SavedModel&)> on_saved;
+  std::function<void(const SavedModel&)> on_saved;  ///< Without it, no model is saved.
   std::function<void(const Metrics&, const Baseline&)> on_tested;
   std::function<void(std::uint64_t steps, double seconds)> on_checkpoint;
   Warn on_warning;
   std::function<void()> on_refitted = [] {};
+  /// Gets what `diagnose` makes of the test. Without it, nothing is diagnosed.
+  std::function<void(const std::string& json)> on_diagnosed = {};
+  /// Gets the error that will be thrown, before any sum that other hosts are in is cut short.
+  std::function<void(const Error&)> on_failure = [](const Error& /*error*/) {};
 };
 
 /// Trains, validates and tests, in step with the other ranks, from `job.checkpoint` on.

@@ -21,13 +21,6 @@ std::string text_of(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-std::string value_name(std::span<const Column> columns, std::uint64_t place) {
-  const Column& column = column_at(columns, place);
-  if (column.name.empty()) return fmt::format("x{}", place);
-  if (column.one_hot) return column.name + "=" + column.categories[place - column.first];
-  return column.width == 1 ? column.name : fmt::format("{}[{}]", column.name, place - column.first);
-}
-
 bool is_sound(const Encoder& encoder, std::uint64_t values) {
   const bool curves = encoder.method == Encoder::kCurve || encoder.method == Encoder::kDegree;
   return encoder.method < kMethodWords.size() &&
@@ -88,6 +81,13 @@ bool Encoding::copies_all() const {
     next += encoder.width;
   }
   return next == values();
+}
+
+std::string value_name(std::span<const Column> columns, std::uint64_t place) {
+  const Column& column = column_at(columns, place);
+  if (column.name.empty()) return fmt::format("x{}", place);
+  if (column.one_hot) return column.name + "=" + column.categories[place - column.first];
+  return column.width == 1 ? column.name : fmt::format("{}[{}]", column.name, place - column.first);
 }
 
 std::vector<std::string> Encoding::input_names() const {

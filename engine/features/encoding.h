@@ -78,6 +78,9 @@ Encoding copy_of(std::vector<Column> columns, std::uint64_t width);
 /// The one that has the value at this place in a row.
 const Column& column_at(std::span<const Column> columns, std::uint64_t place);
 
+/// "age", "country=DE", "embedding[3]" or "x3", for the value at this place in a row.
+std::string value_name(std::span<const Column> columns, std::uint64_t place);
+
 /// `column "age"`, or `column 3 of "embedding"`, for the value at this place in a row.
 std::string describe_value(std::span<const Column> columns, std::uint64_t place);
 

@@ -5,7 +5,7 @@
 #include <boost/algorithm/string.hpp>
 #include <charconv>
 #include <chrono>
-#include <sstream>
+#include <regex>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -15,20 +15,35 @@ namespace {
 
 using Instant = std::chrono::sys_time<std::chrono::microseconds>;
 
-std::optional<Time> read_iso(std::string text) {
-  boost::to_upper(text, std::locale::classic());
-  if (text.size() < 10 || text[4] != '-') return std::nullopt;
-  if (text.size() > 10 && text[10] == ' ') text[10] = 'T';
-  for (const std::string clock : {"", "T%T", "T%R"}) {
-    for (const char* const zone : {"", "Z", "%Ez", "%z"}) {
-      std::istringstream in(text);
-      Instant instant;
-      if (in >> std::chrono::parse("%F" + clock + zone, instant) && in.peek() == EOF &&
-          (!clock.empty() || *zone == 0))
-        return instant.time_since_epoch().count();
-    }
-  }
-  return std::nullopt;
+// std::chrono::parse would do this, but it needs GCC 14, which a GPU's host may not have.
+std::optional<Time> read_iso(const std::string& text) {
+  enum Part : std::uint8_t {
+    kYear = 1,
+    kMonth,
+    kDate,
+    kHour,
+    kMinute,
+    kWhole,
+    kFraction,
+    kSign,
+    kZoneHour,
+    kZoneMinute
+  };
+  static const std::regex kIso(
+      R"((\d{4})-(\d\d?)-(\d\d?)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?)"
+      R"((?:Z|([+-])(\d\d?)(?::?(\d\d))?)?)?)",
+      std::regex::icase);
+  std::smatch parts;
+  if (!std::regex_match(text, parts, kIso)) return std::nullopt;
+  const auto number = [&](Part part) { return parts[part].matched ? std::stoi(parts[part]) : 0; };
+  const auto date = std::chrono::year(number(kYear)) / number(kMonth) / number(kDate);
+  if (!date.ok() || std::max(number(kHour), number(kZoneHour)) > 23 ||
+      std::max({number(kMinute), number(kWhole), number(kZoneMinute)}) > 59)
+    return std::nullopt;
+  const int zone = (parts[kSign] == "-" ? -1 : 1) * (number(kZoneHour) * 60 + number(kZoneMinute));
+  const Time seconds = (number(kHour) * 60 + number(kMinute) - zone) * 60 + number(kWhole);
+  return std::chrono::sys_days(date).time_since_epoch().count() * kDay + seconds * kSecond +
+         std::stoi((parts[kFraction].str() + "000000").substr(0, 6));
 }
 
 }  // namespace

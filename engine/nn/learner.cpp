@@ -15,6 +15,7 @@
 #include <cmath>
 
 #include "engine/nn/backend.h"
+#include "engine/nn/cpu/context.h"
 #include "engine/nn/infer.h"
 #include "engine/nn/lookup.h"
 #include "engine/nn/loss.h"
@@ -301,6 +302,10 @@ void Learner::load_arrays(const LearnerArrays& arrays, std::uint64_t steps) {
 
 std::string libtorch_version() {
   return TORCH_VERSION;
+}
+
+std::string cpu_kernels_name() {
+  return cpu_products_name(CpuContext::usable_bf16_unit());
 }
 
 }  // namespace millrace

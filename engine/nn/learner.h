@@ -85,5 +85,7 @@ class Learner {
 };
 
 std::string libtorch_version();
+/// The kernels that multiply matrices on this CPU.
+std::string cpu_kernels_name();
 
 }  // namespace millrace

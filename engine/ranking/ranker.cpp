@@ -147,6 +147,8 @@ void RankingSums::add(std::span<const Candidate> ranked, std::span<const NodeId>
         continue;
       ++hits;
       gain += discount;
+      for (std::size_t k = place; k < kLength && length == kLength; ++k)
+        sums.at(kMetrics + k) += 1 / static_cast<double>(wanted.size());
     }
     sums.at(which) += hits / static_cast<double>(wanted.size());
     sums.at(2 + which++) += gain / ideal;
@@ -155,9 +157,16 @@ void RankingSums::add(std::span<const Candidate> ranked, std::span<const NodeId>
 
 Metrics RankingSums::means(std::uint64_t sources) const {
   Metrics metrics;
-  for (std::size_t i = 0; i < sums.size() && sources > 0; ++i)
+  for (std::size_t i = 0; i < kMetrics && sources > 0; ++i)
     metrics.at(kRecallAt10 + i) = sums.at(i) / static_cast<double>(sources);
   return metrics;
+}
+
+std::vector<double> RankingSums::recalls(std::uint64_t sources) const {
+  std::vector<double> means;
+  for (std::size_t k = 0; k < kLength && sources > 0; ++k)
+    means.push_back(sums.at(kMetrics + k) / static_cast<double>(sources));
+  return means;
 }
 
 }  // namespace millrace

@@ -64,15 +64,19 @@ struct Ranker {
 std::span<const Candidate> best_of(std::vector<Candidate>& candidates, const LinkScore& score,
                                    std::size_t count);
 
-/// Recall and NDCG at 10 and at 20, as in Metric, summed over sources.
+/// Sums over sources: recall and NDCG at 10 and at 20, as in Metric, and then recall at each
+/// length.
 struct RankingSums {
   static constexpr std::size_t kLength = 20;
 
-  std::array<double, 4> sums{};
+  static constexpr std::size_t kMetrics = 4;
+
+  std::array<double, kMetrics + kLength> sums{};
 
   /// `wanted` has the source's new targets, which rise.
   void add(std::span<const Candidate> ranked, std::span<const NodeId> wanted);
   Metrics means(std::uint64_t sources) const;
+  std::vector<double> recalls(std::uint64_t sources) const;
 };
 
 }  // namespace millrace

@@ -13,6 +13,11 @@ struct Baseline {
   /// For links of one type. In `metrics`, the suggestions are the most popular targets.
   Metrics adamic_adar = {};
 
+  /// What it predicts, in words.
+  std::string_view name(const Task& task) const {
+    return judges_suggestions(judged) ? "the most popular targets" : task.baseline;
+  }
+
   /// Absent if the split cannot tell.
   std::optional<bool> beaten_by(const Metrics& model) const;
 };

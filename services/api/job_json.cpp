@@ -4,13 +4,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include <absl/strings/str_replace.h>
+#include <fmt/ranges.h>
 
 #include "base/version.h"
 #include "job/options.h"
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"
 #include "services/api/messages.h"
+#include "services/api/spec_fields.h"
 #include "worker/meter.h"
 
 namespace millrace {
@@ -90,13 +91,30 @@ Json options_json(const v1::JobSpec& spec) {
   const JobConfig config = to_config(spec);
   Json json;
   for (const Option& option : options()) {
-    const std::string key = option.flags.empty()
-                                ? std::string(option.key)
-                                : absl::StrReplaceAll(option.flag().substr(2), {{"-", "_"}});
-    if (option.in_results) json[key] = describe(option, config);
+    if (option.in_results) json[option.result_key()] = describe(option, config);
   }
   json["cache_policy"] = cache_policy(config).name;
   return json;
+}
+
+/// The words of a command that trains the same model. It leaves out what would be chosen again.
+Words command_of(const v1::JobSpec& spec) {
+  const JobConfig config = to_config(spec);
+  Words words{"millrace", "train", spec.dataset()};
+  for (const Option& option : options()) {
+    const Words value = option.get(config);
+    const bool matters = option.shapes_model() || option.key == "defaults" ||
+                         option.key == "precision" || option.key == "timing_only";
+    const bool is_off = value == Words{"false"} && option.default_text.empty();
+    if (!matters || is_off || get_words(spec, option).empty() || !option.applies_to(config) ||
+        std::ranges::count(spec.chosen(), option.key) > 0)
+      continue;
+    const std::string joined = fmt::to_string(fmt::join(value, ","));
+    words.push_back(joined == "true" && option.type == Option::kFlag
+                        ? option.flag()
+                        : fmt::format("{}={}", option.flag(), joined));
+  }
+  return words;
 }
 
 Json describe(const google::protobuf::RepeatedPtrField<v1::Plan::Item>& items) {
@@ -220,6 +238,11 @@ Json result(const v1::Job& job) {
       {"valid_adamic_adar", describe(model.valid_adamic_adar())},
       {"test_adamic_adar", describe(model.test_adamic_adar())},
       {"beats_baseline", value_if(model.has_beats_baseline(), model.beats_baseline())},
+      {"baseline", text_or_null(model.baseline())},
+      {"judged_by", text_or_null(model.judged_by())},
+      {"selected_by", text_or_null(model.selected_by())},
+      {"data_digest", text_or_null(model.data_digest())},
+      {"validation_digest", text_or_null(model.validation_digest())},
       {"positive_class", text_or_null(model.positive_class())},
       {"model", value_if(job.has_model(), job.spec().out_dir() + "/model.safetensors")},
       {"model_steps", value_if(job.has_model(), model.steps())},
@@ -239,6 +262,7 @@ Json result(const v1::Job& job) {
       {"trainers", describe(trained)},
       {"options", options_json(job.spec())},
       {"chosen", std::vector(job.spec().chosen().begin(), job.spec().chosen().end())},
+      {"command", value_if(!job.spec().has_prediction(), command_of(job.spec()))},
       {"plan", value_if(job.has_plan(), describe(job.plan()))},
       {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
   return json;

@@ -409,9 +409,9 @@ std::string scores_text(const v1::Job& job) {
   if (!job.model().positive_class().empty())
     text += row("positive", "{}", excerpt(job.model().positive_class()));
   if (job.model().has_beats_baseline()) {
-    const JobConfig config = to_config(job.spec());
+    const Task& task = *shape_for(to_config(job.spec()), from_message(job.plan().dataset())).task;
     text += row("baseline", "{}, which the model {}",
-                shape_for(config, from_message(job.plan().dataset())).task->baseline,
+                job.model().baseline().empty() ? task.baseline : job.model().baseline(),
                 job.model().beats_baseline() ? "beats" : "does not beat");
   }
   if (job.model().refitted())

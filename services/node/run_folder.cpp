@@ -9,6 +9,8 @@
 #include "artifacts/model_card.h"
 #include "artifacts/out_folder.h"
 #include "base/error.h"
+#include "report/page.h"
+#include "report/reports.h"
 #include "services/api/job_json.h"
 
 namespace millrace {
@@ -28,6 +30,7 @@ void RunFolder::rewind(const std::vector<v1::Epoch>& epochs) {
   history_.reset();
   history_bytes_ = 0;
   unwritten_history_.clear();
+  epochs_.clear();
   for (const v1::Epoch& epoch : epochs) add_epoch(epoch);
   if (own) replace_earlier_run();
 }
@@ -39,12 +42,13 @@ void RunFolder::replace_earlier_run() {
       fail_errno(Kind::kFailed, "replace", (folder_ / name).native());
     }
   }
+  remove_report(folder_ / kReportFile);
   history_.emplace(folder_ / "history.jsonl");
   write_history();
 }
 
 void RunFolder::add_epoch(const v1::Epoch& epoch) {
-  unwritten_history_ += epoch_json(epoch);
+  unwritten_history_ += epochs_.emplace_back(epoch_json(epoch));
   write_history();
 }
 
@@ -58,6 +62,12 @@ void RunFolder::write_result(const v1::Job& job) const {
   if (!history_) return;
   history_->sync();
   write_atomically(folder_ / "result.json", result_json(job));
+}
+
+void RunFolder::write_report(const v1::Job& job, const std::string& diagnostics) const {
+  if (!history_) return;
+  write_page(folder_ / kReportFile,
+             run_report(job.spec().display_name(), result_json(job), epochs_, diagnostics));
 }
 
 }  // namespace millrace

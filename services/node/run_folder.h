@@ -35,6 +35,8 @@ class RunFolder {
 
   void add_epoch(const v1::Epoch& epoch);
   void write_result(const v1::Job& job) const;
+  /// `diagnostics` is JSON, or empty.
+  void write_report(const v1::Job& job, const std::string& diagnostics) const;
 
  private:
   void write_history();
@@ -44,6 +46,7 @@ class RunFolder {
   std::optional<OutputFile> history_;  ///< Absent while the files are still an earlier run's.
   std::uint64_t history_bytes_ = 0;
   std::string unwritten_history_;
+  std::vector<std::string> epochs_;  ///< As JSON.
 };
 
 }  // namespace millrace

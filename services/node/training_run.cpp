@@ -9,6 +9,7 @@
 #include "artifacts/checkpoint_folder.h"
 #include "artifacts/model_card.h"
 #include "job/schedule.h"
+#include "report/page.h"
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"
 #include "services/api/messages.h"
@@ -126,6 +127,8 @@ class TrainingRun final : public JobRun {
   void on_report(WorkerProcess& worker, const v1::AttachRequest& message) override {
     if (message.has_event()) {
       on_event(message.event());
+    } else if (message.has_diagnostics()) {
+      diagnostics_ = message.diagnostics();
     } else if (message.has_timings()) {
       timings_.MergeFrom(message.timings());
     } else if (message.has_rendezvous()) {
@@ -157,6 +160,11 @@ class TrainingRun final : public JobRun {
       ended.mutable_spec()->set_out_dir(now.native());
       warn(fmt::format("{} was moved, and the job's files are in {}.", named.native(),
                        now.native()));
+    }
+    try {
+      if (folder_ && ended.has_model()) folder_->write_report(ended, diagnostics_);
+    } catch (...) {
+      warn(fmt::format("there is no report: {}", current_error().what()));
     }
     // The files go out even if the result cannot be written.
     guarded([&] {
@@ -271,7 +279,7 @@ class TrainingRun final : public JobRun {
     const JobConfig& config = planned_->config();
     folder_.emplace(config.out_dir, job_.spec().overwrite(), job_.spec().resume());
     if (!node_.settings.is_private)
-      upload_from(config.out_dir, {"history.jsonl", kModelFile, "result.json"});
+      upload_from(config.out_dir, {"history.jsonl", kModelFile, kReportFile, "result.json"});
     for (const std::string& warning : data_.warnings) warn(warning);
     const Schedule schedule = whole_schedule(config, data_.shared.shape.splits);
     v1::Progress& progress = *job_.mutable_progress();
@@ -402,7 +410,11 @@ class TrainingRun final : public JobRun {
   void on_event(v1::JobEvent event) {
     if (event.has_epoch() && !job_.plan().labelled()) event.mutable_epoch()->clear_train_accuracy();
     if (event.has_epoch()) event.mutable_epoch()->set_positive_class(data_.positive_class);
-    if (event.has_saved()) event.mutable_saved()->set_positive_class(data_.positive_class);
+    if (event.has_saved()) {
+      event.mutable_saved()->set_positive_class(data_.positive_class);
+      event.mutable_saved()->set_data_digest(data_.data_digest);
+      event.mutable_saved()->set_validation_digest(data_.validation_digest);
+    }
     report(event);
     if (event.has_epoch() && folder_) folder_->add_epoch(event.epoch());
     if (event.has_saved() && folder_) folder_->replace_earlier_run();
@@ -483,6 +495,7 @@ class TrainingRun final : public JobRun {
   GpuList gpus_;  ///< As the last order, or the request for the next, saw them.
   std::unique_ptr<PlannedJob> planned_;
   Device trial_sampler_;
+  std::string diagnostics_;  ///< Of the test, once it has run.
   v1::Timings timings_;
   LoadedJob data_;
   StartingPoint start_;

@@ -154,6 +154,12 @@ class Worker {
       *request.mutable_event() = event;
       outbox_->send(request);
     };
+    context_.report_diagnostics = [this](const std::string& json) {
+      v1::AttachRequest request;
+      request.set_diagnostics(json);
+      outbox_->send(request);
+    };
+    context_.report_failure = [this](const Error& error) { report_failure(error); };
     context_.allgather = [this](const std::string& mine) {
       v1::AttachRequest request;
       request.mutable_rendezvous()->add_parts(mine);
@@ -183,6 +189,7 @@ class Worker {
   }
 
   void report_failure(const Error& error) {
+    if (std::exchange(has_failed_, true)) return;
     if (error.kind() == Kind::kTimeout) {
       // If a peer has died, the pause lets that be reported first.
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
@@ -216,6 +223,7 @@ class Worker {
   }
 
   Role role_;
+  bool has_failed_ = false;
   std::unique_ptr<v1::WorkerService::Stub> stub_;
   grpc::ClientContext call_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::AttachRequest, v1::AttachResponse>> stream_;

@@ -34,6 +34,9 @@ struct WorkerContext {
   std::stop_token retire;
   Warn warn;
   std::function<void(const v1::JobEvent&)> report;
+  std::function<void(const std::string& json)> report_diagnostics;
+  /// For an error that must be known before the loop has ended with it.
+  std::function<void(const Error&)> report_failure;
   std::function<std::vector<std::string>(const std::string&)> allgather;
 };
 

@@ -6,7 +6,6 @@
 
 #include "engine/collective/collective.h"
 #include "engine/gpu/leases.h"
-#include "engine/nn/cpu/products.h"
 #include "engine/nn/learner.h"
 #include "worker/self_test.h"
 
@@ -27,7 +26,7 @@ Json describe_host() {
   }
   return {{"versions",
            {{"libtorch", libtorch_version()},
-            {"matrices", cpu_products_name()},
+            {"matrices", cpu_kernels_name()},
             {"ucc", ucc_version()},
             {"cuda", cuda_versions()},
             {"nccl", nccl_version()}}},

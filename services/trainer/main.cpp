@@ -1,3 +1,4 @@
+#include "job/checks.h"
 #include "services/api/messages.h"
 #include "services/program/worker_main.h"
 #include "services/trainer/doctor.h"
@@ -16,8 +17,15 @@ void train(WorkerContext& worker) {
     *event.mutable_epoch() = to_message(report);
     worker.report(event);
   };
+  const auto describe = [&](const Baseline& baseline) {
+    v1::SavedModel& saved = *model.mutable_saved();
+    saved.set_selected_by(kMetricNames.at(selected_metric(worker.config, worker.job.shape)));
+    saved.set_judged_by(kMetricNames.at(baseline.judged));
+    saved.set_baseline(baseline.name(*worker.job.shape.task));
+  };
   hooks.on_saved = [&](const SavedModel& saved) {
     *model.mutable_saved() = to_message(saved);
+    describe(saved.baseline);
     worker.report(model);
   };
   hooks.on_tested = [&](const Metrics& test, const Baseline& baseline) {
@@ -27,6 +35,7 @@ void train(WorkerContext& worker) {
     *model.mutable_saved()->mutable_test_adamic_adar() = by_name<MetricMap>(baseline.adamic_adar);
     if (const auto beats = baseline.beaten_by(test))
       model.mutable_saved()->set_beats_baseline(*beats);
+    describe(baseline);
     worker.report(model);
   };
   hooks.on_refitted = [&] {
@@ -40,6 +49,9 @@ void train(WorkerContext& worker) {
     worker.report(event);
   };
   hooks.on_warning = worker.warn;
+  hooks.on_diagnosed = worker.report_diagnostics;
+  // The trainers of one host learn of a failure from their queue.
+  if (worker.config.hosts > 1) hooks.on_failure = worker.report_failure;
   run_trainer(worker.config, worker.job, worker.placement, worker.meter, hooks);
 }
 

@@ -56,9 +56,11 @@ def test_every_socket_listens_on_loopback_and_no_command_line_has_a_token(graph,
 
 def test_only_the_programs_that_need_them_load_arrow_and_libtorch():
     programs = sorted(BIN.iterdir())
-    assert len(programs) == 10
+    assert len(programs) == 11
     for program in programs:
         libraries = subprocess.run(["ldd", program], capture_output=True, text=True, env=ENV).stdout
         predicts = program.name in ("millrace-predict", "millrace-predictor", "millrace-scorer")
-        assert ("libtorch" in libraries) == (predicts or program.name == "millrace-trainer")
+        assert ("libtorch" in libraries) == (
+            predicts or program.name in ("millrace-trainer", "millrace-evaluate")
+        )
         assert ("libarrow" in libraries) == (predicts or program.name == "millrace-import")

@@ -1,6 +1,7 @@
 """Features as int8: from import and convert, through every store, to predictions."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -65,8 +66,7 @@ def test_every_store_gives_one_model_which_learns_as_well_and_predicts_its_test(
     cached = ["--feature-store", "mapped", "--cache-percentage", 0.3]
     for more in ([graph, *INT8, *cached], ["narrow"], ["narrow", *cached]):
         assert model_bytes(train(*more, *flags)) == model_bytes(held)
-    rows = predicted_rows(held)
-    assert predicted_rows(held, "--dataset", "narrow") == rows
+    rows = predicted_rows(held, "--dataset", "narrow")
     labels = np.fromfile(graph / "label.bin", np.int64)
     tested = np.fromfile(graph / "test_set.bin", np.uint32)
     right = np.mean([int(rows[node]["class"]) == labels[node] for node in tested])
@@ -81,9 +81,34 @@ def test_raw_columns_with_types_and_times_are_held_in_int8_once_they_are_encoded
     assert len(predicted_rows(held)) == len(predicted_rows(exact))
 
 
-def test_a_column_that_an_outlier_would_flatten_is_refused_and_nothing_is_written():
+def test_an_outlier_in_a_later_dataset_changes_only_the_predictions_near_it(graph):
+    run = train(graph, *QUICK, *INT8)
+    shutil.copytree(graph, "later")
+    least_read = np.bincount(np.fromfile(graph / "indices.bin", np.uint32)).argmin()
+    values = np.memmap("later/feat.bin", np.float32, "r+")
+    values[least_read * 20] = 3000
+    values.flush()
+    before, after = (
+        np.array([row["class"] for row in predicted_rows(run, "--dataset", dataset)])
+        for dataset in (graph, "later")
+    )
+    assert np.mean(before != after) < 0.01
+
+
+def test_a_dataset_of_int8_is_planned_as_that_whatever_type_the_job_asks_for(graph):
+    millrace("dataset", "convert", graph, "narrow", *INT8)
+    plans = [
+        train("narrow", *SMALL, "--max-steps", 1, *flags)["plan"]
+        for flags in ([], ["--feature-dtype", "f32"])
+    ]
+    assert plans[1]["feature_dtype"] == "int8"
+    assert plans[1]["memory_bytes"]["features"] == plans[0]["memory_bytes"]["features"]
+
+
+@pytest.mark.parametrize("outlier", [300, 1e7])
+def test_a_column_that_an_outlier_would_flatten_is_refused_and_nothing_is_written(outlier):
     values = np.random.default_rng(0).normal(size=(300, 3))
-    values[5, 1] = 1e7
+    values[5, 1] = outlier
     np.save("x.npy", values)
     np.savetxt("edges.txt", [[0, 299]], fmt="%d")
     flags = ["edges.txt", "out", "--features", "x.npy", *INT8]

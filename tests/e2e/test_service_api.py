@@ -112,7 +112,7 @@ def test_only_an_ended_job_is_deleted_and_then_nothing_of_it_is_left(serve):
     names = [artifact.name for artifact in api.ListArtifacts(job_id=job_id).artifacts]
     checkpoint = f"checkpoint-{api.job(job_id).checkpoint_step:09}.ckpt"
     assert names.pop(1).startswith("events.out.tfevents.")
-    assert names == [checkpoint, "history.jsonl", "model.safetensors", "result.json"]
+    assert names == [checkpoint, "history.jsonl", "model.safetensors", "report.html", "result.json"]
     refusal("NOT_FOUND", api.ReadArtifact, job_id=job_id, name="other")
 
     api.DeleteJob(job_id=job_id)

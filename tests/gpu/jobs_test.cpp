@@ -49,12 +49,11 @@ TEST_F(GpuJob, AGpuTrainerGivesTheCpusWeightsToRoundingWhateverThePlumbing) {
 }
 
 TEST_F(GpuJob, SeveralGpuTrainersOnOneSlotGiveOnesWeightsToRounding) {
-  if (gpus.gpus.size() < 2) GTEST_SKIP() << "it takes two GPUs";
   config.batches_per_step = 3;
   config.trainer_devices = {{0}};
   const std::vector<float> alone = train();
   config.trainers = 2;
-  config.trainer_devices = {{0}, {1}};
+  config.trainer_devices = {{0}, {gpus.gpus.size() > 1 ? 1 : 0}};
   EXPECT_THAT(train(), Pointwise(FloatNear(1e-4), alone));
 }
 

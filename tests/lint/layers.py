@@ -26,6 +26,8 @@ FOLDERS = (
     "plan",
     "store",
     "worker",
+    "report",
+    "evaluation",
     "predict",
     "scoring",
     "services/api",

@@ -46,8 +46,11 @@ TEST_F(Guarantee5, RunningOutOfMemoryIsReportedAndNotTheFailureToSaveThatFollows
     config.out_dir = dir / "missing";
     TrainerHooks hooks;
     hooks.on_epoch = [](const EpochReport& /*report*/) { throw std::bad_alloc(); };
+    hooks.on_saved = [](const SavedModel& /*saved*/) {};
     std::string warning;
     hooks.on_warning = [&](const std::string& text) { warning = text; };
+    bool told_before_saving = false;
+    hooks.on_failure = [&](const Error& /*error*/) { told_before_saving = warning.empty(); };
     const auto run = [&] {
       try {
         run_trainer(config, job.shared, {}, meter, hooks);
@@ -58,6 +61,7 @@ TEST_F(Guarantee5, RunningOutOfMemoryIsReportedAndNotTheFailureToSaveThatFollows
     const testing::AssertionResult reported = throws(Kind::kFailed, run, {"out of memory"});
     if (!reported) throw Error(Kind::kFailed, reported.message());
     if (warning.find("errno 2") == std::string::npos) fail(Kind::kFailed, "no second error");
+    if (!told_before_saving) fail(Kind::kFailed, "the other hosts were told too late");
   });
   EXPECT_TRUE(trainer.succeeded());
 }

@@ -87,6 +87,10 @@ LocalResult run_local_job(const JobConfig& config, const GpuList& gpus) {
   Meter meter;
   for (int rank = 0; rank < config.trainers; ++rank) {
     workers.emplace_back([&] {
+      // NCCL refuses two ranks on one GPU of one host, so each then claims a host of its own.
+      if (const Device device = device_of(config.trainer_devices, rank);
+          device.is_gpu() && std::ranges::count(config.trainer_devices, device) > 1)
+        setenv("NCCL_HOSTID", fmt::format("rank-{}", rank).c_str(), 1);  // NOLINT(*-mt-unsafe)
       run_trainer(config, job.shared,
                   plan.placement_of(rank, device_of(config.trainer_devices, rank)), meter,
                   {.allgather = rendezvous.join(rank),

@@ -60,9 +60,10 @@ class CpuContext final : public Context {
       std::uint64_t rows, std::int64_t size,
       const std::function<void(std::uint64_t first, std::uint64_t count, float* sum)>& work);
 
- private:
+  /// The CPU's, unless that is AMX and libtorch's oneDNN cannot use it.
   static Bf16Unit usable_bf16_unit();
 
+ private:
   at::Tensor dense_as(at::ScalarType type, const DenseInput& input, const at::Tensor& weight,
                       const at::Tensor& bias, const std::optional<Dropout>& activation);
   at::Tensor make_now(const DenseInput& input) const;

@@ -374,10 +374,10 @@ Bf16Unit bf16_unit() {
   return HWY_DYNAMIC_DISPATCH(has_bf16_kernel)() ? Bf16Unit::kVectors : Bf16Unit::kNone;
 }
 
-std::string cpu_products_name() {
+std::string cpu_products_name(Bf16Unit unit) {
   constexpr std::array kSuffixes{"", HWY_ARCH_X86 ? "_bf16" : "", "_amx_bf16"};
   return "millrace-" + boost::to_lower_copy(std::string(HWY_DYNAMIC_DISPATCH(name_kernel)())) +
-         kSuffixes.at(static_cast<std::size_t>(bf16_unit()));
+         kSuffixes.at(static_cast<std::size_t>(unit));
 }
 
 }  // namespace millrace

@@ -95,6 +95,6 @@ void stream_to_memory(std::span<const std::byte> from, void* out);
 void end_streaming();
 
 /// Names these kernels by the instruction set that they use here: "millrace-avx2".
-std::string cpu_products_name();
+std::string cpu_products_name(Bf16Unit unit);
 
 }  // namespace millrace

@@ -1,0 +1,1 @@
+millrace_library(evaluation millrace_report millrace_trainer_loop)

@@ -1,0 +1,1 @@
+millrace_library(report millrace_job nlohmann_json::nlohmann_json)
