@@ -29,10 +29,10 @@ figure, .verdict { background: var(--card); border: 1px solid var(--rule); borde
 .verdict { border-left: 6px solid var(--dim) } .verdict > strong { font-size: 19px }
 .good { border-left-color: var(--good) } .good > strong { color: var(--good) }
 .bad { border-left-color: var(--bad) } .bad > strong { color: var(--bad) }
-.grid { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(360px, 100%), 1fr)) }
-.wide { grid-column: 1 / -1 }
+.grid { display: grid; gap: 12px; grid-template-columns: repeat(auto-fit, minmax(min(360px, 100%), 1fr)) }
+.wide { grid-column: 1 / -1 } .stack { display: grid; gap: 12px; min-width: 0 }
 figcaption, footer, th { color: var(--dim); font-size: 13px } figcaption { margin-top: 8px }
-.scroll { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+.scroll { overflow-x: auto } table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: 4px 14px 4px 0; border-bottom: 1px solid var(--rule);
   overflow-wrap: break-word; max-width: 22em; unicode-bidi: isolate }
 .matrix td, .matrix th { padding: 4px 7px; text-align: right; font-size: 13px; max-width: 8em }
@@ -43,7 +43,7 @@ pre { white-space: pre-wrap; margin: 0; font-size: 13px }
 .bars div { position: relative; height: 12px }
 .bars i { display: block; height: 100%; background: var(--main); border-radius: 2px }
 .bars b { position: absolute; top: -3px; bottom: -3px; border-left: 2px solid var(--ink); margin-left: -1px }
-svg { display: block; width: 100% } text { fill: var(--dim); font-size: 12px }
+svg { display: block; width: 100%; max-width: 500px } text { fill: var(--dim); font-size: 12px }
 path { fill: none; stroke: currentColor; stroke-linecap: round; stroke-linejoin: round }
 .rule { color: var(--rule) } .line { stroke-width: 2 } .dots { stroke-width: 8 }
 .cloud { stroke-width: 4; opacity: .6 } .guide { color: var(--dim); stroke-dasharray: 4 5; stroke-width: 1.5 }

@@ -116,8 +116,8 @@ Html command_panel(const Figures& result) {
   Cells words;
   for (const Figures& word : part_at(result, "/command")) words.push_back(shell_word(word));
   return wide(panel("Command", Html::element("pre", fmt::to_string(fmt::join(words, " "))),
-                    "With this release and the same data, it chooses the other options as this run "
-                    "did. result.json has them all."));
+                    "It includes what Millrace chose. With the same data, machine and --threads it "
+                    "gives the same weights."));
 }
 
 Html importance_panels(const Figures& importance) {

@@ -97,7 +97,7 @@ Json options_json(const v1::JobSpec& spec) {
   return json;
 }
 
-/// The words of a command that trains the same model. It leaves out what would be chosen again.
+/// The words of a command that trains the same model. It spells out what was chosen.
 Words command_of(const v1::JobSpec& spec) {
   const JobConfig config = to_config(spec);
   Words words{"millrace", "train", spec.dataset()};
@@ -106,8 +106,7 @@ Words command_of(const v1::JobSpec& spec) {
     const bool matters = option.shapes_model() || option.key == "defaults" ||
                          option.key == "precision" || option.key == "timing_only";
     const bool is_off = value == Words{"false"} && option.default_text.empty();
-    if (!matters || is_off || get_words(spec, option).empty() || !option.applies_to(config) ||
-        std::ranges::count(spec.chosen(), option.key) > 0)
+    if (!matters || is_off || get_words(spec, option).empty() || !option.applies_to(config))
       continue;
     const std::string joined = fmt::to_string(fmt::join(value, ","));
     words.push_back(joined == "true" && option.type == Option::kFlag

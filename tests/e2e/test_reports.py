@@ -60,7 +60,7 @@ def test_the_command_in_a_report_trains_the_same_model(graph, bank, job):
         "gnnlab": [graph, "--defaults", "gnnlab", "--layers", 1, "--epochs", 2, "--seed", 3],
         "fraud": [bank, *JOBS["fraud"], "--max-steps", 5, "--balance-classes"],
         "links": [bank, *JOBS["links"], "--max-steps", 5, "--refit=false"],
-        "recommender": [graph, "--task", "link", "--max-steps", 3, "--model", "sage", "--no-eval"],
+        "recommender": [graph, "--task", "link", "--max-steps", 3, "--no-eval"],
     }[job]
     result = train(*flags)
     command = html.unescape(re.search("<pre>(.*)</pre>", report_of(result).read_text())[1])
