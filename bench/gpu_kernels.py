@@ -12,7 +12,9 @@ def main() -> None:
     parser.add_argument("program", type=Path)
     parser.add_argument("--figures", type=Path, help="a file to add a line of JSON to")
     args = parser.parse_args()
-    listing = subprocess.check_output(["cuobjdump", "--dump-resource-usage", args.program], text=True)
+    listing = subprocess.check_output(
+        ["cuobjdump", "--dump-resource-usage", args.program], text=True
+    )
     names = subprocess.check_output(["c++filt"], input=listing, text=True)
     found = re.findall(r"Function (.*millrace.*):\n\s*REG:(\d+) STACK:(\d+)", names)
     if not found:

@@ -59,8 +59,10 @@ def read_graph(root: Path, timed: bool, device: str) -> Graph:
     return Graph({k: read(k) for k in NODES}, y, train, CLASSES, edges, times if timed else None)
 
 
-def sample(graph: Graph, seeds: torch.Tensor, fanouts: list[int], csr: bool) -> tuple[ByType, Layers]:
-    """Takes a run of each new node's neighbours. With times it is the latest, and no row is shared."""
+def sample(
+    graph: Graph, seeds: torch.Tensor, fanouts: list[int], csr: bool
+) -> tuple[ByType, Layers]:
+    """Takes a run of each new node's neighbours: with times the latest, and no row is shared."""
     device, timed = seeds.device, graph.times is not None
     nodes = {kind: seeds if kind == SEEDS else seeds[:0] for kind in graph.x}
     limit = graph.times[seeds] if graph.times is not None else torch.full_like(seeds, LATEST - 1)
@@ -90,7 +92,10 @@ def sample(graph: Graph, seeds: torch.Tensor, fanouts: list[int], csr: bool) -> 
         adjacency = {key: ends for key, ends in edges.items() if ends.numel()}
         for key, ends in adjacency.items() if csr else ():
             starts = torch._convert_indices_from_coo_to_csr(ends[1], known[key[2]])
-            ones, shape = torch.ones(ends.size(1), device=device), (known[key[2]], len(nodes[key[0]]))
+            ones, shape = (
+                torch.ones(ends.size(1), device=device),
+                (known[key[2]], len(nodes[key[0]])),
+            )
             adjacency[key] = torch.sparse_csr_tensor(starts, ends[0], ones, shape)
         layers.append((known, adjacency))
         done = known
@@ -108,14 +113,18 @@ def make_conv(model: str, before: int, after: int, last: bool, root: bool) -> to
     return nn.SAGEConv(before, after, root_weight=root and model == "sage")
 
 
-def epoch_seconds(graph: Graph, batches: list[tuple[ByType, Layers]], args: argparse.Namespace) -> list[float]:
+def epoch_seconds(
+    graph: Graph, batches: list[tuple[ByType, Layers]], args: argparse.Namespace
+) -> list[float]:
     """Two epochs, after one to warm up. A type's own rows are multiplied once."""
     light = args.model == "lightgcn"
     inputs = (0 if light else graph.x[SEEDS].size(1)) + (EMBEDDING if args.embeddings else 0)
     widths = [inputs, *[HIDDEN] * (args.layers - 1), graph.classes]
     roots = {key[2]: key for key in reversed(graph.edges)}.values()
     layers = [
-        torch.nn.ModuleDict({k[1]: make_conv(args.model, a, b, b != HIDDEN, k in roots) for k in graph.edges})
+        torch.nn.ModuleDict(
+            {k[1]: make_conv(args.model, a, b, b != HIDDEN, k in roots) for k in graph.edges}
+        )
         for a, b in itertools.pairwise(widths)
     ]
     head = torch.nn.Linear(inputs, graph.classes) if light else torch.nn.Identity()
@@ -128,7 +137,9 @@ def epoch_seconds(graph: Graph, batches: list[tuple[ByType, Layers]], args: argp
     for _ in range(3):
         start = time.perf_counter()
         for nodes, blocks in batches:
-            h = {kind: graph.x[kind].index_select(0, ids) for kind, ids in nodes.items() if not light}
+            h = {
+                kind: graph.x[kind].index_select(0, ids) for kind, ids in nodes.items() if not light
+            }
             if args.embeddings:
                 h[SEEDS] = torch.cat([*h.values(), table(nodes[SEEDS])], dim=1)
             for convs, (known, adjacencies) in zip(layers, blocks, strict=True):
@@ -152,7 +163,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path, help="in GNNLab's layout, or make_typed_graph.py's")
     parser.add_argument("--device", default="cuda:0")
-    parser.add_argument("--model", choices=["sage", "gcn", "gat", "gin", "lightgcn"], default="sage")
+    parser.add_argument(
+        "--model", choices=["sage", "gcn", "gat", "gin", "lightgcn"], default="sage"
+    )
     parser.add_argument("--layers", type=int, default=3)
     parser.add_argument("--fanout", type=int, default=10)
     parser.add_argument("--embeddings", action="store_true")

@@ -112,13 +112,37 @@ class Bench:
         graph, typed, timed = self.graph, self.args.pack / "typed", self.args.pack / "timed"
         for name, dataset, flags, their_dataset, their_flags in [
             (f"typed, {small}", typed, "--fanout 10,10", arrays, "--layers 2"),
-            (f"timed, {small}", timed, "--fanout 10,10 --sample-type recent", arrays, "--layers 2 --timed"),
-            ("embeddings", graph, "--node-embeddings 64 --fanout 10,10", graph, "--embeddings --layers 2"),
+            (
+                f"timed, {small}",
+                timed,
+                "--fanout 10,10 --sample-type recent",
+                arrays,
+                "--layers 2 --timed",
+            ),
+            (
+                "embeddings",
+                graph,
+                "--node-embeddings 64 --fanout 10,10",
+                graph,
+                "--embeddings --layers 2",
+            ),
             ("gcn", graph, "--model gcn", graph, "--model gcn"),
             ("gat", graph, "--model gat --heads 4", graph, "--model gat"),
             ("gin", graph, "--model gin", graph, "--model gin"),
-            ("pinsage", graph, "--model pinsage --sample-type random_walk --fanout 5,5,5", graph, "--fanout 5"),
-            ("lightgcn", graph, "--model lightgcn --node-embeddings 64 --hidden 64 --fanout 10,10", graph, "--model lightgcn --embeddings --layers 2"),
+            (
+                "pinsage",
+                graph,
+                "--model pinsage --sample-type random_walk --fanout 5,5,5",
+                graph,
+                "--fanout 5",
+            ),
+            (
+                "lightgcn",
+                graph,
+                "--model lightgcn --node-embeddings 64 --hidden 64 --fanout 10,10",
+                graph,
+                "--model lightgcn --embeddings --layers 2",
+            ),
         ]:
             peer = self.time_peer(name, their_dataset, their_flags)
             self.time(name, dataset, f"{flags} --precision tf32 {self.shared}", peer)

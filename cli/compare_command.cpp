@@ -33,6 +33,7 @@ int compare_runs(const CompareFlags& flags) {
   for (const std::string& run : flags.runs)
     runs.push_back({run, read_result(run), read_history(run)});
   const Comparison comparison(std::move(runs));
+  check_page_file(flags.report);
   write_page(flags.report, comparison.page());
   if (flags.json) {
     print_json(comparison.json());

@@ -56,8 +56,7 @@ std::string evaluation_text(const Figures& figures) {
     const Figures& all = part_at(figures, "/importance/" + kind + "s");
     TextTable table{{{kind, text_at(figures, "/importance/metric") + " lost when shuffled"}}};
     for (std::size_t i = 0; i < std::min(all.size(), kMostShown); ++i)
-      table.rows.push_back(
-          {all[i].at("name"), fmt::format("{:.4f}", all[i].at("cost").get<double>())});
+      table.rows.push_back({all[i].at("name"), cost_text(all[i].at("cost"))});
     if (!all.empty()) text += "\n" + table.text();
   }
   return text;
@@ -70,7 +69,7 @@ void evaluate_and_show(Request request, const std::stop_token& interrupt) {
   read_result(request.run);  // A wrong run is the likelier cause of a page that cannot be written.
   const Path folder = std::filesystem::is_directory(request.run) ? Path(request.run)
                                                                  : Path(request.run).parent_path();
-  const Path page = request.report.empty() ? folder / "evaluation.html" : Path(request.report);
+  const Path page = request.report.empty() ? folder / kEvaluationFile : Path(request.report);
   check_page_file(page);
   Figures figures = [&] {
     StatusLine line;

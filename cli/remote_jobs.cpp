@@ -251,7 +251,7 @@ std::vector<std::string> RemoteJobs::copy_files(const std::string& id,
   } else if (is_new) {
     remove_checkpoints(copy.path);
     remove_event_files(copy.path);
-    remove_report(copy.path / kReportFile);
+    remove_reports(copy.path);
   }
   for (const v1::Artifact& artifact : list.artifacts()) {
     try {

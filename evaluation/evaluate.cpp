@@ -37,12 +37,6 @@ JobConfig config_of(const Figures& result, const EvaluationRequest& request) {
   return config;
 }
 
-/// The loader speaks of it as a job's first model.
-std::string of_the_model(std::string text) {
-  boost::replace_all(text, "the --init-from model", "the model");
-  return text;
-}
-
 void add_measures(const std::string& split, const Evaluator::Measured& measured, const Task& task,
                   Figures& out) {
   const Baseline& baseline = measured.baseline;
@@ -93,14 +87,23 @@ class Evaluation {
            "labels.",
            dataset_.folder.native());
     warn(inputs.warnings);
-    measure(inputs, shape);
+    if (config_.revision < 2)
+      warn(
+          {"the model does not record what it trained on. If this dataset's validation or test has "
+           "any of that, the results read too high."});
+    if (!measure(inputs, shape)) quote_the_run();
     if (request_->baselines) add_baseline(inputs.split_seed);
     return out_;
   }
 
  private:
+  /// The loader speaks of a job that trains, and that starts from the model.
   void warn(const std::vector<std::string>& warnings) {
-    for (const std::string& warning : warnings) out_["warnings"].push_back(of_the_model(warning));
+    for (const std::string& warning : warnings) {
+      if (warning.find("the last weights") == std::string::npos)
+        out_["warnings"].push_back(
+            boost::replace_all_copy(warning, "the --init-from model", "the model"));
+    }
   }
 
   std::function<void(double)> begin(const std::string& stage) const {
@@ -108,11 +111,10 @@ class Evaluation {
     return [this, stage](double share) { (*on_progress_)(stage, share); };
   }
 
-  void measure(const JobInputs& inputs, const DatasetShape& shape) {
+  /// Returns false if the dataset has nothing to measure on.
+  bool measure(const JobInputs& inputs, const DatasetShape& shape) {
     begin("loading");
-    const MemoryPlan plan = plan_memory(config_, shape, inputs.can_be_mapped,
-                                        available_memory().within(config_.memory_limit_bytes));
-    const LoadedJob job = load_job(config_, dataset_, inputs, InputFile(model_), plan, stop_);
+    const LoadedJob job = load_here(config_, dataset_, inputs, stop_);
     const auto [train, valid, test] = job.shared.shape.splits;
     const Topology topology = job.shared.shape.topology();
     out_["plan"] = {{"nodes", topology.nodes()},
@@ -120,10 +122,7 @@ class Evaluation {
                     {"inputs", job.shared.shape.feature_dim},
                     {"topology", topology.typed() ? Figures::parse(to_json(topology)) : Figures()}};
     if (card_.positive) out_["positive_class"] = card_.class_names.at(*card_.positive);
-    if (valid + test == 0) {
-      quote_the_run(job);
-      return;
-    }
+    if (valid + test == 0) return false;
     warn(job.warnings);
     begin("measuring");
     Evaluator evaluator(config_, job.shared, card_, stop_);
@@ -134,16 +133,26 @@ class Evaluation {
       out_["importance"] =
           measure_importance(config_, job.shared, inputs, evaluator,
                              valid > 0 ? Phase::kValid : Phase::kTest, begin("shuffling"));
+    return true;
+  }
+
+  /// Whether a job with the run's options gets the run's data and validation from this dataset.
+  bool has_the_runs_data() const {
+    JobConfig afresh = config_;
+    afresh.init_from.clear();
+    const LoadedJob job = load_here(afresh, dataset_, plan_inputs(afresh, dataset_), stop_);
+    return text_at(result_, "/data_digest") == job.data_digest &&
+           text_at(result_, "/validation_digest") == job.validation_digest;
   }
 
   /// A refitted model has trained on all of its own dataset.
-  void quote_the_run(const LoadedJob& job) {
-    if (text_at(result_, "/refitted") != "true" ||
-        text_at(result_, "/data_digest") != job.data_digest || request_->importance)
+  void quote_the_run() {
+    if (text_at(result_, "/refitted") != "true" || request_->importance || !has_the_runs_data())
       fail(Kind::kInvalid,
            "{} has no validation or test example that the model has not trained on. Give --dataset "
            "with newer ones{}.",
            dataset_.folder.native(), config_.refit ? ", or train with --refit=false" : "");
+    config_.init_from.clear();
     for (const std::string key :
          {"valid_measures", "test_measures", "valid_baseline", "test_baseline", "valid_adamic_adar",
           "test_adamic_adar", "beats_baseline", "baseline", "judged_by", "refitted"})

@@ -18,6 +18,15 @@ Split split_in(Phase phase) {
 
 }  // namespace
 
+LoadedJob load_here(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
+                    const std::stop_token& stop) {
+  const MemoryPlan plan = plan_memory(config, shape_for(config, inputs.shape), inputs.can_be_mapped,
+                                      available_memory().within(config.memory_limit_bytes));
+  std::optional<InputFile> model;
+  if (!config.init_from.empty()) model.emplace(config.init_from);
+  return load_job(config, dataset, inputs, std::move(model), plan, stop);
+}
+
 Evaluator::Evaluator(const JobConfig& config, const SharedJob& job, const ModelCard& card,
                      const std::stop_token& stop)
     : config_(&config),

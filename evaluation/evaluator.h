@@ -11,6 +11,10 @@
 
 namespace millrace {
 
+/// Loads a job for this process, without the held-out examples that its --init-from model knows.
+LoadedJob load_here(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
+                    const std::stop_token& stop);
+
 /// A saved model on a loaded job whose --init-from it is, in this process and on the CPU.
 class Evaluator {
  public:

@@ -2,8 +2,8 @@
 
 #include <future>
 
+#include "evaluation/evaluator.h"
 #include "job/schedule.h"
-#include "job/shapes.h"
 #include "worker/sampler_loop.h"
 #include "worker/trainer_loop.h"
 
@@ -14,8 +14,6 @@ SplitMetrics train_without_graph(JobConfig config, const Dataset& dataset, std::
                                  const std::function<void(double)>& on_progress) {
   config.without_graph = config.no_neighbor_means = true;
   config.pair_features = config.refit = false;
-  config.init_from.clear();
-  config.out_dir.clear();
   JobInputs inputs = plan_inputs(config, dataset);
   inputs.split_seed = split_seed;
   for (Encoding& encoding : inputs.encodings) {
@@ -23,9 +21,8 @@ SplitMetrics train_without_graph(JobConfig config, const Dataset& dataset, std::
       if (encoder.method == Encoder::kDegree) std::ranges::fill(encoder.to, 1);
     }
   }
-  const MemoryPlan plan = plan_memory(config, shape_for(config, inputs.shape), inputs.can_be_mapped,
-                                      available_memory().within(config.memory_limit_bytes));
-  const LoadedJob job = load_job(config, dataset, inputs, {}, plan, stop);
+  const LoadedJob job = load_here(config, dataset, inputs, stop);
+  config.init_from.clear();
 
   const Mapping queue = job.shared.map(kBatchQueue);
   const auto close = [&] { BatchQueue::attach(queue.bytes()).close(); };

@@ -15,8 +15,9 @@ struct SplitMetrics {
 };
 
 /// Trains a job's model afresh on the CPU, and keeps nothing of it. It has no neighbours, degrees,
-/// histories or pair features. Links are held out by `split_seed`. `on_progress` gets the share of
-/// the epochs that is done.
+/// histories or pair features. It is measured on the examples that its --init-from model would be,
+/// whose links are held out by `split_seed`. `on_progress` gets the share of the epochs that is
+/// done.
 SplitMetrics train_without_graph(JobConfig config, const Dataset& dataset, std::uint64_t split_seed,
                                  const std::stop_token& stop,
                                  const std::function<void(double)>& on_progress);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kMostCurves = 8;
 
-/// "classification of churn".
+/// "classification of plan with 3 classes".
 std::string subject_of_run(const Figures& result) {
   std::string task = text_at(result, "/options/task");
   if (task.empty()) {
@@ -23,7 +23,14 @@ std::string subject_of_run(const Figures& result) {
                                                            : "classification";
   }
   const std::string of = text_at(result, "/options/target") + text_at(result, "/options/relation");
-  return of.empty() ? task : task + " of " + of;
+  std::string subject = of.empty() ? task : task + " of " + of;
+  if (const std::string positive = text_at(result, "/positive_class"); !positive.empty())
+    return subject + " for " + excerpt(positive);
+  if (const std::string outputs = text_at(result, "/plan/classes");
+      task != "link" && !outputs.empty() && outputs != "1")
+    subject +=
+        fmt::format(" with {} {}", outputs, task == "classification" ? "classes" : "outputs");
+  return subject;
 }
 
 }  // namespace

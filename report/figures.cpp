@@ -64,6 +64,10 @@ std::string figure_text(std::optional<double> value) {
                                                   : fmt::format("{:#.4g}", *value);
 }
 
+std::string cost_text(double cost) {
+  return fmt::format("{:.4f}", std::abs(cost) < 0.00005 ? 0 : cost);
+}
+
 std::string selection_metric(const Figures& result) {
   for (const char* const key : {"/selected_by", "/options/select_metric"}) {
     const std::string name = text_at(result, key);
@@ -89,11 +93,19 @@ Verdict verdict_of(const Figures& result) {
       beats.get<bool>(),
       beats.get<bool>() ? "The model beats the baseline" : "The model does not beat the baseline",
       {}};
+  const double sign = metric == "rmse" || metric == "mae" ? -1 : 1;
+  const bool leads = sign * score("measures").value_or(0) > sign * score("baseline").value_or(0);
   verdict.sentences.push_back(fmt::format(
       "Its {} {} is {}, and the baseline, {}, gets {}.{}", split == "test" ? "test" : "validation",
       metric, figure_text(score("measures")), text_at(result, "/baseline"),
-      figure_text(score("baseline")), beats.get<bool>() ? "" : " Any gain is within luck."));
-  const double sign = metric == "rmse" || metric == "mae" ? -1 : 1;
+      figure_text(score("baseline")), beats == false && leads ? " That gain is within luck." : ""));
+  const std::optional<double> recall = number_at(result, "/" + split + "_measures/recall@20");
+  if (const auto popular = number_at(result, "/" + split + "_baseline/recall@20");
+      recall && popular > recall && beats == true)
+    verdict.sentences.push_back(
+        fmt::format("Its suggestions are worse than the most popular targets: its recall@20 is {}, "
+                    "and theirs {}.",
+                    figure_text(recall), figure_text(popular)));
   for (const auto& [key, name] : {std::pair("adamic_adar", "Counting common neighbours"),
                                   {"without_graph", "The same model without the graph"}}) {
     if (const std::optional<double> other = score(key))

@@ -26,6 +26,9 @@ std::string text_at(const Figures& json, const std::string& pointer);
 /// "0.9312", "1,204", or nothing.
 std::string figure_text(std::optional<double> value);
 
+/// An importance, to four places.
+std::string cost_text(double cost);
+
 /// The metric that chose the run's best epoch.
 std::string selection_metric(const Figures& result);
 

@@ -55,6 +55,12 @@ path { fill: none; stroke: currentColor; stroke-linecap: round; stroke-linejoin:
 </style>
 )";
 
+void refuse_foreign_page(const Path& file) {
+  if (is_foreign_page(file))
+    fail(Kind::kInvalid, "{} is not from Millrace, and is left as it is. Move it away.",
+         file.native());
+}
+
 }  // namespace
 
 bool is_foreign_page(const Path& file) {
@@ -67,14 +73,14 @@ bool is_foreign_page(const Path& file) {
 }
 
 void check_page_file(const Path& file) {
-  if (is_foreign_page(file))
-    fail(Kind::kInvalid, "{} is not from Millrace, and is left as it is. Move it away.",
-         file.native());
+  refuse_foreign_page(file);
+  if (file.filename() == kReportFile && entry_exists(file.parent_path() / "result.json"))
+    fail(Kind::kInvalid, "{} is a run's own report. Choose another --report.", file.native());
   check_writable(std::filesystem::absolute(file).parent_path());
 }
 
 void write_page(const Path& file, const HtmlPage& page) {
-  check_page_file(file);
+  refuse_foreign_page(file);
   const Html body = Html::element("h1", page.title) + page.body +
                     Html::element("footer", fmt::format("Millrace {}", version()));
   write_atomically(
@@ -83,8 +89,10 @@ void write_page(const Path& file, const HtmlPage& page) {
                   Html::element("body", body).markup()));
 }
 
-void remove_report(const Path& file) {
-  if (!is_foreign_page(file)) std::filesystem::remove(file);
+void remove_reports(const Path& folder) {
+  for (const char* const name : {kReportFile, kEvaluationFile}) {
+    if (!is_foreign_page(folder / name)) std::filesystem::remove(folder / name);
+  }
 }
 
 }  // namespace millrace

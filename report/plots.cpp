@@ -46,7 +46,7 @@ Html confusion_panel(const Figures& confusion) {
   return names.size() > 7 ? Html::element(R"(div class="wide")", whole) : whole;
 }
 
-Html threshold_panels(const Figures& points) {
+Html threshold_table(const Figures& points) {
   if (points.empty()) return {};
   TextTable table{{{"threshold", "flagged", "precision", "recall"}}};
   double reached = 0;
@@ -58,14 +58,17 @@ Html threshold_panels(const Figures& points) {
     table.rows.push_back({figure_text(number_at(point, "/threshold")), commas(point.at("flagged")),
                           figure_text(number_at(point, "/precision")), figure_text(recall)});
   }
+  return panel("Some thresholds", table.html());
+}
+
+Html threshold_panel(const Figures& points) {
   const Chart chart{.x_label = "threshold",
                     .y_label = "precision and recall",
                     .series = {{"precision", points_of(points, "/threshold", "/precision")},
                                {"recall", points_of(points, "/threshold", "/recall")}},
                     .from_zero = true};
   return panel("Precision and recall", draw_chart(chart),
-               "What you get by flagging every probability at or above a threshold.") +
-         panel("Some thresholds", table.html());
+               "What you get by flagging every probability at or above a threshold.");
 }
 
 Html calibration_panel(const Figures& bins) {
@@ -111,7 +114,8 @@ Html group_panel(const std::string& title, const Figures& groups, const std::str
     const std::string to = text_at(group, "/to");
     const std::optional<double> score = number_at(group, "/model");
     // Of two times, the days say enough if they differ.
-    const std::size_t shown = from.substr(0, 10) != to.substr(0, 10) && to.ends_with('Z') ? 10 : 99;
+    const bool has_hours = from.ends_with('Z') || to.ends_with('Z');
+    const std::size_t shown = has_hours && from.substr(0, 10) != to.substr(0, 10) ? 10 : 99;
     bars.push_back(
         {from == to ? from : from.substr(0, shown) + " to " + to.substr(0, shown),
          score.value_or(0),
@@ -127,9 +131,13 @@ Html group_panel(const std::string& title, const Figures& groups, const std::str
 Html diagnostic_sections(const Figures& diagnostics) {
   const auto part = [&](const char* key) -> const Figures& { return part_at(diagnostics, key); };
   const std::string metric = text_at(diagnostics, "/grouped_metric");
-  return section("Errors", recall_panel(part("/recall_by_k")) +
-                               confusion_panel(part("/confusion")) +
-                               threshold_panels(part("/thresholds")) +
+  const Html confusion = confusion_panel(part("/confusion"));
+  const Html thresholds = threshold_table(part("/thresholds"));
+  const bool are_small = !confusion.empty() && !thresholds.empty();
+  const Html tables = are_small ? Html::element(R"(div class="stack")", confusion + thresholds)
+                                : confusion + thresholds;
+  return section("Errors", recall_panel(part("/recall_by_k")) + tables +
+                               threshold_panel(part("/thresholds")) +
                                calibration_panel(part("/calibration")) +
                                residual_panels(part("/residuals"))) +
          section("Where it is strong and weak",

@@ -128,8 +128,7 @@ Html importance_panels(const Figures& importance) {
     std::vector<Bar> bars;
     for (std::size_t i = 0; i < std::min(all.size(), kMostShown); ++i)
       bars.push_back({all[i].at("name"), all[i].at("cost"),
-                      fmt::format("{:.4f} \u00B1 {:.4f}", all[i].at("cost").get<double>(),
-                                  all[i].at("spread").get<double>())});
+                      cost_text(all[i].at("cost")) + " \u00B1 " + cost_text(all[i].at("spread"))});
     panels += panel(title, draw_bars(bars),
                     fmt::format("How much worse {} gets when each is shuffled.{}",
                                 text_at(importance, "/metric"),

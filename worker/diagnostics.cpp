@@ -83,20 +83,24 @@ double probability_of(const Outcome& outcome) {
   return 1 / (1 + std::exp(-double{outcome.prediction}));
 }
 
-/// A point for each hundredth of the positives. Equal scores are on one side of every threshold.
+/// A point for each hundredth of the positives, and each fiftieth of the range. Equal scores are on
+/// one side of every threshold.
 Json thresholds_of(std::span<const Outcome> ranked) {
   const auto positives = static_cast<double>(std::ranges::count(ranked, 1.0F, &Outcome::label));
   Json points = Json::array();
   double found = 0;
   double shown = 0;
+  double threshold = 1;
   for (std::size_t i = 0; i < ranked.size(); ++i) {
     found += ranked[i].label;
     const bool is_last = i + 1 == ranked.size();
-    const bool is_due = found > shown && (found == positives || found - shown >= positives / 100);
+    const bool is_due = found - shown >= positives / 100 || (found == positives && shown < found) ||
+                        threshold - probability_of(ranked[i]) >= 0.02;
     if (found == 0 || !(is_last || (is_due && ranked[i + 1].prediction < ranked[i].prediction)))
       continue;
     shown = found;
-    points.push_back({{"threshold", probability_of(ranked[i])},
+    threshold = probability_of(ranked[i]);
+    points.push_back({{"threshold", threshold},
                       {"precision", found / static_cast<double>(i + 1)},
                       {"recall", found / positives},
                       {"flagged", i + 1}});

@@ -15,8 +15,6 @@ namespace {
 
 /// One fewer than lie between -127 and 127, since the zero is rounded.
 constexpr double kInt8Steps = 253;
-/// That must lie between zero and the bulk of a column.
-constexpr float kFewestSteps = 8;
 
 struct ColumnRanges {
   explicit ColumnRanges(std::uint64_t width)
@@ -90,16 +88,13 @@ void refuse_outliers(const RowReader& table, const ColumnRanges& ranges,
     std::ranges::sort(values);
     const float low = values[values.size() / 20];
     const float high = values[values.size() - 1 - values.size() / 20];
-    const bool is_flat = high - low < scales[c] && high - low >= std::abs(high) / 1000;
-    const bool is_coarse = std::max(high, 0.0F) - std::min(low, 0.0F) < kFewestSteps * scales[c];
-    const bool is_exact = scales[c] == 1 && ranges.fraction[c] == 0;
-    if (high == low || is_exact || !(is_flat || is_coarse)) continue;
-    fail(Kind::kInvalid,
-         "int8 cannot hold column {} (counting from 0) of {}. It reaches from {} to {}, and nine "
-         "tenths of it, from {} to {}, would get too few levels.\nClip its outliers or take its "
-         "logarithm, "
-         "or use --feature-dtype f16.",
-         commas(c), table.name, ranges.least[c], ranges.most[c], low, high);
+    if (high == low || high - low >= scales[c] || high - low < std::abs(high) / 1000) continue;
+    fail(
+        Kind::kInvalid,
+        "int8 cannot hold column {} (counting from 0) of {}. It reaches from {} to {}, and nine "
+        "tenths of it, from {} to {}, would round alike.\nClip its outliers or take its logarithm, "
+        "or use --feature-dtype f16.",
+        commas(c), table.name, ranges.least[c], ranges.most[c], low, high);
   }
 }
 

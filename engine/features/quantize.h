@@ -24,7 +24,7 @@ using WriteBytes = std::function<void(std::uint64_t offset, std::span<const std:
 /// It reads the table twice.
 ///
 /// A column's levels span its values, and one of them is exactly 0. Whole numbers that span 253 or
-/// less are kept exactly. A column is refused if a few outliers leave most of it few levels.
+/// less are kept exactly. A column is refused if a few outliers leave most of it a single level.
 std::uint64_t quantize(const RowReader& table, const WriteBytes& write,
                        const std::stop_token& stop);
 

@@ -7,8 +7,7 @@ namespace millrace {
 /// Whether two nodes have an edge, by their embeddings' product. It is evaluated by the logistic
 /// loss, whichever LinkLoss trains it.
 struct LinkPrediction : Task {
-  constexpr LinkPrediction()
-      : Task("link", LabelKind::kLinks, "one score for every pair, or the most popular targets") {}
+  constexpr LinkPrediction() : Task("link", LabelKind::kLinks, "one score for every pair") {}
 
   static auto loss(const auto& batch) { return Multilabel::loss(batch); }
 

@@ -42,7 +42,7 @@ void RunFolder::replace_earlier_run() {
       fail_errno(Kind::kFailed, "replace", (folder_ / name).native());
     }
   }
-  remove_report(folder_ / kReportFile);
+  remove_reports(folder_);
   history_.emplace(folder_ / "history.jsonl");
   write_history();
 }

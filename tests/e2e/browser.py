@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 # A report allows no script of its own, so a page around it does the looking.
-FRAME = """<!doctype html><iframe src="{url}" style="width:{width}px;height:800px;border:0"></iframe>
+FRAME = """<!doctype html>
+<iframe src="{url}" style="width:{width}px;height:800px;border:0"></iframe>
 <pre id="found"></pre><script>
 document.querySelector("iframe").onload = ({{target}}) => {{
   const page = target.contentDocument, view = target.contentWindow;

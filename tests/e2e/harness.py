@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import time
 import urllib.request
@@ -97,6 +98,22 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
     return value
+
+
+def free_ports(count):
+    """A run of ports below those that the kernel hands out. Each test runner starts elsewhere."""
+    for first in range(21000 + os.getpid() % 80 * 100, 30000, count):
+        sockets = [socket.socket() for _ in range(count)]
+        try:
+            for offset, each in enumerate(sockets):
+                each.bind(("127.0.0.1", first + offset))
+            return list(range(first, first + count))
+        except OSError:
+            continue
+        finally:
+            for each in sockets:
+                each.close()
+    raise AssertionError("no free ports")
 
 
 def fetch(url, **headers):

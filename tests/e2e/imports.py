@@ -154,3 +154,29 @@ def refusal(source, *flags):
     assert set(Path().iterdir()) == before
     assert json.loads(done.stdout)["error"].split()[-1] in done.stderr
     return done.stderr
+
+
+def stand_ins():
+    """Small files with the names and layouts of those that the guides download."""
+    random = np.random.default_rng(0)
+    pairs, labels = random.integers(100, size=(400, 2)), random.integers(3, size=100)
+    x = random.random((100, 4))
+
+    def save(name, array, form="%d", **options):
+        np.savetxt(write(name, ""), array, form, **{"delimiter": ",", **options})
+
+    save("com-friendster.ungraph.txt.gz", pairs * 7, delimiter="\t", header="Undirected graph: x")
+    save("products/raw/edge.csv.gz", pairs)
+    save("products/raw/node-feat.csv.gz", x, "%f")
+    save("products/raw/node-label.csv.gz", labels)
+    for split, ids in zip(
+        ("train", "valid", "test"), np.split(np.arange(100), [60, 80]), strict=True
+    ):
+        save(f"products/split/sales_ranking/{split}.csv.gz", ids)
+    for name, array in {
+        "paper/node_feat": x.astype("f2"),
+        "paper/node_label": labels.astype(float),
+        "paper/node_year": random.integers(2016, 2020, size=100),
+        "paper___cites___paper/edge_index": pairs.T.copy(),
+    }.items():
+        np.save(write(f"mag240m_kddcup2021/processed/{name}.npy", ""), array)

@@ -128,8 +128,10 @@ def test_no_example_that_the_model_trained_on_is_measured(own_graph):
     trained[:7], tested[:7] = tested[:7].copy(), trained[:7].copy()
     trained.tofile(own_graph / "train_set.bin")
     tested.tofile(own_graph / "test_set.bin")
-    measured = evaluate(result)
+    measured = evaluate(result, "--baselines")
     assert measured["examples"]["test"] == len(tested) - 7
+    right = measured["test_without_graph"]["accuracy"] * (len(tested) - 7)
+    assert right == pytest.approx(round(right))
     assert "the model trained on 7 of the" in measured["warnings"][0]
 
 
@@ -140,6 +142,36 @@ def test_a_refitted_model_quotes_its_run_and_is_refused_importance(graph):
     assert "the run's own figures" in measured["warnings"][-1]
     error = millrace("evaluate", result["options"]["out"], "--importance", status=2).stderr
     assert "--refit=false" in error
+
+
+def test_a_refitted_runs_figures_are_not_quoted_for_other_labels():
+    import_town("town", by_a_neighbor)
+    import_town("changed", lambda own, _near: np.where(own["own"] > 0.8, "bad", "good"))
+    run = train("town", *SHORT, "--refit")["options"]["out"]
+    assert "the run's own figures" in millrace("evaluate", run).stderr
+    error = millrace("evaluate", run, "--dataset", "changed", status=2).stderr
+    assert "no validation or test example that the model has not trained on" in error
+
+
+def test_a_runs_pages_go_with_its_model_and_no_other_page_replaces_its_report(graph):
+    train(graph, *SHORT, "--out", "run")
+    for command in ("evaluate", "compare"):
+        error = millrace(command, "run", "--report", "run/report.html", status=2).stderr
+        assert "a run's own report" in error
+    millrace("evaluate", "run")
+    assert Path("run/evaluation.html").exists()
+    train(graph, *SHORT, "--out", "run", "--overwrite")
+    assert [page.name for page in Path("run").glob("*.html")] == ["report.html"]
+
+
+def test_runs_that_predict_other_classes_get_tables_of_their_own(graph):
+    import_town("town", by_a_neighbor)
+    runs = [train(dataset, *SHORT)["options"]["out"] for dataset in (graph, "town")]
+    groups = json.loads(millrace("compare", *runs, "--json").stdout)["groups"]
+    assert [(group["subject"], group["metric"]) for group in groups] == [
+        ("classification with 5 classes", "accuracy"),
+        ('classification for "bad"', "roc_auc"),
+    ]
 
 
 def test_what_cannot_be_measured_is_refused_with_the_cause(graph):
@@ -159,7 +191,9 @@ def test_compare_ranks_by_validation_whatever_the_test_says_and_shows_what_diffe
     result = json.loads(Path("slow/result.json").read_text())
     result["test_measures"]["accuracy"] = 1
     Path("slow/result.json").write_text(json.dumps(result))
-    (group,) = json.loads(millrace("compare", "slow", "fast", "middling", "--json").stdout)["groups"]
+    (group,) = json.loads(millrace("compare", "slow", "fast", "middling", "--json").stdout)[
+        "groups"
+    ]
     assert [run["run"] for run in group["runs"]] == ["fast", "middling", "slow"]
     assert (group["runs"][0]["options"], group["notes"]) == ({"lr": 0.02}, [])
 
@@ -175,7 +209,9 @@ def test_compare_says_when_the_data_or_the_splits_differ_and_not_when_only_optio
 
     def notes(*flags):
         run = train(*flags, *SHORT)["options"]["out"]
-        return " ".join(json.loads(millrace("compare", "first", run, "--json").stdout)["groups"][0]["notes"])
+        return " ".join(
+            json.loads(millrace("compare", "first", run, "--json").stdout)["groups"][0]["notes"]
+        )
 
     assert notes(graph, "--feature-dtype", "f16", "--model", "gcn", "--downsample", 0.5) == ""
     assert notes("features").count("differ") == notes("split").count("differ") == 1

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 from harness import ENV, MILLRACE, ROOT, millrace, run_script, train, wait_for
-from imports import Imported, imported, refusal, write
+from imports import Imported, imported, refusal, stand_ins, write
 from market import write_market
 
 REAL = {
@@ -58,38 +58,12 @@ def test_an_imported_cora_learns_and_a_set_of_molecules_is_refused(real):
     assert "1,513 graphs with graph-level labels" in refusal(real / "ogb-molbace")
 
 
-def stand_ins():
-    """Small files with the names and layouts of those that the tutorial downloads."""
-    random = np.random.default_rng(0)
-    pairs, labels = random.integers(100, size=(400, 2)), random.integers(3, size=100)
-    x = random.random((100, 4))
-
-    def save(name, array, form="%d", **options):
-        np.savetxt(write(name, ""), array, form, **{"delimiter": ",", **options})
-
-    save("com-friendster.ungraph.txt.gz", pairs * 7, delimiter="\t", header="Undirected graph: x")
-    save("products/raw/edge.csv.gz", pairs)
-    save("products/raw/node-feat.csv.gz", x, "%f")
-    save("products/raw/node-label.csv.gz", labels)
-    for split, ids in zip(
-        ("train", "valid", "test"), np.split(np.arange(100), [60, 80]), strict=True
-    ):
-        save(f"products/split/sales_ranking/{split}.csv.gz", ids)
-    for name, array in {
-        "paper/node_feat": x.astype("f2"),
-        "paper/node_label": labels.astype(float),
-        "paper/node_year": random.integers(2016, 2020, size=100),
-        "paper___cites___paper/edge_index": pairs.T.copy(),
-    }.items():
-        np.save(write(f"mag240m_kddcup2021/processed/{name}.npy", ""), array)
-
-
 def test_the_readmes_first_example_ranks_the_banned_first(real):
     Path("tolokers.npz").symlink_to(real / "tolokers/tolokers.npz")
     tables = re.search(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)[1]
     subprocess.run([sys.executable, "-c", tables], check=True)
     readme = (ROOT / "README.md").read_text()
-    script = re.search(r"```sh\n(.*?)```", readme, re.S)[1]
+    script = "".join(re.findall(r"```sh\n(.*?)```", readme, re.S)[:2])
     assert 'positive  "banned"' in run_script(script.replace(" train ", " train --epochs 5 "))
     assert Path("suspects.csv").read_text().splitlines()[0] in readme.splitlines()
     suspects = pyarrow.csv.read_csv("suspects.csv")["id"].to_numpy()

@@ -105,10 +105,9 @@ def test_a_dataset_of_int8_is_planned_as_that_whatever_type_the_job_asks_for(gra
     assert plans[1]["memory_bytes"]["features"] == plans[0]["memory_bytes"]["features"]
 
 
-@pytest.mark.parametrize("outlier", [300, 1e7])
-def test_a_column_that_an_outlier_would_flatten_is_refused_and_nothing_is_written(outlier):
+def test_a_column_that_an_outlier_would_flatten_is_refused_and_nothing_is_written():
     values = np.random.default_rng(0).normal(size=(300, 3))
-    values[5, 1] = outlier
+    values[5, 1] = 1e7
     np.save("x.npy", values)
     np.savetxt("edges.txt", [[0, 299]], fmt="%d")
     flags = ["edges.txt", "out", "--features", "x.npy", *INT8]

@@ -1,6 +1,6 @@
 import socket
 
-from harness import FOREVER, SMALL, millrace, scrape, wait_for
+from harness import FOREVER, SMALL, free_ports, millrace, scrape, wait_for
 
 THROUGHPUT = ["batches_total", "seeds_total", "edges_total"]
 ABOVE_ZERO = {
@@ -25,22 +25,6 @@ ABOVE_ZERO = {
         "stage_seconds_total{stage=backward}",
     ],
 }
-
-
-def free_ports(count):
-    """A run of ports below those that the kernel hands out."""
-    for first in range(21000, 30000, count):
-        sockets = [socket.socket() for _ in range(count)]
-        try:
-            for offset, each in enumerate(sockets):
-                each.bind(("127.0.0.1", first + offset))
-            return list(range(first, first + count))
-        except OSError:
-            continue
-        finally:
-            for each in sockets:
-                each.close()
-    raise AssertionError("no free ports")
 
 
 def test_each_service_serves_its_memory_and_a_rising_throughput(graph, start):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -230,3 +231,13 @@ def test_the_example_learns_under_torchrun():
     result = json.loads(done.stdout)
     assert result["tested"] == Path("graph/test_set.bin").stat().st_size // 4
     assert result["accuracy"] > 0.9
+
+
+def test_the_guide_to_a_model_of_ones_own_learns_the_tutorials_tables():
+    docs = Path(__file__).parents[2] / "docs"
+    tables = re.search(r"```sh\n(.*?)```", (docs / "tutorial.md").read_text(), re.S)[1]
+    subprocess.run(["bash", "-c", tables], check=True)
+    script = "".join(re.findall(r"```python\n(.*?)```", (docs / "own-model.md").read_text(), re.S))
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert min(map(float, done.stdout.splitlines()[-1].split())) > 0.8
