@@ -34,7 +34,7 @@ Html measures_panel(const Figures& result) {
   const std::string positive = text_at(result, "/positive_class");
   const Html whole = panel("Measures", table.rows.size() > 1 ? table.html() : Html(),
                            positive.empty() ? "" : "The positive class is " + positive + ".");
-  return table.rows[0].size() > 4 ? wide(whole) : whole;
+  return table.rows[0].size() > 5 ? wide(whole) : whole;
 }
 
 Html curve_panels(const Figures& result, const std::vector<std::string>& epochs) {

@@ -44,7 +44,7 @@ def test_the_daily_guide_scores_a_payment_and_loads_the_next_days_run(payments):
         script = script.replace(f":{usual}", f":{free}")
     printed = "\n".join(run_script("trap 'kill $!; wait' EXIT\n" + script + "test $? = 0"))
     assert 0 <= float(re.search(r'"probability_1": ?([-+.e\d]+)', printed)[1]) <= 1
-    assert re.search(r'"run": ?"[^"]*runs/tuesday', printed)
+    assert re.search(r"loaded \S*runs/tuesday\S* on \S*data/tuesday", printed)
 
 
 def test_the_guide_to_judging_shows_the_table_that_compare_prints(graph):
