@@ -52,10 +52,9 @@ void add_measures(const std::string& split, const Evaluator::Measured& measured,
 
 class Evaluation {
  public:
-  Evaluation(const EvaluationRequest& request, const std::stop_token& stop,
-             const OnProgress& on_progress)
+  Evaluation(const EvaluationRequest& request, std::stop_token stop, const OnProgress& on_progress)
       : request_(&request),
-        stop_(stop),
+        stop_(std::move(stop)),
         on_progress_(&on_progress),
         result_(read_result(request.run)),
         model_(model_file(request.run)),

@@ -28,11 +28,11 @@ LoadedJob load_here(const JobConfig& config, const Dataset& dataset, const JobIn
 }
 
 Evaluator::Evaluator(const JobConfig& config, const SharedJob& job, const ModelCard& card,
-                     const std::stop_token& stop)
+                     std::stop_token stop)
     : config_(&config),
       job_(&job),
       card_(&card),
-      stop_(stop),
+      stop_(std::move(stop)),
       examples_(config, job),
       sampler_(examples_.cpu_sampler()),
       slot_(slot_bytes(config, job.shape), "a batch to evaluate"),

@@ -28,7 +28,7 @@ class Evaluator {
   };
 
   Evaluator(const JobConfig& config, const SharedJob& job, const ModelCard& card,
-            const std::stop_token& stop);
+            std::stop_token stop);
 
   /// As training measures it.
   Measured measure(Phase phase);

@@ -55,10 +55,10 @@ std::vector<InputRun> columns_in(const Encoding& encoding) {
 
 /// The same part of each of some rows.
 struct RowParts {
-  std::byte* first;
-  std::uint64_t rows;
-  std::uint64_t stride;
-  std::uint64_t bytes;
+  std::byte* first = nullptr;
+  std::uint64_t rows = 0;
+  std::uint64_t stride = 0;
+  std::uint64_t bytes = 0;
 
   template <class T>
   static RowParts whole(std::span<T> values, std::uint64_t rows) {
@@ -69,8 +69,9 @@ struct RowParts {
 
   /// Swaps them in random pairs, so that doing it again puts them back. Any that `stays` is left.
   void swap(Random random, const std::vector<bool>& stays = {}) const {
+    if (bytes == 0) return;
     const Permutation order(rows, random);
-    for (std::uint64_t i = 0; i + 1 < rows && bytes > 0; i += 2) {
+    for (std::uint64_t i = 0; i + 1 < rows; i += 2) {
       const std::uint64_t one = order[i];
       const std::uint64_t other = order[i + 1];
       if (stays.empty() || !(stays[one] || stays[other]))
@@ -102,17 +103,14 @@ void shuffle_edges(const Batch& batch, const Topology& topology, std::uint32_t r
 struct Suspect {
   std::string name;
   bool is_relation = false;
-  std::optional<RowParts> stored = {};
+  RowParts stored = {};
   std::function<void(const Batch&, Random)> in_batch = {};
 };
 
-}  // namespace
-
-Figures measure_importance(const JobConfig& config, const SharedJob& job, const JobInputs& inputs,
-                           Evaluator& evaluator, Phase phase,
-                           const std::function<void(double)>& on_progress) {
-  const Topology topology = model_shape(config, job.shape).topology;
-  std::vector<Mapping> memory;
+/// It adds the features' mappings to `memory`.
+std::vector<Suspect> suspects_in(const Topology& topology, const SharedJob& job,
+                                 const JobInputs& inputs, const Embeddings& embeddings,
+                                 std::vector<Mapping>& memory) {
   std::vector<Suspect> suspects;
   for (std::uint32_t place = 0; place < topology.tables.size(); ++place) {
     const Topology::Table& table = topology.tables[place];
@@ -127,7 +125,7 @@ Figures measure_importance(const JobConfig& config, const SharedJob& job, const 
              RowParts{rows + run.first * size, table.rows, table.width * size, run.width * size}});
     }
     if (table.learned > 0) {
-      const std::span rows = evaluator.embeddings().values.subspan(
+      const std::span rows = embeddings.values.subspan(
           topology.embeddings_before(place) * table.learned, table.rows * table.learned);
       suspects.push_back({of + "(embedding)", false, RowParts::whole(rows, table.rows)});
     }
@@ -138,18 +136,30 @@ Figures measure_importance(const JobConfig& config, const SharedJob& job, const 
            }});
     }
   }
+  for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
+    if (topology.is_end(r)) continue;
+    suspects.push_back({topology.typed() ? topology.relations[r].name : "edges",
+                        true,
+                        {},
+                        [&topology, r](const Batch& batch, Random random) {
+                          shuffle_edges(batch, topology, r, random);
+                        }});
+  }
+  return suspects;
+}
+
+}  // namespace
+
+Figures measure_importance(const JobConfig& config, const SharedJob& job, const JobInputs& inputs,
+                           Evaluator& evaluator, Phase phase,
+                           const std::function<void(double)>& on_progress) {
+  const Topology topology = model_shape(config, job.shape).topology;
+  std::vector<Mapping> memory;
+  std::vector suspects = suspects_in(topology, job, inputs, evaluator.embeddings(), memory);
   if (config.pair_features) {
     suspects.push_back({"(pair features)", false, {}, [](const Batch& batch, Random random) {
                           RowParts::whole(batch.pair_features, batch.pairs.size() / 2).swap(random);
                         }});
-  }
-  for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
-    if (topology.is_end(r)) continue;
-    suspects.push_back(
-        {topology.typed() ? topology.relations[r].name : "edges",
-         true,
-         {},
-         [&, r](const Batch& batch, Random random) { shuffle_edges(batch, topology, r, random); }});
   }
 
   const Metrics whole = evaluator.measure_some(phase, kMostExamples, {});
@@ -164,12 +174,12 @@ Figures measure_importance(const JobConfig& config, const SharedJob& job, const 
     std::array<double, kShuffles> costs{};
     for (std::uint64_t turn = 0; turn < kShuffles; ++turn) {
       const Random random = Random(config.seed, Purpose::kShuffle).at(turn);
-      if (suspect.stored) suspect.stored->swap(random);
+      suspect.stored.swap(random);
       const Metrics shuffled =
           evaluator.measure_some(phase, kMostExamples, [&](const Batch& batch) {
             if (suspect.in_batch) suspect.in_batch(batch, random.at(batch.key.index));
           });
-      if (suspect.stored) suspect.stored->swap(random);
+      suspect.stored.swap(random);
       const double change = shuffled.at(metric).value_or(0) - whole.at(metric).value_or(0);
       costs.at(turn) = (lower_is_better(metric) ? change : -change) + 0.0;
     }

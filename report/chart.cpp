@@ -63,6 +63,23 @@ Html draw_axes(const Chart& chart, const Axis& across, const Axis& up) {
   return all;
 }
 
+Html draw_series(const Series& series, const std::string& style, const Axis& across,
+                 const Axis& up) {
+  const std::size_t count = series.points.size();
+  const bool dots = series.style == Series::kDots || count == 1;
+  const std::size_t shown = std::min(count, kMostPoints);
+  std::string path;
+  for (std::size_t i = 0; i < shown; ++i) {
+    const auto [x, y] = series.points[shown == 1 ? 0 : i * (count - 1) / (shown - 1)];
+    path += fmt::format("{}{:.1f} {:.1f}{}", dots || i == 0 ? 'M' : 'L',
+                        kLeft + (kRight - kLeft) * across.share(x),
+                        kBottom + (kTop - kBottom) * up.share(y), dots ? "h0" : "");
+  }
+  const char* const kind_of_dots = count > 20 ? "cloud" : "dots";
+  return Html::element(
+      fmt::format(R"(path class="{} {}" d="{}")", dots ? kind_of_dots : "line", style, path));
+}
+
 }  // namespace
 
 Html draw_chart(Chart chart) {
@@ -83,24 +100,10 @@ Html draw_chart(Chart chart) {
   Html shapes = draw_axes(chart, across, up);
   Html legend;
   for (int color = 0; const Series& series : chart.series) {
-    const std::size_t count = series.points.size();
-    if (count == 0) continue;
-    const bool dots = series.style == Series::kDots || count == 1;
+    if (series.points.empty()) continue;
     const std::string style =
         series.style == Series::kGuide ? "guide" : fmt::format("c{}", color++ % kColors);
-    const std::size_t shown = std::min(count, kMostPoints);
-    std::string path;
-    for (std::size_t i = 0; i < shown; ++i) {
-      const auto [x, y] = series.points[shown == 1 ? 0 : i * (count - 1) / (shown - 1)];
-      path += fmt::format("{}{:.1f} {:.1f}{}", dots || i == 0 ? 'M' : 'L',
-                          kLeft + (kRight - kLeft) * across.share(x),
-                          kBottom + (kTop - kBottom) * up.share(y), dots ? "h0" : "");
-    }
-    shapes += Html::element(fmt::format(R"(path class="{} {}" d="{}")",
-                                        !dots        ? "line"
-                                        : count > 20 ? "cloud"
-                                                     : "dots",
-                                        style, path));
+    shapes += draw_series(series, style, across, up);
     if (!series.name.empty())
       legend += Html::element("span", Html::element(fmt::format(R"(i class="{}")", style)) +
                                           Html::element("bdi", series.name));

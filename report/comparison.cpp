@@ -17,11 +17,9 @@ constexpr std::size_t kMostCurves = 8;
 /// "classification of plan with 3 classes".
 std::string subject_of_run(const Figures& result) {
   std::string task = text_at(result, "/options/task");
-  if (task.empty()) {
-    task = number_at(result, "/valid_measures/rmse")       ? "regression"
-           : number_at(result, "/valid_measures/micro_f1") ? "multilabel"
-                                                           : "classification";
-  }
+  if (task.empty() && number_at(result, "/valid_measures/rmse")) task = "regression";
+  if (task.empty())
+    task = number_at(result, "/valid_measures/micro_f1") ? "multilabel" : "classification";
   const std::string of = text_at(result, "/options/target") + text_at(result, "/options/relation");
   std::string subject = of.empty() ? task : task + " of " + of;
   if (const std::string positive = text_at(result, "/positive_class"); !positive.empty())
@@ -121,11 +119,14 @@ TextTable Comparison::Group::table() const {
       table.rows[i + 1].push_back(cell_of(i, runs[i].result));
   };
   add("run", [&](std::size_t i, const Figures&) { return runs[i].name; });
-  for (const auto& [title, key] : {std::pair("validation", "/valid_measures/"),
-                                   {"baseline", "/valid_baseline/"},
-                                   {"test", "/test_measures/"}})
-    add(title,
-        [&](std::size_t, const Figures& run) { return figure_text(number_at(run, key + metric)); });
+  const auto add_scores = [&](const std::string& title, const std::string& pointer) {
+    add(title, [&](std::size_t, const Figures& run) {
+      return figure_text(number_at(run, pointer + metric));
+    });
+  };
+  add_scores("validation", "/valid_measures/");
+  add_scores("baseline", "/valid_baseline/");
+  add_scores("test", "/test_measures/");
   add("time", [](std::size_t, const Figures& run) {
     return human_seconds(number_at(run, "/seconds").value_or(0));
   });

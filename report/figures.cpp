@@ -49,10 +49,10 @@ std::optional<double> number_at(const Figures& json, const std::string& pointer)
 
 std::string text_at(const Figures& json, const std::string& pointer) {
   const Figures& part = part_at(json, pointer);
-  if (part.is_string()) return part.get<std::string>();
-  if (!part.is_array()) return part.is_null() ? "" : part.dump();
   Cells items;
-  for (const Figures& item : part) items.push_back(text_at(item, ""));
+  // A value that is no list is iterated as one item, and null as none.
+  for (const Figures& item : part)
+    items.push_back(item.is_string() ? item.get<std::string>() : item.dump());
   return fmt::to_string(fmt::join(items, ","));
 }
 

@@ -25,7 +25,8 @@ Html verdict_box(const Figures& result) {
     inner += Html::element("p", fmt::format("The run is {}. {}", state, text_at(result, "/error")));
   for (const Figures& warning : part_at(result, "/warnings"))
     inner += Html::element("p", "Warning: " + text_at(warning, ""));
-  const char* const tone = !verdict.beats ? "" : *verdict.beats ? " good" : " bad";
+  const char* tone = "";
+  if (verdict.beats) tone = *verdict.beats ? " good" : " bad";
   return Html::element(fmt::format(R"(div class="verdict{}")", tone), inner);
 }
 

@@ -72,17 +72,22 @@ Graphs Examples::without_edges() {
 
 std::uint64_t Examples::degree_of(std::uint32_t table, NodeId row, Time horizon) const {
   const Topology& topology = shape_.typed;
-  std::uint64_t degree = topology.tables[table].of_edges ? UINT64_MAX : 0;
+  const auto past = [&](std::uint32_t r, NodeId to) {
+    return TimedRelation::of(graphs()[r]).past_of(to, topology.is_end(r) ? kLatestTime : horizon);
+  };
+  const auto of_node = [&](std::uint32_t type, NodeId node) {
+    std::uint64_t degree = 0;
+    for (std::uint32_t r = 0; r < topology.relations.size(); ++r)
+      degree += topology.relations[r].target == type ? past(r, node).count : 0;
+    return degree;
+  };
+  if (!topology.tables[table].of_edges) return of_node(table, row);
+  std::uint64_t least = UINT64_MAX;
   for (std::uint32_t r = 0; r < topology.relations.size(); ++r) {
-    if (topology.relations[r].target != table) continue;
-    const TimedRelation relation = TimedRelation::of(graphs()[r]);
-    if (!topology.is_end(r)) {
-      degree += relation.past_of(row, horizon).count;
-    } else if (const PastEvents end = relation.past_of(row, kLatestTime); end.count > 0) {
-      degree = std::min(degree, degree_of(topology.relations[r].source, *end.sources, horizon));
-    }
+    if (topology.relations[r].target == table && past(r, row).count > 0)
+      least = std::min(least, of_node(topology.relations[r].source, *past(r, row).sources));
   }
-  return degree == UINT64_MAX ? 0 : degree;
+  return least == UINT64_MAX ? 0 : least;
 }
 
 std::vector<Examples::Setting> Examples::settings(const BatchKey& key) const {

@@ -96,8 +96,8 @@ Json thresholds_of(std::span<const Outcome> ranked) {
     const bool is_last = i + 1 == ranked.size();
     const bool is_due = found - shown >= positives / 100 || (found == positives && shown < found) ||
                         threshold - probability_of(ranked[i]) >= 0.02;
-    if (found == 0 || !(is_last || (is_due && ranked[i + 1].prediction < ranked[i].prediction)))
-      continue;
+    const bool is_shown = is_last || (is_due && ranked[i + 1].prediction < ranked[i].prediction);
+    if (found == 0 || !is_shown) continue;
     shown = found;
     threshold = probability_of(ranked[i]);
     points.push_back({{"threshold", threshold},

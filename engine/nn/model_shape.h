@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/arithmetic.h"
+#include "engine/features/cuda/layout.h"
 #include "engine/nn/models.h"
 #include "engine/sampling/batch.h"
 
@@ -23,9 +24,6 @@ constexpr std::string_view name_of(Precision precision) {
   if (precision == Precision::kF32) return "f32";
   return precision == Precision::kTf32 ? "tf32" : "bf16";
 }
-
-/// The batches that a GPU holds at once: one being computed, and the next.
-constexpr std::size_t kBatchesInFlight = 2;
 
 /// How a destination's neighbours become one row. A block's weights make the first two a weighted
 /// sum.

@@ -4,9 +4,11 @@
 #include <cstdint>
 
 #include "base/arithmetic.h"
-#include "engine/nn/model_shape.h"
 
 namespace millrace {
+
+/// The batches that a GPU holds at once: one being computed, and the next.
+constexpr std::size_t kBatchesInFlight = 2;
 
 /// The sizes of a GPU's store of one table, known without CUDA so that a plan can count them.
 struct GpuStoreLayout {

@@ -62,6 +62,12 @@ class DenseForward {
     return kFewestTileRows * std::clamp<std::size_t>(kTileBytes / bytes / kFewestTileRows, 1, 4);
   }
 
+  void round_rows(const float* rows, std::size_t count, float* out) const {
+    const auto round = op_->has_pairs() ? pack_bf16_row : round_to_bf16;
+    for (std::size_t i = 0; i < count * op_->groups; ++i)
+      round(rows + i * op_->inputs, op_->inputs, out + i * depth_);
+  }
+
   /// Returns the seconds that went on making the input.
   double run(std::size_t first, std::size_t end) const {
     const Dense& op = *op_;
@@ -90,9 +96,7 @@ class DenseForward {
         add_rows(next, op.input, row + count, later);
       }
       making += watch.lap();
-      for (std::size_t i = 0; rounds_ && i < count * op.groups; ++i)
-        (op.has_pairs() ? pack_bf16_row : round_to_bf16)(rows + i * op.inputs, op.inputs,
-                                                         &rounded[i * depth_]);
+      if (rounds_) round_rows(rows, count, rounded.data());
       if (keeps_input_ && op.input_is_packed) {
         store(rounded.data(), count * op.groups * depth_ * sizeof(float), op.packed_row(row));
       } else if (keeps_input_ && maker_) {
