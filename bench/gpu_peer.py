@@ -175,6 +175,8 @@ def main() -> None:
     torch.backends.cuda.matmul.allow_tf32 = True
     graph = read_graph(args.dataset, args.timed, args.device)
     chunks = graph.train[torch.randperm(len(graph.train))].split(BATCH_SIZE)
+    if args.device == "cpu":  # A rehearsal.
+        chunks = (chunks[0][:64],)
     runs = []
     for csr in (False,) if args.model == "gat" else (True, False):
         batches = [sample(graph, seeds, [args.fanout] * args.layers, csr) for seeds in chunks]

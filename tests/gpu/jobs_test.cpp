@@ -1,3 +1,4 @@
+#include "engine/collective/collective.h"
 #include "tests/support/errors.h"
 #include "tests/support/small_job.h"
 #include "worker/runner/fork.h"
@@ -49,6 +50,8 @@ TEST_F(GpuJob, AGpuTrainerGivesTheCpusWeightsToRoundingWhateverThePlumbing) {
 }
 
 TEST_F(GpuJob, SeveralGpuTrainersOnOneSlotGiveOnesWeightsToRounding) {
+  if (nccl_version() == "played by UCC" && ucc_version() == "not in this build")
+    GTEST_SKIP() << "the host plays NCCL with UCC, which this build lacks";
   config.batches_per_step = 3;
   config.trainer_devices = {{0}};
   const std::vector<float> alone = train();
