@@ -105,7 +105,8 @@ class Bench:
         return {"accuracy": accuracy}
 
     def models(self) -> None:
-        """PyG has no PinSAGE, so its GraphSAGE stands beside that. The typed graphs come in the
+        """PyG has no PinSAGE, so its GraphSAGE stands beside that. Only Millrace's GIN is
+        normalised, since it refuses a loss that blows up. The typed graphs come in the
         pack, which has room only for small ones in int8, so their ratios are no fair comparison."""
         small = f"{TYPED_SCALE:.0%} of ogbn-mag's size, in int8 where PyG has f32"
         arrays = self.generate("make_typed_graph.py", TYPED_SCALE, "timed.yaml")
@@ -128,7 +129,7 @@ class Bench:
             ),
             ("gcn", graph, "--model gcn", graph, "--model gcn"),
             ("gat", graph, "--model gat --heads 4", graph, "--model gat"),
-            ("gin", graph, "--model gin", graph, "--model gin"),
+            ("gin", graph, "--model gin --layer-norm true", graph, "--model gin"),
             (
                 "pinsage",
                 graph,

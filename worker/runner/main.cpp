@@ -66,7 +66,8 @@ void add_flags(CLI::App& app, JobConfig& config) {
         "epochs",        "max_steps",       "learning_rate",    "weight_decay",
         "seed",          "threads",         "cache_percentage", "precision",
         "feature_dtype", "sampler_devices", "trainer_devices",  "model",
-        "heads",         "sample_type",     "node_embeddings",  "feature_store"}) {
+        "heads",         "sample_type",     "node_embeddings",  "feature_store",
+        "layer_norm"}) {
     const Option& option = *find_option(key);
     const auto set = [&](const Words& words) {
       option.check(words);
