@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "artifacts/checkpoint_folder.h"
+#include "report/page.h"
 #include "services/rpc/endpoint.h"
 #include "services/rpc/file_chunks.h"
 
@@ -69,7 +70,9 @@ void Artifacts::amend_result(const std::string& id, const std::string& json) con
 }
 
 void Artifacts::remove_result(const std::string& id) const {
-  if (!root_.empty()) std::filesystem::remove(folder_of(id) / "result.json");
+  if (root_.empty()) return;
+  for (const char* const name : {"result.json", kReportFile})
+    std::filesystem::remove(folder_of(id) / name);
 }
 
 void Artifacts::remove_all(const std::string& id) const {

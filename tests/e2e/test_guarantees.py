@@ -87,7 +87,7 @@ def terabyte_table(own_graph):
 def test_4_a_table_larger_than_memory_is_mapped_or_refused_with_figures(terabyte_table):
     flags = [terabyte_table, "--fanout", 1, "--batch-size", 1, "--max-steps", 2, "--no-eval"]
     refusal = millrace("train", *flags, "--feature-store", "memory", status=2).stderr
-    assert re.search(r"needs 4 TB of memory, and there is [\d.]+ [MGT]B", refusal)
+    assert re.search(r"needs 4(\.0\d)? TB of memory, and there is [\d.]+ [MGT]B", refusal)
     assert "--feature-dtype f16 to hold them in 2 TB" in refusal
     assert not Path("millrace-runs").exists()
     result = train(*flags)

@@ -28,7 +28,7 @@ def test_submit_with_wait_and_out_is_train_on_the_server(serve, graph):
     job = remote["job_id"]
     others = ["fetch", job, "--out", Path(local["model"]).parent]
     assert "already holds a run" in service.run(*others, status=2).stderr
-    assert len(service.json(*others, "--overwrite")["files"]) == 5
+    assert len(service.json(*others, "--overwrite")["files"]) == 6
     assert "--out needs --wait" in service.json("submit", "graph", "--out", "x", status=2)["error"]
     assert service.json("submit", "graph", "--dry-run")["state"] == "planned"
     failed = service.json("submit", "graph", *QUICK, "--lr", 1e30, "--wait", status=1)

@@ -19,7 +19,10 @@ def test_off_a_terminal_there_are_plain_lines_and_stdout_is_left_alone(graph):
     titles = [line.split()[0] for line in done.stderr.splitlines() if not line.startswith(" ")]
     assert titles.count("epoch") == 3
     assert " ".join(titles[1:8]) == "dataset model training chosen workers memory output"
-    assert " ".join(titles[-8:]) == "accuracy macro_f1 baseline time trainers samplers limit saved"
+    assert (
+        " ".join(titles[-9:])
+        == "accuracy macro_f1 baseline time trainers samplers limit saved report"
+    )
 
 
 def test_a_long_epoch_gives_progress_lines_off_a_terminal(graph, start):
