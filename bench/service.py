@@ -60,8 +60,12 @@ def flood(server: Server, token: str | None, count: int, clients: int) -> Flood:
                     job = submit(spec=SMALL | {"seed": number}, request_id=request_id).job
                     acknowledged[request_id] = job.id
                 except grpc.RpcError as error:
-                    # A call that waits for the next start carries the last one's token.
-                    stale = error.code() == grpc.StatusCode.UNAUTHENTICATED and api.metadata != sent
+                    # A call that waits for the next start carries the last one's token. That start
+                    # listens a moment before it writes its own.
+                    refused = error.code() == grpc.StatusCode.UNAUTHENTICATED
+                    if refused and api.metadata == sent:
+                        time.sleep(1)
+                    stale = refused and api.metadata != sent
                     if error.code() != grpc.StatusCode.UNAVAILABLE and not stale:
                         raise
                     retried.add(request_id)
