@@ -31,9 +31,10 @@ class GpuContext final : public Context {
   at::ScalarType activation_type() const override { return type_; }
   void reset() override;
 
- private:
+ protected:
   void* take(std::uint64_t bytes) override;
 
+ private:
   /// The product alone. Its gradient is also that of `bias`, and passes through `activation`.
   at::Tensor product(const DenseInput& input, const at::Tensor& weight, const at::Tensor& bias,
                      const std::optional<Dropout>& activation);

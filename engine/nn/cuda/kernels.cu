@@ -128,6 +128,7 @@ struct ActivationGradient {
 void reverse(Edges edges, std::uint64_t sources, ReversedEdges room, std::span<std::byte> scratch) {
   if (edges.count > 0)
     sort_pairs(Pairs{edges.sources, room.notes.numbers, room.sources, room.edges, edges.count,
+                     // NOLINTNEXTLINE(*-redundant-casting): it is unsigned before GCC 13.
                      static_cast<int>(std::bit_width(sources))},
                scratch);
   for_each_index(sources + 1, [=] MILLRACE_GPU(std::uint64_t source) {
