@@ -142,7 +142,7 @@ def test_int8_features_come_within_half_a_step(graph, store):
         (batch,) = millrace.NeighborLoader(
             folder, [1], batch_size=NODES, feature_store=store, **options
         )
-        assert (abs(batch.x - graph.x) <= 0.51 * step).all()
+        assert (abs(np.asarray(batch.x) - graph.x) <= 0.51 * step).all()
 
 
 def test_a_mapped_file_that_changes_is_refused(graph):
