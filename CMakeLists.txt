@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(millrace VERSION 0.1.0 LANGUAGES CXX)
+project(millrace VERSION 0.2.0 LANGUAGES CXX)
 
 option(MILLRACE_SERVICES "Build the gRPC services and the command line" ON)
 option(MILLRACE_CUDA "Build for NVIDIA GPUs, with a libtorch that has CUDA" OFF)

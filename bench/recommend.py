@@ -1,8 +1,6 @@
 """Measure recommendation: quality with no flags, speed against PyG and FAISS, and a large table."""
 
 import argparse
-import json
-import re
 import statistics
 import subprocess
 import tempfile
@@ -169,15 +167,12 @@ class Bench:
             program = self.args.bin / "millrace"
             subprocess.run([program, "dataset", "generate", graph, *sizes], check=True)
             flags = ["--task=link", "--model=lightgcn", "--fanout=5,10", "--pair-features=false"]
-            flags += ["--no-eval", "--max-steps=300", "--checkpoint-steps=200", "--json"]
-            command = [program, "train", graph, *flags, "--out", graph / "run"]
-            done = subprocess.run(command, capture_output=True, text=True, check=True)
-            result = json.loads(done.stdout)
+            flags += ["--no-eval", "--max-steps=300", "--checkpoint-steps=200"]
+            result = self.millrace("train", graph, *flags, "--out", graph / "run")
             show(f"a step with {nodes:,} rows", [1e3 * result["seconds_per_step"]], "ms", 1)
             show("  edges in it", [result["edges_per_batch"]], "")
             size = next((graph / "run").glob("*.ckpt")).stat().st_size
-            took = re.findall(r"a checkpoint of step \d+, in (.*)", done.stderr)
-            print(f"  its checkpoint: {size / 1e9:.2f} GB, in {', '.join(took)}", flush=True)
+            show("  its checkpoint", [size / 1e9], "GB", 2)
 
 
 QUALITY = {

@@ -13,9 +13,6 @@
 namespace millrace {
 namespace {
 
-constexpr std::array kGroupTitles{"Model",     "Sampling",      "Task",     "Training",
-                                  "Resources", "Feature cache", "Recovery", "Output"};
-
 template <class T>
 std::string number_word(const Option& option, const std::string& word) {
   T value = 0;
@@ -78,7 +75,7 @@ CLI::Option* add_option_flag(CLI::App& command, const Option& option, v1::JobSpe
   const std::string usual = option.default_in_words();
   const std::string help = std::string(option.help) + (usual.empty() ? "" : " [" + usual + "]");
   const auto store = [&](auto value) { set_words(spec, option, {fmt::to_string(value)}); };
-  command.option_defaults()->group(kGroupTitles.at(option.group));
+  command.option_defaults()->group(Option::kGroupTitles.at(option.group));
   if (option.type == Option::kFlag)
     return command.add_option_function<bool>(flags, store, help)->expected(0)->type_name("");
   const bool is_number = option.type == Option::kInteger || option.type == Option::kNumber;

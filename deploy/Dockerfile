@@ -1,6 +1,6 @@
 # From the top of the checkout:
-#   docker build -f deploy/Dockerfile -t millrace:0.1.0 .
-#   docker build -f deploy/Dockerfile -t millrace:0.1.0-cuda --build-arg VARIANT=cuda .
+#   docker build -f deploy/Dockerfile -t millrace:0.2.0 .
+#   docker build -f deploy/Dockerfile -t millrace:0.2.0-cuda --build-arg VARIANT=cuda .
 
 FROM mambaorg/micromamba:2.3.3 AS build
 USER root

@@ -4,9 +4,11 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "engine/dataset/parts.h"
 #include "evaluation/importance.h"
 #include "evaluation/without_graph.h"
 #include "job/checks.h"
+#include "job/evaluation.h"
 #include "job/options.h"
 #include "job/shapes.h"
 
@@ -66,8 +68,7 @@ class Evaluation {
     config_.dataset = dataset_.folder;
     config_.init_from = model_;
     config_.out_dir = model_.parent_path();
-    // As in a prediction, features are not rounded to levels that this dataset would decide.
-    if (config_.feature_dtype == FeatureType::kInt8) config_.feature_dtype.reset();
+    config_.feature_dtype = prediction_feature_type(config_, common_feature_type(dataset_));
   }
 
   Figures run() {
@@ -146,11 +147,17 @@ class Evaluation {
 
   /// A refitted model has trained on all of its own dataset.
   void quote_the_run() {
-    if (text_at(result_, "/refitted") != "true" || request_->importance || !has_the_runs_data())
+    if (text_at(result_, "/refitted") != "true" || !has_the_runs_data())
       fail(Kind::kInvalid,
            "{} has no validation or test example that the model has not trained on. Give --dataset "
            "with newer ones{}.",
            dataset_.folder.native(), config_.refit ? ", or train with --refit=false" : "");
+    if (request_->importance)
+      fail(Kind::kInvalid,
+           "--importance needs examples that the model has not trained on, and it was refitted on "
+           "all of {}. Leave that flag out, give --dataset with newer data, or train with "
+           "--refit=false.",
+           dataset_.folder.native());
     config_.init_from.clear();
     for (const std::string key :
          {"valid_measures", "test_measures", "valid_baseline", "test_baseline", "valid_adamic_adar",

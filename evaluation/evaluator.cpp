@@ -10,13 +10,6 @@
 #include "worker/diagnostics.h"
 
 namespace millrace {
-namespace {
-
-Split split_in(Phase phase) {
-  return phase == Phase::kValid ? kValidSplit : kTestSplit;
-}
-
-}  // namespace
 
 LoadedJob load_here(const JobConfig& config, const Dataset& dataset, const JobInputs& inputs,
                     const std::stop_token& stop) {
@@ -44,7 +37,7 @@ Evaluator::Evaluator(const JobConfig& config, const SharedJob& job, const ModelC
 }
 
 Metrics Evaluator::measure_some(Phase phase, std::uint64_t most, const Edit& edit) {
-  const std::uint64_t count = job_->shape.splits.at(split_in(phase));
+  const std::uint64_t count = job_->shape.splits.at(split_of(phase));
   outcomes_.clear();
   Totals totals;
   for (std::uint64_t index = 0; index * config_->batch_size < count;
@@ -70,7 +63,7 @@ Metrics Evaluator::measure_some(Phase phase, std::uint64_t most, const Edit& edi
 }
 
 Evaluator::Measured Evaluator::measure(Phase phase) {
-  const Split split = split_in(phase);
+  const Split split = split_of(phase);
   Measured measured{measure_some(phase, job_->shape.splits.at(split), {}), {}, {}};
   if (ranking_) {
     LinkScore score = card_->link_score;

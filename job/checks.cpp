@@ -250,7 +250,8 @@ std::vector<std::string> check_suitability(const JobConfig& config, const Datase
                       commas(ceil_div(shape.edges, 10))));
     }
   }
-  if (config.degree_input) std::erase(warnings, dataset.feature_warning);
+  if (config.degree_input || (config.timing_only && dataset.manifest.imported))
+    std::erase(warnings, dataset.feature_warning);
   const auto describes_nodes = [](const Dataset& table) {
     return table.has_features() && table.relations.empty();
   };

@@ -51,4 +51,17 @@ Fanout prediction_fanout(const JobConfig& config, const Topology& topology) {
   return exact ? Fanout(config.fanout.size(), kAllNeighbors) : config.fanout;
 }
 
+std::optional<FeatureType> prediction_feature_type(const JobConfig& config, FeatureType stored) {
+  if (config.feature_dtype != FeatureType::kInt8) return config.feature_dtype;
+  return stored == FeatureType::kF32 ? FeatureType::kF32 : FeatureType::kF16;
+}
+
+std::string_view leak_advice(std::string_view metric, double score) {
+  const auto is = [&](Metric each) { return metric == kMetricNames.at(each); };
+  if (score < 0.999 || std::ranges::none_of(std::array{kAccuracy, kMicroF1, kRocAuc}, is))
+    return "";
+  return "A score so near to perfect often means that a column gives the answer away. `millrace "
+         "evaluate --importance` shows which.";
+}
+
 }  // namespace millrace

@@ -28,8 +28,8 @@ MILLRACE_OPTION(std::optional<int>, layers, std::nullopt, "--layers", kModel, kN
                 "The number of layers, for a job that leaves --fanout to be chosen",
                 .range = {1, kMaxLayers}, .default_text = "chosen", .in_results = false);
 MILLRACE_OPTION(std::uint64_t, batch_size, 8000, "--batch-size", kModel, kWeights,
-                "Seeds in a batch", .range = {1, 100'000'000}, .default_text = "chosen",
-                .stated = true);
+                "Examples (seed nodes or links) in a batch", .range = {1, 100'000'000},
+                .default_text = "chosen", .stated = true);
 MILLRACE_OPTION(std::uint64_t, hidden, 256, "--hidden,--num-hidden", kModel, kWeights,
                 "Width of the hidden layers", .range = {1, 65'536}, .default_text = "chosen",
                 .architecture = true, .stated = true);
@@ -37,27 +37,29 @@ MILLRACE_OPTION(std::uint64_t, epochs, 10, "--epochs,--num-epoch", kModel, kLeng
                 "Passes over the training nodes", .range = {1, kMaxEpochs},
                 .default_text = "chosen", .stated = true);
 MILLRACE_OPTION(std::optional<std::uint64_t>, max_steps, std::nullopt, "--max-steps", kModel,
-                kLength, "Stop after this many steps", .range = {1, kMaxSteps});
+                kLength, "Stop training after this many steps; validation and the test follow",
+                .range = {1, kMaxSteps});
 MILLRACE_OPTION(double, learning_rate, 0.003, "--lr", kModel, kWeights, "Adam's learning rate",
                 .range = kPositive, .default_text = "chosen", .stated = true);
 MILLRACE_OPTION(double, dropout, 0.5, "--dropout", kModel, kWeights,
                 "Share of hidden activations dropped", .range = kBelowOne, .default_text = "chosen",
                 .stated = true);
-MILLRACE_OPTION(double, weight_decay, 0, "--weight-decay", kModel, kWeights, "L2 penalty",
-                .range = {0, kNoLimit}, .default_text = "chosen", .stated = true);
-MILLRACE_OPTION(std::uint64_t, seed, 0, "--seed", kModel, kWeights, "Decides every random choice",
-                .stated = true);
+MILLRACE_OPTION(double, weight_decay, 0, "--weight-decay", kModel, kWeights,
+                "L2 penalty, added to the gradient as in torch.optim.Adam", .range = {0, kNoLimit},
+                .default_text = "chosen", .stated = true);
+MILLRACE_OPTION(std::uint64_t, seed, 0, "--seed", kModel, kWeights,
+                "Decides the initial weights, shuffles, samples and dropout", .stated = true);
 MILLRACE_OPTION(std::uint64_t, batches_per_step, kUnplaced, "--batches-per-step", kModel, kWeights,
-                "Batches averaged in a step", .range = {1, 65'536},
+                "Batches whose gradients are averaged in a step", .range = {1, 65'536},
                 .default_text = "the trainers on all hosts, or the visible GPUs", .stated = true);
 MILLRACE_OPTION(bool, no_eval, false, "--no-eval", kModel, kWeights, "Skip validation and the test",
                 .stated = true);
 MILLRACE_OPTION(Reduce, aggregation, Reduce::kMean, "--aggregation", kModel, kWeights,
-                "How GraphSAGE joins a node's neighbours", .needs = kNeedsAggregation,
+                "How GraphSAGE aggregates a node's neighbours", .needs = kNeedsAggregation,
                 .architecture = true);
 MILLRACE_OPTION(std::uint64_t, heads, 1, "--heads", kModel, kWeights,
-                "GAT's heads, which share --hidden", .range = {1, 64}, .default_text = "4",
-                .needs = kNeedsHeads, .architecture = true);
+                "GAT's attention heads, which share --hidden", .range = {1, 64},
+                .default_text = "4", .needs = kNeedsHeads, .architecture = true);
 MILLRACE_OPTION(bool, residual, false, "--residual", kModel, kWeights,
                 "Add a hidden layer's input to its output", .needs = kNeedsTwoHiddenLayers,
                 .architecture = true);
@@ -70,18 +72,18 @@ MILLRACE_OPTION(bool, degree_input, false, "--degree-input", kModel, kWeights,
 MILLRACE_OPTION(bool, no_neighbor_means, false, "--no-neighbor-means", kModel, kWeights,
                 "Give a node type without features only its degrees, and not its neighbours' mean");
 MILLRACE_OPTION(std::uint64_t, node_embeddings, 0, "--node-embeddings", kModel, kWeights,
-                "Learn so many values for each node; 0 learns none", .range = {0, kWidestEmbedding},
-                .default_text = "chosen", .architecture = true);
+                "Width of a learned embedding for each node; 0 learns none",
+                .range = {0, kWidestEmbedding}, .default_text = "chosen", .architecture = true);
 MILLRACE_OPTION(Embedded, embed, Embedded::kAll, "--embed", kModel, kWeights,
-                "The node types that get those",
+                "The node types that get learned embeddings",
                 .default_text = "all, if --node-embeddings is given", .needs = kNeedsEmbeddings);
 MILLRACE_OPTION(double, embedding_lr, 0.1, "--embedding-lr", kModel, kWeights,
-                "Adagrad's learning rate, for those", .range = kPositive, .default_text = "chosen",
-                .needs = kNeedsEmbeddings);
+                "Adagrad's learning rate for the node embeddings", .range = kPositive,
+                .default_text = "chosen", .needs = kNeedsEmbeddings);
 MILLRACE_OPTION(bool, no_scaling, false, "--no-scaling", kModel, kWeights,
                 "Give the model an imported dataset's numbers as they are");
 MILLRACE_OPTION(double, input_dropout, 0, "--input-dropout", kModel, kWeights,
-                "Share of features dropped", .range = kBelowOne, .default_text = "chosen");
+                "Share of input features dropped", .range = kBelowOne, .default_text = "chosen");
 MILLRACE_OPTION(Path, init_from, Path(), "--init-from", kModel, kWeights,
                 "Start from the model of this run or job, with its architecture",
                 .range = {0, kLongestPath}, .value_name = "DIR|JOB");
@@ -96,7 +98,8 @@ MILLRACE_OPTION(std::optional<std::string>, relation_fanout, std::nullopt, "--re
                 "Fanouts of single relations, as in cites=15,10,writes=5; 0 leaves one out",
                 .range = {0, 8192}, .value_name = "NAME=N,...");
 MILLRACE_OPTION(std::uint32_t, num_random_walk, Walks().count, "--num-random-walk", kSampling,
-                kWeights, "Walks from each node", .range = {1, kMostVisits}, .needs = kNeedsWalks);
+                kWeights, "Random walks from each node", .range = {1, kMostVisits},
+                .needs = kNeedsWalks);
 MILLRACE_OPTION(std::uint32_t, random_walk_length, Walks().length, "--random-walk-length",
                 kSampling, kWeights, "The most steps in a walk", .range = {1, kMostVisits},
                 .needs = kNeedsWalks);
@@ -119,17 +122,18 @@ MILLRACE_OPTION(std::optional<std::string>, positive, std::nullopt, "--positive"
 MILLRACE_OPTION(bool, timing_only, false, "--timing-only", kTask, kNothing,
                 "Use random values for features or labels that the dataset lacks");
 MILLRACE_OPTION(std::uint64_t, negatives, 1, "--negatives", kTask, kWeights,
-                "Random pairs for each true link", .range = {1, 1000}, .needs = kNeedsLinks);
+                "Random negative pairs for each true link", .range = {1, 1000},
+                .needs = kNeedsLinks);
 MILLRACE_OPTION(LinkLoss, loss, LinkLoss::kLogistic, "--loss", kTask, kWeights,
-                "What links are trained by", .default_text = "chosen", .needs = kNeedsLinks);
+                "The loss for links", .default_text = "chosen", .needs = kNeedsLinks);
 MILLRACE_OPTION(std::uint64_t, shared_negatives, 512, "--shared-negatives", kTask, kWeights,
-                "Random targets that a batch's links are told from", .range = {1, 65'536},
-                .default_text = "chosen", .needs = kNeedsSoftmax);
+                "Random targets that all of a batch's links share as negatives",
+                .range = {1, 65'536}, .default_text = "chosen", .needs = kNeedsSoftmax);
 MILLRACE_OPTION(double, temperature, 0.1, "--temperature", kTask, kWeights,
                 "What the softmax divides cosines by", .range = {kLeastTemperature, 10},
                 .default_text = "chosen", .needs = kNeedsSoftmax);
 MILLRACE_OPTION(std::uint64_t, hard_negatives, 0, "--hard-negatives", kTask, kWeights,
-                "More false pairs for each training link, from near its source", .range = {0, 100},
+                "More negatives for each training link, from near its source", .range = {0, 100},
                 .needs = kNeedsLinks);
 MILLRACE_OPTION(Shares, edge_split, Shares({0.85, 0.05, 0.1}), "--edge-split", kTask, kWeights,
                 "Shares of the links to train, validate and test on",
@@ -141,8 +145,8 @@ MILLRACE_OPTION(std::optional<std::string>, valid_from, std::nullopt, "--valid-f
                 kWeights, "For links with times, when validation starts", .range = {0, 100},
                 .default_text = "by --edge-split", .value_name = "TIME", .needs = kNeedsLinks);
 MILLRACE_OPTION(std::optional<std::string>, test_from, std::nullopt, "--test-from", kTask, kWeights,
-                "Likewise for the test", .range = {0, 100}, .default_text = "by --edge-split",
-                .value_name = "TIME", .needs = kNeedsLinks);
+                "For links with times, when the test starts", .range = {0, 100},
+                .default_text = "by --edge-split", .value_name = "TIME", .needs = kNeedsLinks);
 MILLRACE_OPTION(bool, ignore_times, false, "--ignore-times", kTask, kWeights,
                 "Show every example the whole graph, its future too");
 MILLRACE_OPTION(bool, snapshot, false, "--snapshot", kTask, kWeights,
@@ -159,15 +163,15 @@ MILLRACE_OPTION(std::optional<double>, downsample, std::nullopt, "--downsample",
 MILLRACE_OPTION(RateSchedule, lr_schedule, RateSchedule::kConstant, "--lr-schedule", kTraining,
                 kWeights, "How the learning rate falls", .default_text = "chosen");
 MILLRACE_OPTION(std::uint64_t, warmup_steps, 0, "--warmup-steps", kTraining, kWeights,
-                "Steps over which it first rises", .range = {0, kMaxSteps});
+                "Steps over which the learning rate first rises", .range = {0, kMaxSteps});
 MILLRACE_OPTION(std::optional<double>, clip_norm, std::nullopt, "--clip-norm", kTraining, kWeights,
-                "The longest that a step's gradient may be", .range = kPositive);
+                "Clip the norm of a step's gradient to this", .range = kPositive);
 MILLRACE_OPTION(std::uint64_t, eval_every, 1, "--eval-every", kTraining, kWeights,
                 "Epochs between validations", .range = {1, kMaxEpochs}, .default_text = "chosen");
 MILLRACE_OPTION(Fanout, eval_fanout, {}, "--eval-fanout", kTraining, kWeights,
-                "For validation and the test; -1 takes all", .default_text = "chosen");
+                "The fanout for validation and the test; -1 takes all", .default_text = "chosen");
 MILLRACE_OPTION(std::optional<Metric>, select_metric, std::nullopt, "--select-metric", kTraining,
-                kWeights, "What makes an epoch the best, as in pr_auc",
+                kWeights, "The validation metric that chooses the best epoch",
                 .default_text = "by the task", .value_name = "NAME");
 MILLRACE_OPTION(std::optional<std::uint64_t>, patience, std::nullopt, "--patience", kTraining,
                 kNothing, "Stop after this many validations without a new best; 0 never does",
@@ -179,7 +183,7 @@ MILLRACE_OPTION(
     .default_text = "for links");
 
 MILLRACE_OPTION(int, hosts, 1, "--hosts", kResources, kRounding,
-                "A server's hosts to run on; the flags below apply to each", .range = {1, 256},
+                "For submit, the hosts to run on; the flags below apply to each", .range = {1, 256},
                 .stated = true);
 MILLRACE_OPTION(int, samplers, kUnplaced, "--samplers,--num-sample-worker", kResources, kNothing,
                 "Sampler processes; auto times a few batches", .range = {1, kMaxWorkers},
@@ -210,8 +214,9 @@ MILLRACE_OPTION(std::uint64_t, queue_slots, kUnplaced, "--queue-slots", kResourc
                 "Batches that the queue holds", .range = {1, 4096},
                 .default_text = "samplers + 2 x trainers + 1, and spares");
 MILLRACE_OPTION(std::optional<std::uint64_t>, slot_bytes, std::nullopt, "--slot-bytes", kResources,
-                kNothing, "Size of a slot, as in 64M", .range = {256, kMaxBatchBytes},
-                .default_text = "the largest batch", .value_name = "SIZE");
+                kNothing, "Size of the queue's slot for one batch, as in 64M",
+                .range = {256, kMaxBatchBytes}, .default_text = "the largest batch",
+                .value_name = "SIZE");
 MILLRACE_OPTION(std::optional<std::uint64_t>, memory_limit_bytes, std::nullopt, "--memory-limit",
                 kResources, kNothing, "Plan within this much memory, as in 8G",
                 .range = {1, kSizeCeiling}, .value_name = "SIZE", .for_predictions = true);
@@ -227,7 +232,8 @@ MILLRACE_OPTION(Precision, precision, Precision::kF32, "--precision", kResources
                 "Type of the model's arithmetic; bf16 is faster on GPUs and some CPUs");
 
 MILLRACE_OPTION(const CachePolicy*, cache_policy, nullptr, "--cache-policy", kCache, kNothing,
-                "How a cache chooses its rows", .default_text = kCachePolicies.front().name,
+                "How the feature cache chooses its rows",
+                .default_text = kCachePolicies.front().name,
                 .value_name = "pre_sample|degree|random");
 MILLRACE_OPTION(
     std::optional<double>, cache_percentage, std::nullopt, "--cache-percentage", kCache, kNothing,

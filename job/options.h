@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <functional>
 
@@ -13,7 +14,6 @@ using Words = std::vector<std::string>;
 
 /// A row of option_table.h.
 struct Option {
-  /// The headings in --help.
   enum Group : std::uint8_t {
     kModel,
     kSampling,
@@ -24,6 +24,9 @@ struct Option {
     kRecovery,
     kOutput
   };
+  /// The headings in --help and in docs/options.md.
+  static constexpr std::array kGroupTitles{"Model",     "Sampling",      "Task",     "Training",
+                                           "Resources", "Feature cache", "Recovery", "Output"};
   /// What another value changes.
   enum Effect : std::uint8_t {
     kWeights,   ///< A run cannot be resumed with another value.

@@ -128,6 +128,11 @@ inline bool keeps_every_draw(const JobConfig& config, const DatasetShape& datase
   return sampling_of(config, dataset).keeps_every_draw() && !dataset.task->on_links();
 }
 
+inline Split split_of(Phase phase) {
+  if (phase == Phase::kValid) return kValidSplit;
+  return phase == Phase::kTest ? kTestSplit : kTrainSplit;
+}
+
 /// One of the arrays that a job loads.
 struct JobArray {
   const ArraySpec* spec;

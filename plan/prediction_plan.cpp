@@ -11,6 +11,7 @@
 #include "engine/nn/embedding_file.h"
 #include "engine/ranking/ranker.h"
 #include "engine/sampling/sampler.h"
+#include "job/evaluation.h"
 #include "job/links.h"
 #include "job/shapes.h"
 #include "plan/overheads.h"
@@ -119,8 +120,8 @@ std::uint32_t table_for(const PredictionTask& task, const std::string& type) {
   if (!topology.typed() || !any_type)
     fail(Kind::kInvalid,
          "--type is for the embeddings and the inputs of a model with node types. Leave it out.");
-  fail(Kind::kInvalid, "this model has {} for {}. Choose one with --type.", name_of(task.output),
-       fmt::join(names, ", "));
+  fail(Kind::kInvalid, "this model has {} for {}{}. Choose one with --type.", name_of(task.output),
+       fmt::join(names, ", "), type.empty() ? "" : ", and not for " + excerpt(type));
 }
 
 /// Gives the task the dataset's sizes, and the model's widths.
@@ -236,10 +237,7 @@ PredictionTask fit_model(const SavedCard& saved, const Dataset& dataset,
   PredictionTask task{read_model_card(saved)};
   ModelCard& card = task.card;
   card.config.threads = threads;
-  // Levels that were fitted to this dataset would let one outlier change every answer.
-  if (card.config.feature_dtype == FeatureType::kInt8)
-    card.config.feature_dtype =
-        common_feature_type(dataset) == FeatureType::kF32 ? FeatureType::kF32 : FeatureType::kF16;
+  card.config.feature_dtype = prediction_feature_type(card.config, common_feature_type(dataset));
   check_top_k(card, request);
   task.top_k = request.top_k.value_or(0);
   task.output =

@@ -62,7 +62,7 @@ void Comparison::Group::rank() {
                            name});
   }
   metric = best.second;
-  const double sign = metric == "loss" || metric == "rmse" || metric == "mae" ? 1 : -1;
+  const double sign = lower_is_better(metric) ? 1 : -1;
   std::ranges::stable_sort(runs, {}, [&](const ComparedRun& run) {
     return sign * score(run).value_or(sign * HUGE_VAL);
   });

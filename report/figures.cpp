@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/tasks/metrics.h"
+#include "job/evaluation.h"
 
 namespace millrace {
 namespace {
@@ -68,6 +69,11 @@ std::string cost_text(double cost) {
   return fmt::format("{:.4f}", std::abs(cost) < 0.00005 ? 0 : cost);
 }
 
+bool lower_is_better(std::string_view metric) {
+  return lower_is_better(
+      static_cast<Metric>(std::ranges::find(kMetricNames, metric) - kMetricNames.begin()));
+}
+
 std::string selection_metric(const Figures& result) {
   for (const char* const key : {"/selected_by", "/options/select_metric"}) {
     const std::string name = text_at(result, key);
@@ -93,7 +99,7 @@ Verdict verdict_of(const Figures& result) {
       beats.get<bool>(),
       beats.get<bool>() ? "The model beats the baseline" : "The model does not beat the baseline",
       {}};
-  const double sign = metric == "rmse" || metric == "mae" ? -1 : 1;
+  const double sign = lower_is_better(metric) ? -1 : 1;
   const bool leads = sign * score("measures").value_or(0) > sign * score("baseline").value_or(0);
   verdict.sentences.push_back(fmt::format(
       "Its {} {} is {}, and the baseline, {}, gets {}.{}", split == "test" ? "test" : "validation",
@@ -113,6 +119,8 @@ Verdict verdict_of(const Figures& result) {
           "{} gets {}{}.", name, figure_text(other),
           sign * *other >= sign * score("measures").value_or(0) ? ", which is no worse" : ""));
   }
+  if (const auto advice = leak_advice(metric, score("measures").value_or(0)); !advice.empty())
+    verdict.sentences.emplace_back(advice);
   if (text_at(result, "/refitted") == "true")
     verdict.sentences.emplace_back(
         "These figures are from before the saved model was trained again on all the splits.");

@@ -29,6 +29,8 @@ std::string figure_text(std::optional<double> value);
 /// An importance, to four places.
 std::string cost_text(double cost);
 
+bool lower_is_better(std::string_view metric);
+
 /// The metric that chose the run's best epoch.
 std::string selection_metric(const Figures& result);
 

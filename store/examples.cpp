@@ -17,11 +17,6 @@
 namespace millrace {
 namespace {
 
-Split split_of(const BatchKey& key) {
-  if (key.phase == Phase::kValid) return kValidSplit;
-  return key.phase == Phase::kTest ? kTestSplit : kTrainSplit;
-}
-
 Random epoch_random(std::uint64_t seed, Purpose purpose, const BatchKey& key) {
   const Random random = Random(seed, purpose).at(key.epoch);
   return key.phase == Phase::kTrain ? random : random.at(UINT32_MAX);
@@ -112,10 +107,10 @@ std::vector<Examples::Setting> Examples::settings(const BatchKey& key) const {
   };
   for (const std::uint64_t place : places(key)) {
     if (topology.timing) {
-      const Event& event = events_of(split_of(key))[place];
+      const Event& event = events_of(split_of(key.phase))[place];
       add(event.source, event.target, event.time);
     } else {
-      const Link link = link_splits().at(split_of(key), place);
+      const Link link = link_splits().at(split_of(key.phase), place);
       add(link.source, link.target - topology.link_shift(), std::nullopt);
     }
   }
@@ -147,7 +142,7 @@ std::unique_ptr<Sampler> Examples::cpu_sampler() const {
 
 std::vector<std::uint64_t> Examples::places(const BatchKey& key) const {
   const std::uint64_t size =
-      key.phase == Phase::kRefit ? shape_.seeds() : shape_.splits.at(split_of(key));
+      key.phase == Phase::kRefit ? shape_.seeds() : shape_.splits.at(split_of(key.phase));
   const std::uint64_t first = key.index * config_->batch_size;
   std::vector<std::uint64_t> places(std::min(config_->batch_size, size - first));
   std::iota(places.begin(), places.end(), first);
@@ -175,7 +170,7 @@ NodeId Examples::training_node(std::uint64_t place, const BatchKey& key) const {
 }
 
 std::vector<NodeId> Examples::seeds(const BatchKey& key) const {
-  const Split split = split_of(key);
+  const Split split = split_of(key.phase);
   const std::uint64_t trained =
       config_->downsample ? by_class_.as<NodeId>().size() - 1 : shape_.splits[kTrainSplit];
   const std::span held = splits_.as<NodeId>().subspan(
@@ -203,7 +198,8 @@ LinkSplits Examples::link_splits() const {
 std::vector<Link> Examples::pairs(const BatchKey& key) const {
   const LinkSplits splits = link_splits();
   std::vector<Link> pairs;
-  for (const std::uint64_t place : places(key)) pairs.push_back(splits.at(split_of(key), place));
+  for (const std::uint64_t place : places(key))
+    pairs.push_back(splits.at(split_of(key.phase), place));
   // Every validation has the same false pairs.
   const Random random =
       BatchKey{key.phase, key.phase == Phase::kValid ? 0 : key.epoch, key.index}.random(
@@ -211,7 +207,7 @@ std::vector<Link> Examples::pairs(const BatchKey& key) const {
   if (negatives_) {
     const std::size_t links = pairs.size();
     if (key.evaluates() || config_->loss == LinkLoss::kLogistic) {
-      negatives_->add(split_of(key), config_->negatives, random, pairs);
+      negatives_->add(split_of(key.phase), config_->negatives, random, pairs);
     } else if (config_->loss == LinkLoss::kBpr) {
       add_uniform_negatives(undirected(), links, config_->negatives, random, pairs);
     }
@@ -285,7 +281,7 @@ std::vector<Event> Examples::events(const BatchKey& key) const {
   const std::array periods{events_of(kTrainSplit), events_of(kValidSplit), events_of(kTestSplit)};
   for (std::uint64_t& place : chosen) {
     // A refit's places go on through the later periods.
-    std::size_t split = split_of(key);
+    std::size_t split = split_of(key.phase);
     while (place >= periods.at(split).size()) place -= periods.at(split++).size();
     place += periods.at(split).data() - all.all.data();
     pairs.push_back(all.all[place]);

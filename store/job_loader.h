@@ -53,7 +53,7 @@ class JobLoader {
   void check_labels();
   void leave_out_trained(const LabelledNodes& labelled);
   void shrink_splits(std::uint64_t valid, std::uint64_t test, const std::string& example);
-  void record_training_end();
+  void record_training_end(std::span<const NodeId> examples = {});
   void downsample(double share);
   void key_nodes(const Graph& links);
   HeldOut hold_out(const std::vector<ArraySet>& own, const Shares& shares,

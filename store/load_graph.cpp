@@ -8,6 +8,19 @@
 #include "store/job_loader.h"
 
 namespace millrace {
+namespace {
+
+/// A model that has learnt most of a log leaves new links only in its test period. Every second one
+/// then validates, up to `most`, so that training can still stop at its best epoch.
+void share_with_validation(HeldOut& held, std::uint64_t most) {
+  auto& [valid, test] = held;
+  std::vector<Link> rest;
+  for (std::size_t i = 0; i < test.size(); ++i)
+    (i % 2 == 1 && valid.size() < most ? valid : rest).push_back(test[i]);
+  test = std::move(rest);
+}
+
+}  // namespace
 
 void JobLoader::graph() {
   for (const JobArray& array : arrays_for(*config_, job_->shared.shape, ArraySpec::kGraph)) {
@@ -125,12 +138,15 @@ void JobLoader::graph_and_held_out() {
       config_->snapshot ? cut_snapshot(own) : load_listed_links(*subject_, topology_.link_shift());
   key_nodes(links.graph());
   const Mapping key_memory = job_->shared.map(kNodeKeys);
+  const std::size_t in_validation_period = listed[0].size();
   for (std::vector<Link>& some : listed) {
     std::erase_if(some, [&, keys = key_memory.as<std::uint32_t>()](Link link) {
       return !keys.empty() &&
              trained_links_.contains(pair_key(keys[link.source], keys[link.target]));
     });
   }
+  if (config_->snapshot && listed[0].size() < in_validation_period / 10)
+    share_with_validation(listed, shape.splits[kValidSplit]);
   SettledLinks settled{.trained = trained_links_};
   for (const Link link : listed | std::views::join)
     settled.listed.push_back(pair_key(link.source, link.target));

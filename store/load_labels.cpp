@@ -43,7 +43,7 @@ void JobLoader::check_labels() {
     if (evaluates && !config_->init_from.empty()) leave_out_trained(labelled);
   }
   add_label_facts(*config_, *subject_, labelled, facts_);
-  if (topology_.timing) record_training_end();
+  if (topology_.timing) record_training_end(labelled.nodes);
   if (!topology_.forecasts()) {
     record_trained_nodes(*config_, *subject_, labelled, topology_.tables[topology_.seeds[0]].name,
                          std::move(trained_), stop_, facts_);
@@ -82,9 +82,10 @@ void JobLoader::leave_out_trained(const LabelledNodes& labelled) {
 void JobLoader::shrink_splits(std::uint64_t valid, std::uint64_t test, const std::string& example) {
   SplitSizes& sizes = job_->shared.shape.splits;
   job_->warnings.push_back(fmt::format(
-      "the --init-from model trained on {} of the {} and {} of the {}, so those are left out.",
+      "the --init-from model trained on {} of the {} and {} of the {}, so those are left out.{}",
       commas(test), counted(sizes[kTestSplit], "test " + example), commas(valid),
-      counted(sizes[kValidSplit], "validation " + example)));
+      counted(sizes[kValidSplit], "validation " + example),
+      test == sizes[kTestSplit] ? " Nothing is left to test on." : ""));
   sizes[kValidSplit] -= valid;
   sizes[kTestSplit] -= test;
 }

@@ -39,15 +39,24 @@ void JobLoader::events() {
 }
 
 /// A later model in this one's line is not judged on what this one has seen.
-void JobLoader::record_training_end() {
+void JobLoader::record_training_end(std::span<const NodeId> examples) {
   const Time last_example = topology_.timing.value_or(Timing()).training_end;
+  const Mapping memory = job_->shared.map(arrays::kRowTimes);
+  const std::span times = memory.as<Time>();
+  const Time last_event =
+      std::max(last_example, dataset_->schema().times.value_or(TimeSpan()).last);
   Time end = last_example;
-  if (config_->refit || topology_.forecasts())
-    end = std::max(end, dataset_->schema().times.value_or(TimeSpan()).last);
-  // A forecast's labels tell what happened after their examples, up to the next period.
-  const Mapping times = job_->shared.map(arrays::kRowTimes);
-  for (const Time time : times.as<Time>()) {
-    if (time > last_example) end = config_->refit ? std::max(end, time) : std::min(end, time - 1);
+  if (topology_.forecasts()) {
+    // A forecast's labels tell what happened after their examples, up to the next period.
+    end = last_event;
+    for (const Time time : times) {
+      if (time > last_example) end = config_->refit ? std::max(end, time) : std::min(end, time - 1);
+    }
+  } else if (config_->refit && times.empty()) {
+    end = last_event;
+  } else if (config_->refit) {
+    // No example sees the events after the last labelled one, whose labels may yet arrive.
+    for (const NodeId example : examples) end = std::max(end, times[example]);
   }
   facts_.card[kTrainedUntil] = fmt::to_string(std::max(end, trained_until_));
 }

@@ -12,6 +12,7 @@
 #include "job/checks.h"
 #include "job/links.h"
 #include "job/schedule.h"
+#include "job/shapes.h"
 #include "shm/batch_queue.h"
 #include "worker/diagnostics.h"
 #include "worker/link_ranking.h"
@@ -309,8 +310,6 @@ class Trainer {
     std::ranges::copy(std::span(ranked).subspan(kRecallAt10), &metrics[kRecallAt10]);
     return metrics;
   }
-
-  static Split split_of(Phase phase) { return phase == Phase::kValid ? kValidSplit : kTestSplit; }
 
   Metrics evaluate_examples(Phase phase, std::uint64_t epoch) {
     outcomes_.assign(splits_.at(split_of(phase)) * replica_.objective().targets_each(), {});

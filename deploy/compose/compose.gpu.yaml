@@ -2,7 +2,7 @@
 #   docker compose -f compose.yaml -f compose.gpu.yaml up --detach --wait
 services:
   secrets:
-    image: &image millrace:0.1.0-cuda
+    image: &image millrace:0.2.0-cuda
     build:
       args:
         VARIANT: cuda

@@ -3,7 +3,7 @@
 name: millrace
 
 x-millrace: &millrace
-  image: millrace:0.1.0
+  image: millrace:0.2.0
   pull_policy: never
   read_only: true
   tmpfs: [/tmp]

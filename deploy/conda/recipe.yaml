@@ -1,6 +1,6 @@
 # `./dev package` builds this. A test holds its versions to environment.yml's.
 context:
-  version: "0.1.0"
+  version: "0.2.0"
   variant: ${{ env.get("MILLRACE_VARIANT", default="cpu") }}
   git_url: ${{ env.get("MILLRACE_GIT_URL", default="") }}
 

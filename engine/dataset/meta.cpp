@@ -61,7 +61,9 @@ FeatureType parse_type(const Line& line) {
   if (name == "F32" || name == "FP32" || name == "FLOAT32") return FeatureType::kF32;
   if (name == "F16" || name == "FP16" || name == "FLOAT16") return FeatureType::kF16;
   if (name == "SCALED_I8") return FeatureType::kInt8;
-  fail(Kind::kInvalid, "{} gives FEAT_DATA_TYPE as {}. Save feat.bin as F32 or F16, and say which.",
+  fail(Kind::kInvalid,
+       "{} gives FEAT_DATA_TYPE as {}, and this release reads F32, F16 and SCALED_I8. Save "
+       "feat.bin as F32 or F16, and say which.",
        line.place, excerpt(line.value));
 }
 

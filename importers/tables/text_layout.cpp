@@ -259,7 +259,8 @@ class HeaderDetector {
     }
     if (std::ranges::count(numeric_, true) > 0 || recurs(index)) return false;
     if (std::ranges::any_of(row, is_column_name) || has_known_name(row) ||
-        std::ranges::count_if(row, names_usual_end) >= 2)
+        std::ranges::count_if(row, names_usual_end) >= 2 ||
+        std::ranges::count_if(row, ends_in_id) >= 2)
       return true;
     // A header that is misread in a single column is found out later, as an id or a row too many.
     if (row.size() == 1 || std::ranges::any_of(row, looks_numeric)) return false;
@@ -267,6 +268,12 @@ class HeaderDetector {
   }
 
  private:
+  static bool ends_in_id(const std::string& cell) {
+    const std::vector<std::string> words = words_of(cell);
+    return words.size() > 1 && words.back() == "id" &&
+           cell.find_first_of("0123456789") == std::string::npos;
+  }
+
   /// "user_id" is one for the type "users", and the id "user1" is not.
   bool has_known_name(const Fields& row) const {
     return std::ranges::any_of(row, [&](const std::string& cell) {

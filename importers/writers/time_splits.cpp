@@ -154,7 +154,7 @@ std::vector<std::uint8_t> split_by_time(Periods& periods, std::span<const Label>
   }
   add_sentence(periods, fmt::format("The splits go by time{}.", starts));
   report.note("split", "by time{}{}", starts,
-              is_given ? "" : " (--valid-from and --test-from choose)");
+              is_given ? "" : " (set by --valid-from and --test-from)");
   if (!options.split && !is_given && test_from == kNever) {
     report.warn(
         "the labelled examples have too few different times to leave a test period. Give them a "

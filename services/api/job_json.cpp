@@ -261,7 +261,7 @@ Json result(const v1::Job& job) {
       {"trainers", describe(trained)},
       {"options", options_json(job.spec())},
       {"chosen", std::vector(job.spec().chosen().begin(), job.spec().chosen().end())},
-      {"command", value_if(!job.spec().has_prediction(), command_of(job.spec()))},
+      {"command", job.spec().has_prediction() ? Json() : Json(command_of(job.spec()))},
       {"plan", value_if(job.has_plan(), describe(job.plan()))},
       {"warnings", std::vector(job.warnings().begin(), job.warnings().end())}});
   return json;

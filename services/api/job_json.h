@@ -8,7 +8,7 @@
 
 namespace millrace {
 
-// The JSON that users' programs read; docs/options.md and docs/service.md list the keys. Each ends
+// The JSON that users' programs read; docs/commands.md and docs/service.md list the keys. Each ends
 // with a newline.
 
 /// result.json, and what `train --json` prints.

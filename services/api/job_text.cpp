@@ -9,6 +9,7 @@
 #include "artifacts/resume.h"
 #include "base/text.h"
 #include "job/checks.h"
+#include "job/evaluation.h"
 #include "job/shapes.h"
 #include "services/api/job_spec.h"
 #include "services/api/job_state.h"
@@ -413,6 +414,11 @@ std::string scores_text(const v1::Job& job) {
     text += row("baseline", "{}, which the model {}",
                 job.model().baseline().empty() ? task.baseline : job.model().baseline(),
                 job.model().beats_baseline() ? "beats" : "does not beat");
+    const auto judged = by_name<std::map<std::string_view, double>>(test);
+    if (const auto score = judged.find(job.model().judged_by()); score != judged.end()) {
+      const std::string_view advice = leak_advice(score->first, score->second);
+      if (!advice.empty()) text += row("check", "{}", advice);
+    }
   }
   if (job.model().refitted())
     text += row("refit",

@@ -47,7 +47,7 @@ double seconds_in(const v1::Work& work, std::string_view stage);
 
 double total_seconds(const v1::Work& work);
 
-/// "samplers" or "trainers", as `limited_by` in docs/options.md. Nothing before the first batch.
+/// "samplers" or "trainers", as `limited_by` in docs/commands.md. Nothing before the first batch.
 std::optional<std::string_view> limiting_side(const v1::Progress& progress);
 
 }  // namespace millrace

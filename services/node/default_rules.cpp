@@ -45,6 +45,7 @@ class Rules {
  public:
   Rules(v1::JobSpec given, const Dataset& dataset)
       : spec_(std::move(given)),
+        open_architecture_(leaves_architecture_open(spec_)),
         dataset_(&dataset),
         subject_(&subject_of(config(), dataset)),
         stored_(stored_shape(config(), dataset)),
@@ -83,6 +84,8 @@ class Rules {
     if (shape_.task->on_links() && card.split_seed && !(card.records_links && lists_links()))
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
+    // The rates and the regularisation that go with the usual model hold for fine-tuning it too.
+    open_architecture_ &= first.model == &kSage && !first.sample_type->walks;
   }
 
   /// Random walks come with PinSAGE, which has no typed form.
@@ -205,6 +208,7 @@ class Rules {
     rule.add_fanout(links || stored_.typed.on_edges() ? 10 : 100);
     rule.set_learning_rate(0.01);
     take(rule);
+    open_architecture_ = false;
   }
 
   /// The softmax ranks all of a source's targets, where one false pair for each link does not.
@@ -238,7 +242,7 @@ class Rules {
     rule.set_sample_type(kRecent.name);
     rule.set_degree_input(false);
     if (shape_.task->on_links()) rule.set_pair_features(true);
-    if (leaves_architecture_open(spec_)) {
+    if (open_architecture_) {
       // A forecast of a value competes with a moving average, and a mean of ten is noisier.
       const bool averages = shape_.task == &kRegression && stored_.typed.forecasts();
       const int layers = layers_for(spec_, examples_have_references() ? 3 : 2);
@@ -249,6 +253,7 @@ class Rules {
       rule.set_dropout(averages ? 0 : 0.2);
       rule.set_input_dropout(has_sparse_features() ? 0.5 : 0);
       rule.set_weight_decay(is_large() || shape_.task->on_links() ? 0 : 0.0005);
+      open_architecture_ = false;
     }
     take(rule);
   }
@@ -258,7 +263,7 @@ class Rules {
   void architecture_and_regularisation() {
     v1::JobSpec rule;
     rule.set_degree_input(false);
-    if (leaves_architecture_open(spec_)) {
+    if (open_architecture_) {
       const bool sparse = has_sparse_features();
       const bool large = is_large();
       const bool links = shape_.task->on_links();
@@ -416,6 +421,7 @@ class Rules {
   }
 
   v1::JobSpec spec_;
+  bool open_architecture_;  ///< Neither the user nor an earlier rule has chosen one.
   const Dataset* dataset_;
   const Dataset* subject_;
   DatasetShape stored_;

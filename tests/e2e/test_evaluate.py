@@ -82,16 +82,18 @@ def test_importance_and_the_baseline_find_a_label_that_a_neighbors_column_decide
 
 def test_a_label_that_a_nodes_own_category_decides_needs_no_graph():
     import_town("town", lambda own, _near: np.where(own["town"] == "west", "bad", "good"))
-    result = train("town", "--layers", 1)
-    text = millrace("evaluate", result["options"]["out"], "--baselines", "--importance").stdout
+    assert "gives the answer away" in millrace("train", "town", "--layers=1", "--out=run").stderr
+    text = millrace("evaluate", "run", "--baselines", "--importance").stdout
+    assert "gives the answer away" in text
     assert "The same model without the graph gets 1.000, which is no worse." in text
     assert text.split("lost when shuffled\n")[1].startswith("town ")
 
 
-def test_on_other_data_the_figures_and_thresholds_are_those_of_predicts_probabilities():
+@pytest.mark.parametrize("dtype", ["f32", "int8"])
+def test_on_other_data_the_figures_and_thresholds_are_those_of_predicts_probabilities(dtype):
     import_town("town", by_a_neighbor)
     labels = import_town("later", by_a_neighbor, seed=1, first_id=NODES)
-    result = train("town", *SHORT, "--balance-classes")
+    result = train("town", *SHORT, "--balance-classes", "--feature-dtype", dtype)
     measured = evaluate(result, "--dataset", "later")
     rows = rows_of_the_test(result, "later")
     truth = np.array([labels[row["id"]] == "bad" for row in rows])
@@ -141,7 +143,7 @@ def test_a_refitted_model_quotes_its_run_and_is_refused_importance(graph):
     assert measured["test_measures"] == result["test_measures"]
     assert "the run's own figures" in measured["warnings"][-1]
     error = millrace("evaluate", result["options"]["out"], "--importance", status=2).stderr
-    assert "--refit=false" in error
+    assert "--importance needs examples" in error
 
 
 def test_a_refitted_runs_figures_are_not_quoted_for_other_labels():

@@ -1,6 +1,7 @@
 """Models of links as recommenders: their losses, their figures, and `predict --top-k`."""
 
 import csv
+import json
 import math
 import re
 import shutil
@@ -275,3 +276,26 @@ def test_a_dataset_with_none_of_the_models_ids_is_refused(trained):
         "none of this dataset's ids"
         in millrace("predict", trained["model"], *asked, status=2).stderr
     )
+
+
+@pytest.mark.parametrize("header", ["customer_id,product_id", "PatientID,DrugID"])
+def test_names_that_end_in_id_above_ids_of_text_are_a_header(header):
+    done = millrace("dataset", "import", write_rows("log.csv", header, LOG), "shop", "--json")
+    assert json.loads(done.stdout)["relations"][0]["edges"] == len(LOG)
+
+
+def test_fine_tuning_on_a_slightly_longer_log_validates_on_half_of_the_new_purchases():
+    days = np.random.default_rng(0).integers(1, 29, len(LOG))
+    rows = [(*row, f"2024-01-{day:02}") for row, day in zip(LOG, days, strict=True)]
+    for name, last in (("old", "2024-01-26"), ("new", "2024-01-28")):
+        source = write_rows("log.csv", "user,item,date", [row for row in rows if row[2] <= last])
+        millrace("dataset", "import", source, name)
+    result = train("new", "--init-from", train("old", *QUICK)["model"], "--max-steps", 2)
+    held = re.search(r"(\d+) to validate and (\d+) to test", result["warnings"][0])
+    assert list(map(int, held.groups())) == pytest.approx([sum(days > 26) / 2] * 2, rel=0.05)
+    assert result["valid_measures"]["recall@20"] > 0
+
+
+def test_an_unknown_type_is_named(trained):
+    asked = ["--type", "product", "--out", "p.npy"]
+    assert 'not for "product"' in millrace("predict", trained["model"], *asked, status=2).stderr

@@ -170,7 +170,27 @@ def test_a_model_is_not_judged_on_the_period_that_its_first_model_saw(bank, earl
         "train", bank, *JOBS[job], "--init-from", first["model"], "--epochs", 1, "--json"
     )
     assert re.search(rf"trained on ([\d,]+) of the \1 test {kind}s", done.stderr)
+    assert "Nothing is left to test on" in done.stderr
     assert not json.loads(done.stdout)["test_measures"]
+
+
+def test_a_refitted_model_is_judged_on_the_labels_that_arrive_later():
+    tables = draw_bank(0)
+    payments = tables["payments"]
+    import_bank("later", tables)
+    is_known = payments["time"] <= when(DAYS - 15)
+    payments["fraud"] = np.where(is_known, payments["fraud"].astype(str), "")
+    first = train(import_bank("first", tables), *JOBS["fraud"], *QUICK, "--refit")
+    done = millrace("evaluate", first["model"], "--dataset", "later", "--json")
+    assert json.loads(done.stdout)["examples"] == {"valid": 0, "test": sum(~is_known)}
+
+
+def test_fine_tuning_gets_the_rates_of_a_fresh_run(bank, graph):
+    for flags in ([bank, *JOBS["fraud"]], [graph]):
+        first = train(*flags, "--max-steps", 1)
+        again = train(*flags, "--max-steps", 1, "--init-from", first["model"])
+        for key in ("lr", "dropout", "weight_decay", "fanout", "layer_norm", "degree_input"):
+            assert again["options"][key] == first["options"][key]
 
 
 def test_ignoring_times_takes_an_edges_label_out_of_the_features(bank):

@@ -1,6 +1,9 @@
+// docs/options.md is made here from the option table. `./dev docs` writes it.
+
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include <boost/algorithm/string.hpp>
+#include <fstream>
 #include <regex>
 
 #include "job/options.h"
@@ -9,54 +12,84 @@
 namespace millrace {
 namespace {
 
-/// Without links and code marks, and in lower case.
-std::string plain_cell(const std::string& cell) {
-  const std::string text = std::regex_replace(cell, std::regex(R"(\]\([^)]*\)|[\[`])"), "");
-  return boost::to_lower_copy(boost::trim_copy(text));
+constexpr std::string_view kIntroduction = R"(# Options
+
+<!-- `./dev docs` writes this page from job/option_table.h. Edit that file. -->
+
+These are the flags of `millrace train` and `millrace submit`. Each is also a key of a
+[job file](commands.md#job-files). No flag is required, and most jobs need none but `--out`:
+
+```sh
+millrace train my-graph --out my-run
+millrace train my-graph --model gat --fanout 10 15 --epochs 20 --out gat-run
+```
+
+A default that is "chosen" comes from the dataset, by [rules](defaults.md). A size is a whole number with an optional
+unit: `64M` and `8GB` are decimal, and `8GiB` is binary. [Commands](commands.md) describes the files and the JSON that
+a job writes, and the flags that belong to the command and not to the job.
+)";
+
+constexpr std::array<std::string_view, Option::kGroupTitles.size()> kExplainedIn{
+    "[Models](models.md#models) and [Defaults](defaults.md)",
+    "[Models](models.md#samplers), [Typed graphs](types.md) and [Time](time.md)",
+    "[Models](models.md#tasks), [Recommending](recommending.md) and [Time](time.md)",
+    "[Models](models.md) and [Defaults](defaults.md)",
+    "[Commands](commands.md#millrace-train) and [GPUs](gpus.md#placement)",
+    "[GPUs](gpus.md#the-feature-cache)",
+    "[Recovery](recovery.md)",
+    "[Commands](commands.md#files)"};
+
+std::string with_flags_as_code(std::string_view text) {
+  return std::regex_replace(std::string(text), std::regex("--[a-z-]+|=false"), "`$&`");
 }
 
-/// The cells of each row in the docs' tables of options.
-std::multimap<std::string, Words> documented_options() {
-  std::multimap<std::string, Words> rows;
-  for (const char* const page : {"options.md", "models.md", "recovery.md"}) {
-    std::istringstream text(read_text(Path(MILLRACE_SOURCE) / "docs" / page));
-    bool in_table = false;
-    for (std::string line; std::getline(text, line);) {
-      in_table =
-          line == "| Flag | Default | Range | Meaning |" || (in_table && line.starts_with('|'));
-      if (!in_table || !line.starts_with("| `")) continue;
-      Words cells;
-      boost::split(cells, line.substr(1), boost::is_any_of("|"));
-      std::ranges::transform(cells, cells.begin(), plain_cell);
-      rows.emplace(cells[0], cells);
-    }
-  }
-  return rows;
+std::string values_of(const Option& option) {
+  if (option.type == Option::kName) return fmt::format("`{}`", fmt::join(option.names, "`, `"));
+  if (option.type == Option::kText && option.range.most < HUGE_VAL)
+    return fmt::format("up to {} bytes", option.range.most);
+  return option.range_text();
 }
 
-TEST(OptionDocs, HaveEachOptionOnceWithItsDefaultAndRangeAndNoOther) {
-  std::multimap<std::string, Words> rows = documented_options();
-  for (const Option& option : options()) {
-    if (option.flags.empty()) continue;
-    SCOPED_TRACE(option.flag());
-    EXPECT_EQ(rows.count(option.flag()), 1U);
-    const auto row = rows.extract(option.flag());
-    if (!row) continue;
-    // A folder's default depends on the command.
-    if (option.key != "out_dir") {
-      EXPECT_EQ(row.mapped().at(1), plain_cell(option.default_in_words()));
-    }
-    // Another table lists the models, samplers, tasks and metrics, and the cell links to it.
-    if (option.value_name == "NAME" || option.key == "model" || option.key == "sample_type" ||
-        option.key == "task") {
-      const std::string page = read_text(Path(MILLRACE_SOURCE) / "docs/models.md");
-      for (const std::string& name : option.names)
-        EXPECT_THAT(page, testing::HasSubstr("`" + name + "`"));
-    } else if (!option.range_text().empty()) {
-      EXPECT_EQ(row.mapped().at(2), option.range_text());
+std::string row_of(const Option& option) {
+  std::string meaning = fmt::format("{}.", option.help);
+  if (!option.needs.text.empty()) meaning += fmt::format(" Needs {}.", option.needs.text);
+  return fmt::format("| `{}` | {} | {} | {} |\n", option.flag(),
+                     with_flags_as_code(option.default_in_words()), values_of(option),
+                     with_flags_as_code(meaning));
+}
+
+std::string options_page() {
+  std::string page(kIntroduction);
+  for (std::size_t group = 0; group < Option::kGroupTitles.size(); ++group) {
+    page += fmt::format(
+        "\n## {}\n\nSee {}.\n\n| Flag | Default | Range | Meaning |\n|---|---|---|---|\n",
+        Option::kGroupTitles.at(group), kExplainedIn.at(group));
+    for (const Option& option : options()) {
+      if (option.group == group && !option.flags.empty()) page += row_of(option);
     }
   }
-  EXPECT_THAT(rows, testing::IsEmpty());
+  return page;
+}
+
+Path docs_page(const std::string& name) {
+  return Path(MILLRACE_SOURCE) / "docs" / name;
+}
+
+TEST(OptionDocs, DISABLED_Write) {
+  std::ofstream file(docs_page("options.md"));
+  ASSERT_TRUE(file << options_page() << std::flush);
+}
+
+TEST(OptionDocs, AreWhatTheTableGives) {
+  EXPECT_EQ(read_text(docs_page("options.md")), options_page()) << "Run ./dev docs.";
+}
+
+TEST(OptionDocs, ExplainEveryModelSamplerTaskAndMetric) {
+  const std::string page = read_text(docs_page("models.md"));
+  for (const char* const key : {"model", "sample_type", "task", "select_metric"}) {
+    for (const std::string& name : find_option(key)->names)
+      EXPECT_THAT(page, testing::HasSubstr("`" + name + "`"));
+  }
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: coordinator
-          image: millrace:0.1.0
+          image: millrace:0.2.0
           command: [millrace-coordinator]
           args:
             - --listen=0.0.0.0:7470

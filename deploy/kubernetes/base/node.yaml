@@ -28,7 +28,7 @@ spec:
       containers:
         # The samplers and trainers are its children, since containers cannot share a GPU.
         - name: node
-          image: millrace:0.1.0
+          image: millrace:0.2.0
           command: [millrace-node]
           args:
             - --coordinator=coordinator:7470

@@ -5,4 +5,4 @@ kind: Kustomization
 namespace: millrace
 resources: [../base]
 images:
-  - {name: millrace, newName: millrace, newTag: 0.1.0}
+  - {name: millrace, newName: millrace, newTag: 0.2.0}

@@ -5,6 +5,6 @@ kind: Kustomization
 namespace: millrace
 resources: [../base]
 images:
-  - {name: millrace, newName: millrace, newTag: 0.1.0-cuda}
+  - {name: millrace, newName: millrace, newTag: 0.2.0-cuda}
 patches:
   - path: node.yaml

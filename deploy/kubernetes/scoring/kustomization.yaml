@@ -6,4 +6,4 @@ kind: Kustomization
 namespace: millrace
 resources: [../cpu, scorer.yaml]
 images:
-  - {name: millrace-scorer, newName: millrace, newTag: 0.1.0}
+  - {name: millrace-scorer, newName: millrace, newTag: 0.2.0}

@@ -127,7 +127,8 @@ void mean_and_self_with(const RowTable table, RowLists lists, const std::uint32_
     }
   };
   // A sum of levels is exact, and is scaled once.
-  const auto decode = [&](auto& sums, std::size_t terms) HWY_ATTR {
+  const auto decode = [&]([[maybe_unused]] auto& sums,
+                          [[maybe_unused]] std::size_t terms) HWY_ATTR {
     if constexpr (kStored == FeatureType::kInt8) {
       using Read = Reader<FeatureType::kF32, FeatureType::kF32>;
       const Vector times = hn::Set(Floats(), static_cast<float>(terms));
