@@ -16,7 +16,7 @@ MILLRACE_OPTION(Path, dataset, Path(), "", kModel, kNothing,
                 "The dataset's folder. A resume compares its contents", .range = {0, kLongestPath},
                 .for_predictions = true);
 MILLRACE_OPTION(Defaults, defaults, Defaults::kAuto, "--defaults", kModel, kNothing,
-                "Choose what is marked [chosen] from the dataset, or take GNNLab's values",
+                "Choose defaults from the dataset, or take GNNLab's values",
                 .default_text = "auto; with --dataset or --root-path, gnnlab");
 MILLRACE_OPTION(const ModelType*, model, &kSage, "--model", kModel, kWeights, "The kind of model",
                 .architecture = true, .stated = true);
@@ -34,7 +34,7 @@ MILLRACE_OPTION(std::uint64_t, hidden, 256, "--hidden,--num-hidden", kModel, kWe
                 "Width of the hidden layers", .range = {1, 65'536}, .default_text = "chosen",
                 .architecture = true, .stated = true);
 MILLRACE_OPTION(std::uint64_t, epochs, 10, "--epochs,--num-epoch", kModel, kLength,
-                "Passes over the training nodes", .range = {1, kMaxEpochs},
+                "Passes over the training examples", .range = {1, kMaxEpochs},
                 .default_text = "chosen", .stated = true);
 MILLRACE_OPTION(std::optional<std::uint64_t>, max_steps, std::nullopt, "--max-steps", kModel,
                 kLength, "Stop training after this many steps; validation and the test follow",
@@ -169,7 +169,8 @@ MILLRACE_OPTION(std::optional<double>, clip_norm, std::nullopt, "--clip-norm", k
 MILLRACE_OPTION(std::uint64_t, eval_every, 1, "--eval-every", kTraining, kWeights,
                 "Epochs between validations", .range = {1, kMaxEpochs}, .default_text = "chosen");
 MILLRACE_OPTION(Fanout, eval_fanout, {}, "--eval-fanout", kTraining, kWeights,
-                "The fanout for validation and the test; -1 takes all", .default_text = "chosen");
+                "The fanout for validation, the test and predict; -1 takes all",
+                .default_text = "chosen");
 MILLRACE_OPTION(std::optional<Metric>, select_metric, std::nullopt, "--select-metric", kTraining,
                 kWeights, "The validation metric that chooses the best epoch",
                 .default_text = "by the task", .value_name = "NAME");

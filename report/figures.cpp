@@ -119,7 +119,8 @@ Verdict verdict_of(const Figures& result) {
           "{} gets {}{}.", name, figure_text(other),
           sign * *other >= sign * score("measures").value_or(0) ? ", which is no worse" : ""));
   }
-  if (const auto advice = leak_advice(metric, score("measures").value_or(0)); !advice.empty())
+  if (const auto advice = leak_advice(metric, score("measures").value_or(0));
+      !advice.empty() && beats == true)
     verdict.sentences.emplace_back(advice);
   if (text_at(result, "/refitted") == "true")
     verdict.sentences.emplace_back(

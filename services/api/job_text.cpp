@@ -387,6 +387,14 @@ std::optional<std::string> score_text(const v1::Job& job) {
   return std::nullopt;
 }
 
+std::string caution_row(const v1::SavedModel& model, const Metrics& test) {
+  const auto scores = by_name<std::map<std::string_view, double>>(test);
+  const auto judged = scores.find(model.judged_by());
+  if (judged == scores.end() || !model.beats_baseline()) return "";
+  const std::string_view advice = leak_advice(judged->first, judged->second);
+  return advice.empty() ? "" : row("check", "{}", advice);
+}
+
 std::string scores_text(const v1::Job& job) {
   const Metric leading = leading_metric(job);
   const Metrics test = from_message(job.model().test_measures());
@@ -414,11 +422,7 @@ std::string scores_text(const v1::Job& job) {
     text += row("baseline", "{}, which the model {}",
                 job.model().baseline().empty() ? task.baseline : job.model().baseline(),
                 job.model().beats_baseline() ? "beats" : "does not beat");
-    const auto judged = by_name<std::map<std::string_view, double>>(test);
-    if (const auto score = judged.find(job.model().judged_by()); score != judged.end()) {
-      const std::string_view advice = leak_advice(score->first, score->second);
-      if (!advice.empty()) text += row("check", "{}", advice);
-    }
+    text += caution_row(job.model(), test);
   }
   if (job.model().refitted())
     text += row("refit",

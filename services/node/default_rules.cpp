@@ -81,10 +81,10 @@ class Rules {
     }
     if (timed() && shape_.task->on_links() && (card.topology.timing || can_take_snapshot()))
       same.set_snapshot(!card.topology.timing);
-    if (shape_.task->on_links() && card.split_seed && !(card.records_links && lists_links()))
+    if (shape_.task->on_links() && card.split_seed && !spec_.no_eval() &&
+        !(card.records_links && lists_links()))
       same.mutable_edge_split()->Assign(first.edge_split.begin(), first.edge_split.end());
     take(same);
-    // The rates and the regularisation that go with the usual model hold for fine-tuning it too.
     open_architecture_ &= first.model == &kSage && !first.sample_type->walks;
   }
 
@@ -242,20 +242,20 @@ class Rules {
     rule.set_sample_type(kRecent.name);
     rule.set_degree_input(false);
     if (shape_.task->on_links()) rule.set_pair_features(true);
-    if (open_architecture_) {
+    if (const int hidden = is_large() ? 128 : 64; takes_architecture(hidden)) {
       // A forecast of a value competes with a moving average, and a mean of ten is noisier.
       const bool averages = shape_.task == &kRegression && stored_.typed.forecasts();
       const int layers = layers_for(spec_, examples_have_references() ? 3 : 2);
       rule.mutable_fanout()->Resize(layers - 1, averages ? 3 : 10);
       rule.add_fanout(averages ? 40 : 10);
-      rule.set_hidden(is_large() ? 128 : 64);
+      rule.set_hidden(hidden);
       rule.set_learning_rate(0.002);
       rule.set_dropout(averages ? 0 : 0.2);
       rule.set_input_dropout(has_sparse_features() ? 0.5 : 0);
       rule.set_weight_decay(is_large() || shape_.task->on_links() ? 0 : 0.0005);
-      open_architecture_ = false;
     }
     take(rule);
+    open_architecture_ = false;
   }
 
   /// A wide table of mostly zeros counts words or tags, and a model soon learns it by heart. Dense
@@ -263,18 +263,18 @@ class Rules {
   void architecture_and_regularisation() {
     v1::JobSpec rule;
     rule.set_degree_input(false);
-    if (open_architecture_) {
-      const bool sparse = has_sparse_features();
-      const bool large = is_large();
+    const bool sparse = open_architecture_ && has_sparse_features();
+    const bool large = is_large();
+    // One layer is linear, which keeps who is like whom in words' counts and in embeddings.
+    const bool linear =
+        config().loss == LinkLoss::kSoftmax && (sparse || config().node_embeddings > 0);
+    if (const int hidden = large && !linear ? 256 : 64; takes_architecture(hidden)) {
       const bool links = shape_.task->on_links();
-      // One layer is linear, which keeps who is like whom in words' counts and in embeddings.
-      const bool linear =
-          config().loss == LinkLoss::kSoftmax && (sparse || config().node_embeddings > 0);
       const int layers = layers_for(spec_, depth(linear, sparse || links));
       rule.mutable_fanout()->Resize(layers, layers > 2 ? 10 : 15);
       // Nodes of two types have no common neighbour.
       if (links && stored_.typed.seeds.size() == 1) rule.set_pair_features(true);
-      rule.set_hidden(large && !linear ? 256 : 64);
+      rule.set_hidden(hidden);
       rule.set_layer_norm(!sparse && layers > 1);
       rule.set_learning_rate(large ? 0.003 : 0.01);
       rule.set_dropout(dropout(sparse, large));
@@ -349,6 +349,10 @@ class Rules {
   void measure() {
     stored_ = stored_shape(config(), *dataset_);
     shape_ = shape_for(config(), stored_);
+  }
+  /// The rates that go with a rule's model also hold for fine-tuning a model of its width.
+  bool takes_architecture(int hidden) const {
+    return open_architecture_ && (!spec_.has_hidden() || spec_.hidden() == hidden);
   }
   bool can_take_snapshot() const {
     return has_all_the_times(*dataset_, stored_.typed.links.value_or(0));

@@ -18,7 +18,7 @@ def evaluate(result, *flags):
     return json.loads(millrace("evaluate", result["options"]["out"], *flags, "--json").stdout)
 
 
-def import_town(name, label_of, seed=0, first_id=0):
+def import_town(name, label_of, *more, seed=0, first_id=0):
     """Each node has one neighbour. `label_of` gets its own columns and the neighbour's."""
     rng = np.random.default_rng(seed)
     columns = {key: rng.normal(size=NODES) for key in ("own", "theirs", "noise")}
@@ -29,7 +29,7 @@ def import_town(name, label_of, seed=0, first_id=0):
     np.savetxt(f"{name}.txt", np.c_[ids[neighbor], ids], fmt="%d")
     flags = ["--features", f"{name}.csv", "--id-column", "id", "--label-column", "label"]
     flags += ["--directed", *(["--task", "regression"] if labels.dtype == float else [])]
-    millrace("dataset", "import", f"{name}.txt", name, *flags)
+    millrace("dataset", "import", f"{name}.txt", name, *flags, *more)
     return dict(zip(map(str, ids), labels, strict=True))
 
 
@@ -92,7 +92,7 @@ def test_a_label_that_a_nodes_own_category_decides_needs_no_graph():
 @pytest.mark.parametrize("dtype", ["f32", "int8"])
 def test_on_other_data_the_figures_and_thresholds_are_those_of_predicts_probabilities(dtype):
     import_town("town", by_a_neighbor)
-    labels = import_town("later", by_a_neighbor, seed=1, first_id=NODES)
+    labels = import_town("later", by_a_neighbor, "--feature-dtype", dtype, seed=1, first_id=NODES)
     result = train("town", *SHORT, "--balance-classes", "--feature-dtype", dtype)
     measured = evaluate(result, "--dataset", "later")
     rows = rows_of_the_test(result, "later")
@@ -113,7 +113,7 @@ def test_on_other_data_the_figures_and_thresholds_are_those_of_predicts_probabil
 
 def test_a_regression_keeps_its_own_units_on_data_that_have_moved():
     import_town("town", lambda own, _near: 100 + 10 * own["own"])
-    labels = import_town("later", lambda own, _near: 130 + 20 * own["own"], 1, NODES)
+    labels = import_town("later", lambda own, _near: 130 + 20 * own["own"], seed=1, first_id=NODES)
     result = train("town", "--layers", 1)
     measured = evaluate(result, "--dataset", "later")
     rows = rows_of_the_test(result, "later")
@@ -150,7 +150,9 @@ def test_a_refitted_runs_figures_are_not_quoted_for_other_labels():
     import_town("town", by_a_neighbor)
     import_town("changed", lambda own, _near: np.where(own["own"] > 0.8, "bad", "good"))
     run = train("town", *SHORT, "--refit")["options"]["out"]
-    assert "the run's own figures" in millrace("evaluate", run).stderr
+    done = millrace("evaluate", run)
+    assert "the run's own figures" in done.stderr
+    assert "gives the answer away" not in done.stdout
     error = millrace("evaluate", run, "--dataset", "changed", status=2).stderr
     assert "no validation or test example that the model has not trained on" in error
 

@@ -143,3 +143,10 @@ def test_a_label_that_is_copied_into_empty_cells_or_one_hot_columns_is_refused()
 def test_a_test_with_a_handful_of_positives_is_called_luck():
     import_table(accounts(200), "data")
     assert 'of the class "fraud", so its' in train("data", "--max-steps", 1)["warnings"][0]
+
+
+def test_timing_on_random_features_does_not_speak_of_embeddings():
+    Path("edges.txt").write_text("".join(f"{n} {(7 * n + 1) % 200}\n" for n in range(200)))
+    assert "embedding" in millrace("dataset", "import", "edges.txt", "bare").stderr
+    warnings = train("bare", "--timing-only", "--dry-run")["warnings"]
+    assert not any("embedding" in warning for warning in warnings)

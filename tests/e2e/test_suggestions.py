@@ -290,7 +290,9 @@ def test_fine_tuning_on_a_slightly_longer_log_validates_on_half_of_the_new_purch
     for name, last in (("old", "2024-01-26"), ("new", "2024-01-28")):
         source = write_rows("log.csv", "user,item,date", [row for row in rows if row[2] <= last])
         millrace("dataset", "import", source, name)
-    result = train("new", "--init-from", train("old", *QUICK)["model"], "--max-steps", 2)
+    flags = ["new", "--init-from", train("old", *QUICK)["model"], "--max-steps", 2]
+    assert train(*flags, "--no-eval")["options"]["edge_split"] == [1, 0, 0]
+    result = train(*flags)
     held = re.search(r"(\d+) to validate and (\d+) to test", result["warnings"][0])
     assert list(map(int, held.groups())) == pytest.approx([sum(days > 26) / 2] * 2, rel=0.05)
     assert result["valid_measures"]["recall@20"] > 0

@@ -185,9 +185,9 @@ def test_a_refitted_model_is_judged_on_the_labels_that_arrive_later():
     assert json.loads(done.stdout)["examples"] == {"valid": 0, "test": sum(~is_known)}
 
 
-def test_fine_tuning_gets_the_rates_of_a_fresh_run(bank, graph):
-    for flags in ([bank, *JOBS["fraud"]], [graph]):
-        first = train(*flags, "--max-steps", 1)
+def test_fine_tuning_gets_the_rates_of_the_first_run(bank, graph):
+    for flags, sized in (([bank, *JOBS["fraud"]], []), ([graph], []), ([graph], ["--hidden=128"])):
+        first = train(*flags, *sized, "--max-steps", 1)
         again = train(*flags, "--max-steps", 1, "--init-from", first["model"])
         for key in ("lr", "dropout", "weight_decay", "fanout", "layer_norm", "degree_input"):
             assert again["options"][key] == first["options"][key]

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <regex>
 
+#include "base/text.h"
 #include "job/options.h"
 #include "tests/support/files.h"
 
@@ -26,7 +27,7 @@ millrace train my-graph --model gat --fanout 10 15 --epochs 20 --out gat-run
 
 A default that is "chosen" comes from the dataset, by [rules](defaults.md). A size is a whole number with an optional
 unit: `64M` and `8GB` are decimal, and `8GiB` is binary. [Commands](commands.md) describes the files and the JSON that
-a job writes, and the flags that belong to the command and not to the job.
+a job writes, the default `--out`, and the flags that belong to the command and not to the job.
 )";
 
 constexpr std::array<std::string_view, Option::kGroupTitles.size()> kExplainedIn{
@@ -46,7 +47,12 @@ std::string with_flags_as_code(std::string_view text) {
 std::string values_of(const Option& option) {
   if (option.type == Option::kName) return fmt::format("`{}`", fmt::join(option.names, "`, `"));
   if (option.type == Option::kText && option.range.most < HUGE_VAL)
-    return fmt::format("up to {} bytes", option.range.most);
+    return fmt::format(
+        "{}, up to {} bytes",
+        option.value_name.empty()
+            ? "text"
+            : std::regex_replace(std::string(option.value_name), std::regex("\\|"), " or "),
+        commas(static_cast<std::uint64_t>(option.range.most)));
   return option.range_text();
 }
 
