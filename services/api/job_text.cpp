@@ -229,6 +229,14 @@ std::string prediction_plan_text(const v1::JobSpec& spec, const v1::Plan& plan) 
          memory_text(spec, plan);
 }
 
+std::string caution_row(const v1::SavedModel& model, const Metrics& test) {
+  const auto scores = by_name<std::map<std::string_view, double>>(test);
+  const auto judged = scores.find(model.judged_by());
+  if (judged == scores.end() || !model.beats_baseline()) return "";
+  const std::string_view advice = leak_advice(judged->first, judged->second);
+  return advice.empty() ? "" : row("check", "{}", advice);
+}
+
 /// Those of the test, if there was one.
 std::string baselines_text(const v1::SavedModel& model, Metric metric) {
   const bool tested = !model.test_measures().empty();
@@ -385,14 +393,6 @@ std::optional<std::string> score_text(const v1::Job& job) {
                          for_positive(metric, job.model().positive_class()));
   }
   return std::nullopt;
-}
-
-std::string caution_row(const v1::SavedModel& model, const Metrics& test) {
-  const auto scores = by_name<std::map<std::string_view, double>>(test);
-  const auto judged = scores.find(model.judged_by());
-  if (judged == scores.end() || !model.beats_baseline()) return "";
-  const std::string_view advice = leak_advice(judged->first, judged->second);
-  return advice.empty() ? "" : row("check", "{}", advice);
 }
 
 std::string scores_text(const v1::Job& job) {

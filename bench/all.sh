@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Takes every figure of docs/benchmark.md, one benchmark after another, and keeps their output in
+# FOLDER. It goes on after a failure.
+set -uo pipefail
+if [[ $# != 1 || -z ${MILLRACE_TEST_DATA:-} ]]; then
+  echo "usage: MILLRACE_TEST_DATA=DIR bench/all.sh FOLDER" >&2
+  exit 2
+fi
+mkdir -p "$1" || exit 2
+folder=$(realpath "$1")
+data=$(realpath "$MILLRACE_TEST_DATA")
+cd "$(dirname "$0")/.." || exit 2
+status=0
+
+measure() {
+  local started=$SECONDS outcome=done
+  ./dev "${@:2}" >"$folder/$1.txt" 2>"$folder/$1.log" || { outcome=FAILED && status=1; }
+  echo "$1: $outcome, in $((SECONDS - started)) s"
+}
+
+{ git describe --always --dirty && lscpu; } >"$folder/host.txt"
+measure step bench --cora "$data/cora"
+measure typed bench-typed
+measure timed bench-typed --timed
+measure quality bench-quality --data "$data" --also bf16 int8
+measure chaos bench-chaos
+measure forecast bench-forecast --data "$data"
+measure recovery bench-recovery
+measure service bench-service
+measure loader bench-loader --data "$data" --rounds 1 --seeds 5
+measure events bench-events
+measure import bench-import --rounds 3
+measure models bench-models --data "$data" --rounds 2
+measure scoring bench-scoring
+measure recommend bench-recommend --data "$data" --peer-seconds 120
+exit $status
