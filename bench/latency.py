@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from service_api import Server
+from service_api import CLIENT_ENV, Server
 from standard_step import BUILD, MILLRACE, STANDARD_FLAGS
 from tools import run_json, show
 
@@ -20,7 +20,7 @@ def time_command(name: str, rounds: int, *words: str | Path) -> None:
     times = []
     for _ in range(rounds + 1):
         started = time.perf_counter()
-        run_json(MILLRACE, *words, "--max-steps=1", "--json")
+        run_json(MILLRACE, *words, "--max-steps=1", "--json", env=CLIENT_ENV)
         times.append(time.perf_counter() - started)
     show(f"a job of one step, {name}", times[1:], "s", 2)
 

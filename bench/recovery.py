@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from service_api import Api, Server
+from service_api import CLIENT_ENV, Api, Server
 from standard_step import BUILD, MILLRACE, STANDARD_FLAGS, scrape
 from tools import show, standard_graph
 from victims import until
@@ -27,7 +27,10 @@ class Run:
         flags = f"--epochs 1000 --max-restarts 1000 --samplers 1 --trainers {trainers} --device cpu"
         words = [MILLRACE, "submit", graph, *STANDARD_FLAGS, *flags.split()]
         self.id = subprocess.check_output(
-            [*map(str, words), "--server", server.address], text=True, stderr=subprocess.DEVNULL
+            [*map(str, words), "--server", server.address],
+            text=True,
+            stderr=subprocess.DEVNULL,
+            env=CLIENT_ENV,
         ).strip()
         wait(lambda: self.api.job(self.id).progress.steps > 3)
 

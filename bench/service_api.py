@@ -20,6 +20,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # The home of the servers that are started here, and so of the tokens that they make.
 HOME = tempfile.mkdtemp(prefix="millrace-home-")
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
+# With this, a `millrace` command finds those tokens.
+CLIENT_ENV = {**os.environ, "HOME": HOME}
 
 
 @functools.cache

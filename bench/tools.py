@@ -4,6 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ PEER_PACKAGES = {
 }
 
 
-def run_json(*command: str | Path) -> dict[str, Any]:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def run_json(*command: str | Path, env: Mapping[str, str] | None = None) -> dict[str, Any]:
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=env)
     if done.returncode != 0:
         raise SystemExit(f"{command[0]} failed:\n{done.stderr}")
     result: dict[str, Any] = json.loads(done.stdout[done.stdout.index("{") :])
