@@ -19,18 +19,19 @@ measure() {
 }
 
 { git describe --always --dirty && lscpu; } >"$folder/host.txt"
-measure step bench --cora "$data/cora"
+measure step bench --cora "$data/cora" --only step shapes cora latency memory accuracy
 measure typed bench-typed
 measure timed bench-typed --timed
+measure scoring bench-scoring
 measure quality bench-quality --data "$data" --also bf16 int8
 measure chaos bench-chaos
 measure forecast bench-forecast --data "$data"
-measure recovery bench-recovery
+measure recovery bench-recovery --rounds 3
 measure service bench-service
-measure loader bench-loader --data "$data" --rounds 1 --seeds 5
-measure events bench-events
+measure models bench-models --rounds 1
+measure loader bench-loader --data "$data" --parts batches --rounds 1
+measure recommend bench-recommend --data "$data" --seeds 0 --peer-seconds 120
 measure import bench-import --rounds 3
-measure models bench-models --data "$data" --rounds 2
-measure scoring bench-scoring
-measure recommend bench-recommend --data "$data" --peer-seconds 120
+measure events bench-events
+measure cache bench --only cache --rounds 1
 exit $status
