@@ -72,8 +72,10 @@ def compare_step(work: Path, graph: Path, rounds: int) -> None:
         alone |= run_json(BUILD / "bench/millrace-bench-sampler", graph)
         run_round(work, Case("step", graph, theirs="--sample", steps=15), runs)
         runs["millrace"][-1] = alone | runs["millrace"][-1]
-        run_round(work, Case("bf16", graph, BF16, "--precision bf16"), rounded)
-        rounded["millrace"][-1] |= alone
+        # Without bf16 instructions, the peers fall back on a plain loop, and a round takes minutes.
+        if alone["bf16_gflops"] > 0:
+            run_round(work, Case("bf16", graph, BF16, "--precision bf16"), rounded)
+            rounded["millrace"][-1] |= alone
         for dtype, times in narrow.items():
             times.append(measure(graph, "--feature-dtype", dtype, steps=30).step_ms)
     show_ratios("step", runs)
@@ -85,12 +87,15 @@ def compare_step(work: Path, graph: Path, rounds: int) -> None:
     show("best products, millrace", [run["own_gflops"] for run in ours], "GFLOP/s")
     show("memory's bandwidth", [run["memory_gbps"] for run in ours], "GB/s", 1)
     show_floors("f32", ours)
-    show_ratios("bf16", rounded)
-    show("best products in bf16", [run["bf16_gflops"] for run in ours], "GFLOP/s")
-    show_floors("bf16", rounded["millrace"])
     for dtype, times in narrow.items():
         show(f"step from {dtype} features", times, "ms", 1)
     show("int8's over f16's", [b / a for a, b in zip(*narrow.values(), strict=True)], "x", 2)
+    if not rounded:
+        print("bf16 is not timed, because this CPU has no bf16 instructions that Millrace uses.")
+        return
+    show_ratios("bf16", rounded)
+    show("best products in bf16", [run["bf16_gflops"] for run in ours], "GFLOP/s")
+    show_floors("bf16", rounded["millrace"])
     either = rounded | {f"{peer} in f32": runs[peer] for peer in PEER_PACKAGES}
     show("bf16, the faster peer in either type over millrace", ratios_in(either), "x", 2)
 

@@ -1,6 +1,6 @@
 // The best rates that this host reaches on all its cores: of matrix products, by libtorch and by
 // Millrace's kernel on factors that stay in the cache, and of reading memory. Prints one line of
-// JSON.
+// JSON. The rate in bf16 is 0 on a CPU where Millrace has no instructions for it.
 
 #include <ATen/ops/mm.h>
 #include <ATen/ops/rand.h>
@@ -84,7 +84,7 @@ int main() {
   using namespace millrace;
   try {
     const double own = own_gflops(false);
-    const double own_bf16 = own_gflops(true);
+    const double own_bf16 = bf16_unit() == Bf16Unit::kNone ? 0 : own_gflops(true);
     const double memory = gigabytes_read();  // Before libtorch's threads, which go on spinning.
     fmt::print(
         "{{\"own_gflops\": {:.0f}, \"bf16_gflops\": {:.0f}, \"memory_gbps\": {:.1f}, "
