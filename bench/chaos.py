@@ -168,6 +168,7 @@ class Chaos:
         self.phases: Counter[str] = Counter()
         self.outcomes: Counter[str] = Counter()
         self.references: dict[str, bytes] = {}
+        self.started = time.time()
         self.seen_pids: set[str] = set()
         self.dead_workers: list[int] = []
         self.deaths = self.explained = self.restarts = self.jobs = 0
@@ -264,7 +265,7 @@ class Chaos:
                 *(each for each in living(self.site.sessions) if each.pid not in services),
                 *self.site.folder.glob("[abc]/node/*"),
                 *self.site.folder.rglob("*.partial"),
-                *named_shared_memory(self.seen_pids),
+                *named_shared_memory(self.seen_pids, self.started),
             ]
 
         self.site.await_nodes()

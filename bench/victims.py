@@ -81,8 +81,16 @@ class Victim:
         return until(lambda: self.state() in ("T", None), 10) and self.state() == "T"
 
 
-def named_shared_memory(pids: set[str]) -> list[str]:
-    """The System V segments that these processes made, and /dev/shm's files with their pids."""
-    rows = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
-    files = [name for name in os.listdir("/dev/shm") if pids & set(re.findall(r"\d+", name))]
-    return [row for row in rows if row.split()[4] in pids] + files
+def named_shared_memory(pids: set[str], since: float) -> list[str]:
+    """The System V segments that these processes made, and /dev/shm's files with their pids.
+
+    What is older than the time `since` belongs to an earlier process that had the same pid.
+    """
+    since -= 1  # The kernel's times are rounded down.
+    rows = [row.split() for row in Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
+    found = [f"segment {row[1]}" for row in rows if row[4] in pids and int(row[13]) >= since]
+    for path in Path("/dev/shm").iterdir():
+        with suppress(FileNotFoundError):
+            if pids & set(re.findall(r"\d+", path.name)) and path.stat().st_ctime >= since:
+                found.append(path.name)
+    return found

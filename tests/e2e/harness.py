@@ -151,6 +151,7 @@ class Job:
 
     def __init__(self, folder, *args, wrapper=(), earlier=None):
         self.out, self.log_path = folder / "out", folder / "log"
+        self.started = time.time()
         if earlier:
             earlier.rename(self.out)
         with self.log_path.open("w") as log, (folder / "json").open("w") as stdout:
@@ -228,7 +229,8 @@ class Job:
     def assert_nothing_left(self):
         # A memfd has no name, so it is gone once the processes that hold it are.
         wait_for(lambda: not living_in_session(self.process.pid), 5)
-        wait_for(lambda: not named_shared_memory(set(re.findall(r"pid (\d+)", self.log))), 5)
+        pids = set(re.findall(r"pid (\d+)", self.log))
+        wait_for(lambda: not named_shared_memory(pids, self.started), 5)
 
     def kill(self):
         if living_in_session(self.process.pid):
