@@ -19,19 +19,20 @@ measure() {
 }
 
 { git describe --always --dirty && lscpu; } >"$folder/host.txt"
-measure step bench --cora "$data/cora" --only step shapes cora latency memory accuracy
 measure typed bench-typed
 measure timed bench-typed --timed
-measure scoring bench-scoring
-measure quality bench-quality --data "$data" --also bf16 int8
+measure quality bench-quality --data "$data" --also bf16 int8 --rows cora tolokers tolokers-raw cora-linqs \
+  dblp-authors imdb-movies dblp f1-dnf f1-top3 college-msg bitcoin-otc
 measure chaos bench-chaos
-measure forecast bench-forecast --data "$data"
 measure recovery bench-recovery --rounds 3
 measure service bench-service
-measure models bench-models --rounds 1
-measure loader bench-loader --data "$data" --parts batches --rounds 1
-measure recommend bench-recommend --data "$data" --seeds 0 --peer-seconds 120
-measure import bench-import --rounds 3
+measure scoring bench-scoring
+measure step bench --cora "$data/cora" --only step shapes cora latency memory accuracy
+measure forecast bench-forecast --data "$data"
 measure events bench-events
+measure recommend bench-recommend --data "$data" --seeds 0 --parts gowalla lastfm-asia blogcatalog cora top-k
+measure loader bench-loader --data "$data" --parts batches --rounds 1
+measure models bench-models --rounds 1
+measure import bench-import --rounds 3
 measure cache bench --only cache --rounds 1
 exit $status
