@@ -23,6 +23,7 @@ measure typed bench-typed
 measure timed bench-typed --timed
 measure quality bench-quality --data "$data" --also bf16 int8 --rows cora tolokers tolokers-raw cora-linqs \
   dblp-authors imdb-movies dblp f1-dnf f1-top3 college-msg bitcoin-otc
+measure movies bench-quality --data "$data" --also bf16 int8 --rows imdb-movies --seeds 3 4 5 6 7 8
 measure chaos bench-chaos
 measure recovery bench-recovery --rounds 3
 measure service bench-service
