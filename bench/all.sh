@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Takes every figure of docs/benchmark.md, one benchmark after another, and keeps their output in
+# Runs the benchmarks of docs/benchmark.md, one after another, and keeps their output in
 # FOLDER. It goes on after a failure.
 set -uo pipefail
 if [[ $# != 1 || -z ${MILLRACE_TEST_DATA:-} ]]; then
